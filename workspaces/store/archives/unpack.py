@@ -1,0 +1,99 @@
+"""Unpacks an archive into a draft, and refuses it whole if any entry escapes."""
+
+from dataclasses import dataclass, field
+from typing import IO
+
+from workspaces.store import paths
+from workspaces.store.archives.members import Member, read_members
+from workspaces.store.draft import Draft
+from workspaces.store.errors import DeskhandError, path_error
+
+
+@dataclass
+class Unpacked:
+    entries: int = 0
+    size: int = 0
+    skipped: list[bytes] = field(default_factory=list)
+
+
+def unpack(draft: Draft, file: IO[bytes], path: bytes, *, replace: bool = False) -> Unpacked:
+    if draft.resolve(path).node is None:
+        draft.mkdir(draft.resolve(path).path, parents=True)
+    top = draft.find_directory(path)
+    if replace:
+        for name, _ in list(draft.children(top.node.ino)):
+            draft.remove(paths.join(top.path, name), recursive=True)
+    result = Unpacked()
+    directory_times: dict[bytes, int] = {}
+    for member in read_members(file):
+        # Counted apart from the draft's totals, which a name repeated for ever would not raise.
+        result.entries += 1
+        result.size += member.size
+        draft.limits.check_entries(result.entries - 1)  # The top itself may be listed.
+        draft.limits.check_size(result.size)
+        where = _locate(draft, top.path, member.name)
+        if member.kind == "special":
+            result.skipped.append(where)
+        elif member.kind == "directory":
+            if where != top.path:
+                directory_times[_put_directory(draft, where, member)] = member.mtime_ns
+        else:
+            _put_leaf(draft, top.path, where, member)
+    for where, mtime_ns in directory_times.items():
+        draft.set_mtime(where, mtime_ns, follow=False)
+    return result
+
+
+def _locate(draft: Draft, top: bytes, name: bytes) -> bytes:
+    names = [part for part in name.split(b"/") if part not in (b"", b".")]
+    if name.startswith(b"/") or b".." in names:
+        raise _escapes(name, top)
+    try:
+        where = draft.resolve(paths.join(top, b"/".join(names)), follow=False).path
+    except DeskhandError as error:
+        if error.code == "EACCES":
+            raise _escapes(name, top) from error
+        raise
+    if not paths.is_within(where, top):
+        raise _escapes(name, top)
+    return where
+
+
+def _escapes(name: bytes, top: bytes) -> DeskhandError:
+    message = f"The archive's entry {paths.text(name)!r} leads outside {paths.absolute(top)}."
+    return DeskhandError("EINVAL", message)
+
+
+def _put_directory(draft: Draft, where: bytes, member: Member) -> bytes:
+    existing = draft.get(where)
+    if existing and existing.is_dir:
+        return draft.chmod(where, member.mode).path
+    if existing:
+        draft.remove(where)
+    return draft.mkdir(where, mode=member.mode, parents=True).path
+
+
+def _put_leaf(draft: Draft, top: bytes, where: bytes, member: Member) -> None:
+    source = _locate(draft, top, member.target) if member.kind == "hardlink" else None
+    if source == where:
+        return
+    # Like tar, replace what is there instead of writing through it.
+    if existing := draft.get(where):
+        if existing.is_dir:
+            raise path_error("EISDIR", where)
+        draft.remove(where)
+    if source is not None:
+        if draft.get(source) is None:
+            message = f"The archive links to {paths.text(member.target)!r}, which it lacks."
+            raise DeskhandError("EINVAL", message, where)
+        draft.link(source, where, parents=True)
+        return
+    if member.kind == "symlink":
+        draft.symlink(where, member.target, parents=True)
+    else:
+        draft.limits.check_file(member.size, where)
+        if draft.size + member.size > draft.base.revision.size:
+            draft.limits.check_size(draft.size + member.size)
+        content = draft.staging.add(member.pieces, where)
+        draft.write(where, content, mode=member.mode, parents=True)
+    draft.set_mtime(where, member.mtime_ns, follow=False)

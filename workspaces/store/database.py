@@ -1,0 +1,105 @@
+"""One connection to a store's SQLite file, with its failures turned into DeskhandError."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from workspaces.store import schema
+from workspaces.store.errors import DeskhandError
+
+_BUSY_SECONDS = 120
+_BUSY_STEP = 0.001
+
+
+def damaged(what: str) -> DeskhandError:
+    return DeskhandError("EIO", f"The workspace's store is damaged: {what}. Run `deskhand fsck`.")
+
+
+def _translated(error: apsw.Error) -> Exception:
+    if isinstance(error, apsw.FullError):
+        return DeskhandError("ENOSPC", "The server's disk is full.")
+    if isinstance(error, apsw.BusyError):
+        return DeskhandError("EBUSY", "Another writer held the workspace for too long.")
+    if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+        return damaged(str(error))
+    if isinstance(error, apsw.IOError | apsw.CantOpenError):
+        return DeskhandError("EIO", f"The workspace's store cannot be used: {error}.")
+    return error
+
+
+def _wait(attempts: int) -> bool:
+    # SQLite's own handler backs off to 100 ms, which starves a small write beside an upload.
+    time.sleep(_BUSY_STEP)
+    return attempts < _BUSY_SECONDS / _BUSY_STEP
+
+
+class Database:
+    """For one thread at a time. No cursor outlives a call, so no reader holds up a checkpoint."""
+
+    def __init__(self, path: Path, *, create: bool = False) -> None:
+        self.path = path
+        flags = apsw.SQLITE_OPEN_READWRITE | (apsw.SQLITE_OPEN_CREATE if create else 0)
+        try:
+            self._connection = apsw.Connection(os.fspath(path), flags=flags)
+        except apsw.Error as error:
+            raise _translated(error) from error
+        self._connection.set_busy_handler(_wait)
+        try:
+            if create:
+                self.rows("PRAGMA page_size=16384; PRAGMA auto_vacuum=INCREMENTAL")
+                self.rows("PRAGMA journal_mode=WAL")
+            else:
+                self._check_format()
+            self.rows("PRAGMA synchronous=FULL; PRAGMA journal_size_limit=33554432")
+        except BaseException:
+            self.close()
+            raise
+
+    def _check_format(self) -> None:
+        if self.value("PRAGMA application_id") != schema.APPLICATION_ID:
+            raise damaged("the file is not a Deskhand store")
+        version = self.value("PRAGMA user_version")
+        if version != schema.FORMAT_VERSION:
+            raise DeskhandError(
+                "EIO",
+                f"The workspace's store has format {version}, and this Deskhand reads format "
+                f"{schema.FORMAT_VERSION}. Upgrade Deskhand.",
+            )
+
+    def rows(self, sql: str, bindings: Sequence[Any] = ()) -> list[Any]:
+        try:
+            return self._connection.execute(sql, bindings).fetchall()
+        except apsw.Error as error:
+            raise _translated(error) from error
+
+    def value(self, sql: str, bindings: Sequence[Any] = ()) -> Any:
+        rows = self.rows(sql, bindings)
+        return rows[0][0] if rows else None
+
+    def many(self, sql: str, bindings: Iterable[Sequence[Any]]) -> None:
+        try:
+            self._connection.executemany(sql, bindings)
+        except apsw.Error as error:
+            raise _translated(error) from error
+
+    @contextmanager
+    def transaction(self, mode: str = "IMMEDIATE") -> Iterator[None]:
+        """Holds the write lock unless DEFERRED. Inside another transaction it joins that one."""
+        if self._connection.in_transaction:
+            yield
+            return
+        self.rows(f"BEGIN {mode}")
+        try:
+            yield
+            self.rows("COMMIT")
+        finally:
+            if self._connection.in_transaction:
+                self.rows("ROLLBACK")
+
+    def close(self) -> None:
+        self._connection.close()

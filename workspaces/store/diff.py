@@ -1,0 +1,120 @@
+"""The paths at which two trees differ, found at a cost that follows what changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from workspaces.store import paths
+from workspaces.store.errors import DeskhandError
+from workspaces.store.layer import Layer
+from workspaces.store.nodes import ROOT, Node, identical
+from workspaces.store.revisions import RevisionTree
+from workspaces.store.schema import FOREVER
+from workspaces.store.tree import Tree
+
+# For each directory, the names that may differ or lead to a difference.
+Hints = defaultdict[int, set[bytes]]
+
+
+class Change(NamedTuple):
+    path: bytes
+    old: Node | None
+    new: Node | None
+
+    @property
+    def keeps_directory(self) -> bool:
+        return bool(self.old and self.new and self.old.is_dir and self.new.is_dir)
+
+    @property
+    def is_directory_time(self) -> bool:
+        """Only the side effect of some change inside a directory."""
+        return bool(
+            self.keeps_directory and self.old and self.new and self.old.mode == self.new.mode
+        )
+
+
+def diff_revisions(old: RevisionTree, new: RevisionTree) -> list[Change]:
+    span = sorted((old.number, new.number))
+    slots = new.db.rows(
+        "SELECT parent, name FROM entries WHERE born > ?1 AND born <= ?2 UNION ALL "
+        f"SELECT parent, name FROM entries WHERE died > ?1 AND died <= ?2 AND died < {FOREVER}",
+        span,
+    )
+    # An inode newer than both ends of the span is reached through its new entry.
+    inodes = new.db.rows(
+        "SELECT ino FROM inodes WHERE born > ? AND born <= ? AND +ino < ?",
+        (*span, min(old.revision.next_ino, new.revision.next_ino)),
+    )
+    hints: Hints = defaultdict(set)
+    _add_hints(hints, new, slots, (ino for (ino,) in inodes))
+    return list(_compare(old, new, hints))
+
+
+def diff_layers(old: Layer, new: Layer) -> list[Change]:
+    """Both must lie over the same revision."""
+    hints: Hints = defaultdict(set)
+    for layer in (old, new):
+        slots = ((d, name) for d, names in layer.entries.items() for name in names)
+        _add_hints(hints, layer, slots, (ino for ino in layer.nodes if ino > 0))
+    return list(_compare(old, new, hints))
+
+
+def _add_hints(
+    hints: Hints, tree: Tree, slots: Iterable[tuple[int, bytes]], inodes: Iterable[int]
+) -> None:
+    todo = set(inodes)
+    for directory, name in slots:
+        hints[directory].add(name)
+        todo.add(directory)
+    seen = set(todo)
+    while todo:
+        for directory, name in tree.parents(todo.pop()):
+            hints[directory].add(name)
+            if directory not in seen:
+                seen.add(directory)
+                todo.add(directory)
+
+
+def _compare(old: Tree, new: Tree, hints: Hints) -> Iterator[Change]:
+    """Parents come before their contents, and a whole subtree is listed path by path."""
+    todo = [Change(b"", old.node(ROOT), new.node(ROOT))]
+    entered: set[int] = set()
+    while todo:
+        change = path, a, b = todo.pop()
+        if not identical(a, b):
+            yield change
+        before = a.ino if a and a.is_dir else None
+        after = b.ino if b and b.is_dir else None
+        if after is not None:
+            if after in entered:
+                raise DeskhandError("ELOOP", "One directory is in two places.", path)
+            entered.add(after)
+        pairs: Iterable[tuple[bytes, Node | None, Node | None]]
+        if before is not None and before == after:
+            pairs = ((n, old.child(before, n), new.child(before, n)) for n in hints.get(before, ()))
+        else:
+            was = dict(old.children(before)) if before else {}
+            now = dict(new.children(after)) if after else {}
+            pairs = ((name, was.get(name), now.get(name)) for name in was.keys() | now.keys())
+        todo.extend(
+            sorted(
+                (
+                    Change(paths.join(path, name), x, y)
+                    for name, x, y in pairs
+                    if x is not y or (x and x.is_dir)
+                ),
+                reverse=True,
+            )
+        )
+
+
+def count_changes(changes: list[Change]) -> dict[str, int]:
+    """Files and links count, as in git. So does a directory that nothing below accounts for."""
+    counts = {"added": 0, "modified": 0, "deleted": 0}
+    occupied = {paths.split(change.path)[0] for change in changes if change.path}
+    for change in changes:
+        if change.old and change.new:
+            counts["modified"] += not change.is_directory_time
+        elif change.path not in occupied:
+            counts["added" if change.new else "deleted"] += 1
+    return counts

@@ -1,0 +1,180 @@
+"""A private set of changes over a revision, made with file system verbs."""
+
+import time
+from collections.abc import Iterator
+
+from workspaces.store import paths
+from workspaces.store.errors import DeskhandError, path_error
+from workspaces.store.layer import Layer
+from workspaces.store.nodes import (
+    ROOT,
+    Content,
+    Node,
+    new_directory,
+    new_file,
+    new_symlink,
+    storable_time,
+)
+from workspaces.store.revisions import RevisionTree
+from workspaces.store.staging import ContentWriter, Staging
+from workspaces.store.tree import Entry, Place
+
+
+class Draft(Layer):
+    """A verb that is refused for its paths changes nothing. One refused for the quota has
+    already acted, so the draft cannot be committed until it shrinks again."""
+
+    def __init__(self, base: RevisionTree, staging: Staging) -> None:
+        super().__init__(base)
+        self.chunks = self.staging = staging
+        self._appending: dict[int, ContentWriter] = {}
+
+    def read(self, node: Node, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        self._seal(node.ino)
+        return super().read(node, start, end)
+
+    def seal(self) -> None:
+        for writer in self._appending.values():
+            writer.seal()
+
+    def _seal(self, ino: int) -> None:
+        if writer := self._appending.get(ino):
+            writer.seal()
+
+    def write(
+        self, path: bytes, content: Content, *, mode: int | None = None, parents: bool = False
+    ) -> Entry:
+        """Writes through symlinks and hard links, and keeps the mode unless given one."""
+        place = self.resolve(path)
+        if place.node is None:
+            return self._create(place, new_file(content, 0o644 if mode is None else mode), parents)
+        if place.node.is_dir:
+            raise path_error("EISDIR", path)
+        self._appending.pop(place.node.ino, None)
+        new = new_file(content, place.node.mode if mode is None else mode)
+        return self._change(Entry(place.path, place.node), new)
+
+    def append(self, path: bytes, data: bytes) -> Entry:
+        """Only the first append to a file reads what it held."""
+        place = self.resolve(path)
+        entry = self.find_file(path) if place.node else self.write(path, self.staging.add(()))
+        writer = self._appending.get(entry.node.ino)
+        if writer is None:
+            writer = ContentWriter(self.staging, entry.path)
+            for piece in self.read(entry.node):
+                writer.write(piece)
+            self._appending[entry.node.ino] = writer
+        writer.write(data)
+        return self._change(entry, new_file(writer.content, entry.node.mode))
+
+    def mkdir(self, path: bytes, *, mode: int = 0o755, parents: bool = False) -> Entry:
+        return self._create(self._vacant(path), new_directory(mode), parents)
+
+    def symlink(self, path: bytes, target: bytes, *, parents: bool = False) -> Entry:
+        self.limits.check_target(target)
+        return self._create(self._vacant(path), new_symlink(target), parents)
+
+    def link(self, source: bytes, path: bytes, *, parents: bool = False) -> Entry:
+        node = self.find(source, follow=False).node
+        place = self._vacant(path)
+        if node.is_dir:
+            raise path_error("EISDIR", source)
+        return self._create(place, node, parents)
+
+    def chmod(self, path: bytes, mode: int) -> Entry:
+        entry = self.find(path)
+        return self._change(entry, entry.node._replace(mode=mode & 0o7777))
+
+    def set_mtime(self, path: bytes, mtime_ns: int, *, follow: bool = True) -> Entry:
+        entry = self.find(path, follow=follow)
+        return self._change(entry, entry.node._replace(mtime_ns=storable_time(mtime_ns)))
+
+    def remove(self, path: bytes, *, recursive: bool = False) -> Entry:
+        entry = self._movable(path)
+        if entry.node.is_dir and not recursive and not self.is_empty(entry.node.ino):
+            raise path_error("ENOTEMPTY", path)
+        self.detach(*self._slot(entry.path), entry.node)
+        return entry
+
+    def move(self, source: bytes, destination: bytes, *, parents: bool = False) -> Entry:
+        """As rename(2). Costs the same whatever a directory holds."""
+        entry = self._movable(source)
+        place = self.resolve(destination, follow=False)
+        if place.node and place.node.ino == entry.node.ino:
+            return Entry(place.path, place.node)
+        directory, name = self._make_room(entry, place, parents)
+        self.place(*self._slot(entry.path), None)
+        self.place(directory, name, entry.node)
+        return Entry(place.path, entry.node)
+
+    def copy(self, source: bytes, destination: bytes, *, parents: bool = False) -> Entry:
+        """Copies a whole tree, links as links, keeping modes and times. Contents are shared."""
+        entry = self.find(source, follow=False)
+        place = self.resolve(destination, follow=False)
+        if place.path == entry.path:
+            raise DeskhandError("EINVAL", "The source and the destination are the same.", source)
+        self.seal()
+        top = self.attach(*self._make_room(entry, place, parents), entry.node.renewed())
+        copies = {entry.path: top.ino}
+        for path, node in self.walk(entry) if entry.node.is_dir else ():
+            directory, name = paths.split(path)
+            copied = self.attach(copies[directory], name, node.renewed())
+            if node.is_dir:
+                copies[path] = copied.ino
+            self.check_quota()
+        self.check_quota()
+        return Entry(place.path, top)
+
+    def _movable(self, path: bytes) -> Entry:
+        entry = self.find(path, follow=False)
+        if not entry.path:
+            raise DeskhandError("EINVAL", "/workspace itself cannot be moved or removed.", b"")
+        return entry
+
+    def _vacant(self, path: bytes) -> Place:
+        place = self.resolve(path, follow=False)
+        if place.node is not None:
+            raise path_error("EEXIST", path)
+        return place
+
+    def _make_room(self, entry: Entry, place: Place, parents: bool) -> tuple[int, bytes]:
+        if entry.node.is_dir and paths.is_within(place.path, entry.path):
+            raise DeskhandError("EINVAL", "A directory cannot go inside itself.", place.path)
+        if old := place.node:
+            if old.is_dir != entry.node.is_dir:
+                raise path_error("EISDIR" if old.is_dir else "ENOTDIR", place.path)
+            if old.is_dir and not self.is_empty(old.ino):
+                raise path_error("ENOTEMPTY", place.path)
+        slot = self._slot(place.path, parents)
+        if old:
+            self.detach(*slot, old)
+        return slot
+
+    def _create(self, place: Place, node: Node, parents: bool) -> Entry:
+        node = self.attach(*self._slot(place.path, parents), node)
+        self.check_quota()
+        return Entry(place.path, node)
+
+    def _change(self, entry: Entry, new: Node) -> Entry:
+        node = self.update(entry.node, new)
+        self.check_quota()
+        return Entry(entry.path, node)
+
+    def _slot(self, path: bytes, parents: bool = False) -> tuple[int, bytes]:
+        """The directory and name of a resolved path that is about to change."""
+        self.limits.check_path(path)
+        *names, last = paths.parts(path)
+        directory = self.node(ROOT)
+        for name in names:
+            child = self.child(directory.ino, name)
+            if child is None:
+                if not parents:
+                    raise path_error("ENOENT", paths.split(path)[0])
+                self._touch(directory)
+                child = self.attach(directory.ino, name, new_directory())
+            directory = child
+        self._touch(directory)
+        return directory.ino, last
+
+    def _touch(self, directory: Node) -> None:
+        self.nodes[directory.ino] = directory._replace(mtime_ns=time.time_ns())

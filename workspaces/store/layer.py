@@ -1,0 +1,95 @@
+"""Changed inodes and entries held in memory over a revision."""
+
+import heapq
+from collections.abc import Iterator
+
+from workspaces.store.nodes import Node
+from workspaces.store.revisions import RevisionTree
+from workspaces.store.tree import Tree
+
+REMOVED = 0
+
+
+class Layer(Tree):
+    """Keeps link counts and totals right, and leaves POSIX's rules to its callers."""
+
+    def __init__(self, base: RevisionTree) -> None:
+        self.base = base
+        self.limits = base.limits
+        self.chunks = base.chunks
+        self.size = base.revision.size
+        self.entry_count = base.revision.entries
+        self.nodes: dict[int, Node] = {}  # One with no links is gone.
+        self.entries: dict[int, dict[bytes, int]] = {}
+        self._placed: dict[int, list[tuple[int, bytes]]] = {}
+
+    def node(self, ino: int) -> Node:
+        return self.nodes.get(ino) or self.base.node(ino)
+
+    def child(self, directory: int, name: bytes) -> Node | None:
+        own = self.entries.get(directory)
+        if own and name in own:
+            return self.nodes.get(own[name])
+        found = self.base.child(directory, name) if directory > 0 else None
+        return found and self.nodes.get(found.ino, found)
+
+    def children(self, directory: int, start: bytes = b"") -> Iterator[tuple[bytes, Node]]:
+        own = self.entries.get(directory, {})
+        added = sorted((n, self.nodes[ino]) for n, ino in own.items() if ino and n >= start)
+        if directory < 0:
+            return iter(added)
+        inherited = (
+            (name, self.nodes.get(node.ino, node))
+            for name, node in self.base.children(directory, start)
+            if name not in own
+        )
+        return heapq.merge(added, inherited)
+
+    def parents(self, ino: int) -> list[tuple[int, bytes]]:
+        own = [(d, n) for d, n in self._placed.get(ino, ()) if self.entries[d].get(n) == ino]
+        inherited = self.base.parents(ino) if ino > 0 else []
+        kept = [(d, n) for d, n in inherited if n not in self.entries.get(d, ())]
+        return list(dict.fromkeys(own)) + kept
+
+    def place(self, directory: int, name: bytes, node: Node | None) -> None:
+        """Sets or hides one entry, with no accounting."""
+        self.entries.setdefault(directory, {})[name] = node.ino if node else REMOVED
+        if node:
+            self.nodes[node.ino] = node
+            self._placed.setdefault(node.ino, []).append((directory, name))
+
+    def attach(self, directory: int, name: bytes, node: Node) -> Node:
+        """Adds a link to a new or existing inode, under a name that is free."""
+        if not node.links:
+            self.size += node.size
+        self.entry_count += 1
+        node = node._replace(links=node.links + 1)
+        self.place(directory, name, node)
+        return node
+
+    def detach(self, directory: int, name: bytes, node: Node) -> None:
+        """Removes a link, and everything below it if it is a directory."""
+        todo = [(directory, name, node)]
+        while todo:
+            directory, name, node = todo.pop()
+            node = self.nodes.get(node.ino, node)
+            if node.is_dir:
+                todo.extend((node.ino, *child) for child in self.children(node.ino))
+            self.place(directory, name, None)
+            self.nodes[node.ino] = node._replace(links=node.links - 1)
+            self.entry_count -= 1
+            if node.links == 1:
+                self.size -= node.size
+
+    def update(self, old: Node, new: Node) -> Node:
+        """Gives an inode the attributes of `new`, under all of its names."""
+        self.size += new.size - old.size
+        node = self.nodes[old.ino] = new._replace(ino=old.ino, links=old.links)
+        return node
+
+    def check_quota(self) -> None:
+        # A workspace over its quota may still shrink.
+        if self.size > self.base.revision.size:
+            self.limits.check_size(self.size)
+        if self.entry_count > self.base.revision.entries:
+            self.limits.check_entries(self.entry_count)

@@ -1,0 +1,57 @@
+"""What one workspace may hold. Every refusal names the setting that raises its limit."""
+
+from dataclasses import dataclass
+
+from workspaces.store import paths
+from workspaces.store.errors import DeskhandError
+
+GIB = 1 << 30
+
+
+@dataclass(frozen=True)
+class Limits:
+    file_bytes: int = 4 * GIB
+    workspace_bytes: int = 20 * GIB
+    entries: int = 2_000_000
+    name_bytes: int = 255
+    path_bytes: int = 4096
+    symlink_hops: int = 40
+
+    def check_file(self, size: int, path: bytes | None = None) -> None:
+        if size > self.file_bytes:
+            message = f"A file may hold at most {self.file_bytes} bytes (DESKHAND_MAX_FILE_BYTES)."
+            raise DeskhandError("EFBIG", message, path)
+
+    def check_size(self, size: int) -> None:
+        if size > self.workspace_bytes:
+            raise DeskhandError(
+                "EDQUOT",
+                f"A workspace may hold at most {self.workspace_bytes} bytes "
+                "(DESKHAND_MAX_WORKSPACE_BYTES).",
+            )
+
+    def check_entries(self, entries: int) -> None:
+        if entries > self.entries:
+            raise DeskhandError(
+                "EDQUOT",
+                f"A workspace may hold at most {self.entries} entries (DESKHAND_MAX_ENTRIES).",
+            )
+
+    def check_path(self, path: bytes) -> None:
+        if b"\0" in path:
+            raise DeskhandError("EINVAL", "A path cannot contain a NUL byte.")
+        if len(path) > self.path_bytes:
+            message = f"A path may be at most {self.path_bytes} bytes (DESKHAND_MAX_PATH_BYTES)."
+            raise DeskhandError("ENAMETOOLONG", message)
+        if len(path) > self.name_bytes and max(map(len, paths.parts(path))) > self.name_bytes:
+            message = f"A name may be at most {self.name_bytes} bytes (DESKHAND_MAX_NAME_BYTES)."
+            raise DeskhandError("ENAMETOOLONG", message, path)
+
+    def check_target(self, target: bytes) -> None:
+        # Linux counts the closing NUL of a link's target.
+        if not target or b"\0" in target or len(target) >= self.path_bytes:
+            raise DeskhandError(
+                "EINVAL",
+                f"A link's target must be 1 to {self.path_bytes - 1} bytes without a NUL "
+                "(DESKHAND_MAX_PATH_BYTES).",
+            )

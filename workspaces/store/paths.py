@@ -1,0 +1,48 @@
+"""Paths in the store are bytes, relative to the root, with no leading slash. The root is b""."""
+
+MOUNT = b"/workspace"
+
+
+def absolute(path: bytes) -> str:
+    """The form that replies use. Bytes that are not UTF-8 become surrogate escapes."""
+    return text(MOUNT + b"/" + path if path else MOUNT)
+
+
+def text(raw: bytes) -> str:
+    return raw.decode("utf-8", "surrogateescape")
+
+
+def below_mount(path: bytes) -> bytes | None:
+    """The relative form of an absolute path, or None if it lies outside the mount."""
+    first, _, rest = path.lstrip(b"/").partition(b"/")
+    return rest.lstrip(b"/") if first == MOUNT[1:] else None
+
+
+def join(directory: bytes, name: bytes) -> bytes:
+    return directory + b"/" + name if directory and name else directory or name
+
+
+def split(path: bytes) -> tuple[bytes, bytes]:
+    directory, _, name = path.rpartition(b"/")
+    return directory, name
+
+
+def parts(path: bytes) -> list[bytes]:
+    """Also the sort key that puts a directory straight before its contents."""
+    return path.split(b"/") if path else []
+
+
+def ancestors(path: bytes) -> list[bytes]:
+    """The directories above a path, nearest first, without the root."""
+    found = []
+    while path := split(path)[0]:
+        found.append(path)
+    return found
+
+
+def is_within(path: bytes, directory: bytes) -> bool:
+    return not directory or path == directory or path.startswith(directory + b"/")
+
+
+def relative(path: bytes, directory: bytes) -> bytes:
+    return path[len(directory) :].lstrip(b"/")

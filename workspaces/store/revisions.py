@@ -1,0 +1,125 @@
+"""The log of revisions, and the tree as it stood at one of them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from workspaces.store.chunks import Chunks
+from workspaces.store.database import Database, damaged
+from workspaces.store.limits import Limits
+from workspaces.store.nodes import Node
+from workspaces.store.tree import Tree
+
+_NODE = "i.ino, i.kind, i.mode, i.mtime_ns, i.size, i.data, i.links"
+# The subquery seeks straight to one version, however many an inode has.
+_CHILDREN = f"""
+SELECT e.name, {_NODE} FROM entries AS e CROSS JOIN inodes AS i
+ON i.ino = e.ino AND i.died = (SELECT min(died) FROM inodes WHERE ino = e.ino AND died > ?1)
+WHERE e.parent = ?2 AND e.died > ?1 AND e.born <= ?1
+"""
+_CHILD = _CHILDREN + "AND e.name = ?3 LIMIT 1"
+_PAGE = _CHILDREN + "AND e.name >= ?3 ORDER BY e.name LIMIT ?4"
+_CACHED_DIRECTORIES = 20_000
+
+
+@dataclass(frozen=True)
+class Author:
+    """Who made a revision and how: all that its audit event needs."""
+
+    actor: str
+    operation: str
+    target: bytes | None = None
+    execution: str | None = None
+    detail: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    time_ns: int
+    size: int
+    entries: int
+    next_ino: int
+    author: Author
+    conflicts: tuple[bytes, ...] = ()
+
+
+def select_revisions(db: Database, clause: str, bindings: Sequence[Any] = ()) -> list[Revision]:
+    return [
+        Revision(
+            row[0],
+            row[1],
+            row[2],
+            row[3],
+            row[4],
+            Author(row[5], row[6], row[7], row[8], json.loads(row[9])),
+            tuple(path.encode("utf-8", "surrogateescape") for path in json.loads(row[10])),
+        )
+        for row in db.rows(f"SELECT * FROM revisions {clause}", bindings)
+    ]
+
+
+def insert_revision(db: Database, revision: Revision) -> None:
+    author = revision.author
+    conflicts = [path.decode("utf-8", "surrogateescape") for path in revision.conflicts]
+    db.rows(
+        "INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            *(revision.number, revision.time_ns, revision.size, revision.entries),
+            *(revision.next_ino, author.actor, author.operation, author.target, author.execution),
+            *(json.dumps(author.detail), json.dumps(conflicts)),
+        ),
+    )
+
+
+class RevisionTree(Tree):
+    """Immutable, so it needs no transaction and may cache freely."""
+
+    def __init__(self, db: Database, limits: Limits, revision: Revision) -> None:
+        self.db = db
+        self.limits = limits
+        self.chunks = Chunks(db)
+        self.revision = revision
+        self.number = revision.number
+        self._directories: dict[int | tuple[int, bytes], Node] = {}
+
+    def node(self, ino: int) -> Node:
+        if cached := self._directories.get(ino):
+            return cached
+        rows = self.db.rows(
+            f"SELECT {_NODE} FROM inodes AS i WHERE ino = ?2 AND died > ?1 AND born <= ?1 LIMIT 1",
+            (self.number, ino),
+        )
+        if not rows:
+            raise damaged(f"inode {ino} is missing from revision {self.number}")
+        return self._remember(ino, Node._make(rows[0]))
+
+    def child(self, directory: int, name: bytes) -> Node | None:
+        if cached := self._directories.get((directory, name)):
+            return cached
+        rows = self.db.rows(_CHILD, (self.number, directory, name))
+        return self._remember((directory, name), Node._make(rows[0][1:])) if rows else None
+
+    def _remember(self, key: int | tuple[int, bytes], node: Node) -> Node:
+        if node.is_dir:
+            if len(self._directories) >= _CACHED_DIRECTORIES:
+                self._directories.clear()
+            self._directories[key] = node
+        return node
+
+    def children(self, directory: int, start: bytes = b"") -> Iterator[tuple[bytes, Node]]:
+        limit = 64
+        while True:
+            rows = self.db.rows(_PAGE, (self.number, directory, start, limit))
+            for row in rows:
+                yield row[0], Node._make(row[1:])
+            if len(rows) < limit:
+                return
+            start, limit = rows[-1][0] + b"\0", 1024
+
+    def parents(self, ino: int) -> list[tuple[int, bytes]]:
+        return self.db.rows(
+            "SELECT parent, name FROM entries WHERE ino = ?2 AND died > ?1 AND born <= ?1",
+            (self.number, ino),
+        )

@@ -1,0 +1,128 @@
+"""Finding names and lines in a tree, in bounded memory."""
+
+import codecs
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import re2
+
+from workspaces.store import paths
+from workspaces.store.globs import Globs, compile_regex
+from workspaces.store.nodes import FILE
+from workspaces.store.tree import Entry, Tree
+
+SHOWN_BYTES = 2000
+_LONGEST_LINE = 4 << 20
+_OVERLAP = 64 << 10
+# UTF-32 first: its little-endian mark starts like that of UTF-16.
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+
+
+@dataclass
+class Match:
+    line: int
+    text: str
+    before: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
+
+
+def candidates(tree: Tree, top: Entry, exclude: Globs, start: bytes = b"") -> Iterator[Entry]:
+    """`top` itself unless it is a directory. An excluded directory is not entered."""
+    if not top.node.is_dir:
+        return iter([top])
+    return tree.walk(top, start, lambda path: exclude.match(paths.relative(path, top.path)))
+
+
+def compile_query(query: bytes, *, regex: bool, ignore_case: bool) -> Any:
+    pattern = query if regex else re2.escape(query)
+    return compile_regex(b"(?m)" + pattern, "The query (RE2 syntax)", ignore_case=ignore_case)
+
+
+def grep_file(tree: Tree, entry: Entry, query: Any, context: int = 0) -> Iterator[Match]:
+    """The matching lines of a text file. Binary files have none."""
+    if entry.node.kind != FILE:
+        return
+    # Anchored to the text's ends, a query would only match a block's first or last line.
+    every_line = b"\\A" in query.pattern or b"\\z" in query.pattern
+    recent: deque[bytes] = deque(maxlen=context)
+    waiting: deque[Match] = deque()
+    number, matched = 1, 0
+    for block, whole in _blocks(_as_utf8(tree.read(entry.node))):
+        if not (waiting or every_line or query.search(block)):
+            if whole:
+                number += block.count(b"\n") + 1
+                recent.extend(block.rsplit(b"\n", context)[-context:] if context else ())
+            continue
+        for line in block.split(b"\n"):
+            for earlier in waiting if whole else ():
+                if earlier.line < number:
+                    earlier.after.append(_shown(line))
+            if number > matched and (found := query.search(line)):
+                matched = number
+                before = [_shown(previous) for previous in recent]
+                waiting.append(Match(number, _shown(line, found.start()), before))
+            while waiting and len(waiting[0].after) >= context:
+                yield waiting.popleft()
+            if whole:
+                recent.append(line[:SHOWN_BYTES])
+                number += 1
+    yield from waiting
+
+
+def _shown(line: bytes, position: int = 0) -> str:
+    start = 0 if position < SHOWN_BYTES // 2 or len(line) <= SHOWN_BYTES else position - 200
+    return line[start : start + SHOWN_BYTES].decode(errors="ignore")
+
+
+def _as_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(pieces, b"")
+    encoding = next((name for mark, name in _MARKS if first.startswith(mark)), None)
+    if encoding:
+        decoded = codecs.iterdecode(itertools.chain([first], pieces), encoding, "replace")
+        yield from (text.encode() for text in decoded)
+    elif b"\0" not in first[:8192]:
+        yield first.removeprefix(codecs.BOM_UTF8)
+        yield from pieces
+
+
+def _blocks(pieces: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Runs of whole lines without the last line end, or overlapping parts of a huge line."""
+    rest = b""
+    for piece in pieces:
+        rest += piece
+        if b"\n" in piece:
+            block, _, rest = rest.rpartition(b"\n")
+            yield _normalised(block), True
+        elif len(rest) > _LONGEST_LINE:
+            yield rest, False
+            rest = rest[-_OVERLAP:]
+    if rest:
+        yield _normalised(rest), True
+
+
+def _normalised(block: bytes) -> bytes:
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n").removesuffix(b"\r")
+    if block.isascii():
+        return block
+    try:
+        block.decode()
+    except UnicodeDecodeError:
+        return b"\n".join(map(_from_legacy, block.split(b"\n")))
+    return block
+
+
+def _from_legacy(line: bytes) -> bytes:
+    try:
+        line.decode()
+    except UnicodeDecodeError:
+        return line.decode("cp1252", "replace").encode()
+    return line

@@ -1,0 +1,199 @@
+"""Contents on their way in: held in memory while small, then in the file under a draft's name."""
+
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+import zstandard
+from blake3 import blake3
+
+from workspaces.store import locks
+from workspaces.store.chunks import Chunks
+from workspaces.store.database import Database
+from workspaces.store.limits import Limits
+from workspaces.store.nodes import Content
+from workspaces.store.schema import CHUNK_BYTES, RAW, ZSTD
+
+_SPILL_BYTES = 8 << 20
+_ROW_BYTES = 200  # Counted for each buffered item, so that many tiny files spill too.
+_DISCARD_BATCH = 512
+
+# Fresh: no revision uses it yet, so the last draft to let go deletes it.
+_CLAIM = """
+INSERT OR IGNORE INTO staged (hash, draft, fresh) VALUES (?1, ?2,
+    NOT (EXISTS (SELECT 1 FROM chunks WHERE hash = ?1)
+         OR EXISTS (SELECT 1 FROM manifests WHERE hash = ?1))
+    OR EXISTS (SELECT 1 FROM staged WHERE hash = ?1 AND fresh))
+"""
+
+
+class Staging(Chunks):
+    """Reads what it holds as well as what is committed. Must be closed."""
+
+    def __init__(self, db: Database, limits: Limits, base: int) -> None:
+        super().__init__(db)
+        self.limits = limits
+        self._base = base
+        self._chunks: dict[bytes, bytes] = {}
+        self._manifests: dict[bytes, bytes] = {}
+        self._buffered = 0
+        self._id = secrets.randbits(62)
+        self._lock: int | None = None
+        self._compressor = zstandard.ZstdCompressor(level=1)
+
+    def add(self, pieces: Iterable[bytes], path: bytes | None = None) -> Content:
+        writer = ContentWriter(self, path)
+        for piece in pieces:
+            writer.write(piece)
+        return writer.seal()
+
+    def add_chunk(self, data: bytes) -> bytes:
+        digest = blake3(data).digest()
+        self._hold(self._chunks, digest, data)
+        return digest
+
+    def add_manifest(self, digest: bytes, hashes: bytes) -> None:
+        self._hold(self._manifests, digest, hashes)
+
+    def chunk(self, digest: bytes) -> bytes:
+        return self._chunks.get(digest) or super().chunk(digest)
+
+    def manifest(self, digest: bytes) -> bytes:
+        return self._manifests.get(digest) or super().manifest(digest)
+
+    def _hold(self, buffer: dict[bytes, bytes], digest: bytes, data: bytes) -> None:
+        if digest not in buffer:
+            buffer[digest] = data
+            self._buffered += len(data) + _ROW_BYTES
+        if self._buffered >= _SPILL_BYTES:
+            self._spill()
+
+    def _spill(self) -> None:
+        if self._lock is None:
+            self._lock = locks.acquire(_lock_path(self._db, self._id), wait=True)
+        # Compressing before the transaction leaves other writers their turn.
+        packed = {h: self._pack(data) for h, data in self._chunks.items() if not self._stored(h)}
+        with self._db.transaction():
+            self._db.rows("INSERT OR IGNORE INTO drafts VALUES (?, ?)", (self._id, self._base))
+            self._db.many(_CLAIM, ((h, self._id) for h in (*self._chunks, *self._manifests)))
+            self._insert(packed)
+        self._forget()
+
+    def _stored(self, digest: bytes) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM chunks WHERE hash = ?", (digest,)))
+
+    def _pack(self, data: bytes) -> tuple[int, bytes]:
+        packed = self._compressor.compress(data)
+        return (ZSTD, packed) if len(packed) < len(data) * 0.9 else (RAW, data)
+
+    def _insert(self, packed: dict[bytes, tuple[int, bytes]]) -> None:
+        # Looked up again under the write lock: a discarded draft may have taken a chunk away.
+        missing = [h for h in self._chunks if h in packed or not self._stored(h)]
+        self._db.many(
+            "INSERT OR IGNORE INTO chunks (hash, codec, data) VALUES (?, ?, ?)",
+            ((h, *(packed.get(h) or self._pack(self._chunks[h]))) for h in missing),
+        )
+        self._db.many(
+            "INSERT OR IGNORE INTO manifests (hash, chunks) VALUES (?, ?)", self._manifests.items()
+        )
+
+    def _forget(self) -> None:
+        self._chunks.clear()
+        self._manifests.clear()
+        self._buffered = 0
+
+    def keep(self) -> None:
+        """Makes everything permanent. Call it inside the transaction that commits."""
+        self._insert({})
+        if not self._db.rows("SELECT 1 FROM drafts LIMIT 1"):
+            return
+        self._db.many(
+            "UPDATE staged SET fresh = 0 WHERE hash = ?",
+            ((h,) for h in (*self._chunks, *self._manifests)),
+        )
+        if self._lock is not None:
+            self._db.rows(
+                "UPDATE staged SET fresh = 0 WHERE draft != ?1 AND EXISTS "
+                "(SELECT 1 FROM staged AS ours WHERE ours.hash = staged.hash AND ours.draft = ?1)",
+                (self._id,),
+            )
+            self._db.rows("DELETE FROM staged WHERE draft = ?", (self._id,))
+            self._db.rows("DELETE FROM drafts WHERE id = ?", (self._id,))
+
+    def close(self) -> None:
+        """Drops whatever was not kept."""
+        self._forget()
+        if self._lock is None:
+            return
+        try:
+            _discard(self._db, self._id)
+        finally:
+            os.close(self._lock)
+            self._lock = None
+
+
+class ContentWriter:
+    """Cuts a stream into chunks. Writing may go on after `seal`, which keeps appends cheap."""
+
+    def __init__(self, staging: Staging, path: bytes | None = None) -> None:
+        self._staging = staging
+        self._path = path
+        self._whole = blake3()
+        self._hashes = bytearray()
+        self._tail = bytearray()
+        self.size = 0
+
+    def write(self, data: bytes) -> None:
+        self._staging.limits.check_file(self.size + len(data), self._path)
+        self.size += len(data)
+        self._whole.update(data)
+        rest = memoryview(data)
+        while len(self._tail) + len(rest) >= CHUNK_BYTES:
+            room = CHUNK_BYTES - len(self._tail)
+            self._hashes += self._staging.add_chunk(b"".join((self._tail, rest[:room])))
+            self._tail.clear()
+            rest = rest[room:]
+        self._tail += rest
+
+    @property
+    def content(self) -> Content:
+        """Not readable until sealed."""
+        return Content(self._whole.digest(), self.size)
+
+    def seal(self) -> Content:
+        content = self.content
+        last = self._staging.add_chunk(bytes(self._tail)) if self._tail else b""
+        if content.size > CHUNK_BYTES:
+            self._staging.add_manifest(content.hash, bytes(self._hashes) + last)
+        return content
+
+
+def discard_abandoned(db: Database) -> None:
+    """Drops what was staged by processes that have died."""
+    for (draft,) in db.rows("SELECT id FROM drafts"):
+        if not locks.is_held(_lock_path(db, draft)):
+            _discard(db, draft)
+
+
+def _lock_path(db: Database, draft: int) -> Path:
+    return db.path.with_name(f"{db.path.name}-draft-{draft}")
+
+
+def _discard(db: Database, draft: int) -> None:
+    while db.rows("SELECT 1 FROM drafts WHERE id = ?", (draft,)):
+        with db.transaction():
+            held = db.rows(
+                "SELECT hash, draft FROM staged WHERE draft = ? LIMIT ?", (draft, _DISCARD_BATCH)
+            )
+            for table in ("chunks", "manifests"):
+                db.many(
+                    f"DELETE FROM {table} WHERE hash = ?1 AND NOT EXISTS "
+                    "(SELECT 1 FROM staged WHERE hash = ?1 AND (draft != ?2 OR NOT fresh))",
+                    held,
+                )
+            db.many("DELETE FROM staged WHERE hash = ? AND draft = ?", held)
+            if len(held) < _DISCARD_BATCH:
+                db.rows("DELETE FROM drafts WHERE id = ?", (draft,))
+            db.rows("PRAGMA incremental_vacuum")
+    _lock_path(db, draft).unlink(missing_ok=True)

@@ -1,0 +1,133 @@
+"""A workspace's file tree and its history, in one SQLite file."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from workspaces.store import schema
+from workspaces.store.commit import write_revision
+from workspaces.store.database import Database, damaged
+from workspaces.store.diff import Change, diff_layers
+from workspaces.store.draft import Draft
+from workspaces.store.errors import DeskhandError
+from workspaces.store.layer import Layer
+from workspaces.store.limits import Limits
+from workspaces.store.merge import merge
+from workspaces.store.nodes import DIRECTORY, ROOT
+from workspaces.store.revisions import (
+    Author,
+    Revision,
+    RevisionTree,
+    insert_revision,
+    select_revisions,
+)
+from workspaces.store.staging import Staging, discard_abandoned
+from workspaces.store.tree import Tree
+
+T = TypeVar("T")
+
+
+class Store:
+    """For one thread at a time. Any number may be open on one file, in any process."""
+
+    def __init__(self, path: Path, limits: Limits | None = None) -> None:
+        self.db = Database(path)
+        self.limits = limits or Limits()
+
+    @classmethod
+    def create(cls, path: Path, author: Author, limits: Limits | None = None) -> "Store":
+        """Makes an empty tree, which is revision 0."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600, exist_ok=False)
+        now = time.time_ns()
+        with closing(Database(path, create=True)) as db, db.transaction():
+            db.rows(schema.TABLES)
+            db.rows(f"PRAGMA application_id={schema.APPLICATION_ID}")
+            db.rows(f"PRAGMA user_version={schema.FORMAT_VERSION}")
+            db.rows(
+                "INSERT INTO inodes VALUES (?, ?, 0, ?, ?, ?, 0, x'', 1)",
+                (ROOT, schema.FOREVER, DIRECTORY, 0o755, now),
+            )
+            insert_revision(db, Revision(0, now, 0, 0, ROOT + 1, author))
+        # SQLite syncs the file's own folder, which may itself be new.
+        folder = os.open(path.parent.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+        return cls(path, limits)
+
+    def close(self) -> None:
+        self.db.close()
+
+    def head(self) -> Revision:
+        found = select_revisions(self.db, "ORDER BY number DESC LIMIT 1")
+        if not found:
+            raise damaged("it has no revisions")
+        return found[0]
+
+    def revisions_after(self, number: int, limit: int = 1000) -> list[Revision]:
+        return select_revisions(
+            self.db, "WHERE number > ? ORDER BY number LIMIT ?", (number, limit)
+        )
+
+    def revision_of(self, execution: str) -> Revision | None:
+        return next(iter(select_revisions(self.db, "WHERE execution = ?", (execution,))), None)
+
+    def tree(self, number: int | None = None) -> RevisionTree:
+        revision = self.head()
+        if number is not None and number != revision.number:
+            if not 0 <= number < revision.number:
+                message = f"There is no revision {number}; the newest is {revision.number}."
+                raise DeskhandError("ENOENT", message)
+            (revision,) = select_revisions(self.db, "WHERE number = ?", (number,))
+        return RevisionTree(self.db, self.limits, revision)
+
+    def stored_bytes(self) -> int:
+        return int(self.db.value("PRAGMA page_count") * self.db.value("PRAGMA page_size"))
+
+    def staging(self) -> Staging:
+        return Staging(self.db, self.limits, self.head().number)
+
+    @contextmanager
+    def draft(self, base: int | None = None) -> Iterator[Draft]:
+        """Holds no lock. Whatever is not committed when the block ends is dropped."""
+        tree = self.tree(base)
+        with closing(Staging(self.db, self.limits, tree.number)) as staging:
+            yield Draft(tree, staging)
+
+    def commit(self, draft: Draft, author: Author) -> Revision:
+        """On disk when it returns. A draft is committed once."""
+        draft.seal()
+        with self.db.transaction():
+            if self.head().number == draft.base.number:
+                draft.staging.keep()
+                return write_revision(draft, author, [])
+        changes = diff_layers(Layer(draft.base), draft)
+        return self.commit_changes(changes, draft, draft.staging, author)
+
+    def commit_changes(
+        self, changes: Sequence[Change], source: Tree, staging: Staging, author: Author
+    ) -> Revision:
+        """Merges a diff that leads to `source` into the head, whatever that is by now."""
+        with self.db.transaction():
+            layer = Layer(self.tree())
+            conflicts = merge(layer, changes, source)
+            staging.keep()
+            return write_revision(layer, author, conflicts)
+
+    def edit(
+        self, author: Author, change: Callable[[Draft], T], staging: Staging | None = None
+    ) -> tuple[Revision, T]:
+        """Runs `change` on the head under the write lock, so that what it checks still holds
+        when it commits. Stage large contents beforehand."""
+        with closing(staging or self.staging()) as staged, self.db.transaction():
+            draft = Draft(self.tree(), staged)
+            result = change(draft)
+            return self.commit(draft, author), result
+
+    def discard_abandoned_drafts(self) -> None:
+        discard_abandoned(self.db)
