@@ -1,0 +1,134 @@
+"""How the server starts computerd and talks to it."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from computerd import linux
+from computerd.inside import frames
+from computerd.spec import Spec
+from workspaces.store import DeskhandError, locks, paths
+
+SOCKET = "daemon.sock"
+_PASSED_ON = ("PATH", "HOME", "LANG", "PYTHONPATH", "LD_LIBRARY_PATH", "TMPDIR")
+
+
+class NotRunning(Exception):
+    """There is no container, or it is stopping. The request had no effect."""
+
+
+def lock_path(folder: Path) -> Path:
+    """Held for as long as anything of the container exists. The file outlives it, as a sign
+    that its last revisions may still lack their audit events."""
+    return folder.with_name(folder.name + ".lock")
+
+
+class Call:
+    """One request and its answer."""
+
+    def __init__(self, folder: Path) -> None:
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._accepted = False
+        try:
+            with linux.fd_path(folder) as short:
+                self._socket.connect(f"{short}/{SOCKET}")
+        except (FileNotFoundError, ConnectionRefusedError):
+            self.close()
+            raise NotRunning from None
+
+    def send(self, request: dict[str, Any], payload: bytes = b"", lock: int | None = None) -> None:
+        try:
+            socket.send_fds(self._socket, [b"\0"], [] if lock is None else [lock])
+            self._socket.sendall(frames.encode(request, payload))
+        except ConnectionError:
+            raise NotRunning from None
+
+    def signal(self, number: int) -> None:
+        with suppress(OSError):
+            self._socket.sendall(frames.encode({"signal": number}))
+
+    def result(self, on_output: Callable[[int, bytes], None] | None = None) -> Any:
+        """Raises ConnectionError if computerd dies after it has accepted a command."""
+        while True:
+            try:
+                message, payload = frames.receive(self._socket)
+            except ConnectionError:
+                if self._accepted:
+                    raise
+                raise NotRunning from None
+            if "stopping" in message:
+                raise NotRunning
+            if "error" in message:
+                raise _error(message["error"])
+            if "result" in message:
+                return message["result"]
+            self._accepted = True
+            if on_output and payload:
+                on_output(message["stream"], payload)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def _error(fields: dict[str, str]) -> DeskhandError:
+    named = fields.get("path")
+    path = paths.below_mount(named.encode("utf-8", "surrogateescape")) if named else None
+    return DeskhandError(fields["code"], fields["message"], path)
+
+
+def ask(folder: Path, op: str, **fields: Any) -> Any:
+    call = Call(folder)
+    try:
+        call.send({"op": op, **fields})
+        return call.result()
+    finally:
+        call.close()
+
+
+def stop(folder: Path) -> None:
+    """Returns once the container is gone and its last work is committed."""
+    with locks.held(start_lock_path(folder)):
+        with suppress(NotRunning):
+            ask(folder, "stop")
+        with locks.held(lock_path(folder)):
+            pass
+
+
+def start_lock_path(folder: Path) -> Path:
+    return folder.with_name(folder.name + ".start")
+
+
+def start(spec: Spec) -> dict[str, str] | None:
+    """Says what runs the container, if it was this call that started it."""
+    with locks.held(start_lock_path(spec.folder)):
+        with suppress(NotRunning):
+            ask(spec.folder, "status")
+            return None
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "computerd.daemon"],
+            env={k: v for k, v in os.environ.items() if k in _PASSED_ON or k.startswith("DOCKER_")},
+            cwd="/",
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        threading.Thread(target=process.wait, daemon=True).start()
+        assert process.stdin is not None
+        assert process.stdout is not None
+        with process.stdin:
+            process.stdin.write(spec.dumps())
+        with process.stdout:
+            said = process.stdout.readline()
+    if not said:
+        raise DeskhandError("EUNAVAILABLE", "The container did not start; see the server's log.")
+    answer: dict[str, Any] = json.loads(said)
+    if "error" in answer:
+        raise _error(answer["error"])
+    return answer

@@ -1,0 +1,147 @@
+"""Sees one command through, between the worker that asked for it and the agent that runs it."""
+
+import select
+import signal
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from computerd.container import Container
+from computerd.inside import frames
+from workspaces.store import DeskhandError
+
+GRACE_SECONDS = 1  # Between a signal and SIGKILL: time for git to drop its locks.
+_CONFIRM_SECONDS = 10
+_EXIT_CODES = {"cancelled": 130, "timed_out": 124}
+_START_ERRORS = {
+    "ENOENT": "The working directory {cwd} does not exist.",
+    "ENOTDIR": "The working directory {cwd} is not a directory.",
+    "EAGAIN": "The container is at its limit of processes (DESKHAND_CONTAINER_PROCESSES).",
+    "ENOMEM": "The container is out of memory (DESKHAND_CONTAINER_MEMORY_BYTES).",
+    "ELOOP": "The working directory {cwd} has too many levels of symbolic links.",
+}
+
+
+class Command:
+    def __init__(self, container: Container, worker: socket.socket, request: dict[str, Any]):
+        self.execution: str = request["execution"]
+        self.actor: str = request["actor"]
+        self.overlapped_with: list[str] = []
+        self.has_started = False
+        self.left_processes = True
+        self.number = 0
+        self.status: str | None = None  # Set early by a kill, a timeout or a loss.
+        self.error: DeskhandError | None = None
+        self.exit_code: int | None = None
+        self.duration_ms = 0
+        self._container = container
+        self._worker = worker
+        self._request = request
+        self._room = dict.fromkeys((1, 2), container.spec.options.output_bytes + 1)
+        self._over = threading.Event()
+        self._deadline = 0.0
+        self._wake, self._waker = socket.socketpair()
+
+    def run(self, payload: bytes) -> None:
+        started = time.monotonic()
+        self._deadline = started + self._request["timeout_ms"] / 1000
+        fields = {name: self._request[name] for name in ("cwd", "env", "source_size")}
+        limit = self._container.spec.options.output_bytes
+        self.number = self._container.link.send(
+            {"op": "run", "output_limit": limit, **fields}, payload, self._hear
+        )
+        if self.status:  # Cancelled while it was on its way.
+            self._kill(signal.SIGKILL)
+        with self._wake, self._waker:
+            while not self._over.is_set():
+                self._wait()
+        self.duration_ms = round((time.monotonic() - started) * 1000)
+        if select.select([self._worker], [], [], 0)[0]:
+            self._read_worker()
+        if self.status is None:
+            self.status = "completed" if self.exit_code == 0 else "failed"
+        self.exit_code = None if self.status == "lost" else _EXIT_CODES.get(self.status, self.exit_code)
+
+    def _wait(self) -> None:
+        watched = [self._wake] if self.status == "lost" else [self._wake, self._worker]
+        ready = select.select(watched, [], [], max(self._deadline - time.monotonic(), 0))[0]
+        if self._wake in ready:
+            self._wake.recv(64)
+        elif ready:
+            self._read_worker()
+        elif self.status is None:
+            self.end("timed_out")
+        else:  # The agent has not done as it was told.
+            self._container.link.close()
+            self._container.halt()
+            self._over.set()
+
+    def _read_worker(self) -> None:
+        try:
+            message, _ = frames.receive(self._worker)
+        except OSError:
+            self.end("lost", signal.SIGKILL)
+        else:
+            self.end("cancelled", message["signal"])
+
+    def end(self, status: str, number: int = signal.SIGTERM) -> None:
+        """Ends the whole process tree. From any thread."""
+        if self._over.is_set() and status != "lost":
+            return
+        if self.status is None or status == "lost":
+            self.status = status
+            self._deadline = time.monotonic() + GRACE_SECONDS + _CONFIRM_SECONDS
+        if self.number:
+            self._kill(number)
+        self._nudge()
+
+    def _kill(self, number: int) -> None:
+        request = {"op": "kill", "command": self.number, "signal": number, "grace": GRACE_SECONDS}
+        self._container.link.send(request)
+
+    def _nudge(self) -> None:
+        with suppress(OSError):
+            self._waker.send(b"1")
+
+    def _hear(self, message: dict[str, Any] | None, payload: bytes) -> None:
+        if message is not None and not message.get("done"):
+            self.has_started = True
+            self._forward(message.get("stream"), payload)
+            return
+        if message is None:
+            self.status = self.status or "lost"
+        else:
+            self._read_exit(message)
+        self._over.set()
+        self._nudge()
+
+    def _read_exit(self, message: dict[str, Any]) -> None:
+        self.left_processes = bool(message.get("busy"))
+        code = message.get("exit_code")
+        if type(code) is int and 0 <= code <= 255:
+            self.exit_code = code
+            return
+        name = str(message.get("error"))
+        text = _START_ERRORS.get(name, "bash could not be started in the container.")
+        self.error = DeskhandError(
+            name if name in _START_ERRORS else "EIO", text.format(cwd=self._request["cwd"])
+        )
+
+    def _forward(self, stream: object, data: bytes) -> None:
+        if type(stream) is int and (data := data[: self._room.get(stream, 0)]):
+            self._room[stream] -= len(data)
+            # If the worker is gone, `_wait` finds out.
+            with suppress(OSError):
+                self._worker.sendall(frames.encode({"stream": stream}, data))
+
+    def outcome(self) -> dict[str, Any]:
+        failed = self.error is not None and self.status == "completed"
+        return {
+            "status": "failed" if failed else self.status,
+            "exit_code": self.exit_code,
+            "duration_ms": self.duration_ms,
+            "overlapped_with": self.overlapped_with,
+            "error": self.error and self.error.as_json(),
+        }

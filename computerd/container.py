@@ -1,0 +1,116 @@
+"""Starts one container, with its volume and agent, and takes it down again."""
+
+import logging
+import os
+import shutil
+import socket
+import struct
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from computerd import inside, linux, runtimes, seccomp
+from computerd.files.mirror import Mirror
+from computerd.files.volume import Volume, remove_folder
+from computerd.inside import frames
+from computerd.link import MESSAGE_BYTES, Link
+from computerd.runtimes import cgroups
+from computerd.spec import Spec
+from workspaces.store import DeskhandError, Store
+
+log = logging.getLogger(__name__)
+
+_START_SECONDS = 60
+
+
+def remove_leftovers(folder: Path) -> None:
+    """The caller holds the folder's lock."""
+    runtimes.remove_leftovers(folder)
+    remove_folder(folder)
+
+
+class Container:
+    """Start it before any other thread: it forks."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.runtime = runtimes.choose(spec.options)
+        self.runtime.prepare_image()
+        self.store = Store(Path(spec.store_path), spec.limits)
+        spec.folder.mkdir(0o700)
+        self.volume = Volume(spec, self.store, self.runtime.owner)
+        try:
+            self.mirror = Mirror(self.store, self.volume)
+            self.mirror.push(clean=True, quiet=True)
+            agent = self._start_agent()
+        except BaseException:
+            self.close()
+            raise
+        pid = struct.unpack("3i", agent.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        self._memory = None
+        with suppress(OSError):
+            group = cgroups.groups_of(pid).get("memory")
+            # In a group shared with the server, another's kill would be counted.
+            self._memory = group if group != cgroups.groups_of("self").get("memory") else None
+        self.link = Link(agent)
+
+    def _start_agent(self) -> socket.socket:
+        control = self.spec.folder / "control"
+        sources = Path(inside.__file__).parent
+        shutil.copytree(sources, control / "inside", ignore=shutil.ignore_patterns("__pycache__"))
+        (control / "seccomp.bpf").write_bytes(seccomp.compile_filter())
+        with closing(socket.socket(socket.AF_UNIX)) as listener:
+            with linux.fd_path(control) as short:
+                listener.bind(f"{short}/agent.sock")
+            listener.listen(1)
+            for path in (control, *control.rglob("*")):
+                path.chmod(0o777 if path.is_socket() else 0o755)
+            self.runtime.start(self.volume, control)
+            agent = self._accept(listener)
+        (control / "agent.sock").unlink()
+        agent.settimeout(_START_SECONDS)
+        hello, _ = frames.receive(agent, MESSAGE_BYTES)
+        agent.settimeout(None)
+        ours = os.stat(self.volume.view)
+        # An engine in another mount namespace would run commands on some other directory.
+        if (hello.get("device"), hello.get("inode")) != (ours.st_dev, ours.st_ino):
+            message = "The container runtime cannot see the server's mounts in its data folder."
+            raise DeskhandError("EUNAVAILABLE", message)
+        return agent
+
+    def _accept(self, listener: socket.socket) -> socket.socket:
+        listener.settimeout(0.2)
+        deadline = time.monotonic() + _START_SECONDS
+        said = None
+        while said is None and time.monotonic() < deadline:
+            with suppress(TimeoutError):
+                return listener.accept()[0]
+            said = self.runtime.why_stopped()
+        message = f"The container did not start; its image needs python3 and bash. {said or ''}"
+        raise DeskhandError("EUNAVAILABLE", message.strip())
+
+    def is_healthy(self) -> bool:
+        return self.link.is_alive and self.volume.is_healthy()
+
+    def oom_kills(self) -> int:
+        return cgroups.oom_kills(self._memory) if self._memory else 0
+
+    def is_over_disk_limit(self) -> bool:
+        used = self.volume.unenforced_bytes() + self.runtime.unenforced_bytes()
+        return used > self.spec.options.disk_bytes
+
+    def hand_over(self) -> None:
+        if self.runtime.needs_hand_over and self.link.is_alive:
+            self.link.ask({"op": "hand_over"})
+
+    def halt(self) -> None:
+        """Ends every process, and leaves the files to be read."""
+        try:
+            self.runtime.stop()
+        except DeskhandError as error:
+            log.warning("%s", error)
+
+    def close(self) -> None:
+        self.halt()
+        self.volume.close()
+        self.store.close()

@@ -1,0 +1,149 @@
+"""The process that owns one container, and answers workers on a socket in its folder."""
+
+import json
+import logging
+import os
+import resource
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from computerd import linux
+from computerd.client import SOCKET, lock_path
+from computerd.command import Command
+from computerd.container import Container, remove_leftovers
+from computerd.inside import frames
+from computerd.session import NotStarted, Session
+from computerd.spec import Spec
+from workspaces.store import DeskhandError, locks
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.25
+
+
+class Daemon:
+    def __init__(self, container: Container) -> None:
+        self._container = container
+        self._session = Session(container)
+        self._threads: list[threading.Thread] = []
+        self._listener = socket.socket(socket.AF_UNIX)
+        with linux.fd_path(container.spec.folder) as short:
+            self._listener.bind(f"{short}/{SOCKET}")
+        self._listener.listen(128)
+
+    def status(self) -> dict[str, str]:
+        return {"runtime": self._container.runtime.name, "files": self._container.volume.mode}
+
+    def serve(self, is_wanted: Callable[[], bool]) -> None:
+        threading.Thread(target=self._accept, daemon=True).start()
+        try:
+            while not self._session.stopping.wait(_TICK_SECONDS) and is_wanted():
+                self._session.tick()
+        finally:
+            # From here a worker starts a new daemon, which waits for this one's lock.
+            (self._container.spec.folder / SOCKET).unlink(missing_ok=True)
+            self._session.stop()
+            for thread in list(self._threads):
+                thread.join(5)
+            self._container.close()
+
+    def _accept(self) -> None:
+        while True:
+            thread = threading.Thread(target=self._answer, args=self._listener.accept()[:1])
+            thread.daemon = True
+            thread.start()
+            self._threads = [*(t for t in self._threads if t.is_alive()), thread]
+
+    def _answer(self, worker: socket.socket) -> None:
+        # The execution's lock: while it is held here, nobody takes the execution for lost.
+        held: list[int] = []
+        with worker, suppress(ConnectionError):
+            try:
+                held = socket.recv_fds(worker, 1, 1)[1]
+                worker.sendall(frames.encode(self._reply(worker, *frames.receive(worker))))
+            finally:
+                for fd in held:
+                    os.close(fd)
+
+    def _reply(self, worker: socket.socket, request: dict[str, Any], payload: bytes) -> Any:
+        session, container = self._session, self._container
+        result: Any = None
+        try:
+            match request["op"]:
+                case "run":
+                    worker.sendall(frames.encode({"accepted": True}))
+                    result = session.run(Command(container, worker, request), payload)
+                case "status" if container.is_healthy() and not session.stopping.is_set():
+                    result = self.status()
+                case "jobs" if container.is_healthy():
+                    result = session.jobs()
+                case "kill_job":
+                    session.kill_job(request["pid"])
+                case "sync":
+                    result = session.sync(request["actor"])
+                case _:
+                    session.stopping.set()
+                    raise NotStarted
+        except NotStarted:
+            return {"stopping": True}
+        except DeskhandError as error:
+            return {"error": error.as_json()}
+        return {"result": result}
+
+
+def _watch(supervisor: int | None) -> Callable[[], bool]:
+    terminated = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: terminated.set())
+    process = psutil.Process(supervisor) if supervisor else None
+
+    def is_wanted() -> bool:
+        try:
+            gone = process and (not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
+        except psutil.NoSuchProcess:
+            gone = True
+        return not gone and not terminated.is_set()
+
+    return is_wanted
+
+
+def _announce(message: dict[str, Any]) -> None:
+    with suppress(BrokenPipeError):
+        os.write(1, json.dumps(message).encode() + b"\n")
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s computerd: %(message)s")
+    spec = Spec.loads(sys.stdin.buffer.read())
+    is_wanted = _watch(spec.supervisor)
+    os.umask(0o022)
+    # A scan holds one descriptor for each level of the deepest path.
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65536), hard))
+    with locks.held(lock_path(spec.folder)):
+        try:
+            remove_leftovers(spec.folder)
+            try:
+                daemon = Daemon(Container(spec))
+            except DeskhandError as error:
+                _announce({"error": error.as_json()})
+                return
+            except OSError as error:
+                log.exception("The container did not start")
+                message = f"The container did not start: {error.strerror or error}."
+                _announce({"error": {"code": "EUNAVAILABLE", "message": message}})
+                return
+            _announce(daemon.status())
+            daemon.serve(is_wanted)
+        finally:
+            remove_leftovers(spec.folder)
+
+
+if __name__ == "__main__":
+    main()

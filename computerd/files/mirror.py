@@ -1,0 +1,189 @@
+"""Keeps a container's /workspace and the store's head in step.
+
+`synced` is what /workspace held when the two last agreed. What differs from it in the
+container is the container's work; what differs from it at the head is to be pushed.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from blake3 import blake3
+
+from computerd.files.push import Push
+from computerd.files.scan import Known, Reader, Scan, signature
+from computerd.files.volume import Volume
+from workspaces.store import Author, DeskhandError, Revision, Store, paths
+from workspaces.store.diff import Change, count_changes, diff_layers, diff_revisions
+from workspaces.store.layer import Layer
+from workspaces.store.merge import merge
+from workspaces.store.nodes import Content, identical
+from workspaces.store.staging import Staging
+
+_LISTED = 100
+_RESCANS = 3
+_CLOCK_REALTIME_COARSE = 5  # The clock that stamps files.
+
+
+@dataclass
+class Captured:
+    changes: dict[str, int] = field(default_factory=lambda: count_changes([]))
+    skipped: list[dict[str, Any]] = field(default_factory=list)
+    revision: Revision | None = None
+
+
+class Mirror:
+    """`quiet` means that no process is left in the container to change anything."""
+
+    def __init__(self, store: Store, volume: Volume) -> None:
+        self._store = store
+        self._volume = volume
+        self._synced = Layer(volume.base)
+        self._seen = volume.base.number
+        self._behind: set[bytes] = set()  # Where `synced` may differ from revision `seen`.
+        self._known: dict[int, Known] = {}
+        self._newest_ns = 0
+        self._reported: set[bytes] = set()
+
+    def is_behind(self) -> bool:
+        return bool(self._behind) or self._store.head().number != self._seen
+
+    def capture(self, author: Callable[[Captured], Author], *, quiet: bool) -> Captured:
+        """Commits the container's work as one revision, if there is any."""
+        with closing(self._store.staging()) as staging:
+            scan, changes = self._scan(self._stager(staging), quiet)
+            captured = self._describe(scan, changes)
+            if any(not c.is_directory_time or c.path in scan.backdated for c in changes):
+                revision = self._store.commit_changes(changes, scan.view, staging, author(captured))
+                captured.revision = revision
+                self._synced = scan.view
+                if revision.number != self._seen + 1:
+                    self._catch_up(revision.number)
+                    self._behind.update(change.path for change in changes)
+                self._seen = revision.number
+        self._known, self._newest_ns = scan.known, max(self._newest_ns, scan.newest_ns)
+        return captured
+
+    def measure(self) -> Captured:
+        """What `capture` would report, with nothing stored."""
+        return self._describe(*self._scan(self._hash_only, quiet=False))
+
+    def roll_back(self) -> None:
+        """Drops the container's uncommitted work."""
+        scan, changes = self._scan(self._hash_only, quiet=False)
+        self._synced = scan.view
+        self._behind.update(change.path for change in changes)
+        self.push(clean=True, quiet=False)
+
+    def push(self, *, clean: bool, quiet: bool) -> None:
+        """Unless the container is `clean`, a path that holds uncommitted work stays behind: the
+        commit of that work then reports the conflict."""
+        head = self._store.tree()
+        self._catch_up(head.number)
+        everything = (
+            Change(path, self._synced.get(path), head.get(path))
+            for path in sorted(self._behind, key=paths.parts)
+        )
+        changes = [change for change in everything if not identical(change.old, change.new)]
+        self._behind = {change.path for change in changes}
+        if changes and not clean:
+            changes = self._unopposed(changes)
+        if not changes:
+            return
+        push = Push(self._volume, head)
+        try:
+            push.apply(changes)
+        finally:
+            merge(self._synced, push.applied, head)
+            self._behind.difference_update(change.path for change in push.applied)
+        if quiet:
+            self._remember(push)
+
+    def wait_for_tick(self) -> None:
+        """Call before a command starts, so that its writes get a ctime that is not yet known."""
+        for _ in range(20):
+            if time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) > self._newest_ns:
+                return
+            time.sleep(0.001)
+
+    def _remember(self, push: Push) -> None:
+        """Spares the next scan from reading what was just written."""
+        root = os.fsencode(self._volume.changes)
+        for path, node in push.written.items():
+            with suppress(OSError):
+                seen = os.lstat(root + b"/" + path)
+                if (seen.st_mtime_ns, seen.st_size) == (node.mtime_ns, node.size):
+                    node = node.renewed()._replace(links=1)
+                    self._known[seen.st_ino] = Known(signature(seen), node, settled=True)
+                    self._newest_ns = max(self._newest_ns, seen.st_ctime_ns)
+
+    def _catch_up(self, number: int) -> None:
+        if number != self._seen:
+            changes = diff_revisions(self._store.tree(self._seen), self._store.tree(number))
+            self._behind.update(change.path for change in changes)
+            self._seen = number
+
+    def _unopposed(self, changes: list[Change]) -> list[Change]:
+        work = [c for c in self._scan(self._hash_only, quiet=False)[1] if not c.is_directory_time]
+        changed = {change.path for change in work}
+        closed = {change.path for change in work if not (change.new and change.new.is_dir)}
+        return [
+            change
+            for change in changes
+            if change.path not in changed and closed.isdisjoint(paths.ancestors(change.path))
+        ]
+
+    def _scan(self, read: Reader, quiet: bool) -> tuple[Scan, list[Change]]:
+        """A rename during a scan can hide a tree or show it twice, so while anything runs, a
+        deletion has to be seen twice."""
+        known = self._known
+        suspected: set[bytes] = set()
+        for attempt in range(1, _RESCANS + 1):
+            scan = Scan(self._volume, known, read, quiet)
+            known = scan.known
+            try:
+                changes = diff_layers(self._synced, scan.view)
+            except DeskhandError as error:
+                if error.code != "ELOOP":
+                    raise
+                continue
+            deleted = {change.path for change in changes if change.new is None}
+            if quiet or deleted <= suspected or attempt == _RESCANS:
+                return scan, changes
+            suspected = deleted
+        raise DeskhandError("EBUSY", "Directories kept moving while the changes were being read.")
+
+    def _describe(self, scan: Scan, changes: list[Change]) -> Captured:
+        new = sorted(scan.skipped.keys() - self._reported)
+        self._reported = set(scan.skipped)
+        skipped = [{"path": paths.absolute(p), "reason": scan.skipped[p]} for p in new[:_LISTED]]
+        return Captured(count_changes(changes), skipped)
+
+    def _stager(self, staging: Staging) -> Reader:
+        limits = self._store.limits
+        sizes: dict[bytes, int] = {}
+        total = 0
+
+        def stage(path: bytes, size: int, pieces: Iterator[bytes]) -> Content:
+            nonlocal total
+            total += size - sizes.get(path, 0)
+            sizes[path] = size
+            limits.check_file(size, path)
+            limits.check_size(total)
+            limits.check_entries(len(sizes))
+            return staging.add(pieces, path)
+
+        return stage
+
+    def _hash_only(self, path: bytes, size: int, pieces: Iterator[bytes]) -> Content:
+        """A file that cannot be the synced one is not even read."""
+        synced = self._synced.get(path)
+        if synced is None or synced.size != size:
+            return Content(b"", size)
+        whole = blake3()
+        for piece in pieces:
+            whole.update(piece)
+        return Content(whole.digest(), size)

@@ -1,0 +1,144 @@
+"""A container's scratch disk and the mounts on it."""
+
+import importlib.util
+import logging
+import os
+import secrets
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from computerd import linux
+from computerd.spec import Spec
+from workspaces.store import DeskhandError, Store
+
+log = logging.getLogger(__name__)
+
+_MOUNTS = ("root", "workspace", "lower", "disk")  # In the order that they come down.
+
+
+def why_no_fuse() -> str | None:
+    if os.geteuid() != 0:
+        return "mounting needs root"
+    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        return "/dev/fuse is missing"
+    if importlib.util.find_spec("pyfuse3") is None:
+        return "pyfuse3 is not installed (it comes with deskhand[fuse])"
+    return None
+
+
+class Volume:
+    """`changes` is the directory to scan, and `view` is what the container sees. In copy mode
+    they are one directory over the empty revision 0."""
+
+    def __init__(self, spec: Spec, store: Store, owner: int) -> None:
+        self.folder = spec.folder
+        self.owner = owner
+        self.disk = self.folder / "disk"
+        self.disk.mkdir()
+        self.is_capped = self._mount_disk(spec.options.disk_bytes)
+        self.view = self.changes = self.directory("files")
+        self.mode = "copy"
+        self._server: subprocess.Popen[bytes] | None = None
+        self.base = store.tree()
+        if spec.options.files != "copy":
+            try:
+                self._mount_fuse(spec)
+            except (DeskhandError, OSError) as error:
+                self.close()
+                if spec.options.files == "fuse":
+                    message = f"DESKHAND_CONTAINER_FILES is fuse, but {error}."
+                    raise DeskhandError("EUNAVAILABLE", message) from error
+                log.info("Using copy mode: %s", error)
+        if self.mode == "copy":
+            self.base = store.tree(0)
+            self._match_root()
+
+    def _match_root(self) -> None:
+        root = self.base.find(b"").node
+        self.changes.chmod(root.mode)
+        os.utime(self.changes, ns=(root.mtime_ns, root.mtime_ns))
+
+    def directory(self, name: str) -> Path:
+        """A new directory on the scratch disk that belongs to the container's root."""
+        path = self.disk / name
+        path.mkdir()
+        path.chmod(0o755)
+        if os.geteuid() == 0:
+            os.chown(path, self.owner, self.owner)
+        return path
+
+    def _mount_disk(self, size: int) -> bool:
+        """A sparse file system of its own gives the container a hard limit on space."""
+        if os.geteuid() != 0:
+            return False
+        image = self.folder / "disk.img"
+        try:
+            with image.open("wb") as file:
+                file.truncate(size)
+            features = "^has_journal,^resize_inode,sparse_super2"
+            lazily = "lazy_itable_init=1,nodiscard,num_backup_sb=0"
+            linux.run("mkfs.ext4", "-qF", "-m0", "-b4096", "-I256", "-i8192", "-O", features,
+                      "-E", lazily, image)  # fmt: skip
+            options = "loop,nosuid,nodev,noatime,nobarrier,noinit_itable,noauto_da_alloc"
+            linux.run("mount", "-o", options, image, self.disk)
+        except (DeskhandError, OSError) as error:
+            log.info("The container's disk is watched instead of capped: %s", error)
+            return False
+        finally:
+            image.unlink(missing_ok=True)  # Its space now goes when the mount does.
+        return True
+
+    def _mount_fuse(self, spec: Spec) -> None:
+        if reason := why_no_fuse():
+            raise OSError(reason)
+        lower, merged = self.folder / "lower", self.folder / "workspace"
+        lower.mkdir()
+        merged.mkdir()
+        arguments = [spec.store_path, str(self.base.number), str(self.owner), str(lower)]
+        self._server = subprocess.Popen(
+            [sys.executable, "-P", "-m", "computerd.files.fuse", *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            preexec_fn=linux.die_with_parent,
+        )
+        if self._server.stdout is None or self._server.stdout.readline() != b"ready\n":
+            raise OSError("the FUSE layer could not be mounted")
+        self._match_root()
+        linux.mount_overlay(lower, self.changes, self.directory("work"), merged)
+        self.view, self.mode = merged, "fuse"
+
+    def is_healthy(self) -> bool:
+        return self._server is None or self._server.poll() is None
+
+    def unenforced_bytes(self) -> int:
+        """The space in use that no hard limit covers."""
+        if self.is_capped:
+            return 0
+        # du fails on files that vanish under it, and still prints a total.
+        done = subprocess.run(["du", "-sxB1", self.disk], capture_output=True, check=False)
+        return int(done.stdout.split()[0]) if done.stdout else 0
+
+    def close(self) -> None:
+        if self._server is not None:
+            self._server.kill()
+            self._server.communicate()
+            self._server = None
+
+
+def remove_folder(folder: Path) -> None:
+    """Takes down whatever a container left there, even after a crash."""
+    if not folder.exists():
+        return
+    for name in _MOUNTS:
+        linux.unmount(folder / name)
+    # The system's tools cope with any depth, and with directories that nobody may write.
+    if os.geteuid() != 0:
+        with suppress(DeskhandError):
+            linux.run("chmod", "-R", "u+rwX", folder)
+    try:
+        linux.run("rm", "-rf", "--one-file-system", folder)
+    except DeskhandError as error:
+        stuck = folder.rename(folder.with_name(f"stuck-{secrets.token_hex(4)}"))
+        log.warning("Remove %s as root. %s", stuck, error)

@@ -1,0 +1,1 @@
+"""The sandbox image: one root file system that both runtimes use."""

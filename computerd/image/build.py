@@ -1,0 +1,133 @@
+"""Builds the sandbox image: by its Dockerfile if a registry answers, else from packages."""
+
+import asyncio
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from computerd import linux
+from computerd.image.cache import RECIPE, ImageCache
+from computerd.runtimes.docker import Docker, engine_errors
+from computerd.spec import Options
+from workspaces.store import DeskhandError, locks
+
+Say = Callable[[str], None]
+_NODE = "/opt/node"
+
+
+def build(options: Options, say: Say, *, method: str = "auto", mirror: str = "") -> Path:
+    cache = ImageCache(options.cache_dir)
+    cache.folder.mkdir(0o700, parents=True, exist_ok=True)
+    with locks.held(cache.folder / "build.lock"):
+        if cache.archive.exists():
+            return cache.archive
+        partial = cache.folder / "partial.tar"
+        if method == "packages" or not _try_dockerfile(options, partial, say, method == "auto"):
+            _from_packages(partial, say, mirror)
+        linux.run("sync", partial)
+        return partial.rename(cache.archive)
+
+
+def pull(docker: Docker, say: Say) -> None:
+    say(f"Pulling {docker.options.image}")
+    with engine_errors():
+        docker.client.images.pull(docker.options.image)
+
+
+def _try_dockerfile(options: Options, archive: Path, say: Say, may_fail: bool) -> bool:
+    try:
+        _from_dockerfile(Docker(options), archive, say)
+    except DeskhandError as error:
+        if not may_fail:
+            raise
+        say(f"Building from packages instead of the Dockerfile. {error}")
+        return False
+    return True
+
+
+def _from_dockerfile(docker: Docker, archive: Path, say: Say) -> None:
+    if reason := docker.why_unavailable():
+        raise DeskhandError("EUNAVAILABLE", f"Docker: {reason}.")
+    tag = "deskhand-sandbox:build"
+    with engine_errors():
+        steps = docker.client.api.build(
+            str(RECIPE), tag=tag, forcerm=True, decode=True, network_mode="host"
+        )
+        for step in steps:
+            if "error" in step:
+                raise DeskhandError("EUNAVAILABLE", f"Docker: {step['error']}")
+            if line := step.get("stream", "").rstrip():
+                say(line)
+        container = docker.client.containers.create(tag, "true")
+        try:
+            with archive.open("wb") as file:
+                file.writelines(container.export())
+        finally:
+            container.remove()
+            docker.client.images.remove(tag)
+
+
+def _from_packages(archive: Path, say: Say, mirror: str) -> None:
+    program = linux.which("mmdebstrap")
+    if program is None:
+        message = "Building the image needs a Docker engine with a registry, or mmdebstrap."
+        raise DeskhandError("EUNAVAILABLE", message)
+    # Outside the cache: without root, the hooks run as other users.
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch).chmod(0o755)
+        say("[1/2] Fetching Node.js 22 from conda-forge")
+        node = _fetch_node(Path(scratch))
+        recipe = shutil.copy(RECIPE / "configure.sh", scratch)
+        say("[2/2] Installing Debian 12 with mmdebstrap (about a minute)")
+        hooks = [
+            f"tar-in {shlex.quote(str(node))} /opt",
+            f'for name in node npm npx; do ln -s {_NODE}/bin/$name "$1/usr/local/bin"; done',
+            # Global packages go where the PATH already looks.
+            f'echo prefix=/usr/local >"$1{_NODE}/lib/node_modules/npm/npmrc"',
+            f"upload {shlex.quote(recipe)} /tmp/configure.sh",
+            'chroot "$1" sh -c "sh /tmp/configure.sh && rm /tmp/configure.sh"',
+            # mmdebstrap copies these from the host.
+            'rm -f "$1/etc/resolv.conf" "$1/etc/hostname"',
+        ]
+        command = [
+            *(program, "--variant=minbase", "--format=tar"),
+            "--include=" + ",".join((RECIPE / "packages.txt").read_text().split()),
+            *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("man", "locale")),
+            *(f"--customize-hook={hook}" for hook in hooks),
+            *("bookworm", str(archive), *filter(None, [mirror])),
+        ]
+        with subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ) as process:
+            for line in process.stdout or ():
+                say("  " + line.decode(errors="replace").rstrip()[:120])
+    if process.returncode:
+        raise DeskhandError("EUNAVAILABLE", "mmdebstrap failed; its output above says why.")
+
+
+def _fetch_node(scratch: Path) -> Path:
+    import rattler
+
+    async def install() -> None:
+        host = rattler.VirtualPackage.detect()
+        gateway = rattler.Gateway(cache_dir=scratch / "index")
+        found = await rattler.solve(["conda-forge"], ["nodejs=22"], gateway, virtual_packages=host)
+        await rattler.install(
+            found,
+            scratch / "node",
+            cache_dir=scratch / "packages",
+            show_progress=False,
+            alternative_target_prefix=_NODE,
+        )
+
+    try:
+        asyncio.run(install())
+    except Exception as error:  # rattler's errors share no narrower base.
+        raise DeskhandError("EUNAVAILABLE", f"Node.js could not be fetched: {error}") from error
+    archive = scratch / "node.tar"
+    unused = ("--exclude=*.a", "--exclude=conda-meta")
+    linux.run("tar", "-cf", archive, "-C", scratch, "--owner=0", "--group=0", *unused, "node")
+    return archive

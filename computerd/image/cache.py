@@ -1,0 +1,91 @@
+"""Where an image lives: one tar file, and the unpacked copies that bubblewrap runs."""
+
+import hashlib
+import os
+import stat
+from pathlib import Path
+
+from computerd import linux
+from workspaces.store import DeskhandError, locks
+
+RECIPE = Path(__file__).parent
+ID_RANGE = 65536
+_HOST_FILES = {
+    "hostname": "deskhand\n",
+    "hosts": "127.0.0.1 localhost deskhand\n::1 localhost\n",
+    "resolv.conf": "",
+}
+
+
+def missing_image(name: str = "") -> DeskhandError:
+    what = f"The image {name} (DESKHAND_CONTAINER_IMAGE)" if name else "The sandbox image"
+    return DeskhandError("ENOIMAGE", f"{what} is not on the server. Run `deskhand image build`.")
+
+
+class ImageCache:
+    """Keyed by the recipe, or by the tar file that an admin names instead."""
+
+    def __init__(self, cache_dir: str, named: str = "") -> None:
+        self._named = named
+        if not named:
+            key = b"".join((RECIPE / n).read_bytes() for n in ("packages.txt", "configure.sh"))
+        elif os.path.isfile(named):
+            key = f"{os.path.abspath(named)} {os.stat(named).st_mtime_ns}".encode()
+        else:
+            raise DeskhandError(
+                "ENOIMAGE",
+                f"Under bubblewrap, DESKHAND_CONTAINER_IMAGE must be a tar file of a root file "
+                f"system, and {named} is not a file.",
+            )
+        digest = hashlib.sha256(key).hexdigest()[:12]
+        self.folder = Path(cache_dir, "images", digest)
+        self.archive = Path(named) if named else self.folder / "rootfs.tar"
+        self.tag = f"deskhand-sandbox:{digest}"
+
+    def require_archive(self) -> Path:
+        if not self.archive.exists():
+            raise missing_image(self._named)
+        return self.archive
+
+    def unpacked(self, first_id: int | None) -> Path:
+        """With its owners moved up to `first_id`, or all belonging to this user."""
+        root = self.folder / f"root-{os.geteuid() if first_id is None else first_id}"
+        if root.exists():
+            return root
+        archive = self.require_archive()
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        with locks.held(self.folder / "unpack.lock"):
+            if not root.exists():
+                _unpack(archive, root.with_suffix(".partial"), first_id).rename(root)
+        return root
+
+
+def _unpack(archive: Path, root: Path, first_id: int | None) -> Path:
+    linux.run("rm", "-rf", root)
+    root.mkdir()
+    skipped = ("--anchored", "--exclude=./dev/*", "--exclude=dev/*")
+    linux.run("tar", "-xpf", archive, "-C", root, "--numeric-owner", *skipped)
+    root.chmod(0o755)
+    for name in ("workspace", "run/deskhand", "proc", "dev", "etc", "tmp", "root"):
+        (root / name).mkdir(parents=True, exist_ok=True)
+    # Docker supplies these itself.
+    for name, text in _HOST_FILES.items():
+        (root / "etc" / name).unlink(missing_ok=True)
+        (root / "etc" / name).write_text(text)
+        (root / "etc" / name).chmod(0o644)
+    if first_id is not None:
+        _shift(str(root), first_id)
+        for directory, directories, files in os.walk(root):
+            for name in directories + files:
+                _shift(os.path.join(directory, name), first_id)
+    # A power cut must not leave a half-written image under the final name.
+    linux.run("sync", "-f", root)
+    return root
+
+
+def _shift(path: str, first_id: int) -> None:
+    seen = os.lstat(path)
+    if seen.st_uid < ID_RANGE:  # A hard link comes by more than once.
+        os.lchown(path, first_id + seen.st_uid, first_id + seen.st_gid % ID_RANGE)
+        if seen.st_mode & (stat.S_ISUID | stat.S_ISGID):
+            os.chmod(path, stat.S_IMODE(seen.st_mode))

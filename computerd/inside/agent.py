@@ -1,0 +1,166 @@
+"""Serves the host's requests from one thread. When the host goes away, the container ends."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import selectors
+import signal
+import socket
+import stat
+import struct
+import time
+from contextlib import suppress
+from typing import Any, Callable, NamedTuple
+
+from . import frames, processes
+from .commands import Command
+
+CONTROL = "/run/deskhand"
+WORKSPACE = "/workspace"
+_PR_SET_DUMPABLE, _PR_SET_NAME, _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 4, 15, 22, 2
+
+
+class Killing(NamedTuple):
+    victims: processes.Victims
+    deadline: float
+    done: Callable[[], None]
+
+
+class Agent:
+    def __init__(self, host: socket.socket) -> None:
+        self._host = host
+        self._commands: dict[int, Command] = {}
+        self._killings: list[Killing] = []
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(host, selectors.EVENT_READ, self._serve)
+        woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._selector.register(woken, selectors.EVENT_READ, lambda: os.read(woken, 4096))
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def run(self) -> None:
+        seen = os.stat(WORKSPACE)
+        self._send({"device": seen.st_dev, "inode": seen.st_ino})
+        while True:
+            ending = self._killings or any(c.exit_code is not None for c in self._commands.values())
+            for key, _ in self._selector.select(0.01 if ending else None):
+                key.data()
+            self._reap()
+            self._killings = [killing for killing in self._killings if self._press(killing)]
+            for command in [c for c in self._commands.values() if c.is_over()]:
+                command.finish()
+                del self._commands[command.id]
+                self._reply(command.id, exit_code=command.exit_code)
+
+    def _send(self, header: dict[str, Any], payload: bytes = b"") -> None:
+        self._host.sendall(frames.encode(header, payload))
+
+    def _reply(self, request: int, **fields: Any) -> None:
+        self._send({"id": request, "done": True, "busy": self._reap(), **fields})
+
+    def _reap(self) -> bool:
+        """Whether any process is left. Every orphan is a child of process 1."""
+        try:
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    return True
+                for command in self._commands.values():
+                    if command.pid == pid and command.exit_code is None:
+                        command.exited(status)
+        except ChildProcessError:
+            return False
+
+    def _serve(self) -> None:
+        request, payload = frames.receive(self._host)
+        getattr(self, "_on_" + request["op"])(request, payload)
+
+    def _on_run(self, request: dict[str, Any], payload: bytes) -> None:
+        # Sent first, so that the host may safely try again whenever it has not seen this.
+        self._send({"id": request["id"], "started": True})
+        try:
+            self._commands[request["id"]] = Command(request, payload, self._selector, self._send)
+        except OSError as error:
+            self._reply(request["id"], error=errno.errorcode.get(error.errno or 0, "EIO"))
+
+    def _on_kill(self, request: dict[str, Any], _: bytes) -> None:
+        command = self._commands.get(request["command"])
+        if command is not None:
+            command.killing = True
+            self._kill(
+                request,
+                lambda process: process.command == command.id or process.session == command.pid,
+                lambda: setattr(command, "killing", False),
+            )
+
+    def _on_kill_job(self, request: dict[str, Any], _: bytes) -> None:
+        if not any(process.pid == request["pid"] for process in self._jobs()):
+            self._reply(request["id"], error="ESRCH")
+            return
+        self._kill(request, lambda p: p.pid == request["pid"], lambda: self._reply(request["id"]))
+
+    def _on_kill_all(self, request: dict[str, Any], _: bytes) -> None:
+        self._kill(request, lambda process: True, lambda: self._reply(request["id"]))
+
+    def _on_jobs(self, request: dict[str, Any], _: bytes) -> None:
+        jobs = [[p.pid, p.parent, p.command, processes.command_line(p.pid)] for p in self._jobs()]
+        self._reply(request["id"], jobs=jobs)
+
+    def _on_hand_over(self, request: dict[str, Any], _: bytes) -> None:
+        """Gives the files to the host's user, where that user could not otherwise read them."""
+        owner = os.stat(CONTROL)
+        todo = [WORKSPACE]
+        while todo:
+            with suppress(OSError):
+                seen = os.lstat(path := todo.pop())
+                if seen.st_uid != owner.st_uid:
+                    os.lchown(path, owner.st_uid, owner.st_gid)
+                if stat.S_ISDIR(seen.st_mode):
+                    todo.extend(os.path.join(path, name) for name in os.listdir(path))
+        self._reply(request["id"])
+
+    def _jobs(self) -> list[processes.Process]:
+        return [p for p in processes.table() if not p.zombie and p.command not in self._commands]
+
+    def _kill(
+        self,
+        request: dict[str, Any],
+        chosen: Callable[[processes.Process], bool],
+        done: Callable[[], None],
+    ) -> None:
+        victims = processes.Victims(chosen)
+        victims.signal(request["signal"])
+        self._killings.append(Killing(victims, time.monotonic() + request["grace"], done))
+
+    def _press(self, killing: Killing) -> bool:
+        if not killing.victims.living():
+            killing.done()
+            return False
+        if time.monotonic() > killing.deadline:
+            killing.victims.signal(signal.SIGKILL)
+        return True
+
+
+def _harden() -> None:
+    os.closerange(3, 1024)  # Whatever the runtime left open.
+    libc = ctypes.CDLL(None, use_errno=True)
+    with open(CONTROL + "/seccomp.bpf", "rb") as file:
+        rules = ctypes.create_string_buffer(file.read())
+    program = struct.pack("HP", len(rules) // 8, ctypes.addressof(rules))
+    if libc.prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, program, 0, 0):
+        raise OSError(ctypes.get_errno(), "the seccomp filter was refused")
+    # Process 1 gets only the signals that it handles, and now cannot be traced or read either.
+    libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
+    libc.prctl(_PR_SET_NAME, b"deskhand-agent", 0, 0, 0)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def main() -> None:
+    _harden()
+    os.umask(0o022)
+    host = socket.socket(socket.AF_UNIX)
+    host.connect(CONTROL + "/agent.sock")
+    with suppress(ConnectionError):
+        Agent(host).run()

@@ -1,0 +1,84 @@
+"""The host's end of the agent's socket. Nothing that the agent says is trusted."""
+
+import itertools
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from computerd.inside import frames
+from workspaces.store import DeskhandError
+
+MESSAGE_BYTES = 4 << 20
+_ANSWER_SECONDS = 60
+
+# Gets each message for one request, then None if the agent is gone before its last.
+Listener = Callable[[dict[str, Any] | None, bytes], None]
+
+
+class Link:
+    def __init__(self, agent: socket.socket) -> None:
+        self.is_alive = True
+        self._agent = agent
+        self._ids = itertools.count(1)
+        self._listeners: dict[int, Listener] = {}
+        self._sending = threading.Lock()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        try:
+            with suppress(OSError):
+                while True:
+                    message, payload = frames.receive(self._agent, MESSAGE_BYTES)
+                    number = message.get("id")
+                    if isinstance(number, int) and (listener := self._listeners.get(number)):
+                        if message.get("done"):
+                            del self._listeners[number]
+                        listener(message, payload)
+        finally:
+            self.close()
+            while self._listeners:
+                self._listeners.popitem()[1](None, b"")
+
+    def send(
+        self, request: dict[str, Any], payload: bytes = b"", listener: Listener | None = None
+    ) -> int:
+        number = next(self._ids)
+        if listener:
+            self._listeners[number] = listener
+        # An agent that stops reading must not hold up the host.
+        watchdog = threading.Timer(_ANSWER_SECONDS, self.close) if len(payload) > 4096 else None
+        if watchdog:
+            watchdog.start()
+        try:
+            with self._sending:
+                self._agent.sendall(frames.encode({**request, "id": number}, payload))
+        except OSError:
+            self.close()
+            if orphan := self._listeners.pop(number, None):
+                orphan(None, b"")
+        finally:
+            if watchdog:
+                watchdog.cancel()
+        return number
+
+    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        answered = threading.Event()
+        answer: dict[str, Any] = {}
+
+        def listener(message: dict[str, Any] | None, _: bytes) -> None:
+            answer.update(message or {})
+            answered.set()
+
+        self.send(request, listener=listener)
+        if not answered.wait(_ANSWER_SECONDS) or not answer:
+            self.close()
+            raise DeskhandError("EUNAVAILABLE", "The container does not answer.")
+        return answer
+
+    def close(self) -> None:
+        """The agent exits when it sees this, and the container with it."""
+        self.is_alive = False
+        with suppress(OSError):
+            self._agent.shutdown(socket.SHUT_RDWR)

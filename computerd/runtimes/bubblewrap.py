@@ -1,0 +1,175 @@
+"""Containers on bubblewrap, for hosts without an engine. Container root is never host root."""
+
+import json
+import os
+import resource
+import secrets
+import signal
+import subprocess
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+from computerd import linux
+from computerd.files.volume import Volume
+from computerd.image.cache import ID_RANGE, ImageCache
+from computerd.inside.agent import CONTROL, WORKSPACE
+from computerd.runtimes import cgroups
+from computerd.runtimes.runtime import AGENT, CAPABILITIES, ENVIRONMENT, HOSTNAME, PATH, Runtime
+from computerd.spec import Options
+from workspaces.store import DeskhandError
+
+_RECORD = "cgroups.json"
+_LOG = "bubblewrap.log"
+_NAMESPACES = ("--unshare-all", "--unshare-user", "--die-with-parent", "--new-session")
+
+
+class Bubblewrap(Runtime):
+    name = "bubblewrap"
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._is_root = os.geteuid() == 0
+        self.owner = options.uid_base if self._is_root else os.geteuid()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._agent: int | None = None
+        self._folder = Path()
+
+    def why_unavailable(self) -> str | None:
+        program = linux.which("bwrap")
+        if program is None:
+            return "bwrap is not installed"
+        trial = subprocess.run(
+            [program, *_NAMESPACES, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/true"],
+            capture_output=True,
+            check=False,
+            cwd="/",
+            user=self.owner if self._is_root else None,
+        )
+        return trial.stderr.decode(errors="replace").strip() if trial.returncode else None
+
+    def prepare_image(self) -> str:
+        cache = ImageCache(self.options.cache_dir, self.options.image)
+        return str(cache.unpacked(self.owner if self._is_root else None))
+
+    def start(self, volume: Volume, control: Path) -> None:
+        self._folder = volume.folder
+        binds = {CONTROL: control, WORKSPACE: volume.view}
+        arguments = self._root(volume, binds)
+        groups = cgroups.create(f"deskhand-{secrets.token_hex(8)}", self.options)
+        (volume.folder / _RECORD).write_text(json.dumps([str(g) for g in groups.values()]))
+        info, info_end = os.pipe()
+        gate_end, gate = os.pipe()
+        for target, source in sorted(binds.items()):
+            named = _staged(target) if self._is_root else str(source)
+            arguments += ["--ro-bind" if target == CONTROL else "--bind", named, target]
+        arguments += ["--proc", "/proc", "--dev", "/dev", "--chmod", "1777", "/dev/shm"]
+        arguments += ["--hostname", HOSTNAME, "--chdir", "/", "--as-pid-1", "--uid", "0"]
+        arguments += ["--gid", "0", "--info-fd", str(info_end), "--cap-drop", "ALL"]
+        for capability in CAPABILITIES:
+            arguments += ["--cap-add", f"CAP_{capability}"]
+        if self._is_root:
+            arguments += ["--userns-block-fd", str(gate_end)]
+        with (volume.folder / _LOG).open("wb") as log, open(info, "rb") as said, open(gate, "wb"):
+            try:
+                self._process = subprocess.Popen(
+                    [linux.which("bwrap") or "bwrap", *_NAMESPACES, *arguments, *AGENT],
+                    env={**ENVIRONMENT, "PATH": PATH},
+                    cwd="/",
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=(info_end, gate_end) if self._is_root else (info_end,),
+                    preexec_fn=partial(self._before_exec, groups, binds),
+                )
+            finally:
+                os.close(info_end)
+                os.close(gate_end)
+            self._map_ids(said.read())
+            with suppress(BrokenPipeError):
+                os.write(gate, b"1")
+
+    def _root(self, volume: Volume, binds: dict[str, Path]) -> list[str]:
+        """A writable layer over the image, which lasts as long as the container."""
+        image = Path(self.prepare_image())
+        upper, work = volume.directory("root"), volume.directory("root-work")
+        if self._is_root:
+            binds["/"] = volume.folder / "root"
+            binds["/"].mkdir()
+            linux.mount_overlay(image, upper, work, binds["/"])
+            return []
+        if has_overlay():
+            return ["--overlay-src", str(image), "--overlay", str(upper), str(work), "/"]
+        writable = ["--bind", str(upper), "/tmp", "--bind", str(work), "/root"]
+        return ["--ro-bind", str(image), "/", *writable]
+
+    def _before_exec(self, groups: dict[str, Path], binds: dict[str, Path]) -> None:
+        for group in set(groups.values()):
+            cgroups.join(group)
+        if "memory" not in groups:
+            resource.setrlimit(resource.RLIMIT_DATA, (self.options.memory_bytes,) * 2)
+        if not self._is_root:
+            return
+        # The container's user cannot enter the data folder, so show it the mounts elsewhere,
+        # in a namespace that only this process has.
+        linux.unshare_mounts()
+        with ExitStack() as stack:
+            sources = {to: stack.enter_context(linux.fd_path(at)) for to, at in binds.items()}
+            linux.mount("tmpfs", "/tmp", "tmpfs")
+            for target, source in sources.items():
+                os.mkdir(_staged(target))
+                linux.mount(source, _staged(target), flags=linux.MS_BIND)
+        os.setgroups([])
+        os.setgid(self.owner)
+        os.setuid(self.owner)
+
+    def _map_ids(self, info: bytes) -> None:
+        if not info:
+            raise DeskhandError("EUNAVAILABLE", f"bubblewrap failed: {self._log()}")
+        pid = json.loads(info)["child-pid"]
+        self._agent = os.pidfd_open(pid)
+        if self._is_root:
+            for name in ("uid_map", "gid_map"):
+                Path(f"/proc/{pid}/{name}").write_text(f"0 {self.owner} {ID_RANGE}")
+        else:
+            # Counted within the container's user namespace, so it holds without a cgroup.
+            resource.prlimit(pid, resource.RLIMIT_NPROC, (self.options.processes,) * 2)
+
+    def _log(self) -> str:
+        return (self._folder / _LOG).read_text(errors="replace").strip()[-500:]
+
+    def why_stopped(self) -> str | None:
+        return None if self._process and self._process.poll() is None else self._log()
+
+    def stop(self) -> None:
+        if self._process is None:
+            return
+        # The end of process 1 takes every other with it, and bwrap waits for that.
+        if self._agent is None:
+            self._process.kill()
+        else:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self._agent, signal.SIGKILL)
+        self._process.wait()
+
+    def unenforced_limits(self) -> list[str]:
+        groups = cgroups.create(f"deskhand-{secrets.token_hex(8)}", self.options)
+        for group in groups.values():
+            cgroups.remove(group)
+        held = {*groups} if self._is_root else {*groups, "pids"}
+        return [name for name in cgroups.CONTROLLERS if name not in held]
+
+    @staticmethod
+    def remove_leftovers(folder: Path) -> None:
+        with suppress(FileNotFoundError, ValueError):
+            for group in json.loads((folder / _RECORD).read_text()):
+                cgroups.remove(Path(group))
+
+
+def has_overlay() -> bool:
+    """Newer versions of bubblewrap can make a writable root without being root."""
+    return "--overlay-src" in linux.run("bwrap", "--help")
+
+
+def _staged(target: str) -> str:
+    return "/tmp/mount" + target.replace("/", "-")

@@ -1,0 +1,94 @@
+"""Limits on memory, CPU and processes, on version 1 or 2 of control groups."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from computerd.spec import Options
+
+CONTROLLERS = ("memory", "cpu", "pids")
+_TOP = Path("/sys/fs/cgroup")
+_PERIOD = 100_000
+
+
+def groups_of(pid: int | str) -> dict[str, Path]:
+    """The directory of each controller's group. On version 2 they are all the same."""
+    found = {}
+    for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
+        _, names, path = line.split(":", 2)
+        if not names and _is_unified():
+            return dict.fromkeys(CONTROLLERS, _TOP / path.lstrip("/"))
+        found |= {n: _TOP / n / path.lstrip("/") for n in names.split(",") if n in CONTROLLERS}
+    return found
+
+
+def oom_kills(memory_group: Path) -> int:
+    with suppress(OSError):
+        counters = memory_group / ("memory.events" if _is_unified() else "memory.oom_control")
+        for line in counters.read_text().splitlines():
+            if line.startswith("oom_kill "):
+                return int(line.split()[1])
+    return 0
+
+
+def _is_unified() -> bool:
+    return (_TOP / "cgroup.controllers").exists()
+
+
+def _settings(options: Options) -> dict[str, list[tuple[str, object]]]:
+    """The first file of a controller is its limit. Later ones, for swap, may be missing."""
+    memory, quota = options.memory_bytes, int(options.cpus * _PERIOD)
+    if _is_unified():
+        return {
+            "memory": [("memory.max", memory), ("memory.swap.max", 0)],
+            "cpu": [("cpu.max", f"{quota} {_PERIOD}")],
+            "pids": [("pids.max", options.processes)],
+        }
+    return {
+        "memory": [("memory.limit_in_bytes", memory), ("memory.memsw.limit_in_bytes", memory)],
+        "cpu": [("cpu.cfs_quota_us", quota)],
+        "pids": [("pids.max", options.processes)],
+    }
+
+
+def create(name: str, options: Options) -> dict[str, Path]:
+    """A group for each controller that this process is allowed to use."""
+    made = {}
+    for controller, own in groups_of("self").items():
+        # On version 2 a group that holds processes can have no limited children.
+        parent = own.parent if _is_unified() and own != _TOP else own
+        group = parent / name
+        (limit, value), *extras = _settings(options)[controller]
+        try:
+            if _is_unified():
+                (parent / "cgroup.subtree_control").write_text(f"+{controller}")
+            group.mkdir(exist_ok=True)
+            (group / limit).write_text(str(value))
+        except OSError:
+            if group not in made.values():
+                remove(group)
+            continue
+        for file, value in extras:
+            with suppress(OSError):
+                (group / file).write_text(str(value))
+        made[controller] = group
+    return made
+
+
+def join(group: Path) -> None:
+    (group / "cgroup.procs").write_text(str(os.getpid()))
+
+
+def remove(group: Path) -> None:
+    for _ in range(500):
+        try:
+            for pid in (group / "cgroup.procs").read_text().split():
+                with suppress(ProcessLookupError):
+                    os.kill(int(pid), signal.SIGKILL)
+            group.rmdir()
+        except (FileNotFoundError, PermissionError):
+            return
+        except OSError:
+            time.sleep(0.01)

@@ -1,0 +1,156 @@
+"""Containers on a Docker engine."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from computerd.files.volume import Volume
+from computerd.image.cache import ImageCache, missing_image
+from computerd.inside.agent import CONTROL, WORKSPACE
+from computerd.runtimes.runtime import AGENT, CAPABILITIES, ENVIRONMENT, HOSTNAME, Runtime
+from workspaces.store import DeskhandError, locks
+
+if TYPE_CHECKING:
+    from docker import DockerClient
+    from docker.models.containers import Container
+
+_RECORD = "docker-name"
+
+
+@contextmanager
+def engine_errors() -> Iterator[None]:
+    from docker.errors import DockerException
+
+    try:
+        yield
+    except (DockerException, OSError) as error:
+        raise DeskhandError("EUNAVAILABLE", f"Docker failed: {error}") from error
+
+
+def connect() -> DockerClient:
+    import docker  # A tenth of a second that bubblewrap need not pay.
+
+    with engine_errors():
+        return docker.from_env(timeout=300)
+
+
+class Docker(Runtime):
+    name = "docker"
+    needs_hand_over = os.geteuid() != 0
+    _container: Container | None = None
+
+    @cached_property
+    def client(self) -> DockerClient:
+        return connect()
+
+    def why_unavailable(self) -> str | None:
+        if not os.environ.get("DOCKER_HOST") and not os.path.exists("/var/run/docker.sock"):
+            return "no engine is running"
+        try:
+            with engine_errors():
+                self.client.ping()
+        except DeskhandError:
+            return "the engine does not answer this user"
+        return None
+
+    def prepare_image(self) -> str:
+        cache = ImageCache(self.options.cache_dir)
+        if self.options.image:
+            if not self._has(self.options.image):
+                raise missing_image(self.options.image)
+            return self.options.image
+        if not self._has(cache.tag):
+            archive = cache.require_archive()
+            with locks.held(cache.folder / "import.lock"), engine_errors():
+                if not self._has(cache.tag):
+                    repository, tag = cache.tag.split(":")
+                    self.client.api.import_image(str(archive), repository, tag)
+        return cache.tag
+
+    def _has(self, image: str) -> bool:
+        from docker.errors import NotFound
+
+        with engine_errors(), suppress(NotFound):
+            return bool(self.client.images.get(image))
+        return False
+
+    def start(self, volume: Volume, control: Path) -> None:
+        from docker.types import Mount
+
+        image, options = self.prepare_image(), self.options
+        name = f"deskhand-{volume.folder.name[:12]}-{secrets.token_hex(4)}"
+        (volume.folder / _RECORD).write_text(name)
+        with engine_errors():
+            self._container = self.client.containers.create(
+                image,
+                entrypoint=AGENT,
+                name=name,
+                labels={"deskhand.folder": str(volume.folder)},
+                hostname=HOSTNAME,
+                user="0:0",
+                working_dir="/",
+                environment=ENVIRONMENT,
+                mounts=[
+                    Mount(WORKSPACE, str(volume.view), "bind"),
+                    Mount(CONTROL, str(control), "bind", read_only=True),
+                ],
+                network_mode="none",
+                cap_drop=["ALL"],
+                cap_add=list(CAPABILITIES),
+                security_opt=["no-new-privileges"],
+                mem_limit=options.memory_bytes,
+                memswap_limit=options.memory_bytes,
+                cpu_period=100_000,
+                cpu_quota=int(options.cpus * 100_000),
+                pids_limit=options.processes,
+                init=False,
+                healthcheck={"test": ["NONE"]},
+                use_config_proxy=False,  # The host's proxy settings may hold a password.
+            )
+            self._container.start()
+
+    def why_stopped(self) -> str | None:
+        if self._container is None:
+            return "it is gone"
+        with engine_errors():
+            self._container.reload()
+            if self._container.status == "running":
+                return None
+            return self._container.logs(tail=5).decode(errors="replace").strip()
+
+    def stop(self) -> None:
+        container, self._container = self._container, None
+        if container is not None:
+            _remove(self.client, str(container.name))
+
+    def unenforced_limits(self) -> list[str]:
+        with engine_errors():
+            info = self.client.info()
+        flags = {"memory": "MemoryLimit", "cpu": "CpuCfsQuota", "pids": "PidsLimit"}
+        return [limit for limit, flag in flags.items() if not info.get(flag)]
+
+    def unenforced_bytes(self) -> int:
+        if self._container is None:
+            return 0
+        with engine_errors():
+            found = self.client.api.containers(size=True, filters={"id": str(self._container.id)})
+        return sum(int(container.get("SizeRw") or 0) for container in found)
+
+    @staticmethod
+    def remove_leftovers(folder: Path) -> None:
+        with suppress(FileNotFoundError, DeskhandError):
+            name = (folder / _RECORD).read_text()
+            _remove(connect(), name)
+
+
+def _remove(client: DockerClient, name: str) -> None:
+    from docker.errors import NotFound
+
+    with engine_errors(), suppress(NotFound):
+        client.api.remove_container(name, force=True, v=True)

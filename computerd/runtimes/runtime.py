@@ -1,0 +1,58 @@
+"""What a runtime must do, and what every container gets from it."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from computerd.files.volume import Volume
+from computerd.inside.agent import CONTROL
+from computerd.spec import Options
+
+# What apt needs, and no more.
+CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL")
+HOSTNAME = "deskhand"
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+ENVIRONMENT = {"HOME": "/root", "LANG": "C.UTF-8", "DEBIAN_FRONTEND": "noninteractive"}
+AGENT = [
+    *("python3", "-I", "-S", "-B", "-X", "utf8", "-c"),
+    f"import sys; sys.path.insert(0, '{CONTROL}'); from inside.agent import main; main()",
+]
+
+
+class Runtime(ABC):
+    name: str
+    owner = 0  # The host's id for the container's root.
+    needs_hand_over = False  # The server may not read what the container's root writes.
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    @abstractmethod
+    def why_unavailable(self) -> str | None: ...
+
+    @abstractmethod
+    def prepare_image(self) -> str:
+        """Makes the image usable, which is slow only once. Raises ENOIMAGE if there is none."""
+
+    @abstractmethod
+    def start(self, volume: Volume, control: Path) -> None:
+        """Runs the agent. Records in the volume's folder what `remove_leftovers` would need."""
+
+    @abstractmethod
+    def why_stopped(self) -> str | None:
+        """None while it runs. Otherwise whatever the runtime has to say."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """No process is left when this returns."""
+
+    @abstractmethod
+    def unenforced_limits(self) -> list[str]:
+        """Of memory, cpu and pids, those that this host cannot hold a container to."""
+
+    def unenforced_bytes(self) -> int:
+        """Disk space in use outside the volume."""
+        return 0
+
+    @staticmethod
+    @abstractmethod
+    def remove_leftovers(folder: Path) -> None: ...

@@ -1,0 +1,312 @@
+"""The life of a running container: when changes flow in and out, and when it stops."""
+
+import errno
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from typing import Any
+
+from computerd.command import GRACE_SECONDS, Command
+from computerd.container import Container
+from computerd.files.mirror import Captured
+from workspaces.store import Author, DeskhandError, paths
+
+log = logging.getLogger(__name__)
+
+_TIMED_SECONDS = 2
+_TIMED_SHARE = 5  # Timed work waits this many times as long as it last took.
+_THROWAWAY_IDLE_SECONDS = 30
+_OVER_LIMIT = ("EDQUOT", "EFBIG")
+_LISTED = 100
+_BACKGROUND = "container"  # The actor of what jobs write between commands.
+
+
+class NotStarted(Exception):
+    """The container was on its way down. The command did not run, and may be sent again."""
+
+
+@contextmanager
+def _file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        code = errno.errorcode.get(error.errno or 0, "EIO")
+        message = f"The container's files could not be synced: {os.strerror(error.errno or 5)}."
+        if code == "ENOSPC":
+            message += " Stop the container to empty its disk (DESKHAND_CONTAINER_DISK_BYTES)."
+        raise DeskhandError(code, message) from error
+
+
+class Session:
+    def __init__(self, container: Container) -> None:
+        self.container = container
+        self.stopping = threading.Event()
+        self._options = container.spec.options
+        self._mirror = container.mirror
+        self._lock = threading.Condition()  # Guards the mirror, the store and all below.
+        self._running: list[Command] = []
+        self._has_jobs = False
+        self._unsaved = False  # A capture failed, and is still owed.
+        self._may_commit = not container.spec.throwaway
+        self._executions: dict[int, str] = {}
+        self._notices: list[dict[str, Any]] = []
+        self._last_command = self._last_active = self._next_timed = time.monotonic()
+
+    def run(self, command: Command, payload: bytes) -> dict[str, Any]:
+        with self._lock:
+            if self.stopping.is_set() or not self.container.is_healthy():
+                self.stopping.set()
+                raise NotStarted
+            self._prepare()
+            alone = not self._running and not self._has_jobs
+            for other in self._running:
+                _overlap(other, command.execution)
+                _overlap(command, other.execution)
+            self._running.append(command)
+        try:
+            kills = self.container.oom_kills()
+            command.run(payload)
+            # Beside other processes, a kill is laid at this command's door only if it failed.
+            blamed = command.status == "failed" or (alone and not command.overlapped_with)
+            if blamed and self.container.oom_kills() > kills:
+                command.error = DeskhandError(
+                    "ENOMEM",
+                    f"A process was killed at the container's limit of "
+                    f"{self._options.memory_bytes} bytes (DESKHAND_CONTAINER_MEMORY_BYTES).",
+                )
+        except BaseException:
+            self._may_commit = False
+            self.stopping.set()
+            raise
+        finally:
+            with self._lock:
+                self._running.remove(command)
+                self._lock.notify_all()
+                result = self._conclude(command)
+        return result
+
+    def _prepare(self) -> None:
+        """Earlier background work gets a revision of its own, then outside changes come in."""
+        try:
+            if not self._running:
+                self._capture_background()
+            self._push()
+        except DeskhandError as error:
+            if not self.container.is_healthy():
+                self.stopping.set()
+                raise NotStarted from error
+            raise
+        self._mirror.wait_for_tick()
+
+    def _conclude(self, command: Command) -> dict[str, Any]:
+        self._last_command = self._last_active = time.monotonic()
+        self._next_timed = self._last_command + _TIMED_SECONDS
+        if not self.container.is_healthy():
+            self.stopping.set()
+            if not command.has_started:
+                raise NotStarted
+        self._has_jobs = command.left_processes
+        if self._has_jobs:
+            self._executions[command.number] = command.execution
+        captured = Captured()
+        try:
+            if command.status == "lost":
+                self._drop_work()
+            elif self._may_commit:
+                captured = self._capture(lambda seen: _author(command, seen))
+            elif self.container.spec.throwaway:
+                self.stopping.set()
+                self.container.hand_over()
+                with _file_errors():
+                    captured = self._mirror.measure()
+            else:
+                command.status, command.exit_code = "lost", None
+        except DeskhandError as error:
+            command.error = error
+        notices, self._notices = self._notices, []
+        revision = captured.revision
+        return command.outcome() | {
+            "changes": captured.changes,
+            "skipped": captured.skipped + notices,
+            "revision": revision and revision.number,
+            "conflicts": [paths.absolute(path) for path in revision.conflicts] if revision else [],
+        }
+
+    def _is_quiet(self) -> bool:
+        return not self._running and not self._has_jobs
+
+    def _capture(self, author: Callable[[Captured], Author]) -> Captured:
+        self._unsaved = True
+        try:
+            self.container.hand_over()
+            with _file_errors():
+                captured = self._mirror.capture(author, quiet=self._is_quiet())
+        except DeskhandError as error:
+            if error.code in _OVER_LIMIT:
+                self._drop_work()
+            raise
+        self._unsaved = False
+        return captured
+
+    def _drop_work(self) -> None:
+        """Beside a running command nothing can be dropped: the files are that command's too."""
+        if not self.container.is_healthy() or self.container.spec.throwaway:
+            self._may_commit = False
+            self.stopping.set()
+        elif not self._running:
+            may_commit, self._may_commit = self._may_commit, False
+            try:
+                self.container.hand_over()
+                with _file_errors():
+                    self._mirror.roll_back()
+            except DeskhandError:
+                self.stopping.set()
+                raise
+            self._may_commit, self._unsaved = may_commit, False
+
+    def _capture_background(self) -> None:
+        if not self._may_commit or not (self._has_jobs or self._unsaved):
+            return
+        origins = sorted(set(self._executions.values()))[:_LISTED]
+        if self._has_jobs:  # Asked before the scan, so that a job's last write is in it.
+            self._keep_origins(self.jobs())
+        try:
+            captured = self._capture(
+                lambda seen: Author(
+                    _BACKGROUND,
+                    "container.background",
+                    detail={"changes": seen.changes, "jobs_of": origins},
+                )
+            )
+        except DeskhandError as error:
+            log.warning("Background work was not committed: %s", error)
+            if error.code in _OVER_LIMIT:
+                reason = f"What background jobs wrote was dropped. {error.message}"
+                self._notices = [{"path": paths.absolute(error.path or b""), "reason": reason}]
+        else:
+            self._notices = (self._notices + captured.skipped)[:_LISTED]
+
+    def _keep_origins(self, jobs: list[dict[str, Any]]) -> None:
+        self._has_jobs = bool(jobs)
+        living = {job["execution"] for job in jobs}
+        self._executions = {n: name for n, name in self._executions.items() if name in living}
+
+    def _push(self) -> None:
+        if self._mirror.is_behind():
+            self.container.hand_over()
+            with _file_errors():
+                clean = not self._running and not self._unsaved
+                self._mirror.push(clean=clean, quiet=self._is_quiet())
+
+    def jobs(self) -> list[dict[str, Any]]:
+        try:
+            return [
+                {
+                    "pid": int(pid),
+                    "ppid": int(parent),
+                    "command": str(line)[:500],
+                    "execution": self._executions.get(number),
+                }
+                for pid, parent, number, line in self.container.link.ask({"op": "jobs"})["jobs"]
+            ]
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            self.container.link.close()
+            raise DeskhandError("EUNAVAILABLE", "The container does not answer.") from error
+
+    def kill_job(self, pid: int) -> None:
+        request = {"op": "kill_job", "pid": pid, "signal": signal.SIGTERM, "grace": GRACE_SECONDS}
+        if self.container.link.ask(request).get("error"):
+            raise DeskhandError("ENOENT", f"There is no background job {pid}.")
+
+    def sync(self, actor: str) -> dict[str, Any]:
+        with self._lock:
+            if self.stopping.is_set() or not self._may_commit:
+                raise NotStarted
+            running = [command.execution for command in self._running]
+            captured = self._capture(
+                lambda seen: Author(
+                    actor, "container.sync", detail={"changes": seen.changes, "during": running}
+                )
+            )
+            for command in self._running:
+                _overlap(command, "sync")
+            self._push()
+            revision = captured.revision
+            return asdict(captured) | {
+                "revision": revision and revision.number,
+                "conflicts": [paths.absolute(p) for p in revision.conflicts] if revision else [],
+            }
+
+    def tick(self) -> None:
+        now = time.monotonic()
+        if not self.container.is_healthy():
+            self.stopping.set()
+        elif now >= self._next_timed and (not self._is_quiet() or self._unsaved):
+            try:
+                self._do_timed_work()
+            except DeskhandError as error:
+                log.warning("%s", error)
+            self._last_active = time.monotonic()
+            pause = max(_TIMED_SECONDS, _TIMED_SHARE * (self._last_active - now))
+            self._next_timed = self._last_active + pause
+        with self._lock:
+            if not self._running and self._has_idled(now):
+                self.stopping.set()
+
+    def _has_idled(self, now: float) -> bool:
+        if self._has_jobs or self._unsaved:
+            return now - self._last_command > self._options.job_seconds
+        throwaway = self.container.spec.throwaway
+        limit = _THROWAWAY_IDLE_SECONDS if throwaway else self._options.idle_seconds
+        return now - self._last_active > limit
+
+    def _do_timed_work(self) -> None:
+        if self.container.is_over_disk_limit():
+            with self._lock:
+                self.stopping.set()
+                for command in self._running:
+                    command.error = DeskhandError(
+                        "ENOSPC",
+                        f"The container was stopped at its limit of {self._options.disk_bytes} "
+                        "bytes of disk (DESKHAND_CONTAINER_DISK_BYTES).",
+                    )
+                    command.end("failed", signal.SIGKILL)
+            return
+        with self._lock:
+            if not self._running:
+                self._capture_background()
+                self._push()
+
+    def stop(self) -> None:
+        """Running commands are cancelled, jobs get a SIGTERM, and what they wrote is committed."""
+        with self._lock:
+            self.stopping.set()
+            for command in self._running:
+                command.end("cancelled")
+            self._lock.wait_for(lambda: not self._running)
+            self._unsaved = self._unsaved or self._has_jobs
+            with suppress(DeskhandError):
+                if self._has_jobs:
+                    request = {"op": "kill_all", "signal": signal.SIGTERM, "grace": GRACE_SECONDS}
+                    self.container.link.ask(request)
+                self.container.hand_over()
+            self.container.link.close()
+            self.container.halt()
+            self._has_jobs = False
+            self._capture_background()
+
+
+def _overlap(command: Command, other: str) -> None:
+    if other not in command.overlapped_with and len(command.overlapped_with) < _LISTED:
+        command.overlapped_with.append(other)
+
+
+def _author(command: Command, seen: Captured) -> Author:
+    """The revision holds the outcome, so a crash right after the commit loses neither."""
+    detail = command.outcome() | {"changes": seen.changes, "skipped": seen.skipped}
+    return Author(command.actor, "exec.commit", execution=command.execution, detail=detail)

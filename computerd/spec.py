@@ -1,0 +1,48 @@
+"""Everything that computerd needs to know, handed over on its standard input."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from workspaces.store import Limits
+
+
+@dataclass(frozen=True)
+class Options:
+    """The same for every container of an installation."""
+
+    runtime: str
+    files: str
+    image: str
+    cache_dir: str
+    memory_bytes: int
+    cpus: float
+    processes: int
+    disk_bytes: int
+    idle_seconds: float
+    job_seconds: float
+    output_bytes: int
+    uid_base: int
+
+
+@dataclass(frozen=True)
+class Spec:
+    folder_path: str
+    store_path: str
+    limits: Limits
+    options: Options
+    throwaway: bool = False  # Runs one command and commits nothing.
+    supervisor: int | None = None  # The container ends with this process.
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.folder_path)
+
+    def dumps(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+    @classmethod
+    def loads(cls, text: bytes) -> "Spec":
+        fields = json.loads(text)
+        nested = {"limits": Limits(**fields["limits"]), "options": Options(**fields["options"])}
+        return cls(**fields | nested)
