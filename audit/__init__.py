@@ -1,0 +1,1 @@
+"""Append-only events, in one keyed hash chain for each team."""

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,17 @@ def lock_path(folder: Path) -> Path:
     return folder.with_name(folder.name + ".lock")
 
 
+@dataclass(frozen=True)
+class Command:
+    execution: str
+    actor: str
+    source: bytes
+    timeout_ms: int
+    cwd: str = "/workspace"
+    env: dict[str, str] = field(default_factory=dict)
+    stdin: bytes = b""
+
+
 class Call:
     """One request and its answer."""
 
@@ -49,6 +61,10 @@ class Call:
             self._socket.sendall(frames.encode(request, payload))
         except ConnectionError:
             raise NotRunning from None
+
+    def send_command(self, command: Command, lock: int | None = None) -> None:
+        request = vars(command) | {"op": "run", "source_size": len(command.source)}
+        self.send(request, request.pop("source") + request.pop("stdin"), lock)
 
     def signal(self, number: int) -> None:
         with suppress(OSError):
@@ -94,20 +110,30 @@ def ask(folder: Path, op: str, **fields: Any) -> Any:
 
 def stop(folder: Path) -> None:
     """Returns once the container is gone and its last work is committed."""
-    with locks.held(start_lock_path(folder)):
+    if not lock_path(folder).exists():
+        return
+    with locks.held(_start_lock_path(folder)):
         with suppress(NotRunning):
             ask(folder, "stop")
         with locks.held(lock_path(folder)):
             pass
 
 
-def start_lock_path(folder: Path) -> Path:
+def _start_lock_path(folder: Path) -> Path:
     return folder.with_name(folder.name + ".start")
 
 
-def start(spec: Spec) -> dict[str, str] | None:
+def forget(folder: Path) -> None:
+    """Removes the lock files of a container that is gone. The caller holds its lock."""
+    with locks.held(_start_lock_path(folder), wait=False) as is_free:
+        if is_free:
+            _start_lock_path(folder).unlink()
+            lock_path(folder).unlink()
+
+
+def start(spec: Spec) -> dict[str, Any] | None:
     """Says what runs the container, if it was this call that started it."""
-    with locks.held(start_lock_path(spec.folder)):
+    with locks.held(_start_lock_path(spec.folder)):
         with suppress(NotRunning):
             ask(spec.folder, "status")
             return None

@@ -25,7 +25,9 @@ _START_ERRORS = {
 
 
 class Command:
-    def __init__(self, container: Container, worker: socket.socket, request: dict[str, Any]):
+    def __init__(
+        self, container: Container, worker: socket.socket, request: dict[str, Any]
+    ) -> None:
         self.execution: str = request["execution"]
         self.actor: str = request["actor"]
         self.overlapped_with: list[str] = []
@@ -62,7 +64,9 @@ class Command:
             self._read_worker()
         if self.status is None:
             self.status = "completed" if self.exit_code == 0 else "failed"
-        self.exit_code = None if self.status == "lost" else _EXIT_CODES.get(self.status, self.exit_code)
+        self.exit_code = (
+            None if self.status == "lost" else _EXIT_CODES.get(self.status, self.exit_code)
+        )
 
     def _wait(self) -> None:
         watched = [self._wake] if self.status == "lost" else [self._wake, self._worker]

@@ -38,8 +38,9 @@ class Daemon:
             self._listener.bind(f"{short}/{SOCKET}")
         self._listener.listen(128)
 
-    def status(self) -> dict[str, str]:
-        return {"runtime": self._container.runtime.name, "files": self._container.volume.mode}
+    def status(self) -> dict[str, Any]:
+        runtime, volume = self._container.runtime, self._container.volume
+        return {"runtime": runtime.name, "files": volume.mode, "is_capped": volume.is_capped}
 
     def serve(self, is_wanted: Callable[[], bool]) -> None:
         threading.Thread(target=self._accept, daemon=True).start()
@@ -105,7 +106,9 @@ def _watch(supervisor: int | None) -> Callable[[], bool]:
 
     def is_wanted() -> bool:
         try:
-            gone = process and (not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
+            gone = process and (
+                not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+            )
         except psutil.NoSuchProcess:
             gone = True
         return not gone and not terminated.is_set()

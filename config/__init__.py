@@ -1,0 +1,1 @@
+"""Settings, URLs, the ASGI router, the Celery app and the server's commands."""

@@ -1,0 +1,1 @@
+"""Commands: their records, the workers that run them, and the backends they run on."""

@@ -1,0 +1,1 @@
+"""Teams, tokens, workspaces and their files."""

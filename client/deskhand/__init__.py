@@ -1,0 +1,1 @@
+"""The `deskhand` command. Nothing in this package imports Django."""

@@ -24,7 +24,9 @@ class Opener:
         self._rights = 0 if os.geteuid() == 0 else rights
         self._borrowed: dict[int, tuple[int, int]] = {}
 
-    def directory(self, name: bytes | Path, parent: int | None = None) -> tuple[int, os.stat_result]:
+    def directory(
+        self, name: bytes | Path, parent: int | None = None
+    ) -> tuple[int, os.stat_result]:
         if not self._rights:
             fd = os.open(name, _DIRECTORY, dir_fd=parent)
             return fd, os.fstat(fd)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from computerd import linux
 from computerd.image.cache import RECIPE, ImageCache
-from computerd.runtimes.docker import Docker, engine_errors
+from computerd.runtimes.docker import REPOSITORY, Docker, engine_errors
 from computerd.spec import Options
 from workspaces.store import DeskhandError, locks
 
@@ -18,11 +18,11 @@ Say = Callable[[str], None]
 _NODE = "/opt/node"
 
 
-def build(options: Options, say: Say, *, method: str = "auto", mirror: str = "") -> Path:
+def build(options: Options, say: Say, *, method: str, mirror: str, force: bool) -> Path:
     cache = ImageCache(options.cache_dir)
     cache.folder.mkdir(0o700, parents=True, exist_ok=True)
     with locks.held(cache.folder / "build.lock"):
-        if cache.archive.exists():
+        if cache.archive.exists() and not force:
             return cache.archive
         partial = cache.folder / "partial.tar"
         if method == "packages" or not _try_dockerfile(options, partial, say, method == "auto"):
@@ -31,7 +31,9 @@ def build(options: Options, say: Say, *, method: str = "auto", mirror: str = "")
         return partial.rename(cache.archive)
 
 
-def pull(docker: Docker, say: Say) -> None:
+def pull(docker: Docker, say: Say, *, force: bool) -> None:
+    if docker.has_image(docker.options.image) and not force:
+        return
     say(f"Pulling {docker.options.image}")
     with engine_errors():
         docker.client.images.pull(docker.options.image)
@@ -51,7 +53,7 @@ def _try_dockerfile(options: Options, archive: Path, say: Say, may_fail: bool) -
 def _from_dockerfile(docker: Docker, archive: Path, say: Say) -> None:
     if reason := docker.why_unavailable():
         raise DeskhandError("EUNAVAILABLE", f"Docker: {reason}.")
-    tag = "deskhand-sandbox:build"
+    tag = f"{REPOSITORY}:build"
     with engine_errors():
         steps = docker.client.api.build(
             str(RECIPE), tag=tag, forcerm=True, decode=True, network_mode="host"

@@ -23,40 +23,40 @@ def missing_image(name: str = "") -> DeskhandError:
 
 
 class ImageCache:
-    """Keyed by the recipe, or by the tar file that an admin names instead."""
+    """One folder for each recipe, or for each tar file that an admin names instead."""
 
     def __init__(self, cache_dir: str, named: str = "") -> None:
         self._named = named
-        if not named:
-            key = b"".join((RECIPE / n).read_bytes() for n in ("packages.txt", "configure.sh"))
-        elif os.path.isfile(named):
-            key = f"{os.path.abspath(named)} {os.stat(named).st_mtime_ns}".encode()
-        else:
-            raise DeskhandError(
-                "ENOIMAGE",
-                f"Under bubblewrap, DESKHAND_CONTAINER_IMAGE must be a tar file of a root file "
-                f"system, and {named} is not a file.",
-            )
-        digest = hashlib.sha256(key).hexdigest()[:12]
+        key = b"".join((RECIPE / name).read_bytes() for name in ("packages.txt", "configure.sh"))
+        digest = hashlib.sha256(os.fsencode(named) or key).hexdigest()[:12]
         self.folder = Path(cache_dir, "images", digest)
         self.archive = Path(named) if named else self.folder / "rootfs.tar"
-        self.tag = f"deskhand-sandbox:{digest}"
+
+    @property
+    def version(self) -> str:
+        """Changes with each build, so that a copy in use is never replaced."""
+        return f"{self.folder.name}-{int(self.require_archive().stat().st_mtime):x}"
 
     def require_archive(self) -> Path:
-        if not self.archive.exists():
-            raise missing_image(self._named)
-        return self.archive
+        if self.archive.is_file():
+            return self.archive
+        if not self._named:
+            raise missing_image()
+        raise DeskhandError(
+            "ENOIMAGE",
+            "Under bubblewrap, DESKHAND_CONTAINER_IMAGE must be the absolute path of a tar file "
+            f"with a root file system, and {self._named} is not a file.",
+        )
 
     def unpacked(self, first_id: int | None) -> Path:
         """With its owners moved up to `first_id`, or all belonging to this user."""
-        root = self.folder / f"root-{os.geteuid() if first_id is None else first_id}"
+        root = self.folder / f"{self.version}-{os.geteuid() if first_id is None else first_id}"
         if root.exists():
             return root
-        archive = self.require_archive()
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         with locks.held(self.folder / "unpack.lock"):
             if not root.exists():
-                _unpack(archive, root.with_suffix(".partial"), first_id).rename(root)
+                _unpack(self.archive, root.with_suffix(".partial"), first_id).rename(root)
         return root
 
 

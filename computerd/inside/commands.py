@@ -8,9 +8,10 @@ import selectors
 import shutil
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Callable
+from typing import Any
 
 from . import processes
 

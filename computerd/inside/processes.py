@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import resource
 import signal
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Callable, NamedTuple
+from typing import NamedTuple
 
 # Linux ignores this limit but hands it down, across setsid, double forks and `env -i`.
 # Its value marks the command that a process came from.

@@ -48,6 +48,9 @@ class Bubblewrap(Runtime):
         )
         return trial.stderr.decode(errors="replace").strip() if trial.returncode else None
 
+    def check_image(self) -> None:
+        ImageCache(self.options.cache_dir, self.options.image).require_archive()
+
     def prepare_image(self) -> str:
         cache = ImageCache(self.options.cache_dir, self.options.image)
         return str(cache.unpacked(self.owner if self._is_root else None))

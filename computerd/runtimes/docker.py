@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from docker import DockerClient
     from docker.models.containers import Container
 
+REPOSITORY = "deskhand-sandbox"
 _RECORD = "docker-name"
 
 
@@ -59,21 +60,23 @@ class Docker(Runtime):
             return "the engine does not answer this user"
         return None
 
-    def prepare_image(self) -> str:
-        cache = ImageCache(self.options.cache_dir)
-        if self.options.image:
-            if not self._has(self.options.image):
-                raise missing_image(self.options.image)
-            return self.options.image
-        if not self._has(cache.tag):
-            archive = cache.require_archive()
-            with locks.held(cache.folder / "import.lock"), engine_errors():
-                if not self._has(cache.tag):
-                    repository, tag = cache.tag.split(":")
-                    self.client.api.import_image(str(archive), repository, tag)
-        return cache.tag
+    def check_image(self) -> None:
+        if not self.options.image:
+            ImageCache(self.options.cache_dir).require_archive()
+        elif not self.has_image(self.options.image):
+            raise missing_image(self.options.image)
 
-    def _has(self, image: str) -> bool:
+    def prepare_image(self) -> str:
+        self.check_image()
+        if self.options.image:
+            return self.options.image
+        cache = ImageCache(self.options.cache_dir)
+        with locks.held(cache.folder / "import.lock"), engine_errors():
+            if not self.has_image(f"{REPOSITORY}:{cache.version}"):
+                self.client.api.import_image(str(cache.archive), REPOSITORY, cache.version)
+        return f"{REPOSITORY}:{cache.version}"
+
+    def has_image(self, image: str) -> bool:
         from docker.errors import NotFound
 
         with engine_errors(), suppress(NotFound):

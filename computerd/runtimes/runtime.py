@@ -30,8 +30,12 @@ class Runtime(ABC):
     def why_unavailable(self) -> str | None: ...
 
     @abstractmethod
+    def check_image(self) -> None:
+        """Raises ENOIMAGE if there is none."""
+
+    @abstractmethod
     def prepare_image(self) -> str:
-        """Makes the image usable, which is slow only once. Raises ENOIMAGE if there is none."""
+        """Makes the image usable, which is slow only once."""
 
     @abstractmethod
     def start(self, volume: Volume, control: Path) -> None:

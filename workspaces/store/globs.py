@@ -56,7 +56,9 @@ def _translate(pattern: str) -> str:
             at += 1
         elif char in "*?":
             out.append("[^/]*" if char == "*" else "[^/]")
-        elif char == "[" and (end := pattern.find("]", at + 1 + (pattern[at : at + 1] in "!^"))) > 0:
+        elif (
+            char == "[" and (end := pattern.find("]", at + 1 + (pattern[at : at + 1] in "!^"))) > 0
+        ):
             out.append(_character_class(pattern[at:end]))
             at = end + 1
         elif char == "{":

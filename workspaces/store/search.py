@@ -1,4 +1,4 @@
-"""Finding names and lines in a tree, in bounded memory."""
+"""Finding lines in a file, in bounded memory."""
 
 import codecs
 import itertools
@@ -9,8 +9,7 @@ from typing import Any
 
 import re2
 
-from workspaces.store import paths
-from workspaces.store.globs import Globs, compile_regex
+from workspaces.store.globs import compile_regex
 from workspaces.store.nodes import FILE
 from workspaces.store.tree import Entry, Tree
 
@@ -34,19 +33,14 @@ class Match:
     after: list[str] = field(default_factory=list)
 
 
-def candidates(tree: Tree, top: Entry, exclude: Globs, start: bytes = b"") -> Iterator[Entry]:
-    """`top` itself unless it is a directory. An excluded directory is not entered."""
-    if not top.node.is_dir:
-        return iter([top])
-    return tree.walk(top, start, lambda path: exclude.match(paths.relative(path, top.path)))
-
-
 def compile_query(query: bytes, *, regex: bool, ignore_case: bool) -> Any:
     pattern = query if regex else re2.escape(query)
     return compile_regex(b"(?m)" + pattern, "The query (RE2 syntax)", ignore_case=ignore_case)
 
 
-def grep_file(tree: Tree, entry: Entry, query: Any, context: int = 0) -> Iterator[Match]:
+def grep_file(
+    tree: Tree, entry: Entry, query: Any, context: int = 0, first_line: int = 1
+) -> Iterator[Match]:
     """The matching lines of a text file. Binary files have none."""
     if entry.node.kind != FILE:
         return
@@ -54,11 +48,12 @@ def grep_file(tree: Tree, entry: Entry, query: Any, context: int = 0) -> Iterato
     every_line = b"\\A" in query.pattern or b"\\z" in query.pattern
     recent: deque[bytes] = deque(maxlen=context)
     waiting: deque[Match] = deque()
-    number, matched = 1, 0
+    number, matched = 1, first_line - 1
     for block, whole in _blocks(_as_utf8(tree.read(entry.node))):
-        if not (waiting or every_line or query.search(block)):
+        following = number + block.count(b"\n") + 1
+        if following <= first_line or not (waiting or every_line or query.search(block)):
             if whole:
-                number += block.count(b"\n") + 1
+                number = following
                 recent.extend(block.rsplit(b"\n", context)[-context:] if context else ())
             continue
         for line in block.split(b"\n"):

@@ -1,0 +1,29 @@
+BIN := .venv/bin
+# Checks load the settings, which would otherwise make the real data folder.
+SCRATCH := DESKHAND_DATA_DIR=$(CURDIR)/.tools/data
+
+.PHONY: run test lint bench setup python
+
+run: setup
+	$(BIN)/deskhand serve $(ARGS)
+
+test:
+	@scripts/setup test
+	$(BIN)/pytest $(ARGS)
+
+bench:
+	@scripts/setup test
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: python
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(SCRATCH) $(BIN)/mypy
+	$(BIN)/lint-imports
+	$(SCRATCH) $(BIN)/python manage.py makemigrations --check --dry-run
+
+setup:
+	@scripts/setup run
+
+python:
+	@scripts/setup python

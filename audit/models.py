@@ -1,0 +1,49 @@
+from typing import Any, NoReturn
+
+from django.db import models
+
+
+class Outcome(models.TextChoices):
+    ALLOWED = "allowed"
+    DENIED = "denied"
+    ERROR = "error"
+
+
+class Event(models.Model):
+    """Holds names and ids, never foreign keys, so that it outlives what it describes.
+
+    Database triggers refuse every UPDATE and DELETE.
+    """
+
+    team_id = models.UUIDField()
+    seq = models.PositiveBigIntegerField()
+    time = models.DateTimeField()
+    actor = models.TextField()
+    action = models.CharField(max_length=64)
+    outcome = models.CharField(max_length=8, choices=Outcome)
+    workspace_id = models.UUIDField(null=True)
+    workspace = models.TextField(blank=True)
+    target = models.TextField(blank=True)
+    execution = models.TextField(blank=True)
+    revision = models.PositiveBigIntegerField(null=True)
+    # Text, not JSONField: PostgreSQL rewrites JSON, and the hash covers these exact characters.
+    detail = models.TextField()
+    prev_hash = models.CharField(max_length=64)
+    key_id = models.CharField(max_length=16)
+    hash = models.CharField(max_length=64)
+
+    class Meta:
+        default_permissions = ("view",)
+        constraints = [models.UniqueConstraint(fields=["team_id", "seq"], name="one_event_per_seq")]
+        indexes = [models.Index(fields=["team_id", "workspace", "seq"], name="events_by_workspace")]
+
+    def __str__(self) -> str:
+        return f"{self.action} by {self.actor}"
+
+    def save(self, *args: Any, **options: Any) -> None:
+        if self.pk is not None:
+            raise TypeError("Audit events are append-only.")
+        super().save(*args, **options)
+
+    def delete(self, *args: Any, **options: Any) -> NoReturn:
+        raise TypeError("Audit events are append-only.")

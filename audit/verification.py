@@ -1,0 +1,66 @@
+"""Checks that a chain is whole and unchanged."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from audit import checkpoints, signing
+from audit.models import Event
+
+_BATCH = 2000
+_SHOWN = 20
+
+
+@dataclass
+class Report:
+    events: int = 0
+    checkpoint: int | None = None
+    faults: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+    def add(self, fault: str) -> None:
+        if len(self.faults) < _SHOWN:
+            self.faults.append(fault)
+
+
+def teams() -> set[UUID]:
+    """Also those whose whole chain has been removed."""
+    return checkpoints.teams() | set(Event.objects.values_list("team_id", flat=True).distinct())
+
+
+def verify(team_id: UUID) -> Report:
+    report = Report()
+    try:  # Read first: the chain can only have grown since.
+        checkpoint = checkpoints.read(team_id)
+    except checkpoints.ForgedCheckpoint:
+        checkpoint = None
+        report.add("The checkpoint has a wrong signature.")
+    report.checkpoint = checkpoint.seq if checkpoint else None
+    seq, row, previous, key_id = 0, 0, signing.GENESIS, signing.key_id()
+    for event in _in_order(team_id):
+        report.events += 1
+        if event.seq != seq + 1:
+            report.add(f"Events are missing between {seq} and {event.seq}.")
+        elif event.prev_hash != previous or event.pk < row:
+            report.add(f"Event {event.seq} does not follow the one before it.")
+        if event.key_id != key_id:
+            report.add(f"Event {event.seq} was signed with another key.")
+        elif event.hash != signing.hash_event(event):
+            report.add(f"Event {event.seq} was changed.")
+        if checkpoint and event.seq == checkpoint.seq and event.hash != checkpoint.hash:
+            report.add(f"Event {event.seq} is not the one that the checkpoint signed.")
+        seq, row, previous = event.seq, event.pk, event.hash
+    if checkpoint and seq < checkpoint.seq:
+        report.add(f"The log ends at {seq}, but a checkpoint signed event {checkpoint.seq}.")
+    return report
+
+
+def _in_order(team_id: UUID) -> Iterator[Event]:
+    events = Event.objects.filter(team_id=team_id).order_by("seq")
+    batch = list(events[:_BATCH])
+    while batch:
+        yield from batch
+        batch = list(events.filter(seq__gt=batch[-1].seq)[:_BATCH])

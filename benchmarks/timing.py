@@ -1,0 +1,42 @@
+import statistics
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+Trial = Callable[[], float]  # Gives the seconds that it took.
+
+
+class Row(NamedTuple):
+    work: str
+    ours: float
+    baseline: float
+    target: float | None = None
+
+    @property
+    def is_met(self) -> bool:
+        return self.target is None or self.ours <= self.target * self.baseline
+
+    def __str__(self) -> str:
+        verdict = (
+            f"at most {self.target}: {'met' if self.is_met else 'MISSED'}" if self.target else ""
+        )
+        times = f"{self.ours * 1000:8.1f} ms {self.baseline * 1000:8.1f} ms"
+        return f"{self.work:<44} {times} {self.ours / self.baseline:6.2f}  {verdict}".rstrip()
+
+
+HEADING = f"{'work':<44} {'Deskhand':>11} {'baseline':>11} {'ratio':>6}"
+
+
+def timed(work: Callable[[], object]) -> Trial:
+    def trial() -> float:
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    return trial
+
+
+def compare(ours: Trial, baseline: Trial, rounds: int) -> tuple[float, float]:
+    """Medians of alternating trials, after one of each to warm up."""
+    pairs = [(ours(), baseline()) for _ in range(rounds + 1)][1:]
+    return statistics.median(p[0] for p in pairs), statistics.median(p[1] for p in pairs)

@@ -1,0 +1,43 @@
+"""Django's own admins for users and groups, with their edits in the audit log."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.models import Group, User
+from django.http import HttpRequest
+
+from config.admin_site import record
+
+
+class Audited(admin.ModelAdmin[Any]):
+    """Django calls these inside the transaction of the edit. `message` names fields only."""
+
+    def _record(self, request: HttpRequest, verb: str, obj: Any, **detail: Any) -> None:
+        record(request, f"{self.opts.model_name}.{verb}", str(obj), **detail)
+
+    def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
+        self._record(request, "create", obj)
+        return super().log_addition(request, obj, message)
+
+    def log_change(self, request: HttpRequest, obj: Any, message: Any) -> Any:
+        self._record(request, "update", obj, changes=message)
+        return super().log_change(request, obj, message)
+
+    def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
+        for obj in queryset:
+            self._record(request, "delete", obj)
+        return super().log_deletions(request, queryset)
+
+
+admin.site.unregister([User, Group])
+
+
+@admin.register(User)
+class UserAdmin(Audited, auth_admin.UserAdmin[Any]):
+    pass
+
+
+@admin.register(Group)
+class GroupAdmin(Audited, auth_admin.GroupAdmin):
+    pass

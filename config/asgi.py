@@ -1,0 +1,200 @@
+"""The ASGI router.
+
+Django's own ASGI handler spools an upload before any view has checked its token, buffers
+streamed replies, and opens a database connection for every request. Here views run in a pool of
+threads, and bodies, streams and long waits stay on the event loop.
+"""
+
+import asyncio
+import io
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import aclosing
+from typing import Any, cast
+from urllib.parse import parse_qsl, unquote
+
+from django.conf import settings
+from django.core.handlers.asgi import ASGIRequest
+from django.core.handlers.base import BaseHandler
+from django.db import close_old_connections
+from django.http import QueryDict, StreamingHttpResponse
+from django.http.response import HttpResponseBase
+
+from workspaces.api.deferred import Body, Deferred, in_thread
+from workspaces.api.endpoint import bearer_secret
+from workspaces.api.errors import error_response
+from workspaces.services import tokens
+from workspaces.store import DeskhandError
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+_ANONYMOUS_BYTES = 1 << 20
+_BATCH_BYTES = 1 << 20
+_STALL_SECONDS = 120
+
+
+class Router:
+    def __init__(self) -> None:
+        self._django = BaseHandler()
+        self._django.load_middleware()
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        body = _body(receive)
+        gone: asyncio.Task[None] | None = None
+        try:
+            try:
+                # Only an upload is a PUT. Its view takes the body, after checking the token.
+                whole = b"" if scope["method"] == "PUT" else await _read_whole(scope, body)
+                if scope["method"] != "PUT":
+                    gone = asyncio.create_task(_disconnected(receive))
+                response = await in_thread(self._view, scope, whole)
+                if isinstance(response, Deferred):
+                    response = await _finish(response, body, gone)
+                first = await _first_batch(scope, response)
+            except Exception as error:
+                response = error_response(error)
+                first = response.content
+            await _send(response, first, send, gone)
+        finally:
+            if gone:
+                gone.cancel()
+
+    def _view(self, scope: Message, body: bytes) -> HttpResponseBase:
+        close_old_connections()
+        return self._django.get_response(_request(scope, body))
+
+
+def _request(scope: Message, body: bytes) -> ASGIRequest:
+    """Keeps bytes that are not UTF-8, which Django would replace."""
+    raw = scope["raw_path"].decode("utf-8", "surrogateescape")
+    path = unquote(raw, errors="surrogateescape")
+    if path.startswith("/api/"):
+        path = path.rstrip("/")
+    request = ASGIRequest(scope | {"path": path, "query_string": b""}, io.BytesIO(body))
+    query = scope["query_string"].decode("utf-8", "surrogateescape")
+    request.META["QUERY_STRING"] = scope["query_string"].decode("latin-1")
+    request.GET = cast(Any, QueryDict(mutable=True))
+    for name, value in parse_qsl(query, keep_blank_values=True, errors="surrogateescape"):
+        cast(QueryDict, request.GET).appendlist(name, value)
+    return request
+
+
+async def _body(receive: Receive) -> Body:
+    while True:
+        try:
+            async with asyncio.timeout(_STALL_SECONDS):
+                message = await receive()
+        except TimeoutError:
+            raise DeskhandError("ETIMEDOUT", f"No data came for {_STALL_SECONDS} s.") from None
+        if message["type"] == "http.disconnect":
+            raise DeskhandError("ECONNABORTED", "The request was cut off.")
+        yield message["body"]
+        if not message["more_body"]:
+            return
+
+
+async def _read_whole(scope: Message, body: Body) -> bytes:
+    headers = dict(scope["headers"])
+    declared = int(headers.get(b"content-length", 0))
+    whole, is_known = bytearray(), False
+    async for piece in body:
+        whole += piece
+        size = max(len(whole), declared)
+        if size > _ANONYMOUS_BYTES and not is_known:
+            secret = bearer_secret(headers.get(b"authorization", b"").decode("latin-1"))
+            await in_thread(tokens.authenticate, secret, (scope["client"] or [""])[0])
+            is_known = True
+        if size > settings.MAX_JSON_BYTES:
+            limit = f"{settings.MAX_JSON_BYTES} bytes (DESKHAND_MAX_JSON_BYTES)"
+            raise DeskhandError("E2BIG", f"A request's body may be at most {limit}.")
+    return bytes(whole)
+
+
+async def _disconnected(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def _unless(gone: asyncio.Task[None] | None, work: Awaitable[Any]) -> Any:
+    """Stops waiting when the client does."""
+    if gone is None:
+        return await work
+    task = asyncio.ensure_future(work)
+    await asyncio.wait((task, gone), return_when=asyncio.FIRST_COMPLETED)
+    if task.done():
+        return task.result()
+    task.cancel()
+    await asyncio.wait((task,))
+    raise DeskhandError("ECONNABORTED", "The request was cut off.")
+
+
+async def _finish(
+    deferred: Deferred, body: Body, gone: asyncio.Task[None] | None
+) -> HttpResponseBase:
+    response: HttpResponseBase = await _unless(gone, deferred.finish(body))
+    for name, value in deferred.items():  # What the middleware added.
+        response.setdefault(name, value)
+    return response
+
+
+def _batch(pieces: Iterator[bytes]) -> bytes:
+    batch = bytearray()
+    for piece in pieces:
+        batch += piece
+        if len(batch) >= _BATCH_BYTES:
+            break
+    return bytes(batch)
+
+
+async def _first_batch(scope: Message, response: HttpResponseBase) -> bytes:
+    """Read before the headers go out, so that an early failure still gets its own status."""
+    if not isinstance(response, StreamingHttpResponse):
+        return cast(bytes, cast(Any, response).content)
+    if scope["method"] == "HEAD":
+        response.streaming_content = []
+    if response.is_async:
+        return b""
+    return await in_thread(_batch, cast(Iterator[bytes], response.streaming_content))
+
+
+async def _rest(response: StreamingHttpResponse, first: bytes) -> AsyncIterator[bytes]:
+    if response.is_async:
+        async for piece in cast(AsyncIterator[bytes], response.streaming_content):
+            yield piece
+        return
+    while len(first) >= _BATCH_BYTES:
+        first = await in_thread(_batch, cast(Iterator[bytes], response.streaming_content))
+        yield first
+
+
+async def _send(
+    response: HttpResponseBase, first: bytes, send: Send, gone: asyncio.Task[None] | None
+) -> None:
+    if not response.streaming and response.status_code not in (204, 304):
+        response["Content-Length"] = len(first)
+    headers = [(name.encode(), value.encode("latin-1")) for name, value in response.items()]
+    headers += [(b"Set-Cookie", c.OutputString().encode()) for c in response.cookies.values()]
+    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+    await send({"type": "http.response.body", "body": first, "more_body": response.streaming})
+    if not isinstance(response, StreamingHttpResponse):
+        return
+
+    async def stream() -> None:
+        async with aclosing(cast(Any, _rest(response, first))) as pieces:
+            async for piece in pieces:
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+                if gone and gone.done():
+                    return
+        await send({"type": "http.response.body"})
+
+    try:
+        # A thread cannot be interrupted, so only an async stream is cancelled.
+        await (_unless(gone, stream()) if response.is_async else stream())
+    except DeskhandError as error:
+        if error.code != "ECONNABORTED":
+            raise  # Breaks the connection, so that the client does not take the body for whole.
+    finally:
+        await in_thread(response.close)

@@ -1,0 +1,29 @@
+"""The server's half of the `deskhand` command. Each command is a Django management command."""
+
+import os
+import sys
+from functools import partial
+
+
+def run(name: str, arguments: list[str]) -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import load_command_class
+
+    try:
+        django.setup()
+    except ImproperlyConfigured as error:
+        sys.exit(f"deskhand: {error}")
+    load_command_class("config", name).run_from_argv(["deskhand", name, *arguments])
+
+
+audit = partial(run, "audit")
+doctor = partial(run, "doctor")
+fsck = partial(run, "fsck")
+image = partial(run, "image")
+serve = partial(run, "serve")
+token = partial(run, "token")
+
+if __name__ == "__main__":
+    run(sys.argv[1], sys.argv[2:])

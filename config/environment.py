@@ -1,0 +1,101 @@
+"""Reading settings from the environment, and the keys and folders that they imply."""
+
+import hashlib
+import os
+import re
+import secrets
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+
+_LONGEST_RUN_DIR = 80  # A socket's path may have 103 bytes on some systems.
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(f"DESKHAND_{name}", "").strip() or default
+
+
+def _invalid(name: str, expected: str) -> ImproperlyConfigured:
+    return ImproperlyConfigured(f"DESKHAND_{name} must be {expected}, not {text(name)!r}.")
+
+
+def choice(name: str, *choices: str) -> str:
+    value = text(name, choices[0]).lower()
+    if value not in choices:
+        raise _invalid(name, f"one of {', '.join(choices)}")
+    return value
+
+
+def flag(name: str) -> bool:
+    return choice(name, "false", "true", "0", "1", "no", "yes") in ("true", "1", "yes")
+
+
+def amount(name: str, default: float) -> float:
+    with suppress(ValueError):
+        if 0 < (value := float(text(name, str(default)))) < float("inf"):
+            return value
+    raise _invalid(name, "a number above 0")
+
+
+def count(name: str, default: int) -> int:
+    with suppress(ValueError):
+        if (value := int(text(name, str(default)))) > 0:
+            return value
+    raise _invalid(name, "a whole number above 0")
+
+
+def size(name: str, default: str) -> int:
+    found = re.fullmatch(r"([0-9]+) ?(?:([KMGT])(?:I?B)?|B)?", text(name, default).upper())
+    if not found or not int(found[1]):
+        raise _invalid(name, "a number of bytes, such as 1048576 or 512MiB")
+    return int(found[1]) << 10 * " KMGT".index(found[2] or " ")
+
+
+def words(name: str) -> list[str]:
+    return text(name).replace(",", " ").split()
+
+
+def folder(name: str, xdg: str, fallback: str) -> Path:
+    default = Path(os.environ.get(xdg) or fallback, "deskhand")
+    return Path(text(name, str(default))).expanduser().resolve()
+
+
+def private(path: Path) -> Path:
+    try:
+        path.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(f"{path} cannot be made: {error.strerror}.") from error
+    return path
+
+
+def key(name: str, path: Path) -> str:
+    """From the environment, or from a file that is made on first use."""
+    if given := text(name):
+        return given
+    if not path.exists():
+        with tempfile.NamedTemporaryFile("w", dir=private(path.parent)) as file:
+            file.write(secrets.token_urlsafe(48) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+            with suppress(FileExistsError):  # Another process was first.
+                os.link(file.name, path)
+    if stored := path.read_text(encoding="utf-8-sig").strip():
+        return stored
+    raise ImproperlyConfigured(f"{path} is empty. Restore it from a backup.")
+
+
+def run_folder(data_dir: Path) -> Path:
+    """For sockets and locks. In the data folder, unless its path is too long for a socket."""
+    if len(os.fsencode(data_dir / "run")) <= _LONGEST_RUN_DIR and re.fullmatch(
+        r"[\w./-]+", str(data_dir), re.ASCII
+    ):
+        return private(data_dir / "run")
+    digest = hashlib.sha256(os.fsencode(data_dir)).hexdigest()[:16]
+    path = private(Path(f"/tmp/deskhand-{digest}"))
+    seen = path.lstat()
+    if not stat.S_ISDIR(seen.st_mode) or seen.st_uid != os.geteuid() or seen.st_mode & 0o077:
+        raise ImproperlyConfigured(f"{path} belongs to someone else. Remove it.")
+    return path

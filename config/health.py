@@ -1,0 +1,40 @@
+"""Whether executions can be accepted."""
+
+from pathlib import Path
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+from django.http import HttpRequest, HttpResponse, JsonResponse
+
+from config.celery import app
+from workspaces.api.errors import error_response
+from workspaces.store import DeskhandError, locks
+
+
+def worker_lock() -> Path:
+    """The worker holds it from the moment that it consumes tasks."""
+    return Path(settings.RUN_DIR, "worker.lock")
+
+
+def why_unready() -> str | None:
+    if not locks.is_held(worker_lock()):
+        return "The worker is not running."
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT 1")
+    except DatabaseError:
+        return "The database does not answer."
+    try:
+        with app.connection_for_write() as broker:
+            broker.ensure_connection(max_retries=0)
+    except Exception:  # Each transport has errors of its own.
+        return "The broker does not answer."
+    return None
+
+
+def healthz(request: HttpRequest) -> HttpResponse:
+    if reason := why_unready():
+        response = error_response(DeskhandError("EUNAVAILABLE", reason))
+        response._has_been_logged = True  # type: ignore[attr-defined]
+        return response
+    return JsonResponse({"ok": True})

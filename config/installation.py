@@ -1,0 +1,43 @@
+"""Bringing a data folder up to date, and what the first start creates."""
+
+import secrets
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.management import call_command
+from django.db import connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+
+from workspaces.access import Actor
+from workspaces.models import Team, default_scopes
+from workspaces.services import teams, tokens
+from workspaces.store import DeskhandError, locks
+
+ADMIN = "admin"
+
+
+def migrate() -> None:
+    with locks.held(settings.DATA_DIR / "migrate.lock"):
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, interactive=False)
+        teams.default()
+
+
+def require() -> None:
+    """For checks, which must not pass just because they looked in the wrong folder."""
+    if Team._meta.db_table not in connection.introspection.table_names():
+        message = f"There is no installation in {settings.DATA_DIR} (DESKHAND_DATA_DIR)."
+        raise DeskhandError("ENOENT", message)
+
+
+def create_first_logins() -> tuple[str, str] | None:
+    """The admin's password and an agent's token, unless there already is a user."""
+    with transaction.atomic():
+        if User.objects.exists():
+            return None
+        password = secrets.token_urlsafe(15)
+        User.objects.create_superuser(ADMIN, password=password)
+        teams.record_for_installation("system", "user.create", ADMIN)
+        _, token = tokens.create(Actor("system", teams.default().id), "agent", default_scopes())
+    return password, token

@@ -1,0 +1,41 @@
+import getpass
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+from django.db import OperationalError
+
+from workspaces.store import DeskhandError
+
+
+def local_actor_name() -> str:
+    try:
+        return f"cli:{getpass.getuser()}"
+    except (KeyError, OSError):
+        return "cli"
+
+
+class ServerCommand(BaseCommand):
+    """Shows an expected failure as one line, and leaves Django's own options out of the help."""
+
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath"),
+        *("--traceback", "--no-color", "--force-color"),
+    }
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().execute(*args, **options)
+        except DeskhandError as error:
+            raise CommandError(error.message) from error
+        except OperationalError as error:
+            raise CommandError(f"The database cannot be used: {error}") from error
+
+    def say(self, line: str = "") -> None:
+        self.stdout.write(line + "\n")
+        self.stdout.flush()
+
+    def add_verb(self, parser: ArgumentParser, name: str) -> ArgumentParser:
+        verbs = parser.add_subparsers(dest="verb", required=True)
+        return verbs.add_parser(name, help=self.help, description=self.help)

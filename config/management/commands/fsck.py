@@ -1,0 +1,34 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from config import installation
+from config.management.base import ServerCommand
+from workspaces.models import Workspace
+from workspaces.store.fsck import fsck
+
+
+class Command(ServerCommand):
+    help = "Check every workspace's store, reading all of its data. Safe while the server runs."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("names", nargs="*", metavar="WORKSPACE", help="default: all")
+
+    def handle(self, names: list[str], **_: Any) -> None:
+        installation.require()
+        everything = Workspace.objects.select_related("team").order_by("team__name", "name")
+        chosen = list(everything.filter(name__in=names) if names else everything)
+        if unknown := set(names) - {workspace.name for workspace in chosen}:
+            raise CommandError(f"There is no workspace named {', '.join(sorted(unknown))}.")
+        damaged = 0
+        for workspace in chosen:
+            faults = fsck(workspace.store_path)
+            name = f"{workspace.team}/{workspace}{' (deleted)' if workspace.deleted_at else ''}"
+            self.say(f"{name}: DAMAGED ({workspace.store_path})" if faults else f"{name}: ok")
+            for fault in faults:
+                self.say(f"  {fault}")
+            damaged += bool(faults)
+        if damaged:
+            raise CommandError(f"{damaged} of {len(chosen)} workspace(s) are damaged.")
+        self.say(f"{len(chosen)} workspace(s) checked, no faults.")

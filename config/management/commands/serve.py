@@ -1,0 +1,146 @@
+import os
+import shutil
+import signal
+import socket
+import sys
+import time
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError
+
+from config import installation
+from config.health import worker_lock
+from config.management.base import ServerCommand
+from config.supervisor import Child
+from execution import backends, housekeeping
+from workspaces.services.housekeeping import recover_all, sign_checkpoints
+from workspaces.store import locks
+
+_PYTHON = [sys.executable, "-P", "-m", "config.cli"]
+_PREDECESSOR_SECONDS = 2
+_FAILED_STARTS = 4
+
+
+class Command(ServerCommand):
+    help = "Migrate, then run the web server, broker, worker and periodic jobs until SIGTERM."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+        parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
+
+    def handle(self, host: str, port: int, **_: Any) -> None:
+        self._is_stopping = False
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGTERM:
+                signal.signal(number, lambda *_: setattr(self, "_is_stopping", True))
+        _lock_data_folder()
+        listener = _listen(host, port)
+        name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        name = f"[{name}]" if ":" in name else name
+        url = f"http://{name}:{listener.getsockname()[1]}"
+
+        installation.migrate()
+        if logins := installation.create_first_logins():
+            self._welcome(url, *logins)
+        _settle()
+        children = self._children(listener, name)
+        try:
+            self._supervise(children, url)
+        finally:
+            self._stop(children)
+
+    def _welcome(self, url: str, password: str, token: str) -> None:
+        self.say(
+            f"Deskhand keeps its data and keys in {settings.DATA_DIR}.\n"
+            "These are shown only once:\n\n"
+            f"  Admin site:  {url}/admin/\n"
+            f"  Username:    {installation.ADMIN}\n"
+            f"  Password:    {password}\n"
+            f"  Agent token: {token}\n\n"
+            "Make a workspace:\n\n"
+            f"  curl -H 'Authorization: Bearer {token}' {url}/api/v1/workspaces "
+            """-d '{"name": "demo"}'\n"""
+        )
+
+    def _children(self, listener: socket.socket, host: str) -> dict[str, Child]:
+        shared = {
+            "DESKHAND_SUPERVISOR_PID": str(os.getpid()),
+            "DESKHAND_ALLOWED_HOSTS": ",".join([*settings.ALLOWED_HOSTS, host]),
+            "CELERY_SKIP_CHECKS": "1",
+            "C_FORCE_ROOT": "1",  # Celery's warning is about pickle, which is not accepted.
+        }
+        fd = listener.fileno()
+        web = Child("web", [*_PYTHON, "web", str(fd)], shared, (fd,), after_death=recover_all)
+        worker = Child("worker", [*_PYTHON, "worker"], shared)
+        if settings.REDIS_URL:
+            return {"web": web, "worker": worker}
+        if redis := shutil.which("redis-server") or shutil.which("valkey-server"):
+            return {"redis": _private_redis(redis), "web": web, "worker": worker}
+        self.say(
+            "Neither redis-server nor valkey-server is on the PATH, so the worker runs inside "
+            "the web process, on Celery's memory transport."
+        )
+        web.environment = shared | {"DESKHAND_BROKER": "memory://"}
+        return {"web": web}
+
+    def _supervise(self, children: dict[str, Child], url: str) -> None:
+        is_ready, failures = False, 0
+        while not self._is_stopping:
+            failures += sum(child.tend() for child in children.values())
+            if not is_ready and failures >= _FAILED_STARTS:
+                raise CommandError("The server could not start; the log above says why.")
+            if not is_ready and locks.is_held(worker_lock()):
+                is_ready = True
+                for name in settings.BACKENDS:
+                    if reason := backends.get(name).why_unavailable():
+                        self.say(f"The {name} backend cannot run commands yet. {reason}")
+                self.say(f"Deskhand is ready at {url} (API reference: {url}/api/v1/docs)")
+            time.sleep(0.1)
+
+    def _stop(self, children: dict[str, Child]) -> None:
+        """The web server outlasts the executions, so that their clients get a final status."""
+        if "worker" in children:
+            children["worker"].stop()
+        _settle()
+        for child in reversed(children.values()):
+            child.stop()
+        _settle()
+
+
+def _settle() -> None:
+    housekeeping.settle_everything()
+    recover_all()
+    sign_checkpoints()
+
+
+def _lock_data_folder() -> None:
+    deadline = time.monotonic() + _PREDECESSOR_SECONDS
+    while locks.acquire(settings.DATA_DIR / "serve.lock", wait=False) is None:
+        if time.monotonic() > deadline:
+            raise CommandError(f"Another `deskhand serve` is using {settings.DATA_DIR}.")
+        time.sleep(0.05)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Bound here, so that connections wait while the web process starts, or starts again."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    deadline = time.monotonic() + _PREDECESSOR_SECONDS
+    while True:
+        try:
+            listener = socket.create_server((host, port), family=family, backlog=2048)
+        except (OSError, OverflowError) as error:
+            if time.monotonic() > deadline:
+                raise CommandError(f"Cannot listen on {host}, port {port}: {error}") from error
+            time.sleep(0.05)
+        else:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
+
+
+def _private_redis(program: str) -> Child:
+    # It keeps nothing on disk: the database knows which executions still need a task.
+    options = {"port": "0", "unixsocket": str(settings.REDIS_SOCKET), "unixsocketperm": "600"}
+    options |= {"save": "", "dir": str(settings.RUN_DIR), "logfile": "redis.log"}
+    return Child("redis", [program, *(x for k, v in options.items() for x in (f"--{k}", v))], {})

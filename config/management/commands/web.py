@@ -1,0 +1,35 @@
+import os
+import socket
+from argparse import ArgumentParser
+from typing import Any
+
+import uvicorn
+from django.conf import settings
+
+from config import worker
+from config.asgi import Router
+from config.management.base import ServerCommand
+
+
+class Command(ServerCommand):
+    help = "Run the web server alone. `serve` does this."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("fd", type=int, help="a listening socket")
+
+    def handle(self, fd: int, **_: Any) -> None:
+        worker.raise_descriptor_limit()
+        os.set_inheritable(fd, False)
+        if settings.CELERY_BROKER_URL.startswith("memory:"):
+            worker.run_in_background()
+        config = uvicorn.Config(
+            Router(),
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=5,
+        )
+        uvicorn.Server(config).run([socket.socket(fileno=fd)])

@@ -1,0 +1,212 @@
+"""Every setting comes from the environment. docs/configuration.md describes them."""
+
+import hashlib
+import os
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import dj_database_url
+import django_stubs_ext
+
+from computerd.spec import Options
+from config import environment as env
+from workspaces.store import Limits
+
+django_stubs_ext.monkeypatch()
+
+DATA_DIR = env.private(env.folder("DATA_DIR", "XDG_DATA_HOME", "~/.local/share"))
+CACHE_DIR = env.folder("CACHE_DIR", "XDG_CACHE_HOME", "~/.cache")
+RUN_DIR = env.run_folder(DATA_DIR)
+env.private(DATA_DIR / "workspaces")
+
+SECRET_KEY = env.key("SECRET_KEY", DATA_DIR / "keys" / "secret")
+AUDIT_KEY = env.key("AUDIT_KEY", DATA_DIR / "keys" / "audit")
+AUDIT_CHECKPOINT_DIR = Path(env.text("AUDIT_CHECKPOINT_DIR", str(DATA_DIR / "checkpoints")))
+
+# Limits
+
+LIMITS = Limits(
+    file_bytes=env.size("MAX_FILE_BYTES", "4GiB"),
+    workspace_bytes=env.size("MAX_WORKSPACE_BYTES", "20GiB"),
+    entries=env.count("MAX_ENTRIES", 2_000_000),
+    # Linux could not show longer ones in a container.
+    name_bytes=min(env.count("MAX_NAME_BYTES", 255), 255),
+    path_bytes=min(env.count("MAX_PATH_BYTES", 4096), 4096),
+    symlink_hops=env.count("MAX_SYMLINK_HOPS", 40),
+)
+MAX_JSON_BYTES = env.size("MAX_JSON_BYTES", "32MiB")
+MAX_JSON_DEPTH = env.count("MAX_JSON_DEPTH", 128)
+MAX_SOURCE_BYTES = env.size("MAX_SOURCE_BYTES", "1MiB")
+MAX_REPLY_OUTPUT_BYTES = env.size("MAX_REPLY_OUTPUT_BYTES", "1MiB")
+MAX_OUTPUT_BYTES = env.size("MAX_OUTPUT_BYTES", "64MiB")
+MAX_TIMEOUT_MS = env.count("MAX_TIMEOUT_MS", 86_400_000)
+DEFAULT_TIMEOUT_MS = min(env.count("DEFAULT_TIMEOUT_MS", 600_000), MAX_TIMEOUT_MS)
+MAX_RUNNING = env.count("MAX_RUNNING", 24)
+MAX_RUNNING_TOTAL = env.count("MAX_RUNNING_TOTAL", 256)
+KEEP_DELETED_SECONDS = env.amount("KEEP_DELETED_SECONDS", 7 * 86_400)
+
+# Backends
+
+BACKENDS = {"container": "execution.backends.container.ContainerBackend"}
+BACKEND_ALIASES = {"container-shell": "container"}
+CONTAINER = Options(
+    runtime=env.choice("CONTAINER_RUNTIME", "auto", "docker", "bubblewrap"),
+    files=env.choice("CONTAINER_FILES", "auto", "fuse", "copy"),
+    image=env.text("CONTAINER_IMAGE"),
+    cache_dir=str(CACHE_DIR),
+    memory_bytes=env.size("CONTAINER_MEMORY_BYTES", "2GiB"),
+    cpus=env.amount("CONTAINER_CPUS", 2),
+    processes=env.count("CONTAINER_PROCESSES", 1024),
+    disk_bytes=env.size("CONTAINER_DISK_BYTES", "32GiB"),
+    idle_seconds=env.amount("CONTAINER_IDLE_SECONDS", 600),
+    job_seconds=env.amount("CONTAINER_JOB_SECONDS", 86_400),
+    output_bytes=MAX_OUTPUT_BYTES,
+    uid_base=env.count("CONTAINER_UID_BASE", 1_500_000_000),
+)
+# `serve` sets this for its children.
+SUPERVISOR_PID = int(env.text("SUPERVISOR_PID", "0")) or None
+
+# The control database
+
+# SQLite before 3.51.3 can corrupt a database when one connection checkpoints while another
+# commits. There, only `config.tasks.checkpoint` does it, and it holds the write lock meanwhile.
+SQLITE_HAS_WAL_RACE = sqlite3.sqlite_version_info < (3, 51, 3)
+_control = DATA_DIR / "control.sqlite3"
+DATABASES: dict[str, Any] = {
+    "default": dict(
+        dj_database_url.parse(url, conn_max_age=None, conn_health_checks=True)
+        if (url := os.environ.get("DATABASE_URL"))
+        else {"ENGINE": "django.db.backends.sqlite3", "NAME": _control, "CONN_MAX_AGE": None}
+    )
+}
+if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
+    if not url and not _control.exists():
+        _control.touch(0o600)
+    DATABASES["default"]["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
+        "PRAGMA journal_size_limit=33554432; "
+        f"PRAGMA wal_autocheckpoint={0 if SQLITE_HAS_WAL_RACE else 1000}",
+    }
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Celery
+
+REDIS_SOCKET = RUN_DIR / "redis.sock"
+REDIS_URL = os.environ.get("REDIS_URL", "")
+CELERY_BROKER_URL = env.text("BROKER") or REDIS_URL or f"redis+socket://{REDIS_SOCKET}"
+CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.005} if env.text("BROKER") else {}
+# Executions run where their workspace's file is, so each data folder has a queue of its own.
+CELERY_TASK_DEFAULT_QUEUE = (
+    "deskhand." + hashlib.sha256(SECRET_KEY.encode() + bytes(DATA_DIR)).hexdigest()[:16]
+)
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # Admission is limited before a task is sent.
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_WORKER_REDIRECT_STDOUTS = False
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_DB_REUSE_MAX = 1000
+CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
+CELERY_BEAT_SCHEDULE = {
+    task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
+    for task, seconds in {
+        "execution.tasks.tend": 2,
+        "config.tasks.checkpoint": 2,
+        "workspaces.tasks.sign_checkpoints": 2,
+        "workspaces.tasks.purge_deleted": min(3600, KEEP_DELETED_SECONDS),
+    }.items()
+}
+
+# The web
+
+DEBUG = False
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.words("ALLOWED_HOSTS")]
+_https = env.flag("HTTPS")
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
+APPEND_SLASH = False
+DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_JSON_BYTES
+ROOT_URLCONF = "config.urls"
+INSTALLED_APPS = [
+    "config.apps.DeskhandAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "audit",
+    "workspaces",
+    "execution",
+    "config.apps.DeskhandConfig",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "config.middleware.check_host",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+_package = Path(__file__).parent
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # A wheel carries the templates inside this package.
+        "DIRS": [_package / "templates", _package.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # So that there is no collectstatic step.
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword")
+]
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+REST_FRAMEWORK = {
+    # `workspaces.api.endpoint` authenticates, and the services check permission.
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_PERMISSION_CLASSES": [],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Deskhand",
+    "DESCRIPTION": "Durable workspaces, and commands on them.",
+    "VERSION": "1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "APPEND_COMPONENTS": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {
+        "handlers": ["stderr"],
+        "level": env.choice("LOG_LEVEL", "warning", "debug", "info", "error").upper(),
+    },
+    # Refusals are in the audit log.
+    "loggers": {"django": {"handlers": []}, "django.request": {"level": "ERROR"}},
+}

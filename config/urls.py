@@ -1,0 +1,29 @@
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.urls import include, path, re_path
+from django.views.decorators.csrf import csrf_exempt
+from django.views.generic import RedirectView
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
+
+from config.health import healthz
+from workspaces.api.errors import error_response
+from workspaces.store import DeskhandError
+
+
+@csrf_exempt
+def no_route(request: HttpRequest) -> HttpResponse:
+    return error_response(DeskhandError("ENOENT", "There is no such route. See /api/v1/docs."))
+
+
+urlpatterns = [
+    path("", RedirectView.as_view(pattern_name="admin:index")),
+    path("admin", RedirectView.as_view(pattern_name="admin:index")),
+    path("admin/", admin.site.urls),
+    re_path(r"^healthz/?\Z", healthz),
+    # Public: they describe the product, not an installation.
+    path("api/v1/schema", SpectacularJSONAPIView.as_view(), name="schema"),
+    path("api/v1/docs", SpectacularSwaggerView.as_view(url_name="schema")),
+    path("api/v1/", include("workspaces.api.urls")),
+    path("api/v1/", include("execution.api.urls")),
+    re_path(r"^api/", no_route),
+]

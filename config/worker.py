@@ -1,0 +1,45 @@
+"""The Celery worker, with the scheduler of periodic jobs beside it."""
+
+import resource
+import threading
+from typing import Any
+
+from celery import beat, signals
+from django.conf import settings
+
+from config.celery import app
+from config.health import worker_lock
+from execution import runner
+from workspaces.store import locks
+
+_SPARE_THREADS = 16  # Periodic jobs must run even when every execution slot is taken.
+
+
+def raise_descriptor_limit() -> None:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (8192 if hard < 0 else min(hard, 65536), hard))
+
+
+def _on_ready(*_: Any) -> None:
+    locks.acquire(worker_lock(), wait=True)
+    threading.Thread(target=beat.Service(app, max_interval=1).start, daemon=True).start()
+
+
+def _options() -> dict[str, Any]:
+    # Threads: a task only waits for a backend, which enforces its own limits.
+    return {"pool_cls": "threads", "concurrency": settings.MAX_RUNNING_TOTAL + _SPARE_THREADS}
+
+
+def run() -> None:
+    signals.worker_shutting_down.connect(lambda **_: runner.stop(), weak=False)
+    quiet = {f"without_{chatter}": True for chatter in ("gossip", "mingle", "heartbeat")}
+    signals.worker_ready.connect(lambda **_: _on_ready(), weak=False)
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # Django's settings stand.
+    app.Worker(quiet=True, **_options(), **quiet).start()
+
+
+def run_in_background() -> None:
+    """For the memory transport, which reaches no other process."""
+    app.loader.import_default_modules()
+    worker = app.WorkController(ready_callback=_on_ready, without_heartbeat=True, **_options())
+    threading.Thread(target=worker.start, daemon=True).start()

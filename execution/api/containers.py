@@ -1,0 +1,78 @@
+"""W/container and W/processes"""
+
+from django.http import HttpResponse, JsonResponse
+from rest_framework import serializers
+
+from execution.api.replies import CommitReply, render_conflicts
+from execution.services import containers
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.paging import PageQuery, page, page_of
+from workspaces.api.parsing import Fields, Text
+from workspaces.api.workspaces import known_backend
+
+
+class BackendQuery(Fields):
+    backend = Text(default="container")
+
+    def validate_backend(self, name: str) -> str:
+        return known_backend(name)
+
+
+class JobsQuery(BackendQuery, PageQuery):
+    pass
+
+
+class ContainerReply(Fields):
+    state = serializers.ChoiceField(("running", "stopped"))
+    runtime = serializers.ChoiceField(("docker", "bubblewrap"), allow_null=True)
+    files = serializers.ChoiceField(("fuse", "copy"), allow_null=True)
+
+
+class ProcessReply(Fields):
+    pid = serializers.IntegerField()
+    ppid = serializers.IntegerField()
+    command = serializers.CharField()
+    execution = serializers.CharField(allow_null=True, help_text="The one that started it.")
+
+
+class Container(Endpoint):
+    @route(containers.READ, "Show the container", query=BackendQuery, replies={200: ContainerReply})
+    def get(self, call: Call) -> HttpResponse:
+        return JsonResponse(containers.read(call.actor, call.workspace, **call.query))
+
+    @route(containers.STOP, "Stop the container", query=BackendQuery, replies={204: None})
+    def delete(self, call: Call) -> HttpResponse:
+        """Cancels its commands, ends its jobs and commits what they wrote."""
+        containers.stop(call.actor, call.workspace, **call.query)
+        return HttpResponse(status=204)
+
+
+class Sync(Endpoint):
+    @route(containers.SYNC, "Commit and push now", query=BackendQuery, replies={200: CommitReply})
+    def post(self, call: Call) -> HttpResponse:
+        synced = containers.sync(call.actor, call.workspace, **call.query)
+        return JsonResponse(synced | {"conflicts": render_conflicts(synced["conflicts"])})
+
+
+class Processes(Endpoint):
+    @route(
+        containers.LIST_JOBS,
+        "List background jobs",
+        query=JobsQuery,
+        replies={200: page_of(ProcessReply)},
+    )
+    def get(self, call: Call) -> HttpResponse:
+        cursor, limit = call.query["cursor"], call.query["limit"]
+        first = int(cursor[:10]) if cursor.isdigit() else 0
+        jobs = containers.list_jobs(call.actor, call.workspace, call.query["backend"])
+        jobs = sorted((job for job in jobs if job["pid"] >= first), key=lambda job: job["pid"])
+        following = b"%d" % jobs[limit]["pid"] if len(jobs) > limit else None
+        return page(call.request, jobs[:limit], following)
+
+
+class OneProcess(Endpoint):
+    @route(containers.KILL_JOB, "End a background job", query=BackendQuery, replies={204: None})
+    def delete(self, call: Call, pid: str) -> HttpResponse:
+        """With its descendants: SIGTERM, then SIGKILL after a second."""
+        containers.kill_job(call.actor, call.workspace, call.query["backend"], int(pid))
+        return HttpResponse(status=204)

@@ -1,0 +1,201 @@
+"""W/exec, W/executions and /backends"""
+
+import base64
+import signal
+from typing import Any
+
+from django.conf import settings
+from django.core.validators import RegexValidator
+from django.http import HttpResponse, StreamingHttpResponse
+from django.http.response import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework import serializers
+
+from execution import backends, output
+from execution.api import following
+from execution.api.replies import ExecutionReply, ExecutionSummary, render_summary
+from execution.requests import AUTO, Request
+from execution.services import executions
+from workspaces.api import streams
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.paging import PageQuery, page, page_of, page_of_rows
+from workspaces.api.parsing import Bytes, Environment, Fields, StrictFields, Text, WorkspacePath
+from workspaces.api.workspaces import known_backend
+from workspaces.store import DeskhandError
+
+ID = r"[A-Za-z0-9_-][A-Za-z0-9._:-]{0,127}"
+_SIGNALS = (signal.SIGTERM, signal.SIGKILL, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+_KILL_WAIT_SECONDS = 5
+
+_validate_id = RegexValidator(
+    rf"\A{ID}\Z", "Use 1 to 128 letters, digits and -_.: and do not start with a dot or a colon."
+)
+
+
+class Exec(StrictFields):
+    source = Text(allow_blank=True, help_text="A bash script.")  # type: ignore[assignment]
+    backend = Text(default=AUTO)
+    cwd = WorkspacePath(default=b"")
+    env = Environment(default=dict, help_text="Added to the workspace's own.")
+    stdin = Bytes(default=b"", allow_null=True, help_text="In the chosen encoding.")
+    input = serializers.JSONField(default=None, allow_null=True, help_text="Must be null.")
+    timeout_ms = serializers.IntegerField(min_value=1, default=None, allow_null=True)
+    id = Text(default=None, allow_null=True, validators=[_validate_id])
+    wait = serializers.BooleanField(default=True)
+    wait_ms = serializers.IntegerField(min_value=0, max_value=2**53, default=None, allow_null=True)
+    encoding = serializers.ChoiceField(("utf8", "base64"), default="utf8")
+
+    def validate_source(self, source: str) -> str:
+        if len(source.encode()) > settings.MAX_SOURCE_BYTES:
+            limit = f"{settings.MAX_SOURCE_BYTES} bytes (DESKHAND_MAX_SOURCE_BYTES)"
+            raise DeskhandError("E2BIG", f"source: May be at most {limit}.")
+        return source
+
+    def validate_backend(self, name: str) -> str:
+        return name if name == AUTO else known_backend(name)
+
+    def validate_input(self, value: Any) -> None:
+        if value is not None:
+            raise serializers.ValidationError("The container takes no input. Use stdin.")
+
+    def validate_timeout_ms(self, value: int | None) -> int:
+        if value and value > settings.MAX_TIMEOUT_MS:
+            limit = f"{settings.MAX_TIMEOUT_MS} (DESKHAND_MAX_TIMEOUT_MS)"
+            raise serializers.ValidationError(f"May be at most {limit}.")
+        return value or int(settings.DEFAULT_TIMEOUT_MS)
+
+    def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
+        del fields["input"]
+        fields["stdin"] = fields["stdin"] or b""
+        if fields["encoding"] == "base64":
+            try:
+                fields["stdin"] = base64.b64decode(b"".join(fields["stdin"].split()), validate=True)
+            except ValueError:
+                raise serializers.ValidationError({"stdin": "Not valid base64."}) from None
+        return fields
+
+
+class Kill(StrictFields):
+    signal = serializers.CharField(default="SIGTERM", help_text="SIGKILL follows after a second.")
+
+    def validate_signal(self, name: str) -> Any:
+        for known in _SIGNALS:
+            if name.upper() in (known.name, known.name[3:], str(known.value)):
+                return known
+        raise serializers.ValidationError(f"Use one of {', '.join(s.name for s in _SIGNALS)}.")
+
+
+class OutputQuery(Fields):
+    stream = serializers.ChoiceField(list(output.STREAMS.values()), default="stdout")
+
+
+class BackendReply(Fields):
+    id = serializers.CharField()
+    name = serializers.CharField()
+    kind = serializers.CharField()
+    available = serializers.BooleanField()
+    reason = serializers.CharField(allow_null=True)
+
+
+class Start(Endpoint):
+    @route(
+        executions.START,
+        "Run a command",
+        body=Exec,
+        replies={200: ExecutionReply, 202: ExecutionReply},
+    )
+    def post(self, call: Call) -> HttpResponse:
+        """202 means that it goes on. Without `write`, nothing is committed."""
+        wait, wait_ms = call.body.pop("wait"), call.body.pop("wait_ms")
+        execution = executions.start(call.actor, call.workspace, Request(**call.body))
+        if not wait:
+            return following.reply(execution)
+        return following.reply_when_final(
+            execution, float("inf" if wait_ms is None else wait_ms) / 1000
+        )
+
+
+class Executions(Endpoint):
+    @route(
+        executions.LIST,
+        "List executions, newest first",
+        query=PageQuery,
+        replies={200: page_of(ExecutionSummary)},
+    )
+    def get(self, call: Call) -> HttpResponse:
+        rows = executions.list_executions(call.actor, call.workspace)
+        return page_of_rows(call.request, call.query, rows, "-id", render_summary)
+
+
+class OneExecution(Endpoint):
+    @route(executions.READ, "Show an execution", replies={200: ExecutionReply})
+    def get(self, call: Call, execution: str) -> HttpResponse:
+        response = following.reply(executions.read(call.actor, call.workspace, execution))
+        response.status_code = 200
+        return response
+
+    @route(executions.DROP, "Delete an execution's output", replies={204: None})
+    def delete(self, call: Call, execution: str) -> HttpResponse:
+        executions.drop_output(call.actor, call.workspace, execution)
+        return HttpResponse(status=204)
+
+
+class Events(Endpoint):
+    @route(
+        executions.OUTPUT,
+        "Follow an execution",
+        replies={(200, "text/event-stream"): OpenApiTypes.STR},
+        parameters=[OpenApiParameter("Last-Event-ID", int, "header")],
+        operation_id="exec_events",
+    )
+    def get(self, call: Call, execution: str) -> HttpResponseBase:
+        """Server-sent events: `stdout` and `stderr` from the start, then `exit`."""
+        last = call.request.headers.get("Last-Event-ID") or "0"
+        if not (last.isascii() and last.isdigit() and len(last) < 20):
+            raise DeskhandError("EINVAL", "Last-Event-ID must be the id of an event.")
+        found = executions.open_output(call.actor, call.workspace, execution)
+        headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+        events = following.events(found, int(last))
+        return StreamingHttpResponse(events, content_type="text/event-stream", headers=headers)
+
+
+class Output(Endpoint):
+    @route(
+        executions.OUTPUT,
+        "Download all that was kept of one stream",
+        query=OutputQuery,
+        replies={(200, "application/octet-stream"): OpenApiTypes.BINARY},
+    )
+    def get(self, call: Call, execution: str) -> HttpResponseBase:
+        found, name = (
+            executions.open_output(call.actor, call.workspace, execution),
+            call.query["stream"],
+        )
+        reader = output.OutputReader(found.output_path)
+        records = reader.records(lambda _, stream: output.STREAMS[stream] == name)
+        return streams.download((record.data for record in records), name.encode())
+
+
+class KillExecution(Endpoint):
+    @route(
+        executions.KILL,
+        "Kill an execution and all that it started",
+        body=Kill,
+        replies={200: ExecutionReply, 202: ExecutionReply},
+    )
+    def post(self, call: Call, execution: str) -> HttpResponse:
+        """Answers when it has ended, or with 202 after five seconds."""
+        found = executions.kill(call.actor, call.workspace, execution, call.body["signal"])
+        return following.reply_when_final(found, _KILL_WAIT_SECONDS)
+
+
+class Backends(Endpoint):
+    @route(executions.BACKENDS, "List backends", replies={200: page_of(BackendReply)})
+    def get(self, call: Call) -> HttpResponse:
+        found = (
+            {"id": name, "name": name, "kind": backends.get(name).kind}
+            | {"available": reason is None, "reason": reason}
+            for name, reason in executions.list_backends(call.actor).items()
+        )
+        return page(call.request, found)

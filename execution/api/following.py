@@ -1,0 +1,95 @@
+"""Waiting for an execution and streaming its events, without holding a thread."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+
+from django.http import HttpResponse, JsonResponse
+
+from execution import bells, lifecycle, output
+from execution.api.replies import encode, render_execution, render_summary
+from execution.models import Execution
+from workspaces.api.deferred import Body, Deferred, in_thread
+
+_POLL_SECONDS = 1.0  # How soon a dead worker, which rings no bell, is noticed.
+_KEEP_ALIVE_SECONDS = 15
+_BATCH_BYTES = 1 << 20
+
+
+@contextmanager
+def _bell(execution: Execution, *messages: str) -> Iterator[asyncio.Event]:
+    loop, rung = asyncio.get_running_loop(), asyncio.Event()
+
+    def hear(message: str) -> None:
+        if message in messages:
+            loop.call_soon_threadsafe(rung.set)
+
+    with bells.progress.listening(execution.key.hex, hear):
+        yield rung
+
+
+async def _wait(rung: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await rung.wait()
+    was_rung = rung.is_set()
+    rung.clear()
+    return was_rung
+
+
+def reply(execution: Execution) -> HttpResponse:
+    return JsonResponse(render_execution(execution), status=200 if execution.is_final else 202)
+
+
+def reply_when_final(execution: Execution, seconds: float = float("inf")) -> Deferred:
+    deadline = time.monotonic() + seconds
+
+    def look() -> HttpResponse | None:
+        current = lifecycle.refresh(execution)
+        return reply(current) if current.is_final or time.monotonic() >= deadline else None
+
+    async def finish(_: Body) -> HttpResponse:
+        with _bell(execution, "final") as rung:
+            while (response := await in_thread(look)) is None:
+                await _wait(rung, min(_POLL_SECONDS, deadline - time.monotonic()))
+        return response
+
+    return Deferred(finish)
+
+
+def _event(number: int, name: str, data: object) -> bytes:
+    return f"id: {number}\nevent: {name}\ndata: {json.dumps(data)}\n\n".encode()
+
+
+async def events(execution: Execution, after: int) -> AsyncIterator[bytes]:
+    reader = output.OutputReader(execution.output_path)
+
+    def look() -> tuple[bytes, bool]:
+        # The status first: once it is final, the file is whole.
+        current = lifecycle.refresh(execution)
+        batch = bytearray()
+        for number, stream, data in reader.records(lambda number, _: number > after):
+            text = encode(data, execution.encoding)
+            batch += _event(number, output.STREAMS[stream], {"data": text})
+            if len(batch) > _BATCH_BYTES:
+                return bytes(batch), False
+        if current.is_final:
+            batch += _event(reader.count + 1, "exit", render_summary(current))
+        return bytes(batch), current.is_final
+
+    with _bell(execution, "output", "final") as rung:
+        was_rung, last_sent = True, time.monotonic()
+        while True:
+            batch, is_last = await in_thread(look)
+            if batch or time.monotonic() - last_sent > _KEEP_ALIVE_SECONDS:
+                yield batch or b": keep-alive\n\n"
+                last_sent = time.monotonic()
+            if is_last:
+                return
+            if len(batch) <= _BATCH_BYTES:
+                # Soon after a ring, look once more for what came too close behind it.
+                was_rung = await _wait(
+                    rung, 2 * output.ANNOUNCE_SECONDS if was_rung else _POLL_SECONDS
+                )

@@ -1,0 +1,97 @@
+"""How an execution looks in a reply."""
+
+import base64
+import json
+from typing import Any
+
+from django.conf import settings
+from rest_framework import serializers
+
+from execution import output
+from execution.models import Execution, Status, no_changes
+from workspaces.api.endpoint import Error
+from workspaces.api.entries import Conflict, Skipped
+from workspaces.api.parsing import Fields
+
+_TIME = serializers.DateTimeField()
+
+
+class Changes(Fields):
+    added = serializers.IntegerField()
+    modified = serializers.IntegerField()
+    deleted = serializers.IntegerField()
+
+
+class CommitReply(Fields):
+    revision = serializers.IntegerField(allow_null=True)
+    changes = Changes()
+    conflicts = Conflict(many=True)
+    skipped = Skipped(many=True)
+
+
+class ExecutionSummary(CommitReply):
+    id = serializers.CharField()
+    actor = serializers.CharField()
+    backend = serializers.CharField()
+    backend_reason = serializers.CharField(allow_null=True)
+    status = serializers.ChoiceField(Status.values)
+    exit_code = serializers.IntegerField(allow_null=True)
+    truncated = serializers.BooleanField()
+    value = serializers.JSONField(allow_null=True)
+    duration_ms = serializers.IntegerField(allow_null=True)
+    committed = serializers.BooleanField()
+    overlapped_with = serializers.ListField(child=serializers.CharField())
+    error = Error(allow_null=True)
+    parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
+    source = serializers.CharField(help_text="Cut short in lists.")  # type: ignore[assignment]
+    encoding = serializers.CharField()
+    output_dropped = serializers.BooleanField()
+    created_at = serializers.DateTimeField()
+    started_at = serializers.DateTimeField(allow_null=True)
+    finished_at = serializers.DateTimeField(allow_null=True)
+
+
+class ExecutionReply(ExecutionSummary):
+    stdout = serializers.CharField()
+    stderr = serializers.CharField()
+
+
+def encode(data: bytes, encoding: str) -> str:
+    return data.decode(errors="replace") if encoding == "utf8" else base64.b64encode(data).decode()
+
+
+def render_conflicts(paths: list[str]) -> list[dict[str, str]]:
+    return [{"path": path} for path in paths]
+
+
+def render_summary(execution: Execution) -> dict[str, Any]:
+    report = json.loads(execution.report)
+    plain = ("actor", "backend", "status", "exit_code", "truncated", "duration_ms", "revision")
+    times = {n: getattr(execution, n) for n in ("created_at", "started_at", "finished_at")}
+    return {
+        "id": execution.name,
+        **{name: getattr(execution, name) for name in (*plain, "encoding", "output_dropped")},
+        "value": None,
+        "committed": execution.revision is not None,
+        "changes": report.get("changes", no_changes()),
+        "conflicts": render_conflicts(report.get("conflicts", [])),
+        "skipped": report.get("skipped", []),
+        "overlapped_with": report.get("overlapped_with", []),
+        "error": report.get("error"),
+        "backend_reason": execution.backend_reason or None,
+        "parent": None,
+        "source": execution.source[:1000],
+        **{name: time and _TIME.to_representation(time) for name, time in times.items()},
+    }
+
+
+def render_execution(execution: Execution) -> dict[str, Any]:
+    reply = render_summary(execution) | {"source": execution.source}
+    limit = settings.MAX_REPLY_OUTPUT_BYTES
+    for stream, data in output.heads(execution.output_path, limit).items():
+        if len(data) > limit:
+            reply["truncated"], data = True, data[:limit]
+            if execution.encoding == "utf8":
+                data = data[: output.whole_characters(data)]
+        reply[output.STREAMS[stream]] = encode(data, execution.encoding)
+    return reply

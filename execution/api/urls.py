@@ -1,0 +1,18 @@
+from execution.api import containers, executions
+from workspaces.api.urls import W, url
+
+E = rf"{W}/executions/(?P<execution>{executions.ID})"
+
+urlpatterns = [
+    url("backends", executions.Backends),
+    url(W + "/exec", executions.Start),
+    url(W + "/executions", executions.Executions),
+    url(E, executions.OneExecution),
+    url(E + "/events", executions.Events),
+    url(E + "/output", executions.Output),
+    url(E + "/kill", executions.KillExecution),
+    url(W + "/container", containers.Container),
+    url(W + "/container/sync", containers.Sync),
+    url(W + "/processes", containers.Processes),
+    url(W + "/processes/(?P<pid>[0-9]{1,10})", containers.OneProcess),
+]

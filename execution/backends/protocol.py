@@ -1,0 +1,86 @@
+"""What a worker asks of a backend."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from execution.models import Execution, Status, no_changes
+from workspaces.models import Workspace
+from workspaces.store import DeskhandError, Revision, paths
+
+
+@dataclass(frozen=True)
+class Job:
+    execution: Execution
+    cwd: str
+    env: dict[str, str]
+    stdin: bytes
+    timeout_ms: int
+
+
+@dataclass
+class Result:
+    status: str
+    exit_code: int | None = None
+    duration_ms: int | None = None
+    revision: int | None = None
+    changes: dict[str, int] = field(default_factory=no_changes)
+    conflicts: list[str] = field(default_factory=list)
+    skipped: list[dict[str, str]] = field(default_factory=list)
+    overlapped_with: list[str] = field(default_factory=list)
+    error: dict[str, Any] | None = None
+
+    @classmethod
+    def failure(cls, error: DeskhandError) -> "Result":
+        return cls(Status.FAILED, error=error.as_json())
+
+    @classmethod
+    def cancelled(cls) -> "Result":
+        return cls(Status.CANCELLED, exit_code=130)
+
+    @classmethod
+    def of(cls, revision: Revision) -> "Result":
+        """A backend stores the rest of the result as the detail of the revision it makes."""
+        conflicts = [paths.absolute(path) for path in revision.conflicts]
+        return cls(**revision.author.detail, revision=revision.number, conflicts=conflicts)
+
+
+class Channel:
+    """A running job's ties to its worker."""
+
+    write: Callable[[int, bytes], None]  # Takes a stream's number and its next bytes.
+    lock: int  # Any other process that may still commit the job must hold this too.
+
+    def __init__(self) -> None:
+        self.signal: int | None = None
+        self._handler: Callable[[int], None] | None = None
+        self._mutex = threading.Lock()
+
+    def kill(self, signal: int) -> None:
+        with self._mutex:
+            self.signal = signal
+            if self._handler:
+                self._handler(signal)
+
+    def on_kill(self, handler: Callable[[int], None] | None) -> None:
+        """Also delivers a kill that came earlier."""
+        with self._mutex:
+            self._handler = handler
+            if handler and self.signal:
+                handler(self.signal)
+
+
+class Backend(Protocol):
+    kind: str
+
+    def why_unavailable(self) -> str | None: ...
+
+    def run(self, job: Job, channel: Channel) -> Result:
+        """Runs the job at most once, and returns after its revision is durable.
+
+        Raises DeskhandError if it could not start, and ConnectionError if its fate is unknown.
+        """
+
+    def release(self, workspace: Workspace) -> None:
+        """Stops whatever it keeps running for the workspace."""

@@ -1,0 +1,73 @@
+"""Clearing up after workers and containers that died, and auditing background work."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from pathlib import Path
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from computerd import client
+from computerd.container import remove_leftovers
+from execution import lifecycle
+from execution.backends.container import containers_folder
+from execution.models import Execution, Status
+from workspaces.models import Workspace
+from workspaces.services.housekeeping import recover
+from workspaces.store import locks
+
+log = logging.getLogger(__name__)
+
+_OVERDUE = timedelta(seconds=2)
+
+
+def _active(status: str) -> QuerySet[Execution]:
+    active = Execution.objects.active().filter(status=status)
+    return active.select_related("workspace").defer("source")
+
+
+def settle_abandoned() -> None:
+    for execution in _active(Status.RUNNING):
+        lifecycle.settle_if_abandoned(execution)
+
+
+def overdue() -> list[int]:
+    """Queued executions whose task may have died with Redis or a worker."""
+    waiting = _active(Status.QUEUED).filter(created_at__lt=timezone.now() - _OVERDUE)
+    return [execution.pk for execution in waiting]
+
+
+def give_up_queued() -> None:
+    """Across a restart nobody expects a command to start late."""
+    for execution in _active(Status.QUEUED):
+        lifecycle.finish(execution, Status.QUEUED, lifecycle.lost("The server stopped first."))
+
+
+def _container_folders() -> Iterator[Path]:
+    return (path.with_suffix("") for path in containers_folder().glob("*.lock"))
+
+
+def sweep_containers() -> None:
+    for folder in _container_folders():
+        with locks.held(client.lock_path(folder), wait=False) as is_gone:
+            if is_gone:
+                remove_leftovers(folder)
+            for workspace in Workspace.objects.filter(pk=folder.name.partition("-")[0]):
+                recover(workspace)
+            if is_gone:
+                client.forget(folder)
+
+
+def stop_containers() -> None:
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(client.stop, _container_folders()))
+
+
+def settle_everything() -> None:
+    """While no worker runs: before the server starts, and after it stops."""
+    stop_containers()
+    settle_abandoned()
+    give_up_queued()
+    sweep_containers()

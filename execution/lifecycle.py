@@ -1,0 +1,101 @@
+"""An execution's changes of status. Each is a conditional UPDATE, so only one party wins it."""
+
+import json
+import os
+from dataclasses import asdict
+
+from django.db import transaction
+from django.utils import timezone
+
+from audit import chain
+from audit.models import Outcome
+from execution import bells
+from execution.backends.protocol import Result
+from execution.models import Execution, Status
+from workspaces.services.revisions import audit_revisions
+from workspaces.store import DeskhandError, locks
+from workspaces.stores import open_store
+
+_COLUMNS = ("status", "exit_code", "duration_ms", "revision")
+
+
+def load(pk: int) -> Execution | None:
+    return next(iter(Execution.objects.select_related("workspace").filter(pk=pk)), None)
+
+
+def claim(execution: Execution) -> int | None:
+    """The locked output file, for the one worker that may run the command. Redis may deliver a
+    task twice."""
+    if execution.status != Status.QUEUED:
+        return None
+    # Locked first: a running execution without its lock counts as lost.
+    lock = locks.acquire(execution.output_path, wait=False)
+    if lock is None:
+        return None
+    won = False
+    try:
+        queued = Execution.objects.filter(pk=execution.pk, status=Status.QUEUED)
+        won = bool(queued.update(status=Status.RUNNING, started_at=timezone.now()))
+    finally:
+        if not won:
+            os.close(lock)
+    return lock if won else None
+
+
+def finish(execution: Execution, was: str, result: Result, *, truncated: bool = False) -> bool:
+    workspace = execution.workspace
+    report = asdict(result)
+    columns = {name: report.pop(name) for name in _COLUMNS}
+    with transaction.atomic():
+        won = Execution.objects.filter(pk=execution.pk, status=was).update(
+            **columns,
+            report=json.dumps(report),
+            truncated=truncated,
+            active_in=None,
+            finished_at=timezone.now(),
+        )
+        if not won:
+            return False
+        if result.revision is not None:
+            with open_store(workspace) as store:
+                audit_revisions(workspace, store)
+        detail = {name: columns[name] for name in ("status", "exit_code", "duration_ms")}
+        chain.record(
+            workspace.team_id,
+            execution.actor,
+            "exec.finish",
+            outcome=Outcome.ERROR if result.error else Outcome.ALLOWED,
+            workspace_id=workspace.id,
+            workspace=workspace.name,
+            execution=execution.name,
+            revision=result.revision,
+            detail=detail | ({"code": result.error["code"]} if result.error else {}),
+        )
+    execution.request_path.unlink(missing_ok=True)
+    transaction.on_commit(lambda: bells.progress.ring(execution.key.hex, "final"))
+    return True
+
+
+def lost(reason: str) -> Result:
+    return Result(Status.LOST, error={"code": "ELOST", "message": f"{reason} Nothing was kept."})
+
+
+def settle_if_abandoned(execution: Execution) -> bool:
+    """Ends a running execution that nothing works on any more. If it got as far as its commit,
+    the revision says how it ended."""
+    if execution.status != Status.RUNNING or locks.is_held(execution.output_path):
+        return False
+    result = lost("Its worker or its container died.")
+    try:
+        with open_store(execution.workspace) as store:
+            if revision := store.revision_of(execution.name):
+                result = Result.of(revision)
+    except DeskhandError as error:
+        result.error = error.as_json()
+    finish(execution, Status.RUNNING, result)
+    return True
+
+
+def refresh(execution: Execution) -> Execution:
+    current = load(execution.pk) or execution
+    return (load(execution.pk) or current) if settle_if_abandoned(current) else current

@@ -1,0 +1,50 @@
+"""A request to run something, and the file in which its private parts wait for a worker."""
+
+import json
+import os
+from dataclasses import dataclass, field
+
+from django.utils.crypto import salted_hmac
+
+from execution.backends.protocol import Job
+from execution.models import Execution
+from workspaces.store import paths
+
+AUTO = "auto"
+
+
+@dataclass(frozen=True)
+class Request:
+    source: str
+    timeout_ms: int
+    backend: str = AUTO
+    cwd: bytes = b""
+    env: dict[str, str] = field(default_factory=dict)
+    stdin: bytes = b""
+    encoding: str = "utf8"
+    id: str | None = None
+
+    def fingerprint(self) -> str:
+        """Keyed, so that it cannot be used to guess a short secret in `env`."""
+        fields = [self.source, self.timeout_ms, self.backend, paths.text(self.cwd), self.env]
+        text = json.dumps([*fields, self.encoding], sort_keys=True).encode()
+        return salted_hmac("execution", text + self.stdin, algorithm="sha256").hexdigest()
+
+
+def leave(execution: Execution, request: Request) -> None:
+    """In a file and not in the task, so that a task which Redis loses can be sent again."""
+    fields = {
+        "cwd": paths.absolute(request.cwd),
+        "env": execution.workspace.env | request.env,
+        "timeout_ms": request.timeout_ms,
+    }
+    execution.request_path.parent.mkdir(exist_ok=True)
+    with open(os.open(execution.request_path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.writelines((json.dumps(fields).encode(), b"\n", request.stdin))
+
+
+def take(execution: Execution) -> Job:
+    with execution.request_path.open("rb") as file:
+        job = Job(execution, **json.loads(file.readline()), stdin=file.read())
+    execution.request_path.unlink()
+    return job

@@ -1,0 +1,70 @@
+"""What a worker does with one execution."""
+
+import logging
+import os
+import signal
+import threading
+from functools import partial
+
+from django.conf import settings
+
+from execution import backends, bells, lifecycle, requests
+from execution.backends.protocol import Channel, Result
+from execution.models import Execution, Status
+from execution.output import OutputWriter
+from workspaces.store import DeskhandError
+
+log = logging.getLogger(__name__)
+
+_channels: set[Channel] = set()
+_stopping = threading.Event()
+
+
+def run(pk: int) -> None:
+    execution = lifecycle.load(pk)
+    if execution is None or _stopping.is_set():
+        return
+    channel = Channel()
+    # Listening before the claim, so that a kill which sees "running" is always heard.
+    with bells.signals.listening(execution.key.hex, lambda number: channel.kill(int(number))):
+        lock = lifecycle.claim(execution)
+        if lock is None:
+            return
+        _channels.add(channel)
+        try:
+            _run_claimed(execution, channel, lock)
+        finally:
+            _channels.discard(channel)
+            os.close(lock)
+    if execution.status == Status.RUNNING:
+        lifecycle.settle_if_abandoned(execution)
+
+
+def _run_claimed(execution: Execution, channel: Channel, lock: int) -> None:
+    """Leaves the execution running if its fate is unknown."""
+    execution.status = Status.RUNNING
+    announce = partial(bells.progress.ring, execution.key.hex, "output")
+    writer = OutputWriter(lock, settings.MAX_OUTPUT_BYTES, execution.encoding == "utf8", announce)
+    channel.write, channel.lock = writer.write, lock
+    if _stopping.is_set():
+        channel.kill(signal.SIGTERM)
+    try:
+        result = backends.get(execution.backend).run(requests.take(execution), channel)
+    except DeskhandError as error:
+        result = Result.failure(error)
+    except Exception:
+        log.exception("Execution %s of %s broke off", execution.name, execution.workspace)
+        return
+    finally:
+        writer.close()
+    if result.status == Status.LOST and result.error is None:
+        result.error = lifecycle.lost("Its container died.").error
+    lifecycle.finish(execution, Status.RUNNING, result, truncated=writer.truncated)
+    execution.status = result.status
+
+
+def stop() -> None:
+    """Cancels what runs in this process, and starts nothing more."""
+    _stopping.set()
+    for channel in list(_channels):
+        channel.kill(signal.SIGTERM)

@@ -1,0 +1,1 @@
+"""What can be done. Each function takes an actor, checks permission, acts, and audits."""

@@ -1,0 +1,75 @@
+"""Looking at a workspace's container, syncing it and stopping it."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from computerd import client
+from execution import backends
+from execution.backends.container import ContainerBackend
+from execution.models import no_changes
+from execution.services.executions import choose_backend
+from workspaces.access import Action, Actor, operation
+from workspaces.models import Scope, Workspace
+from workspaces.services.revisions import audit_revisions
+from workspaces.store import DeskhandError
+from workspaces.stores import open_store
+
+READ = Action("container.read", (Scope.READ,))
+STOP = Action("container.stop", (Scope.EXEC,))
+SYNC = Action("container.sync", (Scope.EXEC, Scope.WRITE))
+LIST_JOBS = Action("process.list", (Scope.READ,))
+KILL_JOB = Action("process.kill", (Scope.EXEC,))
+
+
+def _folder(workspace: Workspace, name: str) -> Path:
+    backend = backends.get(choose_backend(workspace, name)[0])
+    if not isinstance(backend, ContainerBackend):
+        raise DeskhandError("EINVAL", f"The backend {name} has no container.")
+    return backend.folder(workspace)
+
+
+def _audit_revisions(workspace: Workspace) -> None:
+    with open_store(workspace) as store:
+        audit_revisions(workspace, store)
+
+
+def read(actor: Actor, workspace: Workspace, backend: str) -> dict[str, Any]:
+    with operation(actor, READ, workspace, backend):
+        with suppress(client.NotRunning):
+            found = client.ask(_folder(workspace, backend), "status")
+            return {"state": "running", "runtime": found["runtime"], "files": found["files"]}
+        return {"state": "stopped", "runtime": None, "files": None}
+
+
+def stop(actor: Actor, workspace: Workspace, backend: str) -> None:
+    with operation(actor, STOP, workspace, backend):
+        client.stop(_folder(workspace, backend))
+        _audit_revisions(workspace)
+
+
+def sync(actor: Actor, workspace: Workspace, backend: str) -> dict[str, Any]:
+    with operation(actor, SYNC, workspace, backend) as op:
+        synced: dict[str, Any]
+        try:
+            synced = client.ask(_folder(workspace, backend), "sync", actor=actor.name)
+        except client.NotRunning:
+            synced = {"revision": None, "changes": no_changes(), "conflicts": [], "skipped": []}
+        op.is_recorded = synced["revision"] is not None
+        _audit_revisions(workspace)
+        return synced
+
+
+def list_jobs(actor: Actor, workspace: Workspace, backend: str) -> list[dict[str, Any]]:
+    with operation(actor, LIST_JOBS, workspace, backend):
+        with suppress(client.NotRunning):
+            return list(client.ask(_folder(workspace, backend), "jobs"))
+        return []
+
+
+def kill_job(actor: Actor, workspace: Workspace, backend: str, pid: int) -> None:
+    with operation(actor, KILL_JOB, workspace, str(pid)):
+        try:
+            client.ask(_folder(workspace, backend), "kill_job", pid=pid)
+        except client.NotRunning:
+            raise DeskhandError("ENOENT", f"There is no background job {pid}.") from None

@@ -1,0 +1,28 @@
+import logging
+
+from celery import shared_task
+from kombu.exceptions import KombuError
+
+from execution import housekeeping, runner
+
+log = logging.getLogger(__name__)
+
+
+@shared_task
+def run(pk: int) -> None:
+    runner.run(pk)
+
+
+def enqueue(pk: int) -> None:
+    try:
+        run.apply_async((pk,), retry=False)
+    except (KombuError, OSError) as error:
+        log.warning("The broker is down, so an execution waits to be sent again: %s", error)
+
+
+@shared_task
+def tend() -> None:
+    housekeeping.settle_abandoned()
+    for pk in housekeeping.overdue():
+        enqueue(pk)
+    housekeeping.sweep_containers()

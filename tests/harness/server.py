@@ -1,0 +1,216 @@
+"""`deskhand serve` as a user runs it, and a thin client."""
+
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx
+import psutil
+
+from tests.harness.waiting import eventually
+
+DESKHAND = str(Path(sys.executable).with_name("deskhand"))
+ALL_SCOPES = "read,write,exec,manage,audit,admin,operator"
+
+
+class Server:
+    """Keyword arguments are DESKHAND_ settings."""
+
+    def __init__(self, environment: dict[str, str] | None = None, **settings: object) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="deskhand-"))
+        self.data = self.folder / "data"
+        self.command = [DESKHAND]
+        self.environment = {
+            **os.environ,
+            **(environment or {}),
+            "DESKHAND_DATA_DIR": str(self.data),
+            **{f"DESKHAND_{name.upper()}": str(value) for name, value in settings.items()},
+        }
+        self.port = 0
+        self.admin_token = ""
+        self._clients: list[httpx.Client] = []
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for client in self._clients:
+            client.close()
+        self.stop()
+        subprocess.run(["chmod", "-R", "u+rwX", self.folder], check=False)
+        shutil.rmtree(self.folder)
+
+    @property
+    def log(self) -> str:
+        return (self.folder / "log").read_text(errors="replace")
+
+    def start(self) -> None:
+        with (self.folder / "log").open("wb") as log:
+            self.process = subprocess.Popen(
+                [*self.command, "serve", "--port", str(self.port)],
+                env=self.environment,
+                cwd=self.folder,
+                stdout=log,
+                stderr=log,
+                stdin=subprocess.DEVNULL,
+            )
+        eventually(lambda: self.process.poll() is not None or "is ready at" in self.log, 120)
+        ready = re.search(r"is ready at (http://\S+:(\d+))", self.log)
+        if ready is None:
+            raise RuntimeError(f"The server did not start:\n{self.log}")
+        self.url, self.port = ready[1], int(ready[2])
+        if not self.admin_token:
+            self.admin_token = self.token(ALL_SCOPES)
+            self.api = self.client(self.admin_token)
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait(120)
+
+    def processes(self, word: str = "") -> list[psutil.Process]:
+        """The server's own processes whose command line has `word`."""
+        top = psutil.Process(self.process.pid)
+        found = []
+        for process in (top, *top.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                if word in " ".join(process.cmdline()):
+                    found.append(process)
+        return found
+
+    def kill(self, word: str = "") -> None:
+        """SIGKILL, with no chance for one process to notice another's death first."""
+        victims = self.processes(word)
+        if not victims:
+            raise LookupError(f"No process of the server matches {word!r}.")
+        for action in (psutil.Process.suspend, psutil.Process.kill):
+            for process in victims:
+                with suppress(psutil.NoSuchProcess):
+                    action(process)
+        if not word:
+            self.process.wait()
+        eventually(lambda: all(map(has_ended, victims)))
+
+    def run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [*self.command, *arguments],
+            env=self.environment,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+
+    def token(self, scopes: str, *arguments: str) -> str:
+        done = self.run("token", "create", "--name", "test", "--scopes", scopes, *arguments)
+        done.check_returncode()
+        return done.stdout.strip()
+
+    def client(self, token: str | None) -> httpx.Client:
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        client = httpx.Client(
+            base_url=f"{self.url}/api/v1", headers=headers, timeout=120, trust_env=False
+        )
+        self._clients.append(client)
+        return client
+
+    def client_with(self, *scopes: str, **fields: object) -> httpx.Client:
+        made = self.api.post("/tokens", json={"name": "scoped", "scopes": scopes, **fields})
+        return self.client(checked(made)["token"])
+
+    def workspace(self, **fields: object) -> "Workspace":
+        name = f"w{secrets.token_hex(6)}"
+        made = checked(self.api.post("/workspaces", json={"name": name, **fields}))
+        return Workspace(self.api, name, made["id"])
+
+
+def has_ended(process: psutil.Process) -> bool:
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def checked(response: httpx.Response) -> Any:
+    if response.is_error:
+        raise AssertionError(f"{response.status_code}: {response.text}")
+    return response.json() if response.content else None
+
+
+class Workspace:
+    def __init__(self, api: httpx.Client, name: str, workspace_id: str) -> None:
+        self.api = api
+        self.name = name
+        self.id = workspace_id
+        self.url = f"/workspaces/{name}"
+
+    def using(self, api: httpx.Client) -> "Workspace":
+        return Workspace(api, self.name, self.id)
+
+    def file_url(self, path: str | bytes) -> str:
+        return f"{self.url}/files/{quote(path)}"
+
+    def get(self, route: str = "", **params: Any) -> httpx.Response:
+        return self.api.get(self.url + route, params=params)
+
+    def post(self, route: str, **body: Any) -> httpx.Response:
+        return self.api.post(self.url + route, json=body)
+
+    def delete(self, route: str = "", **params: Any) -> httpx.Response:
+        return self.api.delete(self.url + route, params=params)
+
+    def write(self, path: str | bytes, content: Any, **params: Any) -> Any:
+        return checked(self.api.put(self.file_url(path), content=content, params=params))
+
+    def read(self, path: str | bytes, **params: Any) -> bytes | None:
+        response = self.api.get(self.file_url(path), params=params)
+        return None if response.status_code == 404 else response.raise_for_status().content
+
+    def upload(self, archive: Any, **params: Any) -> httpx.Response:
+        return self.api.put(f"{self.url}/archive", content=archive, params=params)
+
+    def paths(self, **params: Any) -> list[str]:
+        found = checked(self.get("/fs/find", limit=10_000, **params))["results"]
+        return [entry["path"].removeprefix("/workspace/") for entry in found]
+
+    def show(self) -> Any:
+        return checked(self.get())
+
+    def exec(self, source: str, **fields: Any) -> Any:
+        return checked(self.post("/exec", source=source, **fields))
+
+    def sh(self, source: str, **fields: Any) -> str:
+        """The output of a command that must succeed."""
+        result = self.exec(source, **fields)
+        if result["status"] != "completed":
+            raise AssertionError(result)
+        return str(result["stdout"])
+
+    def begin(self, source: str, **fields: Any) -> str:
+        """Starts a command, and returns its id once it has printed something."""
+        name: str = self.exec(source, wait=False, **fields)["id"]
+        eventually(lambda: (now := self.execution(name))["stdout"] or now["finished_at"])
+        return name
+
+    def execution(self, name: str) -> Any:
+        return checked(self.get(f"/executions/{name}"))
+
+    def outcome(self, name: str) -> Any:
+        return eventually(lambda: (now := self.execution(name))["finished_at"] and now)
+
+    def events(self, **filters: Any) -> list[Any]:
+        """Audit events, oldest first."""
+        params = {"workspace": self.name, "limit": 1000, **filters}
+        return list(reversed(checked(self.api.get("/audit", params=params))["results"]))

@@ -1,0 +1,130 @@
+"""Who may do what. Every service passes through `operation`, which gates it and audits it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+
+from audit import chain
+from audit.models import Outcome
+from workspaces.models import Scope, Workspace, validate_name
+from workspaces.store import Author, DeskhandError, paths
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    team_id: UUID
+    scopes: frozenset[str] = frozenset(Scope.values)
+    workspace_id: UUID | None = None  # Set for a token that is limited to one workspace.
+    expires_at: datetime | None = None
+
+    def has(self, scope: str) -> bool:
+        return scope in self.scopes or (scope == Scope.READ and Scope.EXEC in self.scopes)
+
+    def sees(self, workspace: Workspace) -> bool:
+        return workspace.team_id == self.team_id and self.workspace_id in (None, workspace.id)
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    scopes: tuple[str, ...]
+    either: bool = False  # Any one of the scopes is enough.
+    team_wide: bool = False  # Not for a token that is limited to one workspace.
+    atomic: bool = False  # Changes the control database, in one transaction with its event.
+
+
+@dataclass
+class Operation:
+    actor: Actor
+    action: Action
+    workspace: Workspace | None = None
+    target: str = ""
+    execution: str = ""
+    detail: dict[str, Any] = field(default_factory=dict)
+    is_recorded: bool = False
+
+    def author(self, path: bytes) -> Author:
+        return Author(self.actor.name, self.action.name, path, detail=self.detail)
+
+    def record(self, outcome: str = Outcome.ALLOWED) -> None:
+        chain.record(
+            self.actor.team_id,
+            self.actor.name,
+            self.action.name,
+            outcome=outcome,
+            workspace_id=self.workspace.id if self.workspace else None,
+            workspace=self.workspace.name if self.workspace else "",
+            target=self.target,
+            execution=self.execution,
+            detail=self.detail,
+        )
+
+    def record_failure(self, error: BaseException) -> None:
+        """Once for each error, however many layers it passes. Messages may quote input, so
+        only the code is kept."""
+        if getattr(error, "is_audited", False):
+            return
+        code = error.code if isinstance(error, DeskhandError) else "EINTERNAL"
+        self.detail = self.detail | {"code": code}
+        self.record(Outcome.DENIED if code == "EACCES" else Outcome.ERROR)
+        error.is_audited = True  # type: ignore[attr-defined]
+
+    def deny(self, error: DeskhandError) -> DeskhandError:
+        self.detail = {"code": error.code, "reason": error.message}
+        self.record(Outcome.DENIED)
+        error.is_audited = True  # type: ignore[attr-defined]
+        return error
+
+    def check(self) -> None:
+        actor, action = self.actor, self.action
+        if self.workspace and not actor.sees(self.workspace):
+            hidden, self.workspace = self.workspace, None
+            raise self.deny(_no_workspace(hidden.name))
+        if not (any if action.either else all)(map(actor.has, action.scopes)):
+            needed = (" or " if action.either else " and ").join(action.scopes)
+            raise self.deny(DeskhandError("EACCES", f"{action.name} needs the scope {needed}."))
+        if action.team_wide and actor.workspace_id:
+            message = f"A token that is limited to one workspace cannot do {action.name}."
+            raise self.deny(DeskhandError("EACCES", message))
+
+
+@contextmanager
+def operation(
+    actor: Actor,
+    action: Action,
+    workspace: Workspace | None = None,
+    target: str | bytes = "",
+    execution: str = "",
+) -> Iterator[Operation]:
+    named = paths.absolute(target) if isinstance(target, bytes) else target
+    current = Operation(actor, action, workspace, named, execution)
+    current.check()
+    try:
+        with transaction.atomic() if action.atomic else nullcontext():
+            yield current
+            if not current.is_recorded:
+                current.record()
+    except Exception as error:
+        current.record_failure(error)
+        raise
+
+
+def find_workspace(actor: Actor, action: Action, name: str) -> Workspace:
+    """One that does not exist and one that the actor may not see look the same."""
+    living = Workspace.objects.filter(team_id=actor.team_id, deleted_at=None)
+    found = living.filter(name=name)[:1] if validate_name.regex.match(name) else []
+    for workspace in found:
+        if actor.sees(workspace):
+            return workspace
+        raise Operation(actor, action, workspace).deny(_no_workspace(name))
+    raise Operation(actor, action, target=name).deny(_no_workspace(name))
+
+
+def _no_workspace(name: str) -> DeskhandError:
+    return DeskhandError("ENOENT", f"There is no workspace named {name[:100]}.")

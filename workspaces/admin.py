@@ -1,0 +1,158 @@
+"""The admin for teams, tokens and workspaces. It goes through the same services as the API."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+
+from audit import chain
+from workspaces.access import Actor
+from workspaces.api.errors import sentences
+from workspaces.api.workspaces import WorkspaceSettings, figures
+from workspaces.models import DEFAULT_TEAM, Scope, Team, Token, Workspace, default_scopes
+from workspaces.services import tokens, workspaces
+
+
+def actor_name(request: HttpRequest) -> str:
+    return f"user:{request.user.get_username()}"
+
+
+def _actor(request: HttpRequest, owned: Token | Workspace) -> Actor:
+    """The admin's own model permissions have been checked by now."""
+    return Actor(actor_name(request), owned.team_id)
+
+
+@admin.register(Team)
+class TeamAdmin(admin.ModelAdmin[Team]):
+    list_display = ("name", "id", "created_at")
+    search_fields = ("name",)
+
+    def has_change_permission(self, request: HttpRequest, obj: Team | None = None) -> bool:
+        is_default = obj is not None and obj.name == DEFAULT_TEAM
+        return not is_default and super().has_change_permission(request, obj)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Team | None = None) -> bool:
+        return False  # Its audit log would be left with no one to read it.
+
+    def save_model(self, request: HttpRequest, obj: Team, form: Any, change: bool) -> None:
+        obj.save()
+        action = "team.update" if change else "team.create"
+        detail = {"before": form.initial} if change else {}
+        chain.record(obj.id, actor_name(request), action, target=obj.name, detail=detail)
+
+
+class WorkspaceForm(forms.ModelForm[Workspace]):
+    def clean(self) -> dict[str, Any]:
+        cleaned = super().clean() or {}
+        if self.errors:
+            return cleaned
+        # The form's JSON field turns [] and {} into null.
+        typed = "".join(self.data.get("backends", "").split())
+        sent = {name: cleaned[name] or {} for name in ("egress", "env", "labels")}
+        sent |= {"name": cleaned["name"], "backends": [] if typed == "[]" else cleaned["backends"]}
+        checked = WorkspaceSettings(data=sent)
+        if not checked.is_valid():
+            raise forms.ValidationError(list(sentences(checked.errors)))
+        team = cleaned.get("team") or self.instance.team
+        others = team.workspaces.filter(deleted_at=None).exclude(pk=self.instance.pk)
+        if others.filter(name=cleaned["name"]).exists():
+            raise forms.ValidationError({"name": "The team has a workspace of that name."})
+        self.settings = dict(checked.validated_data)
+        return cleaned | self.settings
+
+
+@admin.register(Workspace)
+class WorkspaceAdmin(admin.ModelAdmin[Workspace]):
+    form = WorkspaceForm
+    fields = ("team", "name", "backends", "egress", "env", "labels", "contents")
+    list_display = ("name", "team", "contents", "created_at")
+    list_filter = ("team",)
+    search_fields = ("name",)
+
+    @admin.display
+    def contents(self, workspace: Workspace) -> str:
+        if workspace.created_at is None:
+            return "empty"
+        return "revision {revision}: {entries} entries, {size} bytes".format(**figures(workspace))
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Workspace]:
+        return super().get_queryset(request).filter(deleted_at=None).select_related("team")
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Workspace | None = None) -> list[str]:
+        return ["contents", "team"] if obj else ["contents"]
+
+    def save_model(self, request: HttpRequest, obj: Workspace, form: Any, change: bool) -> None:
+        if not change:
+            workspaces.create(_actor(request, obj), id=obj.id, **form.settings)
+            obj.refresh_from_db()
+            return
+        stored = Workspace.objects.get(pk=obj.pk)
+        changed = {n: value for n, value in form.settings.items() if value != getattr(stored, n)}
+        workspaces.update(_actor(request, obj), stored, **changed)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        return [str(workspace) for workspace in objs], {"workspaces": len(objs)}, set(), []
+
+    def delete_model(self, request: HttpRequest, obj: Workspace) -> None:
+        workspaces.delete(_actor(request, obj), obj)
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Workspace]) -> None:
+        for workspace in queryset:
+            self.delete_model(request, workspace)
+
+
+class TokenForm(forms.ModelForm[Token]):
+    scopes = forms.MultipleChoiceField(
+        choices=Scope.choices, widget=forms.CheckboxSelectMultiple, initial=default_scopes
+    )
+    workspace = forms.ModelChoiceField(Workspace.objects.filter(deleted_at=None), required=False)
+
+    def clean(self) -> dict[str, Any]:
+        cleaned = super().clean() or {}
+        if cleaned.get("workspace") and cleaned["workspace"].team != cleaned.get("team"):
+            raise forms.ValidationError({"workspace": "That workspace belongs to another team."})
+        return cleaned
+
+
+@admin.register(Token)
+class TokenAdmin(admin.ModelAdmin[Token]):
+    form = TokenForm
+    fields = ("team", "name", "scopes", "workspace", "expires_at")
+    list_display = ("name", "prefix", "team", "scopes", "workspace", "state", "last_used_at")
+    list_filter = ("team",)
+    list_select_related = ("team", "workspace")
+    search_fields = ("name", "prefix")
+    actions = ("revoke",)
+
+    @admin.display
+    def state(self, token: Token) -> str:
+        return token.why_unusable or "active"
+
+    def has_change_permission(self, request: HttpRequest, obj: Token | None = None) -> bool:
+        """A token is never edited. The right to change one is the right to revoke it."""
+        return obj is None and super().has_change_permission(request)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Token | None = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Token, form: Any, change: bool) -> None:
+        token, secret = tokens.create(
+            _actor(request, obj), obj.name, obj.scopes, obj.workspace, obj.expires_at
+        )
+        obj.pk, vars(obj)["secret"] = token.pk, secret
+
+    def response_add(self, request: HttpRequest, obj: Token, *args: Any, **_: Any) -> HttpResponse:
+        # In the page itself: a message would be kept in a cookie or the session.
+        context = {"title": "New token", "token": obj, "secret": vars(obj)["secret"]}
+        return TemplateResponse(
+            request, "admin/new_token.html", self.admin_site.each_context(request) | context
+        )
+
+    @admin.action(description="Revoke the selected tokens", permissions=["change"])
+    def revoke(self, request: HttpRequest, queryset: QuerySet[Token]) -> None:
+        for token in queryset.filter(revoked_at=None):
+            tokens.revoke(_actor(request, token), token.pk)
+        self.message_user(request, "The selected tokens no longer work.")

@@ -1,0 +1,120 @@
+"""The base of every API view: authenticate, find the workspace, check the scope, then parse."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.negotiation import BaseContentNegotiation
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from workspaces.access import Action, Actor, Operation, find_workspace
+from workspaces.api.errors import as_deskhand_error, error_response
+from workspaces.api.parsing import Fields, parse_json
+from workspaces.models import Workspace
+from workspaces.services import tokens
+
+Handler = Callable[..., HttpResponseBase]
+
+
+class Error(Fields):
+    code = serializers.CharField()
+    message = serializers.CharField()
+    path = serializers.CharField(required=False)
+
+
+class ErrorReply(Fields):
+    error = Error()
+
+
+@dataclass(frozen=True)
+class Call:
+    request: HttpRequest
+    actor: Actor
+    workspace: Workspace  # On routes under a workspace.
+    query: dict[str, Any]
+    body: dict[str, Any]
+
+
+def bearer_secret(header: str) -> str:
+    scheme, _, secret = header.partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+class _NoNegotiation(BaseContentNegotiation):
+    """Each route has one kind of reply, whatever the Accept header says."""
+
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: Any = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+class Endpoint(APIView):
+    content_negotiation_class = _NoNegotiation  # type: ignore[assignment]
+    http_method_names = ["get", "head", "post", "put", "patch", "delete"]
+    actor: Actor
+
+    def perform_authentication(self, request: Request) -> None:
+        secret = bearer_secret(request.META.get("HTTP_AUTHORIZATION", ""))
+        self.actor = tokens.authenticate(secret, request.META.get("REMOTE_ADDR", ""))
+
+    def handle_exception(self, exc: Exception) -> Any:
+        return error_response(exc)
+
+
+def route(
+    action: Action,
+    summary: str,
+    *,
+    query: type[Fields] | None = None,
+    body: type[Fields] | None = None,
+    replies: dict[Any, Any],
+    **schema: Any,
+) -> Callable[[Handler], Handler]:
+    """Declares one method of an endpoint, for both the gate and the OpenAPI schema."""
+
+    def decorate(handler: Handler) -> Handler:
+        @functools.wraps(handler)
+        def gated(view: Endpoint, request: Request, **parts: str) -> HttpResponseBase:
+            name = parts.pop("workspace", None)
+            workspace = None if name is None else find_workspace(view.actor, action, name)
+            op = Operation(view.actor, action, workspace, parts.get("path", ""))
+            op.check()
+            plain = request._request
+            try:
+                asked = _validated(query(data=plain.GET)) if query else {}
+                patch = plain.method == "PATCH"
+                sent = _validated(body(data=parse_json(plain.body), partial=patch)) if body else {}
+                call = Call(plain, view.actor, cast(Workspace, workspace), asked, sent)
+                return handler(view, call, **parts)
+            except Exception as failure:
+                error = as_deskhand_error(failure)
+                op.record_failure(failure if hasattr(failure, "is_audited") else error)
+                raise error from None
+
+        gated.action = action  # type: ignore[attr-defined]
+        scopes = (" or " if action.either else " and ").join(f"`{s}`" for s in action.scopes)
+        return extend_schema(
+            **{
+                "operation_id": action.name.replace(".", "_"),
+                "tags": [action.name.partition(".")[0]],
+                "summary": summary,
+                "description": f"{handler.__doc__ or ''}\n\nNeeds {scopes}.".strip(),
+                "request": body,
+                "responses": replies | {"4XX": ErrorReply, "5XX": ErrorReply},
+                "auth": [{"token": []}],
+                **schema,
+                "parameters": [*([query] if query else []), *schema.get("parameters", ())],
+            }
+        )(gated)
+
+    return decorate
+
+
+def _validated(fields: Fields) -> dict[str, Any]:
+    fields.is_valid(raise_exception=True)
+    return dict(fields.validated_data)

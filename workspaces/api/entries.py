@@ -1,0 +1,60 @@
+"""How files look in replies."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from rest_framework import serializers
+
+from workspaces.api.parsing import Fields, Mode, WorkspacePath
+from workspaces.services.writing import Written
+from workspaces.store import Entry, paths
+from workspaces.store.nodes import FILE, KIND_NAMES, SYMLINK
+
+
+class EntryReply(Fields):
+    path = WorkspacePath()
+    name = serializers.CharField()
+    type = serializers.ChoiceField(list(KIND_NAMES.values()))
+    size = serializers.IntegerField()
+    mode = Mode()
+    mtime = serializers.DateTimeField()
+    hash = serializers.CharField(allow_null=True, help_text="BLAKE3 of a file's bytes; its ETag.")
+    target = serializers.CharField(allow_null=True)
+
+
+class WrittenReply(EntryReply):
+    revision = serializers.IntegerField()
+
+
+class Conflict(Fields):
+    path = WorkspacePath()
+
+
+class Skipped(Conflict):
+    reason = serializers.CharField()
+
+
+class SourceQuery(Fields):
+    path = WorkspacePath(default=b"", help_text="Default: /workspace.")
+    revision = serializers.IntegerField(min_value=0, default=None, help_text="Default: the newest.")
+
+
+def render_entry(entry: Entry) -> dict[str, Any]:
+    """Without a serializer, which would take ten times as long on a large page."""
+    path, node = entry
+    seconds, nanoseconds = divmod(node.mtime_ns, 10**9)
+    moment = datetime.fromtimestamp(seconds, UTC)
+    return {
+        "path": paths.absolute(path),
+        "name": paths.text(paths.split(path)[1]),
+        "type": KIND_NAMES[node.kind],
+        "size": node.size,
+        "mode": f"{node.mode:04o}",
+        "mtime": f"{moment:%Y-%m-%dT%H:%M:%S}.{nanoseconds:09}Z",
+        "hash": node.data.hex() if node.kind == FILE else None,
+        "target": paths.text(node.data) if node.kind == SYMLINK else None,
+    }
+
+
+def render_written(written: Written) -> dict[str, Any]:
+    return render_entry(written.entry) | {"revision": written.revision.number}

@@ -1,0 +1,212 @@
+"""W/files/{path} and W/archive: raw bytes."""
+
+import re
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http.response import HttpResponseBase
+from django.utils.http import http_date
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework import serializers
+
+from workspaces.api import streams
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.entries import Conflict, Skipped, SourceQuery, WrittenReply, render_written
+from workspaces.api.errors import error_response
+from workspaces.api.parsing import Fields, Mode, WorkspacePath
+from workspaces.services import reading, uploads, writing
+from workspaces.store import DeskhandError, paths
+
+_RAW = "application/octet-stream"
+_TAR = "application/x-tar"
+_LISTED = 100
+_CONDITIONS = [OpenApiParameter(n, location="header") for n in ("If-Match", "If-None-Match")]
+_RANGE = OpenApiParameter("Range", location="header", description="One range of bytes.")
+
+
+class ReadQuery(Fields):
+    revision = serializers.IntegerField(min_value=0, default=None)
+
+
+class WriteQuery(Fields):
+    mode = Mode(default=None, help_text="Default: the file's own, or 0644.")
+
+
+class DeleteQuery(Fields):
+    recursive = serializers.BooleanField(default=False)
+
+
+class Deleted(Fields):
+    path = WorkspacePath()
+    revision = serializers.IntegerField()
+
+
+class ImportQuery(Fields):
+    path = WorkspacePath(default=b"")
+    replace = serializers.BooleanField(default=False, help_text="Empty `path` first.")
+
+
+class ImportReply(Fields):
+    revision = serializers.IntegerField()
+    entries = serializers.IntegerField()
+    conflicts = Conflict(many=True)
+    skipped = Skipped(many=True)
+
+
+def _raw(path: str) -> bytes:
+    return path.encode("utf-8", "surrogateescape").strip(b"/")
+
+
+def _condition(request: HttpRequest) -> writing.Condition:
+    """Takes a hash with or without its quotes."""
+
+    def tags(header: str) -> frozenset[str]:
+        return frozenset(tag.strip().removeprefix("W/").strip('"') for tag in header.split(","))
+
+    match, none_match = (request.headers.get(name) for name in ("If-Match", "If-None-Match"))
+    return writing.Condition(
+        None if match is None else tags(match), tags(none_match) if none_match else frozenset()
+    )
+
+
+def _span(request: HttpRequest, size: int, etag: str) -> range | None:
+    """None means the whole file: a Range that is not understood is ignored, as HTTP allows."""
+    found = re.fullmatch(r"bytes=([0-9]{0,30})-([0-9]{0,30})", request.headers.get("Range", ""))
+    if not found or not any(found.groups()) or request.headers.get("If-Range", etag) != etag:
+        return None
+    first, last = found.groups()
+    if not first:
+        return range(max(size - int(last), 0), size)
+    if last and int(last) < int(first):
+        return None
+    return range(min(int(first), size), min(int(last) + 1, size) if last else size)
+
+
+def _send(call: Call, path: str) -> HttpResponseBase:
+    source = reading.Source(call.workspace, _raw(path), call.query["revision"])
+    file = reading.open_file(call.actor, source)
+    node, condition = file.entry.node, _condition(call.request)
+    etag, tags = f'"{node.data.hex()}"', {"*", node.data.hex()}
+    span = _span(call.request, node.size, etag)
+    response: HttpResponseBase
+    if condition.match is not None and not tags & condition.match:
+        message = f"{paths.absolute(source.path)} has changed."
+        response = error_response(DeskhandError("EPRECONDITION", message, source.path))
+    elif tags & condition.none_match:
+        response = HttpResponse(status=304)
+    elif span is not None and not span:
+        message = f"The range lies past the end of the file, which has {node.size} bytes."
+        response = error_response(DeskhandError("ERANGE", message, source.path))
+        response["Content-Range"] = f"bytes */{node.size}"
+    else:
+        sent = span or range(node.size)
+        response = streams.download(file.read(sent.start, sent.stop), paths.split(source.path)[1])
+        response["Content-Length"] = len(sent)
+        if span:
+            response.status_code = 206
+            response["Content-Range"] = f"bytes {span.start}-{span.stop - 1}/{node.size}"
+    response["ETag"] = etag
+    response["Accept-Ranges"] = "bytes"
+    response["Last-Modified"] = http_date(node.mtime_ns // 10**9)
+    response["Deskhand-Revision"] = file.revision
+    return response
+
+
+class File(Endpoint):
+    @route(
+        reading.READ,
+        "Read a file",
+        query=ReadQuery,
+        replies={(200, _RAW): OpenApiTypes.BINARY, (206, _RAW): OpenApiTypes.BINARY, 304: None},
+        parameters=[*_CONDITIONS, _RANGE],
+    )
+    def get(self, call: Call, path: str) -> HttpResponseBase:
+        return _send(call, path)
+
+    @route(
+        reading.READ,
+        "Read a file's headers",
+        query=ReadQuery,
+        replies={200: None},
+        operation_id="file_head",
+    )
+    def head(self, call: Call, path: str) -> HttpResponseBase:
+        return _send(call, path)
+
+    @route(
+        uploads.WRITE,
+        "Write a file",
+        query=WriteQuery,
+        replies={200: WrittenReply, 201: WrittenReply},
+        request={_RAW: OpenApiTypes.BINARY},
+        parameters=_CONDITIONS,
+    )
+    def put(self, call: Call, path: str) -> HttpResponse:
+        """Makes missing parents, and writes through symlinks."""
+        upload = uploads.FileUpload(
+            call.actor,
+            call.workspace,
+            _raw(path),
+            mode=call.query["mode"],
+            condition=_condition(call.request),
+            size=streams.declared_size(call.request),
+        )
+
+        def render(written: writing.Written) -> HttpResponse:
+            response = JsonResponse(render_written(written), status=201 if upload.creates else 200)
+            response["ETag"] = f'"{written.entry.node.data.hex()}"'
+            return response
+
+        return streams.receive(upload, render)
+
+    @route(
+        writing.DELETE,
+        "Delete a file, link or directory",
+        query=DeleteQuery,
+        replies={200: Deleted},
+        parameters=_CONDITIONS,
+    )
+    def delete(self, call: Call, path: str) -> HttpResponse:
+        revision, entry = writing.delete(
+            call.actor, call.workspace, _raw(path), condition=_condition(call.request), **call.query
+        )
+        return JsonResponse(Deleted({"path": entry.path, "revision": revision.number}).data)
+
+
+class Archive(Endpoint):
+    @route(
+        reading.EXPORT,
+        "Download a tree as a tar file",
+        query=SourceQuery,
+        replies={(200, _TAR): OpenApiTypes.BINARY},
+    )
+    def get(self, call: Call) -> HttpResponseBase:
+        tree = reading.open_archive(call.actor, reading.Source(call.workspace, **call.query))
+        name = paths.split(tree.entry.path)[1] or call.workspace.name.encode()
+        response = streams.download(tree.pack(), name + b".tar", _TAR)
+        response["Deskhand-Revision"] = tree.revision
+        return response
+
+    @route(
+        uploads.IMPORT,
+        "Upload a tar, tar.gz or zip file",
+        query=ImportQuery,
+        replies={200: ImportReply},
+        request={_RAW: OpenApiTypes.BINARY},
+    )
+    def put(self, call: Call) -> HttpResponse:
+        """One revision, or nothing if any entry is refused."""
+        size = streams.declared_size(call.request)
+        upload = uploads.ArchiveUpload(call.actor, call.workspace, size=size, **call.query)
+        return streams.receive(upload, _render_import)
+
+
+def _render_import(imported: uploads.Imported) -> HttpResponse:
+    reason = "Only files, directories and links can be stored."
+    fields = {
+        "revision": imported.revision.number,
+        "entries": imported.unpacked.entries,
+        "conflicts": [{"path": path} for path in imported.revision.conflicts],
+        "skipped": [{"path": p, "reason": reason} for p in imported.unpacked.skipped[:_LISTED]],
+    }
+    return JsonResponse(ImportReply(fields).data)

@@ -1,0 +1,158 @@
+"""W/fs/*: looking at the tree and rearranging it."""
+
+from typing import Any
+
+from django.http import HttpResponse, JsonResponse
+from rest_framework import serializers
+
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.entries import (
+    EntryReply,
+    SourceQuery,
+    WrittenReply,
+    render_entry,
+    render_written,
+)
+from workspaces.api.paging import PageQuery, page, page_of
+from workspaces.api.parsing import Bytes, Fields, Mode, StrictFields, WorkspacePath
+from workspaces.services import reading, writing
+from workspaces.store import paths
+from workspaces.store.nodes import KIND_NAMES
+from workspaces.store.search import Match
+
+_MOST_ENTRIES = 10_000
+
+
+def _globs(help_text: str) -> serializers.ListField:
+    return serializers.ListField(child=Bytes(), default=list, help_text=f"{help_text} Repeatable.")
+
+
+class StatQuery(SourceQuery):
+    follow = serializers.BooleanField(default=False, help_text="Describe a link's target.")
+
+
+class ListQuery(SourceQuery, PageQuery):
+    limit = serializers.IntegerField(min_value=1, default=1000)
+
+
+class FindQuery(ListQuery):
+    pattern = _globs("A glob. Without a slash it matches a name at any depth.")
+    exclude = _globs("A glob for what to leave out, with all below it.")
+    type = serializers.ChoiceField(list(KIND_NAMES.values()), default=None)
+
+
+class GrepQuery(ListQuery):
+    query = Bytes()
+    regex = serializers.BooleanField(default=False, help_text="RE2 syntax.")
+    ignore_case = serializers.BooleanField(default=False)
+    include = _globs("A glob for the files to search.")
+    exclude = _globs("A glob for what to leave out, with all below it.")
+    context = serializers.IntegerField(min_value=0, max_value=100, default=0)
+
+
+class MatchReply(Fields):
+    path = WorkspacePath()
+    line = serializers.IntegerField()
+    text = serializers.CharField()
+    before = serializers.ListField(child=serializers.CharField(), required=False)
+    after = serializers.ListField(child=serializers.CharField(), required=False)
+
+
+class NewDirectory(StrictFields):
+    path = WorkspacePath()
+    mode = Mode(required=False)
+    exist_ok = serializers.BooleanField(default=False)
+
+
+class Transfer(StrictFields):
+    source = WorkspacePath()  # type: ignore[assignment]
+    destination = WorkspacePath(help_text="The new path itself, not the directory to go into.")
+
+
+class NewLink(StrictFields):
+    path = WorkspacePath()
+    target = Bytes(help_text="Stored as written.")
+
+
+class NewMode(StrictFields):
+    path = WorkspacePath()
+    mode = Mode()
+
+
+def _source(call: Call) -> reading.Source:
+    return reading.Source(call.workspace, call.query.pop("path"), call.query.pop("revision"))
+
+
+def _limit(call: Call) -> int:
+    return int(min(call.query.pop("limit"), _MOST_ENTRIES))
+
+
+def _page(call: Call, found: reading.Page[Any], render: Any = render_entry) -> HttpResponse:
+    # Later pages read the same revision, whatever is written meanwhile.
+    return page(call.request, map(render, found.results), found.cursor, revision=found.revision)
+
+
+class Stat(Endpoint):
+    @route(reading.STAT, "Describe one entry", query=StatQuery, replies={200: EntryReply})
+    def get(self, call: Call) -> HttpResponse:
+        return JsonResponse(render_entry(reading.stat(call.actor, _source(call), **call.query)))
+
+
+class List(Endpoint):
+    @route(reading.LIST, "List a directory", query=ListQuery, replies={200: page_of(EntryReply)})
+    def get(self, call: Call) -> HttpResponse:
+        found = reading.list_directory(call.actor, _source(call), _limit(call), **call.query)
+        return _page(call, found)
+
+
+class Find(Endpoint):
+    @route(
+        reading.FIND, "Find entries by name", query=FindQuery, replies={200: page_of(EntryReply)}
+    )
+    def get(self, call: Call) -> HttpResponse:
+        kind = call.query.pop("type")
+        call.query["accept"] = lambda node: kind in (None, KIND_NAMES[node.kind])
+        return _page(call, reading.find(call.actor, _source(call), _limit(call), **call.query))
+
+
+class Grep(Endpoint):
+    @route(reading.GREP, "Search text files", query=GrepQuery, replies={200: page_of(MatchReply)})
+    def get(self, call: Call) -> HttpResponse:
+        def render(found: tuple[bytes, Match]) -> dict[str, Any]:
+            path, match = found
+            around = {"before": match.before, "after": match.after} if call.query["context"] else {}
+            return {"path": paths.absolute(path), "line": match.line, "text": match.text, **around}
+
+        found = reading.grep(call.actor, _source(call), _limit(call), **call.query)
+        return _page(call, found, render)
+
+
+class Mkdir(Endpoint):
+    @route(writing.MKDIR, "Make a directory", body=NewDirectory, replies={200: WrittenReply})
+    def post(self, call: Call) -> HttpResponse:
+        return JsonResponse(render_written(writing.mkdir(call.actor, call.workspace, **call.body)))
+
+
+class Move(Endpoint):
+    @route(writing.MOVE, "Move or rename", body=Transfer, replies={200: WrittenReply})
+    def post(self, call: Call) -> HttpResponse:
+        return JsonResponse(render_written(writing.move(call.actor, call.workspace, **call.body)))
+
+
+class Copy(Endpoint):
+    @route(writing.COPY, "Copy a file or a tree", body=Transfer, replies={200: WrittenReply})
+    def post(self, call: Call) -> HttpResponse:
+        return JsonResponse(render_written(writing.copy(call.actor, call.workspace, **call.body)))
+
+
+class Symlink(Endpoint):
+    @route(writing.SYMLINK, "Make a symbolic link", body=NewLink, replies={200: WrittenReply})
+    def post(self, call: Call) -> HttpResponse:
+        written = writing.symlink(call.actor, call.workspace, **call.body)
+        return JsonResponse(render_written(written))
+
+
+class Chmod(Endpoint):
+    @route(writing.CHMOD, "Set a mode", body=NewMode, replies={200: WrittenReply})
+    def post(self, call: Call) -> HttpResponse:
+        return JsonResponse(render_written(writing.chmod(call.actor, call.workspace, **call.body)))

@@ -1,0 +1,76 @@
+"""Lists as {"results", "next"}. A cursor is a position, so a page costs the same anywhere."""
+
+import base64
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, JsonResponse
+from drf_spectacular.utils import extend_schema_field, inline_serializer
+from rest_framework import serializers
+
+from workspaces.api.parsing import Fields
+from workspaces.store import DeskhandError
+
+M = TypeVar("M", bound=Model)
+
+_MOST_ROWS = 1000
+
+
+@extend_schema_field(str)
+class Cursor(serializers.Field[bytes, str, str, Any]):
+    def to_internal_value(self, data: str) -> bytes:
+        try:
+            return base64.b64decode(data + "=" * (-len(data) % 4), b"-_", validate=True)
+        except ValueError:
+            raise _bad_cursor() from None
+
+
+def _bad_cursor() -> DeskhandError:
+    return DeskhandError("EINVAL", "cursor: Follow the `next` link as it was given.")
+
+
+class PageQuery(Fields):
+    limit = serializers.IntegerField(min_value=1, default=100, help_text="The most results a page.")
+    cursor = Cursor(default=b"", help_text="From the `next` link of the page before.")
+
+
+@cache
+def page_of(shape: type[Fields]) -> Any:
+    return inline_serializer(
+        f"{shape.__name__}Page",
+        {"results": shape(many=True), "next": serializers.URLField(allow_null=True)},
+    )
+
+
+def page(
+    request: HttpRequest, results: Iterable[Any], cursor: bytes | None = None, **pinned: object
+) -> JsonResponse:
+    link = None
+    if cursor is not None:
+        pinned["cursor"] = base64.urlsafe_b64encode(cursor).decode().rstrip("=")
+        query = urlencode(dict(request.GET.lists()) | pinned, True, errors="surrogateescape")
+        link = request.build_absolute_uri(f"{request.path}?{query}")
+    return JsonResponse({"results": list(results), "next": link})
+
+
+def page_of_rows(
+    request: HttpRequest,
+    query: dict[str, Any],
+    rows: QuerySet[M],
+    order: str,
+    render: Callable[[M], Any],
+) -> JsonResponse:
+    """`order` names a field that is unique among the rows."""
+    column, limit = order.lstrip("-"), min(query["limit"], _MOST_ROWS)
+    if query["cursor"]:
+        lookup = f"{column}__{'lte' if order.startswith('-') else 'gte'}"
+        try:
+            rows = rows.filter(**{lookup: query["cursor"].decode().replace("\0", "")})
+        except ValueError:
+            raise _bad_cursor() from None
+    found = list(rows.order_by(order)[: limit + 1])
+    cursor = str(getattr(found[limit], column)).encode() if len(found) > limit else None
+    return page(request, map(render, found[:limit]), cursor)

@@ -1,0 +1,128 @@
+"""Request bodies: JSON within its limits, and fields that take only what they say."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from django.conf import settings
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from workspaces.store import DeskhandError, paths
+
+_ENV_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_ENV_BYTES = 128 * 1024 - 1  # The most that Linux takes for one variable.
+
+
+def parse_json(body: bytes) -> Any:
+    """Whatever the Content-Type, so that `curl -d` works. A BOM and UTF-16 are understood."""
+    too_deep = DeskhandError(
+        "EINVAL", f"JSON may nest {settings.MAX_JSON_DEPTH} deep (DESKHAND_MAX_JSON_DEPTH)."
+    )
+    try:
+        value = json.loads(body, parse_constant=_no_constant) if body.strip() else {}
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise DeskhandError("EINVAL", f"The body is not JSON: {error}.") from None
+    level = [value]
+    for _ in range(settings.MAX_JSON_DEPTH):
+        level = [
+            inner
+            for outer in level
+            if isinstance(outer, dict | list)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(inner, dict | list)
+        ]
+        if not level:
+            return value
+    raise too_deep
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+class Fields(serializers.Serializer[Any]):
+    """A shape for a query or a reply."""
+
+
+class StrictFields(Fields):
+    """A shape for a body. A misspelt field is refused, not ignored."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            raise serializers.ValidationError({"non_field_errors": ["Send a JSON object."]})
+        known = {name for name, field in self.fields.items() if not field.read_only}
+        if unknown := [name for name in data if name not in known][:10]:
+            raise serializers.ValidationError({name: ["Unknown field."] for name in unknown})
+        return super().to_internal_value(data)
+
+
+class Text(serializers.CharField):
+    """Exactly as sent: not trimmed, and never made from a number."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(trim_whitespace=False, **options)
+
+    def to_internal_value(self, data: Any) -> str:
+        if not isinstance(data, str):
+            self.fail("invalid")
+        return data
+
+
+@extend_schema_field(str)
+class Bytes(serializers.Field[bytes, str, str, Any]):
+    """Text in which bytes that are not UTF-8 are surrogate-escaped."""
+
+    def to_internal_value(self, data: Any) -> bytes:
+        if not isinstance(data, str):
+            raise serializers.ValidationError("Not a valid string.")
+        try:
+            return data.encode("utf-8", "surrogateescape")
+        except UnicodeEncodeError:
+            raise serializers.ValidationError("Holds half of a surrogate pair.") from None
+
+    def to_representation(self, value: bytes) -> str:
+        return paths.text(value)
+
+
+class WorkspacePath(Bytes):
+    def to_internal_value(self, data: Any) -> bytes:
+        raw = super().to_internal_value(data)
+        path = paths.below_mount(raw) if raw.startswith(b"/") else raw
+        if path is None:
+            raise DeskhandError(
+                "EACCES",
+                f"{self.field_name}: {data[:200]} is outside /workspace. "
+                "Give a relative path, or one that starts with /workspace.",
+            )
+        return path
+
+    def to_representation(self, value: bytes) -> str:
+        return paths.absolute(value)
+
+
+@extend_schema_field({"type": "string", "pattern": "^0?[0-7]{3,4}$", "example": "0644"})
+class Mode(serializers.Field[int, str, str, Any]):
+    def to_internal_value(self, data: Any) -> int:
+        if not isinstance(data, str) or not re.fullmatch(r"0?[0-7]{3,4}", data):
+            raise serializers.ValidationError('Give an octal string, such as "0644".')
+        return int(data, 8)
+
+    def to_representation(self, value: int) -> str:
+        return f"{value:04o}"
+
+
+class Environment(serializers.DictField):
+    child = Text(allow_blank=True)
+
+    def to_internal_value(self, data: Any) -> dict[str, str]:
+        env = super().to_internal_value(data)
+        for name in env:
+            if not _ENV_NAME.fullmatch(name):
+                raise serializers.ValidationError(f"{name[:100]!r} is not a variable name.")
+        if sum(len(f"{name}={value}".encode()) for name, value in env.items()) > _ENV_BYTES:
+            raise serializers.ValidationError(f"May hold at most {_ENV_BYTES} bytes in all.")
+        return env

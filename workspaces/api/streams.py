@@ -1,0 +1,51 @@
+"""Bodies of any size, in and out, in constant memory."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from workspaces.api.deferred import Body, Deferred, in_thread
+from workspaces.services.uploads import Upload
+
+_BATCH_BYTES = 1 << 20
+
+T = TypeVar("T")
+
+
+def declared_size(request: HttpRequest) -> int:
+    size = request.META.get("CONTENT_LENGTH", "")
+    return int(size) if size.isdigit() else 0
+
+
+def receive(upload: Upload[T], render: Callable[[T], HttpResponse]) -> Deferred:
+    async def finish(body: Body) -> HttpResponse:
+        batch = bytearray()
+        try:
+            async for piece in body:
+                batch += piece
+                if len(batch) >= _BATCH_BYTES:
+                    await in_thread(upload.write, bytes(batch))
+                    batch.clear()
+        except Exception as error:
+            await in_thread(upload.abort, error)
+            raise
+        return await in_thread(commit, bytes(batch))
+
+    def commit(rest: bytes) -> HttpResponse:
+        upload.write(rest)
+        return render(upload.finish())
+
+    return Deferred(finish)
+
+
+def download(
+    pieces: Iterator[bytes], name: bytes, content_type: str = "application/octet-stream"
+) -> StreamingHttpResponse:
+    response = StreamingHttpResponse(pieces, content_type=content_type)
+    # An agent's HTML or SVG must never run on this origin.
+    filename = "".join(c if c.isprintable() else "_" for c in name.decode(errors="replace"))
+    response["Content-Disposition"] = content_disposition_header(True, filename) or "attachment"
+    response["Content-Security-Policy"] = "sandbox; default-src 'none'"
+    return response

@@ -1,0 +1,81 @@
+"""/tokens"""
+
+from datetime import timedelta
+from typing import Any
+
+from django.http import HttpResponse, JsonResponse
+from django.utils import timezone
+from rest_framework import serializers
+
+from workspaces.access import find_workspace
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.parsing import Fields, StrictFields, Text
+from workspaces.api.workspaces import known_policy
+from workspaces.models import Scope, Token, default_scopes
+from workspaces.services import tokens
+
+_LONGEST_SECONDS = 100 * 365 * 86400
+
+
+class NewToken(StrictFields):
+    name = Text(max_length=100)
+    scopes = serializers.ListField(
+        child=serializers.ChoiceField(Scope.values), default=default_scopes, min_length=1
+    )
+    workspace = Text(required=False, allow_null=True, help_text="Limits the token to it.")
+    expires_in = serializers.IntegerField(
+        min_value=1, max_value=_LONGEST_SECONDS, required=False, help_text="Seconds."
+    )
+    expires_at = serializers.DateTimeField(required=False, allow_null=True)
+    policies = serializers.ListField(child=Text(validators=[known_policy]), required=False)
+
+    def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if seconds := fields.pop("expires_in", None):
+            if fields.get("expires_at"):
+                raise serializers.ValidationError("Give expires_in or expires_at, not both.")
+            fields["expires_at"] = timezone.now() + timedelta(seconds=seconds)
+        elif fields.get("expires_at") and fields["expires_at"] <= timezone.now():
+            raise serializers.ValidationError({"expires_at": "That time has passed."})
+        return fields
+
+
+class TokenReply(Fields):
+    id = serializers.IntegerField()
+    name = serializers.CharField()
+    prefix = serializers.CharField(help_text="The first characters, to tell tokens apart.")
+    scopes = serializers.ListField(child=serializers.CharField())
+    policies = serializers.ListField(child=serializers.CharField())
+    workspace = serializers.CharField(allow_null=True)
+    created_at = serializers.DateTimeField()
+    expires_at = serializers.DateTimeField(allow_null=True)
+    last_used_at = serializers.DateTimeField(allow_null=True)
+
+
+class NewTokenReply(TokenReply):
+    token = serializers.CharField(help_text="Shown only here.")
+
+
+def _render(token: Token) -> dict[str, Any]:
+    return TokenReply(token).data
+
+
+class Tokens(Endpoint):
+    @route(tokens.LIST, "List tokens", query=PageQuery, replies={200: page_of(TokenReply)})
+    def get(self, call: Call) -> HttpResponse:
+        return page_of_rows(call.request, call.query, tokens.list_tokens(call.actor), "id", _render)
+
+    @route(tokens.CREATE, "Create a token", body=NewToken, replies={201: NewTokenReply})
+    def post(self, call: Call) -> HttpResponse:
+        """It gets no scope, workspace or lifetime beyond those of the caller."""
+        name = call.body.pop("workspace", None)
+        workspace = find_workspace(call.actor, tokens.CREATE, name) if name else None
+        token, secret = tokens.create(call.actor, workspace=workspace, **call.body)
+        return JsonResponse(_render(token) | {"token": secret}, status=201)
+
+
+class OneToken(Endpoint):
+    @route(tokens.REVOKE, "Revoke a token", replies={204: None})
+    def delete(self, call: Call, token: str) -> HttpResponse:
+        tokens.revoke(call.actor, int(token))
+        return HttpResponse(status=204)

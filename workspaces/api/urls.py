@@ -1,0 +1,32 @@
+from django.urls import URLPattern, re_path
+
+from workspaces.api import events, files, fs, tokens, workspaces
+from workspaces.api.endpoint import Endpoint
+
+W = r"workspaces/(?P<workspace>[^/]+)"
+
+
+def url(pattern: str, endpoint: type[Endpoint]) -> URLPattern:
+    """The router has already dropped any trailing slash."""
+    return re_path(rf"^{pattern}\Z", endpoint.as_view())
+
+
+urlpatterns = [
+    url("workspaces", workspaces.Workspaces),
+    url(W, workspaces.OneWorkspace),
+    url(W + r"/files/(?P<path>[\s\S]+)", files.File),
+    url(W + "/archive", files.Archive),
+    url(W + "/fs/stat", fs.Stat),
+    url(W + "/fs/list", fs.List),
+    url(W + "/fs/find", fs.Find),
+    url(W + "/fs/grep", fs.Grep),
+    url(W + "/fs/mkdir", fs.Mkdir),
+    url(W + "/fs/move", fs.Move),
+    url(W + "/fs/copy", fs.Copy),
+    url(W + "/fs/symlink", fs.Symlink),
+    url(W + "/fs/chmod", fs.Chmod),
+    url("tokens", tokens.Tokens),
+    url("tokens/(?P<token>[0-9]{1,18})", tokens.OneToken),
+    url("audit", events.Events),
+    url("audit/verify", events.Verify),
+]

@@ -1,0 +1,140 @@
+"""/workspaces"""
+
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpResponse, JsonResponse
+from rest_framework import serializers
+
+from workspaces.access import Actor
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.parsing import Environment, Fields, StrictFields, Text
+from workspaces.models import NO_NETWORK, Scope, Workspace, default_egress, validate_name
+from workspaces.services import workspaces
+from workspaces.store import DeskhandError
+from workspaces.stores import open_store
+
+_MOST_LABELS = 64
+
+
+def known_backend(name: str) -> str:
+    found: str = settings.BACKEND_ALIASES.get(name, name)
+    if found not in settings.BACKENDS:
+        known = ", ".join(settings.BACKENDS)
+        raise serializers.ValidationError(f"There is no backend {name[:100]!r}. Known: {known}.")
+    return found
+
+
+def known_policy(name: str) -> str:
+    if name != NO_NETWORK:
+        raise serializers.ValidationError(f"There is no policy {name[:100]!r}. Known: none.")
+    return name
+
+
+class WorkspaceSettings(StrictFields):
+    name = Text(validators=[validate_name])
+    backends = serializers.ListField(
+        child=Text(), required=False, allow_null=True, help_text="Default: all. [] is files only."
+    )
+    egress = serializers.DictField(
+        child=Text(), required=False, help_text="A policy for each backend, or for `default`."
+    )
+    env = Environment(required=False)
+    labels = serializers.DictField(child=Text(allow_blank=True, max_length=256), required=False)
+
+    def validate_backends(self, names: list[str] | None) -> list[str] | None:
+        return names and list(dict.fromkeys(map(known_backend, names)))
+
+    def validate_egress(self, egress: dict[str, str]) -> dict[str, str]:
+        return default_egress() | {
+            name if name == "default" else known_backend(name): known_policy(policy)
+            for name, policy in egress.items()
+        }
+
+    def validate_labels(self, labels: dict[str, str]) -> dict[str, str]:
+        if len(labels) > _MOST_LABELS:
+            raise serializers.ValidationError(f"Give at most {_MOST_LABELS} labels.")
+        for key in labels:
+            Text(max_length=64).run_validation(key)
+        return labels
+
+
+class WorkspaceReply(Fields):
+    id = serializers.UUIDField()
+    name = serializers.CharField()
+    backends = serializers.ListField(child=serializers.CharField())
+    egress = serializers.DictField(child=serializers.CharField())
+    env = serializers.DictField(
+        child=serializers.CharField(allow_null=True),
+        help_text="Values are null without `exec` or `manage`.",
+    )
+    labels = serializers.DictField(child=serializers.CharField())
+    created_at = serializers.DateTimeField()
+    revision = serializers.IntegerField(allow_null=True, help_text="Null if the store is damaged.")
+    size = serializers.IntegerField(allow_null=True)
+    entries = serializers.IntegerField(allow_null=True)
+    stored_bytes = serializers.IntegerField(allow_null=True)
+
+
+def figures(workspace: Workspace) -> dict[str, int | None]:
+    try:
+        with open_store(workspace) as store:
+            head = store.head()
+            values: list[int | None] = [head.number, head.size, head.entries, store.stored_bytes()]
+    except DeskhandError:  # A damaged workspace must still be listed, and deleted.
+        values = [None] * 4
+    return dict(zip(("revision", "size", "entries", "stored_bytes"), values, strict=True))
+
+
+def _render(actor: Actor, workspace: Workspace) -> dict[str, Any]:
+    may_see_env = actor.has(Scope.EXEC) or actor.has(Scope.MANAGE)
+    fields = {
+        "backends": workspace.offered_backends,
+        "env": workspace.env if may_see_env else dict.fromkeys(workspace.env),
+    }
+    return WorkspaceReply(vars(workspace) | fields | figures(workspace)).data
+
+
+class Workspaces(Endpoint):
+    @route(
+        workspaces.LIST, "List workspaces", query=PageQuery, replies={200: page_of(WorkspaceReply)}
+    )
+    def get(self, call: Call) -> HttpResponse:
+        rows = workspaces.list_workspaces(call.actor)
+        return page_of_rows(
+            call.request, call.query, rows, "name", lambda w: _render(call.actor, w)
+        )
+
+    @route(
+        workspaces.CREATE,
+        "Create a workspace",
+        body=WorkspaceSettings,
+        replies={201: WorkspaceReply},
+    )
+    def post(self, call: Call) -> HttpResponse:
+        workspace = workspaces.create(call.actor, **call.body)
+        return JsonResponse(_render(call.actor, workspace), status=201)
+
+
+class OneWorkspace(Endpoint):
+    @route(workspaces.READ, "Show a workspace", replies={200: WorkspaceReply})
+    def get(self, call: Call) -> HttpResponse:
+        return JsonResponse(_render(call.actor, workspaces.read(call.actor, call.workspace)))
+
+    @route(
+        workspaces.UPDATE,
+        "Configure a workspace",
+        body=WorkspaceSettings,
+        replies={200: WorkspaceReply},
+    )
+    def patch(self, call: Call) -> HttpResponse:
+        """Each field that is sent replaces the old value whole."""
+        workspace = workspaces.update(call.actor, call.workspace, **call.body)
+        return JsonResponse(_render(call.actor, workspace))
+
+    @route(workspaces.DELETE, "Delete a workspace", replies={204: None})
+    def delete(self, call: Call) -> HttpResponse:
+        """Cancels its executions, stops its container and frees its name."""
+        workspaces.delete(call.actor, call.workspace)
+        return HttpResponse(status=204)

@@ -1,0 +1,112 @@
+import uuid
+from pathlib import Path
+
+from django.conf import settings
+from django.core.validators import RegexValidator
+from django.db import models
+from django.utils import timezone
+
+DEFAULT_TEAM = "default"
+NO_NETWORK = "none"
+
+validate_name = RegexValidator(
+    r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z",
+    "Use 1 to 64 letters, digits, dots, dashes or underscores, starting with a letter or digit.",
+)
+
+
+class Scope(models.TextChoices):
+    READ = "read"
+    WRITE = "write"
+    EXEC = "exec"
+    MANAGE = "manage"
+    AUDIT = "audit"
+    ADMIN = "admin"
+    OPERATOR = "operator"
+
+
+def default_scopes() -> list[str]:
+    return [Scope.READ.value, Scope.WRITE.value, Scope.EXEC.value, Scope.MANAGE.value]
+
+
+def default_egress() -> dict[str, str]:
+    return {"default": NO_NETWORK}
+
+
+def default_policies() -> list[str]:
+    return [NO_NETWORK]
+
+
+class Team(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    name = models.CharField(max_length=64, unique=True, validators=[validate_name])
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Workspace(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    team = models.ForeignKey(Team, models.PROTECT, related_name="workspaces")
+    name = models.CharField(max_length=64, validators=[validate_name])
+    backends = models.JSONField(
+        null=True, blank=True, help_text="A list. null offers every backend; [] is files only."
+    )
+    egress = models.JSONField(default=default_egress, blank=True)
+    env = models.JSONField(default=dict, blank=True)
+    labels = models.JSONField(default=dict, blank=True)
+    # Every revision up to this one has its audit event.
+    audited_revision = models.PositiveBigIntegerField(default=0, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    deleted_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["team", "name"],
+                condition=models.Q(deleted_at=None),
+                name="one_workspace_per_name",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def folder(self) -> Path:
+        return Path(settings.DATA_DIR, "workspaces", self.id.hex)
+
+    @property
+    def store_path(self) -> Path:
+        return self.folder / "store.sqlite3"
+
+    @property
+    def offered_backends(self) -> list[str]:
+        return list(settings.BACKENDS if self.backends is None else self.backends)
+
+
+class Token(models.Model):
+    team = models.ForeignKey(Team, models.PROTECT, related_name="tokens")
+    name = models.CharField(max_length=100)
+    # The secret is 256 random bits, so a plain SHA-256 of it cannot be searched for.
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    prefix = models.CharField(max_length=12, editable=False)
+    scopes = models.JSONField(default=default_scopes)
+    policies = models.JSONField(default=default_policies, blank=True)
+    workspace = models.ForeignKey(
+        Workspace, models.CASCADE, null=True, blank=True, related_name="tokens"
+    )
+    created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, editable=False)
+    last_used_at = models.DateTimeField(null=True, editable=False)
+
+    def __str__(self) -> str:
+        return f"token:{self.name}#{self.pk}"
+
+    @property
+    def why_unusable(self) -> str | None:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= timezone.now() else None

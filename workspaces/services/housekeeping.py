@@ -1,0 +1,54 @@
+"""Work that the system does for itself, after a crash and on a schedule."""
+
+import logging
+import shutil
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from audit import chain, checkpoints
+from workspaces.models import Team, Workspace
+from workspaces.services.revisions import audit_revisions
+from workspaces.store import DeskhandError
+from workspaces.stores import open_store
+
+log = logging.getLogger(__name__)
+
+
+def recover(workspace: Workspace) -> None:
+    """One broken workspace must not keep the rest from being served."""
+    try:
+        with open_store(workspace) as store:
+            audit_revisions(workspace, store)
+            store.discard_abandoned_drafts()
+    except DeskhandError as error:
+        log.error("Workspace %s (%s): %s", workspace.name, workspace.id, error)
+
+
+def recover_all() -> None:
+    for workspace in Workspace.objects.only("name", "team_id", "audited_revision"):
+        recover(workspace)
+
+
+def sign_checkpoints() -> None:
+    for team_id in Team.objects.values_list("id", flat=True):
+        checkpoints.advance(team_id)
+
+
+def purge_deleted() -> None:
+    cutoff = timezone.now() - timedelta(seconds=settings.KEEP_DELETED_SECONDS)
+    for workspace in Workspace.objects.filter(deleted_at__lt=cutoff):
+        if workspace.folder.exists():
+            recover(workspace)
+            shutil.rmtree(workspace.folder)
+        with transaction.atomic():
+            chain.record(
+                workspace.team_id,
+                "system",
+                "workspace.purge",
+                workspace_id=workspace.id,
+                workspace=workspace.name,
+            )
+            workspace.delete()

@@ -1,0 +1,170 @@
+"""Reading files, at the head or at any earlier revision."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Generic, TypeVar
+
+from workspaces.access import Action, Actor, operation
+from workspaces.models import Scope, Workspace
+from workspaces.store import Entry, RevisionTree, paths, search
+from workspaces.store.archives.pack import pack
+from workspaces.store.globs import Globs
+from workspaces.store.nodes import Node
+from workspaces.stores import open_store
+
+READ = Action("file.read", (Scope.READ,))
+STAT = Action("file.stat", (Scope.READ,))
+LIST = Action("file.list", (Scope.READ,))
+FIND = Action("file.find", (Scope.READ,))
+GREP = Action("file.grep", (Scope.READ,))
+EXPORT = Action("archive.export", (Scope.READ,))
+
+_SEARCH_SECONDS = 20  # Then a page ends early, and its cursor carries on.
+_PAGE_BYTES = 8 << 20
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Source:
+    workspace: Workspace
+    path: bytes
+    revision: int | None = None
+
+
+@dataclass
+class Page(Generic[T]):
+    revision: int
+    results: list[T] = field(default_factory=list)
+    cursor: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Download:
+    """Holds nothing open until it is read."""
+
+    workspace: Workspace
+    revision: int
+    entry: Entry
+
+    def read(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        with open_store(self.workspace) as store:
+            yield from store.tree(self.revision).read(self.entry.node, start, end)
+
+    def pack(self) -> Iterator[bytes]:
+        with open_store(self.workspace) as store:
+            yield from pack(store.tree(self.revision), self.entry)
+
+
+@contextmanager
+def _reading(actor: Actor, action: Action, source: Source) -> Iterator[RevisionTree]:
+    with (
+        operation(actor, action, source.workspace, source.path) as op,
+        open_store(source.workspace) as store,
+    ):
+        tree = store.tree(source.revision)
+        op.detail = {"at_revision": tree.number}
+        yield tree
+
+
+def open_file(actor: Actor, source: Source) -> Download:
+    with _reading(actor, READ, source) as tree:
+        return Download(source.workspace, tree.number, tree.find_file(source.path))
+
+
+def open_archive(actor: Actor, source: Source) -> Download:
+    with _reading(actor, EXPORT, source) as tree:
+        return Download(source.workspace, tree.number, tree.find(source.path))
+
+
+def stat(actor: Actor, source: Source, *, follow: bool = False) -> Entry:
+    with _reading(actor, STAT, source) as tree:
+        return tree.find(source.path, follow=follow)
+
+
+def list_directory(actor: Actor, source: Source, limit: int, cursor: bytes = b"") -> Page[Entry]:
+    with _reading(actor, LIST, source) as tree:
+        top = tree.find_directory(source.path)
+        found = list(islice(tree.children(top.node.ino, cursor), limit + 1))
+        entries = [Entry(paths.join(top.path, name), node) for name, node in found[:limit]]
+        return Page(tree.number, entries, found[limit][0] if len(found) > limit else None)
+
+
+def find(
+    actor: Actor,
+    source: Source,
+    limit: int,
+    cursor: bytes = b"",
+    *,
+    pattern: Sequence[bytes] = (),
+    exclude: Sequence[bytes] = (),
+    accept: Callable[[Node], bool] = lambda node: True,
+) -> Page[Entry]:
+    with _reading(actor, FIND, source) as tree:
+        page: Page[Entry] = Page(tree.number)
+        for name, entry in _visit(tree, source.path, page, cursor, pattern, exclude):
+            if accept(entry.node):
+                if len(page.results) == limit:
+                    page.cursor = name
+                    break
+                page.results.append(entry)
+        return page
+
+
+def grep(
+    actor: Actor,
+    source: Source,
+    limit: int,
+    cursor: bytes = b"",
+    *,
+    query: bytes,
+    regex: bool = False,
+    ignore_case: bool = False,
+    include: Sequence[bytes] = (),
+    exclude: Sequence[bytes] = (),
+    context: int = 0,
+) -> Page[tuple[bytes, search.Match]]:
+    """A cursor is a relative path, then a NUL and a line number if it points into the file."""
+    first_name, _, digits = cursor.partition(b"\0")
+    first_line = int(digits) if digits.isdigit() and len(digits) < 20 else 0
+    with _reading(actor, GREP, source) as tree:
+        compiled = search.compile_query(query, regex=regex, ignore_case=ignore_case)
+        page: Page[tuple[bytes, search.Match]] = Page(tree.number)
+        size = 0
+        for name, entry in _visit(tree, source.path, page, first_name, include, exclude):
+            skip = first_line if name == first_name else 0
+            for match in search.grep_file(tree, entry, compiled, context, skip):
+                if len(page.results) == limit or size > _PAGE_BYTES:
+                    page.cursor = b"%s\0%d" % (name, match.line)
+                    return page
+                page.results.append((entry.path, match))
+                size += sum(map(len, (match.text, *match.before, *match.after)))
+        return page
+
+
+def _visit(
+    tree: RevisionTree,
+    path: bytes,
+    page: Page[T],
+    start: bytes,
+    include: Sequence[bytes],
+    exclude: Sequence[bytes],
+) -> Iterator[tuple[bytes, Entry]]:
+    """Entries with their relative paths. Sets the page's cursor when time runs out."""
+    top, wanted, unwanted = tree.find(path), Globs(include), Globs(exclude)
+    above = top.path if top.node.is_dir else paths.split(top.path)[0]
+
+    def is_excluded(below: bytes) -> bool:
+        return unwanted.match(paths.relative(below, above))
+
+    deadline = time.monotonic() + _SEARCH_SECONDS
+    for entry in tree.walk(top, start, is_excluded) if top.node.is_dir else [top]:
+        name = paths.relative(entry.path, above)
+        if time.monotonic() > deadline and name != start:
+            page.cursor = name
+            return
+        if not wanted or wanted.match(name):
+            yield name, entry

@@ -1,0 +1,44 @@
+"""No change without its event.
+
+A revision is committed in the workspace's file, and its event in the control database. The
+revision holds all that the event says, so one function serves both a write and the recovery
+from a crash between the two.
+"""
+
+from datetime import UTC, datetime
+
+from django.db import transaction
+
+from audit import chain
+from workspaces.models import Workspace
+from workspaces.store import Revision, Store, paths
+
+
+def audit_revisions(workspace: Workspace, store: Store) -> None:
+    row = Workspace.objects.filter(pk=workspace.pk)
+    head = store.head().number
+    while workspace.audited_revision < head:
+        with transaction.atomic():
+            done = row.select_for_update().values_list("audited_revision", flat=True).get()
+            for revision in store.revisions_after(done):
+                _record(workspace, revision)
+                done = revision.number
+            row.update(audited_revision=done)
+        workspace.audited_revision = done
+
+
+def _record(workspace: Workspace, revision: Revision) -> None:
+    author = revision.author
+    conflicts = {"conflicts": len(revision.conflicts)} if revision.conflicts else {}
+    chain.record(
+        workspace.team_id,
+        author.actor,
+        author.operation,
+        workspace_id=workspace.id,
+        workspace=workspace.name,
+        target="" if author.target is None else paths.absolute(author.target),
+        execution=author.execution or "",
+        revision=revision.number,
+        detail=author.detail | conflicts,
+        time=datetime.fromtimestamp(revision.time_ns / 1e9, UTC),
+    )

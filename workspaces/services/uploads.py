@@ -1,0 +1,150 @@
+"""Files and archives that arrive piece by piece. Until `finish`, the workspace is unchanged."""
+
+import errno
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Generic, NamedTuple, TypeVar
+
+from workspaces.access import Action, Actor, operation
+from workspaces.models import Scope, Workspace
+from workspaces.services.writing import Condition, Written, committed
+from workspaces.store import DeskhandError, Draft, Entry, Revision
+from workspaces.store.archives.unpack import Unpacked, unpack
+from workspaces.store.errors import path_error
+from workspaces.store.staging import ContentWriter
+from workspaces.stores import open_store
+
+WRITE = Action("file.write", (Scope.WRITE,))
+IMPORT = Action("archive.import", (Scope.WRITE,))
+
+_HEADER_BYTES = 2048  # What an archive may spend on each entry, beside its contents.
+
+T = TypeVar("T")
+
+
+class Upload(ABC, Generic[T]):
+    """One operation that spans many calls. It ends with `finish`, `abort` or any error."""
+
+    def __init__(self, actor: Actor, action: Action, workspace: Workspace, path: bytes) -> None:
+        self._path = path
+        self._open = ExitStack()
+        self._op = self._open.enter_context(operation(actor, action, workspace, path))
+        with self._step():
+            self._store = self._open.enter_context(open_store(workspace))
+
+    @contextmanager
+    def _step(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            failure = error
+            if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+                failure = DeskhandError("ENOSPC", "The server's disk is full.")
+            self.abort(failure)
+            raise failure from error.__cause__
+
+    def abort(self, reason: Exception) -> None:
+        self._open.__exit__(type(reason), reason, reason.__traceback__)
+
+    def write(self, data: bytes) -> None:
+        with self._step():
+            self._write(data)
+
+    def finish(self) -> T:
+        with self._step():
+            result = self._commit()
+            committed(self._op, self._store)
+        self._open.close()
+        return result
+
+    @abstractmethod
+    def _write(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def _commit(self) -> T: ...
+
+
+class FileUpload(Upload[Written]):
+    def __init__(
+        self,
+        actor: Actor,
+        workspace: Workspace,
+        path: bytes,
+        *,
+        mode: int | None = None,
+        condition: Condition | None = None,
+        size: int = 0,
+    ) -> None:
+        """Refuses at once what can be known before any byte is sent."""
+        super().__init__(actor, WRITE, workspace, path)
+        self._mode = mode
+        self._condition = condition or Condition()
+        with self._step():
+            tree = self._store.tree()
+            old = tree.resolve(path).node
+            if old and old.is_dir:
+                raise path_error("EISDIR", path)
+            self._condition.check(tree, path)
+            self.creates = old is None
+            self._old_size = old.size if old else 0
+            self._others_size = tree.revision.size - self._old_size
+            self._check(size)
+            self._staging = self._open.enter_context(closing(self._store.staging()))
+            self._writer = ContentWriter(self._staging, path)
+
+    def _check(self, size: int) -> None:
+        self._store.limits.check_file(size, self._path)
+        if size > self._old_size:
+            self._store.limits.check_size(self._others_size + size)
+
+    def _write(self, data: bytes) -> None:
+        self._check(self._writer.size + len(data))
+        self._writer.write(data)
+
+    def _commit(self) -> Written:
+        content = self._writer.seal()
+
+        def change(draft: Draft) -> Entry:
+            self._condition.check(draft, self._path)
+            return draft.write(self._path, content, mode=self._mode, parents=True)
+
+        self._op.detail = {"size": content.size}
+        return Written(*self._store.edit(self._op.author(self._path), change, self._staging))
+
+
+class Imported(NamedTuple):
+    revision: Revision
+    unpacked: Unpacked
+
+
+class ArchiveUpload(Upload[Imported]):
+    """Goes to a temporary file first: a zip is read from its end."""
+
+    def __init__(
+        self, actor: Actor, workspace: Workspace, path: bytes, *, replace: bool, size: int = 0
+    ) -> None:
+        super().__init__(actor, IMPORT, workspace, path)
+        self._replace = replace
+        with self._step():
+            node = self._store.tree().resolve(path).node
+            if node and not node.is_dir:
+                raise path_error("ENOTDIR", path)
+            self._check(size)
+            self._file = self._open.enter_context(tempfile.TemporaryFile(dir=workspace.folder))  # noqa: SIM115
+
+    def _check(self, size: int) -> None:
+        limits = self._store.limits
+        limits.check_size(size - _HEADER_BYTES * (limits.entries + 8))
+
+    def _write(self, data: bytes) -> None:
+        self._check(self._file.tell() + len(data))
+        self._file.write(data)
+
+    def _commit(self) -> Imported:
+        self._file.seek(0)
+        with self._store.draft() as draft:
+            unpacked = unpack(draft, self._file, self._path, replace=self._replace)
+            self._op.detail = {"entries": unpacked.entries, "replace": self._replace}
+            return Imported(self._store.commit(draft, self._op.author(self._path)), unpacked)

@@ -1,0 +1,118 @@
+"""Changing files. Each call is one revision."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from workspaces.access import Action, Actor, Operation, operation
+from workspaces.models import Scope, Workspace
+from workspaces.services.revisions import audit_revisions
+from workspaces.store import DeskhandError, Draft, Entry, Revision, Store, Tree, paths
+from workspaces.store.nodes import FILE
+from workspaces.stores import open_store
+
+DELETE = Action("file.delete", (Scope.WRITE,))
+MKDIR = Action("file.mkdir", (Scope.WRITE,))
+MOVE = Action("file.move", (Scope.WRITE,))
+COPY = Action("file.copy", (Scope.WRITE,))
+SYMLINK = Action("file.symlink", (Scope.WRITE,))
+CHMOD = Action("file.chmod", (Scope.WRITE,))
+
+
+class Written(NamedTuple):
+    revision: Revision
+    entry: Entry
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Hashes that a file must have, or must not have. "*" stands for anything that exists."""
+
+    match: frozenset[str] | None = None
+    none_match: frozenset[str] = frozenset()
+
+    def check(self, tree: Tree, path: bytes) -> None:
+        if self.match is None and not self.none_match:
+            return
+        node = tree.resolve(path).node
+        tags = {"*", node.data.hex() if node.kind == FILE else "*"} if node else set()
+        if self.match is not None and not tags & self.match:
+            reason = "has changed" if node else "does not exist"
+        elif tags & self.none_match:
+            reason = "already exists"
+        else:
+            return
+        raise DeskhandError("EPRECONDITION", f"{paths.absolute(path)} {reason}.", path)
+
+
+def committed(op: Operation, store: Store) -> None:
+    assert op.workspace is not None
+    op.is_recorded = True
+    audit_revisions(op.workspace, store)
+
+
+def _edit(
+    actor: Actor,
+    action: Action,
+    workspace: Workspace,
+    path: bytes,
+    change: Callable[[Draft], Entry],
+    **detail: Any,
+) -> Written:
+    with operation(actor, action, workspace, path) as op, open_store(workspace) as store:
+        op.detail = detail
+        written = Written(*store.edit(op.author(path), change))
+        committed(op, store)
+    return written
+
+
+def delete(
+    actor: Actor,
+    workspace: Workspace,
+    path: bytes,
+    *,
+    recursive: bool = False,
+    condition: Condition | None = None,
+) -> Written:
+    def change(draft: Draft) -> Entry:
+        if condition:
+            condition.check(draft, path)
+        return draft.remove(path, recursive=recursive)
+
+    return _edit(actor, DELETE, workspace, path, change, recursive=recursive)
+
+
+def mkdir(
+    actor: Actor, workspace: Workspace, path: bytes, mode: int = 0o755, exist_ok: bool = False
+) -> Written:
+    def change(draft: Draft) -> Entry:
+        if exist_ok and (node := draft.resolve(path).node) and node.is_dir:
+            return draft.find(path)
+        return draft.mkdir(path, mode=mode, parents=True)
+
+    return _edit(actor, MKDIR, workspace, path, change)
+
+
+def move(actor: Actor, workspace: Workspace, source: bytes, destination: bytes) -> Written:
+    def change(draft: Draft) -> Entry:
+        return draft.move(source, destination, parents=True)
+
+    return _edit(actor, MOVE, workspace, source, change, destination=paths.absolute(destination))
+
+
+def copy(actor: Actor, workspace: Workspace, source: bytes, destination: bytes) -> Written:
+    def change(draft: Draft) -> Entry:
+        return draft.copy(source, destination, parents=True)
+
+    return _edit(actor, COPY, workspace, source, change, destination=paths.absolute(destination))
+
+
+def symlink(actor: Actor, workspace: Workspace, path: bytes, target: bytes) -> Written:
+    def change(draft: Draft) -> Entry:
+        return draft.symlink(path, target, parents=True)
+
+    return _edit(actor, SYMLINK, workspace, path, change, link_target=paths.text(target[:4096]))
+
+
+def chmod(actor: Actor, workspace: Workspace, path: bytes, mode: int) -> Written:
+    return _edit(actor, CHMOD, workspace, path, lambda d: d.chmod(path, mode), mode=f"{mode:04o}")
