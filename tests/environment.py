@@ -15,6 +15,7 @@ for _name in [name for name in os.environ if name.startswith("DESKHAND_")]:
 for _name in ("DATABASE_URL", "REDIS_URL"):
     os.environ.pop(_name, None)
 os.environ["DESKHAND_DATA_DIR"] = _folder
+os.environ["DESKHAND_ALLOWED_HOSTS"] = "testserver"
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=100, **_common)

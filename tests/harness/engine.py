@@ -38,6 +38,7 @@ def engine() -> Iterator[dict[str, str]]:
         return
     folder = Path(tempfile.mkdtemp(prefix="deskhand-engine-"))
     environment = {"DOCKER_HOST": f"unix://{folder}/docker.sock"}
+    folder.chmod(0o711)  # The socket itself admits only root and the docker group.
     (folder / "daemon.json").write_text("{}")
     command = [
         *("unshare", "-n", linux.which("dockerd") or "dockerd"),

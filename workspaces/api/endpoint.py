@@ -82,7 +82,8 @@ def route(
         def gated(view: Endpoint, request: Request, **parts: str) -> HttpResponseBase:
             name = parts.pop("workspace", None)
             workspace = None if name is None else find_workspace(view.actor, action, name)
-            op = Operation(view.actor, action, workspace, parts.get("path", ""))
+            target = f"/workspace/{parts['path']}" if "path" in parts else ""
+            op = Operation(view.actor, action, workspace, target, parts.get("execution", ""))
             op.check()
             plain = request._request
             try:

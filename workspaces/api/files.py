@@ -121,16 +121,7 @@ class File(Endpoint):
         parameters=[*_CONDITIONS, _RANGE],
     )
     def get(self, call: Call, path: str) -> HttpResponseBase:
-        return _send(call, path)
-
-    @route(
-        reading.READ,
-        "Read a file's headers",
-        query=ReadQuery,
-        replies={200: None},
-        operation_id="file_head",
-    )
-    def head(self, call: Call, path: str) -> HttpResponseBase:
+        """HEAD gives the same headers."""
         return _send(call, path)
 
     @route(

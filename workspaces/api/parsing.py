@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from django.conf import settings
@@ -26,7 +25,7 @@ def parse_json(body: bytes) -> Any:
         raise too_deep from None
     except ValueError as error:
         raise DeskhandError("EINVAL", f"The body is not JSON: {error}.") from None
-    level = [value]
+    level: list[Any] = [value]
     for _ in range(settings.MAX_JSON_DEPTH):
         level = [
             inner
@@ -36,8 +35,12 @@ def parse_json(body: bytes) -> Any:
             if isinstance(inner, dict | list)
         ]
         if not level:
-            return value
-    raise too_deep
+            break
+    if level:
+        raise too_deep
+    if not isinstance(value, dict):
+        raise DeskhandError("EINVAL", "The body must be a JSON object.")
+    return value
 
 
 def _no_constant(name: str) -> NoReturn:
@@ -52,8 +55,6 @@ class StrictFields(Fields):
     """A shape for a body. A misspelt field is refused, not ignored."""
 
     def to_internal_value(self, data: Any) -> Any:
-        if not isinstance(data, Mapping):
-            raise serializers.ValidationError({"non_field_errors": ["Send a JSON object."]})
         known = {name for name, field in self.fields.items() if not field.read_only}
         if unknown := [name for name in data if name not in known][:10]:
             raise serializers.ValidationError({name: ["Unknown field."] for name in unknown})

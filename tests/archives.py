@@ -1,0 +1,63 @@
+import io
+import tarfile
+import zipfile
+
+
+def member(name, data=b"", **fields):
+    info = tarfile.TarInfo(name)
+    info.size = len(data)
+    for field, value in fields.items():
+        setattr(info, field, value)
+    return info, io.BytesIO(data)
+
+
+def symlink(name, target):
+    return member(name, type=tarfile.SYMTYPE, linkname=target)
+
+
+def hard_link(name, target):
+    return member(name, type=tarfile.LNKTYPE, linkname=target)
+
+
+def directory(name, **fields):
+    return member(name, type=tarfile.DIRTYPE, **{"mode": 0o755, **fields})
+
+
+def tar_of(*members, mode="w"):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode=mode) as archive:
+        for info, data in members:
+            archive.addfile(info, data)
+    return packed.getvalue()
+
+
+def zip_of(files, **fields):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, data in files.items():
+            info = zipfile.ZipInfo(name)
+            info.compress_type = zipfile.ZIP_DEFLATED
+            for field, value in fields.items():
+                setattr(info, field, value)
+            archive.writestr(info, data)
+    return packed.getvalue()
+
+
+def describe_tar(data):
+    """{path: (kind, mode, contents or target, mtime)}, with hard links as plain copies."""
+    found = {}
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        for info in archive:
+            name = info.name.removeprefix("./")
+            when = info.pax_headers.get("mtime", str(info.mtime))
+            when = when.rstrip("0").rstrip(".") if "." in when else when
+            if info.islnk():
+                found[name] = found[info.linkname.removeprefix("./")]
+            elif info.issym():
+                found[name] = ("symlink", 0o777, info.linkname, when)
+            elif info.isdir():
+                found[name] = ("directory", info.mode, None, None)
+            else:
+                found[name] = ("file", info.mode, archive.extractfile(info).read(), when)
+    found.pop(".", None)
+    return found

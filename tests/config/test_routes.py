@@ -1,0 +1,114 @@
+"""Walks the URL table itself, so that a new route cannot be left without its gate."""
+
+import re
+from functools import cache
+
+import pytest
+from django.urls import URLResolver, get_resolver
+
+from tests.harness.server import checked
+from tests.replies import refusal
+from workspaces.api.endpoint import Endpoint
+from workspaces.models import Scope
+
+PUBLIC = {"schema", "docs"}
+# What the contract asks for, written out apart from the code's own declarations.
+SCOPES = {
+    r"(GET|HEAD) (workspaces(/{workspace})?|backends)": [{"read", "exec", "manage"}],
+    r"\w+ workspaces(/{workspace})?": [{"manage"}],
+    r"\w+ tokens.*": [{"admin"}],
+    r"\w+ audit.*": [{"audit"}],
+    r"(GET|HEAD) .*": [{"read", "exec"}],
+    r"\w+ .*/(files/.*|fs/.*|archive)": [{"write"}],
+    r"POST .*/sync|DELETE .*/executions/.*": [{"exec"}, {"write"}],
+    r"\w+ .*/(exec|kill|container|processes/.*)": [{"exec"}],
+}
+
+
+def _patterns(patterns, prefix=""):
+    for entry in patterns:
+        text = prefix + str(entry.pattern).removeprefix("^").removesuffix(r"\Z")
+        if isinstance(entry, URLResolver):
+            yield from _patterns(entry.url_patterns, text)
+        elif text.startswith("api/v1/"):
+            template = re.sub(r"\(\?P<(\w+)>[^)]*\)", r"{\1}", text.removeprefix("api/v1/"))
+            yield template, entry.callback.view_class
+
+
+VIEWS = dict(_patterns(get_resolver().url_patterns))
+ROUTES = [
+    (method.upper(), template)
+    for template, view in VIEWS.items()
+    if template not in PUBLIC
+    for method in view.http_method_names
+    if hasattr(view, "get" if method == "head" else method)
+]
+
+
+@pytest.fixture(scope="module")
+def target(server):
+    workspace = server.workspace()
+    workspace.write("f", b"x")
+    token = checked(server.api.post("/tokens", json={"name": "target"}))["id"]
+    yield {"workspace": workspace.name, "path": "f", "execution": "e", "pid": 2, "token": token}
+    assert (workspace.show()["revision"], workspace.read("f")) == (1, b"x")
+
+
+@pytest.fixture(scope="module")
+def outsider(server):
+    return server.client(server.token(",".join(Scope.values), "--team", "outsiders"))
+
+
+@cache
+def client_without(server, scopes):
+    return server.client_with(*(set(Scope.values) - scopes))
+
+
+def test_only_the_reference_is_public():
+    assert {name for name, view in VIEWS.items() if not issubclass(view, Endpoint)} == PUBLIC
+    assert len(ROUTES) > 35
+
+
+@pytest.mark.parametrize(("method", "template"), ROUTES)
+def test_no_token_gets_401(server, target, method, template):
+    for api in (server.client(None), server.client("dh_wrong")):
+        response = api.request(method, template.format(**target))
+        assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer")
+
+
+@pytest.mark.parametrize(("method", "template"), [r for r in ROUTES if "{" in r[1]])
+def test_another_team_gets_404(outsider, target, method, template):
+    assert outsider.request(method, template.format(**target)).status_code == 404
+
+
+@pytest.mark.parametrize(("method", "template"), ROUTES)
+def test_a_missing_scope_gets_403_and_an_event(server, target, method, template):
+    needs = next(v for key, v in SCOPES.items() if re.fullmatch(key, f"{method} {template}"))
+    for withheld in needs:
+        api = client_without(server, frozenset(withheld))
+        assert api.request(method, template.format(**target)).status_code == 403
+        newest = checked(server.api.get("/audit", params={"limit": 2}))["results"][1]
+        assert (newest["outcome"], newest["detail"]["code"]) == ("denied", "EACCES")
+
+
+def test_the_schema_describes_every_route(server):
+    public = server.client(None)
+    paths = checked(public.get("/schema"))["paths"]
+    described = {(m.upper(), p.removeprefix("/api/v1/")) for p in paths for m in paths[p]}
+    assets = re.findall(r'(?:src|href)="(/static/[^"]+)"', public.get("/docs").text)
+
+    assert described == {route for route in ROUTES if route[0] != "HEAD"}
+    assert {public.get(server.url + asset).status_code for asset in assets} == {200}
+
+
+def test_errors_outside_any_route_are_json_too(server):
+    assert refusal(server.api.post("/nowhere")) == (404, "ENOENT")
+    assert refusal(server.api.put("/workspaces")) == (405, "EMETHOD")
+    assert refusal(server.api.get("/workspaces", headers={"Host": "rebound.test"})) == (
+        400,
+        "EINVAL",
+    )
+    assert refusal(server.client(None).post("/workspaces", content=bytes(2 << 20))) == (
+        401,
+        "EAUTH",
+    )

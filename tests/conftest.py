@@ -1,0 +1,96 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from django.conf import settings
+
+from computerd.files.volume import why_no_fuse
+from computerd.image.cache import ImageCache
+from computerd.runtimes import Bubblewrap
+from tests.harness.engine import engine, why_no_engine
+from tests.harness.server import Server
+from tests.parts import NOBODY, ROOT, install, need, need_program, need_root
+
+
+@pytest.fixture(scope="session")
+def server():
+    """For tests that run no command."""
+    need_program("redis-server")
+    with Server() as started:
+        yield started
+
+
+@pytest.fixture
+def workspace(server):
+    return server.workspace()
+
+
+@pytest.fixture(scope="session")
+def docker_engine():
+    need(why_no_engine())
+    with engine() as environment:
+        yield environment
+
+
+@pytest.fixture(scope="session")
+def public_folder():
+    folder = Path(tempfile.mkdtemp(prefix="deskhand-public-"))
+    folder.chmod(0o755)
+    yield folder
+    subprocess.run(["chmod", "-R", "u+rwX", folder], check=False)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def wheel_command(public_folder):
+    build = [need_program("uv"), "build", "-q", "--out-dir", public_folder / "dist"]
+    subprocess.run(build, check=True, cwd=ROOT)
+    (wheel,) = (public_folder / "dist").glob("*.whl")
+    return install(wheel, public_folder / "wheel")
+
+
+@pytest.fixture(scope="session")
+def nobodys_cache(public_folder):
+    cache = ImageCache(str(public_folder / "cache"))
+    cache.folder.mkdir(parents=True)
+    shutil.copy2(ImageCache(str(settings.CACHE_DIR)).archive, cache.archive)
+    subprocess.run(["chown", "-R", f"{NOBODY}:", public_folder / "cache"], check=True)
+    return public_folder / "cache"
+
+
+@pytest.fixture(scope="session")
+def make_server(request):
+    """Makes a server for a setup such as "docker-fuse" or "bubblewrap-copy-nobody"."""
+
+    def make(setup, **options):
+        runtime, files, *unprivileged = setup.split("-")
+        need_program("redis-server")
+        has_image = ImageCache(str(settings.CACHE_DIR)).archive.exists()
+        need(None if has_image else "the sandbox image is not built")
+        need(why_no_fuse() if files == "fuse" else None)
+        need(Bubblewrap(settings.CONTAINER).why_unavailable() if runtime != "docker" else None)
+        environment = request.getfixturevalue("docker_engine") if runtime == "docker" else {}
+        if unprivileged:
+            need_root()
+            options["cache_dir"] = request.getfixturevalue("nobodys_cache")
+        made = Server(environment, container_runtime=runtime, container_files=files, **options)
+        made.setup = setup
+        if unprivileged:
+            _run_as_nobody(made, request.getfixturevalue("wheel_command"), runtime)
+        return made
+
+    return make
+
+
+def _run_as_nobody(server, command, runtime):
+    groups = "--clear-groups"
+    if runtime == "docker":
+        host = server.environment.get("DOCKER_HOST", "/var/run/docker.sock")
+        groups = f"--groups={os.stat(host.removeprefix('unix://')).st_gid}"
+    os.chown(server.folder, NOBODY, NOBODY)
+    server.environment |= {"HOME": str(server.folder), "PATH": "/usr/bin:/bin"}
+    identity = [f"--reuid={NOBODY}", f"--regid={NOBODY}", groups]
+    server.command = [need_program("setpriv"), *identity, command]
