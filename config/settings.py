@@ -74,15 +74,13 @@ SUPERVISOR_PID = int(env.text("SUPERVISOR_PID", "0")) or None
 SQLITE_HAS_WAL_RACE = sqlite3.sqlite_version_info < (3, 51, 3)
 _control = DATA_DIR / "control.sqlite3"
 DATABASES: dict[str, Any] = {
-    "default": dict(
-        dj_database_url.parse(url, conn_max_age=None, conn_health_checks=True)
-        if (url := os.environ.get("DATABASE_URL"))
-        else {"ENGINE": "django.db.backends.sqlite3", "NAME": _control, "CONN_MAX_AGE": None}
-    )
+    "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": _control, "CONN_MAX_AGE": None}
 }
+if _url := os.environ.get("DATABASE_URL"):
+    DATABASES["default"] = dj_database_url.parse(_url, conn_max_age=None, conn_health_checks=True)
+elif not _control.exists():
+    _control.touch(0o600)
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
-    if not url and not _control.exists():
-        _control.touch(0o600)
     DATABASES["default"]["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,

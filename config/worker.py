@@ -26,20 +26,24 @@ def _on_ready(*_: Any) -> None:
 
 
 def _options() -> dict[str, Any]:
+    alone = {f"without_{chatter}": True for chatter in ("gossip", "mingle", "heartbeat")}
     # Threads: a task only waits for a backend, which enforces its own limits.
-    return {"pool_cls": "threads", "concurrency": settings.MAX_RUNNING_TOTAL + _SPARE_THREADS}
+    return {
+        "pool_cls": "threads",
+        "concurrency": settings.MAX_RUNNING_TOTAL + _SPARE_THREADS,
+        **alone,
+    }
 
 
 def run() -> None:
     signals.worker_shutting_down.connect(lambda **_: runner.stop(), weak=False)
-    quiet = {f"without_{chatter}": True for chatter in ("gossip", "mingle", "heartbeat")}
     signals.worker_ready.connect(lambda **_: _on_ready(), weak=False)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Django's settings stand.
-    app.Worker(quiet=True, **_options(), **quiet).start()
+    app.Worker(quiet=True, **_options()).start()
 
 
 def run_in_background() -> None:
     """For the memory transport, which reaches no other process."""
     app.loader.import_default_modules()
-    worker = app.WorkController(ready_callback=_on_ready, without_heartbeat=True, **_options())
+    worker = app.WorkController(ready_callback=_on_ready, **_options())
     threading.Thread(target=worker.start, daemon=True).start()

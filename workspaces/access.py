@@ -11,7 +11,7 @@ from django.db import transaction
 
 from audit import chain
 from audit.models import Outcome
-from workspaces.models import Scope, Workspace, validate_name
+from workspaces.models import NAME, Scope, Workspace
 from workspaces.store import Author, DeskhandError, paths
 
 
@@ -118,7 +118,7 @@ def operation(
 def find_workspace(actor: Actor, action: Action, name: str) -> Workspace:
     """One that does not exist and one that the actor may not see look the same."""
     living = Workspace.objects.filter(team_id=actor.team_id, deleted_at=None)
-    found = living.filter(name=name)[:1] if validate_name.regex.match(name) else []
+    found = living.filter(name=name)[:1] if NAME.match(name) else []
     for workspace in found:
         if actor.sees(workspace):
             return workspace

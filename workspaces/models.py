@@ -1,3 +1,4 @@
+import re
 import uuid
 from pathlib import Path
 
@@ -9,8 +10,10 @@ from django.utils import timezone
 DEFAULT_TEAM = "default"
 NO_NETWORK = "none"
 
+NAME = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z")
+
 validate_name = RegexValidator(
-    r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z",
+    NAME.pattern,
     "Use 1 to 64 letters, digits, dots, dashes or underscores, starting with a letter or digit.",
 )
 

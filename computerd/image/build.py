@@ -66,7 +66,7 @@ def _from_dockerfile(docker: Docker, archive: Path, say: Say) -> None:
         container = docker.client.containers.create(tag, "true")
         try:
             with archive.open("wb") as file:
-                file.writelines(container.export())
+                file.writelines(container.export())  # type: ignore[arg-type]
         finally:
             container.remove()
             docker.client.images.remove(tag)

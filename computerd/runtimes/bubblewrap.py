@@ -39,13 +39,16 @@ class Bubblewrap(Runtime):
         program = linux.which("bwrap")
         if program is None:
             return "bwrap is not installed"
-        trial = subprocess.run(
-            [program, *_NAMESPACES, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/true"],
-            capture_output=True,
-            check=False,
-            cwd="/",
-            user=self.owner if self._is_root else None,
-        )
+        try:
+            trial = subprocess.run(
+                [program, *_NAMESPACES, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/true"],
+                capture_output=True,
+                check=False,
+                cwd="/",
+                user=self.owner if self._is_root else None,
+            )
+        except OSError as error:
+            return f"user {self.owner} cannot run {program}: {error.strerror}"
         return trial.stderr.decode(errors="replace").strip() if trial.returncode else None
 
     def check_image(self) -> None:

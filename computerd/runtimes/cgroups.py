@@ -15,7 +15,7 @@ _PERIOD = 100_000
 
 def groups_of(pid: int | str) -> dict[str, Path]:
     """The directory of each controller's group. On version 2 they are all the same."""
-    found = {}
+    found: dict[str, Path] = {}
     for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
         _, names, path = line.split(":", 2)
         if not names and _is_unified():
@@ -55,7 +55,7 @@ def _settings(options: Options) -> dict[str, list[tuple[str, object]]]:
 
 def create(name: str, options: Options) -> dict[str, Path]:
     """A group for each controller that this process is allowed to use."""
-    made = {}
+    made: dict[str, Path] = {}
     for controller, own in groups_of("self").items():
         # On version 2 a group that holds processes can have no limited children.
         parent = own.parent if _is_unified() and own != _TOP else own

@@ -194,8 +194,13 @@ class Backends(Endpoint):
     @route(executions.BACKENDS, "List backends", replies={200: page_of(BackendReply)})
     def get(self, call: Call) -> HttpResponse:
         found = (
-            {"id": name, "name": name, "kind": backends.get(name).kind}
-            | {"available": reason is None, "reason": reason}
+            {
+                "id": name,
+                "name": name,
+                "kind": backends.get(name).kind,
+                "available": reason is None,
+                "reason": reason,
+            }
             for name, reason in executions.list_backends(call.actor).items()
         )
         return page(call.request, found)

@@ -24,8 +24,8 @@ def check_first_start(server):
         assert "Workspaces" in browser.post(form.url, data=fields).text
         assert browser.get("/static/admin/css/base.css").status_code == 200
         assert browser.get("/healthz").status_code == 200
-        team = re.search(r'name="team".*?value="([0-9a-f-]{36})"',
-                         browser.get("/admin/workspaces/token/add/").text, re.DOTALL)[1]  # fmt: skip
+        page = browser.get("/admin/workspaces/token/add/").text
+        team = re.search(r'value="([0-9a-f-]{36})"', page)[1]
         token = {"team": team, "name": "t", "scopes": "read"}
         token["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
         assert "dh_" in browser.post("/admin/workspaces/token/add/", data=token).text

@@ -1,4 +1,4 @@
-"""A Docker engine: the host's if one answers, or else a private one that leaves its network alone."""
+"""A Docker engine: the host's if one answers, or else a private one with no network."""
 
 import os
 import shutil

@@ -54,7 +54,7 @@ class _NoNegotiation(BaseContentNegotiation):
 
 
 class Endpoint(APIView):
-    content_negotiation_class = _NoNegotiation  # type: ignore[assignment]
+    content_negotiation_class = _NoNegotiation
     http_method_names = ["get", "head", "post", "put", "patch", "delete"]
     actor: Actor
 

@@ -47,7 +47,7 @@ class GrepQuery(ListQuery):
     ignore_case = serializers.BooleanField(default=False)
     include = _globs("A glob for the files to search.")
     exclude = _globs("A glob for what to leave out, with all below it.")
-    context = serializers.IntegerField(min_value=0, max_value=100, default=0)
+    context = serializers.IntegerField(min_value=0, max_value=100, default=0)  # type: ignore[assignment]
 
 
 class MatchReply(Fields):

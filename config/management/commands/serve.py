@@ -82,7 +82,7 @@ class Command(ServerCommand):
             "Neither redis-server nor valkey-server is on the PATH, so the worker runs inside "
             "the web process, on Celery's memory transport."
         )
-        web.environment = shared | {"DESKHAND_BROKER": "memory://"}
+        web.environment = shared | {"DESKHAND_BROKER": "memory://localhost"}
         return {"web": web}
 
     def _supervise(self, children: dict[str, Child], url: str) -> None:

@@ -143,7 +143,7 @@ def _tar_kind(info: tarfile.TarInfo) -> Kind:
 def _tar_time(info: tarfile.TarInfo) -> int:
     try:
         seconds = Decimal(info.pax_headers.get("mtime", info.mtime))
-        return int(max(min(seconds, 2**40), -(2**40)) * 10**9)
+        return int(seconds.min(2**40).max(-(2**40)) * 10**9)
     except InvalidOperation:
         return 0
 

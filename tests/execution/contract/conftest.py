@@ -1,0 +1,34 @@
+import pytest
+
+from tests.execution.contract import SETUPS
+
+LIMITS = {
+    "container_memory_bytes": "400MiB",
+    "container_processes": 200,
+    "container_disk_bytes": "1GiB",
+    "max_file_bytes": "32MiB",
+    "max_workspace_bytes": "100MiB",
+    "max_output_bytes": "3MiB",
+}
+
+
+@pytest.fixture(scope="package", params=SETUPS)
+def server(request, make_server):
+    made = make_server(request.param, **LIMITS)
+    made.environment["HOST_SECRET"] = "must not be seen"
+    with made:
+        yield made
+
+
+@pytest.fixture
+def workspace(server):
+    """With a container of its own."""
+    made = server.workspace()
+    yield made
+    made.delete()
+
+
+@pytest.fixture(scope="package")
+def shared(server):
+    """For tests that leave neither files nor jobs behind."""
+    return server.workspace()

@@ -1,0 +1,135 @@
+"""The path from a request to a worker, whatever the backend."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.conf import settings
+
+from computerd.image.cache import ImageCache
+from tests.archives import member
+from tests.harness.server import checked
+from tests.harness.waiting import eventually
+from tests.parts import ROOT
+from tests.replies import message, refusal
+
+SETUP = "bubblewrap-fuse"
+
+
+@pytest.fixture(scope="module")
+def running(make_server):
+    with make_server(SETUP, max_running=100) as server:
+        yield server
+
+
+@pytest.mark.container
+def test_a_task_that_redis_loses_is_sent_again_and_runs_once(running):
+    workspace = running.workspace()
+    running.kill("config.cli worker")
+    name = workspace.exec("echo x >>f", wait=False)["id"]
+    running.kill("redis-server")
+
+    assert workspace.outcome(name)["status"] == "completed"
+    assert workspace.read("f") == b"x\n"
+
+
+@pytest.mark.container
+def test_a_task_that_is_delivered_twice_runs_once(running):
+    workspace = running.workspace()
+    workspace.begin("echo x >>f; echo started; until [ -e /tmp/go ]; do sleep 0.02; done", id="e")
+    script = (
+        "from execution.models import Execution; from execution import runner;"
+        "runner.run(Execution.objects.get(name='e').pk)"
+    )
+    manage = [sys.executable, ROOT / "manage.py", "shell", "-c", script]
+    subprocess.run(manage, env=running.environment, check=True)
+    workspace.sh("touch /tmp/go")
+    workspace.outcome("e")
+    subprocess.run(manage, env=running.environment, check=True)
+
+    assert workspace.read("f") == b"x\n"
+
+
+@pytest.mark.container
+def test_waiting_clients_hold_no_thread(running):
+    workspace = running.workspace()
+    wait = "until [ -e /tmp/go ]; do sleep 0.5; done"
+    with ThreadPoolExecutor(70) as pool:
+        waiting = [pool.submit(workspace.exec, wait) for _ in range(70)]
+        eventually(lambda: len(checked(workspace.get("/executions"))["results"]) == 70)
+        workspace.sh("touch /tmp/go")
+
+        assert {future.result()["status"] for future in waiting} == {"completed"}
+
+
+@pytest.mark.container
+def test_a_command_outlives_the_web_process(running):
+    workspace = running.workspace()
+    name = workspace.begin("echo started; until [ -e /tmp/go ]; do sleep 0.02; done; echo x >f")
+    running.kill("config.cli web")
+    workspace.sh("touch /tmp/go")
+
+    assert (workspace.outcome(name)["status"], workspace.read("f")) == ("completed", b"x\n")
+
+
+@pytest.mark.container
+def test_without_redis_the_worker_runs_in_the_web_process(make_server, public_folder):
+    (programs := public_folder / "bin").mkdir()
+    for program in ("bwrap", "mount", "rm", "tar", "du"):
+        os.symlink(shutil.which(program), programs / program)
+    server = make_server(SETUP)
+    server.environment["PATH"] = str(programs)
+    with server:
+        workspace = server.workspace()
+        name = workspace.begin("echo x >f; echo started; sleep 999")
+        assert "memory transport" in server.log
+        assert server.processes("redis") == server.processes("config.cli worker") == []
+        server.stop()
+        server.start()
+
+        assert workspace.execution(name)["status"] == "cancelled"
+        assert workspace.sh("cat f") == "x\n"
+
+
+@pytest.mark.container
+def test_an_admin_may_name_another_image(make_server, tmp_path):
+    archive = shutil.copy(ImageCache(str(settings.CACHE_DIR)).archive, tmp_path / "mine.tar")
+    with tarfile.open(archive, "a") as image:
+        image.addfile(*member("./etc/flavour", b"mine"))
+    with make_server(SETUP, container_image=archive, cache_dir=tmp_path / "cache") as server:
+        assert server.workspace().sh("cat /etc/flavour") == "mine"
+
+
+@pytest.mark.container
+def test_without_an_image_a_command_fails_and_says_what_to_do(make_server, tmp_path):
+    with make_server(SETUP, cache_dir=tmp_path) as server:
+        result = server.workspace().exec("true")
+        (backend,) = checked(server.api.get("/backends"))["results"]
+
+        assert (result["status"], result["error"]["code"]) == ("failed", "ENOIMAGE")
+        assert (backend["available"], server.run("doctor").returncode) == (False, 1)
+        assert "deskhand image build" in backend["reason"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"source": None}, "source:"),
+        ({"source": "a\0b"}, "source:"),
+        ({"backend": "gpu"}, "no backend 'gpu'"),
+        ({"id": "../x"}, "id:"),
+        ({"timeout_ms": 0}, "timeout_ms:"),
+        ({"encoding": "base64", "stdin": "not base64!"}, "stdin:"),
+        ({"input": {}}, "input:"),
+        ({"commit": "never"}, "commit: Unknown field"),
+    ],
+)
+def test_a_bad_request_runs_nothing(workspace, fields, named):
+    response = workspace.post("/exec", **{"source": "true", **fields})
+
+    assert (refusal(response), named in message(response)) == ((400, "EINVAL"), True)
+    assert checked(workspace.get("/executions"))["results"] == []
