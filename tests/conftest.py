@@ -57,7 +57,7 @@ def nobodys_cache(public_folder):
     cache = ImageCache(str(public_folder / "cache"))
     cache.folder.mkdir(parents=True)
     shutil.copy2(ImageCache(str(settings.CACHE_DIR)).archive, cache.archive)
-    subprocess.run(["chown", "-R", f"{NOBODY}:", public_folder / "cache"], check=True)
+    subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", public_folder / "cache"], check=True)
     return public_folder / "cache"
 
 
