@@ -116,9 +116,13 @@ def _watch(supervisor: int | None) -> Callable[[], bool]:
     return is_wanted
 
 
-def _announce(message: dict[str, Any]) -> None:
-    with suppress(BrokenPipeError):
+def _announce(message: dict[str, Any]) -> bool:
+    """Says whether the worker that started this process is still there."""
+    try:
         os.write(1, json.dumps(message).encode() + b"\n")
+    except BrokenPipeError:
+        return False
+    return True
 
 
 def main() -> None:
@@ -142,8 +146,8 @@ def main() -> None:
                 message = f"The container did not start: {error.strerror or error}."
                 _announce({"error": {"code": "EUNAVAILABLE", "message": message}})
                 return
-            _announce(daemon.status())
-            daemon.serve(is_wanted)
+            # Unheard of, it would keep the lock that a successor is already waiting for.
+            daemon.serve(is_wanted if _announce(daemon.status()) else lambda: False)
         finally:
             remove_leftovers(spec.folder)
 

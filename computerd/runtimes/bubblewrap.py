@@ -20,6 +20,7 @@ from computerd.spec import Options
 from workspaces.store import DeskhandError
 
 _RECORD = "cgroups.json"
+_STAGE = "/sys"  # Always there, and holds nothing that bwrap needs.
 _LOG = "bubblewrap.log"
 _NAMESPACES = ("--unshare-all", "--unshare-user", "--die-with-parent", "--new-session")
 
@@ -121,7 +122,7 @@ class Bubblewrap(Runtime):
         linux.unshare_mounts()
         with ExitStack() as stack:
             sources = {to: stack.enter_context(linux.fd_path(at)) for to, at in binds.items()}
-            linux.mount("tmpfs", "/tmp", "tmpfs")
+            linux.mount("tmpfs", _STAGE, "tmpfs")
             for target, source in sources.items():
                 os.mkdir(_staged(target))
                 linux.mount(source, _staged(target), flags=linux.MS_BIND)
@@ -178,4 +179,4 @@ def has_overlay() -> bool:
 
 
 def _staged(target: str) -> str:
-    return "/tmp/mount" + target.replace("/", "-")
+    return f"{_STAGE}/mount" + target.replace("/", "-")

@@ -86,6 +86,7 @@ def test_without_redis_the_worker_runs_in_the_web_process(make_server, public_fo
     with server:
         workspace = server.workspace()
         name = workspace.begin("echo x >f; echo started; sleep 999")
+        assert workspace.execution(name)["error"] is None
         assert "memory transport" in server.log
         assert server.processes("redis") == server.processes("config.cli worker") == []
         server.stop()
