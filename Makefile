@@ -1,6 +1,6 @@
 BIN := .venv/bin
 # Checks load the settings, which would otherwise make the real data folder.
-SCRATCH := DESKHAND_DATA_DIR=$(CURDIR)/.tools/data
+SCRATCH := DESKHAND_DATA_DIR=.tools/data
 
 .PHONY: run test lint bench setup python
 

@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db import connection, transaction
 from django.utils import timezone
 
-from audit import signing
+from audit import checkpoints, signing
 from audit.models import Event, Outcome
 
 _LONGEST_TEXT = 4200
@@ -44,6 +44,8 @@ def record(
     """Joins the caller's transaction, so that a change and its event commit together."""
     with transaction.atomic(savepoint=False):
         seq, prev_hash = _lock_tail(team_id)
+        if not seq:
+            checkpoints.begin(team_id)
         event = Event(
             team_id=team_id,
             seq=seq + 1,
@@ -70,9 +72,4 @@ def _lock_tail(team_id: UUID) -> tuple[int, str]:
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [team_id.int >> 65])
-    return tail(team_id)
-
-
-def tail(team_id: UUID) -> tuple[int, str]:
-    newest = Event.objects.filter(team_id=team_id).order_by("-seq").values_list("seq", "hash")
-    return next(iter(newest[:1]), (0, signing.GENESIS))
+    return checkpoints.tail(team_id)

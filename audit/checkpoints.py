@@ -12,10 +12,12 @@ from uuid import UUID
 
 from django.conf import settings
 
-from audit import chain, signing
+from audit import signing
 from audit.models import Event
 
 log = logging.getLogger(__name__)
+
+_reported: set[UUID] = set()
 
 
 class Checkpoint(NamedTuple):
@@ -56,19 +58,36 @@ def read(team_id: UUID) -> Checkpoint | None:
     raise ForgedCheckpoint
 
 
+def tail(team_id: UUID) -> Checkpoint:
+    newest = Event.objects.filter(team_id=team_id).order_by("-seq").values_list("seq", "hash")
+    return Checkpoint(*next(iter(newest[:1]), (0, signing.GENESIS)))
+
+
+def begin(team_id: UUID) -> None:
+    """Before a chain's first event, so that a chain without a checkpoint is always a fault."""
+    if not _path(team_id).exists():
+        _write(team_id, Checkpoint(0, signing.GENESIS))
+
+
 def advance(team_id: UUID) -> None:
-    """A checkpoint that the chain no longer leads through is evidence, and stays as it is."""
-    try:
+    """A checkpoint that is missing, or that the chain no longer leads through, is evidence.
+    It stays as it is, for `verify` to report."""
+    old = None
+    with suppress(ForgedCheckpoint):
         old = read(team_id)
-    except ForgedCheckpoint:
-        log.error("The audit checkpoint of team %s has a wrong signature.", team_id)
+    new = tail(team_id)
+    if new == old:
         return
-    new = Checkpoint(*chain.tail(team_id))
-    if new == old or not (old or new.seq):
-        return
-    if old and not Event.objects.filter(team_id=team_id, seq=old.seq, hash=old.hash).exists():
-        log.error("The audit log of team %s no longer holds its signed checkpoint.", team_id)
-        return
+    events = Event.objects.filter(team_id=team_id)
+    holds = old and (not old.seq or events.filter(seq=old.seq, hash=old.hash).exists())
+    if holds or settings.AUDIT_START_OVER:
+        _write(team_id, new)
+    elif team_id not in _reported:
+        _reported.add(team_id)
+        log.error("The audit log of team %s does not match its checkpoint.", team_id)
+
+
+def _write(team_id: UUID, new: Checkpoint) -> None:
     path = _path(team_id)
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:

@@ -1,8 +1,12 @@
 """Checks that a chain is whole and unchanged."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from uuid import UUID
+
+from django.db.models import TextField
+from django.db.models.functions import Cast
 
 from audit import checkpoints, signing
 from audit.models import Event
@@ -28,17 +32,31 @@ class Report:
 
 def teams() -> set[UUID]:
     """Also those whose whole chain has been removed."""
-    return checkpoints.teams() | set(Event.objects.values_list("team_id", flat=True).distinct())
+    found = checkpoints.teams()
+    for text in Event.objects.values_list(Cast("team_id", TextField()), flat=True).distinct():
+        with suppress(ValueError):  # Such a row is missing from the chain that it was in.
+            found.add(UUID(text))
+    return found
 
 
 def verify(team_id: UUID) -> Report:
     report = Report()
     try:  # Read first: the chain can only have grown since.
         checkpoint = checkpoints.read(team_id)
+        if checkpoint is None:
+            report.add("The checkpoint is missing, so a cut tail would not show.")
     except checkpoints.ForgedCheckpoint:
         checkpoint = None
         report.add("The checkpoint has a wrong signature.")
     report.checkpoint = checkpoint.seq if checkpoint else None
+    try:
+        _follow(team_id, checkpoint, report)
+    except (ValueError, TypeError, AttributeError):  # SQLite lets a column hold anything.
+        report.add(f"An event after {max(report.events - 1, 0)} holds a value of the wrong kind.")
+    return report
+
+
+def _follow(team_id: UUID, checkpoint: checkpoints.Checkpoint | None, report: Report) -> None:
     seq, row, previous, key_id = 0, 0, signing.GENESIS, signing.key_id()
     for event in _in_order(team_id):
         report.events += 1
@@ -55,7 +73,6 @@ def verify(team_id: UUID) -> Report:
         seq, row, previous = event.seq, event.pk, event.hash
     if checkpoint and seq < checkpoint.seq:
         report.add(f"The log ends at {seq}, but a checkpoint signed event {checkpoint.seq}.")
-    return report
 
 
 def _in_order(team_id: UUID) -> Iterator[Event]:

@@ -18,6 +18,7 @@ from computerd.spec import Spec
 from workspaces.store import DeskhandError, locks, paths
 
 SOCKET = "daemon.sock"
+_ANSWER_SECONDS = 90
 _PASSED_ON = ("PATH", "HOME", "LANG", "PYTHONPATH", "LD_LIBRARY_PATH", "TMPDIR")
 
 
@@ -45,8 +46,9 @@ class Command:
 class Call:
     """One request and its answer."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, seconds: float | None = None) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.settimeout(seconds)
         self._accepted = False
         try:
             with linux.fd_path(folder) as short:
@@ -100,10 +102,12 @@ def _error(fields: dict[str, str]) -> DeskhandError:
 
 
 def ask(folder: Path, op: str, **fields: Any) -> Any:
-    call = Call(folder)
+    call = Call(folder, None if op == "sync" else _ANSWER_SECONDS)
     try:
         call.send({"op": op, **fields})
         return call.result()
+    except TimeoutError as error:
+        raise DeskhandError("EUNAVAILABLE", "The container does not answer.") from error
     finally:
         call.close()
 
@@ -123,12 +127,15 @@ def _start_lock_path(folder: Path) -> Path:
     return folder.with_name(folder.name + ".start")
 
 
-def forget(folder: Path) -> None:
-    """Removes the lock files of a container that is gone. The caller holds its lock."""
+def forget(folder: Path, clear: Callable[[Path], None]) -> bool:
+    """Clears up after a container that is gone, unless its successor is about to. The caller
+    holds its lock."""
     with locks.held(_start_lock_path(folder), wait=False) as is_free:
         if is_free:
+            clear(folder)
             _start_lock_path(folder).unlink()
             lock_path(folder).unlink()
+    return is_free
 
 
 def start(spec: Spec) -> dict[str, Any] | None:

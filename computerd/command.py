@@ -31,13 +31,13 @@ class Command:
         self.execution: str = request["execution"]
         self.actor: str = request["actor"]
         self.overlapped_with: list[str] = []
-        self.has_started = False
-        self.left_processes = True
+        self.never_started = False  # Set only when that is certain.
         self.number = 0
         self.status: str | None = None  # Set early by a kill, a timeout or a loss.
         self.error: DeskhandError | None = None
         self.exit_code: int | None = None
         self.duration_ms = 0
+        self._has_started = False
         self._container = container
         self._worker = worker
         self._request = request
@@ -111,10 +111,11 @@ class Command:
 
     def _hear(self, message: dict[str, Any] | None, payload: bytes) -> None:
         if message is not None and not message.get("done"):
-            self.has_started = True
+            self._has_started = True
             self._forward(message.get("stream"), payload)
             return
         if message is None:
+            self.never_started = not self._has_started
             self.status = self.status or "lost"
         else:
             self._read_exit(message)
@@ -122,7 +123,6 @@ class Command:
         self._nudge()
 
     def _read_exit(self, message: dict[str, Any]) -> None:
-        self.left_processes = bool(message.get("busy"))
         code = message.get("exit_code")
         if type(code) is int and 0 <= code <= 255:
             self.exit_code = code

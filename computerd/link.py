@@ -20,6 +20,7 @@ Listener = Callable[[dict[str, Any] | None, bytes], None]
 class Link:
     def __init__(self, agent: socket.socket) -> None:
         self.is_alive = True
+        self.is_busy = False  # Whether any process was left, as of the latest answer.
         self._agent = agent
         self._ids = itertools.count(1)
         self._listeners: dict[int, Listener] = {}
@@ -34,6 +35,7 @@ class Link:
                     number = message.get("id")
                     if isinstance(number, int) and (listener := self._listeners.get(number)):
                         if message.get("done"):
+                            self.is_busy = bool(message.get("busy"))
                             del self._listeners[number]
                         listener(message, payload)
         finally:

@@ -23,6 +23,7 @@ _TIMED_SHARE = 5  # Timed work waits this many times as long as it last took.
 _THROWAWAY_IDLE_SECONDS = 30
 _OVER_LIMIT = ("EDQUOT", "EFBIG")
 _LISTED = 100
+_JOBS = ":jobs"  # No execution has this name.
 _BACKGROUND = "container"  # The actor of what jobs write between commands.
 
 
@@ -108,15 +109,15 @@ class Session:
         self._next_timed = self._last_command + _TIMED_SECONDS
         if not self.container.is_healthy():
             self.stopping.set()
-            if not command.has_started:
+            if command.never_started:
                 raise NotStarted
-        self._has_jobs = command.left_processes
+        self._has_jobs = self.container.link.is_busy
         if self._has_jobs:
             self._executions[command.number] = command.execution
         captured = Captured()
         try:
             if command.status == "lost":
-                self._drop_work()
+                self._drop_work(f"execution {command.execution} was lost.")
             elif self._may_commit:
                 captured = self._capture(lambda seen: _author(command, seen))
             elif self.container.spec.throwaway:
@@ -128,7 +129,9 @@ class Session:
                 command.status, command.exit_code = "lost", None
         except DeskhandError as error:
             command.error = error
-        notices, self._notices = self._notices, []
+        notices = self._notices
+        if command.status != "lost":  # Nobody is left to read a lost command's result.
+            self._notices = []
         revision = captured.revision
         return command.outcome() | {
             "changes": captured.changes,
@@ -137,23 +140,26 @@ class Session:
             "conflicts": [paths.absolute(path) for path in revision.conflicts] if revision else [],
         }
 
+    def _writers(self) -> frozenset[str]:
+        return frozenset([*(c.execution for c in self._running), *[_JOBS] * self._has_jobs])
+
     def _is_quiet(self) -> bool:
-        return not self._running and not self._has_jobs
+        return not self._writers()
 
     def _capture(self, author: Callable[[Captured], Author]) -> Captured:
         self._unsaved = True
         try:
             self.container.hand_over()
             with _file_errors():
-                captured = self._mirror.capture(author, quiet=self._is_quiet())
+                captured = self._mirror.capture(author, self._writers())
         except DeskhandError as error:
             if error.code in _OVER_LIMIT:
-                self._drop_work()
+                self._drop_work(f"of a limit. {error.message}")
             raise
         self._unsaved = False
         return captured
 
-    def _drop_work(self) -> None:
+    def _drop_work(self, cause: str) -> None:
         """Beside a running command nothing can be dropped: the files are that command's too."""
         if not self.container.is_healthy() or self.container.spec.throwaway:
             self._may_commit = False
@@ -168,6 +174,9 @@ class Session:
                 self.stopping.set()
                 raise
             self._may_commit, self._unsaved = may_commit, False
+            if self._has_jobs:
+                reason = "Uncommitted work was dropped, with any by background jobs, because "
+                self._notices = [{"path": paths.absolute(b""), "reason": reason + cause}]
 
     def _capture_background(self) -> None:
         if not self._may_commit or not (self._has_jobs or self._unsaved):
@@ -228,6 +237,7 @@ class Session:
             if self.stopping.is_set() or not self._may_commit:
                 raise NotStarted
             running = [command.execution for command in self._running]
+            self._mirror.distrust()
             captured = self._capture(
                 lambda seen: Author(
                     actor, "container.sync", detail={"changes": seen.changes, "during": running}
@@ -289,7 +299,7 @@ class Session:
             for command in self._running:
                 command.end("cancelled")
             self._lock.wait_for(lambda: not self._running)
-            self._unsaved = self._unsaved or self._has_jobs
+            self._unsaved = True  # Whatever the agent has said of jobs.
             with suppress(DeskhandError):
                 if self._has_jobs:
                     request = {"op": "kill_all", "signal": signal.SIGTERM, "grace": GRACE_SECONDS}

@@ -18,6 +18,20 @@ def record(request: HttpRequest, action: str, *args: Any, actor: str = "", **det
     record_for_installation(actor or actor_name(request), action, *args, address=address, **detail)
 
 
+def _record_view(request: HttpRequest, shown: object) -> None:
+    """A team gets to know who looked at its workspaces and executions."""
+    from workspaces.access import Action, Actor, Operation
+    from workspaces.admin import actor_name
+    from workspaces.models import Workspace
+
+    workspace = getattr(shown, "workspace", shown)
+    if isinstance(workspace, Workspace):
+        actor = Actor(actor_name(request), workspace.team_id)
+        Operation(actor, Action("admin.view", ()), workspace, request.path).record()
+    else:
+        record(request, "admin.view", request.path)
+
+
 class DeskhandAdminSite(admin.AdminSite):
     site_header = site_title = "Deskhand"
     index_title = "Administration"
@@ -57,8 +71,11 @@ class DeskhandAdminSite(admin.AdminSite):
             except PermissionDenied:
                 record(request, "admin.view", request.path, "denied")
                 raise
-            if request.method == "GET" and not request.path.endswith("/jsi18n/"):
-                record(request, "admin.view", request.path)
+            is_page = response.status_code == 200 and not request.path.endswith("/jsi18n/")
+            if is_page and request.user.is_authenticated:
+                _record_view(
+                    request, (getattr(response, "context_data", None) or {}).get("original")
+                )
             return response
 
         return super().admin_view(audited, cacheable)

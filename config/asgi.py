@@ -19,8 +19,9 @@ from django.db import close_old_connections
 from django.http import QueryDict, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 
-from workspaces.api.deferred import Body, Deferred, in_thread
-from workspaces.api.endpoint import bearer_secret
+from workspaces.access import Actor
+from workspaces.api.deferred import Body, Deferred, in_thread, work_for
+from workspaces.api.endpoint import bearer_secret, record_bad_request
 from workspaces.api.errors import error_response
 from workspaces.services import tokens
 from workspaces.store import DeskhandError
@@ -42,6 +43,7 @@ class Router:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
+        work_for(_secret(scope).encode() or scope["raw_path"])
         body = _body(receive)
         gone: asyncio.Task[None] | None = None
         try:
@@ -67,17 +69,24 @@ class Router:
         return self._django.get_response(_request(scope, body))
 
 
+def _secret(scope: Message) -> str:
+    return bearer_secret(dict(scope["headers"]).get(b"authorization", b"").decode("latin-1"))
+
+
 def _request(scope: Message, body: bytes) -> ASGIRequest:
-    """Keeps bytes that are not UTF-8, which Django would replace."""
-    raw = scope["raw_path"].decode("utf-8", "surrogateescape")
-    path = unquote(raw, errors="surrogateescape")
+    """Under a workspace it keeps bytes that are not UTF-8, which Django would replace."""
+    errors = "surrogateescape" if scope["path"].startswith("/api/v1/workspaces/") else "replace"
+    path = unquote(scope["raw_path"].decode("utf-8", errors), errors=errors)
     if path.startswith("/api/"):
         path = path.rstrip("/")
-    request = ASGIRequest(scope | {"path": path, "query_string": b""}, io.BytesIO(body))
-    query = scope["query_string"].decode("utf-8", "surrogateescape")
+    try:
+        request = ASGIRequest(scope | {"path": path, "query_string": b""}, io.BytesIO(body))
+    except (ValueError, LookupError) as error:
+        raise DeskhandError("EINVAL", "The Content-Type header is not valid.") from error
+    query = scope["query_string"].decode("utf-8", errors)
     request.META["QUERY_STRING"] = scope["query_string"].decode("latin-1")
     request.GET = cast(Any, QueryDict(mutable=True))
-    for name, value in parse_qsl(query, keep_blank_values=True, errors="surrogateescape"):
+    for name, value in parse_qsl(query, keep_blank_values=True, errors=errors):
         cast(QueryDict, request.GET).appendlist(name, value)
     return request
 
@@ -97,19 +106,21 @@ async def _body(receive: Receive) -> Body:
 
 
 async def _read_whole(scope: Message, body: Body) -> bytes:
-    headers = dict(scope["headers"])
-    declared = int(headers.get(b"content-length", 0))
-    whole, is_known = bytearray(), False
+    declared = int(dict(scope["headers"]).get(b"content-length", 0))
+    whole = bytearray()
+    actor: Actor | None = None
     async for piece in body:
         whole += piece
         size = max(len(whole), declared)
-        if size > _ANONYMOUS_BYTES and not is_known:
-            secret = bearer_secret(headers.get(b"authorization", b"").decode("latin-1"))
-            await in_thread(tokens.authenticate, secret, (scope["client"] or [""])[0])
-            is_known = True
+        if size <= min(_ANONYMOUS_BYTES, settings.MAX_JSON_BYTES):
+            continue
+        address = (scope["client"] or [""])[0]
+        actor = actor or await in_thread(tokens.authenticate, _secret(scope), address)
         if size > settings.MAX_JSON_BYTES:
             limit = f"{settings.MAX_JSON_BYTES} bytes (DESKHAND_MAX_JSON_BYTES)"
-            raise DeskhandError("E2BIG", f"A request's body may be at most {limit}.")
+            error = DeskhandError("E2BIG", f"A request's body may be at most {limit}.")
+            await in_thread(record_bad_request, actor, scope["path"], error)
+            raise error
     return bytes(whole)
 
 

@@ -8,6 +8,8 @@ from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
+from audit import signing
+from audit.models import Event
 from workspaces.access import Actor
 from workspaces.models import Team, default_scopes
 from workspaces.services import teams, tokens
@@ -21,7 +23,19 @@ def migrate() -> None:
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, interactive=False)
+        _check_audit_key()
         teams.default()
+
+
+def _check_audit_key() -> None:
+    """An event signed with the wrong key could never be taken back."""
+    newest = Event.objects.order_by("-id").values_list("key_id", flat=True).first()
+    if newest not in (None, signing.key_id()) and not settings.AUDIT_START_OVER:
+        raise DeskhandError(
+            "EINVAL",
+            "The audit log was signed with another key. Set DESKHAND_AUDIT_KEY as for the "
+            "server, or restore keys/audit. If the key is lost, see DESKHAND_AUDIT_START_OVER.",
+        )
 
 
 def require() -> None:

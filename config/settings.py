@@ -22,6 +22,7 @@ env.private(DATA_DIR / "workspaces")
 
 SECRET_KEY = env.key("SECRET_KEY", DATA_DIR / "keys" / "secret")
 AUDIT_KEY = env.key("AUDIT_KEY", DATA_DIR / "keys" / "audit")
+AUDIT_START_OVER = env.flag("AUDIT_START_OVER")
 AUDIT_CHECKPOINT_DIR = Path(env.text("AUDIT_CHECKPOINT_DIR", str(DATA_DIR / "checkpoints")))
 
 # Limits
@@ -108,7 +109,6 @@ CELERY_WORKER_REDIRECT_STDOUTS = False
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_DB_REUSE_MAX = 1000
-CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 CELERY_BEAT_SCHEDULE = {
     task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
     for task, seconds in {

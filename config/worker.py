@@ -2,9 +2,11 @@
 
 import resource
 import threading
+import warnings
 from typing import Any
 
 from celery import beat, signals
+from celery.exceptions import SecurityWarning
 from django.conf import settings
 
 from config.celery import app
@@ -22,7 +24,10 @@ def raise_descriptor_limit() -> None:
 
 def _on_ready(*_: Any) -> None:
     locks.acquire(worker_lock(), wait=True)
-    threading.Thread(target=beat.Service(app, max_interval=1).start, daemon=True).start()
+    # The plain scheduler keeps no file.
+    threading.Thread(
+        target=beat.Service(app, 1, scheduler_cls=beat.Scheduler).start, daemon=True
+    ).start()
 
 
 def _options() -> dict[str, Any]:
@@ -36,6 +41,8 @@ def _options() -> dict[str, Any]:
 
 
 def run() -> None:
+    # Mounting needs root. Celery's objection is to pickled tasks, which are not accepted.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
     signals.worker_shutting_down.connect(lambda **_: runner.stop(), weak=False)
     signals.worker_ready.connect(lambda **_: _on_ready(), weak=False)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Django's settings stand.

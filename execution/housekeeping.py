@@ -14,12 +14,14 @@ from computerd.container import remove_leftovers
 from execution import lifecycle
 from execution.backends.container import containers_folder
 from execution.models import Execution, Status
+from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
 from workspaces.services.housekeeping import recover
 from workspaces.store import locks
 
 log = logging.getLogger(__name__)
 
+_END = Action("container.end", ())
 _OVERDUE = timedelta(seconds=2)
 
 
@@ -52,12 +54,11 @@ def _container_folders() -> Iterator[Path]:
 def sweep_containers() -> None:
     for folder in _container_folders():
         with locks.held(client.lock_path(folder), wait=False) as is_gone:
-            if is_gone:
-                remove_leftovers(folder)
+            has_ended = is_gone and client.forget(folder, remove_leftovers)
             for workspace in Workspace.objects.filter(pk=folder.name.partition("-")[0]):
                 recover(workspace)
-            if is_gone:
-                client.forget(folder)
+                if has_ended:
+                    Operation(Actor("system", workspace.team_id), _END, workspace).record()
 
 
 def stop_containers() -> None:

@@ -11,7 +11,7 @@ from django.db import transaction
 
 from audit import chain
 from audit.models import Outcome
-from workspaces.models import NAME, Scope, Workspace
+from workspaces.models import NAME, Scope, Token, Workspace
 from workspaces.store import Author, DeskhandError, paths
 
 
@@ -22,6 +22,7 @@ class Actor:
     scopes: frozenset[str] = frozenset(Scope.values)
     workspace_id: UUID | None = None  # Set for a token that is limited to one workspace.
     expires_at: datetime | None = None
+    token_id: int | None = None
 
     def has(self, scope: str) -> bool:
         return scope in self.scopes or (scope == Scope.READ and Scope.EXEC in self.scopes)
@@ -92,6 +93,14 @@ class Operation:
         if action.team_wide and actor.workspace_id:
             message = f"A token that is limited to one workspace cannot do {action.name}."
             raise self.deny(DeskhandError("EACCES", message))
+
+    def check_again(self) -> None:
+        """For an operation whose length the caller decides."""
+        for token in Token.objects.filter(pk=self.actor.token_id or 0):
+            if token.why_unusable:
+                raise self.deny(DeskhandError("EAUTH", f"The token is {token.why_unusable}."))
+        if self.workspace and not Workspace.objects.filter(pk=self.workspace.pk, deleted_at=None):
+            raise self.deny(_no_workspace(self.workspace.name))
 
 
 @contextmanager

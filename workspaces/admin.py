@@ -7,6 +7,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
+from django.utils import timezone
 
 from audit import chain
 from workspaces.access import Actor
@@ -104,16 +105,25 @@ class WorkspaceAdmin(admin.ModelAdmin[Workspace]):
             self.delete_model(request, workspace)
 
 
+class WorkspaceChoice(forms.ModelChoiceField):  # type: ignore[type-arg]
+    def label_from_instance(self, obj: Workspace) -> str:
+        return f"{obj.team}/{obj}"
+
+
 class TokenForm(forms.ModelForm[Token]):
     scopes = forms.MultipleChoiceField(
         choices=Scope.choices, widget=forms.CheckboxSelectMultiple, initial=default_scopes
     )
-    workspace = forms.ModelChoiceField(Workspace.objects.filter(deleted_at=None), required=False)
+    workspace = WorkspaceChoice(
+        Workspace.objects.filter(deleted_at=None).select_related("team"), required=False
+    )
 
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
         if cleaned.get("workspace") and cleaned["workspace"].team != cleaned.get("team"):
             raise forms.ValidationError({"workspace": "That workspace belongs to another team."})
+        if cleaned.get("expires_at") and cleaned["expires_at"] <= timezone.now():
+            raise forms.ValidationError({"expires_at": "That time has passed."})
         return cleaned
 
 

@@ -9,15 +9,21 @@ from django.db import migrations
 
 _TRIGGERS = {
     "sqlite": [
-        f"CREATE TRIGGER audit_event_no_{verb} BEFORE {verb} ON audit_event "
+        f"CREATE TRIGGER audit_event_no_{verb} BEFORE {verb} ON audit_event {condition} "
         "BEGIN SELECT RAISE(ABORT, 'Audit events are append-only.'); END"
-        for verb in ("update", "delete")
+        for verb, condition in {
+            "update": "",
+            "delete": "",
+            # INSERT OR REPLACE deletes without firing the trigger above.
+            "insert": "WHEN EXISTS (SELECT 1 FROM audit_event WHERE id = NEW.id) OR EXISTS "
+            "(SELECT 1 FROM audit_event WHERE team_id = NEW.team_id AND seq = NEW.seq)",
+        }.items()
     ],
     "postgresql": [
         "CREATE FUNCTION audit_event_refuse() RETURNS trigger LANGUAGE plpgsql AS "
         "$$ BEGIN RAISE integrity_constraint_violation "
         "USING MESSAGE = 'Audit events are append-only.'; END $$",
-        "CREATE TRIGGER audit_event_append_only BEFORE UPDATE OR DELETE ON audit_event "
+        "CREATE TRIGGER audit_event_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON audit_event "
         "FOR EACH STATEMENT EXECUTE FUNCTION audit_event_refuse()",
     ],
 }

@@ -16,7 +16,7 @@ from blake3 import blake3
 from computerd.files.push import Push
 from computerd.files.scan import Known, Reader, Scan, signature
 from computerd.files.volume import Volume
-from workspaces.store import Author, DeskhandError, Revision, Store, paths
+from workspaces.store import Author, DeskhandError, Entry, Revision, Store, Tree, paths
 from workspaces.store.diff import Change, count_changes, diff_layers, diff_revisions
 from workspaces.store.layer import Layer
 from workspaces.store.merge import merge
@@ -25,6 +25,7 @@ from workspaces.store.staging import Staging
 
 _LISTED = 100
 _RESCANS = 3
+_ANYONE = frozenset({"anyone"})
 _CLOCK_REALTIME_COARSE = 5  # The clock that stamps files.
 
 
@@ -36,8 +37,6 @@ class Captured:
 
 
 class Mirror:
-    """`quiet` means that no process is left in the container to change anything."""
-
     def __init__(self, store: Store, volume: Volume) -> None:
         self._store = store
         self._volume = volume
@@ -51,38 +50,47 @@ class Mirror:
     def is_behind(self) -> bool:
         return bool(self._behind) or self._store.head().number != self._seen
 
-    def capture(self, author: Callable[[Captured], Author], *, quiet: bool) -> Captured:
-        """Commits the container's work as one revision, if there is any."""
+    def capture(self, author: Callable[[Captured], Author], writers: frozenset[str]) -> Captured:
+        """Commits the container's work as one revision, if there is any. `writers` names the
+        commands and jobs that are still running."""
+        self.distrust(writers)
         with closing(self._store.staging()) as staging:
-            scan, changes = self._scan(self._stager(staging), quiet)
+            scan, changes = self._scan(self._stager(staging), writers)
             captured = self._describe(scan, changes)
             if any(not c.is_directory_time or c.path in scan.backdated for c in changes):
                 revision = self._store.commit_changes(changes, scan.view, staging, author(captured))
                 captured.revision = revision
                 self._synced = scan.view
-                if revision.number != self._seen + 1:
+                # Merged with work that was not yet pushed, the head may differ at these paths.
+                if revision.number != self._seen + 1 or self._behind:
                     self._catch_up(revision.number)
                     self._behind.update(change.path for change in changes)
                 self._seen = revision.number
         self._known, self._newest_ns = scan.known, max(self._newest_ns, scan.newest_ns)
         return captured
 
+    def distrust(self, writers: frozenset[str] = frozenset()) -> None:
+        """Files that were read while anyone but `writers` was running will be read again."""
+        self._known = {ino: k for ino, k in self._known.items() if k.writers <= writers}
+
     def measure(self) -> Captured:
         """What `capture` would report, with nothing stored."""
-        return self._describe(*self._scan(self._hash_only, quiet=False))
+        return self._describe(*self._scan(self._hash_only, _ANYONE))
 
     def roll_back(self) -> None:
         """Drops the container's uncommitted work."""
-        scan, changes = self._scan(self._hash_only, quiet=False)
+        scan, changes = self._scan(self._hash_only, _ANYONE)
         self._synced = scan.view
         self._behind.update(change.path for change in changes)
         self.push(clean=True, quiet=False)
 
     def push(self, *, clean: bool, quiet: bool) -> None:
         """Unless the container is `clean`, a path that holds uncommitted work stays behind: the
-        commit of that work then reports the conflict."""
+        commit of that work then reports the conflict. `quiet` means that nothing is running."""
         head = self._store.tree()
-        self._catch_up(head.number)
+        news = self._catch_up(head.number)
+        if clean:
+            self._follow_moves(news, head)
         everything = (
             Change(path, self._synced.get(path), head.get(path))
             for path in sorted(self._behind, key=paths.parts)
@@ -93,7 +101,7 @@ class Mirror:
             changes = self._unopposed(changes)
         if not changes:
             return
-        push = Push(self._volume, head)
+        push = Push(self._volume, head, careful=not quiet)
         try:
             push.apply(changes)
         finally:
@@ -117,17 +125,41 @@ class Mirror:
                 seen = os.lstat(root + b"/" + path)
                 if (seen.st_mtime_ns, seen.st_size) == (node.mtime_ns, node.size):
                     node = node.renewed()._replace(links=1)
-                    self._known[seen.st_ino] = Known(signature(seen), node, settled=True)
+                    self._known[seen.st_ino] = Known(signature(seen), node, frozenset())
                     self._newest_ns = max(self._newest_ns, seen.st_ctime_ns)
 
-    def _catch_up(self, number: int) -> None:
-        if number != self._seen:
-            changes = diff_revisions(self._store.tree(self._seen), self._store.tree(number))
-            self._behind.update(change.path for change in changes)
-            self._seen = number
+    def _catch_up(self, number: int) -> list[Change]:
+        if number == self._seen:
+            return []
+        changes = diff_revisions(self._store.tree(self._seen), self._store.tree(number))
+        self._behind.update(change.path for change in changes)
+        self._seen = number
+        return changes
+
+    def _follow_moves(self, news: list[Change], head: Tree) -> None:
+        """Renames what the store renamed, which spares copying it. Whatever this gets wrong or
+        leaves out is behind, and is pushed like any other path."""
+        synced = self._synced
+        gone = {c.old.ino: c.path for c in news if c.old and c.old.is_dir and not c.new}
+        for path, _, new in news:
+            source = gone.get(new.ino) if new else None
+            if not source or paths.is_within(path, source) or synced.get(path):
+                continue
+            node = synced.get(source)
+            (was_in, old_name), (now_in, name) = paths.split(source), paths.split(path)
+            before, after = synced.get(was_in), synced.get(now_in)
+            if not (node and node.is_dir and before and after and after.is_dir):
+                continue
+            if Push(self._volume, head, careful=True).rename(source, path):
+                synced.place(before.ino, old_name, None)
+                synced.place(after.ino, name, node)
+                below = [paths.relative(e.path, path) for e in synced.walk(Entry(path, node))]
+                self._behind.update(
+                    paths.join(top, rest) for top in (source, path) for rest in below
+                )
 
     def _unopposed(self, changes: list[Change]) -> list[Change]:
-        work = [c for c in self._scan(self._hash_only, quiet=False)[1] if not c.is_directory_time]
+        work = [c for c in self._scan(self._hash_only, _ANYONE)[1] if not c.is_directory_time]
         changed = {change.path for change in work}
         closed = {change.path for change in work if not (change.new and change.new.is_dir)}
         return [
@@ -136,13 +168,13 @@ class Mirror:
             if change.path not in changed and closed.isdisjoint(paths.ancestors(change.path))
         ]
 
-    def _scan(self, read: Reader, quiet: bool) -> tuple[Scan, list[Change]]:
+    def _scan(self, read: Reader, writers: frozenset[str]) -> tuple[Scan, list[Change]]:
         """A rename during a scan can hide a tree or show it twice, so while anything runs, a
         deletion has to be seen twice."""
         known = self._known
         suspected: set[bytes] = set()
         for attempt in range(1, _RESCANS + 1):
-            scan = Scan(self._volume, known, read, quiet)
+            scan = Scan(self._volume, known, read, writers)
             known = scan.known
             try:
                 changes = diff_layers(self._synced, scan.view)
@@ -151,7 +183,7 @@ class Mirror:
                     raise
                 continue
             deleted = {change.path for change in changes if change.new is None}
-            if quiet or deleted <= suspected or attempt == _RESCANS:
+            if not writers or deleted <= suspected or attempt == _RESCANS:
                 return scan, changes
             suspected = deleted
         raise DeskhandError("EBUSY", "Directories kept moving while the changes were being read.")

@@ -11,14 +11,15 @@ from computerd.files.opener import RACES, Opener
 from computerd.files.volume import Volume
 from workspaces.store import Tree, paths
 from workspaces.store.diff import Change
-from workspaces.store.nodes import FILE, Node
+from workspaces.store.nodes import FILE, Node, storable_time
 
 
 class Push:
     """`applied` lists what got through. A path that the container holds in some other shape is
-    left as it is."""
+    left as it is. When `careful`, so is a file that changed a moment ago."""
 
-    def __init__(self, volume: Volume, tree: Tree) -> None:
+    def __init__(self, volume: Volume, tree: Tree, *, careful: bool) -> None:
+        self._careful = careful
         self.applied: list[Change] = []
         self.written: dict[bytes, Node] = {}
         self._volume = volume
@@ -29,20 +30,45 @@ class Push:
         self._first_names: dict[int, bytes] = {}
 
     def apply(self, changes: Sequence[Change]) -> None:
+        try:
+            with self._opened():
+                self._apply(changes)
+        finally:
+            self.applied.sort(key=lambda change: paths.parts(change.path))
+
+    def rename(self, source: bytes, path: bytes) -> bool:
+        with self._opened(), suppress(OSError), self._pinned(source) as (old_directory, old_name):
+            directory, name = self._slot(path)
+            os.rename(old_name, name, src_dir_fd=old_directory, dst_dir_fd=directory)
+            return True
+        return False
+
+    @contextmanager
+    def _opened(self) -> Iterator[None]:
         with closing(self._opener):
             self._trail = [(b"", self._opener.directory(self._volume.view)[0])]
             try:
-                self._apply(changes)
+                yield
             finally:
                 for _, fd in self._trail:
                     os.close(fd)
-                self.applied.sort(key=lambda change: paths.parts(change.path))
+
+    @contextmanager
+    def _pinned(self, path: bytes) -> Iterator[tuple[int, bytes]]:
+        """A slot that stays open while another is visited."""
+        directory, name = self._slot(path)
+        fd = os.dup(directory)
+        try:
+            yield fd, name
+        finally:
+            os.close(fd)
 
     def _apply(self, changes: Sequence[Change]) -> None:
         for change in reversed(changes):
             if change.new is None:
                 with self._attempt(change):
-                    self._remove(*self._slot(change.path))
+                    self._check(change)
+                    self._remove(change.path)
         for change in changes:
             if change.new is not None:
                 with self._attempt(change):
@@ -78,18 +104,47 @@ class Push:
         above, name = paths.split(path)
         return self._directory(above), name
 
-    def _remove(self, directory: int, name: bytes) -> None:
+    def _check(self, change: Change) -> None:
+        """A job may have written the path since the last scan, and that would be lost."""
+        if not self._careful:
+            return
+        directory, name = self._slot(change.path)
+        old, seen = change.old, None
+        with suppress(FileNotFoundError):
+            seen = os.stat(name, dir_fd=directory, follow_symlinks=False)
+        if seen is None or _is_special(seen):
+            unchanged = old is None or change.new is None
+        elif old is None or old.is_dir:
+            unchanged = stat.S_ISDIR(seen.st_mode)
+        else:
+            now = (seen.st_size, storable_time(seen.st_mtime_ns), stat.S_IMODE(seen.st_mode))
+            unchanged = now == (old.size, old.mtime_ns, old.mode)
+        if not unchanged:
+            raise OSError(errno.EEXIST, "changed in the container")
+
+    def _remove(self, path: bytes) -> None:
+        directory, name = self._slot(path)
         with suppress(FileNotFoundError):
             try:
                 os.unlink(name, dir_fd=directory)
             except IsADirectoryError:
-                os.rmdir(name, dir_fd=directory)
+                self._remove_directory(path)
+
+    def _remove_directory(self, path: bytes) -> None:
+        """A stale socket is no work to protect, and would keep the directory for ever."""
+        fd = self._directory(path)
+        for name in os.listdir(fd):
+            if _is_special(os.stat(name, dir_fd=fd, follow_symlinks=False)):
+                os.unlink(name, dir_fd=fd)
+        directory, last = self._slot(path)
+        os.rmdir(last, dir_fd=directory)
 
     def _put(self, change: Change, node: Node) -> None:
         if not node.is_dir:
-            self._replace(change.path, node)
+            self._replace(change, node)
             return
         if not change.keeps_directory:
+            self._check(change)
             directory, name = self._slot(change.path)
             with suppress(FileNotFoundError, IsADirectoryError):
                 os.unlink(name, dir_fd=directory)
@@ -99,28 +154,25 @@ class Push:
         if not change.is_directory_time:
             self._opener.set_directory_mode(self._directory(change.path), node.mode)
 
-    def _replace(self, path: bytes, node: Node) -> None:
+    def _replace(self, change: Change, node: Node) -> None:
         """By rename, so that a running job sees the old file or the new one, never half of it."""
-        temporary = b".deskhand-" + secrets.token_hex(8).encode()
-        first = self._first_names.get(node.ino)
-        source = os.dup(self._slot(first)[0]) if first else None
-        try:
-            directory, name = self._slot(path)
+        path, temporary = change.path, b".deskhand-" + secrets.token_hex(8).encode()
+        with self._pinned(path) as (directory, name):
             try:
-                if first:
-                    os.link(paths.split(first)[1], temporary, src_dir_fd=source,
-                            dst_dir_fd=directory, follow_symlinks=False)  # fmt: skip
+                if first := self._first_names.get(node.ino):
+                    source, source_name = self._slot(first)
+                    os.link(source_name, temporary, src_dir_fd=source, dst_dir_fd=directory,
+                            follow_symlinks=False)  # fmt: skip
                 else:
                     self._create(directory, temporary, node)
-                with suppress(FileNotFoundError, NotADirectoryError):
-                    os.rmdir(name, dir_fd=directory)
+                self._check(change)
+                if change.old and change.old.is_dir:
+                    self._remove(path)
                 os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
             except BaseException:
-                self._remove(directory, temporary)
+                with suppress(OSError):
+                    os.unlink(temporary, dir_fd=directory)
                 raise
-        finally:
-            if source is not None:
-                os.close(source)
         if node.links > 1:
             self._first_names.setdefault(node.ino, path)
         elif node.kind == FILE:
@@ -140,3 +192,7 @@ class Push:
             os.fchown(fd, self._owner, self._owner)
             os.fchmod(fd, node.mode)
             os.utime(fd, ns=times)
+
+
+def _is_special(seen: os.stat_result) -> bool:
+    return stat.S_IFMT(seen.st_mode) not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)

@@ -29,7 +29,9 @@ class Known(NamedTuple):
 
     signature: tuple[int, int, int]
     node: Node
-    settled: bool  # Nothing was running, so no write through a mapping can have gone unseen.
+    # Who could write when it was read. A write through a mapping changes no time, so the file
+    # is read again once one of them has ended.
+    writers: frozenset[str]
 
 
 def signature(seen: os.stat_result) -> tuple[int, int, int]:
@@ -44,7 +46,9 @@ class _Level(NamedTuple):
 
 
 class Scan:
-    def __init__(self, volume: Volume, known: dict[int, Known], read: Reader, quiet: bool) -> None:
+    def __init__(
+        self, volume: Volume, known: dict[int, Known], read: Reader, writers: frozenset[str]
+    ) -> None:
         self.view = Layer(volume.base)
         self.known: dict[int, Known] = {}
         self.skipped: dict[bytes, str] = {}
@@ -53,7 +57,8 @@ class Scan:
         self._overlay = volume.mode == "fuse"
         self._before = known
         self._read = read
-        self._quiet = quiet
+        self._writers = writers
+        self._linked: dict[int, Known] = {}
         self._stack: list[_Level] = []
         self._opener = Opener(stat.S_IRUSR | stat.S_IXUSR)
         with closing(self._opener):
@@ -128,9 +133,11 @@ class Scan:
         return node
 
     def _file(self, directory: int, name: bytes, path: bytes, seen: os.stat_result) -> Node:
-        known = self.known.get(seen.st_ino) or self._before.get(seen.st_ino)
-        if known and known.signature == signature(seen) and (known.settled or not self._quiet):
+        known = self._before.get(seen.st_ino)
+        if known and known.signature == signature(seen):
             self.known[seen.st_ino] = known
+            return known.node
+        if (known := self._linked.get(seen.st_ino)) and known.signature == signature(seen):
             return known.node
         fd = self._opener.file(name, directory)
         try:
@@ -141,9 +148,12 @@ class Scan:
         finally:
             os.close(fd)
         node = new_file(content, seen.st_mode, seen.st_mtime_ns)._replace(links=seen.st_nlink)
+        known = Known(signature(seen), node, self._writers)
+        if node.links > 1:
+            self._linked[seen.st_ino] = known
         # A second write within one tick of the file clock would leave the signature as it is.
-        if self._quiet or seen.st_ctime_ns < now - _TICK_NS:
-            self.known[seen.st_ino] = Known(signature(seen), node, self._quiet)
+        if not self._writers or seen.st_ctime_ns < now - _TICK_NS:
+            self.known[seen.st_ino] = known
             self.newest_ns = max(self.newest_ns, seen.st_ctime_ns)
         return node
 

@@ -83,8 +83,8 @@ class Agent:
         self._send({"id": request["id"], "started": True})
         try:
             self._commands[request["id"]] = Command(request, payload, self._selector, self._send)
-        except OSError as error:
-            self._reply(request["id"], error=errno.errorcode.get(error.errno or 0, "EIO"))
+        except Exception as error:  # One bad request must not end the others.
+            self._reply(request["id"], error=errno.errorcode.get(getattr(error, "errno", 0), "EIO"))
 
     def _on_kill(self, request: dict[str, Any], _: bytes) -> None:
         command = self._commands.get(request["command"])

@@ -11,7 +11,12 @@ from computerd.spec import Options
 CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL")
 HOSTNAME = "deskhand"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-ENVIRONMENT = {"HOME": "/root", "LANG": "C.UTF-8", "DEBIAN_FRONTEND": "noninteractive"}
+ENVIRONMENT = {
+    "HOME": "/root",
+    "LANG": "C.UTF-8",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PYTHONUNBUFFERED": "1",  # Output to a pipe would otherwise be late, and lost on a timeout.
+}
 AGENT = [
     *("python3", "-I", "-S", "-B", "-X", "utf8", "-c"),
     f"import sys; sys.path.insert(0, '{CONTROL}'); from inside.agent import main; main()",

@@ -7,11 +7,11 @@ from execution.api.replies import CommitReply, render_conflicts
 from execution.services import containers
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page, page_of
-from workspaces.api.parsing import Fields, Text
+from workspaces.api.parsing import Fields, Query, Text
 from workspaces.api.workspaces import known_backend
 
 
-class BackendQuery(Fields):
+class BackendQuery(Query):
     backend = Text(default="container")
 
     def validate_backend(self, name: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.validators import RegexValidator
-from django.http import HttpResponse, StreamingHttpResponse
+from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter
@@ -14,13 +14,21 @@ from rest_framework import serializers
 
 from execution import backends, output
 from execution.api import following
-from execution.api.replies import ExecutionReply, ExecutionSummary, render_summary
+from execution.api.replies import ExecutionReply, ExecutionSummary, render_execution, render_summary
 from execution.requests import AUTO, Request
 from execution.services import executions
 from workspaces.api import streams
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page, page_of, page_of_rows
-from workspaces.api.parsing import Bytes, Environment, Fields, StrictFields, Text, WorkspacePath
+from workspaces.api.parsing import (
+    Bytes,
+    Environment,
+    Fields,
+    Query,
+    StrictFields,
+    Text,
+    WorkspacePath,
+)
 from workspaces.api.workspaces import known_backend
 from workspaces.store import DeskhandError
 
@@ -45,6 +53,7 @@ class Exec(StrictFields):
     wait = serializers.BooleanField(default=True)
     wait_ms = serializers.IntegerField(min_value=0, max_value=2**53, default=None, allow_null=True)
     encoding = serializers.ChoiceField(("utf8", "base64"), default="utf8")
+    commit = serializers.ChoiceField(("always",), default="always")
 
     def validate_source(self, source: str) -> str:
         if len(source.encode()) > settings.MAX_SOURCE_BYTES:
@@ -66,7 +75,7 @@ class Exec(StrictFields):
         return value or int(settings.DEFAULT_TIMEOUT_MS)
 
     def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
-        del fields["input"]
+        del fields["input"], fields["commit"]
         fields["stdin"] = fields["stdin"] or b""
         if fields["encoding"] == "base64":
             try:
@@ -86,7 +95,7 @@ class Kill(StrictFields):
         raise serializers.ValidationError(f"Use one of {', '.join(s.name for s in _SIGNALS)}.")
 
 
-class OutputQuery(Fields):
+class OutputQuery(Query):
     stream = serializers.ChoiceField(list(output.STREAMS.values()), default="stdout")
 
 
@@ -131,9 +140,8 @@ class Executions(Endpoint):
 class OneExecution(Endpoint):
     @route(executions.READ, "Show an execution", replies={200: ExecutionReply})
     def get(self, call: Call, execution: str) -> HttpResponse:
-        response = following.reply(executions.read(call.actor, call.workspace, execution))
-        response.status_code = 200
-        return response
+        found = executions.read(call.actor, call.workspace, execution)
+        return JsonResponse(render_execution(found) | {"source": found.source})
 
     @route(executions.DROP, "Delete an execution's output", replies={204: None})
     def delete(self, call: Call, execution: str) -> HttpResponse:
@@ -191,7 +199,9 @@ class KillExecution(Endpoint):
 
 
 class Backends(Endpoint):
-    @route(executions.BACKENDS, "List backends", replies={200: page_of(BackendReply)})
+    @route(
+        executions.BACKENDS, "List backends", query=PageQuery, replies={200: page_of(BackendReply)}
+    )
     def get(self, call: Call) -> HttpResponse:
         found = (
             {

@@ -43,7 +43,7 @@ class ExecutionSummary(CommitReply):
     overlapped_with = serializers.ListField(child=serializers.CharField())
     error = Error(allow_null=True)
     parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
-    source = serializers.CharField(help_text="Cut short in lists.")  # type: ignore[assignment]
+    source = serializers.CharField(help_text="Whole only in GET of one execution.")  # type: ignore[assignment]
     encoding = serializers.CharField()
     output_dropped = serializers.BooleanField()
     created_at = serializers.DateTimeField()
@@ -86,7 +86,7 @@ def render_summary(execution: Execution) -> dict[str, Any]:
 
 
 def render_execution(execution: Execution) -> dict[str, Any]:
-    reply = render_summary(execution) | {"source": execution.source}
+    reply = render_summary(execution)
     limit = settings.MAX_REPLY_OUTPUT_BYTES
     for stream, data in output.heads(execution.output_path, limit).items():
         if len(data) > limit:

@@ -8,7 +8,7 @@ from computerd import client
 from execution import backends
 from execution.backends.container import ContainerBackend
 from execution.models import no_changes
-from execution.services.executions import choose_backend
+from execution.services.executions import choose_backend, shut_down
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
@@ -44,7 +44,7 @@ def read(actor: Actor, workspace: Workspace, backend: str) -> dict[str, Any]:
 
 def stop(actor: Actor, workspace: Workspace, backend: str) -> None:
     with operation(actor, STOP, workspace, backend):
-        client.stop(_folder(workspace, backend))
+        shut_down(workspace, choose_backend(workspace, backend)[0])
         _audit_revisions(workspace)
 
 

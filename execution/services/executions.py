@@ -2,6 +2,7 @@
 
 import hashlib
 import signal
+import time
 import uuid
 
 from django.conf import settings
@@ -14,6 +15,7 @@ from execution.requests import AUTO, Request
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.store import DeskhandError, paths
+from workspaces.stores import open_store
 
 START = Action("exec.start", (Scope.EXEC,), atomic=True)
 LIST = Action("exec.list", (Scope.READ,))
@@ -22,6 +24,8 @@ OUTPUT = Action("exec.output", (Scope.READ,))
 KILL = Action("exec.kill", (Scope.EXEC,))
 DROP = Action("exec.delete", (Scope.EXEC, Scope.WRITE), atomic=True)
 BACKENDS = Action("backend.list", (Scope.READ, Scope.MANAGE), either=True)
+
+_CANCEL_SECONDS = 30
 
 
 def start(actor: Actor, workspace: Workspace, request: Request) -> Execution:
@@ -38,6 +42,9 @@ def start(actor: Actor, workspace: Workspace, request: Request) -> Execution:
             return earlier
         backend, reason = choose_backend(workspace, request.backend)
         _check_room(workspace)
+        if request.cwd:  # It may be missing: a running command's directories are not yet stored.
+            with open_store(workspace) as store:
+                store.tree().resolve(request.cwd)
         execution = Execution.objects.create(
             workspace=workspace,
             name=request.id or uuid.uuid4().hex,
@@ -139,10 +146,20 @@ def list_backends(actor: Actor) -> dict[str, str | None]:
         return {name: backends.get(name).why_unavailable() for name in settings.BACKENDS}
 
 
+def shut_down(workspace: Workspace, backend: str) -> None:
+    active = list(workspace.executions.active().filter(backend=backend))
+    for execution in active:
+        _cancel(execution, signal.SIGTERM)
+    # One that is still starting its container would otherwise leave it running.
+    deadline = time.monotonic() + _CANCEL_SECONDS
+    for execution in active:
+        while not lifecycle.refresh(execution).is_final and time.monotonic() < deadline:
+            time.sleep(0.02)
+    backends.get(backend).release(workspace)
+
+
 def withdraw(workspace: Workspace) -> None:
     """Stops what runs on backends that the workspace no longer offers."""
     offered = [] if workspace.deleted_at else workspace.offered_backends
-    for execution in workspace.executions.active().exclude(backend__in=offered):
-        _cancel(execution, signal.SIGTERM)
     for name in settings.BACKENDS.keys() - offered:
-        backends.get(name).release(workspace)
+        shut_down(workspace, name)

@@ -29,7 +29,10 @@ def tamper(*statements):
 
 
 def test_the_database_refuses_to_change_an_event(team):
-    for change in (lambda: Event.objects.update(actor="x"), Event.objects.all().delete):
+    def replace():
+        connection.cursor().execute("INSERT OR REPLACE INTO audit_event SELECT * FROM audit_event")
+
+    for change in (lambda: Event.objects.update(actor="x"), Event.objects.all().delete, replace):
         with pytest.raises(IntegrityError, match="append-only"), transaction.atomic():
             change()
 
@@ -50,6 +53,9 @@ def test_an_edit_of_any_column_is_found(team, column):
         (["DELETE FROM audit_event WHERE seq = 1"], "missing between 0 and 2"),
         (["DELETE FROM audit_event WHERE seq = 3"], "missing between 2 and 4"),
         (["DELETE FROM audit_event WHERE seq > 3"], "ends at 3"),
+        (["UPDATE audit_event SET time = 'x' WHERE seq = 3"], "wrong kind"),
+        (["UPDATE audit_event SET workspace_id = 'x' WHERE seq = 3"], "wrong kind"),
+        (["UPDATE audit_event SET team_id = 'x' WHERE seq = 3"], "missing between 2 and 4"),
         (["DELETE FROM audit_event"], "ends at 0"),
         (["UPDATE audit_event SET id = id + 100 WHERE seq = 2"], "does not follow"),
         (
@@ -91,3 +97,13 @@ def test_events_made_with_another_key_are_found(team, settings):
     settings.AUDIT_KEY = real
 
     assert verify(team).faults == ["Event 6 was signed with another key."]
+
+
+def test_a_deleted_checkpoint_is_a_fault_until_an_operator_starts_over(team, tmp_path, settings):
+    (tmp_path / f"{team}.json").unlink()
+    checkpoints.advance(team)
+    assert "checkpoint is missing" in verify(team).faults[0]
+    settings.AUDIT_START_OVER = True
+    checkpoints.advance(team)
+
+    assert verify(team).ok

@@ -48,6 +48,7 @@ def test_every_model_has_pages_that_open(admin_client, made):
             response = admin_client.get(url)
             assert (response.status_code, b"<b>bold" in response.content) == (200, False)
     assert len(events("admin.view")) == 2 * len(models)
+    assert [event.workspace for event in events("admin.view") if event.workspace] == ["made"] * 2
 
 
 def test_logins_and_logouts_are_audited(client, admin_user):
@@ -108,3 +109,13 @@ def test_not_even_a_superuser_changes_an_event(admin_client, made):
     for response in (admin_client.post(f"{url}/{verb}/") for verb in ("change", "delete")):
         assert response.status_code == 403
     assert [event.outcome for event in events("admin.view")] == ["denied", "denied"]
+
+
+def test_an_execution_can_be_killed(admin_client, made):
+    queued = Execution.objects.create(workspace=made, name="e", may_write=True)
+    admin_client.post(
+        "/admin/execution/execution/", {"action": "kill", "_selected_action": queued.pk}
+    )
+    queued.refresh_from_db()
+
+    assert (queued.status, events("exec.kill")[0].actor) == ("cancelled", "user:admin")

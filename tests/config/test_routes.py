@@ -7,7 +7,7 @@ import pytest
 from django.urls import URLResolver, get_resolver
 
 from tests.harness.server import checked
-from tests.replies import refusal
+from tests.replies import message, refusal
 from workspaces.api.endpoint import Endpoint
 from workspaces.models import Scope
 
@@ -78,7 +78,10 @@ def test_no_token_gets_401(server, target, method, template):
 
 @pytest.mark.parametrize(("method", "template"), [r for r in ROUTES if "{" in r[1]])
 def test_another_team_gets_404(outsider, target, method, template):
-    assert outsider.request(method, template.format(**target)).status_code == 404
+    response = outsider.request(method, template.format(**target))
+
+    assert response.status_code == 404
+    assert method == "HEAD" or re.match("There is no (workspace|token)", message(response))
 
 
 @pytest.mark.parametrize(("method", "template"), ROUTES)

@@ -50,8 +50,9 @@ def test_the_first_start_prints_logins_once_and_sigterm_stops_everything():
         assert (second.returncode, "Another `deskhand serve`" in second.stderr) == (1, True)
         assert (server.process.returncode, len(processes)) == (0, 4)
         assert all(map(has_ended, processes))
-        assert not re.search("ERROR|WARNING|Traceback", server.log)
+        assert not re.search("(?i)error|warning|traceback", server.log)
         assert {path.stat().st_mode & 0o777 for path in server.data.glob("keys/*")} == {0o600}
+        assert {path.name for path in server.folder.iterdir()} == {"data", "log"}
         server.start()
         assert not re.search("Password|dh_", server.log)
 
@@ -147,3 +148,12 @@ def test_a_command_that_cannot_work_says_why_in_one_line(tmp_path, setting, argu
 
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert named in done.stderr
+
+
+def test_a_command_with_the_wrong_audit_key_leaves_the_log_alone(server):
+    environment = server.environment | {"DESKHAND_AUDIT_KEY": "another"}
+    command = [*server.command, "token", "create", "--name", "n"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    assert (done.returncode, "signed with another key" in done.stderr) == (1, True)
+    assert server.run("audit", "verify").returncode == 0

@@ -123,10 +123,11 @@ def test_without_an_image_a_command_fails_and_says_what_to_do(make_server, tmp_p
         ({"source": "a\0b"}, "source:"),
         ({"backend": "gpu"}, "no backend 'gpu'"),
         ({"id": "../x"}, "id:"),
+        ({"cwd": "a\0b"}, "NUL"),
         ({"timeout_ms": 0}, "timeout_ms:"),
         ({"encoding": "base64", "stdin": "not base64!"}, "stdin:"),
         ({"input": {}}, "input:"),
-        ({"commit": "never"}, "commit: Unknown field"),
+        ({"commit": "never"}, "commit:"),
     ],
 )
 def test_a_bad_request_runs_nothing(workspace, fields, named):
@@ -134,3 +135,30 @@ def test_a_bad_request_runs_nothing(workspace, fields, named):
 
     assert (refusal(response), named in message(response)) == ((400, "EINVAL"), True)
     assert checked(workspace.get("/executions"))["results"] == []
+
+
+@pytest.mark.parametrize("cwd", ["../..", "/workspace/../etc", "/etc", "out"])
+def test_a_command_cannot_be_told_to_start_outside_the_workspace(workspace, cwd):
+    checked(workspace.post("/fs/symlink", path="out", target="/etc"))
+
+    assert refusal(workspace.post("/exec", source="true", cwd=cwd)) == (403, "EACCES")
+
+
+@pytest.mark.container
+def test_stopping_the_container_cancels_a_readers_command_too(running):
+    workspace = running.workspace()
+    name = workspace.using(running.client_with("exec")).begin("echo started; sleep 999")
+    checked(workspace.delete("/container"))
+
+    assert workspace.outcome(name)["status"] == "cancelled"
+    assert eventually(lambda: workspace.events(action="container.end"))
+
+
+@pytest.mark.container
+def test_stopping_the_container_catches_a_command_that_is_still_starting_it(running):
+    workspace = running.workspace()
+    name = workspace.exec("sleep 999", wait=False)["id"]
+    checked(workspace.delete("/container"))
+
+    assert workspace.execution(name)["status"] == "cancelled"
+    assert checked(workspace.get("/container"))["state"] == "stopped"

@@ -7,8 +7,10 @@ command. It returns a `Deferred` instead, which the ASGI router finishes.
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import partial
 from typing import ParamSpec, TypeVar
+from weakref import WeakValueDictionary
 
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
@@ -18,11 +20,23 @@ T = TypeVar("T")
 
 Body = AsyncIterator[bytes]
 
-_pool = ThreadPoolExecutor(48, thread_name_prefix="web")
+_THREADS = 48
+_THREADS_FOR_ONE_CALLER = 8  # So that one token's slow searches cannot stall everyone else.
+
+_pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="web")
+_shares: WeakValueDictionary[bytes, asyncio.Semaphore] = WeakValueDictionary()
+_share: ContextVar[asyncio.Semaphore] = ContextVar("share")
+
+
+def work_for(caller: bytes) -> None:
+    """Charges the rest of this request's thread time to the caller's share of the pool."""
+    _share.set(_shares.setdefault(caller, asyncio.Semaphore(_THREADS_FOR_ONE_CALLER)))
 
 
 async def in_thread(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_pool, partial(call, *args, **kwargs))
+    async with _share.get():
+        work = partial(call, *args, **kwargs)
+        return await asyncio.get_running_loop().run_in_executor(_pool, work)
 
 
 class Deferred(HttpResponse):

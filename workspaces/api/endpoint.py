@@ -15,9 +15,10 @@ from rest_framework.views import APIView
 
 from workspaces.access import Action, Actor, Operation, find_workspace
 from workspaces.api.errors import as_deskhand_error, error_response
-from workspaces.api.parsing import Fields, parse_json
+from workspaces.api.parsing import Fields, Query, parse_json
 from workspaces.models import Workspace
 from workspaces.services import tokens
+from workspaces.store import DeskhandError
 
 Handler = Callable[..., HttpResponseBase]
 
@@ -46,6 +47,11 @@ def bearer_secret(header: str) -> str:
     return secret.strip() if scheme.lower() == "bearer" else ""
 
 
+def record_bad_request(actor: Actor, path: str, error: DeskhandError) -> None:
+    """For one that is refused before it is known what it asks for."""
+    Operation(actor, Action("api.request", ()), target=path).record_failure(error)
+
+
 class _NoNegotiation(BaseContentNegotiation):
     """Each route has one kind of reply, whatever the Accept header says."""
 
@@ -61,6 +67,11 @@ class Endpoint(APIView):
     def perform_authentication(self, request: Request) -> None:
         secret = bearer_secret(request.META.get("HTTP_AUTHORIZATION", ""))
         self.actor = tokens.authenticate(secret, request.META.get("REMOTE_ADDR", ""))
+
+    def http_method_not_allowed(self, request: HttpRequest, *args: Any, **parts: Any) -> Any:
+        error = DeskhandError("EMETHOD", f"This route takes {', '.join(self.allowed_methods)}.")
+        record_bad_request(self.actor, request.path, error)
+        raise error
 
     def handle_exception(self, exc: Exception) -> Any:
         return error_response(exc)
@@ -87,7 +98,7 @@ def route(
             op.check()
             plain = request._request
             try:
-                asked = _validated(query(data=plain.GET)) if query else {}
+                asked = _validated((query or Query)(data=plain.GET))
                 patch = plain.method == "PATCH"
                 sent = _validated(body(data=parse_json(plain.body), partial=patch)) if body else {}
                 call = Call(plain, view.actor, cast(Workspace, workspace), asked, sent)

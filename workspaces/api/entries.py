@@ -5,7 +5,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from workspaces.api.parsing import Fields, Mode, WorkspacePath
+from workspaces.api.parsing import Fields, Mode, Query, WorkspacePath
 from workspaces.services.writing import Written
 from workspaces.store import Entry, paths
 from workspaces.store.nodes import FILE, KIND_NAMES, SYMLINK
@@ -34,7 +34,7 @@ class Skipped(Conflict):
     reason = serializers.CharField()
 
 
-class SourceQuery(Fields):
+class SourceQuery(Query):
     path = WorkspacePath(default=b"", help_text="Default: /workspace.")
     revision = serializers.IntegerField(min_value=0, default=None, help_text="Default: the newest.")
 

@@ -37,8 +37,6 @@ def as_deskhand_error(error: Exception) -> DeskhandError:
         return error
     if isinstance(error, exceptions.ValidationError):
         return DeskhandError("EINVAL", " ".join(sentences(error.detail))[:2000])
-    if isinstance(error, exceptions.MethodNotAllowed):
-        return DeskhandError("EMETHOD", str(error.detail))
     if isinstance(error, SuspiciousOperation):
         return DeskhandError("EINVAL", str(error))
     log.error("A request failed", exc_info=error)

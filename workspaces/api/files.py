@@ -13,7 +13,7 @@ from workspaces.api import streams
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.entries import Conflict, Skipped, SourceQuery, WrittenReply, render_written
 from workspaces.api.errors import error_response
-from workspaces.api.parsing import Fields, Mode, WorkspacePath
+from workspaces.api.parsing import Fields, Mode, Query, WorkspacePath
 from workspaces.services import reading, uploads, writing
 from workspaces.store import DeskhandError, paths
 
@@ -24,15 +24,15 @@ _CONDITIONS = [OpenApiParameter(n, location="header") for n in ("If-Match", "If-
 _RANGE = OpenApiParameter("Range", location="header", description="One range of bytes.")
 
 
-class ReadQuery(Fields):
+class ReadQuery(Query):
     revision = serializers.IntegerField(min_value=0, default=None)
 
 
-class WriteQuery(Fields):
+class WriteQuery(Query):
     mode = Mode(default=None, help_text="Default: the file's own, or 0644.")
 
 
-class DeleteQuery(Fields):
+class DeleteQuery(Query):
     recursive = serializers.BooleanField(default=False)
 
 
@@ -41,7 +41,7 @@ class Deleted(Fields):
     revision = serializers.IntegerField()
 
 
-class ImportQuery(Fields):
+class ImportQuery(Query):
     path = WorkspacePath(default=b"")
     replace = serializers.BooleanField(default=False, help_text="Empty `path` first.")
 
@@ -67,6 +67,14 @@ def _condition(request: HttpRequest) -> writing.Condition:
     return writing.Condition(
         None if match is None else tags(match), tags(none_match) if none_match else frozenset()
     )
+
+
+def _require_plain_body(request: HttpRequest) -> None:
+    """Each of these would be stored as something other than what the sender meant."""
+    if "Content-Range" in request.headers:
+        raise DeskhandError("EINVAL", "Content-Range is not supported. Send the whole file.")
+    if request.content_type == "multipart/form-data":
+        raise DeskhandError("EINVAL", "Send the bytes themselves, not a form: curl -T FILE.")
 
 
 def _span(request: HttpRequest, size: int, etag: str) -> range | None:
@@ -134,6 +142,7 @@ class File(Endpoint):
     )
     def put(self, call: Call, path: str) -> HttpResponse:
         """Makes missing parents, and writes through symlinks."""
+        _require_plain_body(call.request)
         upload = uploads.FileUpload(
             call.actor,
             call.workspace,
@@ -187,6 +196,7 @@ class Archive(Endpoint):
     )
     def put(self, call: Call) -> HttpResponse:
         """One revision, or nothing if any entry is refused."""
+        _require_plain_body(call.request)
         size = streams.declared_size(call.request)
         upload = uploads.ArchiveUpload(call.actor, call.workspace, size=size, **call.query)
         return streams.receive(upload, _render_import)

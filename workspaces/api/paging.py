@@ -11,7 +11,7 @@ from django.http import HttpRequest, JsonResponse
 from drf_spectacular.utils import extend_schema_field, inline_serializer
 from rest_framework import serializers
 
-from workspaces.api.parsing import Fields
+from workspaces.api.parsing import Fields, Query
 from workspaces.store import DeskhandError
 
 M = TypeVar("M", bound=Model)
@@ -32,7 +32,7 @@ def _bad_cursor() -> DeskhandError:
     return DeskhandError("EINVAL", "cursor: Follow the `next` link as it was given.")
 
 
-class PageQuery(Fields):
+class PageQuery(Query):
     limit = serializers.IntegerField(min_value=1, default=100, help_text="The most results a page.")
     cursor = Cursor(default=b"", help_text="From the `next` link of the page before.")
 

@@ -48,17 +48,24 @@ def _no_constant(name: str) -> NoReturn:
 
 
 class Fields(serializers.Serializer[Any]):
-    """A shape for a query or a reply."""
+    """A shape for a reply."""
 
 
 class StrictFields(Fields):
     """A shape for a body. A misspelt field is refused, not ignored."""
 
+    noun = "field"
+
     def to_internal_value(self, data: Any) -> Any:
         known = {name for name, field in self.fields.items() if not field.read_only}
-        if unknown := [name for name in data if name not in known][:10]:
-            raise serializers.ValidationError({name: ["Unknown field."] for name in unknown})
+        if unknown := [name for name in data if name not in known]:
+            reason = f"Unknown {self.noun}. Known: {', '.join(sorted(known)) or 'none'}."
+            raise serializers.ValidationError({unknown[0]: [reason]})
         return super().to_internal_value(data)
+
+
+class Query(StrictFields):
+    noun = "query parameter"
 
 
 class Text(serializers.CharField):
@@ -125,5 +132,7 @@ class Environment(serializers.DictField):
             if not _ENV_NAME.fullmatch(name):
                 raise serializers.ValidationError(f"{name[:100]!r} is not a variable name.")
         if sum(len(f"{name}={value}".encode()) for name, value in env.items()) > _ENV_BYTES:
-            raise serializers.ValidationError(f"May hold at most {_ENV_BYTES} bytes in all.")
+            raise serializers.ValidationError(
+                "Must be under 128 KiB in all, a limit that Linux sets."
+            )
         return env

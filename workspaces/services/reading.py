@@ -154,8 +154,13 @@ def _visit(
     exclude: Sequence[bytes],
 ) -> Iterator[tuple[bytes, Entry]]:
     """Entries with their relative paths. Sets the page's cursor when time runs out."""
-    top, wanted, unwanted = tree.find(path), Globs(include), Globs(exclude)
+    top = tree.find(path)
     above = top.path if top.node.is_dir else paths.split(top.path)[0]
+    prefix = paths.join(paths.MOUNT, above) + b"/"
+    wanted, unwanted = (
+        Globs([b"/" + glob[len(prefix) :] if glob.startswith(prefix) else glob for glob in globs])
+        for globs in (include, exclude)
+    )
 
     def is_excluded(below: bytes) -> bool:
         return unwanted.match(paths.relative(below, above))

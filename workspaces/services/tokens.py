@@ -4,6 +4,7 @@ import hashlib
 import secrets
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -91,28 +92,33 @@ def authenticate(secret: str, address: str) -> Actor:
     if token.last_used_at is None or now - token.last_used_at > _USE_NOTED_EVERY:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
     scopes = frozenset(token.scopes)
-    return Actor(str(token), token.team_id, scopes, token.workspace_id, token.expires_at)
+    return Actor(str(token), token.team_id, scopes, token.workspace_id, token.expires_at, token.pk)
 
 
 class _Refusals:
-    """Anyone can cause these events, so past a rate they are only counted."""
+    """Anyone can cause these events, so past a rate they are only counted. Each known token has
+    a count of its own, so that a flood cannot hide its use."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._minute = self._seen = self._dropped = 0
+        self._minute = 0
+        self._seen: Counter[str] = Counter()
+        self._dropped: Counter[str] = Counter()
 
     def record(self, token: Token | None, detail: dict[str, object]) -> None:
+        actor = str(token or "anonymous")
         with self._lock:
-            minute = int(time.monotonic() // 60)
-            self._minute, self._seen = minute, self._seen + 1 if minute == self._minute else 1
-            if self._seen > _REFUSALS_A_MINUTE:
-                self._dropped += 1
+            if (minute := int(time.monotonic() // 60)) != self._minute:
+                self._minute, self._seen = minute, Counter()
+            self._seen[actor] += 1
+            if self._seen[actor] > _REFUSALS_A_MINUTE:
+                self._dropped[actor] += 1
                 return
-            if self._dropped:
-                detail["unrecorded_before"], self._dropped = self._dropped, 0
+            if dropped := self._dropped.pop(actor, 0):
+                detail["unrecorded_before"] = dropped
         chain.record(
             token.team_id if token else teams.default().id,
-            str(token or "anonymous"),
+            actor,
             "auth.token",
             outcome=Outcome.DENIED,
             detail=detail,

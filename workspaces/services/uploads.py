@@ -54,6 +54,7 @@ class Upload(ABC, Generic[T]):
 
     def finish(self) -> T:
         with self._step():
+            self._op.check_again()
             result = self._commit()
             committed(self._op, self._store)
         self._open.close()

@@ -30,7 +30,7 @@ def create(actor: Actor, **fields: Any) -> Workspace:
         # The file first: a crash may then leave a stray folder, but never a row without files.
         Store.create(workspace.store_path, op.author(b""), settings.LIMITS).close()
         try:
-            with _unique_name(workspace):
+            with _unique_name(workspace.name):
                 workspace.save(force_insert=True)
                 op.workspace, op.detail, op.is_recorded = workspace, _audited(fields), True
                 op.record()
@@ -55,10 +55,9 @@ def update(actor: Actor, workspace: Workspace, **fields: Any) -> Workspace:
     with operation(actor, UPDATE, workspace) as op:
         before = {name: getattr(workspace, name) for name in fields}
         op.detail = {"before": _audited(before), "after": _audited(fields)}
-        for name, value in fields.items():
-            setattr(workspace, name, value)
-        with _unique_name(workspace):
-            workspace.save(update_fields=list(fields))
+        with _unique_name(fields.get("name", workspace.name)):
+            Workspace.objects.filter(pk=workspace.pk).update(**fields)
+        workspace.refresh_from_db()
         if "backends" in fields:
             _withdraw(workspace)
     return workspace
@@ -83,10 +82,9 @@ def _audited(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _unique_name(workspace: Workspace) -> Iterator[None]:
+def _unique_name(name: str) -> Iterator[None]:
     try:
         with transaction.atomic():
             yield
     except IntegrityError as error:
-        message = f"A workspace named {workspace.name} already exists."
-        raise DeskhandError("EEXIST", message) from error
+        raise DeskhandError("EEXIST", f"A workspace named {name} already exists.") from error

@@ -17,7 +17,7 @@ _BUSY_STEP = 0.001
 
 
 def damaged(what: str) -> DeskhandError:
-    return DeskhandError("EIO", f"The workspace's store is damaged: {what}. Run `deskhand fsck`.")
+    return DeskhandError("EIO", f"The workspace's store is damaged: {what}.")
 
 
 def _translated(error: apsw.Error) -> Exception:

@@ -99,7 +99,7 @@ class Draft(Layer):
     def move(self, source: bytes, destination: bytes, *, parents: bool = False) -> Entry:
         """As rename(2). Costs the same whatever a directory holds."""
         entry = self._movable(source)
-        place = self.resolve(destination, follow=False)
+        place = self._destination(entry, destination)
         if place.node and place.node.ino == entry.node.ino:
             return Entry(place.path, place.node)
         directory, name = self._make_room(entry, place, parents)
@@ -110,7 +110,7 @@ class Draft(Layer):
     def copy(self, source: bytes, destination: bytes, *, parents: bool = False) -> Entry:
         """Copies a whole tree, links as links, keeping modes and times. Contents are shared."""
         entry = self.find(source, follow=False)
-        place = self.resolve(destination, follow=False)
+        place = self._destination(entry, destination)
         if place.path == entry.path:
             raise DeskhandError("EINVAL", "The source and the destination are the same.", source)
         self.seal()
@@ -136,6 +136,12 @@ class Draft(Layer):
         if place.node is not None:
             raise path_error("EEXIST", path)
         return place
+
+    def _destination(self, entry: Entry, path: bytes) -> Place:
+        if path.endswith(b"/") and not entry.node.is_dir:
+            message = "The destination is the file's whole new path, and cannot end in a slash."
+            raise DeskhandError("EISDIR", message, path.rstrip(b"/"))
+        return self.resolve(path, follow=False)
 
     def _make_room(self, entry: Entry, place: Place, parents: bool) -> tuple[int, bytes]:
         if entry.node.is_dir and paths.is_within(place.path, entry.path):

@@ -54,10 +54,16 @@ class _Merge:
             if current and current.is_dir:
                 self.target.update(current, current._replace(mtime_ns=new.mtime_ns))
             return
+        # A mere touch must not bring back what another writer replaced or deleted.
+        if equivalent(change.old, new) and not equivalent(self.target.get(change.path), new):
+            return
         above, name = paths.split(change.path)
         directory = self._made(above)
         current = self.target.child(directory, name) if name else self.target.node(ROOT)
         if not equivalent(current, change.old) and not equivalent(current, new):
+            self.conflicts.add(change.path)
+        # Our own removals are done, so anything left in it is another writer's.
+        if current and current.is_dir and not new.is_dir and not self.target.is_empty(current.ino):
             self.conflicts.add(change.path)
         twin = self._twin(new) if new.links > 1 else None
         if current and twin and current.ino == twin.ino:

@@ -35,6 +35,7 @@ class Match:
 
 def compile_query(query: bytes, *, regex: bool, ignore_case: bool) -> Any:
     pattern = query if regex else re2.escape(query)
+    compile_regex(pattern, "The query (RE2 syntax)")  # So that an error quotes only the query.
     return compile_regex(b"(?m)" + pattern, "The query (RE2 syntax)", ignore_case=ignore_case)
 
 

@@ -21,9 +21,9 @@ class Command(ServerCommand):
         broken = 0
         for team_id in sorted(verification.teams() | names.keys()):
             report = verification.verify(team_id)
-            if not report.events:
+            if not report.events and team_id in names:
                 report.add("The log is empty, though a team is made with an event.")
-            signed = f"signed up to {report.checkpoint}" if report.checkpoint else "no checkpoint"
+            signed = f"signed up to {report.checkpoint or 0}"
             verdict = "ok" if report.ok else "BROKEN"
             self.say(f"{names.get(team_id, team_id)}: {verdict} ({report.events} events, {signed})")
             for fault in report.faults:

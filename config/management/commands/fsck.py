@@ -30,5 +30,8 @@ class Command(ServerCommand):
                 self.say(f"  {fault}")
             damaged += bool(faults)
         if damaged:
-            raise CommandError(f"{damaged} of {len(chosen)} workspace(s) are damaged.")
+            raise CommandError(
+                f"{damaged} of {len(chosen)} workspace(s) are damaged. Restore them from a backup, "
+                "or download what is still whole, which may be at an earlier revision."
+            )
         self.say(f"{len(chosen)} workspace(s) checked, no faults.")

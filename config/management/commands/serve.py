@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import signal
@@ -5,10 +6,12 @@ import socket
 import sys
 import time
 from argparse import ArgumentParser
+from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
 from django.core.management.base import CommandError
+from django.db import close_old_connections
 
 from config import installation
 from config.health import worker_lock
@@ -17,6 +20,8 @@ from config.supervisor import Child
 from execution import backends, housekeeping
 from workspaces.services.housekeeping import recover_all, sign_checkpoints
 from workspaces.store import locks
+
+log = logging.getLogger(__name__)
 
 _PYTHON = [sys.executable, "-P", "-m", "config.cli"]
 _PREDECESSOR_SECONDS = 2
@@ -69,10 +74,11 @@ class Command(ServerCommand):
             "DESKHAND_SUPERVISOR_PID": str(os.getpid()),
             "DESKHAND_ALLOWED_HOSTS": ",".join([*settings.ALLOWED_HOSTS, host]),
             "CELERY_SKIP_CHECKS": "1",
-            "C_FORCE_ROOT": "1",  # Celery's warning is about pickle, which is not accepted.
         }
         fd = listener.fileno()
-        web = Child("web", [*_PYTHON, "web", str(fd)], shared, (fd,), after_death=recover_all)
+        web = Child(
+            "web", [*_PYTHON, "web", str(fd)], shared, (fd,), after_death=_guarded(recover_all)
+        )
         worker = Child("worker", [*_PYTHON, "worker"], shared)
         if settings.REDIS_URL:
             return {"web": web, "worker": worker}
@@ -103,10 +109,23 @@ class Command(ServerCommand):
         """The web server outlasts the executions, so that their clients get a final status."""
         if "worker" in children:
             children["worker"].stop()
-        _settle()
+        _guarded(_settle)()
         for child in reversed(children.values()):
             child.stop()
-        _settle()
+        _guarded(_settle)()
+
+
+def _guarded(work: Callable[[], None]) -> Callable[[], None]:
+    """Trouble with the database must not end the process that supervises the others."""
+
+    def guarded() -> None:
+        try:
+            close_old_connections()
+            work()
+        except Exception:
+            log.exception("Clearing up failed. The next start does it again.")
+
+    return guarded
 
 
 def _settle() -> None:

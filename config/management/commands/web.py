@@ -8,6 +8,7 @@ from django.conf import settings
 
 from config import worker
 from config.asgi import Router
+from config.http import BoundedProtocol
 from config.management.base import ServerCommand
 
 
@@ -24,6 +25,7 @@ class Command(ServerCommand):
             worker.run_in_background()
         config = uvicorn.Config(
             Router(),
+            http=BoundedProtocol,
             interface="asgi3",
             lifespan="off",
             ws="none",

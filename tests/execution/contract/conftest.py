@@ -12,6 +12,14 @@ LIMITS = {
 }
 
 
+# The modules whose subject depends on who runs the server.
+FOR_EVERY_USER = ("test_against_container", "test_containment", "test_files")
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [i for i in items if "-nobody" not in i.name or i.path.stem in FOR_EVERY_USER]
+
+
 @pytest.fixture(scope="package", params=SETUPS)
 def server(request, make_server):
     made = make_server(request.param, **LIMITS)

@@ -107,8 +107,6 @@ def test_sigterm_cancels_commands_and_commits_them(server, workspace):
 
 @pytest.mark.parametrize("moment", ["capture", "commit"])
 def test_44000_files_are_kept_all_or_none(server, workspace, moment):
-    if server.setup.endswith("nobody"):
-        pytest.skip("the same code as for root")
     script = """
 import os
 os.mkdir("many")

@@ -193,3 +193,20 @@ def test_a_link_planted_by_a_job_does_not_lead_a_push_to_the_host(server, worksp
 
     assert os.listdir(victim) == ["host-file"]
     assert list(describe_tar(workspace.get("/archive").content)) == ["d"]
+
+
+def test_a_directory_that_holds_only_a_fifo_can_be_replaced_by_api(workspace):
+    workspace.sh("mkdir d; mkfifo d/p")
+    checked(workspace.delete("/files/d"))
+    workspace.write("d", b"file")
+
+    assert workspace.sh("cat d") == "file"
+
+
+def test_a_directory_moved_by_api_is_renamed_and_not_copied(workspace):
+    workspace.write("d/sub/f", b"x")
+    before = workspace.sh("stat -c %i d/sub/f")
+    checked(workspace.post("/fs/move", source="d", destination="e"))
+    after = workspace.exec("stat -c %i e/sub/f; ls")
+
+    assert (after["stdout"], after["revision"]) == (f"{before}e\n", None)

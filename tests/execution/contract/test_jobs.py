@@ -1,5 +1,6 @@
 import pytest
 
+from tests.execution.contract.gates import release
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 
@@ -84,3 +85,20 @@ def test_only_an_idle_container_is_stopped(server, make_server):
 
         assert workspace.read("f") == b"last\n"
         assert workspace.sh("cat f; ls /tmp") == "last\n"
+
+
+def test_a_commands_mapped_writes_are_committed_beside_a_job(workspace):
+    script = """
+import mmap, os, time
+view = mmap.mmap(os.open("f", os.O_RDWR), 0); view[:1] = b"1"; time.sleep(0.1); print("mapped")
+while not os.path.exists("/tmp/go"): time.sleep(0.02)
+view[:1] = b"2"
+"""
+    workspace.write("f", b"0")
+    workspace.sh("sleep 999 & echo x >a; ln a b")
+    name = workspace.begin('python3 -c "$S"', env={"S": script})
+    workspace.sh("true")
+    release(workspace, name)
+    workspace.write("a", b"linked")
+
+    assert (workspace.read("f"), workspace.read("b")) == (b"2", b"linked")

@@ -1,4 +1,5 @@
 import json
+import lzma
 import os
 import socket
 
@@ -195,3 +196,33 @@ def test_an_upload_is_refused_before_its_body_is_sent(server, workspace, token, 
     url, framing = workspace.file_url("f"), f"Content-Length: {5 << 30}"
     with _begin_upload(server, url, token or server.admin_token, framing) as peer:
         assert peer.recv(12).endswith(status)
+
+
+@pytest.mark.parametrize(("withdrawn", "status"), [("token", b"401"), ("workspace", b"404")])
+def test_an_upload_does_not_outlast_its_right_to_write(server, workspace, withdrawn, status):
+    token = checked(server.api.post("/tokens", json={"name": "slow"}))
+    framing = "Content-Length: 1\r\nExpect: 100-continue"
+    with _begin_upload(server, workspace.file_url("f"), token["token"], framing) as peer:
+        assert b"100 Continue" in peer.recv(100)
+        checked(
+            server.api.delete(f"/tokens/{token['id']}" if withdrawn == "token" else workspace.url)
+        )
+        peer.sendall(b"x")
+
+        assert peer.recv(12).endswith(status)
+    assert [event["outcome"] for event in workspace.events(action="file.write")] == ["denied"]
+
+
+def test_a_request_that_would_be_misread_is_refused(workspace):
+    workspace.write("f", b"kept")
+    url = workspace.file_url("f")
+
+    for response, named in (
+        (workspace.get("/files/f", rev=1), "rev: Unknown query parameter"),
+        (workspace.api.put(url, params={"revision": 1}), "revision: Unknown query parameter"),
+        (workspace.api.put(url, headers={"Content-Range": "bytes 4-4/5"}), "Content-Range"),
+        (workspace.api.put(url, files={"file": b"x"}), "not a form"),
+        (workspace.upload(lzma.compress(b"")), "compressed with xz"),
+    ):
+        assert (response.status_code, named in message(response)) == (400, True)
+    assert workspace.read("f") == b"kept"

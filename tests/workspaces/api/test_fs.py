@@ -55,6 +55,7 @@ def test_later_pages_show_the_revision_of_the_first(project):
         ({"pattern": "**/*.py", "exclude": ["vendor", "deep"]}, ["src/a.py"]),
         ({"pattern": "*.{md,txt}"}, ["README.md", "src/b.txt"]),
         ({"path": "src", "pattern": "deep/**"}, ["src/deep/c.py"]),
+        ({"path": "src", "pattern": "/workspace/src/*.py"}, ["src/a.py"]),
         ({"type": "directory"}, ["src", "src/deep", "vendor", "vendor/x"]),
     ],
 )
@@ -130,6 +131,7 @@ def test_rearranging(project):
         ("move", {"source": "src", "destination": "vendor"}, (409, "ENOTEMPTY")),
         ("move", {"source": "README.md", "destination": "src"}, (409, "EISDIR")),
         ("move", {"source": "/workspace", "destination": "x"}, (400, "EINVAL")),
+        ("move", {"source": "README.md", "destination": "new/"}, (409, "EISDIR")),
         ("copy", {"source": "", "destination": "x"}, (400, "EINVAL")),
         ("copy", {"source": "none", "destination": "x"}, (404, "ENOENT")),
         ("symlink", {"path": "x", "target": ""}, (400, "EINVAL")),

@@ -23,6 +23,20 @@ def refusal(call, *args, **options):
     return caught.value
 
 
+def replace_directory(draft):
+    draft.remove(b"d", recursive=True)
+    put(draft, b"d")
+
+
+def test_a_touch_does_not_revert_another_writers_content(store):
+    write(store, {b"f": b"old"})
+    with store.draft() as draft:
+        draft.set_mtime(b"f", 1)
+        write(store, {b"f": b"new"})
+
+        assert (store.commit(draft, AUTHOR).conflicts, read(store, b"f")) == ((), b"new")
+
+
 def test_an_old_revision_reads_as_it_was(store):
     write(store, {b"d/f": b"one"})
     write(store, {b"d/f": b"two"})
@@ -74,6 +88,8 @@ def test_appending_stores_each_chunk_once(store):
         (lambda d: d.move(b"d", b"e"), lambda d: put(d, b"d/g"), (b"d",), {b"d/g", b"e/f"}),
         (lambda d: put(d, b"n"), lambda d: put(d, b"n/g"), (b"n",), {b"d/f", b"n/g"}),
         (lambda d: put(d, b"n/g"), lambda d: put(d, b"n"), (b"n",), {b"d/f", b"n"}),
+        (lambda d: put(d, b"d/g"), replace_directory, (b"d",), {b"d"}),
+        (lambda d: d.remove(b"d/f"), lambda d: d.set_mtime(b"d/f", 1), (), set()),
         (lambda d: put(d, b"n/1"), lambda d: put(d, b"n/2"), (), {b"d/f", b"n/1", b"n/2"}),
     ],
 )

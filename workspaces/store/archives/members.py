@@ -18,6 +18,7 @@ from workspaces.store.schema import CHUNK_BYTES
 _HEADER_BYTES = 1 << 20
 _TRAILER_BYTES = 16 << 20
 _FORMATS = "Send a tar, tar.gz or zip file."
+_UNSUPPORTED = {b"\xfd7zX": "xz", b"BZh": "bzip2", b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc": "7-Zip"}
 _BROKEN = (
     tarfile.TarError,
     zipfile.BadZipFile,
@@ -47,6 +48,9 @@ class Member:
 def read_members(file: IO[bytes]) -> Iterator[Member]:
     magic = file.read(4)
     file.seek(0)
+    for mark, name in _UNSUPPORTED.items():
+        if magic.startswith(mark) and not _is_tar(file):
+            raise _unreadable(f"it is compressed with {name}")
     try:
         if magic in (b"PK\x03\x04", b"PK\x05\x06"):
             yield from _zip_members(file)
@@ -56,6 +60,13 @@ def read_members(file: IO[bytes]) -> Iterator[Member]:
             yield from _tar_members(file)
     except _BROKEN as error:
         raise _unreadable(error) from error
+
+
+def _is_tar(file: IO[bytes]) -> bool:
+    """A tar file starts with a name, which may look like anything."""
+    header = file.read(262)
+    file.seek(0)
+    return header[257:] == b"ustar"
 
 
 def _unreadable(reason: object) -> DeskhandError:
