@@ -115,7 +115,8 @@ async def _read_whole(scope: Message, body: Body) -> bytes:
         if size <= min(_ANONYMOUS_BYTES, settings.MAX_JSON_BYTES):
             continue
         address = (scope["client"] or [""])[0]
-        actor = actor or await in_thread(tokens.authenticate, _secret(scope), address)
+        if actor is None:
+            actor = await in_thread(tokens.authenticate, _secret(scope), address)
         if size > settings.MAX_JSON_BYTES:
             limit = f"{settings.MAX_JSON_BYTES} bytes (DESKHAND_MAX_JSON_BYTES)"
             error = DeskhandError("E2BIG", f"A request's body may be at most {limit}.")
