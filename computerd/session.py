@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import Any
 
+from computerd.chore import Chore
 from computerd.command import GRACE_SECONDS, Command
 from computerd.container import Container
 from computerd.files.mirror import Captured
@@ -18,8 +19,6 @@ from workspaces.store import Author, DeskhandError, paths
 
 log = logging.getLogger(__name__)
 
-_TIMED_SECONDS = 2
-_TIMED_SHARE = 5  # Timed work waits this many times as long as it last took.
 _THROWAWAY_IDLE_SECONDS = 30
 _OVER_LIMIT = ("EDQUOT", "EFBIG")
 _LISTED = 100
@@ -56,7 +55,9 @@ class Session:
         self._may_commit = not container.spec.throwaway
         self._executions: dict[int, str] = {}
         self._notices: list[dict[str, Any]] = []
-        self._last_command = self._last_active = self._next_timed = time.monotonic()
+        self._last_command = self._last_active = time.monotonic()
+        self._disk_check = Chore(self._check_disk)
+        self._background_sync = Chore(self._sync_background)
 
     def run(self, command: Command, payload: bytes) -> dict[str, Any]:
         with self._lock:
@@ -106,7 +107,7 @@ class Session:
 
     def _conclude(self, command: Command) -> dict[str, Any]:
         self._last_command = self._last_active = time.monotonic()
-        self._next_timed = self._last_command + _TIMED_SECONDS
+        self._background_sync.postpone()
         if not self.container.is_healthy():
             self.stopping.set()
             if command.never_started:
@@ -256,14 +257,13 @@ class Session:
         now = time.monotonic()
         if not self.container.is_healthy():
             self.stopping.set()
-        elif now >= self._next_timed and (not self._is_quiet() or self._unsaved):
-            try:
-                self._do_timed_work()
-            except DeskhandError as error:
-                log.warning("%s", error)
+            return
+        is_active = not self._is_quiet() or self._unsaved
+        if is_active or self._last_command > self._disk_check.last_started:
+            self._disk_check.run_if_due()
+        if is_active:
+            self._background_sync.run_if_due()
             self._last_active = time.monotonic()
-            pause = max(_TIMED_SECONDS, _TIMED_SHARE * (self._last_active - now))
-            self._next_timed = self._last_active + pause
         with self._lock:
             if not self._running and self._has_idled(now):
                 self.stopping.set()
@@ -275,18 +275,21 @@ class Session:
         limit = _THROWAWAY_IDLE_SECONDS if throwaway else self._options.idle_seconds
         return now - self._last_active > limit
 
-    def _do_timed_work(self) -> None:
-        if self.container.is_over_disk_limit():
-            with self._lock:
-                self.stopping.set()
-                for command in self._running:
-                    command.error = DeskhandError(
-                        "ENOSPC",
-                        f"The container was stopped at its limit of {self._options.disk_bytes} "
-                        "bytes of disk (DESKHAND_CONTAINER_DISK_BYTES).",
-                    )
-                    command.end("failed", signal.SIGKILL)
+    def _check_disk(self) -> None:
+        if not self.container.is_over_disk_limit():
             return
+        message = (
+            f"The container was stopped at its limit of {self._options.disk_bytes} bytes of disk "
+            "(DESKHAND_CONTAINER_DISK_BYTES)."
+        )
+        log.warning("%s: %s", self.container.spec.folder.name, message)
+        with self._lock:
+            self.stopping.set()
+            for command in self._running:
+                command.error = DeskhandError("ENOSPC", message)
+                command.end("failed", signal.SIGKILL)
+
+    def _sync_background(self) -> None:
         with self._lock:
             if not self._running:
                 self._capture_background()

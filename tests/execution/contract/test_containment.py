@@ -3,6 +3,7 @@ import socket
 import pytest
 
 from tests.harness.server import checked
+from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.container
 
@@ -109,3 +110,9 @@ def test_doctor_agrees(server):
     assert done.returncode == 0
     assert levels["files"] == ("ok" if "fuse" in server.setup else "weak")
     assert levels["memory"] == ("weak" if server.setup == "bubblewrap-copy-nobody" else "ok")
+
+
+def test_a_quick_command_cannot_leave_the_disk_over_its_limit(workspace):
+    workspace.exec("fallocate -l 1200M /tmp/big || rm /tmp/big")
+
+    assert eventually(lambda: workspace.exec("ls /tmp")["stdout"] == "")
