@@ -31,9 +31,9 @@ _WORK = [
     Work("copy 64 MiB", "cp /tmp/random big", "cp big other"),
     Work("git init, add and commit Django", _SOURCES, "git init -q; git add -A; git commit -qm m"),
 ]
-_UPLOADED = [
-    Work("grep -r Django, uploaded by API", "", "grep -r 'no such text' django || [ $? = 1 ]"),
-    Work("read 64 MiB, uploaded by API", "", "cat random >/dev/null"),
+_STORED = [
+    Work("grep -r Django, from the FUSE layer", "", "grep -r 'no such text' django || [ $? = 1 ]"),
+    Work("read 64 MiB, from the FUSE layer", "", "cat random >/dev/null"),
 ]
 
 
@@ -95,8 +95,8 @@ def rows(server: Server, plain: Plain, rounds: int) -> Iterator[Row]:
         started, ended = shell.sh(clocked).split()
         return float(ended) - float(started)
 
-    for work in (*_WORK, *_UPLOADED):
-        where = "." if work in _UPLOADED else "run"
+    for work in (*_WORK, *_STORED):
+        where = "." if work in _STORED else "run"
         trials = (partial(inside, shell, work, where) for shell in (workspace, plain))
         yield Row(work.name, *compare(next(trials), next(trials), rounds))
 
