@@ -141,11 +141,6 @@ def main() -> None:
             except DeskhandError as error:
                 _announce({"error": error.as_json()})
                 return
-            except OSError as error:
-                log.exception("The container did not start")
-                message = f"The container did not start: {error.strerror or error}."
-                _announce({"error": {"code": "EUNAVAILABLE", "message": message}})
-                return
             # Unheard of, it would keep the lock that a successor is already waiting for.
             daemon.serve(is_wanted if _announce(daemon.status()) else lambda: False)
         finally:

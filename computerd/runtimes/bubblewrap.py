@@ -4,11 +4,12 @@ import json
 import os
 import resource
 import secrets
-import signal
 import subprocess
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+
+import psutil
 
 from computerd import linux
 from computerd.files.volume import Volume
@@ -33,7 +34,7 @@ class Bubblewrap(Runtime):
         self._is_root = os.geteuid() == 0
         self.owner = options.uid_base if self._is_root else os.geteuid()
         self._process: subprocess.Popen[bytes] | None = None
-        self._agent: int | None = None
+        self._agent: psutil.Process | None = None
         self._folder = Path()
 
     def why_unavailable(self) -> str | None:
@@ -134,7 +135,7 @@ class Bubblewrap(Runtime):
         if not info:
             raise DeskhandError("EUNAVAILABLE", f"bubblewrap failed: {self._log()}")
         pid = json.loads(info)["child-pid"]
-        self._agent = os.pidfd_open(pid)
+        self._agent = psutil.Process(pid)
         if self._is_root:
             for name in ("uid_map", "gid_map"):
                 Path(f"/proc/{pid}/{name}").write_text(f"0 {self.owner} {ID_RANGE}")
@@ -155,8 +156,8 @@ class Bubblewrap(Runtime):
         if self._agent is None:
             self._process.kill()
         else:
-            with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self._agent, signal.SIGKILL)
+            with suppress(psutil.NoSuchProcess):
+                self._agent.kill()
         self._process.wait()
 
     def unenforced_limits(self) -> list[str]:
