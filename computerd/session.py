@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from typing import Any
 
 from computerd.chore import Chore
@@ -133,13 +132,8 @@ class Session:
         notices = self._notices
         if command.status != "lost":  # Nobody is left to read a lost command's result.
             self._notices = []
-        revision = captured.revision
-        return command.outcome() | {
-            "changes": captured.changes,
-            "skipped": captured.skipped + notices,
-            "revision": revision and revision.number,
-            "conflicts": [paths.absolute(path) for path in revision.conflicts] if revision else [],
-        }
+        captured.skipped += notices
+        return command.outcome() | captured.as_json()
 
     def _writers(self) -> frozenset[str]:
         return frozenset([*(c.execution for c in self._running), *[_JOBS] * self._has_jobs])
@@ -247,11 +241,7 @@ class Session:
             for command in self._running:
                 _overlap(command, "sync")
             self._push()
-            revision = captured.revision
-            return asdict(captured) | {
-                "revision": revision and revision.number,
-                "conflicts": [paths.absolute(p) for p in revision.conflicts] if revision else [],
-            }
+            return captured.as_json()
 
     def tick(self) -> None:
         now = time.monotonic()

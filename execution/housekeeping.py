@@ -1,6 +1,5 @@
 """Clearing up after workers and containers that died, and auditing background work."""
 
-import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -18,8 +17,6 @@ from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
 from workspaces.services.housekeeping import recover
 from workspaces.store import locks
-
-log = logging.getLogger(__name__)
 
 _END = Action("container.end", ())
 _OVERDUE = timedelta(seconds=2)

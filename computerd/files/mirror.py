@@ -35,6 +35,11 @@ class Captured:
     skipped: list[dict[str, Any]] = field(default_factory=list)
     revision: Revision | None = None
 
+    def as_json(self) -> dict[str, Any]:
+        revision = self.revision
+        conflicts = [paths.absolute(path) for path in revision.conflicts] if revision else []
+        return vars(self) | {"revision": revision and revision.number, "conflicts": conflicts}
+
 
 class Mirror:
     def __init__(self, store: Store, volume: Volume) -> None:

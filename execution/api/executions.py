@@ -153,7 +153,7 @@ class Events(Endpoint):
     @route(
         executions.OUTPUT,
         "Follow an execution",
-        replies={(200, "text/event-stream"): OpenApiTypes.STR},
+        replies={(200, "text/event-stream"): OpenApiTypes.OBJECT},
         parameters=[OpenApiParameter("Last-Event-ID", int, "header")],
         operation_id="exec_events",
     )
