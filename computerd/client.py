@@ -97,7 +97,7 @@ class Call:
 
 def _error(fields: dict[str, str]) -> DeskhandError:
     named = fields.get("path")
-    path = paths.below_mount(named.encode("utf-8", "surrogateescape")) if named else None
+    path = paths.below_mount(paths.raw(named)) if named else None
     return DeskhandError(fields["code"], fields["message"], path)
 
 

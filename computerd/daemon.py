@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import resource
 import signal
 import socket
 import sys
@@ -22,8 +21,6 @@ from computerd.inside import frames
 from computerd.session import NotStarted, Session
 from computerd.spec import Spec
 from workspaces.store import DeskhandError, locks
-
-log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
 
@@ -131,8 +128,7 @@ def main() -> None:
     is_wanted = _watch(spec.supervisor)
     os.umask(0o022)
     # A scan holds one descriptor for each level of the deepest path.
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65536), hard))
+    linux.raise_descriptor_limit()
     with locks.held(lock_path(spec.folder)):
         try:
             remove_leftovers(spec.folder)

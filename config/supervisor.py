@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -14,6 +15,10 @@ log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 60
 _STEADY_SECONDS = 10  # A child that lived this long is started again at once.
+
+
+def find_redis() -> str | None:
+    return shutil.which("redis-server") or shutil.which("valkey-server")
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """The Celery worker, with the scheduler of periodic jobs beside it."""
 
-import resource
 import threading
 import warnings
 from typing import Any
@@ -15,11 +14,6 @@ from execution import runner
 from workspaces.store import locks
 
 _SPARE_THREADS = 16  # Periodic jobs must run even when every execution slot is taken.
-
-
-def raise_descriptor_limit() -> None:
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (8192 if hard < 0 else min(hard, 65536), hard))
 
 
 def _on_ready(*_: Any) -> None:

@@ -20,10 +20,6 @@ class Status(models.TextChoices):
 ACTIVE = (Status.QUEUED, Status.RUNNING)
 
 
-def no_changes() -> dict[str, int]:
-    return {"added": 0, "modified": 0, "deleted": 0}
-
-
 class ExecutionQuerySet(models.QuerySet["Execution"]):
     def active(self) -> Self:
         # A range, because SQLite does not use an index for IS NOT NULL.

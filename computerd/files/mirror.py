@@ -17,7 +17,7 @@ from computerd.files.push import Push
 from computerd.files.scan import Known, Reader, Scan, signature
 from computerd.files.volume import Volume
 from workspaces.store import Author, DeskhandError, Entry, Revision, Store, Tree, paths
-from workspaces.store.diff import Change, count_changes, diff_layers, diff_revisions
+from workspaces.store.diff import Change, count_changes, diff_layers, diff_revisions, no_changes
 from workspaces.store.layer import Layer
 from workspaces.store.merge import merge
 from workspaces.store.nodes import Content, identical
@@ -31,7 +31,7 @@ _CLOCK_REALTIME_COARSE = 5  # The clock that stamps files.
 
 @dataclass
 class Captured:
-    changes: dict[str, int] = field(default_factory=lambda: count_changes([]))
+    changes: dict[str, int] = field(default_factory=no_changes)
     skipped: list[dict[str, Any]] = field(default_factory=list)
     revision: Revision | None = None
 

@@ -8,10 +8,11 @@ from django.conf import settings
 from rest_framework import serializers
 
 from execution import output
-from execution.models import Execution, Status, no_changes
+from execution.models import Execution, Status
 from workspaces.api.endpoint import Error
 from workspaces.api.entries import Conflict, Skipped
 from workspaces.api.parsing import Fields
+from workspaces.store.diff import no_changes
 
 _TIME = serializers.DateTimeField()
 

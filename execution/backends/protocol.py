@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from execution.models import Execution, Status, no_changes
+from execution.models import Execution, Status
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError, Revision, paths
+from workspaces.store.diff import no_changes
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from computerd import client
+from computerd.files.mirror import Captured
 from execution import backends
 from execution.backends.container import ContainerBackend
-from execution.models import no_changes
 from execution.services.executions import choose_backend, shut_down
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
@@ -54,7 +54,7 @@ def sync(actor: Actor, workspace: Workspace, backend: str) -> dict[str, Any]:
         try:
             synced = client.ask(_folder(workspace, backend), "sync", actor=actor.name)
         except client.NotRunning:
-            synced = {"revision": None, "changes": no_changes(), "conflicts": [], "skipped": []}
+            synced = Captured().as_json()
         op.is_recorded = synced["revision"] is not None
         _audit_revisions(workspace)
         return synced

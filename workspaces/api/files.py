@@ -54,7 +54,7 @@ class ImportReply(Fields):
 
 
 def _raw(path: str) -> bytes:
-    return path.encode("utf-8", "surrogateescape").strip(b"/")
+    return paths.raw(path).strip(b"/")
 
 
 def _condition(request: HttpRequest) -> writing.Condition:
@@ -94,13 +94,12 @@ def _send(call: Call, path: str) -> HttpResponseBase:
     source = reading.Source(call.workspace, _raw(path), call.query["revision"])
     file = reading.open_file(call.actor, source)
     node, condition = file.entry.node, _condition(call.request)
-    etag, tags = f'"{node.data.hex()}"', {"*", node.data.hex()}
+    etag = f'"{node.data.hex()}"'
     span = _span(call.request, node.size, etag)
     response: HttpResponseBase
-    if condition.match is not None and not tags & condition.match:
-        message = f"{paths.absolute(source.path)} has changed."
-        response = error_response(DeskhandError("EPRECONDITION", message, source.path))
-    elif tags & condition.none_match:
+    if error := condition.mismatch(node, source.path):
+        response = error_response(error)
+    elif condition.excludes(node):
         response = HttpResponse(status=304)
     elif span is not None and not span:
         message = f"The range lies past the end of the file, which has {node.size} bytes."

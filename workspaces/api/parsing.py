@@ -88,7 +88,7 @@ class Bytes(serializers.Field[bytes, str, str, Any]):
         if not isinstance(data, str):
             raise serializers.ValidationError("Not a valid string.")
         try:
-            return data.encode("utf-8", "surrogateescape")
+            return paths.raw(data)
         except UnicodeEncodeError:
             raise serializers.ValidationError("Holds half of a surrogate pair.") from None
 

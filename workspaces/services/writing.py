@@ -8,7 +8,7 @@ from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, Draft, Entry, Revision, Store, Tree, paths
-from workspaces.store.nodes import FILE
+from workspaces.store.nodes import FILE, Node
 from workspaces.stores import open_store
 
 DELETE = Action("file.delete", (Scope.WRITE,))
@@ -31,18 +31,32 @@ class Condition:
     match: frozenset[str] | None = None
     none_match: frozenset[str] = frozenset()
 
+    def mismatch(self, node: Node | None, path: bytes) -> DeskhandError | None:
+        if self.match is None or _tags(node) & self.match:
+            return None
+        return _unmet(path, "has changed" if node else "does not exist")
+
+    def excludes(self, node: Node | None) -> bool:
+        return bool(_tags(node) & self.none_match)
+
     def check(self, tree: Tree, path: bytes) -> None:
         if self.match is None and not self.none_match:
             return
         node = tree.resolve(path).node
-        tags = {"*", node.data.hex() if node.kind == FILE else "*"} if node else set()
-        if self.match is not None and not tags & self.match:
-            reason = "has changed" if node else "does not exist"
-        elif tags & self.none_match:
-            reason = "already exists"
-        else:
-            return
-        raise DeskhandError("EPRECONDITION", f"{paths.absolute(path)} {reason}.", path)
+        if error := self.mismatch(node, path):
+            raise error
+        if self.excludes(node):
+            raise _unmet(path, "already exists")
+
+
+def _tags(node: Node | None) -> set[str]:
+    if node is None:
+        return set()
+    return {"*", node.data.hex()} if node.kind == FILE else {"*"}
+
+
+def _unmet(path: bytes, reason: str) -> DeskhandError:
+    return DeskhandError("EPRECONDITION", f"{paths.absolute(path)} {reason}.", path)
 
 
 def committed(op: Operation, store: Store) -> None:

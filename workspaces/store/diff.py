@@ -108,9 +108,13 @@ def _compare(old: Tree, new: Tree, hints: Hints) -> Iterator[Change]:
         )
 
 
+def no_changes() -> dict[str, int]:
+    return {"added": 0, "modified": 0, "deleted": 0}
+
+
 def count_changes(changes: list[Change]) -> dict[str, int]:
     """Files and links count, as in git. So does a directory that nothing below accounts for."""
-    counts = {"added": 0, "modified": 0, "deleted": 0}
+    counts = no_changes()
     occupied = {paths.split(change.path)[0] for change in changes if change.path}
     for change in changes:
         if change.old and change.new:

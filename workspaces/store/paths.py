@@ -8,8 +8,12 @@ def absolute(path: bytes) -> str:
     return text(MOUNT + b"/" + path if path else MOUNT)
 
 
-def text(raw: bytes) -> str:
-    return raw.decode("utf-8", "surrogateescape")
+def text(path: bytes) -> str:
+    return path.decode("utf-8", "surrogateescape")
+
+
+def raw(escaped: str) -> bytes:
+    return escaped.encode("utf-8", "surrogateescape")
 
 
 def below_mount(path: bytes) -> bytes | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from workspaces.store import paths
 from workspaces.store.chunks import Chunks
 from workspaces.store.database import Database, damaged
 from workspaces.store.limits import Limits
@@ -54,7 +55,7 @@ def select_revisions(db: Database, clause: str, bindings: Sequence[Any] = ()) ->
             row[3],
             row[4],
             Author(row[5], row[6], row[7], row[8], json.loads(row[9])),
-            tuple(path.encode("utf-8", "surrogateescape") for path in json.loads(row[10])),
+            tuple(paths.raw(path) for path in json.loads(row[10])),
         )
         for row in db.rows(f"SELECT * FROM revisions {clause}", bindings)
     ]
@@ -62,7 +63,7 @@ def select_revisions(db: Database, clause: str, bindings: Sequence[Any] = ()) ->
 
 def insert_revision(db: Database, revision: Revision) -> None:
     author = revision.author
-    conflicts = [path.decode("utf-8", "surrogateescape") for path in revision.conflicts]
+    conflicts = [paths.text(path) for path in revision.conflicts]
     db.rows(
         "INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (

@@ -8,6 +8,7 @@ from django.core.management.base import CommandError
 
 from computerd import checkup
 from config.management.base import ServerCommand
+from config.supervisor import find_redis
 
 
 class Command(ServerCommand):
@@ -23,8 +24,7 @@ class Command(ServerCommand):
 
 def _server() -> list[checkup.Finding]:
     free = shutil.disk_usage(settings.DATA_DIR).free >> 30
-    redis = "REDIS_URL" if settings.REDIS_URL else None
-    redis = redis or shutil.which("redis-server") or shutil.which("valkey-server")
+    redis = "REDIS_URL" if settings.REDIS_URL else find_redis()
     database = (
         "DATABASE_URL" if os.environ.get("DATABASE_URL") else f"SQLite {sqlite3.sqlite_version}"
     )

@@ -1,6 +1,5 @@
 import logging
 import os
-import shutil
 import signal
 import socket
 import sys
@@ -16,7 +15,7 @@ from django.db import close_old_connections
 from config import installation
 from config.health import worker_lock
 from config.management.base import ServerCommand
-from config.supervisor import Child
+from config.supervisor import Child, find_redis
 from execution import backends, housekeeping
 from workspaces.services.housekeeping import recover_all, sign_checkpoints
 from workspaces.store import locks
@@ -82,7 +81,7 @@ class Command(ServerCommand):
         worker = Child("worker", [*_PYTHON, "worker"], shared)
         if settings.REDIS_URL:
             return {"web": web, "worker": worker}
-        if redis := shutil.which("redis-server") or shutil.which("valkey-server"):
+        if redis := find_redis():
             return {"redis": _private_redis(redis), "web": web, "worker": worker}
         self.say(
             "Neither redis-server nor valkey-server is on the PATH, so the worker runs inside "
@@ -109,7 +108,7 @@ class Command(ServerCommand):
         """The web server outlasts the executions, so that their clients get a final status."""
         if "worker" in children:
             children["worker"].stop()
-        _guarded(_settle)()
+        _guarded(housekeeping.settle_everything)()
         for child in reversed(children.values()):
             child.stop()
         _guarded(_settle)()

@@ -6,6 +6,7 @@ from typing import Any
 import uvicorn
 from django.conf import settings
 
+from computerd import linux
 from config import worker
 from config.asgi import Router
 from config.http import BoundedProtocol
@@ -19,7 +20,7 @@ class Command(ServerCommand):
         parser.add_argument("fd", type=int, help="a listening socket")
 
     def handle(self, fd: int, **_: Any) -> None:
-        worker.raise_descriptor_limit()
+        linux.raise_descriptor_limit()
         os.set_inheritable(fd, False)
         if settings.CELERY_BROKER_URL.startswith("memory:"):
             worker.run_in_background()

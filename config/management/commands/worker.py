@@ -1,5 +1,6 @@
 from typing import Any
 
+from computerd import linux
 from config import worker
 from config.management.base import ServerCommand
 
@@ -8,5 +9,5 @@ class Command(ServerCommand):
     help = "Run the worker and the periodic jobs alone. `serve` does this."
 
     def handle(self, **_: Any) -> None:
-        worker.raise_descriptor_limit()
+        linux.raise_descriptor_limit()
         worker.run()

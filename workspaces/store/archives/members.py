@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import IO, Any, Literal, Self, cast
 
+from workspaces.store import paths
 from workspaces.store.errors import DeskhandError
 from workspaces.store.schema import CHUNK_BYTES
 
@@ -127,12 +128,12 @@ def _tar_members(file: IO[bytes]) -> Iterator[Member]:
                 raise _unreadable("an entry has a negative size")
             metered.allowance = float("inf")
             yield Member(
-                name=info.name.encode("utf-8", "surrogateescape"),
+                name=paths.raw(info.name),
                 kind=kind,
                 mode=info.mode,
                 mtime_ns=_tar_time(info),
                 size=info.size if kind == "file" else 0,
-                target=info.linkname.encode("utf-8", "surrogateescape"),
+                target=paths.raw(info.linkname),
                 pieces=_pieces(archive.extractfile(info) if kind == "file" else None),
             )
             metered.allowance = _HEADER_BYTES
