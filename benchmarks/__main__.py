@@ -2,15 +2,27 @@ import argparse
 import os
 import platform
 import sys
+from collections.abc import Iterable
 
-from benchmarks import container
-from benchmarks.timing import HEADING
+from benchmarks import container, isolates
+from benchmarks.timing import HEADING, Row
 from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server
 
 
+def _show(title: str, rows: Iterable[Row]) -> bool:
+    """Whether a target was missed."""
+    print(f"\n{title}\n{HEADING}", flush=True)
+    missed = False
+    for row in rows:
+        print(row, flush=True)
+        missed |= not row.is_met
+    return missed
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
+    parser.add_argument("--only", choices=("isolates", "container"))
     parser.add_argument("--runtime", choices=("docker", "bubblewrap"), action="append")
     parser.add_argument("--files", choices=("fuse", "copy"), default="fuse")
     parser.add_argument("--rounds", type=int, default=5)
@@ -25,12 +37,15 @@ def main() -> None:
         container.plain_container(host) as plain,
     ):
         host.stop()  # It was only needed for its image.
+        if options.only != "container":
+            with Server(docker, container_runtime="docker") as server:
+                missed |= _show("isolates", isolates.rows(server, plain, options.rounds))
         for runtime in options.runtime or ("docker", "bubblewrap"):
-            print(f"\n{runtime}, {options.files}\n{HEADING}", flush=True)
+            if options.only == "isolates":
+                break
             with Server(docker, container_runtime=runtime, container_files=options.files) as server:
-                for row in container.rows(server, plain, options.rounds):
-                    print(row, flush=True)
-                    missed |= not row.is_met
+                rows = container.rows(server, plain, options.rounds)
+                missed |= _show(f"{runtime}, {options.files}", rows)
     sys.exit("A target was missed." if missed else 0)
 
 

@@ -37,7 +37,7 @@ _STORED = [
 ]
 
 
-def _django_tar() -> bytes:
+def django_tar() -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
         source = Path(django.__file__).parent
@@ -63,7 +63,7 @@ def plain_container(server: Server) -> Iterator[Plain]:
     built = server.run("image", "build")
     built.check_returncode()
     (server.folder / "disk").mkdir()
-    (server.folder / "disk" / "django.tar").write_bytes(_django_tar())
+    (server.folder / "disk" / "django.tar").write_bytes(django_tar())
     docker = partial(subprocess.check_output, env=server.environment, text=True)
     options = ["--rm", "-d", "--network=none", f"--volume={server.folder}/disk:/workspace"]
     name = docker(["docker", "run", *options, built.stdout.split()[-1], "sleep", "3600"]).strip()
@@ -79,12 +79,12 @@ def plain_container(server: Server) -> Iterator[Plain]:
 
 
 def rows(server: Server, plain: Plain, rounds: int) -> Iterator[Row]:
-    workspace = server.workspace()
+    workspace = server.container_workspace()
     no_op = compare(timed(lambda: workspace.sh("true")), timed(lambda: plain.run("true")), 100)
     yield Row("no-op exec over HTTP / docker exec true", *no_op, target=0.5)
 
-    workspace.write("django.tar", _django_tar())
-    checked(workspace.upload(_django_tar()))
+    workspace.write("django.tar", django_tar())
+    checked(workspace.upload(django_tar()))
     workspace.sh("head -c 64M /dev/urandom >random")
     checked(workspace.delete("/container"))  # From here, both are read through FUSE.
     workspace.sh("cp django.tar random /tmp")

@@ -36,6 +36,14 @@ def timed(work: Callable[[], object]) -> Trial:
     return trial
 
 
+def rested(trial: Trial, seconds: float) -> Trial:
+    def after_a_pause() -> float:
+        time.sleep(seconds)
+        return trial()
+
+    return after_a_pause
+
+
 def compare(ours: Trial, baseline: Trial, rounds: int) -> tuple[float, float]:
     """Medians of alternating trials, after one of each to warm up."""
     pairs = [(ours(), baseline()) for _ in range(rounds + 1)][1:]

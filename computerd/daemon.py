@@ -80,6 +80,8 @@ class Daemon:
                     result = session.run(Command(container, worker, request), payload)
                 case "status" if container.is_healthy() and not session.stopping.is_set():
                     result = self.status()
+                case "is_busy":
+                    result = session.is_busy()
                 case "jobs" if container.is_healthy():
                     result = session.jobs()
                 case "kill_job":

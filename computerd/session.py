@@ -138,6 +138,9 @@ class Session:
     def _writers(self) -> frozenset[str]:
         return frozenset([*(c.execution for c in self._running), *[_JOBS] * self._has_jobs])
 
+    def is_busy(self) -> bool:
+        return bool(self._running) or self._has_jobs or self._unsaved
+
     def _is_quiet(self) -> bool:
         return not self._writers()
 

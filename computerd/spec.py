@@ -9,7 +9,7 @@ from workspaces.store import Limits
 
 @dataclass(frozen=True)
 class Options:
-    """The same for every container of an installation."""
+    """The same for every container of a backend."""
 
     runtime: str
     files: str

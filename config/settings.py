@@ -11,6 +11,7 @@ import django_stubs_ext
 
 from computerd.spec import Options
 from config import environment as env
+from isolates import limits as isolate
 from workspaces.store import Limits
 
 django_stubs_ext.monkeypatch()
@@ -49,8 +50,30 @@ KEEP_DELETED_SECONDS = env.amount("KEEP_DELETED_SECONDS", 7 * 86_400)
 
 # Backends
 
-BACKENDS = {"container": "execution.backends.container.ContainerBackend"}
-BACKEND_ALIASES = {"container-shell": "container"}
+# Each kind, which is also the id of a built-in backend.
+BACKENDS = {
+    "container": "execution.backends.container.ContainerBackend",
+    "shell": "execution.backends.shell.ShellBackend",
+    "javascript": "execution.backends.javascript.JavaScriptBackend",
+}
+BACKEND_ALIASES = {
+    "container-shell": "container",
+    "worker-shell": "shell",
+    "worker-javascript": "javascript",
+}
+ISOLATE = isolate.Limits(
+    memory_bytes=env.size("ISOLATE_MEMORY_BYTES", "512MiB"),
+    timeout_ms=env.count("ISOLATE_TIMEOUT_MS", 900_000),
+    changed_entries=env.count("ISOLATE_CHANGED_ENTRIES", 200_000),
+    written_bytes=env.size("ISOLATE_WRITTEN_BYTES", "4GiB"),
+    value_bytes=env.size("ISOLATE_VALUE_BYTES", "1MiB"),
+    modules=env.count("ISOLATE_MODULES", 1000),
+    module_bytes=env.size("ISOLATE_MODULE_BYTES", "32MiB"),
+    host_calls=env.count("ISOLATE_HOST_CALLS", 200_000),
+    output_bytes=max(MAX_OUTPUT_BYTES, 64 << 20),
+)
+ISOLATE_SPARES = env.count("ISOLATE_SPARES", 2)
+TRUSTED_MODULES = env.words("TRUSTED_MODULES")
 CONTAINER = Options(
     runtime=env.choice("CONTAINER_RUNTIME", "auto", "docker", "bubblewrap"),
     files=env.choice("CONTAINER_FILES", "auto", "fuse", "copy"),

@@ -17,6 +17,7 @@ _SPARE_THREADS = 16  # Periodic jobs must run even when every execution slot is 
 
 
 def _on_ready(*_: Any) -> None:
+    runner.get_ready()
     locks.acquire(worker_lock(), wait=True)
     # The plain scheduler keeps no file.
     threading.Thread(

@@ -1,16 +1,23 @@
+import hashlib
 import signal
+from functools import partial
+from typing import Any
 
 from django.conf import settings
 from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import QuerySet
+from django.forms import BaseInlineFormSet, model_to_dict
 from django.http import HttpRequest
 
 from audit.admin import ReadOnlyAdmin
 from execution import output
-from execution.models import Execution
-from execution.services import executions
+from execution.models import Execution, Kind, Module, NamedBackend
+from execution.services import backends, executions
 from workspaces.access import Actor
 from workspaces.admin import actor_name
+from workspaces.services.teams import record_for_installation
 
 
 @admin.register(Execution)
@@ -42,3 +49,49 @@ class ExecutionAdmin(ReadOnlyAdmin):
 
     def stderr(self, execution: Execution) -> str:
         return self._head(execution, 2)
+
+
+class ModuleFormSet(BaseInlineFormSet):  # type: ignore[type-arg]
+    def clean(self) -> None:
+        super().clean()
+        has_modules = any(form.has_changed() for form in self.forms)
+        if has_modules and self.instance.kind != Kind.JAVASCRIPT:
+            raise ValidationError("Only a JavaScript backend has modules.")
+
+
+class ModuleInline(admin.StackedInline[Module, NamedBackend]):
+    model = Module
+    formset = ModuleFormSet
+    extra = 0
+
+
+@admin.register(NamedBackend)
+class BackendAdmin(admin.ModelAdmin[NamedBackend]):
+    list_display = ("id", "kind", "access", "memory_bytes", "timeout_ms", "image")
+    list_filter = ("kind", "access")
+    search_fields = ("id", "image")
+    inlines = (ModuleInline,)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
+        return ("id", "kind") if obj else ()
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        backend = form.instance
+        # Hashes, so that the log shows which code was on offer without holding it.
+        sources = backend.module_sources().items()
+        modules = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in sources}
+        detail: dict[str, Any] = {"after": model_to_dict(backend), "modules": modules}
+        action = "backend.update" if change else "backend.create"
+        record_for_installation(actor_name(request), action, backend.id, **detail)
+        if form.has_changed():
+            transaction.on_commit(partial(backends.stop_everywhere, backend))
+
+    def delete_model(self, request: HttpRequest, obj: NamedBackend) -> None:
+        record_for_installation(actor_name(request), "backend.delete", obj.id)
+        NamedBackend.objects.filter(pk=obj.pk).delete()
+        transaction.on_commit(partial(backends.stop_everywhere, obj))
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[NamedBackend]) -> None:
+        for backend in queryset:
+            self.delete_model(request, backend)

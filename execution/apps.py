@@ -5,7 +5,11 @@ class ExecutionConfig(AppConfig):
     name = "execution"
 
     def ready(self) -> None:
-        from execution.services.executions import withdraw
+        from execution import trusted
+        from execution.services import backends, executions
+        from workspaces import backend_names
         from workspaces.services.workspaces import on_withdrawn
 
-        on_withdrawn.append(withdraw)
+        on_withdrawn.append(executions.withdraw)
+        backend_names.sources.append(backends.names)
+        trusted.register_configured()

@@ -1,9 +1,14 @@
+import re
 import uuid
 from pathlib import Path
 from typing import Self
 
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 
+from isolates.javascript.modules import BUILT_IN
 from workspaces.models import Workspace
 
 
@@ -17,6 +22,7 @@ class Status(models.TextChoices):
     LOST = "lost"
 
 
+_USUAL = "Empty: as the server's settings say."
 ACTIVE = (Status.QUEUED, Status.RUNNING)
 
 
@@ -76,5 +82,105 @@ class Execution(models.Model):
         return self.workspace.folder / "executions" / f"{self.key.hex}.output"
 
     @property
+    def value_path(self) -> Path:
+        return self.output_path.with_suffix(".value")
+
+    @property
     def request_path(self) -> Path:
         return self.output_path.with_suffix(".request")
+
+
+class Kind(models.TextChoices):
+    CONTAINER = "container"
+    SHELL = "shell"
+    JAVASCRIPT = "javascript", "JavaScript"
+
+
+class Access(models.TextChoices):
+    READ_WRITE = "read-write", "read-write"
+    READ_ONLY = "read-only", "read-only"
+
+
+class NamedBackend(models.Model):
+    """The three built-in backends need no row. One with their id adjusts them."""
+
+    id = models.CharField(
+        primary_key=True,
+        max_length=40,
+        validators=[
+            RegexValidator(r"\A[a-z][a-z0-9_-]*\Z", "Use lower-case letters, digits, - and _.")
+        ],
+        help_text="What a request gives as its backend. container, shell and javascript adjust "
+        "the built-in ones.",
+    )
+    kind = models.CharField(max_length=16, choices=Kind)
+    access = models.CharField(max_length=16, choices=Access, default=Access.READ_WRITE)
+    memory_bytes = models.PositiveBigIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(128 << 20)], help_text=_USUAL
+    )
+    timeout_ms = models.PositiveIntegerField(
+        "longest timeout (ms)",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text=_USUAL,
+    )
+    image = models.CharField(
+        max_length=500,
+        blank=True,
+        help_text="Containers only. A Docker image, or under bubblewrap the path of a tar file.",
+    )
+    cpus = models.FloatField(
+        null=True, blank=True, validators=[MinValueValidator(0.01)], help_text="Containers only."
+    )
+    processes = models.PositiveIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(16)], help_text="Containers only."
+    )
+
+    class Meta:
+        verbose_name = "backend"
+        ordering = ("id",)
+
+    def __str__(self) -> str:
+        return self.id
+
+    def clean(self) -> None:
+        errors = {}
+        if self.id in ("auto", "default", *settings.BACKEND_ALIASES):
+            errors["id"] = "This name is reserved."
+        elif self.id in Kind.values and self.kind != self.id:
+            errors["id"] = f"The built-in backend {self.id} is always of the kind {self.id}."
+        for name in ("image", "cpus", "processes"):
+            if getattr(self, name) and self.kind != Kind.CONTAINER:
+                errors[name] = "Only a container has this."
+        if errors:
+            raise ValidationError(errors)
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.access == Access.READ_ONLY
+
+    def module_sources(self) -> dict[str, str]:
+        return dict(Module.objects.filter(backend=self.id).values_list("name", "source"))
+
+
+class Module(models.Model):
+    """What a bare import gives on one JavaScript backend. It runs as untrusted as any other."""
+
+    backend = models.ForeignKey(NamedBackend, models.CASCADE, related_name="modules")
+    name = models.CharField(max_length=214, help_text="Such as lodash-es or @team/text.")
+    source = models.TextField(help_text="One ES module. It may import the others by name.")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["backend", "name"], name="one_module_per_name")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        if not re.fullmatch(r"@?\w[\w.-]*(/\w[\w.-]*)*", self.name, re.A):
+            raise ValidationError({"name": "Use a package's name: no path, and no node: or ws:."})
+        if self.name in BUILT_IN:
+            raise ValidationError({"name": "This is the name of a built-in module."})

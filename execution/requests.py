@@ -3,7 +3,9 @@
 import json
 import os
 from dataclasses import dataclass, field
+from typing import Any
 
+from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from execution.backends.protocol import Job
@@ -16,27 +18,31 @@ AUTO = "auto"
 @dataclass(frozen=True)
 class Request:
     source: str
-    timeout_ms: int
+    timeout_ms: int | None = None
     backend: str = AUTO
     cwd: bytes = b""
     env: dict[str, str] = field(default_factory=dict)
     stdin: bytes = b""
     encoding: str = "utf8"
     id: str | None = None
+    input: Any = None
 
     def fingerprint(self) -> str:
         """Keyed, so that it cannot be used to guess a short secret in `env`."""
-        fields = [self.source, self.timeout_ms, self.backend, paths.text(self.cwd), self.env]
-        text = json.dumps([*fields, self.encoding], sort_keys=True).encode()
+        timeout_ms = self.timeout_ms or settings.DEFAULT_TIMEOUT_MS
+        fields = [self.source, timeout_ms, self.backend, paths.text(self.cwd), self.env]
+        fields += [self.encoding] if self.input is None else [self.encoding, self.input]
+        text = json.dumps(fields, sort_keys=True).encode()
         return salted_hmac("execution", text + self.stdin, algorithm="sha256").hexdigest()
 
 
-def leave(execution: Execution, request: Request) -> None:
+def leave(execution: Execution, request: Request, **decided: Any) -> None:
     """In a file and not in the task, so that a task which Redis loses can be sent again."""
     fields = {
         "cwd": paths.absolute(request.cwd),
         "env": execution.workspace.env | request.env,
-        "timeout_ms": request.timeout_ms,
+        "input": request.input,
+        **decided,
     }
     execution.request_path.parent.mkdir(exist_ok=True)
     with open(os.open(execution.request_path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:

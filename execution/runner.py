@@ -48,8 +48,12 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int) -> None:
     channel.write, channel.lock = writer.write, lock
     if _stopping.is_set():
         channel.kill(signal.SIGTERM)
+    backend = None
     try:
-        result = backends.get(execution.backend).run(requests.take(execution), channel)
+        backend = backends.get(execution.backend)
+        # An admin may have taken the right away while it was queued.
+        execution.may_write &= not backend.config.is_read_only
+        result = backend.run(requests.take(execution), channel)
     except DeskhandError as error:
         result = Result.failure(error)
     except Exception:
@@ -59,8 +63,17 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int) -> None:
         writer.close()
     if result.status == Status.LOST and result.error is None:
         result.error = lifecycle.lost("Its container died.").error
-    lifecycle.finish(execution, Status.RUNNING, result, truncated=writer.truncated)
+    lifecycle.finish(
+        execution, Status.RUNNING, result, truncated=writer.truncated or channel.is_cut
+    )
     execution.status = result.status
+    if backend:
+        backend.get_ready()
+
+
+def get_ready() -> None:
+    for backend in backends.catalog().values():
+        backend.get_ready()
 
 
 def stop() -> None:

@@ -17,7 +17,7 @@ from tests.parts import NOBODY, ROOT, install, need, need_program, need_root
 
 @pytest.fixture(scope="session")
 def server():
-    """For tests that run no command."""
+    """For tests that start no container."""
     need_program("redis-server")
     with Server() as started:
         yield started

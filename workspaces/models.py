@@ -7,6 +7,8 @@ from django.core.validators import RegexValidator
 from django.db import models
 from django.utils import timezone
 
+from workspaces import backend_names
+
 DEFAULT_TEAM = "default"
 NO_NETWORK = "none"
 
@@ -86,7 +88,8 @@ class Workspace(models.Model):
 
     @property
     def offered_backends(self) -> list[str]:
-        return list(settings.BACKENDS if self.backends is None else self.backends)
+        known = backend_names.known()
+        return known if self.backends is None else [n for n in self.backends if n in known]
 
 
 class Token(models.Model):

@@ -19,7 +19,7 @@ _NODE = "/opt/node"
 
 
 def build(options: Options, say: Say, *, method: str, mirror: str, force: bool) -> Path:
-    cache = ImageCache(options.cache_dir)
+    cache = ImageCache(options.cache_dir, is_exact=True)
     cache.folder.mkdir(0o700, parents=True, exist_ok=True)
     with locks.held(cache.folder / "build.lock"):
         if cache.archive.exists() and not force:

@@ -25,11 +25,16 @@ def missing_image(name: str = "") -> DeskhandError:
 class ImageCache:
     """One folder for each recipe, or for each tar file that an admin names instead."""
 
-    def __init__(self, cache_dir: str, named: str = "") -> None:
+    def __init__(self, cache_dir: str, named: str = "", *, is_exact: bool = False) -> None:
+        """Unless `is_exact`, an image from an older recipe serves until this one is built."""
         self._named = named
         key = b"".join((RECIPE / name).read_bytes() for name in ("packages.txt", "configure.sh"))
         digest = hashlib.sha256(os.fsencode(named) or key).hexdigest()[:12]
         self.folder = Path(cache_dir, "images", digest)
+        if not (named or is_exact or (self.folder / "rootfs.tar").exists()):
+            built = Path(cache_dir, "images").glob("*/rootfs.tar")
+            newest = max(built, key=lambda path: path.stat().st_mtime, default=None)
+            self.folder = newest.parent if newest else self.folder
         self.archive = Path(named) if named else self.folder / "rootfs.tar"
 
     @property

@@ -1,4 +1,4 @@
-"""W/exec, W/executions and /backends"""
+"""W/exec and W/executions"""
 
 import base64
 import signal
@@ -12,18 +12,17 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 
-from execution import backends, output
+from execution import output
 from execution.api import following
-from execution.api.replies import ExecutionReply, ExecutionSummary, render_execution, render_summary
+from execution.api.replies import ExecutionReply, ExecutionSummary, render_execution, render_listed
 from execution.requests import AUTO, Request
 from execution.services import executions
 from workspaces.api import streams
 from workspaces.api.endpoint import Call, Endpoint, route
-from workspaces.api.paging import PageQuery, page, page_of, page_of_rows
+from workspaces.api.paging import PageQuery, page_of, page_of_rows
 from workspaces.api.parsing import (
     Bytes,
     Environment,
-    Fields,
     Query,
     StrictFields,
     Text,
@@ -42,12 +41,12 @@ _validate_id = RegexValidator(
 
 
 class Exec(StrictFields):
-    source = Text(allow_blank=True, help_text="A bash script.")  # type: ignore[assignment]
+    source = Text(allow_blank=True, help_text="A bash script, or an ES module.")  # type: ignore[assignment]
     backend = Text(default=AUTO)
     cwd = WorkspacePath(default=b"")
     env = Environment(default=dict, help_text="Added to the workspace's own.")
     stdin = Bytes(default=b"", allow_null=True, help_text="In the chosen encoding.")
-    input = serializers.JSONField(default=None, allow_null=True, help_text="Must be null.")
+    input = serializers.JSONField(default=None, allow_null=True, help_text="JavaScript only.")
     timeout_ms = serializers.IntegerField(min_value=1, default=None, allow_null=True)
     id = Text(default=None, allow_null=True, validators=[_validate_id])
     wait = serializers.BooleanField(default=True)
@@ -64,18 +63,14 @@ class Exec(StrictFields):
     def validate_backend(self, name: str) -> str:
         return name if name == AUTO else known_backend(name)
 
-    def validate_input(self, value: Any) -> None:
-        if value is not None:
-            raise serializers.ValidationError("The container takes no input. Use stdin.")
-
-    def validate_timeout_ms(self, value: int | None) -> int:
+    def validate_timeout_ms(self, value: int | None) -> int | None:
         if value and value > settings.MAX_TIMEOUT_MS:
             limit = f"{settings.MAX_TIMEOUT_MS} (DESKHAND_MAX_TIMEOUT_MS)"
             raise serializers.ValidationError(f"May be at most {limit}.")
-        return value or int(settings.DEFAULT_TIMEOUT_MS)
+        return value
 
     def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
-        del fields["input"], fields["commit"]
+        del fields["commit"]
         fields["stdin"] = fields["stdin"] or b""
         if fields["encoding"] == "base64":
             try:
@@ -97,14 +92,6 @@ class Kill(StrictFields):
 
 class OutputQuery(Query):
     stream = serializers.ChoiceField(list(output.STREAMS.values()), default="stdout")
-
-
-class BackendReply(Fields):
-    id = serializers.CharField()
-    name = serializers.CharField()
-    kind = serializers.CharField()
-    available = serializers.BooleanField()
-    reason = serializers.CharField(allow_null=True)
 
 
 class Start(Endpoint):
@@ -134,7 +121,7 @@ class Executions(Endpoint):
     )
     def get(self, call: Call) -> HttpResponse:
         rows = executions.list_executions(call.actor, call.workspace)
-        return page_of_rows(call.request, call.query, rows, "-id", render_summary)
+        return page_of_rows(call.request, call.query, rows, "-id", render_listed)
 
 
 class OneExecution(Endpoint):
@@ -196,21 +183,3 @@ class KillExecution(Endpoint):
         """Answers when it has ended, or with 202 after five seconds."""
         found = executions.kill(call.actor, call.workspace, execution, call.body["signal"])
         return following.reply_when_final(found, _KILL_WAIT_SECONDS)
-
-
-class Backends(Endpoint):
-    @route(
-        executions.BACKENDS, "List backends", query=PageQuery, replies={200: page_of(BackendReply)}
-    )
-    def get(self, call: Call) -> HttpResponse:
-        found = (
-            {
-                "id": name,
-                "name": name,
-                "kind": backends.get(name).kind,
-                "available": reason is None,
-                "reason": reason,
-            }
-            for name, reason in executions.list_backends(call.actor).items()
-        )
-        return page(call.request, found)

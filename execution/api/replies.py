@@ -14,6 +14,7 @@ from workspaces.api.entries import Conflict, Skipped
 from workspaces.api.parsing import Fields
 from workspaces.store.diff import no_changes
 
+_LISTED_VALUE_BYTES = 4096
 _TIME = serializers.DateTimeField()
 
 
@@ -38,7 +39,7 @@ class ExecutionSummary(CommitReply):
     status = serializers.ChoiceField(Status.values)
     exit_code = serializers.IntegerField(allow_null=True)
     truncated = serializers.BooleanField()
-    value = serializers.JSONField(allow_null=True)
+    value = serializers.JSONField(allow_null=True, help_text="In a list, null if above 4 KiB.")
     duration_ms = serializers.IntegerField(allow_null=True)
     committed = serializers.BooleanField()
     overlapped_with = serializers.ListField(child=serializers.CharField())
@@ -65,14 +66,28 @@ def render_conflicts(paths: list[str]) -> list[dict[str, str]]:
     return [{"path": path} for path in paths]
 
 
-def render_summary(execution: Execution) -> dict[str, Any]:
+def _value(execution: Execution, most_bytes: int) -> Any:
+    if execution.status not in (Status.COMPLETED, Status.FAILED):
+        return None
+    try:
+        is_shown = execution.value_path.stat().st_size <= most_bytes
+        return json.loads(execution.value_path.read_bytes()) if is_shown else None
+    except FileNotFoundError:
+        return None
+
+
+def render_listed(execution: Execution) -> dict[str, Any]:
+    return render_summary(execution, _LISTED_VALUE_BYTES)
+
+
+def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str, Any]:
     report = json.loads(execution.report)
     plain = ("actor", "backend", "status", "exit_code", "truncated", "duration_ms", "revision")
     times = {n: getattr(execution, n) for n in ("created_at", "started_at", "finished_at")}
     return {
         "id": execution.name,
         **{name: getattr(execution, name) for name in (*plain, "encoding", "output_dropped")},
-        "value": None,
+        "value": _value(execution, value_bytes),
         "committed": execution.revision is not None,
         "changes": report.get("changes", no_changes()),
         "conflicts": render_conflicts(report.get("conflicts", [])),

@@ -1,10 +1,10 @@
-from execution.api import containers, executions
+from execution.api import backends, containers, executions
 from workspaces.api.urls import W, url
 
 E = rf"{W}/executions/(?P<execution>{executions.ID})"
 
 urlpatterns = [
-    url("backends", executions.Backends),
+    url("backends", backends.Backends),
     url(W + "/exec", executions.Start),
     url(W + "/executions", executions.Executions),
     url(E, executions.OneExecution),

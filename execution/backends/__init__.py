@@ -1,14 +1,26 @@
 """Where commands run. Each backend implements `protocol.Backend`."""
 
-from functools import cache
-
 from django.conf import settings
 from django.utils.module_loading import import_string
 
 from execution.backends.protocol import Backend
+from execution.models import NamedBackend
+from workspaces.store import DeskhandError
 
 
-@cache
-def get(name: str) -> Backend:
-    backend: Backend = import_string(settings.BACKENDS[name])(name)
+def catalog() -> dict[str, Backend]:
+    """The built-in backends, which a row of the same id adjusts, and then the admin's own."""
+    rows = {kind: NamedBackend(id=kind, kind=kind) for kind in settings.BACKENDS}
+    rows |= {row.id: row for row in NamedBackend.objects.all()}
+    return {name: build(row) for name, row in rows.items()}
+
+
+def build(row: NamedBackend) -> Backend:
+    backend: Backend = import_string(settings.BACKENDS[row.kind])(row)
     return backend
+
+
+def get(name: str) -> Backend:
+    if found := catalog().get(name):
+        return found
+    raise DeskhandError("EUNAVAILABLE", f"The backend {name} has been removed.")

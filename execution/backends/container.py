@@ -1,21 +1,25 @@
 """The container backend: a client of computerd."""
 
 import secrets
+import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 
 from computerd import client, runtimes
-from computerd.spec import Spec
+from computerd.spec import Options, Spec
 from execution.backends.protocol import Channel, Job, Result
+from execution.models import Execution, NamedBackend
 from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError
 
 _START = Action("container.start", ())
 _ATTEMPTS = 4
+_checked: dict[Options, tuple[float, str | None]] = {}
 
 
 def containers_folder() -> Path:
@@ -25,18 +29,40 @@ def containers_folder() -> Path:
 class ContainerBackend:
     kind = "container"
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, config: NamedBackend) -> None:
+        self.config = config
+        self._name = config.id
+        self.longest_timeout_ms = config.timeout_ms or int(settings.MAX_TIMEOUT_MS)
+        own = {
+            name: getattr(config, name) for name in ("image", "memory_bytes", "cpus", "processes")
+        }
+        self.options: Options = replace(settings.CONTAINER, **{k: v for k, v in own.items() if v})
 
     def folder(self, workspace: Workspace) -> Path:
         return containers_folder() / f"{workspace.id.hex}-{self._name}"
 
-    def why_unavailable(self) -> str | None:
-        try:
-            runtimes.choose(settings.CONTAINER).check_image()
-        except DeskhandError as error:
-            return error.message
-        return None
+    def get_ready(self) -> None:
+        """A container belongs to one workspace, so none can be started ahead."""
+
+    def why_unavailable(self, *, may_be_stale: bool = False) -> str | None:
+        """Finding out starts a process, or asks the engine."""
+        until, reason = _checked.get(self.options, (0, None))
+        if not may_be_stale or time.monotonic() > until:
+            try:
+                runtimes.choose(self.options).check_image()
+                reason = None
+            except DeskhandError as error:
+                reason = error.message
+            _checked[self.options] = time.monotonic() + (1 if reason else 60), reason
+        return reason
+
+    def is_busy(self, workspace: Workspace) -> bool:
+        """Whether it may hold, or be about to write, files that no revision has."""
+        if Execution.objects.filter(active_in=workspace.id, backend=self._name).exists():
+            return True
+        with suppress(client.NotRunning):
+            return bool(client.ask(self.folder(workspace), "is_busy"))
+        return False
 
     def run(self, job: Job, channel: Channel) -> Result:
         execution = job.execution
@@ -70,7 +96,7 @@ class ContainerBackend:
             folder_path=str(folder),
             store_path=str(workspace.store_path),
             limits=settings.LIMITS,
-            options=settings.CONTAINER,
+            options=self.options,
             throwaway=not execution.may_write,
             supervisor=settings.SUPERVISOR_PID,
         )

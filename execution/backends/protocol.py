@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from execution.models import Execution, Status
+from execution.models import Execution, NamedBackend, Status
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError, Revision, paths
 from workspaces.store.diff import no_changes
@@ -18,6 +18,9 @@ class Job:
     env: dict[str, str]
     stdin: bytes
     timeout_ms: int
+    input: Any = None
+    stands_in: bool = False  # For a container, by the choice of `auto`.
+    takes_turns: bool = False
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Channel:
 
     def __init__(self) -> None:
         self.signal: int | None = None
+        self.is_cut = False  # The backend itself kept back some output.
         self._handler: Callable[[int], None] | None = None
         self._mutex = threading.Lock()
 
@@ -74,6 +78,11 @@ class Channel:
 
 class Backend(Protocol):
     kind: str
+    config: NamedBackend
+    longest_timeout_ms: int
+
+    def get_ready(self) -> None:
+        """Prepares for the next job, while nobody is waiting."""
 
     def why_unavailable(self) -> str | None: ...
 

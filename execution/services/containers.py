@@ -6,9 +6,9 @@ from typing import Any
 
 from computerd import client
 from computerd.files.mirror import Captured
-from execution import backends
+from execution import routing
 from execution.backends.container import ContainerBackend
-from execution.services.executions import choose_backend, shut_down
+from execution.services.executions import shut_down
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
@@ -22,11 +22,15 @@ LIST_JOBS = Action("process.list", (Scope.READ,))
 KILL_JOB = Action("process.kill", (Scope.EXEC,))
 
 
-def _folder(workspace: Workspace, name: str) -> Path:
-    backend = backends.get(choose_backend(workspace, name)[0])
+def _container(workspace: Workspace, name: str) -> ContainerBackend:
+    backend = routing.named(workspace, name)
     if not isinstance(backend, ContainerBackend):
         raise DeskhandError("EINVAL", f"The backend {name} has no container.")
-    return backend.folder(workspace)
+    return backend
+
+
+def _folder(workspace: Workspace, name: str) -> Path:
+    return _container(workspace, name).folder(workspace)
 
 
 def _audit_revisions(workspace: Workspace) -> None:
@@ -44,7 +48,7 @@ def read(actor: Actor, workspace: Workspace, backend: str) -> dict[str, Any]:
 
 def stop(actor: Actor, workspace: Workspace, backend: str) -> None:
     with operation(actor, STOP, workspace, backend):
-        shut_down(workspace, choose_backend(workspace, backend)[0])
+        shut_down(workspace, _container(workspace, backend))
         _audit_revisions(workspace)
 
 

@@ -1,29 +1,30 @@
 """Starting, reading and killing executions."""
 
 import hashlib
+import json
 import signal
 import time
 import uuid
 
 from django.conf import settings
+from django.db import transaction
 from django.db.models import QuerySet
 
-from execution import backends, bells, lifecycle, requests, tasks
-from execution.backends.protocol import Result
-from execution.models import Execution, Status
-from execution.requests import AUTO, Request
-from workspaces.access import Action, Actor, operation
+from execution import backends, bells, lifecycle, requests, routing, tasks
+from execution.backends.protocol import Backend, Result
+from execution.models import Execution, Kind, Status
+from execution.requests import Request
+from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.store import DeskhandError, paths
 from workspaces.stores import open_store
 
-START = Action("exec.start", (Scope.EXEC,), atomic=True)
+START = Action("exec.start", (Scope.EXEC,))
 LIST = Action("exec.list", (Scope.READ,))
 READ = Action("exec.read", (Scope.READ,))
 OUTPUT = Action("exec.output", (Scope.READ,))
 KILL = Action("exec.kill", (Scope.EXEC,))
 DROP = Action("exec.delete", (Scope.EXEC, Scope.WRITE), atomic=True)
-BACKENDS = Action("backend.list", (Scope.READ, Scope.MANAGE), either=True)
 
 _CANCEL_SECONDS = 30
 
@@ -31,54 +32,86 @@ _CANCEL_SECONDS = 30
 def start(actor: Actor, workspace: Workspace, request: Request) -> Execution:
     """Repeating an id returns the execution that has it, and runs nothing."""
     with operation(actor, START, workspace, request.cwd, request.id or "") as op:
-        # On PostgreSQL this makes the checks below and the insert one step.
-        if not Workspace.objects.select_for_update().filter(pk=workspace.pk, deleted_at=None):
-            raise DeskhandError("ENOENT", f"The workspace {workspace.name} was deleted.")
-        for earlier in workspace.executions.filter(name=request.id) if request.id else ():
-            if earlier.fingerprint != request.fingerprint():
-                message = f"The id {request.id} belongs to an execution with a different request."
-                raise DeskhandError("ECONFLICT", message)
-            op.detail = {"repeated": True}
+        if earlier := _repeated(op, workspace, request):
             return earlier
-        backend, reason = choose_backend(workspace, request.backend)
-        _check_room(workspace)
-        if request.cwd:  # It may be missing: a running command's directories are not yet stored.
-            with open_store(workspace) as store:
-                store.tree().resolve(request.cwd)
-        execution = Execution.objects.create(
-            workspace=workspace,
-            name=request.id or uuid.uuid4().hex,
-            fingerprint=request.fingerprint(),
-            actor=actor.name,
-            may_write=actor.has(Scope.WRITE),
-            backend=backend,
-            backend_reason=reason,
-            source=request.source,
-            encoding=request.encoding,
-            active_in=workspace.id,
-        )
-        requests.leave(execution, request)
-        op.execution, op.target = execution.name, paths.absolute(request.cwd)
-        op.detail = {
-            "backend": backend,
-            "source_sha256": hashlib.sha256(request.source.encode()).hexdigest(),
-            "env": sorted(request.env),
-            "may_write": execution.may_write,
-        }
+        route = _route(workspace, request)  # Before the transaction, which other writers wait for.
+        with transaction.atomic():
+            # On PostgreSQL this makes the checks below and the insert one step.
+            if not Workspace.objects.select_for_update().filter(pk=workspace.pk, deleted_at=None):
+                raise DeskhandError("ENOENT", f"The workspace {workspace.name} was deleted.")
+            if earlier := _repeated(op, workspace, request):
+                return earlier
+            _check_room(workspace)
+            execution = _create(op, workspace, request, route)
     tasks.enqueue(execution.pk)
     return execution
 
 
-def choose_backend(workspace: Workspace, asked: str) -> tuple[str, str]:
-    offered = workspace.offered_backends
-    if not offered:
-        message = f"{workspace.name} has no backend: it holds files only. Set its `backends`."
-        raise DeskhandError("EINVAL", message)
-    if asked == AUTO:
-        return offered[0], "It is the only backend that this workspace offers."
-    if asked not in offered:
-        raise DeskhandError("EINVAL", f"{workspace.name} offers only {', '.join(offered)}.")
-    return asked, ""
+def _repeated(op: Operation, workspace: Workspace, request: Request) -> Execution | None:
+    for earlier in workspace.executions.filter(name=request.id) if request.id else ():
+        if earlier.fingerprint != request.fingerprint():
+            message = f"The id {request.id} belongs to an execution with a different request."
+            raise DeskhandError("ECONFLICT", message)
+        op.detail = {"repeated": True}
+        return earlier
+    return None
+
+
+def _route(workspace: Workspace, request: Request) -> routing.Route:
+    with open_store(workspace) as store:
+        tree = store.tree()
+        tree.resolve(request.cwd)  # It may be missing: a running command's are not yet stored.
+        route = routing.route(workspace, request, tree)
+    backend, name = route.backend, route.backend.config.id
+    if (request.timeout_ms or 0) > backend.longest_timeout_ms:
+        setting = (
+            "its longest timeout" if backend.config.timeout_ms else "DESKHAND_ISOLATE_TIMEOUT_MS"
+        )
+        limit = f"{backend.longest_timeout_ms} on the backend {name} ({setting})"
+        raise DeskhandError("EINVAL", f"timeout_ms: May be at most {limit}.")
+    if request.input is not None:
+        if backend.kind != Kind.JAVASCRIPT:
+            raise DeskhandError("EINVAL", f"input: The backend {name} takes none. Use stdin.")
+        text = json.dumps(request.input, ensure_ascii=False, separators=(",", ":"))
+        settings.ISOLATE.check("value_bytes", len(text.encode(errors="replace")))
+    return route
+
+
+def _create(
+    op: Operation, workspace: Workspace, request: Request, route: routing.Route
+) -> Execution:
+    backend = route.backend
+    execution = Execution.objects.create(
+        workspace=workspace,
+        name=request.id or uuid.uuid4().hex,
+        fingerprint=request.fingerprint(),
+        actor=op.actor.name,
+        may_write=op.actor.has(Scope.WRITE) and not backend.config.is_read_only,
+        backend=backend.config.id,
+        backend_reason=route.reason,
+        source=request.source,
+        encoding=request.encoding,
+        active_in=workspace.id,
+    )
+    requests.leave(
+        execution,
+        request,
+        timeout_ms=min(
+            request.timeout_ms or settings.DEFAULT_TIMEOUT_MS, backend.longest_timeout_ms
+        ),
+        stands_in=route.stands_in,
+        takes_turns=route.takes_turns,
+    )
+    op.execution, op.target = execution.name, paths.absolute(request.cwd)
+    op.detail = {
+        "backend": execution.backend,
+        "source_sha256": hashlib.sha256(request.source.encode()).hexdigest(),
+        "env": sorted(request.env),
+        "may_write": execution.may_write,
+    }
+    op.record()
+    op.is_recorded = True
+    return execution
 
 
 def _check_room(workspace: Workspace) -> None:
@@ -138,16 +171,11 @@ def drop_output(actor: Actor, workspace: Workspace, name: str) -> None:
             raise DeskhandError("EBUSY", f"Execution {name} is still running. Kill it first.")
         Execution.objects.filter(pk=execution.pk).update(output_dropped=True)
         execution.output_path.unlink(missing_ok=True)
+        execution.value_path.unlink(missing_ok=True)
 
 
-def list_backends(actor: Actor) -> dict[str, str | None]:
-    """Each backend, and why it is unavailable if it is."""
-    with operation(actor, BACKENDS):
-        return {name: backends.get(name).why_unavailable() for name in settings.BACKENDS}
-
-
-def shut_down(workspace: Workspace, backend: str) -> None:
-    active = list(workspace.executions.active().filter(backend=backend))
+def shut_down(workspace: Workspace, backend: Backend) -> None:
+    active = list(workspace.executions.active().filter(backend=backend.config.id))
     for execution in active:
         _cancel(execution, signal.SIGTERM)
     # One that is still starting its container would otherwise leave it running.
@@ -155,11 +183,12 @@ def shut_down(workspace: Workspace, backend: str) -> None:
     for execution in active:
         while not lifecycle.refresh(execution).is_final and time.monotonic() < deadline:
             time.sleep(0.02)
-    backends.get(backend).release(workspace)
+    backend.release(workspace)
 
 
 def withdraw(workspace: Workspace) -> None:
     """Stops what runs on backends that the workspace no longer offers."""
     offered = [] if workspace.deleted_at else workspace.offered_backends
-    for name in settings.BACKENDS.keys() - offered:
-        shut_down(workspace, name)
+    for name, backend in backends.catalog().items():
+        if name not in offered:
+            shut_down(workspace, backend)

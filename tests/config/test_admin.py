@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from django.urls import reverse
 
 from audit.models import Event
-from execution.models import Execution
+from execution.models import Execution, Module, NamedBackend
 from workspaces.models import Token, Workspace
 from workspaces.services import teams, tokens
 
@@ -34,9 +34,11 @@ def made(admin_client):
 def test_every_model_has_pages_that_open(admin_client, made):
     tokens.create(tokens.Actor("test", made.team_id), "<b>bold</b>", ["read"])
     Execution.objects.create(workspace=made, name="e", may_write=True, source="<b>bold</b>")
-    models = [
-        m for m in apps.get_models() if m._meta.app_label in ("audit", "workspaces", "execution")
-    ]
+    backend = NamedBackend.objects.create(id="e", kind="javascript")
+    Module.objects.create(backend=backend, name="m", source="<b>bold</b>")
+    ours = ("audit", "workspaces", "execution")
+    # A module is edited on its backend's page.
+    models = [m for m in apps.get_models() if m._meta.app_label in ours and m is not Module]
 
     assert all(admin.site.is_registered(model) for model in models)
     for model in models:

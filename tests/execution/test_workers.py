@@ -28,7 +28,7 @@ def running(make_server):
 
 @pytest.mark.container
 def test_a_task_that_redis_loses_is_sent_again_and_runs_once(running):
-    workspace = running.workspace()
+    workspace = running.container_workspace()
     running.kill("config.cli worker")
     name = workspace.exec("echo x >>f", wait=False)["id"]
     running.kill("redis-server")
@@ -39,7 +39,7 @@ def test_a_task_that_redis_loses_is_sent_again_and_runs_once(running):
 
 @pytest.mark.container
 def test_a_task_that_is_delivered_twice_runs_once(running):
-    workspace = running.workspace()
+    workspace = running.container_workspace()
     workspace.begin("echo x >>f; echo started; until [ -e /tmp/go ]; do sleep 0.02; done", id="e")
     script = (
         "from execution.models import Execution; from execution import runner;"
@@ -56,7 +56,7 @@ def test_a_task_that_is_delivered_twice_runs_once(running):
 
 @pytest.mark.container
 def test_waiting_clients_hold_no_thread(running):
-    workspace = running.workspace()
+    workspace = running.container_workspace()
     wait = "until [ -e /tmp/go ]; do sleep 0.5; done"
     with ThreadPoolExecutor(70) as pool:
         waiting = [pool.submit(workspace.exec, wait) for _ in range(70)]
@@ -68,7 +68,7 @@ def test_waiting_clients_hold_no_thread(running):
 
 @pytest.mark.container
 def test_a_command_outlives_the_web_process(running):
-    workspace = running.workspace()
+    workspace = running.container_workspace()
     name = workspace.begin("echo started; until [ -e /tmp/go ]; do sleep 0.02; done; echo x >f")
     running.kill("config.cli web")
     workspace.sh("touch /tmp/go")
@@ -84,7 +84,7 @@ def test_without_redis_the_worker_runs_in_the_web_process(make_server, public_fo
     server = make_server(SETUP)
     server.environment["PATH"] = str(programs)
     with server:
-        workspace = server.workspace()
+        workspace = server.container_workspace()
         name = workspace.begin("echo x >f; echo started; sleep 999")
         assert workspace.execution(name)["error"] is None
         assert "memory transport" in server.log
@@ -102,14 +102,14 @@ def test_an_admin_may_name_another_image(make_server, tmp_path):
     with tarfile.open(archive, "a") as image:
         image.addfile(*member("./etc/flavour", b"mine"))
     with make_server(SETUP, container_image=archive, cache_dir=tmp_path / "cache") as server:
-        assert server.workspace().sh("cat /etc/flavour") == "mine"
+        assert server.container_workspace().sh("cat /etc/flavour") == "mine"
 
 
 @pytest.mark.container
 def test_without_an_image_a_command_fails_and_says_what_to_do(make_server, tmp_path):
     with make_server(SETUP, cache_dir=tmp_path) as server:
-        result = server.workspace().exec("true")
-        (backend,) = checked(server.api.get("/backends"))["results"]
+        result = server.container_workspace().exec("true")
+        backend = checked(server.api.get("/backends"))["results"][0]
 
         assert (result["status"], result["error"]["code"]) == ("failed", "ENOIMAGE")
         assert (backend["available"], server.run("doctor").returncode) == (False, 1)
@@ -146,7 +146,7 @@ def test_a_command_cannot_be_told_to_start_outside_the_workspace(workspace, cwd)
 
 @pytest.mark.container
 def test_stopping_the_container_cancels_a_readers_command_too(running):
-    workspace = running.workspace()
+    workspace = running.container_workspace()
     name = workspace.using(running.client_with("exec")).begin("echo started; sleep 999")
     checked(workspace.delete("/container"))
 
@@ -156,7 +156,7 @@ def test_stopping_the_container_cancels_a_readers_command_too(running):
 
 @pytest.mark.container
 def test_stopping_the_container_catches_a_command_that_is_still_starting_it(running):
-    workspace = running.workspace()
+    workspace = running.container_workspace()
     name = workspace.exec("sleep 999", wait=False)["id"]
     checked(workspace.delete("/container"))
 

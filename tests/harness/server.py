@@ -135,6 +135,10 @@ class Server:
         made = checked(self.api.post("/workspaces", json={"name": name, **fields}))
         return Workspace(self.api, name, made["id"])
 
+    def container_workspace(self, **fields: object) -> "Workspace":
+        """One where `auto` can only mean the container."""
+        return self.workspace(backends=["container"], **fields)
+
 
 def has_ended(process: psutil.Process) -> bool:
     try:

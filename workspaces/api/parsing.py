@@ -16,15 +16,22 @@ _ENV_BYTES = 128 * 1024 - 1  # The most that Linux takes for one variable.
 
 def parse_json(body: bytes) -> Any:
     """Whatever the Content-Type, so that `curl -d` works. A BOM and UTF-16 are understood."""
+    value = parse_json_value(body, "The body") if body.strip() else {}
+    if not isinstance(value, dict):
+        raise DeskhandError("EINVAL", "The body must be a JSON object.")
+    return value
+
+
+def parse_json_value(text: bytes, subject: str) -> Any:
     too_deep = DeskhandError(
         "EINVAL", f"JSON may nest {settings.MAX_JSON_DEPTH} deep (DESKHAND_MAX_JSON_DEPTH)."
     )
     try:
-        value = json.loads(body, parse_constant=_no_constant) if body.strip() else {}
+        value = json.loads(text, parse_constant=_no_constant)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise DeskhandError("EINVAL", f"The body is not JSON: {error}.") from None
+        raise DeskhandError("EINVAL", f"{subject} is not JSON: {error}.") from None
     level: list[Any] = [value]
     for _ in range(settings.MAX_JSON_DEPTH):
         level = [
@@ -38,8 +45,6 @@ def parse_json(body: bytes) -> Any:
             break
     if level:
         raise too_deep
-    if not isinstance(value, dict):
-        raise DeskhandError("EINVAL", "The body must be a JSON object.")
     return value
 
 

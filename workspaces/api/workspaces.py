@@ -6,6 +6,7 @@ from django.conf import settings
 from django.http import HttpResponse, JsonResponse
 from rest_framework import serializers
 
+from workspaces import backend_names
 from workspaces.access import Actor
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
@@ -20,8 +21,8 @@ _MOST_LABELS = 64
 
 def known_backend(name: str) -> str:
     found: str = settings.BACKEND_ALIASES.get(name, name)
-    if found not in settings.BACKENDS:
-        known = ", ".join(settings.BACKENDS)
+    if found not in settings.BACKENDS and found not in backend_names.known():
+        known = ", ".join(backend_names.known())
         raise serializers.ValidationError(f"There is no backend {name[:100]!r}. Known: {known}.")
     return found
 

@@ -7,6 +7,7 @@ from workspaces.store import paths
 from workspaces.store.errors import DeskhandError, path_error
 from workspaces.store.layer import Layer
 from workspaces.store.nodes import (
+    FILE,
     ROOT,
     Content,
     Node,
@@ -19,6 +20,8 @@ from workspaces.store.revisions import RevisionTree
 from workspaces.store.staging import ContentWriter, Staging
 from workspaces.store.tree import Entry, Place
 
+_MOST_APPENDING = 256  # Each holds up to a chunk in memory.
+
 
 class Draft(Layer):
     """A verb that is refused for its paths changes nothing. One refused for the quota has
@@ -30,15 +33,23 @@ class Draft(Layer):
         self._appending: dict[int, ContentWriter] = {}
 
     def read(self, node: Node, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-        self._seal(node.ino)
+        self.seal_file(node)
         return super().read(node, start, end)
 
     def seal(self) -> None:
         for writer in self._appending.values():
             writer.seal()
 
-    def _seal(self, ino: int) -> None:
-        if writer := self._appending.get(ino):
+    def drop_overwritten(self) -> None:
+        """Forgets contents that no file has any more, so that a commit does not store them."""
+        self.seal()
+        self._appending.clear()
+        files = (node for node in self.nodes.values() if node.links and node.kind == FILE)
+        self.staging.retain(node.content for node in files)
+
+    def seal_file(self, node: Node) -> None:
+        """Makes the file's content usable elsewhere, even while it is being appended to."""
+        if writer := self._appending.get(node.ino):
             writer.seal()
 
     def write(
@@ -63,6 +74,8 @@ class Draft(Layer):
             writer = ContentWriter(self.staging, entry.path)
             for piece in self.read(entry.node):
                 writer.write(piece)
+            if len(self._appending) >= _MOST_APPENDING:
+                self._appending.pop(next(iter(self._appending))).seal()
             self._appending[entry.node.ino] = writer
         writer.write(data)
         return self._change(entry, new_file(writer.content, entry.node.mode))

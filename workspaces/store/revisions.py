@@ -9,7 +9,7 @@ from workspaces.store import paths
 from workspaces.store.chunks import Chunks
 from workspaces.store.database import Database, damaged
 from workspaces.store.limits import Limits
-from workspaces.store.nodes import Node
+from workspaces.store.nodes import SYMLINK, Node
 from workspaces.store.tree import Tree
 
 _NODE = "i.ino, i.kind, i.mode, i.mtime_ns, i.size, i.data, i.links"
@@ -118,6 +118,15 @@ class RevisionTree(Tree):
             if len(rows) < limit:
                 return
             start, limit = rows[-1][0] + b"\0", 1024
+
+    def large_or_absolute(self, size: int, *, born_after: int, limit: int) -> list[int]:
+        """Inodes changed since a revision: files above `size`, and links to absolute paths."""
+        rows = self.db.rows(
+            "SELECT ino FROM inodes WHERE born > ?2 AND born <= ?1 AND +died > ?1 AND "
+            f"(size > ?3 OR (kind = {SYMLINK} AND substr(data, 1, 1) = x'2f')) LIMIT ?4",
+            (self.number, born_after, size, limit),
+        )
+        return [ino for (ino,) in rows]
 
     def parents(self, ino: int) -> list[tuple[int, bytes]]:
         return self.db.rows(

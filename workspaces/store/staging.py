@@ -13,7 +13,7 @@ from workspaces.store.chunks import Chunks
 from workspaces.store.database import Database
 from workspaces.store.limits import Limits
 from workspaces.store.nodes import Content
-from workspaces.store.schema import CHUNK_BYTES, RAW, ZSTD
+from workspaces.store.schema import CHUNK_BYTES, HASH_BYTES, RAW, ZSTD
 
 _SPILL_BYTES = 8 << 20
 _ROW_BYTES = 200  # Counted for each buffered item, so that many tiny files spill too.
@@ -61,6 +61,18 @@ class Staging(Chunks):
 
     def manifest(self, digest: bytes) -> bytes:
         return self._manifests.get(digest) or super().manifest(digest)
+
+    def retain(self, contents: Iterable[Content]) -> None:
+        """Of what is still in memory, keeps only what these contents use."""
+        used = set()
+        for content in contents:
+            # The chunks of a manifest that has left memory left before it, or with it.
+            hashes = self._manifests.get(content.hash, b"")
+            used.add(content.hash)
+            used.update(hashes[at : at + HASH_BYTES] for at in range(0, len(hashes), HASH_BYTES))
+        for buffer in (self._chunks, self._manifests):
+            for digest in buffer.keys() - used:
+                del buffer[digest]
 
     def _hold(self, buffer: dict[bytes, bytes], digest: bytes, data: bytes) -> None:
         if digest not in buffer:

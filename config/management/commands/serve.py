@@ -98,8 +98,8 @@ class Command(ServerCommand):
                 raise CommandError("The server could not start; the log above says why.")
             if not is_ready and locks.is_held(worker_lock()):
                 is_ready = True
-                for name in settings.BACKENDS:
-                    if reason := backends.get(name).why_unavailable():
+                for name, backend in backends.catalog().items():
+                    if reason := backend.why_unavailable():
                         self.say(f"The {name} backend cannot run commands yet. {reason}")
                 self.say(f"Deskhand is ready at {url} (API reference: {url}/api/v1/docs)")
             time.sleep(0.1)

@@ -31,7 +31,7 @@ def server(request, make_server):
 @pytest.fixture
 def workspace(server):
     """With a container of its own."""
-    made = server.workspace()
+    made = server.container_workspace()
     yield made
     made.delete()
 
@@ -39,4 +39,4 @@ def workspace(server):
 @pytest.fixture(scope="package")
 def shared(server):
     """For tests that leave neither files nor jobs behind."""
-    return server.workspace()
+    return server.container_workspace()

@@ -30,7 +30,7 @@ class BothSides(RuleBasedStateMachine):
     def __init__(self, server):
         super().__init__()
         self.model = Path(tempfile.mkdtemp())
-        self.workspace = server.workspace()
+        self.workspace = server.container_workspace()
         for path in ("a/a/a", "a/b", "b/a"):
             self.apply("api", f"mkdir -p {Path(path).parent}; printf {path} >{path}",
                        lambda path=path: self.workspace.write(path, path.encode()))  # fmt: skip

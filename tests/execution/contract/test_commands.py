@@ -58,7 +58,7 @@ def test_the_image_has_the_tools(shared):
 
 
 def test_env_cwd_and_stdin(server):
-    workspace = server.workspace(env={"A": "workspace", "B": "workspace"})
+    workspace = server.container_workspace(env={"A": "workspace", "B": "workspace"})
     workspace.write("sub dir/f", b"")
     hostile = "$(exit 1) ' \"\n"
     output = workspace.sh('echo "$A $B"; pwd; cat', env={"B": hostile}, cwd="sub dir", stdin="in")

@@ -78,7 +78,7 @@ def test_a_token_without_write_leaves_nothing_behind(server, workspace):
 
 def test_only_an_idle_container_is_stopped(server, make_server):
     with make_server(server.setup, container_idle_seconds=0.5) as hasty:
-        workspace = hasty.workspace()
+        workspace = hasty.container_workspace()
         assert workspace.sh("touch /tmp/same; sleep 1.5; ls /tmp") == "same\n"
         workspace.sh("(sleep 3; echo last >f) &")
         eventually(lambda: checked(workspace.get("/container"))["state"] == "stopped")

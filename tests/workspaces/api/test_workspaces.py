@@ -12,7 +12,8 @@ def test_a_new_workspace_is_empty_and_has_no_network(workspace):
     shown = workspace.show()
 
     assert (shown["revision"], shown["size"], shown["entries"]) == (0, 0, 0)
-    assert (shown["backends"], shown["egress"]) == (["container"], {"default": "none"})
+    assert shown["backends"] == ["container", "shell", "javascript"]
+    assert shown["egress"] == {"default": "none"}
     assert checked(workspace.get("/")) == shown
 
 

@@ -1,0 +1,48 @@
+"""/backends"""
+
+from typing import Any
+
+from django.http import HttpResponse
+from rest_framework import serializers
+
+from execution.backends.protocol import Backend
+from execution.models import Access, Kind
+from execution.services import backends
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.paging import PageQuery, page, page_of
+from workspaces.api.parsing import Fields
+
+
+class BackendReply(Fields):
+    id = serializers.CharField()
+    name = serializers.CharField()
+    kind = serializers.ChoiceField(Kind.values)
+    access = serializers.ChoiceField(Access.values)
+    max_timeout_ms = serializers.IntegerField()
+    modules = serializers.ListField(child=serializers.CharField(), help_text="For bare imports.")
+    available = serializers.BooleanField()
+    reason = serializers.CharField(allow_null=True)
+
+
+def _render(backend: Backend) -> dict[str, Any]:
+    config, reason = backend.config, backend.why_unavailable()
+    return {
+        "id": config.id,
+        "name": config.id,
+        "kind": config.kind,
+        "access": config.access,
+        "max_timeout_ms": backend.longest_timeout_ms,
+        "modules": sorted(config.module_sources()),
+        "available": reason is None,
+        "reason": reason,
+    }
+
+
+class Backends(Endpoint):
+    @route(backends.LIST, "List backends", query=PageQuery, replies={200: page_of(BackendReply)})
+    def get(self, call: Call) -> HttpResponse:
+        cursor, limit = call.query["cursor"], call.query["limit"]
+        first = int(cursor[:10]) if cursor.isdigit() else 0
+        found = backends.list_backends(call.actor)[first:]
+        following = b"%d" % (first + limit) if len(found) > limit else None
+        return page(call.request, map(_render, found[:limit]), following)

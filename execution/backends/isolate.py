@@ -1,0 +1,121 @@
+"""What the shell and JavaScript backends share: a draft, a fresh process, and one commit."""
+
+import os
+import time
+from abc import ABC, abstractmethod
+from dataclasses import asdict, replace
+from functools import cache
+
+from django.conf import settings
+
+from execution.backends.protocol import Channel, Job, Result
+from execution.models import Execution, NamedBackend, Status
+from isolates import files
+from isolates.host import CANCELLED, Ending, Run
+from isolates.limits import Limits
+from isolates.pool import Pool
+from workspaces.models import Workspace
+from workspaces.store import Author, DeskhandError, Draft, Store, paths
+from workspaces.store.diff import count_changes, diff_layers
+from workspaces.store.layer import Layer
+from workspaces.stores import open_store
+
+
+@cache
+def pool() -> Pool:
+    return Pool(settings.ISOLATE_SPARES)
+
+
+class IsolateBackend(ABC):
+    kind: str
+
+    def __init__(self, config: NamedBackend) -> None:
+        self.config = config
+        usual: Limits = settings.ISOLATE
+        self.longest_timeout_ms = config.timeout_ms or usual.timeout_ms
+        self.limits = replace(usual, memory_bytes=config.memory_bytes or usual.memory_bytes)
+
+    def why_unavailable(self) -> str | None:
+        return None
+
+    def release(self, workspace: Workspace) -> None:  # noqa: B027  It keeps nothing running.
+        pass
+
+    def get_ready(self) -> None:
+        pool().refill(self.kind, self.limits.memory_bytes)
+
+    def scratch(self, job: Job) -> bytes | None:
+        """As `files.opened` takes it."""
+        return None
+
+    @abstractmethod
+    def serve(self, run: Run, job: Job, view: files.Files) -> Ending: ...
+
+    def run(self, job: Job, channel: Channel) -> Result:
+        execution, is_writable = job.execution, not self.config.is_read_only
+        with (
+            open_store(execution.workspace) as store,
+            files.opened(store, self.limits, writable=is_writable, scratch=self.scratch(job)) as (
+                draft,
+                view,
+            ),
+        ):
+            job = replace(job, cwd=_directory(draft, job.cwd))
+            isolate = pool().take(self.kind, self.limits.memory_bytes)
+            started = time.monotonic()
+            try:
+                run = Run(isolate, self.limits, channel.write)
+                channel.on_kill(lambda _: run.end(CANCELLED))
+                ending = self.serve(run, job, view)
+            finally:
+                channel.on_kill(None)
+                isolate.close()
+            channel.is_cut = run.is_cut
+            result = Result(
+                ending.status, ending.exit_code, round((time.monotonic() - started) * 1000)
+            )
+            try:
+                result.error = ending.error.as_json() if ending.error else None
+                _keep_value(execution, ending.value)
+                return _commit(store, draft, execution, result)
+            except DeskhandError as error:
+                status = Status.FAILED if result.status == Status.COMPLETED else result.status
+                return Result(status, result.exit_code, result.duration_ms, error=error.as_json())
+
+
+def _directory(draft: Draft, cwd: str) -> str:
+    """With its links resolved."""
+    try:
+        return paths.absolute(draft.find_directory(paths.below_mount(paths.raw(cwd)) or b"").path)
+    except DeskhandError as error:
+        problem = {"ENOENT": "does not exist", "ENOTDIR": "is not a directory"}.get(error.code)
+        if problem is None:
+            raise
+        raise DeskhandError(error.code, f"The working directory {cwd} {problem}.") from None
+
+
+def _keep_value(execution: Execution, value: bytes) -> None:
+    if value in (b"", b"null"):
+        return
+    try:
+        with open(os.open(execution.value_path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(value)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        execution.value_path.unlink(missing_ok=True)
+        raise DeskhandError(
+            "ENOSPC", f"The result could not be stored: {error.strerror}."
+        ) from error
+
+
+def _commit(store: Store, draft: Draft, execution: Execution, result: Result) -> Result:
+    changes = diff_layers(Layer(draft.base), draft) if draft.nodes else []
+    result.changes = count_changes(changes)
+    if not execution.may_write or not any(result.changes.values()):
+        return result
+    # The revision holds the outcome, so that a crash right after it loses neither.
+    detail = {k: v for k, v in asdict(result).items() if k not in ("revision", "conflicts")}
+    draft.drop_overwritten()
+    author = Author(execution.actor, "exec.commit", execution=execution.name, detail=detail)
+    return Result.of(store.commit(draft, author))

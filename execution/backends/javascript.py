@@ -1,0 +1,45 @@
+"""The JavaScript backend."""
+
+import deno
+
+from computerd.inside import frames
+from execution import trusted
+from execution.backends.isolate import IsolateBackend
+from execution.backends.protocol import Job
+from isolates.files import Files
+from isolates.host import Ending, Run
+from isolates.javascript.modules import Modules
+from isolates.javascript.trusted import TrustedCalls
+from workspaces.api.parsing import parse_json_value
+from workspaces.store import DeskhandError
+
+
+class JavaScriptBackend(IsolateBackend):
+    kind = "javascript"
+
+    def why_unavailable(self) -> str | None:
+        try:
+            deno.find_deno_bin()
+        except FileNotFoundError:
+            return "The deno package is installed without its program."
+        return None
+
+    def serve(self, run: Run, job: Job, view: Files) -> Ending:
+        calls = TrustedCalls(trusted.bind(job.execution, run, view), self.limits)
+        request = {
+            "source": job.execution.source,
+            "cwd": job.cwd,
+            "env": job.env,
+            "input": job.input,
+            "read_only": self.config.is_read_only,
+            "trusted": calls.exports(),
+            "value_bytes": self.limits.value_bytes,
+        }
+        modules = Modules(view, self.config.module_sources, self.limits)
+        start = frames.encode(request, job.stdin)
+        ending = run.serve(start, job.timeout_ms, view, modules, calls, counts_calls=True)
+        try:
+            parse_json_value(ending.value or b"null", "The result")
+        except DeskhandError as error:
+            return Ending.failure(error)
+        return ending

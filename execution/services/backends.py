@@ -1,0 +1,32 @@
+"""Listing backends, and applying an admin's change to what already runs."""
+
+from django.db.models import Q
+
+from execution import backends
+from execution.backends.container import containers_folder
+from execution.backends.protocol import Backend
+from execution.models import Execution, NamedBackend
+from execution.services.executions import shut_down
+from workspaces.access import Action, Actor, operation
+from workspaces.models import Scope, Workspace
+
+LIST = Action("backend.list", (Scope.READ, Scope.MANAGE), either=True)
+
+
+def list_backends(actor: Actor) -> list[Backend]:
+    with operation(actor, LIST):
+        return list(backends.catalog().values())
+
+
+def names() -> list[str]:
+    return list(backends.catalog())
+
+
+def stop_everywhere(config: NamedBackend) -> None:
+    """So that nothing goes on with the access, the image or the limits that it had before."""
+    running = Execution.objects.active().filter(backend=config.id).values("workspace")
+    started = [
+        path.name.partition("-")[0] for path in containers_folder().glob(f"*-{config.id}.lock")
+    ]
+    for workspace in Workspace.objects.filter(Q(pk__in=running) | Q(pk__in=started)):
+        shut_down(workspace, backends.build(config))

@@ -1,0 +1,1 @@
+"""Fresh interpreters in killable processes, whose only reach is calls to the host. No Django."""

@@ -1,0 +1,94 @@
+"""What an isolate's process gives up before it sees any agent code.
+
+The interpreters have no way out by design. This is for the day that one of them has a bug.
+"""
+
+import errno
+import os
+import resource
+import sys
+from functools import cache
+from typing import Any
+
+from computerd import linux
+
+_NOBODY = 65534
+_CLONE_THREAD = 0x10000
+
+# Memory, threads, time, and the descriptors that it already has. Nothing that takes a path.
+_SHELL_MAY = """
+    brk clock_getres clock_gettime clock_nanosleep close epoll_create1 epoll_ctl epoll_pwait
+    epoll_pwait2 epoll_wait eventfd2 exit exit_group fcntl fstat futex getpid getrandom getsockname
+    gettid gettimeofday madvise membarrier mmap mprotect mremap munmap nanosleep poll ppoll pselect6
+    read readv recvfrom recvmsg restart_syscall rseq rt_sigaction rt_sigprocmask rt_sigreturn
+    sched_getaffinity sched_yield select sendmsg sendto set_robust_list sigaltstack write writev
+"""
+# Deno must still start, so it is told what it may not do: reach out, or change a file.
+_DENO_MAY_NOT = """
+    accept accept4 bind bpf chmod chown connect creat fchmodat fchownat fork io_uring_setup keyctl
+    kill lchown link linkat listen mkdir mkdirat mknod mknodat mount openat2 perf_event_open
+    pidfd_open process_vm_readv process_vm_writev ptrace rename renameat renameat2 rmdir setns
+    socket symlink symlinkat truncate unlink unlinkat unshare userfaultfd vfork
+"""
+
+
+def _seccomp() -> Any:
+    try:
+        import pyseccomp
+    except (ImportError, RuntimeError):
+        return None
+    return pyseccomp
+
+
+def has_filters() -> bool:
+    return _seccomp() is not None
+
+
+@cache
+def call_filter(kind: str) -> Any:
+    """None where there is no libseccomp. Built once, before the forks."""
+    if (seccomp := _seccomp()) is None:
+        return None
+    refuse = seccomp.ERRNO(errno.EPERM)
+    rules = seccomp.SyscallFilter(refuse if kind == "shell" else seccomp.ALLOW)
+
+    def add(action: int, name: str, *conditions: Any) -> None:
+        if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) >= 0:
+            rules.add_rule(action, name, *conditions)
+
+    # A filter cannot read the flags of clone3. ENOSYS makes libc fall back to clone.
+    add(seccomp.ERRNO(errno.ENOSYS), "clone3")
+    if kind == "shell":
+        for name in _SHELL_MAY.split():
+            add(seccomp.ALLOW, name)
+        add(seccomp.ALLOW, "clone", seccomp.Arg(0, seccomp.MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
+        rules.set_attr(seccomp.Attr.CTL_TSYNC, 1)
+        return rules
+    for name in _DENO_MAY_NOT.split():
+        add(refuse, name)
+    add(refuse, "clone", seccomp.Arg(0, seccomp.MASKED_EQ, _CLONE_THREAD, 0))
+    for flag in (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC):
+        add(refuse, "open", seccomp.Arg(1, seccomp.MASKED_EQ, flag, flag))
+        add(refuse, "openat", seccomp.Arg(2, seccomp.MASKED_EQ, flag, flag))
+    return rules
+
+
+def limit_process(data_bytes: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+    if sys.platform == "linux":
+        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        data_bytes = data_bytes if hard < 0 else min(hard, data_bytes)
+        resource.setrlimit(resource.RLIMIT_DATA, (data_bytes, data_bytes))
+        with open("/proc/self/oom_score_adj", "w") as score:
+            score.write("1000")
+    if os.geteuid() == 0:
+        os.setgroups([])
+        os.setgid(_NOBODY)
+        os.setuid(_NOBODY)
+    linux.die_with_parent()  # After the change of user, which would undo it.
+
+
+def limit_calls(kind: str) -> None:
+    if rules := call_filter(kind):
+        rules.load()

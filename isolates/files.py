@@ -1,0 +1,280 @@
+"""The file calls that an isolate may make, served from a draft. Paths are absolute text."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from isolates.calls import Reply, call
+from isolates.limits import PIECE_BYTES, Limits
+from workspaces.store import DeskhandError, Draft, Store, paths
+from workspaces.store.errors import path_error
+from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node, new_directory
+from workspaces.store.tree import Place
+
+PAGE = 2000  # Names in one reply.
+OUTSIDE = "EOUTSIDE"  # Not the workspace's. What that means is up to the runtime.
+_SCRATCH = b"/tmp"
+
+
+class _Scratch(Draft):
+    """An empty tree that is never committed."""
+
+    def __init__(self, store: Store, prefix: bytes) -> None:
+        super().__init__(store.tree(), store.staging())
+        self._prefix = prefix
+        self._root = new_directory(0o1777)._replace(links=1)
+        self.nodes[self._root.ino] = self._root
+
+    def node(self, ino: int) -> Node:
+        return super().node(self._root.ino if ino == ROOT else ino)
+
+    def resolve(self, path: bytes, *, follow: bool = True) -> Place:
+        if path and not path.startswith(self._prefix):
+            raise DeskhandError("EACCES", "It may be a file of the container's.")
+        return super().resolve(path, follow=follow)
+
+
+def _describe(node: Node) -> list[int]:
+    return [node.kind, node.mode, node.mtime_ns, node.size, node.links, node.ino]
+
+
+def _raw(text: str) -> bytes:
+    try:
+        return paths.raw(text)
+    except UnicodeEncodeError:
+        raise DeskhandError("EINVAL", "A path must be valid Unicode.") from None
+
+
+def _outside(path: bytes) -> DeskhandError:
+    return DeskhandError(OUTSIDE, f"{paths.text(path)} is outside /workspace.")
+
+
+class Files:
+    def __init__(self, draft: Draft, scratch: Draft | None, limits: Limits, writable: bool) -> None:
+        self._draft = draft
+        self._mounts = {paths.MOUNT: draft} | ({_SCRATCH: scratch} if scratch else {})
+        self._limits = limits
+        self._writable = writable
+        self._written = 0
+        self._moves = 0
+
+    def _locate(self, path: str, follow: bool = True) -> tuple[Draft, bytes, Node | None]:
+        """The tree, the resolved path in it, and what is there."""
+        whole = _raw(path)
+        first, _, rest = whole.lstrip(b"/").partition(b"/")
+        tree = self._mounts.get(b"/" + first)
+        if tree is None:
+            raise _outside(whole)
+        wants_directory = whole.endswith(b"/")
+        try:
+            place = tree.resolve(rest, follow=follow or wants_directory)
+        except DeskhandError as error:
+            raise _outside(whole) if error.code == "EACCES" else error from None
+        if wants_directory and place.node and not place.node.is_dir:
+            raise path_error("ENOTDIR", rest)
+        return tree, place.path, place.node
+
+    def _find(self, path: str, follow: bool = True) -> tuple[Draft, bytes, Node]:
+        tree, resolved, node = self._locate(path, follow)
+        if node is None:
+            raise path_error("ENOENT", resolved)
+        return tree, resolved, node
+
+    def _file(self, path: str) -> tuple[Draft, Node]:
+        tree, resolved, node = self._find(path)
+        if node.is_dir:
+            raise path_error("EISDIR", resolved)
+        return tree, node
+
+    def _directory(self, path: str) -> tuple[Draft, Node]:
+        tree, _, node = self._find(path + "/")
+        return tree, node
+
+    def _will_change(self, tree: Draft, size: int = 0) -> None:
+        if tree is self._draft and not self._writable:
+            raise DeskhandError("EROFS", "This backend is read-only.")
+        self._written += size
+        self._limits.check("written_bytes", self._written)
+        self._check_entries()
+
+    def _check_entries(self, more: int = 0) -> None:
+        held = sum(len(tree.nodes) for tree in self._mounts.values())
+        self._limits.check("changed_entries", held + self._moves + more)
+
+    def _new_file(self, path: str, size: int, follow: bool = True) -> tuple[Draft, bytes, bool]:
+        """Where a file is about to be written, and whether something is there already."""
+        tree, resolved, node = self._locate(path, follow)
+        if path.endswith("/"):
+            raise path_error("EISDIR", resolved)
+        self._will_change(tree, size)
+        return tree, resolved, node is not None
+
+    def size_of(self, path: str) -> int:
+        return self._file(path)[1].size
+
+    def read_whole(self, path: str) -> bytes:
+        """For the host's own use."""
+        tree, node = self._file(path)
+        self._limits.check("memory_bytes", node.size)
+        return b"".join(tree.read(node))
+
+    @call
+    def stat(self, path: str, follow: bool) -> list[int]:
+        return _describe(self._find(path, follow)[2])
+
+    @call
+    def scan(self, path: str, after: str) -> list[list[str | int]]:
+        """A page of a directory in byte order. A full page means that there may be more."""
+        tree, node = self._directory(path)
+        children = tree.children(node.ino, _raw(after) + b"\0" if after else b"")
+        return [[paths.text(n), *_describe(c)] for n, c in itertools.islice(children, PAGE)]
+
+    @call
+    def read(self, path: str, start: int) -> Reply:
+        """One piece, and the size of the whole file."""
+        tree, node = self._file(path)
+        start = max(start, 0)
+        return Reply(node.size, b"".join(tree.read(node, start, start + PIECE_BYTES)))
+
+    @call
+    def read_small(self, directory: str, names: list[str]) -> Reply:
+        """As many files as fit one piece, end to end, and their sizes. -1 is one left unread."""
+        tree, parent = self._directory(directory)
+        pieces: list[bytes] = []
+        sizes, room = [], PIECE_BYTES
+        for name in names[:PAGE]:
+            node = tree.child(parent.ino, _raw(name))
+            if node is None or node.kind != FILE or node.size > PIECE_BYTES:
+                sizes.append(-1)
+                continue
+            if (room := room - node.size) < 0:
+                break
+            sizes.append(node.size)
+            pieces += tree.read(node)
+        return Reply(sizes, b"".join(pieces))
+
+    @call
+    def write(self, path: str, mode: int, exclusive: bool, data: bytes) -> None:
+        """`mode` is for a file that is new."""
+        tree, resolved, exists = self._new_file(path, len(data), follow=not exclusive)
+        if exists and exclusive:
+            raise path_error("EEXIST", resolved)
+        content = tree.staging.add((data,), resolved)
+        tree.write(resolved, content, mode=None if exists else mode)
+
+    @call
+    def append(self, path: str, data: bytes) -> None:
+        tree, resolved, exists = self._new_file(path, len(data))
+        if data or not exists:
+            tree.append(resolved, data)
+
+    @call
+    def copy(self, source: str, path: str, mode: int) -> None:
+        """Shares the content. `mode` is for a file that is new."""
+        origin, node = self._file(source)
+        tree, resolved, exists = self._new_file(path, 0)
+        if tree is origin:
+            tree.seal_file(node)
+            content = node.content
+        else:
+            self._will_change(tree, node.size)
+            content = tree.staging.add(origin.read(node), resolved)
+        tree.write(resolved, content, mode=None if exists else mode)
+
+    @call
+    def mkdir(self, path: str, mode: int) -> None:
+        tree, resolved, node = self._locate(path.rstrip("/"), follow=False)
+        if node:
+            raise path_error("EEXIST", resolved)
+        self._will_change(tree)
+        tree.mkdir(resolved, mode=mode)
+
+    @call
+    def unlink(self, path: str) -> None:
+        tree, resolved, node = self._find(path, follow=False)
+        if node.is_dir:
+            raise path_error("EISDIR", resolved)
+        self._will_change(tree)
+        tree.remove(resolved)
+
+    @call
+    def rmdir(self, path: str, recursive: bool) -> None:
+        tree, resolved, node = self._find(path.rstrip("/"), follow=False)
+        if not node.is_dir:
+            raise path_error("ENOTDIR", resolved)
+        if paths.split(_raw(path.rstrip("/")))[1] in (b".", b".."):
+            raise DeskhandError("EINVAL", "A path that ends in a dot cannot be removed.")
+        self._will_change(tree)
+        if recursive:
+            below = tree.walk(tree.find(resolved))
+            self._check_entries(
+                sum(1 for _ in itertools.islice(below, self._limits.changed_entries))
+            )
+        tree.remove(resolved, recursive=recursive)
+
+    @call
+    def rename(self, source: str, path: str) -> None:
+        origin, old, node = self._find(source.rstrip("/"), follow=False)
+        tree, new, _ = self._locate(path.rstrip("/"), follow=False)
+        if not node.is_dir and "/" in (source[-1], path[-1]):
+            raise path_error("ENOTDIR", old)
+        if tree is not origin:
+            raise DeskhandError("EXDEV", "The two paths are on different file systems.")
+        self._moves += 1
+        self._will_change(tree)
+        tree.move(old, new)
+
+    @call
+    def symlink(self, target: str, path: str) -> None:
+        tree, resolved, _ = self._new_file(path, 0, follow=False)
+        if tree is not self._draft and target.startswith("/"):
+            raise _outside(_raw(path))  # Its tree would take /workspace for its own root.
+        tree.symlink(resolved, _raw(target))
+
+    @call
+    def link(self, source: str, path: str) -> None:
+        origin, old, _ = self._find(source, follow=False)
+        tree, new, _ = self._new_file(path, 0, follow=False)
+        if tree is not origin:
+            raise DeskhandError("EXDEV", "The two paths are on different file systems.")
+        self._moves += 1
+        tree.link(old, new)
+
+    @call
+    def readlink(self, path: str) -> str:
+        _, resolved, node = self._find(path, follow=False)
+        if node.kind != SYMLINK:
+            raise DeskhandError("EINVAL", "It is not a symbolic link.", resolved)
+        return paths.text(node.data)
+
+    @call
+    def realpath(self, path: str) -> str:
+        """The end of the path may be missing."""
+        tree, resolved, _ = self._locate(path)
+        return paths.text(paths.join(paths.MOUNT if tree is self._draft else _SCRATCH, resolved))
+
+    @call
+    def chmod(self, path: str, mode: int) -> None:
+        tree, resolved, _ = self._find(path)
+        self._will_change(tree)
+        tree.chmod(resolved, mode)
+
+    @call
+    def utime(self, path: str, mtime_ns: int, follow: bool) -> None:
+        tree, resolved, _ = self._find(path, follow)
+        self._will_change(tree)
+        tree.set_mtime(resolved, mtime_ns, follow=False)
+
+
+@contextmanager
+def opened(
+    store: Store, limits: Limits, *, writable: bool, scratch: bytes | None
+) -> Iterator[tuple[Draft, Files]]:
+    """With `scratch`, there is also a /tmp that starts empty and is thrown away. Only names
+    that start with it can be used there."""
+    with ExitStack() as stack:
+        draft = stack.enter_context(store.draft())
+        private = None if scratch is None else _Scratch(store, scratch)
+        if private:
+            stack.enter_context(closing(private.staging))
+        yield draft, Files(draft, private, limits, writable)

@@ -1,0 +1,156 @@
+"""Sees one isolate through: answers its calls, watches its time and memory, and ends it."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import psutil
+
+from computerd.inside import frames
+from isolates.calls import Calls, Reply, call
+from isolates.limits import PIECE_BYTES, SHELL_OUTPUT_BYTES, LimitError, Limits
+from isolates.pool import Isolate
+from workspaces.store import DeskhandError
+
+_WATCH_SECONDS = 0.025
+_HEADER_BYTES = 1 << 19
+_OUT_OF_MEMORY = re.compile("out of memory|memory allocation|MemoryError|OOM|bad_alloc", re.I)
+_REPORTABLE = ("ENOTSUP", "E2BIG", "EINVAL")  # Agent code must not pose as the server's trouble.
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: str
+    exit_code: int | None
+    error: DeskhandError | None = None
+    value: bytes = b""  # JSON, as the isolate sent it.
+
+    @classmethod
+    def failure(cls, error: DeskhandError, exit_code: int = 1) -> "Ending":
+        return cls("failed", 137 if error.code == "ENOMEM" else exit_code, error)
+
+
+CANCELLED = Ending("cancelled", 130)
+TIMED_OUT = Ending("timed_out", 124)
+
+
+class Run:
+    def __init__(
+        self, isolate: Isolate, limits: Limits, write: Callable[[int, bytes], None]
+    ) -> None:
+        self._isolate = isolate
+        self._limits = limits
+        self._write = write
+        self._ending: Ending | None = None
+        self._over = threading.Event()
+        self._lock = threading.Lock()
+        self._turn = threading.Lock()  # Whose turn it is with the draft.
+        self._output_bytes = {1: 0, 2: 0}
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether it was stopped while it still had a great deal to print."""
+        return (
+            bool(self._ending and self._ending.error)
+            and max(self._output_bytes.values()) >= SHELL_OUTPUT_BYTES
+        )
+
+    def end(self, ending: Ending) -> None:
+        """From any thread. The first to say so decides how it ended."""
+        with self._lock:
+            if self._ending is None:
+                self._ending = ending
+                self._over.set()
+                self._isolate.kill()
+
+    def serve(
+        self, start: bytes, timeout_ms: int, *providers: object, counts_calls: bool = False
+    ) -> Ending:
+        """`start` is the frame that says what to run."""
+        deadline = time.monotonic() + timeout_ms / 1000
+        threading.Thread(target=self._watch, args=(deadline,), daemon=True).start()
+        try:
+            self._isolate.link.sendall(start)
+            self._answer(Calls(self, *providers), counts_calls)
+        except LimitError as error:
+            self.end(Ending.failure(error))
+        except OSError:
+            self.end(self._crash())
+        finally:
+            self.end(CANCELLED)
+        with self._turn:
+            assert self._ending
+            return self._ending
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """For another thread that uses the draft. Refused once the execution has ended."""
+        with self._turn:
+            if self._ending:
+                raise DeskhandError("EEXPIRED", "The execution has ended.")
+            yield
+
+    def _answer(self, calls: Calls, counts_calls: bool) -> None:
+        link, count = self._isolate.link, 0
+        largest = max(PIECE_BYTES, self._limits.value_bytes) + _HEADER_BYTES
+        while self._ending is None:
+            message, data = frames.receive(link, largest)
+            if message.get("call") in ("output", "exit"):  # These get no answer.
+                calls.dispatch(message, data)
+                continue
+            if counts_calls and message.get("call") != "poll":
+                self._limits.check("host_calls", count := count + 1)
+            try:
+                with self._turn:
+                    reply = calls.dispatch(message, data)
+            except LimitError:
+                raise
+            except DeskhandError as error:
+                link.sendall(frames.encode({"code": error.code, "message": error.message}))
+            else:
+                value, data = reply if type(reply) is Reply else (reply, b"")
+                link.sendall(frames.encode({"value": value}, data))
+
+    def _watch(self, deadline: float) -> None:
+        while not self._over.wait(min(_WATCH_SECONDS, deadline - time.monotonic())):
+            if time.monotonic() >= deadline:
+                self.end(TIMED_OUT)
+            # The kernel's limit is looser, since it counts what is reserved and never used.
+            with suppress(psutil.Error):
+                if psutil.Process(self._isolate.pid).memory_info().rss > self._limits.memory_bytes:
+                    self.end(self._out_of_memory())
+
+    def _out_of_memory(self) -> Ending:
+        return Ending.failure(self._limits.refusal("memory_bytes"))
+
+    def _crash(self) -> Ending:
+        if _OUT_OF_MEMORY.search(self._isolate.last_words()):
+            return self._out_of_memory()
+        return Ending("failed", None, DeskhandError("EIO", "The isolate's process died."))
+
+    @call
+    def output(self, stream: int, data: bytes) -> None:
+        stream = 1 if stream == 1 else 2
+        self._write(stream, data)
+        self._output_bytes[stream] += len(data)
+        self._limits.check("output_bytes", self._output_bytes[stream])
+
+    @call
+    def exit(self, exit_code: int, code: str, message: str, data: bytes) -> None:
+        """`code` and `message` say what the runtime could not do. `data` is the value."""
+        exit_code &= 255
+        if code == "ENOMEM":
+            self.end(self._out_of_memory())
+        elif code == "value_bytes" or len(data) > self._limits.value_bytes:
+            raise self._limits.refusal("value_bytes")
+        elif code in _REPORTABLE:
+            self.end(Ending.failure(DeskhandError(code, _plain(message)), exit_code or 1))
+        else:
+            self.end(Ending("failed" if exit_code else "completed", exit_code, value=data))
+
+
+def _plain(message: str) -> str:
+    return message[:1000].encode(errors="replace").decode().replace("\0", "")

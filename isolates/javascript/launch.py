@@ -1,0 +1,50 @@
+"""Starts Deno with no permissions, and hands it the runtime."""
+
+import base64
+import os
+from functools import cache
+from pathlib import Path
+
+import deno
+
+from computerd.inside import frames
+from isolates import confine
+from isolates.javascript.modules import OF_THE_HOST, PURE
+from isolates.limits import MIB
+
+_RUNTIME = Path(__file__).with_name("runtime")
+_RESERVED_BYTES = 768 * MIB  # An idle V8 counts 560 MB against the kernel's limit.
+_FLAGS = "--no-prompt --no-config --no-lock --no-npm --no-remote --deny-import --no-check"
+# Below a path that is no directory, localStorage and caches cannot write without permission.
+_ENVIRONMENT = {
+    "DENO_DIR": "/dev/null/deno",
+    "TMPDIR": "/dev/null/tmp",
+    "DENO_NO_UPDATE_CHECK": "1",
+    "NO_COLOR": "1",
+    "TZ": "UTC",
+}
+
+
+@cache
+def greeting() -> bytes:
+    """The first frame: the runtime's modules. Deno itself may read no file."""
+    sources = {path.name: path.read_text() for path in _RUNTIME.glob("*.js")}
+    lists = f"export const PURE = new Set({PURE}), OF_THE_HOST = new Set({OF_THE_HOST});"
+    return frames.encode(sources | {"built-in.js": lists})
+
+
+@cache
+def program() -> tuple[str, str]:
+    """The binary, and a main module that is never agent code: its imports skip the permissions."""
+    boot = base64.b64encode((_RUNTIME / "boot.js").read_bytes()).decode()
+    return deno.find_deno_bin(), f"data:text/javascript;base64,{boot}"
+
+
+def main(memory_bytes: int) -> None:
+    path, boot = program()
+    # Opened first: the user that it becomes may not be allowed into the installation.
+    binary = os.open(path, os.O_RDONLY) if os.execve in os.supports_fd else path
+    heap = f"--v8-flags=--max-old-space-size={max(memory_bytes // MIB * 3 // 4, 16)}"
+    confine.limit_process(memory_bytes + _RESERVED_BYTES)
+    confine.limit_calls("javascript")
+    os.execve(binary, ["deno", "run", *_FLAGS.split(), heap, boot], _ENVIRONMENT)

@@ -1,0 +1,101 @@
+// `process` and `console`, made afresh so that they show nothing of the host.
+import { Buffer } from "node:buffer";
+import { Console } from "node:console";
+import { EventEmitter } from "node:events";
+import hostProcess from "node:process";
+import { Readable, Writable } from "node:stream";
+import * as link from "./link.js";
+
+export const state = { cwd: "/workspace", stdin: Buffer.alloc(0), started: 0 };
+
+function writable(fd) {
+  const stream = new Writable({
+    write(data, _, done) {
+      link.output(fd, data);
+      done();
+    },
+  });
+  // Node's own write keeps a callback for each call until the event loop turns.
+  stream.write = (data, encoding, done = encoding) => {
+    link.output(fd, Buffer.from(data, typeof encoding === "string" ? encoding : "utf8"));
+    if (typeof done === "function") queueMicrotask(done);
+    return true;
+  };
+  return Object.assign(stream, { fd, isTTY: false });
+}
+
+export function takeStdin() {
+  const data = state.stdin;
+  state.stdin = Buffer.alloc(0);
+  return data;
+}
+
+let isExiting = false;
+
+export function finish(status, details) {
+  if (!isExiting) {
+    isExiting = true;
+    process.exitCode = status;
+    process.emit("exit", status);
+  }
+  link.exit(Number(process.exitCode) & 255, details);
+}
+
+export const process = Object.assign(new EventEmitter(), {
+  env: {},
+  argv: ["javascript"],
+  platform: "linux",
+  arch: "x64",
+  pid: 1,
+  version: hostProcess.version,
+  versions: { node: hostProcess.versions.node },
+  exitCode: undefined,
+  stdin: Object.assign(
+    new Readable({
+      read() {
+        const data = takeStdin();
+        this.push(data.length ? data : null);
+      },
+    }),
+    { fd: 0, isTTY: false },
+  ),
+  stdout: writable(1),
+  stderr: writable(2),
+  cwd: () => state.cwd,
+  exit: (status) => finish(status ?? process.exitCode ?? 0),
+  nextTick: hostProcess.nextTick,
+  hrtime: hostProcess.hrtime,
+  memoryUsage: hostProcess.memoryUsage,
+  uptime: () => (performance.now() - state.started) / 1000,
+  emitWarning: (warning) => console.error(`Warning: ${warning}`),
+});
+
+export const console = new Console({
+  stdout: process.stdout,
+  stderr: process.stderr,
+  ignoreErrors: false,
+  colorMode: false,
+});
+
+const OF_THE_HOST = [
+  ..."Worker WebSocket WebSocketStream WebTransport EventSource BroadcastChannel".split(" "),
+  ..."localStorage sessionStorage caches navigator location alert confirm prompt close".split(" "),
+  "nodeBootstrap",
+];
+
+/** Deno's permissions are the barrier. This removes what they do not cover, or only with noise. */
+export function replaceGlobals() {
+  const { inspect, errors } = Deno;
+  hostProcess.cwd = process.cwd; // node:path asks it.
+  for (const name of OF_THE_HOST) delete globalThis[name];
+  const replacements = {
+    Deno: Object.freeze({ inspect, errors, cwd: process.cwd, noColor: true }),
+    fetch: () => Promise.reject(new TypeError("fetch failed: this backend has no network.")),
+    process,
+    console,
+    Buffer,
+  };
+  for (const [name, value] of Object.entries(replacements)) {
+    Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
+  }
+}

@@ -1,0 +1,56 @@
+"""`ws:*` modules: Python functions that agent code may call. They run on the host."""
+
+import json
+import logging
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from isolates.calls import Reply, call
+from isolates.limits import Limits
+from workspaces.store import DeskhandError
+
+log = logging.getLogger(__name__)
+
+MOST_AT_ONCE = 16
+Functions = Mapping[str, Mapping[str, Callable[..., Any]]]  # By module, then by name.
+
+
+class TrustedCalls:
+    """Each call gets a thread, so that it can overlap others and cannot outstay the timeout."""
+
+    def __init__(self, functions: Functions, limits: Limits) -> None:
+        self._functions, self._limits = functions, limits
+        self._open = 0
+        self._done: list[tuple[int, bytes]] = []
+
+    def exports(self) -> dict[str, list[str]]:
+        return {module: list(functions) for module, functions in self._functions.items()}
+
+    @call
+    def begin(self, number: int, module: str, name: str, data: bytes) -> None:
+        function = self._functions.get(module, {}).get(name)
+        if function is None or self._open >= MOST_AT_ONCE:
+            raise ConnectionError("a call that the runtime would not make")
+        self._limits.check("value_bytes", len(data))
+        self._open += 1
+        threading.Thread(target=self._run, args=(number, function, data), daemon=True).start()
+
+    @call
+    def poll(self) -> Reply:
+        """The number of a call that has ended, if any has, and its outcome."""
+        if not self._done:
+            return Reply(None, b"")
+        self._open -= 1
+        return Reply(*self._done.pop(0))
+
+    def _run(self, number: int, function: Callable[..., Any], data: bytes) -> None:
+        try:
+            outcome = json.dumps({"value": function(*json.loads(data))}, allow_nan=False)
+            self._limits.check("value_bytes", len(outcome))
+        except DeskhandError as error:
+            outcome = json.dumps({"code": error.code, "message": error.message})
+        except Exception:  # Its text could hold anything of the host's.
+            log.exception("A function of a ws: module failed")
+            outcome = json.dumps({"code": "EIO", "message": "It failed; see the server's log."})
+        self._done.append((number, outcome.encode()))

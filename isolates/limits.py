@@ -1,0 +1,48 @@
+"""What one execution in an isolate may use. Every refusal names the setting that raises it."""
+
+from dataclasses import dataclass
+
+from workspaces.store import DeskhandError
+
+MIB = 1 << 20
+PIECE_BYTES = MIB  # The most that one call reads or writes.
+SHELL_OUTPUT_BYTES = 10 * MIB  # bashkit silently drops what it prints or holds beyond this.
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_bytes: int = 512 * MIB
+    timeout_ms: int = 900_000
+    changed_entries: int = 200_000
+    written_bytes: int = 4096 * MIB
+    value_bytes: int = MIB
+    modules: int = 1000
+    module_bytes: int = 32 * MIB
+    host_calls: int = 200_000
+    output_bytes: int = 64 * MIB
+
+    def refusal(self, name: str) -> DeskhandError:
+        code, template = _REFUSALS[name]
+        limit = template.format(getattr(self, name))
+        setting = "MAX_OUTPUT_BYTES" if name == "output_bytes" else f"ISOLATE_{name.upper()}"
+        return LimitError(code, f"An isolate may {limit} (DESKHAND_{setting}).")
+
+    def check(self, name: str, used: int) -> None:
+        if used > getattr(self, name):
+            raise self.refusal(name)
+
+
+class LimitError(DeskhandError):
+    """Ends the execution: code that could catch it could also go on spending."""
+
+
+_REFUSALS = {
+    "memory_bytes": ("ENOMEM", "use at most {} bytes of memory, and this one ran out"),
+    "changed_entries": ("E2BIG", "make, change or remove at most {} entries"),
+    "written_bytes": ("E2BIG", "write at most {} bytes"),
+    "value_bytes": ("E2BIG", "take or return at most {} bytes of JSON"),
+    "modules": ("E2BIG", "import at most {} modules"),
+    "module_bytes": ("E2BIG", "import at most {} bytes of modules"),
+    "host_calls": ("E2BIG", "make at most {} calls to the host"),
+    "output_bytes": ("E2BIG", "print at most {} bytes on a stream"),
+}

@@ -1,0 +1,159 @@
+"""Isolates that are started ahead of need. Each serves one execution and is then killed."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections import defaultdict, deque
+from contextlib import suppress
+
+from computerd.inside import frames
+from isolates.javascript import launch
+from isolates.nursery import KILL, KINDS, MESSAGE
+from workspaces.store import DeskhandError
+
+_PASSED_ON = ("PYTHONPATH", "LD_LIBRARY_PATH")
+_START_SECONDS = 60
+
+
+class _Nursery:
+    def __init__(self) -> None:
+        self._control, theirs = socket.socketpair()
+        self._control.settimeout(_START_SECONDS)
+        self._lock = threading.Lock()
+        environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        with theirs:
+            self.process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    "-X",
+                    "utf8",
+                    "-m",
+                    "isolates.nursery",
+                    str(theirs.fileno()),
+                ],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=environment | {"TZ": "UTC0"},
+                start_new_session=True,  # Ctrl-C is for the server, which ends executions itself.
+            )
+
+    def fork(self, kind: str, memory_bytes: int, fds: list[int]) -> int:
+        with self._lock:
+            socket.send_fds(self._control, [MESSAGE.pack(KINDS[kind], memory_bytes)], fds)
+            answer = self._control.recv(MESSAGE.size)
+        if not answer:
+            raise ConnectionError("the nursery is gone")
+        return int(MESSAGE.unpack(answer)[1])
+
+    def kill(self, pid: int) -> None:
+        with self._lock, suppress(OSError):  # If it is gone, so are its children.
+            self._control.sendall(MESSAGE.pack(KILL, pid))
+
+    def close(self) -> None:
+        self._control.close()
+        try:
+            self.process.wait(5)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+
+
+class Isolate:
+    """The worker's handle on one process."""
+
+    def __init__(self, nursery: _Nursery, kind: str, memory_bytes: int) -> None:
+        self._nursery = nursery
+        self._is_killed = False
+        self.link, link = socket.socketpair()
+        self._errors, errors = socket.socketpair()
+        with link, errors:
+            try:
+                self.pid = nursery.fork(kind, memory_bytes, [link.fileno(), errors.fileno()])
+            except OSError:
+                self.link.close()
+                self._errors.close()
+                raise
+        if kind == "javascript":
+            with suppress(OSError):  # `wait_until_ready` finds out why.
+                self.link.sendall(launch.greeting())
+
+    def wait_until_ready(self) -> None:
+        self.link.settimeout(_START_SECONDS)
+        frames.receive(self.link, 100)
+        self.link.settimeout(None)
+        with suppress(BlockingIOError):
+            self.link.recv(1, socket.MSG_DONTWAIT)
+            raise ConnectionError("it died while it waited")
+
+    def last_words(self) -> str:
+        """What the runtime itself wrote, which is only ever about a crash."""
+        try:
+            return self._errors.recv(1 << 16, socket.MSG_DONTWAIT).decode(errors="replace")
+        except OSError:
+            return ""
+
+    def kill(self) -> None:
+        """From any thread. Nothing that it sends is heard after this."""
+        if not self._is_killed:
+            self._is_killed = True
+            self._nursery.kill(self.pid)
+            with suppress(OSError):
+                self.link.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.kill()
+        self.link.close()
+        self._errors.close()
+
+
+class Pool:
+    def __init__(self, spares: int) -> None:
+        self._most = spares
+        # By kind and memory limit, since V8 learns its heap size when it starts.
+        self._spares: defaultdict[tuple[str, int], deque[Isolate]] = defaultdict(deque)
+        self._nursery: _Nursery | None = None
+        self._lock = threading.RLock()
+
+    def _start(self, kind: str, memory_bytes: int) -> Isolate:
+        with self._lock:
+            self._nursery = self._nursery or _Nursery()
+            try:
+                return Isolate(self._nursery, kind, memory_bytes)
+            except OSError:
+                if self._nursery.process.poll() is not None:
+                    self.close()
+                raise
+
+    def take(self, kind: str, memory_bytes: int) -> Isolate:
+        said = ""
+        for _ in range(self._most + 3):  # Every spare may be dead, and the nursery too.
+            isolate = None
+            try:
+                with self._lock:
+                    spares = self._spares[kind, memory_bytes]
+                    isolate = spares.popleft() if spares else self._start(kind, memory_bytes)
+                isolate.wait_until_ready()
+            except OSError as error:
+                said = (isolate.last_words().strip()[-300:] if isolate else "") or str(error)
+                if isolate:
+                    isolate.close()
+            else:
+                return isolate
+        raise DeskhandError("EUNAVAILABLE", f"The {kind} isolate did not start: {said}")
+
+    def refill(self, kind: str, memory_bytes: int) -> None:
+        with self._lock, suppress(OSError):  # The next `take` says what is wrong.
+            while len(self._spares[kind, memory_bytes]) < self._most:
+                self._spares[kind, memory_bytes].append(self._start(kind, memory_bytes))
+
+    def close(self) -> None:
+        with self._lock:
+            for spares in self._spares.values():
+                while spares:
+                    spares.pop().close()
+            if self._nursery:
+                self._nursery.close()
+            self._nursery = None

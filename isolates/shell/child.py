@@ -1,0 +1,50 @@
+"""The shell's process, from the fork to its one script's end."""
+
+import asyncio
+import socket
+from typing import NoReturn
+
+from computerd.inside import frames
+from isolates import confine
+from isolates.limits import MIB, PIECE_BYTES
+from isolates.shell.interpreter import Interpreter
+from isolates.shell.link import Files, Link
+from isolates.shell.process import Context, nothing
+
+ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PATH": "/usr/bin:/bin"}
+_RESERVED_BYTES = 256 * MIB  # Thread stacks count against the kernel's limit, used or not.
+_HOME = "/workspace"
+_HINT = b'deskhand: The shell has few programs. "backend": "container" has the rest.\n'
+
+
+def main(memory_bytes: int) -> None:
+    confine.limit_process(memory_bytes + _RESERVED_BYTES)
+    asyncio.run(_serve(socket.socket(fileno=0)))
+
+
+async def _serve(peer: socket.socket) -> NoReturn:
+    link = Link(peer)
+    interpreter = Interpreter(link)
+
+    async def write(stream: int, data: bytes) -> None:
+        for at in range(0, len(data), PIECE_BYTES):
+            link.tell("output", stream, data=data[at : at + PIECE_BYTES])
+        if stream == 2 and b": command not found" in data and data.endswith(b"\n"):
+            link.tell("output", 2, data=_HINT)
+
+    # Starts bashkit's threads and touches its pages while nobody is waiting.
+    await interpreter.build(_HOME, ENVIRONMENT, 1).execute("basename / >/dev/null")
+    ready = interpreter.build(_HOME, ENVIRONMENT, 1)
+    confine.limit_calls("shell")
+    peer.sendall(frames.encode({}))
+
+    request, stdin = frames.receive(peer)
+    source, cwd = request["source"], request["cwd"]
+    context = Context(Files(link, cwd), ENVIRONMENT | request["env"], nothing, write)
+    try:
+        bash = ready if cwd == _HOME and not request["env"] else None
+        prepared = interpreter.prepare(source, bool(stdin))
+        status = await interpreter.execute(context, prepared, stdin, bash=bash)
+    except Exception as error:
+        link.abort(error)
+    link.exit(status)

@@ -1,0 +1,113 @@
+"""bashkit holds text as Rust strings, and would turn any other byte into U+FFFD.
+
+So each byte that is not UTF-8 goes in as a private-use character and comes out as itself.
+Characters of that range go in as their bytes, so the round trip is exact.
+"""
+
+import codecs
+import re
+
+from isolates.shell.errors import Unsupported
+
+_BYTE = 0x10FF00  # Plus a byte's value.
+SCRIPT = "\U0010fef0"  # Ends the path of a file that is about to be sourced.
+
+_PREFIX = b"\xf4\x8f"
+_OURS = re.compile(rb"\xf4\x8f(?:\xbb[\xb0-\xbf]|[\xbc-\xbf][\x80-\xbf])")
+_UNFINISHED = re.compile(rb"\xf4(?:\x8f[\xbb-\xbf]?)?\Z")
+_INVALID = re.compile("[\udc80-\udcff]")
+_REPLACEMENT = "\ufffd".encode()
+# bashkit refuses these in a path.
+_BAD_IN_NAMES = re.compile("[\x00-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+
+_has_seen_replacement = False
+
+
+def _disguise(data: bytes) -> str:
+    return "".join(chr(_BYTE + byte) for byte in data)
+
+
+def inward(data: bytes) -> bytes:
+    global _has_seen_replacement
+    if data.isascii():
+        return data
+    _has_seen_replacement |= _REPLACEMENT in data
+    if _PREFIX in data:
+        data = _OURS.sub(lambda found: _disguise(found[0]).encode(), data)
+    data = data.decode(errors="surrogateescape").encode(errors="surrogatepass")
+    return data.replace(b"\xed\xb2", b"\xf4\x8f\xbe").replace(b"\xed\xb3", b"\xf4\x8f\xbf")
+
+
+def _reveal(found: re.Match[bytes]) -> bytes:
+    number = ord(found[0].decode()) - _BYTE
+    return bytes([number]) if number >= 0 else b""
+
+
+def outward(data: bytes) -> bytes:
+    if data.isascii():
+        return data
+    if not _has_seen_replacement and _REPLACEMENT in data:
+        raise Unsupported("a way to keep computed bytes that are not UTF-8 in a variable")
+    if _PREFIX not in data:
+        return data
+    if not any(_PREFIX + low in data for low in (b"\xbb", b"\xbc", b"\xbd")):
+        try:  # The same as below, at the speed that a binary file needs.
+            data.decode()
+            plain = data.replace(b"\xf4\x8f\xbe", b"\xed\xb2").replace(b"\xf4\x8f\xbf", b"\xed\xb3")
+            return plain.decode(errors="surrogatepass").encode(errors="surrogateescape")
+        except UnicodeDecodeError:
+            pass
+    return _OURS.sub(_reveal, data)
+
+
+def text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def raw(escaped: str) -> bytes:
+    return escaped.encode(errors="surrogateescape")
+
+
+def has_invalid(escaped: str) -> bool:
+    return not escaped.isascii() and bool(_INVALID.search(escaped))
+
+
+def word_in(word: str) -> str:
+    return word if word.isascii() else inward(raw(word)).decode()
+
+
+def word_out(word: str) -> str:
+    return word if word.isascii() else text(outward(word.encode()))
+
+
+def name_in(name: str) -> str:
+    return _BAD_IN_NAMES.sub(lambda found: _disguise(found[0].encode()), word_in(name))
+
+
+class Inward:
+    """For a stream, which may be cut in the middle of a character."""
+
+    def __init__(self) -> None:
+        self._held = b""
+
+    def feed(self, data: bytes, *, last: bool = False) -> bytes:
+        data = self._held + data
+        end = len(data) if last else self._whole(data)
+        self._held = data[end:]
+        return self._convert(data[:end])
+
+    def _whole(self, data: bytes) -> int:
+        tail = data[-3:]
+        return len(data) - len(tail) + codecs.utf_8_decode(tail, "ignore", False)[1]
+
+    def _convert(self, data: bytes) -> bytes:
+        return inward(data)
+
+
+class Outward(Inward):
+    def _whole(self, data: bytes) -> int:
+        tail = data[-3:]
+        return len(data) - (len(found[0]) if (found := _UNFINISHED.search(tail)) else 0)
+
+    def _convert(self, data: bytes) -> bytes:
+        return outward(data)

@@ -1,0 +1,179 @@
+"""Commands that make, change or remove one entry at a time."""
+
+import re
+import secrets
+import string
+import time
+
+from isolates.shell import modes, times
+from isolates.shell.commands.date import vet_date
+from isolates.shell.commands.names import inside, last_name, parent, required
+from isolates.shell.errors import Failure, FileError
+from isolates.shell.link import Stat
+from isolates.shell.process import Process
+from isolates.shell.usage import Args, Needs, command, size
+
+_MODE_WORD = re.compile(r"-[rwxXst]+(?:[-+=,][-+=,ugoarwxXst]*)?")
+_STAMP = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})([0-9]{2})([0-9]{2})(?:\.([0-9]{2}))?")
+
+
+@command("mkdir", "p|parents m|mode= v|verbose", "paths")
+async def mkdir(p: Process) -> None:
+    mode = modes.changed(p.args.get("m"), 0o777, True) if "m" in p.args else 0o755
+    for path in required(p):
+        with p.carrying_on():
+            p.files.absolute(path)
+            made = p.files.make_directories(path) if "p" in p.args else [path]
+            if "p" not in p.args:
+                p.files.call("mkdir", path, mode)
+            elif "m" in p.args and made:
+                p.files.call("chmod", path, mode)
+            for name in made if "v" in p.args else ():
+                p.print(f"mkdir: created directory {quoted(p, name)}")
+
+
+def quoted(p: Process, name: str) -> str:
+    if "'" in name or not name.isprintable():
+        raise p.args.lacks("with a name that GNU's would escape")
+    return f"'{name}'"
+
+
+@command("rmdir", "p|parents", "paths")
+async def rmdir(p: Process) -> None:
+    for path in required(p):
+        with p.carrying_on():
+            p.files.call("rmdir", path, False)
+            while "p" in p.args and "/" in path.rstrip("/"):
+                p.files.call("rmdir", path := parent(path), False)
+
+
+def _remove(p: Process, path: str, stat: Stat) -> None:
+    is_loud = "v" in p.args
+    if stat.is_dir and not p.args.has("r", "d"):
+        raise FileError("EISDIR", path)
+    for name, child in p.files.scan(path) if stat.is_dir and is_loud and "r" in p.args else ():
+        _remove(p, inside(path, name), child)
+    if stat.is_dir:
+        p.files.call("rmdir", path, "r" in p.args)
+    else:
+        p.files.call("unlink", path)
+    if is_loud:
+        p.print(f"removed {'directory ' * stat.is_dir}{quoted(p, path)}")
+
+
+@command("rm", "r|R|recursive f|force d|dir v|verbose", "paths")
+@command("unlink", "", "paths")
+async def rm(p: Process) -> None:
+    for path in required(p, "f" not in p.args):
+        try:
+            if last_name(path) in (".", ".."):
+                raise Failure(f"refusing to remove '.' or '..' directory: skipping '{path}'")
+            stat = p.files.stat(path, follow=False)
+            if path.endswith("/") and p.files.stat(path.rstrip("/"), follow=False).is_link:
+                raise p.args.lacks("through a link with a slash after it")
+            _remove(p, path, stat)
+        except Failure as failure:
+            if "f" not in p.args or getattr(failure, "code", "") not in ("ENOENT", "ENOTDIR"):
+                p.fail(failure)
+
+
+def _date_text(args: Args) -> str | None:
+    if "t" not in args:
+        return args.get("d") if "d" in args else None
+    if not (found := _STAMP.fullmatch(args.get("t"))):
+        raise args.lacks("-t without a whole year")
+    return "{}-{}-{} {}:{}:{}".format(*found.groups("00"))
+
+
+def _vet_touch(args: Args) -> Needs:
+    return Needs(paths=args.operands + args.all("r"), doubt=vet_date(_date_text(args) or ""))
+
+
+@command("touch", "c|no-create m d|date= t= r|reference=", vet=_vet_touch)
+async def touch(p: Process) -> None:
+    moment = p.files.stat(p.args.get("r")).mtime_ns if "r" in p.args else time.time_ns()
+    if (text := _date_text(p.args)) is not None:
+        p.require_utc()
+        moment = max(-(1 << 62), min(times.parse(text, moment), (1 << 63) - 1))
+    for path in required(p):
+        with p.carrying_on():
+            if not p.files.look(path):
+                if "c" in p.args:
+                    continue
+                p.files.write(path)
+            if path != "/dev/null":
+                p.files.call("utime", path, moment, True)
+
+
+def _chmod_arguments(args: Args) -> tuple[bool, str, list[str]]:
+    """A mode such as -x looks like an option."""
+    words = [word for word in args.operands if word not in ("-R", "--recursive", "--")]
+    for word in words:
+        if word.startswith("-") and not _MODE_WORD.fullmatch(word):
+            raise args.lacks(word)
+    if len(words) < 2:
+        raise Failure("missing operand")
+    return bool({"-R", "--recursive"} & {*args.operands}), words[0], words[1:]
+
+
+def _vet_chmod(args: Args) -> Needs:
+    is_recursive, _, paths = _chmod_arguments(args)
+    return Needs(paths=paths, walks=is_recursive)
+
+
+@command("chmod", None, vet=_vet_chmod)
+async def chmod(p: Process) -> None:
+    is_recursive, spelling, paths = _chmod_arguments(p.args)
+    modes.changed(spelling, 0, False)
+
+    def change(path: str, stat: Stat) -> None:
+        if (mode := modes.changed(spelling, stat.mode, stat.is_dir)) != stat.mode:
+            p.files.call("chmod", path, mode)
+        for name, child in p.files.scan(path) if is_recursive and stat.is_dir else ():
+            if not child.is_link:
+                change(inside(path, name), child)
+
+    for path in paths:
+        with p.carrying_on():
+            change(path, p.files.stat(path))
+
+
+def _vet_truncate(args: Args) -> Needs:
+    is_large = size(args.get("s").lstrip("+-")) > 1 << 22
+    return Needs(reads=args.operands, doubt="the file would be large" if is_large else "")
+
+
+@command("truncate", "s|size=", vet=_vet_truncate)
+async def truncate(p: Process) -> None:
+    spelling = p.args.get("s")
+    amount, sign = size(spelling.lstrip("+-")), {"+": 1, "-": -1}.get(spelling[0], 0)
+    for path in required(p):
+        with p.carrying_on():
+            data = p.files.read(path) if (amount or sign) and p.files.look(path) else b""
+            length = max(len(data) + sign * amount, 0) if sign else amount
+            p.files.write(path, data[:length].ljust(length, b"\0"))
+
+
+def _template(args: Args, temporary: str) -> str:
+    directory = args.get("p") or (temporary if args.has("t", "p") or not args.operands else "")
+    name = (args.operands or ["tmp.XXXXXXXXXX"])[0] + args.get("suffix")
+    return inside(directory, name) if directory else name
+
+
+@command(
+    "mktemp",
+    "d|directory u|dry-run t p= suffix=",
+    vet=lambda args: Needs(paths=[_template(args, "/tmp")]),
+)
+async def mktemp(p: Process) -> None:
+    template = _template(p.args, p.context.env.get("TMPDIR") or "/tmp")
+    found = re.fullmatch(r"(.*?)(X{3,})([^X/]*)", template, re.S)
+    if not found or len(p.args.operands) > 1:
+        raise Failure(f"too few X's in template '{template}'")
+    letters = (secrets.choice(string.ascii_letters + string.digits) for _ in found[2])
+    path = found[1] + "".join(letters) + found[3]
+    if "u" not in p.args:
+        p.files.call("mkdir", path, 0o700) if "d" in p.args else p.files.write(
+            path, b"", 0o600, True
+        )
+    p.print(path)

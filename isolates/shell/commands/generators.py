@@ -1,0 +1,82 @@
+"""Commands that make their own output: seq, yes and shuf."""
+
+import random
+import re
+from decimal import Decimal
+
+from isolates.shell import codec
+from isolates.shell.errors import Failure
+from isolates.shell.nodes import UNKNOWN
+from isolates.shell.process import BLOCK_BYTES, Process
+from isolates.shell.usage import OPERAND, Args, Needs, command
+
+_NUMBER = re.compile(r"-?(?:[0-9]{1,18}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})")
+_FORMAT = re.compile(r"(?:[^%]|%%)*%[-+0 ]*[0-9]{0,3}(?:\.[0-9]{1,2})?[efg](?:[^%]|%%)*")
+_BATCH = 8192
+_SURE_COUNT = 500_000  # More lines than this may not fit the shell's output.
+
+
+def _sequence(args: Args) -> list[Decimal]:
+    words = [word.replace(UNKNOWN, "1") for word in args.operands]
+    if not 1 <= len(words) <= 3 or "" in words:
+        raise Failure("expected one to three numbers")
+    if not all(map(_NUMBER.fullmatch, words)) or not _FORMAT.fullmatch(args.get("f", "%g")):
+        raise args.lacks(" ".join(words))
+    first, step = words[0] if words[1:] else "1", words[1] if words[2:] else "1"
+    if not Decimal(step):
+        raise Failure("the increment may not be zero")
+    return [Decimal(word) for word in (first, step, words[-1])]
+
+
+def _vet_seq(args: Args) -> Needs:
+    first, step, last = _sequence(args)
+    return Needs(doubt="its output is long" if (last - first) / step > _SURE_COUNT else "")
+
+
+@command("seq", "s|separator= w|equal-width f|format=", vet=_vet_seq, digits=OPERAND, in_order=True)
+async def seq(p: Process) -> None:
+    args, (first, step, last) = p.args, _sequence(p.args)
+    places = max(-int(number.as_tuple().exponent) for number in (first, step))
+    room = max(len(f"{end:.{places}f}") for end in (first, last)) if "w" in args else 0
+    count = int((last - first) // step) + 1 if (last - first) * step >= 0 else 0
+    separator = args.get("s", "\n")
+    for start in range(0, count, _BATCH):
+        indexes = range(start, min(start + _BATCH, count))
+        if "f" in args:
+            texts = [args.get("f") % float(first + step * index) for index in indexes]
+        elif places:
+            texts = [f"{first + step * index:.{places}f}".zfill(room) for index in indexes]
+        else:
+            base, stride = int(first), int(step)
+            texts = [str(base + stride * index).zfill(room) for index in indexes]
+        p.print(separator.join(texts), end=separator if indexes[-1] < count - 1 else "\n")
+        await p.drain()
+
+
+@command("yes", "", "text")
+async def yes(p: Process) -> None:
+    line = codec.raw(" ".join(p.args.operands or ["y"]) + "\n")
+    while True:
+        p.write(line * (BLOCK_BYTES // 8 // len(line) + 1))
+        await p.drain()
+
+
+def _vet_shuf(args: Args) -> Needs:
+    if "i" in args and not re.fullmatch(
+        "[0-9]{1,6}-[0-9]{1,6}", args.get("i").replace(UNKNOWN, "1")
+    ):
+        raise args.lacks(f"-i {args.get('i')}")
+    return Needs() if args.has("i", "e") else Needs(reads=args.operands or ["-"])
+
+
+@command("shuf", "n|head-count= i|input-range= e|echo", vet=_vet_shuf)
+async def shuf(p: Process) -> None:
+    if _vet_shuf(p.args).reads:
+        lines = await p.lines(p.inputs[0])
+    elif "i" in p.args:
+        low, high = map(int, p.args.get("i").split("-"))
+        lines = [b"%d" % number for number in range(low, high + 1)]
+    else:
+        lines = [codec.raw(word) for word in p.args.operands]
+    count = min(p.args.number("n", len(lines)), len(lines))
+    p.write_lines(random.SystemRandom().sample(lines, count))

@@ -1,0 +1,117 @@
+"""Commands that work on whole lines: uniq, comm, nl, fold and expand."""
+
+import itertools
+import re
+
+from isolates.shell import codec
+from isolates.shell.commands.fields import two_sorted
+from isolates.shell.errors import Failure, Unsupported
+from isolates.shell.process import Process
+from isolates.shell.usage import Args, Needs, command
+
+
+@command(
+    "uniq",
+    "c|count d|repeated D u|unique i|ignore-case f|skip-fields= s|skip-chars= w|check-chars=",
+    vet=lambda args: Needs(reads=args.operands[:1] or ["-"], paths=args.operands[1:]),
+)
+async def uniq(p: Process) -> None:
+    args = p.args
+    fields = re.compile(rb"(?:[ \t]*[^ \t]*){0,%d}" % min(args.number("f"), 9999))
+    skip, most = args.number("s"), args.number("w", 1 << 62)
+    if len(args.operands) > 2 or (args.has("D") and args.has("c", "u")):
+        raise Failure("these arguments do not go together")
+
+    def key(line: bytes) -> bytes:
+        line = fields.sub(b"", line, count=1)[skip:][:most]
+        return line.lower() if "i" in args else line
+
+    kept = []
+    lines = await p.lines(p.inputs[0])
+    once, many, counts, every = not args.has("d", "D"), "u" not in args, "c" in args, "D" in args
+    for _, same in itertools.groupby(lines, key if args.has("f", "s", "w", "i") else None):
+        group = list(same)
+        if many if group[1:] else once:
+            kept += group if every else [b"%7d %b" % (len(group), group[0]) if counts else group[0]]
+    target = args.operands[1] if args.operands[1:] not in ([], ["-"]) else "/dev/stdout"
+    p.save(target, b"".join(line + b"\n" for line in kept))
+
+
+@command("comm", "1 2 3")
+async def comm(p: Process) -> None:
+    left, right = await two_sorted(p, bytes, bytes)
+    shown = [column for column in "123" if column not in p.args]
+    i = j = 0
+    while i < len(left) or j < len(right):
+        in_left = i < len(left) and (j == len(right) or left[i] <= right[j])
+        in_right = j < len(right) and (i == len(left) or right[j] <= left[i])
+        column = str(in_left + 2 * in_right)
+        if column in shown:
+            p.write(b"\t" * shown.index(column) + (left[i] if in_left else right[j]) + b"\n")
+        i, j = i + in_left, j + in_right
+
+
+def _vet_nl(args: Args) -> Needs:
+    if args.get("b", "t") not in ("a", "t") or args.get("n", "rn") not in ("ln", "rn", "rz"):
+        raise args.lacks("with this style")
+    return Needs(reads=args.operands or ["-"])
+
+
+@command("nl", "b|body-numbering= n|number-format= w|number-width= s= v= i=", vet=_vet_nl)
+async def nl(p: Process) -> None:
+    _vet_nl(args := p.args)
+    room, separator = args.number("w", 6, least=1), codec.raw(args.get("s", "\t"))
+    template = {"ln": b"%-*d", "rn": b"%*d", "rz": b"%0*d"}[args.get("n", "rn")]
+    numbers, counts_all = (
+        itertools.count(args.number("v", 1), args.number("i", 1)),
+        args.get("b") == "a",
+    )
+    for path in p.inputs:
+        with p.carrying_on():
+            async for lines in p.batches(path):
+                if {b"\\:" * depth for depth in (1, 2, 3)}.intersection(lines):
+                    raise Unsupported("the page sections of `nl`")
+                p.write_lines(
+                    [
+                        template % (room, next(numbers)) + separator + line
+                        if line or counts_all
+                        else b" " * (room + len(separator))
+                        for line in lines
+                    ]
+                )
+
+
+def _folded(line: bytes, room: int, at_spaces: bool) -> bytes:
+    done, current, column, todo = [], bytearray(), 0, bytearray(line[::-1])
+    while todo:
+        byte = todo.pop()
+        after = {9: column + 8 - column % 8, 8: max(column - 1, 0), 13: 0}.get(byte, column + 1)
+        if after <= room or not current:
+            current.append(byte)
+            column = after
+            continue
+        cut = max(current.rfind(b" "), current.rfind(b"\t")) + 1 if at_spaces else 0
+        done.append(bytes(current[: cut or None]))
+        todo += bytes([byte]) + (current[cut:][::-1] if cut else b"")
+        current, column = bytearray(), 0
+    return b"\n".join([*done, bytes(current)])
+
+
+@command("fold", "w|width= s|spaces", digits="w")
+async def fold(p: Process) -> None:
+    room = p.args.number("w", 80, least=1)
+    for path in p.inputs:
+        with p.carrying_on():
+            async for block in p.blocks(path):
+                p.write(b"\n".join(_folded(x, room, "s" in p.args) for x in block.split(b"\n")))
+
+
+@command("expand", "t|tabs=", digits="t")
+async def expand(p: Process) -> None:
+    stop = p.args.number("t", 8, least=1)
+    for path in p.inputs:
+        with p.carrying_on():
+            async for block in p.blocks(path):
+                if re.search(rb"\x08|\r[^\n]", block):
+                    raise Unsupported("`expand` on text that moves the cursor")
+                p.write(block.expandtabs(stop))

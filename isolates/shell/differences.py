@@ -1,0 +1,132 @@
+"""Which lines differ between two files: Myers' algorithm, with ties broken as GNU diff does.
+
+difflib is no use here: its matches are not the longest, so its hunks are other hunks.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+_FAR = 1 << 60
+
+
+class Change(NamedTuple):
+    old: range
+    new: range
+
+
+def _middle(a: list[int], b: list[int], x0: int, x1: int, y0: int, y1: int) -> tuple[int, int]:
+    """A point on a shortest path, found by searching from both ends."""
+    lowest, highest = x0 - y1, x1 - y0
+    ahead, behind = {x0 - y0: x0}, {x1 - y1: x1}
+    is_odd = (x0 - y0 - x1 + y1) & 1
+    a_low = a_high = x0 - y0
+    b_low = b_high = x1 - y1
+    while True:
+        a_low, a_high = (
+            a_low + (-1 if a_low > lowest else 1),
+            a_high + (1 if a_high < highest else -1),
+        )
+        for diagonal in range(a_high, a_low - 1, -2):
+            x = max(ahead.get(diagonal - 1, -2) + 1, ahead.get(diagonal + 1, -1))
+            while x < x1 and x - diagonal < y1 and a[x] == b[x - diagonal]:
+                x += 1
+            ahead[diagonal] = x
+            if is_odd and b_low <= diagonal <= b_high and behind[diagonal] <= x:
+                return x, x - diagonal
+        b_low, b_high = (
+            b_low + (-1 if b_low > lowest else 1),
+            b_high + (1 if b_high < highest else -1),
+        )
+        for diagonal in range(b_high, b_low - 1, -2):
+            x = min(behind.get(diagonal - 1, _FAR), behind.get(diagonal + 1, _FAR) - 1)
+            while x > x0 and x - diagonal > y0 and a[x - 1] == b[x - diagonal - 1]:
+                x -= 1
+            behind[diagonal] = x
+            if not is_odd and a_low <= diagonal <= a_high and x <= ahead[diagonal]:
+                return x, x - diagonal
+
+
+def _unmatched(a: list[int], b: list[int]) -> tuple[list[int], list[int]]:
+    removed: list[int] = []
+    added: list[int] = []
+    todo = [(0, len(a), 0, len(b))]
+    while todo:
+        x0, x1, y0, y1 = todo.pop()
+        while x0 < x1 and y0 < y1 and a[x0] == b[y0]:
+            x0, y0 = x0 + 1, y0 + 1
+        while x0 < x1 and y0 < y1 and a[x1 - 1] == b[y1 - 1]:
+            x1, y1 = x1 - 1, y1 - 1
+        if x0 == x1 or y0 == y1:
+            removed += range(x0, x1)
+            added += range(y0, y1)
+        else:
+            x, y = _middle(a, b, x0, x1, y0, y1)
+            todo += [(x0, x, y0, y), (x, x1, y, y1)]
+    return removed, added
+
+
+def _slide(lines: list[int], changed: list[bool], other: list[bool]) -> None:
+    """Where equal lines leave a choice, moves each run of changes so that it joins its
+    neighbours, and else lies opposite a change in the other file, and else as late as it can."""
+    # Where the other file's changes lie, by the number of common lines before them.
+    opposite, common = set(), 0
+    for is_changed in other:
+        opposite.add(common) if is_changed else (common := common + 1)
+    end = common = 0
+    while end < len(lines):
+        if not changed[end]:
+            end, common = end + 1, common + 1
+            continue
+        start, length = end, -1
+        while end < len(lines) and changed[end]:
+            end += 1
+        while length != end - start:
+            length = end - start
+            while start and lines[start - 1] == lines[end - 1]:
+                start, end, common = start - 1, end - 1, common - 1
+                changed[start], changed[end] = True, False
+                while start and changed[start - 1]:
+                    start -= 1
+            best = end if common in opposite else None
+            while end < len(lines) and lines[start] == lines[end]:
+                changed[start], changed[end] = False, True
+                start, end, common = start + 1, end + 1, common + 1
+                while end < len(lines) and changed[end]:
+                    end += 1
+                best = end if common in opposite else best
+        while best is not None and end > best:
+            start, end, common = start - 1, end - 1, common - 1
+            changed[start], changed[end] = True, False
+
+
+def changes(old: Sequence[Hashable], new: Sequence[Hashable], context: int = 0) -> list[Change]:
+    """Lines that both files start or end with are left alone, but for `context` of them."""
+    numbers: dict[Hashable, int] = {}
+    a, b = ([numbers.setdefault(line, len(numbers)) for line in lines] for lines in (old, new))
+    shorter = min(len(a), len(b))
+    head = max(next((i for i in range(shorter) if a[i] != b[i]), shorter) - context, 0)
+    tail = max(
+        next((i for i in range(shorter - head) if a[~i] != b[~i]), shorter - head) - context, 0
+    )
+    a, b = a[head : len(a) - tail], b[head : len(b) - tail]
+    # A line that the other file lacks is certain to be a change, so the search can skip it.
+    shared = {*a} & {*b}
+    kept = [[i for i, line in enumerate(lines) if line in shared] for lines in (a, b)]
+    flags = [[line not in shared for line in lines] for lines in (a, b)]
+    found = _unmatched([a[i] for i in kept[0]], [b[i] for i in kept[1]])
+    for side in (0, 1):
+        for index in found[side]:
+            flags[side][kept[side][index]] = True
+    _slide(a, flags[0], flags[1])
+    _slide(b, flags[1], flags[0])
+    result, x, y = [], 0, 0
+    while x < len(a) or y < len(b):
+        x0, y0 = x, y
+        while x < len(a) and flags[0][x]:
+            x += 1
+        while y < len(b) and flags[1][y]:
+            y += 1
+        if (x0, y0) != (x, y):
+            result.append(Change(range(head + x0, head + x), range(head + y0, head + y)))
+        x, y = x + 1, y + 1
+    return result

@@ -1,0 +1,24 @@
+"""The two ways in which a command does not succeed."""
+
+import errno
+import os
+
+
+class Unsupported(Exception):
+    """The shell cannot be sure of the answer that bash would give. This ends the execution,
+    because a script could hide a mere exit code. Reads as "The shell lacks ..."."""
+
+
+class Failure(Exception):
+    """An error that GNU's command has too. Without a status, it is the command's usual one."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class FileError(Failure):
+    def __init__(self, code: str, path: str) -> None:
+        self.code = code
+        self.reason = os.strerror(getattr(errno, code, errno.EIO))
+        super().__init__(f"{path}: {self.reason}")

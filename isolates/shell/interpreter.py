@@ -1,0 +1,188 @@
+"""Runs scripts in bashkit, with our commands in place of its own."""
+
+import itertools
+import re
+import shlex
+from typing import Any
+
+import bashkit
+
+from isolates.limits import SHELL_OUTPUT_BYTES
+from isolates.shell import codec, programs, rewrites, syntax
+from isolates.shell.capsule import Capsule
+from isolates.shell.commands import COMMANDS
+from isolates.shell.errors import Failure, Unsupported
+from isolates.shell.link import Files, Link
+from isolates.shell.process import Context, Process
+from isolates.shell.stdin import may_be_read
+from isolates.shell.view import INPUTS, View, too_much_output
+
+_PIPE = re.compile(r"/dev/fd/[0-9]{2,}")
+_DEEPEST = 16
+_BROKEN_PIPE = 141
+_OVERRIDDEN = (COMMANDS.keys() | programs.UNTRUSTED) - {"bash", "sh"}  # See `rewrites`.
+
+
+class Interpreter:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._view = View(Files(link), self.prepare)
+        self._capsule = Capsule(self._view)
+        self._numbers = itertools.count()
+
+    def has_program(self, name: str) -> bool:
+        return programs.exists(name)
+
+    def prepare(self, source: str, has_stdin: bool = False) -> str:
+        prepared = rewrites.prepare(source, has_stdin)
+        self._view.has_dot_dot |= prepared.has_dot_dot
+        return prepared.source
+
+    def build(self, cwd: str, env: dict[str, str], depth: int, native: str = "") -> Any:
+        """`native` is the one command that stays bashkit's own."""
+        bash = bashkit.Bash(
+            username="root",
+            hostname="deskhand",
+            cwd=codec.name_in(cwd),
+            env={codec.word_in(name): codec.word_in(value) for name, value in env.items()},
+            profile=bashkit.ExecutionProfile.Interactive,  # The host limits time and memory.
+        )
+        bash.mount("/", bashkit.FileSystem.from_capsule(self._capsule.object))
+
+        async def enter(call: Any) -> int:
+            return await self._enter(call, depth)
+
+        for name in _OVERRIDDEN - {native}:
+            bash.add_command(name, enter)
+        return bash
+
+    async def _enter(self, call: Any, depth: int) -> int:
+        """From bashkit into one of our commands."""
+        incoming, outgoing = codec.Outward(), {1: codec.Inward(), 2: codec.Inward()}
+        streams = {1: call.stdout, 2: call.stderr}
+
+        async def read() -> bytes:
+            while (chunk := await call.stdin.read_chunk()) is not None:
+                if data := incoming.feed(chunk):
+                    return data
+            return incoming.feed(b"", last=True)
+
+        async def write(stream: int, data: bytes, last: bool = False) -> None:
+            if data := outgoing[stream].feed(data, last=last):
+                await streams[stream].write(data)
+
+        try:
+            env = {codec.word_out(name): codec.word_out(value) for name, value in call.env.items()}
+            files = Files(self._link, codec.word_out(call.cwd))
+            context = Context(files, env, read, write, call.fs, depth)
+            status = await self.spawn(context, [call.name, *map(codec.word_out, call.argv)])
+            for stream in streams:
+                await write(stream, b"", last=True)
+        except BrokenPipeError:
+            return _BROKEN_PIPE
+        except Exception as error:
+            self._link.abort(error)
+        return status
+
+    async def spawn(self, context: Context, argv: list[str]) -> int:
+        """As execvp: no function and no special builtin is found."""
+        name = argv[0].removeprefix("/usr").removeprefix("/bin/") if argv[0][:1] == "/" else argv[0]
+        if not programs.exists(name):
+            name, argv = "__script", ["", *argv]
+        if name == "echo" and not any(word.startswith("-") for word in argv[1:2]):
+            await context.write(1, codec.raw(" ".join(argv[1:]) + "\n"))  # xargs does this often.
+            return 0
+        if name not in COMMANDS:
+            if name not in programs.BUILTINS:
+                self._link.refuse(Unsupported(f"`{name}`"), 127)
+            return await self.run_builtin(context, [name, *argv[1:]], False)
+        usage = COMMANDS[name]
+        process = Process(self, context, usage.parse(name, argv[1:]), usage.trouble)
+        status = None
+        try:
+            status = await usage.run(process)
+        except Failure as failure:
+            process.fail(failure)
+        await process.drain()
+        return process.status if status is None else status
+
+    async def run_script(
+        self, context: Context, source: str, argv: list[str], options: list[str]
+    ) -> int:
+        """`argv` starts with $0."""
+        stdin = await _read_all(context) if may_be_read(syntax.parse(source)) else b""
+        words = [*options, "-c", self.prepare(source, bool(stdin)), *map(codec.word_in, argv)]
+        return await self.execute(context, shlex.join(["bash", *words]), stdin)
+
+    async def run_builtin(self, context: Context, argv: list[str], reads_stdin: bool) -> int:
+        stdin = await _read_all(context) if reads_stdin else b""
+        words, lent = [], []
+        for word in argv:
+            if context.pipes and _PIPE.fullmatch(word):  # Only the shell that made it has it.
+                lent.append(self._lend(bytes(context.pipes.read_file(word))))
+                word = lent[-1]
+            words.append(codec.word_in(word))
+        try:
+            return await self.execute(context, shlex.join(words), stdin, native=argv[0])
+        finally:
+            for path in lent:
+                del self._view.inputs[path]
+
+    def _lend(self, content: bytes) -> str:
+        self._view.inputs[path := f"{INPUTS}{next(self._numbers)}"] = content
+        return path
+
+    async def execute(
+        self, context: Context, source: str, stdin: bytes, native: str = "", bash: Any = None
+    ) -> int:
+        if context.depth >= _DEEPEST:
+            raise Unsupported(f"room for more than {_DEEPEST} shells inside each other")
+        bash = bash or self.build(context.files.cwd, context.env, context.depth + 1, native)
+        path = self._lend(codec.inward(stdin))
+        if stdin:
+            source = f"exec <{path}; {source}"
+        sinks = {stream: _Sink(context, stream, self._link) for stream in (1, 2)}
+        try:
+            result = await bash.execute(source, stdout=sinks[1].write, stderr=sinks[2].write)
+        finally:
+            del self._view.inputs[path]
+        for sink in sinks.values():
+            await sink.close()
+        if result.error:
+            raise Unsupported(f"the means to finish this script ({result.error[:200]})")
+        return int(result.exit_code)
+
+
+class _Sink:
+    def __init__(self, context: Context, stream: int, link: Link) -> None:
+        self._context = context
+        self._stream = stream
+        self._link = link
+        self._codec = codec.Outward()
+        self._size = 0
+        self._is_broken = False
+
+    async def write(self, data: bytes) -> None:
+        self._size += len(data)
+        try:
+            if not self._is_broken:
+                await self._context.write(self._stream, self._codec.feed(data))
+            if self._size >= SHELL_OUTPUT_BYTES:
+                raise too_much_output()
+        except BrokenPipeError:
+            self._is_broken = True
+        except Exception as error:
+            self._link.abort(error)
+
+    async def close(self) -> None:
+        if self._is_broken:
+            raise BrokenPipeError
+        if rest := self._codec.feed(b"", last=True):
+            await self._context.write(self._stream, rest)
+
+
+async def _read_all(context: Context) -> bytes:
+    data = bytearray()
+    while chunk := await context.read():
+        data += chunk
+    return bytes(data)

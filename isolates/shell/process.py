@@ -1,0 +1,186 @@
+"""One running command: its arguments, its three streams, and its view of the files."""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from isolates.shell import codec
+from isolates.shell.errors import Failure, Unsupported
+from isolates.shell.link import Files
+from isolates.shell.usage import Args
+
+BLOCK_BYTES = 1 << 16
+STDIN = ("-", "/dev/stdin", "/dev/fd/0")
+_ENDLESS = {"/dev/zero": bytes, "/dev/urandom": os.urandom, "/dev/random": os.urandom}
+_OUTPUTS = {"/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}
+DEVICES = {"/dev/null", *STDIN, *_ENDLESS, *_OUTPUTS}
+
+
+async def nothing() -> bytes:
+    return b""
+
+
+class Pipes(Protocol):
+    """The /dev/fd files of a process substitution, which bashkit keeps to itself."""
+
+    def read_file(self, path: str) -> bytes: ...
+    def append_file(self, path: str, content: bytes) -> None: ...
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a command inherits."""
+
+    files: Files
+    env: dict[str, str]
+    read: Callable[[], Awaitable[bytes]]  # Empty at the end of stdin.
+    write: Callable[[int, bytes], Awaitable[None]]
+    pipes: Pipes | None = None
+    depth: int = 0  # Shells above it.
+
+    def without_stdin(self) -> "Context":
+        return replace(self, read=nothing)
+
+
+class Shell(Protocol):
+    def has_program(self, name: str) -> bool: ...
+
+    def prepare(self, source: str) -> str: ...
+
+    async def spawn(self, context: Context, argv: list[str]) -> int: ...
+
+    async def run_script(
+        self, context: Context, source: str, argv: list[str], options: list[str]
+    ) -> int: ...
+
+    async def run_builtin(self, context: Context, argv: list[str], reads_stdin: bool) -> int: ...
+
+
+class Process:
+    def __init__(self, shell: Shell, context: Context, args: Args, trouble: int) -> None:
+        self.shell = shell
+        self.context = context
+        self.files = context.files
+        self.args = args
+        self.status = 0
+        self._trouble = trouble
+        self._pending: list[tuple[int, bytearray]] = []
+
+    def write(self, data: bytes, stream: int = 1) -> None:
+        """Held until `drain`, which reading does too."""
+        if self._pending and self._pending[-1][0] == stream:
+            self._pending[-1][1].extend(data)
+        elif data:
+            self._pending.append((stream, bytearray(data)))
+
+    def print(self, line: str, end: str = "\n") -> None:
+        self.write(codec.raw(line + end))
+
+    def write_lines(self, lines: list[bytes], end: bytes = b"\n") -> None:
+        if lines:
+            self.write(end.join(lines) + end)
+
+    def warn(self, message: str) -> None:
+        self.write(codec.raw(f"{self.args.name}: {message}\n"), 2)
+
+    def fail(self, failure: Failure) -> None:
+        self.warn(str(failure))
+        self.status = self._trouble if failure.status is None else failure.status
+
+    @contextmanager
+    def carrying_on(self) -> Iterator[None]:
+        """An error is reported and counts in the exit status, and the command goes on."""
+        try:
+            yield
+        except Failure as failure:
+            self.fail(failure)
+
+    @property
+    def is_full(self) -> bool:
+        return bool(self._pending) and len(self._pending[-1][1]) >= BLOCK_BYTES
+
+    async def drain(self) -> None:
+        pending, self._pending = self._pending, []
+        for stream, data in pending:
+            await self.context.write(stream, bytes(data))
+
+    @property
+    def inputs(self) -> list[str]:
+        return self.args.operands or ["-"]
+
+    async def chunks(self, path: str) -> AsyncIterator[bytes]:
+        if path in STDIN:
+            await self.drain()
+            while chunk := await self.context.read():
+                yield chunk
+                await self.drain()
+            return
+        for chunk in self._pieces(path):
+            yield chunk
+            if self.is_full:
+                await self.drain()
+
+    def _pieces(self, path: str) -> Iterator[bytes]:
+        while path in _ENDLESS:
+            yield _ENDLESS[path](BLOCK_BYTES)
+        if path.startswith("/dev/fd/"):
+            yield codec.outward(bytes(self._pipes(path).read_file(path)))
+        elif path != "/dev/null":
+            yield from self.files.pieces(path)
+
+    def _pipes(self, path: str) -> Pipes:
+        if self.context.pipes is None or len(path) < len("/dev/fd/10"):
+            raise Unsupported(f"{path} here")
+        return self.context.pipes
+
+    async def read(self, path: str) -> bytes:
+        return b"".join([chunk async for chunk in self.chunks(path)])
+
+    async def blocks(self, path: str, end: bytes = b"\n") -> AsyncIterator[bytes]:
+        """Whole lines. Only the last block may lack its line end."""
+        held: list[bytes] = []
+        async for chunk in self.chunks(path):
+            cut = chunk.rfind(end) + 1
+            if cut:
+                yield b"".join((*held, chunk[:cut]))
+                held.clear()
+            held.append(chunk[cut:])
+        if rest := b"".join(held):
+            yield rest
+
+    async def batches(self, path: str, end: bytes = b"\n") -> AsyncIterator[list[bytes]]:
+        """Lines without their ends, as many at a time as there are."""
+        async for block in self.blocks(path, end):
+            yield block.removesuffix(end).split(end)
+
+    async def lines(self, path: str, end: bytes = b"\n") -> list[bytes]:
+        return [line async for batch in self.batches(path, end) for line in batch]
+
+    def save(self, path: str, data: bytes = b"", *, append: bool = False) -> None:
+        if path in _OUTPUTS:
+            self.write(data, _OUTPUTS[path])
+        elif path.startswith("/dev/fd/"):
+            self._pipes(path).append_file(path, codec.inward(data))
+        elif path != "/dev/null" and append:
+            self.files.call("append", path)
+            self.files.append(path, data)
+        elif path != "/dev/null":
+            self.files.write(path, data)
+
+    def text(self, data: bytes) -> str:
+        """For a command that counts characters, which depends on the locale."""
+        if not data.isascii():
+            self.require_utf8()
+        return codec.text(data)
+
+    def require_utf8(self) -> None:
+        env = self.context.env
+        locale = env.get("LC_ALL") or env.get("LC_CTYPE") or env.get("LANG") or "C"
+        if locale.lower().replace("-", "") != "c.utf8":
+            raise Unsupported(f"the locale {locale} for text that is not ASCII")
+
+    def require_utc(self) -> None:
+        if (zone := self.context.env.get("TZ", "")) not in ("", "UTC", "UTC0", "Etc/UTC"):
+            raise Unsupported(f"the time zone {zone}")

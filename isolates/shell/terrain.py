@@ -1,0 +1,72 @@
+"""What the router knows about a workspace's files: which the shell should not be sent to."""
+
+import fnmatch
+import threading
+from functools import cached_property
+from pathlib import Path
+
+from isolates.limits import MIB
+from workspaces.store import DeskhandError, RevisionTree, paths
+from workspaces.store.nodes import SYMLINK
+
+LARGE_BYTES = 4 * MIB  # bashkit holds about 7 MB of one redirection or variable.
+_OUTSIDE, _TOO_LARGE = "leads outside /workspace", "is too large for the shell"
+_MOST_KNOWN = 200
+_REMEMBERED_STORES = 1024
+
+# For each store, the last revision that was looked at and the inodes found up to it.
+_found: dict[Path, tuple[int, list[int]]] = {}
+_lock = threading.Lock()
+
+
+def _awkward_inodes(tree: RevisionTree) -> list[int]:
+    """Costs what changed since the last time."""
+    with _lock:
+        seen, inodes = _found.pop(tree.db.path, (-1, []))
+    if seen > tree.number or len(inodes) > _MOST_KNOWN:
+        seen, inodes = -1, []
+    if seen < tree.number:
+        fresh = tree.large_or_absolute(LARGE_BYTES, born_after=seen, limit=_MOST_KNOWN + 1)
+        inodes = [ino for ino in {*inodes, *fresh} if tree.parents(ino)]
+    with _lock:
+        _found[tree.db.path] = tree.number, inodes
+        if len(_found) > _REMEMBERED_STORES:
+            del _found[next(iter(_found))]
+    return inodes
+
+
+class Terrain:
+    def __init__(self, tree: RevisionTree) -> None:
+        self._tree = tree
+        self.size, self.entries = tree.revision.size, tree.revision.entries
+
+    @cached_property
+    def _awkward(self) -> list[tuple[str, bool]]:
+        """Large files, and links that lead outside, each with whether it is a link."""
+        inodes = _awkward_inodes(self._tree)
+        found = []
+        for node in map(self._tree.node, inodes):
+            is_link = node.kind == SYMLINK
+            if paths.below_mount(node.data) is None if is_link else node.size > LARGE_BYTES:
+                found += [(paths.absolute(p), is_link) for p in self._tree.paths_of(node.ino)]
+        return found + [("", False)] * (len(inodes) > _MOST_KNOWN)
+
+    def objection(self, path: str, *, is_read: bool, is_pattern: bool) -> str:
+        """`path` is absolute, in /workspace. A pattern's * matches slashes too."""
+        if not is_pattern:
+            try:
+                node = self._tree.resolve(paths.below_mount(paths.raw(path)) or b"").node
+            except DeskhandError as error:
+                return f"{path} {_OUTSIDE}" if error.code == "EACCES" else ""
+            if not (node and is_read and node.is_dir):
+                is_large = node and is_read and node.size > LARGE_BYTES
+                return f"{path} {_TOO_LARGE}" if is_large else ""
+        for awkward, is_link in self._awkward:
+            if not awkward:
+                return "the workspace has many large files, or links that lead outside it"
+            # Git's packs are read only by accident, and then as a stream.
+            is_meant = "/.git/" not in awkward or ".git" in path
+            is_matched = fnmatch.fnmatchcase(f"{awkward}/", f"{path.rstrip('/')}/*")
+            if is_meant and is_matched and (is_read or is_link):
+                return f"{awkward} {_OUTSIDE if is_link else _TOO_LARGE}"
+        return ""
