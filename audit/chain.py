@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db import connection, transaction
 from django.utils import timezone
 
-from audit import checkpoints, signing
+from audit import checkpoints, prepared, signing
 from audit.models import Event, Outcome
 
 _LONGEST_TEXT = 4200
@@ -63,7 +63,7 @@ def record(
             key_id=signing.key_id(),
         )
         event.hash = signing.hash_event(event)
-        event.save(force_insert=True)
+        prepared.insert(event)
     return event
 
 

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from django.conf import settings
 
-from audit import signing
+from audit import prepared, signing
 from audit.models import Event
 
 log = logging.getLogger(__name__)
@@ -59,8 +59,9 @@ def read(team_id: UUID) -> Checkpoint | None:
 
 
 def tail(team_id: UUID) -> Checkpoint:
-    newest = Event.objects.filter(team_id=team_id).order_by("-seq").values_list("seq", "hash")
-    return Checkpoint(*next(iter(newest[:1]), (0, signing.GENESIS)))
+    for newest in prepared.select(Event, team_id=team_id, last_by="seq"):
+        return Checkpoint(newest.seq, newest.hash)
+    return Checkpoint(0, signing.GENESIS)
 
 
 def begin(team_id: UUID) -> None:

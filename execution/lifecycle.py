@@ -7,11 +7,12 @@ from dataclasses import asdict
 from django.db import transaction
 from django.utils import timezone
 
-from audit import chain
+from audit import chain, prepared
 from audit.models import Outcome
 from execution import bells
 from execution.backends.protocol import Result
 from execution.models import Execution, Status
+from workspaces.models import Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, locks
 from workspaces.stores import open_store
@@ -20,7 +21,11 @@ _COLUMNS = ("status", "exit_code", "duration_ms", "revision")
 
 
 def load(pk: int) -> Execution | None:
-    return next(iter(Execution.objects.select_related("workspace").filter(pk=pk)), None)
+    for execution in prepared.select(Execution, pk=pk):
+        for workspace in prepared.select(Workspace, pk=execution.workspace_id):
+            execution.workspace = workspace
+            return execution
+    return None
 
 
 def claim(execution: Execution) -> int | None:
@@ -34,8 +39,8 @@ def claim(execution: Execution) -> int | None:
         return None
     won = False
     try:
-        queued = Execution.objects.filter(pk=execution.pk, status=Status.QUEUED)
-        won = bool(queued.update(status=Status.RUNNING, started_at=timezone.now()))
+        queued = {"pk": execution.pk, "status": Status.QUEUED}
+        won = prepared.update(Execution, queued, status=Status.RUNNING, started_at=timezone.now())
     finally:
         if not won:
             os.close(lock)
@@ -47,7 +52,9 @@ def finish(execution: Execution, was: str, result: Result, *, truncated: bool = 
     report = asdict(result)
     columns = {name: report.pop(name) for name in _COLUMNS}
     with transaction.atomic():
-        won = Execution.objects.filter(pk=execution.pk, status=was).update(
+        won = prepared.update(
+            Execution,
+            {"pk": execution.pk, "status": was},
             **columns,
             report=json.dumps(report),
             truncated=truncated,

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections import defaultdict, deque
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ from workspaces.store import DeskhandError
 
 _PASSED_ON = ("PYTHONPATH", "LD_LIBRARY_PATH")
 _START_SECONDS = 60
+_REFILL_PAUSE_SECONDS = 0.005
 
 
 class _Nursery:
@@ -145,6 +147,8 @@ class Pool:
         raise DeskhandError("EUNAVAILABLE", f"The {kind} isolate did not start: {said}")
 
     def refill(self, kind: str, memory_bytes: int) -> None:
+        """Starting one takes a core, so it waits until the last one's answer has gone out."""
+        time.sleep(_REFILL_PAUSE_SECONDS)
         with self._lock, suppress(OSError):  # The next `take` says what is wrong.
             while len(self._spares[kind, memory_bytes]) < self._most:
                 self._spares[kind, memory_bytes].append(self._start(kind, memory_bytes))

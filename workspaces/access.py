@@ -9,7 +9,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from audit import chain
+from audit import chain, prepared
 from audit.models import Outcome
 from workspaces.models import NAME, Scope, Token, Workspace
 from workspaces.store import Author, DeskhandError, paths
@@ -126,9 +126,8 @@ def operation(
 
 def find_workspace(actor: Actor, action: Action, name: str) -> Workspace:
     """One that does not exist and one that the actor may not see look the same."""
-    living = Workspace.objects.filter(team_id=actor.team_id, deleted_at=None)
-    found = living.filter(name=name)[:1] if NAME.match(name) else []
-    for workspace in found:
+    living = {"team_id": actor.team_id, "deleted_at": None, "name": name}
+    for workspace in prepared.select(Workspace, **living) if NAME.match(name) else ():
         if actor.sees(workspace):
             return workspace
         raise Operation(actor, action, workspace).deny(_no_workspace(name))

@@ -3,6 +3,7 @@
 from django.conf import settings
 from django.utils.module_loading import import_string
 
+from audit import prepared
 from execution.backends.protocol import Backend
 from execution.models import NamedBackend
 from workspaces.store import DeskhandError
@@ -11,7 +12,7 @@ from workspaces.store import DeskhandError
 def catalog() -> dict[str, Backend]:
     """The built-in backends, which a row of the same id adjusts, and then the admin's own."""
     rows = {kind: NamedBackend(id=kind, kind=kind) for kind in settings.BACKENDS}
-    rows |= {row.id: row for row in NamedBackend.objects.all()}
+    rows |= {row.id: row for row in sorted(prepared.select(NamedBackend), key=str)}
     return {name: build(row) for name, row in rows.items()}
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from django.conf import settings
 
+from audit import prepared
 from computerd import client, runtimes
 from computerd.spec import Options, Spec
 from execution.backends.protocol import Channel, Job, Result
@@ -58,7 +59,7 @@ class ContainerBackend:
 
     def is_busy(self, workspace: Workspace) -> bool:
         """Whether it may hold, or be about to write, files that no revision has."""
-        if Execution.objects.filter(active_in=workspace.id, backend=self._name).exists():
+        if prepared.select(Execution, active_in=workspace.id, backend=self._name):
             return True
         with suppress(client.NotRunning):
             return bool(client.ask(self.folder(workspace), "is_busy"))

@@ -5,11 +5,13 @@ import json
 import signal
 import time
 import uuid
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 
+from audit import prepared
 from execution import backends, bells, lifecycle, requests, routing, tasks
 from execution.backends.protocol import Backend, Result
 from execution.models import Execution, Kind, Status
@@ -37,7 +39,7 @@ def start(actor: Actor, workspace: Workspace, request: Request) -> Execution:
         route = _route(workspace, request)  # Before the transaction, which other writers wait for.
         with transaction.atomic():
             # On PostgreSQL this makes the checks below and the insert one step.
-            if not Workspace.objects.select_for_update().filter(pk=workspace.pk, deleted_at=None):
+            if not prepared.select(Workspace, for_update=True, pk=workspace.pk, deleted_at=None):
                 raise DeskhandError("ENOENT", f"The workspace {workspace.name} was deleted.")
             if earlier := _repeated(op, workspace, request):
                 return earlier
@@ -81,7 +83,7 @@ def _create(
     op: Operation, workspace: Workspace, request: Request, route: routing.Route
 ) -> Execution:
     backend = route.backend
-    execution = Execution.objects.create(
+    execution = Execution(
         workspace=workspace,
         name=request.id or uuid.uuid4().hex,
         fingerprint=request.fingerprint(),
@@ -93,6 +95,7 @@ def _create(
         encoding=request.encoding,
         active_in=workspace.id,
     )
+    prepared.insert(execution)
     requests.leave(
         execution,
         request,
@@ -114,8 +117,12 @@ def _create(
     return execution
 
 
+def _busy_workspaces() -> QuerySet[Execution, Any]:
+    return Execution.objects.active().values_list("active_in")
+
+
 def _check_room(workspace: Workspace) -> None:
-    active = list(Execution.objects.active().values_list("active_in", flat=True))
+    active = [uuid.UUID(str(one)) for (one,) in prepared.rows(_busy_workspaces)]
     if active.count(workspace.id) >= settings.MAX_RUNNING:
         limit = f"{settings.MAX_RUNNING} executions at once (DESKHAND_MAX_RUNNING)"
         raise DeskhandError("EAGAIN", f"A workspace may run {limit}.")

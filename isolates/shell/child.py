@@ -14,6 +14,7 @@ from isolates.shell.process import Context, nothing
 ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PATH": "/usr/bin:/bin"}
 _RESERVED_BYTES = 256 * MIB  # Thread stacks count against the kernel's limit, used or not.
 _HOME = "/workspace"
+_WARM_UP = 'echo "$PWD" | grep -v workspace || :'  # Leaves no trace, and calls no host.
 _HINT = b'deskhand: The shell has few programs. "backend": "container" has the rest.\n'
 
 
@@ -33,8 +34,9 @@ async def _serve(peer: socket.socket) -> NoReturn:
             link.tell("output", 2, data=_HINT)
 
     # Starts bashkit's threads and touches its pages while nobody is waiting.
-    await interpreter.build(_HOME, ENVIRONMENT, 1).execute("basename / >/dev/null")
     ready = interpreter.build(_HOME, ENVIRONMENT, 1)
+    idle = Context(Files(link, _HOME), ENVIRONMENT, nothing, write)
+    await interpreter.execute(idle, interpreter.prepare(_WARM_UP), b"", bash=ready)
     confine.limit_calls("shell")
     peer.sendall(frames.encode({}))
 
@@ -42,9 +44,11 @@ async def _serve(peer: socket.socket) -> NoReturn:
     source, cwd = request["source"], request["cwd"]
     context = Context(Files(link, cwd), ENVIRONMENT | request["env"], nothing, write)
     try:
-        bash = ready if cwd == _HOME and not request["env"] else None
+        # The clock of a shell starts when it is built.
+        bash = ready if cwd == _HOME and not request["env"] and "SECONDS" not in source else None
         prepared = interpreter.prepare(source, bool(stdin))
         status = await interpreter.execute(context, prepared, stdin, bash=bash)
+        interpreter.finish()
     except Exception as error:
         link.abort(error)
     link.exit(status)

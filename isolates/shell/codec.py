@@ -12,6 +12,8 @@ from isolates.shell.errors import Unsupported
 _BYTE = 0x10FF00  # Plus a byte's value.
 SCRIPT = "\U0010fef0"  # Ends the path of a file that is about to be sourced.
 
+_BINARY_BYTES = 4096  # From this size on, data with a NUL takes a faster way.
+_EVERY_HIGH_BYTE = "".join(chr(byte if byte < 128 else _BYTE + byte) for byte in range(256))
 _PREFIX = b"\xf4\x8f"
 _OURS = re.compile(rb"\xf4\x8f(?:\xbb[\xb0-\xbf]|[\xbc-\xbf][\x80-\xbf])")
 _UNFINISHED = re.compile(rb"\xf4(?:\x8f[\xbb-\xbf]?)?\Z")
@@ -27,10 +29,20 @@ def _disguise(data: bytes) -> str:
     return "".join(chr(_BYTE + byte) for byte in data)
 
 
+def _is_text(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
 def inward(data: bytes) -> bytes:
     global _has_seen_replacement
     if data.isascii():
         return data
+    if len(data) >= _BINARY_BYTES and b"\0" in data and not _is_text(data):
+        return codecs.charmap_decode(data, "strict", _EVERY_HIGH_BYTE)[0].encode()
     _has_seen_replacement |= _REPLACEMENT in data
     if _PREFIX in data:
         data = _OURS.sub(lambda found: _disguise(found[0]).encode(), data)
@@ -50,13 +62,11 @@ def outward(data: bytes) -> bytes:
         raise Unsupported("a way to keep computed bytes that are not UTF-8 in a variable")
     if _PREFIX not in data:
         return data
-    if not any(_PREFIX + low in data for low in (b"\xbb", b"\xbc", b"\xbd")):
-        try:  # The same as below, at the speed that a binary file needs.
-            data.decode()
-            plain = data.replace(b"\xf4\x8f\xbe", b"\xed\xb2").replace(b"\xf4\x8f\xbf", b"\xed\xb3")
-            return plain.decode(errors="surrogatepass").encode(errors="surrogateescape")
-        except UnicodeDecodeError:
-            pass
+    # What a binary file becomes: ASCII, and bytes that are each the low end of a character.
+    characters = data.decode(errors="ignore")
+    disguised = data.count(_PREFIX + b"\xbe") + data.count(_PREFIX + b"\xbf")
+    if len(data) - len(characters) == 3 * disguised and _is_text(data):
+        return codecs.utf_32_le_encode(characters)[0][::4]
     return _OURS.sub(_reveal, data)
 
 
@@ -88,12 +98,12 @@ class Inward:
     """For a stream, which may be cut in the middle of a character."""
 
     def __init__(self) -> None:
-        self._held = b""
+        self.held = b""
 
     def feed(self, data: bytes, *, last: bool = False) -> bytes:
-        data = self._held + data
+        data = self.held + data
         end = len(data) if last else self._whole(data)
-        self._held = data[end:]
+        self.held = data[end:]
         return self._convert(data[:end])
 
     def _whole(self, data: bytes) -> int:
@@ -106,8 +116,7 @@ class Inward:
 
 class Outward(Inward):
     def _whole(self, data: bytes) -> int:
-        tail = data[-3:]
-        return len(data) - (len(found[0]) if (found := _UNFINISHED.search(tail)) else 0)
+        return len(data) - (len(found[0]) if (found := _UNFINISHED.search(data[-3:])) else 0)
 
     def _convert(self, data: bytes) -> bytes:
         return outward(data)

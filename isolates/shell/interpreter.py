@@ -30,6 +30,9 @@ class Interpreter:
         self._capsule = Capsule(self._view)
         self._numbers = itertools.count()
 
+    def finish(self) -> None:
+        self._view.finish()
+
     def has_program(self, name: str) -> bool:
         return programs.exists(name)
 

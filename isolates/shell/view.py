@@ -26,6 +26,7 @@ class View:
         self.has_dot_dot = False  # A script has a .. that bashkit would resolve by its spelling.
         self._files = files
         self._prepare = prepare
+        self._unfinished: dict[str, codec.Outward] = {}
 
     def abort(self, error: BaseException) -> NoReturn:
         self._files.link.abort(error)
@@ -73,13 +74,22 @@ class View:
     def write(self, path: str, data: bytes, append: bool) -> None:
         if len(data) >= SHELL_OUTPUT_BYTES:
             raise too_much_output()
-        stored = codec.word_out(path)
+        stored, stream = codec.word_out(path), self._unfinished.pop(path, None)
         if not append:
             self._files.write(stored, codec.outward(data))
-        elif data:
-            self._files.append(stored, codec.outward(data))
+            return
+        # A stream comes in pieces, which may end inside a character.
+        stream = stream or codec.Outward()
+        if data := stream.feed(data):
+            self._files.append(stored, data)
         else:
             self._files.call("append", stored)
+        if stream.held:
+            self._unfinished[path] = stream
+
+    def finish(self) -> None:
+        for path, stream in self._unfinished.items():
+            self._files.append(codec.word_out(path), stream.feed(b"", last=True))
 
     def remove(self, path: str) -> None:
         self._files.call("unlink", codec.word_out(path))

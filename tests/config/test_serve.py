@@ -48,8 +48,9 @@ def test_the_first_start_prints_logins_once_and_sigterm_stops_everything():
 
         assert listening == {"127.0.0.1"}
         assert (second.returncode, "Another `deskhand serve`" in second.stderr) == (1, True)
-        assert (server.process.returncode, len(processes)) == (0, 4)
-        assert all(map(has_ended, processes))
+        # serve, Redis, web, worker, the nursery, and two spares of each isolate.
+        assert (server.process.returncode, len(processes)) == (0, 9)
+        assert eventually(lambda: all(map(has_ended, processes)))
         assert not re.search("(?i)error|warning|traceback", server.log)
         assert {path.stat().st_mode & 0o777 for path in server.data.glob("keys/*")} == {0o600}
         assert {path.name for path in server.folder.iterdir()} == {"data", "log"}

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from audit import chain
+from audit import chain, prepared
 from audit.models import Outcome
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Token, Workspace, default_policies
@@ -82,7 +82,7 @@ def revoke(actor: Actor, token_id: int) -> None:
 
 
 def authenticate(secret: str, address: str) -> Actor:
-    token = next(iter(Token.objects.filter(digest=_digest(secret))), None)
+    token = next(iter(prepared.select(Token, digest=_digest(secret))), None)
     if token is None or token.why_unusable:
         reason = token.why_unusable if token else "unknown" if secret else "missing"
         _refusals.record(token, {"reason": reason, "address": address})

@@ -1,6 +1,8 @@
 import os
 import shutil
 import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 from django.conf import settings
@@ -9,17 +11,25 @@ from django.core.management.base import CommandError
 from computerd import checkup
 from config.management.base import ServerCommand
 from config.supervisor import find_redis
+from isolates import confine
+from isolates.nursery import KINDS
+from isolates.pool import Pool
+from workspaces.store import DeskhandError
 
 
 class Command(ServerCommand):
-    help = "Say what this host can run and enforce. Starts a trial container to find out."
+    help = "Say what this host can run and enforce. Starts a trial of each backend."
 
     def handle(self, **_: Any) -> None:
-        findings = [*_server(), *checkup.examine(settings.CONTAINER, settings.DATA_DIR)]
+        findings = [
+            *_server(),
+            *_isolates(),
+            *checkup.examine(settings.CONTAINER, settings.DATA_DIR),
+        ]
         for level, topic, text in findings:
             self.say(f"{level:<5} {topic:<12} {text}")
         if any(finding.level == checkup.FAULT for finding in findings):
-            raise CommandError("Commands cannot run on this host until the faults are mended.")
+            raise CommandError("Some commands cannot run on this host until the faults are mended.")
 
 
 def _server() -> list[checkup.Finding]:
@@ -35,3 +45,15 @@ def _server() -> list[checkup.Finding]:
             "broker", bool(redis), redis or "no Redis: the worker runs in the web process"
         ),
     ]
+
+
+def _isolates() -> Iterator[checkup.Finding]:
+    with closing(Pool(spares=0)) as pool:
+        for kind in KINDS:
+            try:
+                pool.take(kind, settings.ISOLATE.memory_bytes).close()
+            except DeskhandError as error:
+                yield checkup.Finding(checkup.FAULT, kind, error.message)
+            else:
+                unfiltered = "starts, with no filter on system calls: libseccomp is missing"
+                yield checkup.judge(kind, confine.has_filters(), "starts, filtered", unfiltered)

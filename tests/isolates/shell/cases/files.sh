@@ -94,3 +94,23 @@ tr -cs A-Za-z '\n' < src/app.py | tr A-Z a-z | sort | uniq -c | sort -rn | head 
 find . -type f -name '*.*' | sed 's/.*\.//' | sort | uniq -c | sort -k1,1nr -k2
 #### ensure-line
 grep -qxF 'DEBUG=1' .env || echo 'DEBUG=1' >> .env; grep -qxF 'DEBUG=1' .env || echo 'DEBUG=1' >> .env; export $(grep -v '^#' .env | xargs); echo $KEY $DEBUG
+#### binary-through-redirections
+for i in $(seq 400); do echo $i | sha512sum | cut -c1-128; done | xxd -r -p > r; cat r r r > s; { cat s; } > t; cat < s | cat >> u; md5sum r s t u
+#### latin1-through-redirections
+yes $'caf\xe9 \xf4\x8f\xbe\x80 é' | head -n 3000 > l; cat l > m; awk '{print $2, $1}' l > n; md5sum l m n
+#### names-not-utf8
+touch $'caf\xe9'; echo x > $'\xff.txt'; for f in caf* *.txt; do cp "$f" "$f.bak"; done; ls | wc -l
+#### empty-path-tests
+u=; [ -d "$u" ]; echo $?; [[ -e $u ]]; echo $?; [[ ! -d "$u" && -d src ]]; echo $?; test -x ""; echo $?
+#### block-opens-first
+{ ls; } > listing; f() { ls; }; f > other; { echo no > made; } > nodir/x; echo $?
+#### escaped-replacements
+s='a"b\c'; echo "${s//\"/\\\"}" "${s//\\/\\\\}" "${s//\\//}" "${s%%\\*}"
+#### delete-keeps-order
+echo '{"a":1,"b":2,"c":3,"d":4}' | jq -c 'del(.a)'; printf '\xef\xbb\xbf{"a":1}' | jq .a
+#### script-file
+printf '%s\n' '#!/usr/bin/env bash' 'echo {1..10001} | wc -w; cat; cd src; exit 3' > s; chmod +x s; echo in | ./s; echo $?; ls -d src; echo 'echo {1..10002} | wc -w' > t; source t; c=$(cat t); eval "$c"
+#### tar-packings
+tar -cJf x src; tar -cjf b src; mkdir 1 2; tar xf x -C 1; tar -xjf b --directory=2; diff -r 1 2 && rm x b
+#### shuf-forms
+shuf a.txt | sort; shuf -n 2 -i 1-9 | wc -l; shuf -e a a
