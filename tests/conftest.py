@@ -85,6 +85,20 @@ def make_server(request):
     return make
 
 
+@pytest.fixture(scope="session")
+def make_plain_server(wheel_command):
+    """Makes a server of an ordinary user, from the wheel alone, with no image."""
+
+    def make():
+        need_root()
+        made = Server()
+        made.environment["DESKHAND_CACHE_DIR"] = str(made.folder / "cache")
+        _run_as_nobody(made, wheel_command, "")
+        return made
+
+    return make
+
+
 def _run_as_nobody(server, command, runtime):
     groups = "--clear-groups"
     if runtime == "docker":

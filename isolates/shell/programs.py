@@ -17,7 +17,7 @@ BUILTINS = _names("""
 # bashkit has these too, but they ignore options, invent their answers, or were never checked.
 UNTRUSTED = _names("""
     alias arch assert b2sum base32 basenc bg bind bunzip2 busybox bzcat bzip2 caller chgrp chown
-    cksum clear compgen complete compopt csv curl dd df disown dotenv enable envsubst factor fc fg
+    cksum clear compgen complete compopt csv curl dd df disown dotenv enable envsubst factor fc fg file
     flock fmt free getconf glob groups hash help history hostid hostname http iconv id install jobs
     json kill less link locale log logname make man mawk mkfifo more nano nawk nice nohup nproc
     openssl parallel pgrep pkill pr ps retry rg semver shasum strings sudo sum sync template times
@@ -27,7 +27,7 @@ UNTRUSTED = _names("""
 
 # Programs of a Linux machine. "Command not found" could be lost in a pipe, so these are refused.
 _ELSEWHERE = _names("""
-    apt apt-get cargo cc chroot clang cmake corepack csplit dash diff3 dpkg ed file g++ gcc getent
+    apt apt-get cargo cc chroot clang cmake corepack csplit dash diff3 dpkg ed g++ gcc getent
     getopt git go java ldd mount mypy node npm npx perl php pip pip3 pnpm pytest python python3
     rsync ruby ruff rustc scp script sdiff setsid sqlite3 ssh stdbuf stty su top tput tsc unxz uv
     uvx whereis xz xzcat yarn zdiff zgrep zipinfo zstd

@@ -114,3 +114,7 @@ printf '%s\n' '#!/usr/bin/env bash' 'echo {1..10001} | wc -w; cat; cd src; exit 
 tar -cJf x src; tar -cjf b src; mkdir 1 2; tar xf x -C 1; tar -xjf b --directory=2; diff -r 1 2 && rm x b
 #### shuf-forms
 shuf a.txt | sort; shuf -n 2 -i 1-9 | wc -l; shuf -e a a
+#### du-of-files
+head -c 5000 /dev/zero > z; du -sh z; du -ak z a.txt; du -d 0 -c z a.txt
+#### rarer-file-options
+ln -s -t src ../a.txt; ls --color=never src; basename "$(readlink -m x/y/../z)"; split -l 2 -a 1 --additional-suffix=.part b.txt; ls *.part; TMPDIR=. mktemp -u -t --suffix=.c xXXXX | wc -c

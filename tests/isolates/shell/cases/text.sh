@@ -199,3 +199,5 @@ EOF
 diff -u a.txt b.txt > p; patch --dry-run a.txt p; patch -s a.txt p; patch -R -i p a.txt; rm p
 #### patch-rejected
 printf -- '--- a.txt\n+++ a.txt\n@@ -1,2 +1,2 @@\n-nothing\n+x\n here\n' | patch; echo $?
+#### rarer-text-options
+sha224sum a.txt; sha384sum a.txt; gawk 'NR==2' a.txt; which grep >/dev/null; echo $?; bc -q <<< '1+1'; grep --line-buffered an a.txt; gzip -1 < a.txt | zcat | gzip -6 | zcat; hexdump -Cv -s 2 -n 5 a.txt; seq 2 | xargs -i echo n{}

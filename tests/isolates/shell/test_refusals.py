@@ -1,0 +1,54 @@
+"""What the shell cannot do ends the execution, however the script tries to hide it."""
+
+import bashkit
+import pytest
+
+from isolates.shell import programs
+from isolates.shell.commands import COMMANDS
+
+
+@pytest.mark.parametrize(
+    ("script", "named"),
+    [
+        ("python3 -c 'print(1)' | cat", "`python3`"),
+        ("/usr/bin/git status 2>/dev/null || true", "`git`"),
+        ("echo a | xargs curl; true", "`curl`"),
+        ("if ls -i >/dev/null 2>&1; then :; fi", "`ls -i`"),
+        ("flag=--zero; x=$(head $flag /dev/null)", "`head --zero`"),
+        ("find . -inum 1 | wc -l", "`find -inum`"),
+        ("cat /etc/hostname || true", "/etc/hostname"),
+        ("echo /*", "/workspace"),
+        ("umask 077", "`umask`"),
+        ("f() { f; }; f; true", "depth"),
+        ("{ head -c 11M /dev/zero; } > f; true", "10 MiB"),
+        ("x=$(head -c 12M /dev/zero | tr '\\0' a); true", "limit"),
+        ('h=ff; x=$(printf %b "\\\\x$h"); echo $x > f', "not UTF-8"),
+        ("echo {1..300}{1..300}", "braces"),
+        ("printf '#!/usr/bin/python3\\n1' > s; chmod +x s; ./s; true", "python3"),
+        ("echo 'umask 1' > s; . ./s; true", "`umask`"),
+        ("c='echo a <> f'; eval \"$c\"; true", "<>"),
+        ("TZ=Asia/Tokyo date | cat", "Asia/Tokyo"),
+        ("echo é | LC_ALL=C wc -m", "locale"),
+        ("mkdir -p a/b; ln -s a/b l; cd l; echo > ../f", "follow .."),
+    ],
+)
+def test_it_says_what_it_lacks(workspace, script, named):
+    result = workspace.exec(f"{script}\necho went on", backend="shell")
+    said = result["error"]["message"]
+
+    assert (result["status"], result["error"]["code"]) == ("failed", "ENOTSUP")
+    assert (named in said, "container" in said, said in result["stderr"]) == (True, True, True)
+    assert "went on" not in result["stdout"]
+
+
+def test_an_unknown_command_is_127_with_a_hint(workspace):
+    result = workspace.exec("nosuchprogram", backend="shell")
+
+    assert (result["exit_code"], "container" in result["stderr"]) == (127, True)
+
+
+def test_none_of_bashkits_own_commands_is_overlooked():
+    listed = bashkit.Bash().execute_sync("ls /usr/bin; compgen -b").stdout.split()
+
+    assert len(listed) > 150
+    assert set(listed) - programs.BUILTINS - programs.UNTRUSTED - COMMANDS.keys() == set()
