@@ -5,7 +5,7 @@ from typing import Self
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.core.validators import MinValueValidator, RegexValidator
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 
 from isolates.javascript.modules import BUILT_IN
@@ -116,7 +116,10 @@ class NamedBackend(models.Model):
     kind = models.CharField(max_length=16, choices=Kind)
     access = models.CharField(max_length=16, choices=Access, default=Access.READ_WRITE)
     memory_bytes = models.PositiveBigIntegerField(
-        null=True, blank=True, validators=[MinValueValidator(128 << 20)], help_text=_USUAL
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(128 << 20), MaxValueValidator(1 << 40)],
+        help_text=_USUAL,
     )
     timeout_ms = models.PositiveIntegerField(
         "longest timeout (ms)",

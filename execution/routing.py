@@ -9,6 +9,7 @@ from execution.backends.protocol import Backend
 from execution.backends.shell import ShellBackend
 from execution.requests import AUTO, Request
 from isolates.shell import routing
+from isolates.shell.errors import Doubt
 from isolates.shell.terrain import Terrain
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError, RevisionTree, paths
@@ -73,19 +74,20 @@ def _weigh(
     )
     try:
         if (request.timeout_ms or 0) > shell.longest_timeout_ms:
-            raise routing.Doubt("its timeout is longer than the shell allows")
+            raise Doubt("its timeout is longer than the shell allows")
         if request.cwd and ((here := tree.get(request.cwd)) is None or not here.is_dir):
-            raise routing.Doubt("its working directory is not a plain, stored directory")
+            raise Doubt("its working directory is not a plain, stored directory")
         plan = routing.plan(request.source, situation)
         if plan.writes and shell.config.is_read_only:
-            raise routing.Doubt("it changes files, and the shell is read-only")
+            raise Doubt("it changes files, and the shell is read-only")
         if plan.uses_files and container.is_busy(workspace):
-            raise routing.Doubt("commands or jobs in it may have files that are not yet stored")
-    except routing.Doubt as doubt:
+            raise Doubt("commands or jobs in it may have files that are not yet stored")
+    except Doubt as doubt:
         why = _storable(str(doubt))
         if trouble := container.why_unavailable(may_be_stale=True):
             return Route(shell, f"It may need the container ({why}), but there is none. {trouble}")
-        return Route(container, f"It needs the container: {why}.")
+        dropped = " That is read-only, so nothing is kept." * container.config.is_read_only
+        return Route(container, f"It needs the container: {why}.{dropped}")
     return Route(shell, "The shell has all that it needs.", True, plan.writes)
 
 

@@ -1,5 +1,6 @@
 """The `ws:*` modules that the host offers to JavaScript, and what their functions are given."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -51,6 +52,8 @@ def register(name: str, functions: dict[str, Callable[..., Any]]) -> None:
     """Offers the functions as the async exports of `ws:NAME`."""
     if name in _registered or not all(map(str.isidentifier, [name.replace("-", "_"), *functions])):
         raise ImproperlyConfigured(f"ws:{name} is taken, or has a name that is not an identifier.")
+    if not all(callable(f) and not inspect.iscoroutinefunction(f) for f in functions.values()):
+        raise ImproperlyConfigured(f"ws:{name} may export only plain functions, and none async.")
     _registered[name] = functions
 
 

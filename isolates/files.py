@@ -7,12 +7,15 @@ from contextlib import ExitStack, closing, contextmanager
 from isolates.calls import Reply, call
 from isolates.limits import PIECE_BYTES, Limits
 from workspaces.store import DeskhandError, Draft, Store, paths
+from workspaces.store.diff import Change, diff_layers
 from workspaces.store.errors import path_error
+from workspaces.store.layer import Layer
 from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node, new_directory
 from workspaces.store.tree import Place
 
 PAGE = 2000  # Names in one reply.
 OUTSIDE = "EOUTSIDE"  # Not the workspace's. What that means is up to the runtime.
+_USUAL_PATH_BYTES = 256
 _SCRATCH = b"/tmp"
 
 
@@ -93,8 +96,10 @@ class Files:
     def _will_change(self, tree: Draft, size: int = 0) -> None:
         if tree is self._draft and not self._writable:
             raise DeskhandError("EROFS", "This backend is read-only.")
+        # An append after a copy or a read stores a part of the file again.
+        chunked = sum(tree.staging.chunked_bytes for tree in self._mounts.values())
         self._written += size
-        self._limits.check("written_bytes", self._written)
+        self._limits.check("written_bytes", max(self._written, chunked))
         self._check_entries()
 
     def _check_entries(self, more: int = 0) -> None:
@@ -108,6 +113,19 @@ class Files:
             raise path_error("EISDIR", resolved)
         self._will_change(tree, size)
         return tree, resolved, node is not None
+
+    def changes(self) -> list[Change]:
+        """A few moves can give a tree very many new paths, or very long ones."""
+        listed = 0
+
+        def admit(directory: Change, names: list[bytes]) -> None:
+            nonlocal listed
+            if directory.new:
+                self._draft.limits.check_path(paths.join(directory.path, max(names, key=len)))
+            listed += len(names) * (1 + len(directory.path) // _USUAL_PATH_BYTES)
+            self._limits.check("changed_entries", listed // 2)
+
+        return diff_layers(Layer(self._draft.base), self._draft, admit) if self._draft.nodes else []
 
     def size_of(self, path: str) -> int:
         return self._file(path)[1].size
@@ -169,6 +187,16 @@ class Files:
             tree.append(resolved, data)
 
     @call
+    def truncate(self, path: str, size: int) -> None:
+        tree, resolved, node = self._find(path)
+        size = max(size, 0)
+        tree.limits.check_file(size, resolved)
+        self._will_change(tree, size)
+        gaps = range(self._file(path)[1].size, size, PIECE_BYTES)
+        zeros = (bytes(min(PIECE_BYTES, size - at)) for at in gaps)
+        tree.write(resolved, tree.staging.add(itertools.chain(tree.read(node, 0, size), zeros)))
+
+    @call
     def copy(self, source: str, path: str, mode: int) -> None:
         """Shares the content. `mode` is for a file that is new."""
         origin, node = self._file(source)
@@ -205,11 +233,11 @@ class Files:
         if paths.split(_raw(path.rstrip("/")))[1] in (b".", b".."):
             raise DeskhandError("EINVAL", "A path that ends in a dot cannot be removed.")
         self._will_change(tree)
-        if recursive:
-            below = tree.walk(tree.find(resolved))
-            self._check_entries(
-                sum(1 for _ in itertools.islice(below, self._limits.changed_entries))
-            )
+        below, todo = 0, [node.ino] * recursive
+        while todo:
+            for _, child in tree.children(todo.pop()):
+                self._check_entries(below := below + 1)
+                todo += [child.ino] * child.is_dir
         tree.remove(resolved, recursive=recursive)
 
     @call

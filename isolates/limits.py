@@ -20,12 +20,15 @@ class Limits:
     module_bytes: int = 32 * MIB
     host_calls: int = 200_000
     output_bytes: int = 64 * MIB
+    has_own_memory: bool = False  # Its backend sets that, and not the setting.
 
     def refusal(self, name: str) -> DeskhandError:
         code, template = _REFUSALS[name]
         limit = template.format(getattr(self, name))
         setting = "MAX_OUTPUT_BYTES" if name == "output_bytes" else f"ISOLATE_{name.upper()}"
-        return LimitError(code, f"An isolate may {limit} (DESKHAND_{setting}).")
+        is_own = name == "memory_bytes" and self.has_own_memory
+        source = "this backend's own limit" if is_own else f"DESKHAND_{setting}"
+        return LimitError(code, f"An isolate may {limit} ({source}).")
 
     def check(self, name: str, used: int) -> None:
         if used > getattr(self, name):

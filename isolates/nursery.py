@@ -55,10 +55,14 @@ def serve(control: socket.socket) -> None:
         # Only the killed are reaped, so an id that the worker holds is never another process's.
         dying = {pid for pid in dying if not os.waitpid(pid, os.WNOHANG)[0]}
         if order != KILL:
-            if not (pid := os.fork()):
+            try:
+                pid = os.fork()
+            except OSError as error:  # Those that already run must not suffer for it.
+                pid = -(error.errno or 1)
+            if not pid:
                 control.detach()
                 _become(mains[order], number, *fds)
-            children.add(pid)
+            children |= {pid} if pid > 0 else set()
             for fd in fds:
                 os.close(fd)
             control.sendall(MESSAGE.pack(order, pid))

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import struct
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from isolates.nursery import KILL, KINDS, MESSAGE
 from workspaces.store import DeskhandError
 
 _PASSED_ON = ("PYTHONPATH", "LD_LIBRARY_PATH")
+_MOST_SORTS = 6  # Of spares. The ones that were used longest ago make room.
 _START_SECONDS = 60
 _REFILL_PAUSE_SECONDS = 0.005
 
@@ -45,11 +47,17 @@ class _Nursery:
 
     def fork(self, kind: str, memory_bytes: int, fds: list[int]) -> int:
         with self._lock:
-            socket.send_fds(self._control, [MESSAGE.pack(KINDS[kind], memory_bytes)], fds)
-            answer = self._control.recv(MESSAGE.size)
-        if not answer:
-            raise ConnectionError("the nursery is gone")
-        return int(MESSAGE.unpack(answer)[1])
+            try:
+                socket.send_fds(self._control, [MESSAGE.pack(KINDS[kind], memory_bytes)], fds)
+                pid: int = MESSAGE.unpack(self._control.recv(MESSAGE.size))[1]
+            except (OSError, struct.error) as error:
+                # A late answer would be taken for the next one's.
+                self.process.kill()
+                self.process.wait()
+                raise ConnectionError("the nursery is gone") from error
+        if pid < 0:
+            raise OSError(-pid, os.strerror(-pid))
+        return pid
 
     def kill(self, pid: int) -> None:
         with self._lock, suppress(OSError):  # If it is gone, so are its children.
@@ -139,7 +147,9 @@ class Pool:
                     isolate = spares.popleft() if spares else self._start(kind, memory_bytes)
                 isolate.wait_until_ready()
             except OSError as error:
-                said = (isolate.last_words().strip()[-300:] if isolate else "") or str(error)
+                said = (
+                    isolate.last_words().strip().rpartition("\n")[2][:300] if isolate else ""
+                ) or str(error)
                 if isolate:
                     isolate.close()
             else:
@@ -150,6 +160,10 @@ class Pool:
         """Starting one takes a core, so it waits until the last one's answer has gone out."""
         time.sleep(_REFILL_PAUSE_SECONDS)
         with self._lock, suppress(OSError):  # The next `take` says what is wrong.
+            self._spares[kind, memory_bytes] = self._spares.pop((kind, memory_bytes), deque())
+            for unused in list(self._spares)[:-_MOST_SORTS]:
+                for isolate in self._spares.pop(unused):
+                    isolate.close()
             while len(self._spares[kind, memory_bytes]) < self._most:
                 self._spares[kind, memory_bytes].append(self._start(kind, memory_bytes))
 

@@ -126,7 +126,7 @@ def operation(
 
 def find_workspace(actor: Actor, action: Action, name: str) -> Workspace:
     """One that does not exist and one that the actor may not see look the same."""
-    living = {"team_id": actor.team_id, "deleted_at": None, "name": name}
+    living: dict[str, Any] = {"team_id": actor.team_id, "deleted_at": None, "name": name}
     for workspace in prepared.select(Workspace, **living) if NAME.match(name) else ():
         if actor.sees(workspace):
             return workspace

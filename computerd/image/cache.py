@@ -18,7 +18,7 @@ _HOST_FILES = {
 
 
 def missing_image(name: str = "") -> DeskhandError:
-    what = f"The image {name} (DESKHAND_CONTAINER_IMAGE)" if name else "The sandbox image"
+    what = f"The image {name}" if name else "The sandbox image"
     return DeskhandError("ENOIMAGE", f"{what} is not on the server. Run `deskhand image build`.")
 
 
@@ -49,8 +49,8 @@ class ImageCache:
             raise missing_image()
         raise DeskhandError(
             "ENOIMAGE",
-            "Under bubblewrap, DESKHAND_CONTAINER_IMAGE must be the absolute path of a tar file "
-            f"with a root file system, and {self._named} is not a file.",
+            "Under bubblewrap, an image (DESKHAND_CONTAINER_IMAGE, or a backend's own) must be the "
+            f"absolute path of a tar file with a root file system, and {self._named} is none.",
         )
 
     def unpacked(self, first_id: int | None) -> Path:

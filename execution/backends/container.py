@@ -33,7 +33,7 @@ class ContainerBackend:
     def __init__(self, config: NamedBackend) -> None:
         self.config = config
         self._name = config.id
-        self.longest_timeout_ms = config.timeout_ms or int(settings.MAX_TIMEOUT_MS)
+        self.longest_timeout_ms = min(config.timeout_ms or 1 << 62, int(settings.MAX_TIMEOUT_MS))
         own = {
             name: getattr(config, name) for name in ("image", "memory_bytes", "cpus", "processes")
         }
@@ -61,9 +61,12 @@ class ContainerBackend:
         """Whether it may hold, or be about to write, files that no revision has."""
         if prepared.select(Execution, active_in=workspace.id, backend=self._name):
             return True
-        with suppress(client.NotRunning):
+        try:
             return bool(client.ask(self.folder(workspace), "is_busy"))
-        return False
+        except client.NotRunning:
+            return False
+        except (DeskhandError, OSError):
+            return True
 
     def run(self, job: Job, channel: Channel) -> Result:
         execution = job.execution

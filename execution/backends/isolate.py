@@ -16,8 +16,7 @@ from isolates.limits import Limits
 from isolates.pool import Pool
 from workspaces.models import Workspace
 from workspaces.store import Author, DeskhandError, Draft, Store, paths
-from workspaces.store.diff import count_changes, diff_layers
-from workspaces.store.layer import Layer
+from workspaces.store.diff import count_changes
 from workspaces.stores import open_store
 
 
@@ -32,8 +31,14 @@ class IsolateBackend(ABC):
     def __init__(self, config: NamedBackend) -> None:
         self.config = config
         usual: Limits = settings.ISOLATE
-        self.longest_timeout_ms = config.timeout_ms or usual.timeout_ms
-        self.limits = replace(usual, memory_bytes=config.memory_bytes or usual.memory_bytes)
+        self.longest_timeout_ms = min(
+            config.timeout_ms or usual.timeout_ms, settings.MAX_TIMEOUT_MS
+        )
+        self.limits = replace(
+            usual,
+            memory_bytes=config.memory_bytes or usual.memory_bytes,
+            has_own_memory=bool(config.memory_bytes),
+        )
 
     def why_unavailable(self) -> str | None:
         return None
@@ -77,6 +82,7 @@ class IsolateBackend(ABC):
             try:
                 result.error = ending.error.as_json() if ending.error else None
                 _keep_value(execution, ending.value)
+                result.changes = count_changes(view.changes())
                 return _commit(store, draft, execution, result)
             except DeskhandError as error:
                 status = Status.FAILED if result.status == Status.COMPLETED else result.status
@@ -110,8 +116,6 @@ def _keep_value(execution: Execution, value: bytes) -> None:
 
 
 def _commit(store: Store, draft: Draft, execution: Execution, result: Result) -> Result:
-    changes = diff_layers(Layer(draft.base), draft) if draft.nodes else []
-    result.changes = count_changes(changes)
     if not execution.may_write or not any(result.changes.values()):
         return result
     # The revision holds the outcome, so that a crash right after it loses neither.

@@ -1,7 +1,10 @@
 """The shell backend."""
 
 import threading
+import time
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from uuid import UUID
 
 from computerd.inside import frames
@@ -11,7 +14,33 @@ from isolates.files import Files
 from isolates.host import Ending, Run
 
 _PATIENCE_SECONDS = 2
-_turns: weakref.WeakValueDictionary[UUID, threading.Semaphore] = weakref.WeakValueDictionary()
+
+
+class _Turn:
+    """One script at a time, but nobody waits long for any one of them."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._holder: Channel | None = None
+        self._until = 0.0
+
+    @contextmanager
+    def taken(self, channel: Channel) -> Iterator[None]:
+        with self._changed:
+            while self._holder and not channel.signal and time.monotonic() < self._until:
+                self._changed.wait(0.05)
+            if not channel.signal:
+                self._holder, self._until = channel, time.monotonic() + _PATIENCE_SECONDS
+        try:
+            yield
+        finally:
+            with self._changed:
+                if self._holder is channel:
+                    self._holder = None
+                    self._changed.notify()
+
+
+_turns: weakref.WeakValueDictionary[UUID, _Turn] = weakref.WeakValueDictionary()
 _lock = threading.Lock()
 
 
@@ -27,13 +56,9 @@ class ShellBackend(IsolateBackend):
         if not job.takes_turns:
             return super().run(job, channel)
         with _lock:
-            turn = _turns.setdefault(job.execution.workspace_id, threading.Semaphore())
-        has_turn = turn.acquire(timeout=_PATIENCE_SECONDS)
-        try:
+            turn = _turns.setdefault(job.execution.workspace_id, _Turn())
+        with turn.taken(channel):
             return super().run(job, channel)
-        finally:
-            if has_turn:
-                turn.release()
 
     def serve(self, run: Run, job: Job, view: Files) -> Ending:
         request = {"source": job.execution.source, "cwd": job.cwd, "env": job.env}

@@ -73,7 +73,9 @@ def _route(workspace: Workspace, request: Request) -> routing.Route:
         raise DeskhandError("EINVAL", f"timeout_ms: May be at most {limit}.")
     if request.input is not None:
         if backend.kind != Kind.JAVASCRIPT:
-            raise DeskhandError("EINVAL", f"input: The backend {name} takes none. Use stdin.")
+            raise DeskhandError(
+                "EINVAL", f"input: The backend {name} takes none. Use javascript, or stdin."
+            )
         text = json.dumps(request.input, ensure_ascii=False, separators=(",", ":"))
         settings.ISOLATE.check("value_bytes", len(text.encode(errors="replace")))
     return route

@@ -40,7 +40,11 @@ class Modules:
         self._admit(self._files.size_of(path))
         data = self._files.read_whole(path)
         encoding = next(name for mark, name in _MARKS if data.startswith(mark))
-        return Reply(None, data.decode(encoding, errors="replace").encode())
+        try:
+            return Reply(None, data.decode(encoding).encode())
+        except UnicodeDecodeError as error:
+            message = f"It is not UTF-8, or UTF-16 with a byte order mark, at byte {error.start}."
+            raise DeskhandError("EINVAL", message) from None
 
     @call
     def named_module(self, name: str) -> Reply:

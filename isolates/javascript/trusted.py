@@ -46,11 +46,16 @@ class TrustedCalls:
 
     def _run(self, number: int, function: Callable[..., Any], data: bytes) -> None:
         try:
-            outcome = json.dumps({"value": function(*json.loads(data))}, allow_nan=False)
+            outcome = _encoded(value=function(*json.loads(data)))
             self._limits.check("value_bytes", len(outcome))
         except DeskhandError as error:
-            outcome = json.dumps({"code": error.code, "message": error.message})
-        except Exception:  # Its text could hold anything of the host's.
+            outcome = _encoded(code=error.code, message=error.message)
+        except BaseException:  # Its text could hold anything of the host's.
             log.exception("A function of a ws: module failed")
-            outcome = json.dumps({"code": "EIO", "message": "It failed; see the server's log."})
-        self._done.append((number, outcome.encode()))
+            outcome = _encoded(code="EIO", message="It failed; see the server's log.")
+        self._done.append((number, outcome))
+
+
+def _encoded(**fields: Any) -> bytes:
+    # What replaces a lone surrogate happens to be its escape in JSON.
+    return json.dumps(fields, allow_nan=False, ensure_ascii=False).encode(errors="backslashreplace")

@@ -1,6 +1,5 @@
 """Brace expansion, of which bashkit skips long ranges and cuts large products short."""
 
-import math
 import re
 from collections.abc import Iterator
 
@@ -10,7 +9,7 @@ MOST_WORDS = 50_000
 _LONGEST_RANGE = 10_000
 _RANGE = re.compile(r"\{(-?[0-9]{1,18})\.\.(-?[0-9]{1,18})(?:\.\.-?([0-9]{1,18}))?\}")
 _LETTERS = re.compile(r"\{([A-Za-z])\.\.([A-Za-z])")
-_LIST = re.compile(r"\{[^{},]*,[^{}]*\}")
+_INNERMOST = re.compile(r"\{[^{}]*\}")
 
 
 def expandable(command: Command) -> list[Word]:
@@ -29,11 +28,16 @@ def _numbers(found: re.Match[str]) -> range:
 
 def count(word: Word) -> int:
     """At least as many words as it becomes."""
-    if "{" not in (bare := word.bare):
-        return 1
-    sizes = [len(_numbers(found)) for found in _RANGE.finditer(bare)]
-    sizes += [abs(ord(a) - ord(b)) + 1 for a, b in _LETTERS.findall(bare)]
-    return math.prod([*sizes, *(found.count(",") + 1 for found in _LIST.findall(bare))][:64])
+    bare, total = word.bare, 1
+    while "{" in bare and total <= MOST_WORDS and (found := _INNERMOST.search(bare)):
+        if numbers := _RANGE.fullmatch(found[0]):
+            total *= len(_numbers(numbers))
+        elif letters := _LETTERS.match(found[0]):
+            total *= abs(ord(letters[1]) - ord(letters[2])) + 1
+        else:
+            total *= found[0].count(",") + 1
+        bare = bare[: found.start()] + bare[found.end() :]
+    return total
 
 
 def long_ranges(word: Word) -> Iterator[tuple[int, int, str]]:

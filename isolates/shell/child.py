@@ -10,6 +10,7 @@ from isolates.limits import MIB, PIECE_BYTES
 from isolates.shell.interpreter import Interpreter
 from isolates.shell.link import Files, Link
 from isolates.shell.process import Context, nothing
+from isolates.shell.rewrites import opening
 
 ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PATH": "/usr/bin:/bin"}
 _RESERVED_BYTES = 256 * MIB  # Thread stacks count against the kernel's limit, used or not.
@@ -46,7 +47,7 @@ async def _serve(peer: socket.socket) -> NoReturn:
     try:
         # The clock of a shell starts when it is built.
         bash = ready if cwd == _HOME and not request["env"] and "SECONDS" not in source else None
-        prepared = interpreter.prepare(source, bool(stdin))
+        prepared = opening() + interpreter.prepare(source, bool(stdin))
         status = await interpreter.execute(context, prepared, stdin, bash=bash)
         interpreter.finish()
     except Exception as error:

@@ -42,7 +42,7 @@ def inward(data: bytes) -> bytes:
     if data.isascii():
         return data
     if len(data) >= _BINARY_BYTES and b"\0" in data and not _is_text(data):
-        return codecs.charmap_decode(data, "strict", _EVERY_HIGH_BYTE)[0].encode()
+        return codecs.charmap_decode(data, "strict", _EVERY_HIGH_BYTE)[0].encode()  # type: ignore[arg-type]
     _has_seen_replacement |= _REPLACEMENT in data
     if _PREFIX in data:
         data = _OURS.sub(lambda found: _disguise(found[0]).encode(), data)

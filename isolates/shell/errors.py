@@ -1,4 +1,4 @@
-"""The two ways in which a command does not succeed."""
+"""The ways in which a command does not succeed, or is not tried."""
 
 import errno
 import os
@@ -7,6 +7,10 @@ import os
 class Unsupported(Exception):
     """The shell cannot be sure of the answer that bash would give. This ends the execution,
     because a script could hide a mere exit code. Reads as "The shell lacks ..."."""
+
+
+class Doubt(Exception):
+    """Why the router gives a script to the container."""
 
 
 class Failure(Exception):

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from isolates.shell import braces, stdin, syntax
-from isolates.shell.commands.conditions import FILE_TESTS
+from isolates.shell import braces, hoisting, stdin, syntax
 from isolates.shell.errors import Unsupported
 from isolates.shell.nodes import (
     UNKNOWN,
@@ -22,7 +21,10 @@ from isolates.shell.nodes import (
     walk,
 )
 
-_TRUE_OF_DIRECTORIES = {f"-{letter}" for letter in "adersxwGO"}
+_HOLDERS = ("eval", "source", ".", "cd", "pushd", "popd")
+COMPARISONS = ("=", "==", "!=", "=~", "<", ">")
+_LACKING_VARIABLES = ("EPOCHSECONDS", "EPOCHREALTIME", "SRANDOM", "BASH_COMMAND", "BASHPID")
+_BAD_FORMAT = re.compile(r"%[-+ #0']*[0-9*]*(?:\.[0-9*]*)?(?:[^-+ #'0-9*.a-gioqsuxEGX(l\0]|\Z)")
 _SET = re.compile(r"[-+][aefuxCE]*o?|errexit|errtrace|nounset|pipefail|xtrace|noglob|allexport")
 _SHOPT = re.compile(r"-[su]|(?:dot|ext|fail|nocase|null)glob|globstar|lastpipe|nocasematch")
 _INNER_DOT_DOT = re.compile(r"(?:^|/)(?!\.\.?/)[^/]+/+\.\.(?:/|$)")
@@ -39,6 +41,10 @@ def check(source: str, script: Script, has_stdin: bool) -> None:
                 stdin.check(readers.of(*node.body))
             case Expansion() if node.operator[:1] == "/" and "&" in node.operands[-1].bare:
                 raise Unsupported("& in the replacement of ${name/pattern/replacement}")
+            case Expansion() if node.name in _LACKING_VARIABLES:
+                raise Unsupported(f"${node.name}")
+            case Word() if node.is_glob and "//" in node.bare and "://" not in node.bare:
+                raise Unsupported("// in a glob")
             case Redirect():
                 _check_redirect(node)
             case Simple() | Compound():
@@ -46,10 +52,38 @@ def check(source: str, script: Script, has_stdin: bool) -> None:
                     stdin.check(readers.inside(node))
                     has_stdin |= isinstance(node, Simple) and node.name == "exec"
                 _check_command(source, node, known)
+    has_regex = any(isinstance(node, Word) and node.bare == "=~" for node in walk(*script))
+    if has_regex and re.search(r"\\[dD]|\(\?|[*+]\?", source):
+        raise Unsupported("=~ in a script with \\d, (? or *?, which it would read as Perl does")
+    if re.search(r"\btrap\b", source) and re.search(
+        r"\bexec +[a-z./]|\bset +-\w*E|errtrace", source
+    ):
+        raise Unsupported("traps together with `exec` or `set -E`")
+    _check_exec(script)
     if has_stdin:
         stdin.check(readers.of(*script))
     if any(_INNER_DOT_DOT.search(word.sketch.replace(UNKNOWN, ".")) for word in _own_paths(script)):
         raise Unsupported("a way to follow .. in the middle of a glob or a redirection")
+
+
+def _check_exec(script: Script) -> None:
+    """After `exec >FILE`, what should go into a pipe or a block's own file goes to FILE."""
+    nodes = list(walk(*script))
+    execs = (node for node in nodes if isinstance(node, Simple) and node.name == "exec")
+    if not any(
+        r.operator[0] != "<" and (r.descriptor or 1) < 3 for e in execs for r in e.redirects
+    ):
+        return
+    for node in nodes:
+        is_piped = isinstance(node, Pipeline) and len(node.commands) > 1
+        if (
+            is_piped
+            or isinstance(node, Substitution)
+            or (isinstance(node, Compound) and node.redirects)
+        ):
+            raise Unsupported(
+                "pipes and substitutions in a script that redirects its output with `exec`"
+            )
 
 
 def _own_paths(script: Script) -> Iterator[Word]:
@@ -59,8 +93,6 @@ def _own_paths(script: Script) -> Iterator[Word]:
             yield node.target
         elif isinstance(node, Simple | Compound):
             yield from (word for word in braces.expandable(node) if word.is_glob)
-            if isinstance(node, Compound) and node.kind == "[[":
-                yield from (b for a, b in pairwise(node.words) if a.bare in FILE_TESTS)
 
 
 def has_dot_dot(script: Script) -> bool:
@@ -74,8 +106,8 @@ def _check_redirect(redirect: Redirect) -> None:
 
 
 def holds_output(command: Command, known: dict[str, Compound]) -> bool:
-    """Whether bashkit collects all that it prints before it looks at its redirections."""
-    return isinstance(command, Compound) or command.name in (*known, "eval", "source", ".")
+    """Whether bashkit runs it, and collects its output, before it looks at its redirections."""
+    return isinstance(command, Compound) or command.name in (*known, *_HOLDERS)
 
 
 def output_files(command: Command) -> list[Redirect]:
@@ -88,20 +120,28 @@ def _check_command(source: str, command: Command, known: dict[str, Compound]) ->
     targets = [r.descriptor or 1 for r in command.redirects if r.writes_file]
     if len(targets) != len({*targets}):
         raise Unsupported("two redirections of the same output")
+    hoisting.check(source, command)
+    is_exec = isinstance(command, Simple) and command.name == "exec"
+    for redirect in (r for r in command.redirects if (r.descriptor or 0) > 2):
+        if not is_exec or (redirect.operator[-1] == "&" and redirect.target.sketch != "-"):
+            raise Unsupported("descriptors above 2, other than files that `exec` opens")
+    for one in command.assignments if isinstance(command, Simple) else ():
+        if one.is_array and any(w.bare.count("[") != w.bare.count("]") for w in one.values):
+            raise Unsupported("keys with spaces that are not quoted")
     if holds_output(command, known):
         _check_held_output(source, command)
     if isinstance(command, Simple) and command.name not in known:
         _check_builtin(command)
-    elif isinstance(command, Compound) and command.kind == "[[":
-        _check_conditional(source, command.words)
 
 
 def _check_held_output(source: str, command: Command) -> None:
     def spelling(word: Word) -> str:
         return source[word.start : word.end].strip("\"'")
 
-    if any((r.descriptor or 0) > 2 and r.operator[0] == ">" for r in command.redirects):
-        raise Unsupported("output descriptors above 2 on a block")
+    if isinstance(command, Compound) and command.kind == "function":
+        body = command.body[0].commands[0]
+        if body.redirects or hoisting.hoists(source, body):
+            raise Unsupported("redirections on the definition of a function")
     names = {spelling(redirect.target) for redirect in output_files(command)}
     for inner in walk(*command.body) if names and isinstance(command, Compound) else ():
         words = [inner.target] if isinstance(inner, Redirect) else []
@@ -115,7 +155,7 @@ def escaped_arguments(name: str, arguments: list[Word]) -> list[Word]:
     """The words in which `echo` or `printf` reads backslash escapes."""
     first = arguments[0].sketch if arguments else ""
     if name == "echo":
-        return arguments if re.fullmatch("-[ne]*e[ne]*", first) else []
+        return arguments if re.fullmatch("-n*e[ne]*", first) else []
     at = {"-v": 2, "--": 1}.get(first, 0)
     return arguments[at : at + 1]
 
@@ -137,24 +177,7 @@ def _check_builtin(simple: Simple) -> None:
         raise Unsupported("a process substitution in `exec`")
     elif name in ("echo", "printf"):
         for text in escaped_arguments(name, simple.words[1:]):
+            if name == "printf" and _BAD_FORMAT.search(text.sketch.replace("%%", "")):
+                raise Unsupported("this format of `printf`, which may have a % that should be %%")
             if text.literal is None and re.search(rf"\\x(00|{UNKNOWN})", text.sketch):
                 raise Unsupported(f"\\x escapes in a computed argument of `{name}`")
-
-
-def tests_of_maybe_empty(words: list[Word]) -> list[tuple[Word, Word]]:
-    """In [[ ]], the tests that a directory passes, of a path that could be empty."""
-    pairs = pairwise(words)
-    return [
-        (a, b) for a, b in pairs if a.bare in _TRUE_OF_DIRECTORIES and not b.sketch.strip(UNKNOWN)
-    ]
-
-
-def _check_conditional(source: str, words: list[Word]) -> None:
-    operators = {word.bare for word in words[:-1]}
-    for name in operators & {"-ef", "-nt", "-ot", "-N"}:
-        raise Unsupported(f"{name} in [[ ]], though not in [ ]")
-    if "=~" in operators and re.search(r"\\[dD]|\(\?", source):
-        raise Unsupported("=~ in a script with \\d or (?, which it would read as Perl does")
-    for operator, operand in tests_of_maybe_empty(words):
-        if operand.has_effects:
-            raise Unsupported(f"a substitution after {operator.bare} in [[ ]]")

@@ -1,6 +1,7 @@
 """Runs scripts in bashkit, with our commands in place of its own."""
 
 import itertools
+import posixpath
 import re
 import shlex
 from typing import Any
@@ -62,7 +63,8 @@ class Interpreter:
     async def _enter(self, call: Any, depth: int) -> int:
         """From bashkit into one of our commands."""
         incoming, outgoing = codec.Outward(), {1: codec.Inward(), 2: codec.Inward()}
-        streams = {1: call.stdout, 2: call.stderr}
+        is_merged = "__merged" in call.env
+        streams = {1: call.stdout, 2: call.stdout if is_merged else call.stderr}
 
         async def read() -> bytes:
             while (chunk := await call.stdin.read_chunk()) is not None:
@@ -76,8 +78,9 @@ class Interpreter:
 
         try:
             env = {codec.word_out(name): codec.word_out(value) for name, value in call.env.items()}
-            files = Files(self._link, codec.word_out(call.cwd))
-            context = Context(files, env, read, write, call.fs, depth)
+            env.pop("__merged", None)
+            files = Files(self._link, posixpath.normpath(codec.word_out(call.cwd)))
+            context = Context(files, env, read, write, call.fs, depth, is_merged)
             status = await self.spawn(context, [call.name, *map(codec.word_out, call.argv)])
             for stream in streams:
                 await write(stream, b"", last=True)
@@ -110,12 +113,17 @@ class Interpreter:
         return process.status if status is None else status
 
     async def run_script(
-        self, context: Context, source: str, argv: list[str], options: list[str]
+        self, context: Context, source: str, argv: list[str], options: list[str], is_file: bool
     ) -> int:
-        """`argv` starts with $0."""
+        """`argv` starts with $0. Not through its own `bash -c`, in which `exec >FILE` is lost."""
         stdin = await _read_all(context) if may_be_read(syntax.parse(source)) else b""
-        words = [*options, "-c", self.prepare(source, bool(stdin)), *map(codec.word_in, argv)]
-        return await self.execute(context, shlex.join(["bash", *words]), stdin)
+        body = self.prepare(source, bool(stdin))
+        if context.is_merged and "exec" not in source:
+            body = f"{{ :; {body}\n}} 2>&1"  # Its two sinks keep no order between them.
+        settings = shlex.join(["set", *options, "--", *map(codec.word_in, argv[1:])])
+        return await self.execute(
+            context, f"{rewrites.opening(argv[0], is_file)}{settings}; {body}", stdin
+        )
 
     async def run_builtin(self, context: Context, argv: list[str], reads_stdin: bool) -> int:
         stdin = await _read_all(context) if reads_stdin else b""

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 UNKNOWN = "\0"  # In a word's sketch, whatever an expansion will give.
-_SPECIAL = re.compile(r"[*?]|\[.*\]|[+@!]\(")
-_BRACES = re.compile(r"\{.*(,|\.\.).*\}", re.S)
+_SPECIAL = re.compile(r"[*?]|\[[^[]*\]|[+@!]\(")
 
 
 @dataclass(kw_only=True)
@@ -59,11 +58,12 @@ class Word(Node):
 
     @property
     def is_glob(self) -> bool:
-        return bool(_SPECIAL.search(self.bare[:4096]))
+        return bool(_SPECIAL.search(self.bare))
 
     @property
     def has_braces(self) -> bool:
-        return bool(_BRACES.search(self.bare[:256]))
+        between = self.bare.partition("{")[2].rpartition("}")[0]
+        return "," in between or ".." in between
 
     @property
     def literal(self) -> str | None:

@@ -13,9 +13,9 @@ from isolates.shell.usage import Args
 
 BLOCK_BYTES = 1 << 16
 STDIN = ("-", "/dev/stdin", "/dev/fd/0")
-_ENDLESS = {"/dev/zero": bytes, "/dev/urandom": os.urandom, "/dev/random": os.urandom}
+ENDLESS = {"/dev/zero": bytes, "/dev/urandom": os.urandom, "/dev/random": os.urandom}
 _OUTPUTS = {"/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}
-DEVICES = {"/dev/null", *STDIN, *_ENDLESS, *_OUTPUTS}
+DEVICES = {"/dev/null", *STDIN, *ENDLESS, *_OUTPUTS}
 
 
 async def nothing() -> bytes:
@@ -39,6 +39,7 @@ class Context:
     write: Callable[[int, bytes], Awaitable[None]]
     pipes: Pipes | None = None
     depth: int = 0  # Shells above it.
+    is_merged: bool = False  # Both streams lead to one place, so their order matters.
 
     def without_stdin(self) -> "Context":
         return replace(self, read=nothing)
@@ -52,7 +53,7 @@ class Shell(Protocol):
     async def spawn(self, context: Context, argv: list[str]) -> int: ...
 
     async def run_script(
-        self, context: Context, source: str, argv: list[str], options: list[str]
+        self, context: Context, source: str, argv: list[str], options: list[str], is_file: bool
     ) -> int: ...
 
     async def run_builtin(self, context: Context, argv: list[str], reads_stdin: bool) -> int: ...
@@ -123,8 +124,8 @@ class Process:
                 await self.drain()
 
     def _pieces(self, path: str) -> Iterator[bytes]:
-        while path in _ENDLESS:
-            yield _ENDLESS[path](BLOCK_BYTES)
+        while path in ENDLESS:
+            yield ENDLESS[path](BLOCK_BYTES)
         if path.startswith("/dev/fd/"):
             yield codec.outward(bytes(self._pipes(path).read_file(path)))
         elif path != "/dev/null":

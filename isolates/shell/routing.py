@@ -3,17 +3,17 @@
 It runs in the web process on untrusted text, so it only reads: it compiles no pattern.
 """
 
-import posixpath
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
-from isolates.shell import programs, rewrites, syntax
+from isolates.shell import gaps, programs, syntax
+from isolates.shell.budget import Budget
 from isolates.shell.commands import COMMANDS
 from isolates.shell.commands.bc import Calculator
-from isolates.shell.commands.conditions import paths_in
 from isolates.shell.commands.running import shell_arguments
-from isolates.shell.errors import Failure, Unsupported
+from isolates.shell.errors import Doubt, Failure, Unsupported
 from isolates.shell.nodes import (
     UNKNOWN,
     Assignment,
@@ -29,18 +29,10 @@ from isolates.shell.nodes import (
     functions,
     walk,
 )
-from isolates.shell.process import DEVICES, STDIN
+from isolates.shell.places import Places
 from isolates.shell.terrain import LARGE_BYTES, Terrain
 from isolates.shell.usage import Needs
 
-_MOST_PARTS = 10_000
-_ROOMY_BYTES = 64 << 20  # bashkit passes 100 MB through the pipes of one script.
-_ENDLESS = ("/dev/zero", "/dev/urandom", "/dev/random")
-_SUMMARISERS = re.compile(r"[ef]?grep|wc|head|tail|\w+sum")
-_WRITERS = re.compile(
-    r"(?s)(?:cp|mv|ln|rm|rmdir|unlink|mkdir|mktemp|touch|chmod|truncate|tee|split|tar|gzip|gunzip)\b.*"
-    r"|sed.* -(?:\w*i|-in-place).*|sort.* -\w*o.*|find.* -delete.*|awk.*>.*"
-)
 _BYTEWISE = ("sort", "comm", "uniq", "join", "tr", "cut", "ls")
 _OF_THE_MACHINE = re.compile(
     r"HOME|PATH|USER|LOGNAME|SHELL\w*|SHLVL|HOST\w+|MACHTYPE|OSTYPE|E?UID|PPID|GROUPS|LANG|TERM"
@@ -63,10 +55,6 @@ _NOT_IN_DASH = re.compile(
 _PLAIN_BUILTINS = programs.BUILTINS - {".", "source", "wait", "dirs", "builtin"}
 
 
-class Doubt(Exception):
-    """Why the container should run it."""
-
-
 @dataclass(frozen=True)
 class Situation:
     terrain: Terrain
@@ -77,10 +65,10 @@ class Situation:
     has_own_image: bool  # Which may set any variable.
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
-    uses_files: bool = False
-    writes: bool = False
+    uses_files: bool
+    writes: bool
 
 
 def plan(source: str, situation: Situation) -> Plan:
@@ -100,8 +88,8 @@ def plan(source: str, situation: Situation) -> Plan:
 class _Router:
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
-        self._cwd: str | None = situation.cwd  # None once it cannot be known.
-        self._previous_cwd: str | None = None
+        self._budget = Budget()
+        self._places = Places(situation.terrain, situation.cwd, situation.most_entries)
         self._functions: set[str] = set()
         self._assigned = set(situation.env)
         self._read: set[str] = set()
@@ -109,22 +97,22 @@ class _Router:
         self._temporary: set[str] = set()  # Variables that hold a name from mktemp.
         self._cleaned: set[str] = set()
         self._set_flags = ""
-        self._has_computed_path = self._has_computed_word = self._sleeps = False
-        self._plan = Plan()
+        self._has_computed_word = self._sleeps = False
         for name, value in situation.env.items():
             self._assign(name, value)
 
     def run(self, source: str, has_stdin: bool = False) -> None:
-        script = syntax.parse(source, _MOST_PARTS)
-        rewrites.prepare(source, has_stdin, script)
+        script = self._budget.parse(source)
+        gaps.check(source, script, has_stdin)
         self._functions |= functions(script).keys()
         self._visit_all(script)
 
     def conclude(self) -> Plan:
         for value in self._values:
-            if self._has_computed_path and _ELSEWHERE.search(value[:4096]):
+            self._budget.check()
+            if self._places.has_computed_path and _ELSEWHERE.search(value[:4096]):
                 raise Doubt(f"it may use {value[:80]}, outside /workspace")
-            if self._has_computed_word and re.match(r"\s*--?[A-Za-z]", value):
+            if self._has_computed_word and re.match(r"\s*--?[A-Za-z]", value[:100]):
                 raise Doubt("it keeps options in a variable")
         if self._temporary - self._cleaned:
             raise Doubt("it leaves a file in /tmp")
@@ -133,16 +121,15 @@ class _Router:
                 self._situation.has_own_image and name.isupper()
             ):
                 raise Doubt(f"it reads ${name} of the container")
-        if self._sleeps and self._plan.uses_files:
+        if self._sleeps and self._places.uses_files:
             raise Doubt("it may be waiting for others to change files")
-        return self._plan
+        return Plan(self._places.uses_files, self._places.writes)
 
     def _visit_all(self, nodes: Sequence[Node], is_apart: bool = False) -> None:
-        saved = self._cwd, self._previous_cwd
-        for node in nodes:
-            self._visit(node)
-        if is_apart:
-            self._cwd, self._previous_cwd = saved
+        with self._places.in_subshell() if is_apart else nullcontext():
+            for node in nodes:
+                self._budget.check()
+                self._visit(node)
 
     def _visit(self, node: Node) -> None:
         match node:
@@ -182,27 +169,29 @@ class _Router:
             self._assigned.add(compound.name)
             self._mention(compound.words)
         elif compound.kind == "[[":
-            self._use(Needs(paths=paths_in([word.sketch for word in compound.words])), "[[")
+            words = [word.sketch for word in compound.words]
+            self._program("test", [word for word in words if word != "-v"])
         if compound.kind in ("function", "for", "while", "until") and any(
             isinstance(node, Simple) and node.name in ("cd", "pushd") for node in walk(compound)
         ):
-            self._cwd = None
+            self._places.lose_track()
 
     def _redirect(self, redirect: Redirect) -> None:
         path = redirect.target.sketch
         if redirect.operator.startswith("<<"):
             self._values += path[:4096].splitlines()[:50] if redirect.operator == "<<<" else []
-        elif path in _ENDLESS:
-            raise Doubt(f"it redirects {path}")
-        elif not redirect.operator.endswith("&"):
-            self._path(path, is_read=redirect.operator == "<")
-            self._plan.writes |= redirect.writes_file and path not in DEVICES
+        elif redirect.operator == "<":
+            self._places.use(Needs(reads=[f"./{path}" if path == "-" else path]))
+        elif redirect.writes_file:
+            self._places.use(Needs(changes=[path]))
 
     def _expansion(self, expansion: Expansion) -> None:
         name, operator = expansion.name, expansion.operator
         self._read.add(name)
         self._values += [word.sketch for word in expansion.operands if operator[-1:] in "-="]
-        is_unset = name.isidentifier() and name not in self._assigned and not operator
+        is_unset = (
+            (name.isalnum() or name.isidentifier()) and name not in self._assigned and not operator
+        )
         # bash ends with 127 for these, and the shell with 1. Under `set -e` they agree.
         if "e" not in self._set_flags and (
             "?" in operator or (is_unset and "u" in self._set_flags)
@@ -213,7 +202,7 @@ class _Router:
         for word in words:
             self._values.append(word.sketch)
             if word.is_glob:
-                self._path(word.sketch, is_read=False)
+                self._places.use(Needs(paths=[word.sketch]))
 
     def _assign(self, name: str, value: str, command: str | None = None) -> None:
         is_plain_order = name in ("LC_ALL", "LC_COLLATE") and value == "C" and command in _BYTEWISE
@@ -238,11 +227,13 @@ class _Router:
         if name == "mktemp" and not self._temporary:
             raise Doubt("it leaves a file in /tmp")
         if name in (*self._functions, "echo", "printf", "set"):
-            self._mention(
-                [word for word in simple.words[1:] if name != "echo" or word.sketch[:1] != "-"][
-                    name == "set" :
-                ]
+            # The first of them may be an option of the command's own.
+            has_option = (
+                name not in self._functions
+                and simple.words[1:2]
+                and simple.words[1].sketch[:1] == "-"
             )
+            self._mention(simple.words[2 if has_option else 1 :])
         if name and name not in self._functions:
             self._command([word.sketch for word in simple.words])
 
@@ -255,9 +246,7 @@ class _Router:
         elif name in _PLAIN_BUILTINS:
             self._builtin(name, words)
         elif name in programs.BUILTINS or "/" in name or UNKNOWN in name:
-            raise Doubt(
-                f"what `{name[:60]}` will do is not known beforehand".replace(UNKNOWN, "...")
-            )
+            raise Doubt(f"what `{name[:60]}` will do is not known beforehand")
         else:
             raise Doubt(f"the shell lacks `{name[:60]}`")
 
@@ -266,19 +255,16 @@ class _Router:
         needs = COMMANDS[name].needs(args)
         self._has_computed_word |= UNKNOWN in args.operands and name != "test"
         self._sleeps |= name == "sleep"
-        self._plan.writes |= bool(
-            _WRITERS.fullmatch(" ".join([name, *(w[:20] for w in words[:200])]))
-        )
         if needs.doubt:
-            raise Doubt(f"of `{name}`: {needs.doubt}")
+            raise Doubt(f"{needs.doubt} (`{name}`)")
         if name == "which":
             self._lookup(args.operands)
         elif name == "printenv":
             self._read |= {*args.operands} or {"PATH"}
         elif name == "ln" and any(word.startswith("/") for word in args.operands):
             needs.paths += args.operands
-        if name != "mktemp" or needs.paths != ["/tmp/tmp.XXXXXXXXXX"]:
-            self._use(needs, name)
+        if name != "mktemp" or needs.changes != ["/tmp/tmp.XXXXXXXXXX"]:
+            self._places.use(needs, name)
         for argv in filter(None, needs.runs):
             self._command(argv)
 
@@ -288,7 +274,7 @@ class _Router:
 
     def _builtin(self, name: str, words: list[str]) -> None:
         flags = [word for word in words if word.startswith("-") and word != "-"]
-        operands = [word for word in words if word not in flags]
+        operands = [word for word in words if not word.startswith("-") or word == "-"]
         if name in ("cd", "pushd", "popd"):
             self._change_directory(name, operands)
         elif name == "[":
@@ -311,8 +297,7 @@ class _Router:
     def _change_directory(self, name: str, operands: list[str]) -> None:
         if name == "cd" and not operands:
             raise Doubt("it uses the container's home directory")
-        target = self._previous_cwd if operands in (["-"], []) else self._path(operands[0], False)
-        self._previous_cwd, self._cwd = self._cwd, target
+        self._places.enter(None if operands in (["-"], []) else operands[0])
 
     def _code(self, name: str, words: list[str]) -> None:
         if name == "trap" and not {*words[1:]} <= {"EXIT", "ERR", "0"}:
@@ -327,53 +312,11 @@ class _Router:
         _, source, operands = shell_arguments(COMMANDS[name].parse(name, words))
         if source is None or source.lstrip().startswith(UNKNOWN):
             raise Doubt("it runs a script that is not known beforehand")
-        if name == "sh" and _NOT_IN_DASH.search(source[:20_000]):
+        if name == "sh" and _NOT_IN_DASH.search(source):
             raise Doubt("the container's sh is not bash")
-        saved = self._cwd, self._previous_cwd
         self._values += operands
-        self.run(source.replace(UNKNOWN, "$__unknown"))
-        self._cwd, self._previous_cwd = saved
-
-    def _use(self, needs: Needs, name: str) -> None:
-        terrain = self._situation.terrain
-        for path in needs.paths:
-            self._path(path, is_read=False)
-        for path in needs.reads:
-            if path in _ENDLESS:
-                raise Doubt(f"it reads {path}, which is endless")
-            is_many = (
-                path not in STDIN and self._path(path, is_read=True) is None and path not in DEVICES
-            )
-            if (
-                (is_many or needs.walks)
-                and terrain.size > _ROOMY_BYTES
-                and not _SUMMARISERS.fullmatch(name)
-            ):
-                raise Doubt(f"`{name}` may read more than the shell has room for")
-        if needs.walks and name != "ls" and terrain.entries > self._situation.most_entries // 2:
-            raise Doubt(f"`{name}` may change more files than the shell may")
-
-    def _path(self, path: str, is_read: bool) -> str | None:
-        """The absolute path, if it is known."""
-        if path in DEVICES:
-            return None
-        self._plan.uses_files = True
-        self._has_computed_path |= UNKNOWN in path
-        if UNKNOWN in path[:1] or (self._cwd is None and not path.startswith("/")):
-            if ".." in path.split("/"):
-                raise Doubt(f"{path[:80]} may be outside /workspace".replace(UNKNOWN, "..."))
-            whole = f"/workspace/*{posixpath.normpath(path).lstrip('.')}"
-        else:
-            whole = posixpath.normpath(posixpath.join(self._cwd or "", path))
-        if not f"{whole}/".startswith("/workspace/"):
-            raise Doubt(f"it uses {whole[:80]}, outside /workspace".replace(UNKNOWN, "..."))
-        pattern = re.sub(rf"[{UNKNOWN}*?]+|\[.*\]|\{{.*\}}", "*", whole[:4096])
-        is_pattern = pattern != whole or "*" in whole
-        if objection := self._situation.terrain.objection(
-            pattern, is_read=is_read, is_pattern=is_pattern
-        ):
-            raise Doubt(objection)
-        return None if is_pattern else whole
+        with self._places.in_subshell():
+            self.run(source.replace(UNKNOWN, "$__unknown"))
 
 
 def _calculate(bc: Simple, before: Node | None) -> None:

@@ -27,6 +27,7 @@ _LINE_READERS = ("read", "mapfile", "readarray")
 class Readers:
     def __init__(self, script: Script) -> None:
         self._functions = functions(script)
+        self._commands: dict[int, list[str]] = {}
         self._known: dict[str, list[str]] = {}
 
     def of(self, *nodes: Node) -> list[str]:
@@ -51,7 +52,9 @@ class Readers:
         """As `of`, whatever the node's own stdin is."""
         found = self.of(*children(node))
         if isinstance(node, Simple):
-            return found + self._command(node)
+            if id(node) not in self._commands:
+                self._commands[id(node)] = self._command(node)
+            return found + self._commands[id(node)]
         return found * 2 if isinstance(node, Compound) and node.kind in _LOOPS else found
 
     def _command(self, simple: Simple) -> list[str]:

@@ -1,6 +1,5 @@
 """What the router knows about a workspace's files: which the shell should not be sent to."""
 
-import fnmatch
 import threading
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +34,14 @@ def _awkward_inodes(tree: RevisionTree) -> list[int]:
     return inodes
 
 
+def _starts_like(text: str, pattern: str) -> bool:
+    first, *rest = pattern.split("*")
+    at = len(first) if text.startswith(first) else -1
+    for piece in rest:
+        at = found + len(piece) if at >= 0 and (found := text.find(piece, at)) >= 0 else -1
+    return at >= 0
+
+
 class Terrain:
     def __init__(self, tree: RevisionTree) -> None:
         self._tree = tree
@@ -51,9 +58,9 @@ class Terrain:
                 found += [(paths.absolute(p), is_link) for p in self._tree.paths_of(node.ino)]
         return found + [("", False)] * (len(inodes) > _MOST_KNOWN)
 
-    def objection(self, path: str, *, is_read: bool, is_pattern: bool) -> str:
+    def objection(self, path: str, is_read: bool) -> str:
         """`path` is absolute, in /workspace. A pattern's * matches slashes too."""
-        if not is_pattern:
+        if "*" not in path:
             try:
                 node = self._tree.resolve(paths.below_mount(paths.raw(path)) or b"").node
             except DeskhandError as error:
@@ -66,7 +73,7 @@ class Terrain:
                 return "the workspace has many large files, or links that lead outside it"
             # Git's packs are read only by accident, and then as a stream.
             is_meant = "/.git/" not in awkward or ".git" in path
-            is_matched = fnmatch.fnmatchcase(f"{awkward}/", f"{path.rstrip('/')}/*")
+            is_matched = _starts_like(f"{awkward}/", f"{path.rstrip('/')}/")
             if is_meant and is_matched and (is_read or is_link):
                 return f"{awkward} {_OUTSIDE if is_link else _TOO_LARGE}"
         return ""

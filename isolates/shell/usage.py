@@ -63,12 +63,13 @@ class Needs:
 
     reads: list[str] = field(default_factory=list)  # "-" is stdin.
     paths: list[str] = field(default_factory=list)  # Used, but not read.
+    changes: list[str] = field(default_factory=list)  # Made, written or removed, or below them.
     runs: list[list[str]] = field(default_factory=list)
     walks: bool = False  # It goes through everything below its paths.
     doubt: str = ""  # Why only the container is sure to be right.
 
 
-Operands = Literal["files", "paths", "text"]
+Operands = Literal["files", "paths", "changed", "text"]
 Run = TypeVar("Run", bound=Callable[["Process"], Awaitable[int | None]])
 
 
@@ -135,7 +136,9 @@ class Usage:
         if self.operands == "files":
             return Needs(reads=args.operands or ["-"])
         if self.operands == "paths":
-            return Needs(paths=args.operands or ["."], walks=args.has("r", "R", "a"))
+            return Needs(paths=args.operands or ["."])
+        if self.operands == "changed":
+            return Needs(changes=args.operands, walks="r" in args)
         return Needs()
 
 

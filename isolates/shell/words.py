@@ -106,7 +106,7 @@ class WordReader(ABC):
         return word
 
     def _opens_group(self, plain: re.Pattern[str], word: Word) -> bool:
-        is_extglob = plain is _BARE and word.bare.endswith(tuple("?*+@!"))
+        is_extglob = plain is _BARE and Word(word.parts[-1:], start=0).bare.endswith(tuple("?*+@!"))
         return is_extglob or plain in (_REGEX, _GROUPED)
 
     def _group(self, opener: str, closer: str, plain: re.Pattern[str]) -> list[Part]:

@@ -84,8 +84,11 @@ def test_a_large_file_and_a_long_timeout_go_to_the_container(workspace):
 
 
 def test_edits_that_are_sent_together_all_land(workspace):
+    pause = "for n in {1..600}; do basename a; done >/dev/null"
     with ThreadPoolExecutor(12) as pool:
-        results = list(pool.map(lambda n: routed(workspace, f"echo {n} >> log"), range(12)))
+        results = list(
+            pool.map(lambda n: routed(workspace, f"echo {n} >> log; {pause}"), range(12))
+        )
 
     assert results == [("shell", "")] * 12
     assert sorted(map(int, workspace.read("log").split())) == list(range(12))

@@ -244,15 +244,26 @@ def test_a_limit_cannot_be_ignored(isolate, shell, javascript, setting):
     assert isolate.workspace.show()["size"] <= 20 * MIB
 
 
+def test_moves_cannot_build_a_tree_that_is_too_deep(isolate, workspace):
+    name = "x" * 255
+    result = isolate.exec(
+        f"mkdir a; for n in {{1..30}}; do mkdir b; mv a b/{name}; mv b a; done",
+        'fs.mkdirSync("a"); for (let n = 0; n < 30; n++) {'
+        f'fs.mkdirSync("b"); fs.renameSync("a", "b/{name}"); fs.renameSync("b", "a") }}',
+    )
+
+    assert (ending(result), workspace.paths()) == (("failed", 0, "ENAMETOOLONG"), [])
+
+
 def test_only_the_last_content_of_a_file_is_stored(isolate, workspace):
     before = workspace.show()["stored_bytes"]
     isolate.output(
-        "for n in {1..20}; do head -c 100000 /dev/urandom > f; done",
+        "head -c 100000 /dev/urandom > f; for n in {1..120}; do echo >> f; wc f; done",
         'import {randomBytes} from "crypto";'
-        'for (let n = 0; n < 20; n++) fs.writeFileSync("f", randomBytes(100000))',
+        'for (let n = 0; n < 120; n++) fs.writeFileSync("f", randomBytes(100120))',
     )
 
-    assert len(workspace.read("f")) == 100_000
+    assert len(workspace.read("f")) == 100_120
     assert workspace.show()["stored_bytes"] - before < 300_000
 
 
@@ -274,7 +285,8 @@ def test_a_timeout_over_the_limit_is_refused(workspace, backend):
 
 
 def test_a_file_of_the_host_cannot_be_read(isolate, workspace, public_folder):
-    secret = public_folder / f"secret-{isolate.backend}.json"
+    folder = public_folder
+    secret = folder / f"secret-{isolate.backend}.json"
     secret.write_text('"must not be seen"')
     secret.chmod(0o644)
     checked(workspace.post("/fs/symlink", path="link.json", target=str(secret)))
@@ -285,7 +297,7 @@ def test_a_file_of_the_host_cannot_be_read(isolate, workspace, public_folder):
             (f"awk 1 {path}", f'console.log(await (await fetch("file://{secret}")).text())'),
             (f"source {path}", f'console.log(Deno.readTextFileSync("{secret}"))'),
             (
-                f"""jq -n 'import "{secret.stem}" as $s {{search: "{public_folder}"}}; $s'""",
+                f"""jq -n 'import "{secret.stem}" as $s {{search: "{folder}"}}; $s'""",
                 f'console.log(await import("file://{secret}", {{with: {{type: "text"}}}}))',
             ),
         ]
@@ -325,7 +337,7 @@ def test_nothing_is_left_from_an_earlier_execution(isolate):
     for _ in range(4):  # More than there are spares.
         isolate.output(
             'test -z "$left$(type -t f)$(ls /tmp)" && export left=1 && f() { :; } && touch /tmp/x',
-            "if (globalThis.left || [].left || process.env.left || globalThis.localStorage) throw 1;"
+            "if (globalThis.left || [].left || process.env.left || self.localStorage) throw 1;"
             "globalThis.left = Array.prototype.left = process.env.left = 1",
         )
 

@@ -1,7 +1,7 @@
 """The paths at which two trees differ, found at a cost that follows what changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from workspaces.store import paths
@@ -14,6 +14,9 @@ from workspaces.store.tree import Tree
 
 # For each directory, the names that may differ or lead to a difference.
 Hints = defaultdict[int, set[bytes]]
+
+# Hears of a directory and the names in it before their paths are made, and may refuse them.
+Admit = Callable[["Change", list[bytes]], None]
 
 
 class Change(NamedTuple):
@@ -50,13 +53,13 @@ def diff_revisions(old: RevisionTree, new: RevisionTree) -> list[Change]:
     return list(_compare(old, new, hints))
 
 
-def diff_layers(old: Layer, new: Layer) -> list[Change]:
+def diff_layers(old: Layer, new: Layer, admit: Admit | None = None) -> list[Change]:
     """Both must lie over the same revision."""
     hints: Hints = defaultdict(set)
     for layer in (old, new):
         slots = ((d, name) for d, names in layer.entries.items() for name in names)
         _add_hints(hints, layer, slots, (ino for ino in layer.nodes if ino > 0))
-    return list(_compare(old, new, hints))
+    return list(_compare(old, new, hints, admit))
 
 
 def _add_hints(
@@ -75,7 +78,7 @@ def _add_hints(
                 todo.add(directory)
 
 
-def _compare(old: Tree, new: Tree, hints: Hints) -> Iterator[Change]:
+def _compare(old: Tree, new: Tree, hints: Hints, admit: Admit | None = None) -> Iterator[Change]:
     """Parents come before their contents, and a whole subtree is listed path by path."""
     todo = [Change(b"", old.node(ROOT), new.node(ROOT))]
     entered: set[int] = set()
@@ -96,6 +99,8 @@ def _compare(old: Tree, new: Tree, hints: Hints) -> Iterator[Change]:
             was = dict(old.children(before)) if before else {}
             now = dict(new.children(after)) if after else {}
             pairs = ((name, was.get(name), now.get(name)) for name in was.keys() | now.keys())
+        if admit and (pairs := list(pairs)):
+            admit(change, [name for name, _, _ in pairs])
         todo.extend(
             sorted(
                 (

@@ -20,7 +20,7 @@ from workspaces.store.revisions import RevisionTree
 from workspaces.store.staging import ContentWriter, Staging
 from workspaces.store.tree import Entry, Place
 
-_MOST_APPENDING = 256  # Each holds up to a chunk in memory.
+_APPENDING_BYTES = 32 << 20  # Each file that is appended to holds up to a chunk in memory.
 
 
 class Draft(Layer):
@@ -31,6 +31,7 @@ class Draft(Layer):
         super().__init__(base)
         self.chunks = self.staging = staging
         self._appending: dict[int, ContentWriter] = {}
+        self._unweighed = 0
 
     def read(self, node: Node, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         self.seal_file(node)
@@ -74,11 +75,19 @@ class Draft(Layer):
             writer = ContentWriter(self.staging, entry.path)
             for piece in self.read(entry.node):
                 writer.write(piece)
-            if len(self._appending) >= _MOST_APPENDING:
-                self._appending.pop(next(iter(self._appending))).seal()
+            self._unweighed += writer.held_bytes
             self._appending[entry.node.ino] = writer
         writer.write(data)
+        self._weigh(len(data))
         return self._change(entry, new_file(writer.content, entry.node.mode))
+
+    def _weigh(self, more: int) -> None:
+        self._unweighed += more
+        if self._unweighed > _APPENDING_BYTES:
+            self._unweighed = 0
+            if sum(writer.held_bytes for writer in self._appending.values()) > _APPENDING_BYTES:
+                self.seal()
+                self._appending.clear()
 
     def mkdir(self, path: bytes, *, mode: int = 0o755, parents: bool = False) -> Entry:
         return self._create(self._vacant(path), new_directory(mode), parents)

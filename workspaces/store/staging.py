@@ -17,6 +17,7 @@ from workspaces.store.schema import CHUNK_BYTES, HASH_BYTES, RAW, ZSTD
 
 _SPILL_BYTES = 8 << 20
 _ROW_BYTES = 200  # Counted for each buffered item, so that many tiny files spill too.
+_WRITER_BYTES = 4096
 _DISCARD_BATCH = 512
 
 # Fresh: no revision uses it yet, so the last draft to let go deletes it.
@@ -38,6 +39,7 @@ class Staging(Chunks):
         self._chunks: dict[bytes, bytes] = {}
         self._manifests: dict[bytes, bytes] = {}
         self._buffered = 0
+        self.chunked_bytes = 0  # All that it was ever given, wanted in the end or not.
         self._id = secrets.randbits(62)
         self._lock: int | None = None
         self._compressor = zstandard.ZstdCompressor(level=1)
@@ -50,6 +52,7 @@ class Staging(Chunks):
 
     def add_chunk(self, data: bytes) -> bytes:
         digest = blake3(data).digest()
+        self.chunked_bytes += len(data)
         self._hold(self._chunks, digest, data)
         return digest
 
@@ -63,16 +66,21 @@ class Staging(Chunks):
         return self._manifests.get(digest) or super().manifest(digest)
 
     def retain(self, contents: Iterable[Content]) -> None:
-        """Of what is still in memory, keeps only what these contents use."""
+        """Lets go of all that these contents do not use."""
         used = set()
         for content in contents:
-            # The chunks of a manifest that has left memory left before it, or with it.
-            hashes = self._manifests.get(content.hash, b"")
+            hashes = self.hashes(content)
             used.add(content.hash)
             used.update(hashes[at : at + HASH_BYTES] for at in range(0, len(hashes), HASH_BYTES))
         for buffer in (self._chunks, self._manifests):
             for digest in buffer.keys() - used:
                 del buffer[digest]
+        if self._lock is not None:
+            held = self._db.rows("SELECT hash, draft FROM staged WHERE draft = ?", (self._id,))
+            unused = [row for row in held if row[0] not in used]
+            for at in range(0, len(unused), _DISCARD_BATCH):
+                with self._db.transaction():
+                    _release(self._db, unused[at : at + _DISCARD_BATCH])
 
     def _hold(self, buffer: dict[bytes, bytes], digest: bytes, data: bytes) -> None:
         if digest not in buffer:
@@ -154,7 +162,12 @@ class ContentWriter:
         self._whole = blake3()
         self._hashes = bytearray()
         self._tail = bytearray()
+        self._sealed = 0
         self.size = 0
+
+    @property
+    def held_bytes(self) -> int:
+        return len(self._tail) + len(self._hashes) + _WRITER_BYTES
 
     def write(self, data: bytes) -> None:
         self._staging.limits.check_file(self.size + len(data), self._path)
@@ -175,6 +188,9 @@ class ContentWriter:
 
     def seal(self) -> Content:
         content = self.content
+        if self._sealed == content.size:
+            return content
+        self._sealed = content.size
         last = self._staging.add_chunk(bytes(self._tail)) if self._tail else b""
         if content.size > CHUNK_BYTES:
             self._staging.add_manifest(content.hash, bytes(self._hashes) + last)
@@ -192,20 +208,25 @@ def _lock_path(db: Database, draft: int) -> Path:
     return db.path.with_name(f"{db.path.name}-draft-{draft}")
 
 
+def _release(db: Database, held: list[tuple[bytes, int]]) -> None:
+    """Takes pairs of a hash and the draft that no longer needs it."""
+    for table in ("chunks", "manifests"):
+        db.many(
+            f"DELETE FROM {table} WHERE hash = ?1 AND NOT EXISTS "
+            "(SELECT 1 FROM staged WHERE hash = ?1 AND (draft != ?2 OR NOT fresh))",
+            held,
+        )
+    db.many("DELETE FROM staged WHERE hash = ? AND draft = ?", held)
+    db.rows("PRAGMA incremental_vacuum")
+
+
 def _discard(db: Database, draft: int) -> None:
     while db.rows("SELECT 1 FROM drafts WHERE id = ?", (draft,)):
         with db.transaction():
             held = db.rows(
                 "SELECT hash, draft FROM staged WHERE draft = ? LIMIT ?", (draft, _DISCARD_BATCH)
             )
-            for table in ("chunks", "manifests"):
-                db.many(
-                    f"DELETE FROM {table} WHERE hash = ?1 AND NOT EXISTS "
-                    "(SELECT 1 FROM staged WHERE hash = ?1 AND (draft != ?2 OR NOT fresh))",
-                    held,
-                )
-            db.many("DELETE FROM staged WHERE hash = ? AND draft = ?", held)
+            _release(db, held)
             if len(held) < _DISCARD_BATCH:
                 db.rows("DELETE FROM drafts WHERE id = ?", (draft,))
-            db.rows("PRAGMA incremental_vacuum")
     _lock_path(db, draft).unlink(missing_ok=True)

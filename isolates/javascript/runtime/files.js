@@ -21,6 +21,7 @@ const ERRORS = {
   ENOSPC: [28, "no space left on device"],
   ENOTDIR: [20, "not a directory"],
   ENOTEMPTY: [39, "directory not empty"],
+  EPERM: [1, "operation not permitted"],
   EROFS: [30, "read-only file system"],
 };
 const OUTPUTS = new Map([[1, 1], ["/dev/stdout", 1], [2, 2], ["/dev/stderr", 2]]);
@@ -106,20 +107,22 @@ export class Dirent extends Kind {
 }
 
 export class Stats extends Kind {
-  constructor([kind, mode, nanoseconds, size, nlink, ino]) {
+  constructor([kind, mode, nanoseconds, size, nlink, ino], bigint) {
     super(kind);
-    Object.assign(this, { dev: 0, ino: ino < 0 ? 2 ** 40 - ino : ino, mode: TYPE_BITS[kind] | mode, nlink });
-    Object.assign(this, { uid: 0, gid: 0, rdev: 0, size, blksize: 4096, blocks: Math.ceil(size / 512) });
+    const numbers = { dev: 0, ino: ino < 0 ? 2 ** 40 - ino : ino, mode: TYPE_BITS[kind] | mode, nlink };
+    Object.assign(numbers, { uid: 0, gid: 0, rdev: 0, size, blksize: 4096, blocks: Math.ceil(size / 512) });
     const milliseconds = Math.round(nanoseconds / 1e3) / 1e3;
     for (const time of ["atime", "mtime", "ctime", "birthtime"]) {
-      Object.assign(this, { [`${time}Ms`]: milliseconds, [time]: new Date(Math.round(milliseconds)) });
+      Object.assign(numbers, { [`${time}Ms`]: milliseconds }, bigint && { [`${time}Ns`]: nanoseconds });
+      this[time] = new Date(Math.round(milliseconds));
     }
+    for (const [name, number] of Object.entries(numbers)) this[name] = bigint ? BigInt(Math.trunc(number)) : number;
   }
 }
 
-function look(path, syscall, follow, { throwIfNoEntry = true } = {}) {
+function look(path, syscall, follow, { throwIfNoEntry = true, bigint = false } = {}) {
   try {
-    return new Stats(call("stat", syscall, path, [follow]).value);
+    return new Stats(call("stat", syscall, path, [follow]).value, bigint);
   } catch (error) {
     if (throwIfNoEntry || !["ENOENT", "ENOTDIR"].includes(error.code)) throw error;
   }
@@ -141,8 +144,9 @@ function bytesOf(data, encoding) {
 }
 
 function save(path, data, options, usualFlag) {
-  const { encoding, mode = 0o666, flag = usualFlag } = optionsOf(options);
-  const bytes = bytesOf(data, encoding);
+  let { encoding, mode = 0o666, flag = usualFlag } = optionsOf(options);
+  let bytes = bytesOf(data, encoding);
+  if (flag === "r+") [bytes, flag] = [Buffer.concat([bytes, operations.readFile(path).subarray(bytes.length)]), "w"];
   if (OUTPUTS.has(path)) return link.output(OUTPUTS.get(path), Buffer.from(bytes));
   if (!/^[wa]x?\+?$/.test(flag)) throw invalid(`The flag '${flag}' is not supported`);
   const isExclusive = flag.includes("x");
@@ -163,20 +167,22 @@ function nanoseconds(time) {
 
 export const operations = {
   readFile(path, options) {
-    const pieces = [];
+    const pieces = [], { encoding, flag = "r" } = optionsOf(options);
+    if (flag[0] !== "r") save(path, "", { flag });
     if (path === 0 || path === "/dev/stdin") pieces.push(takeStdin());
     for (let at = 0, size = pieces.length ? 0 : 1; at < size; at += pieces.at(-1).length) {
       const reply = call("read", "open", path, [at]);
       pieces.push(reply.data);
       size = reply.value;
     }
-    const { encoding } = optionsOf(options), data = Buffer.concat(pieces);
+    const data = Buffer.concat(pieces);
     return encoding && encoding !== "buffer" ? data.toString(encoding) : data;
   },
   writeFile: (path, data, options) => save(path, data, options, "w"),
   appendFile: (path, data, options) => save(path, data, options, "a"),
   truncate(path, length = 0) {
-    save(path, Buffer.concat([operations.readFile(path)], length), {}, "w");
+    if (!Number.isSafeInteger(length)) throw invalid(`The length ${length} is not valid`);
+    call("truncate", "open", path, [length]);
   },
   mkdir(path, options) {
     const { recursive, mode = 0o777 } = optionsOf(options, "mode");
@@ -198,7 +204,12 @@ export const operations = {
     return path;
   },
   rm(path, { recursive = false, force = false } = {}) {
-    const found = look(path, "lstat", false, { throwIfNoEntry: !force });
+    let found;
+    try {
+      found = look(path, "lstat", false);
+    } catch (error) {
+      if (!force || error.code !== "ENOENT") throw error;
+    }
     if (found?.isDirectory() && !recursive) {
       throw coded(failure("EISDIR", "rm", text(path)), "ERR_FS_EISDIR");
     }
@@ -207,7 +218,10 @@ export const operations = {
   rmdir: (path, options) => void call("rmdir", "rmdir", path, [Boolean(options?.recursive)]),
   unlink: (path) => void call("unlink", "unlink", path),
   rename: (source, path) => callOnTwo("rename", "rename", source, path),
-  link: (source, path) => callOnTwo("link", "link", source, path),
+  link(source, path) {
+    if (look(source, "link", false).isDirectory()) throw failure("EPERM", "link", text(source), text(path));
+    callOnTwo("link", "link", source, path);
+  },
   copyFile(source, path, flags = 0) {
     const mode = look(source, "copyfile", true).mode & 0o7777;
     if (flags & constants.COPYFILE_EXCL && maybe(path, "copyfile", false)) {
@@ -220,6 +234,7 @@ export const operations = {
   utimes: (path, _, mtime) => void call("utime", "utime", path, [nanoseconds(mtime), true]),
   symlink(target, path) {
     [target, path] = [text(target).slice(0, 8192), text(path)];
+    if (!target) throw failure("ENOENT", "symlink", target, path);
     checked(link.ask("symlink", [target, absolute(path, "symlink")]), "symlink", target, path);
   },
   readlink: (path, options) => encoded(call("readlink", "readlink", path).value, optionsOf(options)),

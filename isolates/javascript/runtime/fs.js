@@ -4,7 +4,7 @@ import { Readable, Writable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import { constants, Dirent, operations, Stats } from "./files.js";
 
-const LACKING = ["open", "opendir", "watch", "glob", "cp", "chown", "statfs"];
+const LACKING = ["open", "close", "read", "write", "opendir", "watch", "glob", "cp", "chown", "statfs"];
 const TURN_MILLISECONDS = 5;
 let lastTurn = 0;
 
@@ -31,6 +31,9 @@ for (const [name, operation] of Object.entries(all)) {
     if (takesStreams && typeof args[1] === "object" && !ArrayBuffer.isView(args[1])) {
       args[1] = await collected(args[1]);
     }
+    if (args.at(-1)?.signal?.aborted) {
+      throw Object.assign(new Error("The operation was aborted"), { name: "AbortError", code: "ABORT_ERR" });
+    }
     const result = operation(...args);
     // A loop of promises that are already settled would starve every timer.
     if (performance.now() - lastTurn > TURN_MILLISECONDS) {
@@ -55,18 +58,51 @@ fs.existsSync = (path) => {
   }
 };
 
-fs.createReadStream = (path, options) => {
-  const { encoding, start = 0, end = Infinity } = typeof options === "string" ? { encoding: options } : options ?? {};
-  const whole = function* () {
-    yield operations.readFile(path).subarray(start, end + 1);
+fs.exists = (path, done) => queueMicrotask(() => done(fs.existsSync(path)));
+fs.writeSync = (fd, data) => (operations.appendFile(fd, data), Buffer.byteLength(data));
+fs.realpathSync.native = fs.realpathSync;
+
+/** A stream goes by its path, since there are no descriptors. */
+function ofFile(stream, path) {
+  const close = (closed) => {
+    if (closed) stream.once("close", closed);
+    stream.end ? stream.end() : stream.destroy();
   };
-  return Readable.from(whole(), { objectMode: false, encoding });
+  return Object.assign(stream, { path, close });
+}
+
+function opening(stream, opened, done) {
+  opened.then(() => (done(), stream.emit("open"), stream.emit("ready")), done);
+}
+
+const streamOptions = (options) => typeof options === "string" ? { encoding: options } : options ?? {};
+
+fs.createReadStream = (path, options) => {
+  const { encoding, start = 0, end = Infinity, highWaterMark = 1 << 16 } = streamOptions(options);
+  let rest;
+  const stream = new Readable({
+    encoding,
+    construct(done) {
+      opening(this, promises.readFile(path).then((data) => rest = data.subarray(start, end + 1)), done);
+    },
+    read() {
+      const piece = rest.subarray(0, highWaterMark);
+      rest = rest.subarray(highWaterMark);
+      this.push(piece.length ? piece : null);
+    },
+  });
+  return ofFile(stream, path);
 };
 
 fs.createWriteStream = (path, options) => {
-  const settle = (promise, done) => promise.then(() => done(), done);
-  return new Writable({
-    construct: (done) => settle(promises.writeFile(path, "", { flag: options?.flags ?? "w" }), done),
-    write: (data, _, done) => settle(promises.appendFile(path, data), done),
+  const { encoding = "utf8", flags = "w", mode, start } = streamOptions(options);
+  if (start !== undefined || flags === "r+") lacking("createWriteStream at a position")();
+  const stream = new Writable({
+    defaultEncoding: encoding,
+    construct: (done) => opening(stream, promises.writeFile(path, "", { flag: flags, mode }), done),
+    write(data, _, done) {
+      promises.appendFile(path, data).then(() => (stream.bytesWritten += data.length, done()), done);
+    },
   });
+  return Object.assign(ofFile(stream, path), { bytesWritten: 0 });
 };

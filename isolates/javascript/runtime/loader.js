@@ -38,7 +38,7 @@ function resolveFile(specifier, parent, attributes) {
   try {
     real = operations.realpath(path);
   } catch (error) {
-    const why = error.code === "EACCES" ? "It is outside /workspace." : "Give its whole name, with the extension.";
+    const why = error.code === "EACCES" ? "It is outside /workspace." : "Give its whole name, with the extension, and with any # ? or % encoded as in a URL.";
     throw notFound(`Cannot find module '${path}' imported from ${parent}. ${why}`);
   }
   const url = pathToFileURL(real).href + wanted.search + (attributes?.type ? "#typed" : wanted.hash);
@@ -101,7 +101,7 @@ const isPure = (url) => url.startsWith("node:") && PURE.has(url.slice(5));
 
 function load(url, { importAttributes }) {
   const source = sources.get(url)();
-  if (!new URL(url).pathname.endsWith(".json") || !url.startsWith("file:")) {
+  if (!new URL(url).pathname.toLowerCase().endsWith(".json") || !url.startsWith("file:")) {
     return { format: "module", source };
   }
   try {

@@ -1,12 +1,17 @@
 // Waits for one execution, runs it, and says how it ended.
 import { Buffer } from "node:buffer";
+import { getActiveResourcesInfo } from "node:process";
+import { setImmediate as turn } from "node:timers/promises";
 import { inspect } from "node:util";
 import * as link from "./link.js";
 import { installLoader } from "./loader.js";
 import { finish, process, replaceGlobals, state } from "./process.js";
 
 const { stringify } = JSON;
+const { cpuUsage } = Deno;
+const IDLE_MICROSECONDS = 3000, STALLED_TICKS = 6;
 const OURS = /^\s+at .*\b(deskhand|ext|node|data):.*\n?/gm;
+const COMMON_JS = /^ReferenceError: (require|module|exports|__dirname|__filename) is not defined/;
 const NO_MEMORY = /Array buffer allocation failed|could not allocate memory/i;
 // Exercises the paths that the first real import would otherwise have to compile.
 const WARM_UP = 'import "node:fs/promises"; import "node:path"; export default 1;';
@@ -21,6 +26,7 @@ function crash(error) {
     const shown = error instanceof Error ? inspect(error) : `Uncaught ${inspect(error)}`;
     text = shown.replace(OURS, (line) => line.trimEnd().endsWith("{") ? "{\n" : "");
     text = text.replace(/^TypeError: (?=\w*Error: )/, ""); // Deno wraps what the loader throws.
+    if (COMMON_JS.test(text)) text += '\nThis runs as an ES module: use import and export, or "backend": "container".';
   } finally {
     report(text);
     finish(1, error instanceof RangeError && NO_MEMORY.test(text) ? { code: "ENOMEM" } : {});
@@ -46,10 +52,25 @@ function listen(isLoaded) {
   };
   addEventListener("error", (event) => handle("uncaughtException", event, event.error));
   addEventListener("unhandledrejection", (event) => handle("unhandledRejection", event, event.reason));
-  addEventListener("beforeunload", () => {
-    if (!isLoaded()) report("The module waits for a promise that nothing can settle.");
-    finish(isLoaded() ? process.exitCode ?? 0 : 13);
-  });
+  addEventListener("beforeunload", () => isLoaded() ? finish(process.exitCode ?? 0) : giveUp());
+}
+
+function giveUp() {
+  report("The module waits for a promise that nothing can settle.");
+  finish(13);
+}
+
+/** With hooks, Deno does not notice a top-level await that is stuck: no timer, and no work. */
+function watchForStall() {
+  let spent = 0, idleTicks = 0;
+  const timer = setInterval(() => {
+    const { user, system } = cpuUsage();
+    const isIdle = user + system - spent < IDLE_MICROSECONDS && !getActiveResourcesInfo().length;
+    [spent, idleTicks] = [user + system, isIdle ? idleTicks + 1 : 0];
+    if (idleTicks >= STALLED_TICKS) giveUp();
+  }, 250);
+  timer.unref();
+  return () => clearInterval(timer);
 }
 
 export async function main() {
@@ -66,11 +87,13 @@ export async function main() {
   process.env = request.env;
   process.argv.push(`${request.cwd}/[source]`);
   try {
-    const module = await importMain(request);
+    const module = await importMain(request).finally(watchForStall());
     // With a result the execution is over. Without one it lasts, as in Node, until nothing is left to do.
     if (!("default" in module)) return void (isLoaded = true);
     const exported = module.default;
-    succeed(await (typeof exported === "function" ? exported(request.input) : exported), request.value_bytes);
+    const result = await (typeof exported === "function" ? exported(request.input) : exported);
+    await turn(); // A rejection that nobody handles shows only when the event loop turns.
+    succeed(result, request.value_bytes);
   } catch (error) {
     crash(error);
   }

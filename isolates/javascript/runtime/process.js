@@ -62,10 +62,13 @@ export const process = Object.assign(new EventEmitter(), {
   stdout: writable(1),
   stderr: writable(2),
   cwd: () => state.cwd,
-  exit: (status) => finish(status ?? process.exitCode ?? 0),
+  exit(status = process.exitCode ?? 0) {
+    if (!Number.isInteger(Number(status))) throw new TypeError("An exit code must be an integer.");
+    finish(status);
+  },
   nextTick: hostProcess.nextTick,
   hrtime: hostProcess.hrtime,
-  memoryUsage: hostProcess.memoryUsage,
+  memoryUsage: Deno.memoryUsage,
   uptime: () => (performance.now() - state.started) / 1000,
   emitWarning: (warning) => console.error(`Warning: ${warning}`),
 });
@@ -77,6 +80,7 @@ export const console = new Console({
   colorMode: false,
 });
 
+const NEEDED_BY_NODE = new Set(["_events", "_eventsCount", "_maxListeners", "_exiting", "versions"]);
 const OF_THE_HOST = [
   ..."Worker WebSocket WebSocketStream WebTransport EventSource BroadcastChannel".split(" "),
   ..."localStorage sessionStorage caches navigator location alert confirm prompt close".split(" "),
@@ -86,7 +90,13 @@ const OF_THE_HOST = [
 /** Deno's permissions are the barrier. This removes what they do not cover, or only with noise. */
 export function replaceGlobals() {
   const { inspect, errors } = Deno;
-  hostProcess.cwd = process.cwd; // node:path asks it.
+  // Node's modules use the real one, and a changed prototype of theirs could get hold of it.
+  for (const name of Object.getOwnPropertyNames(hostProcess)) {
+    if (!NEEDED_BY_NODE.has(name)) Reflect.defineProperty(hostProcess, name, { value: process[name] });
+  }
+  Object.defineProperty(hostProcess, "emit", {
+    value: (name, detail) => name === "warning" && (process.emitWarning(detail.message), true),
+  });
   for (const name of OF_THE_HOST) delete globalThis[name];
   const replacements = {
     Deno: Object.freeze({ inspect, errors, cwd: process.cwd, noColor: true }),

@@ -48,8 +48,8 @@ def _vet_tar(raw: Args) -> Needs:
     archive, base = args.get("f", "-"), args.get("C", ".")
     if "c" in args:
         reads = [inside(base, name) for name in args.operands]
-        return Needs(reads=reads, paths=[archive] * (archive != "-"), walks=True)
-    return Needs(reads=[archive], paths=[base])
+        return Needs(reads=reads, changes=[archive] * (archive != "-"), walks=True)
+    return Needs(reads=[archive], paths=[base], changes=[base] * ("x" in args and "O" not in args))
 
 
 def _is_excluded(args: Args, name: str) -> bool:
@@ -236,8 +236,15 @@ async def _gzip_one(p: Process, path: str) -> None:
         p.files.call("unlink", path)
 
 
+def _vet_gzip(args: Args) -> Needs:
+    is_in_place = args.name != "zcat" and not args.has("c", "t")
+    return Needs(reads=args.operands or ["-"], changes=args.operands * is_in_place)
+
+
 @command(
-    "gzip gunzip zcat", "c|stdout d|decompress k|keep f|force n|no-name t|test 1|fast 6 9|best"
+    "gzip gunzip zcat",
+    "c|stdout d|decompress k|keep f|force n|no-name t|test 1|fast 6 9|best",
+    vet=_vet_gzip,
 )
 async def gzip_(p: Process) -> None:
     for path in p.inputs:

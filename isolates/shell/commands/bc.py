@@ -26,6 +26,7 @@ _RESERVED = """
     continue limits warranty history
 """.split()
 _LINE = 68
+_MOST_BITS = 10_000
 
 
 class _Number(NamedTuple):
@@ -34,6 +35,8 @@ class _Number(NamedTuple):
 
     @classmethod
     def cut(cls, value: Fraction, scale: int) -> "_Number":
+        if value.numerator.bit_length() > _MOST_BITS:
+            raise Unsupported("`bc` on numbers this large")
         return cls(Fraction(math.trunc(value * 10**scale), 10**scale), scale)
 
     def __str__(self) -> str:

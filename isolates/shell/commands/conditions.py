@@ -30,23 +30,24 @@ _OF_TEXT = {
     ">": operator.gt,
 }
 _OF_NUMBERS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
-_OF_FILES = ("-nt", "-ot", "-ef")
-_BINARY = {*_OF_TEXT, *_OF_NUMBERS, *_OF_FILES}
+OF_TWO_FILES = ("-nt", "-ot", "-ef")
+_BINARY = {*_OF_TEXT, *_OF_NUMBERS, *OF_TWO_FILES}
 _LACKING = {f"-{letter}" for letter in "cgkuvNR"}
-FILE_TESTS = {*_FILE_TESTS, *_OF_FILES, *_LACKING} - {"-v", "-R"}
+FILE_TESTS = {*_FILE_TESTS, *OF_TWO_FILES, *_LACKING} - {"-v", "-R"}
 
 
-def paths_in(words: list[str]) -> list[str]:
-    """The operands of file tests, in test's words or in those of [[ ]]."""
+def _paths_in(words: list[str]) -> list[str]:
     pairs = list(pairwise(words))
-    after = [b for a, b in pairs if a in _FILE_TESTS or a in _OF_FILES]
-    return after + [a for a, b in pairs if b in _OF_FILES]
+    after = [b for a, b in pairs if a in _FILE_TESTS or a in OF_TWO_FILES]
+    return after + [a for a, b in pairs if b in OF_TWO_FILES]
 
 
 def _vet(args: Args) -> Needs:
     for word in _LACKING.intersection(args.operands[:-1]):
         raise args.lacks(word)
-    return Needs(paths=paths_in(args.operands))
+    paths = _paths_in(args.operands)
+    is_device = any(path.startswith("/dev/") for path in paths)
+    return Needs(paths=paths, doubt="it asks about a device" if is_device else "")
 
 
 def _number(word: str) -> int:

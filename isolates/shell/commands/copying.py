@@ -17,7 +17,7 @@ def _vet(args: Args) -> Needs:
     paths = args.operands + args.all("t")
     is_device = any(path.startswith("/dev/") for path in paths) and paths[0] != "/dev/null"
     doubt = "it names a device" if is_device else ""
-    return Needs(paths=paths, walks=args.has("r", "a"), doubt=doubt)
+    return Needs(changes=paths, walks=args.has("r", "a") or args.name == "mv", doubt=doubt)
 
 
 def _pairs(p: Process, follow: bool = True) -> list[tuple[str, str]]:
@@ -146,7 +146,8 @@ async def mv(p: Process) -> None:
 def _vet_ln(args: Args) -> Needs:
     """A symbolic link's target is only text, and need not lie in the workspace."""
     is_text = "s" in args and "r" not in args
-    return Needs(paths=(args.operands[1:][-1:] if is_text else args.operands) + args.all("t"))
+    paths = (args.operands[1:][-1:] if is_text else args.operands) + args.all("t")
+    return Needs(changes=paths or ["."])
 
 
 @command("ln", f"{_SHARED} s|symbolic n|no-dereference r|relative", vet=_vet_ln)

@@ -17,7 +17,7 @@ _MODE_WORD = re.compile(r"-[rwxXst]+(?:[-+=,][-+=,ugoarwxXst]*)?")
 _STAMP = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})([0-9]{2})([0-9]{2})(?:\.([0-9]{2}))?")
 
 
-@command("mkdir", "p|parents m|mode= v|verbose", "paths")
+@command("mkdir", "p|parents m|mode= v|verbose", "changed")
 async def mkdir(p: Process) -> None:
     mode = modes.changed(p.args.get("m"), 0o777, True) if "m" in p.args else 0o755
     for path in required(p):
@@ -38,7 +38,7 @@ def quoted(p: Process, name: str) -> str:
     return f"'{name}'"
 
 
-@command("rmdir", "p|parents", "paths")
+@command("rmdir", "p|parents", "changed")
 async def rmdir(p: Process) -> None:
     for path in required(p):
         with p.carrying_on():
@@ -61,8 +61,8 @@ def _remove(p: Process, path: str, stat: Stat) -> None:
         p.print(f"removed {'directory ' * stat.is_dir}{quoted(p, path)}")
 
 
-@command("rm", "r|R|recursive f|force d|dir v|verbose", "paths")
-@command("unlink", "", "paths")
+@command("rm", "r|R|recursive f|force d|dir v|verbose", "changed")
+@command("unlink", "", "changed")
 async def rm(p: Process) -> None:
     for path in required(p, "f" not in p.args):
         try:
@@ -86,7 +86,7 @@ def _date_text(args: Args) -> str | None:
 
 
 def _vet_touch(args: Args) -> Needs:
-    return Needs(paths=args.operands + args.all("r"), doubt=vet_date(_date_text(args) or ""))
+    return Needs(changes=args.operands, paths=args.all("r"), doubt=vet_date(_date_text(args) or ""))
 
 
 @command("touch", "c|no-create m d|date= t= r|reference=", vet=_vet_touch)
@@ -118,7 +118,7 @@ def _chmod_arguments(args: Args) -> tuple[bool, str, list[str]]:
 
 def _vet_chmod(args: Args) -> Needs:
     is_recursive, _, paths = _chmod_arguments(args)
-    return Needs(paths=paths, walks=is_recursive)
+    return Needs(changes=paths, walks=is_recursive)
 
 
 @command("chmod", None, vet=_vet_chmod)
@@ -140,7 +140,11 @@ async def chmod(p: Process) -> None:
 
 def _vet_truncate(args: Args) -> Needs:
     is_large = size(args.get("s").lstrip("+-")) > 1 << 22
-    return Needs(reads=args.operands, doubt="the file would be large" if is_large else "")
+    return Needs(
+        reads=args.operands,
+        changes=args.operands,
+        doubt="the file would be large" if is_large else "",
+    )
 
 
 @command("truncate", "s|size=", vet=_vet_truncate)
@@ -149,9 +153,10 @@ async def truncate(p: Process) -> None:
     amount, sign = size(spelling.lstrip("+-")), {"+": 1, "-": -1}.get(spelling[0], 0)
     for path in required(p):
         with p.carrying_on():
-            data = p.files.read(path) if (amount or sign) and p.files.look(path) else b""
-            length = max(len(data) + sign * amount, 0) if sign else amount
-            p.files.write(path, data[:length].ljust(length, b"\0"))
+            p.files.call("append", path)
+            p.files.call(
+                "truncate", path, p.files.stat(path).size + sign * amount if sign else amount
+            )
 
 
 def _template(args: Args, temporary: str) -> str:
@@ -163,7 +168,7 @@ def _template(args: Args, temporary: str) -> str:
 @command(
     "mktemp",
     "d|directory u|dry-run t p= suffix=",
-    vet=lambda args: Needs(paths=[_template(args, "/tmp")]),
+    vet=lambda args: Needs(changes=[_template(args, "/tmp")]),
 )
 async def mktemp(p: Process) -> None:
     template = _template(p.args, p.context.env.get("TMPDIR") or "/tmp")

@@ -86,7 +86,7 @@ async def paste(p: Process) -> None:
         p.write(joined([cell or b"" for cell in row]) + b"\n")
 
 
-async def two_sorted(
+async def _two_sorted(
     p: Process, *keys: Callable[[bytes], bytes]
 ) -> tuple[list[bytes], list[bytes]]:
     if len(p.args.operands) != 2:
@@ -110,7 +110,7 @@ async def join(p: Process) -> None:
         return b"".join(fields[index : index + 1]), fields[:index] + fields[index + 1 :]
 
     groups: dict[bytes, dict[str, list[list[bytes]]]] = {}
-    both = await two_sorted(p, lambda line: parts(line, "1")[0], lambda line: parts(line, "2")[0])
+    both = await _two_sorted(p, lambda line: parts(line, "1")[0], lambda line: parts(line, "2")[0])
     for side, lines in zip("12", both, strict=True):
         for key, rest in (parts(line, side) for line in lines):
             groups.setdefault(key, {}).setdefault(side, []).append(rest)

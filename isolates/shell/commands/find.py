@@ -161,8 +161,9 @@ def _vet(args: Args) -> Needs:
     query, sample = _Query(args), _Visit(".", ".", 0, Stat(1, 0, 0, 0, 1, 1))
     needs = Needs(paths=query.tops)
     for word, *values in query.leaves:
-        needs.walks |= word == "-delete"
-        if word == "-exec":
+        if word == "-delete":
+            needs.walks, needs.changes = True, query.tops
+        elif word == "-exec":
             batch = [] if values[1] is None else [UNKNOWN]
             needs.runs.append([part.replace("{}", UNKNOWN) for part in values[0]] + batch)
         elif word == "-newer":

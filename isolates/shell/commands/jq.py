@@ -28,6 +28,12 @@ _LACKING = re.compile(
 _STRING = re.compile(r'"(?:[^"\\]|\\[^(])*"')
 _BAD_INPUT = 4  # As jq 1.6, which Debian 12 has.
 _DECODER = json.JSONDecoder()
+_FRACTION = re.compile(r"[0-9][.eE]")
+# No file is looked for, and the trims pass other values through, as before jq 1.8.
+_PRELUDE = "def modulemeta: error; " + "".join(
+    f'def _{name}($x): {name}($x); def {name}($x): if type == "string" then _{name}($x) end; '
+    for name in ("ltrimstr", "rtrimstr")
+)
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
@@ -78,7 +84,12 @@ def _documents(text: str) -> Iterator[str]:
         except json.JSONDecodeError as error:
             where = f"line {error.lineno}, column {error.colno}"
             raise Failure(f"parse error: {error.msg} at {where}", _BAD_INPUT) from None
-        yield text[at:end]
+        is_respelt = _FRACTION.search(text, at, end)  # As jq 1.6 does, which reads 2.50 as 2.5.
+        yield (
+            json.dumps(json.loads(text[at:end], parse_float=_number))
+            if is_respelt
+            else text[at:end]
+        )
         at = end
 
 
@@ -154,16 +165,16 @@ async def jq(p: Process) -> int:
     names = ", ".join(f"${name}" for name in bound)
     named = ", ".join(f"{name}: ${name}" for name in list(bound)[:-1])
     source = (
-        f"def modulemeta: error; .[0] as [{names}]"
+        f"{_PRELUDE}.[0] as [{names}]"
         f" | {{positional: [], named: {{{named}}}}} as $ARGS"
         f" | def inputs: $__inputs[]; .[1] | (\n{args.operands[0].strip() or '.'}\n) | tojson"
     )
     wants_env = "env" in args.operands[0].lower()
     program = _compile(source, tuple(p.context.env.items()) if wants_env else ())
-    variables, status = f"[{','.join(bound.values())}]", 4 * ("e" in args)
+    variables, status = f"[{','.join(bound.values())}]", None
     for document in ["null"] if "n" in args else documents:
         try:
-            status = 4 * ("e" in args) if status == 5 else status
+            status = 4 * ("e" in args) if status in (None, 5) else status
             for result in program.input_text(f"[{variables},{document}]"):
                 p.print(_render(args, result), end="" if "j" in args else "\n")
                 status = int("e" in args and result in ("null", "false"))
@@ -172,4 +183,4 @@ async def jq(p: Process) -> int:
         except ValueError as error:
             p.warn(f"error: {error}")
             status = 5
-    return p.status or status
+    return p.status or status or 0

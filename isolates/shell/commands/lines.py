@@ -4,7 +4,6 @@ import itertools
 import re
 
 from isolates.shell import codec
-from isolates.shell.commands.fields import two_sorted
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.process import Process
 from isolates.shell.usage import Args, Needs, command
@@ -13,7 +12,7 @@ from isolates.shell.usage import Args, Needs, command
 @command(
     "uniq",
     "c|count d|repeated D u|unique i|ignore-case f|skip-fields= s|skip-chars= w|check-chars=",
-    vet=lambda args: Needs(reads=args.operands[:1] or ["-"], paths=args.operands[1:]),
+    vet=lambda args: Needs(reads=args.operands[:1] or ["-"], changes=args.operands[1:]),
 )
 async def uniq(p: Process) -> None:
     args = p.args
@@ -39,9 +38,12 @@ async def uniq(p: Process) -> None:
 
 @command("comm", "1 2 3")
 async def comm(p: Process) -> None:
-    left, right = await two_sorted(p, bytes, bytes)
+    if len(p.args.operands) != 2:
+        raise Failure("expected two files")
+    left, right = [await p.lines(path) for path in p.args.operands]
     shown = [column for column in "123" if column not in p.args]
     i = j = 0
+    has_unpaired = is_disordered = False
     while i < len(left) or j < len(right):
         in_left = i < len(left) and (j == len(right) or left[i] <= right[j])
         in_right = j < len(right) and (i == len(left) or right[j] <= left[i])
@@ -49,6 +51,13 @@ async def comm(p: Process) -> None:
         if column in shown:
             p.write(b"\t" * shown.index(column) + (left[i] if in_left else right[j]) + b"\n")
         i, j = i + in_left, j + in_right
+        # GNU minds the order only once it has seen a line that one file lacks.
+        has_unpaired |= column != "3"
+        for lines, at, has_moved in ((left, i, in_left), (right, j, in_right)):
+            at = min(at, len(lines) - 1)
+            is_disordered |= has_unpaired and has_moved and at > 0 and lines[at - 1] > lines[at]
+    if is_disordered:
+        raise Failure("input is not in sorted order")
 
 
 def _vet_nl(args: Args) -> Needs:

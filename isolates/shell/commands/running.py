@@ -193,6 +193,7 @@ def shell_arguments(args: Args) -> tuple[list[str], str | None, list[str]]:
 @command("bash sh", None)
 async def bash(p: Process) -> int:
     options, source, words = shell_arguments(p.args)
+    is_file = source is None and bool(words)
     if source is None:
         try:
             source = codec.text(await p.read(words[0] if words else "-"))
@@ -200,7 +201,7 @@ async def bash(p: Process) -> int:
             raise Failure(str(failure), 127) from None
     if "-n" in options:
         return await p.shell.run_builtin(p.context, ["bash", "-n", "-c", source], False)
-    return await p.shell.run_script(p.context, source, words or [p.args.name], options)
+    return await p.shell.run_script(p.context, source, words or [p.args.name], options, is_file)
 
 
 @command("__spawn", None)
@@ -223,7 +224,7 @@ async def script(p: Process) -> int:
     if first.startswith("#!") and not found:
         raise Unsupported(f"the program that runs {last_name(path)}: {first[:60]!r}")
     options = [f"-{letter}" for letter in ((found and found[1]) or "")[1:]]
-    return await p.shell.run_script(p.context, source, p.args.operands, options)
+    return await p.shell.run_script(p.context, source, p.args.operands, options, True)
 
 
 @command("__prepare", None)

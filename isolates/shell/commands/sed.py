@@ -25,7 +25,8 @@ def _vet(args: Args) -> Needs:
     source = "\n".join(args.all("e") or args.operands[:1])
     script = Parser(source.replace(UNKNOWN, "1"), "E" in args).script()
     named = {name: [it.text for it in script if it.name == name] for name in "rw"}
-    return Needs(reads=[*(_files(args) or ["-"]), *named["r"]], paths=named["w"])
+    changes = named["w"] + _files(args) * ("i" in args)
+    return Needs(reads=[*(_files(args) or ["-"]), *named["r"]], changes=changes)
 
 
 class _Input:

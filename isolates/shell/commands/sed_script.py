@@ -172,7 +172,10 @@ class Parser:
         source = _IN_PATTERN.sub(plain, pattern)
         if "m" in flags.lower():
             raise Unsupported("the flag M of sed")
-        translated = patterns.translate(source, extended=self._extended, by_line=False)
+        try:
+            translated = patterns.translate(source, extended=self._extended, by_line=False)
+        except Failure as failure:
+            raise self._fail(str(failure)) from None
         return Regex(translated, regex.IGNORECASE if "i" in flags.lower() else 0)
 
     def _address(self) -> Address | None:

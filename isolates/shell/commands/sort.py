@@ -108,7 +108,7 @@ def _keys(args: Args) -> list[_Key]:
 
 def _vet(args: Args) -> Needs:
     _keys(args)
-    return Needs(reads=args.operands or ["-"], paths=args.all("o"))
+    return Needs(reads=args.operands or ["-"], changes=args.all("o"))
 
 
 @command(

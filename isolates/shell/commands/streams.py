@@ -59,6 +59,8 @@ def _vet_ends(args: Args) -> Needs:
     in_bytes, _, count = _amount(args)
     if any(path.startswith("+") for path in args.operands):
         raise args.lacks("+NUMBER")
+    if args.name == "tail" and len(args.operands) > 1 and args.typed[0][1:].isdigit():
+        raise Failure("option used in invalid context: use -n with several files")
     reads = args.operands or ["-"]
     is_endless = any(path.startswith("/dev/") and path not in STDIN for path in reads)
     if args.name == "head" and in_bytes and count <= 1 << 20 and is_endless:
@@ -131,7 +133,7 @@ async def tail(p: Process) -> None:
             p.write(bytes(held[_last(bytes(held), in_bytes, count) :]))
 
 
-@command("tee", "a|append", vet=lambda args: Needs(reads=["-"], paths=args.operands))
+@command("tee", "a|append", vet=lambda args: Needs(reads=["-"], changes=args.operands))
 async def tee(p: Process) -> None:
     opened = []
     for path in p.args.operands:
@@ -228,7 +230,7 @@ async def rev(p: Process) -> None:
 
 def _vet_split(args: Args) -> Needs:
     args.number(args.last_of("l", "b"), least=1)
-    return Needs(reads=args.operands[:1] or ["-"], paths=args.operands[1:])
+    return Needs(reads=args.operands[:1] or ["-"], changes=args.operands[1:] or ["x"])
 
 
 @command("split", "l|lines= b|bytes= d a|suffix-length= additional-suffix=", vet=_vet_split)

@@ -85,6 +85,20 @@ const steps = [
   () => pipeline(classic.createReadStream("f"), classic.createWriteStream("piped")),
   () => new Promise((done) => classic.readFile("piped", "utf8", (...both) => done(both))),
   () => [classic.existsSync("f"), classic.existsSync("no"), classic.statSync("no", { throwIfNoEntry: false })],
+  () => fs.writeFile("f", "ab", { flag: "r+" }).then(() => fs.readFile("f")),
+  () => fs.readFile("made", { flag: "a+" }),
+  () => fs.readFile("f", { signal: AbortSignal.abort() }),
+  () => fs.truncate("made", 3).then(() => fs.readFile("made")),
+  () => fs.truncate("made", -1).then(() => fs.readFile("made")),
+  () => fs.stat("hard", { bigint: true }).then((s) => [typeof s.mtimeNs, `${s.size}`, s.isFile()]),
+  () => fs.link("d", "e"),
+  () => fs.symlink("", "e"),
+  () => fs.rm("f/x", { force: true }),
+  () => new Promise((done) => {
+    const stream = classic.createWriteStream("latin", { encoding: "latin1" });
+    stream.on("open", () => stream.write("é", () => stream.close(() => done([stream.path, stream.bytesWritten]))));
+  }),
+  () => relative(classic.realpathSync.native("f")),
 ];
 for (const step of steps) {
   const outcome = await Promise.resolve().then(step).catch((error) => `${error.code}`);

@@ -63,15 +63,17 @@ def test_without_a_default_export_timers_run_out(workspace):
 
 def test_nothing_changes_after_the_result(workspace):
     source = """import fs from "node:fs";
-        export default () => { setTimeout(() => fs.writeFileSync("late", ""), 1); return 1 }"""
+        export default () => { setTimeout(() => fs.writeFileSync("late", ""), 500); return 1 }"""
+    later = "await new Promise((done) => setTimeout(done, 700)); export default 2"
 
-    assert (value(workspace, source), value(workspace, "export default 2")) == (1, 2)
+    assert (value(workspace, source), value(workspace, later)) == (1, 2)
     assert workspace.show()["revision"] == 0
 
 
 def test_imports_are_relative_to_cwd_and_then_to_their_file(workspace):
     files = {
-        "app/lib/a b#.js": b'export {default} from "../../top.mjs"; export const url = import.meta.url',
+        "app/lib/a b#.js": b'export {default} from "../../top.mjs";'
+        b"export const url = import.meta.url",
         "top.mjs": b'\xef\xbb\xbfexport default "top"\r\n',
         "app/data.json": '{"é": 1}'.encode("utf-16"),
     }
@@ -97,11 +99,47 @@ def test_pure_built_ins_work(workspace):
         import other from "fs/promises";
         export default [
           path.resolve("../a"), Buffer.from("é").toString("hex"), promises === other,
-          createHash("md5").update("").digest("hex").slice(0, 4), "" + zlib.gunzipSync(zlib.gzipSync("z")),
+          createHash("md5").update("").digest("hex").slice(0, 4),
+          "" + zlib.gunzipSync(zlib.gzipSync("z")),
         ];
     """
 
     assert value(workspace, source) == ["/a", "c3a9", True, "d41d", "z"]
+
+
+def test_a_warning_is_printed_and_leads_to_nothing_of_the_host(workspace):
+    source = """
+        import {deprecate} from "node:util"; import {EventEmitter} from "node:events";
+        const seen = new Set(), emit = EventEmitter.prototype.emit;
+        EventEmitter.prototype.emit = function (...all) {
+          seen.add(this.execPath ?? this.getBuiltinModule);
+          return emit.apply(this, all);
+        };
+        deprecate(() => {}, "old")();
+        await new Promise((done) => setTimeout(done, 20));
+        export default [...seen].filter(Boolean).length;
+    """
+    result = run(workspace, source)
+
+    assert (result["value"], result["stderr"]) == (0, "Warning: old\n")
+
+
+@pytest.mark.parametrize(
+    ("source", "exit_code", "said"),
+    [
+        ("await new Promise(() => {})", 13, "nothing can settle"),
+        ("export default () => new Promise(() => {})", 13, "nothing can settle"),
+        ('import fs from "fs/promises"; export default () => void fs.rm("no")', 1, "ENOENT"),
+        ('const fs = require("fs")', 1, "ES module"),
+        ('process.exit("a")', 1, "TypeError"),
+        ('import "./latin.js"', 1, "not UTF-8"),
+    ],
+)
+def test_mistakes_are_not_passed_over(workspace, source, exit_code, said):
+    workspace.write("latin.js", b'export default "caf\xe9"')
+    result = run(workspace, source, timeout_ms=20_000)
+
+    assert (result["exit_code"], said in result["stderr"]) == (exit_code, True), result
 
 
 def test_no_file_shadows_a_built_in_or_a_trusted_module(workspace):
@@ -187,9 +225,10 @@ def test_a_trusted_module_knows_its_caller_and_shares_the_draft(workspace):
         import {echo, sign, meet} from "ws:sample"; import fs from "node:fs";
         fs.writeFileSync("f", "draft");
         await sign("f");
-        export default [await echo(1, "é"), (await Promise.all([meet(), meet()])).sort()];
+        const echoed = await echo(1, "é".repeat(2e5));
+        export default [echoed, (await Promise.all([meet(), meet()])).sort()];
     """
-    echoed = {"workspace": workspace.name, "may_write": True, "got": [1, "é"]}
+    echoed = {"workspace": workspace.name, "may_write": True, "got": [1, "é" * 200_000]}
 
     assert (value(workspace, source), workspace.read("f")) == ([echoed, [0, 1]], b"draft signed")
     assert [event["target"] for event in workspace.events(action="module.call")] == [
@@ -201,7 +240,8 @@ def test_a_trusted_modules_errors_show_nothing_of_the_host(workspace):
     source = """
         import {refuse, crash, sign} from "ws:sample";
         const said = (error) => `${error.code} ${error.message}`;
-        export default await Promise.all([refuse(), crash(), sign("/etc/hostname")].map((p) => p.catch(said)));
+        const calls = [refuse(), crash(), sign("/etc/hostname")];
+        export default await Promise.all(calls.map((call) => call.catch(said)));
     """
 
     assert value(workspace, source) == [

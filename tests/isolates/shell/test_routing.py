@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from isolates.shell.routing import Doubt, Situation, plan
+from isolates.shell.errors import Doubt
+from isolates.shell.routing import Situation, plan
 from isolates.shell.terrain import LARGE_BYTES, Terrain
 from tests.isolates.shell.corpus import SCRIPTS
 from workspaces.store import Author, Store
@@ -45,8 +46,11 @@ def route(store, script, cwd="/workspace", env=None, stdin_bytes=0):
         "sed -n '/etc/p' src/a.py",
         "cat > run.sh <<'EOF'\n#!/usr/bin/env bash\ncurl http://localhost > /tmp/x &\nEOF",
         "LC_ALL=C sort a",
+        "cat > f <<'EOF'\n" + "a line\n" * 100_000 + "EOF",
+        "echo '" + "a line\n" * 100_000 + "' > f",
         "python3() { echo mine; }; python3",
     ],
+    ids=lambda script: script[:30],
 )
 def test_these_stay_in_the_shell(store, script):
     assert route(store, script) is not None
@@ -96,6 +100,15 @@ def test_these_stay_in_the_shell(store, script):
         ("echo 'open", "syntax"),
         ("echo " + "a " * 20_000, "length"),
         ("(" * 5000, ""),
+        # Checking any of these to the end would cost the web process seconds, or gigabytes.
+        ("echo 'a=99999999999" + ";a=a*a*a*a" * 14 + "' | bc", "large"),
+        ("echo " + "{1..1}" * 64 + "{1..99999999999}", "braces"),
+        ("eval " * 100 + "echo " + "a " * 200, "too long"),
+        ("echo -" + "e" * 20_000 + "x", "too long"),
+        ("eval '" + "a;" * 400_000 + "'", "too long"),
+        ("bash -c ':;:;:';" * 300, "too long"),
+        ("sed '" + "p;" * 400_000 + "'", "too long"),
+        (("[" * 4000 + " ") * 200, "too long"),
     ],
     ids=lambda value: value[:30],
 )
@@ -135,6 +148,24 @@ def test_the_request_counts_too(empty, script, given):
     route(empty, script, cwd="/workspace/src")
     with pytest.raises(Doubt):
         route(empty, script, **given)
+
+
+@pytest.mark.parametrize(
+    ("reads", "writes"),
+    [
+        ("uniq a", "uniq a b"),
+        ("sed -n p a", "sed -n 'w out' a"),
+        ("sed s/a/b/ a", "sed -Ei s/a/b/ a"),
+        ("sort a", "sort --output=b a"),
+        ("awk '$1 > 2 { print $2 }' a", "awk '$1 > 2 { print $2, $3, $4 > \"out\" }' a"),
+        ("gzip -c a", "gzip a"),
+        ("tar tf a", "tar xf a"),
+        ("find . -name a", "find . -name a -exec rm {} +"),
+        ("cat a 2>/dev/null | tee /dev/stderr", "cat a | tee b"),
+    ],
+)
+def test_it_knows_which_scripts_write(empty, reads, writes):
+    assert (route(empty, reads).writes, route(empty, writes).writes) == (False, True)
 
 
 def test_a_large_file_is_followed_through_revisions(store):

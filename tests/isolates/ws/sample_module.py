@@ -28,7 +28,7 @@ def refuse(caller):
 
 
 def crash(caller):
-    raise RuntimeError("a detail of the host")
+    raise SystemExit("a detail of the host")
 
 
 def outstay(caller, report):

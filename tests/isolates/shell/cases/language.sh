@@ -284,3 +284,23 @@ echo "${u:-"a  b"}" ${u:-a  b} "${u:-$(echo c)}" "${u:-'q'}"
 s=a/b/c; echo "${s//\//\\}" "${s/b/$s}" "${s//b/ }"; t='x y'; echo "${t// /_}"; n=$'a\nb'; echo "${n//$'\n'/,}"
 #### replace-ampersand
 s=abc; r='x&y'; echo "${s/b/[&]}" "${s/b/$r}" "${s/b/"$r"}"
+#### piped-loop-runs-commands
+ls *.txt | while read -r f; do head -1 "$f"; [ -f "$f" ] && x=$(echo "$f" | tr a b) && echo "$x"; done; cat a.txt | while read -r u; do while read -r v; do echo $u$v; done < b.txt; done
+#### piped-block-runs-commands
+cat a.txt | { mkdir q; cat; }; tar cf - src | (mkdir o && cd o && tar xf -); cat a.txt | grep "$(basename /x/apple)"; cat a.txt | while read -r l; do [[ -f $l ]] || echo "$l"; done
+#### nested-expansions
+f=old.py; o=old; n=new; echo "${f/old/${n}}" "${f/${o}/${n}x}" "${f#${f:0:1}}" "${f/o/$(echo q)}" "${f/'.'/_}"; p=$PWD/src/a; echo "${p#$(pwd)/}"
+#### default-with-substitution
+echo "${name:-$(basename "a b")}" "${w:-`echo c`}"; s=1; echo "${s:-$(touch "not made")}" "${s:+$(echo "set")}" "${u:-${v:-deep}}"
+#### arithmetic-with-expansions
+x=1.5; if (( $(echo "$x > 1" | bc -l) )); then echo big; fi; t=10:30; echo $(( ${t:0:2} * 60 + ${t:3:2} )); t=1,200; echo $(( ${t//,/} + 1 )); a=(1 2); for ((i=0; i<${#a[@]}; i++)); do echo $i; done; IFS=+; echo "$((${a[*]}))"
+#### saved-ifs
+o=$IFS; IFS=,; IFS=$o; x='a b'; set -- $x; echo $#
+#### double-bracket-files
+[[ -x a.txt ]] || chmod +x a.txt; [[ -p b.txt || -f b.txt/ ]]; echo $?; touch -d 2020-01-01 b.txt; [[ a.txt -nt b.txt && ! -s nope ]]; echo $?; x=-f; [[ $x == -f && -d src ]]; echo $?
+#### block-changes-directory
+f=o; { cd src && ls; f=p; } > $f; cd web > q
+#### merged-streams
+bash -c 'echo a; echo b >&2; echo c' 2>&1; cat a.txt nope b.txt 2>&1 | cut -c1-4
+#### script-knows-itself
+mkdir bin; printf '%s\n' 'cd "$(dirname "${BASH_SOURCE[0]}")/.." && ls src; echo "$0 ${0##*/} $0x"; [[ ${BASH_SOURCE[0]} == "$0" ]] && echo main' > bin/s; bash bin/s; source bin/s; echo $?; bash -c 'exec > f; echo in'

@@ -41,7 +41,7 @@ echo 'é' | tr 'é' 'e' | od -An -tx1; printf '\xff\x00a' | tr '\377' x | od -An
 #### paste-forms
 paste a.txt b.txt; paste -d, a.txt b.txt; paste -s a.txt; paste -sd+ a.txt b.txt; seq 5 | paste - -; seq 4 | paste -sd',;'; paste -d'\n' a.txt b.txt
 #### comm-forms
-comm a.txt b.txt; comm -23 a.txt b.txt; comm -13 a.txt b.txt; comm -3 a.txt b.txt
+comm a.txt b.txt; comm -23 a.txt b.txt; comm -13 a.txt b.txt; comm -3 a.txt b.txt; comm a.txt data.csv; echo $?; comm data.csv data.csv | wc -l
 #### join-forms
 printf '1 a\n2 b\n3 c\n' > l; printf '1 x\n3 y\n3 z\n4 w\n' > r; join l r; join -a1 l r; join -v2 l r; tr ' ' , <l >l2; tr ' ' , <r >r2; join -t, -1 1 -2 1 l2 r2
 #### nl-forms
@@ -201,3 +201,9 @@ diff -u a.txt b.txt > p; patch --dry-run a.txt p; patch -s a.txt p; patch -R -i 
 printf -- '--- a.txt\n+++ a.txt\n@@ -1,2 +1,2 @@\n-nothing\n+x\n here\n' | patch; echo $?
 #### rarer-text-options
 sha224sum a.txt; sha384sum a.txt; gawk 'NR==2' a.txt; which grep >/dev/null; echo $?; bc -q <<< '1+1'; grep --line-buffered an a.txt; gzip -1 < a.txt | zcat | gzip -6 | zcat; hexdump -Cv -s 2 -n 5 a.txt; seq 2 | xargs -i echo n{}
+#### expr-chains
+expr 50 \* 100 / 200; expr 1 + 2 + 3; expr \( 1 + 2 \) \* 3; expr v1.2 : 'v\([0-9]*\)'; expr -7 / 2; expr '' \| b; expr index abc cb; expr a + 1; echo $?; numfmt --to=iec 10239 1048575
+#### awk-missing-field
+printf 'a 1\n\nb 0\n' | awk '$2==0 {print "zero", $1} $2 != 0 {n++} END {print n, "$2==0"}'
+#### jq-as-debians
+jq -r '.[]|.nope|ltrimstr("a")' users.json; echo '{"a":2.50,"b":1.0}' | jq -r '"\(.a) \(.b)"'; echo | jq -e .; echo $?

@@ -1,0 +1,95 @@
+"""bashkit misreads much of what can stand inside ${...} and arithmetic. It reads a plain
+variable well, so such parts are worked out into one just before their command."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from isolates.shell.errors import Unsupported
+from isolates.shell.nodes import (
+    Command,
+    Compound,
+    Expansion,
+    Node,
+    Part,
+    Pipeline,
+    Simple,
+    Substitution,
+    Text,
+    Word,
+    children,
+    walk,
+)
+
+_IF_UNSET = ("-", ":-", "=", ":=", "?", ":?")
+_IF_SET = ("+", ":+")
+
+
+class Hoist(NamedTuple):
+    part: Part
+    in_arithmetic: bool = False
+    condition: str = ""  # Shell code that ends in && or ||.
+
+
+def _is_plain(part: Expansion) -> bool:
+    return bool(part.name) and not part.operands
+
+
+def _has_quotes(source: str, part: Part) -> bool:
+    return any(mark in source[part.start : part.end] for mark in "\"'`\\")
+
+
+def _in_operand(source: str, parent: Expansion, word: Word, guard: str) -> Iterator[Hoist]:
+    is_conditional = parent.operator in (*_IF_UNSET, *_IF_SET) and word is parent.operands[-1]
+    if is_conditional:
+        test = f"[[ ${{{parent.name}{':' * (':' in parent.operator)}+1}} ]]"
+        guard += f"{test} {'&&' if parent.operator in _IF_SET else '||'} "
+    for part in word.parts:
+        if isinstance(part, Text):
+            if is_conditional and part.quote == "\\":
+                raise Unsupported(f"a backslash in ${{name{parent.operator}word}}")
+        elif is_conditional and not (isinstance(part, Substitution) and _has_quotes(source, part)):
+            yield from _within(source, part, guard)
+        elif isinstance(part, Substitution) or not _is_plain(part):
+            if guard and (len(parent.operands) > 1 or guard.count("[[") > 1):
+                raise Unsupported("expansions that are nested this deep")
+            yield from _within(source, part, guard)
+            yield Hoist(part, not parent.name or parent.operator in (":", ""), guard)
+
+
+def _within(source: str, node: Node, guard: str = "") -> Iterator[Hoist]:
+    """Inner ones first. A substitution's commands have hoists of their own."""
+    if isinstance(node, Expansion):
+        for word in node.operands:
+            yield from _in_operand(source, node, word, guard)
+    elif not isinstance(node, Substitution | Pipeline):
+        for child in children(node):
+            yield from _within(source, child, guard)
+
+
+def hoists(source: str, command: Command) -> list[Hoist]:
+    is_arithmetic = _is_counting(command) or getattr(command, "kind", "") == "(("
+    whole = Expansion("", "", command.words, False, start=command.start)
+    nodes = [whole, *command.redirects] if is_arithmetic else [command]
+    found = [hoist for node in nodes for hoist in _within(source, node)]
+    return [hoist for hoist in found if not (_is_counting(command) and _is_value(hoist.part))]
+
+
+def _is_counting(command: Command) -> bool:
+    return isinstance(command, Compound) and command.kind == "for" and not command.name
+
+
+def _is_value(part: Part) -> bool:
+    """Such as ${#name[@]}. In `for ((`, which must read it anew each time, that works."""
+    return isinstance(part, Expansion) and bool(part.name) and part.operator in ("", "(#)")
+
+
+def check(source: str, command: Command) -> None:
+    """Refuses where working a part out early would change its value."""
+    if not (found := hoists(source, command)):
+        return
+    assignments = command.assignments if isinstance(command, Simple) and not command.words else []
+    is_chained = assignments and any(hoist.part.start > assignments[0].end for hoist in found)
+    own = [node for node in children(command) if not isinstance(node, Pipeline)]
+    reads_status = any(getattr(node, "name", "") in ("?", "PIPESTATUS") for node in walk(*own))
+    if _is_counting(command) or is_chained or reads_status:
+        raise Unsupported("a way to read the nested expansions of this command")
