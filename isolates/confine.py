@@ -7,6 +7,7 @@ import errno
 import os
 import resource
 import sys
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -73,19 +74,21 @@ def call_filter(kind: str) -> Any:
     return rules
 
 
-def limit_process(data_bytes: int) -> None:
+def limit_process(data_bytes: int, *, as_nobody: bool = True) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
     if sys.platform == "linux":
         hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
         data_bytes = data_bytes if hard < 0 else min(hard, data_bytes)
         resource.setrlimit(resource.RLIMIT_DATA, (data_bytes, data_bytes))
-        with open("/proc/self/oom_score_adj", "w") as score:
+        with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
             score.write("1000")
-    if os.geteuid() == 0:
-        os.setgroups([])
-        os.setgid(_NOBODY)
-        os.setuid(_NOBODY)
+    if as_nobody and os.geteuid() == 0:
+        with suppress(OSError):  # The root of a user namespace may be its only user.
+            os.setgroups([])
+            os.setgid(_NOBODY)
+        with suppress(OSError):
+            os.setuid(_NOBODY)
     linux.die_with_parent()  # After the change of user, which would undo it.
 
 

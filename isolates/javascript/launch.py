@@ -4,6 +4,7 @@ import base64
 import os
 from functools import cache
 from pathlib import Path
+from stat import S_IXOTH
 
 import deno
 
@@ -45,6 +46,8 @@ def main(memory_bytes: int) -> None:
     # Opened first: the user that it becomes may not be allowed into the installation.
     binary = os.open(path, os.O_RDONLY) if os.execve in os.supports_fd else path
     heap = f"--v8-flags=--max-old-space-size={max(memory_bytes // MIB * 3 // 4, 16)}"
-    confine.limit_process(memory_bytes + _RESERVED_BYTES)
+    confine.limit_process(
+        memory_bytes + _RESERVED_BYTES, as_nobody=bool(os.stat(binary).st_mode & S_IXOTH)
+    )
     confine.limit_calls("javascript")
     os.execve(binary, ["deno", "run", *_FLAGS.split(), heap, boot], _ENVIRONMENT)
