@@ -1,7 +1,16 @@
 """Changes to a script's source, made from the inside out."""
 
+import itertools
+import re
+
 from isolates.shell import codec
 from isolates.shell.nodes import Node
+
+_numbers = itertools.count()
+
+
+def fresh_name() -> str:
+    return f"__{next(_numbers)}"
 
 
 class Edits:
@@ -28,6 +37,13 @@ class Edits:
 
     def replace(self, node: Node, text: str) -> None:
         self.replace_span(node.start, node.end, text)
+
+    def insert(self, at: int, text: str) -> None:
+        self._edits.append((at, at, text))
+
+    def is_glued(self, node: Node) -> bool:
+        """Whether what follows would become part of a name that was put in its place."""
+        return bool(re.match(r"[\w\[]", self._source[node.end : node.end + 1]))
 
     def wrap(self, node: Node, before: str, after: str = "") -> None:
         self.replace(node, before + self.text(node) + after)

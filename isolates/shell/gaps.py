@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from isolates.shell import braces, hoisting, stdin, syntax
+from isolates.shell.commands.conditions import FILE_TESTS
 from isolates.shell.errors import Unsupported
 from isolates.shell.nodes import (
     UNKNOWN,
     Command,
     Compound,
     Expansion,
+    Node,
     Pipeline,
     Redirect,
     Script,
@@ -32,11 +34,15 @@ _INNER_DOT_DOT = re.compile(r"(?:^|/)(?!\.\.?/)[^/]+/+\.\.(?:/|$)")
 
 def check(source: str, script: Script, has_stdin: bool) -> None:
     readers, known = stdin.Readers(script), functions(script)
+    has_trap = _runs(list(walk(*script)), "trap")
     for node in walk(*script):
         match node:
             case Pipeline():
                 for command in node.commands[1:]:
                     stdin.check(readers.of(command))
+                stages = node.commands if node.commands[1:] and has_trap else []
+                if any(_runs(_reach(command, known), "trap") for command in stages):
+                    raise Unsupported("traps in a pipeline")
             case Substitution(opener=">("):
                 stdin.check(readers.of(*node.body))
             case Expansion() if node.operator[:1] == "/" and "&" in node.operands[-1].bare:
@@ -55,9 +61,7 @@ def check(source: str, script: Script, has_stdin: bool) -> None:
     has_regex = any(isinstance(node, Word) and node.bare == "=~" for node in walk(*script))
     if has_regex and re.search(r"\\[dD]|\(\?|[*+]\?", source):
         raise Unsupported("=~ in a script with \\d, (? or *?, which it would read as Perl does")
-    if re.search(r"\btrap\b", source) and re.search(
-        r"\bexec +[a-z./]|\bset +-\w*E|errtrace", source
-    ):
+    if has_trap and re.search(r"\bexec +[a-z./]|\bset +-\w*E|errtrace", source):
         raise Unsupported("traps together with `exec` or `set -E`")
     _check_exec(script)
     if has_stdin:
@@ -121,6 +125,11 @@ def _check_command(source: str, command: Command, known: dict[str, Compound]) ->
     if len(targets) != len({*targets}):
         raise Unsupported("two redirections of the same output")
     hoisting.check(source, command)
+    if isinstance(command, Compound) and command.kind == "[[":
+        asks_about_file = any(word.bare in FILE_TESTS for word in command.words)
+        operators = [(n.name, n.operator) for n in walk(*command.words) if isinstance(n, Expansion)]
+        if asks_about_file and any("?" in name + operator for name, operator in operators):
+            raise Unsupported("$? or ${name?} beside a file test in [[ ]]")
     is_exec = isinstance(command, Simple) and command.name == "exec"
     for redirect in (r for r in command.redirects if (r.descriptor or 0) > 2):
         if not is_exec or (redirect.operator[-1] == "&" and redirect.target.sketch != "-"):
@@ -129,23 +138,47 @@ def _check_command(source: str, command: Command, known: dict[str, Compound]) ->
         if one.is_array and any(w.bare.count("[") != w.bare.count("]") for w in one.values):
             raise Unsupported("keys with spaces that are not quoted")
     if holds_output(command, known):
-        _check_held_output(source, command)
+        _check_held_output(source, command, known)
     if isinstance(command, Simple) and command.name not in known:
         _check_builtin(command)
 
 
-def _check_held_output(source: str, command: Command) -> None:
+def _reach(command: Command, known: dict[str, Compound]) -> list[Node]:
+    """What is in it, and in the functions that it calls."""
+    nodes, called = [command, *walk(*getattr(command, "body", ()))], set[str]()
+    for node in nodes:
+        if isinstance(node, Simple) and node.name in known.keys() - called:
+            called.add(node.name)
+            nodes += walk(known[node.name])
+    return nodes
+
+
+def _runs(nodes: list[Node], name: str) -> bool:
+    return any(isinstance(node, Simple) and node.name == name for node in nodes)
+
+
+def _check_held_output(source: str, command: Command, known: dict[str, Compound]) -> None:
     def spelling(word: Word) -> str:
-        return source[word.start : word.end].strip("\"'")
+        return source[word.start : word.end].strip("\"'").removeprefix("./")
 
     if isinstance(command, Compound) and command.kind == "function":
         body = command.body[0].commands[0]
-        if body.redirects or hoisting.hoists(source, body):
-            raise Unsupported("redirections on the definition of a function")
+        if body.redirects or hoisting.hoists(source, body) or getattr(body, "kind", "") == "case":
+            raise Unsupported("a function whose body is not a plain { } or ( )")
     names = {spelling(redirect.target) for redirect in output_files(command)}
-    for inner in walk(*command.body) if names and isinstance(command, Compound) else ():
+    if not any(redirect.writes_file for redirect in command.redirects):
+        return
+    first = command.body[0] if isinstance(command, Compound) and command.body else command
+    if "PIPESTATUS" in source[first.start : first.end]:
+        raise Unsupported("PIPESTATUS at the start of a block that is sent to a file")
+    if any(name.startswith(">(") for name in names):
+        raise Unsupported("a way to send a block to a process substitution")
+    nodes = _reach(command, known)
+    if "trap" in source and _runs(nodes, "exit"):
+        raise Unsupported("traps together with `exit` in a block that is sent to a file")
+    for inner in nodes[1:]:
         words = [inner.target] if isinstance(inner, Redirect) else []
-        if isinstance(inner, Simple) and inner.name not in ("echo", "printf"):
+        if isinstance(inner, Simple) and inner.name not in ("echo", "printf", *known):
             words = inner.words[1:]
         for name in names.intersection(map(spelling, words)):
             raise Unsupported(f"a way to use {name} inside a block whose output goes to it")
@@ -169,8 +202,8 @@ def _check_builtin(simple: Simple) -> None:
                 break
             if not (_SET if name == "set" else _SHOPT).fullmatch(word):
                 raise Unsupported(f"`{name} {word[:40]}`".replace(UNKNOWN, "..."))
-    elif name in syntax.DECLARERS and "f" in flags and ("x" in flags or name == "export"):
-        raise Unsupported("exported functions")
+    elif name in syntax.DECLARERS and "f" in flags:
+        raise Unsupported("a way to export or print functions")
     elif name == "exec" and any(
         isinstance(n, Substitution) and n.opener[0] in "<>" for n in walk(simple)
     ):

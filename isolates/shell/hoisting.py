@@ -83,6 +83,18 @@ def _is_value(part: Part) -> bool:
     return isinstance(part, Expansion) and bool(part.name) and part.operator in ("", "(#)")
 
 
+def _is_turn(command: Command, word: Word) -> bool:
+    """Whether the words after it depend on it."""
+    kind = getattr(command, "kind", "")
+    sums = (node for node in walk(word) if isinstance(node, Expansion) and not node.name)
+    counts = any(mark in one.operands[0].bare for one in sums for mark in ("++", "--", "="))
+    return counts or kind == "case" or (kind == "[[" and word.bare in ("&&", "||"))
+
+
+def _may_vary(part: Part) -> bool:
+    return Word([part], start=0).has_effects or getattr(part, "name", "") == "BASH_REMATCH"
+
+
 def check(source: str, command: Command) -> None:
     """Refuses where working a part out early would change its value."""
     if not (found := hoists(source, command)):
@@ -91,5 +103,7 @@ def check(source: str, command: Command) -> None:
     is_chained = assignments and any(hoist.part.start > assignments[0].end for hoist in found)
     own = [node for node in children(command) if not isinstance(node, Pipeline)]
     reads_status = any(getattr(node, "name", "") in ("?", "PIPESTATUS") for node in walk(*own))
-    if _is_counting(command) or is_chained or reads_status:
+    turn = next((word.end for word in command.words if _is_turn(command, word)), len(source))
+    is_late = any(turn <= h.part.start < command.end and _may_vary(h.part) for h in found)
+    if _is_counting(command) or is_chained or reads_status or is_late:
         raise Unsupported("a way to read the nested expansions of this command")

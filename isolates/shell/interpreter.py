@@ -19,6 +19,7 @@ from isolates.shell.stdin import may_be_read
 from isolates.shell.view import INPUTS, View, too_much_output
 
 _PIPE = re.compile(r"/dev/fd/[0-9]{2,}")
+_OURS = re.compile(r"__(?:[0-9]+|[a-z]|merged|status|zero|source)")  # `set -a` exports them.
 _DEEPEST = 16
 _BROKEN_PIPE = 141
 _OVERRIDDEN = (COMMANDS.keys() | programs.UNTRUSTED) - {"bash", "sh"}  # See `rewrites`.
@@ -78,7 +79,7 @@ class Interpreter:
 
         try:
             env = {codec.word_out(name): codec.word_out(value) for name, value in call.env.items()}
-            env.pop("__merged", None)
+            env = {name: value for name, value in env.items() if not _OURS.fullmatch(name)}
             files = Files(self._link, posixpath.normpath(codec.word_out(call.cwd)))
             context = Context(files, env, read, write, call.fs, depth, is_merged)
             status = await self.spawn(context, [call.name, *map(codec.word_out, call.argv)])

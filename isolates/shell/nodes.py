@@ -124,6 +124,7 @@ class Compound(Node):
     name: str = ""  # Of a function, or of a loop's variable.
     words: list[Word] = field(default_factory=list)
     body: "Script" = field(default_factory=list)
+    arm_ends: list[int] = field(default_factory=list)  # Of a case: after each one's last command.
     redirects: list[Redirect] = field(default_factory=list)
 
 

@@ -4,14 +4,13 @@ What cannot be respelled exactly is refused first, by `gaps`. Names that start w
 are the shell's own.
 """
 
-import itertools
 import re
 import shlex
 from dataclasses import dataclass
 
-from isolates.shell import braces, codec, escapes, gaps, hoisting, programs, syntax
+from isolates.shell import braces, codec, escapes, gaps, programs, syntax
 from isolates.shell.commands.conditions import FILE_TESTS, OF_TWO_FILES
-from isolates.shell.edits import Edits
+from isolates.shell.edits import Edits, fresh_name
 from isolates.shell.errors import Unsupported
 from isolates.shell.nodes import (
     Command,
@@ -26,13 +25,12 @@ from isolates.shell.nodes import (
     functions,
     walk,
 )
+from isolates.shell.wrappers import EXIT_TRAP, Wrappers
 
 _RENAMED = {"0": "__zero", "BASH_SOURCE": "__source"}  # bashkit lets nobody set these.
 _BYTE_ESCAPES = re.compile(
     r"\\\\|(?:\\x[89a-fA-F][0-9a-fA-F]|\\0?[23][0-7]{2})+|\\x0(?:0|(?![0-9a-fA-F]))"
 )
-_LEAVE_STDIN = (*"echo printf true false : break continue read local declare".split(), "")
-_names = (f"__{number}" for number in itertools.count())
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class _Rewriter:
         self._source, self._edits = source, Edits(source)
         self._constants = ""
         self._functions = functions(script)
-        self._may_clobber = not re.search(r"\bset +-\w*C", source)
+        self._wrappers = Wrappers(source, self._edits, self._functions)
         for node in reversed(list(walk(*script))):  # Children first.
             self._visit(node)
 
@@ -75,11 +73,11 @@ class _Rewriter:
                 self._pattern(node)
             if node.name in _RENAMED:
                 text = self._edits.text(node)
-                text = "${0}" if text == "$0" and self._is_glued(node) else text
+                text = "${0}" if text == "$0" and self._edits.is_glued(node) else text
                 self._edits.replace(node, text.replace(node.name, _RENAMED[node.name], 1))
         elif isinstance(node, Pipeline):
             for command in node.commands[1:]:
-                self._fill_stdin(command)
+                self._wrappers.fill_stdin(command)
         elif isinstance(node, Simple | Compound):
             self._command(node)
 
@@ -87,57 +85,20 @@ class _Rewriter:
         for word in braces.expandable(command):
             for edit in braces.long_ranges(word):
                 self._edits.replace_span(*edit)
-        before = "".join(map(self._hoist, hoisting.hoists(self._source, command)))
-        if gaps.holds_output(command, self._functions):
-            before += self._open_first(command)
+        before, after = self._wrappers.prepare(command)
         if isinstance(command, Simple):
             self._simple(command)
         elif command.kind == "[[":
             self._file_tests(command.words)
         if before:
-            self._edits.wrap(command, f"{{ {before}", "; }")
+            self._wrappers.around(command, before, after)
 
     def _pattern(self, expansion: Expansion) -> None:
         """It misreads quoted text in a pattern or a replacement, and ends at any }."""
         for part in (part for operand in expansion.operands for part in operand.parts):
             if isinstance(part, Text) and part.quote in ("\\", "'", "$'"):
-                self._constants += f"{(name := next(_names))}={_quoted(part.value)}; "
+                self._constants += f"{(name := fresh_name())}={_quoted(part.value)}; "
                 self._edits.replace(part, f'"${name}"')
-
-    def _is_glued(self, node: Node) -> bool:
-        return bool(re.match(r"[\w\[]", self._source[node.end : node.end + 1]))
-
-    def _hoist(self, hoist: hoisting.Hoist) -> str:
-        name, text = next(_names), self._edits.text(hoist.part)
-        # Empty quotes end the name, in quotes or not.
-        glued = f"${{{name}}}" if hoist.in_arithmetic else f'${name}""'
-        self._edits.replace(hoist.part, glued if self._is_glued(hoist.part) else f"${name}")
-        return f"{name}=; {hoist.condition}{name}={text} || :; "
-
-    def _fill_stdin(self, command: Command) -> None:
-        """The first of our commands to run would take the pipe for itself. Any builtin that might
-        read its input makes bashkit hold all of it instead."""
-        inner = (node for node in walk(command) if isinstance(node, Simple) and node is not command)
-        blocks = (node for node in walk(command) if isinstance(node, Compound))
-        if any(b.kind == "[[" or b.redirects for b in blocks) or any(
-            node.name not in _LEAVE_STDIN or node.redirects for node in inner
-        ):
-            self._edits.wrap(command, "{ pwd >/dev/null; ", "; }")
-
-    def _open_first(self, command: Command) -> str:
-        """It finds and opens the output files of a block only after the block has run."""
-        paths = openings = ""
-        for redirect in gaps.output_files(command):
-            if not redirect.target.is_glob:
-                name = next(_names)
-                paths += f"{name}={self._edits.text(redirect.target)}; "
-                paths += f"[[ ${name} == /* ]] || {name}=$PWD/${name}; "
-                openings += f'{redirect.operator.lstrip("&")} "${name}" '
-                self._edits.replace(redirect.target, f'"${name}"')
-        # A command's own words are expanded before its files are opened.
-        words = command.words if isinstance(command, Simple) else []
-        is_safe = self._may_clobber and not any(w.has_effects or w.is_glob for w in words)
-        return f"{paths}: {openings}&& " if openings and is_safe else paths
 
     def _file_tests(self, words: list[Word]) -> None:
         """In [[ ]] it gets -x, -nt and the empty path wrong, so our `test` is asked."""
@@ -149,8 +110,13 @@ class _Rewriter:
                 first, last = words[index - is_binary], words[index + 1]
                 left = f"__a={self._edits.text(first)}; " * is_binary
                 question = '"$__a" ' * is_binary + f'{operator.bare} "$__b"'
-                answer = f"{left}__b={self._edits.text(last)}; __bracket {question} ] && echo 1"
-                self._edits.replace_span(first.start, last.end, f'-n "$({answer})"')
+                answer = (
+                    f"{left}__b={self._edits.text(last)}; __bracket {question} ] && builtin echo 1"
+                )
+                # Expanded outside as well, where an unset variable can end the script.
+                outside = "x" if last.has_effects else f"x{self._edits.text(last)}"
+                test = f'( -n {outside} && -n "$({answer})" )'
+                self._edits.replace_span(first.start, last.end, test)
 
     def _simple(self, simple: Simple) -> None:
         name, words, edits = simple.name, simple.words, self._edits
@@ -178,19 +144,24 @@ class _Rewriter:
     def _source_file(self, simple: Simple, path: Word) -> None:
         """The mark has the file rewritten as it is read."""
         enter = f'__source=({self._edits.text(path)} "${{__source[@]}}"); '
-        leave = '; __status=$?; __source=("${__source[@]:1}"); (exit $__status); }'
+        leave = '; __status=$?; __source=("${__source[@]:1}"); (exit $__status)'
         self._edits.replace(path, f'"${{__source[0]}}"{codec.SCRIPT}')
-        self._edits.wrap(simple, f"{{ {enter}", leave)
+        self._wrappers.around(simple, enter, leave)
 
     def _nested(self, name: str, arguments: list[Word]) -> None:
         code = arguments if name == "eval" else arguments[:1]
         start, end = code[0].start, code[-1].end
         if all(word.literal is not None for word in code):
             source = " ".join(word.sketch for word in code)
-            if (inner := prepare(source, False).source) != source:
-                self._edits.replace_span(start, end, shlex.quote(inner))
-        elif name == "eval":
-            self._edits.replace_span(start, end, f'"$(__prepare {self._edits.span(start, end)})"')
+            if source[:1] in ("", "-"):
+                return
+            text = shlex.quote(prepare(source, False).source)
+        else:
+            text = f'"$(__prepare {self._edits.span(start, end)})"'
+        is_at_exit = name == "trap" and {word.literal for word in arguments[1:]} & {"EXIT", "0"}
+        if is_at_exit and self._wrappers.may_exit_on_error:
+            text = text.join(map(shlex.quote, EXIT_TRAP))
+        self._edits.replace_span(start, end, text)
 
     def _byte_escapes(self, name: str, words: list[Word]) -> None:
         """It drops \\x00, and a byte above 127 would not survive in a variable."""

@@ -57,7 +57,7 @@ class _Parser(WordReader):
 
     def _blank_lines(self) -> None:
         self._blank()
-        while self.sees("\n"):
+        while self._goes_on() and self.sees("\n"):
             self.at += 1
             waiting, self.documents = self.documents, []
             for redirect in waiting:
@@ -100,7 +100,7 @@ class _Parser(WordReader):
 
     def _pipeline(self) -> Pipeline:
         pipeline = Pipeline(start=self.at)
-        while (keyword := self._keyword()) in ("!", "time"):
+        while self._goes_on() and (keyword := self._keyword()) in ("!", "time"):
             self.at += len(keyword)
             self._blank()
         pipeline.commands.append(self._command())
@@ -195,7 +195,10 @@ class _Parser(WordReader):
                     break
                 self.at += 1
             self.expect(")")
-            compound.body += self.script("esac", ";;", ";&")
+            compound.body += (arm := self.script("esac", ";;", ";&"))
+            compound.arm_ends += [
+                last.commands[-1].end for last in arm[-1:] if not last.in_background
+            ]
             self.take(_CASE_END)
             self._blank_lines()
         self.expect("esac")

@@ -10,14 +10,17 @@ from isolates.shell.usage import Args, Needs, command
 
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
 _REGEX = re.compile(r"(?:^|(?<=[~(,!&|{};\n]))[ \t]{0,9}/(?:[^/\\\n]|\\.)+/")
+_LITERAL = re.compile(f"{_STRING.pattern}|({_REGEX.pattern})")
+_NOT_GROUPING = re.compile(r"\\.|\[\^?\]?[^]]*\]")
+_MISREAD = re.compile(r"\bARGIND\b|\bin +\w+\[")
 _PRINTS_TO_FILE = re.compile(r"\bprintf?\b[^;{}\n]{0,500}>")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _SETS_SEPARATOR = re.compile(r"\bFS\s*=[^=]")
 # It takes a missing field for 0, where awk compares the empty text.
 _FIELD_AGAINST_ZERO = re.compile(
-    rf"{_STRING.pattern}|{_REGEX.pattern}|(?<!\$)\$([1-9][0-9]*)(?=\s*(?:[=!>]=|[<>])\s*(?:0|-))"
+    rf"{_STRING.pattern}|{_REGEX.pattern}|(?<![$+-])\$([1-9][0-9]*)(?=\s*(?:[=!>]=|[<>])\s*(?:0|-))"
 )
-_AT_A_LIMIT = re.compile(rb"awk: [^\n]*(?:limit|exceeded)[^\n]*")
+_GIVES_UP = re.compile(rb"awk: [^\n]*(?:limit|exceeded|syntax error)[^\n]*")
 
 
 def _outside_begin(code: str) -> str:
@@ -41,6 +44,17 @@ def _vet_awk(args: Args) -> Needs:
     reads = [*args.all("f"), *(files or (["-"] if takes_input else []))]
     named = re.findall(r'[<>]\s*\(?\s*"(/[^"]*|\.\.[^"]*)"', program)
     doubt = ""
+    for literal in filter(None, _LITERAL.findall(program[:20_000])):
+        if re.search(r"\\[x0-7]", literal.replace("\\\\", "")):
+            raise args.lacks("with a numeric escape in a pattern")
+        if len(re.findall(r"[()]", bare := _NOT_GROUPING.sub("", literal))) != 2 * bare.count("("):
+            raise args.lacks("with a pattern whose parentheses do not match")
+    if found := _MISREAD.search(code) or (
+        "sub" in code and re.search(r'"[^"]{0,99}\\{4}', program)
+    ):
+        raise args.lacks(f"with {found[0]}")
+    if args.get("F") == "t":
+        raise args.lacks("-Ft")
     if _SETS_SEPARATOR.search(main):
         raise args.lacks("that sets FS outside BEGIN")  # It would split the current line anew.
     if any(re.search(r"\\[^nt\\]", value.replace("\\\\", "")) for value in args.all("v")):
@@ -67,8 +81,8 @@ async def awk(p: Process) -> int:
         operands[0] = _FIELD_AGAINST_ZERO.sub(_guarded, operands[0])
 
     async def write(stream: int, data: bytes) -> None:
-        if stream == 2 and (found := _AT_A_LIMIT.search(data)):
-            raise Unsupported(f"room for this program ({found[0].decode(errors='replace')})")
+        if stream == 2 and (found := _GIVES_UP.search(data)):
+            raise Unsupported(f"a way to run this program ({found[0].decode(errors='replace')})")
         await p.context.write(stream, data)
 
     context = replace(p.context, write=write, is_merged=False)

@@ -304,3 +304,15 @@ f=o; { cd src && ls; f=p; } > $f; cd web > q
 bash -c 'echo a; echo b >&2; echo c' 2>&1; cat a.txt nope b.txt 2>&1 | cut -c1-4
 #### script-knows-itself
 mkdir bin; printf '%s\n' 'cd "$(dirname "${BASH_SOURCE[0]}")/.." && ls src; echo "$0 ${0##*/} $0x"; [[ ${BASH_SOURCE[0]} == "$0" ]] && echo main' > bin/s; bash bin/s; source bin/s; echo $?; bash -c 'exec > f; echo in'
+#### errexit-case
+set -e; for x in a b c; do case $x in a) [ -f nope ] && echo y;; b) ! true ;; esac; echo "$x $?"; done; case a in a) false; echo no;; esac; echo no
+#### status-reaches-a-redirected-block
+log() { echo "$*"; }; false; log "code $?" >> l; (exit 3); if [ $? -eq 3 ]; then echo three; fi > o; false; echo x | { echo $?; cat; }
+#### errexit-block-redirection
+set -e; { echo a; } > nodir/r; echo wrote
+#### errexit-nested-substitution
+v=${V:-$(jq -er ".nope" package.json)} || echo "failed $?"; set -e; n=$(( $(grep -c zz a.txt) + 1 )); echo no
+#### errexit-exit-trap
+set -e; t=x; cleanup() { echo "rc $1"; [ -f nope ] && rm nope; }; trap "cleanup \$?; [[ -x a.txt ]] && echo $t" EXIT; echo a
+#### block-reads-before-it-writes
+while read -r l; do echo "x$l"; done <<< "$(cat a.txt)" > a.txt; while read -r l; do :; done < nope > b.txt; echo $?
