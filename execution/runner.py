@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import threading
+from contextlib import ExitStack
 from functools import partial
 
 from django.conf import settings
@@ -31,16 +32,17 @@ def run(pk: int) -> None:
         if lock is None:
             return
         _channels.add(channel)
-        try:
-            _run_claimed(execution, channel, lock)
-        finally:
-            _channels.discard(channel)
-            os.close(lock)
+        with ExitStack() as afterwards:
+            try:
+                _run_claimed(execution, channel, lock, afterwards)
+            finally:
+                _channels.discard(channel)
+                os.close(lock)
     if execution.status == Status.RUNNING:
         lifecycle.settle_if_abandoned(execution)
 
 
-def _run_claimed(execution: Execution, channel: Channel, lock: int) -> None:
+def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: ExitStack) -> None:
     """Leaves the execution running if its fate is unknown."""
     execution.status = Status.RUNNING
     announce = partial(bells.progress.ring, execution.key.hex, "output")
@@ -48,9 +50,9 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int) -> None:
     channel.write, channel.lock = writer.write, lock
     if _stopping.is_set():
         channel.kill(signal.SIGTERM)
-    backend = None
     try:
         backend = backends.get(execution.backend)
+        afterwards.callback(backend.get_ready)
         # An admin may have taken the right away while it was queued.
         execution.may_write &= not backend.config.is_read_only
         result = backend.run(requests.take(execution), channel)
@@ -67,8 +69,6 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int) -> None:
         execution, Status.RUNNING, result, truncated=writer.truncated or channel.is_cut
     )
     execution.status = result.status
-    if backend:
-        backend.get_ready()
 
 
 def get_ready() -> None:

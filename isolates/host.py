@@ -58,13 +58,14 @@ class Run:
             and max(self._output_bytes.values()) >= SHELL_OUTPUT_BYTES
         )
 
-    def end(self, ending: Ending) -> None:
+    def end(self, ending: Ending, *, has_stopped: bool = False) -> None:
         """From any thread. The first to say so decides how it ended."""
         with self._lock:
             if self._ending is None:
                 self._ending = ending
                 self._over.set()
-                self._isolate.kill()
+                if not has_stopped:
+                    self._isolate.kill()
 
     def serve(
         self, start: bytes, timeout_ms: int, *providers: object, counts_calls: bool = False
@@ -149,7 +150,8 @@ class Run:
         elif code in _REPORTABLE:
             self.end(Ending.failure(DeskhandError(code, _plain(message)), exit_code or 1))
         else:
-            self.end(Ending("failed" if exit_code else "completed", exit_code, value=data))
+            status = "failed" if exit_code else "completed"
+            self.end(Ending(status, exit_code, value=data), has_stopped=True)
 
 
 def _plain(message: str) -> str:

@@ -124,6 +124,7 @@ class Pool:
         self._most = spares
         # By kind and memory limit, since V8 learns its heap size when it starts.
         self._spares: defaultdict[tuple[str, int], deque[Isolate]] = defaultdict(deque)
+        self._used: list[Isolate] = []
         self._nursery: _Nursery | None = None
         self._lock = threading.RLock()
 
@@ -156,9 +157,16 @@ class Pool:
                 return isolate
         raise DeskhandError("EUNAVAILABLE", f"The {kind} isolate did not start: {said}")
 
+    def retire(self, isolate: Isolate) -> None:
+        """Nobody listens to it any more. The next `refill` ends it."""
+        self._used.append(isolate)
+
     def refill(self, kind: str, memory_bytes: int) -> None:
-        """Starting one takes a core, so it waits until the last one's answer has gone out."""
+        """Ending one and starting one each take a core, so they wait for the answer to go out."""
         time.sleep(_REFILL_PAUSE_SECONDS)
+        with self._lock:
+            while self._used:
+                self._used.pop().close()
         with self._lock, suppress(OSError):  # The next `take` says what is wrong.
             self._spares[kind, memory_bytes] = self._spares.pop((kind, memory_bytes), deque())
             for unused in list(self._spares)[:-_MOST_SORTS]:

@@ -74,7 +74,7 @@ class IsolateBackend(ABC):
                 ending = self.serve(run, job, view)
             finally:
                 channel.on_kill(None)
-                isolate.close()
+                pool().retire(isolate)
             channel.is_cut = run.is_cut
             result = Result(
                 ending.status, ending.exit_code, round((time.monotonic() - started) * 1000)

@@ -38,6 +38,8 @@ class Link:
             if message:
                 self.tell("output", 2, data=f"deskhand: {message}\n".encode(errors="replace"))
             self.tell("exit", status, code, message)
+            with self._lock:
+                self._peer.recv(1)  # The host ends this process, when it has time.
         os._exit(0)
 
     def refuse(self, error: Unsupported, status: int = 126) -> NoReturn:
