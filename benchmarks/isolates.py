@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import statistics
 import subprocess
 import sysconfig
 import tarfile
@@ -10,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.container import Plain
-from benchmarks.timing import Row, compare, rested, timed
+from benchmarks.timing import Row, Trial, compare, rested, timed
 from tests.harness.server import Server, checked
 
 _NO_OPS = (
@@ -19,6 +20,7 @@ _NO_OPS = (
     ("javascript", "export default () => 1", 0.4),
 )
 _PAUSE_SECONDS = 0.2
+_RUN_LENGTH = 30
 _SOURCE_FILES = 2000
 _SEARCHES = ("grep -rn 'raise NotImplementedError' .", r"grep -rnE 'def \w+_(error|failure)\(' .")
 
@@ -32,6 +34,11 @@ def _source_tree() -> bytes:
     return packed.getvalue()
 
 
+def _mean_of_a_run(trial: Trial) -> Trial:
+    """A mean, since calls that find a spare alternate with calls that wait for one."""
+    return lambda: statistics.mean(trial() for _ in range(_RUN_LENGTH))
+
+
 def rows(server: Server, plain: Plain, rounds: int) -> Iterator[Row]:
     workspace, docker_exec = server.workspace(), timed(lambda: plain.run("true"))
     for backend, source, target in _NO_OPS:
@@ -40,13 +47,8 @@ def rows(server: Server, plain: Plain, rounds: int) -> Iterator[Row]:
             rested(ours, _PAUSE_SECONDS), rested(docker_exec, _PAUSE_SECONDS), 10 * rounds
         )
         yield Row(f"{backend} no-op, 200 ms apart / docker exec", *apart, target=target)
-        # In runs of their own: a baseline between two calls would be a pause.
-        ours_alone = compare(ours, ours, 10 * rounds)[0]
-        yield Row(
-            f"{backend} no-op, back to back / docker exec",
-            ours_alone,
-            compare(docker_exec, docker_exec, 2 * rounds)[0],
-        )
+        in_a_row = compare(_mean_of_a_run(ours), _mean_of_a_run(docker_exec), rounds)
+        yield Row(f"{backend} no-op, back to back / docker exec", *in_a_row)
 
     tree, disk = _source_tree(), server.folder / "sources"
     checked(workspace.upload(tree))
