@@ -228,6 +228,10 @@ LOGGING = {
         "handlers": ["stderr"],
         "level": env.choice("LOG_LEVEL", "warning", "debug", "info", "error").upper(),
     },
-    # Refusals are in the audit log.
-    "loggers": {"django": {"handlers": []}, "django.request": {"level": "ERROR"}},
+    "loggers": {
+        "django": {"handlers": []},
+        "django.request": {"level": "ERROR"},  # Refusals are in the audit log.
+        # It warns of a task that arrives while the worker stops, and puts it back.
+        "kombu.transport.virtual.base": {"level": "ERROR"},
+    },
 }
