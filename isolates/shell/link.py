@@ -111,6 +111,12 @@ class Files:
     def call_on_two(self, name: str, source: str, path: str, *arguments: Any) -> None:
         self._ask(path, name, self.absolute(source), self.absolute(path), *arguments)
 
+    def remove(self, path: str, stat: Stat, recursive: bool = False) -> None:
+        if stat.is_dir:
+            self.call("rmdir", path, recursive)
+        else:
+            self.call("unlink", path)
+
     def symlink(self, target: str, path: str) -> None:
         self._ask(path, "symlink", target[:8192], self.absolute(path))
 

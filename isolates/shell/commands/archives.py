@@ -133,7 +133,7 @@ def _extract(p: Process, args: Args, archive: tarfile.TarFile, member: tarfile.T
     files.make_directories(parent(path))
     there = files.look(path, follow=False)
     if there and not (there.is_dir and member.isdir()):
-        files.call("rmdir", path, False) if there.is_dir else files.call("unlink", path)
+        files.remove(path, there)
     if member.isdir():
         files.make_directories(path)
     elif member.issym():

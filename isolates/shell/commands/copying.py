@@ -119,11 +119,11 @@ def _move(p: Process, source: str, stat: Stat, target: str) -> None:
         if error.code != "EXDEV":
             raise
         if there := p.files.look(target, follow=False):
-            p.files.call("rmdir", target, False) if there.is_dir else p.files.call("unlink", target)
+            p.files.remove(target, there)
         before = p.status
         _Copier(p, {"a"}).copy(source, stat, target)
         if p.status == before:
-            p.files.call("rmdir", source, True) if stat.is_dir else p.files.call("unlink", source)
+            p.files.remove(source, stat, recursive=True)
 
 
 @command("mv", f"{_SHARED} n|no-clobber", vet=_vet)

@@ -10,7 +10,7 @@ from isolates.shell.commands.names import inside, last_name
 from isolates.shell.differences import Change
 from isolates.shell.errors import Failure
 from isolates.shell.link import Stat
-from isolates.shell.process import Process
+from isolates.shell.process import Process, with_ends
 from isolates.shell.usage import Args, Needs, command
 
 _NO_END = b"\n\\ No newline at end of file\n"
@@ -98,7 +98,7 @@ class _Comparison:
         around = args.number("U", 3 * ("u" in args))
         changes = []
         if data[0] != data[1] and (is_loose or not (is_binary or "q" in args)):
-            old, new = (re.findall(rb"[^\n]*\n|[^\n]+", content) for content in data)
+            old, new = (with_ends(content) for content in data)
             keys = [
                 [_comparable(args, x) for x in lines] if is_loose else lines for lines in (old, new)
             ]

@@ -53,10 +53,7 @@ def _remove(p: Process, path: str, stat: Stat) -> None:
         raise FileError("EISDIR", path)
     for name, child in p.files.scan(path) if stat.is_dir and is_loud and "r" in p.args else ():
         _remove(p, inside(path, name), child)
-    if stat.is_dir:
-        p.files.call("rmdir", path, "r" in p.args)
-    else:
-        p.files.call("unlink", path)
+    p.files.remove(path, stat, recursive="r" in p.args)
     if is_loud:
         p.print(f"removed {'directory ' * stat.is_dir}{quoted(p, path)}")
 

@@ -237,7 +237,7 @@ class _Finder:
         elif word == "-executable":
             return bool((found := files.look(path)) and (found.is_dir or found.mode & 0o111))
         elif word == "-delete" and path != ".":
-            files.call("rmdir", path, False) if stat.is_dir else files.call("unlink", path)
+            files.remove(path, stat)
         visit.is_pruned |= word == "-prune"
         self.has_quit |= word == "-quit"
         return word != "-false"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from isolates.shell import codec
 from isolates.shell.commands.names import last_name, parent
 from isolates.shell.errors import Unsupported
-from isolates.shell.process import Process
+from isolates.shell.process import Process, with_ends
 from isolates.shell.usage import Args, Needs, command
 
 _HUNK = re.compile(rb"@@ -([0-9]+)(?:,([0-9]+))? \+([0-9]+)(?:,([0-9]+))? @@")
@@ -56,7 +56,7 @@ def _hunk(header: re.Match[bytes], lines: deque[bytes]) -> _Hunk:
 
 
 def _parse(text: bytes) -> list[_FilePatch]:
-    lines, patches = deque(re.findall(rb"[^\n]*\n|[^\n]+", text)), []
+    lines, patches = deque(with_ends(text)), []
     while lines:
         line = lines.popleft()
         if line.startswith(b"--- ") and lines and lines[0].startswith(b"+++ "):
@@ -90,7 +90,7 @@ def _place(lines: list[bytes], hunk: _Hunk, old: int, guess: int, least: int) ->
 
 
 def _apply(content: bytes, patch: _FilePatch, old: int) -> tuple[bytes, list[str]]:
-    lines, result, notes = re.findall(rb"[^\n]*\n|[^\n]+", content), [], []
+    lines, result, notes = with_ends(content), [], []
     done = offset = 0
     for number, hunk in enumerate(patch.hunks, 1):
         at = _place(lines, hunk, old, hunk.starts[old] + offset, done)

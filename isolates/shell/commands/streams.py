@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 
 from isolates.shell import codec
 from isolates.shell.errors import Failure, Unsupported
-from isolates.shell.process import STDIN, Process
+from isolates.shell.process import STDIN, Process, with_ends
 from isolates.shell.usage import Args, Needs, command, size
 
 _INVISIBLE = re.compile(rb"[^\t\n -~]")
@@ -35,7 +35,7 @@ async def cat(p: Process) -> None:
                     block = _INVISIBLE.sub(_visible, block)
                 if args.has("T", "A", "t"):
                     block = block.replace(b"\t", b"^I")
-                for line in re.findall(rb"[^\n]*\n|[^\n]+", block):
+                for line in with_ends(block):
                     blanks = blanks + 1 if at_start and line == b"\n" else 0
                     if blanks > 1 and "s" in args:
                         continue
@@ -240,7 +240,7 @@ async def split(p: Process) -> None:
     if "b" in p.args:
         pieces = [data[at : at + count] for at in range(0, len(data), count)]
     else:
-        lines = re.findall(rb"[^\n]*\n|[^\n]+", data)
+        lines = with_ends(data)
         pieces = [b"".join(lines[at : at + count]) for at in range(0, len(lines), count)]
     letters, length = (
         string.digits if "d" in p.args else string.ascii_lowercase,
