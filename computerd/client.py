@@ -18,6 +18,7 @@ from computerd.spec import Spec
 from workspaces.store import DeskhandError, locks, paths
 
 SOCKET = "daemon.sock"
+DIRECT_MARK = "direct"  # In the folder of a container with an interface. It holds the backend.
 _ANSWER_SECONDS = 90
 _PASSED_ON = ("PATH", "HOME", "LANG", "PYTHONPATH", "LD_LIBRARY_PATH", "TMPDIR")
 
@@ -41,6 +42,8 @@ class Command:
     cwd: str = "/workspace"
     env: dict[str, str] = field(default_factory=dict)
     stdin: bytes = b""
+    is_direct: bool = False
+    denial_file: str = ""
 
 
 class Call:

@@ -30,6 +30,8 @@ class Command:
     ) -> None:
         self.execution: str = request["execution"]
         self.actor: str = request["actor"]
+        self.is_direct: bool = request["is_direct"]
+        self.denial_file: str = request["denial_file"]
         self.overlapped_with: list[str] = []
         self.never_started = False  # Set only when that is certain.
         self.number = 0

@@ -10,6 +10,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from computerd import inside, linux, runtimes, seccomp
+from computerd.client import DIRECT_MARK
+from computerd.doorway import Doorway
 from computerd.files.mirror import Mirror
 from computerd.files.volume import Volume, remove_folder
 from computerd.inside import frames
@@ -38,6 +40,9 @@ class Container:
         self.runtime.prepare_image()
         self.store = Store(Path(spec.store_path), spec.limits)
         spec.folder.mkdir(0o700)
+        self.doorway: Doorway | None = None
+        if spec.network and spec.is_direct:
+            (spec.folder / DIRECT_MARK).write_text(spec.network.backend)
         self.volume = Volume(spec, self.store, self.runtime.owner)
         try:
             self.mirror = Mirror(self.store, self.volume)
@@ -53,22 +58,30 @@ class Container:
             # In a group shared with the server, another's kill would be counted.
             self._memory = group if group != cgroups.groups_of("self").get("memory") else None
         self.link = Link(agent)
+        if self.doorway:
+            self.doorway.open()
 
     def _start_agent(self) -> socket.socket:
         control = self.spec.folder / "control"
         sources = Path(inside.__file__).parent
         shutil.copytree(sources, control / "inside", ignore=shutil.ignore_patterns("__pycache__"))
         (control / "seccomp.bpf").write_bytes(seccomp.compile_filter())
+        network = self.spec.network
+        for name, text in network.files.items() if network else ():
+            (control / name).write_text(text)
         with closing(socket.socket(socket.AF_UNIX)) as listener:
             with linux.fd_path(control) as short:
                 listener.bind(f"{short}/agent.sock")
             listener.listen(1)
             for path in (control, *control.rglob("*")):
                 path.chmod(0o777 if path.is_socket() else 0o755)
-            self.runtime.start(self.volume, control)
+            self.runtime.start(self.volume, control, self.spec.is_direct)
             agent = self._accept(listener)
         (control / "agent.sock").unlink()
         agent.settimeout(_START_SECONDS)
+        for fd in socket.recv_fds(agent, 1, 1)[1]:
+            port = socket.socket(fileno=fd)
+            self.doorway = Doorway(port, network) if network else None
         hello, _ = frames.receive(agent, MESSAGE_BYTES)
         agent.settimeout(None)
         ours = os.stat(self.volume.view)
@@ -76,6 +89,8 @@ class Container:
         if (hello.get("device"), hello.get("inode")) != (ours.st_dev, ours.st_ino):
             message = "The container runtime cannot see the server's mounts in its data folder."
             raise DeskhandError("EUNAVAILABLE", message)
+        if self.spec.is_direct:
+            self.runtime.connect()
         return agent
 
     def _accept(self, listener: socket.socket) -> socket.socket:

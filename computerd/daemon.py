@@ -37,7 +37,12 @@ class Daemon:
 
     def status(self) -> dict[str, Any]:
         runtime, volume = self._container.runtime, self._container.volume
-        return {"runtime": runtime.name, "files": volume.mode, "is_capped": volume.is_capped}
+        return {
+            "runtime": runtime.name,
+            "files": volume.mode,
+            "is_capped": volume.is_capped,
+            "network": "direct, unaudited" if self._container.spec.is_direct else "gateway",
+        }
 
     def serve(self, is_wanted: Callable[[], bool]) -> None:
         threading.Thread(target=self._accept, daemon=True).start()

@@ -13,6 +13,7 @@ from typing import Any
 from computerd.chore import Chore
 from computerd.command import GRACE_SECONDS, Command
 from computerd.container import Container
+from computerd.doorway import BACKGROUND
 from computerd.files.mirror import Captured
 from workspaces.store import Author, DeskhandError, paths
 
@@ -22,7 +23,6 @@ _THROWAWAY_IDLE_SECONDS = 30
 _OVER_LIMIT = ("EDQUOT", "EFBIG")
 _LISTED = 100
 _JOBS = ":jobs"  # No execution has this name.
-_BACKGROUND = "container"  # The actor of what jobs write between commands.
 
 
 class NotStarted(Exception):
@@ -50,6 +50,7 @@ class Session:
         self._lock = threading.Condition()  # Guards the mirror, the store and all below.
         self._running: list[Command] = []
         self._has_jobs = False
+        self._sole_owner: tuple[str, str] | None = None  # Of every process, jobs included.
         self._unsaved = False  # A capture failed, and is still owed.
         self._may_commit = not container.spec.throwaway
         self._executions: dict[int, str] = {}
@@ -60,7 +61,8 @@ class Session:
 
     def run(self, command: Command, payload: bytes) -> dict[str, Any]:
         with self._lock:
-            if self.stopping.is_set() or not self.container.is_healthy():
+            is_outdated = command.is_direct != self.container.spec.is_direct
+            if self.stopping.is_set() or not self.container.is_healthy() or is_outdated:
                 self.stopping.set()
                 raise NotStarted
             self._prepare()
@@ -69,6 +71,8 @@ class Session:
                 _overlap(other, command.execution)
                 _overlap(command, other.execution)
             self._running.append(command)
+            self._sole_owner = (command.actor, command.execution) if alone else None
+            self._tell_doorway()
         try:
             kills = self.container.oom_kills()
             command.run(payload)
@@ -87,9 +91,14 @@ class Session:
         finally:
             with self._lock:
                 self._running.remove(command)
+                self._tell_doorway()
                 self._lock.notify_all()
                 result = self._conclude(command)
         return result
+
+    def _tell_doorway(self) -> None:
+        if doorway := self.container.doorway:
+            doorway.expect(self._sole_owner, [command.denial_file for command in self._running])
 
     def _prepare(self) -> None:
         """Earlier background work gets a revision of its own, then outside changes come in."""
@@ -185,7 +194,7 @@ class Session:
         try:
             captured = self._capture(
                 lambda seen: Author(
-                    _BACKGROUND,
+                    BACKGROUND,
                     "container.background",
                     detail={"changes": seen.changes, "jobs_of": origins},
                 )

@@ -23,6 +23,16 @@ class Options:
     job_seconds: float
     output_bytes: int
     uid_base: int
+    docker_network: str = "bridge"  # Under a direct policy.
+
+
+@dataclass(frozen=True)
+class Network:
+    gateway: str  # The path of its socket.
+    workspace: str
+    backend: str
+    files: dict[str, str]  # To be shown in the container's control folder.
+    is_direct: bool  # It gets an interface of its own.
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,11 @@ class Spec:
     options: Options
     throwaway: bool = False  # Runs one command and commits nothing.
     supervisor: int | None = None  # The container ends with this process.
+    network: Network | None = None
+
+    @property
+    def is_direct(self) -> bool:
+        return bool(self.network and self.network.is_direct)
 
     @property
     def folder(self) -> Path:
@@ -45,4 +60,5 @@ class Spec:
     def loads(cls, text: bytes) -> "Spec":
         fields = json.loads(text)
         nested = {"limits": Limits(**fields["limits"]), "options": Options(**fields["options"])}
-        return cls(**fields | nested)
+        network = fields["network"] and Network(**fields["network"])
+        return cls(**fields | nested | {"network": network})

@@ -5,11 +5,13 @@ import os
 import re
 import secrets
 import stat
-import tempfile
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import SplitResult, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
+
+from workspaces import keyfiles
 
 _LONGEST_RUN_DIR = 80  # A socket's path may have 103 bytes on some systems.
 
@@ -58,6 +60,17 @@ def words(name: str) -> list[str]:
     return text(name).replace(",", " ").split()
 
 
+def proxy(name: str) -> SplitResult | None:
+    if not (given := text(name)):
+        return None
+    with suppress(ValueError):
+        url = urlsplit(given if "://" in given else f"http://{given}")
+        if url.scheme == "http" and url.hostname and url.port != 0 and url.path in ("", "/"):
+            return url
+    # It may hold a password, so it is not quoted.
+    raise ImproperlyConfigured(f"DESKHAND_{name} must be like http://[USER:PASSWORD@]HOST:PORT.")
+
+
 def folder(name: str, xdg: str, fallback: str) -> Path:
     default = Path(os.environ.get(xdg) or fallback, "deskhand")
     return Path(text(name, str(default))).expanduser().resolve()
@@ -75,14 +88,9 @@ def key(name: str, path: Path) -> str:
     """From the environment, or from a file that is made on first use."""
     if given := text(name):
         return given
-    if not path.exists():
-        with tempfile.NamedTemporaryFile("w", dir=private(path.parent)) as file:
-            file.write(secrets.token_urlsafe(48) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-            with suppress(FileExistsError):  # Another process was first.
-                os.link(file.name, path)
-    if stored := path.read_text(encoding="utf-8-sig").strip():
+    private(path.parent)
+    made = keyfiles.made_once(path, lambda: f"{secrets.token_urlsafe(48)}\n".encode())
+    if stored := made.decode("utf-8-sig").strip():
         return stored
     raise ImproperlyConfigured(f"{path} is empty. Restore it from a backup.")
 

@@ -16,9 +16,16 @@ def worker_lock() -> Path:
     return Path(settings.RUN_DIR, "worker.lock")
 
 
+def why_not_started() -> str | None:
+    for name, lock in (("worker", worker_lock()), ("gateway", settings.GATEWAY_LOCK)):
+        if not locks.is_held(lock):
+            return f"The {name} is not running."
+    return None
+
+
 def why_unready() -> str | None:
-    if not locks.is_held(worker_lock()):
-        return "The worker is not running."
+    if reason := why_not_started():
+        return reason
     try:
         with connection.cursor() as cursor:
             cursor.execute("SELECT 1")

@@ -23,6 +23,7 @@ env.private(DATA_DIR / "workspaces")
 
 SECRET_KEY = env.key("SECRET_KEY", DATA_DIR / "keys" / "secret")
 AUDIT_KEY = env.key("AUDIT_KEY", DATA_DIR / "keys" / "audit")
+SECRETS_KEY = env.key("SECRETS_KEY", DATA_DIR / "keys" / "egress-secrets")
 AUDIT_START_OVER = env.flag("AUDIT_START_OVER")
 AUDIT_CHECKPOINT_DIR = Path(env.text("AUDIT_CHECKPOINT_DIR", str(DATA_DIR / "checkpoints")))
 
@@ -87,9 +88,19 @@ CONTAINER = Options(
     job_seconds=env.amount("CONTAINER_JOB_SECONDS", 86_400),
     output_bytes=MAX_OUTPUT_BYTES,
     uid_base=env.count("CONTAINER_UID_BASE", 1_500_000_000),
+    docker_network=env.text("CONTAINER_DOCKER_NETWORK", "bridge"),
 )
 # `serve` sets this for its children.
 SUPERVISOR_PID = int(env.text("SUPERVISOR_PID", "0")) or None
+
+# Egress
+
+GATEWAY_SOCKET = RUN_DIR / "gateway.sock"
+GATEWAY_LOCK = RUN_DIR / "gateway.lock"  # Held from the moment that it takes connections.
+EGRESS_CONNECTIONS = env.count("EGRESS_CONNECTIONS", 512)
+EGRESS_CA_FILES = [name.strip() for name in env.text("EGRESS_CA_FILES").split(",") if name.strip()]
+EGRESS_PROXY = env.proxy("EGRESS_PROXY")
+EGRESS_UNSAFE_PROXY_RESOLVES = env.flag("EGRESS_UNSAFE_PROXY_RESOLVES")
 
 # The control database
 
@@ -151,6 +162,7 @@ SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
 APPEND_SLASH = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_JSON_BYTES
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # The admin's form for a policy with 2,000 rules.
 ROOT_URLCONF = "config.urls"
 INSTALLED_APPS = [
     "config.apps.DeskhandAdminConfig",
@@ -164,6 +176,7 @@ INSTALLED_APPS = [
     "audit",
     "workspaces",
     "execution",
+    "execution.egress",
     "config.apps.DeskhandConfig",
 ]
 MIDDLEWARE = [

@@ -25,5 +25,6 @@ urlpatterns = [
     path("api/v1/docs", SpectacularSwaggerView.as_view(url_name="schema")),
     path("api/v1/", include("workspaces.api.urls")),
     path("api/v1/", include("execution.api.urls")),
+    path("api/v1/", include("execution.egress.api.urls")),
     re_path(r"^api/", no_route),
 ]

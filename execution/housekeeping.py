@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from computerd import client
 from computerd.container import remove_leftovers
 from execution import lifecycle
 from execution.backends.container import containers_folder
+from execution.egress import loading
+from execution.egress.decision import DIRECT
 from execution.models import Execution, Status
 from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
@@ -56,6 +59,16 @@ def sweep_containers() -> None:
                 recover(workspace)
                 if has_ended:
                     Operation(Actor("system", workspace.team_id), _END, workspace).record()
+
+
+def stop_direct_containers() -> None:
+    """Those whose policy is no longer direct. An interface cannot be taken from a container."""
+    for mark in containers_folder().glob(f"*/{client.DIRECT_MARK}"):
+        workspace = Workspace.objects.filter(pk=mark.parent.name.partition("-")[0]).first()
+        with suppress(FileNotFoundError):
+            backend = mark.read_text()  # Empty for an instant, while the container starts.
+            if backend and (not workspace or loading.in_force(workspace, backend).mode != DIRECT):
+                client.stop(mark.parent)
 
 
 def stop_containers() -> None:

@@ -86,6 +86,10 @@ class Execution(models.Model):
         return self.output_path.with_suffix(".value")
 
     @property
+    def denied_path(self) -> Path:
+        return self.output_path.with_suffix(".denied")
+
+    @property
     def request_path(self) -> Path:
         return self.output_path.with_suffix(".request")
 

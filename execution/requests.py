@@ -9,6 +9,7 @@ from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from execution.backends.protocol import Job
+from execution.egress import loading, sandbox
 from execution.models import Execution
 from workspaces.store import paths
 
@@ -50,7 +51,10 @@ def leave(execution: Execution, request: Request, **decided: Any) -> None:
 
 
 def take(execution: Execution) -> Job:
+    policy = loading.in_force(execution.workspace, execution.backend)
     with execution.request_path.open("rb") as file:
-        job = Job(execution, **json.loads(file.readline()), stdin=file.read())
+        fields = json.loads(file.readline())
+        fields["env"] = sandbox.placeholders(policy) | fields["env"]
+        job = Job(execution, policy, **fields, stdin=file.read())
     execution.request_path.unlink()
     return job

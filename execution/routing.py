@@ -7,6 +7,8 @@ from execution import backends
 from execution.backends.container import ContainerBackend
 from execution.backends.protocol import Backend
 from execution.backends.shell import ShellBackend
+from execution.egress import loading
+from execution.egress.decision import DIRECT
 from execution.requests import AUTO, Request
 from isolates.shell import routing
 from isolates.shell.errors import Doubt
@@ -64,13 +66,14 @@ def _weigh(
     shell: ShellBackend,
     container: ContainerBackend,
 ) -> Route:
+    policies = {workspace.policy_for(backend.config.id) for backend in (shell, container)}
     situation = routing.Situation(
         Terrain(tree),
         cwd=paths.absolute(request.cwd),
         env=workspace.env | request.env,
         stdin_bytes=len(request.stdin),
         most_entries=shell.limits.changed_entries,
-        has_own_image=bool(container.options.image),
+        has_own_variables=bool(container.options.image) or len(policies) > 1,
     )
     try:
         if (request.timeout_ms or 0) > shell.longest_timeout_ms:
@@ -80,6 +83,10 @@ def _weigh(
         plan = routing.plan(request.source, situation)
         if plan.writes and shell.config.is_read_only:
             raise Doubt("it changes files, and the shell is read-only")
+        if plan.uses_network and (
+            len(policies) > 1 or loading.in_force(workspace, container.config.id).mode == DIRECT
+        ):
+            raise Doubt("it uses the network, and the shell's is not the container's")
         if plan.uses_files and container.is_busy(workspace):
             raise Doubt("commands or jobs in it may have files that are not yet stored")
     except Doubt as doubt:

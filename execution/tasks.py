@@ -25,4 +25,5 @@ def tend() -> None:
     housekeeping.settle_abandoned()
     for pk in housekeeping.overdue():
         enqueue(pk)
+    housekeeping.stop_direct_containers()
     housekeeping.sweep_containers()

@@ -102,7 +102,7 @@ class Run:
             if message.get("call") in ("output", "exit"):  # These get no answer.
                 calls.dispatch(message, data)
                 continue
-            if counts_calls and message.get("call") != "poll":
+            if counts_calls and message.get("call") not in ("poll", "http_poll"):
                 self._limits.check("host_calls", count := count + 1)
             try:
                 with self._turn:

@@ -1,6 +1,9 @@
 """The admin for teams, tokens and workspaces. It goes through the same services as the API."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+from uuid import UUID
 
 from django import forms
 from django.contrib import admin
@@ -10,15 +13,31 @@ from django.template.response import TemplateResponse
 from django.utils import timezone
 
 from audit import chain
+from workspaces import policy_names
 from workspaces.access import Actor
 from workspaces.api.errors import sentences
 from workspaces.api.workspaces import WorkspaceSettings, figures
-from workspaces.models import DEFAULT_TEAM, Scope, Team, Token, Workspace, default_scopes
+from workspaces.models import (
+    DEFAULT_TEAM,
+    Scope,
+    Team,
+    Token,
+    Workspace,
+    default_policies,
+    default_scopes,
+)
 from workspaces.services import tokens, workspaces
+from workspaces.store import DeskhandError
 
 
 def actor_name(request: HttpRequest) -> str:
     return f"user:{request.user.get_username()}"
+
+
+def egress_actor(request: HttpRequest, team_id: UUID) -> Actor:
+    """What reaches the host is for superusers, as it is for operators in the API."""
+    withheld = () if getattr(request.user, "is_superuser", False) else (Scope.OPERATOR,)
+    return Actor(actor_name(request), team_id, frozenset(Scope.values) - {*withheld})
 
 
 def _actor(request: HttpRequest, owned: Token | Workspace) -> Actor:
@@ -45,7 +64,31 @@ class TeamAdmin(admin.ModelAdmin[Team]):
         chain.record(obj.id, actor_name(request), action, target=obj.name, detail=detail)
 
 
+@contextmanager
+def as_form_error() -> Iterator[None]:
+    try:
+        yield
+    except DeskhandError as error:
+        raise forms.ValidationError(error.message) from error
+
+
+class KnowsRequest(admin.ModelAdmin[Any]):
+    """Its form has `request`."""
+
+    def get_form(self, request: HttpRequest, *args: Any, **options: Any) -> Any:
+        form: Any = super().get_form(request, *args, **options)  # A new class each time.
+        form.request = request
+        return form
+
+
 class WorkspaceForm(forms.ModelForm[Workspace]):
+    request: HttpRequest
+
+    class Meta:
+        help_texts = {
+            "egress": 'A policy for each backend, such as {"default": "none", "container": "npm"}.'
+        }
+
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
         if self.errors:
@@ -62,14 +105,18 @@ class WorkspaceForm(forms.ModelForm[Workspace]):
         if others.filter(name=cleaned["name"]).exists():
             raise forms.ValidationError({"name": "The team has a workspace of that name."})
         self.settings = dict(checked.validated_data)
+        before = self.instance.egress
+        with as_form_error():
+            actor = egress_actor(self.request, team.id)
+            policy_names.check_assignment(actor, before, self.settings["egress"])
         return cleaned | self.settings
 
 
 @admin.register(Workspace)
-class WorkspaceAdmin(admin.ModelAdmin[Workspace]):
+class WorkspaceAdmin(KnowsRequest):
     form = WorkspaceForm
     fields = ("team", "name", "backends", "egress", "env", "labels", "contents")
-    list_display = ("name", "team", "contents", "created_at")
+    list_display = ("name", "team", "contents", "egress", "created_at")
     list_filter = ("team",)
     search_fields = ("name",)
 
@@ -117,9 +164,18 @@ class TokenForm(forms.ModelForm[Token]):
     workspace = WorkspaceChoice(
         Workspace.objects.filter(deleted_at=None).select_related("team"), required=False
     )
+    policies = forms.CharField(
+        required=False, help_text="Egress policies that it may assign, separated by commas."
+    )
+
+    def clean_policies(self) -> list[str]:
+        return self.cleaned_data["policies"].replace(",", " ").split() or default_policies()
 
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
+        if "team" in cleaned:
+            with as_form_error():
+                policy_names.require(cleaned["team"].id, "Policies", cleaned.get("policies", ()))
         if cleaned.get("workspace") and cleaned["workspace"].team != cleaned.get("team"):
             raise forms.ValidationError({"workspace": "That workspace belongs to another team."})
         if cleaned.get("expires_at") and cleaned["expires_at"] <= timezone.now():
@@ -130,7 +186,7 @@ class TokenForm(forms.ModelForm[Token]):
 @admin.register(Token)
 class TokenAdmin(admin.ModelAdmin[Token]):
     form = TokenForm
-    fields = ("team", "name", "scopes", "workspace", "expires_at")
+    fields = ("team", "name", "scopes", "policies", "workspace", "expires_at")
     list_display = ("name", "prefix", "team", "scopes", "workspace", "state", "last_used_at")
     list_filter = ("team",)
     list_select_related = ("team", "workspace")
@@ -150,7 +206,7 @@ class TokenAdmin(admin.ModelAdmin[Token]):
 
     def save_model(self, request: HttpRequest, obj: Token, form: Any, change: bool) -> None:
         token, secret = tokens.create(
-            _actor(request, obj), obj.name, obj.scopes, obj.workspace, obj.expires_at
+            _actor(request, obj), obj.name, obj.scopes, obj.workspace, obj.expires_at, obj.policies
         )
         obj.pk, vars(obj)["secret"] = token.pk, secret
 

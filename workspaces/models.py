@@ -38,6 +38,10 @@ def default_egress() -> dict[str, str]:
     return {"default": NO_NETWORK}
 
 
+def policy_in(egress: dict[str, str], backend: str) -> str:
+    return egress.get(backend) or egress.get("default") or NO_NETWORK
+
+
 def default_policies() -> list[str]:
     return [NO_NETWORK]
 
@@ -90,6 +94,9 @@ class Workspace(models.Model):
     def offered_backends(self) -> list[str]:
         known = backend_names.known()
         return known if self.backends is None else [n for n in self.backends if n in known]
+
+    def policy_for(self, backend: str) -> str:
+        return policy_in(self.egress, backend)
 
 
 class Token(models.Model):

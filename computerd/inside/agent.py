@@ -20,6 +20,7 @@ from .commands import Command
 
 CONTROL = "/run/deskhand"
 WORKSPACE = "/workspace"
+PROXY_PORT = 61080  # Above the ephemeral ports, and no program's default.
 _PR_SET_DUMPABLE, _PR_SET_NAME, _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 4, 15, 22, 2
 
 
@@ -158,10 +159,20 @@ def _harden() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+def _lend_port(host: socket.socket) -> None:
+    """The host accepts on it, so traffic passes through no process of the container."""
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", PROXY_PORT))
+        listener.listen(1024)
+        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener.fileno()))
+        host.sendmsg([b"\0"], [rights])
+
+
 def main() -> None:
     _harden()
     os.umask(0o022)
     host = socket.socket(socket.AF_UNIX)
     host.connect(CONTROL + "/agent.sock")
     with suppress(ConnectionError):
+        _lend_port(host)
         Agent(host).run()

@@ -15,7 +15,7 @@ from computerd import linux
 from computerd.files.volume import Volume
 from computerd.image.cache import ID_RANGE, ImageCache
 from computerd.inside.agent import CONTROL, WORKSPACE
-from computerd.runtimes import cgroups
+from computerd.runtimes import cgroups, slirp
 from computerd.runtimes.runtime import AGENT, CAPABILITIES, ENVIRONMENT, HOSTNAME, PATH, Runtime
 from computerd.spec import Options
 from workspaces.store import DeskhandError
@@ -35,6 +35,7 @@ class Bubblewrap(Runtime):
         self.owner = options.uid_base if self._is_root else os.geteuid()
         self._process: subprocess.Popen[bytes] | None = None
         self._agent: psutil.Process | None = None
+        self._slirp: slirp.Slirp | None = None
         self._folder = Path()
 
     def why_unavailable(self) -> str | None:
@@ -60,7 +61,7 @@ class Bubblewrap(Runtime):
         cache = ImageCache(self.options.cache_dir, self.options.image)
         return str(cache.unpacked(self.owner if self._is_root else None))
 
-    def start(self, volume: Volume, control: Path) -> None:
+    def start(self, volume: Volume, control: Path, is_direct: bool) -> None:
         self._folder = volume.folder
         binds = {CONTROL: control, WORKSPACE: volume.view}
         arguments = self._root(volume, binds)
@@ -71,6 +72,10 @@ class Bubblewrap(Runtime):
         for target, source in sorted(binds.items()):
             named = _staged(target) if self._is_root else str(source)
             arguments += ["--ro-bind" if target == CONTROL else "--bind", named, target]
+        if is_direct:
+            (control / "resolv.conf").write_text(slirp.RESOLV_CONF)
+            shown = _staged(CONTROL) if self._is_root else control
+            arguments += ["--ro-bind", f"{shown}/resolv.conf", "/etc/resolv.conf"]
         arguments += ["--proc", "/proc", "--dev", "/dev", "--chmod", "1777", "/dev/shm"]
         arguments += ["--hostname", HOSTNAME, "--chdir", "/", "--as-pid-1", "--uid", "0"]
         arguments += ["--gid", "0", "--info-fd", str(info_end), "--cap-drop", "ALL"]
@@ -143,6 +148,10 @@ class Bubblewrap(Runtime):
             # Counted within the container's user namespace, so it holds without a cgroup.
             resource.prlimit(pid, resource.RLIMIT_NPROC, (self.options.processes,) * 2)
 
+    def connect(self) -> None:
+        assert self._agent
+        self._slirp = slirp.Slirp(self._agent.pid)
+
     def _log(self) -> str:
         return (self._folder / _LOG).read_text(errors="replace").strip()[-500:]
 
@@ -150,6 +159,8 @@ class Bubblewrap(Runtime):
         return None if self._process and self._process.poll() is None else self._log()
 
     def stop(self) -> None:
+        if self._slirp:
+            self._slirp.stop()
         if self._process is None:
             return
         # The end of process 1 takes every other with it, and bwrap waits for that.

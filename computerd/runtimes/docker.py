@@ -83,7 +83,7 @@ class Docker(Runtime):
             return bool(self.client.images.get(image))
         return False
 
-    def start(self, volume: Volume, control: Path) -> None:
+    def start(self, volume: Volume, control: Path, is_direct: bool) -> None:
         from docker.types import Mount
 
         image, options = self.prepare_image(), self.options
@@ -103,7 +103,7 @@ class Docker(Runtime):
                     Mount(WORKSPACE, str(volume.view), "bind"),
                     Mount(CONTROL, str(control), "bind", read_only=True),
                 ],
-                network_mode="none",
+                network_mode=options.docker_network if is_direct else "none",
                 cap_drop=["ALL"],
                 cap_add=list(CAPABILITIES),
                 security_opt=["no-new-privileges"],

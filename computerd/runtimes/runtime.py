@@ -43,8 +43,11 @@ class Runtime(ABC):
         """Makes the image usable, which is slow only once."""
 
     @abstractmethod
-    def start(self, volume: Volume, control: Path) -> None:
+    def start(self, volume: Volume, control: Path, is_direct: bool) -> None:
         """Runs the agent. Records in the volume's folder what `remove_leftovers` would need."""
+
+    def connect(self) -> None:  # noqa: B027  An engine does it as the container starts.
+        """Gives a running container the interface that a direct policy calls for."""
 
     @abstractmethod
     def why_stopped(self) -> str | None:

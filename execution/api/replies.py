@@ -8,6 +8,7 @@ from django.conf import settings
 from rest_framework import serializers
 
 from execution import output
+from execution.egress import denials
 from execution.models import Execution, Status
 from workspaces.api.endpoint import Error
 from workspaces.api.entries import Conflict, Skipped
@@ -22,6 +23,14 @@ class Changes(Fields):
     added = serializers.IntegerField()
     modified = serializers.IntegerField()
     deleted = serializers.IntegerField()
+
+
+class Denial(Fields):
+    host = serializers.CharField()
+    port = serializers.IntegerField()
+    policy = serializers.CharField()
+    rule = serializers.CharField()
+    message = serializers.CharField()
 
 
 class CommitReply(Fields):
@@ -43,6 +52,7 @@ class ExecutionSummary(CommitReply):
     duration_ms = serializers.IntegerField(allow_null=True)
     committed = serializers.BooleanField()
     overlapped_with = serializers.ListField(child=serializers.CharField())
+    denied = Denial(many=True, help_text="What the gateway denied while it ran: the first 20.")
     error = Error(allow_null=True)
     parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
     source = serializers.CharField(help_text="Whole only in GET of one execution.")  # type: ignore[assignment]
@@ -93,6 +103,7 @@ def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str
         "conflicts": render_conflicts(report.get("conflicts", [])),
         "skipped": report.get("skipped", []),
         "overlapped_with": report.get("overlapped_with", []),
+        "denied": denials.read(execution.denied_path),
         "error": report.get("error"),
         "backend_reason": execution.backend_reason or None,
         "parent": None,

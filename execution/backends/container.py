@@ -13,6 +13,8 @@ from audit import prepared
 from computerd import client, runtimes
 from computerd.spec import Options, Spec
 from execution.backends.protocol import Channel, Job, Result
+from execution.egress import sandbox
+from execution.egress.decision import DIRECT
 from execution.models import Execution, NamedBackend
 from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
@@ -84,8 +86,18 @@ class ContainerBackend:
         raise DeskhandError("EUNAVAILABLE", "The container keeps stopping; see the server's log.")
 
     def _send(self, job: Job, channel: Channel, folder: Path) -> Any:
-        name, actor, source = job.execution.name, job.execution.actor, job.execution.source.encode()
-        command = client.Command(name, actor, source, job.timeout_ms, job.cwd, job.env, job.stdin)
+        execution = job.execution
+        command = client.Command(
+            execution.name,
+            execution.actor,
+            execution.source.encode(),
+            job.timeout_ms,
+            job.cwd,
+            sandbox.container_environment(job.policy) | job.env,
+            job.stdin,
+            is_direct=job.policy.mode == DIRECT,
+            denial_file=str(execution.denied_path),
+        )
         with closing(client.Call(folder)) as call:
             call.send_command(command, channel.lock)
             channel.on_kill(call.signal)
@@ -103,6 +115,7 @@ class ContainerBackend:
             options=self.options,
             throwaway=not execution.may_write,
             supervisor=settings.SUPERVISOR_PID,
+            network=sandbox.container_network(execution, job.policy),
         )
         folder.parent.mkdir(0o700, exist_ok=True)
         if started := client.start(spec):

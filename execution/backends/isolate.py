@@ -3,16 +3,19 @@
 import os
 import time
 from abc import ABC, abstractmethod
+from contextlib import closing
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, partial
 
 from django.conf import settings
 
 from execution.backends.protocol import Channel, Job, Result
+from execution.egress import sandbox
 from execution.models import Execution, NamedBackend, Status
 from isolates import files
 from isolates.host import CANCELLED, Ending, Run
 from isolates.limits import Limits
+from isolates.network import Network
 from isolates.pool import Pool
 from workspaces.models import Workspace
 from workspaces.store import Author, DeskhandError, Draft, Store, paths
@@ -54,7 +57,7 @@ class IsolateBackend(ABC):
         return None
 
     @abstractmethod
-    def serve(self, run: Run, job: Job, view: files.Files) -> Ending: ...
+    def serve(self, run: Run, job: Job, view: files.Files, network: Network) -> Ending: ...
 
     def run(self, job: Job, channel: Channel) -> Result:
         execution, is_writable = job.execution, not self.config.is_read_only
@@ -71,7 +74,8 @@ class IsolateBackend(ABC):
             try:
                 run = Run(isolate, self.limits, channel.write)
                 channel.on_kill(lambda _: run.end(CANCELLED))
-                ending = self.serve(run, job, view)
+                with closing(Network(partial(sandbox.connect, execution))) as network:
+                    ending = self.serve(run, job, view, network)
             finally:
                 channel.on_kill(None)
                 pool().retire(isolate)

@@ -10,6 +10,7 @@ from isolates.files import Files
 from isolates.host import Ending, Run
 from isolates.javascript.modules import Modules
 from isolates.javascript.trusted import TrustedCalls
+from isolates.network import Network
 from workspaces.api.parsing import parse_json_value
 from workspaces.store import DeskhandError
 
@@ -24,7 +25,7 @@ class JavaScriptBackend(IsolateBackend):
             return "The deno package is installed without its program."
         return None
 
-    def serve(self, run: Run, job: Job, view: Files) -> Ending:
+    def serve(self, run: Run, job: Job, view: Files, network: Network) -> Ending:
         calls = TrustedCalls(trusted.bind(job.execution, run, view), self.limits)
         request = {
             "source": job.execution.source,
@@ -37,7 +38,7 @@ class JavaScriptBackend(IsolateBackend):
         }
         modules = Modules(view, self.config.module_sources, self.limits)
         start = frames.encode(request, job.stdin)
-        ending = run.serve(start, job.timeout_ms, view, modules, calls, counts_calls=True)
+        ending = run.serve(start, job.timeout_ms, view, modules, calls, network, counts_calls=True)
         try:
             parse_json_value(ending.value or b"null", "The result")
         except DeskhandError as error:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from execution.egress.decision import Policy
 from execution.models import Execution, NamedBackend, Status
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError, Revision, paths
@@ -14,6 +15,7 @@ from workspaces.store.diff import no_changes
 @dataclass(frozen=True)
 class Job:
     execution: Execution
+    policy: Policy  # As it is at the start. The gateway looks again for each request.
     cwd: str
     env: dict[str, str]
     stdin: bytes

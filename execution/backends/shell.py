@@ -12,6 +12,7 @@ from execution.backends.isolate import IsolateBackend
 from execution.backends.protocol import Channel, Job, Result
 from isolates.files import Files
 from isolates.host import Ending, Run
+from isolates.network import Network
 
 _PATIENCE_SECONDS = 2
 
@@ -60,6 +61,6 @@ class ShellBackend(IsolateBackend):
         with turn.taken(channel):
             return super().run(job, channel)
 
-    def serve(self, run: Run, job: Job, view: Files) -> Ending:
+    def serve(self, run: Run, job: Job, view: Files, network: Network) -> Ending:
         request = {"source": job.execution.source, "cwd": job.cwd, "env": job.env}
-        return run.serve(frames.encode(request, job.stdin), job.timeout_ms, view)
+        return run.serve(frames.encode(request, job.stdin), job.timeout_ms, view, network)

@@ -181,6 +181,7 @@ def drop_output(actor: Actor, workspace: Workspace, name: str) -> None:
         Execution.objects.filter(pk=execution.pk).update(output_dropped=True)
         execution.output_path.unlink(missing_ok=True)
         execution.value_path.unlink(missing_ok=True)
+        execution.denied_path.unlink(missing_ok=True)
 
 
 def shut_down(workspace: Workspace, backend: Backend) -> None:

@@ -17,7 +17,7 @@ BUILTINS = _names("""
 # bashkit has these too, but they ignore options, invent their answers, or were never checked.
 UNTRUSTED = _names("""
     alias arch assert b2sum base32 basenc bg bind bunzip2 busybox bzcat bzip2 caller chgrp chown
-    cksum clear compgen complete compopt csv curl dd df disown dotenv enable envsubst factor fc fg
+    cksum clear compgen complete compopt csv dd df disown dotenv enable envsubst factor fc fg
     file flock fmt free getconf glob groups hash help history hostid hostname http iconv id install
     jobs json kill less link locale log logname make man mawk mkfifo more nano nawk nice nohup
     nproc openssl parallel pgrep pkill pr ps retry rg semver shasum strings sudo sum sync template

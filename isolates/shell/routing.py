@@ -34,9 +34,13 @@ from isolates.shell.terrain import LARGE_BYTES, Terrain
 from isolates.shell.usage import Needs
 
 _BYTEWISE = ("sort", "comm", "uniq", "join", "tr", "cut", "ls")
+_OF_THE_NETWORK = (
+    r"(?i:\w+_proxy)|SSL_CERT_\w+|\w+_CA_BUNDLE|\w+_CAINFO|NODE_EXTRA_CA_CERTS|PIP_(CERT|RETRIES)"
+    r"|APT_CONFIG|NODE_OPTIONS|CURL_HOME"
+)
 _OF_THE_MACHINE = re.compile(
     r"HOME|PATH|USER|LOGNAME|SHELL\w*|SHLVL|HOST\w+|MACHTYPE|OSTYPE|E?UID|PPID|GROUPS|LANG|TERM"
-    r"|BASH(?!_REMATCH)\w*|DEBIAN_FRONTEND|PYTHON\w+|(?i:\w+_proxy)|[$!_-]"
+    rf"|BASH(?!_REMATCH)\w*|DEBIAN_FRONTEND|PYTHON\w+|{_OF_THE_NETWORK}|[$!_-]"
 )
 _STEERING = re.compile(
     r"PATH|CDPATH|TZ|LANG\w*|LC_\w+|TMPDIR|POSIXLY_CORRECT|BASH_ENV|SHELLOPTS|GLOBIGNORE|LD_\w+"
@@ -62,13 +66,14 @@ class Situation:
     env: dict[str, str]
     stdin_bytes: int
     most_entries: int  # That the shell may change.
-    has_own_image: bool  # Which may set any variable.
+    has_own_variables: bool  # The container, from an image or a policy that is not the usual one.
 
 
 @dataclass(frozen=True)
 class Plan:
     uses_files: bool
     writes: bool
+    uses_network: bool
 
 
 def plan(source: str, situation: Situation) -> Plan:
@@ -97,7 +102,7 @@ class _Router:
         self._temporary: set[str] = set()  # Variables that hold a name from mktemp.
         self._cleaned: set[str] = set()
         self._set_flags = ""
-        self._has_computed_word = self._sleeps = False
+        self._has_computed_word = self._sleeps = self._uses_network = False
         for name, value in situation.env.items():
             self._assign(name, value)
 
@@ -118,12 +123,15 @@ class _Router:
             raise Doubt("it leaves a file in /tmp")
         for name in sorted(self._read - self._assigned):
             if _OF_THE_MACHINE.fullmatch(name) or (
-                self._situation.has_own_image and name.isupper()
+                self._situation.has_own_variables and name.isupper()
             ):
                 raise Doubt(f"it reads ${name} of the container")
+        for name in sorted(self._assigned) if self._uses_network else ():
+            if re.fullmatch(_OF_THE_NETWORK, name):
+                raise Doubt(f"it sets {name}")
         if self._sleeps and self._places.uses_files:
             raise Doubt("it may be waiting for others to change files")
-        return Plan(self._places.uses_files, self._places.writes)
+        return Plan(self._places.uses_files, self._places.writes, self._uses_network)
 
     def _visit_all(self, nodes: Sequence[Node], is_apart: bool = False) -> None:
         with self._places.in_subshell() if is_apart else nullcontext():
@@ -255,6 +263,7 @@ class _Router:
         needs = COMMANDS[name].needs(args)
         self._has_computed_word |= UNKNOWN in args.operands and name != "test"
         self._sleeps |= name == "sleep"
+        self._uses_network |= needs.uses_network
         if needs.doubt:
             raise Doubt(f"{needs.doubt} (`{name}`)")
         if name == "which":

@@ -66,6 +66,7 @@ class Needs:
     changes: list[str] = field(default_factory=list)  # Made, written or removed, or below them.
     runs: list[list[str]] = field(default_factory=list)
     walks: bool = False  # It goes through everything below its paths.
+    uses_network: bool = False
     doubt: str = ""  # Why only the container is sure to be right.
 
 

@@ -1,4 +1,4 @@
-"""A Docker engine: the host's if one answers, or else a private one with no network."""
+"""A Docker engine: the host's if one answers, or else one in a network namespace of its own."""
 
 import os
 import shutil
@@ -30,10 +30,17 @@ def why_no_engine() -> str | None:
     return None if linux.which("dockerd") else "dockerd is not installed"
 
 
+def pid_of(environment: dict[str, str]) -> int:
+    """Of a private engine."""
+    return int(
+        Path(environment["DOCKER_HOST"].removeprefix("unix://")).with_name("pid").read_text()
+    )
+
+
 @contextmanager
-def engine() -> Iterator[dict[str, str]]:
+def engine(*, private: bool = False) -> Iterator[dict[str, str]]:
     """Gives the environment that points a client at it."""
-    if _answers({}):
+    if not private and _answers({}):
         yield {}
         return
     folder = Path(tempfile.mkdtemp(prefix="deskhand-engine-"))
@@ -44,7 +51,7 @@ def engine() -> Iterator[dict[str, str]]:
         *("unshare", "-n", linux.which("dockerd") or "dockerd"),
         *(f"--host={environment['DOCKER_HOST']}", f"--config-file={folder}/daemon.json"),
         *(f"--data-root={folder}/data", f"--exec-root={folder}/run", f"--pidfile={folder}/pid"),
-        *("--iptables=false", "--ip6tables=false", "--bridge=none"),
+        *("--iptables=false", "--ip6tables=false"),
         *("--ip-forward=false", "--ip-masq=false", "--cgroup-parent=deskhand-engine"),
     ]
     with (folder / "log").open("wb") as log:

@@ -11,7 +11,6 @@ from workspaces.access import find_workspace
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
 from workspaces.api.parsing import Fields, StrictFields, Text
-from workspaces.api.workspaces import known_policy
 from workspaces.models import Scope, Token, default_scopes
 from workspaces.services import tokens
 
@@ -28,7 +27,9 @@ class NewToken(StrictFields):
         min_value=1, max_value=_LONGEST_SECONDS, required=False, help_text="Seconds."
     )
     expires_at = serializers.DateTimeField(required=False, allow_null=True)
-    policies = serializers.ListField(child=Text(validators=[known_policy]), required=False)
+    policies = serializers.ListField(
+        child=Text(), required=False, max_length=1000, help_text="Those that it may assign."
+    )
 
     def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
         if seconds := fields.pop("expires_in", None):

@@ -11,7 +11,7 @@ from workspaces.access import Actor
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
 from workspaces.api.parsing import Environment, Fields, StrictFields, Text
-from workspaces.models import NO_NETWORK, Scope, Workspace, default_egress, validate_name
+from workspaces.models import Scope, Workspace, default_egress, validate_name
 from workspaces.services import workspaces
 from workspaces.store import DeskhandError
 from workspaces.stores import open_store
@@ -25,12 +25,6 @@ def known_backend(name: str) -> str:
         known = ", ".join(backend_names.known())
         raise serializers.ValidationError(f"There is no backend {name[:100]!r}. Known: {known}.")
     return found
-
-
-def known_policy(name: str) -> str:
-    if name != NO_NETWORK:
-        raise serializers.ValidationError(f"There is no policy {name[:100]!r}. Known: none.")
-    return name
 
 
 class WorkspaceSettings(StrictFields):
@@ -49,7 +43,7 @@ class WorkspaceSettings(StrictFields):
 
     def validate_egress(self, egress: dict[str, str]) -> dict[str, str]:
         return default_egress() | {
-            name if name == "default" else known_backend(name): known_policy(policy)
+            name if name == "default" else known_backend(name): policy
             for name, policy in egress.items()
         }
 

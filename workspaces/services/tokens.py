@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from audit import chain, prepared
 from audit.models import Outcome
+from workspaces import policy_names
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Token, Workspace, default_policies
 from workspaces.services import teams
@@ -44,6 +45,7 @@ def create(
             raise DeskhandError("EACCES", f"You cannot grant {', '.join(extra)}: you lack it.")
         if actor.expires_at and expires_at and expires_at > actor.expires_at:
             raise DeskhandError("EACCES", "A token cannot outlast the token that makes it.")
+        policy_names.require(actor.team_id, "policies", policies or ())
         secret = "dh_" + secrets.token_urlsafe(32)
         token = Token.objects.create(
             team_id=actor.team_id,
@@ -57,7 +59,7 @@ def create(
         )
         op.target = str(token)
         expiry = token.expires_at and token.expires_at.isoformat()
-        op.detail = {"scopes": token.scopes, "expires_at": expiry}
+        op.detail = {"scopes": token.scopes, "expires_at": expiry, "policies": token.policies}
     return token, secret
 
 

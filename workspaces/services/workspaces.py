@@ -10,6 +10,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from workspaces import policy_names
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.store import DeskhandError, Store
@@ -27,6 +28,7 @@ on_withdrawn: list[Callable[[Workspace], None]] = []
 def create(actor: Actor, **fields: Any) -> Workspace:
     with operation(actor, CREATE, target=fields["name"]) as op:
         workspace = Workspace(team_id=actor.team_id, **fields)
+        policy_names.check_assignment(actor, {}, workspace.egress)
         # The file first: a crash may then leave a stray folder, but never a row without files.
         Store.create(workspace.store_path, op.author(b""), settings.LIMITS).close()
         try:
@@ -53,12 +55,16 @@ def read(actor: Actor, workspace: Workspace) -> Workspace:
 
 def update(actor: Actor, workspace: Workspace, **fields: Any) -> Workspace:
     with operation(actor, UPDATE, workspace) as op:
+        # Read again, under a lock: another request may have narrowed its network meanwhile.
+        workspace.refresh_from_db(from_queryset=Workspace.objects.select_for_update())
         before = {name: getattr(workspace, name) for name in fields}
         op.detail = {"before": _audited(before), "after": _audited(fields)}
+        if "egress" in fields:
+            policy_names.check_assignment(actor, workspace.egress, fields["egress"])
         with _unique_name(fields.get("name", workspace.name)):
             Workspace.objects.filter(pk=workspace.pk).update(**fields)
         workspace.refresh_from_db()
-        if "backends" in fields:
+        if "backends" in fields or "egress" in fields:
             _withdraw(workspace)
     return workspace
 

@@ -13,10 +13,11 @@ from django.core.management.base import CommandError
 from django.db import close_old_connections
 
 from config import installation
-from config.health import worker_lock
+from config.health import why_not_started
 from config.management.base import ServerCommand
 from config.supervisor import Child, find_redis
 from execution import backends, housekeeping
+from execution.egress import authority
 from workspaces.services.housekeeping import recover_all, sign_checkpoints
 from workspaces.store import locks
 
@@ -28,7 +29,7 @@ _FAILED_STARTS = 4
 
 
 class Command(ServerCommand):
-    help = "Migrate, then run the web server, broker, worker and periodic jobs until SIGTERM."
+    help = "Migrate, then run the web server, broker, worker and gateway until SIGTERM."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
@@ -40,6 +41,8 @@ class Command(ServerCommand):
             if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGTERM:
                 signal.signal(number, lambda *_: setattr(self, "_is_stopping", True))
         _lock_data_folder()
+        # A bad file is named here, and not in a loop of restarts.
+        authority.trusted_by_containers()
         listener = _listen(host, port)
         name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         name = f"[{name}]" if ":" in name else name
@@ -79,16 +82,17 @@ class Command(ServerCommand):
             "web", [*_PYTHON, "web", str(fd)], shared, (fd,), after_death=_guarded(recover_all)
         )
         worker = Child("worker", [*_PYTHON, "worker"], shared)
+        always = {"gateway": Child("gateway", [*_PYTHON, "gateway"], shared), "web": web}
         if settings.REDIS_URL:
-            return {"web": web, "worker": worker}
+            return always | {"worker": worker}
         if redis := find_redis():
-            return {"redis": _private_redis(redis), "web": web, "worker": worker}
+            return {"redis": _private_redis(redis), **always, "worker": worker}
         self.say(
             "Neither redis-server nor valkey-server is on the PATH, so the worker runs inside "
             "the web process, on Celery's memory transport."
         )
         web.environment = shared | {"DESKHAND_BROKER": "memory://localhost"}
-        return {"web": web}
+        return always
 
     def _supervise(self, children: dict[str, Child], url: str) -> None:
         is_ready, failures = False, 0
@@ -96,7 +100,7 @@ class Command(ServerCommand):
             failures += sum(child.tend() for child in children.values())
             if not is_ready and failures >= _FAILED_STARTS:
                 raise CommandError("The server could not start; the log above says why.")
-            if not is_ready and locks.is_held(worker_lock()):
+            if not is_ready and not why_not_started():
                 is_ready = True
                 for name, backend in backends.catalog().items():
                     if reason := backend.why_unavailable():

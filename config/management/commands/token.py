@@ -26,12 +26,17 @@ class Command(ServerCommand):
             help=f"any of {','.join(Scope.values)} (default: %(default)s)",
         )
         create.add_argument("--workspace", help="limit the token to this workspace")
+        create.add_argument(
+            "--policies", help="egress policies that it may assign, such as npm,pypi"
+        )
         create.add_argument("--expires-in", type=int, metavar="SECONDS")
 
     def handle(self, team: str, scopes: str, workspace: str | None, **options: Any) -> None:
         given = {
             name: options[name] for name in ("name", "expires_in") if options[name] is not None
         }
+        if options["policies"] is not None:
+            given["policies"] = options["policies"].replace(",", " ").split()
         checked = NewToken(data=given | {"scopes": scopes.lower().replace(",", " ").split()})
         if not checked.is_valid():
             raise CommandError(" ".join(sentences(checked.errors)))

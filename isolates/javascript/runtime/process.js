@@ -4,6 +4,7 @@ import { Console } from "node:console";
 import { EventEmitter } from "node:events";
 import hostProcess from "node:process";
 import { Readable, Writable } from "node:stream";
+import { fetch } from "./fetch.js";
 import * as link from "./link.js";
 
 export const state = { cwd: "/workspace", stdin: Buffer.alloc(0), started: 0 };
@@ -100,7 +101,7 @@ export function replaceGlobals() {
   for (const name of OF_THE_HOST) delete globalThis[name];
   const replacements = {
     Deno: Object.freeze({ inspect, errors, cwd: process.cwd, noColor: true }),
-    fetch: () => Promise.reject(new TypeError("fetch failed: this backend has no network.")),
+    fetch,
     process,
     console,
     Buffer,

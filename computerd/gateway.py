@@ -1,0 +1,67 @@
+"""Handing a connection to the gateway.
+
+Only the server's own processes can reach its socket, and they say whose connection it is. So
+nothing that a sandbox sends has a part in that.
+"""
+
+import json
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from http import HTTPStatus
+from typing import NamedTuple
+
+HEADER = b"Deskhand-Egress"  # On the gateway's own replies, and on no server's.
+REVIEW = b"review"
+MESSAGE_BYTES = 1 << 17
+_PATIENCE_SECONDS = 5
+
+
+class Caller(NamedTuple):
+    workspace: str
+    backend: str
+    actor: str
+    execution: str  # Empty unless it is certain.
+    denial_files: Sequence[str]  # Of the executions that are running.
+
+
+def reply(status: int, kind: str, message: str, has_body: bool = True) -> bytes:
+    """Of a failed CONNECT, clients show the status line at most. So the message is there too."""
+    body = f"{message}\n".encode(errors="replace")
+    line = "".join(c if " " <= c <= "~" else "?" for c in message[:600])
+    head = (
+        f"HTTP/1.1 {status} {HTTPStatus(status).phrase}: {line}\r\n{HEADER.decode()}: {kind}\r\n"
+        f"Content-Type: text/plain; charset=utf-8\r\nContent-Length: {len(body)}\r\n"
+        "Connection: close\r\n\r\n"
+    )
+    return head.encode() + body * has_body
+
+
+def _send(address: str, message: bytes, peer: socket.socket) -> None:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+        sender.settimeout(_PATIENCE_SECONDS)
+        sender.connect(address)
+        socket.send_fds(sender, [message], [peer.fileno()])
+
+
+def hand_over(address: str, caller: Caller, peer: socket.socket) -> bool:
+    """If the gateway does not take it, the client is told so. The caller closes its own copy."""
+    try:
+        _send(address, json.dumps(caller).encode(), peer)
+    except OSError:
+        with suppress(OSError):
+            message = "The gateway is not running, so there is no network. Try again soon."
+            peer.send(reply(503, "error", message), socket.MSG_DONTWAIT)
+            peer.shutdown(socket.SHUT_WR)
+        return False
+    return True
+
+
+def review(address: str) -> None:
+    """Returns once the gateway has ended what its policies no longer allow."""
+    ours, theirs = socket.socketpair()
+    with ours, suppress(OSError):  # A gateway that is down carries nothing.
+        with theirs:
+            _send(address, REVIEW, theirs)
+        ours.settimeout(_PATIENCE_SECONDS)
+        ours.recv(1)

@@ -1,0 +1,1 @@
+"""What a sandbox may reach: policies, secrets, and the gateway that enforces them."""

@@ -1,0 +1,1 @@
+"""/egress-policies and /secrets"""

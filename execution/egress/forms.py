@@ -1,0 +1,192 @@
+"""The admin's forms for policies and secrets. They take lists as people type them, and then check
+them as the API does."""
+
+import re
+from dataclasses import asdict
+from typing import Any
+
+from django import forms
+from django.forms import BaseInlineFormSet
+from django.http import HttpRequest
+
+from execution.egress import decision, pasted, ready_made
+from execution.egress.api.fields import MOST_RULES, PolicyFields, RuleFields, SecretFields
+from execution.egress.models import Rule, Secret
+from execution.egress.services import policies
+from workspaces.admin import as_form_error, egress_actor
+from workspaces.api.errors import sentences
+from workspaces.api.parsing import StrictFields
+from workspaces.models import Team
+
+
+class Words(forms.Field):
+    """A list, with commas, spaces or line ends between its items."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(map(str, value)) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> list[str]:
+        return pasted.entries(value or "")
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return [str(item) for item in initial or ()] != self.to_python(data)
+
+
+def _checked(form: forms.BaseForm, fields: StrictFields) -> dict[str, Any]:
+    """Puts each complaint beside its field."""
+    if fields.is_valid():
+        return dict(fields.validated_data)
+    for name, detail in fields.errors.items():
+        for text in sentences(detail):
+            form.add_error(name if name in form.fields else None, re.sub(r"^[0-9]+: ", "", text))
+    return {}
+
+
+class _Owned(forms.ModelForm[Any]):
+    request: HttpRequest
+
+    @property
+    def team(self) -> Team:
+        found: Team = self.cleaned_data.get("team") or self.instance.team
+        return found
+
+    @property
+    def name(self) -> str:
+        return str(self.cleaned_data.get("name") or self.instance.name)
+
+
+class RuleForm(forms.ModelForm[Rule]):
+    ports = Words(required=False, help_text="Such as 443, 8000-8999. Empty: 80 and 443.")
+    methods = Words(required=False, help_text="Empty: all.")
+
+    def clean(self) -> dict[str, Any]:
+        cleaned = super().clean() or {}
+        if self.errors:
+            return cleaned
+        names = RuleFields().fields.keys()
+        self.rule = _checked(self, RuleFields(data={name: cleaned[name] for name in names}))
+        return self.cleaned_data | self.rule
+
+
+class RuleFormSet(BaseInlineFormSet):  # type: ignore[type-arg]
+    def rules(self) -> list[dict[str, Any]]:
+        kept = (f for f in self.forms if f.cleaned_data and not f.cleaned_data.get("DELETE"))
+        return [form.rule for form in kept]
+
+    def clean(self) -> None:
+        """The rules decide, with the rest, whether the policy as a whole can stand."""
+        super().clean()
+        form = getattr(self.instance, "form", None)
+        if any(self.errors) or form is None or form.errors:
+            return
+        form.policy["rules"] = _without_repeats(self.rules() + form.pasted_rules)
+        if len(form.policy["rules"]) > MOST_RULES:
+            raise forms.ValidationError(f"A policy may have {MOST_RULES} rules.")
+        with as_form_error():
+            policies.check(egress_actor(form.request, form.team.id), form.policy)
+
+
+def _without_repeats(rules: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return list({decision.Rule.of(rule): rule for rule in rules}.values())
+
+
+def _pasting(label: str, help_text: str) -> forms.CharField:
+    area = forms.Textarea({"rows": 3})
+    return forms.CharField(label=label, required=False, widget=area, help_text=help_text)
+
+
+class SecretChoice(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
+    def label_from_instance(self, obj: Secret) -> str:
+        return f"{obj.team}/{obj}"
+
+
+class PolicyForm(_Owned):
+    include = forms.MultipleChoiceField(
+        label="Ready-made rules",
+        choices=[(n, f"{n}: {', '.join(h.split())}") for n, h in ready_made.HOSTS.items()],
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+    )
+    allow_networks = Words(
+        required=False,
+        widget=forms.TextInput({"class": "vTextField"}),
+        help_text="Private networks that allowed hosts may resolve to, such as 10.1.0.0/16. "
+        "Superusers only.",
+    )
+    secrets = SecretChoice(
+        Secret.objects.select_related("team"), widget=forms.CheckboxSelectMultiple, required=False
+    )
+    allow = _pasting(
+        "Add hosts to allow", "Hosts or URLs, in any case, on lines or with commas between them."
+    )
+    deny = _pasting("Add hosts to deny", "An entry with no port is denied on every port.")
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if self.instance.pk and isinstance(choice := self.fields.get("secrets"), SecretChoice):
+            choice.queryset = self.instance.team.secrets.all()
+
+    def _pasted(self, action: str) -> list[dict[str, Any]]:
+        try:
+            found = pasted.rules(self.cleaned_data[action], action)
+        except ValueError as error:
+            raise forms.ValidationError({action: str(error)}) from error
+        return [asdict(rule) for rule in found]
+
+    def clean(self) -> dict[str, Any]:
+        cleaned = super().clean() or {}
+        if self.errors:
+            return cleaned
+        if any(secret.team_id != self.team.id for secret in cleaned["secrets"]):
+            raise forms.ValidationError({"secrets": "That secret belongs to another team."})
+        is_taken = self.team.policies.filter(name=self.name).exclude(pk=self.instance.pk).exists()
+        if is_taken or self.name in ready_made.RESERVED:
+            raise forms.ValidationError({"name": "The team has a policy of that name."})
+        sent = {name: cleaned[name] for name in policies.EMPTY if name != "rules"}
+        sent |= {
+            "name": self.name,
+            "secrets": [secret.name for secret in cleaned["secrets"]],
+            "rules": self._pasted(decision.ALLOW) + self._pasted(decision.DENY),
+        }
+        self.policy = _checked(self, PolicyFields(data=sent))
+        self.pasted_rules = self.policy.get("rules", [])
+        self.instance.form = self  # For the rules, which are checked later.
+        return self.cleaned_data
+
+
+class SecretForm(_Owned):
+    value = forms.CharField(
+        required=False,
+        widget=forms.PasswordInput({"autocomplete": "new-password", "class": "vTextField"}),
+        help_text="It is never shown again. Leave it empty to keep it.",
+    )
+    hosts = Words(
+        widget=forms.Textarea({"rows": 2}),
+        help_text="It is added to HTTPS requests to these, on any port that the policy allows.",
+    )
+
+    class Meta:
+        help_texts = {
+            "format": "Such as Bearer {value}, or Basic {base64} for a value like user:password.",
+            "env": "For a tool that will not start without one. It holds no secret.",
+        }
+
+    def clean_hosts(self) -> list[str]:
+        try:
+            found = pasted.rules(" ".join(self.cleaned_data["hosts"]), decision.ALLOW)
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from error
+        if any(rule.ports or rule.path_prefix for rule in found):
+            raise forms.ValidationError("Give hosts alone. A policy's rules limit ports and paths.")
+        return [rule.host for rule in found]
+
+    def clean(self) -> dict[str, Any]:
+        cleaned = super().clean() or {}
+        if self.errors:
+            return cleaned
+        if self.team.secrets.filter(name=self.name).exclude(pk=self.instance.pk).exists():
+            raise forms.ValidationError({"name": "The team has a secret of that name."})
+        sent = {name: cleaned[name] for name in ("hosts", "header", "format", "env")}
+        sent |= {"name": self.name} | ({"value": cleaned["value"]} if cleaned["value"] else {})
+        self.secret = _checked(self, SecretFields(data=sent, partial=bool(self.instance.pk)))
+        return self.cleaned_data

@@ -1,0 +1,1 @@
+"""The proxy through which all of a sandbox's traffic passes."""

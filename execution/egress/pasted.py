@@ -1,0 +1,46 @@
+"""Rules from a list of hosts or URLs, as people type and paste them."""
+
+import re
+
+from execution.egress import hosts, paths
+from execution.egress.decision import DENY, EVERY_PORT, Rule
+
+_COMMENT = re.compile(r"(?:^|(?<=\s))#.*", re.M)
+_SEPARATORS = re.compile(r"[\s,;\ufeff\u200b\u3001\uff0c]+")
+_WRAPPING = "\"'`<>()\u2018\u2019\u201c\u201d"
+_BULLET = re.compile(r"^[ \t]*(?:[-*\u2022]|[0-9]{1,4}[.)])[ \t]+(?=\S)", re.M)
+_ENTRY = re.compile(r"(?:(\w+)://)?([^/?#]*)([^?#]*).*")
+
+
+def entries(text: str) -> list[str]:
+    text = "\n".join(text.replace("\ufeff", "").splitlines()).strip()
+    if text.startswith("[") and '"' in text:  # A JSON list.
+        text = text.removeprefix("[").removesuffix("]")
+    words = _SEPARATORS.split(_BULLET.sub("", _COMMENT.sub("", text)))
+    return [entry for word in words if (entry := word.strip(_WRAPPING))]
+
+
+def rules(text: str, action: str) -> list[Rule]:
+    """Raises ValueError at the first entry that is neither."""
+    return list(dict.fromkeys(_rule(entry, action) for entry in entries(text)))
+
+
+def _rule(entry: str, action: str) -> Rule:
+    found = _ENTRY.fullmatch(entry)
+    assert found
+    scheme, authority, path = found.groups()
+    if "@" in authority:
+        raise ValueError("An entry has a user name in it. Keep credentials in a secret.")
+    if scheme and scheme.lower() not in ("http", "https"):
+        raise ValueError(f"{entry[:80]!r} is not an http or https URL. Give it as host:port.")
+    is_bare_ipv6 = authority.count(":") > 1 and "[" not in authority
+    host, port = (authority, None) if is_bare_ipv6 else hosts.split(authority)
+    host = hosts.pattern("*" + host if host.startswith(".") else host)
+    if not scheme and hosts.is_address(host) and path[1:].isdigit():
+        raise ValueError(f"{entry[:80]!r} is a network. A rule takes one host or address.")
+    try:
+        prefix = paths.normalise(path).rstrip("/")
+    except ValueError as error:
+        raise ValueError(f"The path of {entry[:80]!r} has {error}.") from None
+    ports: tuple[int | str, ...] = (port,) if port else (EVERY_PORT,) if action == DENY else ()
+    return Rule(action, host, ports, path_prefix=prefix)

@@ -1,0 +1,56 @@
+"""The path that a server will act on, as far as servers agree about that."""
+
+import re
+from urllib.parse import quote, unquote_to_bytes
+
+_CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
+_STILL_ENCODED = re.compile(rb"%(2e|2f|5c|25|u00)", re.I)
+_STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+_DOTS_IN_DISGUISE = re.compile(rb"\.\.?(;.*|[ .]*)", re.S)  # Tomcat and Windows take these as dots.
+
+
+def normalise(path: str) -> str:
+    """Without dot segments and doubled slashes. Raises ValueError where servers differ."""
+    kept: list[str] = []
+    plain = b""
+    for segment in path.split("/"):
+        plain = _decoded(segment)
+        if plain == b"..":
+            del kept[-1:]
+        elif plain not in (b"", b"."):
+            kept.append(quote(segment, safe="%!$&'()*+,;=:@"))
+    is_directory = bool(kept) and plain in (b"", b".", b"..")
+    return "/" + "/".join(kept) + "/" * is_directory
+
+
+def _decoded(segment: str) -> bytes:
+    plain = unquote_to_bytes(segment)
+    if _STRAY_PERCENT.search(segment):
+        raise ValueError("a % that starts no escape")
+    if _CONTROL.search(plain):
+        raise ValueError("a control character")
+    if b"/" in plain or b"\\" in plain:
+        raise ValueError("an encoded slash or a backslash")
+    if _STILL_ENCODED.search(plain):
+        raise ValueError("an escape that is encoded twice")
+    if plain not in (b".", b"..") and _DOTS_IN_DISGUISE.fullmatch(plain):
+        raise ValueError("a disguised dot segment")
+    try:
+        plain.decode()
+    except UnicodeDecodeError:
+        raise ValueError("bytes that are not UTF-8") from None
+    return plain
+
+
+def is_below(path: str, prefix: str, *, loosely: bool = False) -> bool:
+    """By whole segments, for normalised paths. `loosely` is for deny rules, and covers servers
+    that ignore case or `;parameters`."""
+    wanted = _segments(prefix, loosely)
+    return _segments(path, loosely)[: len(wanted)] == wanted
+
+
+def _segments(path: str, loosely: bool) -> list[str]:
+    segments = unquote_to_bytes(path).decode().split("/")
+    if loosely:
+        segments = [one.partition(";")[0].rstrip(". ").casefold() for one in segments]
+    return [one for one in segments if one]

@@ -1,0 +1,1 @@
+"""Changing policies and secrets. Each function takes an actor, checks, acts and audits."""

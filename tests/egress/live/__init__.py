@@ -1,0 +1,1 @@
+"""Real servers, in network namespaces of the tests' own."""

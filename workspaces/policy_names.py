@@ -1,0 +1,40 @@
+"""The policies that a workspace may be given, and by whom. The app that owns them says which
+there are."""
+
+from collections.abc import Callable, Iterable
+from uuid import UUID
+
+from workspaces.access import Actor
+from workspaces.models import NO_NETWORK, Scope, Token, policy_in
+from workspaces.store import DeskhandError
+
+sources: list[Callable[[UUID, str], str | None]] = []  # Each gives the mode of a team's policy.
+
+
+def require(team_id: UUID, field: str, names: Iterable[str]) -> dict[str, str]:
+    """The mode of each."""
+    modes = {name: mode for name in names for find in sources if (mode := find(team_id, name))}
+    if missing := [name for name in names if name not in modes]:
+        message = f"{field}: There is no policy {missing[0][:100]!r}. See /egress-policies."
+        raise DeskhandError("EINVAL", message)
+    return modes
+
+
+def check_assignment(actor: Actor, before: dict[str, str], after: dict[str, str]) -> None:
+    """By what each backend ends up with: dropping its entry hands it the default."""
+    changed = {
+        policy_in(after, backend)
+        for backend in before | after
+        if policy_in(after, backend) != policy_in(before, backend)
+    }
+    modes = require(actor.team_id, "egress", sorted(changed - {NO_NETWORK}))
+    if modes and not actor.has(Scope.ADMIN):
+        granted = Token.objects.values_list("policies", flat=True).get(pk=actor.token_id or 0)
+        for name in modes.keys() - granted:
+            listed = ", ".join(dict.fromkeys([NO_NETWORK, *granted]))
+            message = f"This token may not assign the policy {name}. It may assign: {listed}."
+            raise DeskhandError("EACCES", message)
+    for name, mode in modes.items():
+        if mode == "direct" and not actor.has(Scope.OPERATOR):
+            message = f"The policy {name} is direct, and assigning it needs the scope operator."
+            raise DeskhandError("EACCES", message)
