@@ -4,7 +4,7 @@ import platform
 import sys
 from collections.abc import Iterable
 
-from benchmarks import container, isolates
+from benchmarks import container, egress, isolates
 from benchmarks.timing import HEADING, Row
 from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server
@@ -22,7 +22,7 @@ def _show(title: str, rows: Iterable[Row]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
-    parser.add_argument("--only", choices=("isolates", "container"))
+    parser.add_argument("--only", choices=("isolates", "container", "egress"))
     parser.add_argument("--runtime", choices=("docker", "bubblewrap"), action="append")
     parser.add_argument("--files", choices=("fuse", "copy"), default="fuse")
     parser.add_argument("--rounds", type=int, default=5)
@@ -37,11 +37,13 @@ def main() -> None:
         container.plain_container(host) as plain,
     ):
         host.stop()  # It was only needed for its image.
-        if options.only != "container":
+        if options.only in (None, "isolates"):
             with Server(docker, container_runtime="docker") as server:
                 missed |= _show("isolates", isolates.rows(server, plain, options.rounds))
+        if options.only in (None, "egress"):
+            missed |= _show("egress", egress.rows(docker, options.rounds))
         for runtime in options.runtime or ("docker", "bubblewrap"):
-            if options.only == "isolates":
+            if options.only not in (None, "container"):
                 break
             with Server(docker, container_runtime=runtime, container_files=options.files) as server:
                 rows = container.rows(server, plain, options.rounds)

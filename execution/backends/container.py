@@ -93,7 +93,7 @@ class ContainerBackend:
             execution.source.encode(),
             job.timeout_ms,
             job.cwd,
-            sandbox.container_environment(job.policy) | job.env,
+            sandbox.container_environment(job.policy, bool(self.options.image)) | job.env,
             job.stdin,
             is_direct=job.policy.mode == DIRECT,
             denial_file=str(execution.denied_path),

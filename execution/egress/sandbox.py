@@ -33,7 +33,15 @@ _PROXIED = {
     # pip takes a denial for a passing fault, and would wait eight seconds for it to clear.
     "PIP_RETRIES": "2",
 }
-VARIABLES = frozenset(_TRUST | _PROXIED)
+# Node 22 calls its proxy support experimental at every start. The flag that drops one warning
+# would keep older versions from starting at all.
+_QUIET_NODE = {"NODE_OPTIONS": f"--require {CONTROL}/quiet.cjs"}
+_QUIET = """const listeners = process.listeners("warning");
+process.removeAllListeners("warning").on("warning", (warning) => {
+  if (warning.code !== "UNDICI-EHPA") for (const listener of listeners) listener(warning);
+});
+"""
+VARIABLES = frozenset(_TRUST | _PROXIED | _QUIET_NODE)
 _APT = f'Acquire::https::CAInfo "{_ROOTS}";\nAcquire::Retries::Delay "false";\n'
 
 
@@ -41,12 +49,14 @@ def placeholders(policy: Policy) -> dict[str, str]:
     return {secret.env: PLACEHOLDER for secret in policy.secrets if secret.env}
 
 
-def container_environment(policy: Policy) -> dict[str, str]:
-    return _TRUST if policy.mode == DIRECT else _TRUST | _PROXIED
+def container_environment(policy: Policy, has_own_image: bool) -> dict[str, str]:
+    if policy.mode == DIRECT:
+        return _TRUST
+    return _TRUST | _PROXIED | ({} if has_own_image else _QUIET_NODE)  # It may set its own.
 
 
 def container_network(execution: Execution, policy: Policy) -> Network:
-    files = authority.trusted_by_containers() | {"apt.conf": _APT}
+    files = authority.trusted_by_containers() | {"apt.conf": _APT, "quiet.cjs": _QUIET}
     address, workspace = str(settings.GATEWAY_SOCKET), execution.workspace_id.hex
     return Network(address, workspace, execution.backend, files, policy.mode == DIRECT)
 

@@ -38,8 +38,9 @@ class Connection:
     async def serve(self) -> None:
         is_clean = False
         try:
-            with suppress(OSError, EOFError, h11.ProtocolError):
-                await self._serve()
+            with suppress(OSError, h11.ProtocolError):
+                with suppress(EOFError):
+                    await self._serve()
                 is_clean = True
         finally:
             self._client.close(abruptly=not is_clean)

@@ -87,7 +87,9 @@ class Exchange:
             has_begun = self._client.http.our_state is not h11.SEND_RESPONSE
             # If a kept connection had just been closed, closing too makes the client try again.
             if has_begun or self._upstream.is_used:
-                raise ConnectionAbortedError from error
+                # HTTP/1.0 may have no other sign that a reply is not whole than a reset.
+                is_framed = self._request.http_version != b"1.0"
+                raise (EOFError if is_framed else ConnectionAbortedError) from error
             message = f"{self._url.origin} did not answer in HTTP."
             raise Refusal(502, "error", message) from error
 

@@ -98,6 +98,8 @@ class Transfer:
         is_tunnel = kind and kind != "denied-request" and request.url.scheme == "https"
         if kind and (is_tunnel or "f" in self._args or self._output != "/dev/stdout"):
             self._p.write(f"deskhand: {message}\n".encode(), 2)
+        if is_tunnel and self._args.has("f", "fail-with-body"):
+            raise _unwanted(exchange.status)
         if is_tunnel:
             raise Failure(f"(56) CONNECT tunnel failed, response {exchange.status}", 56)
 
@@ -124,7 +126,7 @@ class Transfer:
             if exchange.status != 304:
                 await self._write(b"")
         if failing:
-            raise Failure(f"(22) The requested URL returned error: {exchange.status}", 22)
+            raise _unwanted(exchange.status)
 
     async def _write(self, data: bytes) -> None:
         try:
@@ -161,6 +163,10 @@ class Transfer:
             else:
                 text = values[found[1]] if found[1] else _ESCAPES.get(found[0], found[0])
                 self._p.write(codec.raw(str(text)), stream)
+
+
+def _unwanted(status: int) -> Failure:
+    return Failure(f"(22) The requested URL returned error: {status}", 22)
 
 
 def _make_directories(p: Process, path: str) -> None:
