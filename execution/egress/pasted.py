@@ -36,6 +36,11 @@ def _rule(entry: str, action: str) -> Rule:
     is_bare_ipv6 = authority.count(":") > 1 and "[" not in authority
     host, port = (authority, None) if is_bare_ipv6 else hosts.split(authority)
     host = hosts.pattern("*" + host if host.startswith(".") else host)
+    # Neither a stray word nor a stray star may become a rule.
+    if host == hosts.ANY:
+        raise ValueError("A * would match every host. If that is meant, add it as a rule.")
+    if not (scheme or port or host == "localhost" or {".", ":"} & {*host}):
+        raise ValueError(f"{entry[:80]!r} has no dot. If it is a host, give it as a URL.")
     if not scheme and hosts.is_address(host) and path[1:].isdigit():
         raise ValueError(f"{entry[:80]!r} is a network. A rule takes one host or address.")
     try:

@@ -4,7 +4,7 @@ import re
 from urllib.parse import quote, unquote_to_bytes
 
 _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
-_STILL_ENCODED = re.compile(rb"%(2e|2f|5c|25|u00)", re.I)
+_STILL_ENCODED = re.compile(rb"%u?[0-9a-f]{2}", re.I)
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _DOTS_IN_DISGUISE = re.compile(rb"\.\.?(;.*|[ .]*)", re.S)  # Tomcat and Windows take these as dots.
 

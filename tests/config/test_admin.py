@@ -8,6 +8,7 @@ from django.contrib.auth.models import User
 from django.urls import reverse
 
 from audit.models import Event
+from execution.egress.models import Policy, Rule, Secret
 from execution.models import Execution, Module, NamedBackend
 from workspaces.models import Token, Workspace
 from workspaces.services import teams, tokens
@@ -36,9 +37,10 @@ def test_every_model_has_pages_that_open(admin_client, made):
     Execution.objects.create(workspace=made, name="e", may_write=True, source="<b>bold</b>")
     backend = NamedBackend.objects.create(id="e", kind="javascript")
     Module.objects.create(backend=backend, name="m", source="<b>bold</b>")
-    ours = ("audit", "workspaces", "execution")
-    # A module is edited on its backend's page.
-    models = [m for m in apps.get_models() if m._meta.app_label in ours and m is not Module]
+    Rule.objects.create(policy=Policy.objects.create(team=made.team, name="e"), host="<b>bold</b>")
+    Secret.objects.create(team=made.team, name="e", hosts=["<b>bold</b>"])
+    ours, inline = ("audit", "workspaces", "execution", "egress"), (Module, Rule)
+    models = [m for m in apps.get_models() if m._meta.app_label in ours and m not in inline]
 
     assert all(admin.site.is_registered(model) for model in models)
     for model in models:

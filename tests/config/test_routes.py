@@ -16,7 +16,7 @@ PUBLIC = {"schema", "docs"}
 SCOPES = {
     r"(GET|HEAD) (workspaces(/{workspace})?|backends)": [{"read", "exec", "manage"}],
     r"\w+ workspaces(/{workspace})?": [{"manage"}],
-    r"\w+ tokens.*": [{"admin"}],
+    r"\w+ (tokens|egress-policies|secrets).*": [{"admin"}],
     r"\w+ audit.*": [{"audit"}],
     r"(GET|HEAD) .*": [{"read", "exec"}],
     r"\w+ .*/(files/.*|fs/.*|archive)": [{"write"}],
@@ -50,7 +50,18 @@ def target(server):
     workspace = server.workspace()
     workspace.write("f", b"x")
     token = checked(server.api.post("/tokens", json={"name": "target"}))["id"]
-    yield {"workspace": workspace.name, "path": "f", "execution": "e", "pid": 2, "token": token}
+    secret = {"name": "target", "value": "v", "hosts": ["a.test"]}
+    named = {
+        "policy": checked(server.api.post("/egress-policies", json={"name": "target"}))["name"],
+        "secret": checked(server.api.post("/secrets", json=secret))["name"],
+    }
+    yield named | {
+        "workspace": workspace.name,
+        "path": "f",
+        "execution": "e",
+        "pid": 2,
+        "token": token,
+    }
     assert (workspace.show()["revision"], workspace.read("f")) == (1, b"x")
 
 
@@ -78,10 +89,13 @@ def test_no_token_gets_401(server, target, method, template):
 
 @pytest.mark.parametrize(("method", "template"), [r for r in ROUTES if "{" in r[1]])
 def test_another_team_gets_404(outsider, target, method, template):
-    response = outsider.request(method, template.format(**target))
+    body = {"url": "a.test"} if template.endswith("/test") else None
+    response = outsider.request(method, template.format(**target), json=body)
 
     assert response.status_code == 404
-    assert method == "HEAD" or re.match("There is no (workspace|token)", message(response))
+    assert method == "HEAD" or re.match(
+        "There is no (workspace|token|policy|secret)", message(response)
+    )
 
 
 @pytest.mark.parametrize(("method", "template"), ROUTES)

@@ -48,8 +48,8 @@ def test_the_first_start_prints_logins_once_and_sigterm_stops_everything():
 
         assert listening == {"127.0.0.1"}
         assert (second.returncode, "Another `deskhand serve`" in second.stderr) == (1, True)
-        # serve, Redis, web, worker, the nursery, and two spares of each isolate.
-        assert (server.process.returncode, len(processes)) == (0, 9)
+        # serve, Redis, gateway, web, worker, the nursery, and two spares of each isolate.
+        assert (server.process.returncode, len(processes)) == (0, 10)
         assert eventually(lambda: all(map(has_ended, processes)))
         assert not re.search("(?i)error|warning|traceback", server.log)
         assert {path.stat().st_mode & 0o777 for path in server.data.glob("keys/*")} == {0o600}
@@ -135,6 +135,8 @@ def test_a_deleted_workspace_is_purged_and_its_events_stay():
     [
         ({"max_file_bytes": "lots"}, ["doctor"], "DESKHAND_MAX_FILE_BYTES must be"),
         ({"container_runtime": "lxc"}, ["doctor"], "one of auto, docker, bubblewrap"),
+        ({"egress_proxy": "socks5://a:1"}, ["doctor"], "DESKHAND_EGRESS_PROXY must be like"),
+        ({"egress_ca_files": "/nowhere.pem"}, ["serve"], "/nowhere.pem: No such file"),
         ({}, ["fsck"], "There is no installation"),
         ({}, ["audit", "verify"], "There is no installation"),
         ({}, ["token", "create", "--name", "n", "--scopes", "fly"], '"fly" is not a valid'),

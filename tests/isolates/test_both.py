@@ -321,7 +321,7 @@ def test_a_server_on_the_host_is_out_of_reach(isolate):
         port = listener.getsockname()[1]
         url = f"127.0.0.1:{port}"
         attempts = [
-            (f"curl http://{url}", f'await fetch("http://{url}")'),
+            (f"curl -f http://{url}", f'if (!(await fetch("http://{url}")).ok) process.exit(1)'),
             (f"wget http://{url}", f'await import("http://{url}/x.js")'),
             (f"echo > /dev/tcp/127.0.0.1/{port}", f'new WebSocket("ws://{url}")'),
             (f"http {url}", f'import net from "node:net"; net.connect({port})'),

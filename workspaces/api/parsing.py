@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from django.conf import settings
@@ -63,7 +64,8 @@ class StrictFields(Fields):
 
     def to_internal_value(self, data: Any) -> Any:
         known = {name for name, field in self.fields.items() if not field.read_only}
-        if unknown := [name for name in data if name not in known]:
+        given = data if isinstance(data, Mapping) else ()  # Anything else is refused below.
+        if unknown := [name for name in given if name not in known]:
             reason = f"Unknown {self.noun}. Known: {', '.join(sorted(known)) or 'none'}."
             raise serializers.ValidationError({unknown[0]: [reason]})
         return super().to_internal_value(data)

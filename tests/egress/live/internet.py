@@ -1,6 +1,5 @@
 """A server's host and an internet beside it, joined by one cable and to nothing else."""
 
-import secrets
 import shlex
 from collections import Counter
 from contextlib import ExitStack, closing
@@ -8,7 +7,6 @@ from contextlib import ExitStack, closing
 from execution.egress.authority import Authority
 from tests.egress.live.namespaces import Namespace
 from tests.egress.live.origins import Echo, Listener, Resolver, Web
-from tests.harness.server import checked
 
 # Public by every table, and set aside (RFC 7535) for traffic that should go nowhere.
 OWN, PUBLIC = "192.31.196.1", "192.31.196.10"
@@ -84,32 +82,3 @@ class Internet(ExitStack):
 
     def lookups_of(self, word):
         return [name for name, _ in self.resolver.asked if word in name]
-
-
-def mark():
-    return "m" + secrets.token_hex(6)
-
-
-def allow(host, **fields):
-    return {"action": "allow", "host": host, **fields}
-
-
-def deny(host, **fields):
-    return {"action": "deny", "host": host, **fields}
-
-
-def make_policy(server, *rules, **fields):
-    body = {"name": mark(), "rules": rules, **fields}
-    return checked(server.api.post("/egress-policies", json=body))["name"]
-
-
-def edit_policy(server, name, **fields):
-    return checked(server.api.patch(f"/egress-policies/{name}", json=fields))
-
-
-def assign(workspace, policy, **others):
-    checked(workspace.api.patch(workspace.url, json={"egress": {"default": policy, **others}}))
-
-
-def egress_events(workspace, **filters):
-    return workspace.events(action="egress.request", **filters)

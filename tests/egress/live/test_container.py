@@ -5,14 +5,8 @@ import json
 import pytest
 
 from tests.egress.live import packages
-from tests.egress.live.internet import (
-    PUBLIC,
-    allow,
-    assign,
-    egress_events,
-    make_policy,
-    mark,
-)
+from tests.egress.live.internet import PUBLIC
+from tests.egress.policies import allow, assign, egress_events, make_policy, mark
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.parts import need_program
@@ -83,7 +77,9 @@ def test_its_own_loopback_stays_direct(workspace):
     assign(workspace, "none")
     script = """python3 -m http.server 8123 2>/dev/null >&2 & trap 'kill $!; wait' EXIT
         until curl -so /dev/null localhost:8123; do sleep 0.02; done
-        for h in localhost 127.0.0.1 0.0.0.0; do curl -so /dev/null -w '%{http_code} ' $h:8123; done"""
+        for host in localhost 127.0.0.1 0.0.0.0; do
+          curl -so /dev/null -w '%{http_code} ' $host:8123
+        done"""
     result = workspace.exec(script, backend="container")
 
     assert (result["stdout"], egress_events(workspace, execution=result["id"])) == ("200 " * 3, [])

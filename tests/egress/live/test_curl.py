@@ -8,7 +8,7 @@ import pytest
 from isolates.shell import syntax
 from isolates.shell.commands import COMMANDS
 from isolates.shell.nodes import Simple, walk
-from tests.egress.live.internet import allow, assign, make_policy, mark
+from tests.egress.policies import allow, assign, make_policy, mark
 
 _TEXT = Path(__file__).with_name("curl_cases.txt").read_text()
 CASES = re.sub(

@@ -5,9 +5,10 @@ from contextlib import ExitStack, closing
 import pytest
 
 from computerd import linux
-from tests.egress.live.internet import PUBLIC, allow, assign, edit_policy, make_policy
+from tests.egress.live.internet import PUBLIC
 from tests.egress.live.namespaces import Namespace
 from tests.egress.live.origins import Echo, Listener
+from tests.egress.policies import allow, assign, edit_policy, make_policy
 from tests.harness.engine import engine, pid_of
 from tests.harness.server import checked
 from tests.parts import need

@@ -18,16 +18,8 @@ from tests.egress.live.clients import (
     secured,
     tunnel,
 )
-from tests.egress.live.internet import (
-    PUBLIC,
-    allow,
-    assign,
-    deny,
-    edit_policy,
-    egress_events,
-    make_policy,
-    mark,
-)
+from tests.egress.live.internet import PUBLIC
+from tests.egress.policies import allow, assign, deny, edit_policy, egress_events, make_policy, mark
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from tests.egress.live.clients import BACKENDS, ask, connect, get
-from tests.egress.live.internet import allow, assign, egress_events, make_policy, mark
+from tests.egress.policies import allow, assign, egress_events, make_policy, mark
 from tests.harness.server import checked
 
 pytestmark = pytest.mark.container

@@ -7,8 +7,9 @@ from contextlib import closing
 import pytest
 
 from tests.egress.live.clients import connect, get, read_head, secured, tunnel
-from tests.egress.live.internet import PUBLIC, make_policy, mark
+from tests.egress.live.internet import PUBLIC
 from tests.egress.live.origins import Listener
+from tests.egress.policies import make_policy, mark
 from tests.harness.server import Server
 
 LOGIN = b"Proxy-Authorization: Basic " + base64.b64encode(b"us@er:hush")

@@ -3,17 +3,8 @@
 import pytest
 
 from tests.egress.live.clients import BACKENDS, ask
-from tests.egress.live.internet import (
-    OWN,
-    PRIVATE,
-    PUBLIC,
-    allow,
-    assign,
-    deny,
-    egress_events,
-    make_policy,
-    mark,
-)
+from tests.egress.live.internet import OWN, PRIVATE, PUBLIC
+from tests.egress.policies import allow, assign, deny, egress_events, make_policy, mark
 
 pytestmark = pytest.mark.container
 
@@ -161,9 +152,17 @@ class TestOnEachBackend:
             "http://a.example.test:80/bytes/0",
         )
         assert event["detail"] | {"duration_ms": 0} == {
-            **{"backend": backend, "policy": name, "rule": "allow a.example.test"},
-            **{"host": "a.example.test", "port": 80, "method": "PUT", "path": "/bytes/0"},
-            **{"address": PUBLIC, "status": 200, "bytes_sent": 0, "bytes_received": 0},
+            "backend": backend,
+            "policy": name,
+            "rule": "allow a.example.test",
+            "host": "a.example.test",
+            "port": 80,
+            "method": "PUT",
+            "path": "/bytes/0",
+            "address": PUBLIC,
+            "status": 200,
+            "bytes_sent": 0,
+            "bytes_received": 0,
             "duration_ms": 0,
         }
 

@@ -12,7 +12,7 @@ from isolates.shell.commands import COMMANDS
     [
         ("python3 -c 'print(1)' | cat", "`python3`"),
         ("/usr/bin/git status 2>/dev/null || true", "`git`"),
-        ("echo a | xargs curl; true", "`curl`"),
+        ("echo a | xargs wget; true", "`wget`"),
         ("if ls -i >/dev/null 2>&1; then :; fi", "`ls -i`"),
         ("flag=--zero; x=$(head $flag /dev/null)", "`head --zero`"),
         ("find . -inum 1 | wc -l", "`find -inum`"),

@@ -68,7 +68,7 @@ def test_lists_page(server):
         ('{"name": "../x"}', "name:"),
         ('{"name": 5}', "name:"),
         ('{"name": "x", "backends": ["gpu"]}', "no backend 'gpu'"),
-        ('{"name": "x", "egress": {"default": "all"}}', "no policy 'all'"),
+        ('{"name": "x", "egress": {"default": "any"}}', "no policy 'any'"),
         ('{"name": "x", "env": {"A=B": ""}}', "not a variable name"),
         ('{"name": "x", "env": {"A": "\\u0000"}}', "env.A:"),
         ('{"name": "x", "labels": {"\\ud800": ""}}', "labels:"),

@@ -1,0 +1,165 @@
+import json
+import re
+
+import pytest
+from django.contrib.auth.models import Permission, User
+
+from audit.models import Event
+from execution.egress import loading, sealing
+from execution.egress.models import Policy, Secret
+from workspaces.access import Actor
+from workspaces.models import Token, Workspace
+from workspaces.services import teams, workspaces
+
+POLICY, SECRET = "/admin/egress/policy", "/admin/egress/secret"
+
+pytestmark = pytest.mark.django_db
+
+
+def save(client, policy=None, rows=(), **fields):
+    """Each row is a rule's fields. The first ones edit the rules that are there."""
+    stored = list(policy.rules.all()) if policy else []
+    data = {"team": teams.default().pk, "name": "p", "mode": "custom", **fields}
+    data |= {"rules-TOTAL_FORMS": len(rows), "rules-INITIAL_FORMS": len(stored)}
+    for index, row in enumerate(rows):
+        known = {"id": stored[index].pk} if index < len(stored) else {}
+        data |= {f"rules-{index}-{k}": v for k, v in ({"action": "allow"} | known | row).items()}
+    return client.post(f"{POLICY}/{f'{policy.pk}/change' if policy else 'add'}/", data)
+
+
+def complaints(response):
+    assert response.status_code == 200
+    return " ".join(re.findall(r'class="errorlist.*?</ul>', response.text))
+
+
+def rules():
+    return list(map(str, loading.find(teams.default().pk, "p").rules))
+
+
+def staff(client, *permissions):
+    user = User.objects.create(username="staff", is_staff=True)
+    user.user_permissions.set(Permission.objects.filter(codename__in=permissions))
+    client.force_login(user)
+    return client
+
+
+def test_rules_come_from_rows_and_from_pasted_lists_and_edits_are_audited(admin_client):
+    row = {
+        "host": "API.test",
+        "ports": "443, 8000-8999",
+        "methods": "get post",
+        "path_prefix": "/v1",
+    }
+    pasted = {"allow": "HTTPS://A.test/,\r\nb.test\r\n", "deny": "c.test"}
+    assert save(admin_client, rows=[row, {}], **pasted).status_code == 302
+    first = rules()
+    rows = [row, {"host": "a.test", "DELETE": "on"}, {"host": "b.test"}]
+    rows += [{"action": "deny", "host": "d.test", "ports": "22"}]
+    assert save(admin_client, Policy.objects.get(), rows, allow="B.test").status_code == 302
+    event = Event.objects.get(action="policy.update")
+    detail = json.loads(event.detail)
+
+    assert first == [
+        "allow GET,POST api.test:443,8000-8999/v1",
+        *("allow a.test", "allow b.test", "deny c.test:1-65535"),
+    ]
+    assert rules() == [first[0], "allow b.test", "deny d.test:22"]
+    assert [len(detail[when]["rules"]) for when in ("before", "after")] == [4, 3]
+    assert event.actor == "user:admin"
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"allow": "a.test, b..test"}, "b..test"),
+        ({"rows": [{"host": "a.test", "ports": "http"}]}, "1 to 65535"),
+        ({"allow_networks": "inside"}, "network"),
+        ({"name": "all"}, "has a policy of that name"),
+        ({"mode": "direct", "deny": "a.test"}, "around the gateway"),
+    ],
+)
+def test_a_bad_form_says_why_and_keeps_what_was_typed(admin_client, fields, named):
+    response = save(admin_client, **{"allow": "typed.test"} | fields)
+
+    assert named in complaints(response)
+    assert fields.get("allow", "typed.test") in response.text
+    assert not Policy.objects.exists()
+
+
+def test_the_page_has_a_tester_and_the_workspaces_that_use_it(admin_client):
+    save(admin_client, allow="*.a.test", deny="b.a.test/x")
+    url = f"{POLICY}/{Policy.objects.get().pk}"
+    workspaces.create(Actor("test", teams.default().pk), name="user", egress={"shell": "p"})
+    pages = [
+        admin_client.get(f"{url}/change/", {"url": typed}).text
+        for typed in ("c.a.test", "http://b.a.test/x/<b>bold", "ftp://a.test")
+    ]
+    admin_client.post(f"{url}/delete/", {"post": "yes"})
+
+    assert re.search(r"Allowed.*rule: allow \*.a.test", pages[0])
+    assert re.search(r"Denied.*rule: deny b.a.test:1-65535/x", pages[1])
+    assert ("<b>bold" in pages[1], "must start with http" in pages[2]) == (False, True)
+    assert ">user</a> (shell)" in pages[0]
+    assert Policy.objects.exists()
+
+
+def test_what_reaches_the_host_needs_a_superuser(client):
+    staff(client, "add_policy", "add_workspace")
+    Policy.objects.create(team=teams.default(), name="d", mode="direct")
+    form = {"team": teams.default().pk, "name": "w", "egress": '{"default": "d"}'}
+
+    assert "operator" in complaints(save(client, mode="direct"))
+    assert "operator" in complaints(save(client, allow_networks="10.0.0.0/8"))
+    assert "operator" in complaints(client.post("/admin/workspaces/workspace/add/", form))
+    assert not Workspace.objects.exists()
+    assert (save(client, rows=[{"host": "a.test"}]).status_code, rules()) == (302, ["allow a.test"])
+
+
+def test_a_viewer_sees_and_changes_nothing(admin_client, client):
+    save(admin_client, allow="a.test")
+    secret = Secret.objects.create(
+        team=teams.default(), name="s", sealed="SEALED", hosts=["b.test"]
+    )
+    staff(client, "view_policy", "view_secret")
+    page = client.get(f"{SECRET}/{secret.pk}/change/").text
+
+    assert "a.test" in client.get(f"{POLICY}/{Policy.objects.get().pk}/change/").text
+    assert ("b.test" in page, "SEALED" in page) == (True, False)
+    assert save(client, Policy.objects.get(), mode="all").status_code == 403
+
+
+def test_a_secret_is_write_only(admin_client):
+    team = teams.default()
+    form = {"team": team.pk, "name": "s", "header": "X-Key", "format": "{value}"}
+    empty = admin_client.post(f"{SECRET}/add/", form | {"hosts": "a.test"})
+    refused = admin_client.post(f"{SECRET}/add/", form | {"hosts": "a.test/x", "value": "hush"})
+    admin_client.post(f"{SECRET}/add/", form | {"hosts": "https://A.test/", "value": "hush"})
+    url = f"{SECRET}/{Secret.objects.get().pk}/change/"
+    admin_client.post(url, form | {"hosts": "a.test, b.test"})
+    secret = Secret.objects.get()
+    shown = refused.text + admin_client.get(url).text + str([*Event.objects.values()])
+
+    assert ("required" in complaints(empty), "hosts alone" in complaints(refused)) == (True, True)
+    assert (secret.hosts, sealing.unseal(team.pk, "s", secret.sealed)) == (
+        ["a.test", "b.test"],
+        b"hush",
+    )
+    assert ("hush" in shown, secret.sealed in shown) == (False, False)
+
+
+def test_a_policy_takes_no_secret_of_another_team(admin_client):
+    theirs = Secret.objects.create(team=teams.ensure("other", "test"), name="s")
+    ours = Secret.objects.create(team=teams.default(), name="s")
+
+    assert "another team" in complaints(save(admin_client, secrets=[theirs.pk]))
+    save(admin_client, secrets=[ours.pk])
+    assert list(Policy.objects.get().secrets.all()) == [ours]
+
+
+def test_a_token_is_granted_policies(admin_client):
+    form = {"team": teams.default().pk, "name": "t", "scopes": ["manage"]}
+    url = "/admin/workspaces/token/add/"
+
+    assert "no policy" in complaints(admin_client.post(url, form | {"policies": "npn"}))
+    admin_client.post(url, form | {"policies": "npm, pypi"})
+    assert Token.objects.get().policies == ["npm", "pypi"]
