@@ -18,11 +18,12 @@ from tests.harness.server import Server, checked
 _MIB = os.urandom(1 << 20)
 _SIZE = 256
 _CURL = "curl -sSf -o /dev/null -w %{time_total}"
-_WAYS = (  # What it is, the scheme, curl's options, the rule's extra fields, and the target.
-    ("HTTPS through a tunnel", "https", "", {}, 4),
-    ("HTTP through a tunnel", "http", "--proxytunnel", {}, 4),
-    ("HTTP", "http", "", {}, None),
-    ("HTTPS, terminated", "https", "", {"methods": ["GET"]}, None),
+# What it is, the scheme, curl's options, the methods that its rule names, and the target.
+_WAYS = (
+    ("HTTPS through a tunnel", "https", "", (), 4),
+    ("HTTP through a tunnel", "http", "--proxytunnel", (), 4),
+    ("HTTP", "http", "", (), None),
+    ("HTTPS, terminated", "https", "", ("GET",), None),
 )
 
 
@@ -75,8 +76,13 @@ def _downloads(server: Server, ports: dict[str, int], root: str, rounds: int) ->
         return float(subprocess.check_output(command))
 
     peaks = []
-    for work, scheme, options, fields, target in _WAYS:
-        rule = {"action": "allow", "host": "127.0.0.1", "ports": [ports[scheme]], **fields}
+    for work, scheme, options, methods, target in _WAYS:
+        rule = {
+            "action": "allow",
+            "host": "127.0.0.1",
+            "ports": [ports[scheme]],
+            "methods": methods,
+        }
         checked(server.api.patch("/egress-policies/origin", json={"rules": [rule]}))
         url = f"{scheme}://127.0.0.1:{ports[scheme]}"
         inside(words := f"{options} {url}", 1)

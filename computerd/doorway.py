@@ -10,16 +10,12 @@ from collections.abc import Sequence
 from computerd import gateway
 from computerd.spec import Network
 
-BACKGROUND = "container"  # The actor of what no one execution is known to have done.
-
 
 class Doorway:
     def __init__(self, listener: socket.socket, network: Network) -> None:
         self._listener, self._network = listener, network
         self._lock = threading.Lock()
-        self._caller = self._nobody = gateway.Caller(
-            network.workspace, network.backend, BACKGROUND, "", ()
-        )
+        self._caller = self._nobody = gateway.Caller(network.workspace, network.backend)
         self._has_backlog = False  # Connections were waiting when the caller changed.
         # Closed at once, with a request unread, each would be reset before its reply was seen.
         self._turned_away: deque[socket.socket] = deque()
@@ -30,7 +26,7 @@ class Doorway:
 
     def expect(self, who: tuple[str, str] | None, denial_files: Sequence[str]) -> None:
         """`who` is an actor and an execution, if every process in the container is theirs."""
-        actor, execution = who or (BACKGROUND, "")
+        actor, execution = who or (gateway.BACKGROUND, "")
         caller = self._nobody._replace(actor=actor, execution=execution, denial_files=denial_files)
         with self._lock:
             self._has_backlog, self._caller = self._is_wanted(0), caller

@@ -12,6 +12,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 HEADER = b"Deskhand-Egress"  # On the gateway's own replies, and on no server's.
+BACKGROUND = "container"  # The actor of what no one execution is known to have done.
 REVIEW = b"review"
 MESSAGE_BYTES = 1 << 17
 _PATIENCE_SECONDS = 5
@@ -20,9 +21,9 @@ _PATIENCE_SECONDS = 5
 class Caller(NamedTuple):
     workspace: str
     backend: str
-    actor: str
-    execution: str  # Empty unless it is certain.
-    denial_files: Sequence[str]  # Of the executions that are running.
+    actor: str = BACKGROUND
+    execution: str = ""  # Empty unless it is certain.
+    denial_files: Sequence[str] = ()  # Of the executions that are running.
 
 
 def reply(status: int, kind: str, message: str, has_body: bool = True) -> bytes:

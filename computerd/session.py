@@ -13,8 +13,8 @@ from typing import Any
 from computerd.chore import Chore
 from computerd.command import GRACE_SECONDS, Command
 from computerd.container import Container
-from computerd.doorway import BACKGROUND
 from computerd.files.mirror import Captured
+from computerd.gateway import BACKGROUND
 from workspaces.store import Author, DeskhandError, paths
 
 log = logging.getLogger(__name__)

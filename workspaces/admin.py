@@ -109,6 +109,8 @@ class WorkspaceForm(forms.ModelForm[Workspace]):
         with as_form_error():
             actor = egress_actor(self.request, team.id)
             policy_names.check_assignment(actor, before, self.settings["egress"])
+            edited = Workspace(team=team, **self.settings)
+            policy_names.check_new_backends(actor, edited, self.instance.offered_backends)
         return cleaned | self.settings
 
 

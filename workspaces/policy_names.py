@@ -1,19 +1,23 @@
 """The policies that a workspace may be given, and by whom. The app that owns them says which
 there are."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from uuid import UUID
 
 from workspaces.access import Actor
-from workspaces.models import NO_NETWORK, Scope, Token, policy_in
+from workspaces.models import NO_NETWORK, Scope, Token, Workspace, policy_in
 from workspaces.store import DeskhandError
 
 sources: list[Callable[[UUID, str], str | None]] = []  # Each gives the mode of a team's policy.
 
 
-def require(team_id: UUID, field: str, names: Iterable[str]) -> dict[str, str]:
+def _modes(team_id: UUID, names: Collection[str]) -> dict[str, str]:
+    return {name: mode for name in names for find in sources if (mode := find(team_id, name))}
+
+
+def require(team_id: UUID, field: str, names: Collection[str]) -> dict[str, str]:
     """The mode of each."""
-    modes = {name: mode for name in names for find in sources if (mode := find(team_id, name))}
+    modes = _modes(team_id, names)
     if missing := [name for name in names if name not in modes]:
         message = f"{field}: There is no policy {missing[0][:100]!r}. See /egress-policies."
         raise DeskhandError("EINVAL", message)
@@ -34,7 +38,19 @@ def check_assignment(actor: Actor, before: dict[str, str], after: dict[str, str]
             listed = ", ".join(dict.fromkeys([NO_NETWORK, *granted]))
             message = f"This token may not assign the policy {name}. It may assign: {listed}."
             raise DeskhandError("EACCES", message)
+    _check_direct(actor, modes)
+
+
+def check_new_backends(actor: Actor, workspace: Workspace, had: list[str]) -> None:
+    """To a container, `direct` means more than it did to the isolates."""
+    added = {*workspace.offered_backends} - {*had}
+    _check_direct(actor, _modes(actor.team_id, {*map(workspace.policy_for, added)}))
+
+
+def _check_direct(actor: Actor, modes: dict[str, str]) -> None:
     for name, mode in modes.items():
         if mode == "direct" and not actor.has(Scope.OPERATOR):
-            message = f"The policy {name} is direct, and assigning it needs the scope operator."
+            message = (
+                f"The policy {name} is direct: giving it to a backend needs the scope operator."
+            )
             raise DeskhandError("EACCES", message)

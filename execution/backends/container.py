@@ -13,7 +13,7 @@ from audit import prepared
 from computerd import client, runtimes
 from computerd.spec import Options, Spec
 from execution.backends.protocol import Channel, Job, Result
-from execution.egress import sandbox
+from execution.egress import loading, sandbox
 from execution.egress.decision import DIRECT
 from execution.models import Execution, NamedBackend
 from workspaces.access import Action, Actor, Operation
@@ -79,6 +79,10 @@ class ContainerBackend:
         for attempt in range(_ATTEMPTS):
             if attempt:
                 self._start(job, folder)
+            if attempt and job.policy.mode == DIRECT:
+                # An edit stops only the containers that it finds, and this one was not yet there.
+                execution.workspace.refresh_from_db()
+                job = replace(job, policy=loading.in_force(execution.workspace, self._name))
             if channel.signal:
                 return Result.cancelled()
             with suppress(client.NotRunning):

@@ -10,7 +10,7 @@ from django.utils.decorators import method_decorator
 from django.utils.html import format_html_join
 from django.views.decorators.debug import sensitive_post_parameters
 
-from execution.egress import forms, ready_made
+from execution.egress import forms
 from execution.egress.api.fields import MOST_RULES, Trial
 from execution.egress.models import Policy, Rule, Secret
 from execution.egress.services import policies, secrets
@@ -118,8 +118,7 @@ class PolicyAdmin(_OwnedAdmin):
         return super().construct_change_message(request, form, [], add)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        own = (policy for policy in objs if policy.name not in ready_made.POLICIES)
-        in_use = [f"Workspace: {w}" for p in own for w in policies.users(p.team_id, p.name)]
+        in_use = [f"Workspace: {w}" for p in objs for w in policies.users(p.team_id, p.name)]
         return [str(policy) for policy in objs], {"policies": len(objs)}, set(), in_use
 
     def delete_model(self, request: HttpRequest, obj: Policy) -> None:

@@ -147,8 +147,7 @@ def verifying() -> ssl.SSLContext:
     return context
 
 
-def trusted_by_containers() -> dict[str, str]:
+def trusted_by_containers() -> str:
     """Where TLS passes through, the container is the one to verify: it gets the same roots."""
-    added = (extra_roots() + ours().certificate).decode()
     public = Path(_public_roots()).read_text(errors="replace")
-    return {"added.pem": added, "roots.pem": f"{public}\n{added}"}
+    return f"{public}\n{(extra_roots() + ours().certificate).decode()}"

@@ -18,6 +18,8 @@ from workspaces.api.errors import sentences
 from workspaces.api.parsing import StrictFields
 from workspaces.models import Team
 
+_NARROW = forms.TextInput({"size": 9})
+
 
 class Words(forms.Field):
     """A list, with commas, spaces or line ends between its items."""
@@ -56,8 +58,10 @@ class _Owned(forms.ModelForm[Any]):
 
 
 class RuleForm(forms.ModelForm[Rule]):
-    ports = Words(required=False, help_text="Such as 443, 8000-8999. Empty: 80 and 443.")
-    methods = Words(required=False, help_text="Empty: all.")
+    ports = Words(
+        required=False, widget=_NARROW, help_text="Such as 443, 8000-8999. Empty: 80 and 443."
+    )
+    methods = Words(required=False, widget=_NARROW, help_text="Empty: all.")
 
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
@@ -103,7 +107,8 @@ class SecretChoice(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
 class PolicyForm(_Owned):
     include = forms.MultipleChoiceField(
         label="Ready-made rules",
-        choices=[(n, f"{n}: {', '.join(h.split())}") for n, h in ready_made.HOSTS.items()],
+        choices=[(name, name) for name in ready_made.HOSTS],
+        help_text="<br>".join(f"{n}: {', '.join(h.split())}" for n, h in ready_made.HOSTS.items()),
         widget=forms.CheckboxSelectMultiple,
         required=False,
     )

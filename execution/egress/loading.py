@@ -11,9 +11,11 @@ from workspaces.models import NAME, Workspace
 
 
 def find(team_id: UUID, name: str) -> Policy | None:
-    if name not in ready_made.RESERVED and NAME.match(name):
-        for row in prepared.select(models.Policy, team_id=team_id, name=name):
-            return _compiled(row, row.version)
+    while name not in ready_made.RESERVED and NAME.match(name):
+        if not (rows := prepared.select(models.Policy, team_id=team_id, name=name)):
+            break
+        if policy := _compiled(rows[0], rows[0].version):
+            return policy
     return ready_made.POLICIES.get(name)
 
 
@@ -30,12 +32,15 @@ def in_force(workspace: Workspace, backend: str) -> Policy:
 
 
 @lru_cache(256)
-def _compiled(row: models.Policy, version: UUID) -> Policy:
+def _compiled(row: models.Policy, version: UUID) -> Policy | None:
+    """None if it was edited while it was being read."""
     rules = [Rule.of(rule.described()) for rule in row.rules.all()]
     rules += [rule for name in row.include for rule in ready_made.POLICIES[name].rules]
     secrets = [
         Secret(one.name, tuple(one.hosts), one.header, one.format, one.env, one.sealed)
         for one in row.secrets.all()
     ]
+    if not prepared.select(models.Policy, pk=row.pk, version=version):
+        return None
     networks = tuple(map(ip_network, row.allow_networks))
     return Policy(row.name, row.mode, tuple(rules), networks, tuple(secrets), row.report_only)

@@ -9,6 +9,7 @@ _COMMENT = re.compile(r"(?:^|(?<=\s))#.*", re.M)
 _SEPARATORS = re.compile(r"[\s,;\ufeff\u200b\u3001\uff0c]+")
 _WRAPPING = "\"'`<>()\u2018\u2019\u201c\u201d"
 _BULLET = re.compile(r"^[ \t]*(?:[-*\u2022]|[0-9]{1,4}[.)])[ \t]+(?=\S)", re.M)
+_LIST_IN_QUERY = re.compile(r"[,;](?!\W*(https?://|$))", re.I)
 _ENTRY = re.compile(r"(?:(\w+)://)?([^/?#]*)([^?#]*).*")
 
 
@@ -22,6 +23,10 @@ def entries(text: str) -> list[str]:
 
 def rules(text: str, action: str) -> list[Rule]:
     """Raises ValueError at the first entry that is neither."""
+    for word in text.split():
+        if _LIST_IN_QUERY.search(word.partition("?")[2]):
+            place = word.partition("?")[0].rpartition("@")[2][:80]
+            raise ValueError(f"Where does the query of {place!r} end? Leave the query out.")
     return list(dict.fromkeys(_rule(entry, action) for entry in entries(text)))
 
 
@@ -39,7 +44,7 @@ def _rule(entry: str, action: str) -> Rule:
     # Neither a stray word nor a stray star may become a rule.
     if host == hosts.ANY:
         raise ValueError("A * would match every host. If that is meant, add it as a rule.")
-    if not (scheme or port or host == "localhost" or {".", ":"} & {*host}):
+    if not (scheme or port or host == "localhost" or {".", ":"} & {*authority.rstrip(".:")}):
         raise ValueError(f"{entry[:80]!r} has no dot. If it is a host, give it as a URL.")
     if not scheme and hosts.is_address(host) and path[1:].isdigit():
         raise ValueError(f"{entry[:80]!r} is a network. A rule takes one host or address.")

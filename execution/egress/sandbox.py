@@ -20,10 +20,9 @@ _ROOTS = f"{CONTROL}/roots.pem"
 _TRUST = {
     **dict.fromkeys(
         "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT GIT_SSL_CAINFO "
-        "CARGO_HTTP_CAINFO".split(),
+        "CARGO_HTTP_CAINFO NODE_EXTRA_CA_CERTS".split(),
         _ROOTS,
     ),
-    "NODE_EXTRA_CA_CERTS": f"{CONTROL}/added.pem",
     "APT_CONFIG": f"{CONTROL}/apt.conf",
 }
 _PROXIED = {
@@ -56,7 +55,7 @@ def container_environment(policy: Policy, has_own_image: bool) -> dict[str, str]
 
 
 def container_network(execution: Execution, policy: Policy) -> Network:
-    files = authority.trusted_by_containers() | {"apt.conf": _APT, "quiet.cjs": _QUIET}
+    files = {"roots.pem": authority.trusted_by_containers(), "apt.conf": _APT, "quiet.cjs": _QUIET}
     address, workspace = str(settings.GATEWAY_SOCKET), execution.workspace_id.hex
     return Network(address, workspace, execution.backend, files, policy.mode == DIRECT)
 

@@ -69,7 +69,7 @@ def test_a_bad_policy_is_refused_and_changes_nothing(server, fields, named):
 
 
 def test_built_in_policies_are_listed_and_a_team_may_stand_in_for_a_ready_made_one(server):
-    api = server.client(server.token("admin", "--team", mark()))
+    api = server.client(server.token("admin,manage", "--team", mark()))
 
     def passes(url):
         return checked(api.post(f"{POLICIES}/npm/test", json={"url": url}))["allowed"]
@@ -81,6 +81,9 @@ def test_built_in_policies_are_listed_and_a_team_may_stand_in_for_a_ready_made_o
     checked(api.post(POLICIES, json={"name": "npm", "rules": [allow("mirror.test")]}))
     assert refusal(api.post(POLICIES, json={"name": "npm"})) == (409, "EEXIST")
     assert (passes("mirror.test"), passes("registry.npmjs.org")) == (True, False)
+    checked(api.post("/workspaces", json={"name": "w", "egress": {"default": "npm"}}))
+    assert refusal(api.delete(f"{POLICIES}/npm")) == (409, "EBUSY")
+    checked(api.delete("/workspaces/w"))
     checked(api.delete(f"{POLICIES}/npm"))
     assert (passes("mirror.test"), passes("registry.npmjs.org")) == (False, True)
 
@@ -104,17 +107,20 @@ def test_the_tester_names_the_deciding_rule(server):
 def test_what_reaches_the_host_needs_an_operator(server):
     admin = server.client_with("admin", "manage")
     direct, inner = make_policy(server, mode="direct"), make_policy(server, allow_networks=["::1"])
+    isolated = server.workspace(backends=["shell"], egress={"default": direct})
     refused = [
         admin.post(POLICIES, json={"name": mark(), "mode": "direct"}),
         admin.post(POLICIES, json={"name": mark(), "allow_networks": ["10.0.0.0/8"]}),
         admin.patch(f"{POLICIES}/{inner}", json={"mode": "all"}),
         admin.post("/workspaces", json={"name": mark(), "egress": {"shell": direct}}),
+        admin.patch(isolated.url, json={"backends": None}),
     ]
 
     assert {(refusal(one), "operator" in message(one)) for one in refused} == {
         ((403, "EACCES"), True)
     }
     assert checked(admin.get(f"{POLICIES}/{direct}"))["audited"] is False
+    assert isolated.show()["backends"] == ["shell"]
     assert checked(admin.patch(f"{POLICIES}/{direct}", json={"mode": "none"}))["audited"] is True
 
 

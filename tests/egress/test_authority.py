@@ -47,7 +47,6 @@ def test_a_file_that_is_no_root_is_named(roots_from, saved, problem):
 
 
 def test_a_container_gets_no_key():
-    files = authority.trusted_by_containers()
+    roots = authority.trusted_by_containers()
 
-    assert all(authority.ours().certificate.decode() in text for text in files.values())
-    assert "PRIVATE" not in "".join(files.values())
+    assert (authority.ours().certificate.decode() in roots, "PRIVATE" in roots) == (True, False)

@@ -45,6 +45,8 @@ def test_an_entry_keeps_its_port_and_its_path(text, rule):
         ("ssh://a.test", "host:port"),
         ("https://me:hush@a.test", "user name"),
         ("10.0.0.0/8", "network"),
+        ("https://a.test/?ids=1,b.test", "query"),
+        ("a.test 2", "no dot"),
         ("a.*.test", "stand first"),
         ("a.test/%2f", "slash"),
         ("a.test * b.test", "every host"),

@@ -61,9 +61,11 @@ def update(actor: Actor, workspace: Workspace, **fields: Any) -> Workspace:
         op.detail = {"before": _audited(before), "after": _audited(fields)}
         if "egress" in fields:
             policy_names.check_assignment(actor, workspace.egress, fields["egress"])
+        had = workspace.offered_backends
         with _unique_name(fields.get("name", workspace.name)):
             Workspace.objects.filter(pk=workspace.pk).update(**fields)
         workspace.refresh_from_db()
+        policy_names.check_new_backends(actor, workspace, had)
         if "backends" in fields or "egress" in fields:
             _withdraw(workspace)
     return workspace

@@ -62,7 +62,7 @@ class Attempt:
             raise Refusal.of(refused)
 
     def review(self, policy: Policy) -> None:
-        if policy is self.policy or self._revoked:
+        if policy is self.policy:
             return
         self.policy, decision = policy, decide(policy, self.request)
         try:
@@ -78,7 +78,7 @@ class Attempt:
 
     def revoke(self, refusal: Refusal) -> None:
         self._revoked = refusal
-        if self._task and not self._task.cancelling():
+        if self._task:
             self._task.cancel()
 
     def _event(self, refusal: Refusal | None = None) -> records.Event:
@@ -114,7 +114,9 @@ class Attempt:
         }
 
     def announce(self) -> None:
-        records.announce(self._name, self._event())
+        event = self._event(Refusal(502, "error", "The gateway stopped while it was under way."))
+        event["detail"] |= {"bytes_sent": None, "bytes_received": None, "duration_ms": None}
+        records.announce(self._name, event)
 
     async def opened(self) -> None:
         """For a tunnel, which has an event at each end."""
@@ -129,7 +131,11 @@ class Attempt:
         self._is_recorded = True
         if refusal and refusal.is_denial:
             denials.note(self.caller.denial_files, self.request, self.policy.name, refusal)
-        await records.record(self._event(refusal), self._name)
+        try:
+            await records.record(event := self._event(refusal), self._name)
+        except Refusal:
+            records.announce(self._name, event)
+            raise
 
 
 @asynccontextmanager
@@ -155,7 +161,15 @@ async def attempt(
         await current.record(refusal)
 
 
+async def record_refusal(caller: Caller, refusal: Refusal) -> None:
+    """For a connection whose request is not known."""
+    with suppress(Refusal):
+        async with attempt(caller, Request("", 0, "-"), refusal):
+            pass
+
+
 async def review_all() -> None:
+    await records.catch_up()
     groups: dict[tuple[str, str], list[Attempt]] = defaultdict(list)
     for one in _under_way:
         groups[one.caller.workspace, one.caller.backend].append(one)

@@ -12,7 +12,7 @@ from computerd.gateway import Caller
 from execution.egress import authority, hosts, urls
 from execution.egress.decision import Decision, Request
 from execution.egress.gateway import dialling, messages, opening, socks
-from execution.egress.gateway.attempts import Attempt, attempt
+from execution.egress.gateway.attempts import Attempt, attempt, record_refusal
 from execution.egress.gateway.exchange import Exchange
 from execution.egress.gateway.messages import Peer
 from execution.egress.gateway.refusals import Refusal
@@ -22,7 +22,6 @@ from execution.egress.gateway.wire import TlsWire, Wire, first_readable
 _IDLE_SECONDS = 120
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"  # A fatal alert of TLS.
-_UNKNOWN = Request("", 0, "-")
 _WEB_PORTS = (80, 443)
 
 
@@ -61,8 +60,7 @@ class Connection:
         self._upstream = None
 
     async def _unreadable(self, problem: object) -> NoReturn:
-        async with attempt(self._caller, _UNKNOWN, refusal := Refusal.invalid(problem)):
-            pass
+        await record_refusal(self._caller, refusal := Refusal.invalid(problem))
         raise refusal
 
     async def _socks(self) -> None:
@@ -109,10 +107,11 @@ class Connection:
             current.require_agreement("URL", url.origin.host, url.origin.port)
             if named := messages.value(request.headers, b"host").decode("latin-1"):
                 current.require_agreement("Host header", *_split(named))
-            exchange = Exchange(current, client, request, url._replace(origin=origin))
             upstream = await self._reach(current, origin)
             if is_https and not isinstance(upstream.wire, TlsWire):
                 await dialling.secure(upstream, origin.host)
+            # Only now, since an edit may have changed its secrets meanwhile.
+            exchange = Exchange(current, client, request, url._replace(origin=origin))
             if not await exchange.run(upstream):
                 self._hang_up()
 
@@ -150,7 +149,9 @@ class Connection:
             await first_readable(self._client, server)
             if self._client.is_quiet():  # As in SSH and SMTP, the server speaks first.
                 tunnel.holds = lambda decision: not _must_be_read(tunnel, decision)
-                return await relay(self._client, server, first=partial(self._vet_late, tunnel))
+                return await relay(
+                    self._client, server, first=partial(self._vet_late, tunnel, server)
+                )
         async with asyncio.timeout(_IDLE_SECONDS):
             protocol = await self._vet(tunnel)
         decision, (host, port) = tunnel.decision, tunnel.request[:2]
@@ -160,7 +161,8 @@ class Connection:
         elif protocol != opening.HTTP:
             is_tls = protocol == opening.TLS
             tunnel.holds = lambda new: not (new.is_narrow or (is_tls and new.secrets))
-            return await relay(self._client, server)
+            first = None if is_tls else partial(self._require_no_http, tunnel, server)
+            return await relay(self._client, server, first=first)
         self._reaches = urls.Origin("http" if protocol == opening.HTTP else "https", host, port)
         return await self._requests(self._reaches)
 
@@ -180,9 +182,13 @@ class Connection:
             raise tunnel.refusal(tunnel.decision.rule, advice)
         return said.protocol
 
-    async def _vet_late(self, tunnel: Attempt) -> None:
-        if await self._vet(tunnel) == opening.HTTP:
-            raise tunnel.refusal("names must agree", "The server spoke before its HTTP request.")
+    async def _vet_late(self, tunnel: Attempt, server: Wire) -> None:
+        if await self._vet(tunnel) != opening.TLS:
+            await self._require_no_http(tunnel, server)
+
+    async def _require_no_http(self, tunnel: Attempt, server: Wire) -> None:
+        if await opening.turns_out_http(self._client, server):
+            raise tunnel.refusal("names must agree", "Its HTTP request came too late to be read.")
 
     async def _terminate(self, host: str) -> None:
         self._client = secured = TlsWire(self._client, authority.serving(host), None)

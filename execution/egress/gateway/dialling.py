@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import unquote_to_bytes
+from weakref import WeakValueDictionary
 
 import aiohappyeyeballs
 import h11
@@ -25,7 +26,9 @@ from execution.egress.gateway.wire import TlsWire, Wire
 
 _CONNECT_SECONDS = 20
 _NEXT_ADDRESS_SECONDS = 0.25
-_resolvers = ThreadPoolExecutor(64)
+_LOOK_UPS_EACH = 8
+_resolvers = ThreadPoolExecutor(256)
+_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
 @dataclass
@@ -47,15 +50,28 @@ def _address(text: str) -> Address:
     return ip_address(text.partition("%")[0])
 
 
-async def _resolve(host: str, port: int) -> tuple[list[Any], frozenset[Address]]:
+async def _resolve(host: str, port: int, asker: str) -> tuple[list[Any], frozenset[Address]]:
     def look_up() -> tuple[list[Any], frozenset[Address]]:
-        return socket.getaddrinfo(host.encode(), port, type=socket.SOCK_STREAM), _own_addresses()
+        try:
+            return socket.getaddrinfo(
+                host.encode(), port, type=socket.SOCK_STREAM
+            ), _own_addresses()
+        except socket.gaierror as error:
+            message = f"The gateway could not resolve {host}: {error.strerror}."
+            raise Refusal(502, "unresolved", message) from error
 
-    try:
-        return await asyncio.get_running_loop().run_in_executor(_resolvers, look_up)
-    except socket.gaierror as error:
-        message = f"The gateway could not resolve {host}: {error.strerror}."
-        raise Refusal(502, "unresolved", message) from error
+    def release(ended: asyncio.Future[Any]) -> None:
+        ended.exception()  # Whoever asked may have given up.
+        turns.release()
+
+    if hosts.is_address(host):
+        return look_up()
+    # A look-up cannot be cancelled, so slow ones of one workspace could take every thread.
+    turns = _turns.setdefault(asker, asyncio.Semaphore(_LOOK_UPS_EACH))
+    await turns.acquire()
+    running = asyncio.get_running_loop().run_in_executor(_resolvers, look_up)
+    running.add_done_callback(release)
+    return await asyncio.shield(running)
 
 
 async def _connect(candidates: list[Any]) -> Wire:
@@ -86,7 +102,7 @@ async def _dial(attempt: Attempt) -> Upstream:
         if request.method and not request.is_https:
             return Upstream(await _reach_proxy(), is_proxy=True)
         return Upstream(await _through_proxy(request.host, request.port))
-    found, own = await _resolve(request.host, request.port)
+    found, own = await _resolve(request.host, request.port, attempt.caller.workspace)
     permitted, refusals = [], []
     for candidate in found:
         try:
@@ -120,7 +136,7 @@ async def _reach_proxy() -> Wire:
     proxy = settings.EGRESS_PROXY
     assert proxy
     try:
-        return await _connect((await _resolve(str(proxy.hostname), proxy.port or 80))[0])
+        return await _connect((await _resolve(str(proxy.hostname), proxy.port or 80, ""))[0])
     except (OSError, Refusal) as error:
         message = "The gateway could not reach its upstream proxy (DESKHAND_EGRESS_PROXY)."
         raise Refusal(502, "unreachable", message) from error

@@ -30,6 +30,8 @@ class Exchange:
         self._decision = attempt.decision
         self._injection = Injection(attempt.workspace.team_id, self._decision.secrets)
         self._is_switched = False
+        if messages.value(request.headers, b"upgrade"):  # It would keep what a secret opened.
+            attempt.holds = lambda decision: decision.secrets == self._decision.secrets
 
     async def run(self, upstream: dialling.Upstream) -> bool:
         """Whether the upstream can take another request."""
@@ -42,7 +44,6 @@ class Exchange:
         self._server.release()
         self._client.release()
         if self._is_switched:
-            self._attempt.holds = lambda decision: decision.secrets == self._decision.secrets
             await relay(self._client.wire, upstream.wire, self._attempt.count)
         upstream.is_used = True
         return self._server.is_reusable
@@ -76,7 +77,8 @@ class Exchange:
             self._attempt.count(len(event.data), 0)
         if data := await self._client.wire.receive():
             self._client.wire.unread(data)
-            return
+            while not self._client.wire.has_finished():
+                await asyncio.sleep(_HALF_CLOSED_SECONDS)
         await asyncio.sleep(_HALF_CLOSED_SECONDS)
         raise ConnectionAbortedError
 

@@ -12,8 +12,8 @@ TLS, HTTP, SSH, OTHER = "tls", "http", "ssh", "other"
 
 _MOST_BYTES = 1 << 17
 _REST_SECONDS = {True: 20, False: 1}  # For TLS, and for text that may never be a whole line.
-_REQUEST_LINE = re.compile(rb"[\r\n]*[^\n]* HTTP/1\.[01]\r?\n")
-_MAY_BECOME_ONE = re.compile(rb"[\r\n]*([A-Za-z_-]+( [^\n]*)?)?")
+_TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")
+_VERSION = re.compile(rb"\sHTTP/0*1", re.I)  # As loosely as any server reads it.
 
 
 class Opening(NamedTuple):
@@ -71,6 +71,23 @@ def _classify(seen: bytearray, more: bytes, hello: _Hello | None) -> Opening | N
         return hello.feed(more) if seen[1:2] in b"\x03" else Opening(OTHER)
     if seen.startswith(b"SSH-2.0-"):
         return Opening(SSH)
-    if _REQUEST_LINE.match(seen):
+    return _by_first_line(seen)
+
+
+def _by_first_line(seen: bytearray) -> Opening | None:
+    line, end, _ = seen.lstrip().partition(b"\n")
+    if end and _VERSION.search(line):
         return Opening(HTTP)
-    return None if _MAY_BECOME_ONE.fullmatch(seen) else Opening(OTHER)
+    return None if not end and _TEXT.fullmatch(line) else Opening(OTHER)
+
+
+async def turns_out_http(client: Wire, server: Wire) -> bool:
+    """Passes on a first line that is slow to come, but never the end of a request line."""
+    seen = bytearray()
+    while len(seen) < _MOST_BYTES and (more := await client.receive()):
+        seen += more
+        if found := _by_first_line(seen):
+            client.unread(more)
+            return found.protocol == HTTP
+        await server.send(more)
+    return False

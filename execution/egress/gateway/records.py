@@ -20,7 +20,6 @@ from django.conf import settings
 from django.db import Error, close_old_connections
 
 from audit import chain, prepared
-from audit.models import Outcome
 from execution.egress import loading
 from execution.egress.decision import Policy
 from execution.egress.gateway.refusals import Refusal
@@ -57,6 +56,11 @@ async def load(workspace_id: str, backend: str) -> tuple[Workspace, Policy]:
     return await _on(_reader, read)
 
 
+async def catch_up() -> None:
+    """Returns after every `load` that began before it."""
+    await _on(_reader, lambda: None)
+
+
 def _folder() -> Path:
     return Path(settings.DATA_DIR, "egress")
 
@@ -85,8 +89,6 @@ def recover() -> None:
         with suppress(ValueError):  # Cut short as it was written, so nothing had left.
             event = json.loads(path.read_text())
             event |= {name: UUID(event[name]) for name in ("team_id", "workspace_id")}
-            event["detail"] |= {"bytes_sent": None, "bytes_received": None}
-            event["detail"]["reason"] = "The gateway lost track of it."
             began = datetime.fromtimestamp(path.stat().st_mtime, UTC)
-            chain.record(action=ACTION, **event | {"outcome": Outcome.ERROR, "time": began})
+            chain.record(action=ACTION, time=began, **event)
         path.unlink()

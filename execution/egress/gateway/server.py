@@ -22,7 +22,12 @@ from workspaces.store import locks
 log = logging.getLogger(__name__)
 
 _REVIEW_SECONDS = 1  # For an edit whose own call did not arrive.
-_TOLD_OF_CROWDING = 32  # Beyond these, a connection is only closed.
+_TOLD_OF_CROWDING = 32  # Beyond these, a connection is closed, and only counted.
+
+
+def _crowding(more: str = "") -> Refusal:
+    limit = f"{settings.EGRESS_CONNECTIONS} connections (DESKHAND_EGRESS_CONNECTIONS)"
+    return Refusal(429, "crowded", f"A workspace may have {limit}.{more}", "connections")
 
 
 class _Server:
@@ -30,6 +35,7 @@ class _Server:
         self._inbox = inbox
         self._tasks: set[asyncio.Task[None]] = set()
         self._open: Counter[str] = Counter()
+        self._dropped: Counter[tuple[str, str]] = Counter()
         self._reviewing = asyncio.Lock()  # Or an older policy could be applied after a newer one.
 
     async def serve(self) -> None:
@@ -63,15 +69,16 @@ class _Server:
                 self._begin(self._serve(peer, gateway.Caller(*json.loads(message))))
 
     async def _serve(self, peer: socket.socket, caller: gateway.Caller) -> None:
-        limit = settings.EGRESS_CONNECTIONS
-        message = f"A workspace may have {limit} connections (DESKHAND_EGRESS_CONNECTIONS)."
         self._open[caller.workspace] += 1
-        excess = self._open[caller.workspace] - limit
+        excess = self._open[caller.workspace] - settings.EGRESS_CONNECTIONS
         try:
             with peer:
                 if excess <= _TOLD_OF_CROWDING:
-                    crowding = Refusal(429, "crowded", message, "connections")
-                    await Connection(Wire(peer), caller, crowding if excess > 0 else None).serve()
+                    await Connection(
+                        Wire(peer), caller, _crowding() if excess > 0 else None
+                    ).serve()
+                else:
+                    self._dropped[caller.workspace, caller.backend] += 1
         finally:
             self._open -= Counter([caller.workspace])
 
@@ -88,9 +95,14 @@ class _Server:
             await asyncio.sleep(_REVIEW_SECONDS)
             if not self._reviewing.locked():
                 self._begin(self._review())
+            while self._dropped:
+                place, count = self._dropped.popitem()
+                refusal = _crowding(f" {count} more were closed unread.")
+                self._begin(attempts.record_refusal(gateway.Caller(*place), refusal))
 
 
 def run() -> None:
+    locks.acquire(settings.RUN_DIR / "gateway.start", wait=True)  # There is only ever one.
     authority.verifying()
     authority.ours()
     records.recover()

@@ -35,12 +35,11 @@ class Wire:
     def unread(self, data: bytes) -> None:
         self._held = data + self._held
 
-    async def receive(self) -> bytes:
+    async def receive(self, most: int | None = None) -> bytes:
         """Empty at the end of the stream."""
-        if self._held:
-            data, self._held = self._held, b""
-            return data
-        return await self._receive()
+        data = self._held or await self._receive()
+        self._held = data[most:] if most else b""
+        return data[:most]
 
     async def _receive(self) -> bytes:
         await asyncio.sleep(0)  # Or one fast stream would keep the loop to itself.
@@ -78,6 +77,12 @@ class Wire:
         poller = select.poll()
         poller.register(self.socket, select.POLLIN)
         return not self._held and not poller.poll(0)
+
+    def has_finished(self) -> bool:
+        """Whether the peer has, even if some of its bytes are unread."""
+        poller = select.poll()
+        poller.register(self.socket, getattr(select, "POLLRDHUP", 0))
+        return bool(poller.poll(0))
 
     async def finish(self) -> None:
         """Nothing more will be sent."""

@@ -142,16 +142,14 @@ def users(team_id: UUID, name: str) -> Iterator[Workspace]:
 def delete(actor: Actor, name: str) -> None:
     with operation(actor, DELETE, target=name) as op:
         row = _own_row(actor.team_id, name)
-        # Where it stood in for a built-in one, that one comes back.
-        if name not in ready_made.POLICIES:
-            _release_name(actor, name)
+        _release_name(actor, name)
         op.detail = {"before": row.described()}
         row.delete()
         enforcement.apply_on_commit()
 
 
 def _release_name(actor: Actor, name: str) -> None:
-    """A later policy of the same name must not inherit its workspaces or its grants."""
+    """A later or a built-in policy of that name must not inherit its workspaces or its grants."""
     if using := [workspace.name for workspace in users(actor.team_id, name)]:
         listed = ", ".join(using[:10]) + ", ..." * (len(using) > 10)
         raise DeskhandError("EBUSY", f"The policy {name} is in use by {listed}.")

@@ -14,6 +14,7 @@ from isolates.shell.errors import Failure
 from isolates.shell.link import Files
 
 _WAIT_MS = 20
+_HEAD_BYTES = 64 * 1024  # As the gateway's.
 
 
 class Exchange:
@@ -27,8 +28,8 @@ class Exchange:
         self._wants = self._is_done = False
         self._early = b""
         words = [codec.raw(word).decode("latin-1") for pair in request.headers() for word in pair]
-        if sum(map(len, words)) + len(str(request.url)) > 100_000:
-            raise Failure("(27) The URL and the headers are over 100,000 bytes", 27)
+        if sum(map(len, words)) + len(str(request.url)) > _HEAD_BYTES:
+            raise Failure(f"(27) The URL and the headers are over {_HEAD_BYTES} bytes", 27)
         reply, _ = self._link.ask("http_begin", request.method, str(request.url), words, self.sent)
         if "code" in reply:
             raise Failure(f"(43) {reply['message']}", 43)

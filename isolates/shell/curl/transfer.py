@@ -4,7 +4,7 @@ import asyncio
 import posixpath
 import re
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 from isolates.shell import codec
 from isolates.shell.curl.exchange import Exchange
@@ -140,7 +140,9 @@ class Transfer:
 
     def report(self, template: str, failure: Failure | None) -> None:
         last, request, location = self._last, self._request, self._location()
-        following = request.redirected(302, location).url if request and location else ""
+        following = location
+        with suppress(Failure):
+            following = str(request.redirected(302, location).url) if request and location else ""
         values = {
             "content_type": last.header("content-type") if last else "",
             "errormsg": str(failure).partition(") ")[2] if failure else "",

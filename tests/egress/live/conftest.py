@@ -15,7 +15,8 @@ def internet(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def server(internet, make_server):
-    made = internet.connect(make_server("bubblewrap-fuse", egress_ca_files=internet.root))
+    made = internet.connect(make_server("bubblewrap-fuse"))
+    made.environment["SSL_CERT_FILE"] = str(internet.root)  # As a root that the host has added.
     with internet.home.entered():
         made.__enter__()
     yield made

@@ -11,7 +11,7 @@ import subprocess
 import threading
 import time
 from collections import namedtuple
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -190,8 +190,18 @@ class Resolver(socketserver.ThreadingUDPServer):
 
     def __init__(self, names):
         super().__init__(("127.0.0.1", 53), None)
-        self.names, self.asked = names, []
+        self.names, self.asked, self._stalled = names, [], {}
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    @contextmanager
+    def stalling(self):
+        """Gives a name that gets no answer meanwhile."""
+        name = f"slow{len(self._stalled)}.example.test"
+        self._stalled[name] = threading.Event()
+        try:
+            yield name
+        finally:
+            self._stalled[name].set()
 
     def finish_request(self, request, client):
         query, peer = request
@@ -201,6 +211,8 @@ class Resolver(socketserver.ThreadingUDPServer):
             at += 1 + query[at]
         name, kind = ".".join(labels), query[at + 2]
         self.asked.append((name, kind))
+        if name in self._stalled:
+            self._stalled[name].wait()
         found = self.names.get(name, self.names["*"])
         if found and isinstance(found[0], list):
             found = found[(self.asked.count((name, kind)) - 1) % len(found)]

@@ -3,6 +3,7 @@
 import json
 import socket
 import ssl
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -130,6 +131,38 @@ def test_what_cannot_be_read_does_not_pass_where_it_must_be(server, under, rule,
     assert tunnel_events(workspace)[-1]["outcome"] == "denied"
 
 
+def test_a_request_line_that_comes_slowly_does_not_pass_unread(server, under):
+    workspace = under(allow(A, ports=[7]))
+    with tunnel(server, workspace, f"{A}:7") as peer:
+        peer.sendall(b"GET")
+        assert peer.recv(100) == b"GET"
+        peer.sendall(b" / HTTP/1.1\r\nHost: b.other.test\r\n\r\n")
+
+        assert read_all(peer) == b""
+    assert tunnel_events(workspace)[-1]["outcome"] == "denied"
+
+
+def test_slow_look_ups_of_one_workspace_hold_up_no_other(server, internet, under):
+    slow, other = under(mode="all"), under(mode="all")
+    with internet.resolver.stalling() as name, ExitStack() as stack:
+        for _ in range(300):
+            peer = stack.enter_context(connect(server, slow))
+            peer.sendall(f"GET http://{name}/ HTTP/1.1\r\nHost: {name}\r\n\r\n".encode())
+        eventually(lambda: len([*server.data.glob("egress/*")]) >= 300)
+
+        assert get(stack.enter_context(connect(server, other)), f"http://{A}/", A)[0] == 200
+        assert internet.resolver.asked.count((name, 1)) < 64
+        slow.delete()
+
+
+def test_a_client_that_leaves_frees_its_request(server, under):
+    workspace = under(mode="all")
+    with connect(server, workspace) as peer:
+        peer.sendall(f"GET http://{A}/silence HTTP/1.1\r\nHost: {A}\r\n\r\nG".encode())
+
+    assert eventually(lambda: egress_events(workspace))[0]["outcome"] == "error"
+
+
 def test_a_name_is_resolved_once_and_that_address_is_dialled(server, internet, under):
     workspace, host = under(mode="all"), "rebinding.example.test"
     statuses = []
@@ -171,6 +204,7 @@ def test_a_path_is_left_alone_where_no_rule_is_about_paths(server, under):
         "CONNECT a.example.test:99999 HTTP/1.1\r\nHost: x\r\n\r\n",
         "CONNECT 1.2.3.4.5:80 HTTP/1.1\r\nHost: x\r\n\r\n",
         pytest.param("GET http://a.example.test/ HTTP/1.1\r\n" + "A: b\r\n" * 100_000, id="long"),
+        pytest.param(f"GET http://a/ HTTP/1.1\r\nHost: a\r\nA: {'b' * 90_000}\r\n\r\n", id="wide"),
     ],
 )
 def test_a_request_that_cannot_be_read_is_refused_and_recorded(server, under, text):
@@ -299,6 +333,8 @@ def test_a_workspace_has_only_so_many_connections(server, under):
 
         assert (status, "DESKHAND_EGRESS_CONNECTIONS" in text) == (429, True)
         assert get(served, f"http://{A}/", A)[0] == 200
+    idle += [connect(server, crowded) for _ in range(40)]
+    assert eventually(lambda: "more were closed unread" in str(egress_events(crowded)))
     for peer in idle:
         peer.close()
 

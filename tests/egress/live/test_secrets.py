@@ -3,9 +3,10 @@ import subprocess
 
 import pytest
 
-from tests.egress.live.clients import BACKENDS, ask, connect, get
+from tests.egress.live.clients import BACKENDS, ask, connect, get, read_reply
 from tests.egress.policies import allow, assign, egress_events, make_policy, mark
 from tests.harness.server import checked
+from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.container
 
@@ -79,6 +80,19 @@ def test_a_change_to_it_applies_to_the_next_request(server, internet, workspace,
 
     assert changed == [[f"Basic {base64.b64encode(b'user:pass').decode()}"]]
     assert received(internet, workspace, "shell", f"https://{A}/MARK") == [None]
+
+
+def test_a_request_that_is_still_connecting_loses_it_too(server, internet, workspace, secret):
+    url = f"/secrets/{secret[0]}"
+    with connect(server, workspace) as peer:
+        with internet.resolver.stalling() as name:
+            checked(server.api.patch(url, json={"hosts": [name]}))
+            peer.sendall(f"GET https://{name}/{secret[0]} HTTP/1.1\r\nHost: \r\n\r\n".encode())
+            eventually(lambda: internet.lookups_of(name))
+            checked(server.api.delete(url))
+
+        assert read_reply(peer)[0] == 200
+    assert "Authorization" not in internet.requests_with(secret[0])[0].headers
 
 
 def test_it_is_not_sent_with_trace(server, internet, workspace, secret):
