@@ -15,6 +15,14 @@ from tests.harness.server import Server
 from tests.parts import NOBODY, ROOT, install, need, need_program, need_root
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a server go to one process."""
+    for item in items:
+        setup = getattr(item, "callspec", None) and item.callspec.params.get("server")
+        item.add_marker(pytest.mark.xdist_group(setup or item.path.parent.name))
+
+
 @pytest.fixture(scope="session")
 def server():
     """For tests that start no container."""

@@ -34,15 +34,10 @@ def actor_name(request: HttpRequest) -> str:
     return f"user:{request.user.get_username()}"
 
 
-def egress_actor(request: HttpRequest, team_id: UUID) -> Actor:
-    """What reaches the host is for superusers, as it is for operators in the API."""
+def actor_of(request: HttpRequest, team_id: UUID) -> Actor:
+    """The admin checks its own model permissions. What reaches the host is for superusers."""
     withheld = () if getattr(request.user, "is_superuser", False) else (Scope.OPERATOR,)
     return Actor(actor_name(request), team_id, frozenset(Scope.values) - {*withheld})
-
-
-def _actor(request: HttpRequest, owned: Token | Workspace) -> Actor:
-    """The admin's own model permissions have been checked by now."""
-    return Actor(actor_name(request), owned.team_id)
 
 
 @admin.register(Team)
@@ -107,7 +102,7 @@ class WorkspaceForm(forms.ModelForm[Workspace]):
         self.settings = dict(checked.validated_data)
         before = self.instance.egress
         with as_form_error():
-            actor = egress_actor(self.request, team.id)
+            actor = actor_of(self.request, team.id)
             policy_names.check_assignment(actor, before, self.settings["egress"])
             edited = Workspace(team=team, **self.settings)
             policy_names.check_new_backends(actor, edited, self.instance.offered_backends)
@@ -136,18 +131,18 @@ class WorkspaceAdmin(KnowsRequest):
 
     def save_model(self, request: HttpRequest, obj: Workspace, form: Any, change: bool) -> None:
         if not change:
-            workspaces.create(_actor(request, obj), id=obj.id, **form.settings)
+            workspaces.create(actor_of(request, obj.team_id), id=obj.id, **form.settings)
             obj.refresh_from_db()
             return
         stored = Workspace.objects.get(pk=obj.pk)
         changed = {n: value for n, value in form.settings.items() if value != getattr(stored, n)}
-        workspaces.update(_actor(request, obj), stored, **changed)
+        workspaces.update(actor_of(request, obj.team_id), stored, **changed)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         return [str(workspace) for workspace in objs], {"workspaces": len(objs)}, set(), []
 
     def delete_model(self, request: HttpRequest, obj: Workspace) -> None:
-        workspaces.delete(_actor(request, obj), obj)
+        workspaces.delete(actor_of(request, obj.team_id), obj)
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Workspace]) -> None:
         for workspace in queryset:
@@ -160,6 +155,7 @@ class WorkspaceChoice(forms.ModelChoiceField):  # type: ignore[type-arg]
 
 
 class TokenForm(forms.ModelForm[Token]):
+    request: HttpRequest
     scopes = forms.MultipleChoiceField(
         choices=Scope.choices, widget=forms.CheckboxSelectMultiple, initial=default_scopes
     )
@@ -176,6 +172,10 @@ class TokenForm(forms.ModelForm[Token]):
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
         if "team" in cleaned:
+            if not all(
+                map(actor_of(self.request, cleaned["team"].id).has, cleaned.get("scopes", ()))
+            ):
+                raise forms.ValidationError({"scopes": "Only a superuser can grant operator."})
             with as_form_error():
                 policy_names.require(cleaned["team"].id, "Policies", cleaned.get("policies", ()))
         if cleaned.get("workspace") and cleaned["workspace"].team != cleaned.get("team"):
@@ -186,7 +186,7 @@ class TokenForm(forms.ModelForm[Token]):
 
 
 @admin.register(Token)
-class TokenAdmin(admin.ModelAdmin[Token]):
+class TokenAdmin(KnowsRequest):
     form = TokenForm
     fields = ("team", "name", "scopes", "policies", "workspace", "expires_at")
     list_display = ("name", "prefix", "team", "scopes", "workspace", "state", "last_used_at")
@@ -208,7 +208,12 @@ class TokenAdmin(admin.ModelAdmin[Token]):
 
     def save_model(self, request: HttpRequest, obj: Token, form: Any, change: bool) -> None:
         token, secret = tokens.create(
-            _actor(request, obj), obj.name, obj.scopes, obj.workspace, obj.expires_at, obj.policies
+            actor_of(request, obj.team_id),
+            obj.name,
+            obj.scopes,
+            obj.workspace,
+            obj.expires_at,
+            obj.policies,
         )
         obj.pk, vars(obj)["secret"] = token.pk, secret
 
@@ -222,5 +227,5 @@ class TokenAdmin(admin.ModelAdmin[Token]):
     @admin.action(description="Revoke the selected tokens", permissions=["change"])
     def revoke(self, request: HttpRequest, queryset: QuerySet[Token]) -> None:
         for token in queryset.filter(revoked_at=None):
-            tokens.revoke(_actor(request, token), token.pk)
+            tokens.revoke(actor_of(request, token.team_id), token.pk)
         self.message_user(request, "The selected tokens no longer work.")

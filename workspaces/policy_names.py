@@ -8,6 +8,8 @@ from workspaces.access import Actor
 from workspaces.models import NO_NETWORK, Scope, Token, Workspace, policy_in
 from workspaces.store import DeskhandError
 
+FOR_OPERATORS = "needs the scope operator, or in the admin a superuser."
+
 sources: list[Callable[[UUID, str], str | None]] = []  # Each gives the mode of a team's policy.
 
 
@@ -19,7 +21,7 @@ def require(team_id: UUID, field: str, names: Collection[str]) -> dict[str, str]
     """The mode of each."""
     modes = _modes(team_id, names)
     if missing := [name for name in names if name not in modes]:
-        message = f"{field}: There is no policy {missing[0][:100]!r}. See /egress-policies."
+        message = f"{field}: There is no policy {missing[0][:100]!r}."
         raise DeskhandError("EINVAL", message)
     return modes
 
@@ -50,7 +52,5 @@ def check_new_backends(actor: Actor, workspace: Workspace, had: list[str]) -> No
 def _check_direct(actor: Actor, modes: dict[str, str]) -> None:
     for name, mode in modes.items():
         if mode == "direct" and not actor.has(Scope.OPERATOR):
-            message = (
-                f"The policy {name} is direct: giving it to a backend needs the scope operator."
-            )
+            message = f"The policy {name} is direct: giving it to a backend {FOR_OPERATORS}"
             raise DeskhandError("EACCES", message)

@@ -25,12 +25,15 @@ class Changes(Fields):
     deleted = serializers.IntegerField()
 
 
-class Denial(Fields):
+class NetworkError(Fields):
     host = serializers.CharField()
     port = serializers.IntegerField()
+    message = serializers.CharField()
+
+
+class Denial(NetworkError):
     policy = serializers.CharField()
     rule = serializers.CharField()
-    message = serializers.CharField()
 
 
 class CommitReply(Fields):
@@ -52,7 +55,8 @@ class ExecutionSummary(CommitReply):
     duration_ms = serializers.IntegerField(allow_null=True)
     committed = serializers.BooleanField()
     overlapped_with = serializers.ListField(child=serializers.CharField())
-    denied = Denial(many=True, help_text="What the gateway denied while it ran: the first 20.")
+    denied = Denial(many=True, help_text="What the gateway denied while it ran.")
+    network_errors = NetworkError(many=True, help_text="Allowed servers that it could not reach.")
     error = Error(allow_null=True)
     parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
     source = serializers.CharField(help_text="Whole only in GET of one execution.")  # type: ignore[assignment]
@@ -103,7 +107,7 @@ def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str
         "conflicts": render_conflicts(report.get("conflicts", [])),
         "skipped": report.get("skipped", []),
         "overlapped_with": report.get("overlapped_with", []),
-        "denied": denials.read(execution.denied_path),
+        **denials.read(execution.denied_path),
         "error": report.get("error"),
         "backend_reason": execution.backend_reason or None,
         "parent": None,

@@ -15,12 +15,12 @@ from execution.egress.api.fields import MOST_RULES, Trial
 from execution.egress.models import Policy, Rule, Secret
 from execution.egress.services import policies, secrets
 from workspaces.access import Actor
-from workspaces.admin import KnowsRequest, egress_actor
+from workspaces.admin import KnowsRequest, actor_of
 from workspaces.api.errors import sentences
 
 
 def _actor(request: HttpRequest, owned: Policy | Secret) -> Actor:
-    return egress_actor(request, owned.team_id)
+    return actor_of(request, owned.team_id)
 
 
 class _OwnedAdmin(KnowsRequest):
@@ -56,6 +56,7 @@ class RuleInline(admin.TabularInline[Rule, Policy]):
 class PolicyAdmin(_OwnedAdmin):
     form = forms.PolicyForm
     change_form_template = "admin/policy.html"
+    change_list_template = "admin/policies.html"
     inlines = (RuleInline,)
     list_display = ("name", "team", "mode", "report_only", "rule_count", "updated_at")
     list_filter = ("team", "mode")
@@ -66,7 +67,7 @@ class PolicyAdmin(_OwnedAdmin):
         return (
             *("team", "name", "mode", "report_only", "include", "allow_networks", "secrets"),
             *(("used_by",) if obj else ()),
-            *(("allow", "deny") if may_edit else ()),
+            *(("allow", "deny", "opened_at") if may_edit else ()),
         )
 
     def get_queryset(self, request: HttpRequest) -> Any:
@@ -108,6 +109,10 @@ class PolicyAdmin(_OwnedAdmin):
         else:
             policies.create(_actor(request, obj), **form.policy)
             obj.pk = obj.team.policies.get(name=obj.name).pk
+        if added := [str(Rule(**rule)) for rule in form.pasted_rules]:
+            self.message_user(
+                request, f"Added: {'; '.join(added[:20])}{'; ...' * bool(added[20:])}"
+            )
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         """The service has saved the rules and the secrets."""

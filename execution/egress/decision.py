@@ -109,7 +109,8 @@ def decide(policy: Policy, request: Request) -> Decision:
     rules = [r for r in rules if not (is_open and r.action == ALLOW and r.is_narrow)]
     decision = replace(_judge(policy, request, rules), is_narrow=any(r.is_narrow for r in rules))
     if not decision.is_allowed and policy.report_only:
-        return replace(decision, is_allowed=True, would_deny=True, path=request.path)
+        reason = f"Without report_only, {request} would be denied (rule: {decision.rule})."
+        return replace(decision, is_allowed=True, reason=reason, would_deny=True, path=request.path)
     if not decision.is_allowed or not _may_carry_secrets(request):
         return decision
     secrets = [s for s in policy.secrets if any(hosts.matches(h, request.host) for h in s.hosts)]
@@ -126,12 +127,12 @@ def _judge(policy: Policy, request: Request, rules: list[Rule]) -> Decision:
     if not request.method:
         fitting = [rule for rule in rules if rule.action == ALLOW or not rule.is_narrow]
     else:
-        if on_path := next((rule for rule in rules if rule.path_prefix), None):
+        if any(rule.path_prefix for rule in rules):
             try:
                 path = paths.normalise(path)
             except ValueError as error:
-                advice = f"Under a rule on paths, a path may not have {error}."
-                return denial(policy, request, str(on_path), advice)
+                advice = f"Since a rule here is about paths, none may have {error}."
+                return denial(policy, request, "plain paths only", advice)
         fitting = [rule for rule in rules if rule.fits(request.method, path)]
     if denying := next((rule for rule in fitting if rule.action == DENY), None):
         return denial(policy, request, str(denying), "Only an admin can lift that rule.")
@@ -144,6 +145,8 @@ def _judge(policy: Policy, request: Request, rules: list[Rule]) -> Decision:
 
 def _advice(policy: Policy, request: Request) -> str:
     near = [r for r in policy.rules if r.action == ALLOW and hosts.matches(r.host, request.host)]
+    if request.port not in USUAL_PORTS:  # Then the ports that go without saying are the point.
+        near = [replace(rule, ports=rule.ports or USUAL_PORTS) for rule in near]
     listed = "; ".join(map(str, near[:_MOST_QUOTED])) + "; ..." * (len(near) > _MOST_QUOTED)
     return f"For this host it has only: {listed}. " * bool(near) + "Ask an admin to allow this."
 

@@ -1,5 +1,5 @@
-"""What was denied while an execution ran. Most clients do not show a proxy's reply, so the
-execution's own reply does."""
+"""What was denied, or failed, while an execution ran. Most clients do not show a proxy's reply,
+so the execution's own reply does."""
 
 import json
 import os
@@ -15,8 +15,9 @@ _MOST = 20
 
 
 def note(files: Iterable[str], request: Request, policy: str, refusal: Refusal) -> None:
-    fields = {"host": request.host, "port": request.port, "policy": policy, "rule": refusal.rule}
-    line = json.dumps(fields | {"message": refusal.message}) + "\n"
+    fields = {"host": request.host, "port": request.port, "message": refusal.message}
+    fields |= {"policy": policy, "rule": refusal.rule} if refusal.is_denial else {}
+    line = json.dumps(fields) + "\n"
     for path in files:
         with suppress(OSError), open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
             earlier = file.readlines()
@@ -24,9 +25,10 @@ def note(files: Iterable[str], request: Request, policy: str, refusal: Refusal) 
                 file.write(line)
 
 
-def read(path: Path) -> list[dict[str, Any]]:
-    found = []
+def read(path: Path) -> dict[str, list[Any]]:
+    found: dict[str, list[Any]] = {"denied": [], "network_errors": []}
     with suppress(FileNotFoundError, ValueError):  # The last line may be half written.
         for line in path.read_text().splitlines():
-            found.append(json.loads(line))
+            entry = json.loads(line)
+            found["denied" if "rule" in entry else "network_errors"].append(entry)
     return found

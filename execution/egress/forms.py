@@ -13,11 +13,12 @@ from execution.egress import decision, pasted, ready_made
 from execution.egress.api.fields import MOST_RULES, PolicyFields, RuleFields, SecretFields
 from execution.egress.models import Rule, Secret
 from execution.egress.services import policies
-from workspaces.admin import as_form_error, egress_actor
+from workspaces.admin import actor_of, as_form_error
 from workspaces.api.errors import sentences
 from workspaces.api.parsing import StrictFields
 from workspaces.models import Team
 
+_TOO_MANY = f"A policy may have {MOST_RULES} rules."
 _NARROW = forms.TextInput({"size": 9})
 
 
@@ -85,9 +86,9 @@ class RuleFormSet(BaseInlineFormSet):  # type: ignore[type-arg]
             return
         form.policy["rules"] = _without_repeats(self.rules() + form.pasted_rules)
         if len(form.policy["rules"]) > MOST_RULES:
-            raise forms.ValidationError(f"A policy may have {MOST_RULES} rules.")
+            raise forms.ValidationError(_TOO_MANY)
         with as_form_error():
-            policies.check(egress_actor(form.request, form.team.id), form.policy)
+            policies.check(actor_of(form.request, form.team.id), form.policy)
 
 
 def _without_repeats(rules: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -125,28 +126,36 @@ class PolicyForm(_Owned):
         "Add hosts to allow", "Hosts or URLs, in any case, on lines or with commas between them."
     )
     deny = _pasting("Add hosts to deny", "An entry with no port is denied on every port.")
+    opened_at = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         if self.instance.pk and isinstance(choice := self.fields.get("secrets"), SecretChoice):
             choice.queryset = self.instance.team.secrets.all()
+            self.initial["opened_at"] = self.instance.updated_at.isoformat()
 
     def _pasted(self, action: str) -> list[dict[str, Any]]:
         try:
             found = pasted.rules(self.cleaned_data[action], action)
         except ValueError as error:
             raise forms.ValidationError({action: str(error)}) from error
+        if len(found) > MOST_RULES:
+            raise forms.ValidationError({action: _TOO_MANY})
         return [asdict(rule) for rule in found]
 
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
         if self.errors:
             return cleaned
+        if cleaned["opened_at"] not in ("", self.initial.get("opened_at")):
+            raise forms.ValidationError(
+                "This policy was changed after you opened it, so nothing was saved. Open it again."
+            )
         if any(secret.team_id != self.team.id for secret in cleaned["secrets"]):
             raise forms.ValidationError({"secrets": "That secret belongs to another team."})
         is_taken = self.team.policies.filter(name=self.name).exclude(pk=self.instance.pk).exists()
         if is_taken or self.name in ready_made.RESERVED:
-            raise forms.ValidationError({"name": "The team has a policy of that name."})
+            raise forms.ValidationError({"name": "A policy of that name exists already."})
         sent = {name: cleaned[name] for name in policies.EMPTY if name != "rules"}
         sent |= {
             "name": self.name,

@@ -83,6 +83,7 @@ class Rule(models.Model):
 
     class Meta:
         ordering = ("id",)
+        default_permissions = ()  # Those of its policy count.
 
     def __str__(self) -> str:
         return str(decision.Rule.of(self.described()))

@@ -5,7 +5,7 @@ import re
 from execution.egress import hosts, paths
 from execution.egress.decision import DENY, EVERY_PORT, Rule
 
-_COMMENT = re.compile(r"(?:^|(?<=\s))#.*", re.M)
+_COMMENT = re.compile(r"(?:^|(?<=\s))(?:#|//(?=\s)).*", re.M)
 _SEPARATORS = re.compile(r"[\s,;\ufeff\u200b\u3001\uff0c]+")
 _WRAPPING = "\"'`<>()\u2018\u2019\u201c\u201d"
 _BULLET = re.compile(r"^[ \t]*(?:[-*\u2022]|[0-9]{1,4}[.)])[ \t]+(?=\S)", re.M)
@@ -35,7 +35,9 @@ def _rule(entry: str, action: str) -> Rule:
     assert found
     scheme, authority, path = found.groups()
     if "@" in authority:
-        raise ValueError("An entry has a user name in it. Keep credentials in a secret.")
+        raise ValueError(
+            f"The entry for {authority.rpartition('@')[2][:80]!r} has a user name in it."
+        )
     if scheme and scheme.lower() not in ("http", "https"):
         raise ValueError(f"{entry[:80]!r} is not an http or https URL. Give it as host:port.")
     is_bare_ipv6 = authority.count(":") > 1 and "[" not in authority
@@ -49,7 +51,9 @@ def _rule(entry: str, action: str) -> Rule:
     if not scheme and hosts.is_address(host) and path[1:].isdigit():
         raise ValueError(f"{entry[:80]!r} is a network. A rule takes one host or address.")
     try:
-        prefix = paths.normalise(path).rstrip("/")
+        prefix = paths.normalise(path.removesuffix("/*")).rstrip("/")
+        if "*" in prefix:
+            raise ValueError("a *, which may only stand last")
     except ValueError as error:
         raise ValueError(f"The path of {entry[:80]!r} has {error}.") from None
     ports: tuple[int | str, ...] = (port,) if port else (EVERY_PORT,) if action == DENY else ()

@@ -74,7 +74,7 @@ def test_rules_come_from_rows_and_from_pasted_lists_and_edits_are_audited(admin_
         ({"allow": "a.test, b..test"}, "b..test"),
         ({"rows": [{"host": "a.test", "ports": "http"}]}, "1 to 65535"),
         ({"allow_networks": "inside"}, "network"),
-        ({"name": "all"}, "has a policy of that name"),
+        ({"name": "all"}, "exists already"),
         ({"mode": "direct", "deny": "a.test"}, "around the gateway"),
     ],
 )
@@ -84,6 +84,21 @@ def test_a_bad_form_says_why_and_keeps_what_was_typed(admin_client, fields, name
     assert named in complaints(response)
     assert fields.get("allow", "typed.test") in response.text
     assert not Policy.objects.exists()
+
+
+def test_a_page_that_is_out_of_date_saves_nothing_and_says_why(admin_client):
+    save(admin_client, mode="all")
+    policy = Policy.objects.get()
+    page = admin_client.get(f"{POLICY}/{policy.pk}/change/").text
+    opened_at = re.search(r'name="opened_at" value="([^"]+)', page)[1]
+    first = save(admin_client, policy, mode="none", opened_at=opened_at)
+    second = save(admin_client, policy, mode="all", deny="typed.test", opened_at=opened_at)
+
+    assert (first.status_code, Policy.objects.get().mode) == (302, "none")
+    assert ("changed after you opened it" in complaints(second), "typed.test" in second.text) == (
+        True,
+        True,
+    )
 
 
 def test_the_page_has_a_tester_and_the_workspaces_that_use_it(admin_client):
@@ -104,14 +119,17 @@ def test_the_page_has_a_tester_and_the_workspaces_that_use_it(admin_client):
 
 
 def test_what_reaches_the_host_needs_a_superuser(client):
-    staff(client, "add_policy", "add_workspace")
+    staff(client, "add_policy", "add_workspace", "add_token")
     Policy.objects.create(team=teams.default(), name="d", mode="direct")
     form = {"team": teams.default().pk, "name": "w", "egress": '{"default": "d"}'}
 
     assert "operator" in complaints(save(client, mode="direct"))
     assert "operator" in complaints(save(client, allow_networks="10.0.0.0/8"))
     assert "operator" in complaints(client.post("/admin/workspaces/workspace/add/", form))
-    assert not Workspace.objects.exists()
+    assert "superuser" in complaints(
+        client.post("/admin/workspaces/token/add/", form | {"scopes": ["operator"]})
+    )
+    assert (Workspace.objects.exists(), Token.objects.exists()) == (False, False)
     assert (save(client, rows=[{"host": "a.test"}]).status_code, rules()) == (302, ["allow a.test"])
 
 

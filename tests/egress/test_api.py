@@ -20,7 +20,7 @@ def test_a_policy_is_stored_in_its_normal_form_and_edits_are_audited(server):
     rule = allow("*.Bücher.Test.", ports=["443", "1-9"], methods=["get"], path_prefix="/a/../b c")
     name = make_policy(server, rule, allow_networks=["10.1.2.3"])
     shown = checked(server.api.get(f"{POLICIES}/{name}"))
-    edited = edit_policy(server, name, name=name, rules=[deny("a.test")], report_only=True)
+    edited = edit_policy(server, name, **shown | {"rules": [deny("a.test")], "report_only": True})
     detail = newest(server, "policy.update")["detail"]
 
     assert shown["rules"] == [
@@ -37,7 +37,7 @@ def test_a_policy_is_stored_in_its_normal_form_and_edits_are_audited(server):
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
-        ({"mode": "open"}, "mode"),
+        ({"mode": "open"}, "mode: Give one of none, all"),
         ({"rules": [{"host": "a.test"}]}, "rules.0.action"),
         ({"rules": [{"action": "allow"}]}, "rules.0.host"),
         ({"rules": ["a.test"]}, "rules.0"),
@@ -47,7 +47,7 @@ def test_a_policy_is_stored_in_its_normal_form_and_edits_are_audited(server):
         ({"rules": [allow("a.test", ports=[0])]}, "ports"),
         ({"rules": [allow("a.test", ports=[True])]}, "ports"),
         ({"rules": [allow("a.test", ports=["9-1"])]}, "ports"),
-        ({"rules": [allow("a.test", methods=["G T"])]}, "methods"),
+        ({"rules": [allow("a.test", methods=["DELTE"])]}, "methods"),
         ({"rules": [allow("a.test", path_prefix="v1")]}, "path_prefix"),
         ({"rules": [allow("a.test", path_prefix="/v1/*")]}, "path_prefix"),
         ({"rules": [allow("a.test", path_prefix="/a%2fb")]}, "encoded slash"),

@@ -83,7 +83,8 @@ def test_a_decision_names_its_rule(request_, is_allowed, rule):
 
     assert (decision.is_allowed, decision.rule) == (is_allowed, rule)
     assert f"(rule: {rule})" in decision.reason
-    assert ("it has only: allow GET *.test/a" in decision.reason) is (rule == NO_MATCH)
+    assert ("it has only: allow GET *.test" in decision.reason) is (rule == NO_MATCH)
+    assert ("*.test:80,443/a" in decision.reason) is (request_.port == 8000)
 
 
 @pytest.mark.parametrize("name", ready_made.HOSTS)

@@ -25,6 +25,7 @@ def test_a_list_is_read_as_people_type_it(text):
     ("text", "rule"),
     [
         ("https://GitHub.com:8443/Acme/tool/", "allow github.com:8443/Acme/tool"),
+        ("a.test/v1/* // the API", "allow a.test/v1"),
         ("*.a.test", "allow *.a.test"),
         (".a.test", "allow *.a.test"),
         ("bücher.test", "allow xn--bcher-kva.test"),
@@ -46,6 +47,8 @@ def test_an_entry_keeps_its_port_and_its_path(text, rule):
         ("https://me:hush@a.test", "user name"),
         ("10.0.0.0/8", "network"),
         ("https://a.test/?ids=1,b.test", "query"),
+        ("a.test:80,443", "no dot"),
+        ("a.test/*/x", "stand last"),
         ("a.test 2", "no dot"),
         ("a.*.test", "stand first"),
         ("a.test/%2f", "slash"),

@@ -17,6 +17,10 @@ T = TypeVar("T")
 
 MOST_RULES = 2000
 _MOST = 100
+_METHODS = """
+    GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY PURGE PROPFIND PROPPATCH MKCOL COPY MOVE LOCK
+    UNLOCK REPORT SEARCH
+""".split()
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _PRINTABLE = re.compile(r"[\x20-\x7e]+")
 _NOT_FOR_SECRETS = re.compile(
@@ -41,6 +45,11 @@ def _texts(**options: Any) -> serializers.ListField:
     return serializers.ListField(child=Text(), **{"required": False, "max_length": _MOST} | options)
 
 
+def _one_of(*choices: str, **options: Any) -> serializers.ChoiceField:
+    complaint: dict[str, Any] = {"invalid_choice": f"Give one of {', '.join(choices)}."}
+    return serializers.ChoiceField(choices, error_messages=complaint, **options)
+
+
 @extend_schema_field({"oneOf": [{"type": "integer"}, {"type": "string", "example": "8000-8999"}]})
 class Port(serializers.Field[int | str, Any, Any, Any]):
     def to_internal_value(self, data: Any) -> int | str:
@@ -52,7 +61,7 @@ class Port(serializers.Field[int | str, Any, Any, Any]):
 
 
 class RuleFields(StrictFields):
-    action = serializers.ChoiceField((ALLOW, DENY))
+    action = _one_of(ALLOW, DENY)
     host = Text(help_text="A name or an address, `*.example.com`, or `*`.")
     ports = serializers.ListField(
         child=Port(), required=False, max_length=_MOST, help_text="Default: 80 and 443."
@@ -64,10 +73,9 @@ class RuleFields(StrictFields):
         return _checked(hosts.pattern, text)
 
     def validate_methods(self, methods: list[str]) -> list[str]:
-        if odd := [
-            one for one in methods if not re.fullmatch(r"(?!CONNECT)[A-Z-]{1,20}", one, re.I)
-        ]:
-            raise serializers.ValidationError(f"{odd[0][:30]!r} is not a method of a request.")
+        # A deny rule with a misspelt method would match nothing.
+        if odd := [one for one in methods if one.upper() not in _METHODS]:
+            raise serializers.ValidationError(f"{odd[0][:30]!r} is none of {', '.join(_METHODS)}.")
         return _unique([method.upper() for method in methods])
 
     def validate_path_prefix(self, text: str) -> str:
@@ -89,16 +97,22 @@ class RuleFields(StrictFields):
 
 class PolicyFields(StrictFields):
     name = Text(validators=[validate_name])
-    mode = serializers.ChoiceField(MODES, required=False, help_text="Default: custom.")
+    mode = _one_of(*MODES, required=False, help_text="Default: custom.")
     rules = serializers.ListField(child=RuleFields(), required=False, max_length=MOST_RULES)
     include = serializers.ListField(
-        child=serializers.ChoiceField(list(ready_made.HOSTS)),
+        child=_one_of(*ready_made.HOSTS),
         required=False,
         help_text="Ready-made policies, whose rules count as its own.",
     )
     allow_networks = _texts(help_text="Private networks that allowed hosts may resolve to.")
     secrets = serializers.ListField(child=Text(validators=[validate_name]), required=False)
     report_only = serializers.BooleanField(required=False)
+
+    def to_internal_value(self, data: Any) -> Any:
+        """A reply can be edited and sent back."""
+        return super().to_internal_value(
+            {k: data[k] for k in data.keys() - {"built_in", "audited"}}
+        )
 
     def validate_include(self, names: list[str]) -> list[str]:
         return _unique(names)
@@ -149,7 +163,9 @@ class SecretFields(StrictFields):
 
 class Trial(StrictFields):
     url = Text(max_length=8192, help_text="Without a scheme, it is taken as https.")
-    method = serializers.RegexField(r"\A[A-Za-z-]{1,20}\Z", default="GET")
+    method = serializers.RegexField(
+        r"\A[A-Za-z-]{1,20}\Z", default="GET", error_messages={"invalid": "Give one such as GET."}
+    )
 
     def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
         text = fields["url"].strip()

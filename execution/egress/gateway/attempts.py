@@ -62,6 +62,8 @@ class Attempt:
             raise Refusal.of(refused)
 
     def review(self, policy: Policy) -> None:
+        if self._revoked:  # It is still here, so something swallowed the cancellation.
+            self.revoke(self._revoked)
         if policy is self.policy:
             return
         self.policy, decision = policy, decide(policy, self.request)
@@ -129,7 +131,7 @@ class Attempt:
         if self._is_recorded:
             return
         self._is_recorded = True
-        if refusal and refusal.is_denial:
+        if refusal and refusal.kind != "error":
             denials.note(self.caller.denial_files, self.request, self.policy.name, refusal)
         try:
             await records.record(event := self._event(refusal), self._name)

@@ -168,7 +168,8 @@ async def secure(upstream: Upstream, host: str) -> None:
         async with asyncio.timeout(_CONNECT_SECONDS):
             await wire.shake_hands()
     except ssl.SSLCertVerificationError as error:
-        message = f"The gateway could not verify the certificate of {host}: {error.verify_message}."
+        problem = error.verify_message.rstrip(".")
+        message = f"The gateway could not verify the certificate of {host}: {problem}."
         raise Refusal(502, "certificate", message) from error
     except (OSError, EOFError) as error:
         problem = getattr(error, "reason", None) or "it did not answer"

@@ -14,6 +14,7 @@ from execution.egress.models import Policy, Rule, Secret
 from execution.egress.services import enforcement
 from workspaces.access import Action, Actor, operation
 from workspaces.models import NAME, Scope, Token, Workspace
+from workspaces.policy_names import FOR_OPERATORS
 from workspaces.store import DeskhandError
 
 LIST = Action("policy.list", (Scope.ADMIN,))
@@ -84,7 +85,7 @@ def check(actor: Actor, fields: Fields) -> None:
     is_direct = fields["mode"] == DIRECT
     # Any edit of such a policy could widen what it reaches inside.
     if (is_direct or fields["allow_networks"]) and not actor.has(Scope.OPERATOR):
-        message = "A policy that is direct or has allow_networks needs the scope operator."
+        message = f"A policy that is direct or has allow_networks {FOR_OPERATORS}"
         raise DeskhandError("EACCES", message)
     for name in ("rules", "include", "secrets", "report_only") if is_direct else ():
         if fields[name]:
@@ -126,7 +127,7 @@ def update(actor: Actor, current_name: str, **fields: Any) -> Fields:
     with operation(actor, UPDATE, target=current_name) as op:
         row = _own_row(actor.team_id, current_name)
         if fields.get("name", row.name) != row.name:
-            raise DeskhandError("EINVAL", "name: Workspaces and tokens refer to a policy by it.")
+            raise DeskhandError("EINVAL", "name: It cannot be changed, since others refer to it.")
         before = row.described()
         saved = _save(actor, row, before | fields)
         op.detail = {"before": before, "after": saved}

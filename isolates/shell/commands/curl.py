@@ -78,7 +78,12 @@ def _doubt(args: Args) -> str:
             return "it may ask a server in the container"
         if _LARGE.search(url.path):
             return "it may download more than the shell has room for"
-    if args.has("v", "k", "i", "I", "D", "connect-timeout") or "@" in args.get("w")[:1]:
+    is_misnamed = any(line.lower().startswith(("host", "@")) for line in args.all("H"))
+    if (
+        args.has("v", "k", "i", "I", "D", "connect-timeout")
+        or "@" in args.get("w")[:1]
+        or is_misnamed
+    ):
         return "it shows or sets details of the connection"
     return ""
 
@@ -111,7 +116,6 @@ async def curl(p: Process) -> int:
             await one.run(await requests.build(p, url, headers, body, upload))
         except Failure as error:
             failure = error
-            if "s" not in args or "S" in args:
-                p.warn(str(error))
+            one.complain(error)
         one.report(template, failure)
     return (failure.status or 1) if failure else 0

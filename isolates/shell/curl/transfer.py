@@ -58,7 +58,12 @@ class Transfer:
                 is_passing = failure.status == _TIMED_OUT or self._status in _PASSING
                 if number == retries or not (is_passing or "retry-all-errors" in self._args):
                     raise
+                self.complain(failure)
             await asyncio.sleep(self._asked_pause() or pause or min(2**number, 600))
+
+    def complain(self, failure: Failure) -> None:
+        if "s" not in self._args or "S" in self._args:
+            self._p.warn(str(failure))
 
     @property
     def _status(self) -> int:

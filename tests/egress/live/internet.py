@@ -64,9 +64,8 @@ class Internet(ExitStack):
     def keep(self, closable):
         return self.enter_context(closing(closable))
 
-    def connect(self, server):
+    def connect(self, server, script=""):
         """Gives a server that has yet to start our resolver, in a mount namespace of its own."""
-        script = ""
         for name, text in {
             "resolv.conf": "nameserver 127.0.0.1",
             "nsswitch.conf": "hosts: files dns",

@@ -1,5 +1,6 @@
 """A real interface, on both runtimes. Docker's is on the bridge of an engine of the tests' own."""
 
+import shutil
 from contextlib import ExitStack, closing
 
 import pytest
@@ -15,15 +16,25 @@ from tests.parts import need
 
 pytestmark = pytest.mark.container
 
+# As udev makes it, for the server's mount namespace alone.
+_USUAL_TUN = "mount -t tmpfs -o mode=755 none /dev/net && mknod -m 666 /dev/net/tun c 10 200 && "
 RAW = "exec 3<>/dev/tcp/{}/7 && echo hello >&3 && head -1 <&3"
 
 
-@pytest.fixture(scope="module", params=["bubblewrap", "docker"])
+@pytest.fixture(scope="module", params=["bubblewrap", "bubblewrap-nobody", "docker"])
 def host(request, internet, make_server):
     """A server, and the address of an echo service that its containers could have a route to."""
+    need(None if linux.which("slirp4netns") else "slirp4netns is not installed")
     if request.param == "bubblewrap":
-        need(None if linux.which("slirp4netns") else "slirp4netns is not installed")
         yield request.getfixturevalue("server"), PUBLIC
+        return
+    if request.param == "bubblewrap-nobody":
+        made = make_server("bubblewrap-copy-nobody")
+        made.environment["DESKHAND_EGRESS_CA_FILES"] = shutil.copy(internet.root, made.folder)
+        with ExitStack() as stack:
+            with internet.home.entered():
+                stack.enter_context(internet.connect(made, _USUAL_TUN))
+            yield made, PUBLIC
         return
     with ExitStack() as stack:
         docker = request.getfixturevalue("docker_engine")

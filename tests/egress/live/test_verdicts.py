@@ -100,6 +100,13 @@ class TestOnEachBackend:
         assert f"'{name}' denies GET a.example.test:80/p (rule: deny *.example.test)" in answer.text
         assert "hush" not in answer.text + str(egress_events(workspace))
 
+    def test_the_reply_says_why_a_server_was_not_reached(self, workspace, backend):
+        assign(workspace, "all")
+        result = ask(workspace, backend, "https://missing.example.test").result
+        (error,) = result["network_errors"]
+
+        assert ("could not resolve" in error["message"], result["denied"]) == (True, [])
+
     def test_a_custom_policy_with_no_rules_denies_everything(self, server, workspace, backend):
         assign(workspace, make_policy(server))
 

@@ -65,6 +65,7 @@ def test_these_stay_in_the_shell(store, script):
         ('curl "$url"', "server in the container"),
         ("curl -LO https://a.test/v1.tar.gz", "room"),
         ("curl -v https://a.test", "details of the connection"),
+        ("curl -H 'Host: b.test' https://a.test", "details of the connection"),
         ("https_proxy= curl https://a.test", "sets https_proxy"),
         ("curl -o /etc/x https://a.test", "outside /workspace"),
         ("curl -x proxy:1 https://a.test", "lacks `curl -x`"),
