@@ -44,6 +44,9 @@ class Command:
     stdin: bytes = b""
     is_direct: bool = False
     denial_file: str = ""
+    local_paths: list[str] = field(default_factory=list)
+    commit: str = "always"
+    hold_seconds: float = 0
 
 
 class Call:

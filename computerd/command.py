@@ -14,7 +14,7 @@ from workspaces.store import DeskhandError
 
 GRACE_SECONDS = 1  # Between a signal and SIGKILL: time for git to drop its locks.
 _CONFIRM_SECONDS = 10
-_EXIT_CODES = {"cancelled": 130, "timed_out": 124}
+_EXIT_CODES = {"cancelled": 130, "timed_out": 124, "lost": None}
 _START_ERRORS = {
     "ENOENT": "The working directory {cwd} does not exist.",
     "ENOTDIR": "The working directory {cwd} is not a directory.",
@@ -32,6 +32,9 @@ class Command:
         self.actor: str = request["actor"]
         self.is_direct: bool = request["is_direct"]
         self.denial_file: str = request["denial_file"]
+        self.local_paths: list[str] = request["local_paths"]
+        self.is_guarded: bool = request["commit"] != "always"  # Its changes may be held back.
+        self.hold_seconds: float = request["hold_seconds"]
         self.overlapped_with: list[str] = []
         self.never_started = False  # Set only when that is certain.
         self.number = 0
@@ -48,10 +51,11 @@ class Command:
         self._deadline = 0.0
         self._wake, self._waker = socket.socketpair()
 
-    def run(self, payload: bytes) -> None:
+    def run(self, payload: bytes, root: str | None = None) -> None:
         started = time.monotonic()
         self._deadline = started + self._request["timeout_ms"] / 1000
         fields = {name: self._request[name] for name in ("cwd", "env", "source_size")}
+        fields |= {"root": root, "ends_jobs": self.is_guarded}
         limit = self._container.spec.options.output_bytes
         self.number = self._container.link.send(
             {"op": "run", "output_limit": limit, **fields}, payload, self._hear
@@ -62,13 +66,21 @@ class Command:
             while not self._over.is_set():
                 self._wait()
         self.duration_ms = round((time.monotonic() - started) * 1000)
+        if self.is_still_wanted():
+            self.status = "completed" if self.exit_code == 0 else "failed"
+
+    def is_still_wanted(self) -> bool:
+        """While it waits to run."""
         if select.select([self._worker], [], [], 0)[0]:
             self._read_worker()
-        if self.status is None:
-            self.status = "completed" if self.exit_code == 0 else "failed"
-        self.exit_code = (
-            None if self.status == "lost" else _EXIT_CODES.get(self.status, self.exit_code)
+        return self.status is None
+
+    @property
+    def is_to_be_held(self) -> bool:
+        has_earned_it = (
+            self.outcome()["status"] == "completed" and self._request["commit"] != "never"
         )
+        return self.is_guarded and not has_earned_it
 
     def _wait(self) -> None:
         watched = [self._wake] if self.status == "lost" else [self._wake, self._worker]
@@ -146,7 +158,7 @@ class Command:
         failed = self.error is not None and self.status == "completed"
         return {
             "status": "failed" if failed else self.status,
-            "exit_code": self.exit_code,
+            "exit_code": _EXIT_CODES.get(self.status or "", self.exit_code),
             "duration_ms": self.duration_ms,
             "overlapped_with": self.overlapped_with,
             "error": self.error and self.error.as_json(),

@@ -52,6 +52,9 @@ class Container:
             self.close()
             raise
         pid = struct.unpack("3i", agent.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        self.can_branch = self.volume.mode == "fuse" and linux.can_graft()
+        if self.can_branch:
+            self.mounts = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
         self._memory = None
         with suppress(OSError):
             group = cgroups.groups_of(pid).get("memory")

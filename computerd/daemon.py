@@ -40,6 +40,7 @@ class Daemon:
         return {
             "runtime": runtime.name,
             "files": volume.mode,
+            "local_paths": self._container.spec.limits.local_paths,
             "is_capped": volume.is_capped,
             "network": "direct, unaudited" if self._container.spec.is_direct else "gateway",
         }
@@ -87,6 +88,8 @@ class Daemon:
                     result = self.status()
                 case "is_busy":
                     result = session.is_busy()
+                case "require_room_to_hold_back":
+                    session.require_room_to_hold_back()
                 case "jobs" if container.is_healthy():
                     result = session.jobs()
                 case "kill_job":

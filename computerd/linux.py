@@ -8,14 +8,18 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from workspaces.store import DeskhandError
 
 MS_NOSUID, MS_NODEV, MS_BIND, MS_REC, MS_SLAVE = 2, 4, 0x1000, 0x4000, 0x80000
 _MNT_DETACH, _UMOUNT_NOFOLLOW = 2, 8
-_CLONE_NEWNS = 0x20000
+_MS_UNBINDABLE, _MS_PRIVATE = 0x20000, 0x40000
+_CLONE_FS, _CLONE_NEWNS = 0x200, 0x20000
+_SYS_OPEN_TREE, _SYS_MOVE_MOUNT = 428, 429  # The same on every common architecture.
+_AT_FDCWD, _AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 0x8000, 1, 4
 _PR_SET_PDEATHSIG = 1
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -53,8 +57,49 @@ def unshare_mounts() -> None:
     mount("none", "/", flags=MS_REC | MS_SLAVE)
 
 
+def _open_tree(path: str | Path) -> int:
+    """A copy of a mount, with all that is below it, which is attached nowhere."""
+    flags = _OPEN_TREE_CLONE | _AT_RECURSIVE | os.O_CLOEXEC
+    fd: int = _libc.syscall(_SYS_OPEN_TREE, _AT_FDCWD, os.fsencode(path), flags)
+    _check(min(fd, 0), "open_tree")
+    return fd
+
+
+def _attach(tree: int, directory: int, path: str) -> None:
+    arguments = tree, b"", directory, os.fsencode(path), _MOVE_MOUNT_F_EMPTY_PATH
+    _check(_libc.syscall(_SYS_MOVE_MOUNT, *arguments), "move_mount")
+
+
+def can_graft() -> bool:
+    try:
+        os.close(_open_tree("/proc"))
+    except OSError:  # Before Linux 5.2.
+        return False
+    return True
+
+
+def graft(namespace: int, place: str, source: Path, inside: str) -> None:
+    """In another mount namespace, shows its whole tree again at `place`, with our `source` at
+    `inside`. Nothing may be imported or opened by name meanwhile: the files are not ours."""
+
+    def work() -> None:
+        with ExitStack() as opened:
+            opened.callback(os.close, ours := _open_tree(source))
+            _check(_libc.unshare(_CLONE_FS), "unshare")
+            _check(_libc.setns(namespace, _CLONE_NEWNS), "setns")
+            opened.callback(os.close, theirs := _open_tree("/"))
+            _attach(theirs, _AT_FDCWD, place)
+            os.fchdir(theirs)
+            mount("none", ".", flags=MS_REC | _MS_PRIVATE)
+            _attach(ours, theirs, inside.lstrip("/"))
+            mount("none", ".", flags=_MS_UNBINDABLE)  # Or the next one would hold a copy of it.
+
+    with ThreadPoolExecutor(1) as thread:  # It ends in that namespace.
+        thread.submit(work).result()
+
+
 def die_with_parent() -> None:
-    """For `preexec_fn`. It follows the thread that forks, so fork from the main one."""
+    """It follows the thread that forked, so that one must last."""
     if sys.platform == "linux":
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from computerd.branch import Branch
 from computerd.chore import Chore
 from computerd.command import GRACE_SECONDS, Command
 from computerd.container import Container
@@ -49,6 +50,7 @@ class Session:
         self._mirror = container.mirror
         self._lock = threading.Condition()  # Guards the mirror, the store and all below.
         self._running: list[Command] = []
+        self._private: list[Command] = []  # Each has a /workspace of its own.
         self._has_jobs = False
         self._sole_owner: tuple[str, str] | None = None  # Of every process, jobs included.
         self._unsaved = False  # A capture failed, and is still owed.
@@ -60,45 +62,117 @@ class Session:
         self._background_sync = Chore(self._sync_background)
 
     def run(self, command: Command, payload: bytes) -> dict[str, Any]:
+        container = self.container
+        is_private = command.is_guarded and container.can_branch and not container.spec.throwaway
         with self._lock:
-            is_outdated = command.is_direct != self.container.spec.is_direct
-            if self.stopping.is_set() or not self.container.is_healthy() or is_outdated:
-                self.stopping.set()
-                raise NotStarted
-            self._prepare()
-            alone = not self._running and not self._has_jobs
-            for other in self._running:
+            while not command.is_guarded and self._is_reserved():
+                if not command.is_still_wanted():
+                    return command.outcome()
+                self._lock.wait(0.05)
+            self._admit(command)
+            alone = not self._commands() and not self._has_jobs
+            for other in () if is_private else self._running:
                 _overlap(other, command.execution)
                 _overlap(command, other.execution)
-            self._running.append(command)
+            (self._private if is_private else self._running).append(command)
             self._sole_owner = (command.actor, command.execution) if alone else None
             self._tell_doorway()
+        if is_private:
+            return self._run_privately(command, payload, alone)
         try:
-            kills = self.container.oom_kills()
-            command.run(payload)
-            # Beside other processes, a kill is laid at this command's door only if it failed.
-            blamed = command.status == "failed" or (alone and not command.overlapped_with)
-            if blamed and self.container.oom_kills() > kills:
-                command.error = DeskhandError(
-                    "ENOMEM",
-                    f"A process was killed at the container's limit of "
-                    f"{self._options.memory_bytes} bytes (DESKHAND_CONTAINER_MEMORY_BYTES).",
-                )
+            self._watch(command, payload, alone)
         except BaseException:
             self._may_commit = False
             self.stopping.set()
             raise
         finally:
             with self._lock:
-                self._running.remove(command)
-                self._tell_doorway()
-                self._lock.notify_all()
+                self._leave(self._running, command)
                 result = self._conclude(command)
         return result
 
+    def _commands(self) -> list[Command]:
+        return self._running + self._private
+
+    def _is_reserved(self) -> bool:
+        """By a command whose changes may have to be dropped, and has no overlay of its own."""
+        return any(command.is_guarded for command in self._running)
+
+    def _admit(self, command: Command) -> None:
+        spec = self.container.spec
+        is_outdated = command.is_direct != spec.is_direct or command.local_paths != [
+            *spec.limits.local_paths
+        ]
+        if self.stopping.is_set() or not self.container.is_healthy() or is_outdated:
+            self.stopping.set()
+            raise NotStarted
+        if command.is_guarded:
+            self.require_room_to_hold_back()
+        self._prepare()
+        if command.is_guarded and self._unsaved and not self.container.can_branch:
+            raise DeskhandError("EBUSY", "The container has work that could not be committed.")
+
+    def require_room_to_hold_back(self) -> None:
+        if not self.container.can_branch and (self._running or (self._has_jobs and self.jobs())):
+            message = (
+                "This host has no private overlays, so on_success and never need a container with "
+                "no other command and no background job."
+            )
+            raise DeskhandError("EBUSY", message)
+
+    def _leave(self, commands: list[Command], command: Command) -> None:
+        commands.remove(command)
+        self._last_command = self._last_active = time.monotonic()
+        self._tell_doorway()
+        self._lock.notify_all()
+
+    def _watch(
+        self, command: Command, payload: bytes, alone: bool, root: str | None = None
+    ) -> None:
+        kills = self.container.oom_kills()
+        command.run(payload, root)
+        # Beside other processes, a kill is laid at this command's door only if it failed.
+        blamed = command.status == "failed" or (alone and self._sole_owner is not None)
+        if blamed and self.container.oom_kills() > kills:
+            command.error = DeskhandError(
+                "ENOMEM",
+                f"A process was killed at the container's limit of "
+                f"{self._options.memory_bytes} bytes (DESKHAND_CONTAINER_MEMORY_BYTES).",
+            )
+
+    def _run_privately(self, command: Command, payload: bytes, alone: bool) -> dict[str, Any]:
+        captured = Captured()
+        try:
+            with Branch(self.container, self._mirror.local) as branch:
+                self._watch(command, payload, alone, branch.root)
+                if command.never_started:
+                    raise NotStarted
+                try:
+                    captured = self._conclude_privately(command, branch)
+                except DeskhandError as error:
+                    command.error = error
+        finally:
+            with self._lock:
+                self._leave(self._private, command)
+        return command.outcome() | captured.as_json()
+
+    def _conclude_privately(self, command: Command, branch: Branch) -> Captured:
+        if command.status == "lost":
+            return Captured()
+        with _file_errors():
+            if command.is_to_be_held:
+                return branch.mirror.hold(command.execution, command.hold_seconds)
+            captured = branch.mirror.capture(lambda seen: _author(command, seen), frozenset())
+        if branch.mirror.local:
+            with self._lock, suppress(DeskhandError):
+                self._prepare()  # Their directories first.
+            branch.keep_new_local_paths()
+            self._mirror.local = self._mirror.local | branch.mirror.local
+        return captured
+
     def _tell_doorway(self) -> None:
         if doorway := self.container.doorway:
-            doorway.expect(self._sole_owner, [command.denial_file for command in self._running])
+            doorway.expect(self._sole_owner, [command.denial_file for command in self._commands()])
 
     def _prepare(self) -> None:
         """Earlier background work gets a revision of its own, then outside changes come in."""
@@ -114,7 +188,6 @@ class Session:
         self._mirror.wait_for_tick()
 
     def _conclude(self, command: Command) -> dict[str, Any]:
-        self._last_command = self._last_active = time.monotonic()
         self._background_sync.postpone()
         if not self.container.is_healthy():
             self.stopping.set()
@@ -127,6 +200,8 @@ class Session:
         try:
             if command.status == "lost":
                 self._drop_work(f"execution {command.execution} was lost.")
+            elif command.is_guarded and (command.is_to_be_held or self.container.spec.throwaway):
+                captured = self._hold(command)
             elif self._may_commit:
                 captured = self._capture(lambda seen: _author(command, seen))
             elif self.container.spec.throwaway:
@@ -135,7 +210,7 @@ class Session:
                 with _file_errors():
                     captured = self._mirror.measure()
             else:
-                command.status, command.exit_code = "lost", None
+                command.status = "lost"
         except DeskhandError as error:
             command.error = error
         notices = self._notices
@@ -143,6 +218,14 @@ class Session:
             self._notices = []
         captured.skipped += notices
         return command.outcome() | captured.as_json()
+
+    def _hold(self, command: Command) -> Captured:
+        try:
+            self.container.hand_over()
+            with _file_errors():
+                return self._mirror.hold(command.execution, command.hold_seconds)
+        finally:
+            self._drop_work(f"execution {command.execution} was held back.")
 
     def _writers(self) -> frozenset[str]:
         return frozenset([*(c.execution for c in self._running), *[_JOBS] * self._has_jobs])
@@ -243,6 +326,8 @@ class Session:
         with self._lock:
             if self.stopping.is_set() or not self._may_commit:
                 raise NotStarted
+            if self._is_reserved():
+                raise DeskhandError("EBUSY", "A command is running whose changes may be held back.")
             running = [command.execution for command in self._running]
             self._mirror.distrust()
             captured = self._capture(
@@ -260,14 +345,14 @@ class Session:
         if not self.container.is_healthy():
             self.stopping.set()
             return
-        is_active = not self._is_quiet() or self._unsaved
+        is_active = not self._is_quiet() or self._unsaved or bool(self._private)
         if is_active or self._last_command > self._disk_check.last_started:
             self._disk_check.run_if_due()
         if is_active:
             self._background_sync.run_if_due()
             self._last_active = time.monotonic()
         with self._lock:
-            if not self._running and self._has_idled(now):
+            if not self._commands() and self._has_idled(now):
                 self.stopping.set()
 
     def _has_idled(self, now: float) -> bool:
@@ -287,7 +372,7 @@ class Session:
         log.warning("%s: %s", self.container.spec.folder.name, message)
         with self._lock:
             self.stopping.set()
-            for command in self._running:
+            for command in self._commands():
                 command.error = DeskhandError("ENOSPC", message)
                 command.end("failed", signal.SIGKILL)
 
@@ -301,9 +386,9 @@ class Session:
         """Running commands are cancelled, jobs get a SIGTERM, and what they wrote is committed."""
         with self._lock:
             self.stopping.set()
-            for command in self._running:
+            for command in self._commands():
                 command.end("cancelled")
-            self._lock.wait_for(lambda: not self._running)
+            self._lock.wait_for(lambda: not self._commands())
             self._unsaved = True  # Whatever the agent has said of jobs.
             with suppress(DeskhandError):
                 if self._has_jobs:

@@ -19,8 +19,10 @@ def run(name: str, arguments: list[str]) -> None:
 
 
 audit = partial(run, "audit")
+backup = partial(run, "backup")
 doctor = partial(run, "doctor")
 fsck = partial(run, "fsck")
+gc = partial(run, "gc")
 image = partial(run, "image")
 serve = partial(run, "serve")
 token = partial(run, "token")

@@ -10,18 +10,24 @@ from django.db.migrations.executor import MigrationExecutor
 
 from audit import signing
 from audit.models import Event
+from execution import housekeeping
 from workspaces.access import Actor
 from workspaces.models import Team, default_scopes
 from workspaces.services import teams, tokens
+from workspaces.services.housekeeping import recover_all, sign_checkpoints
 from workspaces.store import DeskhandError, locks
 
 ADMIN = "admin"
 
 
+def _is_behind() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
 def migrate() -> None:
     with locks.held(settings.DATA_DIR / "migrate.lock"):
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if _is_behind():
             call_command("migrate", verbosity=0, interactive=False)
         _check_audit_key()
         teams.default()
@@ -38,11 +44,20 @@ def _check_audit_key() -> None:
         )
 
 
+def settle() -> None:
+    """While no worker runs: mends whatever a crash, or a backup, caught half done."""
+    housekeeping.settle_everything()
+    recover_all()
+    sign_checkpoints()
+
+
 def require() -> None:
     """For checks, which must not pass just because they looked in the wrong folder."""
     if Team._meta.db_table not in connection.introspection.table_names():
         message = f"There is no installation in {settings.DATA_DIR} (DESKHAND_DATA_DIR)."
         raise DeskhandError("ENOENT", message)
+    if _is_behind():  # Its tables are an older release's.
+        migrate()
 
 
 def create_first_logins() -> tuple[str, str] | None:

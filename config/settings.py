@@ -48,6 +48,10 @@ DEFAULT_TIMEOUT_MS = min(env.count("DEFAULT_TIMEOUT_MS", 600_000), MAX_TIMEOUT_M
 MAX_RUNNING = env.count("MAX_RUNNING", 24)
 MAX_RUNNING_TOTAL = env.count("MAX_RUNNING_TOTAL", 256)
 KEEP_DELETED_SECONDS = env.amount("KEEP_DELETED_SECONDS", 7 * 86_400)
+KEEP_HISTORY_SECONDS = env.amount("KEEP_HISTORY_SECONDS", 30 * 86_400)
+KEEP_HISTORY_BYTES = env.size("KEEP_HISTORY_BYTES", "") if env.text("KEEP_HISTORY_BYTES") else None
+KEEP_HELD_SECONDS = env.amount("KEEP_HELD_SECONDS", 3600)
+COLLECT_SECONDS = env.amount("COLLECT_SECONDS", min(600, KEEP_HISTORY_SECONDS))
 
 # Backends
 
@@ -120,7 +124,7 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
-        "PRAGMA journal_size_limit=33554432; "
+        "PRAGMA journal_size_limit=33554432; PRAGMA secure_delete=ON; "
         f"PRAGMA wal_autocheckpoint={0 if SQLITE_HAS_WAL_RACE else 1000}",
     }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -149,6 +153,8 @@ CELERY_BEAT_SCHEDULE = {
         "execution.tasks.tend": 2,
         "config.tasks.checkpoint": 2,
         "workspaces.tasks.sign_checkpoints": 2,
+        "workspaces.tasks.delete_expired": 2,
+        "workspaces.tasks.collect": COLLECT_SECONDS,
         "workspaces.tasks.purge_deleted": min(3600, KEEP_DELETED_SECONDS),
     }.items()
 }

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from django.conf import settings
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
@@ -14,10 +14,11 @@ from django.http import HttpRequest
 from audit.admin import ReadOnlyAdmin
 from execution import output
 from execution.models import Execution, Kind, Module, NamedBackend
-from execution.services import backends, executions
+from execution.services import backends, changes, executions
 from workspaces.access import Actor
 from workspaces.admin import actor_name
 from workspaces.services.teams import record_for_installation
+from workspaces.store import DeskhandError
 
 
 @admin.register(Execution)
@@ -28,7 +29,7 @@ class ExecutionAdmin(ReadOnlyAdmin):
     search_fields = ("name", "workspace__name", "actor")
     exclude = ("key", "fingerprint", "active_in")
     readonly_fields = ("stdout", "stderr")
-    actions = ("kill",)
+    actions = ("kill", "purge")
     show_full_result_count = False
 
     @admin.action(description="Kill the selected executions", permissions=["kill"])
@@ -36,6 +37,18 @@ class ExecutionAdmin(ReadOnlyAdmin):
         for execution in queryset.select_related("workspace"):
             actor = Actor(actor_name(request), execution.workspace.team_id)
             executions.kill(actor, execution.workspace, execution.name, signal.SIGTERM)
+
+    @admin.action(description="Erase the source and output of the selected", permissions=["purge"])
+    def purge(self, request: HttpRequest, queryset: QuerySet[Execution]) -> None:
+        for execution in queryset.select_related("workspace"):
+            actor = Actor(actor_name(request), execution.workspace.team_id)
+            try:
+                changes.purge_execution(actor, execution.workspace, execution.name)
+            except DeskhandError as error:
+                self.message_user(request, error.message, messages.ERROR)
+
+    def has_purge_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("workspaces.delete_workspace")
 
     def has_kill_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("workspaces.change_workspace")

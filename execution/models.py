@@ -1,3 +1,4 @@
+import json
 import re
 import uuid
 from pathlib import Path
@@ -20,6 +21,12 @@ class Status(models.TextChoices):
     CANCELLED = "cancelled"
     TIMED_OUT = "timed_out"
     LOST = "lost"
+
+
+class Commit(models.TextChoices):
+    ALWAYS = "always"
+    ON_SUCCESS = "on_success"
+    NEVER = "never"
 
 
 _USUAL = "Empty: as the server's settings say."
@@ -46,6 +53,7 @@ class Execution(models.Model):
     backend_reason = models.TextField(blank=True)
     source = models.TextField()
     encoding = models.CharField(max_length=8)
+    commit = models.CharField(max_length=16, choices=Commit, default=Commit.ALWAYS)
     status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED)
     # Set while active, so that the few active rows have an index of their own.
     active_in = models.UUIDField(null=True, db_index=True)
@@ -57,6 +65,7 @@ class Execution(models.Model):
     report = models.TextField(default="{}")
     truncated = models.BooleanField(default=False)
     output_dropped = models.BooleanField(default=False)
+    purged = models.BooleanField(default=False)
     created_at = models.DateTimeField(auto_now_add=True)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
@@ -75,6 +84,23 @@ class Execution(models.Model):
     @property
     def is_final(self) -> bool:
         return self.status not in ACTIVE
+
+    @property
+    def has_changes(self) -> bool:
+        return any(json.loads(self.report).get("changes", {}).values())
+
+    @property
+    def held_until(self) -> int | None:
+        """In nanoseconds, if its changes were held back."""
+        until: int | None = json.loads(self.report).get("held_until")
+        return until
+
+    def report_without_messages(self) -> str:
+        """An error's message may quote the source."""
+        report = json.loads(self.report)
+        if report.get("error"):
+            report["error"] = {"code": report["error"]["code"], "message": "It was purged."}
+        return json.dumps(report)
 
     @property
     def output_path(self) -> Path:

@@ -10,7 +10,7 @@ from django.utils.crypto import salted_hmac
 
 from execution.backends.protocol import Job
 from execution.egress import loading, sandbox
-from execution.models import Execution
+from execution.models import Commit, Execution
 from workspaces.store import paths
 
 AUTO = "auto"
@@ -27,12 +27,14 @@ class Request:
     encoding: str = "utf8"
     id: str | None = None
     input: Any = None
+    commit: str = Commit.ALWAYS
 
     def fingerprint(self) -> str:
         """Keyed, so that it cannot be used to guess a short secret in `env`."""
         timeout_ms = self.timeout_ms or settings.DEFAULT_TIMEOUT_MS
         fields = [self.source, timeout_ms, self.backend, paths.text(self.cwd), self.env]
         fields += [self.encoding] if self.input is None else [self.encoding, self.input]
+        fields += [] if self.commit == Commit.ALWAYS else [None, self.commit]
         text = json.dumps(fields, sort_keys=True).encode()
         return salted_hmac("execution", text + self.stdin, algorithm="sha256").hexdigest()
 

@@ -87,6 +87,8 @@ def _weigh(
             len(policies) > 1 or loading.in_force(workspace, container.config.id).mode == DIRECT
         ):
             raise Doubt("it uses the network, and the shell's is not the container's")
+        if plan.uses_files and workspace.local_paths:
+            raise Doubt("only the container has the workspace's local paths")
         if plan.uses_files and container.is_busy(workspace):
             raise Doubt("commands or jobs in it may have files that are not yet stored")
     except Doubt as doubt:

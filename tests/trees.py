@@ -18,6 +18,13 @@ def describe_tree(tree):
     }
 
 
+def describe_exactly(tree):
+    """With times and hard links too."""
+    top = tree.find(b"")
+    times = {path: node.mtime_ns for path, node in (top, *tree.walk(top))}
+    return describe_tree(tree), times, hard_links_in_tree(tree)
+
+
 def _walk_disk(root):
     root = os.fsencode(root)
     for directory, directories, files in os.walk(root):

@@ -6,19 +6,21 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.utils import timezone
 
 from audit import chain
+from audit.admin import ReadOnlyAdmin
 from workspaces import policy_names
 from workspaces.access import Actor
 from workspaces.api.errors import sentences
 from workspaces.api.workspaces import WorkspaceSettings, figures
 from workspaces.models import (
     DEFAULT_TEAM,
+    DeletedWorkspace,
     Scope,
     Team,
     Token,
@@ -92,27 +94,39 @@ class WorkspaceForm(forms.ModelForm[Workspace]):
         typed = "".join(self.data.get("backends", "").split())
         sent = {name: cleaned[name] or {} for name in ("egress", "env", "labels")}
         sent |= {"name": cleaned["name"], "backends": [] if typed == "[]" else cleaned["backends"]}
-        checked = WorkspaceSettings(data=sent)
+        checked = WorkspaceSettings(data=sent | {"local_paths": cleaned["local_paths"] or []})
         if not checked.is_valid():
             raise forms.ValidationError(list(sentences(checked.errors)))
         team = cleaned.get("team") or self.instance.team
         others = team.workspaces.filter(deleted_at=None).exclude(pk=self.instance.pk)
         if others.filter(name=cleaned["name"]).exists():
             raise forms.ValidationError({"name": "The team has a workspace of that name."})
-        self.settings = dict(checked.validated_data)
+        self.settings = dict(checked.validated_data) | {"expires_at": cleaned["expires_at"]}
         before = self.instance.egress
         with as_form_error():
             actor = actor_of(self.request, team.id)
             policy_names.check_assignment(actor, before, self.settings["egress"])
             edited = Workspace(team=team, **self.settings)
             policy_names.check_new_backends(actor, edited, self.instance.offered_backends)
+            if self.instance.created_at:
+                workspaces.check_local_paths(self.instance, self.settings["local_paths"])
         return cleaned | self.settings
 
 
 @admin.register(Workspace)
 class WorkspaceAdmin(KnowsRequest):
     form = WorkspaceForm
-    fields = ("team", "name", "backends", "egress", "env", "labels", "contents")
+    fields = (
+        "team",
+        "name",
+        "backends",
+        "egress",
+        "env",
+        "labels",
+        "local_paths",
+        "expires_at",
+        "contents",
+    )
     list_display = ("name", "team", "contents", "egress", "created_at")
     list_filter = ("team",)
     search_fields = ("name",)
@@ -147,6 +161,26 @@ class WorkspaceAdmin(KnowsRequest):
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Workspace]) -> None:
         for workspace in queryset:
             self.delete_model(request, workspace)
+
+
+@admin.register(DeletedWorkspace)
+class DeletedWorkspaceAdmin(ReadOnlyAdmin):
+    list_display = fields = ("name", "team", "deleted_at", "erased_at")
+    list_filter = ("team",)
+    search_fields = ("name",)
+    actions = ("bring_back",)
+
+    def has_undelete_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("workspaces.add_workspace")
+
+    @admin.action(description="Bring the selected workspaces back", permissions=["undelete"])
+    def bring_back(self, request: HttpRequest, queryset: QuerySet[DeletedWorkspace]) -> None:
+        for workspace in queryset:
+            try:
+                workspaces.undelete(actor_of(request, workspace.team_id), str(workspace.pk))
+                self.message_user(request, f"{workspace} is back.")
+            except DeskhandError as error:
+                self.message_user(request, f"{workspace}: {error.message}", messages.ERROR)
 
 
 class WorkspaceChoice(forms.ModelChoiceField):  # type: ignore[type-arg]

@@ -1,6 +1,9 @@
 import re
 import uuid
+from dataclasses import replace
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import ClassVar
 
 from django.conf import settings
 from django.core.validators import RegexValidator
@@ -8,6 +11,7 @@ from django.db import models
 from django.utils import timezone
 
 from workspaces import backend_names
+from workspaces.store import Limits
 
 DEFAULT_TEAM = "default"
 NO_NETWORK = "none"
@@ -65,6 +69,12 @@ class Workspace(models.Model):
     egress = models.JSONField(default=default_egress, blank=True)
     env = models.JSONField(default=dict, blank=True)
     labels = models.JSONField(default=dict, blank=True)
+    local_paths = models.JSONField(
+        default=list,
+        blank=True,
+        help_text='Kept on the container\'s disk, such as ["node_modules"].',
+    )
+    expires_at = models.DateTimeField(null=True, blank=True, db_index=True)
     # Every revision up to this one has its audit event.
     audited_revision = models.PositiveBigIntegerField(default=0, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -91,12 +101,39 @@ class Workspace(models.Model):
         return self.folder / "store.sqlite3"
 
     @property
+    def limits(self) -> Limits:
+        usual: Limits = settings.LIMITS
+        return replace(usual, local_paths=self.local_paths) if self.local_paths else usual
+
+    @property
+    def erased_at(self) -> datetime | None:
+        return self.deleted_at and self.deleted_at + timedelta(
+            seconds=settings.KEEP_DELETED_SECONDS
+        )
+
+    @property
     def offered_backends(self) -> list[str]:
         known = backend_names.known()
         return known if self.backends is None else [n for n in self.backends if n in known]
 
     def policy_for(self, backend: str) -> str:
         return policy_in(self.egress, backend)
+
+
+class _Deleted(models.Manager["DeletedWorkspace"]):
+    def get_queryset(self) -> models.QuerySet["DeletedWorkspace"]:
+        kept_since = timezone.now() - timedelta(seconds=settings.KEEP_DELETED_SECONDS)
+        return super().get_queryset().filter(deleted_at__gte=kept_since)
+
+
+class DeletedWorkspace(Workspace):
+    """One that can still be brought back."""
+
+    objects: ClassVar[_Deleted] = _Deleted()
+
+    class Meta:
+        proxy = True
+        default_permissions = ("view",)
 
 
 class Token(models.Model):

@@ -26,6 +26,11 @@ def require(team_id: UUID, field: str, names: Collection[str]) -> dict[str, str]
     return modes
 
 
+def without_missing(team_id: UUID, egress: dict[str, str]) -> dict[str, str]:
+    known = _modes(team_id, egress.values())
+    return {backend: name if name in known else NO_NETWORK for backend, name in egress.items()}
+
+
 def check_assignment(actor: Actor, before: dict[str, str], after: dict[str, str]) -> None:
     """By what each backend ends up with: dropping its entry hands it the default."""
     changed = {

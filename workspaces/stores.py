@@ -4,8 +4,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.conf import settings
-
 from workspaces.models import Workspace
 from workspaces.store import Store
 
@@ -21,10 +19,12 @@ def open_store(workspace: Workspace) -> Iterator[Store]:
         store = next((store for store in reversed(_idle) if store.db.path == path), None)
         if store:
             _idle.remove(store)
-    store = store or Store(path, settings.LIMITS)
+    store = store or Store(path)
     try:
+        store.limits = workspace.limits
         yield store
     finally:
+        store.pins.keep_only()
         with _lock:
             _idle.append(store)
             oldest = _idle.pop(0) if len(_idle) > _MOST_IDLE else None

@@ -1,6 +1,8 @@
 from celery import shared_task
+from django.conf import settings
 
-from workspaces.services import housekeeping
+from workspaces.services import housekeeping, retention, workspaces
+from workspaces.store import locks
 
 
 @shared_task
@@ -11,3 +13,15 @@ def sign_checkpoints() -> None:
 @shared_task
 def purge_deleted() -> None:
     housekeeping.purge_deleted()
+
+
+@shared_task
+def delete_expired() -> None:
+    workspaces.delete_expired()
+
+
+@shared_task
+def collect() -> None:
+    with locks.held(settings.RUN_DIR / "collect.lock", wait=False) as is_only_one:
+        if is_only_one:
+            retention.collect_all()

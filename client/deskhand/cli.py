@@ -10,6 +10,8 @@ _SUMMARIES = {
     "image": "image build: build the sandbox image",
     "doctor": "say what this host can run and enforce",
     "fsck": "check every workspace's store",
+    "gc": "expire old history now",
+    "backup": "backup create, backup restore: the whole installation as one file",
     "audit": "audit verify: check the audit log",
 }
 

@@ -15,6 +15,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import pyfuse3
 import trio
 
+from computerd import linux
 from workspaces.store import RevisionTree, Store
 from workspaces.store.nodes import DIRECTORY, FILE, ROOT, SYMLINK, Node
 from workspaces.store.schema import CHUNK_BYTES, HASH_BYTES
@@ -123,6 +124,7 @@ class RevisionFileSystem(pyfuse3.Operations):
 
 
 def main(store: str, revision: str, owner: str, mountpoint: str) -> None:
+    linux.die_with_parent()  # If that is gone already, saying "ready" fails.
     tree = Store(Path(store)).tree(int(revision))
     options = {"ro", "nosuid", "nodev", "fsname=deskhand", "subtype=deskhand"}
     pyfuse3.init(RevisionFileSystem(tree, int(owner)), mountpoint, options)

@@ -16,7 +16,7 @@ from blake3 import blake3
 from computerd.files.push import Push
 from computerd.files.scan import Known, Reader, Scan, signature
 from computerd.files.volume import Volume
-from workspaces.store import Author, DeskhandError, Entry, Revision, Store, Tree, paths
+from workspaces.store import Author, DeskhandError, Entry, Revision, Store, Tree, held, paths
 from workspaces.store.diff import Change, count_changes, diff_layers, diff_revisions, no_changes
 from workspaces.store.layer import Layer
 from workspaces.store.merge import merge
@@ -34,11 +34,13 @@ class Captured:
     changes: dict[str, int] = field(default_factory=no_changes)
     skipped: list[dict[str, Any]] = field(default_factory=list)
     revision: Revision | None = None
+    held_until: int | None = None
 
     def as_json(self) -> dict[str, Any]:
         revision = self.revision
         conflicts = [paths.absolute(path) for path in revision.conflicts] if revision else []
-        return vars(self) | {"revision": revision and revision.number, "conflicts": conflicts}
+        fields = {name: value for name, value in vars(self).items() if value is not None}
+        return fields | {"revision": revision and revision.number, "conflicts": conflicts}
 
 
 class Mirror:
@@ -51,6 +53,8 @@ class Mirror:
         self._known: dict[int, Known] = {}
         self._newest_ns = 0
         self._reported: set[bytes] = set()
+        self._since = store.head().number if volume.mode == "copy" else self._seen
+        self.local: set[bytes] = set()  # The local paths that the last scan met.
 
     def is_behind(self) -> bool:
         return bool(self._behind) or self._store.head().number != self._seen
@@ -63,7 +67,10 @@ class Mirror:
             scan, changes = self._scan(self._stager(staging), writers)
             captured = self._describe(scan, changes)
             if any(not c.is_directory_time or c.path in scan.backdated for c in changes):
-                revision = self._store.commit_changes(changes, scan.view, staging, author(captured))
+                signed = author(captured)
+                revision = self._store.commit_changes(
+                    changes, scan.view, staging, signed, self._since
+                )
                 captured.revision = revision
                 self._synced = scan.view
                 # Merged with work that was not yet pushed, the head may differ at these paths.
@@ -72,7 +79,25 @@ class Mirror:
                     self._behind.update(change.path for change in changes)
                 self._seen = revision.number
         self._known, self._newest_ns = scan.known, max(self._newest_ns, scan.newest_ns)
+        self._unpin()
         return captured
+
+    def hold(self, execution: str, seconds: float) -> Captured:
+        """Stores the container's work without committing it. No command of its may be running."""
+        self.distrust()
+        with closing(self._store.staging()) as staging:
+            scan, changes = self._scan(self._stager(staging), frozenset())
+            captured = self._describe(scan, changes)
+            if any(captured.changes.values()):
+                layer = Layer(self._store.tree(self._seen))
+                merge(layer, changes, scan.view)
+                captured.held_until = held.hold(self._store, layer, staging, execution, seconds)
+        return captured
+
+    def _unpin(self) -> None:
+        """While any path is behind, `synced` may rely on contents of an older revision."""
+        if not self._behind:
+            self._store.pins.keep_only(self._volume.base.number, self._seen)
 
     def distrust(self, writers: frozenset[str] = frozenset()) -> None:
         """Files that were read while anyone but `writers` was running will be read again."""
@@ -105,6 +130,7 @@ class Mirror:
         if changes and not clean:
             changes = self._unopposed(changes)
         if not changes:
+            self._unpin()
             return
         push = Push(self._volume, head, careful=not quiet)
         try:
@@ -112,6 +138,7 @@ class Mirror:
         finally:
             merge(self._synced, push.applied, head)
             self._behind.difference_update(change.path for change in push.applied)
+        self._unpin()
         if quiet:
             self._remember(push)
 
@@ -180,7 +207,7 @@ class Mirror:
         suspected: set[bytes] = set()
         for attempt in range(1, _RESCANS + 1):
             scan = Scan(self._volume, known, read, writers)
-            known = scan.known
+            known, self.local = scan.known, scan.local
             try:
                 changes = diff_layers(self._synced, scan.view)
             except DeskhandError as error:

@@ -3,6 +3,7 @@
 import errno
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -131,11 +132,16 @@ class Push:
                 self._remove_directory(path)
 
     def _remove_directory(self, path: bytes) -> None:
-        """A stale socket is no work to protect, and would keep the directory for ever."""
+        """A stale socket or a local path is no work to protect, and would keep it for ever."""
         fd = self._directory(path)
-        for name in os.listdir(fd):
-            if _is_special(os.stat(name, dir_fd=fd, follow_symlinks=False)):
-                os.unlink(name, dir_fd=fd)
+        found = {name: os.stat(name, dir_fd=fd, follow_symlinks=False) for name in os.listdir(fd)}
+        is_local = self._tree.limits.is_local
+        if all(
+            _is_special(s) or is_local(paths.join(path, os.fsencode(n))) for n, s in found.items()
+        ):
+            for name, seen in found.items():
+                with suppress(RecursionError):
+                    (shutil.rmtree if stat.S_ISDIR(seen.st_mode) else os.unlink)(name, dir_fd=fd)
         directory, last = self._slot(path)
         os.rmdir(last, dir_fd=directory)
 

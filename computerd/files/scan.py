@@ -52,6 +52,7 @@ class Scan:
         self.view = Layer(volume.base)
         self.known: dict[int, Known] = {}
         self.skipped: dict[bytes, str] = {}
+        self.local: set[bytes] = set()
         self.backdated: set[bytes] = set()  # Directories whose time was set on purpose.
         self.newest_ns = 0
         self._overlay = volume.mode == "fuse"
@@ -90,6 +91,9 @@ class Scan:
         kind, path = stat.S_IFMT(seen.st_mode), paths.join(level.path, name)
         if kind == stat.S_IFCHR and self._overlay and not seen.st_rdev:
             return None  # A whiteout.
+        if self.view.limits.is_local(path):
+            self.local.add(path)
+            return None
         try:
             self.view.limits.check_path(path)
         except DeskhandError as error:

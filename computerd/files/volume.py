@@ -32,12 +32,16 @@ class Volume:
     """`changes` is the directory to scan, and `view` is what the container sees. In copy mode
     they are one directory over the empty revision 0."""
 
-    def __init__(self, spec: Spec, store: Store, owner: int) -> None:
-        self.folder = spec.folder
+    def __init__(
+        self, spec: Spec, store: Store, owner: int, beside: tuple["Volume", str] | None = None
+    ) -> None:
+        """`beside` is a volume whose disk it shares, and a name for it there."""
         self.owner = owner
-        self.disk = self.folder / "disk"
+        self.folder: Path = beside[0].folder / beside[1] if beside else spec.folder
+        self.disk: Path = beside[0].disk / beside[1] if beside else self.folder / "disk"
+        self.folder.mkdir(exist_ok=True)
         self.disk.mkdir()
-        self.is_capped = self._mount_disk(spec.options.disk_bytes)
+        self.is_capped = not beside and self._mount_disk(spec.options.disk_bytes)
         self.view = self.changes = self.directory("files")
         self.mode = "copy"
         self._server: subprocess.Popen[bytes] | None = None
@@ -47,6 +51,8 @@ class Volume:
                 self._mount_fuse(spec)
             except (DeskhandError, OSError) as error:
                 self.close()
+                if beside:
+                    raise
                 if spec.options.files == "fuse":
                     message = f"DESKHAND_CONTAINER_FILES is fuse, but {error}."
                     raise DeskhandError("EUNAVAILABLE", message) from error
@@ -101,7 +107,6 @@ class Volume:
             [sys.executable, "-P", "-m", "computerd.files.fuse", *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            preexec_fn=linux.die_with_parent,
         )
         if self._server.stdout is None or self._server.stdout.readline() != b"ready\n":
             raise OSError("the FUSE layer could not be mounted")
@@ -131,8 +136,9 @@ def remove_folder(folder: Path) -> None:
     """Takes down whatever a container left there, even after a crash."""
     if not folder.exists():
         return
-    for name in _MOUNTS:
-        linux.unmount(folder / name)
+    for place in (*folder.glob("private-*"), folder):
+        for name in _MOUNTS:
+            linux.unmount(place / name)
     # The system's tools cope with any depth, and with directories that nobody may write.
     if os.geteuid() != 0:
         with suppress(DeskhandError):

@@ -52,6 +52,10 @@ class Agent:
             self._reap()
             self._killings = [killing for killing in self._killings if self._press(killing)]
             for command in [c for c in self._commands.values() if c.is_over()]:
+                if command.ends_jobs:  # They could go on writing what is about to be dropped.
+                    command.ends_jobs = False
+                    self._end(command, {"signal": signal.SIGTERM, "grace": 1})
+                    continue
                 command.finish()
                 del self._commands[command.id]
                 self._reply(command.id, exit_code=command.exit_code)
@@ -90,12 +94,15 @@ class Agent:
     def _on_kill(self, request: dict[str, Any], _: bytes) -> None:
         command = self._commands.get(request["command"])
         if command is not None:
-            command.killing = True
-            self._kill(
-                request,
-                lambda process: process.command == command.id or process.session == command.pid,
-                lambda: setattr(command, "killing", False),
-            )
+            self._end(command, request)
+
+    def _end(self, command: Command, request: dict[str, Any]) -> None:
+        command.killing = True
+        self._kill(
+            request,
+            lambda process: process.command == command.id or process.session == command.pid,
+            lambda: setattr(command, "killing", False),
+        )
 
     def _on_kill_job(self, request: dict[str, Any], _: bytes) -> None:
         if not any(process.pid == request["pid"] for process in self._jobs()):

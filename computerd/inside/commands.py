@@ -38,6 +38,7 @@ class Command:
         self.id: int = request["id"]
         self.exit_code: int | None = None
         self.killing = False
+        self.ends_jobs: bool = request.get("ends_jobs", False)
         self._selector = selector
         self._send = send
         self._ended = 0.0
@@ -50,6 +51,7 @@ class Command:
 
     def _spawn(self, request: dict[str, Any], source: bytes) -> int:
         pipes = [os.pipe() for _ in range(3)]
+        usual_root = os.open("/", os.O_PATH)
         script = os.memfd_create("source")
         theirs = [pipes[0][0], pipes[1][1], pipes[2][1], script]
         ours = [pipes[0][1], pipes[1][0], pipes[2][0]]
@@ -60,6 +62,8 @@ class Command:
             ]
             if not self._input:
                 actions[0] = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
+            if request.get("root"):
+                os.chroot(request["root"])
             os.chdir(request["cwd"].encode("utf-8", "surrogateescape"))
             processes.mark_children(self.id)
             pid = os.posix_spawn(
@@ -74,7 +78,10 @@ class Command:
             theirs += ours
             raise
         finally:
-            os.chdir("/")
+            os.fchdir(usual_root)
+            os.close(usual_root)
+            if request.get("root"):
+                os.chroot(".")
             for fd in theirs:
                 os.close(fd)
         for fd in ours:

@@ -7,8 +7,8 @@ from computerd.files.volume import Volume
 from computerd.inside.agent import CONTROL
 from computerd.spec import Options
 
-# What apt needs, and no more.
-CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL")
+# What apt needs, and chroot, with which a command gets a private /workspace.
+CAPABILITIES = "CHOWN DAC_OVERRIDE FOWNER FSETID SETUID SETGID KILL SYS_CHROOT".split()
 HOSTNAME = "deskhand"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ENVIRONMENT = {

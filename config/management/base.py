@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError
 
+from workspaces.models import Workspace
 from workspaces.store import DeskhandError
 
 
@@ -13,6 +14,15 @@ def local_actor_name() -> str:
         return f"cli:{getpass.getuser()}"
     except (KeyError, OSError):
         return "cli"
+
+
+def named_workspaces(names: list[str], **conditions: Any) -> list[Workspace]:
+    """Of any team. Without names, all."""
+    rows = Workspace.objects.filter(**conditions).select_related("team")
+    chosen = list((rows.filter(name__in=names) if names else rows).order_by("team__name", "name"))
+    if unknown := set(names) - {workspace.name for workspace in chosen}:
+        raise CommandError(f"There is no workspace named {', '.join(sorted(unknown))}.")
+    return chosen
 
 
 class ServerCommand(BaseCommand):

@@ -15,6 +15,7 @@ from rest_framework import serializers
 from execution import output
 from execution.api import following
 from execution.api.replies import ExecutionReply, ExecutionSummary, render_execution, render_listed
+from execution.models import Commit
 from execution.requests import AUTO, Request
 from execution.services import executions
 from workspaces.api import streams
@@ -52,7 +53,9 @@ class Exec(StrictFields):
     wait = serializers.BooleanField(default=True)
     wait_ms = serializers.IntegerField(min_value=0, max_value=2**53, default=None, allow_null=True)
     encoding = serializers.ChoiceField(("utf8", "base64"), default="utf8")
-    commit = serializers.ChoiceField(("always",), default="always")
+    commit = serializers.ChoiceField(
+        Commit.values, default="always", help_text="What is not committed is held back."
+    )
 
     def validate_source(self, source: str) -> str:
         if len(source.encode()) > settings.MAX_SOURCE_BYTES:
@@ -70,7 +73,6 @@ class Exec(StrictFields):
         return value
 
     def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
-        del fields["commit"]
         fields["stdin"] = fields["stdin"] or b""
         if fields["encoding"] == "base64":
             try:

@@ -9,20 +9,14 @@ from rest_framework import serializers
 
 from execution import output
 from execution.egress import denials
-from execution.models import Execution, Status
+from execution.models import Commit, Execution, Status
 from workspaces.api.endpoint import Error
-from workspaces.api.entries import Conflict, Skipped
+from workspaces.api.entries import Changes, Conflict, Skipped, moment
 from workspaces.api.parsing import Fields
 from workspaces.store.diff import no_changes
 
 _LISTED_VALUE_BYTES = 4096
 _TIME = serializers.DateTimeField()
-
-
-class Changes(Fields):
-    added = serializers.IntegerField()
-    modified = serializers.IntegerField()
-    deleted = serializers.IntegerField()
 
 
 class NetworkError(Fields):
@@ -53,7 +47,12 @@ class ExecutionSummary(CommitReply):
     truncated = serializers.BooleanField()
     value = serializers.JSONField(allow_null=True, help_text="In a list, null if above 4 KiB.")
     duration_ms = serializers.IntegerField(allow_null=True)
+    commit = serializers.ChoiceField(Commit.values)
     committed = serializers.BooleanField()
+    held_until = serializers.DateTimeField(
+        allow_null=True, help_text="It can be applied until then."
+    )
+    purged = serializers.BooleanField()
     overlapped_with = serializers.ListField(child=serializers.CharField())
     denied = Denial(many=True, help_text="What the gateway denied while it ran.")
     network_errors = NetworkError(many=True, help_text="Allowed servers that it could not reach.")
@@ -96,13 +95,18 @@ def render_listed(execution: Execution) -> dict[str, Any]:
 
 def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str, Any]:
     report = json.loads(execution.report)
+    until = report.get("held_until")
     plain = ("actor", "backend", "status", "exit_code", "truncated", "duration_ms", "revision")
     times = {n: getattr(execution, n) for n in ("created_at", "started_at", "finished_at")}
     return {
         "id": execution.name,
-        **{name: getattr(execution, name) for name in (*plain, "encoding", "output_dropped")},
+        **{
+            name: getattr(execution, name)
+            for name in (*plain, "encoding", "output_dropped", "commit", "purged")
+        },
         "value": _value(execution, value_bytes),
         "committed": execution.revision is not None,
+        "held_until": moment(until) if until and execution.revision is None else None,
         "changes": report.get("changes", no_changes()),
         "conflicts": render_conflicts(report.get("conflicts", [])),
         "skipped": report.get("skipped", []),

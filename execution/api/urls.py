@@ -1,4 +1,4 @@
-from execution.api import backends, containers, executions
+from execution.api import backends, changes, containers, executions
 from workspaces.api.urls import W, url
 
 E = rf"{W}/executions/(?P<execution>{executions.ID})"
@@ -11,6 +11,10 @@ urlpatterns = [
     url(E + "/events", executions.Events),
     url(E + "/output", executions.Output),
     url(E + "/kill", executions.KillExecution),
+    url(E + "/diff", changes.Diff),
+    url(E + "/undo", changes.Undo),
+    url(E + "/apply", changes.Apply),
+    url(E + "/purge", changes.Purge),
     url(W + "/container", containers.Container),
     url(W + "/container/sync", containers.Sync),
     url(W + "/processes", containers.Processes),

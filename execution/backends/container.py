@@ -70,6 +70,16 @@ class ContainerBackend:
         except (DeskhandError, OSError):
             return True
 
+    def is_outdated(self, workspace: Workspace) -> bool:
+        with suppress(client.NotRunning, DeskhandError):
+            found = client.ask(self.folder(workspace), "status")
+            return bool(found["local_paths"] != workspace.local_paths)
+        return False
+
+    def require_room_to_hold_back(self, workspace: Workspace) -> None:
+        with suppress(client.NotRunning):
+            client.ask(self.folder(workspace), "require_room_to_hold_back")
+
     def run(self, job: Job, channel: Channel) -> Result:
         execution = job.execution
         folder = self.folder(execution.workspace)
@@ -101,6 +111,9 @@ class ContainerBackend:
             job.stdin,
             is_direct=job.policy.mode == DIRECT,
             denial_file=str(execution.denied_path),
+            local_paths=execution.workspace.local_paths,
+            commit=execution.commit,
+            hold_seconds=settings.KEEP_HELD_SECONDS,
         )
         with closing(client.Call(folder)) as call:
             call.send_command(command, channel.lock)
@@ -115,7 +128,7 @@ class ContainerBackend:
         spec = Spec(
             folder_path=str(folder),
             store_path=str(workspace.store_path),
-            limits=settings.LIMITS,
+            limits=workspace.limits,
             options=self.options,
             throwaway=not execution.may_write,
             supervisor=settings.SUPERVISOR_PID,

@@ -11,16 +11,18 @@ from django.conf import settings
 
 from execution.backends.protocol import Channel, Job, Result
 from execution.egress import sandbox
-from execution.models import Execution, NamedBackend, Status
+from execution.models import Commit, Execution, NamedBackend, Status
 from isolates import files
 from isolates.host import CANCELLED, Ending, Run
 from isolates.limits import Limits
 from isolates.network import Network
 from isolates.pool import Pool
 from workspaces.models import Workspace
-from workspaces.store import Author, DeskhandError, Draft, Store, paths
+from workspaces.store import Author, DeskhandError, Draft, Store, held, paths
 from workspaces.store.diff import count_changes
 from workspaces.stores import open_store
+
+_NOT_IN_DETAIL = ("revision", "conflicts", "held_until")
 
 
 @cache
@@ -120,10 +122,15 @@ def _keep_value(execution: Execution, value: bytes) -> None:
 
 
 def _commit(store: Store, draft: Draft, execution: Execution, result: Result) -> Result:
-    if not execution.may_write or not any(result.changes.values()):
+    is_guarded = execution.commit != Commit.ALWAYS
+    if not (execution.may_write or is_guarded) or not any(result.changes.values()):
         return result
-    # The revision holds the outcome, so that a crash right after it loses neither.
-    detail = {k: v for k, v in asdict(result).items() if k not in ("revision", "conflicts")}
     draft.drop_overwritten()
+    has_earned_it = execution.commit == Commit.ON_SUCCESS and result.status == Status.COMPLETED
+    if is_guarded and not (has_earned_it and execution.may_write):
+        until = held.hold(store, draft, draft.staging, execution.name, settings.KEEP_HELD_SECONDS)
+        return replace(result, held_until=until)
+    # The revision holds the outcome, so that a crash right after it loses neither.
+    detail = {k: v for k, v in asdict(result).items() if k not in _NOT_IN_DETAIL}
     author = Author(execution.actor, "exec.commit", execution=execution.name, detail=detail)
     return Result.of(store.commit(draft, author))

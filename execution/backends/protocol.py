@@ -36,6 +36,7 @@ class Result:
     skipped: list[dict[str, str]] = field(default_factory=list)
     overlapped_with: list[str] = field(default_factory=list)
     error: dict[str, Any] | None = None
+    held_until: int | None = None  # In nanoseconds.
 
     @classmethod
     def failure(cls, error: DeskhandError) -> "Result":

@@ -13,8 +13,9 @@ from django.db.models import QuerySet
 
 from audit import prepared
 from execution import backends, bells, lifecycle, requests, routing, tasks
+from execution.backends.container import ContainerBackend
 from execution.backends.protocol import Backend, Result
-from execution.models import Execution, Kind, Status
+from execution.models import Commit, Execution, Kind, Status
 from execution.requests import Request
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
@@ -37,6 +38,9 @@ def start(actor: Actor, workspace: Workspace, request: Request) -> Execution:
         if earlier := _repeated(op, workspace, request):
             return earlier
         route = _route(workspace, request)  # Before the transaction, which other writers wait for.
+        is_guarded = request.commit != Commit.ALWAYS and actor.has(Scope.WRITE)
+        if is_guarded and isinstance(route.backend, ContainerBackend):
+            route.backend.require_room_to_hold_back(workspace)
         with transaction.atomic():
             # On PostgreSQL this makes the checks below and the insert one step.
             if not prepared.select(Workspace, for_update=True, pk=workspace.pk, deleted_at=None):
@@ -95,6 +99,7 @@ def _create(
         backend_reason=route.reason,
         source=request.source,
         encoding=request.encoding,
+        commit=request.commit,
         active_in=workspace.id,
     )
     prepared.insert(execution)
@@ -113,6 +118,7 @@ def _create(
         "source_sha256": hashlib.sha256(request.source.encode()).hexdigest(),
         "env": sorted(request.env),
         "may_write": execution.may_write,
+        **({} if request.commit == Commit.ALWAYS else {"commit": request.commit}),
     }
     op.record()
     op.is_recorded = True
@@ -133,7 +139,7 @@ def _check_room(workspace: Workspace) -> None:
         raise DeskhandError("EAGAIN", f"The server may run {limit}.")
 
 
-def _find(workspace: Workspace, name: str) -> Execution:
+def find(workspace: Workspace, name: str) -> Execution:
     for execution in workspace.executions.filter(name=name):
         return lifecycle.refresh(execution) if execution.status == Status.RUNNING else execution
     raise DeskhandError("ENOENT", f"There is no execution {name}.")
@@ -146,12 +152,12 @@ def list_executions(actor: Actor, workspace: Workspace) -> QuerySet[Execution]:
 
 def read(actor: Actor, workspace: Workspace, name: str) -> Execution:
     with operation(actor, READ, workspace, execution=name):
-        return _find(workspace, name)
+        return find(workspace, name)
 
 
 def open_output(actor: Actor, workspace: Workspace, name: str) -> Execution:
     with operation(actor, OUTPUT, workspace, execution=name):
-        execution = _find(workspace, name)
+        execution = find(workspace, name)
         if execution.output_dropped:
             raise DeskhandError("EEXPIRED", f"The output of execution {name} was deleted.")
         return execution
@@ -160,7 +166,7 @@ def open_output(actor: Actor, workspace: Workspace, name: str) -> Execution:
 def kill(actor: Actor, workspace: Workspace, name: str, number: signal.Signals) -> Execution:
     with operation(actor, KILL, workspace, execution=name) as op:
         op.detail = {"signal": number.name}
-        execution = _find(workspace, name)
+        execution = find(workspace, name)
         _cancel(execution, number)
     return execution
 
@@ -175,13 +181,16 @@ def _cancel(execution: Execution, number: int) -> None:
 def drop_output(actor: Actor, workspace: Workspace, name: str) -> None:
     """The row stays, so that its id still cannot run a second time."""
     with operation(actor, DROP, workspace, execution=name):
-        execution = _find(workspace, name)
+        execution = find(workspace, name)
         if not execution.is_final:
             raise DeskhandError("EBUSY", f"Execution {name} is still running. Kill it first.")
-        Execution.objects.filter(pk=execution.pk).update(output_dropped=True)
-        execution.output_path.unlink(missing_ok=True)
-        execution.value_path.unlink(missing_ok=True)
-        execution.denied_path.unlink(missing_ok=True)
+        erase_output(execution)
+
+
+def erase_output(execution: Execution) -> None:
+    Execution.objects.filter(pk=execution.pk).update(output_dropped=True)
+    for path in (execution.output_path, execution.value_path, execution.denied_path):
+        path.unlink(missing_ok=True)
 
 
 def shut_down(workspace: Workspace, backend: Backend) -> None:
@@ -197,8 +206,14 @@ def shut_down(workspace: Workspace, backend: Backend) -> None:
 
 
 def withdraw(workspace: Workspace) -> None:
-    """Stops what runs on backends that the workspace no longer offers."""
+    """Stops what runs on backends that the workspace no longer offers, or with other settings."""
     offered = [] if workspace.deleted_at else workspace.offered_backends
     for name, backend in backends.catalog().items():
-        if name not in offered:
+        is_outdated = isinstance(backend, ContainerBackend) and backend.is_outdated(workspace)
+        if name not in offered or is_outdated:
             shut_down(workspace, backend)
+
+
+def stop_everything(workspace: Workspace) -> None:
+    for backend in backends.catalog().values():
+        shut_down(workspace, backend)

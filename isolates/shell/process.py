@@ -1,7 +1,6 @@
 """One running command: its arguments, its three streams, and its view of the files."""
 
 import os
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,11 +16,6 @@ STDIN = ("-", "/dev/stdin", "/dev/fd/0")
 ENDLESS = {"/dev/zero": bytes, "/dev/urandom": os.urandom, "/dev/random": os.urandom}
 _OUTPUTS = {"/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}
 DEVICES = {"/dev/null", *STDIN, *ENDLESS, *_OUTPUTS}
-
-
-def with_ends(data: bytes) -> list[bytes]:
-    """Its lines, each with its line end if it has one. Unlike `splitlines`, only at LF."""
-    return re.findall(rb"[^\n]*\n|[^\n]+", data)
 
 
 async def nothing() -> bytes:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +20,10 @@ from tests.parts import need
 from tests.trees import describe_disk, describe_tree
 from tests.workspaces.store.writing import AUTHOR, put, read, write
 from workspaces.store import DeskhandError, Limits, Store
+from workspaces.store.collection import collect
 from workspaces.store.fsck import fsck
+from workspaces.store.replay import Options, undo
+from workspaces.store.schema import FOREVER
 
 JOB = frozenset({"job"})
 PATHS = st.lists(st.sampled_from("ab"), min_size=1, max_size=3).map("/".join)
@@ -31,7 +34,9 @@ EDITS = st.tuples(
     PATHS,
 )
 STEPS = st.lists(
-    st.one_of(EDITS, EDITS, st.sampled_from(["capture", "push"])), min_size=5, max_size=30
+    st.one_of(EDITS, EDITS, st.sampled_from(["capture", "push", "collect", "undo"])),
+    min_size=5,
+    max_size=30,
 )
 
 
@@ -39,7 +44,7 @@ STEPS = st.lists(
 def mirrored(files):
     folder = Path(tempfile.mkdtemp())
     store = Store.create(folder / "store" / "file", AUTHOR)
-    write(store, {b"a/a/a": b"", b"a/b": b"", b"b/a": b""})
+    write(store, {b"a/a/a": b"1", b"a/b": b"2", b"b/a": b"3"})
     options = replace(settings.CONTAINER, files=files, disk_bytes=16 << 20)
     spec = Spec(str(folder / "container"), str(store.db.path), Limits(), options)
     spec.folder.mkdir()
@@ -91,7 +96,7 @@ def on_disk(root, verb, path, other, data):
 )
 def test_both_sides_agree_in_the_end(files, steps):
     need(why_no_fuse() if files == "fuse" else None)
-    with mirrored(files) as (store, view, mirror):
+    with mirrored(files) as (store, view, mirror), closing(Store(store.db.path)) as outside:
         clean = True
         for number, step in enumerate(steps):
             if step == "capture":
@@ -99,8 +104,14 @@ def test_both_sides_agree_in_the_end(files, steps):
                 clean = True
             elif step == "push":
                 mirror.push(clean=clean, quiet=False)
+            elif step == "collect":
+                outside.pins.keep_only()
+                collect(outside, 0, None, FOREVER)
+            elif step == "undo":
+                with suppress(DeskhandError):
+                    undo(outside, outside.head().number, Options(), lambda _: AUTHOR)
             elif step[0] == "api":
-                by_api(store, *step[1:], b"a" * number)
+                by_api(outside, *step[1:], b"a" * number)
             else:
                 on_disk(view, *step[1:], b"c" * number)
                 clean = False

@@ -6,6 +6,7 @@ from django.apps import apps
 from django.contrib import admin
 from django.contrib.auth.models import User
 from django.urls import reverse
+from django.utils import timezone
 
 from audit.models import Event
 from execution.egress.models import Policy, Rule, Secret
@@ -38,6 +39,7 @@ def test_every_model_has_pages_that_open(admin_client, made):
     backend = NamedBackend.objects.create(id="e", kind="javascript")
     Module.objects.create(backend=backend, name="m", source="<b>bold</b>")
     Rule.objects.create(policy=Policy.objects.create(team=made.team, name="e"), host="<b>bold</b>")
+    Workspace.objects.create(team=made.team, name="e", deleted_at=timezone.now())
     Secret.objects.create(team=made.team, name="e", hosts=["<b>bold</b>"])
     ours, inline = ("audit", "workspaces", "execution", "egress"), (Module, Rule)
     models = [m for m in apps.get_models() if m._meta.app_label in ours and m not in inline]
@@ -47,12 +49,14 @@ def test_every_model_has_pages_that_open(admin_client, made):
         name = f"admin:{model._meta.app_label}_{model._meta.model_name}"
         for url in (
             reverse(f"{name}_changelist") + "?q=e",
-            reverse(f"{name}_change", args=[model.objects.first().pk]),
+            reverse(
+                f"{name}_change", args=[(made if model is Workspace else model.objects.first()).pk]
+            ),
         ):
             response = admin_client.get(url)
             assert (response.status_code, b"<b>bold" in response.content) == (200, False)
     assert len(events("admin.view")) == 2 * len(models)
-    assert [event.workspace for event in events("admin.view") if event.workspace] == ["made"] * 2
+    assert sorted(e.workspace for e in events("admin.view") if e.workspace) == ["e", "made", "made"]
 
 
 def test_logins_and_logouts_are_audited(client, admin_user):
@@ -80,6 +84,15 @@ def test_workspace_edits_go_through_the_services(admin_client, made):
     assert json.loads(events("workspace.update")[0].detail)["after"] == {"backends": []}
     assert [event.actor for event in events("workspace.delete")] == ["user:admin"]
     assert not Event.objects.filter(detail__contains="hidden")
+
+
+def test_a_deleted_workspace_is_brought_back(admin_client, made):
+    admin_client.post(f"/admin/workspaces/workspace/{made.pk}/delete/", {"post": "yes"})
+    chosen = {"action": "bring_back", "_selected_action": made.pk}
+    admin_client.post("/admin/workspaces/deletedworkspace/", chosen)
+    made.refresh_from_db()
+
+    assert (made.deleted_at, events("workspace.undelete")[0].actor) == (None, "user:admin")
 
 
 def test_a_token_is_shown_once_and_can_be_revoked(admin_client):

@@ -16,10 +16,11 @@ PUBLIC = {"schema", "docs"}
 SCOPES = {
     r"(GET|HEAD) (workspaces(/{workspace})?|backends)": [{"read", "exec", "manage"}],
     r"\w+ workspaces(/{workspace})?": [{"manage"}],
-    r"\w+ (tokens|egress-policies|secrets).*": [{"admin"}],
+    r"\w+ ((tokens|egress-policies|secrets|deleted-workspaces).*|.*/purge)": [{"admin"}],
+    r"POST .*/fork|DELETE .*/snapshots/.*": [{"manage"}],
     r"\w+ audit.*": [{"audit"}],
     r"(GET|HEAD) .*": [{"read", "exec"}],
-    r"\w+ .*/(files/.*|fs/.*|archive)": [{"write"}],
+    r"\w+ .*/(files/.*|fs/.*|archive|undo|apply|restore|snapshots)": [{"write"}],
     r"POST .*/sync|DELETE .*/executions/.*": [{"exec"}, {"write"}],
     r"\w+ .*/(exec|kill|container|processes/.*)": [{"exec"}],
 }
@@ -50,8 +51,12 @@ def target(server):
     workspace = server.workspace()
     workspace.write("f", b"x")
     token = checked(server.api.post("/tokens", json={"name": "target"}))["id"]
+    checked((gone := server.workspace()).delete())
     secret = {"name": "target", "value": "v", "hosts": ["a.test"]}
     named = {
+        "deleted": gone.id,
+        "revision": 1,
+        "snapshot": checked(workspace.post("/snapshots", name="target"))["name"],
         "policy": checked(server.api.post("/egress-policies", json={"name": "target"}))["name"],
         "secret": checked(server.api.post("/secrets", json=secret))["name"],
     }

@@ -127,7 +127,7 @@ def test_without_an_image_a_command_fails_and_says_what_to_do(make_server, tmp_p
         ({"timeout_ms": 0}, "timeout_ms:"),
         ({"encoding": "base64", "stdin": "not base64!"}, "stdin:"),
         ({"input": {}}, "input:"),
-        ({"commit": "never"}, "commit:"),
+        ({"commit": "later"}, "commit:"),
     ],
 )
 def test_a_bad_request_runs_nothing(workspace, fields, named):

@@ -27,6 +27,7 @@ class Error(Fields):
     code = serializers.CharField()
     message = serializers.CharField()
     path = serializers.CharField(required=False)
+    paths = serializers.ListField(child=serializers.CharField(), required=False)
 
 
 class ErrorReply(Fields):

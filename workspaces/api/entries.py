@@ -22,12 +22,19 @@ class EntryReply(Fields):
     target = serializers.CharField(allow_null=True)
 
 
-class WrittenReply(EntryReply):
-    revision = serializers.IntegerField()
-
-
 class Conflict(Fields):
     path = WorkspacePath()
+
+
+class WrittenReply(EntryReply):
+    revision = serializers.IntegerField()
+    conflicts = Conflict(many=True, help_text="If another writer changed it during the upload.")
+
+
+class Changes(Fields):
+    added = serializers.IntegerField()
+    modified = serializers.IntegerField()
+    deleted = serializers.IntegerField()
 
 
 class Skipped(Conflict):
@@ -39,22 +46,29 @@ class SourceQuery(Query):
     revision = serializers.IntegerField(min_value=0, default=None, help_text="Default: the newest.")
 
 
+def moment(time_ns: int) -> str:
+    seconds, nanoseconds = divmod(time_ns, 10**9)
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{nanoseconds:09}Z"
+
+
 def render_entry(entry: Entry) -> dict[str, Any]:
     """Without a serializer, which would take ten times as long on a large page."""
     path, node = entry
-    seconds, nanoseconds = divmod(node.mtime_ns, 10**9)
-    moment = datetime.fromtimestamp(seconds, UTC)
     return {
         "path": paths.absolute(path),
         "name": paths.text(paths.split(path)[1]),
         "type": KIND_NAMES[node.kind],
         "size": node.size,
         "mode": f"{node.mode:04o}",
-        "mtime": f"{moment:%Y-%m-%dT%H:%M:%S}.{nanoseconds:09}Z",
+        "mtime": moment(node.mtime_ns),
         "hash": node.data.hex() if node.kind == FILE else None,
         "target": paths.text(node.data) if node.kind == SYMLINK else None,
     }
 
 
 def render_written(written: Written) -> dict[str, Any]:
-    return render_entry(written.entry) | {"revision": written.revision.number}
+    conflicts = [{"path": paths.absolute(path)} for path in written.revision.conflicts]
+    return render_entry(written.entry) | {
+        "revision": written.revision.number,
+        "conflicts": conflicts,
+    }

@@ -202,11 +202,11 @@ class Archive(Endpoint):
 
 
 def _render_import(imported: uploads.Imported) -> HttpResponse:
-    reason = "Only files, directories and links can be stored."
+    skipped = list(imported.unpacked.skipped.items())[:_LISTED]
     fields = {
         "revision": imported.revision.number,
         "entries": imported.unpacked.entries,
         "conflicts": [{"path": path} for path in imported.revision.conflicts],
-        "skipped": [{"path": p, "reason": reason} for p in imported.unpacked.skipped[:_LISTED]],
+        "skipped": [{"path": p, "reason": reason} for p, reason in skipped],
     }
     return JsonResponse(ImportReply(fields).data)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
+from django.core.exceptions import ValidationError
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, JsonResponse
 from drf_spectacular.utils import extend_schema_field, inline_serializer
@@ -16,7 +17,7 @@ from workspaces.store import DeskhandError
 
 M = TypeVar("M", bound=Model)
 
-_MOST_ROWS = 1000
+MOST_ROWS = 1000
 
 
 @extend_schema_field(str)
@@ -30,6 +31,12 @@ class Cursor(serializers.Field[bytes, str, str, Any]):
 
 def _bad_cursor() -> DeskhandError:
     return DeskhandError("EINVAL", "cursor: Follow the `next` link as it was given.")
+
+
+def position(cursor: bytes) -> int | None:
+    if cursor and not (cursor.isdigit() and len(cursor) < 19):
+        raise _bad_cursor()
+    return int(cursor) if cursor else None
 
 
 class PageQuery(Query):
@@ -46,14 +53,18 @@ def page_of(shape: type[Fields]) -> Any:
 
 
 def page(
-    request: HttpRequest, results: Iterable[Any], cursor: bytes | None = None, **pinned: object
+    request: HttpRequest,
+    results: Iterable[Any],
+    cursor: bytes | None = None,
+    more: dict[str, Any] | None = None,
+    **pinned: object,
 ) -> JsonResponse:
     link = None
     if cursor is not None:
         pinned["cursor"] = base64.urlsafe_b64encode(cursor).decode().rstrip("=")
         query = urlencode(dict(request.GET.lists()) | pinned, True, errors="surrogateescape")
         link = request.build_absolute_uri(f"{request.path}?{query}")
-    return JsonResponse({"results": list(results), "next": link})
+    return JsonResponse({"results": list(results), "next": link, **(more or {})})
 
 
 def page_of_rows(
@@ -64,12 +75,12 @@ def page_of_rows(
     render: Callable[[M], Any],
 ) -> JsonResponse:
     """`order` names a field that is unique among the rows."""
-    column, limit = order.lstrip("-"), min(query["limit"], _MOST_ROWS)
+    column, limit = order.lstrip("-"), min(query["limit"], MOST_ROWS)
     if query["cursor"]:
         lookup = f"{column}__{'lte' if order.startswith('-') else 'gte'}"
         try:
             rows = rows.filter(**{lookup: query["cursor"].decode().replace("\0", "")})
-        except ValueError:
+        except (ValueError, ValidationError):
             raise _bad_cursor() from None
     found = list(rows.order_by(order)[: limit + 1])
     cursor = str(getattr(found[limit], column)).encode() if len(found) > limit else None

@@ -11,6 +11,7 @@ from rest_framework import serializers
 
 from workspaces.store import DeskhandError, paths
 
+LONGEST_SECONDS = 100 * 365 * 86400  # Until something expires.
 _ENV_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ENV_BYTES = 128 * 1024 - 1  # The most that Linux takes for one variable.
 
@@ -110,13 +111,18 @@ class WorkspacePath(Bytes):
         if path is None:
             raise DeskhandError(
                 "EACCES",
-                f"{self.field_name}: {data[:200]} is outside /workspace. "
+                f"{self.field_name or self.parent.field_name}: {data[:200]} is outside /workspace. "
                 "Give a relative path, or one that starts with /workspace.",
             )
         return path
 
     def to_representation(self, value: bytes) -> str:
         return paths.absolute(value)
+
+
+class RevisionNumber(serializers.IntegerField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"min_value": 0, "default": None, "allow_null": True} | options)
 
 
 @extend_schema_field({"type": "string", "pattern": "^0?[0-7]{3,4}$", "example": "0644"})

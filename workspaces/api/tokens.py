@@ -10,11 +10,9 @@ from rest_framework import serializers
 from workspaces.access import find_workspace
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
-from workspaces.api.parsing import Fields, StrictFields, Text
+from workspaces.api.parsing import LONGEST_SECONDS, Fields, StrictFields, Text
 from workspaces.models import Scope, Token, default_scopes
 from workspaces.services import tokens
-
-_LONGEST_SECONDS = 100 * 365 * 86400
 
 
 class NewToken(StrictFields):
@@ -24,7 +22,7 @@ class NewToken(StrictFields):
     )
     workspace = Text(required=False, allow_null=True, help_text="Limits the token to it.")
     expires_in = serializers.IntegerField(
-        min_value=1, max_value=_LONGEST_SECONDS, required=False, help_text="Seconds."
+        min_value=1, max_value=LONGEST_SECONDS, required=False, help_text="Seconds."
     )
     expires_at = serializers.DateTimeField(required=False, allow_null=True)
     policies = serializers.ListField(

@@ -1,9 +1,10 @@
 from django.urls import URLPattern, re_path
 
-from workspaces.api import events, files, fs, tokens, workspaces
+from workspaces.api import copies, events, files, fs, history, tokens, workspaces
 from workspaces.api.endpoint import Endpoint
 
 W = r"workspaces/(?P<workspace>[^/]+)"
+_UUID = "-".join(f"[0-9a-f]{{{count}}}" for count in (8, 4, 4, 4, 12))
 
 
 def url(pattern: str, endpoint: type[Endpoint]) -> URLPattern:
@@ -25,6 +26,16 @@ urlpatterns = [
     url(W + "/fs/copy", fs.Copy),
     url(W + "/fs/symlink", fs.Symlink),
     url(W + "/fs/chmod", fs.Chmod),
+    url(W + "/revisions", history.Revisions),
+    url(W + "/revisions/(?P<revision>[0-9]{1,18})/undo", history.Undo),
+    url(W + "/diff", history.Diff),
+    url(W + "/restore", history.Restore),
+    url(W + "/snapshots", history.Snapshots),
+    url(W + "/snapshots/(?P<snapshot>[^/]+)", history.OneSnapshot),
+    url(W + "/purge", history.Purge),
+    url(W + "/fork", copies.Fork),
+    url("deleted-workspaces", copies.DeletedWorkspaces),
+    url(f"deleted-workspaces/(?P<deleted>{_UUID})/restore", copies.Undelete),
     url("tokens", tokens.Tokens),
     url("tokens/(?P<token>[0-9]{1,18})", tokens.OneToken),
     url("audit", events.Events),

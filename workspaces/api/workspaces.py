@@ -1,19 +1,22 @@
 """/workspaces"""
 
+from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
 from django.http import HttpResponse, JsonResponse
+from django.utils import timezone
 from rest_framework import serializers
 
 from workspaces import backend_names
 from workspaces.access import Actor
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
-from workspaces.api.parsing import Environment, Fields, StrictFields, Text
+from workspaces.api.parsing import LONGEST_SECONDS, Environment, Fields, StrictFields, Text
 from workspaces.models import Scope, Workspace, default_egress, validate_name
 from workspaces.services import workspaces
-from workspaces.store import DeskhandError
+from workspaces.store import DeskhandError, paths
+from workspaces.store.limits import ANY_DEPTH
 from workspaces.stores import open_store
 
 _MOST_LABELS = 64
@@ -27,6 +30,32 @@ def known_backend(name: str) -> str:
     return found
 
 
+def _local_path(typed: str) -> str:
+    raw = paths.raw(typed)
+    path = paths.plain((paths.below_mount(raw) or b"") if raw.startswith(b"/") else raw)
+    name = path.removeprefix(ANY_DEPTH)
+    if not path or b".." in paths.parts(path):
+        raise serializers.ValidationError(f"{typed[:100]!r} is not a path below /workspace.")
+    if b"*" in name or (name != path and b"/" in name):
+        raise serializers.ValidationError(f"{typed[:100]!r}: the only pattern is **/NAME.")
+    return paths.text(path)
+
+
+class ExpiresIn(serializers.IntegerField):
+    """Seconds, which become `expires_at`."""
+
+    def __init__(self, **options: Any) -> None:
+        usual = {"source": "expires_at", "help_text": "Seconds until it is deleted. null: never."}
+        super().__init__(required=False, allow_null=True, **usual | options)
+
+    def run_validation(self, data: Any = serializers.empty) -> Any:
+        if (seconds := super().run_validation(data)) is None:
+            return None
+        if not 0 < seconds <= LONGEST_SECONDS:
+            raise serializers.ValidationError(f"Give 1 to {LONGEST_SECONDS} seconds.")
+        return timezone.now() + timedelta(seconds=seconds)
+
+
 class WorkspaceSettings(StrictFields):
     name = Text(validators=[validate_name])
     backends = serializers.ListField(
@@ -37,6 +66,16 @@ class WorkspaceSettings(StrictFields):
     )
     env = Environment(required=False)
     labels = serializers.DictField(child=Text(allow_blank=True, max_length=256), required=False)
+    local_paths = serializers.ListField(
+        child=Text(max_length=1024),
+        required=False,
+        max_length=64,
+        help_text="Paths, or `**/NAME`, that stay on the container's disk.",
+    )
+    expires_in = ExpiresIn()
+
+    def validate_local_paths(self, typed: list[str]) -> list[str]:
+        return list(dict.fromkeys(map(_local_path, typed)))
 
     def validate_backends(self, names: list[str] | None) -> list[str] | None:
         return names and list(dict.fromkeys(map(known_backend, names)))
@@ -65,6 +104,8 @@ class WorkspaceReply(Fields):
         help_text="Values are null without `exec` or `manage`.",
     )
     labels = serializers.DictField(child=serializers.CharField())
+    local_paths = serializers.ListField(child=serializers.CharField())
+    expires_at = serializers.DateTimeField(allow_null=True)
     created_at = serializers.DateTimeField()
     revision = serializers.IntegerField(allow_null=True, help_text="Null if the store is damaged.")
     size = serializers.IntegerField(allow_null=True)
@@ -82,7 +123,7 @@ def figures(workspace: Workspace) -> dict[str, int | None]:
     return dict(zip(("revision", "size", "entries", "stored_bytes"), values, strict=True))
 
 
-def _render(actor: Actor, workspace: Workspace) -> dict[str, Any]:
+def render_workspace(actor: Actor, workspace: Workspace) -> dict[str, Any]:
     may_see_env = actor.has(Scope.EXEC) or actor.has(Scope.MANAGE)
     fields = {
         "backends": workspace.offered_backends,
@@ -98,7 +139,7 @@ class Workspaces(Endpoint):
     def get(self, call: Call) -> HttpResponse:
         rows = workspaces.list_workspaces(call.actor)
         return page_of_rows(
-            call.request, call.query, rows, "name", lambda w: _render(call.actor, w)
+            call.request, call.query, rows, "name", lambda w: render_workspace(call.actor, w)
         )
 
     @route(
@@ -109,13 +150,15 @@ class Workspaces(Endpoint):
     )
     def post(self, call: Call) -> HttpResponse:
         workspace = workspaces.create(call.actor, **call.body)
-        return JsonResponse(_render(call.actor, workspace), status=201)
+        return JsonResponse(render_workspace(call.actor, workspace), status=201)
 
 
 class OneWorkspace(Endpoint):
     @route(workspaces.READ, "Show a workspace", replies={200: WorkspaceReply})
     def get(self, call: Call) -> HttpResponse:
-        return JsonResponse(_render(call.actor, workspaces.read(call.actor, call.workspace)))
+        return JsonResponse(
+            render_workspace(call.actor, workspaces.read(call.actor, call.workspace))
+        )
 
     @route(
         workspaces.UPDATE,
@@ -126,7 +169,7 @@ class OneWorkspace(Endpoint):
     def patch(self, call: Call) -> HttpResponse:
         """Each field that is sent replaces the old value whole."""
         workspace = workspaces.update(call.actor, call.workspace, **call.body)
-        return JsonResponse(_render(call.actor, workspace))
+        return JsonResponse(render_workspace(call.actor, workspace))
 
     @route(workspaces.DELETE, "Delete a workspace", replies={204: None})
     def delete(self, call: Call) -> HttpResponse:

@@ -22,8 +22,8 @@ FIND = Action("file.find", (Scope.READ,))
 GREP = Action("file.grep", (Scope.READ,))
 EXPORT = Action("archive.export", (Scope.READ,))
 
-_SEARCH_SECONDS = 20  # Then a page ends early, and its cursor carries on.
-_PAGE_BYTES = 8 << 20
+SEARCH_SECONDS = 20  # Then a page ends early, and its cursor carries on.
+PAGE_BYTES = 8 << 20
 
 T = TypeVar("T")
 
@@ -137,7 +137,7 @@ def grep(
         for name, entry in _visit(tree, source.path, page, first_name, include, exclude):
             skip = first_line if name == first_name else 0
             for match in search.grep_file(tree, entry, compiled, context, skip):
-                if len(page.results) == limit or size > _PAGE_BYTES:
+                if len(page.results) == limit or size > PAGE_BYTES:
                     page.cursor = b"%s\0%d" % (name, match.line)
                     return page
                 page.results.append((entry.path, match))
@@ -165,7 +165,7 @@ def _visit(
     def is_excluded(below: bytes) -> bool:
         return unwanted.match(paths.relative(below, above))
 
-    deadline = time.monotonic() + _SEARCH_SECONDS
+    deadline = time.monotonic() + SEARCH_SECONDS
     for entry in tree.walk(top, start, is_excluded) if top.node.is_dir else [top]:
         name = paths.relative(entry.path, above)
         if time.monotonic() > deadline and name != start:

@@ -13,6 +13,7 @@ from workspaces.services.writing import Condition, Written, committed
 from workspaces.store import DeskhandError, Draft, Entry, Revision
 from workspaces.store.archives.unpack import Unpacked, unpack
 from workspaces.store.errors import path_error
+from workspaces.store.nodes import equivalent
 from workspaces.store.staging import ContentWriter
 from workspaces.stores import open_store
 
@@ -84,7 +85,10 @@ class FileUpload(Upload[Written]):
         self._condition = condition or Condition()
         with self._step():
             tree = self._store.tree()
-            old = tree.resolve(path).node
+            resolved, old = tree.resolve(path)
+            self._old = old
+            if old is None:
+                tree.limits.check_stored(resolved)
             if old and old.is_dir:
                 raise path_error("EISDIR", path)
             self._condition.check(tree, path)
@@ -109,6 +113,9 @@ class FileUpload(Upload[Written]):
 
         def change(draft: Draft) -> Entry:
             self._condition.check(draft, self._path)
+            resolved, now = draft.resolve(self._path)
+            if not equivalent(now, self._old) and not (now and now.content == content):
+                draft.conflicts.append(resolved)  # Somebody else wrote it during the upload.
             return draft.write(self._path, content, mode=self._mode, parents=True)
 
         self._op.detail = {"size": content.size}

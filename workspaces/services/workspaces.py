@@ -1,45 +1,62 @@
 """Creating, configuring and deleting workspaces."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
-from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from workspaces import policy_names
-from workspaces.access import Action, Actor, operation
-from workspaces.models import Scope, Workspace
-from workspaces.store import DeskhandError, Store
+from workspaces.access import Action, Actor, Operation, operation
+from workspaces.models import DeletedWorkspace, Scope, Workspace
+from workspaces.services.revisions import audit_revisions
+from workspaces.store import DeskhandError, RevisionTree, Store, paths
+from workspaces.store.limits import ANY_DEPTH
+from workspaces.stores import open_store
 
 CREATE = Action("workspace.create", (Scope.MANAGE,), team_wide=True)
 LIST = Action("workspace.list", (Scope.READ, Scope.MANAGE), either=True)
 READ = Action("workspace.read", (Scope.READ, Scope.MANAGE), either=True)
 UPDATE = Action("workspace.update", (Scope.MANAGE,), atomic=True)
 DELETE = Action("workspace.delete", (Scope.MANAGE,), atomic=True)
+LIST_DELETED = Action("workspace.list_deleted", (Scope.ADMIN,), team_wide=True)
+UNDELETE = Action("workspace.undelete", (Scope.ADMIN,), team_wide=True, atomic=True)
 
 # Called after a workspace is changed or deleted. Apps above this one stop what may no longer run.
 on_withdrawn: list[Callable[[Workspace], None]] = []
+# Each ends all that runs in a workspace, and returns once its work is committed.
+stoppers: list[Callable[[Workspace], None]] = []
 
 
 def create(actor: Actor, **fields: Any) -> Workspace:
     with operation(actor, CREATE, target=fields["name"]) as op:
         workspace = Workspace(team_id=actor.team_id, **fields)
         policy_names.check_assignment(actor, {}, workspace.egress)
-        # The file first: a crash may then leave a stray folder, but never a row without files.
-        Store.create(workspace.store_path, op.author(b""), settings.LIMITS).close()
-        try:
-            with _unique_name(workspace.name):
-                workspace.save(force_insert=True)
-                op.workspace, op.detail, op.is_recorded = workspace, _audited(fields), True
-                op.record()
-        except BaseException:
-            shutil.rmtree(workspace.folder, ignore_errors=True)
-            raise
+        author = op.author(b"")
+        add(actor, workspace, lambda: Store.create(workspace.store_path, author).close(), fields)
+        op.is_recorded = True
     return workspace
+
+
+def add(actor: Actor, workspace: Workspace, make_store: Callable[[], None], fields: Any) -> None:
+    """The file first: a crash may then leave a stray folder, but never a row without files."""
+    living = Workspace.objects.filter(team_id=workspace.team_id, deleted_at=None)
+    if living.filter(name=workspace.name).exists():  # Before a fork's long copy.
+        raise _taken(workspace.name)
+    try:
+        make_store()
+        with _unique_name(workspace.name):
+            workspace.save(force_insert=True)
+            Operation(actor, CREATE, workspace, workspace.name, detail=_audited(fields)).record()
+    except BaseException:
+        shutil.rmtree(workspace.folder, ignore_errors=True)
+        raise
+    with open_store(workspace) as store:
+        audit_revisions(workspace, store)
 
 
 def list_workspaces(actor: Actor) -> QuerySet[Workspace]:
@@ -61,14 +78,31 @@ def update(actor: Actor, workspace: Workspace, **fields: Any) -> Workspace:
         op.detail = {"before": _audited(before), "after": _audited(fields)}
         if "egress" in fields:
             policy_names.check_assignment(actor, workspace.egress, fields["egress"])
+        check_local_paths(workspace, fields.get("local_paths", ()))
         had = workspace.offered_backends
         with _unique_name(fields.get("name", workspace.name)):
             Workspace.objects.filter(pk=workspace.pk).update(**fields)
         workspace.refresh_from_db()
         policy_names.check_new_backends(actor, workspace, had)
-        if "backends" in fields or "egress" in fields:
+        if fields.keys() & {"backends", "egress", "local_paths"}:
             _withdraw(workspace)
     return workspace
+
+
+def is_stored(tree: RevisionTree, local_path: str) -> bool:
+    path = paths.raw(local_path)
+    if path.startswith(ANY_DEPTH):
+        return tree.has_name(path.removeprefix(ANY_DEPTH))
+    return tree.get(path) is not None
+
+
+def check_local_paths(workspace: Workspace, wanted: Sequence[str]) -> None:
+    """Making a stored path local would either hide files or delete them."""
+    for path in sorted({*wanted} - {*workspace.local_paths}):
+        with open_store(workspace) as store:
+            if is_stored(store.tree(), path):
+                message = f"local_paths: The workspace has stored {path}. Delete that first."
+                raise DeskhandError("EEXIST", message)
 
 
 def delete(actor: Actor, workspace: Workspace) -> None:
@@ -79,6 +113,43 @@ def delete(actor: Actor, workspace: Workspace) -> None:
         _withdraw(workspace)
 
 
+def delete_expired() -> None:
+    for workspace in Workspace.objects.filter(expires_at__lte=timezone.now(), deleted_at=None):
+        with transaction.atomic():
+            # Unless its time was extended just now.
+            same = Workspace.objects.filter(pk=workspace.pk, expires_at=workspace.expires_at)
+            if same.filter(deleted_at=None).select_for_update().exists():
+                delete(Actor("system", workspace.team_id), workspace)
+
+
+def list_deleted(actor: Actor) -> QuerySet[DeletedWorkspace]:
+    with operation(actor, LIST_DELETED):
+        return DeletedWorkspace.objects.filter(team_id=actor.team_id)
+
+
+def undelete(actor: Actor, workspace_id: str, name: str | None = None) -> Workspace:
+    with operation(actor, UNDELETE, target=workspace_id) as op:
+        rows = DeletedWorkspace.objects.filter(team_id=actor.team_id, pk=workspace_id)
+        if (workspace := rows.select_for_update().first()) is None:
+            raise DeskhandError("ENOENT", f"There is no workspace {workspace_id} to bring back.")
+        workspace.name, workspace.deleted_at, workspace.expires_at = (
+            name or workspace.name,
+            None,
+            None,
+        )
+        workspace.egress = policy_names.without_missing(actor.team_id, workspace.egress)
+        policy_names.check_assignment(actor, {}, workspace.egress)
+        with _unique_name(workspace.name):
+            workspace.save()
+        op.workspace, op.detail = workspace, {"egress": workspace.egress}
+    return workspace
+
+
+def stop_everything(workspace: Workspace) -> None:
+    for hook in stoppers:
+        hook(workspace)
+
+
 def _withdraw(workspace: Workspace) -> None:
     # After the commit: stopping a container waits for workers, which need the database.
     transaction.on_commit(lambda: [hook(workspace) for hook in on_withdrawn])
@@ -86,6 +157,7 @@ def _withdraw(workspace: Workspace) -> None:
 
 def _audited(fields: dict[str, Any]) -> dict[str, Any]:
     shown = {name: value for name, value in fields.items() if name != "id"}
+    shown |= {name: value.isoformat() for name, value in shown.items() if type(value) is datetime}
     return shown | ({"env": sorted(fields["env"])} if "env" in fields else {})
 
 
@@ -95,4 +167,8 @@ def _unique_name(name: str) -> Iterator[None]:
         with transaction.atomic():
             yield
     except IntegrityError as error:
-        raise DeskhandError("EEXIST", f"A workspace named {name} already exists.") from error
+        raise _taken(name) from error
+
+
+def _taken(name: str) -> DeskhandError:
+    return DeskhandError("EEXIST", f"A workspace named {name} already exists.")

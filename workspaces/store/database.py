@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -64,12 +64,41 @@ class Database:
         if self.value("PRAGMA application_id") != schema.APPLICATION_ID:
             raise damaged("the file is not a Deskhand store")
         version = self.value("PRAGMA user_version")
-        if version != schema.FORMAT_VERSION:
+        if not 0 < version <= schema.FORMAT_VERSION:
             raise DeskhandError(
                 "EIO",
-                f"The workspace's store has format {version}, and this Deskhand reads format "
+                f"The workspace's store has format {version}, and this Deskhand reads up to format "
                 f"{schema.FORMAT_VERSION}. Upgrade Deskhand.",
             )
+        if version < schema.FORMAT_VERSION:
+            self.upgrade()
+
+    def upgrade(self) -> None:
+        with self.transaction():
+            for script in schema.UPGRADES[self.value("PRAGMA user_version") :]:
+                self.rows(script)
+            self.rows(f"PRAGMA user_version={schema.FORMAT_VERSION}")
+
+    def empty_log(self, *, wait: bool) -> None:
+        """Moves the write-ahead log into the file, and cuts both to size. Readers delay that."""
+        self.rows("PRAGMA wal_checkpoint(PASSIVE)")
+        self._connection.set_busy_handler(_wait if wait else None)
+        try:
+            while self.value("PRAGMA wal_checkpoint(TRUNCATE)") and wait:
+                time.sleep(_BUSY_STEP)
+        finally:
+            self._connection.set_busy_handler(_wait)
+
+    def copy_to(self, path: Path) -> None:
+        """As it is at one moment, while others go on writing."""
+        try:
+            with (
+                closing(apsw.Connection(os.fspath(path))) as copy,
+                copy.backup("main", self._connection, "main") as backup,
+            ):
+                backup.step()
+        except apsw.Error as error:
+            raise _translated(error) from error
 
     def rows(self, sql: str, bindings: Sequence[Any] = ()) -> list[Any]:
         try:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from workspaces.store import paths
 from workspaces.store.errors import DeskhandError
 from workspaces.store.layer import Layer
-from workspaces.store.nodes import ROOT, Node, identical
+from workspaces.store.nodes import Node, identical
 from workspaces.store.revisions import RevisionTree
 from workspaces.store.schema import FOREVER
 from workspaces.store.tree import Tree
@@ -36,7 +36,11 @@ class Change(NamedTuple):
         )
 
 
-def diff_revisions(old: RevisionTree, new: RevisionTree) -> list[Change]:
+def diff_revisions(old: RevisionTree, new: RevisionTree, within: bytes = b"") -> list[Change]:
+    return list(changes_between(old, new, within))
+
+
+def changes_between(old: RevisionTree, new: RevisionTree, within: bytes) -> Iterator[Change]:
     span = sorted((old.number, new.number))
     slots = new.db.rows(
         "SELECT parent, name FROM entries WHERE born > ?1 AND born <= ?2 UNION ALL "
@@ -50,7 +54,7 @@ def diff_revisions(old: RevisionTree, new: RevisionTree) -> list[Change]:
     )
     hints: Hints = defaultdict(set)
     _add_hints(hints, new, slots, (ino for (ino,) in inodes))
-    return list(_compare(old, new, hints))
+    return _compare(old, new, hints, within=within)
 
 
 def diff_layers(old: Layer, new: Layer, admit: Admit | None = None) -> list[Change]:
@@ -78,9 +82,11 @@ def _add_hints(
                 todo.add(directory)
 
 
-def _compare(old: Tree, new: Tree, hints: Hints, admit: Admit | None = None) -> Iterator[Change]:
+def _compare(
+    old: Tree, new: Tree, hints: Hints, admit: Admit | None = None, within: bytes = b""
+) -> Iterator[Change]:
     """Parents come before their contents, and a whole subtree is listed path by path."""
-    todo = [Change(b"", old.node(ROOT), new.node(ROOT))]
+    todo = [Change(within, old.get(within), new.get(within))]
     entered: set[int] = set()
     while todo:
         change = path, a, b = todo.pop()
@@ -117,13 +123,17 @@ def no_changes() -> dict[str, int]:
     return {"added": 0, "modified": 0, "deleted": 0}
 
 
-def count_changes(changes: list[Change]) -> dict[str, int]:
-    """Files and links count, as in git. So does a directory that nothing below accounts for."""
-    counts = no_changes()
+def significant(changes: list[Change]) -> Iterator[Change]:
+    """Files and links, as in git, and any directory that nothing below accounts for."""
     occupied = {paths.split(change.path)[0] for change in changes if change.path}
     for change in changes:
-        if change.old and change.new:
-            counts["modified"] += not change.is_directory_time
-        elif change.path not in occupied:
-            counts["added" if change.new else "deleted"] += 1
+        is_implied = not (change.old and change.new) and change.path in occupied
+        if not is_implied and not change.is_directory_time:
+            yield change
+
+
+def count_changes(changes: list[Change]) -> dict[str, int]:
+    counts = no_changes()
+    for _, old, new in significant(changes):
+        counts["modified" if old and new else "added" if new else "deleted"] += 1
     return counts

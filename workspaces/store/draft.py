@@ -32,6 +32,7 @@ class Draft(Layer):
         self.chunks = self.staging = staging
         self._appending: dict[int, ContentWriter] = {}
         self._unweighed = 0
+        self.conflicts: list[bytes] = []  # Those that its maker knows of.
 
     def read(self, node: Node, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         self.seal_file(node)
@@ -166,6 +167,10 @@ class Draft(Layer):
         return self.resolve(path, follow=False)
 
     def _make_room(self, entry: Entry, place: Place, parents: bool) -> tuple[int, bytes]:
+        self.limits.check_stored(place.path)
+        for local in self.limits.local_below(place.path):
+            if self.get(paths.join(entry.path, paths.relative(local, place.path))):
+                self.limits.check_stored(local)
         if entry.node.is_dir and paths.is_within(place.path, entry.path):
             raise DeskhandError("EINVAL", "A directory cannot go inside itself.", place.path)
         if old := place.node:
@@ -179,6 +184,7 @@ class Draft(Layer):
         return slot
 
     def _create(self, place: Place, node: Node, parents: bool) -> Entry:
+        self.limits.check_stored(place.path)
         node = self.attach(*self._slot(place.path, parents), node)
         self.check_quota()
         return Entry(place.path, node)

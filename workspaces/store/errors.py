@@ -16,14 +16,15 @@ _MEANINGS = {
 class DeskhandError(Exception):
     """A refusal or failure with an errno-style code, and a message that is safe to show."""
 
-    def __init__(self, code: str, message: str, path: bytes | None = None) -> None:
+    def __init__(self, code: str, message: str, path: bytes | None = None, **more: Any) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
         self.path = path
+        self.more = more  # Further fields for the reply.
 
     def as_json(self) -> dict[str, Any]:
-        body = {"code": self.code, "message": self.message}
+        body = {"code": self.code, "message": self.message, **self.more}
         if self.path is not None:
             body["path"] = paths.absolute(self.path)
         return body

@@ -10,6 +10,7 @@ from workspaces.store.chunks import Chunks
 from workspaces.store.database import Database
 from workspaces.store.errors import DeskhandError
 from workspaces.store.nodes import DIRECTORY, FILE, ROOT, SYMLINK, Content
+from workspaces.store.revisions import TOTALS
 from workspaces.store.schema import FOREVER, HASH_BYTES
 
 _HEAD = "(SELECT max(number) FROM revisions)"
@@ -33,15 +34,51 @@ def _uncovered(column: str, condition: str = "1") -> str:
 
 
 # Each query returns the rows that break its invariant.
-_QUERIES = [
+_AS_STORED = [
+    (2, "revision 0 is missing", "SELECT 0 WHERE 0 NOT IN (SELECT number FROM revisions)"),
     (
         2,
-        "revision numbers have a gap",
-        "SELECT count(*), max(number) FROM revisions "
-        "HAVING count(*) = 0 OR count(*) != max(number) + 1 OR min(number) != 0",
+        "a snapshot or a held change has no revision",
+        "SELECT revision FROM (SELECT revision FROM snapshots UNION SELECT base FROM held) "
+        "WHERE revision NOT IN (SELECT number FROM revisions)",
     ),
     (3, "an inode has a wrong lifetime", _lifetimes("inodes", "ino")),
     (3, "an entry has a wrong lifetime", _lifetimes("entries", "parent, name")),
+    (
+        13,
+        "a held change is not whole",
+        "SELECT held FROM held_entries WHERE ino AND (held, ino) NOT IN "
+        "(SELECT held, ino FROM held_inodes) UNION "
+        "SELECT held FROM held_inodes WHERE held NOT IN (SELECT id FROM held)",
+    ),
+    (13, "the state is not one row", "SELECT count(*) FROM state HAVING count(*) != 1"),
+]
+
+
+def _renumbered(column: str) -> str:
+    return (
+        f"coalesce((SELECT number FROM temp.revisions WHERE stored >= old.{column} "
+        f"ORDER BY stored LIMIT 1), {FOREVER})"
+    )
+
+
+# Tables that hide the real ones, with the kept revisions numbered as if there had been no others.
+_WITHOUT_GAPS = f"""
+CREATE TEMP TABLE revisions AS SELECT row_number() OVER (ORDER BY number) - 1 AS number,
+    number AS stored, size, entries, next_ino FROM main.revisions;
+CREATE INDEX temp.by_stored ON revisions (stored, number);
+CREATE INDEX temp.by_number ON revisions (number);
+CREATE TEMP TABLE inodes AS SELECT * FROM (
+    SELECT ino, {_renumbered("born")} AS born, {_renumbered("died")} AS died,
+        kind, mode, size, data, links FROM main.inodes AS old) WHERE born < died;
+CREATE INDEX temp.by_inode ON inodes (ino, died);
+CREATE TEMP TABLE entries AS SELECT * FROM (
+    SELECT parent, name, ino, {_renumbered("born")} AS born, {_renumbered("died")} AS died
+    FROM main.entries AS old) WHERE born < died;
+CREATE INDEX temp.by_parent ON entries (parent, died);
+CREATE INDEX temp.by_target ON entries (ino, died, born);
+"""
+_AS_KEPT = [
     (
         4,
         "the root is not a directory in every revision",
@@ -53,10 +90,12 @@ _QUERIES = [
     (
         5,
         "an entry is not in a directory",
-        f"""SELECT parent, name FROM entries AS e LEFT JOIN (
-                SELECT ino AS directory, min(born) AS first, max(died) AS last FROM inodes
-                WHERE kind = {DIRECTORY} GROUP BY ino HAVING sum(died - born) = last - first
-            ) ON directory = parent WHERE directory IS NULL OR born < first OR died > last""",
+        f"""WITH runs AS (
+                SELECT ino, min(born) AS first, max(died) AS last FROM (
+                    SELECT *, died - sum(died - born) OVER (PARTITION BY ino ORDER BY born) AS gaps
+                    FROM inodes WHERE kind = {DIRECTORY}) GROUP BY ino, gaps)
+            SELECT parent, name FROM entries AS e LEFT JOIN runs
+            ON runs.ino = parent AND born >= first AND died <= last WHERE first IS NULL""",
     ),
     (
         6,
@@ -93,15 +132,8 @@ _QUERIES = [
     (
         10,
         "a revision's totals are wrong",
-        f"""WITH steps (at, bytes, names) AS (
-                SELECT born, size, 0 FROM inodes UNION ALL SELECT died, -size, 0 FROM inodes
-                UNION ALL SELECT born, 0, 1 FROM entries UNION ALL SELECT died, 0, -1 FROM entries
-                UNION ALL SELECT number, 0, 0 FROM revisions),
-            totals AS (
-                SELECT at, sum(sum(bytes)) OVER upto AS bytes, sum(sum(names)) OVER upto AS names
-                FROM steps WHERE at < {FOREVER} GROUP BY at WINDOW upto AS (ORDER BY at))
-            SELECT number FROM totals JOIN revisions ON number = at
-            WHERE size != bytes OR entries != names""",
+        f"{TOTALS} SELECT stored FROM totals JOIN revisions ON number = at "
+        "WHERE size != bytes OR entries != names",
     ),
     (
         12,
@@ -128,17 +160,25 @@ def _check(db: Database) -> Iterator[str]:
     for (message,) in db.rows(f"PRAGMA integrity_check({_SHOWN})"):
         if message != "ok":
             yield f"I1: {message}"
-    for number, meaning, query in _QUERIES:
+    yield from _broken(db, _AS_STORED)
+    db.rows(_WITHOUT_GAPS)
+    yield from _broken(db, _AS_KEPT)
+    yield from _check_contents(db)
+
+
+def _broken(db: Database, queries: list[tuple[int, str, str]]) -> Iterator[str]:
+    for number, meaning, query in queries:
         for row in db.rows(f"SELECT * FROM ({query}) LIMIT {_SHOWN}"):
             yield f"I{number}: {meaning}: {row}"
-    yield from _check_contents(db)
 
 
 def _check_contents(db: Database) -> Iterator[str]:
     chunks = Chunks(db)
     fresh = {digest for (digest,) in db.rows("SELECT hash FROM staged WHERE fresh")}
     for digest, size, ino in db.rows(
-        f"SELECT data, size, min(ino) FROM inodes WHERE kind = {FILE} GROUP BY data, size"
+        "SELECT data, size, min(ino) FROM (SELECT data, size, ino, kind FROM inodes UNION ALL "
+        f"SELECT data, size, ino, kind FROM held_inodes WHERE links) WHERE kind = {FILE} "
+        "GROUP BY data, size"
     ):
         content, whole = Content(digest, size), blake3()
         try:

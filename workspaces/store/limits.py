@@ -1,11 +1,15 @@
 """What one workspace may hold. Every refusal names the setting that raises its limit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from workspaces.store import paths
 from workspaces.store.errors import DeskhandError
 
 GIB = 1 << 30
+ANY_DEPTH = b"**/"
+STAYS_LOCAL = "It stays on the container's disk (local_paths)."
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,27 @@ class Limits:
     name_bytes: int = 255
     path_bytes: int = 4096
     symlink_hops: int = 40
+    # What stays on the container's disk: relative paths, and **/NAME for a name at any depth.
+    local_paths: Sequence[str] = ()
+
+    @cached_property
+    def _local(self) -> frozenset[bytes]:
+        return frozenset(map(paths.raw, self.local_paths))
+
+    def is_local(self, path: bytes) -> bool:
+        local = self._local
+        return bool(local) and (path in local or ANY_DEPTH + paths.split(path)[1] in local)
+
+    def is_below_local(self, path: bytes) -> bool:
+        return bool(self._local) and any(map(self.is_local, (path, *paths.ancestors(path))))
+
+    def local_below(self, directory: bytes) -> list[bytes]:
+        return [path for path in self._local if paths.is_within(path, directory)]
+
+    def check_stored(self, path: bytes) -> None:
+        if self.is_below_local(path):
+            message = f"{paths.absolute(path)} stays on the container's disk (local_paths)."
+            raise DeskhandError("EROFS", message, path)
 
     def check_file(self, size: int, path: bytes | None = None) -> None:
         if size > self.file_bytes:

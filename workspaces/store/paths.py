@@ -1,5 +1,7 @@
 """Paths in the store are bytes, relative to the root, with no leading slash. The root is b""."""
 
+import posixpath
+
 MOUNT = b"/workspace"
 
 
@@ -34,6 +36,12 @@ def split(path: bytes) -> tuple[bytes, bytes]:
 def parts(path: bytes) -> list[bytes]:
     """Also the sort key that puts a directory straight before its contents."""
     return path.split(b"/") if path else []
+
+
+def plain(path: bytes) -> bytes:
+    """Without empty and dot segments, by its text alone. A .. that would leave the root stays."""
+    normal = posixpath.normpath(path.strip(b"/"))
+    return b"" if normal == b"." else normal
 
 
 def ancestors(path: bytes) -> list[bytes]:

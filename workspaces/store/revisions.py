@@ -10,6 +10,7 @@ from workspaces.store.chunks import Chunks
 from workspaces.store.database import Database, damaged
 from workspaces.store.limits import Limits
 from workspaces.store.nodes import SYMLINK, Node
+from workspaces.store.schema import FOREVER
 from workspaces.store.tree import Tree
 
 _NODE = "i.ino, i.kind, i.mode, i.mtime_ns, i.size, i.data, i.links"
@@ -22,6 +23,16 @@ WHERE e.parent = ?2 AND e.died > ?1 AND e.born <= ?1
 _CHILD = _CHILDREN + "AND e.name = ?3 LIMIT 1"
 _PAGE = _CHILDREN + "AND e.name >= ?3 ORDER BY e.name LIMIT ?4"
 _CACHED_DIRECTORIES = 20_000
+# What the rows add up to at each revision, as the table `totals`.
+TOTALS = f"""
+WITH steps (at, bytes, names) AS (
+    SELECT born, size, 0 FROM inodes UNION ALL SELECT died, -size, 0 FROM inodes
+    UNION ALL SELECT born, 0, 1 FROM entries UNION ALL SELECT died, 0, -1 FROM entries
+    UNION ALL SELECT number, 0, 0 FROM revisions),
+totals AS (
+    SELECT at, sum(sum(bytes)) OVER upto AS bytes, sum(sum(names)) OVER upto AS names
+    FROM steps WHERE at < {FOREVER} GROUP BY at WINDOW upto AS (ORDER BY at))
+"""
 
 
 @dataclass(frozen=True)
@@ -127,6 +138,11 @@ class RevisionTree(Tree):
             (self.number, born_after, size, limit),
         )
         return [ino for (ino,) in rows]
+
+    def has_name(self, name: bytes) -> bool:
+        """At any depth."""
+        query = "SELECT 1 FROM entries WHERE name = ?2 AND died > ?1 AND born <= ?1 LIMIT 1"
+        return bool(self.db.rows(query, (self.number, name)))
 
     def parents(self, ino: int) -> list[tuple[int, bytes]]:
         return self.db.rows(

@@ -3,14 +3,14 @@
 from typing import Final
 
 APPLICATION_ID: Final = 0x44534B48  # "DSKH"
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 CHUNK_BYTES: Final = 256 * 1024
 HASH_BYTES: Final = 32
 FOREVER: Final = 2**62  # `died` of a row that is alive at the head.
 RAW: Final = 0
 ZSTD: Final = 1
 
-TABLES: Final = f"""
+_FIRST: Final = f"""
 CREATE TABLE revisions (
     number INTEGER PRIMARY KEY,
     time_ns INTEGER NOT NULL,
@@ -74,3 +74,46 @@ CREATE TABLE staged (
     PRIMARY KEY (hash, draft)
 ) STRICT, WITHOUT ROWID;
 """
+
+_HISTORY: Final = """
+CREATE TABLE snapshots (
+    name TEXT PRIMARY KEY,
+    revision INTEGER NOT NULL,
+    time_ns INTEGER NOT NULL,
+    actor TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX snapshots_by_revision ON snapshots (revision);
+
+CREATE TABLE held (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    execution TEXT NOT NULL UNIQUE,
+    base INTEGER NOT NULL,
+    expires_ns INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE held_inodes (
+    held INTEGER NOT NULL,
+    ino INTEGER NOT NULL,
+    kind INTEGER NOT NULL,
+    mode INTEGER NOT NULL,
+    mtime_ns INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    links INTEGER NOT NULL,
+    PRIMARY KEY (held, ino)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE held_entries (
+    held INTEGER NOT NULL,
+    parent INTEGER NOT NULL,
+    name BLOB NOT NULL,
+    ino INTEGER NOT NULL,
+    PRIMARY KEY (held, parent, name)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE state (unswept INTEGER NOT NULL, purged INTEGER NOT NULL) STRICT;
+INSERT INTO state VALUES (0, 0);
+"""
+
+# Each takes a store from the format of its index to the next. A released one never changes.
+UPGRADES: Final = (_FIRST, _HISTORY)

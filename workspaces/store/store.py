@@ -17,6 +17,7 @@ from workspaces.store.layer import Layer
 from workspaces.store.limits import Limits
 from workspaces.store.merge import merge
 from workspaces.store.nodes import DIRECTORY, ROOT
+from workspaces.store.pins import Pins
 from workspaces.store.revisions import (
     Author,
     Revision,
@@ -36,6 +37,7 @@ class Store:
     def __init__(self, path: Path, limits: Limits | None = None) -> None:
         self.db = Database(path)
         self.limits = limits or Limits()
+        self.pins = Pins(path)
 
     @classmethod
     def create(cls, path: Path, author: Author, limits: Limits | None = None) -> "Store":
@@ -44,9 +46,8 @@ class Store:
         path.touch(0o600, exist_ok=False)
         now = time.time_ns()
         with closing(Database(path, create=True)) as db, db.transaction():
-            db.rows(schema.TABLES)
+            db.upgrade()
             db.rows(f"PRAGMA application_id={schema.APPLICATION_ID}")
-            db.rows(f"PRAGMA user_version={schema.FORMAT_VERSION}")
             db.rows(
                 "INSERT INTO inodes VALUES (?, ?, 0, ?, ?, ?, 0, x'', 1)",
                 (ROOT, schema.FOREVER, DIRECTORY, 0o755, now),
@@ -61,6 +62,7 @@ class Store:
         return cls(path, limits)
 
     def close(self) -> None:
+        self.pins.close()
         self.db.close()
 
     def head(self) -> Revision:
@@ -78,13 +80,38 @@ class Store:
         return next(iter(select_revisions(self.db, "WHERE execution = ?", (execution,))), None)
 
     def tree(self, number: int | None = None) -> RevisionTree:
+        """It cannot expire until its pin is let go, or the store is closed."""
         revision = self.head()
-        if number is not None and number != revision.number:
-            if not 0 <= number < revision.number:
-                message = f"There is no revision {number}; the newest is {revision.number}."
-                raise DeskhandError("ENOENT", message)
-            (revision,) = select_revisions(self.db, "WHERE number = ?", (number,))
+        if number is not None and not 0 <= number <= revision.number:
+            message = f"There is no revision {number}; the newest is {revision.number}."
+            raise DeskhandError("ENOENT", message)
+        wanted = revision.number if number is None else number
+        if self.pins.pin(wanted) or wanted != revision.number:
+            found = select_revisions(self.db, "WHERE number = ?", (wanted,))
+            if not found and number is None:
+                return self.tree()
+            if not found:
+                raise DeskhandError("EEXPIRED", f"Revision {wanted} has expired.")
+            revision = found[0]
         return RevisionTree(self.db, self.limits, revision)
+
+    def tree_before(self, number: int) -> RevisionTree:
+        """What a revision changed. Before revision 0 there is the same empty tree."""
+        try:
+            return self.tree(max(number - 1, 0))
+        except DeskhandError as error:
+            if error.code == "EEXPIRED":
+                error.message = f"What revision {number} changed has expired, with the one before."
+            raise
+
+    def last_purge(self) -> int:
+        return int(self.db.value("SELECT purged FROM state"))
+
+    def require_unpurged(self, since: int) -> None:
+        """Work that began earlier may refer to contents that are gone."""
+        if self.last_purge() > since:
+            message = "A path was purged from the workspace meanwhile. Nothing was kept."
+            raise DeskhandError("ECONFLICT", message)
 
     def stored_bytes(self) -> int:
         return int(self.db.value("PRAGMA page_count") * self.db.value("PRAGMA page_size"))
@@ -105,18 +132,22 @@ class Store:
         with self.db.transaction():
             if self.head().number == draft.base.number:
                 draft.staging.keep()
-                return write_revision(draft, author, [])
+                return write_revision(draft, author, draft.conflicts)
+            self.require_unpurged(draft.base.number)
         changes = diff_layers(Layer(draft.base), draft)
-        return self.commit_changes(changes, draft, draft.staging, author)
+        return self.commit_changes(changes, draft, draft.staging, author, draft.base.number)
 
     def commit_changes(
-        self, changes: Sequence[Change], source: Tree, staging: Staging, author: Author
+        self, changes: Sequence[Change], source: Tree, staging: Staging, author: Author, since: int
     ) -> Revision:
-        """Merges a diff that leads to `source` into the head, whatever that is by now."""
+        """Merges a diff that leads to `source` into the head, whatever that is by now. `since`
+        is the head from when the work began."""
         with self.db.transaction():
+            self.require_unpurged(since)
             layer = Layer(self.tree())
             conflicts = merge(layer, changes, source)
             staging.keep()
+            self.pins.pin(layer.base.number + 1)  # Before anyone can see it, and so expire it.
             return write_revision(layer, author, conflicts)
 
     def edit(

@@ -4,8 +4,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from config import installation
-from config.management.base import ServerCommand
-from workspaces.models import Workspace
+from config.management.base import ServerCommand, named_workspaces
 from workspaces.store.fsck import fsck
 
 
@@ -17,10 +16,7 @@ class Command(ServerCommand):
 
     def handle(self, names: list[str], **_: Any) -> None:
         installation.require()
-        everything = Workspace.objects.select_related("team").order_by("team__name", "name")
-        chosen = list(everything.filter(name__in=names) if names else everything)
-        if unknown := set(names) - {workspace.name for workspace in chosen}:
-            raise CommandError(f"There is no workspace named {', '.join(sorted(unknown))}.")
+        chosen = named_workspaces(names)
         damaged = 0
         for workspace in chosen:
             faults = fsck(workspace.store_path)

@@ -18,7 +18,7 @@ from config.management.base import ServerCommand
 from config.supervisor import Child, find_redis
 from execution import backends, housekeeping
 from execution.egress import authority
-from workspaces.services.housekeeping import recover_all, sign_checkpoints
+from workspaces.services.housekeeping import recover_all
 from workspaces.store import locks
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Command(ServerCommand):
         installation.migrate()
         if logins := installation.create_first_logins():
             self._welcome(url, *logins)
-        _settle()
+        installation.settle()
         children = self._children(listener, name)
         try:
             self._supervise(children, url)
@@ -115,7 +115,7 @@ class Command(ServerCommand):
         _guarded(housekeeping.settle_everything)()
         for child in reversed(children.values()):
             child.stop()
-        _guarded(_settle)()
+        _guarded(installation.settle)()
 
 
 def _guarded(work: Callable[[], None]) -> Callable[[], None]:
@@ -129,12 +129,6 @@ def _guarded(work: Callable[[], None]) -> Callable[[], None]:
             log.exception("Clearing up failed. The next start does it again.")
 
     return guarded
-
-
-def _settle() -> None:
-    housekeeping.settle_everything()
-    recover_all()
-    sign_checkpoints()
 
 
 def _lock_data_folder() -> None:

@@ -5,15 +5,15 @@ import shlex
 import time
 from collections.abc import Iterator
 
-from isolates.shell import codec, differences, patterns, times
+from isolates.shell import codec, patterns, times
 from isolates.shell.commands.names import inside, last_name
-from isolates.shell.differences import Change
 from isolates.shell.errors import Failure
 from isolates.shell.link import Stat
-from isolates.shell.process import Process, with_ends
+from isolates.shell.process import Process
 from isolates.shell.usage import Args, Needs, command
+from workspaces.store.lines import Change, marked, unified, with_ends
+from workspaces.store.lines import changes as changed_lines
 
-_NO_END = b"\n\\ No newline at end of file\n"
 _ABSENT = Stat(0, 0, 0, 0, 0, 0)
 
 
@@ -23,42 +23,13 @@ def _two(args: Args) -> list[str]:
     return args.operands
 
 
-def _marked(mark: bytes, lines: list[bytes], span: range) -> bytes:
-    text = b"".join(mark + line for line in lines[span.start : span.stop])
-    return text if text[-1:] in (b"", b"\n") else text + _NO_END
-
-
 def _normal(old: list[bytes], new: list[bytes], changes: list[Change]) -> Iterator[bytes]:
     def place(span: range) -> str:
         return f"{span.start + 1},{span.stop}" if len(span) > 1 else str(span.stop)
 
     for was, now in changes:
         yield f"{place(was)}{'c' if was and now else 'd' if was else 'a'}{place(now)}\n".encode()
-        yield _marked(b"< ", old, was) + b"---\n" * bool(was and now) + _marked(b"> ", new, now)
-
-
-def _unified(
-    old: list[bytes], new: list[bytes], changes: list[Change], around: int
-) -> Iterator[bytes]:
-    def place(start: int, stop: int) -> str:
-        return str(stop) if stop - start == 1 else f"{start + (stop > start)},{stop - start}"
-
-    hunks: list[list[Change]] = []
-    for change in changes:
-        is_near = hunks and change.old.start - hunks[-1][-1].old.stop <= 2 * around
-        hunks[-1].append(change) if is_near else hunks.append([change])
-    for hunk in hunks:
-        before, after = min(around, hunk[0].old.start), min(around, len(old) - hunk[-1].old.stop)
-        was, now = (
-            place(hunk[0][side].start - before, hunk[-1][side].stop + after) for side in (0, 1)
-        )
-        yield f"@@ -{was} +{now} @@\n".encode()
-        at = hunk[0].old.start - before
-        for change in hunk:
-            yield _marked(b" ", old, range(at, change.old.start))
-            yield _marked(b"-", old, change.old) + _marked(b"+", new, change.new)
-            at = change.old.stop
-        yield _marked(b" ", old, range(at, at + after))
+        yield marked(b"< ", old, was) + b"---\n" * bool(was and now) + marked(b"> ", new, now)
 
 
 def _comparable(args: Args, line: bytes) -> bytes:
@@ -102,7 +73,7 @@ class _Comparison:
             keys = [
                 [_comparable(args, x) for x in lines] if is_loose else lines for lines in (old, new)
             ]
-            changes = differences.changes(keys[0], keys[1], around)
+            changes = changed_lines(keys[0], keys[1], around)
         if data[0] == data[1] or (is_loose and not changes):
             if "s" in args:
                 p.print(f"Files {names} are identical")
@@ -115,7 +86,7 @@ class _Comparison:
                 p.print(" ".join(["diff", *map(_shell_quoted, typed), *map(_c_quoted, paths)]))
             if args.has("u", "U"):
                 p.write(b"".join(self._title(side, paths[side], stats[side]) for side in (0, 1)))
-                p.write(b"".join(_unified(old, new, changes, around)))
+                p.write(b"".join(unified(old, new, changes, around)))
             else:
                 p.write(b"".join(_normal(old, new, changes)))
         await p.drain()

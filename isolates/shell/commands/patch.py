@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from isolates.shell import codec
 from isolates.shell.commands.names import last_name, parent
 from isolates.shell.errors import Unsupported
-from isolates.shell.process import Process, with_ends
+from isolates.shell.process import Process
 from isolates.shell.usage import Args, Needs, command
+from workspaces.store.lines import with_ends
 
 _HUNK = re.compile(rb"@@ -([0-9]+)(?:,([0-9]+))? \+([0-9]+)(?:,([0-9]+))? @@")
 _BEYOND_TEXT = re.compile(

@@ -8,8 +8,9 @@ from collections.abc import AsyncIterator
 
 from isolates.shell import codec
 from isolates.shell.errors import Failure, Unsupported
-from isolates.shell.process import STDIN, Process, with_ends
+from isolates.shell.process import STDIN, Process
 from isolates.shell.usage import Args, Needs, command, size
+from workspaces.store.lines import with_ends
 
 _INVISIBLE = re.compile(rb"[^\t\n -~]")
 _WORD = re.compile("[^ \t\n\v\f\r\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u2060\u3000]+")

@@ -23,7 +23,8 @@ def filled(store):
     ("invariant", "damage"),
     [
         (1, "PRAGMA application_id=7"),
-        (2, "DELETE FROM revisions WHERE number = 1"),
+        (2, "DELETE FROM revisions WHERE number = 0"),
+        (2, "INSERT INTO snapshots VALUES ('s', 9, 0, '')"),
         (3, "UPDATE entries SET born = 9 WHERE name = CAST('h' AS BLOB)"),
         (3, "UPDATE inodes SET born = 0 WHERE ino = 1"),
         (4, "DELETE FROM inodes WHERE ino = 1 AND born = 0"),
@@ -38,6 +39,7 @@ def filled(store):
         (11, "DELETE FROM manifests"),
         (11, "UPDATE manifests SET chunks = unhex(hex(substr(chunks, 33, 32)) || "
              "hex(substr(chunks, 1, 32)) || hex(substr(chunks, 65)))"),
+        (13, "INSERT INTO held_entries VALUES (1, 1, x'61', -5)"),
         (12, "INSERT INTO staged VALUES (x'00', 5, 0)"),
         (12, "INSERT INTO drafts VALUES (5, 0); INSERT INTO staged SELECT hash, 5, 1 FROM chunks"),
     ],

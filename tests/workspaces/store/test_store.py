@@ -237,6 +237,6 @@ def test_a_walk_resumes_from_any_path(store):
 
 
 def test_a_newer_format_is_refused(store):
-    store.db.rows("PRAGMA user_version=2")
+    store.db.rows("PRAGMA user_version=99")
 
-    assert "format 2" in refusal(Store, store.db.path).message
+    assert "format 99" in refusal(Store, store.db.path).message

@@ -7,13 +7,14 @@ from workspaces.store import paths
 from workspaces.store.archives.members import Member, read_members
 from workspaces.store.draft import Draft
 from workspaces.store.errors import DeskhandError, path_error
+from workspaces.store.limits import STAYS_LOCAL
 
 
 @dataclass
 class Unpacked:
     entries: int = 0
     size: int = 0
-    skipped: list[bytes] = field(default_factory=list)
+    skipped: dict[bytes, str] = field(default_factory=dict)
 
 
 def unpack(draft: Draft, file: IO[bytes], path: bytes, *, replace: bool = False) -> Unpacked:
@@ -32,8 +33,11 @@ def unpack(draft: Draft, file: IO[bytes], path: bytes, *, replace: bool = False)
         draft.limits.check_entries(result.entries - 1)  # The top itself may be listed.
         draft.limits.check_size(result.size)
         where = _locate(draft, top.path, member.name)
-        if member.kind == "special":
-            result.skipped.append(where)
+        if draft.limits.is_below_local(where):
+            local = next(filter(draft.limits.is_local, reversed([where, *paths.ancestors(where)])))
+            result.skipped[local] = STAYS_LOCAL
+        elif member.kind == "special":
+            result.skipped[where] = "Only files, directories and links can be stored."
         elif member.kind == "directory":
             if where != top.path:
                 directory_times[_put_directory(draft, where, member)] = member.mtime_ns

@@ -3,10 +3,12 @@
 difflib is no use here: its matches are not the longest, so its hunks are other hunks.
 """
 
-from collections.abc import Hashable, Sequence
+import re
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 _FAR = 1 << 60
+_NO_END = b"\n\\ No newline at end of file\n"
 
 
 class Change(NamedTuple):
@@ -14,14 +16,18 @@ class Change(NamedTuple):
     new: range
 
 
-def _middle(a: list[int], b: list[int], x0: int, x1: int, y0: int, y1: int) -> tuple[int, int]:
-    """A point on a shortest path, found by searching from both ends."""
+def _middle(
+    a: list[int], b: list[int], x0: int, x1: int, y0: int, y1: int, effort: int
+) -> tuple[int, int, int]:
+    """A point on a shortest path, found by searching from both ends, and the effort that is left.
+    If none is, the point means nothing."""
     lowest, highest = x0 - y1, x1 - y0
     ahead, behind = {x0 - y0: x0}, {x1 - y1: x1}
     is_odd = (x0 - y0 - x1 + y1) & 1
     a_low = a_high = x0 - y0
     b_low = b_high = x1 - y1
-    while True:
+    while effort > 0:
+        effort -= a_high - a_low + 2
         a_low, a_high = (
             a_low + (-1 if a_low > lowest else 1),
             a_high + (1 if a_high < highest else -1),
@@ -29,10 +35,10 @@ def _middle(a: list[int], b: list[int], x0: int, x1: int, y0: int, y1: int) -> t
         for diagonal in range(a_high, a_low - 1, -2):
             x = max(ahead.get(diagonal - 1, -2) + 1, ahead.get(diagonal + 1, -1))
             while x < x1 and x - diagonal < y1 and a[x] == b[x - diagonal]:
-                x += 1
+                x, effort = x + 1, effort - 1
             ahead[diagonal] = x
             if is_odd and b_low <= diagonal <= b_high and behind[diagonal] <= x:
-                return x, x - diagonal
+                return x, x - diagonal, effort
         b_low, b_high = (
             b_low + (-1 if b_low > lowest else 1),
             b_high + (1 if b_high < highest else -1),
@@ -40,13 +46,14 @@ def _middle(a: list[int], b: list[int], x0: int, x1: int, y0: int, y1: int) -> t
         for diagonal in range(b_high, b_low - 1, -2):
             x = min(behind.get(diagonal - 1, _FAR), behind.get(diagonal + 1, _FAR) - 1)
             while x > x0 and x - diagonal > y0 and a[x - 1] == b[x - diagonal - 1]:
-                x -= 1
+                x, effort = x - 1, effort - 1
             behind[diagonal] = x
             if not is_odd and a_low <= diagonal <= a_high and x <= ahead[diagonal]:
-                return x, x - diagonal
+                return x, x - diagonal, effort
+    return x0, y0, effort
 
 
-def _unmatched(a: list[int], b: list[int]) -> tuple[list[int], list[int]]:
+def _unmatched(a: list[int], b: list[int], effort: int) -> tuple[list[int], list[int]]:
     removed: list[int] = []
     added: list[int] = []
     todo = [(0, len(a), 0, len(b))]
@@ -56,11 +63,11 @@ def _unmatched(a: list[int], b: list[int]) -> tuple[list[int], list[int]]:
             x0, y0 = x0 + 1, y0 + 1
         while x0 < x1 and y0 < y1 and a[x1 - 1] == b[y1 - 1]:
             x1, y1 = x1 - 1, y1 - 1
-        if x0 == x1 or y0 == y1:
+        if x0 == x1 or y0 == y1 or effort <= 0:
             removed += range(x0, x1)
             added += range(y0, y1)
         else:
-            x, y = _middle(a, b, x0, x1, y0, y1)
+            x, y, effort = _middle(a, b, x0, x1, y0, y1, effort)
             todo += [(x0, x, y0, y), (x, x1, y, y1)]
     return removed, added
 
@@ -99,8 +106,11 @@ def _slide(lines: list[int], changed: list[bool], other: list[bool]) -> None:
             changed[start], changed[end] = True, False
 
 
-def changes(old: Sequence[Hashable], new: Sequence[Hashable], context: int = 0) -> list[Change]:
-    """Lines that both files start or end with are left alone, but for `context` of them."""
+def changes(
+    old: Sequence[Hashable], new: Sequence[Hashable], context: int = 0, effort: int = _FAR
+) -> list[Change]:
+    """Lines that both files start or end with are left alone, but for `context` of them. After
+    `effort` steps, whatever has not been matched counts as changed."""
     numbers: dict[Hashable, int] = {}
     a, b = ([numbers.setdefault(line, len(numbers)) for line in lines] for lines in (old, new))
     shorter = min(len(a), len(b))
@@ -113,7 +123,7 @@ def changes(old: Sequence[Hashable], new: Sequence[Hashable], context: int = 0) 
     shared = {*a} & {*b}
     kept = [[i for i, line in enumerate(lines) if line in shared] for lines in (a, b)]
     flags = [[line not in shared for line in lines] for lines in (a, b)]
-    found = _unmatched([a[i] for i in kept[0]], [b[i] for i in kept[1]])
+    found = _unmatched([a[i] for i in kept[0]], [b[i] for i in kept[1]], effort)
     for side in (0, 1):
         for index in found[side]:
             flags[side][kept[side][index]] = True
@@ -130,3 +140,37 @@ def changes(old: Sequence[Hashable], new: Sequence[Hashable], context: int = 0) 
             result.append(Change(range(head + x0, head + x), range(head + y0, head + y)))
         x, y = x + 1, y + 1
     return result
+
+
+def with_ends(data: bytes) -> list[bytes]:
+    """Its lines, each with its line end if it has one. Unlike `splitlines`, only at LF."""
+    return re.findall(rb"[^\n]*\n|[^\n]+", data)
+
+
+def marked(mark: bytes, lines: list[bytes], span: range) -> bytes:
+    text = b"".join(mark + line for line in lines[span.start : span.stop])
+    return text if text[-1:] in (b"", b"\n") else text + _NO_END
+
+
+def unified(
+    old: list[bytes], new: list[bytes], changes: list[Change], around: int
+) -> Iterator[bytes]:
+    def place(start: int, stop: int) -> str:
+        return str(stop) if stop - start == 1 else f"{start + (stop > start)},{stop - start}"
+
+    hunks: list[list[Change]] = []
+    for change in changes:
+        is_near = hunks and change.old.start - hunks[-1][-1].old.stop <= 2 * around
+        hunks[-1].append(change) if is_near else hunks.append([change])
+    for hunk in hunks:
+        before, after = min(around, hunk[0].old.start), min(around, len(old) - hunk[-1].old.stop)
+        was, now = (
+            place(hunk[0][side].start - before, hunk[-1][side].stop + after) for side in (0, 1)
+        )
+        yield f"@@ -{was} +{now} @@\n".encode()
+        at = hunk[0].old.start - before
+        for change in hunk:
+            yield marked(b" ", old, range(at, change.old.start))
+            yield marked(b"-", old, change.old) + marked(b"+", new, change.new)
+            at = change.old.stop
+        yield marked(b" ", old, range(at, at + after))

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from isolates.shell.differences import changes
+from workspaces.store.lines import changes
 
 _LINES = st.lists(st.sampled_from("abcd"), max_size=20)
 

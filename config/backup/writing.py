@@ -1,0 +1,124 @@
+"""Making a backup while the server runs.
+
+Each part is whole as of its own moment, and they are taken in the order in which a crash could
+have left them: checkpoints, then the control database, then each store. A restore then mends
+the differences as a start after a crash does.
+"""
+
+import io
+import json
+import os
+import sqlite3
+import tarfile
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from importlib.metadata import version
+from pathlib import Path
+from typing import IO, Any
+
+from blake3 import blake3
+from django.conf import settings
+from django.db import connection
+
+from config.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, postgresql
+from workspaces.models import Workspace
+from workspaces.store import DeskhandError
+from workspaces.stores import open_store
+
+_PIECE_BYTES = 1 << 20
+
+
+class _Hashing:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.digest = file, blake3()
+
+    def read(self, size: int = -1) -> bytes:
+        # Output can be cut back while it is read. Its reader stops at the zeros.
+        data = self._file.read(size).ljust(size, b"\0")
+        self.digest.update(data)
+        return data
+
+
+class _Archive:
+    def __init__(self, tar: tarfile.TarFile, scratch: Path) -> None:
+        self._tar, self._scratch = tar, scratch
+        self.hashes: dict[str, str] = {}
+
+    def add(self, name: str, file: IO[bytes]) -> None:
+        member, reader = tarfile.TarInfo(name), _Hashing(file)
+        member.size, member.mode, member.mtime = file.seek(0, os.SEEK_END), 0o600, int(time.time())
+        file.seek(0)
+        self._tar.addfile(member, reader)
+        self.hashes[name] = reader.digest.hexdigest()
+
+    def add_if_there(self, name: str, path: Path) -> None:
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(path.open("rb"))
+            except FileNotFoundError:
+                return
+            self.add(name, file)
+
+    def add_copy(self, name: str, write: Callable[[Path], None]) -> None:
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            write(path := Path(folder, "copy"))
+            with path.open("rb") as file:
+                self.add(name, file)
+
+
+def create(path: Path) -> tuple[int, list[str]]:
+    """How many workspaces it holds, and why each of the others is missing."""
+    if os.path.lexists(path):
+        raise DeskhandError("EEXIST", f"{path} exists already. Name a new file.")
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".backup-") as scratch:
+        partial = Path(scratch, "partial")
+        partial.touch(0o600)
+        with partial.open("wb") as file:
+            with tarfile.TarFile(fileobj=file, mode="w", copybufsize=_PIECE_BYTES) as tar:
+                outcome = _write(_Archive(tar, Path(scratch)))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.rename(path)
+    return outcome
+
+
+def _write(archive: _Archive) -> tuple[int, list[str]]:
+    for setting, name in KEYS.items():  # Wherever they come from.
+        archive.add(f"keys/{name}", io.BytesIO(f"{getattr(settings, setting)}\n".encode()))
+    archive.add_if_there("keys/gateway.pem", settings.DATA_DIR / "keys" / "gateway.pem")
+    for checkpoint in sorted(settings.AUDIT_CHECKPOINT_DIR.glob("*.json")):
+        archive.add_if_there(f"checkpoints/{checkpoint.name}", checkpoint)
+    if connection.vendor == "sqlite":
+        archive.add_copy(SQLITE, _copy_control)
+    else:
+        archive.add_copy(POSTGRESQL, postgresql.dump)
+    count, faults = 0, []
+    for workspace in list(Workspace.objects.select_related("team")):
+        try:
+            _add_workspace(archive, workspace)
+            count += 1
+        except DeskhandError as error:
+            if error.code == "ENOSPC":
+                raise
+            if Workspace.objects.filter(pk=workspace.pk).exists():  # Or it has just been erased.
+                faults.append(f"{workspace.team}/{workspace}: {error.message}")
+    manifest: dict[str, Any] = {"format": FORMAT, "deskhand": version("deskhand")}
+    archive.add(MANIFEST, io.BytesIO(json.dumps(manifest | {"files": archive.hashes}).encode()))
+    return count, faults
+
+
+def _copy_control(path: Path) -> None:
+    connection.ensure_connection()
+    with closing(sqlite3.connect(path)) as copy:
+        connection.connection.backup(copy)
+
+
+def _add_workspace(archive: _Archive, workspace: Workspace) -> None:
+    folder = workspace.folder.relative_to(settings.DATA_DIR)
+    with open_store(workspace) as store:
+        archive.add_copy(f"{folder}/{workspace.store_path.name}", store.db.copy_to)
+    for path in sorted(workspace.folder.glob("executions/*")):
+        if path.suffix != ".request":  # It holds a command's env, and is of no use afterwards.
+            archive.add_if_there(f"{folder}/executions/{path.name}", path)

@@ -1,0 +1,40 @@
+from argparse import ArgumentParser, ArgumentTypeError
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from config import installation
+from config.management.base import ServerCommand, local_actor_name, named_workspaces
+from workspaces.services import retention
+from workspaces.store import DeskhandError
+
+
+def _whole(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise ArgumentTypeError("must be a whole number, 0 or more")
+    return int(text)
+
+
+class Command(ServerCommand):
+    help = "Expire old history and give its space back. The server does this by itself too."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("names", nargs="*", metavar="WORKSPACE", help="default: all")
+        for unit in ("seconds", "bytes"):
+            usual = f"default: DESKHAND_KEEP_HISTORY_{unit.upper()}"
+            parser.add_argument(f"--keep-{unit}", type=_whole, metavar="N", help=usual)
+
+    def handle(
+        self, names: list[str], keep_seconds: int | None, keep_bytes: int | None, **_: Any
+    ) -> None:
+        installation.require()
+        failures = 0
+        for workspace in named_workspaces(names, deleted_at=None):
+            try:
+                done = retention.collect(workspace, local_actor_name(), keep_seconds, keep_bytes)
+                said = f"{done.revisions} revision(s) expired, {done.freed_bytes} bytes freed"
+            except DeskhandError as error:
+                said, failures = error.message, failures + 1
+            self.say(f"{workspace.team}/{workspace}: {said}")
+        if failures:
+            raise CommandError(f"{failures} workspace(s) could not be collected.")

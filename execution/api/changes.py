@@ -1,0 +1,49 @@
+"""W/executions/{id}/diff, undo, apply and purge"""
+
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+
+from execution.services import changes
+from workspaces.api.diffs import (
+    DIFF_REPLIES,
+    DiffQuery,
+    ReplayOptions,
+    ReplayReply,
+    reply_with_diff,
+    reply_with_replay,
+)
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.store.replay import Options
+
+
+class Diff(Endpoint):
+    @route(changes.DIFF, "Show what an execution changed", query=DiffQuery, replies=DIFF_REPLIES)
+    def get(self, call: Call, execution: str) -> HttpResponseBase:
+        """Also if that was held back."""
+        comparison = changes.compare(call.actor, call.workspace, execution, call.query["path"])
+        return reply_with_diff(call, comparison)
+
+
+class Undo(Endpoint):
+    @route(changes.UNDO, "Undo an execution", body=ReplayOptions, replies={200: ReplayReply})
+    def post(self, call: Call, execution: str) -> HttpResponse:
+        options = Options(**call.body)
+        return reply_with_replay(changes.undo(call.actor, call.workspace, execution, options))
+
+
+class Apply(Endpoint):
+    @route(
+        changes.APPLY, "Commit what was held back", body=ReplayOptions, replies={200: ReplayReply}
+    )
+    def post(self, call: Call, execution: str) -> HttpResponse:
+        """Once. What `paths` or `skip` leaves out is dropped."""
+        options = Options(**call.body)
+        return reply_with_replay(changes.apply(call.actor, call.workspace, execution, options))
+
+
+class Purge(Endpoint):
+    @route(changes.PURGE, "Erase an execution's source and output", replies={204: None})
+    def post(self, call: Call, execution: str) -> HttpResponse:
+        """With any changes that are held for it. Files that it committed stay."""
+        changes.purge_execution(call.actor, call.workspace, execution)
+        return HttpResponse(status=204)

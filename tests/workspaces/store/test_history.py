@@ -1,0 +1,233 @@
+"""Whatever is done to a store, each revision that it keeps reads as it did when it was made."""
+
+import shutil
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+from unittest import mock
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from tests.trees import describe_exactly, describe_tree
+from tests.workspaces.store.edits import DATA, PATHS, edits, make
+from tests.workspaces.store.writing import AUTHOR, count, put
+from workspaces.store import (
+    DeskhandError,
+    Store,
+    collection,
+    held,
+    log,
+    paths,
+    purge,
+    replay,
+    snapshots,
+    staging,
+)
+from workspaces.store.fork import fork
+from workspaces.store.fsck import fsck
+from workspaces.store.schema import FOREVER
+
+PICK = st.integers(0, 100)
+
+
+def sign(_):
+    return AUTHOR
+
+
+def within(files, top):
+    return {path: value for path, value in files.items() if paths.is_within(path, top)}
+
+
+class History(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.open = ExitStack()
+        # Every draft goes into the file at once, and a collection needs no pauses.
+        self.open.enter_context(mock.patch.object(staging, "_SPILL_BYTES", 1))
+        self.open.enter_context(mock.patch.object(collection, "_TURN_SECONDS", 0))
+        self.folder = Path(tempfile.mkdtemp())
+        self.open.callback(shutil.rmtree, self.folder)
+        self.store = self.opened(Store.create(self.folder / "0" / "store", AUTHOR))
+        self.made, self.lasting = {}, {0}
+        self.upload = self.pending = None
+        self.note()
+
+    def opened(self, store):
+        store.db.rows("PRAGMA synchronous=OFF")
+        return self.open.enter_context(closing(store))
+
+    def note(self):
+        tree = self.store.tree()
+        self.made[tree.number] = describe_exactly(tree)
+        return self.made[tree.number]
+
+    def kept(self):
+        return [number for (number,) in self.store.db.rows("SELECT number FROM revisions")]
+
+    def pick(self, number):
+        return self.kept()[-1 - number % len(self.kept())]
+
+    def teardown(self):
+        with self.open:
+            assert fsck(self.store.db.path) == []
+
+    @rule(steps=edits())
+    def edit(self, steps):
+        self.store.edit(AUTHOR, lambda draft: make(draft, steps))
+        self.note()
+
+    @rule(steps=edits())
+    def edit_and_undo_it(self, steps):
+        before = self.note()
+        self.edit(steps)
+        replay.undo(self.store, self.store.head().number, replay.Options(), sign)
+
+        assert self.note()[:2] == before[:2]
+
+    @rule(pick=PICK, on_conflict=st.sampled_from(replay.ON_CONFLICT))
+    def undo(self, pick, on_conflict):
+        number, head = self.pick(pick), self.note()[0]
+        if number - 1 not in self.kept():
+            return
+        before, after = self.made[number - 1][0], self.made[number][0]
+        changed = {path for path in before | after if before.get(path) != after.get(path)}
+        later = {path for path in head | after if head.get(path) != after.get(path)}
+        try:
+            result = replay.undo(self.store, number, replay.Options(None, on_conflict), sign)
+        except DeskhandError as error:
+            assert (error.code, on_conflict, bool(later)) == ("ECONFLICT", "fail", True)  # noqa: PT017
+            assert self.note()[0] == head
+            return
+        now = self.note()[0]
+        for path in changed - result.skipped.keys():
+            is_directory = now.get(path, [""])[0] == "directory"  # Later work may keep it.
+            assert now.get(path) == before.get(path) or (is_directory and later)
+        if on_conflict != "overwrite":
+            assert all(now.get(path) == head.get(path) for path in (now | head).keys() - changed)
+            assert all(now.get(p) == head[p] for p in later & head.keys())
+
+    @rule(pick=PICK, path=st.one_of(st.just(b""), PATHS))
+    def restore(self, pick, path):
+        number, head = self.pick(pick), self.note()[0]
+        wanted = self.made[number][0]
+        is_plain = all(
+            t.get(up, ["directory"])[0] == "directory"
+            for t in (head, wanted)
+            for up in paths.ancestors(path)
+        )
+        if not is_plain or (path and path not in head | wanted):
+            return
+        replay.restore(self.store, number, path, False, sign)
+        now = self.note()
+
+        assert within(now[0], path) == within(wanted, path)
+        assert within(now[1], path) == within(self.made[number][1], path)
+        assert all(now[0][p] == head[p] for p in head.keys() - within(head, path).keys())
+
+    @rule(pick=PICK)
+    def snapshot(self, pick):
+        if (number := self.pick(pick)) not in self.lasting:
+            self.lasting.add(snapshots.create(self.store, f"s{number}", "test", number).revision)
+
+    @rule(keeps=st.integers(0, 3), most_bytes=st.sampled_from([None, 0, 300_000]))
+    def collect(self, keeps, most_bytes):
+        self.store.pins.keep_only()
+        seconds = 0 if most_bytes is None else 3600
+        collection.collect(self.store, seconds, most_bytes, self.store.head().number - keeps)
+
+    @precondition(lambda self: not self.upload)
+    @rule(steps=edits(), data=DATA)
+    def begin_an_upload(self, steps, data):
+        stack = self.open.enter_context(ExitStack())
+        other = stack.enter_context(closing(Store(self.store.db.path)))
+        draft = stack.enter_context(other.draft())
+        make(draft, steps)
+        put(draft, b"upload", data)
+        self.upload = stack, other, draft, describe_tree(draft), self.store.last_purge()
+
+    @precondition(lambda self: self.upload)
+    @rule(ending=st.sampled_from(["commit", "drop", "hold"]))
+    def end_the_upload(self, ending):
+        (stack, other, draft, expected, purges), self.upload = self.upload, None
+        with stack:
+            if purges != self.store.last_purge():
+                try:
+                    other.commit(draft, AUTHOR)
+                except DeskhandError:
+                    return
+                raise AssertionError("a draft from before a purge was committed")
+            assert describe_tree(draft) == expected
+            if ending == "commit":
+                other.commit(draft, AUTHOR)
+            elif ending == "hold" and not self.pending:
+                held.hold(other, draft, draft.staging, "e", 3600)
+                self.pending = expected, draft.base.number
+        self.note()
+
+    @precondition(lambda self: self.pending)
+    @rule()
+    def apply(self):
+        (expected, base), self.pending = self.pending, None
+        assert describe_tree(held.load(self.store, "e")) == expected
+        result = replay.apply(self.store, "e", replay.Options(None, "overwrite"), sign)
+
+        assert self.note()[0] == expected or result.revision.number > base + 1
+
+    @precondition(lambda self: not self.upload)
+    @rule(pick=PICK)
+    def fork(self, pick):
+        number, path = self.pick(pick), Path(tempfile.mkdtemp(dir=self.folder), "store")
+        fork(self.store.tree(number), path, AUTHOR)
+        assert fsck(self.store.db.path) == []
+        self.store, self.lasting, self.pending = self.opened(Store(path)), {0}, None
+        self.made = {0: describe_exactly(self.store.tree(0)), 1: self.made[number]}
+
+    @rule(path=PATHS)
+    def purge(self, path):
+        if purge.purge(self.store, path, AUTHOR):
+            self.pending = None
+            for number, (files, times, links) in self.made.items():
+                gone = within(files, path).keys()
+                groups = ([name for name in group if name not in gone] for group in links)
+                rest = ({p: v for p, v in one.items() if p not in gone} for one in (files, times))
+                self.made[number] = *rest, sorted(group for group in groups if group[1:])
+            self.note()
+        purge.erase(self.store)
+
+        assert not any(self.store.tree(number).get(path) for number in self.kept())
+
+    @rule(path=PATHS)
+    def log(self, path):
+        kept = self.kept()
+        found = {r.number for r, has in log.newest_first(self.store, path, FOREVER) if has}
+        for number in (n for n in kept if n - 1 in kept):
+            (was, then, _), (now, times, _) = self.made[number - 1], self.made[number]
+            files = [p for p, (kind, *_) in within(now, path).items() if kind != "directory"]
+            differs = within(was, path) != within(now, path) or any(
+                then[p] != times[p] for p in files
+            )
+
+            assert (number in found) is differs
+
+    @precondition(lambda self: not self.upload and not self.pending)
+    @rule()
+    def let_everything_go(self):
+        for number in self.lasting - {0}:
+            snapshots.delete(self.store, f"s{number}")
+        self.lasting = {0}
+        self.collect(0, None)
+
+        assert self.kept() == sorted({0, self.store.head().number})
+        assert count(self.store, "entries") == self.store.head().entries
+
+    @invariant()
+    def every_kept_revision_reads_as_it_did(self):
+        assert self.lasting <= {*self.kept()}
+        for number in self.kept():
+            assert describe_exactly(self.store.tree(number)) == self.made[number]
+
+
+TestHistory = History.TestCase
+TestHistory.settings = settings(stateful_step_count=30, max_examples=settings().max_examples // 2)

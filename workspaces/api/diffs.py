@@ -1,0 +1,103 @@
+"""How a diff, and the outcome of an undo, look in requests and replies."""
+
+from typing import Any
+
+from django.http import JsonResponse
+from django.http.response import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
+from rest_framework import serializers
+
+from workspaces.api import streams
+from workspaces.api.endpoint import Call
+from workspaces.api.entries import Changes, Conflict, Skipped
+from workspaces.api.paging import MOST_ROWS, PageQuery, page, page_of, position
+from workspaces.api.parsing import Fields, Mode, StrictFields, WorkspacePath
+from workspaces.services.history import Comparison, Shown
+from workspaces.store import paths, replay
+from workspaces.store.nodes import KIND_NAMES
+
+_PATCH = "text/x-diff"
+
+
+class DiffQuery(PageQuery):
+    path = WorkspacePath(default=b"", help_text="Only at and below this.")
+    format = serializers.ChoiceField(
+        ("json", "names", "patch"),
+        default="json",
+        help_text="`names` leaves the patches out. `patch` is all of them, raw and of any size.",
+    )
+
+
+class DifferenceReply(Fields):
+    path = WorkspacePath()
+    change = serializers.ChoiceField(("added", "modified", "deleted", "renamed"))
+    old_path = serializers.CharField(allow_null=True)
+    patch = serializers.CharField(allow_null=True, help_text="Empty where git cannot express it.")
+    binary = serializers.BooleanField()
+    truncated = serializers.BooleanField(help_text="The patch is too large to be here.")
+    type = serializers.CharField(allow_null=True)
+    old_type = serializers.CharField(allow_null=True)
+    mode = Mode(allow_null=True)
+    old_mode = Mode(allow_null=True)
+    size = serializers.IntegerField(allow_null=True)
+    old_size = serializers.IntegerField(allow_null=True)
+
+
+DIFF_REPLIES = {
+    (200, "application/json"): page_of(DifferenceReply),
+    (200, _PATCH): OpenApiTypes.BINARY,
+}
+
+
+def _render(shown: Shown) -> dict[str, Any]:
+    path, old, new, old_path = shown.difference
+    fields = {
+        "path": paths.absolute(path),
+        "change": shown.difference.change,
+        "old_path": None if old_path is None else paths.absolute(old_path),
+        "patch": None if shown.patch is None else paths.text(shown.patch),
+        "binary": shown.is_binary,
+        "truncated": not shown.is_whole,
+    }
+    sides: dict[str, Any] = {}
+    for prefix, node in (("", new), ("old_", old)):
+        values = (KIND_NAMES[node.kind], f"{node.mode:04o}", node.size) if node else (None,) * 3
+        sides |= zip((f"{prefix}type", f"{prefix}mode", f"{prefix}size"), values, strict=True)
+    return fields | sides
+
+
+def reply_with_diff(call: Call, comparison: Comparison, **pinned: object) -> HttpResponseBase:
+    query = call.query
+    if query["format"] == "patch":
+        return streams.download(comparison.whole_patch(), b"changes.patch", _PATCH)
+    first, limit = position(query["cursor"]) or 0, min(query["limit"], MOST_ROWS)
+    results, following = comparison.page(first, limit, query["format"] == "json")
+    span = dict(zip(("from", "to"), comparison.span, strict=True))
+    cursor = None if following is None else b"%d" % following
+    return page(call.request, map(_render, results), cursor, more=span, **pinned)
+
+
+class ReplayOptions(StrictFields):
+    paths = serializers.ListField(
+        child=WorkspacePath(), default=None, allow_null=True, min_length=1, help_text="Only these."
+    )
+    on_conflict = serializers.ChoiceField(replay.ON_CONFLICT, default=replay.FAIL)
+    dry_run = serializers.BooleanField(default=False)
+
+
+class ReplayReply(Fields):
+    revision = serializers.IntegerField(allow_null=True, help_text="Null if none was made.")
+    changes = Changes()
+    conflicts = Conflict(many=True, help_text="Later work that was overwritten.")
+    skipped = Skipped(many=True)
+
+
+def reply_with_replay(result: replay.Replayed) -> JsonResponse:
+    skipped = sorted(result.skipped.items())[: replay.LISTED]
+    fields = {
+        "revision": result.revision and result.revision.number,
+        "changes": result.changes,
+        "conflicts": [{"path": path} for path in result.conflicts[: replay.LISTED]],
+        "skipped": [{"path": path, "reason": reason} for path, reason in skipped],
+    }
+    return JsonResponse(ReplayReply(fields).data)

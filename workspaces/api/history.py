@@ -1,0 +1,195 @@
+"""W/revisions, W/diff, W/restore, W/snapshots and W/purge"""
+
+from typing import Any
+
+from django.http import HttpResponse, JsonResponse
+from django.http.response import HttpResponseBase
+from rest_framework import serializers
+
+from workspaces.api import diffs
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.entries import Changes, Conflict, moment
+from workspaces.api.paging import MOST_ROWS, PageQuery, page, page_of, position
+from workspaces.api.parsing import Fields, RevisionNumber, StrictFields, Text, WorkspacePath
+from workspaces.models import validate_name
+from workspaces.services import history, retention, snapshots
+from workspaces.store import paths, replay
+from workspaces.store.snapshots import Snapshot
+
+
+class LogQuery(PageQuery):
+    path = WorkspacePath(default=b"", help_text="Only those that changed it, or what is below it.")
+
+
+class RevisionReply(Fields):
+    revision = serializers.IntegerField()
+    time = serializers.DateTimeField()
+    actor = serializers.CharField()
+    operation = serializers.CharField(help_text="The action of its audit event.")
+    target = serializers.CharField(allow_null=True)
+    execution = serializers.CharField(allow_null=True)
+    changes = Changes(allow_null=True, help_text="Null for the file routes.")
+    undoes = serializers.IntegerField(allow_null=True)
+    restores = serializers.IntegerField(allow_null=True)
+    conflicts = Conflict(many=True)
+    snapshots = serializers.ListField(child=serializers.CharField())
+    size = serializers.IntegerField()
+    entries = serializers.IntegerField()
+
+
+def _render_revision(logged: history.Logged) -> dict[str, Any]:
+    revision, author = logged.revision, logged.revision.author
+    return {
+        "revision": revision.number,
+        "time": moment(revision.time_ns),
+        "actor": author.actor,
+        "operation": author.operation,
+        "target": None if author.target is None else paths.absolute(author.target),
+        "execution": author.execution,
+        **{name: author.detail.get(name) for name in ("changes", "undoes", "restores")},
+        "conflicts": [{"path": paths.absolute(path)} for path in revision.conflicts],
+        "snapshots": logged.snapshots,
+        "size": revision.size,
+        "entries": revision.entries,
+    }
+
+
+class Revisions(Endpoint):
+    @route(
+        history.LIST,
+        "List revisions, newest first",
+        query=LogQuery,
+        replies={200: page_of(RevisionReply)},
+    )
+    def get(self, call: Call) -> HttpResponse:
+        path, limit, start = call.query["path"], call.query["limit"], position(call.query["cursor"])
+        found = history.list_revisions(
+            call.actor, call.workspace, path, min(limit, MOST_ROWS), start
+        )
+        return page(call.request, map(_render_revision, found.results), found.cursor)
+
+
+class SpanQuery(diffs.DiffQuery):
+    to = RevisionNumber(help_text="Default: the newest.")
+
+    def get_fields(self) -> dict[str, Any]:
+        return super().get_fields() | {"from": RevisionNumber(help_text="Default: `to` less one.")}
+
+
+class Diff(Endpoint):
+    @route(history.DIFF, "Compare two revisions", query=SpanQuery, replies=diffs.DIFF_REPLIES)
+    def get(self, call: Call) -> HttpResponseBase:
+        asked = (call.query[name] for name in ("from", "to", "path"))
+        comparison = history.compare(call.actor, call.workspace, *asked)
+        return diffs.reply_with_diff(call, comparison, to=comparison.span[1])
+
+
+class Undo(Endpoint):
+    @route(
+        history.UNDO,
+        "Undo one revision",
+        body=diffs.ReplayOptions,
+        replies={200: diffs.ReplayReply},
+    )
+    def post(self, call: Call, revision: str) -> HttpResponse:
+        """Later work on other paths is kept. A clash is a 409 that lists its `paths`."""
+        options = replay.Options(**call.body)
+        result = history.undo(call.actor, call.workspace, int(revision), options)
+        return diffs.reply_with_replay(result)
+
+
+class RevisionOrSnapshot(StrictFields):
+    revision = RevisionNumber()
+    snapshot = Text(default=None, allow_null=True)
+
+    def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if None not in (fields["revision"], fields["snapshot"]):
+            raise serializers.ValidationError("Give revision or snapshot, not both.")
+        return fields
+
+
+class RestoreFields(RevisionOrSnapshot):
+    path = WorkspacePath(default=b"", help_text="Default: the whole tree.")
+    dry_run = serializers.BooleanField(default=False)
+
+    def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if fields["revision"] is fields["snapshot"] is None:
+            raise serializers.ValidationError("Give revision or snapshot.")
+        return super().validate(fields)
+
+
+class Restore(Endpoint):
+    @route(
+        history.RESTORE,
+        "Put the tree, or one path, back as it was",
+        body=RestoreFields,
+        replies={200: diffs.ReplayReply},
+    )
+    def post(self, call: Call) -> HttpResponse:
+        return diffs.reply_with_replay(history.restore(call.actor, call.workspace, **call.body))
+
+
+class NewSnapshot(StrictFields):
+    name = Text(validators=[validate_name])
+    revision = RevisionNumber(help_text="Default: the newest.")
+
+
+class SnapshotReply(Fields):
+    name = serializers.CharField()
+    revision = serializers.IntegerField()
+    actor = serializers.CharField()
+    created_at = serializers.DateTimeField()
+
+
+def _render_snapshot(snapshot: Snapshot) -> dict[str, Any]:
+    name, revision, time_ns, actor = snapshot
+    return {"name": name, "revision": revision, "actor": actor, "created_at": moment(time_ns)}
+
+
+class Snapshots(Endpoint):
+    @route(snapshots.LIST, "List snapshots", query=PageQuery, replies={200: page_of(SnapshotReply)})
+    def get(self, call: Call) -> HttpResponse:
+        first, limit = call.query["cursor"].decode("latin-1"), min(call.query["limit"], MOST_ROWS)
+        found = snapshots.list_snapshots(call.actor, call.workspace, first, limit + 1)
+        following = found[limit].name.encode() if len(found) > limit else None
+        return page(call.request, map(_render_snapshot, found[:limit]), following)
+
+    @route(snapshots.CREATE, "Name a revision", body=NewSnapshot, replies={201: SnapshotReply})
+    def post(self, call: Call) -> HttpResponse:
+        """It is kept until the snapshot is deleted."""
+        snapshot = snapshots.create(call.actor, call.workspace, **call.body)
+        return JsonResponse(_render_snapshot(snapshot), status=201)
+
+
+class OneSnapshot(Endpoint):
+    @route(snapshots.DELETE, "Delete a snapshot", replies={204: None})
+    def delete(self, call: Call, snapshot: str) -> HttpResponse:
+        snapshots.delete(call.actor, call.workspace, snapshot)
+        return HttpResponse(status=204)
+
+
+class PurgeFields(StrictFields):
+    path = WorkspacePath()
+
+
+class Copy(Conflict):
+    revision = serializers.IntegerField()
+
+
+class PurgeReply(Fields):
+    revision = serializers.IntegerField()
+    copies = Copy(many=True, help_text="Other paths that have, or had, the same contents.")
+
+
+class Purge(Endpoint):
+    @route(
+        retention.PURGE,
+        "Remove a path from all history",
+        body=PurgeFields,
+        replies={200: PurgeReply},
+    )
+    def post(self, call: Call) -> HttpResponse:
+        """It cannot be undone. Commands are cancelled, and writers wait until it is over."""
+        purged = retention.purge_path(call.actor, call.workspace, call.body["path"].rstrip(b"/"))
+        copies = [{"path": path, "revision": number} for path, number in purged.copies]
+        return JsonResponse(PurgeReply({"revision": purged.revision.number, "copies": copies}).data)

@@ -1,0 +1,216 @@
+"""The log, diffs, undo and restore."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from workspaces.access import Action, Actor, Operation, operation
+from workspaces.models import Scope, Workspace
+from workspaces.services.reading import PAGE_BYTES, SEARCH_SECONDS, Page
+from workspaces.services.writing import committed
+from workspaces.store import (
+    Author,
+    DeskhandError,
+    Revision,
+    Store,
+    Tree,
+    log,
+    paths,
+    replay,
+    snapshots,
+)
+from workspaces.store.diff import Change, diff_revisions
+from workspaces.store.patches import TEXT_BYTES, Difference, Patch, differences
+from workspaces.store.replay import Options, Replayed
+from workspaces.stores import open_store
+
+LIST = Action("revision.list", (Scope.READ,))
+DIFF = Action("revision.diff", (Scope.READ,))
+UNDO = Action("revision.undo", (Scope.WRITE,))
+RESTORE = Action("revision.restore", (Scope.WRITE,))
+
+_BINARY_BYTES = 1 << 20
+_PATCH_BYTES = 4 << 20
+
+
+class Logged(NamedTuple):
+    revision: Revision
+    snapshots: list[str]
+
+
+def list_revisions(
+    actor: Actor, workspace: Workspace, path: bytes, limit: int, start: int | None = None
+) -> Page[Logged]:
+    with operation(actor, LIST, workspace, path), open_store(workspace) as store:
+        page: Page[Logged] = Page(store.head().number)
+        deadline = time.monotonic() + SEARCH_SECONDS
+        first = page.revision if start is None else start
+        for revision, has_changed in log.newest_first(store, paths.plain(path), first):
+            is_late = time.monotonic() > deadline and revision.number < first
+            if is_late or (has_changed and len(page.results) == limit):
+                page.cursor = b"%d" % revision.number
+                break
+            if has_changed:
+                page.results.append(Logged(revision, snapshots.names_of(store, revision.number)))
+        return page
+
+
+class Sides(NamedTuple):
+    """Two trees to compare. `name` is the same only for the same two."""
+
+    old: Tree
+    new: Tree
+    changes: Callable[[], list[Change]]
+    name: object
+    span: tuple[int, int | None]
+
+
+class Shown(NamedTuple):
+    difference: Difference
+    is_binary: bool
+    patch: bytes | None
+    is_whole: bool
+
+
+_latest: dict[object, list[Difference]] = {}  # For the next page of a large diff.
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Holds nothing open until it is read."""
+
+    workspace: Workspace
+    open_sides: Callable[[Store], Sides]
+    span: tuple[int, int | None]
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Sides, list[Difference]]]:
+        with open_store(self.workspace) as store:
+            sides = self.open_sides(store)
+            key = self.workspace.id, sides.name, store.last_purge()
+            if (found := _latest.get(key)) is None:
+                found = differences(sides.changes())
+            if len(found) > 100:
+                with _lock:
+                    _latest[key] = found
+                    for old in list(_latest)[:-2]:
+                        del _latest[old]
+            yield sides, found
+
+    def page(self, first: int, limit: int, with_patches: bool) -> tuple[list[Shown], int | None]:
+        results: list[Shown] = []
+        size, deadline = 0, time.monotonic() + SEARCH_SECONDS
+        with self._opened() as (sides, found):
+            for difference in found[first : first + limit]:
+                patch = Patch(difference, sides.old, sides.new)
+                text, is_whole = _bounded(patch) if with_patches else (None, True)
+                results.append(Shown(difference, patch.is_binary, text, is_whole))
+                size += len(text or b"")
+                if size > PAGE_BYTES or time.monotonic() > deadline:
+                    break
+        return results, end if (end := first + len(results)) < len(found) else None
+
+    def whole_patch(self) -> Iterator[bytes]:
+        with self._opened() as (sides, found):
+            for difference in found:
+                yield from Patch(difference, sides.old, sides.new).pieces()
+
+
+def _bounded(patch: Patch) -> tuple[bytes, bool]:
+    if patch.size <= (_BINARY_BYTES if patch.is_binary else TEXT_BYTES) or not patch.has_contents:
+        text = bytearray()
+        for piece in patch.pieces():
+            text += piece
+            if len(text) > _PATCH_BYTES:
+                break
+        else:
+            return bytes(text), True
+    return b"".join(patch.pieces(with_contents=False)), False
+
+
+def between(store: Store, start: int | None, end: int | None, path: bytes) -> Sides:
+    new = store.tree(end)
+    old = store.tree_before(new.number) if start is None else store.tree(start)
+    span, within = (old.number, new.number), paths.plain(path)
+    return Sides(old, new, lambda: diff_revisions(old, new, within), (span, within), span)
+
+
+def compare(
+    actor: Actor, workspace: Workspace, start: int | None, end: int | None, path: bytes = b""
+) -> Comparison:
+    """By default, what the newest revision changed."""
+    with operation(actor, DIFF, workspace, path) as op, open_store(workspace) as store:
+        span = between(store, start, end, path).span
+        op.detail = {"from": span[0], "to": span[1]}
+    return Comparison(workspace, lambda store: between(store, *span, path), span)
+
+
+def replaying(
+    op: Operation,
+    work: Callable[[Store, replay.Sign], Replayed],
+    path: bytes | None = None,
+    execution: str | None = None,
+    **detail: Any,
+) -> Replayed:
+    assert op.workspace
+
+    def sign(result: Replayed) -> Author:
+        counted = detail | {"changes": result.changes}
+        return Author(op.actor.name, op.action.name, path, execution, counted)
+
+    op.detail = detail
+    with open_store(op.workspace) as store:
+        result = work(store, sign)
+        if result.revision:
+            committed(op, store)
+    op.detail = detail | {"dry_run": True}
+    return result
+
+
+def undo_revision(op: Operation, number: int, options: Options, **detail: Any) -> Replayed:
+    def work(store: Store, sign: replay.Sign) -> Replayed:
+        author = store.tree(number).revision.author
+        if not number:
+            raise DeskhandError("EINVAL", "Revision 0 is the empty tree, and changed nothing.")
+        others = author.detail.get("overlapped_with") or author.detail.get("during")
+        if others and options.on_conflict == replay.FAIL:
+            message = (
+                f"Revision {number} was made while {', '.join(others[:5])} ran, and may hold their "
+                "work. Nothing was done. Check its diff, and set on_conflict to skip or overwrite."
+            )
+            raise DeskhandError("ECONFLICT", message, paths=[], overlapped_with=others)
+        return replay.undo(store, number, options, sign)
+
+    return replaying(op, work, undoes=number, **detail)
+
+
+def undo(actor: Actor, workspace: Workspace, number: int, options: Options) -> Replayed:
+    with operation(actor, UNDO, workspace) as op:
+        return undo_revision(op, number, options)
+
+
+def revision_named(store: Store, revision: int | None, snapshot: str | None) -> int:
+    number = revision if snapshot is None else snapshots.find(store, snapshot).revision
+    return store.tree(number).number
+
+
+def restore(
+    actor: Actor,
+    workspace: Workspace,
+    revision: int | None = None,
+    snapshot: str | None = None,
+    path: bytes = b"",
+    dry_run: bool = False,
+) -> Replayed:
+    with operation(actor, RESTORE, workspace, path) as op:
+        with open_store(workspace) as store:
+            number = revision_named(store, revision, snapshot)
+
+        def work(store: Store, sign: replay.Sign) -> Replayed:
+            return replay.restore(store, number, path, dry_run, sign)
+
+        return replaying(op, work, path, restores=number, snapshot=snapshot)

@@ -1,0 +1,62 @@
+"""Letting go of history: as it ages, and at once for what should never have been stored."""
+
+import logging
+
+from django.conf import settings
+
+from workspaces.access import Action, Actor, Operation, operation
+from workspaces.models import Scope, Workspace
+from workspaces.services import workspaces
+from workspaces.services.revisions import audit_revisions
+from workspaces.store import DeskhandError, collection, paths, purge
+from workspaces.store.collection import Collected
+from workspaces.stores import open_store
+
+log = logging.getLogger(__name__)
+
+PURGE = Action("revision.purge", (Scope.ADMIN,))
+_EXPIRE = Action("revision.expire", ())
+
+
+def collect(
+    workspace: Workspace,
+    actor: str = "system",
+    seconds: float | None = None,
+    most_bytes: int | None = None,
+) -> Collected:
+    seconds = settings.KEEP_HISTORY_SECONDS if seconds is None else seconds
+    most_bytes = settings.KEEP_HISTORY_BYTES if most_bytes is None else most_bytes
+    with open_store(workspace) as store:
+        audit_revisions(workspace, store)  # A revision is the source of its event.
+        done = collection.collect(store, seconds, most_bytes, workspace.audited_revision)
+    if done.revisions:
+        Operation(
+            Actor(actor, workspace.team_id), _EXPIRE, workspace, detail=done._asdict()
+        ).record()
+    return done
+
+
+def collect_all() -> None:
+    """A deleted workspace is left as it was, to be brought back."""
+    for pk in list(Workspace.objects.filter(deleted_at=None).values_list("pk", flat=True)):
+        for workspace in Workspace.objects.filter(pk=pk, deleted_at=None):
+            try:
+                collect(workspace)
+            except DeskhandError as error:
+                log.error("Workspace %s (%s): %s", workspace.name, workspace.id, error)
+
+
+def purge_path(actor: Actor, workspace: Workspace, path: bytes) -> purge.Purged:
+    with operation(actor, PURGE, workspace, path) as op, open_store(workspace) as store:
+        purge.check_path(path)
+        workspaces.stop_everything(workspace)  # A container has its own copy, and unsaved work.
+        purged = purge.purge(store, path, op.author(path))
+        if purged:
+            audit_revisions(workspace, store)
+            workspaces.stop_everything(workspace)  # Whatever started in between.
+        purge.erase(store)  # Also if nothing was found: an earlier purge may have failed here.
+        if purged is None:
+            message = f"No revision has {paths.absolute(path)}. Links in it are not followed."
+            raise DeskhandError("ENOENT", message, path)
+        op.is_recorded = True
+        return purged

@@ -1,0 +1,75 @@
+"""A new store whose revision 1 is a revision of another. It holds nothing else of that one."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from workspaces.store.database import Database
+from workspaces.store.marks import mark, marking
+from workspaces.store.nodes import ROOT
+from workspaces.store.revisions import Author, Revision, RevisionTree, insert_revision
+from workspaces.store.schema import FOREVER
+from workspaces.store.store import Store
+
+_ALIVE = "born <= ?1 AND +died > ?1"
+_MARKED = "WHERE +hash IN (SELECT hash FROM temp.marks) ORDER BY id"
+
+
+def fork(tree: RevisionTree, path: Path, author: Author) -> None:
+    """On disk when it returns. After a failure the file is of no use."""
+    Store.create(path, author).close()
+    # The syncing outlasts the connection: closing any descriptor of a file drops SQLite's locks.
+    with _synced_meanwhile(path), closing(Database(path)) as db:
+        db.rows("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF")
+        db.rows("ATTACH ? AS source", (os.fspath(tree.db.path),))
+        with marking(db), db.transaction("DEFERRED"):
+            _copy(db, tree.number, author)
+        db.rows("DETACH source; PRAGMA journal_mode=WAL")
+
+
+def _copy(db: Database, number: int, author: Author) -> None:
+    db.rows(f"UPDATE main.inodes SET died = 1 WHERE ino = {ROOT}")
+    db.rows(
+        f"INSERT INTO main.inodes SELECT ino, {FOREVER}, 1, kind, mode, mtime_ns, size, data, "
+        f"links FROM source.inodes WHERE +{_ALIVE}",
+        (number,),
+    )
+    db.rows(
+        f"INSERT INTO main.entries SELECT parent, name, {FOREVER}, 1, ino "
+        f"FROM source.entries WHERE +{_ALIVE}",
+        (number,),
+    )
+    mark(db, "main.inodes WHERE 1", of="source")
+    db.rows(f"INSERT INTO main.manifests SELECT * FROM source.manifests {_MARKED}")
+    db.rows(f"INSERT INTO main.chunks SELECT * FROM source.chunks {_MARKED}")
+    totals = "SELECT size, entries, next_ino FROM source.revisions WHERE number = ?"
+    ((size, entries, next_ino),) = db.rows(totals, (number,))
+    insert_revision(db, Revision(1, time.time_ns(), size, entries, next_ino, author))
+
+
+@contextmanager
+def _synced_meanwhile(path: Path) -> Iterator[None]:
+    """The disk writes while SQLite copies, instead of afterwards."""
+    done, errors = threading.Event(), list[OSError]()
+
+    def sync() -> None:
+        try:
+            while not done.wait(0.02):
+                os.fsync(file.fileno())
+        except OSError as error:  # The kernel reports each failure only once.
+            errors.append(error)
+
+    with path.open("rb") as file:
+        thread = threading.Thread(target=sync)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+        if errors:
+            raise errors[0]
+        os.fsync(file.fileno())

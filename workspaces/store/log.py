@@ -1,0 +1,66 @@
+"""The revisions of a workspace or of one path, newest first."""
+
+from collections.abc import Iterator
+
+from workspaces.store import paths
+from workspaces.store.diff import changes_between
+from workspaces.store.errors import DeskhandError
+from workspaces.store.nodes import ROOT, identical
+from workspaces.store.revisions import Revision, RevisionTree, select_revisions
+from workspaces.store.store import Store
+
+_LAST_ENTRY = """
+SELECT max(CASE WHEN died <= ?1 THEN died ELSE born END) FROM entries
+WHERE parent = ?2 AND name = ?3 AND born <= ?1
+"""
+_VERSION = "SELECT born FROM inodes WHERE ino = ?2 AND died > ?1 LIMIT 1"
+
+
+def newest_first(store: Store, path: bytes, number: int) -> Iterator[tuple[Revision, bool]]:
+    """Each revision that had to be looked at, from `number` down, and whether it changed
+    anything at or below the path."""
+    older = "WHERE number <= ? ORDER BY number DESC LIMIT 1"
+    while found := select_revisions(store.db, older, (number,)):
+        number = found[0].number - 1
+        if not path:
+            yield found[0], True
+            continue
+        try:
+            tree = store.tree(found[0].number)
+            if (latest := _latest_change(tree, path)) < tree.number:
+                number = latest
+                continue
+            has_changed = _has_changed(store, tree, path)
+        except DeskhandError as error:
+            if error.code != "EEXPIRED":
+                raise
+            has_changed = False
+        yield found[0], has_changed
+        store.pins.keep_only()
+
+
+def _latest_change(tree: RevisionTree, path: bytes) -> int:
+    """The last revision that can have changed it. Below a directory, any can."""
+    latest, node = -1, tree.node(ROOT)
+    for name in paths.parts(path):
+        if not node.is_dir:
+            return latest
+        latest = max(latest, tree.db.value(_LAST_ENTRY, (tree.number, node.ino, name)) or -1)
+        if (child := tree.child(node.ino, name)) is None:
+            return latest
+        node = child
+    born: int = tree.db.value(_VERSION, (tree.number, node.ino))
+    return tree.number if node.is_dir else max(latest, born)
+
+
+def _has_changed(store: Store, tree: RevisionTree, path: bytes) -> bool:
+    node = tree.get(path)
+    try:
+        before = store.tree_before(tree.number)
+    except DeskhandError as error:
+        if error.code != "EEXPIRED":
+            raise
+        return not (node and node.is_dir)  # Its rows say that it did.
+    if not (node and node.is_dir):
+        return not identical(before.get(path), node)
+    return any(not change.is_directory_time for change in changes_between(before, tree, path))

@@ -1,0 +1,200 @@
+"""Making changes again, or backwards, on a head that has moved on: undo, apply and restore."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from workspaces.store import git_index, held, paths
+from workspaces.store.commit import write_revision
+from workspaces.store.diff import Change, count_changes, diff_layers, diff_revisions, no_changes
+from workspaces.store.errors import DeskhandError, path_error
+from workspaces.store.layer import Layer
+from workspaces.store.limits import STAYS_LOCAL
+from workspaces.store.merge import merge
+from workspaces.store.nodes import Node, equivalent, identical
+from workspaces.store.revisions import Author, Revision, RevisionTree
+from workspaces.store.store import Store
+from workspaces.store.tree import Entry, Tree
+
+FAIL, SKIP, OVERWRITE = ON_CONFLICT = ("fail", "skip", "overwrite")
+LISTED = 1000
+_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Options:
+    paths: Sequence[bytes] | None = None  # Only these, and what lies below them.
+    on_conflict: str = FAIL
+    dry_run: bool = False
+
+
+@dataclass
+class Replayed:
+    revision: Revision | None = None
+    changes: dict[str, int] = field(default_factory=no_changes)
+    conflicts: list[bytes] = field(default_factory=list)  # Later work that was overwritten.
+    skipped: dict[bytes, str] = field(default_factory=dict)
+
+
+Sign = Callable[[Replayed], Author]
+
+
+def undo(store: Store, number: int, options: Options, sign: Sign) -> Replayed:
+    since = store.head().number
+    after, before = store.tree(number), store.tree_before(number)
+    changes = _chosen(diff_revisions(after, before), options.paths)
+    with store.db.transaction("DEFERRED" if options.dry_run else "IMMEDIATE"):
+        store.require_unpurged(since)
+        return _replay(store, _Plan(store.tree(), changes, options), before, sign)
+
+
+def apply(store: Store, execution: str, options: Options, sign: Sign) -> Replayed | None:
+    """None if nothing is held for it."""
+    with store.db.transaction("DEFERRED" if options.dry_run else "IMMEDIATE"):
+        if (layer := held.load(store, execution)) is None:
+            return None
+        changes = _chosen(diff_layers(Layer(layer.base), layer), options.paths)
+        plan = _Plan(store.tree(), changes, options, accepts_same=True)
+        replayed = _replay(store, plan, layer, sign)
+        if not options.dry_run:
+            held.drop(store.db, execution)
+        return replayed
+
+
+def restore(store: Store, number: int, path: bytes, dry_run: bool, sign: Sign) -> Replayed:
+    with store.db.transaction("DEFERRED" if dry_run else "IMMEDIATE"):
+        head, old = store.tree(), store.tree(number)
+        path = locate(path, old, head)
+        for above in paths.ancestors(path) if old.get(path) else ():
+            if (node := head.get(above)) and not node.is_dir:
+                raise path_error("ENOTDIR", above)
+        changes = diff_revisions(head, old, path)
+        return _replay(
+            store, _Plan(head, changes, Options(None, OVERWRITE, dry_run), is_exact=True), old, sign
+        )
+
+
+def locate(path: bytes, *trees: Tree) -> bytes:
+    """As the first tree that has it resolves it. A link at the end is not followed."""
+    errors = []
+    for tree in trees:
+        try:
+            return tree.find(path, follow=False).path
+        except DeskhandError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _chosen(changes: list[Change], wanted: Sequence[bytes] | None) -> list[Change]:
+    """With the directories that must be made for them."""
+    if wanted is None:
+        return changes
+    tops = {paths.plain(path) for path in wanted}
+    inside = {c.path: tops & {b"", c.path, *paths.ancestors(c.path)} for c in changes}
+    for path in sorted(tops.difference(*inside.values()) - {b""}):
+        raise DeskhandError("ENOENT", f"{paths.absolute(path)} is not among the changes.", path)
+    needed = {up for c in changes if inside[c.path] and c.new for up in paths.ancestors(c.path)}
+    return [c for c in changes if inside[c.path] or (c.path in needed and not c.keeps_directory)]
+
+
+class _Plan:
+    """Sorts changes into those to make and those that clash. Each change's `old` is what it
+    expects to find."""
+
+    def __init__(
+        self,
+        head: RevisionTree,
+        changes: list[Change],
+        options: Options,
+        *,
+        accepts_same: bool = False,
+        is_exact: bool = False,
+    ) -> None:
+        self.head, self.options = head, options
+        self.result = Replayed()
+        self.clashes: list[bytes] = []
+        self._accepts_same = accepts_same  # Later work that did the same is no clash.
+        self._made: dict[bytes, Change] = {}
+        self._directories: set[bytes] = set()
+        for change in changes:
+            if change.new and head.limits.is_below_local(change.path):
+                if head.limits.is_local(change.path):
+                    self.result.skipped[change.path] = STAYS_LOCAL
+            elif is_exact:
+                self._made[change.path] = change
+            else:
+                self._consider(change, head.get(change.path))
+        for change in [] if is_exact else list(self._made.values()):
+            if self._buries_later_work(change):
+                del self._made[change.path]
+                self._clash(change)
+
+    @property
+    def changes(self) -> list[Change]:
+        return sorted(self._made.values(), key=lambda change: paths.parts(change.path))
+
+    def _same(self, path: bytes, a: Node | None, b: Node | None) -> bool:
+        is_index = git_index.is_index(path)
+        return equivalent(a, b) or (is_index and git_index.stage_the_same(self.head, a, b))
+
+    def _consider(self, change: Change, current: Node | None) -> None:
+        path, old, new = change
+        if identical(current, old) and (old or self._has_parent(path)):
+            self._make(change)
+        elif old and new and current and current.is_dir and change.keeps_directory:
+            mode = current.mode if change.is_directory_time else new.mode
+            merged = Change(path, current, current._replace(mode=mode, mtime_ns=time.time_ns()))
+            is_clear = change.is_directory_time or current.mode in (old.mode, new.mode)
+            self._make(merged) if is_clear else self._clash(merged)
+        elif self._same(path, old, new):
+            return  # It changed only a time, and later work is more important.
+        elif current and self._same(path, current, old):
+            self._make(change)
+        elif current and new and current.is_dir and new.is_dir:
+            return
+        elif not (self._accepts_same and equivalent(current, new)):
+            self._clash(change)
+
+    def _has_parent(self, path: bytes) -> bool:
+        above = paths.split(path)[0]
+        return above in self._directories or bool((node := self.head.get(above)) and node.is_dir)
+
+    def _buries_later_work(self, change: Change) -> bool:
+        if not (change.old and change.old.is_dir and change.new and not change.new.is_dir):
+            return False
+        current = self.head.get(change.path)
+        below = self.head.walk(Entry(change.path, current)) if current and current.is_dir else ()
+        return change.path not in self.clashes and any(e.path not in self._made for e in below)
+
+    def _make(self, change: Change) -> None:
+        self._made[change.path] = change
+        if change.new and change.new.is_dir:
+            self._directories.add(change.path)
+
+    def _clash(self, change: Change) -> None:
+        self.clashes.append(change.path)
+        if self.options.on_conflict == SKIP:
+            self.result.skipped[change.path] = "Later work changed it."
+        else:
+            self._make(change)
+
+
+def _replay(store: Store, plan: _Plan, source: Tree, sign: Sign) -> Replayed:
+    result, clashes = plan.result, sorted(plan.clashes)
+    if clashes and plan.options.on_conflict == FAIL:
+        raise _conflict(clashes)
+    result.conflicts = clashes if plan.options.on_conflict == OVERWRITE else []
+    layer = Layer(plan.head)
+    merge(layer, plan.changes, source)
+    layer.check_quota()
+    result.changes = count_changes(diff_layers(Layer(plan.head), layer))
+    if not plan.options.dry_run:
+        result.revision = write_revision(layer, sign(result), result.conflicts)
+    return result
+
+
+def _conflict(clashes: list[bytes]) -> DeskhandError:
+    shown = list(map(paths.absolute, clashes[:LISTED]))
+    named = ", ".join(shown[:_NAMED]) + f" and {len(clashes) - _NAMED} more" * (len(shown) > _NAMED)
+    message = f"Later work changed {named}. Nothing was done. Set on_conflict to skip or overwrite."
+    return DeskhandError("ECONFLICT", message, clashes[0], paths=shown)
