@@ -10,8 +10,8 @@ import secrets
 import shlex
 import stat
 import threading
-from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -81,12 +81,21 @@ class Branch(ExitStack):
             linux.mount(f"/proc/self/fd/{fd}", target, flags=linux.MS_BIND)
         return True
 
-    def keep_new_local_paths(self) -> None:
-        """The container copies them itself, so that the host need not trust what is there."""
-        lines = []
-        for path in sorted(self.mirror.local - self._lent):
+    @contextmanager
+    def keeping_new_local_paths(self) -> Iterator[None]:
+        """Around the push that makes their directories, and may remove those that they came from.
+        The container copies them itself, so that the host need not trust what is there."""
+        saving, placing = [], []
+        for number, path in enumerate(sorted(self.mirror.local - self._lent)):
             target = shlex.quote(paths.absolute(path))
-            lines.append(f'mkdir -p "$(dirname {target})" && cp -aT {self.root}{target} {target}')
+            aside = f"/tmp/.{self.root.rpartition('/')[2]}-{number}"
+            saving.append(f"cp -aT {self.root}{target} {aside}")
+            placing.append(f"cp -aT {aside} {target}; rm -rf {aside}")
+        self._run(saving)
+        yield
+        self._run(placing)
+
+    def _run(self, lines: list[str]) -> None:
         if not lines:
             return
         source, done = paths.raw("\n".join(lines)), threading.Event()

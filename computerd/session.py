@@ -115,7 +115,7 @@ class Session:
     def require_room_to_hold_back(self) -> None:
         if not self.container.can_branch and (self._running or (self._has_jobs and self.jobs())):
             message = (
-                "This host has no private overlays, so on_success and never need a container with "
+                "In copy mode, or before Linux 5.2, on_success and never need a container with "
                 "no other command and no background job."
             )
             raise DeskhandError("EBUSY", message)
@@ -161,12 +161,11 @@ class Session:
             return Captured()
         with _file_errors():
             if command.is_to_be_held:
-                return branch.mirror.hold(command.execution, command.hold_seconds)
+                return branch.mirror.hold(_author(command, Captured()), command.hold_seconds)
             captured = branch.mirror.capture(lambda seen: _author(command, seen), frozenset())
         if branch.mirror.local:
-            with self._lock, suppress(DeskhandError):
-                self._prepare()  # Their directories first.
-            branch.keep_new_local_paths()
+            with branch.keeping_new_local_paths(), self._lock, suppress(DeskhandError, NotStarted):
+                self._prepare()
             self._mirror.local = self._mirror.local | branch.mirror.local
         return captured
 
@@ -223,7 +222,7 @@ class Session:
         try:
             self.container.hand_over()
             with _file_errors():
-                return self._mirror.hold(command.execution, command.hold_seconds)
+                return self._mirror.hold(_author(command, Captured()), command.hold_seconds)
         finally:
             self._drop_work(f"execution {command.execution} was held back.")
 

@@ -49,11 +49,15 @@ def count(name: str, default: int) -> int:
     raise _invalid(name, "a whole number above 0")
 
 
+def bytes_in(typed: str) -> int | None:
+    found = re.fullmatch(r"([0-9]+) ?(?:([KMGT])(?:I?B)?|B)?", typed.upper())
+    return int(found[1]) << 10 * " KMGT".index(found[2] or " ") if found else None
+
+
 def size(name: str, default: str) -> int:
-    found = re.fullmatch(r"([0-9]+) ?(?:([KMGT])(?:I?B)?|B)?", text(name, default).upper())
-    if not found or not int(found[1]):
-        raise _invalid(name, "a number of bytes, such as 1048576 or 512MiB")
-    return int(found[1]) << 10 * " KMGT".index(found[2] or " ")
+    if found := bytes_in(text(name, default)):
+        return found
+    raise _invalid(name, "a number of bytes, such as 1048576 or 512MiB")
 
 
 def words(name: str) -> list[str]:

@@ -82,7 +82,7 @@ class Mirror:
         self._unpin()
         return captured
 
-    def hold(self, execution: str, seconds: float) -> Captured:
+    def hold(self, author: Author, seconds: float) -> Captured:
         """Stores the container's work without committing it. No command of its may be running."""
         self.distrust()
         with closing(self._store.staging()) as staging:
@@ -91,7 +91,7 @@ class Mirror:
             if any(captured.changes.values()):
                 layer = Layer(self._store.tree(self._seen))
                 merge(layer, changes, scan.view)
-                captured.held_until = held.hold(self._store, layer, staging, execution, seconds)
+                captured.held_until = held.hold(self._store, layer, staging, author, seconds)
         return captured
 
     def _unpin(self) -> None:

@@ -140,7 +140,7 @@ class Push:
             _is_special(s) or is_local(paths.join(path, os.fsencode(n))) for n, s in found.items()
         ):
             for name, seen in found.items():
-                with suppress(RecursionError):
+                with suppress(RecursionError, PermissionError):
                     (shutil.rmtree if stat.S_ISDIR(seen.st_mode) else os.unlink)(name, dir_fd=fd)
         directory, last = self._slot(path)
         os.rmdir(last, dir_fd=directory)

@@ -25,6 +25,7 @@ from django.db import connection
 from config.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, postgresql
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError
+from workspaces.store.store import sync_folder
 from workspaces.stores import open_store
 
 _PIECE_BYTES = 1 << 20
@@ -80,7 +81,9 @@ def create(path: Path) -> tuple[int, list[str]]:
                 outcome = _write(_Archive(tar, Path(scratch)))
             file.flush()
             os.fsync(file.fileno())
+        path.touch(0o600, exist_ok=False)  # It may have appeared meanwhile.
         partial.rename(path)
+    sync_folder(path.parent)
     return outcome
 
 

@@ -95,7 +95,7 @@ def render_listed(execution: Execution) -> dict[str, Any]:
 
 def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str, Any]:
     report = json.loads(execution.report)
-    until = report.get("held_until")
+    until = None if execution.purged else report.get("held_until")
     plain = ("actor", "backend", "status", "exit_code", "truncated", "duration_ms", "revision")
     times = {n: getattr(execution, n) for n in ("created_at", "started_at", "finished_at")}
     return {

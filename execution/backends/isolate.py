@@ -128,7 +128,8 @@ def _commit(store: Store, draft: Draft, execution: Execution, result: Result) ->
     draft.drop_overwritten()
     has_earned_it = execution.commit == Commit.ON_SUCCESS and result.status == Status.COMPLETED
     if is_guarded and not (has_earned_it and execution.may_write):
-        until = held.hold(store, draft, draft.staging, execution.name, settings.KEEP_HELD_SECONDS)
+        author = Author(execution.actor, "exec.hold", execution=execution.name)
+        until = held.hold(store, draft, draft.staging, author, settings.KEEP_HELD_SECONDS)
         return replace(result, held_until=until)
     # The revision holds the outcome, so that a crash right after it loses neither.
     detail = {k: v for k, v in asdict(result).items() if k not in _NOT_IN_DETAIL}

@@ -38,7 +38,11 @@ def _finished(workspace: Workspace, name: str) -> Execution:
 
 
 def _gone(execution: Execution) -> DeskhandError:
-    why = "are no longer held" if execution.held_until else "were not stored"
+    why = (
+        "are no longer held"
+        if execution.held_until
+        else "were not stored. With commit: never, they are"
+    )
     return DeskhandError("EEXPIRED", f"The changes of execution {execution.name} {why}.")
 
 
@@ -79,8 +83,7 @@ def apply(actor: Actor, workspace: Workspace, name: str, options: Options) -> Re
             raise DeskhandError("ECONFLICT", message)
         if not execution.has_changes:
             return Replayed()
-        backend = backends.catalog().get(execution.backend)
-        if backend and backend.config.is_read_only:
+        if backends.get(execution.backend).config.is_read_only:
             raise DeskhandError("EROFS", f"The backend {execution.backend} is read-only.")
 
         def work(store: Store, sign: replay.Sign) -> Replayed:
@@ -103,6 +106,6 @@ def purge_execution(actor: Actor, workspace: Workspace, name: str) -> None:
             rows.update(source="", backend_reason="", report=report, purged=True)
             erase_output(execution)
         control.erase_deleted()
-        if execution.held_until:
-            held.drop(store.db, name)
+        held.drop(store.db, name)
+        if purge.forget_error(store, execution.revision or 0) or execution.held_until:
             purge.erase(store)

@@ -8,6 +8,7 @@ from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services import workspaces
 from workspaces.services.revisions import audit_revisions
+from workspaces.services.writing import committed
 from workspaces.store import DeskhandError, collection, paths, purge
 from workspaces.store.collection import Collected
 from workspaces.stores import open_store
@@ -42,21 +43,21 @@ def collect_all() -> None:
         for workspace in Workspace.objects.filter(pk=pk, deleted_at=None):
             try:
                 collect(workspace)
-            except DeskhandError as error:
+            except (DeskhandError, OSError) as error:
                 log.error("Workspace %s (%s): %s", workspace.name, workspace.id, error)
 
 
 def purge_path(actor: Actor, workspace: Workspace, path: bytes) -> purge.Purged:
     with operation(actor, PURGE, workspace, path) as op, open_store(workspace) as store:
         purge.check_path(path)
-        workspaces.stop_everything(workspace)  # A container has its own copy, and unsaved work.
-        purged = purge.purge(store, path, op.author(path))
-        if purged:
-            audit_revisions(workspace, store)
-            workspaces.stop_everything(workspace)  # Whatever started in between.
-        purge.erase(store)  # Also if nothing was found: an earlier purge may have failed here.
-        if purged is None:
+        if not purge.is_there(store, path):
+            if purge.is_unfinished(store):  # An earlier one failed, perhaps of this very path.
+                purge.erase(store)
             message = f"No revision has {paths.absolute(path)}. Links in it are not followed."
             raise DeskhandError("ENOENT", message, path)
-        op.is_recorded = True
+        workspaces.stop_everything(workspace)  # A container has its own copy, and unsaved work.
+        purged = purge.purge(store, path, op.author(path))
+        committed(op, store)
+        workspaces.stop_everything(workspace)  # Whatever started in between.
+        purge.erase(store)
         return purged

@@ -30,6 +30,8 @@ def audit_revisions(workspace: Workspace, store: Store) -> None:
 def _record(workspace: Workspace, revision: Revision) -> None:
     author = revision.author
     conflicts = {"conflicts": len(revision.conflicts)} if revision.conflicts else {}
+    error = author.detail.get("error")  # Its message may quote input, and an event is for ever.
+    code = {"error": {"code": error["code"]}} if error else {}
     chain.record(
         workspace.team_id,
         author.actor,
@@ -39,6 +41,6 @@ def _record(workspace: Workspace, revision: Revision) -> None:
         target="" if author.target is None else paths.absolute(author.target),
         execution=author.execution or "",
         revision=revision.number,
-        detail=author.detail | conflicts,
+        detail=author.detail | conflicts | code,
         time=datetime.fromtimestamp(revision.time_ns / 1e9, UTC),
     )

@@ -71,6 +71,12 @@ def read(actor: Actor, workspace: Workspace) -> Workspace:
 
 
 def update(actor: Actor, workspace: Workspace, **fields: Any) -> Workspace:
+    is_relisted = fields.get("local_paths", workspace.local_paths) != workspace.local_paths
+    if is_relisted and not transaction.get_connection().in_atomic_block:
+        # First, so that the check below sees what the container had not yet committed.
+        Operation(actor, UPDATE, workspace).check()
+        check_local_paths(workspace, fields["local_paths"])
+        stop_everything(workspace)
     with operation(actor, UPDATE, workspace) as op:
         # Read again, under a lock: another request may have narrowed its network meanwhile.
         workspace.refresh_from_db(from_queryset=Workspace.objects.select_for_update())

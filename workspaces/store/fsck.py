@@ -116,8 +116,8 @@ _AS_KEPT = [
         "an entry cannot be reached from the root",
         f"""WITH RECURSIVE reached (ino) AS (
                 VALUES ({ROOT}) UNION
-                SELECT e.ino FROM entries AS e JOIN reached ON e.parent = reached.ino
-                WHERE e.died = {FOREVER})
+                SELECT e.ino FROM reached CROSS JOIN entries AS e INDEXED BY by_parent
+                WHERE e.parent = reached.ino AND e.died = {FOREVER})
             SELECT parent, name FROM entries WHERE died = {FOREVER} AND parent NOT IN reached""",
     ),
     (

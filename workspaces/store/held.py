@@ -5,22 +5,31 @@ import time
 from workspaces.store.database import Database
 from workspaces.store.layer import Layer
 from workspaces.store.nodes import Node
+from workspaces.store.revisions import Author
 from workspaces.store.staging import Staging
 from workspaces.store.store import Store
 
-MOST = 100  # Then the oldest gives way.
+MOST = 100
+# Each actor's oldest give way to its own, past that many or the size of a workspace.
+_SURPLUS = f"""
+SELECT execution FROM (
+    SELECT execution, row_number() OVER newer AS count, sum(size) OVER newer AS bytes FROM held
+    WHERE actor = ? WINDOW newer AS (ORDER BY id DESC))
+WHERE count > {MOST} OR (count > 1 AND bytes > ?)
+"""
 
 
-def hold(store: Store, layer: Layer, staging: Staging, execution: str, seconds: float) -> int:
-    """Returns when it expires."""
+def hold(store: Store, layer: Layer, staging: Staging, author: Author, seconds: float) -> int:
+    """Under the author's execution. Returns when it expires."""
     db, expires_ns = store.db, time.time_ns() + int(seconds * 1e9)
+    size = sum(node.size for node in layer.nodes.values() if node.links)
     layer.check_quota()
     with db.transaction():
         store.require_unpurged(layer.base.number)
         staging.keep()
         key = db.value(
-            "INSERT INTO held (execution, base, expires_ns) VALUES (?, ?, ?) RETURNING id",
-            (execution, layer.base.number, expires_ns),
+            "INSERT INTO held VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id",
+            (author.execution, author.actor, size, layer.base.number, expires_ns),
         )
         nodes = ((key, *node) for node in layer.nodes.values())
         db.many("INSERT INTO held_inodes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", nodes)
@@ -30,17 +39,15 @@ def hold(store: Store, layer: Layer, staging: Staging, execution: str, seconds: 
             for name, ino in names.items()
         )
         db.many("INSERT INTO held_entries VALUES (?, ?, ?, ?)", entries)
-        for (name,) in db.rows(
-            f"SELECT execution FROM held ORDER BY id DESC LIMIT -1 OFFSET {MOST}"
-        ):
+        for (name,) in db.rows(_SURPLUS, (author.actor, store.limits.workspace_bytes)):
             drop(db, name)
     return expires_ns
 
 
-def load(store: Store, execution: str) -> Layer | None:
+def load(store: Store, execution: str, *, even_if_lapsed: bool = False) -> Layer | None:
     db = store.db
     found = "SELECT id, base FROM held WHERE execution = ? AND expires_ns > ?"
-    for key, base in db.rows(found, (execution, time.time_ns())):
+    for key, base in db.rows(found, (execution, 0 if even_if_lapsed else time.time_ns())):
         layer = Layer(store.tree(base))
         with db.transaction("DEFERRED"):
             rows = db.rows("SELECT * FROM held_inodes WHERE held = ?", (key,))

@@ -34,6 +34,10 @@ class Limits:
     def is_below_local(self, path: bytes) -> bool:
         return bool(self._local) and any(map(self.is_local, (path, *paths.ancestors(path))))
 
+    def local_top(self, path: bytes) -> bytes:
+        """Of a path at or below a local one."""
+        return next(filter(self.is_local, reversed([path, *paths.ancestors(path)])))
+
     def local_below(self, directory: bytes) -> list[bytes]:
         return [path for path in self._local if paths.is_within(path, directory)]
 

@@ -30,27 +30,41 @@ def check_path(path: bytes) -> None:
         raise DeskhandError("EINVAL", "Give a path below /workspace, without . or .. in it.", path)
 
 
-def purge(store: Store, path: bytes, author: Author) -> Purged | None:
-    """None if no revision and no held change had the path. Follow it with `erase`."""
+def is_there(store: Store, path: bytes) -> bool:
+    """In any revision or held change."""
+    names = [name for (name,) in store.db.rows("SELECT execution FROM held")]
+    layers = (held.load(store, name, even_if_lapsed=True) for name in names)
+    return bool(_spans(store.db, path)) or any(layer and layer.get(path) for layer in layers)
+
+
+def purge(store: Store, path: bytes, author: Author) -> Purged:
+    """Follow it with `erase`."""
     db = store.db
     with collection.alone(store), marking(db), db.transaction():
-        names = [name for (name,) in db.rows("SELECT execution FROM held")]
-        is_held = any((layer := held.load(store, name)) and layer.get(path) for name in names)
-        if not (spans := _cut_entries(db, path)) and not is_held:
-            return None
+        everything = list(spans := _spans(db, path, cut=True))
+        while spans := _below(db, spans, None, cut=True):
+            everything += spans
         contents = f"FROM inodes WHERE ino = ? AND died > ? AND born < ? AND kind = {FILE} AND size"
-        db.many(f"INSERT OR IGNORE INTO temp.marks SELECT data, 0 {contents}", spans)
-        for ino in {span[0] for span in spans}:
+        db.many(f"INSERT OR IGNORE INTO temp.marks SELECT data, 0 {contents}", everything)
+        for ino in {span[0] for span in everything}:
             _recount(db, ino)
+            # What the same file held under its other names may be the secret too.
+            db.rows(
+                f"INSERT OR IGNORE INTO temp.marks SELECT data, 0 {contents}", (ino, 0, FOREVER)
+            )
         db.rows(
             f"{TOTALS} UPDATE revisions SET size = bytes, entries = names "
             "FROM totals WHERE number = at"
         )
-        for name in names:  # They lie over revisions that have changed.
+        for (name,) in db.rows("SELECT execution FROM held"):  # They lie over what has changed.
             held.drop(db, name)
         revision = write_revision(Layer(store.tree()), author, [])
         db.rows("UPDATE state SET purged = ?, unswept = unswept + 1", (revision.number,))
         return Purged(revision, _copies(store))
+
+
+def is_unfinished(store: Store) -> bool:
+    return bool(store.db.value("SELECT erased < purged FROM state"))
 
 
 def erase(store: Store) -> None:
@@ -60,32 +74,42 @@ def erase(store: Store) -> None:
         collection.sweep(store.db)
         store.db.rows("VACUUM")
         store.db.empty_log(wait=True)
+        store.db.rows("UPDATE state SET erased = purged")
 
 
-def _cut_entries(db: Database, path: bytes) -> list[Span]:
-    def below(spans: list[Span], name: bytes | None, cut: bool) -> list[Span]:
-        found = []
-        query = f"SELECT * FROM entries WHERE {_OVERLAPS}" + (" AND name = ?4" if name else "")
-        for span in spans:
-            for parent, entry, died, born, ino in db.rows(query, (*span, name) if name else span):
-                first, end = max(born, span[1]), min(died, span[2])
-                found.append((ino, first, end))
-                if cut:
-                    key = (parent, entry, died)
-                    db.rows("DELETE FROM entries WHERE (parent, name, died) = (?, ?, ?)", key)
-                    rests = [(b, d) for b, d in ((born, first), (end, died)) if b < d]
-                    rows = ((parent, entry, d, b, ino) for b, d in rests)
-                    db.many("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", rows)
-        return found
+def forget_error(store: Store, number: int) -> bool:
+    """Whether the revision had an execution's error, whose message may quote its source."""
+    plain = "json_object('code', detail ->> '$.error.code', 'message', 'It was purged.')"
+    query = (
+        f"UPDATE revisions SET detail = json_set(detail, '$.error', {plain}) "
+        "WHERE number = ? AND detail ->> '$.error.code' IS NOT NULL RETURNING 1"
+    )
+    return bool(store.db.rows(query, (number,)))
 
+
+def _spans(db: Database, path: bytes, *, cut: bool = False) -> list[Span]:
     *above, last = paths.parts(path)
     spans = [(ROOT, 0, FOREVER)]
     for name in above:
-        spans = below(spans, name, False)
-    everything = list(spans := below(spans, last, True))
-    while spans := below(spans, None, True):
-        everything += spans
-    return everything
+        spans = _below(db, spans, name, cut=False)
+    return _below(db, spans, last, cut=cut)
+
+
+def _below(db: Database, spans: list[Span], name: bytes | None, *, cut: bool) -> list[Span]:
+    """With `cut`, those parts of the entries' lives are removed."""
+    found = []
+    query = f"SELECT * FROM entries WHERE {_OVERLAPS}" + (" AND name = ?4" if name else "")
+    for span in spans:
+        for parent, entry, died, born, ino in db.rows(query, (*span, name) if name else span):
+            first, end = max(born, span[1]), min(died, span[2])
+            found.append((ino, first, end))
+            if cut:
+                key = (parent, entry, died)
+                db.rows("DELETE FROM entries WHERE (parent, name, died) = (?, ?, ?)", key)
+                rests = [(b, d) for b, d in ((born, first), (end, died)) if b < d]
+                rows = ((parent, entry, d, b, ino) for b, d in rests)
+                db.many("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", rows)
+    return found
 
 
 def _recount(db: Database, ino: int) -> None:

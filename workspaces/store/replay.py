@@ -6,12 +6,20 @@ from dataclasses import dataclass, field
 
 from workspaces.store import git_index, held, paths
 from workspaces.store.commit import write_revision
-from workspaces.store.diff import Change, count_changes, diff_layers, diff_revisions, no_changes
+from workspaces.store.diff import (
+    Change,
+    changes_between,
+    count_changes,
+    diff_layers,
+    diff_revisions,
+    no_changes,
+)
 from workspaces.store.errors import DeskhandError, path_error
 from workspaces.store.layer import Layer
 from workspaces.store.limits import STAYS_LOCAL
 from workspaces.store.merge import merge
 from workspaces.store.nodes import Node, equivalent, identical
+from workspaces.store.patches import differences
 from workspaces.store.revisions import Author, Revision, RevisionTree
 from workspaces.store.store import Store
 from workspaces.store.tree import Entry, Tree
@@ -45,7 +53,9 @@ def undo(store: Store, number: int, options: Options, sign: Sign) -> Replayed:
     changes = _chosen(diff_revisions(after, before), options.paths)
     with store.db.transaction("DEFERRED" if options.dry_run else "IMMEDIATE"):
         store.require_unpurged(since)
-        return _replay(store, _Plan(store.tree(), changes, options), before, sign)
+        head = store.tree()
+        plan = _Plan(head, _sparing_objects(changes, after, head), options)
+        return _replay(store, plan, before, sign)
 
 
 def apply(store: Store, execution: str, options: Options, sign: Sign) -> Replayed | None:
@@ -85,14 +95,39 @@ def locate(path: bytes, *trees: Tree) -> bytes:
     raise errors[0]
 
 
+def _renames(changes: list[Change]) -> list[set[bytes]]:
+    return [{one.path, one.old_path} for one in differences(changes) if one.old_path]
+
+
+def _sparing_objects(
+    changes: list[Change], after: RevisionTree, head: RevisionTree
+) -> list[Change]:
+    """Git's objects stay if their repository was worked in since: a new branch may use them."""
+    is_used: dict[bytes, bool] = {}
+    removed = {change.path for change in changes if not change.new}
+
+    def is_spared(path: bytes) -> bool:
+        top = git_index.repository_of(path)
+        if not (top and path in removed and paths.is_within(path, top + b"/objects")):
+            return False
+        if top not in is_used:
+            later = (c for c in changes_between(after, head, top) if not c.is_directory_time)
+            is_used[top] = any(not change.path.endswith(b"/index") for change in later)
+        return is_used[top]
+
+    return [change for change in changes if not is_spared(change.path)]
+
+
 def _chosen(changes: list[Change], wanted: Sequence[bytes] | None) -> list[Change]:
-    """With the directories that must be made for them."""
+    """With the other halves of their renames, and the directories that must be made for them."""
     if wanted is None:
         return changes
     tops = {paths.plain(path) for path in wanted}
     inside = {c.path: tops & {b"", c.path, *paths.ancestors(c.path)} for c in changes}
     for path in sorted(tops.difference(*inside.values()) - {b""}):
         raise DeskhandError("ENOENT", f"{paths.absolute(path)} is not among the changes.", path)
+    for halves in _renames(changes):
+        inside |= dict.fromkeys(halves, set[bytes]().union(*(inside[path] for path in halves)))
     needed = {up for c in changes if inside[c.path] and c.new for up in paths.ancestors(c.path)}
     return [c for c in changes if inside[c.path] or (c.path in needed and not c.keeps_directory)]
 
@@ -116,10 +151,10 @@ class _Plan:
         self._accepts_same = accepts_same  # Later work that did the same is no clash.
         self._made: dict[bytes, Change] = {}
         self._directories: set[bytes] = set()
+        self._indexes = git_index.Indexes(head)
         for change in changes:
             if change.new and head.limits.is_below_local(change.path):
-                if head.limits.is_local(change.path):
-                    self.result.skipped[change.path] = STAYS_LOCAL
+                self.result.skipped[head.limits.local_top(change.path)] = STAYS_LOCAL
             elif is_exact:
                 self._made[change.path] = change
             else:
@@ -128,14 +163,28 @@ class _Plan:
             if self._buries_later_work(change):
                 del self._made[change.path]
                 self._clash(change)
+        if self.clashes and options.on_conflict == SKIP:
+            self._skip_what_belongs_with_clashes(changes)
+
+    def _skip_what_belongs_with_clashes(self, changes: list[Change]) -> None:
+        """Half of a rename loses the file, and half of a commit breaks the repository."""
+        skipped = self.result.skipped
+        for halves in _renames(changes):
+            for path in halves if skipped.keys() & halves else ():
+                if self._made.pop(path, None):
+                    skipped[path] = "The other half of its rename was skipped."
+        repositories = {git_index.repository_of(path) for path in self.clashes} - {None}
+        for path in list(self._made) if repositories else ():
+            if (repository := git_index.repository_of(path)) and repository in repositories:
+                del self._made[path]
+                skipped[repository] = "Later work changed it, and it is taken whole or not at all."
 
     @property
     def changes(self) -> list[Change]:
         return sorted(self._made.values(), key=lambda change: paths.parts(change.path))
 
     def _same(self, path: bytes, a: Node | None, b: Node | None) -> bool:
-        is_index = git_index.is_index(path)
-        return equivalent(a, b) or (is_index and git_index.stage_the_same(self.head, a, b))
+        return equivalent(a, b) or self._indexes.stage_the_same(path, a, b)
 
     def _consider(self, change: Change, current: Node | None) -> None:
         path, old, new = change
@@ -150,7 +199,7 @@ class _Plan:
             return  # It changed only a time, and later work is more important.
         elif current and self._same(path, current, old):
             self._make(change)
-        elif current and new and current.is_dir and new.is_dir:
+        elif current and current.is_dir and equivalent(current, new):
             return
         elif not (self._accepts_same and equivalent(current, new)):
             self._clash(change)
@@ -187,7 +236,12 @@ def _replay(store: Store, plan: _Plan, source: Tree, sign: Sign) -> Replayed:
     layer = Layer(plan.head)
     merge(layer, plan.changes, source)
     layer.check_quota()
-    result.changes = count_changes(diff_layers(Layer(plan.head), layer))
+    made = diff_layers(Layer(plan.head), layer)
+    result.changes = count_changes(made)
+    if result.conflicts:  # With whatever was in their way.
+        planned = {change.path for change in plan.changes}
+        buried = (c.path for c in made if c.old and not c.keeps_directory and c.path not in planned)
+        result.conflicts = sorted({*result.conflicts, *buried})
     if not plan.options.dry_run:
         result.revision = write_revision(layer, sign(result), result.conflicts)
     return result

@@ -87,6 +87,8 @@ CREATE INDEX snapshots_by_revision ON snapshots (revision);
 CREATE TABLE held (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     execution TEXT NOT NULL UNIQUE,
+    actor TEXT NOT NULL,
+    size INTEGER NOT NULL,
     base INTEGER NOT NULL,
     expires_ns INTEGER NOT NULL
 ) STRICT;
@@ -111,8 +113,12 @@ CREATE TABLE held_entries (
     PRIMARY KEY (held, parent, name)
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE state (unswept INTEGER NOT NULL, purged INTEGER NOT NULL) STRICT;
-INSERT INTO state VALUES (0, 0);
+CREATE TABLE state (
+    unswept INTEGER NOT NULL,
+    purged INTEGER NOT NULL,
+    erased INTEGER NOT NULL
+) STRICT;
+INSERT INTO state VALUES (0, 0, 0);
 """
 
 # Each takes a store from the format of its index to the next. A released one never changes.

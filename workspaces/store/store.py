@@ -31,6 +31,14 @@ from workspaces.store.tree import Tree
 T = TypeVar("T")
 
 
+def sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
 class Store:
     """For one thread at a time. Any number may be open on one file, in any process."""
 
@@ -53,12 +61,7 @@ class Store:
                 (ROOT, schema.FOREVER, DIRECTORY, 0o755, now),
             )
             insert_revision(db, Revision(0, now, 0, 0, ROOT + 1, author))
-        # SQLite syncs the file's own folder, which may itself be new.
-        folder = os.open(path.parent.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(path.parent.parent)  # SQLite syncs the file's own, which may itself be new.
         return cls(path, limits)
 
     def close(self) -> None:
@@ -101,7 +104,9 @@ class Store:
             return self.tree(max(number - 1, 0))
         except DeskhandError as error:
             if error.code == "EEXPIRED":
-                error.message = f"What revision {number} changed has expired, with the one before."
+                error.message = (
+                    f"Revision {number - 1} has expired, so {number} has no diff or undo."
+                )
             raise
 
     def last_purge(self) -> int:

@@ -4,6 +4,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from config import installation
+from config.environment import bytes_in
 from config.management.base import ServerCommand, local_actor_name, named_workspaces
 from workspaces.services import retention
 from workspaces.store import DeskhandError
@@ -15,14 +16,20 @@ def _whole(text: str) -> int:
     return int(text)
 
 
+def _size(text: str) -> int:
+    if (found := bytes_in(text)) is None:
+        raise ArgumentTypeError("must be a number of bytes, such as 1048576 or 512MiB")
+    return found
+
+
 class Command(ServerCommand):
     help = "Expire old history and give its space back. The server does this by itself too."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("names", nargs="*", metavar="WORKSPACE", help="default: all")
-        for unit in ("seconds", "bytes"):
+        for unit, read in (("seconds", _whole), ("bytes", _size)):
             usual = f"default: DESKHAND_KEEP_HISTORY_{unit.upper()}"
-            parser.add_argument(f"--keep-{unit}", type=_whole, metavar="N", help=usual)
+            parser.add_argument(f"--keep-{unit}", type=read, metavar="N", help=usual)
 
     def handle(
         self, names: list[str], keep_seconds: int | None, keep_bytes: int | None, **_: Any

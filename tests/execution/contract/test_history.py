@@ -48,6 +48,21 @@ def test_a_refreshed_index_blocks_no_undo_and_a_changed_one_does(workspace):
     assert workspace.sh("git status --porcelain; git log --format=%s; cat f") == "?? g\nfirst\n1\n"
 
 
+def test_an_undo_never_breaks_a_repository(workspace):
+    workspace.sh("git init -q; echo 1 | tee a > b; git add -A; git commit -qm one")
+    second = workspace.exec("echo 2 > a; git commit -qam two")
+    third = workspace.exec("echo 2 > b; git commit -qam three")
+    workspace.sh("git branch kept")
+    checked(undo(workspace, third))
+    workspace.sh("echo 3 > b; git commit -qam four")
+    checked(undo(workspace, second, on_conflict="skip"))
+
+    assert (
+        workspace.sh("git fsck; git log --format=%s --branches | sort | xargs; cat a")
+        == "four one three two\n1\n"
+    )
+
+
 def test_an_execution_that_overlapped_is_undone_only_on_demand(workspace):
     waiting = workspace.begin(f"touch theirs; {WAIT}")
     ours = workspace.exec("touch ours")
@@ -126,6 +141,10 @@ def test_local_paths_stay_in_the_container(server):
 
     assert workspace.paths() == ["app", "app/f", "both", "new"]
     assert workspace.sh("cat new/node_modules/both") == "1\n1\n"
+    for move in ("mv new moved", "mv moved new"):
+        workspace.sh(move, commit="on_success")
+    assert workspace.post("/purge", path="typo").status_code == 404
+    assert workspace.sh("cat new/node_modules/both") == "1\n1\n"
     checked(undo(workspace, made))
     assert workspace.sh("ls -A") == ".venv\nboth\nnew\n"
     checked(server.api.patch(workspace.url, json={"local_paths": []}))
@@ -133,6 +152,8 @@ def test_local_paths_stay_in_the_container(server):
         "both\nnew\n",
         True,
     )
+    workspace.begin("mkdir late; echo waiting; sleep 99")
+    assert server.api.patch(workspace.url, json={"local_paths": ["late"]}).status_code == 409
     workspace.delete()
 
 

@@ -126,6 +126,7 @@ def test_a_clash_changes_nothing_unless_told_how(workspace, options, expected, l
         ("rm d/f", "rmdir d", "d/f"),
         ("rm d/f; mkdir d/f", "touch d/f/inside", "d/f"),
         ("rm -r d", "touch d", "d"),
+        ("rm -r d", "mkdir -m 777 d", "d"),
         ("chmod 700 d", "chmod 750 d", "d"),
     ],
 )
@@ -134,6 +135,23 @@ def test_undo_neither_misses_nor_buries_later_work(workspace, done, later, clash
         edit(workspace, script)
 
     assert workspace.post("/revisions/2/undo").json()["error"]["path"] == f"/workspace/{clash}"
+
+
+def test_a_rename_is_undone_whole_or_not_at_all(workspace):
+    for script in ("echo 1 > a; echo 2 > c", "mv a b; mv c d", "echo later > a"):
+        edit(workspace, script)
+    skipping = checked(workspace.post("/revisions/2/undo", on_conflict="skip", paths=["b", "d"]))
+
+    assert files(workspace) == {"a": b"later\n", "b": b"1\n", "c": b"2\n"}
+    assert names(skipping["skipped"]) == ["a", "b"]
+
+
+def test_overwrite_names_all_that_it_destroys(workspace):
+    for script in ("echo > x", "rm x; mkdir x; touch x/a", "touch x/b"):
+        edit(workspace, script)
+    result = checked(workspace.post("/revisions/2/undo", on_conflict="overwrite"))
+
+    assert names(result["conflicts"]) == ["x", "x/b"]
 
 
 def test_one_path_of_a_deleted_tree_comes_back_by_undo_or_restore(workspace):

@@ -91,10 +91,14 @@ def test_a_purged_path_leaves_no_trace_and_its_copies_are_named(server, workspac
     assert server.run("fsck", workspace.name).returncode == 0
 
 
-def test_a_purged_execution_leaves_no_trace(server, workspace):
+@pytest.mark.parametrize("commit", ["always", "never"])
+def test_a_purged_execution_leaves_no_trace(server, workspace, commit):
     secret = secrets.token_hex(8)
     ran = workspace.exec(
-        f"echo {secret} | tee f; ls --{secret} # {'x' * 9000}", backend="shell", commit="never"
+        f"echo {secret} | tee {'f' if commit == 'never' else ''}; touch g; ls --{secret}"
+        + " " * 9000,
+        backend="shell",
+        commit=commit,
     )
     assert len(traces(server, secret)) >= 3
     checked(workspace.post(f"/executions/{ran['id']}/purge"))

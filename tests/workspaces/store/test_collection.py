@@ -8,7 +8,17 @@ import pytest
 
 from tests.trees import describe_tree
 from tests.workspaces.store.writing import AUTHOR, count, put, read, write
-from workspaces.store import DeskhandError, Store, collection, held, pins, snapshots
+from workspaces.store import (
+    Author,
+    DeskhandError,
+    Limits,
+    Store,
+    collection,
+    held,
+    pins,
+    purge,
+    snapshots,
+)
 from workspaces.store.fork import fork
 from workspaces.store.fsck import fsck
 from workspaces.store.schema import FOREVER
@@ -75,11 +85,33 @@ def test_held_changes_lapse_and_are_then_collected(store):
     for name, seconds in (("lapsed", -601), ("lapsing", -1), ("waiting", 60)):
         with store.draft() as draft:
             put(draft, b"f", name.encode())
-            held.hold(store, draft, draft.staging, name, seconds)
+            held.hold(store, draft, draft.staging, Author("a", "", execution=name), seconds)
     write(store, {b"f": b"head"})
 
     assert (collect(store), count(store, "chunks")) == ([0, 1, 2], 4)
     assert (held.load(store, "lapsing"), bool(held.load(store, "waiting"))) == (None, True)
+
+
+def test_held_changes_give_way_only_to_their_own_actors(store):
+    store.limits = Limits(workspace_bytes=250)
+    for number, (actor, size) in enumerate([("a", 1), *[("b", 100)] * 3, *[("c", 0)] * 101]):
+        with store.draft() as draft:
+            put(draft, b"f", bytes(size))
+            held.hold(store, draft, draft.staging, Author(actor, "", execution=f"{number}"), -1)
+
+    assert store.db.rows("SELECT actor, count(*) FROM held GROUP BY 1") == [
+        ("a", 1),
+        ("b", 2),
+        ("c", 100),
+    ]
+    assert purge.is_there(store, b"f")  # Lapsed, but still in the file.
+
+
+def test_a_purge_names_what_the_file_was_called_before(store):
+    write(store, {b"old": b"secret"})
+    store.edit(AUTHOR, lambda draft: (draft.move(b"old", b"new"), draft.append(b"new", b"!")))
+
+    assert purge.purge(store, b"new", AUTHOR).copies == [(b"old", 1)]
 
 
 def test_writers_that_reuse_old_contents_lose_nothing_to_a_collection(store):

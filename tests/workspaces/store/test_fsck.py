@@ -1,9 +1,12 @@
 import os
+from contextlib import closing
 
 import pytest
 
 from tests.workspaces.store.writing import AUTHOR, read, write
 from workspaces.store import DeskhandError
+from workspaces.store import fsck as checks
+from workspaces.store.database import Database
 from workspaces.store.fsck import fsck
 from workspaces.store.schema import CHUNK_BYTES
 
@@ -56,6 +59,23 @@ def test_a_damaged_chunk_is_an_error_and_never_wrong_bytes(filled, path):
 
     with pytest.raises(DeskhandError, match="damaged"):
         read(filled, path)
+
+
+def test_its_work_grows_no_faster_than_the_store(store):
+    def steps():
+        counted = []
+        with closing(Database(store.db.path)) as db:
+            db._connection.set_progress_handler(lambda: bool(counted.append(1)), 1000)
+            assert list(checks._check(db)) == []
+        return len(counted)
+
+    found = []
+    for count in (500, 2000):
+        for version in b"ab":
+            write(store, {b"%d/%d" % (n // 5, n): b"%c%d" % (version, n) for n in range(count)})
+        found.append(steps())
+
+    assert found[1] < 6 * found[0]
 
 
 def test_a_file_that_is_no_database_is_reported(tmp_path):

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -162,7 +163,7 @@ class History(RuleBasedStateMachine):
             if ending == "commit":
                 other.commit(draft, AUTHOR)
             elif ending == "hold" and not self.pending:
-                held.hold(other, draft, draft.staging, "e", 3600)
+                held.hold(other, draft, draft.staging, replace(AUTHOR, execution="e"), 3600)
                 self.pending = expected, draft.base.number
         self.note()
 
@@ -186,7 +187,8 @@ class History(RuleBasedStateMachine):
 
     @rule(path=PATHS)
     def purge(self, path):
-        if purge.purge(self.store, path, AUTHOR):
+        if purge.is_there(self.store, path):
+            purge.purge(self.store, path, AUTHOR)
             self.pending = None
             for number, (files, times, links) in self.made.items():
                 gone = within(files, path).keys()

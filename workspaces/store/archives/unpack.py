@@ -34,8 +34,7 @@ def unpack(draft: Draft, file: IO[bytes], path: bytes, *, replace: bool = False)
         draft.limits.check_size(result.size)
         where = _locate(draft, top.path, member.name)
         if draft.limits.is_below_local(where):
-            local = next(filter(draft.limits.is_local, reversed([where, *paths.ancestors(where)])))
-            result.skipped[local] = STAYS_LOCAL
+            result.skipped[draft.limits.local_top(where)] = STAYS_LOCAL
         elif member.kind == "special":
             result.skipped[where] = "Only files, directories and links can be stored."
         elif member.kind == "directory":
