@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from computerd import linux
+from computerd.command import Command
 from computerd.container import Container
-from computerd.files.mirror import Mirror
+from computerd.files.mirror import Captured, Mirror, file_errors
 from computerd.files.opener import RACES
 from computerd.files.volume import Volume, remove_folder
 from computerd.inside.agent import CONTROL, WORKSPACE
@@ -81,6 +82,14 @@ class Branch(ExitStack):
             linux.mount(f"/proc/self/fd/{fd}", target, flags=linux.MS_BIND)
         return True
 
+    def conclude(self, command: Command) -> Captured:
+        if command.status == "lost":
+            return Captured()
+        with file_errors():
+            if command.is_to_be_held:
+                return self.mirror.hold(command.author(Captured()), command.hold_seconds)
+            return self.mirror.capture(command.author, frozenset())
+
     @contextmanager
     def keeping_new_local_paths(self) -> Iterator[None]:
         """Around the push that makes their directories, and may remove those that they came from.
@@ -90,7 +99,8 @@ class Branch(ExitStack):
             target = shlex.quote(paths.absolute(path))
             aside = f"/tmp/.{self.root.rpartition('/')[2]}-{number}"
             saving.append(f"cp -aT {self.root}{target} {aside}")
-            placing.append(f"cp -aT {aside} {target}; rm -rf {aside}")
+            placing.append(f'mkdir -p "$(dirname {target})"; cp -aT {aside} {target}')
+            placing.append(f"rm -rf {aside}")
         self._run(saving)
         yield
         self._run(placing)

@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import Any
 
 from computerd.container import Container
+from computerd.files.mirror import Captured
 from computerd.inside import frames
-from workspaces.store import DeskhandError
+from workspaces.store import Author, DeskhandError
 
 GRACE_SECONDS = 1  # Between a signal and SIGKILL: time for git to drop its locks.
 _CONFIRM_SECONDS = 10
@@ -36,6 +37,7 @@ class Command:
         self.is_guarded: bool = request["commit"] != "always"  # Its changes may be held back.
         self.hold_seconds: float = request["hold_seconds"]
         self.overlapped_with: list[str] = []
+        self.is_alone = True  # No other command or job has run beside it.
         self.never_started = False  # Set only when that is certain.
         self.number = 0
         self.status: str | None = None  # Set early by a kill, a timeout or a loss.
@@ -52,7 +54,7 @@ class Command:
         self._wake, self._waker = socket.socketpair()
 
     def run(self, payload: bytes, root: str | None = None) -> None:
-        started = time.monotonic()
+        kills, started = self._container.oom_kills(), time.monotonic()
         self._deadline = started + self._request["timeout_ms"] / 1000
         fields = {name: self._request[name] for name in ("cwd", "env", "source_size")}
         fields |= {"root": root, "ends_jobs": self.is_guarded}
@@ -68,6 +70,14 @@ class Command:
         self.duration_ms = round((time.monotonic() - started) * 1000)
         if self.is_still_wanted():
             self.status = "completed" if self.exit_code == 0 else "failed"
+        # Beside other processes, a kill is laid at this command's door only if it failed.
+        if (self.status == "failed" or self.is_alone) and self._container.oom_kills() > kills:
+            memory = f"{self._container.spec.options.memory_bytes} bytes"
+            self.error = DeskhandError(
+                "ENOMEM",
+                f"A process was killed at the container's limit of {memory} "
+                "(DESKHAND_CONTAINER_MEMORY_BYTES).",
+            )
 
     def is_still_wanted(self) -> bool:
         """While it waits to run."""
@@ -163,3 +173,8 @@ class Command:
             "overlapped_with": self.overlapped_with,
             "error": self.error and self.error.as_json(),
         }
+
+    def author(self, seen: Captured) -> Author:
+        """The revision holds the outcome, so a crash right after the commit loses neither."""
+        detail = self.outcome() | {"changes": seen.changes, "skipped": seen.skipped}
+        return Author(self.actor, "exec.commit", execution=self.execution, detail=detail)

@@ -1,20 +1,18 @@
 """The life of a running container: when changes flow in and out, and when it stops."""
 
-import errno
 import logging
-import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from computerd.branch import Branch
 from computerd.chore import Chore
 from computerd.command import GRACE_SECONDS, Command
 from computerd.container import Container
-from computerd.files.mirror import Captured
+from computerd.files.mirror import Captured, file_errors
 from computerd.gateway import BACKGROUND
 from workspaces.store import Author, DeskhandError, paths
 
@@ -28,18 +26,6 @@ _JOBS = ":jobs"  # No execution has this name.
 
 class NotStarted(Exception):
     """The container was on its way down. The command did not run, and may be sent again."""
-
-
-@contextmanager
-def _file_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        code = errno.errorcode.get(error.errno or 0, "EIO")
-        message = f"The container's files could not be synced: {os.strerror(error.errno or 5)}."
-        if code == "ENOSPC":
-            message += " Stop the container to empty its disk (DESKHAND_CONTAINER_DISK_BYTES)."
-        raise DeskhandError(code, message) from error
 
 
 class Session:
@@ -70,17 +56,19 @@ class Session:
                     return command.outcome()
                 self._lock.wait(0.05)
             self._admit(command)
-            alone = not self._commands() and not self._has_jobs
+            command.is_alone = not self._commands() and not self._has_jobs
+            for other in self._commands():
+                other.is_alone = False
             for other in () if is_private else self._running:
                 _overlap(other, command.execution)
                 _overlap(command, other.execution)
             (self._private if is_private else self._running).append(command)
-            self._sole_owner = (command.actor, command.execution) if alone else None
+            self._sole_owner = (command.actor, command.execution) if command.is_alone else None
             self._tell_doorway()
         if is_private:
-            return self._run_privately(command, payload, alone)
+            return self._run_privately(command, payload)
         try:
-            self._watch(command, payload, alone)
+            command.run(payload)
         except BaseException:
             self._may_commit = False
             self.stopping.set()
@@ -100,10 +88,11 @@ class Session:
 
     def _admit(self, command: Command) -> None:
         spec = self.container.spec
-        is_outdated = command.is_direct != spec.is_direct or command.local_paths != [
-            *spec.limits.local_paths
-        ]
-        if self.stopping.is_set() or not self.container.is_healthy() or is_outdated:
+        wanted, had = (
+            (command.is_direct, command.local_paths),
+            (spec.is_direct, spec.limits.local_paths),
+        )
+        if self.stopping.is_set() or not self.container.is_healthy() or wanted != had:
             self.stopping.set()
             raise NotStarted
         if command.is_guarded:
@@ -126,25 +115,11 @@ class Session:
         self._tell_doorway()
         self._lock.notify_all()
 
-    def _watch(
-        self, command: Command, payload: bytes, alone: bool, root: str | None = None
-    ) -> None:
-        kills = self.container.oom_kills()
-        command.run(payload, root)
-        # Beside other processes, a kill is laid at this command's door only if it failed.
-        blamed = command.status == "failed" or (alone and self._sole_owner is not None)
-        if blamed and self.container.oom_kills() > kills:
-            command.error = DeskhandError(
-                "ENOMEM",
-                f"A process was killed at the container's limit of "
-                f"{self._options.memory_bytes} bytes (DESKHAND_CONTAINER_MEMORY_BYTES).",
-            )
-
-    def _run_privately(self, command: Command, payload: bytes, alone: bool) -> dict[str, Any]:
+    def _run_privately(self, command: Command, payload: bytes) -> dict[str, Any]:
         captured = Captured()
         try:
             with Branch(self.container, self._mirror.local) as branch:
-                self._watch(command, payload, alone, branch.root)
+                command.run(payload, branch.root)
                 if command.never_started:
                     raise NotStarted
                 try:
@@ -157,13 +132,8 @@ class Session:
         return command.outcome() | captured.as_json()
 
     def _conclude_privately(self, command: Command, branch: Branch) -> Captured:
-        if command.status == "lost":
-            return Captured()
-        with _file_errors():
-            if command.is_to_be_held:
-                return branch.mirror.hold(_author(command, Captured()), command.hold_seconds)
-            captured = branch.mirror.capture(lambda seen: _author(command, seen), frozenset())
-        if branch.mirror.local:
+        captured = branch.conclude(command)
+        if branch.mirror.local and command.status != "lost" and not command.is_to_be_held:
             with branch.keeping_new_local_paths(), self._lock, suppress(DeskhandError, NotStarted):
                 self._prepare()
             self._mirror.local = self._mirror.local | branch.mirror.local
@@ -202,11 +172,11 @@ class Session:
             elif command.is_guarded and (command.is_to_be_held or self.container.spec.throwaway):
                 captured = self._hold(command)
             elif self._may_commit:
-                captured = self._capture(lambda seen: _author(command, seen))
+                captured = self._capture(command.author)
             elif self.container.spec.throwaway:
                 self.stopping.set()
                 self.container.hand_over()
-                with _file_errors():
+                with file_errors():
                     captured = self._mirror.measure()
             else:
                 command.status = "lost"
@@ -221,8 +191,8 @@ class Session:
     def _hold(self, command: Command) -> Captured:
         try:
             self.container.hand_over()
-            with _file_errors():
-                return self._mirror.hold(_author(command, Captured()), command.hold_seconds)
+            with file_errors():
+                return self._mirror.hold(command.author(Captured()), command.hold_seconds)
         finally:
             self._drop_work(f"execution {command.execution} was held back.")
 
@@ -239,7 +209,7 @@ class Session:
         self._unsaved = True
         try:
             self.container.hand_over()
-            with _file_errors():
+            with file_errors():
                 captured = self._mirror.capture(author, self._writers())
         except DeskhandError as error:
             if error.code in _OVER_LIMIT:
@@ -257,7 +227,7 @@ class Session:
             may_commit, self._may_commit = self._may_commit, False
             try:
                 self.container.hand_over()
-                with _file_errors():
+                with file_errors():
                     self._mirror.roll_back()
             except DeskhandError:
                 self.stopping.set()
@@ -297,7 +267,7 @@ class Session:
     def _push(self) -> None:
         if self._mirror.is_behind():
             self.container.hand_over()
-            with _file_errors():
+            with file_errors():
                 clean = not self._running and not self._unsaved
                 self._mirror.push(clean=clean, quiet=self._is_quiet())
 
@@ -403,9 +373,3 @@ class Session:
 def _overlap(command: Command, other: str) -> None:
     if other not in command.overlapped_with and len(command.overlapped_with) < _LISTED:
         command.overlapped_with.append(other)
-
-
-def _author(command: Command, seen: Captured) -> Author:
-    """The revision holds the outcome, so a crash right after the commit loses neither."""
-    detail = command.outcome() | {"changes": seen.changes, "skipped": seen.skipped}
-    return Author(command.actor, "exec.commit", execution=command.execution, detail=detail)

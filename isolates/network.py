@@ -58,7 +58,12 @@ class _Request:
         body = bytearray()
         with suppress(BlockingIOError):
             while "done" not in news:
-                event = self.http.next_event()
+                try:
+                    event = self.http.next_event()
+                except h11.RemoteProtocolError:
+                    if body or "head" in news:  # What did arrive comes first. h11 raises again.
+                        break
+                    raise
                 if event is h11.NEED_DATA:
                     if len(body) >= PIECE_BYTES // 2:
                         break

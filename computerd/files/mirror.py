@@ -4,10 +4,11 @@
 container is the container's work; what differs from it at the head is to be pushed.
 """
 
+import errno
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +42,18 @@ class Captured:
         conflicts = [paths.absolute(path) for path in revision.conflicts] if revision else []
         fields = {name: value for name, value in vars(self).items() if value is not None}
         return fields | {"revision": revision and revision.number, "conflicts": conflicts}
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        code = errno.errorcode.get(error.errno or 0, "EIO")
+        message = f"The container's files could not be synced: {os.strerror(error.errno or 5)}."
+        if code == "ENOSPC":
+            message += " Stop the container to empty its disk (DESKHAND_CONTAINER_DISK_BYTES)."
+        raise DeskhandError(code, message) from error
 
 
 class Mirror:

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.execution.contract.gates import WAIT, release
@@ -119,6 +122,17 @@ def test_no_other_command_sees_or_commits_what_may_be_held_back(server, workspac
     assert synced.status_code == (409 if "copy" in server.setup else 200)
     assert (workspace.outcome(other["id"])["stdout"], workspace.paths()) == ("", ["own"])
     assert workspace.outcome(held)["changes"]["added"] == 1
+
+
+def test_a_crash_keeps_nothing_of_a_command_that_may_be_held_back(server, workspace):
+    name = workspace.begin("touch f; echo waiting; sleep 99", commit="on_success")
+    mine = re.compile(f"{workspace.id.replace('-', '')}-container/private-")
+    assert bool(mine.search(Path("/proc/mounts").read_text())) is ("fuse" in server.setup)
+    server.kill()
+    server.start()
+
+    assert (workspace.outcome(name)["status"], workspace.sh("ls")) == ("lost", "")
+    assert not mine.search(Path("/proc/mounts").read_text())
 
 
 def test_a_dry_run_without_write_shows_its_diff(server, workspace):
