@@ -9,7 +9,7 @@ run: setup
 
 test:
 	@scripts/setup test
-	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 bench:
 	@scripts/setup test
