@@ -138,11 +138,8 @@ def undelete(actor: Actor, workspace_id: str, name: str | None = None) -> Worksp
         rows = DeletedWorkspace.objects.filter(team_id=actor.team_id, pk=workspace_id)
         if (workspace := rows.select_for_update().first()) is None:
             raise DeskhandError("ENOENT", f"There is no workspace {workspace_id} to bring back.")
-        workspace.name, workspace.deleted_at, workspace.expires_at = (
-            name or workspace.name,
-            None,
-            None,
-        )
+        workspace.name = name or workspace.name
+        workspace.deleted_at = workspace.expires_at = None
         workspace.egress = policy_names.without_missing(actor.team_id, workspace.egress)
         policy_names.check_assignment(actor, {}, workspace.egress)
         with _unique_name(workspace.name):

@@ -59,12 +59,10 @@ def load(store: Store, execution: str, *, even_if_lapsed: bool = False) -> Layer
     return None
 
 
-def drop(db: Database, execution: str) -> bool:
-    """Whether it was there. Its contents go at the next collection."""
+def drop(db: Database, execution: str) -> None:
+    """Its contents go at the next collection."""
     with db.transaction():
         for (key,) in db.rows("DELETE FROM held WHERE execution = ? RETURNING id", (execution,)):
             db.rows("DELETE FROM held_inodes WHERE held = ?", (key,))
             db.rows("DELETE FROM held_entries WHERE held = ?", (key,))
             db.rows("UPDATE state SET unswept = unswept + 1")
-            return True
-    return False

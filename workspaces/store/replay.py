@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from workspaces.store import git_index, held, paths
 from workspaces.store.commit import write_revision
@@ -74,7 +75,7 @@ def apply(store: Store, execution: str, options: Options, sign: Sign) -> Replaye
 def restore(store: Store, number: int, path: bytes, dry_run: bool, sign: Sign) -> Replayed:
     with store.db.transaction("DEFERRED" if dry_run else "IMMEDIATE"):
         head, old = store.tree(), store.tree(number)
-        path = locate(path, old, head)
+        path = _locate(path, old, head)
         for above in paths.ancestors(path) if old.get(path) else ():
             if (node := head.get(above)) and not node.is_dir:
                 raise path_error("ENOTDIR", above)
@@ -84,7 +85,7 @@ def restore(store: Store, number: int, path: bytes, dry_run: bool, sign: Sign) -
         )
 
 
-def locate(path: bytes, *trees: Tree) -> bytes:
+def _locate(path: bytes, *trees: Tree) -> bytes:
     """As the first tree that has it resolves it. A link at the end is not followed."""
     errors = []
     for tree in trees:
@@ -179,7 +180,7 @@ class _Plan:
                 del self._made[path]
                 skipped[repository] = "Later work changed it, and it is taken whole or not at all."
 
-    @property
+    @cached_property
     def changes(self) -> list[Change]:
         return sorted(self._made.values(), key=lambda change: paths.parts(change.path))
 
