@@ -1,5 +1,6 @@
 """The server's half of the `deskhand` command. Each command is a Django management command."""
 
+import gc as collector
 import os
 import sys
 from functools import partial
@@ -7,6 +8,8 @@ from functools import partial
 
 def run(name: str, arguments: list[str]) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
+    # What is imported lives for good. Scanning it would slow the start, and the exit again.
+    collector.disable()
     import django
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import load_command_class
@@ -15,7 +18,10 @@ def run(name: str, arguments: list[str]) -> None:
         django.setup()
     except ImproperlyConfigured as error:
         sys.exit(f"deskhand: {error}")
-    load_command_class("config", name).run_from_argv(["deskhand", name, *arguments])
+    command = load_command_class("config", name)
+    collector.freeze()
+    collector.enable()
+    command.run_from_argv(["deskhand", name, *arguments])
 
 
 audit = partial(run, "audit")
