@@ -1,9 +1,11 @@
 from typing import Any
 
+from django.apps import apps
 from django.contrib import admin
 from django.http import HttpRequest
+from django.urls import reverse
 
-from audit.models import Event
+from audit.models import Event, Review
 
 
 class ReadOnlyAdmin(admin.ModelAdmin[Any]):
@@ -23,6 +25,19 @@ class ReadOnlyAdmin(admin.ModelAdmin[Any]):
 class EventAdmin(ReadOnlyAdmin):
     list_display = ("time", "actor", "action", "outcome", "workspace", "target", "revision")
     list_filter = ("outcome", "action")
-    search_fields = ("actor", "workspace", "target", "execution")
+    search_fields = ("actor", "workspace", "action", "target", "execution", "detail")
     ordering = ("-id",)
     show_full_result_count = False
+
+    def view_on_site(self, event: Event) -> str:
+        # By name: this app lies below the one that has teams.
+        team = apps.get_model("workspaces.Team").objects.filter(pk=event.team_id).first()
+        return reverse("webui:event", args=[team.name, event.seq]) if team else ""
+
+
+@admin.register(Review)
+class ReviewAdmin(ReadOnlyAdmin):
+    list_display = ("time", "verdict", "actor", "event", "note")
+    list_filter = ("verdict", "is_latest")
+    list_select_related = ("event",)
+    search_fields = ("actor", "note")

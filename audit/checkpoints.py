@@ -70,6 +70,19 @@ def begin(team_id: UUID) -> None:
         _write(team_id, Checkpoint(0, signing.GENESIS))
 
 
+def _holds(team_id: UUID, checkpoint: Checkpoint) -> bool:
+    signed = Event.objects.filter(team_id=team_id, seq=checkpoint.seq, hash=checkpoint.hash)
+    return signed.exists() or not checkpoint.seq
+
+
+def sound(team_id: UUID) -> Checkpoint | None:
+    """The checkpoint, if it is genuine and the chain still has the event that it signed."""
+    with suppress(ForgedCheckpoint):
+        if (found := read(team_id)) and _holds(team_id, found):
+            return found
+    return None
+
+
 def advance(team_id: UUID) -> None:
     """A checkpoint that is missing, or that the chain no longer leads through, is evidence.
     It stays as it is, for `verify` to report."""
@@ -79,9 +92,7 @@ def advance(team_id: UUID) -> None:
     new = tail(team_id)
     if new == old:
         return
-    events = Event.objects.filter(team_id=team_id)
-    holds = old and (not old.seq or events.filter(seq=old.seq, hash=old.hash).exists())
-    if holds or settings.AUDIT_START_OVER:
+    if (old and _holds(team_id, old)) or settings.AUDIT_START_OVER:
         _write(team_id, new)
     elif team_id not in _reported:
         _reported.add(team_id)

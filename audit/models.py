@@ -35,7 +35,10 @@ class Event(models.Model):
     class Meta:
         default_permissions = ("view",)
         constraints = [models.UniqueConstraint(fields=["team_id", "seq"], name="one_event_per_seq")]
-        indexes = [models.Index(fields=["team_id", "workspace", "seq"], name="events_by_workspace")]
+        indexes = [
+            models.Index(fields=["team_id", name, "seq"], name=f"events_by_{name}")
+            for name in ("workspace", "actor", "action", "outcome", "execution")
+        ]
 
     def __str__(self) -> str:
         return f"{self.action} by {self.actor}"
@@ -47,3 +50,25 @@ class Event(models.Model):
 
     def delete(self, *args: Any, **options: Any) -> NoReturn:
         raise TypeError("Audit events are append-only.")
+
+
+class Verdict(models.TextChoices):
+    FLAGGED = "flagged"
+    REVIEWED = "reviewed"
+
+
+class Review(models.Model):
+    """What a person made of an event. Each is also an event itself, which the chain protects."""
+
+    event = models.ForeignKey(Event, models.PROTECT, related_name="reviews")
+    verdict = models.CharField(max_length=8, choices=Verdict)
+    note = models.TextField(blank=True)
+    actor = models.TextField()
+    time = models.DateTimeField(auto_now_add=True)
+    is_latest = models.BooleanField(default=True)
+
+    class Meta:
+        default_permissions = ("view",)
+
+    def __str__(self) -> str:
+        return f"{self.verdict} by {self.actor}"

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from django.db.models import TextField
+from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 
 from audit import checkpoints, signing
@@ -58,7 +58,7 @@ def verify(team_id: UUID) -> Report:
 
 def _follow(team_id: UUID, checkpoint: checkpoints.Checkpoint | None, report: Report) -> None:
     seq, row, previous, key_id = 0, 0, signing.GENESIS, signing.key_id()
-    for event in _in_order(team_id):
+    for event in in_order(Event.objects.filter(team_id=team_id)):
         report.events += 1
         if event.seq != seq + 1:
             report.add(f"Events are missing between {seq} and {event.seq}.")
@@ -75,8 +75,9 @@ def _follow(team_id: UUID, checkpoint: checkpoints.Checkpoint | None, report: Re
         report.add(f"The log ends at {seq}, but a checkpoint signed event {checkpoint.seq}.")
 
 
-def _in_order(team_id: UUID) -> Iterator[Event]:
-    events = Event.objects.filter(team_id=team_id).order_by("seq")
+def in_order(events: QuerySet[Event]) -> Iterator[Event]:
+    """Holds no cursor between batches, so any thread may ask for the next."""
+    events = events.order_by("seq")
     batch = list(events[:_BATCH])
     while batch:
         yield from batch

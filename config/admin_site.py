@@ -1,4 +1,4 @@
-"""The admin site, with its logins, page views and refusals in the audit log."""
+"""The admin site, with its page views and refusals in the audit log."""
 
 import functools
 from collections.abc import Callable
@@ -7,15 +7,21 @@ from typing import Any
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.urls import path, reverse
+
+_FOUND = 10
 
 
-def record(request: HttpRequest, action: str, *args: Any, actor: str = "", **detail: Any) -> None:
+def _accounts() -> Any:
     # Imported late: Django makes the site before any model can be loaded.
-    from workspaces.admin import actor_name
-    from workspaces.services.teams import record_for_installation
+    from webui.views import accounts
 
-    address = request.META.get("REMOTE_ADDR", "")
-    record_for_installation(actor or actor_name(request), action, *args, address=address, **detail)
+    return accounts
+
+
+def record(request: HttpRequest, action: str, *args: Any, **detail: Any) -> None:
+    _accounts().record(request, action, *args, **detail)
 
 
 def _record_view(request: HttpRequest, shown: object) -> None:
@@ -35,33 +41,39 @@ def _record_view(request: HttpRequest, shown: object) -> None:
 class DeskhandAdminSite(admin.AdminSite):
     site_header = site_title = "Deskhand"
     index_title = "Administration"
-    site_url = "/api/v1/docs"
+    site_url = "/"
 
-    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        response = super().login(request, extra_context)
-        if request.method == "POST" and response.status_code == 302:
-            record(request, "auth.login")
-        elif request.method == "POST" and response.status_code == 200:
-            from django.contrib.auth.models import User
-
-            # People paste passwords into the wrong box, so only a real name is kept.
-            name = request.POST.get("username", "").replace("\0", "")
-            known = name if User.objects.filter(username=name).exists() else ""
-            record(request, "auth.login", known, "denied", actor="anonymous")
-        return response
+    def login(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return _accounts().sign_in(request, reverse("admin:index"))
 
     def logout(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        actor = f"user:{request.user.get_username()}"
-        response = super().logout(request, extra_context)
-        if not request.user.is_authenticated:
-            record(request, "auth.logout", actor=actor)
-        return response
+        return _accounts().sign_out(request)
 
     def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        response = super().password_change(request, extra_context)
-        if response.status_code == 302:
-            record(request, "auth.password_change")
-        return response
+        return _accounts().change_password(request)
+
+    def get_urls(self) -> list[Any]:
+        return [path("search/", self.admin_view(self.search), name="search"), *super().get_urls()]
+
+    def search(self, request: HttpRequest) -> HttpResponse:
+        """In every list that the user may see."""
+        query, sections = request.GET.get("q", "").replace("\0", "").strip()[:200], []
+        for model, shown in self._registry.items() if query else ():
+            if not shown.has_view_or_change_permission(request):
+                continue
+            name = f"admin:{model._meta.app_label}_{model._meta.model_name}"
+            rows, _ = shown.get_search_results(request, shown.get_queryset(request), query)
+            # The long lists take seconds to read through, so they are searched only on request.
+            is_read = shown.show_full_result_count
+            found = list(rows.distinct()[:_FOUND]) if is_read else []
+            links = [(row, reverse(f"{name}_change", args=[row.pk])) for row in found]
+            if found or not is_read:
+                sections.append(
+                    (model._meta.verbose_name_plural, reverse(f"{name}_changelist"), links)
+                )
+        sections.sort(key=lambda section: not section[2])
+        context = {"title": "Search", "query": query, "sections": sections}
+        return TemplateResponse(request, "admin/search.html", self.each_context(request) | context)
 
     def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
         @functools.wraps(view)

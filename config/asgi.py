@@ -7,12 +7,15 @@ threads, and bodies, streams and long waits stay on the event loop.
 
 import asyncio
 import io
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing
 from typing import Any, cast
 from urllib.parse import parse_qsl, unquote
 
 from django.conf import settings
+from django.contrib.auth import SESSION_KEY
+from django.contrib.sessions.backends.db import SessionStore
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.base import BaseHandler
 from django.db import close_old_connections
@@ -33,6 +36,7 @@ Send = Callable[[Message], Awaitable[None]]
 _ANONYMOUS_BYTES = 1 << 20
 _BATCH_BYTES = 1 << 20
 _STALL_SECONDS = 120
+_IN_A_WORKSPACE = re.compile(r"/(api/v1|teams/[\w.-]+)/workspaces/")
 
 
 class Router:
@@ -75,7 +79,7 @@ def _secret(scope: Message) -> str:
 
 def _request(scope: Message, body: bytes) -> ASGIRequest:
     """Under a workspace it keeps bytes that are not UTF-8, which Django would replace."""
-    errors = "surrogateescape" if scope["path"].startswith("/api/v1/workspaces/") else "replace"
+    errors = "surrogateescape" if _IN_A_WORKSPACE.match(scope["path"]) else "replace"
     path = unquote(scope["raw_path"].decode("utf-8", errors), errors=errors)
     if path.startswith("/api/"):
         path = path.rstrip("/")
@@ -105,22 +109,31 @@ async def _body(receive: Receive) -> Body:
             return
 
 
+def _sender(scope: Message) -> Actor | None:
+    """Raises unless the request has a token, or is for a page and has a session."""
+    if not scope["path"].startswith("/api/"):
+        session = _request(scope, b"").COOKIES.get(settings.SESSION_COOKIE_NAME)
+        if SESSION_KEY in SessionStore(session):
+            return None
+    return tokens.authenticate(_secret(scope), (scope["client"] or [""])[0])
+
+
 async def _read_whole(scope: Message, body: Body) -> bytes:
     declared = int(dict(scope["headers"]).get(b"content-length", 0))
     whole = bytearray()
-    actor: Actor | None = None
+    actor, is_known = None, False
     async for piece in body:
         whole += piece
         size = max(len(whole), declared)
         if size <= min(_ANONYMOUS_BYTES, settings.MAX_JSON_BYTES):
             continue
-        address = (scope["client"] or [""])[0]
-        if actor is None:
-            actor = await in_thread(tokens.authenticate, _secret(scope), address)
+        if not is_known:
+            actor, is_known = await in_thread(_sender, scope), True
         if size > settings.MAX_JSON_BYTES:
             limit = f"{settings.MAX_JSON_BYTES} bytes (DESKHAND_MAX_JSON_BYTES)"
             error = DeskhandError("E2BIG", f"A request's body may be at most {limit}.")
-            await in_thread(record_bad_request, actor, scope["path"], error)
+            if actor:
+                await in_thread(record_bad_request, actor, scope["path"], error)
             raise error
     return bytes(whole)
 

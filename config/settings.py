@@ -155,6 +155,8 @@ CELERY_BEAT_SCHEDULE = {
         "workspaces.tasks.sign_checkpoints": 2,
         "workspaces.tasks.delete_expired": 2,
         "workspaces.tasks.collect": COLLECT_SECONDS,
+        "webui.tasks.tally": 5,
+        "webui.tasks.forget": 3600,
         "workspaces.tasks.purge_deleted": min(3600, KEEP_DELETED_SECONDS),
     }.items()
 }
@@ -183,12 +185,14 @@ INSTALLED_APPS = [
     "workspaces",
     "execution",
     "execution.egress",
+    "webui",
     "config.apps.DeskhandConfig",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "config.middleware.check_host",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "webui.headers.protect",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -207,7 +211,8 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
+            "builtins": ["webui.templatetags.ui", "django.templatetags.static"],
         },
     }
 ]
@@ -217,6 +222,11 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword")
 ]
+LOGIN_URL = "/login"
+LOGIN_ATTEMPTS = env.count("LOGIN_ATTEMPTS", 5)
+LOGIN_WINDOW_SECONDS = env.amount("LOGIN_WINDOW_SECONDS", 900)
+SESSION_COOKIE_AGE = env.count("SESSION_SECONDS", 14 * 86_400)
+CSRF_FAILURE_VIEW = "webui.views.home.stale_form"
 TIME_ZONE = "UTC"
 USE_I18N = False
 

@@ -16,7 +16,6 @@ def no_route(request: HttpRequest) -> HttpResponse:
 
 
 urlpatterns = [
-    path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", admin.site.urls),
     re_path(r"^healthz/?\Z", healthz),
@@ -27,4 +26,7 @@ urlpatterns = [
     path("api/v1/", include("execution.api.urls")),
     path("api/v1/", include("execution.egress.api.urls")),
     re_path(r"^api/", no_route),
+    path("", include("webui.urls")),
 ]
+
+handler404 = "webui.views.home.no_page"

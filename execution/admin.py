@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.forms import BaseInlineFormSet, model_to_dict
 from django.http import HttpRequest
+from django.urls import reverse
 
 from audit.admin import ReadOnlyAdmin
 from execution import output
@@ -26,11 +27,16 @@ class ExecutionAdmin(ReadOnlyAdmin):
     list_display = ("name", "workspace", "actor", "backend", "status", "exit_code", "created_at")
     list_filter = ("status", "backend")
     list_select_related = ("workspace",)
-    search_fields = ("name", "workspace__name", "actor")
+    search_fields = ("name", "workspace__name", "actor", "source")
     exclude = ("key", "fingerprint", "active_in")
     readonly_fields = ("stdout", "stderr")
     actions = ("kill", "purge")
     show_full_result_count = False
+
+    def view_on_site(self, execution: Execution) -> str:
+        workspace = execution.workspace
+        names = workspace.team.name, workspace.name, execution.name
+        return "" if workspace.deleted_at else reverse("webui:execution", args=names)
 
     @admin.action(description="Kill the selected executions", permissions=["kill"])
     def kill(self, request: HttpRequest, queryset: QuerySet[Execution]) -> None:

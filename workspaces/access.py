@@ -11,7 +11,7 @@ from django.db import transaction
 
 from audit import chain, prepared
 from audit.models import Outcome
-from workspaces.models import NAME, Scope, Token, Workspace
+from workspaces.models import NAME, ROLE_SCOPES, Member, Scope, Token, Workspace
 from workspaces.store import Author, DeskhandError, paths
 
 
@@ -23,6 +23,7 @@ class Actor:
     workspace_id: UUID | None = None  # Set for a token that is limited to one workspace.
     expires_at: datetime | None = None
     token_id: int | None = None
+    member_id: int | None = None
 
     def has(self, scope: str) -> bool:
         return scope in self.scopes or (scope == Scope.READ and Scope.EXEC in self.scopes)
@@ -99,6 +100,10 @@ class Operation:
         for token in Token.objects.filter(pk=self.actor.token_id or 0):
             if token.why_unusable:
                 raise self.deny(DeskhandError("EAUTH", f"The token is {token.why_unusable}."))
+        if self.actor.member_id:
+            rows = Member.objects.filter(pk=self.actor.member_id, user__is_active=True)
+            if not any(ROLE_SCOPES[member.role] >= self.actor.scopes for member in rows):
+                raise self.deny(DeskhandError("EACCES", "Your role in the team has changed."))
         if self.workspace and not Workspace.objects.filter(pk=self.workspace.pk, deleted_at=None):
             raise self.deny(_no_workspace(self.workspace.name))
 

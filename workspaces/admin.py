@@ -1,4 +1,4 @@
-"""The admin for teams, tokens and workspaces. It goes through the same services as the API."""
+"""The admin for teams, members, tokens and workspaces. It uses the same services as the API."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
+from django.urls import reverse
 from django.utils import timezone
 
 from audit import chain
@@ -21,6 +22,7 @@ from workspaces.api.workspaces import WorkspaceSettings, figures
 from workspaces.models import (
     DEFAULT_TEAM,
     DeletedWorkspace,
+    Member,
     Scope,
     Team,
     Token,
@@ -28,7 +30,7 @@ from workspaces.models import (
     default_policies,
     default_scopes,
 )
-from workspaces.services import tokens, workspaces
+from workspaces.services import members, tokens, workspaces
 from workspaces.store import DeskhandError
 
 
@@ -47,6 +49,9 @@ class TeamAdmin(admin.ModelAdmin[Team]):
     list_display = ("name", "id", "created_at")
     search_fields = ("name",)
 
+    def view_on_site(self, team: Team) -> str:
+        return reverse("webui:team", args=[team.name])
+
     def has_change_permission(self, request: HttpRequest, obj: Team | None = None) -> bool:
         is_default = obj is not None and obj.name == DEFAULT_TEAM
         return not is_default and super().has_change_permission(request, obj)
@@ -59,6 +64,34 @@ class TeamAdmin(admin.ModelAdmin[Team]):
         action = "team.update" if change else "team.create"
         detail = {"before": form.initial} if change else {}
         chain.record(obj.id, actor_name(request), action, target=obj.name, detail=detail)
+
+
+@admin.register(Member)
+class MemberAdmin(admin.ModelAdmin[Member]):
+    fields = ("team", "user", "role")
+    list_display = ("user", "team", "role", "created_at")
+    list_filter = ("team", "role")
+    list_select_related = ("team", "user")
+    search_fields = ("user__username", "team__name")
+
+    def view_on_site(self, member: Member) -> str:
+        return reverse("webui:members", args=[member.team.name])
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
+        return ("team", "user") if obj else ()
+
+    def save_model(self, request: HttpRequest, obj: Member, form: Any, change: bool) -> None:
+        if change:
+            members.change_role(actor_of(request, obj.team_id), obj.pk, obj.role)
+        else:
+            obj.pk = members.add(actor_of(request, obj.team_id), str(obj.user), obj.role).pk
+
+    def delete_model(self, request: HttpRequest, obj: Member) -> None:
+        members.remove(actor_of(request, obj.team_id), obj.pk)
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Member]) -> None:
+        for member in queryset:
+            self.delete_model(request, member)
 
 
 @contextmanager
@@ -130,6 +163,9 @@ class WorkspaceAdmin(KnowsRequest):
     list_display = ("name", "team", "contents", "egress", "created_at")
     list_filter = ("team",)
     search_fields = ("name",)
+
+    def view_on_site(self, workspace: Workspace) -> str:
+        return reverse("webui:workspace", args=[workspace.team.name, workspace.name])
 
     @admin.display
     def contents(self, workspace: Workspace) -> str:

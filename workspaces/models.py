@@ -34,6 +34,21 @@ class Scope(models.TextChoices):
     OPERATOR = "operator"
 
 
+class Role(models.TextChoices):
+    VIEWER = "viewer"
+    EDITOR = "editor"
+    ADMIN = "admin"
+
+
+_VIEWING = frozenset({Scope.READ.value, Scope.AUDIT.value})
+_EDITING = _VIEWING | {Scope.WRITE.value, Scope.EXEC.value, Scope.MANAGE.value}
+ROLE_SCOPES: dict[str, frozenset[str]] = {
+    Role.VIEWER: _VIEWING,
+    Role.EDITOR: _EDITING,
+    Role.ADMIN: _EDITING | {Scope.ADMIN.value},
+}
+
+
 def default_scopes() -> list[str]:
     return [Scope.READ.value, Scope.WRITE.value, Scope.EXEC.value, Scope.MANAGE.value]
 
@@ -57,6 +72,21 @@ class Team(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Member(models.Model):
+    """A person in a team. A role is a set of the scopes that tokens have."""
+
+    team = models.ForeignKey(Team, models.PROTECT, related_name="members")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=8, choices=Role, default=Role.VIEWER)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "user"], name="one_role_per_team")]
+
+    def __str__(self) -> str:
+        return f"{self.user} in {self.team}"
 
 
 class Workspace(models.Model):

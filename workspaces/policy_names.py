@@ -40,7 +40,9 @@ def check_assignment(actor: Actor, before: dict[str, str], after: dict[str, str]
     }
     modes = require(actor.team_id, "egress", sorted(changed - {NO_NETWORK}))
     if modes and not actor.has(Scope.ADMIN):
-        granted = Token.objects.values_list("policies", flat=True).get(pk=actor.token_id or 0)
+        if actor.token_id is None:
+            raise DeskhandError("EACCES", "Only an admin of the team can assign a network policy.")
+        granted = Token.objects.values_list("policies", flat=True).get(pk=actor.token_id)
         for name in modes.keys() - granted:
             listed = ", ".join(dict.fromkeys([NO_NETWORK, *granted]))
             message = f"This token may not assign the policy {name}. It may assign: {listed}."

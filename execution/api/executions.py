@@ -6,7 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.validators import RegexValidator
-from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
+from django.http import HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter
@@ -15,7 +15,7 @@ from rest_framework import serializers
 from execution import output
 from execution.api import following
 from execution.api.replies import ExecutionReply, ExecutionSummary, render_execution, render_listed
-from execution.models import Commit
+from execution.models import Commit, Execution
 from execution.requests import AUTO, Request
 from execution.services import executions
 from workspaces.api import streams
@@ -152,9 +152,7 @@ class Events(Endpoint):
         if not (last.isascii() and last.isdigit() and len(last) < 20):
             raise DeskhandError("EINVAL", "Last-Event-ID must be the id of an event.")
         found = executions.open_output(call.actor, call.workspace, execution)
-        headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-        events = following.events(found, int(last))
-        return StreamingHttpResponse(events, content_type="text/event-stream", headers=headers)
+        return following.event_stream(following.events(found, int(last)))
 
 
 class Output(Endpoint):
@@ -165,13 +163,14 @@ class Output(Endpoint):
         replies={(200, "application/octet-stream"): OpenApiTypes.BINARY},
     )
     def get(self, call: Call, execution: str) -> HttpResponseBase:
-        found, name = (
-            executions.open_output(call.actor, call.workspace, execution),
-            call.query["stream"],
-        )
-        reader = output.OutputReader(found.output_path)
-        records = reader.records(lambda _, stream: output.STREAMS[stream] == name)
-        return streams.download((record.data for record in records), name.encode())
+        found = executions.open_output(call.actor, call.workspace, execution)
+        return download_output(found, call.query["stream"])
+
+
+def download_output(execution: Execution, name: str) -> HttpResponseBase:
+    reader = output.OutputReader(execution.output_path)
+    records = reader.records(lambda _, stream: output.STREAMS[stream] == name)
+    return streams.download((record.data for record in records), name.encode())
 
 
 class KillExecution(Endpoint):

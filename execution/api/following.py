@@ -3,10 +3,10 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 
 from execution import bells, lifecycle, output
 from execution.api.replies import encode, render_execution, render_summary
@@ -59,11 +59,16 @@ def reply_when_final(execution: Execution, seconds: float = float("inf")) -> Def
     return Deferred(finish)
 
 
-def _event(number: int, name: str, data: object) -> bytes:
+def event_stream(events: AsyncIterator[bytes]) -> StreamingHttpResponse:
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return StreamingHttpResponse(events, content_type="text/event-stream", headers=headers)
+
+
+def event(number: int, name: str, data: object) -> bytes:
     return f"id: {number}\nevent: {name}\ndata: {json.dumps(data)}\n\n".encode()
 
 
-async def events(execution: Execution, after: int) -> AsyncIterator[bytes]:
+def events(execution: Execution, after: int) -> AsyncIterator[bytes]:
     reader = output.OutputReader(execution.output_path)
 
     def look() -> tuple[bytes, bool]:
@@ -72,13 +77,20 @@ async def events(execution: Execution, after: int) -> AsyncIterator[bytes]:
         batch = bytearray()
         for number, stream, data in reader.records(lambda number, _: number > after):
             text = encode(data, execution.encoding)
-            batch += _event(number, output.STREAMS[stream], {"data": text})
+            batch += event(number, output.STREAMS[stream], {"data": text})
             if len(batch) > _BATCH_BYTES:
                 return bytes(batch), False
         if current.is_final:
-            batch += _event(reader.count + 1, "exit", render_summary(current))
+            batch += event(reader.count + 1, "exit", render_summary(current))
         return bytes(batch), current.is_final
 
+    return follow(execution, look)
+
+
+async def follow(
+    execution: Execution, look: Callable[[], tuple[bytes, bool]]
+) -> AsyncIterator[bytes]:
+    """`look` gives the events since its last call, and whether they are the last."""
     with _bell(execution, "output", "final") as rung:
         was_rung, last_sent = True, time.monotonic()
         while True:

@@ -11,7 +11,8 @@ from django.utils.html import format_html_join
 from django.views.decorators.debug import sensitive_post_parameters
 
 from execution.egress import forms
-from execution.egress.api.fields import MOST_RULES, Trial
+from execution.egress.api.fields import Trial
+from execution.egress.decision import MOST_RULES
 from execution.egress.models import Policy, Rule, Secret
 from execution.egress.services import policies, secrets
 from workspaces.access import Actor

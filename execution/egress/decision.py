@@ -11,6 +11,7 @@ from execution.egress.addresses import Address, Network, why_refused
 NONE, ALL, CUSTOM, DIRECT = MODES = ("none", "all", "custom", "direct")
 ALLOW, DENY = "allow", "deny"
 USUAL_PORTS = (80, 443)
+MOST_RULES = 2000
 EVERY_PORT = "1-65535"
 NO_MATCH = "no allow rule matches"
 SLOT = re.compile(r"\{(value|base64|)\}")  # In the format of a secret.

@@ -1,7 +1,6 @@
 """The admin's forms for policies and secrets. They take lists as people type them, and then check
 them as the API does."""
 
-import re
 from dataclasses import asdict
 from typing import Any
 
@@ -10,12 +9,12 @@ from django.forms import BaseInlineFormSet
 from django.http import HttpRequest
 
 from execution.egress import decision, pasted, ready_made
-from execution.egress.api.fields import MOST_RULES, PolicyFields, RuleFields, SecretFields
+from execution.egress.api.fields import PolicyFields, RuleFields, SecretFields
+from execution.egress.decision import MOST_RULES
 from execution.egress.models import Rule, Secret
 from execution.egress.services import policies
 from workspaces.admin import actor_of, as_form_error
-from workspaces.api.errors import sentences
-from workspaces.api.parsing import StrictFields
+from workspaces.forms import checked_as
 from workspaces.models import Team
 
 _TOO_MANY = f"A policy may have {MOST_RULES} rules."
@@ -33,16 +32,6 @@ class Words(forms.Field):
 
     def has_changed(self, initial: Any, data: Any) -> bool:
         return [str(item) for item in initial or ()] != self.to_python(data)
-
-
-def _checked(form: forms.BaseForm, fields: StrictFields) -> dict[str, Any]:
-    """Puts each complaint beside its field."""
-    if fields.is_valid():
-        return dict(fields.validated_data)
-    for name, detail in fields.errors.items():
-        for text in sentences(detail):
-            form.add_error(name if name in form.fields else None, re.sub(r"^[0-9]+: ", "", text))
-    return {}
 
 
 class _Owned(forms.ModelForm[Any]):
@@ -69,7 +58,7 @@ class RuleForm(forms.ModelForm[Rule]):
         if self.errors:
             return cleaned
         names = RuleFields().fields.keys()
-        self.rule = _checked(self, RuleFields(data={name: cleaned[name] for name in names}))
+        self.rule = checked_as(self, RuleFields(data={name: cleaned[name] for name in names}))
         return self.cleaned_data | self.rule
 
 
@@ -132,6 +121,7 @@ class PolicyForm(_Owned):
         super().__init__(*args, **options)
         if self.instance.pk and isinstance(choice := self.fields.get("secrets"), SecretChoice):
             choice.queryset = self.instance.team.secrets.all()
+            self.initial["allow"] = self.request.GET.get("allow", "")  # A draft; not yet saved.
             self.initial["opened_at"] = self.instance.updated_at.isoformat()
 
     def _pasted(self, action: str) -> list[dict[str, Any]]:
@@ -162,7 +152,7 @@ class PolicyForm(_Owned):
             "secrets": [secret.name for secret in cleaned["secrets"]],
             "rules": self._pasted(decision.ALLOW) + self._pasted(decision.DENY),
         }
-        self.policy = _checked(self, PolicyFields(data=sent))
+        self.policy = checked_as(self, PolicyFields(data=sent))
         self.pasted_rules = self.policy.get("rules", [])
         self.instance.form = self  # For the rules, which are checked later.
         return self.cleaned_data
@@ -202,5 +192,5 @@ class SecretForm(_Owned):
             raise forms.ValidationError({"name": "The team has a secret of that name."})
         sent = {name: cleaned[name] for name in ("hosts", "header", "format", "env")}
         sent |= {"name": self.name} | ({"value": cleaned["value"]} if cleaned["value"] else {})
-        self.secret = _checked(self, SecretFields(data=sent, partial=bool(self.instance.pk)))
+        self.secret = checked_as(self, SecretFields(data=sent, partial=bool(self.instance.pk)))
         return self.cleaned_data

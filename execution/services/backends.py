@@ -22,6 +22,11 @@ def names() -> list[str]:
     return list(backends.catalog())
 
 
+def kind_of(name: str) -> str | None:
+    found = backends.catalog().get(name)
+    return found.kind if found else None
+
+
 def stop_everywhere(config: NamedBackend) -> None:
     """So that nothing goes on with the access, the image or the limits that it had before."""
     running = Execution.objects.active().filter(backend=config.id).values("workspace")

@@ -1,22 +1,23 @@
 """/audit"""
 
-import json
 from dataclasses import asdict
-from typing import Any
 
-import django_filters
-from django.db.models import Q, QuerySet
 from django.http import HttpResponse, JsonResponse
+from django.http.response import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
 
-from audit.models import Event, Outcome
+from audit import export
+from audit.filters import Filter
+from audit.models import Outcome, Verdict
+from workspaces.api import streams
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
-from workspaces.api.parsing import Fields, Text
+from workspaces.api.parsing import Fields, Query, Text
 from workspaces.services import events
 
 
-class EventQuery(PageQuery):
+class FilterQuery(Query):
     workspace = Text(required=False)
     action = Text(required=False, help_text="`file.write`, or `file` for the whole family.")
     actor = Text(required=False, help_text="As events show it, or a token's name.")
@@ -24,24 +25,17 @@ class EventQuery(PageQuery):
     execution = Text(required=False)
     since = serializers.DateTimeField(required=False)
     until = serializers.DateTimeField(required=False)
+    text = Text(required=False, max_length=200, help_text="Anywhere in the event, in any case.")
+    review = serializers.ChoiceField(Verdict.values, required=False)
+    hide_reads = serializers.BooleanField(required=False, help_text="Those that were allowed.")
 
 
-class EventFilter(django_filters.FilterSet):  # type: ignore[misc]
-    action = django_filters.CharFilter(method="by_action")
-    actor = django_filters.CharFilter(method="by_actor")
-    since = django_filters.DateTimeFilter("time", "gte")
-    until = django_filters.DateTimeFilter("time", "lte")
+class EventQuery(FilterQuery, PageQuery):
+    pass
 
-    class Meta:
-        model = Event
-        fields = ("workspace", "outcome", "execution")
 
-    def by_action(self, rows: QuerySet[Event], _: str, name: str) -> QuerySet[Event]:
-        return rows.filter(Q(action=name) | Q(action__startswith=name.rstrip(".") + "."))
-
-    def by_actor(self, rows: QuerySet[Event], _: str, name: str) -> QuerySet[Event]:
-        token = f"token:{name.removeprefix('token:')}#"
-        return rows.filter(Q(actor=name) | Q(actor__startswith=token))
+class ExportQuery(FilterQuery):
+    format = serializers.ChoiceField(list(export.CONTENT_TYPES), default="jsonl")
 
 
 class EventReply(Fields):
@@ -73,14 +67,23 @@ class Events(Endpoint):
     @route(events.LIST, "List events", query=EventQuery, replies={200: page_of(EventReply)})
     def get(self, call: Call) -> HttpResponse:
         """Newest first."""
-        rows = EventFilter(call.query, events.list_events(call.actor)).qs
-        shape = EventReply()
+        paging = {name: call.query.pop(name) for name in ("limit", "cursor")}
+        rows = events.list_events(call.actor).filter(Filter(**call.query).condition())
+        return page_of_rows(call.request, paging, rows, "-seq", export.described)
 
-        def render(event: Event) -> Any:
-            fields = {name: None if value == "" else value for name, value in vars(event).items()}
-            return shape.to_representation(fields | {"detail": json.loads(event.detail)})
 
-        return page_of_rows(call.request, call.query, rows, "-seq", render)
+class Export(Endpoint):
+    @route(
+        events.EXPORT,
+        "Download events",
+        query=ExportQuery,
+        replies={(200, kind): OpenApiTypes.BINARY for kind in export.CONTENT_TYPES.values()},
+    )
+    def get(self, call: Call) -> HttpResponseBase:
+        """Oldest first, and all of them. CSV cells that a spreadsheet would run start with '."""
+        kind = call.query.pop("format")
+        pieces = events.export_events(call.actor, Filter(**call.query), kind)
+        return streams.download(pieces, f"audit.{kind}".encode(), export.CONTENT_TYPES[kind])
 
 
 class Verify(Endpoint):

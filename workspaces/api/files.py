@@ -18,7 +18,6 @@ from workspaces.services import reading, uploads, writing
 from workspaces.store import DeskhandError, paths
 
 _RAW = "application/octet-stream"
-_TAR = "application/x-tar"
 _LISTED = 100
 _CONDITIONS = [OpenApiParameter(n, location="header") for n in ("If-Match", "If-None-Match")]
 _RANGE = OpenApiParameter("Range", location="header", description="One range of bytes.")
@@ -57,7 +56,7 @@ def _raw(path: str) -> bytes:
     return paths.raw(path).strip(b"/")
 
 
-def _condition(request: HttpRequest) -> writing.Condition:
+def condition_of(request: HttpRequest) -> writing.Condition:
     """Takes a hash with or without its quotes."""
 
     def tags(header: str) -> frozenset[str]:
@@ -93,7 +92,7 @@ def _span(request: HttpRequest, size: int, etag: str) -> range | None:
 def _send(call: Call, path: str) -> HttpResponseBase:
     source = reading.Source(call.workspace, _raw(path), call.query["revision"])
     file = reading.open_file(call.actor, source)
-    node, condition = file.entry.node, _condition(call.request)
+    node, condition = file.entry.node, condition_of(call.request)
     etag = f'"{node.data.hex()}"'
     span = _span(call.request, node.size, etag)
     response: HttpResponseBase
@@ -147,7 +146,7 @@ class File(Endpoint):
             call.workspace,
             _raw(path),
             mode=call.query["mode"],
-            condition=_condition(call.request),
+            condition=condition_of(call.request),
             size=streams.declared_size(call.request),
         )
 
@@ -167,7 +166,11 @@ class File(Endpoint):
     )
     def delete(self, call: Call, path: str) -> HttpResponse:
         revision, entry = writing.delete(
-            call.actor, call.workspace, _raw(path), condition=_condition(call.request), **call.query
+            call.actor,
+            call.workspace,
+            _raw(path),
+            condition=condition_of(call.request),
+            **call.query,
         )
         return JsonResponse(Deleted({"path": entry.path, "revision": revision.number}).data)
 
@@ -177,12 +180,11 @@ class Archive(Endpoint):
         reading.EXPORT,
         "Download a tree as a tar file",
         query=SourceQuery,
-        replies={(200, _TAR): OpenApiTypes.BINARY},
+        replies={(200, streams.TAR): OpenApiTypes.BINARY},
     )
     def get(self, call: Call) -> HttpResponseBase:
         tree = reading.open_archive(call.actor, reading.Source(call.workspace, **call.query))
-        name = paths.split(tree.entry.path)[1] or call.workspace.name.encode()
-        response = streams.download(tree.pack(), name + b".tar", _TAR)
+        response = streams.download_tree(tree)
         response["Deskhand-Revision"] = tree.revision
         return response
 

@@ -7,8 +7,11 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from workspaces.api.deferred import Body, Deferred, in_thread
+from workspaces.services.reading import Download
 from workspaces.services.uploads import Upload
+from workspaces.store import paths
 
+TAR = "application/x-tar"
 _BATCH_BYTES = 1 << 20
 
 T = TypeVar("T")
@@ -49,3 +52,8 @@ def download(
     response["Content-Disposition"] = content_disposition_header(True, filename) or "attachment"
     response["Content-Security-Policy"] = "sandbox; default-src 'none'"
     return response
+
+
+def download_tree(tree: Download) -> StreamingHttpResponse:
+    name = paths.split(tree.entry.path)[1] or tree.workspace.name.encode()
+    return download(tree.pack(), name + b".tar", TAR)

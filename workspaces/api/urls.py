@@ -39,5 +39,6 @@ urlpatterns = [
     url("tokens", tokens.Tokens),
     url("tokens/(?P<token>[0-9]{1,18})", tokens.OneToken),
     url("audit", events.Events),
+    url("audit/export", events.Export),
     url("audit/verify", events.Verify),
 ]

@@ -58,6 +58,20 @@ def list_revisions(
         return page
 
 
+class Story(NamedTuple):
+    revision: Revision
+    snapshots: list[str]
+    undone_by: int | None
+    head: int
+
+
+def read_revision(actor: Actor, workspace: Workspace, number: int) -> Story:
+    with operation(actor, LIST, workspace) as op, open_store(workspace) as store:
+        op.detail = {"at_revision": number}
+        revision, names = store.tree(number).revision, snapshots.names_of(store, number)
+        return Story(revision, names, log.undoing(store, number), store.head().number)
+
+
 class Sides(NamedTuple):
     """Two trees to compare. `name` is the same only for the same two."""
 
@@ -88,7 +102,7 @@ class Comparison:
     span: tuple[int, int | None]
 
     @contextmanager
-    def _opened(self) -> Iterator[tuple[Sides, list[Difference]]]:
+    def opened(self) -> Iterator[tuple[Sides, list[Difference]]]:
         with open_store(self.workspace) as store:
             sides = self.open_sides(store)
             key = self.workspace.id, sides.name, store.last_purge()
@@ -104,7 +118,7 @@ class Comparison:
     def page(self, first: int, limit: int, with_patches: bool) -> tuple[list[Shown], int | None]:
         results: list[Shown] = []
         size, deadline = 0, time.monotonic() + SEARCH_SECONDS
-        with self._opened() as (sides, found):
+        with self.opened() as (sides, found):
             for difference in found[first : first + limit]:
                 patch = Patch(difference, sides.old, sides.new)
                 text, is_whole = _bounded(patch) if with_patches else (None, True)
@@ -115,7 +129,7 @@ class Comparison:
         return results, end if (end := first + len(results)) < len(found) else None
 
     def whole_patch(self) -> Iterator[bytes]:
-        with self._opened() as (sides, found):
+        with self.opened() as (sides, found):
             for difference in found:
                 yield from Patch(difference, sides.old, sides.new).pieces()
 

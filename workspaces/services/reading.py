@@ -87,10 +87,29 @@ def stat(actor: Actor, source: Source, *, follow: bool = False) -> Entry:
 
 def list_directory(actor: Actor, source: Source, limit: int, cursor: bytes = b"") -> Page[Entry]:
     with _reading(actor, LIST, source) as tree:
-        top = tree.find_directory(source.path)
-        found = list(islice(tree.children(top.node.ino, cursor), limit + 1))
-        entries = [Entry(paths.join(top.path, name), node) for name, node in found[:limit]]
-        return Page(tree.number, entries, found[limit][0] if len(found) > limit else None)
+        return _listing(tree, tree.find_directory(source.path), limit, cursor)
+
+
+def _listing(tree: RevisionTree, top: Entry, limit: int, cursor: bytes = b"") -> Page[Entry]:
+    found = list(islice(tree.children(top.node.ino, cursor), limit + 1))
+    entries = [Entry(paths.join(top.path, name), node) for name, node in found[:limit]]
+    return Page(tree.number, entries, found[limit][0] if len(found) > limit else None)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    revision: int
+    entry: Entry
+    listings: dict[bytes, Page[Entry]]  # Of the directories that lead to it, by their paths.
+
+
+def look_around(actor: Actor, source: Source, limit: int, depth: int) -> Surroundings:
+    """A link at the end of the path is not followed."""
+    with _reading(actor, STAT, source) as tree:
+        entry = tree.find(source.path, follow=False)
+        above = [b"", *reversed(paths.ancestors(entry.path)), *[entry.path] * entry.node.is_dir]
+        listings = {path: _listing(tree, tree.find(path), limit) for path in {*above[:depth]}}
+        return Surroundings(tree.number, entry, listings)
 
 
 def find(

@@ -2,21 +2,17 @@
 
 import hashlib
 import secrets
-import threading
-import time
-from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from audit import chain, prepared
-from audit.models import Outcome
+from audit import prepared
 from workspaces import policy_names
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Token, Workspace, default_policies
-from workspaces.services import teams
+from workspaces.services import refusals
 from workspaces.store import DeskhandError
 
 CREATE = Action("token.create", (Scope.ADMIN,), atomic=True)
@@ -24,7 +20,6 @@ LIST = Action("token.list", (Scope.ADMIN,))
 REVOKE = Action("token.revoke", (Scope.ADMIN,), atomic=True)
 
 _USE_NOTED_EVERY = timedelta(minutes=1)
-_REFUSALS_A_MINUTE = 600
 
 
 def _digest(secret: str) -> str:
@@ -87,7 +82,8 @@ def authenticate(secret: str, address: str) -> Actor:
     token = next(iter(prepared.select(Token, digest=_digest(secret))), None)
     if token is None or token.why_unusable:
         reason = token.why_unusable if token else "unknown" if secret else "missing"
-        _refusals.record(token, {"reason": reason, "address": address})
+        known = (str(token), token.team_id) if token else ()
+        refusals.record("auth.token", {"reason": reason, "address": address}, *known)
         hint = "" if token else " Send it as: Authorization: Bearer TOKEN"
         raise DeskhandError("EAUTH", f"The token is {reason}.{hint}")
     now = timezone.now()
@@ -95,36 +91,3 @@ def authenticate(secret: str, address: str) -> Actor:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
     scopes = frozenset(token.scopes)
     return Actor(str(token), token.team_id, scopes, token.workspace_id, token.expires_at, token.pk)
-
-
-class _Refusals:
-    """Anyone can cause these events, so past a rate they are only counted. Each known token has
-    a count of its own, so that a flood cannot hide its use."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._minute = 0
-        self._seen: Counter[str] = Counter()
-        self._dropped: Counter[str] = Counter()
-
-    def record(self, token: Token | None, detail: dict[str, object]) -> None:
-        actor = str(token or "anonymous")
-        with self._lock:
-            if (minute := int(time.monotonic() // 60)) != self._minute:
-                self._minute, self._seen = minute, Counter()
-            self._seen[actor] += 1
-            if self._seen[actor] > _REFUSALS_A_MINUTE:
-                self._dropped[actor] += 1
-                return
-            if dropped := self._dropped.pop(actor, 0):
-                detail["unrecorded_before"] = dropped
-        chain.record(
-            token.team_id if token else teams.default().id,
-            actor,
-            "auth.token",
-            outcome=Outcome.DENIED,
-            detail=detail,
-        )
-
-
-_refusals = _Refusals()

@@ -8,6 +8,7 @@ from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, Draft, Entry, Revision, Store, Tree, paths
+from workspaces.store.errors import path_error
 from workspaces.store.nodes import FILE, Node
 from workspaces.stores import open_store
 
@@ -107,8 +108,12 @@ def mkdir(
     return _edit(actor, MKDIR, workspace, path, change)
 
 
-def move(actor: Actor, workspace: Workspace, source: bytes, destination: bytes) -> Written:
+def move(
+    actor: Actor, workspace: Workspace, source: bytes, destination: bytes, *, replace: bool = True
+) -> Written:
     def change(draft: Draft) -> Entry:
+        if not replace and (taken := draft.resolve(destination, follow=False)).node:
+            raise path_error("EEXIST", taken.path)
         return draft.move(source, destination, parents=True)
 
     return _edit(actor, MOVE, workspace, source, change, destination=paths.absolute(destination))

@@ -37,7 +37,7 @@ class Difference(NamedTuple):
         return "added" if self.new else "deleted"
 
 
-def _is_gits_own(path: bytes) -> bool:
+def is_gits_own(path: bytes) -> bool:
     """git refuses a whole patch that has such a path in it."""
     return b"/.git/" in b"/%s/" % path.lower()
 
@@ -51,7 +51,7 @@ def differences(changes: list[Change]) -> list[Difference]:
         lambda path, node: node.size and (node.kind, node.data),
     )
     for key in keys:
-        movable = [d for d in found.values() if not _is_gits_own(d.path)]
+        movable = [d for d in found.values() if not is_gits_own(d.path)]
         gone: defaultdict[Hashable, list[bytes]] = defaultdict(list)
         for path, old, new, _ in reversed(movable):
             if old and not new and not old.is_dir and (mark := key(path, old)):
@@ -72,7 +72,7 @@ class Patch:
         self._old, self._new = (
             node if node and not node.is_dir else None for node in (difference.old, difference.new)
         )
-        self._is_shown = not _is_gits_own(difference.path)
+        self._is_shown = not is_gits_own(difference.path)
         self.size = max((node.size for node in (self._old, self._new) if node), default=0)
         self.has_contents = self._is_shown and _contents(self._old) != _contents(self._new)
         self.is_binary = self.has_contents and any(

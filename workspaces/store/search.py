@@ -1,7 +1,5 @@
 """Finding lines in a file, in bounded memory."""
 
-import codecs
-import itertools
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,6 +7,7 @@ from typing import Any
 
 import re2
 
+from workspaces.store import text
 from workspaces.store.globs import compile_regex
 from workspaces.store.nodes import FILE
 from workspaces.store.tree import Entry, Tree
@@ -16,13 +15,6 @@ from workspaces.store.tree import Entry, Tree
 SHOWN_BYTES = 2000
 _LONGEST_LINE = 4 << 20
 _OVERLAP = 64 << 10
-# UTF-32 first: its little-endian mark starts like that of UTF-16.
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 
 
 @dataclass
@@ -50,7 +42,7 @@ def grep_file(
     recent: deque[bytes] = deque(maxlen=context)
     waiting: deque[Match] = deque()
     number, matched = 1, first_line - 1
-    for block, whole in _blocks(_as_utf8(tree.read(entry.node))):
+    for block, whole in _blocks(text.as_utf8(tree.read(entry.node))):
         following = number + block.count(b"\n") + 1
         if following <= first_line or not (waiting or every_line or query.search(block)):
             if whole:
@@ -78,17 +70,6 @@ def _shown(line: bytes, position: int = 0) -> str:
     return line[start : start + SHOWN_BYTES].decode(errors="ignore")
 
 
-def _as_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    first = next(pieces, b"")
-    encoding = next((name for mark, name in _MARKS if first.startswith(mark)), None)
-    if encoding:
-        decoded = codecs.iterdecode(itertools.chain([first], pieces), encoding, "replace")
-        yield from (text.encode() for text in decoded)
-    elif b"\0" not in first[:8192]:
-        yield first.removeprefix(codecs.BOM_UTF8)
-        yield from pieces
-
-
 def _blocks(pieces: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
     """Runs of whole lines without the last line end, or overlapping parts of a huge line."""
     rest = b""
@@ -112,13 +93,5 @@ def _normalised(block: bytes) -> bytes:
     try:
         block.decode()
     except UnicodeDecodeError:
-        return b"\n".join(map(_from_legacy, block.split(b"\n")))
+        return "\n".join(map(text.decode_line, block.split(b"\n"))).encode()
     return block
-
-
-def _from_legacy(line: bytes) -> bytes:
-    try:
-        line.decode()
-    except UnicodeDecodeError:
-        return line.decode("cp1252", "replace").encode()
-    return line

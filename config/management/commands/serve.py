@@ -62,7 +62,7 @@ class Command(ServerCommand):
         self.say(
             f"Deskhand keeps its data and keys in {settings.DATA_DIR}.\n"
             "These are shown only once:\n\n"
-            f"  Admin site:  {url}/admin/\n"
+            f"  Sign in at:  {url}/\n"
             f"  Username:    {installation.ADMIN}\n"
             f"  Password:    {password}\n"
             f"  Agent token: {token}\n\n"

@@ -9,13 +9,12 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from execution.egress import hosts, paths, ready_made, sandbox, urls
-from execution.egress.decision import ALLOW, DENY, MODES, SLOT, Request
+from execution.egress.decision import ALLOW, DENY, MODES, MOST_RULES, SLOT, Request
 from workspaces.api.parsing import StrictFields, Text
 from workspaces.models import validate_name
 
 T = TypeVar("T")
 
-MOST_RULES = 2000
 _MOST = 100
 _METHODS = """
     GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY PURGE PROPFIND PROPPATCH MKCOL COPY MOVE LOCK

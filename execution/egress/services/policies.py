@@ -1,7 +1,7 @@
 """A team's policies. The built-in ones can be read like any other."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from ipaddress import ip_address
 from typing import Any
 from uuid import UUID
@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db import IntegrityError, transaction
 
 from execution.egress import hosts, loading, ready_made
-from execution.egress.decision import DIRECT, Decision, Request, decide, judge_address
+from execution.egress.decision import DIRECT, MOST_RULES, Decision, Request, decide, judge_address
 from execution.egress.models import Policy, Rule, Secret
 from execution.egress.services import enforcement
 from workspaces.access import Action, Actor, operation
@@ -123,13 +123,19 @@ def create(actor: Actor, name: str, **fields: Any) -> Fields:
     return saved
 
 
-def update(actor: Actor, current_name: str, **fields: Any) -> Fields:
+def update(
+    actor: Actor, current_name: str, *, more_rules: Sequence[Fields] = (), **fields: Any
+) -> Fields:
     with operation(actor, UPDATE, target=current_name) as op:
         row = _own_row(actor.team_id, current_name)
         if fields.get("name", row.name) != row.name:
             raise DeskhandError("EINVAL", "name: It cannot be changed, since others refer to it.")
         before = row.described()
-        saved = _save(actor, row, before | fields)
+        wanted = before | fields
+        wanted["rules"] = [*wanted["rules"], *more_rules]
+        if len(wanted["rules"]) > MOST_RULES:
+            raise DeskhandError("EINVAL", f"A policy may have {MOST_RULES} rules.")
+        saved = _save(actor, row, wanted)
         op.detail = {"before": before, "after": saved}
     return saved
 

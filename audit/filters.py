@@ -1,0 +1,65 @@
+"""Choosing events. The API, the export and the web UI mean the same by each field."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Q
+
+from audit.models import Outcome, Review
+
+_LOOKING = {
+    "file": "read stat list find grep",
+    "exec": "read list output diff",
+    "revision": "list diff",
+    "workspace": "read list list_deleted",
+    "policy": "read list test",
+    "secret": "read list",
+    "container": "read",
+    "admin": "view",
+    **dict.fromkeys(("snapshot", "process", "backend", "token", "member", "audit"), "list"),
+}
+READS = [f"{family}.{verb}" for family, verbs in _LOOKING.items() for verb in verbs.split()]
+_SEARCHED = ("target", "detail", "actor", "action", "workspace", "execution")
+
+
+@dataclass(frozen=True)
+class Filter:
+    workspace: str = ""
+    actor: str = ""
+    action: str = ""
+    outcome: str = ""
+    hide_reads: bool = False
+    since: datetime | None = None
+    until: datetime | None = None
+    execution: str = ""
+    text: str = ""
+    review: str = ""
+
+    def of_kind(self) -> Q:
+        """The part that is about who did what, where, and how it came out."""
+        found = _equal(workspace=self.workspace, outcome=self.outcome) & self.by_actor()
+        if self.action:
+            found &= Q(action=self.action) | Q(action__startswith=self.action.rstrip(".") + ".")
+        return found & ~Q(action__in=READS, outcome=Outcome.ALLOWED) if self.hide_reads else found
+
+    def by_actor(self) -> Q:
+        token = f"token:{self.actor.removeprefix('token:')}#"
+        return Q(actor=self.actor) | Q(actor__startswith=token) if self.actor else Q()
+
+    def condition(self) -> Q:
+        found = self.of_kind()
+        found &= _equal(execution=self.execution, time__gte=self.since, time__lte=self.until)
+        if self.review:
+            reviews = Review.objects.filter(verdict=self.review, is_latest=True)
+            found &= Q(pk__in=reviews.values("event"))
+        if self.text:
+            places = [(f"{name}__icontains", self.text) for name in _SEARCHED]
+            if (escaped := json.dumps(self.text)[1:-1]) != self.text:
+                places.append(("detail__icontains", escaped))
+            found &= Q(*places, _connector=Q.OR)
+        return found
+
+
+def _equal(**values: object) -> Q:
+    return Q(**{name: value for name, value in values.items() if value})

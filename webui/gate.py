@@ -1,0 +1,142 @@
+"""The base of every page in a team: find the person's role, the workspace, and check the scope."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.forms import BaseForm
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
+from django.http.response import HttpResponseBase
+from django.template.loader import render_to_string
+
+from audit.models import Outcome
+from webui import links
+from webui.render.plain import visible
+from workspaces.access import Action, Actor, Operation, find_workspace
+from workspaces.admin import actor_name
+from workspaces.api.errors import STATUSES, as_deskhand_error, error_response
+from workspaces.models import Scope, Team, Workspace
+from workspaces.services import members, teams
+from workspaces.store import DeskhandError, paths
+
+Handler = Callable[..., HttpResponseBase]
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: HttpRequest
+    teams: list[Team]
+    team: Team
+    actor: Actor
+    workspace: Workspace  # On pages under a workspace.
+
+    @property
+    def team_url(self) -> str:
+        return links.of_team(self.team.name)
+
+    @property
+    def url(self) -> str:
+        return links.of_workspace(self.team.name, self.workspace.name) if self.workspace else ""
+
+    @property
+    def posted(self) -> QueryDict | None:
+        return self.request.POST if self.request.method == "POST" else None
+
+    def text(self, name: str) -> str:
+        """From the query, and fit for the database."""
+        return self.request.GET.get(name, "").replace("\0", "").encode(errors="replace").decode()
+
+    def raw(self, name: str) -> bytes:
+        return paths.raw(self.request.GET.get(name, ""))
+
+    def number(self, name: str) -> int | None:
+        typed = (self.request.POST.get(name) or self.text(name)).strip()
+        if typed and not (typed.isascii() and typed.isdigit() and len(typed) < 19):
+            raise DeskhandError("EINVAL", f"{name}: Give a whole number.")
+        return int(typed) if typed else None
+
+    def file_url(self, path: bytes, revision: int | None = None, page: str = "files") -> str:
+        return f"{self.url}/{page}{links.tail(path)}{links.query(revision=revision)}"
+
+    def render(self, template: str, status: int = 200, **context: Any) -> HttpResponse:
+        shared = {name: getattr(self, name) for name in ("teams", "team", "workspace", "team_url")}
+        shared |= {"url": self.url, "can": {s: self.actor.has(s) for s in Scope.values}}
+        return render(self.request, template, status, **shared | context)
+
+    def done(self, message: str, url: str, level: int = messages.SUCCESS) -> HttpResponse:
+        messages.add_message(self.request, level, visible(message)[:500])
+        return see(url)
+
+
+def see(url: str) -> HttpResponse:
+    return HttpResponseRedirect(url, status=303)
+
+
+def render(request: HttpRequest, template: str, status: int = 200, **context: Any) -> HttpResponse:
+    form = context.get("form")
+    if status == 200 and isinstance(form, BaseForm) and form.errors:
+        status = getattr(form, "status", 400)
+    page = render_to_string(f"webui/{template}", context, request)
+    return HttpResponse(page.encode(errors="replace"), status=status)
+
+
+def to_sign_in(request: HttpRequest) -> HttpResponse:
+    if request.method in ("GET", "HEAD"):
+        return see("/login" + links.query(next=links.here(request)))
+    return refuse(request, DeskhandError("EAUTH", "You are signed out, so nothing was done."))
+
+
+def refuse(request: HttpRequest, error: DeskhandError, visit: Visit | None = None) -> HttpResponse:
+    if request.method == "PUT":  # Only scripts send it.
+        return error_response(error)
+    show = visit.render if visit else functools.partial(render, request)
+    return show("error.html", STATUSES.get(error.code, 500), error=error)
+
+
+def page(action: Action, *methods: str) -> Callable[[Handler], Handler]:
+    """Declares a view and the action whose scopes it needs. It takes GET unless told otherwise."""
+    allowed = methods or ("GET",)
+
+    def decorate(handler: Handler) -> Handler:
+        @functools.wraps(handler)
+        def gated(request: HttpRequest, team: str, **parts: Any) -> HttpResponseBase:
+            if not request.user.is_authenticated:
+                return to_sign_in(request)
+            visit = op = None
+            try:
+                visit = _enter(request, team, action)
+                if (name := parts.pop("workspace", None)) is not None:
+                    found = find_workspace(visit.actor, action, name)
+                    visit = Visit(request, visit.teams, visit.team, visit.actor, found)
+                target = paths.absolute(parts["path"]) if "path" in parts else ""
+                op = Operation(visit.actor, action, visit.workspace, target, parts.get("name", ""))
+                op.check()
+                if ("GET" if request.method == "HEAD" else request.method) not in allowed:
+                    raise DeskhandError("EMETHOD", f"This address takes {' or '.join(allowed)}.")
+                return handler(visit, **parts)
+            except Exception as failure:
+                error = as_deskhand_error(failure)
+                if op:
+                    op.record_failure(failure if hasattr(failure, "is_audited") else error)
+                return refuse(request, error, visit)
+
+        vars(gated).update(action=action, methods=allowed)
+        return gated
+
+    return decorate
+
+
+def _enter(request: HttpRequest, name: str, action: Action) -> Visit:
+    """A team that does not exist and one that the person is not in look the same."""
+    actors = members.actors_of(cast(User, request.user))
+    for team, actor in actors.items():
+        if team.name == name:
+            return Visit(request, list(actors), team, actor, cast(Workspace, None))
+    told = Team.objects.filter(name=name).first() or teams.default()
+    outsider = Actor(actor_name(request), told.id, frozenset())
+    detail = {"code": "ENOENT", "reason": "Not a member of the team."}
+    Operation(outsider, action, target=request.path, detail=detail).record(Outcome.DENIED)
+    raise DeskhandError("ENOENT", f"You are in no team named {name}.")

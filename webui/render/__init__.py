@@ -1,0 +1,1 @@
+"""Untrusted files, diffs and output as HTML in which they stay text."""

@@ -1,0 +1,106 @@
+"""What a file's page shows of it. It reads no further than it shows."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, cast
+
+from webui.render.plain import visible
+from workspaces.services.reading import Download
+from workspaces.store import DeskhandError, text
+from workspaces.store.text import Encoding
+
+WINDOW_LINES = 2000
+_WINDOW_BYTES = 512 << 10
+_LINE_BYTES = 16 << 10
+_READ_BYTES = 16 << 20
+_END_BYTES = 128 << 10
+_SEEK_SECONDS = 10
+_DUMPED_BYTES = 512
+
+IMAGES = {kind: f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp", "avif", "bmp")}
+IMAGES |= {"jpg": "image/jpeg", "ico": "image/x-icon", "svg": "image/svg+xml"}
+
+
+@dataclass
+class Window:
+    first: int | None  # The number of its first line, which is not known at the end of a file.
+    lines: list[str] = field(default_factory=list)
+    following: int | None = None
+    has_cut_lines: bool = False
+    has_crlf: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return self.first == 1 and self.following is None and not self.has_cut_lines
+
+    def add(self, line: bytes) -> None:
+        self.has_crlf |= line.endswith(b"\r")
+        if len(line) > _LINE_BYTES:
+            self.has_cut_lines, end = True, _LINE_BYTES
+            while end > _LINE_BYTES - 3 and line[end] & 0xC0 == 0x80:  # Inside a character.
+                end -= 1
+            self.lines.append(visible(text.decode_line(line[:end])) + " […]")
+        else:
+            self.lines.append(visible(text.decode_line(line.removesuffix(b"\r"))))
+
+
+def extension(path: bytes) -> str:
+    return path.rpartition(b".")[2].decode("latin-1").lower() if b"." in path else ""
+
+
+def start_of(file: Download) -> bytes:
+    return b"".join(file.read(0, text.SNIFFED_BYTES))
+
+
+def window(file: Download, first: int) -> Window:
+    found, size = Window(first), 0
+    with closing(cast(Any, file.read())) as pieces:
+        for line in _lines(text.as_utf8(pieces), first - 1):
+            if line is None or len(found.lines) == WINDOW_LINES or size > _WINDOW_BYTES:
+                found.following = first + len(found.lines)
+                break
+            found.add(line)
+            size += min(len(line), _LINE_BYTES)
+    return found
+
+
+def end_of(file: Download, encoding: Encoding) -> Window:
+    start = max(file.entry.node.size - _END_BYTES, 0) // 4 * 4
+    data = b"".join(file.read(start or len(encoding.mark)))
+    if encoding.is_wide:
+        data = data.decode(encoding.codec, "replace").encode()
+    lines, found = data.removesuffix(b"\n").split(b"\n"), Window(None)
+    for line in (lines[bool(start) :] or [lines[0][-_LINE_BYTES:]])[-WINDOW_LINES:]:
+        found.add(line)
+    return found
+
+
+def _lines(pieces: Iterator[bytes], skip: int) -> Iterator[bytes | None]:
+    """Each is cut soon after `_LINE_BYTES`. None stands for the rest, once much has been read."""
+    deadline, rest, read = time.monotonic() + _SEEK_SECONDS, b"", 0
+    start = next(pieces, b"") + next(pieces, b"")
+    end = b"\r" if b"\r" in start and b"\n" not in start else b"\n"  # As old Macs wrote.
+    for piece in chain([start], pieces):
+        if skip and (count := piece.count(end)) < skip:
+            skip -= count
+            if time.monotonic() > deadline:
+                raise DeskhandError("EFBIG", "That line lies too far in. Download the file.")
+            continue
+        *whole, rest = (rest + piece).split(end)[skip:]
+        yield from whole
+        rest, skip, read = rest[: _LINE_BYTES + 1], 0, read + len(piece)
+        if read > _READ_BYTES and len(rest) > _LINE_BYTES:
+            yield from (rest, None)
+    if rest:
+        yield rest
+
+
+def hex_dump(data: bytes) -> str:
+    rows = ((at, data[at : at + 16]) for at in range(0, min(len(data), _DUMPED_BYTES), 16))
+    return "\n".join(
+        f"{at:08x}  {row.hex(' '):47}  {''.join(chr(b) if 32 <= b < 127 else '.' for b in row)}"
+        for at, row in rows
+    )

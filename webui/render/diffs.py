@@ -1,0 +1,173 @@
+"""A comparison as rows to show. Unlike a patch, it compares text and not bytes, so a file in
+UTF-16 has a diff too."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from html import escape
+from typing import NamedTuple
+
+from django.utils.safestring import SafeString
+
+from webui.render.plain import size, visible
+from workspaces.services.history import Comparison, Sides
+from workspaces.store import Tree, lines, text
+from workspaces.store.nodes import FILE, KIND_NAMES, SYMLINK, Node
+from workspaces.store.patches import Difference, is_gits_own
+
+_FILES = 100
+_ROWS = 4000  # For a page, and for a file that has one to itself.
+_ROWS_AMONG_OTHERS = 500
+_PAGE_CHARACTERS = 2 << 20
+_LINE_CHARACTERS = 2000
+_TEXT_BYTES = 4 << 20
+_EFFORT = 1_000_000
+_CONTEXT = 3
+_SECONDS = 5
+
+
+class Row(NamedTuple):
+    kind: str
+    html: SafeString
+    old: int | str = ""
+    new: int | str = ""
+
+
+@dataclass
+class FileDiff:
+    difference: Difference
+    notes: list[str] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    added: int = 0
+    removed: int = 0
+    is_cut: bool = False
+
+
+@dataclass
+class DiffPage:
+    span: tuple[int, int | None]
+    total: int
+    first: int
+    files: list[FileDiff] = field(default_factory=list)
+
+    @property
+    def end(self) -> int:
+        return self.first + len(self.files)
+
+
+def page(comparison: Comparison, first: int = 0) -> DiffPage:
+    rows, characters, deadline = 0, 0, time.monotonic() + _SECONDS
+    with comparison.opened() as (sides, found):
+        shown = DiffPage(comparison.span, len(found), first)
+        most = _ROWS if len(found) == 1 else _ROWS_AMONG_OTHERS
+        for difference in sorted(found, key=lambda d: is_gits_own(d.path))[first : first + _FILES]:
+            shown.files.append(one := _file(difference, sides, most))
+            rows += len(one.rows)
+            characters += sum(len(row.html) for row in one.rows)
+            if rows >= _ROWS or characters > _PAGE_CHARACTERS or time.monotonic() > deadline:
+                break
+    return shown
+
+
+def _file(difference: Difference, sides: Sides, most_rows: int) -> FileDiff:
+    shown, (old, new) = FileDiff(difference), (difference.old, difference.new)
+    present = [node for node in (old, new) if node]
+    if old and new and old.kind != new.kind:
+        shown.notes.append(f"Was a {KIND_NAMES[old.kind]}, and is now a {KIND_NAMES[new.kind]}.")
+    elif old and new and old.mode != new.mode:
+        shown.notes.append(f"Mode changed from {old.mode:04o} to {new.mode:04o}.")
+    elif present[0].kind != FILE:
+        shown.notes.append(f"A {KIND_NAMES[present[0].kind]}.")
+    sizes = " \u2192 ".join(size(node.size) for node in present)
+    if old and new and (old.kind, old.data) == (new.kind, new.data):
+        shown.notes = shown.notes or ["The contents are the same."]
+    elif not any(node.size for node in present):
+        shown.notes = shown.notes or ["An empty file."]
+    elif max(node.size for node in present) > _TEXT_BYTES:
+        shown.notes.append(f"Too large to compare here: {sizes}.")
+    else:
+        data = _read(sides.old, old), _read(sides.new, new)
+        was, now = map(text.sniff, data)
+        if was is None or now is None:
+            shown.notes.append(f"Binary: {sizes}.")
+        else:
+            if all(data) and was != now and {was, now} != {text.UTF8, text.LEGACY}:
+                shown.notes.append(f"Encoding changed from {was.name} to {now.name}.")
+            _compare(shown, data, most_rows)
+    return shown
+
+
+def _read(tree: Tree, node: Node | None) -> bytes:
+    if node and node.kind == SYMLINK:
+        return node.data + b"\n"
+    return b"".join(tree.read(node)) if node and node.kind == FILE else b""
+
+
+def _compare(shown: FileDiff, data: tuple[bytes, bytes], most_rows: int) -> None:
+    old, new = (lines.with_ends(b"".join(text.as_utf8(iter([side])))) for side in data)
+    changes = lines.changes(old, new, _CONTEXT, _EFFORT)
+    shown.removed, shown.added = (sum(len(one[side]) for one in changes) for side in (0, 1))
+    characters = 0
+    for row in _rows(old, new, changes):
+        if len(shown.rows) == most_rows or characters > most_rows * 500:
+            shown.is_cut = True
+            return
+        shown.rows.append(row)
+        characters += len(row.html)
+
+
+def _rows(old: list[bytes], new: list[bytes], changes: list[lines.Change]) -> Iterator[Row]:
+    def same(span: range, shift: int) -> Iterator[Row]:
+        return (Row("same", _html(_text(old[n])), n + 1, n + 1 + shift) for n in span)
+
+    at = shift = 0
+    for index, change in enumerate([*changes, None] if changes else []):
+        stop = change.old.start if change else len(old)
+        head = min(at + _CONTEXT * bool(index), stop)
+        tail = max(stop - _CONTEXT * bool(change), head)
+        yield from same(range(at, head), shift)
+        if tail > head:
+            count = tail - head
+            yield Row("gap", SafeString(f"{count:,} unchanged line{'s' * (count > 1)}"))
+        yield from same(range(tail, stop), shift)
+        if change:
+            yield from _changed(old, new, change)
+            at, shift = change.old.stop, change.new.stop - change.old.stop
+
+
+def _changed(old: list[bytes], new: list[bytes], change: lines.Change) -> Iterator[Row]:
+    sides = old[change.old.start : change.old.stop], new[change.new.start : change.new.stop]
+    ends = [{line.endswith(b"\r\n") for line in side if line.endswith(b"\n")} for side in sides]
+    shows_ends = all(ends) and ends[0] != ends[1]
+    for side, kind in enumerate(("del", "add")):
+        for index, line in enumerate(sides[side]):
+            opposite = sides[1 - side][index] if len(change.old) == len(change.new) else b""
+            html = _html(_text(line, shows_ends), _text(opposite, shows_ends))
+            number = change[side].start + index + 1
+            yield Row(kind, html, new=number) if side else Row(kind, html, old=number)
+            if not line.endswith(b"\n"):
+                yield Row("note", SafeString("No line end at the end of the file"))
+
+
+def _text(line: bytes, shows_end: bool = False) -> str:
+    if line.endswith(b"\n"):
+        line = line[:-1] if shows_end else line[:-1].removesuffix(b"\r")
+    whole = text.decode_line(line)
+    return visible(whole[:_LINE_CHARACTERS]) + " […]" * (len(whole) > _LINE_CHARACTERS)
+
+
+def _html(line: str, other: str = "") -> SafeString:
+    """Marks the part that differs from the line opposite, if they have much in common."""
+    if other:
+        head = _shared(line, other)
+        tail = _shared(line[head:][::-1], other[head:][::-1])
+        end = len(line) - tail
+        if head < end and 3 * (head + tail) >= len(line):
+            parts = map(escape, (line[:head], line[head:end], line[end:]))
+            return SafeString("{}<mark>{}</mark>{}".format(*parts))
+    return SafeString(escape(line))
+
+
+def _shared(a: str, b: str) -> int:
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((index for index, (x, y) in pairs if x != y), min(len(a), len(b)))

@@ -1,0 +1,1 @@
+"""What the audit pages show of a log that may be very long."""

@@ -1,0 +1,99 @@
+"""One page of a filtered log, found without reading the rest of it.
+
+The tallies say where the matching events lie, and which of the filter's fields is the rarest.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import F, Max, Min, OuterRef, Q, QuerySet, Subquery, Sum
+
+from audit.filters import Filter
+from audit.models import Event, Review
+from webui.models import Tally
+from webui.review import chart, tallies
+from workspaces.access import Actor
+from workspaces.services import events
+
+PAGE = 50
+# No index serves a text. So many events are read for one: at first, and for each further page.
+_FIRST_STRETCH = 5000
+_LATER_STRETCH = 250_000
+_SUGGESTED = 200
+
+
+@dataclass
+class Found:
+    events: list[Event]
+    before: int | None  # Where the next page begins.
+    chart: chart.Chart
+    hosts: list[Any]
+    suggestions: dict[str, list[str]]
+    is_counted: bool
+
+
+def by_index(rows: QuerySet[Event], indexed: Q, rest: Q) -> QuerySet[Event]:
+    """SQLite has no statistics to choose an index by. It uses none for a double negation."""
+    return rows.filter(indexed, ~Q(~rest) if rest else Q())
+
+
+def search(actor: Actor, chosen: Filter, before: int | None) -> Found:
+    log, team_id = events.list_events(actor), actor.team_id
+    is_counted = tallies.catch_up(team_id)
+    kinds = Tally.objects.filter(team_id=team_id, span=tallies.EVER)
+    matching = kinds.filter(chosen.of_kind())
+    extent = matching.aggregate(
+        first=Min("first_seq", default=0),
+        last=Max("last_seq", default=0),
+        events=Sum("count", default=0),
+    )
+    first_event = log.filter(seq=extent["first"]).values_list("time", flat=True).first()
+    period = chart.Period.of(chosen, first_event)
+    drawn = chart.chart(team_id, chosen, period)
+    low, high = extent["first"], extent["last"]
+    if chosen.since or chosen.until:
+        low, high = min(drawn.seqs, default=0), max(drawn.seqs, default=0)
+        extent["events"] = sum(bar.events for bar in drawn.bars)
+    indexed = _rarest(chosen, kinds, matching)
+    if not is_counted:
+        low, high, indexed = 1, log.aggregate(last=Max("seq"))["last"], Q()
+        extent["events"] = high
+    top = high if before is None else min(high, before - 1)
+    bottom = low
+    if chosen.text and not (chosen.execution or chosen.review):
+        stretch = _FIRST_STRETCH if before is None else _LATER_STRETCH
+        bottom = max(low, top - stretch * (high - low + 1) // max(extent["events"], 1))
+    rows = _with_verdicts(by_index(log, indexed, chosen.condition()))
+    # A review's events are found by their keys. A range would tempt the planner away from that.
+    rows = rows.alias(place=F("seq") + 0 if chosen.review else F("seq"))
+    page: list[Event] = list(rows.filter(place__range=(bottom, top)).order_by("-place")[: PAGE + 1])
+    following = page[PAGE - 1].seq if len(page) > PAGE else bottom if bottom > low else None
+    suggestions = {
+        name: list(kinds.order_by(name).values_list(name, flat=True).distinct()[:_SUGGESTED])
+        for name in ("workspace", "actor", "action")
+    }
+    hosts = chart.denied_hosts(team_id, chosen, period)
+    return Found(page[:PAGE], following, drawn, hosts, suggestions, is_counted)
+
+
+def _rarest(chosen: Filter, kinds: QuerySet[Tally], matching: QuerySet[Tally]) -> Q:
+    if chosen.review:
+        return Filter(review=chosen.review).condition()
+    if chosen.execution:
+        return Q(execution=chosen.execution)
+    given = [name for name in ("workspace", "actor", "action", "outcome") if getattr(chosen, name)]
+    if not given:
+        return Q()
+    alone = {name: Filter(**{name: getattr(chosen, name)}).of_kind() for name in given}
+    counts = kinds.aggregate(
+        **{f"by_{name}": Sum("count", filter=test, default=0) for name, test in alone.items()}
+    )
+    name = min(given, key=lambda name: counts[f"by_{name}"])
+    # A family of actions, or a token's name, stands for several values.
+    values = list(matching.values_list(name, flat=True).distinct()[: _SUGGESTED + 1])
+    return Q(**{f"{name}__in": values or [""]}) if len(values) <= _SUGGESTED else Q()
+
+
+def _with_verdicts(rows: QuerySet[Event]) -> QuerySet[Event]:
+    latest = Review.objects.filter(event=OuterRef("pk"), is_latest=True)
+    return rows.annotate(verdict=Subquery(latest.values("verdict")[:1]))

@@ -1,0 +1,17 @@
+// Parts of pages, fetched again. They are the server's own HTML, in which nothing can run.
+
+export async function load(address) {
+  const response = await fetch(address);
+  if (!response.ok || new URL(response.url).pathname === "/login") {
+    throw new Error(`${address} answered ${response.status}`);
+  }
+  return new DOMParser().parseFromString(await response.text(), "text/html");
+}
+
+// Leaves the rest alone, since somebody may be typing there.
+export async function refresh() {
+  const fresh = await load(location.href);
+  for (const part of document.querySelectorAll("[data-refreshed]")) {
+    part.replaceWith(fresh.getElementById(part.id));
+  }
+}

@@ -1,0 +1,1 @@
+"""Each view parses, calls services and renders."""

@@ -1,0 +1,188 @@
+"""Reviewing the audit log."""
+
+import codecs
+import json
+import re
+from datetime import timedelta
+from itertools import chain
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.utils import timezone
+
+from audit import checkpoints, export
+from audit.filters import Filter
+from audit.models import Event, Outcome, Verdict
+from execution.egress.services import policies
+from webui import links
+from webui.forms import VERBATIM, shown_in, with_line_feeds
+from webui.gate import Visit, page
+from webui.render.plain import visible
+from webui.review import drafts, search
+from workspaces.api import streams
+from workspaces.services import events, workspaces
+from workspaces.store import DeskhandError
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days"}
+_RANGES = {"1h": "Hour", "24h": "Day", "7d": "Week", "30d": "Month"}
+
+
+class Moment(forms.DateTimeField):
+    """A time in UTC, or so long ago, as in 24h."""
+
+    default_error_messages = {"invalid": "Give a time such as 2026-03-01 14:30, or 90m, 24h or 7d."}
+
+    def __init__(self, label: str, placeholder: str) -> None:
+        widget = forms.TextInput(VERBATIM | {"placeholder": placeholder})
+        super().__init__(label=label, required=False, widget=widget)
+
+    def to_python(self, value: Any) -> Any:
+        if found := re.fullmatch(r"([0-9]{1,4}) ?([mhd])", (value or "").strip().lower()):
+            return timezone.now() - timedelta(**{_UNITS[found[2]]: int(found[1])})
+        moment = super().to_python(value)
+        if moment and not 1970 <= moment.year < 9000:
+            raise forms.ValidationError(self.error_messages["invalid"])
+        return moment
+
+
+def _suggested(name: str) -> forms.CharField:
+    widget = forms.TextInput(VERBATIM | {"list": f"{name}-values", "placeholder": "Any"})
+    return forms.CharField(required=False, max_length=200, widget=widget)
+
+
+class FilterForm(forms.Form):
+    text = forms.CharField(
+        required=False,
+        max_length=200,
+        widget=forms.SearchInput(VERBATIM | {"placeholder": "A path, a host, a rule"}),
+    )
+    workspace = _suggested("workspace")
+    actor = _suggested("actor")
+    action = _suggested("action")
+    outcome = forms.ChoiceField(choices=[("", "Any"), *Outcome.choices], required=False)
+    since = Moment("From (UTC)", "24h")
+    until = Moment("To (UTC)", "2026-03-01 14:30")
+    review = forms.ChoiceField(choices=[("", "Any"), *Verdict.choices], required=False)
+    hide_reads = forms.BooleanField(required=False)
+    execution = forms.CharField(required=False, max_length=200, widget=forms.HiddenInput)
+
+
+class ReviewForm(forms.Form):
+    verdict = forms.ChoiceField(choices=Verdict.choices)
+    note = forms.CharField(required=False, max_length=2000, widget=forms.Textarea({"rows": 2}))
+
+
+def _chain(visit: Visit) -> dict[str, Any]:
+    """What can be known at once. A full check reads every event, so only its last result shows."""
+    team_id = visit.team.id
+    checks = search.by_index(
+        Event.objects.filter(team_id=team_id), Q(action=events.VERIFY.name), Q(outcome="allowed")
+    )
+    last = checks.order_by("-seq").first()
+    return {
+        "checkpoint": checkpoints.sound(team_id),
+        "check": last,
+        "result": last and json.loads(last.detail),
+    }
+
+
+@page(events.LIST)
+def listing(visit: Visit) -> HttpResponse:
+    form = FilterForm(visit.request.GET)
+    if not form.is_valid():
+        return visit.render("audit.html", form=form, ranges=_RANGES)
+    chosen = Filter(**form.cleaned_data)
+    found = search.search(visit.actor, chosen, visit.number("before"))
+    return visit.render(
+        "audit.html",
+        form=form,
+        ranges=_RANGES,
+        chosen=chosen,
+        found=found,
+        is_unfinished=found.before is not None and len(found.events) < search.PAGE,
+        chain=_chain(visit),
+        filters=links.query(**{name: visit.text(name) for name in form.fields})[1:],
+    )
+
+
+@page(events.EXPORT)
+def download(visit: Visit, kind: str) -> HttpResponseBase:
+    form = FilterForm(visit.request.GET)
+    if not form.is_valid():
+        return visit.render("audit.html", form=form, ranges=_RANGES)
+    pieces = events.export_events(visit.actor, Filter(**form.cleaned_data), kind)
+    mark = [codecs.BOM_UTF8] * (kind == "csv")  # Or Excel reads it as Windows-1252.
+    name = f"audit-{visit.team}-{timezone.now():%Y%m%d-%H%M}.{kind}"
+    return streams.download(chain(mark, pieces), name.encode(), export.CONTENT_TYPES[kind])
+
+
+@page(events.VERIFY, "POST")
+def verify(visit: Visit) -> HttpResponse:
+    return visit.render("verified.html", report=events.verify(visit.actor))
+
+
+def _event(visit: Visit, seq: int, form: ReviewForm) -> HttpResponse:
+    event = events.find(events.list_events(visit.actor), seq)
+    living = (
+        workspaces.list_workspaces(visit.actor).filter(pk=event.workspace_id or UUID(int=0)).first()
+    )
+    detail = json.loads(event.detail)
+    has_file = event.target.startswith("/workspace/") and event.action.startswith("file.")
+    return visit.render(
+        "event.html",
+        form=form,
+        event=event,
+        detail=[
+            (name, _readable(one)) for name, one in detail.items() if one not in (None, "", [])
+        ],
+        reviewed=detail.get("event") if event.action == events.REVIEW.name else None,
+        reviews=event.reviews.order_by("id"),
+        living=living and links.of_workspace(visit.team.name, living.name),
+        execution=event.execution or detail.get("of_execution"),
+        file=has_file and links.tail(event.target.removeprefix("/workspace/").encode()),
+        can_draft=drafts.can_draft(event),
+    )
+
+
+def _readable(value: Any) -> str:
+    is_long = isinstance(value, dict | list) and len(str(value)) > 80
+    text = json.dumps(value, indent=2 if is_long else None, ensure_ascii=False)
+    return "\n".join(map(visible, (value if isinstance(value, str) else text).split("\n")))
+
+
+@page(events.LIST)
+def event(visit: Visit, seq: int) -> HttpResponse:
+    return _event(visit, seq, ReviewForm())
+
+
+@page(events.REVIEW, "POST")
+def review(visit: Visit, seq: int) -> HttpResponse:
+    form = ReviewForm(visit.posted)
+    if form.is_valid():
+        with shown_in(form):
+            verdict, note = form.cleaned_data["verdict"], with_line_feeds(form.cleaned_data["note"])
+            events.review(visit.actor, seq, verdict, note)
+            return visit.done(f"Marked as {verdict}.", f"{visit.team_url}/audit/{seq}")
+    return _event(visit, seq, form)
+
+
+@page(policies.UPDATE, "GET", "POST")
+def allow(visit: Visit, seq: int) -> HttpResponse:
+    denial = events.find(events.list_events(visit.actor), seq)
+    draft = drafts.draft(visit.actor, denial)
+    if visit.posted is None:
+        why = json.loads(denial.detail)
+        return visit.render("allow.html", event=denial, draft=draft, why=why)
+    if visit.posted.get("policy") != draft.policy:
+        raise DeskhandError("ECONFLICT", "The workspace has another policy by now. Look again.")
+    back = f"{visit.team_url}/audit/{seq}"
+    if draft.is_allowed:
+        return visit.done(f"The policy {draft.policy} has that already.", back, messages.INFO)
+    return visit.done(
+        f"The policy {drafts.accept(visit.actor, draft)} now allows {draft.place}.", back
+    )

@@ -1,0 +1,165 @@
+"""Uploading, editing, renaming and deleting files."""
+
+from django import forms
+from django.http import HttpResponse, JsonResponse
+
+from webui import links
+from webui.forms import VERBATIM, area, shown_in
+from webui.gate import Visit, page, see
+from webui.render import diffs
+from webui.views.files import EDITED_BYTES, crumbs
+from workspaces.api import streams
+from workspaces.api.files import condition_of
+from workspaces.services import history, reading, uploads, writing
+from workspaces.services.reading import Download, Source
+from workspaces.store import DeskhandError, paths, text
+
+_MISSING = ("ENOENT", "EISDIR", "ENOTDIR")
+_NEW = writing.Condition(none_match=frozenset("*"))
+
+
+class TextForm(forms.Form):
+    text = forms.CharField(strip=False, required=False, widget=area(24))
+
+
+class PathForm(forms.Form):
+    """A name, or a path from the folder that the page is about."""
+
+    name = forms.CharField(strip=False, widget=forms.TextInput(VERBATIM | {"autofocus": True}))
+
+    def place(self, folder: bytes) -> bytes:
+        typed = paths.raw(self.cleaned_data["name"])
+        path = paths.below_mount(typed) if typed[:1] == b"/" else paths.join(folder, typed)
+        if path is None or b".." in paths.parts(paths.plain(path)):
+            raise DeskhandError("EINVAL", "That lies outside /workspace.")
+        return paths.plain(path)
+
+
+class NewFileForm(TextForm, PathForm):
+    pass
+
+
+@page(uploads.WRITE, "PUT")
+def upload(visit: Visit, path: bytes) -> HttpResponse:
+    request = visit.request
+    size, condition = streams.declared_size(request), condition_of(request)
+    arriving = uploads.FileUpload(
+        visit.actor, visit.workspace, path, condition=condition, size=size
+    )
+    return streams.receive(arriving, lambda done: JsonResponse({"revision": done.revision.number}))
+
+
+def _write(visit: Visit, path: bytes, data: bytes, condition: writing.Condition) -> HttpResponse:
+    saving = uploads.FileUpload(visit.actor, visit.workspace, path, condition=condition)
+    saving.write(data)
+    revision, entry = saving.finish()
+    return visit.done(f"Saved as revision {revision.number}.", visit.file_url(entry.path))
+
+
+def _open(visit: Visit, path: bytes, revision: int | None, *absent: str) -> Download | None:
+    try:
+        return reading.open_file(visit.actor, Source(visit.workspace, path, revision))
+    except DeskhandError as error:
+        if error.code in absent:
+            return None
+        raise
+
+
+def _document(file: Download) -> text.Document:
+    path, node = file.entry
+    if node.size > EDITED_BYTES:
+        raise DeskhandError("EFBIG", "Files of more than 1 MiB cannot be edited here.", path)
+    if (document := text.Document.of(b"".join(file.read()))) is None:
+        raise DeskhandError("EINVAL", f"{paths.absolute(path)} is not text throughout.", path)
+    return document
+
+
+@page(uploads.WRITE, "GET", "POST")
+def edit(visit: Visit, path: bytes) -> HttpResponse:
+    """The revision that the person began from is in the URL. A hidden field would be renewed by
+    a reload, while the browser kept the old text."""
+    base, posted = visit.number("base"), visit.request.POST
+    now = _open(visit, path, None, *(_MISSING if base is not None else ()))
+    if base is None:
+        assert now
+        return see(links.here(visit.request, base=now.revision))
+    opened = _open(visit, path, base, "EEXPIRED")
+    source = opened or now
+    document = _document(source) if source else text.Document()
+    form = TextForm(visit.posted, initial={"text": document.text})
+    current = now.entry.node.data.hex() if now else "none"
+    is_stale = opened is None or current != opened.entry.node.data.hex()
+    if form.is_valid() and (not is_stale or posted.get("overwrite") == current):
+        with shown_in(form):
+            data = document.edited(
+                form.cleaned_data["text"], text.UTF8 if "utf8" in posted else None
+            )
+            if now and not is_stale and data == b"".join(now.read()):
+                return visit.done("Nothing changed.", visit.file_url(path))
+            return _write(
+                visit, path, data, writing.Condition(frozenset([current])) if now else _NEW
+            )
+    meanwhile = None
+    if is_stale and opened:
+        meanwhile = diffs.page(
+            history.compare(visit.actor, visit.workspace, base, None, opened.entry.path)
+        )
+    return visit.render(
+        "edit.html",
+        409 if is_stale and form.is_bound else 200,
+        form=form,
+        path=path,
+        crumbs=crumbs(visit, path),
+        document=document,
+        ends={"\n": "LF", "\r\n": "CRLF", "\r": "CR"}[document.usual_end],
+        is_stale=is_stale,
+        current=current,
+        diff=meanwhile,
+    )
+
+
+@page(uploads.WRITE, "GET", "POST")
+def new_file(visit: Visit, path: bytes) -> HttpResponse:
+    form = NewFileForm(visit.posted)
+    if form.is_valid():
+        with shown_in(form):
+            data = text.Document().edited(form.cleaned_data["text"])
+            return _write(visit, form.place(path), data, _NEW)
+    return visit.render("new_file.html", form=form, path=path, crumbs=crumbs(visit, path))
+
+
+@page(writing.MKDIR, "GET", "POST")
+def new_folder(visit: Visit, path: bytes) -> HttpResponse:
+    form = PathForm(visit.posted)
+    if form.is_valid():
+        with shown_in(form):
+            made = writing.mkdir(visit.actor, visit.workspace, form.place(path))
+            return see(visit.file_url(made.entry.path))
+    return visit.render(
+        "name.html", form=form, path=path, crumbs=crumbs(visit, path), verb="Make the folder"
+    )
+
+
+@page(writing.MOVE, "GET", "POST")
+def rename(visit: Visit, path: bytes) -> HttpResponse:
+    folder, name = paths.split(path)
+    form = PathForm(visit.posted, initial={"name": name.decode(errors="replace")})
+    form.fields["name"].help_text = "Give a path, such as ../old/notes.txt, to move it."
+    if form.is_valid():
+        with shown_in(form):
+            revision, entry = writing.move(
+                visit.actor, visit.workspace, path, form.place(folder), replace=False
+            )
+            return visit.done(f"Renamed in revision {revision.number}.", visit.file_url(entry.path))
+    return visit.render(
+        "name.html", form=form, path=path, crumbs=crumbs(visit, path), verb="Rename"
+    )
+
+
+@page(writing.DELETE, "POST")
+def delete(visit: Visit, path: bytes) -> HttpResponse:
+    revision, entry = writing.delete(visit.actor, visit.workspace, path, recursive=True)
+    message = (
+        f"Deleted {paths.absolute(entry.path)}. The timeline can undo revision {revision.number}."
+    )
+    return visit.done(message, visit.file_url(paths.split(entry.path)[0]))

@@ -1,0 +1,196 @@
+"""The console, and an execution's page."""
+
+import json
+import signal
+from typing import Any
+
+from django import forms
+from django.db.models import Q
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.utils.safestring import SafeString
+
+from execution import lifecycle, output
+from execution.api import following
+from execution.api.executions import Exec, download_output
+from execution.api.replies import render_listed, render_summary
+from execution.egress.gateway.records import ACTION as REQUEST
+from execution.models import Commit, Execution, Status
+from execution.requests import AUTO, Request
+from execution.services import backends, changes, executions
+from webui import links
+from webui.forms import VERBATIM, area, offer, shown_in, with_line_feeds
+from webui.gate import Visit, page, see
+from webui.render import diffs, helper
+from webui.render.plain import visible
+from webui.render.terminal import Terminal
+from webui.review import drafts
+from webui.review.search import by_index
+from workspaces.forms import checked_as
+from workspaces.services import events, history
+from workspaces.store import DeskhandError
+
+PAGE = 50
+_REQUESTS = 200
+_VALUE_CHARACTERS = 100_000
+
+
+class RunForm(forms.Form):
+    source = forms.CharField(label="Command", strip=False, widget=area(3, "ls -la"))
+    backend = forms.ChoiceField(initial=AUTO)
+    cwd = forms.CharField(
+        label="Folder",
+        required=False,
+        widget=forms.TextInput(VERBATIM | {"placeholder": "/workspace"}),
+    )
+    commit = forms.ChoiceField(
+        label="Keep its changes",
+        choices=[
+            (Commit.ALWAYS.value, "Always"),
+            (Commit.ON_SUCCESS.value, "If it succeeds"),
+            (Commit.NEVER.value, "No: a dry run"),
+        ],
+    )
+
+    def clean(self) -> dict[str, Any]:
+        cleaned = super().clean() or {}
+        if not self.errors:
+            with shown_in(self):
+                sent = cleaned | {"source": with_line_feeds(cleaned["source"])}
+                checked = checked_as(self, Exec(data=sent))
+                self.asked: dict[str, Any] = {name: checked.get(name) for name in sent}
+        return self.cleaned_data
+
+
+def summary(execution: Execution) -> dict[str, Any]:
+    times = {"created_at": execution.created_at, "is_final": execution.is_final}
+    return render_listed(execution) | times | {"has_changes": execution.has_changes}
+
+
+def _form(visit: Visit) -> RunForm:
+    kept = {name: visit.text(name) for name in ("backend", "cwd", "commit") if visit.text(name)}
+    form = RunForm(visit.posted, initial=kept)
+    offer(form, "backend", [(name, name) for name in (AUTO, *visit.workspace.offered_backends)])
+    return form
+
+
+def _console(visit: Visit, form: RunForm) -> HttpResponse:
+    rows = executions.list_executions(visit.actor, visit.workspace).order_by("-id")
+    if before := visit.number("before"):
+        rows = rows.filter(id__lt=before)
+    if visit.text("status") in Status.values:
+        rows = rows.filter(status=visit.text("status"))
+    found = list(rows[: PAGE + 1])
+    shown = {}
+    if name := visit.text("run"):
+        shown = _card(visit, executions.read(visit.actor, visit.workspace, name[:200]))
+    return visit.render(
+        "console.html",
+        form=form,
+        rows=[summary(one) for one in found[:PAGE]],
+        before=found[PAGE - 1].pk if found[PAGE:] else None,
+        statuses=Status.choices,
+        has_backends=len(form.fields["backend"].widget.choices) > 1,
+        **shown,
+    )
+
+
+@page(executions.LIST)
+def console(visit: Visit) -> HttpResponse:
+    return _console(visit, _form(visit))
+
+
+@page(executions.START, "POST")
+def run(visit: Visit) -> HttpResponse:
+    form = _form(visit)
+    if form.is_valid():
+        with shown_in(form):
+            started = executions.start(visit.actor, visit.workspace, Request(**form.asked))
+            kept = {name: form.cleaned_data[name] for name in ("backend", "cwd", "commit")}
+            return see(f"{visit.url}/console{links.query(run=started.name, **kept)}")
+    return _console(visit, form)
+
+
+def _card(visit: Visit, execution: Execution) -> dict[str, Any]:
+    records = output.OutputReader(execution.output_path).records()
+    is_javascript = backends.kind_of(execution.backend) == "javascript"
+    lines = [visible(line) for line in execution.source.removesuffix("\n").split("\n")]
+    source = helper.highlighted(lines, language="js" if is_javascript else "bash")
+    value = render_summary(execution)["value"]
+    return {
+        "run": summary(execution),
+        "run_url": f"{visit.url}/executions/{execution.name}",
+        "source": SafeString("\n".join(source)),
+        "output": SafeString("".join(Terminal().step(records, is_last=execution.is_final))),
+        "value": None if value is None else _pretty(value),
+    }
+
+
+def _pretty(value: Any) -> str:
+    text = json.dumps(value, indent=2, ensure_ascii=False)
+    cut = text[:_VALUE_CHARACTERS] + " […]" * (len(text) > _VALUE_CHARACTERS)
+    return "\n".join(map(visible, cut.split("\n")))
+
+
+def _requests(visit: Visit, name: str) -> dict[str, Any]:
+    others = Q(workspace_id=visit.workspace.id, action=REQUEST)
+    rows = by_index(events.list_events(visit.actor), Q(execution=name), others).order_by("seq")
+    found, shown = list(rows[: _REQUESTS + 1]), {}
+    for event in found[:_REQUESTS]:
+        detail = json.loads(event.detail)
+        one = {"event": event, "detail": detail, "can_draft": drafts.can_draft(event)}
+        shown[detail.get("tunnel", event.seq)] = one  # A tunnel's second event says more.
+    return {"requests": list(shown.values()), "has_more_requests": len(found) > _REQUESTS}
+
+
+@page(executions.READ)
+def show(visit: Visit, name: str) -> HttpResponse:
+    actor, workspace = visit.actor, visit.workspace
+    execution = executions.read(actor, workspace, name)
+    shown = _card(visit, execution) | _requests(visit, name)
+    try:
+        if execution.is_final and execution.has_changes:
+            comparison = changes.compare(actor, workspace, name, visit.raw("path"))
+            shown["diff"] = diffs.page(comparison, visit.number("first") or 0)
+        if execution.revision is not None:
+            shown["story"] = history.read_revision(actor, workspace, execution.revision)
+    except DeskhandError as error:
+        if error.code != "EEXPIRED":
+            raise
+        shown["no_diff"] = error.message
+    return visit.render("execution.html", **shown)
+
+
+@page(executions.OUTPUT)
+def follow(visit: Visit, name: str) -> HttpResponseBase:
+    """Always from the start, since what a line looks like depends on those before it."""
+    execution = executions.open_output(visit.actor, visit.workspace, name)
+    reader, terminal = output.OutputReader(execution.output_path), Terminal()
+    last_line, status = "", ""
+
+    def look() -> tuple[bytes, bool]:
+        nonlocal last_line, status
+        current = lifecycle.refresh(execution)  # First: once it is final, the file is whole.
+        step = terminal.step(reader.records(), is_last=current.is_final)
+        batch = b""
+        if current.status == Status.RUNNING != status:
+            batch += following.event(reader.count, "started", {})
+        if step.settled or step.open != last_line:
+            batch += following.event(reader.count, "output", step._asdict())
+        if current.is_final:
+            batch += following.event(reader.count, "exit", {})
+        last_line, status = step.open, current.status
+        return batch, current.is_final
+
+    return following.event_stream(following.follow(execution, look))
+
+
+@page(executions.OUTPUT)
+def download(visit: Visit, name: str, stream: str) -> HttpResponseBase:
+    return download_output(executions.open_output(visit.actor, visit.workspace, name), stream)
+
+
+@page(executions.KILL, "POST")
+def stop(visit: Visit, name: str) -> HttpResponse:
+    executions.kill(visit.actor, visit.workspace, name, signal.SIGTERM)
+    return see(f"{visit.url}/executions/{name}")

@@ -1,0 +1,182 @@
+"""Browsing and downloading files, at the newest revision or an earlier one."""
+
+from typing import Any
+from urllib.parse import quote
+
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+
+from webui import links
+from webui.gate import Visit, page
+from webui.render import contents, helper
+from workspaces.api import streams
+from workspaces.services import reading
+from workspaces.services.reading import Download, Page, Source
+from workspaces.store import Entry, paths, text
+from workspaces.store.nodes import FILE, KIND_NAMES, SYMLINK, new_directory
+
+PAGE = 200
+EDITED_BYTES = 1 << 20
+_TREE_WIDTH = 100
+_TREE_DEPTH = 12
+_IMAGE_BYTES = 32 << 20
+_MARKDOWN = ("md", "markdown")
+
+
+def crumbs(visit: Visit, path: bytes, revision: int | None = None) -> list[tuple[bytes, str]]:
+    trail = [*reversed(paths.ancestors(path)), path] if path else []
+    named = [(paths.split(one)[1], visit.file_url(one, revision)) for one in trail]
+    return [(b"workspace", visit.file_url(b"", revision)), *named]
+
+
+def _items(visit: Visit, listed: Page[Entry], revision: int | None, whole: bool) -> list[Any]:
+    """Folders come first only where all entries are at hand."""
+    entries = listed.results
+    if whole and listed.cursor is None:
+        entries = sorted(entries, key=lambda one: (not one.node.is_dir, one.path.lower()))
+    return [_item(visit, entry, revision) for entry in entries]
+
+
+def _item(visit: Visit, entry: Entry, revision: int | None) -> dict[str, Any]:
+    return {
+        "path": entry.path,
+        "name": paths.split(entry.path)[1],
+        "kind": KIND_NAMES[entry.node.kind],
+        "node": entry.node,
+        "url": visit.file_url(entry.path, revision),
+        "branch_url": entry.node.is_dir and visit.file_url(entry.path, revision, "tree"),
+    }
+
+
+def _branch(
+    visit: Visit, around: reading.Surroundings, folder: bytes, revision: int | None
+) -> dict[str, Any]:
+    listed, current = around.listings[folder], around.entry
+    items = _items(visit, listed, revision, True)
+    if current.path != folder and paths.is_within(current.path, folder):
+        step = paths.join(folder, paths.parts(paths.relative(current.path, folder))[0])
+        if all(item["path"] != step for item in items):  # It lies beyond those that are listed.
+            node = current.node if step == current.path else new_directory()
+            items.append(_item(visit, Entry(step, node), revision))
+    for item in items:
+        item["is_current"] = item["path"] == current.path
+        if item["path"] in around.listings:
+            item["branch"] = _branch(visit, around, item["path"], revision)
+    return {"items": items, "more": listed.cursor and visit.file_url(folder, revision)}
+
+
+@page(reading.STAT)
+def browse(visit: Visit, path: bytes = b"") -> HttpResponse:
+    revision = visit.number("revision")
+    source = Source(visit.workspace, path, revision)
+    around = reading.look_around(visit.actor, source, _TREE_WIDTH, _TREE_DEPTH)
+    path, node = around.entry
+    source = Source(visit.workspace, path, around.revision)
+    if node.is_dir:
+        template, shown = "folder.html", _folder(visit, source, revision)
+    elif node.kind == SYMLINK:
+        template, shown = "file.html", {"target": _target(visit, around.entry, revision)}
+    else:
+        template, shown = (
+            "file.html",
+            _file(visit, reading.open_file(visit.actor, source), revision),
+        )
+    return visit.render(
+        template,
+        **_item(visit, around.entry, revision) | {"url": visit.url},
+        **shown,
+        mode=f"{node.mode:04o}",
+        revision=revision,
+        at=links.query(revision=revision),
+        shown_revision=around.revision,
+        may_change=visit.actor.has("write") and revision is None,
+        crumbs=crumbs(visit, path, revision),
+        branch=_branch(visit, around, b"", revision),
+    )
+
+
+@page(reading.LIST)
+def tree(visit: Visit, path: bytes) -> HttpResponse:
+    """One branch, for a folder that is opened in the tree."""
+    revision = visit.number("revision")
+    source = Source(visit.workspace, path, revision)
+    listed = reading.list_directory(visit.actor, source, _TREE_WIDTH)
+    items, more = (
+        _items(visit, listed, revision, True),
+        listed.cursor and visit.file_url(path, revision),
+    )
+    return visit.render("parts/tree.html", branch={"items": items, "more": more})
+
+
+def _folder(visit: Visit, source: Source, revision: int | None) -> dict[str, Any]:
+    start = visit.raw("from")
+    listed = reading.list_directory(visit.actor, source, PAGE, start)
+    shown = {"items": _items(visit, listed, revision, not start), "following": listed.cursor}
+    for path, node in listed.results:
+        if node.kind == FILE and paths.split(path)[1].lower() == b"readme.md":
+            file = reading.open_file(visit.actor, Source(visit.workspace, path, source.revision))
+            readme = _item(visit, file.entry, revision)
+            return shown | {"readme": readme | {"html": _markdown(visit, file, revision)}}
+    return shown
+
+
+def _markdown(visit: Visit, file: Download, revision: int | None) -> str | None:
+    if file.entry.node.size > EDITED_BYTES:
+        return None
+    if (document := text.Document.of(b"".join(file.read()))) is None:
+        return None
+    folder = quote(paths.split(file.entry.path)[0])
+    return helper.markdown(document.text, visit.url, folder, links.query(revision=revision))
+
+
+def _target(visit: Visit, link: Entry, revision: int | None) -> dict[str, Any]:
+    written = link.node.data
+    inside = paths.below_mount(written) if written[:1] == b"/" else None
+    if written[:1] != b"/":
+        inside = paths.join(paths.split(link.path)[0], written)
+    if inside is None or b".." in paths.parts(paths.plain(inside)):
+        return {"text": written}
+    return {"text": written, "url": visit.file_url(paths.plain(inside), revision)}
+
+
+def _file(visit: Visit, file: Download, revision: int | None) -> dict[str, Any]:
+    (path, node), view, first = file.entry, visit.text("view"), visit.number("line")
+    kind, start = contents.extension(path), contents.start_of(file)
+    encoding = text.sniff(start)
+    is_image = kind in contents.IMAGES and 0 < node.size <= _IMAGE_BYTES
+    shown: dict[str, Any] = {
+        "encoding": encoding,
+        "has_preview": bool(encoding and node.size) and (is_image or kind in _MARKDOWN),
+        "is_editable": bool(encoding) and node.size <= EDITED_BYTES,
+    }
+    wants_preview = not view and first is None
+    if is_image and (wants_preview or not encoding):
+        return shown | {"image": visit.file_url(path, file.revision, "raw")}
+    if encoding is None:
+        return shown | {"dump": contents.hex_dump(start)}
+    if kind in _MARKDOWN and wants_preview and (html := _markdown(visit, file, revision)):
+        return shown | {"markdown": html}
+    if view == "end":
+        window = contents.end_of(file, encoding)
+    else:
+        window = contents.window(file, max(first or 1, 1))
+    lines = helper.highlighted(window.lines, paths.split(path)[1].decode(errors="replace"))
+    earlier = window.first and window.first > 1 and max(window.first - contents.WINDOW_LINES, 1)
+    numbered = enumerate(lines, window.first) if window.first else ((0, line) for line in lines)
+    return shown | {"window": window, "lines": list(numbered), "earlier": earlier}
+
+
+@page(reading.READ)
+def raw(visit: Visit, path: bytes) -> HttpResponseBase:
+    """Always an attachment. A browser still shows one in an <img>, where no script runs."""
+    file = reading.open_file(visit.actor, Source(visit.workspace, path, visit.number("revision")))
+    kind = contents.IMAGES.get(contents.extension(path), "application/octet-stream")
+    response = streams.download(file.read(), paths.split(path)[1], kind)
+    response["Content-Length"] = file.entry.node.size
+    return response
+
+
+@page(reading.EXPORT)
+def archive(visit: Visit, path: bytes) -> HttpResponseBase:
+    source = Source(visit.workspace, path, visit.number("revision"))
+    return streams.download_tree(reading.open_archive(visit.actor, source))

@@ -1,0 +1,158 @@
+"""The timeline: revisions, their diffs, snapshots, undo and restore."""
+
+from collections.abc import Callable
+from functools import partial
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+
+from execution.services import changes, executions
+from webui.forms import name_field, shown_in
+from webui.gate import Visit, page
+from webui.render import diffs
+from webui.views.files import crumbs
+from workspaces.services import history, snapshots
+from workspaces.store import DeskhandError, replay
+from workspaces.store.replay import Options, Replayed
+
+PAGE = 50
+_SNAPSHOTS = 50
+
+
+class SnapshotForm(forms.Form):
+    name = name_field(autofocus=False)
+    revision = forms.IntegerField(
+        min_value=0, max_value=2**62, required=False, help_text="Empty: the newest."
+    )
+
+
+def _timeline(visit: Visit, path: bytes, form: SnapshotForm) -> HttpResponse:
+    actor, workspace = visit.actor, visit.workspace
+    found = history.list_revisions(actor, workspace, path, PAGE, visit.number("start"))
+    names = [logged.revision.author.execution or "" for logged in found.results]
+    rows = executions.list_executions(actor, workspace).filter(name__in=["", *names])
+    sources = dict(rows.values_list("name", "source"))
+    named = snapshots.list_snapshots(actor, workspace, visit.text("snapshots"), _SNAPSHOTS + 1)
+    return visit.render(
+        "timeline.html",
+        form=form,
+        path=path,
+        crumbs=crumbs(visit, path),
+        head=found.revision,
+        rows=[
+            (*logged, sources.get(name)) for logged, name in zip(found.results, names, strict=True)
+        ],
+        following=found.cursor and found.cursor.decode(),
+        snapshots=named[:_SNAPSHOTS],
+        more_snapshots=named[_SNAPSHOTS].name if named[_SNAPSHOTS:] else None,
+    )
+
+
+@page(history.LIST)
+def timeline(visit: Visit, path: bytes) -> HttpResponse:
+    return _timeline(visit, path, SnapshotForm(initial={"revision": visit.text("revision")}))
+
+
+@page(snapshots.CREATE, "POST")
+def snapshot(visit: Visit) -> HttpResponse:
+    form = SnapshotForm(visit.posted)
+    if form.is_valid():
+        with shown_in(form):
+            made = snapshots.create(visit.actor, visit.workspace, **form.cleaned_data)
+            message = f"Revision {made.revision} is kept as {made.name}."
+            return visit.done(message, f"{visit.url}/timeline")
+    return _timeline(visit, b"", form)
+
+
+@page(snapshots.DELETE, "POST")
+def delete_snapshot(visit: Visit, snapshot: str) -> HttpResponse:
+    snapshots.delete(visit.actor, visit.workspace, snapshot)
+    return visit.done(f"Deleted the snapshot {snapshot}.", f"{visit.url}/timeline")
+
+
+def _diff(visit: Visit, start: int | None, end: int | None, within: bytes = b"") -> diffs.DiffPage:
+    path = visit.raw("path") or within
+    comparison = history.compare(visit.actor, visit.workspace, start, end, path)
+    return diffs.page(comparison, visit.number("first") or 0)
+
+
+@page(history.DIFF)
+def revision(visit: Visit, number: int) -> HttpResponse:
+    story = history.read_revision(visit.actor, visit.workspace, number)
+    rows = executions.list_executions(visit.actor, visit.workspace)
+    execution = rows.filter(name=story.revision.author.execution or "").first()
+    show = partial(visit.render, "revision.html", story=story, execution=execution)
+    try:
+        return show(diff=_diff(visit, None, number))
+    except DeskhandError as error:
+        if error.code != "EEXPIRED":
+            raise
+        return show(no_diff=error.message)
+
+
+@page(history.DIFF)
+def compare(visit: Visit) -> HttpResponse:
+    return visit.render("compare.html", diff=_diff(visit, visit.number("from"), visit.number("to")))
+
+
+@page(history.RESTORE, "GET", "POST")
+def restore(visit: Visit, number: int) -> HttpResponse:
+    """Shows first what it would change. `only` limits the restore, and `path` just the preview."""
+    only, seen = visit.raw("only"), visit.number("head")
+    head = history.read_revision(visit.actor, visit.workspace, number).head
+    if visit.posted is not None and seen in (None, head):
+        result = history.restore(visit.actor, visit.workspace, number, path=only)
+        return _replayed(visit, result, f"Restored revision {number}.")
+    has_moved = visit.posted is not None
+    return visit.render(
+        "restore.html",
+        409 if has_moved else 200,
+        number=number,
+        only=only,
+        has_moved=has_moved,
+        diff=_diff(visit, head, number, only),
+    )
+
+
+def _replayed(visit: Visit, result: Replayed, message: str) -> HttpResponse:
+    if result.skipped:
+        path, reason = next(iter(result.skipped.items()))
+        others = f", and {len(result.skipped) - 1} more" * (len(result.skipped) > 1)
+        left = f"Left as it was: {path.decode(errors='replace')} ({reason}){others}."
+        visit.done(left, "", messages.WARNING)
+    if result.revision is None:
+        return visit.done("There was nothing to change.", f"{visit.url}/timeline", messages.INFO)
+    return visit.done(message, f"{visit.url}/revisions/{result.revision.number}")
+
+
+def _replay(
+    visit: Visit, verb: str, work: Callable[[Options], Replayed], done: str
+) -> HttpResponse:
+    choice = visit.request.POST.get("on_conflict", replay.FAIL)
+    if choice not in replay.ON_CONFLICT:
+        raise DeskhandError("EINVAL", f"on_conflict: Give one of {', '.join(replay.ON_CONFLICT)}.")
+    try:
+        return _replayed(visit, work(Options(on_conflict=choice)), done)
+    except DeskhandError as error:
+        if error.code != "ECONFLICT" or "paths" not in error.more:
+            raise
+        return visit.render("conflict.html", 409, verb=verb, **error.more)
+
+
+@page(history.UNDO, "POST")
+def undo(visit: Visit, number: int) -> HttpResponse:
+    work = partial(history.undo, visit.actor, visit.workspace, number)
+    return _replay(visit, "Undo", work, f"Undid revision {number}.")
+
+
+@page(changes.UNDO, "POST")
+def undo_execution(visit: Visit, name: str) -> HttpResponse:
+    work = partial(changes.undo, visit.actor, visit.workspace, name)
+    return _replay(visit, "Undo", work, "Undid the command's changes.")
+
+
+@page(changes.APPLY, "POST")
+def apply(visit: Visit, name: str) -> HttpResponse:
+    work = partial(changes.apply, visit.actor, visit.workspace, name)
+    return _replay(visit, "Apply", work, "Applied the command's changes.")

@@ -1,0 +1,29 @@
+"""The pages that belong to no team."""
+
+from django.http import HttpRequest, HttpResponse
+
+from webui import links
+from webui.gate import refuse, render, see, to_sign_in
+from workspaces.services import members
+from workspaces.store import DeskhandError
+
+
+def home(request: HttpRequest) -> HttpResponse:
+    if not request.user.is_authenticated:
+        return to_sign_in(request)
+    teams = list(members.actors_of(request.user))
+    if len(teams) == 1:
+        return see(links.of_team(teams[0].name))
+    return render(request, "teams.html", teams=teams)
+
+
+def no_page(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if request.path.startswith("/teams/") and request.path.endswith("/"):
+        request.path = request.path.rstrip("/")
+        return see(links.here(request))
+    return refuse(request, DeskhandError("ENOENT", "There is no such page."))
+
+
+def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    advice = "Go back, load the page again and repeat it."
+    return refuse(request, DeskhandError("EACCES", f"Nothing was done. {advice} ({reason})"))

@@ -1,0 +1,92 @@
+"""Searching contents and names."""
+
+import base64
+import re
+from itertools import groupby
+from typing import Any
+
+from django.http import HttpResponse
+from django.utils.html import format_html
+
+from webui import links
+from webui.gate import Visit, page
+from webui.render import contents
+from webui.render.plain import visible
+from webui.views.files import crumbs
+from workspaces.api.errors import STATUSES
+from workspaces.api.paging import Cursor
+from workspaces.services import reading
+from workspaces.services.reading import Source
+from workspaces.store import DeskhandError
+from workspaces.store.nodes import KIND_NAMES
+from workspaces.store.search import Match, compile_query
+
+PAGE = 200
+_SKIPPED = [b".git"]
+_AROUND = 150
+
+
+@page(reading.GREP)
+def search(visit: Visit, path: bytes) -> HttpResponse:
+    revision, query = visit.number("revision"), visit.text("q")
+    source = Source(visit.workspace, path, revision)
+    cursor = Cursor().to_internal_value(visit.text("cursor"))
+    shown: dict[str, Any] = {"q": query, "path": path, "revision": revision}
+    following, status = None, 200
+    try:
+        if query and visit.text("in") == "names":
+            shown["names"], following = _names(visit, source, query, cursor)
+        elif query:
+            shown["files"], following = _contents(visit, source, query, cursor)
+    except DeskhandError as error:
+        shown["problem"], status = error.message, STATUSES.get(error.code, 500)
+    shown["following"] = following and base64.urlsafe_b64encode(following).decode()
+    return visit.render("search.html", status, crumbs=crumbs(visit, path, revision), **shown)
+
+
+def _names(visit: Visit, source: Source, query: str, cursor: bytes) -> tuple[Any, bytes | None]:
+    if not {*query} & {*"*?"}:
+        letter = "[A-Za-z]" if not visit.text("case") else "(?!)"
+        query = re.sub(r"[\[\]{}\\]", r"\\\g<0>", query)
+        query = re.sub(letter, lambda one: f"[{one[0].lower()}{one[0].upper()}]", query)
+        query = f"{'**/' * ('/' in query)}*{query}*"
+    found = reading.find(
+        visit.actor, source, PAGE, cursor, pattern=[query.encode()], exclude=_SKIPPED
+    )
+    names = [
+        (path, KIND_NAMES[node.kind], visit.file_url(path, source.revision))
+        for path, node in found.results
+    ]
+    return names, found.cursor
+
+
+def _contents(visit: Visit, source: Source, query: str, cursor: bytes) -> tuple[Any, bytes | None]:
+    how: dict[str, Any] = {
+        "regex": bool(visit.text("regex")),
+        "ignore_case": not visit.text("case"),
+    }
+    found = reading.grep(
+        visit.actor, source, PAGE, cursor, query=query.encode(), exclude=_SKIPPED, **how
+    )
+    pattern = compile_query(query.encode(), **how)
+
+    def line(path: bytes, match: Match) -> tuple[int, str, str]:
+        first = 1 if match.line < contents.WINDOW_LINES // 4 else match.line - 20
+        address = visit.file_url(path) + links.query(revision=source.revision, line=first)
+        return match.line, f"{address}#L{match.line}", _marked(match.text, pattern)
+
+    return [
+        (path, visit.file_url(path, source.revision), [line(*one) for one in group])
+        for path, group in groupby(found.results, lambda result: result[0])
+    ], found.cursor
+
+
+def _marked(line: str, pattern: Any) -> str:
+    raw = line.encode()
+    start, end = found.span() if (found := pattern.search(raw)) else (0, 0)
+    before, inner, after = (
+        p.decode(errors="ignore") for p in (raw[:start], raw[start:end], raw[end:])
+    )
+    before = "…" * (len(before) > _AROUND) + before[-_AROUND:]
+    after = after[:_AROUND] + "…" * (len(after) > _AROUND)
+    return format_html("{}<mark>{}</mark>{}", *map(visible, (before, inner, after)))

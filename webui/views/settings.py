@@ -1,0 +1,152 @@
+"""Configuring a workspace."""
+
+import json
+import re
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+
+from execution.egress.services import policies
+from webui.forms import Lifetime, area, name_field, offer, shown_in
+from webui.gate import Visit, page
+from workspaces import backend_names
+from workspaces.access import Actor
+from workspaces.api.workspaces import WorkspaceSettings, figures
+from workspaces.forms import checked_as
+from workspaces.models import NO_NETWORK, Scope, Workspace
+from workspaces.services import workspaces
+
+_PLAIN = re.compile(r"(?![\"'#]|export )[^=]*")
+_PAIR = re.compile(r"""(?:export +)?("(?:[^"\\]|\\.)*"|[^=]*?) *= *(.*)""")
+
+
+def policy_choices(actor: Actor, *in_use: str) -> list[tuple[str, str]]:
+    """Only an admin may list the team's policies, or assign one."""
+    listed = policies.list_policies(actor) if actor.has(Scope.ADMIN) else []
+    names = dict.fromkeys([NO_NETWORK, *in_use, *(policy["name"] for policy in listed)])
+    meanings = {NO_NETWORK: "none (no network)", "all": "all (any public host)"}
+    return [(name, meanings.get(name, name)) for name in names]
+
+
+class Pairs(forms.CharField):
+    """NAME=value on each line, as in a .env file. What a line cannot hold is a JSON string."""
+
+    def prepare_value(self, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return "\n".join(
+            f"{self._quoted(name, name)}={self._quoted(text, text[:1].replace('=', ''))}"
+            for name, text in value.items()
+        )
+
+    @staticmethod
+    def _quoted(text: str, judged: str) -> str:
+        is_plain = text.isprintable() and text == text.strip() and _PLAIN.fullmatch(judged)
+        return text if is_plain else json.dumps(text)
+
+    @staticmethod
+    def _unquoted(text: str, number: int) -> str:
+        if text[:1] == '"':
+            try:
+                return str(json.loads(text))
+            except ValueError:
+                message = f"Line {number} has a quoted text that is not a JSON string."
+                raise forms.ValidationError(message) from None
+        return text[1:-1] if len(text) > 1 and text[0] == text[-1] == "'" else text
+
+    def to_python(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return value
+        pairs = {}
+        for number, line in enumerate(re.split("\r\n|\r|\n", (value or "").lstrip("\ufeff")), 1):
+            if line.strip()[:1] in ("", "#"):
+                continue
+            if not (found := _PAIR.fullmatch(line.strip())):
+                raise forms.ValidationError(f"Line {number} has no =. Write NAME=value.")
+            pairs[self._unquoted(found[1], number)] = self._unquoted(found[2], number)
+        return pairs
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        try:
+            return bool(self.to_python(initial) != self.to_python(data))
+        except forms.ValidationError:
+            return True
+
+
+class SettingsForm(forms.Form):
+    """Only what the person changed is saved, so that it does not undo another's edit."""
+
+    name = name_field(autofocus=False, help_text="Agents use it in their URLs.")
+    backends = forms.MultipleChoiceField(
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+        help_text="With none, it holds files only.",
+    )
+    egress = forms.ChoiceField(label="Network policy")
+    env = Pairs(
+        label="Environment",
+        required=False,
+        widget=area(4, "NAME=value"),
+        help_text="Every command gets these, and agents can read them.",
+    )
+    labels = Pairs(required=False, widget=area(2, "project=billing"))
+    local_paths = forms.CharField(
+        required=False,
+        widget=area(2, "**/node_modules"),
+        help_text="One on each line. They stay on the container's disk, and have no history.",
+    )
+
+    def __init__(self, data: Any, actor: Actor, workspace: Workspace) -> None:
+        self.workspace, self.known = workspace, backend_names.known()
+        initial = {name: getattr(workspace, name) for name in ("name", "env", "labels")}
+        initial |= {f"egress_{name}": policy for name, policy in workspace.egress.items()}
+        initial |= {"backends": workspace.offered_backends, "egress": workspace.policy_for("")}
+        initial |= {"local_paths": "\n".join(workspace.local_paths)}
+        initial |= {"expires_at": Lifetime.KEEP if workspace.expires_at else ""}
+        super().__init__(data, initial=initial)
+        choices = policy_choices(actor, *workspace.egress.values())
+        offer(self, "backends", [(name, name) for name in self.known])
+        offer(self, "egress", choices)
+        for name in self.known:
+            self.fields[f"egress_{name}"] = forms.ChoiceField(
+                label=name, choices=[("", "The same"), *choices], required=False
+            )
+        self.fields["expires_at"] = Lifetime(workspace.expires_at, label="Delete it automatically")
+        for field in self.fields.values():
+            field.show_hidden_initial = True
+
+    @property
+    def overrides(self) -> list[forms.BoundField]:
+        return [self[f"egress_{name}"] for name in self.known]
+
+    def clean(self) -> dict[str, Any]:
+        cleaned = super().clean() or {}
+        if self.errors:
+            return cleaned
+        sent = {name: cleaned[name] for name in self.changed_data}
+        if entries := [name for name in sent if name.startswith("egress")]:
+            changed = {name.partition("_")[2] or "default": sent.pop(name) for name in entries}
+            sent["egress"] = {k: v for k, v in (self.workspace.egress | changed).items() if v}
+        if {*sent.get("backends", ())} == {*self.known}:
+            sent["backends"] = None  # Those that are added later too.
+        if "local_paths" in sent:
+            sent["local_paths"] = [p.strip() for p in sent["local_paths"].splitlines() if p.strip()]
+        expiry = {"expires_at": sent.pop("expires_at")} if "expires_at" in sent else {}
+        self.changes = checked_as(self, WorkspaceSettings(data=sent, partial=True)) | expiry
+        return self.cleaned_data
+
+
+@page(workspaces.UPDATE, "GET", "POST")
+def configure(visit: Visit) -> HttpResponse:
+    workspace = workspaces.read(visit.actor, visit.workspace)
+    form = SettingsForm(visit.posted, visit.actor, workspace)
+    if form.is_valid():
+        with shown_in(form):
+            if form.changes:
+                workspaces.update(visit.actor, workspace, **form.changes)
+            return visit.done(
+                "Saved." if form.changes else "Nothing changed.", f"{visit.url}/settings"
+            )
+        workspace.refresh_from_db()
+    return visit.render("settings.html", form=form, figures=figures(workspace))

@@ -1,0 +1,89 @@
+"""Connecting an agent: to one workspace, or to the whole team."""
+
+import shlex
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+
+from webui.forms import VERBATIM, Lifetime, shown_in
+from webui.gate import Visit, page
+from workspaces.models import Scope, Token
+from workspaces.services import tokens
+
+_LISTED = 100
+_MEANINGS = {
+    Scope.READ: "read files, history and output",
+    Scope.WRITE: "change files",
+    Scope.EXEC: "run commands",
+    Scope.MANAGE: "create, configure and delete workspaces",
+    Scope.AUDIT: "read the audit log",
+}
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(
+        max_length=100,
+        initial="agent",
+        widget=forms.TextInput(VERBATIM),
+        help_text="The audit log shows the agent by this name.",
+    )
+    scopes = forms.MultipleChoiceField(
+        label="It may",
+        choices=[(scope.value, f"{meaning} ({scope})") for scope, meaning in _MEANINGS.items()],
+        initial=[Scope.READ, Scope.WRITE, Scope.EXEC],
+        widget=forms.CheckboxSelectMultiple,
+    )
+    expires_at = Lifetime(label="Expires")
+
+
+def _curl(visit: Visit, token: Token, secret: str) -> str:
+    """A call that this token may make."""
+    scopes, body = set(token.scopes), ""
+    route = f"workspaces/{visit.workspace.name}" if visit.workspace else "workspaces"
+    if scopes == {Scope.AUDIT}:
+        route = "audit"
+    elif visit.workspace and Scope.EXEC in scopes:
+        route, body = f"{route}/exec", '{"source": "ls -la"}'
+    elif visit.workspace and Scope.READ in scopes:
+        route += "/fs/list"
+    url = visit.request.build_absolute_uri(f"/api/v1/{route}")
+    return shlex.join(
+        ["curl", "-H", f"Authorization: Bearer {secret}", url, *["-d", body] * bool(body)]
+    )
+
+
+def _address(visit: Visit) -> str:
+    return f"{visit.url or visit.team_url}/connect"
+
+
+@page(tokens.CREATE, "GET", "POST")
+def connect(visit: Visit) -> HttpResponse:
+    form = TokenForm(visit.posted)
+    made: dict[str, Any] = {}
+    if form.is_valid():
+        with shown_in(form):
+            token, secret = tokens.create(
+                visit.actor, workspace=visit.workspace, **form.cleaned_data
+            )
+            # In the page itself: a message would be kept in a cookie or the session.
+            made = {"token": token, "secret": secret, "curl": _curl(visit, token, secret)}
+    rows = tokens.list_tokens(visit.actor).order_by("-id")
+    rows = rows.filter(workspace=visit.workspace) if visit.workspace else rows
+    if before := visit.number("before"):
+        rows = rows.filter(id__lt=before)
+    listed = list(rows[: _LISTED + 1])
+    return visit.render(
+        "connect.html",
+        form=form,
+        made=made,
+        tokens=listed[:_LISTED],
+        before=listed[_LISTED - 1].pk if listed[_LISTED:] else None,
+        address=_address(visit),
+    )
+
+
+@page(tokens.REVOKE, "POST")
+def revoke(visit: Visit, token: int) -> HttpResponse:
+    tokens.revoke(visit.actor, token)
+    return visit.done("The token no longer works.", _address(visit))

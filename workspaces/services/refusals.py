@@ -1,0 +1,42 @@
+"""Events for callers that were not let in. Anyone can cause them, so past a rate they are only
+counted. Each known token has a count of its own, so that a flood cannot hide its use."""
+
+import threading
+import time
+from collections import Counter
+from typing import Any
+from uuid import UUID
+
+from audit import chain
+from audit.models import Outcome
+from workspaces.services import teams
+
+_A_MINUTE = 600
+
+_lock = threading.Lock()
+_minute = 0
+_seen: Counter[tuple[str, str]] = Counter()
+_dropped: Counter[tuple[str, str]] = Counter()
+
+
+def record(
+    action: str,
+    detail: dict[str, Any],
+    actor: str = "anonymous",
+    team_id: UUID | None = None,
+    target: str = "",
+) -> None:
+    global _minute
+    key = action, actor
+    with _lock:
+        if (minute := int(time.monotonic() // 60)) != _minute:
+            _minute = minute
+            _seen.clear()
+        _seen[key] += 1
+        if _seen[key] > _A_MINUTE:
+            _dropped[key] += 1
+            return
+        if dropped := _dropped.pop(key, 0):
+            detail["unrecorded_before"] = dropped
+    team_id = team_id or teams.default().id
+    chain.record(team_id, actor, action, outcome=Outcome.DENIED, target=target, detail=detail)
