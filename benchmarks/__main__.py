@@ -4,7 +4,7 @@ import platform
 import sys
 from collections.abc import Iterable
 
-from benchmarks import container, egress, history, isolates
+from benchmarks import container, egress, history, isolates, pages
 from benchmarks.timing import HEADING, Row
 from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server
@@ -22,7 +22,7 @@ def _show(title: str, rows: Iterable[Row]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
-    parser.add_argument("--only", choices=("isolates", "container", "egress", "history"))
+    parser.add_argument("--only", choices=("isolates", "container", "egress", "history", "pages"))
     parser.add_argument("--runtime", choices=("docker", "bubblewrap"), action="append")
     parser.add_argument("--files", choices=("fuse", "copy"), default="fuse")
     parser.add_argument("--rounds", type=int, default=5)
@@ -43,6 +43,9 @@ def main() -> None:
         if options.only in (None, "history"):
             with Server() as server:
                 missed |= _show("history", history.rows(server, options.rounds))
+        if options.only in (None, "pages"):
+            with Server() as server:
+                missed |= _show("pages", pages.rows(server))
         if options.only in (None, "egress"):
             missed |= _show("egress", egress.rows(docker, options.rounds))
         for runtime in options.runtime or ("docker", "bubblewrap"):

@@ -5,7 +5,7 @@ import itertools
 import os
 import subprocess
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -27,14 +27,19 @@ def _store_path(server: Server, workspace: Workspace) -> Path:
     return server.data / "workspaces" / UUID(workspace.id).hex / "store.sqlite3"
 
 
-def _filled(server: Server, files: int, revisions: int) -> Workspace:
+def with_files(server: Server, names: Iterable[str]) -> Workspace:
     workspace, packed = server.workspace(), io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
-        for number in range(files):
-            member, data = tarfile.TarInfo(_name(number)), b"file %d\n" % number
+        for number, name in enumerate(names):
+            member, data = tarfile.TarInfo(name), b"file %d\n" % number
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
     checked(workspace.upload(packed.getvalue()))
+    return workspace
+
+
+def _filled(server: Server, files: int, revisions: int) -> Workspace:
+    workspace = with_files(server, map(_name, range(files)))
 
     def edit(number: int, draft: Draft) -> None:
         # Half of the history is that of the file which is then measured.

@@ -21,10 +21,10 @@ class Row(NamedTuple):
             f"at most {self.target}: {'met' if self.is_met else 'MISSED'}" if self.target else ""
         )
         times = f"{self.ours * 1000:8.1f} ms {self.baseline * 1000:8.1f} ms"
-        return f"{self.work:<44} {times} {self.ours / self.baseline:6.2f}  {verdict}".rstrip()
+        return f"{self.work:<52} {times} {self.ours / self.baseline:6.2f}  {verdict}".rstrip()
 
 
-HEADING = f"{'work':<44} {'Deskhand':>11} {'baseline':>11} {'ratio':>6}"
+HEADING = f"{'work':<52} {'Deskhand':>11} {'baseline':>11} {'ratio':>6}"
 
 
 def timed(work: Callable[[], object]) -> Trial:

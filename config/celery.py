@@ -2,4 +2,4 @@ from celery import Celery
 
 app = Celery("deskhand")
 app.config_from_object("django.conf:settings", namespace="CELERY")
-app.autodiscover_tasks(["config", "execution", "workspaces"])
+app.autodiscover_tasks(["config", "execution", "webui", "workspaces"])

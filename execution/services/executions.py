@@ -5,11 +5,13 @@ import json
 import signal
 import time
 import uuid
+from collections.abc import Collection
 from typing import Any
 
 from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
+from django.db.models.functions import Left
 
 from audit import prepared
 from execution import backends, bells, lifecycle, requests, routing, tasks
@@ -148,6 +150,23 @@ def find(workspace: Workspace, name: str) -> Execution:
 def list_executions(actor: Actor, workspace: Workspace) -> QuerySet[Execution]:
     with operation(actor, LIST, workspace):
         return workspace.executions.all()
+
+
+def beginnings(
+    actor: Actor, wanted: Collection[tuple[uuid.UUID | None, str]], within: Workspace | None = None
+) -> dict[tuple[uuid.UUID | None, str], str]:
+    """The start of each one's source, by its workspace's id and its own."""
+    with operation(actor, LIST, within):
+        rows = Execution.objects.filter(
+            workspace__in={uuid.UUID(int=0), *(place for place, _ in wanted if place)},
+            name__in={"", *(name for _, name in wanted)},
+        )
+        found = rows.select_related("workspace").defer("source", "report")
+        return {
+            (one.workspace_id, one.name): one.beginning
+            for one in found.annotate(beginning=Left("source", 500))
+            if actor.sees(one.workspace)
+        }
 
 
 def read(actor: Actor, workspace: Workspace, name: str) -> Execution:

@@ -8,10 +8,10 @@ from django.contrib.auth.models import User
 from django.urls import reverse
 from django.utils import timezone
 
-from audit.models import Event
+from audit.models import Event, Review
 from execution.egress.models import Policy, Rule, Secret
 from execution.models import Execution, Module, NamedBackend
-from workspaces.models import Token, Workspace
+from workspaces.models import Member, Token, Workspace
 from workspaces.services import teams, tokens
 
 FORM = {
@@ -41,6 +41,8 @@ def test_every_model_has_pages_that_open(admin_client, made):
     Rule.objects.create(policy=Policy.objects.create(team=made.team, name="e"), host="<b>bold</b>")
     Workspace.objects.create(team=made.team, name="e", deleted_at=timezone.now())
     Secret.objects.create(team=made.team, name="e", hosts=["<b>bold</b>"])
+    Member.objects.create(team=made.team, user=User.objects.get())
+    Review.objects.create(event=Event.objects.first(), verdict="flagged", note="<b>bold</b>")
     ours, inline = ("audit", "workspaces", "execution", "egress"), (Module, Rule)
     models = [m for m in apps.get_models() if m._meta.app_label in ours and m not in inline]
 

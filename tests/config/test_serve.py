@@ -21,7 +21,8 @@ def check_first_start(server):
         form = browser.get("/")
         fields = {"username": "admin", "password": re.search(r"Password: +(\S+)", server.log)[1]}
         fields["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
-        assert "Workspaces" in browser.post(form.url, data=fields).text
+        assert "/workspaces/demo" in browser.post(form.url, data=fields).text
+        assert browser.get("/static/webui/base.css").status_code == 200
         assert browser.get("/static/admin/css/base.css").status_code == 200
         assert browser.get("/healthz").status_code == 200
         page = browser.get("/admin/workspaces/token/add/").text

@@ -1,6 +1,7 @@
 """A comparison as rows to show. Unlike a patch, it compares text and not bytes, so a file in
 UTF-16 has a diff too."""
 
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ _TEXT_BYTES = 4 << 20
 _EFFORT = 1_000_000
 _CONTEXT = 3
 _SECONDS = 5
+_WORD = re.compile(r"\w+|\s+|.")
+_WORD_EFFORT = 500
 
 
 class Row(NamedTuple):
@@ -157,17 +160,13 @@ def _text(line: bytes, shows_end: bool = False) -> str:
 
 
 def _html(line: str, other: str = "") -> SafeString:
-    """Marks the part that differs from the line opposite, if they have much in common."""
-    if other:
-        head = _shared(line, other)
-        tail = _shared(line[head:][::-1], other[head:][::-1])
-        end = len(line) - tail
-        if head < end and 3 * (head + tail) >= len(line):
-            parts = map(escape, (line[:head], line[head:end], line[end:]))
-            return SafeString("{}<mark>{}</mark>{}".format(*parts))
-    return SafeString(escape(line))
-
-
-def _shared(a: str, b: str) -> int:
-    pairs = enumerate(zip(a, b, strict=False))
-    return next((index for index, (x, y) in pairs if x != y), min(len(a), len(b)))
+    """Marks the words that differ from the line opposite, if the two have much in common."""
+    words, pieces, at, marked = _WORD.findall(line) if other else [], [], 0, 0
+    found = lines.changes(words, _WORD.findall(other), effort=_WORD_EFFORT) if words else []
+    for span in (change.old for change in found if change.old):
+        before, inner = "".join(words[at : span.start]), "".join(words[span.start : span.stop])
+        pieces.append(f"{escape(before)}<mark>{escape(inner)}</mark>")
+        at, marked = span.stop, marked + len(inner)
+    if not marked or 3 * marked > 2 * len(line.strip()):
+        return SafeString(escape(line))
+    return SafeString("".join(pieces) + escape("".join(words[at:])))

@@ -3,19 +3,25 @@
 import re
 
 # Controls, marks that reorder what follows them, and bytes that were not UTF-8.
-_HIDDEN = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
+_UNSEEN = "\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff"
+_HIDDEN, _HIDDEN_IN_LINES = re.compile(f"[\n{_UNSEEN}]"), re.compile(f"[{_UNSEEN}]")
+_NAMES = {0: "NUL", 10: "LF", 12: "FF", 13: "CR", 27: "ESC", 0xFEFF: "BOM"}
 
 
 def _mark(found: re.Match[str]) -> str:
     code = ord(found[0])
-    if code < 32:
-        return chr(0x2400 + code)
+    if code in _NAMES:
+        return f"<{_NAMES[code]}>"
     return f"\\x{code & 255:02x}" if 0xDC80 <= code <= 0xDCFF else f"<U+{code:04X}>"
 
 
 def visible(line: str | bytes) -> str:
     text = line.decode(errors="surrogateescape") if isinstance(line, bytes) else line
     return _HIDDEN.sub(_mark, text)
+
+
+def visible_lines(text: str) -> str:
+    return _HIDDEN_IN_LINES.sub(_mark, text)
 
 
 def size(count: int) -> str:

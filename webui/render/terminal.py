@@ -8,12 +8,12 @@ from html import escape
 from typing import NamedTuple
 
 from execution.output import STREAMS, Record
-from webui.render.plain import size, visible
+from webui.render.plain import size, visible_lines
 
 KEPT_BYTES = 128 << 10  # At each end of what one step reads.
 _LONGEST = 4096  # Of a sequence that has not ended, and of a line that can still be redrawn.
 _PIECE = re.compile(
-    r"(?P<text>[^\x1b\r\n\b\a]+)|(?P<control>[\r\n\b\a])"
+    r"(?P<text>[^\x1b\r\b\a]+)|(?P<control>[\r\b\a])"
     r"|\x1b\[(?P<colours>[0-9;:]{0,200})m"
     r"|\x1b\[[0-?]{0,200}[ -/]?[@-~]|\x1b\][^\a\x1b\n]{0,2000}(?:\a|\x1b\\)"
     r"|(?P<unfinished>\x1b(?:\[[0-?]{0,200}[ -/]?|\][^\a\x1b\n]{0,2000}\x1b?|[ -/])?\Z)"
@@ -104,15 +104,13 @@ class Terminal:
     def _write(self, stream: int, data: bytes, *, is_last: bool = False) -> None:
         text = self._held[stream] + self._decoders[stream].decode(data, is_last)
         style, self._held[stream] = self._styles[stream], ""
-        for piece in _PIECE.finditer(text):
+        for piece in _PIECE.finditer(text.replace("\r\n", "\n")):
             if piece.lastgroup == "text":
                 self._print(" ".join([*["stderr"] * (stream == 2), *style.values()]), piece[0])
             elif piece.lastgroup == "colours":
                 _restyle(style, piece["colours"])
             elif piece.lastgroup == "unfinished":
                 self._held[stream] = piece[0]
-            elif piece[0] == "\n":
-                self._settle("\n")
             elif piece[0] == "\r":
                 self._has_returned = True
             elif piece[0] == "\b" and self._line:
@@ -120,9 +118,13 @@ class Terminal:
                 self._line += [(classes, last[:-1])] * (len(last) > 1)
 
     def _print(self, classes: str, text: str) -> None:
-        if self._has_returned:  # A progress bar draws itself again.
+        if self._has_returned and text[0] != "\n":  # A progress bar draws itself again.
             self._line, self._length, self._has_returned = [], 0, False
-        self._line.append((classes, text))
+        whole, end, text = text.rpartition("\n")
+        if end:
+            self._line += [(classes, whole)] * bool(whole)
+            self._settle(end)
+        self._line += [(classes, text)] * bool(text)
         self._length += len(text)
         if self._length > _LONGEST:
             self._settle("")
@@ -132,5 +134,5 @@ class Terminal:
         self._line, self._length, self._has_returned = [], 0, False
 
     def _html(self) -> str:
-        texts = ((classes, escape(visible(text))) for classes, text in self._line)
+        texts = ((classes, escape(visible_lines(text))) for classes, text in self._line)
         return "".join(f'<span class="{c}">{text}</span>' if c else text for c, text in texts)

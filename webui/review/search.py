@@ -4,6 +4,7 @@ The tallies say where the matching events lie, and which of the filter's fields 
 """
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from django.db.models import F, Max, Min, OuterRef, Q, QuerySet, Subquery, Sum
@@ -48,6 +49,9 @@ def search(actor: Actor, chosen: Filter, before: int | None) -> Found:
         events=Sum("count", default=0),
     )
     first_event = log.filter(seq=extent["first"]).values_list("time", flat=True).first()
+    if chosen.until and not chosen.since:  # The chart bounds the list, and times may be unordered.
+        days = Tally.objects.filter(team_id=team_id, span=tallies.DAY)
+        first_event = datetime.fromtimestamp(days.aggregate(at=Min("start", default=0))["at"], UTC)
     period = chart.Period.of(chosen, first_event)
     drawn = chart.chart(team_id, chosen, period)
     low, high = extent["first"], extent["last"]
@@ -63,10 +67,10 @@ def search(actor: Actor, chosen: Filter, before: int | None) -> Found:
     if chosen.text and not (chosen.execution or chosen.review):
         stretch = _FIRST_STRETCH if before is None else _LATER_STRETCH
         bottom = max(low, top - stretch * (high - low + 1) // max(extent["events"], 1))
-    rows = _with_verdicts(by_index(log, indexed, chosen.condition()))
-    # A review's events are found by their keys. A range would tempt the planner away from that.
-    rows = rows.alias(place=F("seq") + 0 if chosen.review else F("seq"))
-    page: list[Event] = list(rows.filter(place__range=(bottom, top)).order_by("-place")[: PAGE + 1])
+    within, rest = Q(seq__range=(bottom, top)), chosen.condition()
+    # Beside a range, SQLite would not look the few reviewed events up one by one.
+    indexed, rest = (indexed, rest & within) if chosen.review else (indexed & within, rest)
+    page = list(_with_verdicts(by_index(log, indexed, rest)).order_by("-seq")[: PAGE + 1])
     following = page[PAGE - 1].seq if len(page) > PAGE else bottom if bottom > low else None
     suggestions = {
         name: list(kinds.order_by(name).values_list(name, flat=True).distinct()[:_SUGGESTED])
@@ -78,7 +82,8 @@ def search(actor: Actor, chosen: Filter, before: int | None) -> Found:
 
 def _rarest(chosen: Filter, kinds: QuerySet[Tally], matching: QuerySet[Tally]) -> Q:
     if chosen.review:
-        return Filter(review=chosen.review).condition()
+        reviews = Review.objects.filter(verdict=chosen.review, is_latest=True)
+        return Q(seq__in=reviews.values("event__seq"))
     if chosen.execution:
         return Q(execution=chosen.execution)
     given = [name for name in ("workspace", "actor", "action", "outcome") if getattr(chosen, name)]

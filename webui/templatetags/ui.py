@@ -73,8 +73,8 @@ def subject(event: Event) -> str:
     """The target, or where that says little, the gist of the detail."""
     detail = json.loads(event.detail)
     if event.action.startswith("exec.") and event.execution:
-        gist = (detail.get(name) for name in ("backend", "status"))
-        return " ".join([event.execution[:12], *map(str, filter(None, gist))])
+        command = first_line(getattr(event, "source", None) or event.execution)
+        return f"{detail['status']}: {command}" if event.action == "exec.finish" else command
     return event.target or str(detail.get("reason", ""))
 
 

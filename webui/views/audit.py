@@ -19,10 +19,11 @@ from audit import checkpoints, export
 from audit.filters import Filter
 from audit.models import Event, Outcome, Verdict
 from execution.egress.services import policies
+from execution.services import executions
 from webui import links
 from webui.forms import VERBATIM, shown_in, with_line_feeds
 from webui.gate import Visit, page
-from webui.render.plain import visible
+from webui.render.plain import visible_lines
 from webui.review import drafts, search
 from workspaces.api import streams
 from workspaces.services import events, workspaces
@@ -91,6 +92,14 @@ def _chain(visit: Visit) -> dict[str, Any]:
     }
 
 
+def _add_sources(visit: Visit, shown: list[Event]) -> None:
+    """An event holds only a hash of its command."""
+    keys = [(event.workspace_id, event.execution) for event in shown]
+    sources = executions.beginnings(visit.actor, keys)
+    for event, key in zip(shown, keys, strict=True):
+        vars(event)["source"] = sources.get(key)
+
+
 @page(events.LIST)
 def listing(visit: Visit) -> HttpResponse:
     form = FilterForm(visit.request.GET)
@@ -98,6 +107,7 @@ def listing(visit: Visit) -> HttpResponse:
         return visit.render("audit.html", form=form, ranges=_RANGES)
     chosen = Filter(**form.cleaned_data)
     found = search.search(visit.actor, chosen, visit.number("before"))
+    _add_sources(visit, found.events)
     return visit.render(
         "audit.html",
         form=form,
@@ -132,6 +142,7 @@ def _event(visit: Visit, seq: int, form: ReviewForm) -> HttpResponse:
         workspaces.list_workspaces(visit.actor).filter(pk=event.workspace_id or UUID(int=0)).first()
     )
     detail = json.loads(event.detail)
+    _add_sources(visit, [event])
     has_file = event.target.startswith("/workspace/") and event.action.startswith("file.")
     return visit.render(
         "event.html",
@@ -152,7 +163,7 @@ def _event(visit: Visit, seq: int, form: ReviewForm) -> HttpResponse:
 def _readable(value: Any) -> str:
     is_long = isinstance(value, dict | list) and len(str(value)) > 80
     text = json.dumps(value, indent=2 if is_long else None, ensure_ascii=False)
-    return "\n".join(map(visible, (value if isinstance(value, str) else text).split("\n")))
+    return visible_lines(value if isinstance(value, str) else text)
 
 
 @page(events.LIST)

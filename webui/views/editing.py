@@ -136,7 +136,12 @@ def new_folder(visit: Visit, path: bytes) -> HttpResponse:
             made = writing.mkdir(visit.actor, visit.workspace, form.place(path))
             return see(visit.file_url(made.entry.path))
     return visit.render(
-        "name.html", form=form, path=path, crumbs=crumbs(visit, path), verb="Make the folder"
+        "name.html",
+        form=form,
+        path=path,
+        crumbs=crumbs(visit, path),
+        heading="New folder in",
+        verb="Make the folder",
     )
 
 
@@ -152,7 +157,12 @@ def rename(visit: Visit, path: bytes) -> HttpResponse:
             )
             return visit.done(f"Renamed in revision {revision.number}.", visit.file_url(entry.path))
     return visit.render(
-        "name.html", form=form, path=path, crumbs=crumbs(visit, path), verb="Rename"
+        "name.html",
+        form=form,
+        path=path,
+        crumbs=crumbs(visit, path),
+        heading="Rename",
+        verb="Rename",
     )
 
 

@@ -22,7 +22,7 @@ from webui import links
 from webui.forms import VERBATIM, area, offer, shown_in, with_line_feeds
 from webui.gate import Visit, page, see
 from webui.render import diffs, helper
-from webui.render.plain import visible
+from webui.render.plain import visible, visible_lines
 from webui.render.terminal import Terminal
 from webui.review import drafts
 from webui.review.search import by_index
@@ -128,8 +128,7 @@ def _card(visit: Visit, execution: Execution) -> dict[str, Any]:
 
 def _pretty(value: Any) -> str:
     text = json.dumps(value, indent=2, ensure_ascii=False)
-    cut = text[:_VALUE_CHARACTERS] + " […]" * (len(text) > _VALUE_CHARACTERS)
-    return "\n".join(map(visible, cut.split("\n")))
+    return visible_lines(text[:_VALUE_CHARACTERS]) + " […]" * (len(text) > _VALUE_CHARACTERS)
 
 
 def _requests(visit: Visit, name: str) -> dict[str, Any]:

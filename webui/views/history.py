@@ -30,9 +30,8 @@ class SnapshotForm(forms.Form):
 def _timeline(visit: Visit, path: bytes, form: SnapshotForm) -> HttpResponse:
     actor, workspace = visit.actor, visit.workspace
     found = history.list_revisions(actor, workspace, path, PAGE, visit.number("start"))
-    names = [logged.revision.author.execution or "" for logged in found.results]
-    rows = executions.list_executions(actor, workspace).filter(name__in=["", *names])
-    sources = dict(rows.values_list("name", "source"))
+    names = [(workspace.id, logged.revision.author.execution or "") for logged in found.results]
+    sources = executions.beginnings(actor, names, workspace)
     named = snapshots.list_snapshots(actor, workspace, visit.text("snapshots"), _SNAPSHOTS + 1)
     return visit.render(
         "timeline.html",

@@ -74,6 +74,11 @@ class Pairs(forms.CharField):
             return True
 
 
+class Lines(forms.CharField):
+    def to_python(self, value: Any) -> Any:
+        return [line.strip() for line in (value or "").splitlines() if line.strip()]
+
+
 class SettingsForm(forms.Form):
     """Only what the person changed is saved, so that it does not undo another's edit."""
 
@@ -91,7 +96,7 @@ class SettingsForm(forms.Form):
         help_text="Every command gets these, and agents can read them.",
     )
     labels = Pairs(required=False, widget=area(2, "project=billing"))
-    local_paths = forms.CharField(
+    local_paths = Lines(
         required=False,
         widget=area(2, "**/node_modules"),
         help_text="One on each line. They stay on the container's disk, and have no history.",
@@ -130,8 +135,6 @@ class SettingsForm(forms.Form):
             sent["egress"] = {k: v for k, v in (self.workspace.egress | changed).items() if v}
         if {*sent.get("backends", ())} == {*self.known}:
             sent["backends"] = None  # Those that are added later too.
-        if "local_paths" in sent:
-            sent["local_paths"] = [p.strip() for p in sent["local_paths"].splitlines() if p.strip()]
         expiry = {"expires_at": sent.pop("expires_at")} if "expires_at" in sent else {}
         self.changes = checked_as(self, WorkspaceSettings(data=sent, partial=True)) | expiry
         return self.cleaned_data

@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 
 from tests.archives import member, tar_of
@@ -61,3 +63,15 @@ def test_a_team_sees_its_own_chain_only(server, workspace):
     assert events[0]["prev_hash"] == events[1]["hash"]
     assert eventually(lambda: checked(api.get("/audit/verify"))["checkpoint"]) >= 2
     assert checked(api.get("/audit/verify"))["ok"] is True
+
+
+def test_an_export_holds_what_the_list_holds_and_keeps_to_its_workspace(server, workspace):
+    workspace.write("=é", b"")
+    workspace.read("=é")
+    api = server.client_with("audit", workspace=workspace.name)
+    lines = api.get("/audit/export", params={"action": "file"}).text.splitlines()
+    table = api.get("/audit/export", params={"format": "csv", "text": "=é", "hide_reads": True})
+
+    assert [json.loads(line) for line in lines] == workspace.events(action="file")
+    assert [row["action"] for row in csv.DictReader(io.StringIO(table.text))] == ["file.write"]
+    assert api.get("/audit/export", params={"format": "xml"}).status_code == 400

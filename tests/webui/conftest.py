@@ -1,0 +1,19 @@
+import pytest
+
+from tests.webui.world import World
+
+
+@pytest.fixture
+def world(db, settings):
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    return World()
+
+
+@pytest.fixture
+def editor(world):
+    return world.person("editor")
+
+
+@pytest.fixture
+def owner(world):
+    return world.person("admin")
