@@ -30,7 +30,7 @@ def described(event: Event) -> dict[str, Any]:
     return fields | {
         "time": event.time.isoformat().replace("+00:00", "Z"),
         "workspace_id": event.workspace_id and str(event.workspace_id),
-        "detail": json.loads(event.detail),
+        "detail": event.details,
     }
 
 

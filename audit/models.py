@@ -1,3 +1,5 @@
+import json
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from django.db import models
@@ -7,6 +9,14 @@ class Outcome(models.TextChoices):
     ALLOWED = "allowed"
     DENIED = "denied"
     ERROR = "error"
+
+
+def read_detail(text: str) -> dict[str, Any]:
+    """A log that was tampered with must still open."""
+    with suppress(ValueError, TypeError):
+        if isinstance(found := json.loads(text), dict):
+            return found
+    return {"unreadable": str(text)}
 
 
 class Event(models.Model):
@@ -50,6 +60,10 @@ class Event(models.Model):
 
     def delete(self, *args: Any, **options: Any) -> NoReturn:
         raise TypeError("Audit events are append-only.")
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return read_detail(self.detail)
 
 
 class Verdict(models.TextChoices):

@@ -16,8 +16,15 @@ import django
 WORKSPACES = 50
 RARE = 60  # Events of a kind that is spread thinly over the whole month, however long the log.
 _ACTIONS = {
-    **{"file.read": 30, "file.write": 12, "file.list": 8, "file.grep": 4, "file.stat": 6},
-    **{"exec.start": 10, "exec.finish": 10, "exec.commit": 5, "exec.read": 3},
+    "file.read": 30,
+    "file.write": 12,
+    "file.list": 8,
+    "file.grep": 4,
+    "file.stat": 6,
+    "exec.start": 10,
+    "exec.finish": 10,
+    "exec.commit": 5,
+    "exec.read": 3,
     "egress.request": 12,
 }
 

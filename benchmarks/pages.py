@@ -61,6 +61,8 @@ def audit_rows(browser: httpx.Client) -> Iterator[Row]:
 
     for name, query in _FILTERS.items():
         yield Row(f"1,000,000 events / 5,000: {name}", *both(query), target=3)
+    first = [f"/teams/{team}/audit?text=needle" for team in _EVENTS]
+    yield Row("a rare text: the page opens", *_pair(browser, first, "<table", 1), target=3)
     yield Row("a rare text, until a page is full", *both("text=needle", 5))
 
 

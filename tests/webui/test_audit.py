@@ -153,7 +153,7 @@ def test_the_chains_status_shows_a_fault(world, editor):
     assert "Signed up to event 2" in Page(editor.get(url)).text
     with connection.cursor() as cursor:
         cursor.execute("DROP TRIGGER audit_event_no_update")
-        cursor.execute("UPDATE audit_event SET actor = 'other' WHERE seq = 1")
+        cursor.execute("UPDATE audit_event SET detail = 'not JSON' WHERE seq = 1")
         assert "Event 1 was changed" in Page(editor.post(f"{url}/verify")).text
         assert "The chain has faults" in Page(editor.get(url)).text
         cursor.execute("UPDATE audit_event SET hash = '' WHERE seq = 2")

@@ -18,14 +18,20 @@ def shown(*pieces, stream=1):
 @pytest.mark.parametrize(
     ("printed", "html"),
     [
-        (b"\x1b[1;31m<b>\x1b[22mx\x1b[0m&\n", '<span class="bold fg1">&lt;b&gt;</span><span class="fg1">x</span>&amp;\n'),
-        (b"\x1b[38;5;46ma\x1b[38;2;0;90;250;44mb", '<span class="fg2">a</span><span class="fg4 bg4">b</span>'),
+        (
+            b"\x1b[1;31m<b>\x1b[22mx\x1b[0m&\n",
+            '<span class="bold fg1">&lt;b&gt;</span><span class="fg1">x</span>&amp;\n',
+        ),
+        (
+            b"\x1b[38;5;46ma\x1b[38;2;0;90;250;44mb",
+            '<span class="fg2">a</span><span class="fg4 bg4">b</span>',
+        ),
         (b"10%\r50%\r\x1b[Kdone\r\nnext", "done\nnext"),
         (b"\x1b]8;;javascript:x\x07link\x1b]8;;\x1b\\\x1b(B\x1b[2J\x1b[?25l", "link"),
         (b"\x1b[8mnot hidden \xff\x00ab\x08", "not hidden \ufffd&lt;NUL&gt;a"),
         (b"a\xe2", "a\ufffd"),
     ],
-)  # fmt: skip
+)
 def test_output_keeps_its_colours_and_nothing_else(printed, html):
     assert shown(printed) == html
 

@@ -1,6 +1,5 @@
 """From a denied request to the rule that would allow its host."""
 
-import json
 from dataclasses import asdict, dataclass, replace
 from uuid import UUID
 
@@ -44,14 +43,14 @@ class Draft:
 
 
 def can_draft(event: Event) -> bool:
-    detail = json.loads(event.detail) if event.action == REQUEST else {}
+    detail = event.details if event.action == REQUEST else {}
     return bool(detail.get("host") and (event.outcome == "denied" or detail.get("would_deny")))
 
 
 def draft(actor: Actor, event: Event) -> Draft:
     if not can_draft(event):
         raise DeskhandError("EINVAL", f"Event {event.seq} is not a denied request to a host.")
-    detail = json.loads(event.detail)
+    detail = event.details
     try:
         host, port = hosts.normalise(detail["host"]), detail["port"]  # So never a wildcard.
     except ValueError as error:

@@ -3,7 +3,6 @@
 It is done after the fact, in batches: an operation pays nothing for it.
 """
 
-import json
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +12,7 @@ from django.db import connection, transaction
 from django.db.models import Case, F, OuterRef, Subquery, TextField, Value, When
 from django.db.models.functions import Coalesce
 
-from audit.models import Event, Outcome
+from audit.models import Event, Outcome, read_detail
 from execution.egress import hosts
 from execution.egress.gateway.records import ACTION as REQUEST
 from webui.models import Count, Counted, DeniedHost, Tally
@@ -53,7 +52,7 @@ def catch_up(team_id: UUID) -> bool:
 
 
 def _place(denial: str) -> str:
-    detail = json.loads(denial) if denial else {}
+    detail = read_detail(denial) if denial else {}
     return hosts.join(detail["host"][:300], detail.get("port")) if detail.get("host") else ""
 
 

@@ -1,4 +1,3 @@
-import json
 from datetime import UTC, datetime
 
 from django import template
@@ -71,10 +70,11 @@ def deed(operation: str) -> str:
 @register.filter
 def subject(event: Event) -> str:
     """The target, or where that says little, the gist of the detail."""
-    detail = json.loads(event.detail)
+    detail = event.details
     if event.action.startswith("exec.") and event.execution:
         command = first_line(getattr(event, "source", None) or event.execution)
-        return f"{detail['status']}: {command}" if event.action == "exec.finish" else command
+        status = detail.get("status") if event.action == "exec.finish" else None
+        return f"{status}: {command}" if status else command
     return event.target or str(detail.get("reason", ""))
 
 

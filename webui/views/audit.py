@@ -88,7 +88,7 @@ def _chain(visit: Visit) -> dict[str, Any]:
     return {
         "checkpoint": checkpoints.sound(team_id),
         "check": last,
-        "result": last and json.loads(last.detail),
+        "result": last and last.details,
     }
 
 
@@ -141,7 +141,7 @@ def _event(visit: Visit, seq: int, form: ReviewForm) -> HttpResponse:
     living = (
         workspaces.list_workspaces(visit.actor).filter(pk=event.workspace_id or UUID(int=0)).first()
     )
-    detail = json.loads(event.detail)
+    detail = event.details
     _add_sources(visit, [event])
     has_file = event.target.startswith("/workspace/") and event.action.startswith("file.")
     return visit.render(
@@ -187,7 +187,7 @@ def allow(visit: Visit, seq: int) -> HttpResponse:
     denial = events.find(events.list_events(visit.actor), seq)
     draft = drafts.draft(visit.actor, denial)
     if visit.posted is None:
-        why = json.loads(denial.detail)
+        why = denial.details
         return visit.render("allow.html", event=denial, draft=draft, why=why)
     if visit.posted.get("policy") != draft.policy:
         raise DeskhandError("ECONFLICT", "The workspace has another policy by now. Look again.")

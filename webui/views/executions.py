@@ -136,7 +136,7 @@ def _requests(visit: Visit, name: str) -> dict[str, Any]:
     rows = by_index(events.list_events(visit.actor), Q(execution=name), others).order_by("seq")
     found, shown = list(rows[: _REQUESTS + 1]), {}
     for event in found[:_REQUESTS]:
-        detail = json.loads(event.detail)
+        detail = event.details
         one = {"event": event, "detail": detail, "can_draft": drafts.can_draft(event)}
         shown[detail.get("tunnel", event.seq)] = one  # A tunnel's second event says more.
     return {"requests": list(shown.values()), "has_more_requests": len(found) > _REQUESTS}
