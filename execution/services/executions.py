@@ -161,11 +161,11 @@ def beginnings(
             workspace__in={uuid.UUID(int=0), *(place for place, _ in wanted if place)},
             name__in={"", *(name for _, name in wanted)},
         )
-        found = rows.select_related("workspace").defer("source", "report")
+        found = rows.values_list("workspace__team", "workspace", "name", Left("source", 500))
         return {
-            (one.workspace_id, one.name): one.beginning
-            for one in found.annotate(beginning=Left("source", 500))
-            if actor.sees(one.workspace)
+            (place, name): source
+            for team, place, name, source in found
+            if actor.sees(Workspace(id=place, team_id=team))
         }
 
 

@@ -67,7 +67,7 @@ class FilterForm(forms.Form):
     action = _suggested("action")
     outcome = forms.ChoiceField(choices=[("", "Any"), *Outcome.choices], required=False)
     since = Moment("From (UTC)", "24h")
-    until = Moment("To (UTC)", "2026-03-01 14:30")
+    until = Moment("To (UTC)", "2026-03-01")
     review = forms.ChoiceField(choices=[("", "Any"), *Verdict.choices], required=False)
     hide_reads = forms.BooleanField(required=False)
     execution = forms.CharField(required=False, max_length=200, widget=forms.HiddenInput)
