@@ -44,8 +44,9 @@ class Filter:
         return found & ~Q(action__in=READS, outcome=Outcome.ALLOWED) if self.hide_reads else found
 
     def by_actor(self) -> Q:
+        names = self.actor, f"user:{self.actor}"
         token = f"token:{self.actor.removeprefix('token:')}#"
-        return Q(actor=self.actor) | Q(actor__startswith=token) if self.actor else Q()
+        return Q(actor__in=names) | Q(actor__startswith=token) if self.actor else Q()
 
     def condition(self) -> Q:
         found = self.of_kind()

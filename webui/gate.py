@@ -12,14 +12,13 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDi
 from django.http.response import HttpResponseBase
 from django.template.loader import render_to_string
 
-from audit.models import Outcome
 from webui import links
 from webui.render.plain import visible
 from workspaces.access import Action, Actor, Operation, find_workspace
 from workspaces.admin import actor_name
 from workspaces.api.errors import STATUSES, as_deskhand_error, error_response
 from workspaces.models import Scope, Team, Workspace
-from workspaces.services import members, teams
+from workspaces.services import members, refusals
 from workspaces.store import DeskhandError, paths
 
 Handler = Callable[..., HttpResponseBase]
@@ -135,8 +134,7 @@ def _enter(request: HttpRequest, name: str, action: Action) -> Visit:
     for team, actor in actors.items():
         if team.name == name:
             return Visit(request, list(actors), team, actor, cast(Workspace, None))
-    told = Team.objects.filter(name=name).first() or teams.default()
-    outsider = Actor(actor_name(request), told.id, frozenset())
+    told = Team.objects.filter(name=name).values_list("id", flat=True).first()
     detail = {"code": "ENOENT", "reason": "Not a member of the team."}
-    Operation(outsider, action, target=request.path, detail=detail).record(Outcome.DENIED)
+    refusals.record(action.name, detail, actor_name(request), told, request.path[:200])
     raise DeskhandError("ENOENT", f"You are in no team named {name}.")

@@ -150,7 +150,7 @@ def test_a_review_is_an_event_and_the_latest_one_counts(world, editor):
 def test_the_chains_status_shows_a_fault(world, editor):
     url = f"{world.team_url}/audit"
     checkpoints.advance(world.team.id)
-    assert "Signed up to event 2" in Page(editor.get(url)).text
+    assert "Chain signed at event 2" in Page(editor.get(url)).text
     with connection.cursor() as cursor:
         cursor.execute("DROP TRIGGER audit_event_no_update")
         cursor.execute("UPDATE audit_event SET detail = 'not JSON' WHERE seq = 1")
@@ -195,6 +195,16 @@ def test_the_most_denied_host_leads_to_a_new_policy_and_then_to_a_rule_in_it(wor
         owner.post(rare, {"policy": "w-network"})
     assert [allows(world.workspace, "rare.test", port) for port in (8080, 443)] == [True, False]
     assert len(policies.read(world.actor, "w-network")["rules"]) == 2
+    url = f"{world.team_url}/policies"
+    assert "allow often.test" in Page(owner.get(url)).values("button", "value")
+    owner.post(f"{url}/w-network/remove-rule", {"rule": "allow often.test"})
+    assert not allows(world.workspace, "often.test")
+    assert allows(world.workspace, "rare.test", 8080)
+
+
+def test_a_draft_says_when_a_rule_alone_would_not_do(world, owner):
+    page = Page(owner.get(f"{world.team_url}/audit/{world.denied('10.0.0.1').seq}/allow"))
+    assert "a private address" in page.text
 
 
 @pytest.mark.parametrize("host", ["*", "*.com", "a.test,b.test", "a.test b.test"])

@@ -193,3 +193,11 @@ def test_search_by_name_and_by_pattern(world, editor):
     assert found(q=r"e \d+", regex="on") == [b"src/Read[me].txt", b"src/b.py"]
     assert found(q="NEEDLE", case="on") == []
     assert "not valid" in found(q="(", regex="on")
+
+
+def test_a_small_readme_cannot_make_a_huge_page_or_hide_text(world, editor):
+    world.write("a/README.md", b"[a]: http://x.test/" + b"A" * 100_000 + b"\n\n" + b"[a] " * 1000)
+    world.write("b/README.md", "# one\u202etwo".encode("utf-16"))
+
+    assert len(editor.get(f"{world.url}/files/a").content) < 50_000
+    assert "one<U+202E>two" in Page(editor.get(f"{world.url}/files/b")).text

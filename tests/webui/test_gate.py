@@ -10,6 +10,8 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import URLResolver
 
 from audit.models import Event
+from execution.egress.services import policies
+from tests.egress.policies import allow
 from tests.webui.world import MARKUP, Page, World
 from webui.urls import urlpatterns
 from workspaces.services import events, snapshots, tokens, workspaces
@@ -21,10 +23,10 @@ PUBLIC = {"", "login", "logout", "password"}
 FOR_VIEWERS = (
     r"GET teams/<name:team>(/members|/audit|/audit/export.*|/audit/<number:seq>)?"
     r"|POST .*/audit/verify"
-    r"|GET .*/<name:workspace>(/(files|tree|raw|archive|search|timeline)<.*|/console|/compare"
-    r"|/revisions/<number:number>|/executions/<name:name>(/live|/<stream:stream>)?)?"
+    r"|GET .*/<name:workspace>(/(files|tree|raw|archive|search|timeline)<.*|/console(/live)?"
+    r"|/compare|/revisions/<number:number>|/executions/<name:name>(/live|/<stream:stream>)?)?"
 )
-FOR_ADMINS = r"\w+ .*/(connect.*|deleted.*|members/.*|allow)"
+FOR_ADMINS = r"\w+ .*/(connect.*|deleted.*|members/.*|allow|policies.*)"
 FOLDERS = r".*/(tree|search|new-file|new-folder)<"
 
 
@@ -94,7 +96,7 @@ def test_ids_of_another_team_lead_nowhere(world):
     parts, other = world.furnish(), World("others")
     client, before = other.person("admin"), state()
     for method, route in ROUTES:
-        if re.search(":(token|member|deleted|name|snapshot)>", route):
+        if re.search(":(token|member|deleted|name|snapshot|policy)>", route):
             url, body = address(route, parts | {"team": "others"}), {"name": "n", "role": "admin"}
             response = client.post(url, body) if method == "POST" else client.get(url)
             assert response.status_code == 404, route
@@ -190,6 +192,7 @@ def test_a_page_makes_as_many_queries_for_much_as_for_little(world, owner):
         world.ran(f"e{number}", path=f"made{number}")
         world.write(f"{parts['path']}{number}", b"evil")
         world.person("viewer")
+        policies.create(world.actor, f"p{number}", rules=[allow("c.test")])
         tokens.create(world.actor, "t", ["read"], world.workspace)
         snapshots.create(world.actor, world.workspace, f"s{number}")
         events.review(world.actor, world.denied(f"h{number}.test").seq, "flagged", "")

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,12 +16,18 @@ def test_an_undo_that_clashes_asks_and_then_does_as_told(world, editor):
     url = f"{world.url}/executions/e"
     asked = editor.post(f"{url}/undo")
 
-    assert (asked.status_code, "/workspace/made" in Page(asked).text) == (409, True)
+    assert (asked.status_code, f"{world.url}/timeline/made" in Page(asked).values("a", "href")) == (
+        409,
+        True,
+    )
     skipped = editor.post(f"{url}/undo", {"on_conflict": "skip"}, follow=True)
     assert ("Left as it was: made" in Page(skipped).text, world.read("made")) == (True, b"later")
+    assert "No file was changed" in Page(skipped).text
     editor.post(f"{url}/undo", {"on_conflict": "overwrite"})
     assert editor.get(f"{world.url}/files/made").status_code == 404
     assert f"Undone in revision {world.head}" in Page(editor.get(url)).text
+    editor.post(f"{world.url}/revisions/{world.head}/undo")
+    assert "Undone" not in Page(editor.get(url)).text
 
 
 def test_a_restore_does_only_what_it_showed(world, editor):
@@ -64,6 +71,23 @@ def test_a_diff_says_what_has_no_lines_and_puts_git_last(world, editor):
     assert (len(long.rows), long.added, long.is_cut) == (500, 600, True)
     (alone,) = editor.get(f"{world.url}/compare?from=4&path=long").context["diff"].files
     assert (len(alone.rows), alone.is_cut) == (600, False)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        (b"x" * 5500 + b"good" + b"y" * 3000, b"x" * 5500 + b"EVIL" + b"y" * 3000, "EVIL"),
+        (b"a\r" * 2000 + b"good", b"a\r" * 2000 + b"EVIL", "2001"),
+        ("café".encode("latin-1"), "café".encode(), "from Windows-1252 to UTF-8"),
+        (b"\xff\xfe\0\xd8a\0", b"\xff\xfe\1\xd8a\0", "The bytes differ"),
+        (b"\n" * 4_000_000, b"a" + b"\n" * 4_000_000, "Too many lines"),
+    ],
+    ids=range(5),
+)
+def test_no_change_goes_unmentioned(world, editor, old, new, said):
+    world.write("f", old)
+    world.write("f", new)
+    assert said in Page(editor.get(f"{world.url}/revisions/2")).text
 
 
 _LINES = st.lists(st.sampled_from([b"a\n", b"a b c\n", b"a <b> c\n", b"\n", b"x\n"]), max_size=30)

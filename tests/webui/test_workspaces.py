@@ -22,7 +22,7 @@ def opened(client, world):
 
 
 def test_the_list_is_searched_by_name_and_label_and_counts_what_runs(world, editor):
-    workspaces.create(world.actor, name="other", labels={"project": "Billing"})
+    workspaces.create(world.actor, name="other", labels={"project": "Billing", "city": "Zürich"})
     place = world.workspace
     Execution.objects.create(workspace=place, name="e", may_write=True, active_in=place.id)
 
@@ -32,6 +32,7 @@ def test_the_list_is_searched_by_name_and_label_and_counts_what_runs(world, edit
 
     assert listed("") == [("other", 0), ("w", 1)]
     assert listed("OTH") == listed("billing") == listed("project=bill") == [("other", 0)]
+    assert listed("city=zürich") == [("other", 0)]
     assert listed("team=bill") == []
 
 

@@ -10,8 +10,10 @@ from django.test import Client
 
 from audit import chain
 from audit.models import Event
+from execution.egress.services import policies
 from execution.models import Execution
 from execution.output import OutputWriter
+from tests.egress.policies import allow
 from workspaces.access import Actor
 from workspaces.models import Member
 from workspaces.services import reading, snapshots, teams, tokens, uploads, workspaces
@@ -127,6 +129,7 @@ class World:
             "workspace": "w",
             "path": path,
             "name": "e",
+            "policy": policies.create(self.actor, "p", rules=[allow("b.test")])["name"],
             "stream": "stdout",
             "kind": "csv",
             "number": 2,

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, cast
 
 from webui.render.plain import visible
@@ -72,6 +71,7 @@ def end_of(file: Download, encoding: Encoding) -> Window:
     data = b"".join(file.read(start or len(encoding.mark)))
     if encoding.is_wide:
         data = data.decode(encoding.codec, "replace").encode()
+    data = data if b"\n" in data else data.replace(b"\r", b"\n")
     lines, found = data.removesuffix(b"\n").split(b"\n"), Window(None)
     for line in (lines[bool(start) :] or [lines[0][-_LINE_BYTES:]])[-WINDOW_LINES:]:
         found.add(line)
@@ -81,15 +81,13 @@ def end_of(file: Download, encoding: Encoding) -> Window:
 def _lines(pieces: Iterator[bytes], skip: int) -> Iterator[bytes | None]:
     """Each is cut soon after `_LINE_BYTES`. None stands for the rest, once much has been read."""
     deadline, rest, read = time.monotonic() + _SEEK_SECONDS, b"", 0
-    start = next(pieces, b"") + next(pieces, b"")
-    end = b"\r" if b"\r" in start and b"\n" not in start else b"\n"  # As old Macs wrote.
-    for piece in chain([start], pieces):
-        if skip and (count := piece.count(end)) < skip:
+    for piece in pieces:
+        if skip and (count := piece.count(b"\n")) < skip:
             skip -= count
             if time.monotonic() > deadline:
                 raise DeskhandError("EFBIG", "That line lies too far in. Download the file.")
             continue
-        *whole, rest = (rest + piece).split(end)[skip:]
+        *whole, rest = (rest + piece).split(b"\n")[skip:]
         yield from whole
         rest, skip, read = rest[: _LINE_BYTES + 1], 0, read + len(piece)
         if read > _READ_BYTES and len(rest) > _LINE_BYTES:

@@ -22,6 +22,7 @@ _ROWS_AMONG_OTHERS = 500
 _PAGE_CHARACTERS = 2 << 20
 _LINE_CHARACTERS = 2000
 _TEXT_BYTES = 4 << 20
+_TEXT_LINES = 100_000
 _EFFORT = 1_000_000
 _CONTEXT = 3
 _SECONDS = 5
@@ -91,12 +92,18 @@ def _file(difference: Difference, sides: Sides, most_rows: int) -> FileDiff:
     else:
         data = _read(sides.old, old), _read(sides.new, new)
         was, now = map(text.sniff, data)
+        texts = [b"".join(text.as_utf8(iter([side]))) for side in data]
         if was is None or now is None:
             shown.notes.append(f"Binary: {sizes}.")
+        elif max(side.count(b"\n") for side in texts) > _TEXT_LINES:
+            shown.notes.append(f"Too many lines to compare here: {sizes}.")
         else:
-            if all(data) and was != now and {was, now} != {text.UTF8, text.LEGACY}:
+            fits_both = text.LEGACY in (was, now) and any(map(bytes.isascii, data))
+            if all(data) and was != now and not fits_both:
                 shown.notes.append(f"Encoding changed from {was.name} to {now.name}.")
-            _compare(shown, data, most_rows)
+            _compare(shown, texts, most_rows)
+            if not (shown.rows or shown.notes):
+                shown.notes.append("The bytes differ, and the text reads the same.")
     return shown
 
 
@@ -106,8 +113,8 @@ def _read(tree: Tree, node: Node | None) -> bytes:
     return b"".join(tree.read(node)) if node and node.kind == FILE else b""
 
 
-def _compare(shown: FileDiff, data: tuple[bytes, bytes], most_rows: int) -> None:
-    old, new = (lines.with_ends(b"".join(text.as_utf8(iter([side])))) for side in data)
+def _compare(shown: FileDiff, texts: list[bytes], most_rows: int) -> None:
+    old, new = map(lines.with_ends, texts)
     changes = lines.changes(old, new, _CONTEXT, _EFFORT)
     shown.removed, shown.added = (sum(len(one[side]) for one in changes) for side in (0, 1))
     characters = 0
@@ -121,7 +128,7 @@ def _compare(shown: FileDiff, data: tuple[bytes, bytes], most_rows: int) -> None
 
 def _rows(old: list[bytes], new: list[bytes], changes: list[lines.Change]) -> Iterator[Row]:
     def same(span: range, shift: int) -> Iterator[Row]:
-        return (Row("same", _html(_text(old[n])), n + 1, n + 1 + shift) for n in span)
+        return (Row("same", _html(_excerpt(_text(old[n]))), n + 1, n + 1 + shift) for n in span)
 
     at = shift = 0
     for index, change in enumerate([*changes, None] if changes else []):
@@ -144,8 +151,11 @@ def _changed(old: list[bytes], new: list[bytes], change: lines.Change) -> Iterat
     shows_ends = all(ends) and ends[0] != ends[1]
     for side, kind in enumerate(("del", "add")):
         for index, line in enumerate(sides[side]):
-            opposite = sides[1 - side][index] if len(change.old) == len(change.new) else b""
-            html = _html(_text(line, shows_ends), _text(opposite, shows_ends))
+            opposite = sides[1 - side][index : index + 1]
+            pair = [_text(one, shows_ends) for one in (line, *opposite)]
+            start = _first_difference(*pair) if opposite else 0
+            pair = [_excerpt(one, start) for one in pair]
+            html = _html(*pair[: 1 + (len(change.old) == len(change.new))])
             number = change[side].start + index + 1
             yield Row(kind, html, new=number) if side else Row(kind, html, old=number)
             if not line.endswith(b"\n"):
@@ -155,8 +165,20 @@ def _changed(old: list[bytes], new: list[bytes], change: lines.Change) -> Iterat
 def _text(line: bytes, shows_end: bool = False) -> str:
     if line.endswith(b"\n"):
         line = line[:-1] if shows_end else line[:-1].removesuffix(b"\r")
-    whole = text.decode_line(line)
-    return visible(whole[:_LINE_CHARACTERS]) + " […]" * (len(whole) > _LINE_CHARACTERS)
+    return text.decode_line(line)
+
+
+def _first_difference(a: str, b: str) -> int:
+    """Near enough for a long line to be shown from there."""
+    step = _LINE_CHARACTERS // 2
+    starts = range(0, min(len(a), len(b)) + 1, step)
+    return next((at for at in starts if a[at : at + step] != b[at : at + step]), 0)
+
+
+def _excerpt(line: str, start: int = 0) -> str:
+    start *= len(line) > _LINE_CHARACTERS
+    end = start + _LINE_CHARACTERS
+    return "[…] " * bool(start) + visible(line[start:end]) + " […]" * (len(line) > end)
 
 
 def _html(line: str, other: str = "") -> SafeString:

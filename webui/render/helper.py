@@ -18,7 +18,8 @@ from django.utils.safestring import SafeString
 
 SECONDS = 3
 _MEMORY_BYTES = 1 << 30
-_MOST_CHARACTERS = 300_000
+MOST_CHARACTERS = 300_000
+_ANSWER_BYTES = 6 << 20
 
 _turns = threading.Semaphore(2)
 _idle: list[subprocess.Popen[bytes]] = []
@@ -35,7 +36,7 @@ def markdown(text: str, url: str, folder: str, query: str) -> SafeString | None:
 
 
 def _ask(job: str, text: str, *more: str) -> Any:
-    if len(text) > _MOST_CHARACTERS or not _turns.acquire(timeout=SECONDS):
+    if len(text) > MOST_CHARACTERS or not _turns.acquire(timeout=SECONDS):
         return None
     try:
         process = _take()
@@ -70,9 +71,10 @@ def _serve() -> None:
     for line in sys.stdin.buffer:
         job, *arguments = json.loads(line)
         signal.alarm(SECONDS)
-        answer = (highlight if job == "highlight" else render)(*arguments)
+        answer = json.dumps((highlight if job == "highlight" else render)(*arguments))
         signal.alarm(0)
-        print(json.dumps(answer), flush=True)
+        # A link's address is repeated wherever it is referred to.
+        print(answer if len(answer) <= _ANSWER_BYTES else "null", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """From a denied request to the rule that would allow its host."""
 
 from dataclasses import asdict, dataclass, replace
+from ipaddress import ip_address
 from uuid import UUID
 
 from audit.models import Event
 from execution.egress import hosts, loading, ready_made
+from execution.egress.addresses import why_refused
 from execution.egress.decision import ALLOW, CUSTOM, DENY, NONE, USUAL_PORTS, Rule
 from execution.egress.gateway.records import ACTION as REQUEST
 from execution.egress.models import Policy
@@ -28,6 +30,7 @@ class Draft:
     narrower: list[Rule]
     denying: list[Rule]
     is_allowed: bool
+    private: str | None  # What kind of address the host is, if no rule can allow it.
 
     @property
     def place(self) -> str:
@@ -67,6 +70,7 @@ def draft(actor: Actor, event: Event) -> Draft:
     names = (f"{stem}-{number}".removesuffix("-1") for number in range(1, len(rows) + 2))
     covering = [rule for rule in policy.rules if rule.covers(host, port)] * (policy.mode != NONE)
     allowing = [rule for rule in covering if rule.action == ALLOW]
+    is_address = hosts.is_address(host)
     made = Draft(
         rule=Rule(ALLOW, host, () if port in USUAL_PORTS else (port,)),
         workspace=workspace,
@@ -76,6 +80,7 @@ def draft(actor: Actor, event: Event) -> Draft:
         new_name=next(name for name in names if name not in rows),
         include=[policy.name] * (row is None and policy.name in ready_made.HOSTS),
         users=list(policies.users(actor.team_id, policy.name)),
+        private=why_refused(ip_address(host), (), policy.allow_networks) if is_address else None,
         narrower=[rule for rule in allowing if rule.is_narrow],
         denying=[rule for rule in covering if rule.action == DENY],
         is_allowed=policy.mode not in (NONE, CUSTOM) or any(not r.is_narrow for r in allowing),
@@ -90,6 +95,5 @@ def accept(actor: Actor, made: Draft) -> str:
         policies.update(actor, made.policy, more_rules=[rule])
         return made.policy
     policies.create(actor, made.new_name, rules=[rule], include=made.include)
-    egress = made.workspace.egress | {made.assigned_to: made.new_name}
-    workspaces.update(actor, made.workspace, egress=egress)
+    workspaces.update(actor, made.workspace, assign={made.assigned_to: made.new_name})
     return made.new_name

@@ -12,6 +12,7 @@ from django.db import connection, transaction
 from django.db.models import Case, F, OuterRef, Subquery, TextField, Value, When
 from django.db.models.functions import Coalesce
 
+from audit.chain import storable
 from audit.models import Event, Outcome, read_detail
 from execution.egress import hosts
 from execution.egress.gateway.records import ACTION as REQUEST
@@ -53,7 +54,8 @@ def catch_up(team_id: UUID) -> bool:
 
 def _place(denial: str) -> str:
     detail = read_detail(denial) if denial else {}
-    return hosts.join(detail["host"][:300], detail.get("port")) if detail.get("host") else ""
+    host = storable(str(detail.get("host") or "")[:300])
+    return host and hosts.join(host, detail.get("port"))
 
 
 def _periods(second: int) -> Iterator[tuple[int, int]]:

@@ -72,6 +72,11 @@ class FilterForm(forms.Form):
     hide_reads = forms.BooleanField(required=False)
     execution = forms.CharField(required=False, max_length=200, widget=forms.HiddenInput)
 
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and since > until:
+            self.add_error("until", "It lies before From.")
+
 
 class ReviewForm(forms.Form):
     verdict = forms.ChoiceField(choices=Verdict.choices)
@@ -195,5 +200,5 @@ def allow(visit: Visit, seq: int) -> HttpResponse:
     if draft.is_allowed:
         return visit.done(f"The policy {draft.policy} has that already.", back, messages.INFO)
     return visit.done(
-        f"The policy {drafts.accept(visit.actor, draft)} now allows {draft.place}.", back
+        f"Added to the policy {drafts.accept(visit.actor, draft)}: {draft.rule}.", back
     )

@@ -7,6 +7,7 @@ from webui import links
 from webui.forms import VERBATIM, area, shown_in
 from webui.gate import Visit, page, see
 from webui.render import diffs
+from webui.render.plain import visible
 from webui.views.files import EDITED_BYTES, crumbs
 from workspaces.api import streams
 from workspaces.api.files import condition_of
@@ -148,10 +149,12 @@ def new_folder(visit: Visit, path: bytes) -> HttpResponse:
 @page(writing.MOVE, "GET", "POST")
 def rename(visit: Visit, path: bytes) -> HttpResponse:
     folder, name = paths.split(path)
-    form = PathForm(visit.posted, initial={"name": name.decode(errors="replace")})
+    form = PathForm(visit.posted, initial={"name": visible(name)})
     form.fields["name"].help_text = "Give a path, such as ../old/notes.txt, to move it."
     if form.is_valid():
         with shown_in(form):
+            if not form.has_changed():
+                return see(visit.file_url(path))
             revision, entry = writing.move(
                 visit.actor, visit.workspace, path, form.place(folder), replace=False
             )

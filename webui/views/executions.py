@@ -1,11 +1,14 @@
 """The console, and an execution's page."""
 
+import asyncio
 import json
 import signal
+from collections.abc import AsyncIterator
 from typing import Any
+from urllib.parse import quote
 
 from django import forms
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.utils.safestring import SafeString
@@ -26,12 +29,15 @@ from webui.render.plain import visible, visible_lines
 from webui.render.terminal import Terminal
 from webui.review import drafts
 from webui.review.search import by_index
+from workspaces.api.deferred import in_thread
 from workspaces.forms import checked_as
 from workspaces.services import events, history
 from workspaces.store import DeskhandError
 
 PAGE = 50
 _REQUESTS = 200
+_NEWS_SECONDS = 2
+_NEWS_ROUNDS = 300
 _VALUE_CHARACTERS = 100_000
 
 
@@ -76,6 +82,7 @@ def _form(visit: Visit) -> RunForm:
 
 def _console(visit: Visit, form: RunForm) -> HttpResponse:
     rows = executions.list_executions(visit.actor, visit.workspace).order_by("-id")
+    state = _state(visit, rows)
     if before := visit.number("before"):
         rows = rows.filter(id__lt=before)
     if visit.text("status") in Status.values:
@@ -87,6 +94,7 @@ def _console(visit: Visit, form: RunForm) -> HttpResponse:
     return visit.render(
         "console.html",
         form=form,
+        state=state,
         rows=[summary(one) for one in found[:PAGE]],
         before=found[PAGE - 1].pk if found[PAGE:] else None,
         statuses=Status.choices,
@@ -98,6 +106,25 @@ def _console(visit: Visit, form: RunForm) -> HttpResponse:
 @page(executions.LIST)
 def console(visit: Visit) -> HttpResponse:
     return _console(visit, _form(visit))
+
+
+@page(executions.LIST)
+def news(visit: Visit) -> HttpResponseBase:
+    """Says when the list has changed. Fetching that every few seconds would flood the audit log."""
+    rows = executions.list_executions(visit.actor, visit.workspace)
+
+    async def changes() -> AsyncIterator[bytes]:
+        for _ in range(_NEWS_ROUNDS):  # Then the browser connects, and is checked, again.
+            yield following.event(0, "message", await in_thread(_state, visit, rows))
+            await asyncio.sleep(_NEWS_SECONDS)
+
+    return following.event_stream(changes())
+
+
+def _state(visit: Visit, rows: QuerySet[Execution]) -> str:
+    active = Execution.objects.filter(active_in=visit.workspace.id).order_by("id")
+    newest = rows.order_by("-id").values_list("id", flat=True).first()
+    return str([newest, *active.values_list("id", "status")])
 
 
 @page(executions.START, "POST")
@@ -122,13 +149,17 @@ def _card(visit: Visit, execution: Execution) -> dict[str, Any]:
         "run_url": f"{visit.url}/executions/{execution.name}",
         "source": SafeString("\n".join(source)),
         "output": SafeString("".join(Terminal().step(records, is_last=execution.is_final))),
+        "typed": quote(execution.source),
         "value": None if value is None else _pretty(value),
     }
 
 
 def _pretty(value: Any) -> str:
-    text = json.dumps(value, indent=2, ensure_ascii=False)
-    return visible_lines(text[:_VALUE_CHARACTERS]) + " […]" * (len(text) > _VALUE_CHARACTERS)
+    text = ""
+    for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(value):
+        if len(text := text + piece) > _VALUE_CHARACTERS:
+            return visible_lines(text[:_VALUE_CHARACTERS]) + " […]"
+    return visible_lines(text)
 
 
 def _requests(visit: Visit, name: str) -> dict[str, Any]:

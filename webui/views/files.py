@@ -9,6 +9,7 @@ from django.http.response import HttpResponseBase
 from webui import links
 from webui.gate import Visit, page
 from webui.render import contents, helper
+from webui.render.plain import visible_lines
 from workspaces.api import streams
 from workspaces.services import reading
 from workspaces.services.reading import Download, Page, Source
@@ -123,10 +124,12 @@ def _folder(visit: Visit, source: Source, revision: int | None) -> dict[str, Any
 def _markdown(visit: Visit, file: Download, revision: int | None) -> str | None:
     if file.entry.node.size > EDITED_BYTES:
         return None
-    if (document := text.Document.of(b"".join(file.read()))) is None:
+    whole = b"".join(text.as_utf8(file.read()))
+    if whole.count(b"\n") > helper.MOST_CHARACTERS // 10:
         return None
+    source = visible_lines("\n".join(map(text.decode_line, whole.splitlines())))
     folder = quote(paths.split(file.entry.path)[0])
-    return helper.markdown(document.text, visit.url, folder, links.query(revision=revision))
+    return helper.markdown(source, visit.url, folder, links.query(revision=revision))
 
 
 def _target(visit: Visit, link: Entry, revision: int | None) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from webui.gate import Visit, page
 from webui.render import diffs
 from webui.views.files import crumbs
 from workspaces.services import history, snapshots
-from workspaces.store import DeskhandError, replay
+from workspaces.store import DeskhandError, paths, replay
 from workspaces.store.replay import Options, Replayed
 
 PAGE = 50
@@ -120,8 +120,8 @@ def _replayed(visit: Visit, result: Replayed, message: str) -> HttpResponse:
         others = f", and {len(result.skipped) - 1} more" * (len(result.skipped) > 1)
         left = f"Left as it was: {path.decode(errors='replace')} ({reason}){others}."
         visit.done(left, "", messages.WARNING)
-    if result.revision is None:
-        return visit.done("There was nothing to change.", f"{visit.url}/timeline", messages.INFO)
+    if result.revision is None or not any(result.changes.values()):
+        return visit.done("No file was changed.", f"{visit.url}/timeline", messages.INFO)
     return visit.done(message, f"{visit.url}/revisions/{result.revision.number}")
 
 
@@ -136,7 +136,10 @@ def _replay(
     except DeskhandError as error:
         if error.code != "ECONFLICT" or "paths" not in error.more:
             raise
-        return visit.render("conflict.html", 409, verb=verb, **error.more)
+        clashes = [paths.below_mount(paths.raw(path)) for path in error.more["paths"]]
+        back = visit.request.path.rpartition("/")[0]
+        more = error.more | {"paths": clashes, "verb": verb, "back": back}
+        return visit.render("conflict.html", 409, **more)
 
 
 @page(history.UNDO, "POST")

@@ -18,7 +18,7 @@ from workspaces.models import NO_NETWORK, Scope, Workspace
 from workspaces.services import workspaces
 
 _PLAIN = re.compile(r"(?![\"'#]|export )[^=]*")
-_PAIR = re.compile(r"""(?:export +)?("(?:[^"\\]|\\.)*"|[^=]*?) *= *(.*)""")
+_PAIR = re.compile(r"""(?:export ++)?("(?:[^"\\]|\\.)*+" *+|[^=]*+)=(.*)""")
 
 
 def policy_choices(actor: Actor, *in_use: str) -> list[tuple[str, str]]:
@@ -47,7 +47,7 @@ class Pairs(forms.CharField):
 
     @staticmethod
     def _unquoted(text: str, number: int) -> str:
-        if text[:1] == '"':
+        if (text := text.strip())[:1] == '"':
             try:
                 return str(json.loads(text))
             except ValueError:
@@ -103,7 +103,7 @@ class SettingsForm(forms.Form):
     )
 
     def __init__(self, data: Any, actor: Actor, workspace: Workspace) -> None:
-        self.workspace, self.known = workspace, backend_names.known()
+        self.known = backend_names.known()
         initial = {name: getattr(workspace, name) for name in ("name", "env", "labels")}
         initial |= {f"egress_{name}": policy for name, policy in workspace.egress.items()}
         initial |= {"backends": workspace.offered_backends, "egress": workspace.policy_for("")}
@@ -130,13 +130,13 @@ class SettingsForm(forms.Form):
         if self.errors:
             return cleaned
         sent = {name: cleaned[name] for name in self.changed_data}
-        if entries := [name for name in sent if name.startswith("egress")]:
-            changed = {name.partition("_")[2] or "default": sent.pop(name) for name in entries}
-            sent["egress"] = {k: v for k, v in (self.workspace.egress | changed).items() if v}
+        entries = [name for name in sent if name.startswith("egress")]
+        assign = {name.partition("_")[2] or "default": sent.pop(name) for name in entries}
         if {*sent.get("backends", ())} == {*self.known}:
             sent["backends"] = None  # Those that are added later too.
         expiry = {"expires_at": sent.pop("expires_at")} if "expires_at" in sent else {}
         self.changes = checked_as(self, WorkspaceSettings(data=sent, partial=True)) | expiry
+        self.changes |= {"assign": assign} if assign else {}
         return self.cleaned_data
 
 

@@ -1,5 +1,6 @@
 """Listing, creating, forking, deleting and bringing back workspaces."""
 
+import json
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -60,8 +61,11 @@ def listing(visit: Visit) -> HttpResponse:
     rows, words = workspaces.list_workspaces(visit.actor), visit.text("q").split()
     for word in words[:10]:
         key, is_pair, value = word[:200].partition("=")
-        label = f'"{key}": "{value}' if is_pair else key
-        rows = rows.filter(Q(name__icontains=word[:200]) | Q(labels__icontains=label))
+        found_in = Q(name__icontains=word[:200])
+        for is_escaped in (True, False):  # SQLite keeps JSON with escapes, and PostgreSQL without.
+            name, text = (json.dumps(part, ensure_ascii=is_escaped)[1:-1] for part in (key, value))
+            found_in |= Q(labels__icontains=f'"{name}": "{text}' if is_pair else name)
+        rows = rows.filter(found_in)
     newest = Execution.objects.filter(workspace=OuterRef("pk")).order_by("-id").values("id")[:1]
     ordered = rows.filter(name__gte=visit.text("from")).order_by("name")
     found = list(ordered.annotate(last_id=Subquery(newest))[: PAGE + 1])

@@ -25,7 +25,7 @@ class FilterQuery(Query):
     execution = Text(required=False)
     since = serializers.DateTimeField(required=False)
     until = serializers.DateTimeField(required=False)
-    text = Text(required=False, max_length=200, help_text="Anywhere in the event, in any case.")
+    text = Text(required=False, max_length=200, help_text="Anywhere in the event.")
     review = serializers.ChoiceField(Verdict.values, required=False)
     hide_reads = serializers.BooleanField(required=False, help_text="Those that were allowed.")
 

@@ -1,5 +1,5 @@
 """Events for callers that were not let in. Anyone can cause them, so past a rate they are only
-counted. Each known token has a count of its own, so that a flood cannot hide its use."""
+counted. Each known caller has a count of its own, so that a flood cannot hide its use."""
 
 import threading
 import time
@@ -12,6 +12,7 @@ from audit.models import Outcome
 from workspaces.services import teams
 
 _A_MINUTE = 600
+_NOBODY = "anonymous"
 
 _lock = threading.Lock()
 _minute = 0
@@ -22,12 +23,12 @@ _dropped: Counter[tuple[str, str]] = Counter()
 def record(
     action: str,
     detail: dict[str, Any],
-    actor: str = "anonymous",
+    actor: str = _NOBODY,
     team_id: UUID | None = None,
     target: str = "",
 ) -> None:
     global _minute
-    key = action, actor
+    key = action if actor == _NOBODY else "", actor
     with _lock:
         if (minute := int(time.monotonic() // 60)) != _minute:
             _minute = minute

@@ -70,7 +70,10 @@ def read(actor: Actor, workspace: Workspace) -> Workspace:
         return workspace
 
 
-def update(actor: Actor, workspace: Workspace, **fields: Any) -> Workspace:
+def update(
+    actor: Actor, workspace: Workspace, *, assign: dict[str, str] | None = None, **fields: Any
+) -> Workspace:
+    """`assign` changes single entries of `egress`. An empty policy drops its entry."""
     is_relisted = fields.get("local_paths", workspace.local_paths) != workspace.local_paths
     if is_relisted and not transaction.get_connection().in_atomic_block:
         # First, so that the check below sees what the container had not yet committed.
@@ -80,6 +83,8 @@ def update(actor: Actor, workspace: Workspace, **fields: Any) -> Workspace:
     with operation(actor, UPDATE, workspace) as op:
         # Read again, under a lock: another request may have narrowed its network meanwhile.
         workspace.refresh_from_db(from_queryset=Workspace.objects.select_for_update())
+        if assign:
+            fields["egress"] = {k: v for k, v in (workspace.egress | assign).items() if v}
         before = {name: getattr(workspace, name) for name in fields}
         op.detail = {"before": _audited(before), "after": _audited(fields)}
         if "egress" in fields:

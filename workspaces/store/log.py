@@ -14,16 +14,21 @@ SELECT max(CASE WHEN died <= ?1 THEN died ELSE born END) FROM entries
 WHERE parent = ?2 AND name = ?3 AND born <= ?1
 """
 _VERSION = "SELECT born FROM inodes WHERE ino = ?2 AND died > ?1 LIMIT 1"
-_UNDOING = """
-SELECT max(number) FROM revisions WHERE number > ?1 AND number <= ?1 + 20000
-AND operation LIKE '%.undo' AND json_extract(detail, '$.undoes') = ?1
+_UNDOS = """
+SELECT number, json_extract(detail, '$.undoes') FROM revisions
+WHERE number > ?1 AND number <= ?1 + 20000 AND operation LIKE '%.undo'
+AND (SELECT sum(value) FROM json_each(detail, '$.changes')) ORDER BY number DESC
 """
 
 
 def undoing(store: Store, number: int) -> int | None:
-    """The last revision that undid it. No index leads there, so only so many are looked at."""
-    found: int | None = store.db.value(_UNDOING, (number,))
-    return found
+    """The last revision that undid it, and was not undone itself. No index leads there, so only
+    so many are looked at."""
+    undone: dict[int, int] = {}
+    for undo, target in store.db.rows(_UNDOS, (number,)):
+        if undo not in undone:
+            undone.setdefault(target, undo)
+    return undone.get(number)
 
 
 def newest_first(store: Store, path: bytes, number: int) -> Iterator[tuple[Revision, bool]]:

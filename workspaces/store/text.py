@@ -71,12 +71,17 @@ def _unmarked_utf16(start: bytes) -> Encoding | None:
 
 
 def as_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """Nothing, if it is not text. Lines that are not UTF-8 are left for `decode_line`."""
+    """With lines that end at LF. Nothing, if it is not text. Lines that are not UTF-8 are left
+    for `decode_line`."""
     first = next(pieces, b"")
     if encoding := sniff(first):
         pieces = itertools.chain([first.removeprefix(encoding.mark)], pieces)
         if encoding.is_wide:
             pieces = map(str.encode, codecs.iterdecode(pieces, encoding.codec, "replace"))
+        first = next(pieces, b"")
+        pieces = itertools.chain([first], pieces)
+        if b"\n" not in first and b"\r" in first[:-1]:  # As old Macs wrote.
+            pieces = (piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for piece in pieces)
         yield from pieces
 
 

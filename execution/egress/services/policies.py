@@ -124,7 +124,12 @@ def create(actor: Actor, name: str, **fields: Any) -> Fields:
 
 
 def update(
-    actor: Actor, current_name: str, *, more_rules: Sequence[Fields] = (), **fields: Any
+    actor: Actor,
+    current_name: str,
+    *,
+    more_rules: Sequence[Fields] = (),
+    without_rule: str | None = None,
+    **fields: Any,
 ) -> Fields:
     with operation(actor, UPDATE, target=current_name) as op:
         row = _own_row(actor.team_id, current_name)
@@ -132,7 +137,10 @@ def update(
             raise DeskhandError("EINVAL", "name: It cannot be changed, since others refer to it.")
         before = row.described()
         wanted = before | fields
-        wanted["rules"] = [*wanted["rules"], *more_rules]
+        kept = [rule for rule in wanted["rules"] if str(Rule(**rule)) != without_rule]
+        if without_rule is not None and kept == wanted["rules"]:
+            raise DeskhandError("ENOENT", f"The policy {row.name} has no such rule.")
+        wanted["rules"] = [*kept, *more_rules]
         if len(wanted["rules"]) > MOST_RULES:
             raise DeskhandError("EINVAL", f"A policy may have {MOST_RULES} rules.")
         saved = _save(actor, row, wanted)

@@ -25,7 +25,7 @@ def run(page, source, backend):
     page.get_by_label("Backend").select_option(backend)
     page.get_by_label("Command").fill(source)
     page.get_by_label("Command").press("Control+Enter")
-    return page.get_by_role("log"), page.locator(".run .badge")
+    return page.get_by_role("log"), page.locator(".run .badge").first
 
 
 def upload(page, name, data):
@@ -129,6 +129,8 @@ def test_a_command_is_watched_and_stopped_on_every_backend(page, workspace, back
     expect(output).to_have_text("<b>up</b>")
     press(page, "Stop")
     expect(status).to_have_text("cancelled")
+    workspace.exec("echo from an agent")
+    expect(page.locator("#executions")).to_contain_text("echo from an agent")
 
 
 def test_a_workspaces_html_and_svg_never_run(page, workspace):

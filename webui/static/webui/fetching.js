@@ -9,9 +9,9 @@ export async function load(address) {
 }
 
 // Leaves the rest alone, since somebody may be typing there.
-export async function refresh() {
+export async function refresh(parts = "[data-refreshed]") {
   const fresh = await load(location.href);
-  for (const part of document.querySelectorAll("[data-refreshed]")) {
+  for (const part of document.querySelectorAll(parts)) {
     part.replaceWith(fresh.getElementById(part.id));
   }
 }

@@ -61,10 +61,26 @@ document.addEventListener("submit", async (event) => {
 // As in a shell, the up arrow brings the last command back.
 const prompt = document.querySelector(".prompt textarea");
 prompt?.addEventListener("keydown", (event) => {
-  const last = document.querySelector(".run .source");
-  if (event.key === "ArrowUp" && !prompt.value && last) prompt.value = last.textContent;
+  const last = document.querySelector("[data-typed]")?.dataset.typed;
+  if (event.key === "ArrowUp" && !prompt.value && last) prompt.value = decodeURIComponent(last);
 });
 if (matchMedia("(pointer: fine)").matches) prompt?.focus({ preventScroll: true });
 
-document.addEventListener("visibilitychange", follow);
-follow();
+let news;
+
+function watchList() {
+  news?.close();
+  const list = () => document.querySelector("[data-news]");
+  if (!list() || document.hidden) return;
+  news = new EventSource(list().dataset.news);
+  news.onmessage = ({ data }) => {
+    // Not under somebody who is working through it by keyboard.
+    const isInUse = list().contains(document.activeElement);
+    if (JSON.parse(data) !== list().dataset.state && !isInUse) refresh("[data-news]").catch(() => news.close());
+  };
+}
+
+for (const begin of [follow, watchList]) {
+  document.addEventListener("visibilitychange", begin);
+  begin();
+}

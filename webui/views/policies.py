@@ -1,0 +1,21 @@
+"""A team's policies, and taking a rule back. The admin site and the API edit the rest."""
+
+from django.http import HttpResponse
+
+from execution.egress.decision import Rule
+from execution.egress.services import policies
+from webui.gate import Visit, page
+
+
+@page(policies.LIST)
+def listing(visit: Visit) -> HttpResponse:
+    found = sorted(policies.list_policies(visit.actor), key=lambda policy: "built_in" in policy)
+    rows = [policy | {"rules": list(map(Rule.of, policy["rules"]))} for policy in found]
+    return visit.render("policies.html", policies=rows)
+
+
+@page(policies.UPDATE, "POST")
+def remove_rule(visit: Visit, policy: str) -> HttpResponse:
+    rule = visit.request.POST.get("rule", "")
+    policies.update(visit.actor, policy, without_rule=rule)
+    return visit.done(f"Removed from {policy}: {rule}.", f"{visit.team_url}/policies")
