@@ -2,4 +2,6 @@ from celery import Celery
 
 app = Celery("deskhand")
 app.config_from_object("django.conf:settings", namespace="CELERY")
-app.autodiscover_tasks(["config", "execution", "webui", "workspaces"])
+app.autodiscover_tasks(
+    ["config", "execution", "execution.mounts", "execution.sharing", "webui", "workspaces"]
+)

@@ -106,6 +106,25 @@ EGRESS_CA_FILES = [name.strip() for name in env.text("EGRESS_CA_FILES").split(",
 EGRESS_PROXY = env.proxy("EGRESS_PROXY")
 EGRESS_UNSAFE_PROXY_RESOLVES = env.flag("EGRESS_UNSAFE_PROXY_RESOLVES")
 
+# Storage, for assets and mounts
+
+STORAGE_DIR = Path(env.text("STORAGE_DIR", str(DATA_DIR / "storage")))
+S3_BUCKET = env.text("S3_BUCKET")
+_local = {"location": STORAGE_DIR, "allow_overwrite": True}
+_s3 = {
+    "bucket_name": S3_BUCKET,
+    "endpoint_url": env.text("S3_ENDPOINT_URL") or None,
+    "region_name": env.text("S3_REGION", "us-east-1"),
+    "signature_version": "s3v4",
+    "max_memory_size": 1 << 20,  # Or a file that is read is held in memory whole.
+}
+STORAGES = {
+    "default": {"BACKEND": "storages.backends.s3.S3Storage", "OPTIONS": _s3}
+    if S3_BUCKET
+    else {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": _local},
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
+
 # The control database
 
 # SQLite before 3.51.3 can corrupt a database when one connection checkpoints while another
@@ -155,6 +174,8 @@ CELERY_BEAT_SCHEDULE = {
         "workspaces.tasks.sign_checkpoints": 2,
         "workspaces.tasks.delete_expired": 2,
         "workspaces.tasks.collect": COLLECT_SECONDS,
+        "execution.mounts.tasks.write_back": 2,
+        "execution.sharing.tasks.remove_expired": 5,
         "webui.tasks.tally": 5,
         "webui.tasks.forget": 3600,
         "workspaces.tasks.purge_deleted": min(3600, KEEP_DELETED_SECONDS),
@@ -185,6 +206,8 @@ INSTALLED_APPS = [
     "workspaces",
     "execution",
     "execution.egress",
+    "execution.mounts",
+    "execution.sharing",
     "webui",
     "config.apps.DeskhandConfig",
 ]

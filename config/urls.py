@@ -25,6 +25,8 @@ urlpatterns = [
     path("api/v1/", include("workspaces.api.urls")),
     path("api/v1/", include("execution.api.urls")),
     path("api/v1/", include("execution.egress.api.urls")),
+    path("api/v1/", include("execution.mounts.api.urls")),
+    path("api/v1/", include("execution.sharing.api.urls")),
     re_path(r"^api/", no_route),
     path("", include("webui.urls")),
 ]

@@ -105,6 +105,8 @@ class Workspace(models.Model):
         help_text='Kept on the container\'s disk, such as ["node_modules"].',
     )
     expires_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    # Its artifacts count toward its quota. Kept here, since every operation needs the limits.
+    artifact_bytes = models.PositiveBigIntegerField(default=0, editable=False)
     # Every revision up to this one has its audit event.
     audited_revision = models.PositiveBigIntegerField(default=0, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -133,6 +135,8 @@ class Workspace(models.Model):
     @property
     def limits(self) -> Limits:
         usual: Limits = settings.LIMITS
+        if self.artifact_bytes:
+            usual = replace(usual, reserved_bytes=self.artifact_bytes)
         return replace(usual, local_paths=self.local_paths) if self.local_paths else usual
 
     @property

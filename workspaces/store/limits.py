@@ -22,6 +22,7 @@ class Limits:
     symlink_hops: int = 40
     # What stays on the container's disk: relative paths, and **/NAME for a name at any depth.
     local_paths: Sequence[str] = ()
+    reserved_bytes: int = 0  # What its artifacts take of `workspace_bytes`.
 
     @cached_property
     def _local(self) -> frozenset[bytes]:
@@ -52,11 +53,12 @@ class Limits:
             raise DeskhandError("EFBIG", message, path)
 
     def check_size(self, size: int) -> None:
-        if size > self.workspace_bytes:
+        if size + self.reserved_bytes > self.workspace_bytes:
+            taken = f" Its artifacts take {self.reserved_bytes}." * bool(self.reserved_bytes)
             raise DeskhandError(
                 "EDQUOT",
                 f"A workspace may hold at most {self.workspace_bytes} bytes "
-                "(DESKHAND_MAX_WORKSPACE_BYTES).",
+                f"(DESKHAND_MAX_WORKSPACE_BYTES).{taken}",
             )
 
     def check_entries(self, entries: int) -> None:

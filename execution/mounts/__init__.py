@@ -1,0 +1,1 @@
+"""What an operator provides to workspaces: mount sources, mounts and skills."""

@@ -1,0 +1,1 @@
+"""What a workspace hands to the outside: artifacts and assets."""

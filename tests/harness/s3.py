@@ -1,0 +1,34 @@
+"""An S3 server of the tests' own, on loopback."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+BUCKET = "deskhand"
+_KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+
+
+class S3(NamedTuple):
+    client: Any
+    environment: dict[str, str]  # For a server that keeps its storage there.
+    settings: dict[str, str]
+
+
+@contextmanager
+def s3_server() -> Iterator[S3]:
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    try:
+        url = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        keys = {name.lower(): value for name, value in _KEYS.items()}
+        client = boto3.client("s3", "us-east-1", endpoint_url=url, **keys)
+        client.create_bucket(Bucket=BUCKET)
+        environment = _KEYS | {"AWS_EC2_METADATA_DISABLED": "true", "NO_PROXY": "127.0.0.1"}
+        yield S3(client, environment, {"s3_bucket": BUCKET, "s3_endpoint_url": url})
+    finally:
+        server.stop()

@@ -1,0 +1,5 @@
+"""A workspace's mounts."""
+
+from django.urls import URLPattern
+
+urlpatterns: list[URLPattern] = []
