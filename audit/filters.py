@@ -16,6 +16,8 @@ _LOOKING = {
     "policy": "read list test",
     "secret": "read list",
     "container": "read",
+    "artifact": "read list token_list",
+    "asset": "list",
     "admin": "view",
     **dict.fromkeys(("snapshot", "process", "backend", "token", "member", "audit"), "list"),
 }

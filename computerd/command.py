@@ -34,6 +34,7 @@ class Command:
         self.is_direct: bool = request["is_direct"]
         self.denial_file: str = request["denial_file"]
         self.local_paths: list[str] = request["local_paths"]
+        self.is_dry_run: bool = request["commit"] == "never"
         self.is_guarded: bool = request["commit"] != "always"  # Its changes may be held back.
         self.hold_seconds: float = request["hold_seconds"]
         self.overlapped_with: list[str] = []
@@ -87,9 +88,7 @@ class Command:
 
     @property
     def is_to_be_held(self) -> bool:
-        has_earned_it = (
-            self.outcome()["status"] == "completed" and self._request["commit"] != "never"
-        )
+        has_earned_it = self.outcome()["status"] == "completed" and not self.is_dry_run
         return self.is_guarded and not has_earned_it
 
     def _wait(self) -> None:

@@ -24,11 +24,22 @@ class Doorway:
     def open(self) -> None:
         threading.Thread(target=self._admit, daemon=True).start()
 
-    def expect(self, who: tuple[str, str] | None, denial_files: Sequence[str]) -> None:
+    def expect(
+        self,
+        who: tuple[str, str] | None,
+        denial_files: Sequence[str],
+        may_write: bool,
+        is_dry_run: bool,
+    ) -> None:
         """`who` is an actor and an execution, if every process in the container is theirs."""
         actor, execution = who or (gateway.BACKGROUND, "")
-        caller = self._nobody._replace(actor=actor, execution=execution, denial_files=denial_files)
+        place = self._network.workspace, self._network.backend
+        caller = gateway.Caller(*place, actor, execution, denial_files, may_write, is_dry_run)
         with self._lock:
+            was_dry = self._caller.is_dry_run or (self._has_backlog and self._nobody.is_dry_run)
+            self._nobody = gateway.Caller(
+                *place, may_write=may_write, is_dry_run=was_dry or is_dry_run
+            )
             self._has_backlog, self._caller = self._is_wanted(0), caller
 
     def _is_wanted(self, milliseconds: int | None) -> bool:

@@ -24,6 +24,8 @@ class Caller(NamedTuple):
     actor: str = BACKGROUND
     execution: str = ""  # Empty unless it is certain.
     denial_files: Sequence[str] = ()  # Of the executions that are running.
+    may_write: bool = False  # To the workspace's own artifacts.
+    is_dry_run: bool = False  # It may be that of one.
 
 
 def reply(status: int, kind: str, message: str, has_body: bool = True) -> bytes:

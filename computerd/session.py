@@ -141,7 +141,10 @@ class Session:
 
     def _tell_doorway(self) -> None:
         if doorway := self.container.doorway:
-            doorway.expect(self._sole_owner, [command.denial_file for command in self._commands()])
+            commands, may_write = self._commands(), not self.container.spec.throwaway
+            is_dry_run = any(command.is_dry_run for command in commands)
+            files = [command.denial_file for command in commands]
+            doorway.expect(self._sole_owner, files, may_write, is_dry_run)
 
     def _prepare(self) -> None:
         """Earlier background work gets a revision of its own, then outside changes come in."""

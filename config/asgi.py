@@ -52,9 +52,10 @@ class Router:
         gone: asyncio.Task[None] | None = None
         try:
             try:
-                # Only an upload is a PUT. Its view takes the body, after checking the token.
-                whole = b"" if scope["method"] == "PUT" else await _read_whole(scope, body)
-                if scope["method"] != "PUT":
+                # The view of an upload or a push takes the body, after checking the token.
+                is_upload = scope["method"] == "PUT" or scope["path"].startswith("/git/")
+                whole = b"" if is_upload else await _read_whole(scope, body)
+                if not is_upload:
                     gone = asyncio.create_task(_disconnected(receive))
                 response = await in_thread(self._view, scope, whole)
                 if isinstance(response, Deferred):

@@ -42,6 +42,13 @@ def amount(name: str, default: float) -> float:
     raise _invalid(name, "a number above 0")
 
 
+def origin(name: str) -> str:
+    typed = text(name).rstrip("/")
+    if typed and not re.fullmatch(r"https?://(\[[0-9a-fA-F:]+]|[\w.-]+)(:[0-9]{1,5})?", typed):
+        raise _invalid(name, "an address such as https://deskhand.example.com, with no path")
+    return typed
+
+
 def count(name: str, default: int) -> int:
     with suppress(ValueError):
         if (value := int(text(name, str(default)))) > 0:

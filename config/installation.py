@@ -11,6 +11,7 @@ from django.db.migrations.executor import MigrationExecutor
 from audit import signing
 from audit.models import Event
 from execution import housekeeping
+from execution.sharing.services import artifacts
 from workspaces.access import Actor
 from workspaces.models import Team, default_scopes
 from workspaces.services import teams, tokens
@@ -48,6 +49,7 @@ def settle() -> None:
     """While no worker runs: mends whatever a crash, or a backup, caught half done."""
     housekeeping.settle_everything()
     recover_all()
+    artifacts.clear_up()
     sign_checkpoints()
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sqlite3
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,8 @@ LIMITS = Limits(
     path_bytes=min(env.count("MAX_PATH_BYTES", 4096), 4096),
     symlink_hops=env.count("MAX_SYMLINK_HOPS", 40),
 )
+MAX_ARTIFACTS = env.count("MAX_ARTIFACTS", 100)
+MAX_ASSET_BYTES = env.size("MAX_ASSET_BYTES", "8GiB")
 MAX_JSON_BYTES = env.size("MAX_JSON_BYTES", "32MiB")
 MAX_JSON_DEPTH = env.count("MAX_JSON_DEPTH", 128)
 MAX_SOURCE_BYTES = env.size("MAX_SOURCE_BYTES", "1MiB")
@@ -176,6 +179,7 @@ CELERY_BEAT_SCHEDULE = {
         "workspaces.tasks.collect": COLLECT_SECONDS,
         "execution.mounts.tasks.write_back": 2,
         "execution.sharing.tasks.remove_expired": 5,
+        "execution.sharing.tasks.forget_tokens": 3600,
         "webui.tasks.tally": 5,
         "webui.tasks.forget": 3600,
         "workspaces.tasks.purge_deleted": min(3600, KEEP_DELETED_SECONDS),
@@ -186,6 +190,9 @@ CELERY_BEAT_SCHEDULE = {
 
 DEBUG = False
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.words("ALLOWED_HOSTS")]
+PUBLIC_URL = env.origin("PUBLIC_URL")
+ALLOWED_HOSTS += re.findall(r"//(\[.*]|[^:]+)", PUBLIC_URL)
+SERVED_URL = env.text("SERVED_URL", "http://127.0.0.1:8000")  # `serve` sets it for its children.
 _https = env.flag("HTTPS")
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None

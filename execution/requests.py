@@ -28,6 +28,7 @@ class Request:
     id: str | None = None
     input: Any = None
     commit: str = Commit.ALWAYS
+    takes_turns: bool = False  # With other writers in the shell, whatever the router says.
 
     def fingerprint(self) -> str:
         """Keyed, so that it cannot be used to guess a short secret in `env`."""
@@ -47,6 +48,7 @@ def leave(execution: Execution, request: Request, **decided: Any) -> None:
         "input": request.input,
         **decided,
     }
+    fields["takes_turns"] |= request.takes_turns
     execution.request_path.parent.mkdir(exist_ok=True)
     with open(os.open(execution.request_path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
         file.writelines((json.dumps(fields).encode(), b"\n", request.stdin))

@@ -78,9 +78,20 @@ def bind(execution: Execution, run: Run, files: Files) -> Functions:
     actor = Actor(execution.actor, workspace.team_id, frozenset(), workspace.id)
 
     def call(module: str, name: str, *arguments: Any) -> Any:
+        with operation(actor, _CALL, workspace, f"ws:{module}.{name}", execution.name):
+            return _registered[module][name](caller, *arguments)
+
+    return guarded({m: {n: partial(call, m, n) for n in names} for m, names in _registered.items()})
+
+
+def guarded(functions: Functions) -> Functions:
+    def call(function: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            with operation(actor, _CALL, workspace, f"ws:{module}.{name}", execution.name):
-                return _registered[module][name](caller, *arguments)
+            try:
+                inspect.signature(function).bind(*arguments)
+            except TypeError:
+                raise DeskhandError("EINVAL", "It takes fewer arguments.") from None
+            return function(*arguments)
         except DeskhandError as error:
             raise (
                 DeskhandError("EACCES", error.message) if error.code == OUTSIDE else error
@@ -88,4 +99,4 @@ def bind(execution: Execution, run: Run, files: Files) -> Functions:
         finally:
             connections.close_all()  # This thread ends with the call.
 
-    return {m: {name: partial(call, m, name) for name in names} for m, names in _registered.items()}
+    return {m: {n: partial(call, f) for n, f in some.items()} for m, some in functions.items()}

@@ -39,8 +39,14 @@ TIMED_OUT = Ending("timed_out", 124)
 
 class Run:
     def __init__(
-        self, isolate: Isolate, limits: Limits, write: Callable[[int, bytes], None]
+        self,
+        isolate: Isolate,
+        limits: Limits,
+        write: Callable[[int, bytes], None],
+        parent: "Run | None" = None,
     ) -> None:
+        """With a `parent`, it uses that one's draft, and ends when that does."""
+        self._parent = parent
         self._isolate = isolate
         self._limits = limits
         self._write = write
@@ -105,7 +111,7 @@ class Run:
             if counts_calls and message.get("call") not in ("poll", "http_poll"):
                 self._limits.check("host_calls", count := count + 1)
             try:
-                with self._turn:
+                with self._parent.turn() if self._parent else self._turn:
                     reply = calls.dispatch(message, data)
             except LimitError:
                 raise
@@ -119,6 +125,8 @@ class Run:
         while not self._over.wait(min(_WATCH_SECONDS, deadline - time.monotonic())):
             if time.monotonic() >= deadline:
                 self.end(TIMED_OUT)
+            if self._parent and self._parent._over.is_set():
+                self.end(CANCELLED)
             # The kernel's limit is looser, since it counts what is reserved and never used.
             with suppress(psutil.Error):
                 if psutil.Process(self._isolate.pid).memory_info().rss > self._limits.memory_bytes:

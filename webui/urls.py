@@ -16,6 +16,7 @@ from webui.views import (
     policies,
     search,
     settings,
+    sharing,
     tokens,
     workspaces,
 )
@@ -40,7 +41,12 @@ class Number(IntConverter):
 
 register_converter(Tail, "tail")
 register_converter(Number, "number")
-for _name, _regex in {"name": ID, "format": "csv|jsonl", "stream": "stdout|stderr"}.items():
+for _name, _regex in {
+    "name": ID,
+    "hex": "[0-9a-f]{32}",
+    "format": "csv|jsonl",
+    "stream": "stdout|stderr",
+}.items():
     register_converter(type(_name, (StringConverter,), {"regex": _regex}), _name)
 
 _CONNECT = [
@@ -76,6 +82,14 @@ _WORKSPACE = [
     path("snapshots", history.snapshot),
     path("snapshots/<name:snapshot>/delete", history.delete_snapshot),
     path("settings", settings.configure),
+    path("shared", sharing.listing, name="shared"),
+    path("artifacts", sharing.create),
+    path("artifacts/<name:artifact>", sharing.artifact),
+    path("artifacts/<name:artifact>/delete", sharing.delete),
+    path("artifacts/<name:artifact>/tokens", sharing.new_token),
+    path("artifacts/<name:artifact>/tokens/<number:key>/revoke", sharing.revoke),
+    path("publish<tail:path>", sharing.publish),
+    path("assets/<hex:asset>/withdraw", sharing.withdraw),
     *mounts.urlpatterns,
     path("fork", workspaces.fork),
     path("delete", workspaces.delete),

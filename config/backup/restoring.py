@@ -21,7 +21,8 @@ from workspaces.store import DeskhandError, locks
 
 _NAME = re.compile(
     r"manifest\.json|control\.\w+|(keys|checkpoints)/\w[\w.-]*"
-    r"|workspaces/[0-9a-f]{32}/(store\.sqlite3|executions/\w+\.\w+)",
+    r"|workspaces/[0-9a-f]{32}/(store\.sqlite3|executions/\w+\.\w+"
+    r"|artifacts/[0-9a-f]{32}/(HEAD|packed-refs|objects/pack/pack-\w+\.\w+))",
     re.ASCII,
 )
 

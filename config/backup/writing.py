@@ -13,7 +13,7 @@ import tarfile
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any
@@ -23,6 +23,7 @@ from django.conf import settings
 from django.db import connection
 
 from config.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, postgresql
+from execution.sharing import hosting
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError
 from workspaces.store.store import sync_folder
@@ -125,3 +126,7 @@ def _add_workspace(archive: _Archive, workspace: Workspace) -> None:
     for path in sorted(workspace.folder.glob("executions/*")):
         if path.suffix != ".request":  # It holds a command's env, and is of no use afterwards.
             archive.add_if_there(f"{folder}/executions/{path.name}", path)
+    for repository in sorted(workspace.folder.glob("artifacts/*")):
+        with suppress(DeskhandError), hosting.locked(repository, to_change=False):  # Or it is gone.
+            for path in hosting.files_of(repository):
+                archive.add_if_there(str(path.relative_to(settings.DATA_DIR)), path)

@@ -1,9 +1,11 @@
 from execution.api import backends, changes, containers, executions
+from execution.git.api import Git
 from workspaces.api.urls import W, url
 
 E = rf"{W}/executions/(?P<execution>{executions.ID})"
 
 urlpatterns = [
+    url(W + "/git", Git),
     url("backends", backends.Backends),
     url(W + "/exec", executions.Start),
     url(W + "/executions", executions.Executions),

@@ -16,6 +16,7 @@ from execution.backends.protocol import Channel, Job, Result
 from execution.egress import loading, sandbox
 from execution.egress.decision import DIRECT
 from execution.models import Execution, NamedBackend
+from execution.sharing.addresses import git_environment
 from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError
@@ -107,7 +108,9 @@ class ContainerBackend:
             execution.source.encode(),
             job.timeout_ms,
             job.cwd,
-            sandbox.container_environment(job.policy, bool(self.options.image)) | job.env,
+            sandbox.container_environment(job.policy, bool(self.options.image))
+            | git_environment(execution)
+            | job.env,
             job.stdin,
             is_direct=job.policy.mode == DIRECT,
             denial_file=str(execution.denied_path),

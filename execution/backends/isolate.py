@@ -30,6 +30,10 @@ def pool() -> Pool:
     return Pool(settings.ISOLATE_SPARES)
 
 
+def network_of(execution: Execution) -> Network:
+    return Network(partial(sandbox.connect, execution))
+
+
 class IsolateBackend(ABC):
     kind: str
 
@@ -76,7 +80,7 @@ class IsolateBackend(ABC):
             try:
                 run = Run(isolate, self.limits, channel.write)
                 channel.on_kill(lambda _: run.end(CANCELLED))
-                with closing(Network(partial(sandbox.connect, execution))) as network:
+                with closing(network_of(execution)) as network:
                     ending = self.serve(run, job, view, network)
             finally:
                 channel.on_kill(None)

@@ -6,6 +6,8 @@ from computerd.inside import frames
 from execution import trusted
 from execution.backends.isolate import IsolateBackend
 from execution.backends.protocol import Job
+from execution.git.module import Git
+from execution.sharing.modules import Sharing
 from isolates.files import Files
 from isolates.host import Ending, Run
 from isolates.javascript.modules import Modules
@@ -26,7 +28,11 @@ class JavaScriptBackend(IsolateBackend):
         return None
 
     def serve(self, run: Run, job: Job, view: Files, network: Network) -> Ending:
-        calls = TrustedCalls(trusted.bind(job.execution, run, view), self.limits)
+        ours = Sharing(job.execution, run, view, job.cwd).exports()
+        ours["git"] = Git(job, run, view, self.limits).exports()
+        # An operator's module may have had one of these names before Deskhand did.
+        functions = {**trusted.guarded(ours), **trusted.bind(job.execution, run, view)}
+        calls = TrustedCalls(functions, self.limits)
         request = {
             "source": job.execution.source,
             "cwd": job.cwd,

@@ -8,10 +8,13 @@ from contextlib import contextmanager
 from uuid import UUID
 
 from computerd.inside import frames
+from execution import trusted
 from execution.backends.isolate import IsolateBackend
 from execution.backends.protocol import Channel, Job, Result
+from execution.sharing.modules import Sharing
 from isolates.files import Files
 from isolates.host import Ending, Run
+from isolates.javascript.trusted import TrustedCalls
 from isolates.network import Network
 
 _PATIENCE_SECONDS = 2
@@ -63,4 +66,6 @@ class ShellBackend(IsolateBackend):
 
     def serve(self, run: Run, job: Job, view: Files, network: Network) -> Ending:
         request = {"source": job.execution.source, "cwd": job.cwd, "env": job.env}
-        return run.serve(frames.encode(request, job.stdin), job.timeout_ms, view, network)
+        sharing = Sharing(job.execution, run, view, job.cwd).exports()
+        calls = TrustedCalls(trusted.guarded(sharing), self.limits)
+        return run.serve(frames.encode(request, job.stdin), job.timeout_ms, view, calls, network)

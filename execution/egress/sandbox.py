@@ -10,7 +10,7 @@ from computerd.runtimes.runtime import HOSTNAME
 from computerd.spec import Network
 from execution.egress import authority
 from execution.egress.decision import DIRECT, Policy
-from execution.models import Execution
+from execution.models import Commit, Execution
 
 PLACEHOLDER = "added-by-the-deskhand-gateway"
 
@@ -60,8 +60,12 @@ def container_network(execution: Execution, policy: Policy) -> Network:
     return Network(address, workspace, execution.backend, files, policy.mode == DIRECT)
 
 
+def caller_of(execution: Execution) -> gateway.Caller:
+    who = execution.workspace_id.hex, execution.backend, execution.actor, execution.name
+    is_dry_run = execution.commit == Commit.NEVER
+    return gateway.Caller(*who, [str(execution.denied_path)], execution.may_write, is_dry_run)
+
+
 def connect(execution: Execution, peer: socket.socket) -> None:
     """Gives the gateway a connection of an isolate's."""
-    who = execution.workspace_id.hex, execution.backend, execution.actor, execution.name
-    caller = gateway.Caller(*who, [str(execution.denied_path)])
-    gateway.hand_over(str(settings.GATEWAY_SOCKET), caller, peer)
+    gateway.hand_over(str(settings.GATEWAY_SOCKET), caller_of(execution), peer)

@@ -38,3 +38,8 @@ def parse(text: str) -> Url:
     scheme, (host, port) = found[1].lower(), hosts.split(found[2])
     origin = Origin(scheme, hosts.normalise(unquote(host)), port or USUAL_PORTS[scheme])
     return Url(origin, found[3] or "/", found[4])
+
+
+def without_password(url: str) -> str:
+    """Nor its query, which may hold one too."""
+    return re.sub(r"(?<=://)[^/]*@", "", url, count=1).partition("?")[0]

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,14 +23,17 @@ _SLACK_BYTES = 16 << 20
 _turns = threading.Semaphore(8)  # Each may use as much memory as an isolate.
 
 
-def make(folder: Path, branch: str = "main") -> None:
-    for part in ("objects/pack", "refs"):
-        (folder / part).mkdir(parents=True)
-    for name, text in {"HEAD": f"ref: refs/heads/{branch}\n", "packed-refs": ""}.items():
-        with (folder / name).open("w") as file:
+def make(folder: Path) -> None:
+    """Whatever is missing of an empty repository."""
+    if (folder / "refs").exists():
+        return
+    (folder / "objects" / "pack").mkdir(parents=True, exist_ok=True)
+    for name, text in {"packed-refs": "", "HEAD": "ref: refs/heads/main\n"}.items():
+        with suppress(FileExistsError), (folder / name).open("x") as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
+    (folder / "refs").mkdir()
     for made in (folder / "objects", folder, folder.parent, folder.parent.parent):
         sync_folder(made)
 
@@ -88,7 +91,9 @@ def work(
             limit = f"{limits.timeout_ms} ms (DESKHAND_ISOLATE_TIMEOUT_MS)"
             raise DeskhandError("ETIMEDOUT", f"Work on a repository may take {limit}.") from None
     # It exits otherwise only where native code could get no memory.
-    outcome = {"code": "ENOMEM"} if done.returncode else json.loads(done.stderr.splitlines()[-1])
+    outcome: Any = (
+        {"code": "ENOMEM"} if done.returncode else json.loads(done.stderr.splitlines()[-1])
+    )
     if outcome.get("code") == "ENOMEM":
         limit = f"{limits.memory_bytes} bytes of memory (DESKHAND_ISOLATE_MEMORY_BYTES)"
         raise DeskhandError("EFBIG", f"Work on a repository may use {limit}, and ran out.")

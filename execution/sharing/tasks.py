@@ -1,6 +1,17 @@
 from celery import shared_task
+from django.conf import settings
+
+from execution.sharing.services import assets, keys
+from workspaces.store import locks
 
 
 @shared_task
 def remove_expired() -> None:
-    pass
+    with locks.held(settings.RUN_DIR / "assets.lock", wait=False) as is_only_one:
+        if is_only_one:
+            assets.remove_expired()
+
+
+@shared_task
+def forget_tokens() -> None:
+    keys.forget_expired()

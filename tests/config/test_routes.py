@@ -19,6 +19,8 @@ SCOPES = {
     r"\w+ ((tokens|egress-policies|secrets|deleted-workspaces).*|.*/purge)": [{"admin"}],
     r"POST .*/fork|DELETE .*/snapshots/.*": [{"manage"}],
     r"\w+ audit.*": [{"audit"}],
+    r"(GET|HEAD) .*/(artifacts.*|assets)": [{"read", "exec", "write"}],
+    r"\w+ .*/(git|artifacts.*|assets.*)": [{"write"}],
     r"(GET|HEAD) .*": [{"read", "exec"}],
     r"\w+ .*/(files/.*|fs/.*|archive|undo|apply|restore|snapshots)": [{"write"}],
     r"POST .*/sync|DELETE .*/executions/.*": [{"exec"}, {"write"}],
@@ -56,6 +58,8 @@ def target(server):
     named = {
         "deleted": gone.id,
         "revision": 1,
+        "artifact": checked(workspace.post("/artifacts", name="target"))["name"],
+        "asset": checked(workspace.post("/assets", path="f"))["id"],
         "snapshot": checked(workspace.post("/snapshots", name="target"))["name"],
         "policy": checked(server.api.post("/egress-policies", json={"name": "target"}))["name"],
         "secret": checked(server.api.post("/secrets", json=secret))["name"],

@@ -11,6 +11,7 @@ from django.urls import URLResolver
 
 from audit.models import Event
 from execution.egress.services import policies
+from execution.sharing.services import artifacts, assets, keys
 from tests.egress.policies import allow
 from tests.webui.world import MARKUP, Page, World
 from webui.urls import urlpatterns
@@ -24,6 +25,7 @@ FOR_VIEWERS = (
     r"GET teams/<name:team>(/members|/audit|/audit/export.*|/audit/<number:seq>)?"
     r"|POST .*/audit/verify"
     r"|GET .*/<name:workspace>(/(files|tree|raw|archive|search|timeline)<.*|/console(/live)?"
+    r"|/shared|/artifacts/<name:artifact>"
     r"|/compare|/revisions/<number:number>|/executions/<name:name>(/live|/<stream:stream>)?)?"
 )
 FOR_ADMINS = r"\w+ .*/(connect.*|deleted.*|members/.*|allow|policies.*)"
@@ -96,7 +98,7 @@ def test_ids_of_another_team_lead_nowhere(world):
     parts, other = world.furnish(), World("others")
     client, before = other.person("admin"), state()
     for method, route in ROUTES:
-        if re.search(":(token|member|deleted|name|snapshot|policy)>", route):
+        if re.search(":(token|member|deleted|name|snapshot|policy|artifact|asset)>", route):
             url, body = address(route, parts | {"team": "others"}), {"name": "n", "role": "admin"}
             response = client.post(url, body) if method == "POST" else client.get(url)
             assert response.status_code == 404, route
@@ -192,6 +194,9 @@ def test_a_page_makes_as_many_queries_for_much_as_for_little(world, owner):
         world.ran(f"e{number}", path=f"made{number}")
         world.write(f"{parts['path']}{number}", b"evil")
         world.person("viewer")
+        artifacts.create(world.actor, world.workspace, f"a{number}")
+        keys.create(world.actor, world.workspace, "a")
+        assets.publish(world.actor, world.workspace, f"made{number}".encode())
         policies.create(world.actor, f"p{number}", rules=[allow("c.test")])
         tokens.create(world.actor, "t", ["read"], world.workspace)
         snapshots.create(world.actor, world.workspace, f"s{number}")

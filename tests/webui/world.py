@@ -13,6 +13,7 @@ from audit.models import Event
 from execution.egress.services import policies
 from execution.models import Execution
 from execution.output import OutputWriter
+from execution.sharing.services import artifacts, assets, keys
 from tests.egress.policies import allow
 from workspaces.access import Actor
 from workspaces.models import Member
@@ -130,6 +131,9 @@ class World:
             "path": path,
             "name": "e",
             "policy": policies.create(self.actor, "p", rules=[allow("b.test")])["name"],
+            "artifact": artifacts.create(self.actor, self.workspace, "a", MARKUP).name,
+            "key": keys.create(self.actor, self.workspace, "a")[0].pk,
+            "asset": assets.publish(self.actor, self.workspace, path.encode()).id.hex,
             "stream": "stdout",
             "kind": "csv",
             "number": 2,

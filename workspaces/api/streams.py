@@ -1,20 +1,26 @@
 """Bodies of any size, in and out, in constant memory."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
-from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import HttpRequest, StreamingHttpResponse
+from django.http.response import HttpResponseBase
 from django.utils.http import content_disposition_header
 
 from workspaces.api.deferred import Body, Deferred, in_thread
 from workspaces.services.reading import Download
-from workspaces.services.uploads import Upload
 from workspaces.store import paths
 
 TAR = "application/x-tar"
 _BATCH_BYTES = 1 << 20
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
+
+
+class Receiver(Protocol[T]):
+    def write(self, data: bytes) -> None: ...
+    def finish(self) -> T: ...
+    def abort(self, reason: Exception) -> None: ...
 
 
 def declared_size(request: HttpRequest) -> int:
@@ -22,8 +28,8 @@ def declared_size(request: HttpRequest) -> int:
     return int(size) if size.isdigit() else 0
 
 
-def receive(upload: Upload[T], render: Callable[[T], HttpResponse]) -> Deferred:
-    async def finish(body: Body) -> HttpResponse:
+def receive(upload: Receiver[T], render: Callable[[T], HttpResponseBase]) -> Deferred:
+    async def finish(body: Body) -> HttpResponseBase:
         batch = bytearray()
         try:
             async for piece in body:
@@ -36,7 +42,7 @@ def receive(upload: Upload[T], render: Callable[[T], HttpResponse]) -> Deferred:
             raise
         return await in_thread(commit, bytes(batch))
 
-    def commit(rest: bytes) -> HttpResponse:
+    def commit(rest: bytes) -> HttpResponseBase:
         upload.write(rest)
         return render(upload.finish())
 

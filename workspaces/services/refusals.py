@@ -20,15 +20,10 @@ _seen: Counter[tuple[str, str]] = Counter()
 _dropped: Counter[tuple[str, str]] = Counter()
 
 
-def record(
-    action: str,
-    detail: dict[str, Any],
-    actor: str = _NOBODY,
-    team_id: UUID | None = None,
-    target: str = "",
-) -> None:
+def admit(kind: str, who: str) -> dict[str, Any] | None:
+    """None if this one is only to be counted. Otherwise, what to add to its detail."""
     global _minute
-    key = action if actor == _NOBODY else "", actor
+    key = kind, who
     with _lock:
         if (minute := int(time.monotonic() // 60)) != _minute:
             _minute = minute
@@ -36,8 +31,19 @@ def record(
         _seen[key] += 1
         if _seen[key] > _A_MINUTE:
             _dropped[key] += 1
-            return
-        if dropped := _dropped.pop(key, 0):
-            detail["unrecorded_before"] = dropped
+            return None
+        return {"unrecorded_before": _dropped.pop(key)} if key in _dropped else {}
+
+
+def record(
+    action: str,
+    detail: dict[str, Any],
+    actor: str = _NOBODY,
+    team_id: UUID | None = None,
+    target: str = "",
+) -> None:
+    if (unrecorded := admit(action if actor == _NOBODY else "", actor)) is None:
+        return
+    detail |= unrecorded
     team_id = team_id or teams.default().id
     chain.record(team_id, actor, action, outcome=Outcome.DENIED, target=target, detail=detail)

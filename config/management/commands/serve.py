@@ -52,7 +52,7 @@ class Command(ServerCommand):
         if logins := installation.create_first_logins():
             self._welcome(url, *logins)
         installation.settle()
-        children = self._children(listener, name)
+        children = self._children(listener, name, url)
         try:
             self._supervise(children, url)
         finally:
@@ -71,10 +71,11 @@ class Command(ServerCommand):
             """-d '{"name": "demo"}'\n"""
         )
 
-    def _children(self, listener: socket.socket, host: str) -> dict[str, Child]:
+    def _children(self, listener: socket.socket, host: str, url: str) -> dict[str, Child]:
         shared = {
             "DESKHAND_SUPERVISOR_PID": str(os.getpid()),
             "DESKHAND_ALLOWED_HOSTS": ",".join([*settings.ALLOWED_HOSTS, host]),
+            "DESKHAND_SERVED_URL": url,
             "CELERY_SKIP_CHECKS": "1",
         }
         fd = listener.fileno()

@@ -18,6 +18,7 @@ from execution.egress.gateway.messages import Peer
 from execution.egress.gateway.refusals import Refusal
 from execution.egress.gateway.relay import relay
 from execution.egress.gateway.wire import TlsWire, Wire, first_readable
+from execution.sharing import inside
 
 _IDLE_SECONDS = 120
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
@@ -103,7 +104,12 @@ class Connection:
         is_https = origin.scheme == "https"
         asked = Request(origin.host, origin.port, request.method.decode(), url.path, is_https)
         self._wording = partial(_wording_for, client, request)
+        if not self._crowding and (address := inside.own_address(self._caller, url)):
+            await inside.serve(self._caller, address, client, request, url)
+            return
         async with attempt(self._caller, asked, self._crowding) as current:
+            if self._caller.is_dry_run and inside.is_push(url):
+                raise current.refusal("dry run", inside.DRY_RUN)
             current.require_agreement("URL", url.origin.host, url.origin.port)
             if named := messages.value(request.headers, b"host").decode("latin-1"):
                 current.require_agreement("Host header", *_split(named))

@@ -37,6 +37,7 @@ def main() -> None:
     for limit, name in ((resource.RLIMIT_DATA, "memory"), (resource.RLIMIT_FSIZE, "file_bytes")):
         resource.setrlimit(limit, (value := job.pop(name), value))
     linux.die_with_parent()
+    outcome: dict[str, Any]
     try:
         outcome = {"result": _work(**job)}
         sys.stdout.flush()

@@ -17,6 +17,7 @@ from dulwich.object_store import ObjectStoreGraphWalker, iter_tree_contents
 from dulwich.objects import S_ISGITLINK, Commit
 
 from computerd import gateway
+from execution.egress.urls import without_password
 from execution.sharing.bare.repository import BRANCHES, Refs, Repository
 from execution.sharing.bare.serving import why_not
 from workspaces.store.errors import DeskhandError
@@ -24,10 +25,6 @@ from workspaces.store.errors import DeskhandError
 _TAGS = b"refs/tags/"
 _REDIRECTS = 5
 _STALL_SECONDS = 120
-
-
-def without_password(url: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", url).partition("?")[0]
 
 
 class _Client(AbstractHttpGitClient):

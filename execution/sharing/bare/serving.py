@@ -68,7 +68,7 @@ class _Fetch:
                 self.depth = int(value)
             else:
                 raise DeskhandError("EINVAL", f"It cannot serve: {line[:60].decode().strip()}")
-        self.wanted = {tip.id for tip in self.tips if isinstance(tip, Commit)}
+        self.wanted: set[bytes] = {tip.id for tip in self.tips if isinstance(tip, Commit)}
         self.ends_at, self.deepened = self.theirs_end_at, set[bytes]()
 
     def _commits(self, ids: list[bytes]) -> set[bytes]:

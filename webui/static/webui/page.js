@@ -79,4 +79,5 @@ addEventListener("beforeunload", (event) => {
 });
 
 // Or loading the page again would make another token.
-if (document.querySelector("[data-shown-once]")) history.replaceState(null, "", location.href);
+const once = document.querySelector("[data-shown-once]");
+if (once) history.replaceState(null, "", once.dataset.shownOnce);

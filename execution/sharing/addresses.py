@@ -1,0 +1,35 @@
+"""Where the server is reached: from outside, and from a container."""
+
+from django.conf import settings
+from django.http import HttpRequest
+
+from computerd.inside.agent import PROXY_PORT
+from execution.models import Commit, Execution
+
+INSIDE = "http://artifacts.internal"
+_NOWHERE = "a-dry-run-pushes-nothing://"
+
+
+def origin(request: HttpRequest | None = None) -> str:
+    asked = request and request.build_absolute_uri("/").rstrip("/")
+    return str(settings.PUBLIC_URL or asked or settings.SERVED_URL)
+
+
+def git_environment(execution: Execution) -> dict[str, str]:
+    """For a container, whose git would take a loopback address for its own, and hide an HTTPS
+    request from the gateway."""
+    config: list[tuple[str, str]] = []
+    if execution.workspace.artifact_bytes:
+        own, port = f"/git/{execution.workspace_id.hex}/", settings.SERVED_URL.rpartition(":")[2]
+        origins = {origin(), *(f"http://{host}:{port}" for host in settings.ALLOWED_HOSTS)}
+        config += [(f"url.{INSIDE}{own}.insteadOf", one + own) for one in sorted(origins)]
+        config += [
+            (f"http.{INSIDE}.proxy", f"http://127.0.0.1:{PROXY_PORT}")
+        ]  # Under `direct` too.
+    if execution.commit == Commit.NEVER:
+        starts = ("https://", "http://", "ssh://", "git://", "git@")
+        config += [(f"url.{_NOWHERE}.pushInsteadOf", start) for start in starts]
+    variables = {"GIT_CONFIG_COUNT": str(len(config))} if config else {}
+    for number, (key, value) in enumerate(config):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables

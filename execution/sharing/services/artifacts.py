@@ -1,0 +1,136 @@
+"""Making, importing, listing and deleting artifacts."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet, Sum
+
+from computerd.gateway import Caller
+from execution.egress.urls import without_password
+from execution.sharing import hosting
+from execution.sharing.models import Artifact
+from workspaces.access import Action, Actor, operation
+from workspaces.models import NAME, Scope, Workspace
+from workspaces.store import DeskhandError, locks
+from workspaces.stores import open_store
+
+CREATE = Action("artifact.create", (Scope.WRITE,))
+IMPORT = Action("artifact.import", (Scope.WRITE,))
+LIST = Action("artifact.list", (Scope.READ, Scope.WRITE), either=True)
+READ = Action("artifact.read", (Scope.READ, Scope.WRITE), either=True)
+DELETE = Action("artifact.delete", (Scope.WRITE,))
+
+
+def find(workspace: Workspace, name: str) -> Artifact:
+    for artifact in workspace.artifacts.filter(name=name) if NAME.match(name) else ():
+        return artifact
+    raise DeskhandError("ENOENT", f"There is no artifact named {name[:100]}.")
+
+
+@contextmanager
+def growing(workspace: Workspace) -> Iterator[int]:
+    """The room that is left. One thing at a time may take from it, and is then accounted for."""
+    with locks.held(workspace.folder / "artifacts.lock"):
+        try:
+            with open_store(workspace) as store:
+                used = store.head().size + _total(workspace)
+            yield settings.LIMITS.workspace_bytes - used
+        finally:
+            Workspace.objects.filter(pk=workspace.pk).update(artifact_bytes=_total(workspace))
+
+
+def _total(workspace: Workspace) -> int:
+    return int(workspace.artifacts.aggregate(total=Sum("size", default=0))["total"])
+
+
+def create(
+    actor: Actor,
+    workspace: Workspace,
+    name: str,
+    description: str = "",
+    url: str = "",
+    branch: str = "",
+    *,
+    caller: Caller | None = None,
+) -> Artifact:
+    """With `url`, a copy of that, or of its one `branch`. `caller` is an execution's."""
+    caller = caller or Caller(workspace.id.hex, "default", actor.name)
+    with operation(actor, IMPORT if url else CREATE, workspace, name, caller.execution) as op:
+        source = without_password(url)
+        op.detail = {"url": source, "branch": branch} if url else {}
+        artifact = Artifact(workspace=workspace, name=name, description=description)
+        artifact.imported_from, artifact.created_by = source, actor.name
+        with growing(workspace) as room:
+            _require_vacancy(workspace, name)
+            try:
+                hosting.make(artifact.folder)
+                if url:
+                    hosting.copy(artifact.folder, url, branch, caller, room)
+                artifact.size = hosting.size_of(artifact.folder)
+                with transaction.atomic():
+                    op.check_again()
+                    artifact.save(force_insert=True)
+                    op.record()
+            except BaseException:
+                shutil.rmtree(artifact.folder, ignore_errors=True)
+                raise
+        op.is_recorded = True
+    return artifact
+
+
+def _require_vacancy(workspace: Workspace, name: str) -> None:
+    if workspace.artifacts.filter(name=name).exists():
+        raise DeskhandError("EEXIST", f"An artifact named {name} already exists.")
+    if workspace.artifacts.count() >= settings.MAX_ARTIFACTS:
+        limit = f"{settings.MAX_ARTIFACTS} artifacts (DESKHAND_MAX_ARTIFACTS)"
+        raise DeskhandError("EDQUOT", f"A workspace may have {limit}.")
+
+
+def list_artifacts(actor: Actor, workspace: Workspace, execution: str = "") -> QuerySet[Artifact]:
+    with operation(actor, LIST, workspace, execution=execution):
+        return workspace.artifacts.all()
+
+
+def read(actor: Actor, workspace: Workspace, name: str, execution: str = "") -> Artifact:
+    with operation(actor, READ, workspace, name, execution):
+        return find(workspace, name)
+
+
+def delete(actor: Actor, workspace: Workspace, name: str, execution: str = "") -> None:
+    with operation(actor, DELETE, workspace, name, execution) as op, growing(workspace):
+        artifact = find(workspace, name)
+        folder = artifact.folder
+        with transaction.atomic():
+            artifact.delete()
+            op.record()
+        op.is_recorded = True
+        with suppress(DeskhandError), hosting.locked(folder, to_change=True):
+            shutil.rmtree(folder)
+
+
+def described(artifact: Artifact, origin: str, *, with_refs: bool = False) -> dict[str, Any]:
+    plain = ("name", "description", "size", "created_by", "created_at", "pushed_at")
+    fields = {name: getattr(artifact, name) for name in plain}
+    fields |= {"remote": origin + artifact.path, "imported_from": artifact.imported_from or None}
+    head, refs = hosting.refs_of(artifact.folder) if with_refs else ("", {})
+    return fields | ({"default_branch": head, "refs": refs} if with_refs else {})
+
+
+def clear_up() -> None:
+    """While nothing runs: a crash may have left a transfer, or a folder without its row. A backup
+    may hold a row whose size is not yet its folder's, or which was deleted before its turn."""
+    shutil.rmtree(hosting.scratch_folder())
+    known = set()
+    for artifact in Artifact.objects.select_related("workspace"):
+        hosting.make(artifact.folder)
+        known.add(artifact.folder)
+        if (size := hosting.size_of(artifact.folder)) != artifact.size:
+            Artifact.objects.filter(pk=artifact.pk).update(size=size)
+            rows = Workspace.objects.filter(pk=artifact.workspace_id)
+            rows.update(artifact_bytes=_total(artifact.workspace))
+    for folder in {*settings.DATA_DIR.glob("workspaces/*/artifacts/*")} - known:
+        shutil.rmtree(folder)

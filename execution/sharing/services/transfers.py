@@ -1,0 +1,135 @@
+"""One request of git's smart HTTP protocol, whether it came to the web server or the gateway."""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import IO, NamedTuple
+from uuid import UUID
+
+from django.conf import settings
+from django.utils import timezone
+
+from execution.sharing import hosting
+from execution.sharing.models import Artifact
+from execution.sharing.services import artifacts
+from workspaces.access import Action, Actor, Operation
+from workspaces.models import Scope, Workspace
+from workspaces.store import DeskhandError
+
+FETCH = Action("artifact.fetch", (Scope.READ, Scope.WRITE), either=True)
+PUSH = Action("artifact.push", (Scope.WRITE,))
+
+ADDRESS = re.compile(
+    r"/git/(?P<workspace>[0-9a-f]{32})/(?P<name>[\w.-]{1,64}?)(?:\.git)?/+"
+    r"(?P<verb>info/refs|git-upload-pack|git-receive-pack)",
+    re.ASCII,
+)
+_ACTIONS = {"git-upload-pack": FETCH, "git-receive-pack": PUSH}
+_REQUEST_BYTES = 16 << 20  # Of all but the pack.
+
+
+class Answer(NamedTuple):
+    content_type: str
+    size: int
+    file: IO[bytes]
+
+    def pieces(self) -> Iterator[bytes]:
+        with self.file:
+            yield from iter(lambda: self.file.read(1 << 18), b"")
+
+
+class Transfer:
+    """It ends with `finish`, `abort` or any error. The reply is whole before any of it is sent, so
+    a slow client holds no lock."""
+
+    def __init__(
+        self,
+        who: Callable[[], Actor],
+        address: re.Match[str],
+        method: str,
+        query: str,
+        is_gzipped: bool,
+        execution: str = "",
+    ) -> None:
+        """`who` is asked again after the upload, by when a token may have been revoked."""
+        self._who, self._is_gzipped, self._verb = who, is_gzipped, address["verb"]
+        self._is_listing = self._verb == "info/refs"
+        self._service = query.removeprefix("service=") if self._is_listing else self._verb
+        actor, action = who(), _ACTIONS.get(self._service)
+        if action is None or method != ("GET" if self._is_listing else "POST"):
+            raise DeskhandError("EINVAL", "This server speaks only git's smart HTTP protocol.")
+        rows = Workspace.objects.filter(pk=UUID(address["workspace"]), deleted_at=None)
+        if (workspace := rows.first()) is None or not actor.sees(workspace):
+            error = DeskhandError("ENOENT", f"There is no artifact named {address['name']}.")
+            raise Operation(actor, action, target=address["name"]).deny(error)
+        self._op = Operation(actor, action, workspace, address["name"], execution)
+        self._op.check()
+        self._open = ExitStack()
+        try:
+            self._artifact = artifacts.find(workspace, address["name"])
+            self._body = self._open.enter_context(_spool())
+        except Exception as error:
+            self.abort(error)
+            raise
+        self._most = _REQUEST_BYTES
+        if self._verb == "git-receive-pack":
+            self._most += settings.LIMITS.workspace_bytes - workspace.artifact_bytes
+
+    def abort(self, reason: Exception) -> None:
+        self._open.close()
+        self._op.record_failure(reason)
+
+    def write(self, data: bytes) -> None:
+        if self._body.tell() + len(data) > self._most:
+            error = DeskhandError("EDQUOT", hosting.too_large(self._most - _REQUEST_BYTES))
+            self.abort(error)
+            raise error
+        self._body.write(data)
+
+    def finish(self) -> Answer:
+        out = self._open.enter_context(_spool())
+        try:
+            self._body.seek(0)
+            self._who()
+            self._op.check_again()
+            self._work(out)
+        except Exception as error:
+            self.abort(error)
+            raise
+        self._body.close()
+        kind = "advertisement" if self._is_listing else "result"
+        size = out.seek(0, 2)
+        out.seek(0)
+        return Answer(f"application/x-{self._service}-{kind}", size, out)
+
+    def _work(self, out: IO[bytes]) -> None:
+        """Only what moves objects or refs is an event, and not each round that leads to it."""
+        op, folder, zipped = self._op, self._artifact.folder, self._is_gzipped
+        if self._verb != "git-receive-pack":
+            with hosting.locked(folder, to_change=False):
+                if self._is_listing:
+                    hosting.work("advertise", folder, None, out, service=self._service)
+                else:
+                    op.detail = hosting.work(self._verb, folder, self._body, out, is_gzipped=zipped)
+            if op.detail or (self._is_listing and op.action is FETCH):
+                op.record()
+            return
+        with (
+            artifacts.growing(self._artifact.workspace) as room,
+            hosting.locked(folder, to_change=True),
+        ):
+            more = {"room": room, "too_large": hosting.too_large(room), "is_gzipped": zipped}
+            row = Artifact.objects.filter(pk=self._artifact.pk)
+            try:
+                op.detail = hosting.work(self._verb, folder, self._body, out, **more)
+            finally:
+                row.update(size=hosting.size_of(folder))
+            if op.detail.get("updated"):
+                row.update(pushed_at=timezone.now())
+            if op.detail:
+                op.record("allowed" if op.detail["updated"] else "error")
+
+
+def _spool() -> IO[bytes]:
+    return tempfile.TemporaryFile(dir=hosting.scratch_folder())

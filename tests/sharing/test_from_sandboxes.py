@@ -1,0 +1,168 @@
+import json
+
+import pytest
+
+from tests.egress.policies import egress_events
+from tests.harness.server import checked
+from tests.harness.waiting import eventually
+from tests.replies import refusal
+from tests.sharing.clients import Artifact, git
+
+PROJECT = "git init -q; echo 1 > f; git add .; git commit -qm first"
+BACKENDS = [pytest.param("container", marks=pytest.mark.container), "shell", "javascript"]
+
+
+def run_git(workspace, backend, argv, **fields):
+    if backend != "javascript":
+        result = workspace.exec(f"git {' '.join(argv)}", backend=backend, **fields)
+        return result["exit_code"], result["stderr"]
+    source = f'import {{cli}} from "ws:git"; export default await cli({json.dumps(argv)})'
+    value = workspace.exec(source, backend=backend, **fields)["value"]
+    return value["exitCode"], value["stderr"]
+
+
+def test_a_module_writes_a_project_and_publishes_it(workspace, tmp_path):
+    source = """
+        import fs from "node:fs";
+        import * as git from "ws:git";
+        import * as artifacts from "ws:artifacts";
+
+        fs.mkdirSync("site");
+        fs.writeFileSync("site/index.html", "<h1>é</h1>\\n");
+        await git.cli({ argv: ["init"], cwd: "site" });
+        const status = await git.status({ dir: "site" });
+        await git.add({ dir: "site", paths: ["."] });
+        const diff = await git.diff({ dir: "site", staged: true });
+        const author = { name: "Agent", email: "a@example.test" };
+        const { oid } = await git.commit({ dir: "site", message: "First\\n\\nWhy.", author });
+        const { remote, token } = await artifacts.create("site", { description: "A site" });
+        const pushed = await git.cli({ argv: ["push", remote, "main"], cwd: "site" });
+        await git.clone({ url: remote, dir: "again", depth: 1 });
+        const failed = await git.commit({ dir: "again", message: "Nothing" }).catch((e) => e.code);
+        export default {
+            status, diff, oid, remote, token, pushed, failed,
+            log: await git.log({ dir: "again" }),
+            names: (await artifacts.list()).map((one) => one.name),
+            refs: (await artifacts.get("site")).refs,
+        };
+    """
+    result = workspace.exec(source, backend="javascript")
+    assert result["status"] == "completed", result
+    value = result["value"]
+    url = value["remote"].replace("://", f"://x:{value['token']}@")
+
+    assert git(tmp_path, f"git clone -q {url} .; git fsck >&2; git rev-parse HEAD") == value["oid"]
+    assert (tmp_path / "index.html").read_text() == "<h1>é</h1>\n"
+    assert value["status"] == [{"path": "index.html", "index": "?", "worktree": "?"}]
+    assert "+<h1>é</h1>" in value["diff"]
+    assert [(c["oid"], c["email"], c["message"], c["parents"]) for c in value["log"]] == [
+        (value["oid"], "a@example.test", "First\n\nWhy.\n", [])
+    ]
+    assert (value["names"], value["refs"]) == (["site"], {"refs/heads/main": value["oid"]})
+    assert (value["failed"], result["revision"]) == ("EGIT", 1)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_its_own_artifacts_are_reached_under_none_and_no_others(server, workspace, backend):
+    own, other = Artifact(workspace), Artifact(server.workspace())
+    head = workspace.sh(f"{PROJECT}; git rev-parse HEAD", backend="shell").strip()
+    inside = other.url.replace(f"127.0.0.1:{server.port}", "artifacts.internal")
+
+    assert run_git(workspace, backend, ["push", "-q", own.remote, "main"]) == (0, "")
+    assert run_git(workspace, backend, ["clone", "-q", own.remote, "again"]) == (0, "")
+    assert (own.refs, workspace.read("again/f")) == ({"refs/heads/main": head}, b"1\n")
+    assert egress_events(workspace) == []
+    assert run_git(workspace, backend, ["push", inside, "main"])[0] == 128
+    assert (other.refs, egress_events(workspace)[0]["outcome"]) == ({}, "denied")
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_neither_a_dry_run_nor_a_token_without_write_pushes(server, workspace, backend):
+    own = Artifact(workspace)
+    workspace.sh(PROJECT, backend="shell")
+    argv, weak = ["push", own.remote, "main"], workspace.using(server.client_with("exec"))
+    status, said = run_git(workspace, backend, argv, commit="never")
+
+    assert (status, "dry" in said) == (128, True)
+    assert run_git(weak, backend, argv)[0] == 128
+    assert own.refs == {}
+    assert run_git(workspace, backend, argv, commit="on_success")[0] == 0
+
+
+@pytest.mark.container
+def test_a_dry_run_that_goes_around_gits_config_is_stopped_by_the_gateway(server, workspace):
+    own = Artifact(workspace)
+    url = own.remote.replace(f"127.0.0.1:{server.port}", "artifacts.internal")
+    script = f"unset GIT_CONFIG_COUNT; {PROJECT}; git push {url} main"
+    result = workspace.exec(script, backend="container", commit="never")
+
+    assert (result["exit_code"], "A dry run" in result["stderr"], own.refs) == (128, True, {})
+
+
+def test_the_shells_artifacts_command(server, workspace, tmp_path):
+    script = f"{PROJECT}; git push -q $(artifacts create site) main; artifacts list"
+    result = workspace.exec(script, backend="shell")
+    name, remote = result["stdout"].split()
+    assert (name, checked(workspace.get("/artifacts/site/tokens"))["results"]) == ("site", [])
+
+    token = workspace.sh("artifacts token site read 1h").strip()
+    git(tmp_path, f"git clone -q {remote.replace('://', f'://x:{token}@')} .; test -f f")
+    assert workspace.sh("artifacts get site --json | jq -r .default_branch") == "main\n"
+    assert workspace.exec("artifacts frobnicate")["exit_code"] == 2
+    assert "already exists" in workspace.exec("artifacts create site")["stderr"]
+    workspace.sh("artifacts delete site")
+    assert refusal(workspace.get("/artifacts/site")) == (404, "ENOENT")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "artifacts create new",
+        "artifacts import new http://a.test/r",
+        "artifacts token site write",
+        "artifacts delete site",
+        "echo > f; assets publish f",
+    ],
+)
+def test_nothing_is_published_by_a_dry_run_or_without_write(server, workspace, script):
+    Artifact(workspace)
+    dry = workspace.exec(script, commit="never")
+    weak = workspace.using(server.client_with("exec")).exec(script)
+
+    assert ("A dry run" in dry["stderr"], "scope write" in weak["stderr"]) == (True, True)
+    counts = [
+        len(checked(workspace.get(r))["results"])
+        for r in ("/artifacts", "/artifacts/site/tokens", "/assets")
+    ]
+    assert (counts, len(workspace.events(outcome="denied"))) == ([1, 1, 0], 2)
+
+
+def test_git_by_rest_needs_only_write_and_runs_nothing_else(server):
+    workspace = server.workspace(backends=[]).using(server.client_with("write"))
+    workspace.write("d/f", b"x")
+    message = "$(touch pwned); 'é'\n`id`"
+    for argv in (["init"], ["git", "add", "f"], ["commit", "-m", message]):
+        reply = checked(workspace.post("/git", argv=argv, cwd="d"))
+        assert (reply["exit_code"], bool(reply["revision"])) == (0, True)
+    log = checked(workspace.post("/git", argv=["log", "--format=%B"], cwd="/workspace/d"))
+
+    assert (log["stdout"], log["revision"]) == (f"{message}\n\n", None)
+    assert checked(workspace.post("/git", argv=["status"]))["exit_code"] == 128
+    assert checked(workspace.post("/git", argv=["status", "--nope"], cwd="d"))["exit_code"] == 129
+    assert refusal(workspace.post("/exec", source="true")) == (403, "EACCES")
+
+
+def test_ws_git_ends_with_its_execution_and_refuses_bad_arguments(server, workspace):
+    source = """import * as git from "ws:git";
+        const code = (call) => call.catch((error) => error.code);
+        export default await Promise.all([
+            git.cli({argv: "status"}), git.log({ref: "--all"}), git.status({dir: "/etc"}),
+            git.add(1, 2, 3), git.status({typo: 1}),
+        ].map(code));
+        for (let n = 0; n < 8; n++) git.cli(["init", "r" + n]).catch(() => {});
+    """
+    before = len(server.processes("isolates.nursery"))
+    result = workspace.exec(source, backend="javascript")
+
+    assert result["value"] == ["EINVAL", "EINVAL", "EACCES", "EINVAL", "EINVAL"]
+    eventually(lambda: len(server.processes("isolates.nursery")) <= before)
