@@ -13,6 +13,7 @@ from execution import backends, bells, lifecycle, requests
 from execution.backends.protocol import Channel, Result
 from execution.models import Execution, Status
 from execution.output import OutputWriter
+from workspaces import mounting
 from workspaces.store import DeskhandError
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,7 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: 
         afterwards.callback(backend.get_ready)
         # An admin may have taken the right away while it was queued.
         execution.may_write &= not backend.config.is_read_only
+        mounting.load_all(execution.actor, execution.workspace)
         result = backend.run(requests.take(execution), channel)
     except DeskhandError as error:
         result = Result.failure(error)

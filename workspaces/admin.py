@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from audit import chain
 from audit.admin import ReadOnlyAdmin
-from workspaces import policy_names
+from workspaces import mounting, policy_names
 from workspaces.access import Actor
 from workspaces.api.errors import sentences
 from workspaces.api.workspaces import WorkspaceSettings, figures
@@ -127,6 +127,7 @@ class WorkspaceForm(forms.ModelForm[Workspace]):
         typed = "".join(self.data.get("backends", "").split())
         sent = {name: cleaned[name] or {} for name in ("egress", "env", "labels")}
         sent |= {"name": cleaned["name"], "backends": [] if typed == "[]" else cleaned["backends"]}
+        sent |= {"skills": cleaned["skills"]}
         checked = WorkspaceSettings(data=sent | {"local_paths": cleaned["local_paths"] or []})
         if not checked.is_valid():
             raise forms.ValidationError(list(sentences(checked.errors)))
@@ -143,6 +144,9 @@ class WorkspaceForm(forms.ModelForm[Workspace]):
             policy_names.check_new_backends(actor, edited, self.instance.offered_backends)
             if self.instance.created_at:
                 workspaces.check_local_paths(self.instance, self.settings["local_paths"])
+            if edited.skills and not self.instance.skills:
+                edited.id, edited.created_at = self.instance.id, self.instance.created_at
+                mounting.providers[0].check_skills(edited)
         return cleaned | self.settings
 
 
@@ -157,6 +161,7 @@ class WorkspaceAdmin(KnowsRequest):
         "env",
         "labels",
         "local_paths",
+        "skills",
         "expires_at",
         "contents",
     )

@@ -104,6 +104,12 @@ class Workspace(models.Model):
         blank=True,
         help_text='Kept on the container\'s disk, such as ["node_modules"].',
     )
+    skills = models.BooleanField(
+        default=False, help_text="Mounts a guide for agents at /workspace/.agents/skills."
+    )
+    # Of its mounts, what every operation needs: the store's table, and the paths not yet loaded.
+    mounted = models.JSONField(default=dict, editable=False)
+    unloaded = models.JSONField(default=list, editable=False)
     expires_at = models.DateTimeField(null=True, blank=True, db_index=True)
     # Its artifacts count toward its quota. Kept here, since every operation needs the limits.
     artifact_bytes = models.PositiveBigIntegerField(default=0, editable=False)
@@ -137,6 +143,8 @@ class Workspace(models.Model):
         usual: Limits = settings.LIMITS
         if self.artifact_bytes:
             usual = replace(usual, reserved_bytes=self.artifact_bytes)
+        if self.mounted:
+            usual = replace(usual, mounted=self.mounted)
         return replace(usual, local_paths=self.local_paths) if self.local_paths else usual
 
     @property

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from blake3 import blake3
@@ -18,10 +19,10 @@ from computerd.files.push import Push
 from computerd.files.scan import Known, Reader, Scan, signature
 from computerd.files.volume import Volume
 from workspaces.store import Author, DeskhandError, Entry, Revision, Store, Tree, held, paths
-from workspaces.store.diff import Change, count_changes, diff_layers, diff_revisions, no_changes
+from workspaces.store.diff import Change, count_changes, diff_layers, diff_revisions, no_changes, significant
 from workspaces.store.layer import Layer
 from workspaces.store.merge import merge
-from workspaces.store.nodes import Content, identical
+from workspaces.store.nodes import FILE, Content, identical
 from workspaces.store.staging import Staging
 
 _LISTED = 100
@@ -66,6 +67,7 @@ class Mirror:
         self._known: dict[int, Known] = {}
         self._newest_ns = 0
         self._reported: set[bytes] = set()
+        self._dropped: set[bytes] = set()  # Changed in a mount, and not yet put back.
         self._since = store.head().number if volume.mode == "copy" else self._seen
         self.local: set[bytes] = set()  # The local paths that the last scan met.
 
@@ -78,7 +80,8 @@ class Mirror:
         self.distrust(writers)
         with closing(self._store.staging()) as staging:
             scan, changes = self._scan(self._stager(staging), writers)
-            captured = self._describe(scan, changes)
+            changes, refused = self._sort(changes, staging)
+            captured = self._describe(scan, changes, refused)
             if any(not c.is_directory_time or c.path in scan.backdated for c in changes):
                 signed = author(captured)
                 revision = self._store.commit_changes(
@@ -91,16 +94,39 @@ class Mirror:
                     self._catch_up(revision.number)
                     self._behind.update(change.path for change in changes)
                 self._seen = revision.number
+            elif refused:
+                self._synced = scan.view
+                self._behind.update(change.path for change in changes)
         self._known, self._newest_ns = scan.known, max(self._newest_ns, scan.newest_ns)
+        self._drop(refused)
         self._unpin()
         return captured
+
+    def _sort(
+        self, changes: list[Change], staging: Staging | None = None
+    ) -> tuple[list[Change], list[Change]]:
+        """Into those to keep, and those that a mount refuses."""
+        self._store.learn_mounts()
+        kept, refused = self._store.limits.mounts.sort(changes)
+        if refused and staging:
+            staging.retain(c.new.content for c in kept if c.new and c.new.kind == FILE)
+        return kept, refused
+
+    def _drop(self, refused: list[Change]) -> None:
+        """The next push puts the mounted files back. Until then, what is there instead has not
+        been stored, so it must be read again if it turns up under another name."""
+        self._dropped = self._dropped & self._behind | {change.path for change in refused}
+        self._behind |= self._dropped
+        if unstored := {node.data for node in map(self._synced.get, self._dropped) if node}:
+            self._known = {i: k for i, k in self._known.items() if k.node.data not in unstored}
 
     def hold(self, author: Author, seconds: float) -> Captured:
         """Stores the container's work without committing it. No command of its may be running."""
         self.distrust()
         with closing(self._store.staging()) as staging:
             scan, changes = self._scan(self._stager(staging), frozenset())
-            captured = self._describe(scan, changes)
+            changes, refused = self._sort(changes, staging)
+            captured = self._describe(scan, changes, refused)
             if any(captured.changes.values()):
                 layer = Layer(self._store.tree(self._seen))
                 merge(layer, changes, scan.view)
@@ -118,7 +144,8 @@ class Mirror:
 
     def measure(self) -> Captured:
         """What `capture` would report, with nothing stored."""
-        return self._describe(*self._scan(self._hash_only, _ANYONE))
+        scan, changes = self._scan(self._hash_only, _ANYONE)
+        return self._describe(scan, *self._sort(changes))
 
     def roll_back(self) -> None:
         """Drops the container's uncommitted work."""
@@ -233,10 +260,13 @@ class Mirror:
             suspected = deleted
         raise DeskhandError("EBUSY", "Directories kept moving while the changes were being read.")
 
-    def _describe(self, scan: Scan, changes: list[Change]) -> Captured:
+    def _describe(self, scan: Scan, changes: list[Change], refused: list[Change]) -> Captured:
         new = sorted(scan.skipped.keys() - self._reported)
         self._reported = set(scan.skipped)
         skipped = [{"path": paths.absolute(p), "reason": scan.skipped[p]} for p in new[:_LISTED]]
+        for path, _, _ in islice(significant(refused), _LISTED - len(skipped)):
+            reason = self._store.limits.mounts.reason(path)
+            skipped.append({"path": paths.absolute(path), "reason": reason})
         return Captured(count_changes(changes), skipped)
 
     def _stager(self, staging: Staging) -> Reader:

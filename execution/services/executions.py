@@ -19,6 +19,7 @@ from execution.backends.container import ContainerBackend
 from execution.backends.protocol import Backend, Result
 from execution.models import Commit, Execution, Kind, Status
 from execution.requests import Request
+from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.store import DeskhandError, paths
@@ -39,6 +40,8 @@ def start(actor: Actor, workspace: Workspace, request: Request) -> Execution:
     with operation(actor, START, workspace, request.cwd, request.id or "") as op:
         if earlier := _repeated(op, workspace, request):
             return earlier
+        if request.backend == requests.AUTO:  # It goes by the files. The worker reports a failure.
+            mounting.try_loading(actor.name, workspace)
         route = _route(workspace, request)  # Before the transaction, which other writers wait for.
         is_guarded = request.commit != Commit.ALWAYS and actor.has(Scope.WRITE)
         if is_guarded and isinstance(route.backend, ContainerBackend):

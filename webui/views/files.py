@@ -73,6 +73,7 @@ def browse(visit: Visit, path: bytes = b"") -> HttpResponse:
     around = reading.look_around(visit.actor, source, _TREE_WIDTH, _TREE_DEPTH)
     path, node = around.entry
     source = Source(visit.workspace, path, around.revision)
+    mounts = visit.workspace.limits.mounts
     if node.is_dir:
         template, shown = "folder.html", _folder(visit, source, revision)
     elif node.kind == SYMLINK:
@@ -90,7 +91,9 @@ def browse(visit: Visit, path: bytes = b"") -> HttpResponse:
         revision=revision,
         at=links.query(revision=revision),
         shown_revision=around.revision,
-        may_change=visit.actor.has("write") and revision is None,
+        may_change=visit.actor.has("write") and revision is None and not mounts.is_read_only(path),
+        mount=mounts.holding(path) if revision is None else None,
+        is_read_only=mounts.is_read_only(path),
         crumbs=crumbs(visit, path, revision),
         branch=_branch(visit, around, b"", revision),
     )

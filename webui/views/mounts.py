@@ -1,5 +1,78 @@
 """A workspace's mounts."""
 
-from django.urls import URLPattern
+from typing import Any
 
-urlpatterns: list[URLPattern] = []
+from django import forms
+from django.http import HttpResponse
+from django.urls import path
+
+from execution.mounts.api.mounts import MountFields
+from execution.mounts.models import Mode
+from execution.mounts.services import mounts, sources
+from webui.forms import VERBATIM, offer, shown_in
+from webui.gate import Visit, page
+from workspaces.forms import checked_as
+from workspaces.models import Scope
+
+
+class MountForm(forms.Form):
+    source = forms.ChoiceField()
+    path = forms.CharField(
+        widget=forms.TextInput(VERBATIM | {"placeholder": "data"}),
+        help_text="A directory that is empty, or does not exist yet.",
+    )
+    mode = forms.ChoiceField(
+        choices=Mode.choices, help_text="Read-write needs a source that is writable."
+    )
+
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit.posted)
+        may_mount = visit.actor.has(Scope.MANAGE)
+        self.sources = list(sources.list_sources(visit.actor).order_by("name")) if may_mount else []
+        labelled = [(s.name, f"{s} ({s.kind}{', writable' * s.writable})") for s in self.sources]
+        offer(self, "source", labelled)
+
+    def clean(self) -> dict[str, Any]:
+        cleaned = super().clean() or {}
+        self.wanted = {} if self.errors else checked_as(self, MountFields(data=cleaned))
+        return cleaned
+
+
+def _listing(visit: Visit, form: MountForm) -> HttpResponse:
+    rows = mounts.list_mounts(visit.actor, visit.workspace).order_by("path")
+    return visit.render("mounts.html", mounts=rows, form=form)
+
+
+@page(mounts.LIST)
+def listing(visit: Visit) -> HttpResponse:
+    return _listing(visit, MountForm(visit))
+
+
+@page(mounts.CREATE, "POST")
+def add(visit: Visit) -> HttpResponse:
+    form = MountForm(visit)
+    if form.is_valid():
+        with shown_in(form):
+            mount = mounts.create(visit.actor, visit.workspace, **form.wanted)
+            return visit.done(f"Mounted at {mount}.", f"{visit.url}/mounts")
+    return _listing(visit, form)
+
+
+@page(mounts.REFRESH, "POST")
+def refresh(visit: Visit, mount: int) -> HttpResponse:
+    fresh = mounts.refresh(visit.actor, visit.workspace, mount)
+    return visit.done(f"{fresh} matches its source.", f"{visit.url}/mounts")
+
+
+@page(mounts.DELETE, "POST")
+def unmount(visit: Visit, mount: int) -> HttpResponse:
+    mounts.delete(visit.actor, visit.workspace, mount, force="force" in visit.request.POST)
+    return visit.done("Unmounted. The source keeps its files.", f"{visit.url}/mounts")
+
+
+urlpatterns = [
+    path("mounts", listing),
+    path("mounts/add", add),
+    path("mounts/<int:mount>/refresh", refresh),
+    path("mounts/<int:mount>/unmount", unmount),
+]

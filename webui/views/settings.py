@@ -101,10 +101,13 @@ class SettingsForm(forms.Form):
         widget=area(2, "**/node_modules"),
         help_text="One on each line. They stay on the container's disk, and have no history.",
     )
+    skills = forms.BooleanField(
+        required=False, help_text="Mounts a guide for agents at /workspace/.agents/skills."
+    )
 
     def __init__(self, data: Any, actor: Actor, workspace: Workspace) -> None:
         self.known = backend_names.known()
-        initial = {name: getattr(workspace, name) for name in ("name", "env", "labels")}
+        initial = {name: getattr(workspace, name) for name in ("name", "env", "labels", "skills")}
         initial |= {f"egress_{name}": policy for name, policy in workspace.egress.items()}
         initial |= {"backends": workspace.offered_backends, "egress": workspace.policy_for("")}
         initial |= {"local_paths": "\n".join(workspace.local_paths)}

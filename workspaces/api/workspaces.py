@@ -72,6 +72,9 @@ class WorkspaceSettings(StrictFields):
         max_length=64,
         help_text="Paths, or `**/NAME`, that stay on the container's disk.",
     )
+    skills = serializers.BooleanField(
+        required=False, help_text="Mounts a guide for agents at /workspace/.agents/skills."
+    )
     expires_in = ExpiresIn()
 
     def validate_local_paths(self, typed: list[str]) -> list[str]:
@@ -105,6 +108,7 @@ class WorkspaceReply(Fields):
     )
     labels = serializers.DictField(child=serializers.CharField())
     local_paths = serializers.ListField(child=serializers.CharField())
+    skills = serializers.BooleanField()
     expires_at = serializers.DateTimeField(allow_null=True)
     created_at = serializers.DateTimeField()
     revision = serializers.IntegerField(allow_null=True, help_text="Null if the store is damaged.")

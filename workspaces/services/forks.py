@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from workspaces import policy_names
+from workspaces import mounting, policy_names
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services import workspaces
@@ -33,6 +33,12 @@ def fork(
         policy_names.check_new_backends(actor, made, [])
         origin = {"source": source.name, "source_id": str(source.id), "at_revision": tree.number}
         author = Author(actor.name, FORK.name, detail=origin)
-        workspaces.add(actor, made, lambda: copy_tree(tree, made.store_path, author), fields)
+        workspaces.add(
+            actor,
+            made,
+            lambda: copy_tree(tree, made.store_path, author),
+            fields,
+            lambda: mounting.providers[0].inherit(source, tree, made),
+        )
         op.detail = {"at_revision": tree.number, "fork_id": str(made.id)}
     return made

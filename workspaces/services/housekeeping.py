@@ -11,7 +11,7 @@ from django.utils import timezone
 from audit import chain, checkpoints
 from workspaces.models import Team, Workspace
 from workspaces.services.revisions import audit_revisions
-from workspaces.store import DeskhandError
+from workspaces.store import DeskhandError, mounts
 from workspaces.stores import open_store
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ def recover(workspace: Workspace) -> None:
 
 def recover_all() -> None:
     for workspace in Workspace.objects.only("name", "team_id", "audited_revision"):
+        mounts.retract(workspace.store_path)  # A crash may have left it behind the row.
         recover(workspace)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Generic, TypeVar
 
+from workspaces import mounting
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.store import Entry, RevisionTree, paths, search
@@ -61,13 +62,14 @@ class Download:
 
 @contextmanager
 def _reading(actor: Actor, action: Action, source: Source) -> Iterator[RevisionTree]:
-    with (
-        operation(actor, action, source.workspace, source.path) as op,
-        open_store(source.workspace) as store,
-    ):
-        tree = store.tree(source.revision)
-        op.detail = {"at_revision": tree.number}
-        yield tree
+    with operation(actor, action, source.workspace, source.path) as op:
+        if source.revision is None:
+            below = action in (FIND, GREP, EXPORT)
+            mounting.load_for(actor.name, source.workspace, source.path, below=below)
+        with open_store(source.workspace) as store:
+            tree = store.tree(source.revision)
+            op.detail = {"at_revision": tree.number}
+            yield tree
 
 
 def open_file(actor: Actor, source: Source) -> Download:

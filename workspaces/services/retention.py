@@ -4,6 +4,7 @@ import logging
 
 from django.conf import settings
 
+from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services import workspaces
@@ -29,7 +30,10 @@ def collect(
     most_bytes = settings.KEEP_HISTORY_BYTES if most_bytes is None else most_bytes
     with open_store(workspace) as store:
         audit_revisions(workspace, store)  # A revision is the source of its event.
-        done = collection.collect(store, seconds, most_bytes, workspace.audited_revision)
+        up_to = workspace.audited_revision
+        if (needed := mounting.providers[0].oldest_needed(workspace)) is not None:
+            up_to = min(up_to, needed - 1)
+        done = collection.collect(store, seconds, most_bytes, up_to)
     if done.revisions:
         Operation(
             Actor(actor, workspace.team_id), _EXPIRE, workspace, detail=done._asdict()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Generic, NamedTuple, TypeVar
 
+from workspaces import mounting
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.writing import Condition, Written, committed
@@ -33,6 +34,7 @@ class Upload(ABC, Generic[T]):
         self._open = ExitStack()
         self._op = self._open.enter_context(operation(actor, action, workspace, path))
         with self._step():
+            mounting.load_for(actor.name, workspace, path, below=action == IMPORT)
             self._store = self._open.enter_context(open_store(workspace))
 
     @contextmanager
@@ -87,6 +89,7 @@ class FileUpload(Upload[Written]):
             tree = self._store.tree()
             resolved, old = tree.resolve(path)
             self._old = old
+            tree.limits.mounts.check_writable(resolved)
             if old is None:
                 tree.limits.check_stored(resolved)
             if old and old.is_dir:

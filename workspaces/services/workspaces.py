@@ -10,7 +10,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from workspaces import policy_names
+from workspaces import mounting, policy_names
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import DeletedWorkspace, Scope, Workspace
 from workspaces.services.revisions import audit_revisions
@@ -42,7 +42,13 @@ def create(actor: Actor, **fields: Any) -> Workspace:
     return workspace
 
 
-def add(actor: Actor, workspace: Workspace, make_store: Callable[[], None], fields: Any) -> None:
+def add(
+    actor: Actor,
+    workspace: Workspace,
+    make_store: Callable[[], None],
+    fields: Any,
+    make_mounts: Callable[[], None] | None = None,
+) -> None:
     """The file first: a crash may then leave a stray folder, but never a row without files."""
     living = Workspace.objects.filter(team_id=workspace.team_id, deleted_at=None)
     if living.filter(name=workspace.name).exists():  # Before a fork's long copy.
@@ -52,6 +58,10 @@ def add(actor: Actor, workspace: Workspace, make_store: Callable[[], None], fiel
         with _unique_name(workspace.name):
             workspace.save(force_insert=True)
             Operation(actor, CREATE, workspace, workspace.name, detail=_audited(fields)).record()
+            if make_mounts:
+                make_mounts()
+            elif workspace.skills:
+                mounting.providers[0].follow_skills(actor, workspace)
     except BaseException:
         shutil.rmtree(workspace.folder, ignore_errors=True)
         raise
@@ -95,6 +105,8 @@ def update(
             Workspace.objects.filter(pk=workspace.pk).update(**fields)
         workspace.refresh_from_db()
         policy_names.check_new_backends(actor, workspace, had)
+        if "skills" in fields:
+            mounting.providers[0].follow_skills(actor, workspace)
         if fields.keys() & {"backends", "egress", "local_paths"}:
             _withdraw(workspace)
     return workspace
@@ -110,6 +122,8 @@ def is_stored(tree: RevisionTree, local_path: str) -> bool:
 def check_local_paths(workspace: Workspace, wanted: Sequence[str]) -> None:
     """Making a stored path local would either hide files or delete them."""
     for path in sorted({*wanted} - {*workspace.local_paths}):
+        if workspace.limits.mounts.holding(paths.raw(path)):
+            raise DeskhandError("EEXIST", f"local_paths: {path} is in a mount.")
         with open_store(workspace) as store:
             if is_stored(store.tree(), path):
                 message = f"local_paths: The workspace has stored {path}. Delete that first."

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
@@ -72,10 +73,12 @@ def _edit(
     workspace: Workspace,
     path: bytes,
     change: Callable[[Draft], Entry],
+    *other_paths: bytes,
     **detail: Any,
 ) -> Written:
     with operation(actor, action, workspace, path) as op, open_store(workspace) as store:
         op.detail = detail
+        mounting.load_for(actor.name, workspace, path, *other_paths, below=action == COPY)
         written = Written(*store.edit(op.author(path), change))
         committed(op, store)
     return written
@@ -116,14 +119,14 @@ def move(
             raise path_error("EEXIST", taken.path)
         return draft.move(source, destination, parents=True)
 
-    return _edit(actor, MOVE, workspace, source, change, destination=paths.absolute(destination))
+    return _edit(actor, MOVE, workspace, source, change, destination, destination=paths.absolute(destination))
 
 
 def copy(actor: Actor, workspace: Workspace, source: bytes, destination: bytes) -> Written:
     def change(draft: Draft) -> Entry:
         return draft.copy(source, destination, parents=True)
 
-    return _edit(actor, COPY, workspace, source, change, destination=paths.absolute(destination))
+    return _edit(actor, COPY, workspace, source, change, destination, destination=paths.absolute(destination))
 
 
 def symlink(actor: Actor, workspace: Workspace, path: bytes, target: bytes) -> Written:

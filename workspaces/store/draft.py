@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Iterator
+from functools import cached_property
 
 from workspaces.store import paths
 from workspaces.store.errors import DeskhandError, path_error
 from workspaces.store.layer import Layer
+from workspaces.store.mounts import Mounts
 from workspaces.store.nodes import (
     FILE,
     ROOT,
@@ -33,6 +35,11 @@ class Draft(Layer):
         self._appending: dict[int, ContentWriter] = {}
         self._unweighed = 0
         self.conflicts: list[bytes] = []  # Those that its maker knows of.
+
+    @cached_property
+    def mounts(self) -> Mounts:
+        """A draft with a root of its own, such as an isolate's /tmp, has none."""
+        return self.limits.mounts if self.node(ROOT).ino == ROOT else Mounts({})
 
     def read(self, node: Node, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         self.seal_file(node)
@@ -63,6 +70,7 @@ class Draft(Layer):
             return self._create(place, new_file(content, 0o644 if mode is None else mode), parents)
         if place.node.is_dir:
             raise path_error("EISDIR", path)
+        self._check_writable(Entry(place.path, place.node))
         self._appending.pop(place.node.ino, None)
         new = new_file(content, place.node.mode if mode is None else mode)
         return self._change(Entry(place.path, place.node), new)
@@ -71,6 +79,7 @@ class Draft(Layer):
         """Only the first append to a file reads what it held."""
         place = self.resolve(path)
         entry = self.find_file(path) if place.node else self.write(path, self.staging.add(()))
+        self._check_writable(entry)
         writer = self._appending.get(entry.node.ino)
         if writer is None:
             writer = ContentWriter(self.staging, entry.path)
@@ -98,7 +107,8 @@ class Draft(Layer):
         return self._create(self._vacant(path), new_symlink(target), parents)
 
     def link(self, source: bytes, path: bytes, *, parents: bool = False) -> Entry:
-        node = self.find(source, follow=False).node
+        origin, node = self.find(source, follow=False)
+        self.mounts.check_writable(origin)
         place = self._vacant(path)
         if node.is_dir:
             raise path_error("EISDIR", source)
@@ -106,10 +116,12 @@ class Draft(Layer):
 
     def chmod(self, path: bytes, mode: int) -> Entry:
         entry = self.find(path)
+        self._check_writable(entry)
         return self._change(entry, entry.node._replace(mode=mode & 0o7777))
 
     def set_mtime(self, path: bytes, mtime_ns: int, *, follow: bool = True) -> Entry:
         entry = self.find(path, follow=follow)
+        self._check_writable(entry)
         return self._change(entry, entry.node._replace(mtime_ns=storable_time(mtime_ns)))
 
     def remove(self, path: bytes, *, recursive: bool = False) -> Entry:
@@ -152,7 +164,14 @@ class Draft(Layer):
         entry = self.find(path, follow=False)
         if not entry.path:
             raise DeskhandError("EINVAL", "/workspace itself cannot be moved or removed.", b"")
+        self.mounts.check_removable(entry.path)
         return entry
+
+    def _check_writable(self, entry: Entry) -> None:
+        if self.mounts:
+            others = self.paths_of(entry.node.ino) if entry.node.links > 1 else ()
+            for path in (entry.path, *others):
+                self.mounts.check_writable(path)
 
     def _vacant(self, path: bytes) -> Place:
         place = self.resolve(path, follow=False)
@@ -168,6 +187,7 @@ class Draft(Layer):
 
     def _make_room(self, entry: Entry, place: Place, parents: bool) -> tuple[int, bytes]:
         self.limits.check_stored(place.path)
+        self.mounts.check_removable(place.path)
         for local in self.limits.local_below(place.path):
             if self.get(paths.join(entry.path, paths.relative(local, place.path))):
                 self.limits.check_stored(local)
@@ -185,6 +205,7 @@ class Draft(Layer):
 
     def _create(self, place: Place, node: Node, parents: bool) -> Entry:
         self.limits.check_stored(place.path)
+        (self.mounts.check_writable if node.is_dir else self.mounts.check_removable)(place.path)
         node = self.attach(*self._slot(place.path, parents), node)
         self.check_quota()
         return Entry(place.path, node)

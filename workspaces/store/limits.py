@@ -1,11 +1,12 @@
 """What one workspace may hold. Every refusal names the setting that raises its limit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from workspaces.store import paths
 from workspaces.store.errors import DeskhandError
+from workspaces.store.mounts import Mounts, Table
 
 GIB = 1 << 30
 ANY_DEPTH = b"**/"
@@ -23,6 +24,11 @@ class Limits:
     # What stays on the container's disk: relative paths, and **/NAME for a name at any depth.
     local_paths: Sequence[str] = ()
     reserved_bytes: int = 0  # What its artifacts take of `workspace_bytes`.
+    mounted: Table = field(default_factory=dict)
+
+    @cached_property
+    def mounts(self) -> Mounts:
+        return Mounts(self.mounted)
 
     @cached_property
     def _local(self) -> frozenset[bytes]:

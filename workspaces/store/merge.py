@@ -83,7 +83,9 @@ class _Merge:
         if new.ino in self._linked:
             return self.target.node(self._linked[new.ino])
         for path in self.source.paths_of(new.ino):
-            if path not in self.changed and identical(node := self.target.get(path), new):
+            if path in self.changed or self.target.limits.mounts.is_read_only(path):
+                continue
+            if identical(node := self.target.get(path), new):
                 return node
         return None
 

@@ -19,6 +19,7 @@ from workspaces.store.errors import DeskhandError, path_error
 from workspaces.store.layer import Layer
 from workspaces.store.limits import STAYS_LOCAL
 from workspaces.store.merge import merge
+from workspaces.store.mounts import Mounts
 from workspaces.store.nodes import Node, equivalent, identical
 from workspaces.store.patches import differences
 from workspaces.store.revisions import Author, Revision, RevisionTree
@@ -54,8 +55,10 @@ def undo(store: Store, number: int, options: Options, sign: Sign) -> Replayed:
     changes = _chosen(diff_revisions(after, before), options.paths)
     with store.db.transaction("DEFERRED" if options.dry_run else "IMMEDIATE"):
         store.require_unpurged(since)
+        store.learn_mounts()
         head = store.tree()
-        plan = _Plan(head, _sparing_objects(changes, after, head), options)
+        mounts = head.limits.mounts.as_of(before.number)
+        plan = _Plan(head, _sparing_objects(changes, after, head), options, mounts)
         return _replay(store, plan, before, sign)
 
 
@@ -65,7 +68,8 @@ def apply(store: Store, execution: str, options: Options, sign: Sign) -> Replaye
         if (layer := held.load(store, execution)) is None:
             return None
         changes = _chosen(diff_layers(Layer(layer.base), layer), options.paths)
-        plan = _Plan(store.tree(), changes, options, accepts_same=True)
+        store.learn_mounts()
+        plan = _Plan(store.tree(), changes, options, store.limits.mounts, accepts_same=True)
         replayed = _replay(store, plan, layer, sign)
         if not options.dry_run:
             held.drop(store.db, execution)
@@ -74,15 +78,19 @@ def apply(store: Store, execution: str, options: Options, sign: Sign) -> Replaye
 
 def restore(store: Store, number: int, path: bytes, dry_run: bool, sign: Sign) -> Replayed:
     with store.db.transaction("DEFERRED" if dry_run else "IMMEDIATE"):
+        store.learn_mounts()
         head, old = store.tree(), store.tree(number)
         path = _locate(path, old, head)
         for above in paths.ancestors(path) if old.get(path) else ():
             if (node := head.get(above)) and not node.is_dir:
                 raise path_error("ENOTDIR", above)
-        changes = diff_revisions(head, old, path)
-        return _replay(
-            store, _Plan(head, changes, Options(None, OVERWRITE, dry_run), is_exact=True), old, sign
-        )
+        # From above, it goes around every mount: a snapshot must outlive a refresh, and
+        # restoring one must not rewrite a source.
+        is_inside = head.limits.mounts.holding(path) is not None
+        mounts = head.limits.mounts.as_of(number if is_inside else -1)
+        options = Options(None, OVERWRITE if is_inside else SKIP, dry_run)
+        plan = _Plan(head, diff_revisions(head, old, path), options, mounts, is_exact=True)
+        return _replay(store, plan, old, sign)
 
 
 def _locate(path: bytes, *trees: Tree) -> bytes:
@@ -142,6 +150,7 @@ class _Plan:
         head: RevisionTree,
         changes: list[Change],
         options: Options,
+        mounts: Mounts,
         *,
         accepts_same: bool = False,
         is_exact: bool = False,
@@ -153,6 +162,7 @@ class _Plan:
         self._made: dict[bytes, Change] = {}
         self._directories: set[bytes] = set()
         self._indexes = git_index.Indexes(head)
+        changes = self._outside(mounts, changes)
         for change in changes:
             if change.new and head.limits.is_below_local(change.path):
                 self.result.skipped[head.limits.local_top(change.path)] = STAYS_LOCAL
@@ -166,6 +176,18 @@ class _Plan:
                 self._clash(change)
         if self.clashes and options.on_conflict == SKIP:
             self._skip_what_belongs_with_clashes(changes)
+
+    def _outside(self, mounts: Mounts, changes: list[Change]) -> list[Change]:
+        allowed, refused = mounts.sort(changes)
+        for path in (change.path for change in refused if not change.is_directory_time):
+            if self.options.on_conflict != SKIP:
+                if not self.head.limits.mounts.is_read_only(path) and mounts.is_read_only(path):
+                    top = paths.absolute(mounts.top_of(path))
+                    message = f"The mount at {top} cannot go back to before it was last loaded."
+                    raise DeskhandError("EROFS", message, path)
+                raise mounts.refusal(path)
+            self.result.skipped[mounts.top_of(path)] = "It is a mount, and was left as it is."
+        return allowed
 
     def _skip_what_belongs_with_clashes(self, changes: list[Change]) -> None:
         """Half of a rename loses the file, and half of a commit breaks the repository."""

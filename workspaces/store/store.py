@@ -4,10 +4,11 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from workspaces.store import schema
+from workspaces.store import mounts, schema
 from workspaces.store.commit import write_revision
 from workspaces.store.database import Database, damaged
 from workspaces.store.diff import Change, diff_layers
@@ -109,6 +110,17 @@ class Store:
                 )
             raise
 
+    def learn_mounts(self) -> None:
+        """Trees that are made from here on know of mounts that are newer than `limits`."""
+        table = mounts.announced(self.db.path)
+        if table is not None and table != self.limits.mounted:
+            self.limits = replace(self.limits, mounted=table)
+
+    def announce_mounts(self, table: mounts.Table) -> None:
+        """Every commit after it obeys them."""
+        with self.db.transaction():
+            mounts.announce(self.db.path, table)
+
     def last_purge(self) -> int:
         return int(self.db.value("SELECT purged FROM state"))
 
@@ -127,6 +139,7 @@ class Store:
     @contextmanager
     def draft(self, base: int | None = None) -> Iterator[Draft]:
         """Holds no lock. Whatever is not committed when the block ends is dropped."""
+        self.learn_mounts()
         tree = self.tree(base)
         with closing(Staging(self.db, self.limits, tree.number)) as staging:
             yield Draft(tree, staging)
@@ -135,7 +148,9 @@ class Store:
         """On disk when it returns. A draft is committed once."""
         draft.seal()
         with self.db.transaction():
-            if self.head().number == draft.base.number:
+            self.learn_mounts()
+            knows_mounts = self.limits.mounted == draft.limits.mounted
+            if self.head().number == draft.base.number and knows_mounts:
                 draft.staging.keep()
                 return write_revision(draft, author, draft.conflicts)
             self.require_unpurged(draft.base.number)
@@ -149,6 +164,10 @@ class Store:
         is the head from when the work began."""
         with self.db.transaction():
             self.require_unpurged(since)
+            self.learn_mounts()
+            for change in self.limits.mounts.sort(changes)[1]:
+                if not change.is_directory_time:
+                    raise self.limits.mounts.refusal(change.path)
             layer = Layer(self.tree())
             conflicts = merge(layer, changes, source)
             staging.keep()
@@ -161,6 +180,7 @@ class Store:
         """Runs `change` on the head under the write lock, so that what it checks still holds
         when it commits. Stage large contents beforehand."""
         with closing(staging or self.staging()) as staged, self.db.transaction():
+            self.learn_mounts()
             draft = Draft(self.tree(), staged)
             result = change(draft)
             return self.commit(draft, author), result

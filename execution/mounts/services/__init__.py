@@ -1,0 +1,1 @@
+"""Each checks permission, acts and audits."""

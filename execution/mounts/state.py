@@ -1,0 +1,73 @@
+"""Keeps a workspace's row, its store and its mounts' rows in agreement."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from execution.mounts.models import Mount
+from workspaces.models import Workspace
+from workspaces.store import DeskhandError, locks
+from workspaces.stores import open_store
+
+_LONGEST_PAUSE_SECONDS = 300
+_WAIT_SECONDS = 600
+RECOVERED: dict[str, Any] = {"error": None, "failures": 0, "retry_at": None}
+
+
+@contextmanager
+def alone(workspace: Workspace, seconds: float = _WAIT_SECONDS) -> Iterator[None]:
+    """One load, write-back or unmount at a time. Take it before any transaction."""
+    deadline = time.monotonic() + seconds
+    while (fd := locks.acquire(workspace.folder / "mounts.lock", wait=False)) is None:
+        if time.monotonic() >= deadline:
+            raise DeskhandError("EBUSY", "A mount is being loaded or written back. Try again.")
+        time.sleep(0.02)
+    try:
+        yield
+    finally:
+        os.close(fd)
+
+
+def lock_row(workspace: Workspace) -> None:
+    fields = ["mounted", "unloaded", "local_paths"]
+    workspace.refresh_from_db(fields=fields, from_queryset=Workspace.objects.select_for_update())
+
+
+def summarise(workspace: Workspace) -> None:
+    """Copies to the workspace's row what every operation needs. Until it is loaded, even a
+    read-write mount is read-only."""
+    with transaction.atomic():
+        lock_row(workspace)
+        mounts = list(workspace.mounts.defer("pending", "skipped").order_by("path"))
+        workspace.mounted = {m.path: m.revision if m.writes_back else None for m in mounts}
+        workspace.unloaded = [mount.path for mount in mounts if mount.loaded_at is None]
+        workspace.save(update_fields=["mounted", "unloaded"])
+
+
+def announce(workspace: Workspace, sealed: str | None = None) -> None:
+    """Tells work that is under way. `sealed` is read-only until the next call."""
+    with open_store(workspace) as store, store.db.transaction():
+        # Read under the store's lock, so that the last to announce has the newest.
+        workspace.refresh_from_db(fields=["mounted", "unloaded"])
+        store.announce_mounts(workspace.mounted | ({sealed: None} if sealed else {}))
+
+
+def save(mount: Mount, **fields: Any) -> None:
+    """Never brings back a row that was deleted."""
+    vars(mount).update(fields)
+    Mount.objects.filter(pk=mount.pk).update(**fields)
+
+
+def note_failure(mount: Mount, error: DeskhandError, longest: int = _LONGEST_PAUSE_SECONDS) -> None:
+    pause = timedelta(seconds=min(2 ** min(mount.failures + 1, 10), longest))
+    save(mount, error=error.as_json(), failures=mount.failures + 1, retry_at=timezone.now() + pause)
+
+
+def is_pausing(mount: Mount) -> bool:
+    return mount.retry_at is not None and mount.retry_at > timezone.now()

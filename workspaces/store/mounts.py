@@ -1,0 +1,99 @@
+"""What mounts forbid. The store knows where they are, and nothing of their sources."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workspaces.store import paths
+from workspaces.store.errors import DeskhandError
+
+if TYPE_CHECKING:
+    from workspaces.store.diff import Change
+
+# For each mount's path, None if it is read-only, or else the revision that last loaded it.
+Table = Mapping[str, int | None]
+
+
+class Mounts:
+    def __init__(self, table: Table) -> None:
+        self._loaded = {paths.raw(path): number for path, number in table.items()}
+        # What must stay a directory: each mount point, and all that is above one.
+        self._anchors = {up: top for top in self._loaded for up in (top, *paths.ancestors(top))}
+
+    def __bool__(self) -> bool:
+        return bool(self._loaded)
+
+    def holding(self, path: bytes) -> bytes | None:
+        return next((top for top in self._loaded if paths.is_within(path, top)), None)
+
+    def is_read_only(self, path: bytes) -> bool:
+        top = self.holding(path)
+        return top is not None and self._loaded[top] is None
+
+    def check_writable(self, path: bytes) -> None:
+        if self.is_read_only(path):
+            raise self.refusal(path)
+
+    def check_removable(self, path: bytes) -> None:
+        if path in self._anchors or self.is_read_only(path):
+            raise self.refusal(path)
+
+    def as_of(self, number: int) -> "Mounts":
+        """For going back to a revision. To go back past a load would take what it brought for
+        deletions, and write those back."""
+        return Mounts(
+            {
+                paths.text(top): loaded if loaded is not None and loaded <= number else None
+                for top, loaded in self._loaded.items()
+            }
+        )
+
+    def sort(self, changes: Sequence["Change"]) -> tuple[list["Change"], list["Change"]]:
+        """Those that may be made, and those that may not."""
+        if not self:
+            return list(changes), []
+        cut = {c.path for c in changes if c.path in self._anchors and not (c.new and c.new.is_dir)}
+        allowed: list[Change] = []
+        refused: list[Change] = []
+        for change in changes:
+            # A mount that was moved away whole must not count as emptied.
+            is_cut = change.path in cut or self.holding(change.path) in cut
+            (refused if is_cut or self.is_read_only(change.path) else allowed).append(change)
+        return allowed, refused
+
+    def top_of(self, refused: bytes) -> bytes:
+        return self.holding(refused) or self._anchors[refused]
+
+    def reason(self, refused: bytes) -> str:
+        top = self.top_of(refused)
+        if self.is_read_only(refused):
+            return f"The mount at {paths.absolute(top)} is read-only."
+        return f"The mount at {paths.absolute(top)} cannot be moved or removed. Unmount it."
+
+    def refusal(self, path: bytes) -> DeskhandError:
+        return DeskhandError("EROFS", self.reason(path), path)
+
+
+def _notice(store: Path) -> Path:
+    return store.with_name(f"{store.name}-mounts")
+
+
+def announce(store: Path, table: Table) -> None:
+    """A container or a draft may be older than a mount. They find it in a file beside the store,
+    which is needed only while they last."""
+    partial = store.with_name(f"{store.name}-mounts-new")
+    partial.write_text(json.dumps(table))
+    os.replace(partial, _notice(store))
+
+
+def announced(store: Path) -> Table | None:
+    try:
+        return dict(json.loads(_notice(store).read_bytes()))
+    except FileNotFoundError:
+        return None
+
+
+def retract(store: Path) -> None:
+    _notice(store).unlink(missing_ok=True)
