@@ -29,6 +29,14 @@ class Provider(Protocol):
 providers: list[Provider] = []
 
 
+def announce(workspace: Workspace, sealed: str | None = None) -> None:
+    """Tells work that is under way of its mounts. `sealed` is read-only until the next call."""
+    with open_store(workspace) as store, store.db.transaction():
+        # Read under the store's lock, so that the last to announce has the newest.
+        workspace.refresh_from_db(fields=["mounted", "unloaded"])
+        store.announce_mounts(workspace.mounted | ({sealed: None} if sealed else {}))
+
+
 def load_all(actor: str, workspace: Workspace) -> None:
     """Before work that may touch any path. With nothing to load, it makes no query."""
     for path in list(workspace.unloaded):

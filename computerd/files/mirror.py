@@ -19,7 +19,14 @@ from computerd.files.push import Push
 from computerd.files.scan import Known, Reader, Scan, signature
 from computerd.files.volume import Volume
 from workspaces.store import Author, DeskhandError, Entry, Revision, Store, Tree, held, paths
-from workspaces.store.diff import Change, count_changes, diff_layers, diff_revisions, no_changes, significant
+from workspaces.store.diff import (
+    Change,
+    count_changes,
+    diff_layers,
+    diff_revisions,
+    no_changes,
+    significant,
+)
 from workspaces.store.layer import Layer
 from workspaces.store.merge import merge
 from workspaces.store.nodes import FILE, Content, identical

@@ -7,6 +7,7 @@ from django.db import transaction
 
 from execution.mounts import contents, state
 from execution.mounts.models import Mode, Mount, Source
+from workspaces import mounting
 from workspaces.models import Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import Author, DeskhandError, paths
@@ -42,7 +43,7 @@ def attach(
     state.summarise(workspace)
 
     def make_point() -> None:
-        state.announce(workspace)
+        mounting.announce(workspace)
         with open_store(workspace) as store:
             with suppress(DeskhandError):  # The load makes it too, and reports why it cannot.
                 contents.make_point(store, top, Author(actor, "mount.attach", top))
@@ -67,4 +68,4 @@ def clear(actor: str, workspace: Workspace, top: bytes) -> None:
             contents.remove(store, top, Author(actor, "mount.detach", top))
             audit_revisions(workspace, store)
     finally:
-        state.announce(workspace)
+        mounting.announce(workspace)

@@ -15,6 +15,7 @@ from execution.mounts.models import Kind, Mode, Mount
 from execution.mounts.sources import folders, skills, storage
 from execution.mounts.sources.items import Item
 from execution.sharing import hosting
+from workspaces import mounting
 from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
 from workspaces.services.revisions import audit_revisions
@@ -33,6 +34,8 @@ def on_first_use(actor: str, workspace: Workspace, path: str) -> None:
                 raise DeskhandError(mount.error["code"], mount.error["message"], mount.top)
             load(actor, mount)
         workspace.refresh_from_db(fields=["mounted", "unloaded"])
+        if path in workspace.unloaded:  # A load died just before its end.
+            _open(workspace)
 
 
 def load(actor: str, mount: Mount) -> None:
@@ -47,7 +50,9 @@ def load(actor: str, mount: Mount) -> None:
             message = f"The mount at {mount} could not be loaded. {cause.message}"
             error = DeskhandError(code, message, mount.top)
             state.note_failure(mount, error, _LONGEST_PAUSE_SECONDS)
-            op = Operation(Actor(actor, workspace.team_id), _LOAD, workspace, str(mount), "", detail)
+            op = Operation(
+                Actor(actor, workspace.team_id), _LOAD, workspace, str(mount), "", detail
+            )
             op.record_failure(DeskhandError(cause.code, message))
             raise error from cause
         audit_revisions(workspace, store)
@@ -77,8 +82,15 @@ def _load(store: Store, mount: Mount, author: Author) -> None:
             skipped=contents.skipped,
             **state.RECOVERED,
         )
-        state.summarise(mount.workspace)
-    state.announce(mount.workspace)
+        is_first = mount.path in mount.workspace.unloaded
+        state.summarise(mount.workspace, loading=mount.path if is_first else None)
+    _open(mount.workspace)
+
+
+def _open(workspace: Workspace) -> None:
+    """In this order, or a writer could stop waiting for the load and still find it read-only."""
+    mounting.announce(workspace)
+    state.summarise(workspace)
 
 
 def _read(mount: Mount, contents: Contents, actor: str) -> str:

@@ -53,7 +53,9 @@ class Provider:
 
 def _clear(actor: str, workspace: Workspace, top: bytes) -> None:
     with state.alone(workspace):
-        attaching.clear(actor, workspace, top)
+        workspace.refresh_from_db(fields=["mounted", "unloaded"])
+        if not workspace.limits.mounts.holding(top):  # Unless they were turned on again.
+            attaching.clear(actor, workspace, top)
 
 
 def renew_skills() -> None:

@@ -13,7 +13,6 @@ from django.utils import timezone
 from execution.mounts.models import Mount
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError, locks
-from workspaces.stores import open_store
 
 _LONGEST_PAUSE_SECONDS = 300
 _WAIT_SECONDS = 600
@@ -39,23 +38,15 @@ def lock_row(workspace: Workspace) -> None:
     workspace.refresh_from_db(fields=fields, from_queryset=Workspace.objects.select_for_update())
 
 
-def summarise(workspace: Workspace) -> None:
+def summarise(workspace: Workspace, loading: str | None = None) -> None:
     """Copies to the workspace's row what every operation needs. Until it is loaded, even a
     read-write mount is read-only."""
     with transaction.atomic():
         lock_row(workspace)
         mounts = list(workspace.mounts.defer("pending", "skipped").order_by("path"))
         workspace.mounted = {m.path: m.revision if m.writes_back else None for m in mounts}
-        workspace.unloaded = [mount.path for mount in mounts if mount.loaded_at is None]
+        workspace.unloaded = [m.path for m in mounts if m.loaded_at is None or m.path == loading]
         workspace.save(update_fields=["mounted", "unloaded"])
-
-
-def announce(workspace: Workspace, sealed: str | None = None) -> None:
-    """Tells work that is under way. `sealed` is read-only until the next call."""
-    with open_store(workspace) as store, store.db.transaction():
-        # Read under the store's lock, so that the last to announce has the newest.
-        workspace.refresh_from_db(fields=["mounted", "unloaded"])
-        store.announce_mounts(workspace.mounted | ({sealed: None} if sealed else {}))
 
 
 def save(mount: Mount, **fields: Any) -> None:

@@ -53,7 +53,11 @@ def write_back(mount: Mount, *, patiently: bool = False) -> DeskhandError | None
     """The caller is `alone`. What fails stays pending, and the first failure is returned."""
     with open_store(mount.workspace) as store:
         head = store.tree()
-        _note(mount, changes(store, mount, head), head.number)
+        try:
+            _note(mount, changes(store, mount, head), head.number)
+        except DeskhandError as error:  # It must show, and a forced unmount must still work.
+            state.note_failure(mount, error)
+            return error
         if not mount.pending or (patiently and state.is_pausing(mount)):
             return None
         return _send(mount, head)

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from contextlib import suppress
 from datetime import timedelta
 
 from django.conf import settings
@@ -9,6 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from audit import chain, checkpoints
+from workspaces import mounting
 from workspaces.models import Team, Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, mounts
@@ -29,8 +31,10 @@ def recover(workspace: Workspace) -> None:
 
 def recover_all() -> None:
     for workspace in Workspace.objects.only("name", "team_id", "audited_revision"):
-        mounts.retract(workspace.store_path)  # A crash may have left it behind the row.
         recover(workspace)
+        if mounts.announced(workspace.store_path) is not None:  # It may be behind the row.
+            with suppress(DeskhandError):
+                mounting.announce(workspace)
 
 
 def sign_checkpoints() -> None:

@@ -119,14 +119,18 @@ def move(
             raise path_error("EEXIST", taken.path)
         return draft.move(source, destination, parents=True)
 
-    return _edit(actor, MOVE, workspace, source, change, destination, destination=paths.absolute(destination))
+    return _edit(
+        actor, MOVE, workspace, source, change, destination, destination=paths.absolute(destination)
+    )
 
 
 def copy(actor: Actor, workspace: Workspace, source: bytes, destination: bytes) -> Written:
     def change(draft: Draft) -> Entry:
         return draft.copy(source, destination, parents=True)
 
-    return _edit(actor, COPY, workspace, source, change, destination, destination=paths.absolute(destination))
+    return _edit(
+        actor, COPY, workspace, source, change, destination, destination=paths.absolute(destination)
+    )
 
 
 def symlink(actor: Actor, workspace: Workspace, path: bytes, target: bytes) -> Written:

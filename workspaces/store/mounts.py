@@ -81,8 +81,8 @@ def _notice(store: Path) -> Path:
 
 
 def announce(store: Path, table: Table) -> None:
-    """A container or a draft may be older than a mount. They find it in a file beside the store,
-    which is needed only while they last."""
+    """A container or a draft may be older than a mount. They find it in a file beside the store.
+    Only they need that file, so it is in no backup."""
     partial = store.with_name(f"{store.name}-mounts-new")
     partial.write_text(json.dumps(table))
     os.replace(partial, _notice(store))
@@ -91,9 +91,5 @@ def announce(store: Path, table: Table) -> None:
 def announced(store: Path) -> Table | None:
     try:
         return dict(json.loads(_notice(store).read_bytes()))
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):  # A power cut may leave it empty.
         return None
-
-
-def retract(store: Path) -> None:
-    _notice(store).unlink(missing_ok=True)

@@ -27,7 +27,9 @@ class MountSourceFields(StrictFields):
     name = Text(validators=[validate_name])
     kind = one_of(Kind.values)
     location = Text(max_length=1024, help_text="A prefix, a folder's absolute path, or a URL.")
-    ref = Text(max_length=255, required=False, allow_blank=True, help_text="For git. Default: HEAD.")
+    ref = Text(
+        max_length=255, required=False, allow_blank=True, help_text="For git. Default: HEAD."
+    )
     writable = serializers.BooleanField(
         required=False, help_text="For storage: it may be mounted read-write."
     )
@@ -49,7 +51,10 @@ def _render(actor: Actor, source: Source) -> dict[str, Any]:
 
 class Sources(Endpoint):
     @route(
-        sources.LIST, "List mount sources", query=PageQuery, replies={200: page_of(MountSourceReply)}
+        sources.LIST,
+        "List mount sources",
+        query=PageQuery,
+        replies={200: page_of(MountSourceReply)},
     )
     def get(self, call: Call) -> HttpResponse:
         rows = sources.list_sources(call.actor)

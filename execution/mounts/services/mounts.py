@@ -5,6 +5,7 @@ from django.db.models import QuerySet
 from execution.mounts import attaching, loading, state, writing_back
 from execution.mounts.models import Mode, Mount
 from execution.mounts.services import sources
+from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.store import DeskhandError, paths
@@ -70,7 +71,7 @@ def delete(actor: Actor, workspace: Workspace, number: int, *, force: bool = Fal
             raise DeskhandError("EINVAL", "To unmount the skills, turn `skills` off.")
         try:
             if mount.writes_back:
-                state.announce(workspace, sealed=mount.path)  # So that no write comes too late.
+                mounting.announce(workspace, sealed=mount.path)  # So that no write comes too late.
                 if (error := writing_back.write_back(mount)) and not force:
                     message = f"{error.message} Try again, or force the unmount to give that up."
                     raise DeskhandError("EBUSY", message, error.path)
@@ -78,4 +79,4 @@ def delete(actor: Actor, workspace: Workspace, number: int, *, force: bool = Fal
             attaching.forget(mount, workspace)
             attaching.clear(actor.name, workspace, mount.top)
         finally:
-            state.announce(workspace)
+            mounting.announce(workspace)

@@ -6,9 +6,10 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 
 from execution.egress import urls
-from execution.mounts import attaching, state
+from execution.mounts import attaching
 from execution.mounts.models import Kind, Source
 from execution.mounts.sources import folders, storage
+from workspaces import mounting
 from workspaces.access import Action, Actor, operation
 from workspaces.models import NAME, Scope, Workspace
 from workspaces.store import DeskhandError
@@ -81,6 +82,6 @@ def delete(actor: Actor, name: str) -> None:
             raise DeskhandError("EBUSY", f"It is mounted in {', '.join(using)}. Unmount it first.")
         for mount in source.mounts.select_related("workspace"):
             attaching.forget(mount, mount.workspace)
-            transaction.on_commit(partial(state.announce, mount.workspace), robust=True)
+            transaction.on_commit(partial(mounting.announce, mount.workspace), robust=True)
         op.detail = {"before": source.described()}
         source.delete()
