@@ -68,7 +68,8 @@ def test_the_admin_defines_sources_and_manages_mounts(world, admin_client):
     form["location"] = "/new/"
     assert admin_client.post("/admin/mounts/source/add/", form).status_code == 302
     assert "already exists" in Page(admin_client.post("/admin/mounts/source/add/", form)).text
-    assert world.events("mount_source.create")[-1].detail["after"]["location"] == "new"
+    assert Source.objects.get(name="new").location == "new"
+    assert world.events("mount_source.create")[-1].actor == "user:admin"
 
     mount = mounts.create(world.actor, world.workspace, b"m", "new")
     deleting = f"/admin/mounts/source/{mount.source_id}/delete/"

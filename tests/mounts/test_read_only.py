@@ -4,7 +4,6 @@ import tarfile
 import pytest
 
 from tests.harness.server import checked
-from tests.harness.waiting import eventually
 from tests.mounts.places import Local, Mounted
 from tests.replies import refusal
 

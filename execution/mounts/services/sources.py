@@ -42,8 +42,10 @@ def checked_location(kind: str, location: str, ref: str = "", writable: bool = F
         raise DeskhandError("EINVAL", "ref: Only a git source has one.")
     if writable and kind != Kind.STORAGE:
         raise DeskhandError("EINVAL", "writable: Only storage can be written back to.")
-    if kind != Kind.GIT:
-        return (storage if kind == Kind.STORAGE else folders).checked(location)
+    if kind == Kind.STORAGE:
+        return storage.checked(location)
+    if kind == Kind.FOLDER:
+        return folders.checked(location)
     try:
         has_query = bool(urls.parse(location).query)
     except ValueError as error:
