@@ -18,6 +18,8 @@ _LOOKING = {
     "container": "read",
     "artifact": "read list token_list",
     "asset": "list",
+    "mount": "read list",
+    "mount_source": "read list",
     "admin": "view",
     **dict.fromkeys(("snapshot", "process", "backend", "token", "member", "audit"), "list"),
 }

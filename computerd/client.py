@@ -45,6 +45,7 @@ class Command:
     is_direct: bool = False
     denial_file: str = ""
     local_paths: list[str] = field(default_factory=list)
+    reserved_bytes: int = 0  # Of the quota, as it is now.
     commit: str = "always"
     hold_seconds: float = 0
 

@@ -34,6 +34,7 @@ class Command:
         self.is_direct: bool = request["is_direct"]
         self.denial_file: str = request["denial_file"]
         self.local_paths: list[str] = request["local_paths"]
+        self.reserved_bytes: int = request["reserved_bytes"]
         self.is_dry_run: bool = request["commit"] == "never"
         self.is_guarded: bool = request["commit"] != "always"  # Its changes may be held back.
         self.hold_seconds: float = request["hold_seconds"]

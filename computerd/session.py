@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from computerd.branch import Branch
@@ -95,6 +96,8 @@ class Session:
         if self.stopping.is_set() or not self.container.is_healthy() or wanted != had:
             self.stopping.set()
             raise NotStarted
+        store = self.container.store
+        store.limits = replace(store.limits, reserved_bytes=command.reserved_bytes)
         if command.is_guarded:
             self.require_room_to_hold_back()
         self._prepare()

@@ -115,6 +115,7 @@ class ContainerBackend:
             is_direct=job.policy.mode == DIRECT,
             denial_file=str(execution.denied_path),
             local_paths=execution.workspace.local_paths,
+            reserved_bytes=execution.workspace.artifact_bytes,
             commit=execution.commit,
             hold_seconds=settings.KEEP_HELD_SECONDS,
         )

@@ -11,6 +11,7 @@ from django.utils import timezone
 from audit.models import Event, Review
 from execution.egress.models import Policy, Rule, Secret
 from execution.models import Execution, Module, NamedBackend
+from execution.mounts.models import Mount, Source
 from execution.sharing.services import artifacts, keys
 from workspaces.models import Member, Token, Workspace
 from workspaces.services import teams, tokens
@@ -47,7 +48,12 @@ def test_every_model_has_pages_that_open(admin_client, made):
     actor = tokens.Actor("<b>bold</b>", made.team_id)
     keys.create(actor, made, artifacts.create(actor, made, "e", "<b>bold</b>").name)
     made.assets.create(name="<b>bold</b>", path="e", size=0, expires_at=timezone.now())
-    ours, inline = ("audit", "workspaces", "execution", "egress", "sharing"), (Module, Rule)
+    source = Source.objects.create(team=made.team, name="e", kind="storage", location="<b>bold</b>")
+    Mount.objects.create(workspace=made, path="e", source=source)
+    ours, inline = (
+        ("audit", "workspaces", "execution", "egress", "sharing", "mounts"),
+        (Module, Rule),
+    )
     models = [m for m in apps.get_models() if m._meta.app_label in ours and m not in inline]
 
     assert all(admin.site.is_registered(model) for model in models)
@@ -62,7 +68,7 @@ def test_every_model_has_pages_that_open(admin_client, made):
             response = admin_client.get(url)
             assert (response.status_code, b"<b>bold" in response.content) == (200, False)
     assert len(events("admin.view")) == 2 * len(models)
-    assert sorted(e.workspace for e in events("admin.view") if e.workspace) == ["e", *["made"] * 4]
+    assert sorted(e.workspace for e in events("admin.view") if e.workspace) == ["e", *["made"] * 5]
 
 
 def test_logins_and_logouts_are_audited(client, admin_user):

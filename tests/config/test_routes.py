@@ -14,6 +14,10 @@ from workspaces.models import Scope
 PUBLIC = {"schema", "docs"}
 # What the contract asks for, written out apart from the code's own declarations.
 SCOPES = {
+    r"(GET|HEAD) mount-sources.*": [{"manage", "operator"}],
+    r"\w+ mount-sources.*": [{"operator"}],
+    r"(GET|HEAD) .*/mounts.*": [{"read", "exec", "manage"}],
+    r"\w+ .*/mounts.*": [{"manage"}],
     r"(GET|HEAD) (workspaces(/{workspace})?|backends)": [{"read", "exec", "manage"}],
     r"\w+ workspaces(/{workspace})?": [{"manage"}],
     r"\w+ ((tokens|egress-policies|secrets|deleted-workspaces).*|.*/purge)": [{"admin"}],
@@ -55,7 +59,10 @@ def target(server):
     token = checked(server.api.post("/tokens", json={"name": "target"}))["id"]
     checked((gone := server.workspace()).delete())
     secret = {"name": "target", "value": "v", "hosts": ["a.test"]}
+    source = {"name": "target", "kind": "storage", "location": "target"}
     named = {
+        "source": checked(server.api.post("/mount-sources", json=source))["name"],
+        "mount": 1,
         "deleted": gone.id,
         "revision": 1,
         "artifact": checked(workspace.post("/artifacts", name="target"))["name"],
@@ -103,7 +110,7 @@ def test_another_team_gets_404(outsider, target, method, template):
 
     assert response.status_code == 404
     assert method == "HEAD" or re.match(
-        "There is no (workspace|token|policy|secret)", message(response)
+        "There is no (workspace|token|policy|secret|mount source)", message(response)
     )
 
 

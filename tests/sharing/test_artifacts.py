@@ -176,6 +176,17 @@ def test_artifacts_count_toward_the_quota_until_they_are_dropped(workspace, tmp_
     git(tmp_path, "git fetch", ok=False)
 
 
+@pytest.mark.container
+@pytest.mark.parametrize("commit", ["always", "on_success"])
+def test_a_running_container_learns_what_artifacts_take(workspace, tmp_path, commit):
+    workspace.sh("true", backend="container")
+    Artifact(workspace).fill(tmp_path)
+    git(tmp_path, "head -c 14000000 /dev/urandom > f; git commit -qam large; git push -q")
+    result = workspace.exec("head -c 14000000 /dev/zero > f", backend="container", commit=commit)
+
+    assert result["error"]["code"] == "EDQUOT"
+
+
 def test_an_import_goes_by_the_policy_and_keeps_no_password(server, workspace, tmp_path):
     source = Artifact(server.workspace())
     head = source.fill(tmp_path, 2)

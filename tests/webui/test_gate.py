@@ -25,7 +25,7 @@ FOR_VIEWERS = (
     r"GET teams/<name:team>(/members|/audit|/audit/export.*|/audit/<number:seq>)?"
     r"|POST .*/audit/verify"
     r"|GET .*/<name:workspace>(/(files|tree|raw|archive|search|timeline)<.*|/console(/live)?"
-    r"|/shared|/artifacts/<name:artifact>"
+    r"|/mounts|/shared|/artifacts/<name:artifact>"
     r"|/compare|/revisions/<number:number>|/executions/<name:name>(/live|/<stream:stream>)?)?"
 )
 FOR_ADMINS = r"\w+ .*/(connect.*|deleted.*|members/.*|allow|policies.*)"
@@ -91,14 +91,14 @@ def test_an_outsider_sees_what_they_would_see_of_no_team(world):
     told = Event.objects.filter(team_id=world.team.id, actor=f"user:{outsider.user}")
 
     assert list(told.values_list("outcome", flat=True)) == ["denied"] * len(ROUTES)
-    assert (state() | {"workspaces_team": 0}, world.head) == (before[0] | {"workspaces_team": 0}, 2)
+    assert (state(), world.head) == before
 
 
 def test_ids_of_another_team_lead_nowhere(world):
     parts, other = world.furnish(), World("others")
     client, before = other.person("admin"), state()
     for method, route in ROUTES:
-        if re.search(":(token|member|deleted|name|snapshot|policy|artifact|asset)>", route):
+        if re.search(":(token|member|deleted|name|snapshot|policy|artifact|asset|mount)>", route):
             url, body = address(route, parts | {"team": "others"}), {"name": "n", "role": "admin"}
             response = client.post(url, body) if method == "POST" else client.get(url)
             assert response.status_code == 404, route

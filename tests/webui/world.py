@@ -12,6 +12,7 @@ from audit import chain
 from audit.models import Event
 from execution.egress.services import policies
 from execution.models import Execution
+from execution.mounts.services import mounts, sources
 from execution.output import OutputWriter
 from execution.sharing.services import artifacts, assets, keys
 from tests.egress.policies import allow
@@ -125,7 +126,11 @@ class World:
         self.denied(MARKUP)
         gone = workspaces.create(self.actor, name="gone")
         workspaces.delete(self.actor, gone)
+        sources.create(self.actor, "s", "storage", "s")
+        mount = mounts.create(self.actor, self.workspace, f"m{MARKUP}".encode(), "s")
+        mounts.refresh(self.actor, self.workspace, mount.pk)
         return {
+            "mount": mount.pk,
             "team": self.team.name,
             "workspace": "w",
             "path": path,

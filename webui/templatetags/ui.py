@@ -29,6 +29,9 @@ _DEEDS = {
     "exec.apply": "Applied a command's changes",
     "container.background": "Background jobs wrote files",
     "container.sync": "Stored the container's changes",
+    "mount.attach": "Mounted",
+    "mount.load": "Loaded the mount",
+    "mount.detach": "Unmounted",
     "revision.purge": "Purged",
 }
 

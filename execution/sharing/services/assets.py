@@ -20,6 +20,7 @@ from django.utils.http import content_disposition_header
 from audit.chain import storable
 from execution.sharing import hosting
 from execution.sharing.models import Asset
+from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services import refusals
@@ -86,7 +87,11 @@ def publish(
         operation(actor, PUBLISH, workspace, path, execution) as op,
         tempfile.TemporaryFile(dir=hosting.scratch_folder()) as file,
     ):
-        copy(file, check) if copy else _copy_stored(workspace, path, file, check)
+        if copy:
+            copy(file, check)
+        else:
+            mounting.load_for(actor.name, workspace, path, below=False)
+            _copy_stored(workspace, path, file, check)
         size, name = file.tell(), paths.split(paths.plain(path))[1].decode(errors="replace")
         name = "".join(c if c.isprintable() else "_" for c in name)
         file.seek(0)
