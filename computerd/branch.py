@@ -45,7 +45,8 @@ class Branch(ExitStack):
 
     def _open(self, name: str, local: Iterable[bytes]) -> None:
         spec, shared = self._container.spec, self._container.volume
-        store = self.enter_context(closing(Store(Path(spec.store_path), container.store.limits)))
+        limits = self._container.store.limits
+        store = self.enter_context(closing(Store(Path(spec.store_path), limits)))
         self.callback(remove_folder, shared.disk / name)
         self.callback(remove_folder, shared.folder / name)
         self._volume = self.enter_context(

@@ -15,7 +15,7 @@ from execution.sharing.services import artifacts, assets, keys
 from tests.egress.policies import allow
 from tests.webui.world import MARKUP, Page, World
 from webui.urls import urlpatterns
-from workspaces.services import events, snapshots, tokens, workspaces
+from workspaces.services import events, snapshots, teams, tokens, workspaces
 from workspaces.store import Author
 from workspaces.stores import open_store
 
@@ -81,6 +81,7 @@ def test_nobody_who_is_signed_out_gets_anything(world):
 
 def test_an_outsider_sees_what_they_would_see_of_no_team(world):
     parts, outsider = world.furnish(), World("others").person("admin", is_staff=True)
+    teams.default()  # It is told of teams that do not exist.
     before = state(), world.head
     for method, route in ROUTES:
         real, unreal = (
