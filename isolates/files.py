@@ -1,6 +1,7 @@
 """The file calls that an isolate may make, served from a draft. Paths are absolute text."""
 
 import itertools
+import marshal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
@@ -14,6 +15,7 @@ from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node, new_directory
 from workspaces.store.tree import Place
 
 PAGE = 2000  # Names in one reply.
+_SURVEYED = 20_000  # Names in one survey.
 OUTSIDE = "EOUTSIDE"  # Not the workspace's. What that means is up to the runtime.
 _USUAL_PATH_BYTES = 256
 _SCRATCH = b"/tmp"
@@ -148,6 +150,25 @@ class Files:
         return [[paths.text(n), *_describe(c)] for n, c in itertools.islice(children, PAGE)]
 
     @call
+    def survey(self, top: str, directories: list[str], after: str) -> Reply:
+        """The inodes in many directories below `top`, by name, reached through no link. The
+        first starts after `after`. The value says whether the last was cut short."""
+        tree, root = self._directory(top)
+        listings: list[dict[str, tuple[object, ...]]] = []
+        room, start = _SURVEYED, _raw(after) + b"\0" if after else b""
+        for directory in directories[:PAGE]:
+            node: Node | None = root
+            for name in paths.parts(_raw(directory)):
+                node = tree.child(node.ino, name) if node and node.is_dir else None
+            children = tree.children(node.ino, start) if node and node.is_dir else iter(())
+            listings.append({paths.text(n): c[:6] for n, c in itertools.islice(children, room)})
+            start = b""
+            if not (room := room - len(listings[-1])):
+                break
+        # Several times faster than JSON, and it is only ever the isolate that loads it.
+        return Reply(not room, marshal.dumps(listings))
+
+    @call
     def read(self, path: str, start: int) -> Reply:
         """One piece, and the size of the whole file."""
         tree, node = self._file(path)
@@ -179,6 +200,15 @@ class Files:
             raise path_error("EEXIST", resolved)
         content = tree.staging.add((data,), resolved)
         tree.write(resolved, content, mode=None if exists else mode)
+
+    @call
+    def replace(self, path: str, mode: int, data: bytes) -> None:
+        """Puts a new file in the place of a file or a link, in one step."""
+        tree, resolved, exists = self._new_file(path, len(data), follow=False)
+        content = tree.staging.add((data,), resolved)
+        if exists:
+            self.unlink(path)
+        tree.write(resolved, content, mode=mode)
 
     @call
     def append(self, path: str, data: bytes) -> None:

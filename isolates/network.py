@@ -90,8 +90,12 @@ def _described(head: h11.Response) -> dict[str, Any]:
 
 
 class Network:
-    def __init__(self, hand_over: Callable[[socket.socket], object]) -> None:
-        """`hand_over` gives the gateway the far end of a new connection."""
+    def __init__(
+        self, hand_over: Callable[[socket.socket], object], push_refusal: str = ""
+    ) -> None:
+        """`hand_over` gives the gateway the far end of a new connection. `push_refusal` says why
+        git may not push, if it may not."""
+        self._push_refusal = push_refusal
         self._hand_over = hand_over
         self._numbers = itertools.count(1)
         self._open: dict[int, _Request] = {}
@@ -112,6 +116,11 @@ class Network:
         if number not in self._open:
             raise ConnectionError("a request that is not open")
         return self._open[number]
+
+    @call
+    def may_push(self) -> None:
+        if self._push_refusal:
+            raise DeskhandError("EACCES", self._push_refusal)
 
     @call
     def http_begin(self, method: str, url: str, headers: list[str], length: int) -> int:

@@ -1,5 +1,6 @@
 """The shell's end of its socket, and the workspace's files as seen through it."""
 
+import marshal
 import os
 import socket
 import threading
@@ -14,6 +15,8 @@ from isolates.shell.errors import FileError, Unsupported
 from workspaces.store.nodes import DIRECTORY, FILE, SYMLINK
 
 DEVICE = 4
+Inode = tuple[int, int, int, int, int, bytes]  # The first six fields of a store's Node.
+_BATCH, _BATCH_CHARACTERS = 500, 100_000
 _DIRECTORY_BYTES = 4096  # What `[ -s ]` and `ls -l` see on a disk.
 
 
@@ -143,6 +146,22 @@ class Files:
             if len(page) < PAGE:
                 return found
 
+    def survey(self, directories: list[str]) -> dict[str, dict[str, Inode]]:
+        """Many directories below `cwd` in few calls. What is not a directory, or lies behind a
+        link, is empty."""
+        found: dict[str, dict[str, Inode]] = {directory: {} for directory in directories}
+        done, after = 0, ""
+        while batch := directories[done : done + _BATCH]:
+            while len(batch) > 1 and sum(map(len, batch)) > _BATCH_CHARACTERS:
+                del batch[len(batch) // 2 :]
+            is_cut, data = self._ask(self.cwd, "survey", self.cwd, batch, after)
+            listings = marshal.loads(data)
+            for directory, listing in zip(batch, listings, strict=False):
+                found[directory] |= listing
+            done += len(listings) - is_cut
+            after = next(reversed(listings[-1])) if is_cut else ""
+        return found
+
     def pieces(self, path: str, start: int = 0) -> Iterator[bytes]:
         while True:
             size, piece = self._ask(path, "read", self.absolute(path), start)
@@ -158,7 +177,7 @@ class Files:
         """Many files in few calls. None stands for one that must be read by itself."""
         done = 0
         while done < len(names):
-            batch = names[done : done + 500]
+            batch = names[done : done + _BATCH]
             sizes, data = self._ask(directory, "read_small", self.absolute(directory), batch)
             done, at = done + len(sizes), 0
             for size in sizes:
@@ -168,6 +187,15 @@ class Files:
     def write(self, path: str, data: bytes = b"", mode: int = 0o644, new: bool = False) -> None:
         self.call("write", path, mode, new, data=data[:PIECE_BYTES])
         self.append(path, data[PIECE_BYTES:])
+
+    def replace(self, path: str, data: bytes, mode: int) -> None:
+        """Follows no link at the end of the path, and never leaves half a file there."""
+        if len(data) <= PIECE_BYTES:
+            self.call("replace", path, mode, data=data)
+            return
+        partial = f"{os.path.dirname(self.absolute(path))}/tmp_{os.urandom(8).hex()}"
+        self.write(partial, data, mode, new=True)
+        self.call_on_two("rename", partial, path)
 
     def append(self, path: str, data: bytes) -> None:
         for at in range(0, len(data), PIECE_BYTES):

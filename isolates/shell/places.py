@@ -13,6 +13,7 @@ from isolates.shell.usage import Needs
 
 _ROOMY_BYTES = 64 << 20  # bashkit passes 100 MB through the pipes of one script.
 _SUMMARISERS = re.compile(r"[ef]?grep|wc|head|tail|\w+sum")
+_OF_GIT = re.compile(r"\.git/(?!info/exclude$)|\.(gitattributes|gitmodules|mailmap)$")
 _WILD = re.compile(rf"[{UNKNOWN}*?]+|\[[^[\]]*\]+|\{{[^{{}}]*\}}+")
 
 
@@ -22,6 +23,7 @@ class Places:
         self._cwd: str | None = cwd  # None once it cannot be known.
         self._previous: str | None = None
         self.uses_files = self.writes = self.has_computed_path = False
+        self.uses_git = self.may_steer_git = False
 
     @contextmanager
     def in_subshell(self) -> Iterator[None]:
@@ -40,6 +42,12 @@ class Places:
         for path in needs.paths + needs.changes:
             self._check(path)
         self.writes |= not DEVICES.issuperset(needs.changes)
+        self.may_steer_git |= any(_OF_GIT.search(path) for path in needs.changes if name != "rm")
+        self.uses_git |= name == "git"
+        if needs.repository:
+            place = self._check(needs.repository)
+            if objection := self._terrain.git_objection(place, needs.uses_network):
+                raise Doubt(objection)
         reads_many = False
         for path in needs.reads:
             if path in ENDLESS:

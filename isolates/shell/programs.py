@@ -28,7 +28,7 @@ UNTRUSTED = _names("""
 # Programs of a Linux machine. "Command not found" could be lost in a pipe, so these are refused.
 _ELSEWHERE = _names("""
     apt apt-get cargo cc chroot clang cmake corepack csplit dash diff3 dpkg ed g++ gcc getent
-    getopt git go java ldd mount mypy node npm npx perl php pip pip3 pnpm pytest python python3
+    getopt go java ldd mount mypy node npm npx perl php pip pip3 pnpm pytest python python3
     rsync ruby ruff rustc scp script sdiff setsid sqlite3 ssh stdbuf stty su top tput tsc unxz uv
     uvx whereis xz xzcat yarn zdiff zgrep zipinfo zstd
 """)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
+from isolates.git.suitability import steers_git
 from isolates.shell import gaps, programs, syntax
 from isolates.shell.budget import Budget
 from isolates.shell.commands import COMMANDS
@@ -129,6 +130,11 @@ class _Router:
         for name in sorted(self._assigned) if self._uses_network else ():
             if re.fullmatch(_OF_THE_NETWORK, name):
                 raise Doubt(f"it sets {name}")
+        for name in sorted(self._assigned) if self._places.uses_git else ():
+            if steers_git(name) or name in ("HOME", "XDG_CONFIG_HOME", "COLUMNS", "GIT_EDITOR"):
+                raise Doubt(f"it sets {name}")
+        if self._places.uses_git and self._places.may_steer_git:
+            raise Doubt("it changes files that steer git")
         if self._sleeps and self._places.uses_files:
             raise Doubt("it may be waiting for others to change files")
         return Plan(self._places.uses_files, self._places.writes, self._uses_network)

@@ -1,9 +1,13 @@
 """What the router knows about a workspace's files: which the shell should not be sent to."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from isolates.git import suitability
+from isolates.git.errors import GitError
 from isolates.limits import MIB
 from workspaces.store import DeskhandError, RevisionTree, paths
 from workspaces.store.nodes import SYMLINK
@@ -11,6 +15,11 @@ from workspaces.store.nodes import SYMLINK
 LARGE_BYTES = 4 * MIB  # bashkit holds about 7 MB of one redirection or variable.
 _OUTSIDE, _TOO_LARGE = "leads outside /workspace", "is too large for the shell"
 _MOST_KNOWN = 200
+_GIT_NAMES = (b".git", b".gitattributes", b".gitmodules", b".mailmap")
+_NAMED = (
+    "SELECT parent, name FROM entries WHERE name IN (?3, ?4, ?5, ?6) AND died > ?1 AND born <= ?1 "
+    "LIMIT ?2"
+)
 _REMEMBERED_STORES = 1024
 
 # For each store, the last revision that was looked at and the inodes found up to it.
@@ -46,6 +55,7 @@ class Terrain:
     def __init__(self, tree: RevisionTree) -> None:
         self._tree = tree
         self.size, self.entries = tree.revision.size, tree.revision.entries
+        self._git_objections: dict[tuple[str | None, bool], str] = {}
 
     @cached_property
     def _awkward(self) -> list[tuple[str, bool]]:
@@ -77,3 +87,44 @@ class Terrain:
             if is_meant and is_matched and (is_read or is_link):
                 return f"{awkward} {_OUTSIDE if is_link else _TOO_LARGE}"
         return ""
+
+    @cached_property
+    def _git_files(self) -> list[tuple[bytes, bytes]]:
+        """The directory and name of each .git, and of each file that steers git."""
+        tree = self._tree
+        rows = tree.db.rows(_NAMED, (tree.number, _MOST_KNOWN + 1, *_GIT_NAMES))
+        return [(next(tree.paths_of(parent), b""), name) for parent, name in rows]
+
+    def git_objection(self, place: str | None, uses_network: bool) -> str:
+        """To running git in a directory, or with None, in any."""
+        if (key := (place, uses_network)) not in self._git_objections:
+            try:
+                self._git_objections[key] = next(filter(None, self._git_doubts(*key)), "")
+            except GitError as error:
+                self._git_objections[key] = str(error)
+        return self._git_objections[key]
+
+    def _git_doubts(self, place: str | None, uses_network: bool) -> Iterator[str]:
+        if len(found := self._git_files) > _MOST_KNOWN:
+            yield "the workspace has very many repositories or attribute files"
+        if place is not None:
+            here = paths.below_mount(paths.raw(place)) or b""
+            with suppress(DeskhandError):
+                here = self._tree.resolve(here).path
+            if b".git" in paths.parts(here):
+                yield "it runs git inside .git"
+            above = (here, *paths.ancestors(here), b"")
+            top = next((path for path in above if (path, b".git") in found), here)
+            if self._tree.get(paths.join(here, b"HEAD")):
+                yield "it may run git in a bare repository"
+            found = [pair for pair in found if not top or (pair[0] + b"/").startswith(top + b"/")]
+            if any(name == b".git" and directory != top for directory, name in found):
+                yield "the repository has others inside it"
+        for directory, name in found:
+            path = paths.join(directory, name)
+            if name == b".git":
+                yield suitability.doubt(self._tree, path, uses_network)
+            elif name == b".gitattributes":
+                yield suitability.attributes_doubt(suitability.small_text(self._tree, path))
+            else:
+                yield f"the shell's git does not read {name.decode()}"

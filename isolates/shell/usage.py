@@ -67,6 +67,7 @@ class Needs:
     runs: list[list[str]] = field(default_factory=list)
     walks: bool = False  # It goes through everything below its paths.
     uses_network: bool = False
+    repository: str = ""  # A directory in which git looks for its repository.
     doubt: str = ""  # Why only the container is sure to be right.
 
 

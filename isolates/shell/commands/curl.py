@@ -20,10 +20,6 @@ _OPTIONS = """
     T|upload-file= compressed L|location max-redirs= m|max-time= connect-timeout=
     retry= retry-delay= retry-all-errors
 """
-# Loopback, in any of its spellings. Every IPv6 address is taken for it.
-_OWN_MACHINE = re.compile(
-    r"((.*\.)?localhost\.?|deskhand|\[.*|(0x\w*|0[0-9]*|127|[0-9]{4,})(\..*)?|)(:[0-9]*)?", re.I
-)
 _LARGE = re.compile(
     r"\.(t?gz|t?bz2?|t?xz|zst|zip|tar|whl|jar|deb|iso|bin|csv|parquet|mp4)$|/tarball"
 )
@@ -74,7 +70,7 @@ def _outputs(args: Args) -> list[str]:
 
 def _doubt(args: Args) -> str:
     for url in map(Url.parse, requests.urls(args)):
-        if UNKNOWN in url.authority or _OWN_MACHINE.fullmatch(url.authority[:300]):
+        if UNKNOWN in url.authority or requests.OWN_MACHINE.fullmatch(url.authority[:300]):
             return "it may ask a server in the container"
         if _LARGE.search(url.path):
             return "it may download more than the shell has room for"

@@ -1,0 +1,68 @@
+"""Bringing the index and the work tree from one set of files to another."""
+
+from isolates.git import changes
+from isolates.git.errors import GitError
+from isolates.git.names import ordered, parents
+from isolates.git.objects import Item, Snapshot
+from isolates.git.pathspec import Pathspec
+from isolates.git.repository import Repository
+from isolates.git.treemerge import Merge
+
+
+def _in_the_way(repo: Repository, new_paths: list[str]) -> list[str]:
+    """Untracked files that would be lost. Ignored ones may be."""
+    work, found = repo.work, set()
+    for path in new_paths:
+        if work.is_dir(path):
+            found.update(work.others(Pathspec([f":(literal){path}"], repo.top))[0])
+        for place in (path, *parents(path)):
+            is_file = work.look(place) and not work.is_dir(place)
+            if is_file and place not in repo.index and not work.ignores.covers(place):
+                found.add(place)
+    return ordered(found)
+
+
+def carry(repo: Repository, old: Snapshot, new: Snapshot, action: str, status: int = 1) -> None:
+    """Keeps local changes, or changes nothing if it cannot."""
+    index = repo.index
+    wanted = {c.path: c.new for c in changes.compare(old, new) if index.files.get(c.path) != c.new}
+    now = repo.work.snapshot([path for path in wanted if path in index])
+    dirty = [
+        path
+        for path in wanted
+        if (staged := index.files.get(path)) != old.get(path) or now.get(path, staged) != staged
+    ]
+    added = [path for path, item in wanted.items() if item and path not in index]
+    if added:
+        files, above = set(added), {directory for path in added for directory in parents(path)}
+        kept = (path for path in index.paths if path not in wanted)
+        dirty += [path for path in kept if path in above or not files.isdisjoint(parents(path))]
+    doing = "switch branches" if action == "checkout" else action
+    for paths, what, advice in (
+        (dirty, "Your local changes to the following files", "commit your changes or stash them"),
+        (
+            _in_the_way(repo, added),
+            "The following untracked working tree files",
+            "move or remove them",
+        ),
+    ):
+        if paths:
+            listed = "".join(f"\t{path}\n" for path in paths)
+            message = f"error: {what} would be overwritten by {action}:\n{listed}"
+            raise GitError(f"{message}Please {advice} before you {doing}.\nAborting", status)
+    repo.work.write(wanted)
+
+
+def force(repo: Repository, new: Snapshot, spec: Pathspec | None = None) -> None:
+    """Throws local changes away."""
+    spec, index = spec or Pathspec(), repo.index
+    now = repo.work.snapshot([path for path in index.files if spec.covers(path)])
+    wanted: dict[str, Item | None] = {path: None for path in index.paths if path not in new}
+    wanted |= {p: item for p, item in new.items() if not item == now.get(p) == index.files.get(p)}
+    repo.work.write(spec.select(wanted))
+
+
+def apply(repo: Repository, old: Snapshot, merge: Merge, status: int) -> None:
+    carry(repo, old, merge.files, "merge", status)
+    for path, stages in merge.conflicts.items():
+        repo.index.set_conflict(path, stages)

@@ -1,0 +1,1 @@
+"""Git's subcommands. Importing a module enters its commands in the table."""

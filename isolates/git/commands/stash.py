@@ -1,0 +1,150 @@
+"""git stash."""
+
+import re
+
+from isolates.git import changes, checkout
+from isolates.git.errors import GitError, error
+from isolates.git.invocation import Git, subcommand
+from isolates.git.names import ordered
+from isolates.git.objects import ZERO, Snapshot
+from isolates.git.patches import Printer
+from isolates.git.pathspec import Pathspec
+from isolates.git.state import State, print_long
+from isolates.git.treemerge import Merge
+from isolates.shell.errors import Unsupported
+
+_REF = "refs/stash"
+
+
+def _require_resolved(git: Git) -> None:
+    if conflicts := git.repo.index.conflicts:
+        git.print(*(f"{path}: needs merge" for path in ordered(conflicts)))
+        raise error("the index has unmerged files")
+
+
+def _push(git: Git, message: str, spec: Pathspec) -> None:
+    repo, index, work = git.repo, git.repo.index, git.repo.work
+    if not (head := repo.head):
+        raise GitError("You do not have the initial commit yet", 1)
+    _require_resolved(git)
+    if index.intended:
+        raise error("files from `git add -N` cannot be stashed")
+    for pattern in () if "u" in git.args else spec.unmatched(index.files):
+        raise error(f"pathspec '{pattern.typed}' did not match any file(s) known to git")
+    base, staged = repo.head_files(), dict(index.files)
+    paths = {*spec.select(staged), *spec.select(base)}
+    now = work.snapshot(paths, store=True)
+    others = [path for path in work.others(spec)[0] if path[-1] != "/"] if "u" in git.args else []
+    if spec.select(base) == spec.select(staged) == now and not others:
+        git.say("No local changes to save")
+        return
+    branch = repo.branch or "(no branch)"
+    place = f"{branch}: {repo.one_line(head)}"
+    parents = [head, repo.add_commit(staged, [head], f"index on {place}\n")]
+    if others:
+        files = work.snapshot(others, store=True)
+        parents.append(repo.add_commit(files, [], f"untracked files on {place}\n"))
+    message = f"On {branch}: {message}" if message else f"WIP on {place}"
+    files = {path: item for path, item in staged.items() if path not in paths} | now
+    repo.refs.set(_REF, repo.add_commit(files, parents, message), message)
+    git.say(f"Saved working directory and index state {message}")
+    work.delete(others)
+    checkout.force(repo, staged if "k" in git.args else base, spec)
+    index.save()
+    if not spec:
+        repo.refs.set("ORIG_HEAD", head)
+        repo.refs.set("HEAD", head, "reset: moving to HEAD")
+        repo.end_merge()
+
+
+def _choose(git: Git, words: list[str]) -> tuple[int, str, str]:
+    """The number, name and id of an entry."""
+    word, entries = words[0] if words else "0", git.repo.refs.log(_REF)
+    if not (found := re.fullmatch(r"([0-9]{1,9})|(?:refs/)?stash@\{([0-9]{1,9})\}", word)):
+        raise Unsupported("`git stash` of anything but stash@{N}")
+    if not entries:
+        raise GitError("No stash entries found.", 1)
+    if (number := int(found[1] or found[2])) >= len(entries):
+        raise GitError(f"fatal: log for 'stash' only has {len(entries)} entries", 128)
+    return number, f"{_REF}@{{{word}}}" if found[1] else word, entries[number].new
+
+
+def _drop(git: Git, number: int, name: str, oid: str) -> None:
+    refs = git.repo.refs
+    entries = refs.log(_REF)
+    del entries[number]
+    if entries:
+        olds = [*(entry.new for entry in entries[1:]), ZERO]
+        refs.set(_REF, entries[0].new)
+        refs.replace_log(_REF, [e._replace(old=old) for e, old in zip(entries, olds, strict=True)])
+    else:
+        refs.delete(_REF)
+    git.say(f"Dropped {name} ({oid})")
+
+
+def _restore_untracked(git: Git, files: Snapshot) -> bool:
+    work = git.repo.work
+    present = [path for path in files if work.look(path)]
+    work.write({path: item for path, item in files.items() if path not in present}, stage=False)
+    for path in present:
+        git.warn(f"{path} already exists, no checkout")
+    return not present
+
+
+def _apply(git: Git, oid: str) -> bool:
+    repo, index = git.repo, git.repo.index
+    _require_resolved(git)
+    base, staged, *untracked = map(repo.objects.files_of, repo.objects.commit(oid).parents)
+    ours, labels = dict(index.files), ("Updated upstream", "Stashed changes")
+    wanted = None
+    if "index" in git.args and staged not in (base, ours):
+        wanted = Merge(repo, labels).run(base, ours, staged)
+        if wanted.conflicts:
+            raise error("conflicts in index. Try without --index.")
+    stashed = repo.objects.files_of(oid)
+    result = Merge(repo, labels).run(base, ours, stashed)
+    try:
+        checkout.apply(repo, ours, result, 1)
+        git.say(*result.messages, *["Already up to date."] * (base == stashed))
+        is_clean = not result.conflicts
+    except GitError as problem:
+        git.warn(str(problem))
+        is_clean = False
+    if is_clean:
+        files = wanted.files if wanted else index.files | ours
+        index.stage_all({path: files.get(path) for path in (*index.files, *files)})
+    index.save()
+    is_clean &= all(_restore_untracked(git, files) for files in untracked)
+    if "q" not in git.args:
+        print_long(git, State(repo, Pathspec()))
+    return is_clean
+
+
+@subcommand
+async def stash(git: Git) -> int:
+    repo, (action, *words) = git.repo, git.args.operands or ["push"]
+    if action == "push":
+        _push(git, git.args.get("m"), git.pathspec(words + (git.line.paths or [])))
+    elif action == "save":
+        _push(git, " ".join(words), Pathspec())
+    elif action == "list":
+        git.print(
+            *(f"stash@{{{n}}}: {entry.message}" for n, entry in enumerate(repo.refs.log(_REF)))
+        )
+    elif action == "clear":
+        repo.refs.delete(_REF)
+    elif action == "show":
+        commit, printer = (
+            repo.objects.commit(_choose(git, words)[2]),
+            Printer(repo, git.args, "stat"),
+        )
+        sides = repo.objects.differing(repo.objects.tree_of(commit.parents[0]), commit.tree)
+        git.process.write(printer.render(printer.select(changes.compare(*sides))))
+    else:
+        entry = _choose(git, words)
+        if action != "drop" and not _apply(git, entry[2]):
+            git.print(*["The stash entry is kept in case you need it again."] * (action == "pop"))
+            return 1
+        if action != "apply":
+            _drop(git, *entry)
+    return 0

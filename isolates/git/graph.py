@@ -1,0 +1,101 @@
+"""The lines at the left of `git log --graph`.
+
+Each lane leads to a commit that is yet to be shown. An edge is at a position in the row, and
+moves left until it is at twice the number of its lane.
+"""
+
+from isolates.shell.errors import Unsupported
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._lanes: list[str] = []
+        self._before: list[str] = []
+        self._edges: dict[int, int] = {}
+        self._slanted: dict[int, int] = {}  # The edges of the last row, if it moved any.
+        self._pushed_after: int | None = None  # Set if the last row pushed lanes to the right.
+        self._rows: list[str] = []
+        self.width = 0
+
+    def _place(self, oid: str, parents: list[str]) -> tuple[bool, int]:
+        """Whether a merge leans left, and how many edges it adds at its right."""
+        self._lanes, self._edges, self.width = [], {}, 0
+        leans, added = False, 0
+        for at, lane in enumerate(self._before + [oid] * (oid not in self._before)):
+            self.width += 2 * (lane == oid and not parents)
+            for number, target in enumerate(parents if lane == oid else [lane]):
+                if target not in self._lanes:
+                    self._lanes.append(target)
+                goal = self._lanes.index(target)
+                if lane == oid and len(parents) > 1 and not number:
+                    leans, added = at > goal, int(at <= goal)
+                    self._edges[self.width - leans * max(2 * (at - goal) - 3, 1)] = goal
+                    self.width += 2 * added
+                elif added > 0 and self._edges.get(self.width - 2) == goal:
+                    added = -1
+                else:
+                    self._edges[self.width] = goal
+                    self.width += 2
+        return leans, added
+
+    def _fork(self, here: int, count: int, first: str, leans: bool, added: int) -> str:
+        row = ""
+        for at in range(here):
+            gap = "_" if first in self._before[:at] else " "
+            row += "|" + ("" if leans and at == here - 1 else gap)
+        row += ("/|" if leans else "|\\") + " " * (added >= 0)
+        return row + ("\\ " if added > 0 else "| ") * (count - here - 1)
+
+    def _move_left(self) -> str:
+        moved: dict[int, int] = {}
+        long_at = long_goal = -1  # One edge in a row may cross many lanes.
+        for at, goal in sorted(self._edges.items()):
+            if at == 2 * goal:
+                moved[at] = goal
+            elif moved.get(at - 1) != goal:
+                crosses = at - 1 in moved
+                moved[at - 1 - crosses] = goal
+                if long_at < 0:
+                    long_at, long_goal = at - crosses, goal
+                    moved |= dict.fromkeys(range(2 * goal + 3, at - 2, 2), goal)
+        self._slanted, self._edges, row = moved, dict(moved), ""
+        for at, goal in sorted(moved.items()):
+            is_flat = at != 2 * goal and goal == long_goal and at != long_at - 1
+            row = row.ljust(at) + ("|" if at == 2 * goal else "_" if is_flat else "/")
+            if at != 2 * goal + 3 if is_flat else at != 2 * goal and "_" in row and at < long_at:
+                del self._edges[at]
+        return row
+
+    def enter(self, oid: str, parents: list[str], after_gap: bool) -> None:
+        if len(parents) > 2:
+            raise Unsupported("`git log --graph` for a merge of more than two")
+        self._before = self._lanes
+        leans, added = self._place(oid, parents)
+        shown = self._before + [oid] * (oid not in self._before)
+        here, signs = shown.index(oid), []
+        pushed, slanted = (None, {}) if after_gap else (self._pushed_after, self._slanted)
+        for at in range(len(shown)):
+            if at > here and added == 1:
+                signs.append("\\" if pushed is not None and pushed < at else "|")
+            else:
+                goes_on = slanted.get(2 * at + 1) == at and self._edges.get(2 * at, -1) < at
+                signs.append("*" if at == here else "/" if goes_on else "|")
+        self._rows, self._slanted = [" ".join(signs)], {}
+        if len(parents) > 1:
+            self._rows.append(self._fork(here, len(shown), parents[0], leans, added))
+        while any(goal != at // 2 for at, goal in self._edges.items()):
+            self._rows.append(self._move_left())
+        self._pushed_after = here if added > 0 and not self._slanted else None
+
+    def gap(self) -> str:
+        """For the blank line before a commit."""
+        return ("| " * len(self._before)).ljust(self.width)
+
+    def row(self) -> str:
+        return (self._rows.pop(0) if self._rows else "| " * len(self._lanes)).ljust(self.width)
+
+    def beside(self, text: str) -> str:
+        """The text of a commit, and any rows that are left over."""
+        lines = [self.row() + line for line in text.removesuffix("\n").split("\n")]
+        lines += [self.row() for _ in list(self._rows)]
+        return "\n".join(lines) + "\n" * text.endswith("\n")

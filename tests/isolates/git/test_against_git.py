@@ -1,0 +1,99 @@
+"""Every sequence runs in the shell and in this machine's git."""
+
+import base64
+import random
+from pathlib import Path
+
+import pytest
+
+from isolates.git import linediff, linemerge
+from tests.isolates.git import real
+from tests.trees import describe_disk
+
+_LINES = (Path(__file__).parent / "sequences.txt").read_text().splitlines()
+SEQUENCES = dict(line.split(": ", 1) for line in _LINES if not line.startswith("#"))
+PRELUDE = r"""
+c() { git add -A; git commit -qm "$1"; }
+fork() { git checkout -qb side; echo s >> b; c side; git checkout -q main; echo m >> a; c main; }
+clash() {
+    git checkout -qb side; sed -i s/^5$/side/ a; echo s >> b; c side
+    git checkout -q main; sed -i s/^5$/main/ a; c main; git merge side
+}
+"""
+START = r"""
+git init -q; seq 20 > a; echo b > b; mkdir src
+printf 'def f():\n    return 1\n\n\ndef g():\n    x = 1\n    y = 2\n    return 2\n' > src/m.py
+c first
+"""
+# What real git makes of the result. It fails outside a repository, on both sides alike.
+AUDIT = "git fsck --strict --no-dangling && git for-each-ref && git ls-files -s && git status -sb"
+
+
+def result(top):
+    files = describe_disk(top)
+    audit = real.run(AUDIT, top)
+    assert audit.returncode == 0 or not (top / ".git").exists(), audit.stderr
+    return {p: found for p, found in files.items() if b".git" not in p.split(b"/")}, audit.stdout
+
+
+def compare(server, tmp_path, script):
+    top = tmp_path / "real" / "workspace"
+    done = real.run(script, top)
+    workspace = server.workspace()
+    reply = real.shell(workspace, script, encoding="base64")
+    stdout = base64.b64decode(reply["stdout"]).decode(errors="replace")
+
+    assert reply["error"] is None
+    assert stdout == done.stdout.replace(bytes(top), b"/workspace").decode(errors="replace")
+    assert reply["exit_code"] == done.returncode
+    assert result(real.download(workspace, tmp_path / "ours" / "workspace")) == result(top)
+
+
+@pytest.mark.parametrize("name", SEQUENCES)
+def test_a_sequence_gives_the_same_output_files_and_ids(server, tmp_path, name):
+    compare(server, tmp_path, PRELUDE + START * (not name.startswith("bare")) + SEQUENCES[name])
+
+
+def test_a_tangled_history_is_drawn_and_ordered_alike(server, tmp_path):
+    chance, script = random.Random(1), PRELUDE + START
+    script += "for b in 0 1 2 3 4; do git branch b$b; done\n"
+    for step in range(40):
+        script += f"export GIT_COMMITTER_DATE='{1700001000 + step} +0000'\n"
+        script += f"git checkout -q b{chance.randrange(5)}; "
+        merge = f"git merge -q --no-ff b{chance.randrange(5)}\n"
+        script += merge if chance.random() < 0.4 else f"echo {step} > f{step}; c {step}\n"
+
+    compare(server, tmp_path, script + "git log --graph --oneline --all; git log --oneline b1...b2")
+
+
+def edited(chance, lines):
+    pool, lines = ["", "}", "    return x", "def f():", "    if x:", "        y()"], list(lines)
+    for _ in range(chance.randint(1, 4)):
+        at = chance.randint(0, len(lines))
+        new = [chance.choice([*pool, f"v{chance.randrange(99)}"]) for _ in range(chance.randrange(5))]
+        lines[at : at + chance.randrange(3)] = new
+    return lines
+
+
+def test_random_edits_are_diffed_and_merged_as_git_does(tmp_path):
+    chance, top, cases = random.Random(7), tmp_path / "r", {}
+    for number in range(400):
+        base = edited(chance, edited(chance, [f"line {number} {n}" for n in range(chance.randrange(12))]))
+        versions = base, edited(chance, base), edited(chance, base)
+        cases[f"f{number:03}"] = ["".join(f"{line}\n" for line in v).encode() for v in versions]
+    real.sh("git init -q", top)
+    for side, before in ((0, ":"), (2, "git checkout -qb side"), (1, "git checkout -q main")):
+        real.sh(before, top)
+        for name, versions in cases.items():
+            (top / name).write_bytes(versions[side])
+        real.sh("git add .; git commit -qm x", top)
+    patches = real.sh("git diff HEAD~ HEAD", top).split("diff --git a/")[1:]
+    real.run("git merge side", top)
+
+    assert len(patches) > 300
+    for patch in patches:
+        hunks = linediff.Comparison(*cases[patch[:4]][:2]).hunks(3)
+        assert b"".join(hunks).decode() == patch.split("\n", 4)[4]
+    for name, versions in cases.items():
+        merged, _ = linemerge.merge(*versions, ("HEAD", "side"), "")
+        assert merged.decode() == (top / name).read_text(), versions
