@@ -63,7 +63,9 @@ class Git:
             if paths is not None:
                 raise fatal(f"bad revision '{word}'")
             if not (
-                word[:2] in (":!", ":^", ":(") or {*word} & {*"*?["} or self.files.look(word, False)
+                word[:2] in (":!", ":^", ":(", ":/")
+                or {*word} & {*"*?["}
+                or self.files.look(word, False)
             ):
                 raise unknown(word)
         return words[:count], self.pathspec(words[count:] + (paths or []))

@@ -81,7 +81,7 @@ _VALUES = {
     "skip": "[0-9]{1,9}",
 }
 PLACEHOLDER = re.compile(
-    r"%([HhTtPpsbBdDn%]|[ac][nedDrtiIs]|x[0-9a-fA-F]{2}|C(?:red|green|blue|reset|\((?!always)[^)]*\))|)"
+    r"%([HhTtPpsbBdDn%]|[ac][nedDrtiIs]|x[0-9a-fA-F]{2}|C(?:red|green|blue|reset|\((?!always)[^)]{0,80}\))|)"
 )
 STYLES = ("oneline", "short", "medium", "full", "fuller")
 _STASH = {
@@ -110,7 +110,7 @@ class Line(NamedTuple):
 
 
 def check_revision(word: str) -> None:
-    if re.search(r"^:/|\^[@!-]|\^\{/|@\{(?!(-?[0-9]+|u|upstream)\})", word.replace(UNKNOWN, "0")):
+    if re.search(r"^:/.|\^[@!-]|\^\{/|@\{(?!(-?[0-9]+|u|upstream)\})", word.replace(UNKNOWN, "0")):
         raise Unsupported(f"git's reading of the revision {word[:60]}")
 
 
@@ -143,8 +143,9 @@ def _check(line: Line) -> None:
             raise args.lacks(f"{'-' * min(len(option), 2)}{option}={value}")
     for word in words:
         if command not in ("config", "stash", "push"):
-            check_revision(word)
             split_magic(word)
+    for word in args.operands if command not in ("config", "add", "rm", "clone") else ():
+        check_revision(word)
     if command in ("log", "show", "rev-list"):
         args.number("n")
         _check_format(args)
@@ -158,7 +159,7 @@ def _check(line: Line) -> None:
     if (
         command == "commit"
         and "author" in args
-        and not re.search(f"<.*>|{UNKNOWN}", args.get("author"))
+        and not re.search(f"<[^<>]*>|{UNKNOWN}", args.get("author"))
     ):
         raise args.lacks("--author without <email>")
     if command == "commit" and "date" in args and UNKNOWN not in args.get("date"):

@@ -30,7 +30,7 @@ class Pretty:
 
     @cached_property
     def _decorations(self) -> dict[str, list[str]]:
-        repo, found = self._repo, defaultdict(list)
+        repo, found = self._repo, defaultdict[str, list[str]](list)
         for name, oid in repo.refs.below().items():
             if name != f"refs/heads/{repo.branch}" and re.match(
                 "refs/(heads/|tags/|remotes/|stash$)", name

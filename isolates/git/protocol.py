@@ -54,7 +54,7 @@ def _named_by(found: packs.Object) -> list[str]:
 def _missing_there(objects: Database, tips: list[str], theirs: list[str]) -> list[str]:
     found: dict[str, None] = {}
     stops = [oid for kind, oid in map(objects.peel, theirs) if kind == "commit"]
-    starts, loose = [], []
+    starts, loose = list[tuple[int, str]](), list[tuple[int, str]]()
     for oid in tips:
         while (kind := objects.get(oid)[0]) == "tag" and oid not in found:
             found[oid], oid = None, Tag.parse(objects.get(oid)[1]).target

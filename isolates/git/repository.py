@@ -55,6 +55,7 @@ def create(files: Files, top: str, branch: str) -> None:
 class Repository:
     def __init__(self, files: Files, top: str, env: dict[str, str], overrides: Overrides) -> None:
         self.top, self._env, self._overrides = top, env, overrides
+        self._cwd = files.cwd
         self.folder = Folder(files, f"{top}/.git")
         self.objects = Database(self.folder)
         self.refs = Refs(self.folder, self.objects, lambda: self.person("committer"))
@@ -91,7 +92,7 @@ class Repository:
     @cached_property
     def work(self) -> Worktree:
         trusts_modes = self.config.flag("core.filemode", True)
-        return Worktree(self.top, self.folder, self.objects, self.index, trusts_modes)
+        return Worktree(self._cwd, self.folder, self.objects, self.index, trusts_modes)
 
     @property
     def head(self) -> str | None:

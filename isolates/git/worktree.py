@@ -26,9 +26,10 @@ def _join(directory: str, name: str) -> str:
 
 class Worktree:
     def __init__(
-        self, top: str, folder: Folder, database: Database, index: Index, trusts_modes: bool
+        self, cwd: str, folder: Folder, database: Database, index: Index, trusts_modes: bool
     ) -> None:
-        self.files = Files(folder.files.link, top)
+        top = parent(folder.path)
+        self.files, self._cwd = Files(folder.files.link, top), cwd.removeprefix(f"{top}/")
         self._folder, self._database, self._index = folder, database, index
         self._trusts_modes = trusts_modes
         self._listings: dict[str, dict[str, Inode]] = {}
@@ -191,7 +192,7 @@ class Worktree:
 
     def delete(self, paths: Collection[str], *, prune: bool = True) -> None:
         """A path that ends in a slash is removed with all that it holds."""
-        emptied = set()
+        emptied: set[str] = set()
         for path in paths:
             bare = path.removesuffix("/")
             if not is_safe_path(bare) or not self.look(bare):
@@ -201,6 +202,7 @@ class Worktree:
             elif path != bare or not self.listing(bare):
                 self.files.call("rmdir", bare, path != bare)
             emptied.update(parents(bare))
+        emptied.discard(self._cwd)
         for directory in sorted(emptied, reverse=True) if prune else ():
             with suppress(FileError):  # It still holds something.
                 self.files.call("rmdir", directory, False)

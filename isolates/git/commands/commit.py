@@ -46,6 +46,7 @@ def _stage(git: Git) -> Snapshot:
     repo, index = git.repo, git.repo.index
     if not git.words:
         repo.work.add(index.paths if "a" in git.args else [])
+        git.print(*(f"U\t{path}" for path in index.conflicts))
         repo.require_resolved("Committing")
         return index.files
     if "a" in git.args:

@@ -52,7 +52,7 @@ async def diff(git: Git) -> int:
     words, spec = git.revisions_and_paths()
     trees, printer = _trees(git, words), Printer(repo, args, "p")
     if len(trees) == 2:
-        found = changes.compare(*map(spec.select, repo.objects.differing(*trees)))
+        found = changes.compare(*map(spec.select, repo.objects.differing(trees[0], trees[1])))
     elif trees or "cached" in args:
         old = spec.select(repo.objects.flatten(trees[0]) if trees else repo.head_files())
         if "cached" in args:

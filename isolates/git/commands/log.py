@@ -113,7 +113,7 @@ class _Writer:
         parents = git.repo.objects.commit(oid).parents[: 1 if "first-parent" in git.args else None]
         if not printer.formats or (len(parents) > 1 and not self._is_show):
             return None
-        each = [_changes(git, parent, oid, self._spec) for parent in parents or [None]]
+        each = [_changes(git, parent, oid, self._spec) for parent in parents or [""]]
         if len(parents) > 1:
             return codec.text(printer.render_merge(each))
         found = printer.select(each[0])
@@ -181,8 +181,7 @@ async def show(git: Git) -> None:
     writer = _Writer(git, spec, True)
     if (
         "n" in git.args
-        or (not git.repo.head
-        and not words)
+        or (not git.repo.head and not words)
         or any(".." in w and ":" not in w for w in words)
     ):
         await _list(git, words, spec, writer)

@@ -87,8 +87,7 @@ def join(git: Git, other: str, label: str, what: str, action: str, body: str = "
     if mode == "ff-only":
         raise fatal("Not possible to fast-forward, aborting.")
     result = _three_way(git, head, other, bases, label)
-    into = "" if repo.branch == "master" else f" into {repo.branch or 'HEAD'}"
-    into = "" if repo.branch == "main" else into
+    into = "" if repo.branch in ("main", "master") else f" into {repo.branch or 'HEAD'}"
     message = messages.tidy("\n\n".join(args.all("m") or [f"Merge {what}{into}", body]))
     if not (result.conflicts or args.has("squash", "no-commit")):
         oid = repo.add_commit(result.files, [head, other], message)

@@ -143,7 +143,7 @@ async def push(git: Git) -> None:
         refused |= await link.push(repo.objects, sent)
     git.note(f"To {link.url}" if sent or refused else "Everything up-to-date")
     for one in updates:
-        if why := refused.get(one.target):
+        if why := refused.get(one.target, ""):
             label = "[remote rejected]" if one.target in sent else "[rejected]"
             git.warn(f" ! {label:<17} {short_ref(one.source)} -> {short_ref(one.target)} ({why})")
         else:

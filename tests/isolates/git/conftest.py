@@ -1,12 +1,23 @@
+import re
+
 import pytest
 
+from execution.egress.authority import Authority
 from tests.harness.server import Server
 from tests.parts import need_program
 
 
 @pytest.fixture(scope="package")
-def server():
+def authority_pem():
+    return Authority.generate()
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory, authority_pem):
+    """It trusts the authority that the tests' HTTPS server uses."""
     need_program("redis-server")
     need_program("git")
-    with Server() as started:
+    root = tmp_path_factory.mktemp("trust") / "root.pem"
+    root.write_bytes(re.search(rb"(?s)-+BEGIN CERTIFICATE.*END CERTIFICATE-+\n", authority_pem)[0])
+    with Server({"SSL_CERT_FILE": str(root)}) as started:
         yield started

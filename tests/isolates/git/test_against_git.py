@@ -70,7 +70,9 @@ def edited(chance, lines):
     pool, lines = ["", "}", "    return x", "def f():", "    if x:", "        y()"], list(lines)
     for _ in range(chance.randint(1, 4)):
         at = chance.randint(0, len(lines))
-        new = [chance.choice([*pool, f"v{chance.randrange(99)}"]) for _ in range(chance.randrange(5))]
+        new = [
+            chance.choice([*pool, f"v{chance.randrange(99)}"]) for _ in range(chance.randrange(5))
+        ]
         lines[at : at + chance.randrange(3)] = new
     return lines
 
@@ -78,7 +80,9 @@ def edited(chance, lines):
 def test_random_edits_are_diffed_and_merged_as_git_does(tmp_path):
     chance, top, cases = random.Random(7), tmp_path / "r", {}
     for number in range(400):
-        base = edited(chance, edited(chance, [f"line {number} {n}" for n in range(chance.randrange(12))]))
+        base = edited(
+            chance, edited(chance, [f"line {number} {n}" for n in range(chance.randrange(12))])
+        )
         versions = base, edited(chance, base), edited(chance, base)
         cases[f"f{number:03}"] = ["".join(f"{line}\n" for line in v).encode() for v in versions]
     real.sh("git init -q", top)

@@ -11,7 +11,7 @@ from isolates.shell.commands import COMMANDS
     ("script", "named"),
     [
         ("python3 -c 'print(1)' | cat", "`python3`"),
-        ("/usr/bin/git status 2>/dev/null || true", "`git`"),
+        ("/usr/bin/node a.js 2>/dev/null || true", "`node`"),
         ("echo a | xargs wget; true", "`wget`"),
         ("if ls -i >/dev/null 2>&1; then :; fi", "`ls -i`"),
         ("flag=--zero; x=$(head $flag /dev/null)", "`head --zero`"),

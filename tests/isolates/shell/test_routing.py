@@ -73,7 +73,7 @@ def test_these_stay_in_the_shell(store, script):
         ("curl file:///etc/passwd", "lacks `curl file://`"),
         ("echo $(echo `node -v`)", "lacks `node`"),
         ("find . -exec python3 {} +", "lacks `python3`"),
-        ("ls | xargs bash -c 'git add $1'", "lacks `git`"),
+        ("ls | xargs bash -c 'make $1'", "lacks `make`"),
         ("trap 'make clean' EXIT", "lacks `make`"),
         ("cat <<EOF\n$(uname)\nEOF", "lacks `uname`"),
         ("grep --label=x a", "lacks `grep --label`"),

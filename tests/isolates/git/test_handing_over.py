@@ -1,0 +1,86 @@
+"""One repository, used in turn by the shell and by real git."""
+
+import pytest
+
+from tests.harness.server import Server
+from tests.isolates.git import real
+
+CHECK = "git status --porcelain; git stash list; git log --format=%s"
+
+
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_packs_and_indexes_of_real_git_are_read_and_kept_valid(server, tmp_path, version):
+    top, workspace = tmp_path / "a", server.workspace()
+    script = f"""git init -q; mkdir d; for i in 1 2 3 4; do seq ${{i}}00 | tee d/f$i > d/g; git add .
+        git commit -qm $i; done; git tag -am t t; git branch old HEAD~2; echo x >> d/g; git stash -q
+        git update-index --index-version {version}; git gc -q --aggressive"""
+    real.sh(script + "; touch n; git add -N n" * (version > 2), top)
+    real.upload(workspace, top)
+    reading = f"{CHECK}; git log -p --all --format=%H%d"
+    before = workspace.show()["revision"]
+
+    assert real.shell_sh(workspace, reading) == real.sh(reading, top)
+    assert workspace.show()["revision"] == before
+
+    writing = "git stash pop -q; git commit -qam 5; git branch -qD old; git tag -d t"
+    assert real.shell_sh(workspace, writing) == real.sh(writing, top)
+    audit = f"git fsck --no-dangling; git for-each-ref; {CHECK}"
+    assert real.sh(audit, real.download(workspace, tmp_path / "b")) == real.sh(audit, top)
+
+
+@pytest.mark.container
+@pytest.mark.parametrize("setup", ["bubblewrap-fuse", "bubblewrap-copy"])
+def test_the_shell_and_the_container_take_turns(make_server, setup):
+    with make_server(setup) as server:
+        workspace = server.workspace()
+        workspace.sh(
+            "git init -q; echo 0 | tee f > g; git add .; git commit -qm 0", backend="shell"
+        )
+        for turn in range(1, 5):
+            one, other = ("shell", "container")[:: 1 if turn % 2 else -1]
+            # An edit of the same size, in the second of the index's own time.
+            edit = f"echo a > f; git add f; echo {turn} > f; echo {turn} > g; git add g"
+            workspace.sh(edit, backend=one)
+            assert workspace.sh("git status -s", backend=other) == "MM f\nM  g\n"
+            workspace.sh(f"git commit -qam {turn}", backend=other)
+            workspace.sh("git gc -q; git fsck" if turn == 2 else ":", backend="container")
+            assert workspace.sh("git status -s", backend=one) == ""
+        assert workspace.sh("git fsck --no-dangling; git log --format=%s | xargs") == "4 3 2 1 0\n"
+
+
+def test_a_commit_outlives_a_restart():
+    with Server() as server:
+        workspace = server.workspace()
+        real.shell_sh(workspace, "git init; echo a > a; git add a; git commit -m kept")
+        server.stop()
+        server.start()
+
+        assert real.shell_sh(workspace.using(server.api), CHECK) == "kept\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "named"),
+    [
+        ("git rebase main", "`git rebase`"),
+        ("git log --follow a 2>/dev/null || true", "`git log --follow`"),
+        ("git commit", "editor"),
+        ("git clone git@example.test:a.git", "other than HTTP"),
+        ("git config core.autocrlf true; git status", "core.autocrlf"),
+        ("GIT_DIR=x git status", "GIT_DIR"),
+        ("echo /etc > .git/objects/info/alternates; git log", "alternates"),
+        ("git init -q inner; git add .", "submodules"),
+    ],
+)
+def test_what_it_lacks_is_named(server, script, named):
+    reply = real.shell(server.workspace(), f"git init -q; {script}")
+
+    assert (reply["exit_code"], reply["error"]["code"]) == (129, "ENOTSUP")
+    assert named in reply["stderr"]
+    assert '"backend": "container"' in reply["stderr"]
+
+
+def test_hooks_never_run(server):
+    script = """git init -q; echo 'touch ran; exit 1' > .git/hooks/pre-commit; chmod +x .git/hooks/*
+        git commit -q --allow-empty -m one; ls"""
+
+    assert real.shell_sh(server.workspace(), script) == ""
