@@ -4,8 +4,6 @@ Each lane leads to a commit that is yet to be shown. An edge is at a position in
 moves left until it is at twice the number of its lane.
 """
 
-from isolates.shell.errors import Unsupported
-
 
 class Graph:
     def __init__(self) -> None:
@@ -13,7 +11,8 @@ class Graph:
         self._before: list[str] = []
         self._edges: dict[int, int] = {}
         self._slanted: dict[int, int] = {}  # The edges of the last row, if it moved any.
-        self._pushed_after: int | None = None  # Set if the last row pushed lanes to the right.
+        self._forked: tuple[int, int] | None = None  # If the last row did: where, and how widely.
+        self._opening: list[str] = []  # Rows that make room for a merge of many.
         self._rows: list[str] = []
         self.width = 0
 
@@ -28,9 +27,10 @@ class Graph:
                     self._lanes.append(target)
                 goal = self._lanes.index(target)
                 if lane == oid and len(parents) > 1 and not number:
-                    leans, added = at > goal, int(at <= goal)
+                    leans = at > goal
+                    added = len(parents) - 1 - leans
                     self._edges[self.width - leans * max(2 * (at - goal) - 3, 1)] = goal
-                    self.width += 2 * added
+                    self.width += 2 * (not leans)
                 elif added > 0 and self._edges.get(self.width - 2) == goal:
                     added = -1
                 else:
@@ -38,12 +38,13 @@ class Graph:
                     self.width += 2
         return leans, added
 
-    def _fork(self, here: int, count: int, first: str, leans: bool, added: int) -> str:
+    def _fork(self, here: int, count: int, parents: list[str], leans: bool, added: int) -> str:
         row = ""
         for at in range(here):
-            gap = "_" if first in self._before[:at] else " "
+            gap = "_" if parents[0] in self._before[:at] else " "
             row += "|" + ("" if leans and at == here - 1 else gap)
-        row += ("/|" if leans else "|\\") + " " * (added >= 0)
+        row += ("/|" if leans else "|") + " ".join("\\" * (len(parents) - 1 - leans))
+        row += " " * (added >= 0)
         return row + ("\\ " if added > 0 else "| ") * (count - here - 1)
 
     def _move_left(self) -> str:
@@ -67,25 +68,32 @@ class Graph:
         return row
 
     def enter(self, oid: str, parents: list[str], after_gap: bool) -> None:
-        if len(parents) > 2:
-            raise Unsupported("`git log --graph` for a merge of more than two")
         self._before = self._lanes
         leans, added = self._place(oid, parents)
         shown = self._before + [oid] * (oid not in self._before)
-        here, signs = shown.index(oid), []
-        pushed, slanted = (None, {}) if after_gap else (self._pushed_after, self._slanted)
-        for at in range(len(shown)):
-            if at > here and added == 1:
-                signs.append("\\" if pushed is not None and pushed < at else "|")
-            else:
-                goes_on = slanted.get(2 * at + 1) == at and self._edges.get(2 * at, -1) < at
-                signs.append("*" if at == here else "/" if goes_on else "|")
-        self._rows, self._slanted = [" ".join(signs)], {}
+        here, dashes = shown.index(oid), 2 * (len(parents) - 2 - leans)
+        forked, slanted = (None, {}) if after_gap else (self._forked, self._slanted)
+        right = range(here + 1, len(shown))
+        self._opening = []
+        for step in range(dashes if right else 0):
+            signs = ["\\" if step or (forked and forked[0] < at) else "|" for at in right]
+            self._opening.append("| " * here + "|" + " " * step + " " + " ".join(signs))
+        if self._opening:
+            forked, slanted = None, {}
+
+        def sign(at: int) -> str:
+            if at == here:
+                return "*" + "-" * (dashes - 1) + "." * (dashes > 0)
+            if at > here and added > 0:
+                return "\\" if added > 1 or (forked and forked[1] > 0 and forked[0] < at) else "|"
+            return "/" if slanted.get(2 * at + 1) == at > self._edges.get(2 * at, -1) else "|"
+
+        self._rows, self._slanted = [" ".join(map(sign, range(len(shown))))], {}
         if len(parents) > 1:
-            self._rows.append(self._fork(here, len(shown), parents[0], leans, added))
+            self._rows.append(self._fork(here, len(shown), parents, leans, added))
         while any(goal != at // 2 for at, goal in self._edges.items()):
             self._rows.append(self._move_left())
-        self._pushed_after = here if added > 0 and not self._slanted else None
+        self._forked = (here, added) if len(parents) > 1 and not self._slanted else None
 
     def gap(self) -> str:
         """For the blank line before a commit."""
@@ -96,6 +104,7 @@ class Graph:
 
     def beside(self, text: str) -> str:
         """The text of a commit, and any rows that are left over."""
-        lines = [self.row() + line for line in text.removesuffix("\n").split("\n")]
+        lines, self._opening = [row.ljust(self.width) for row in self._opening], []
+        lines += [self.row() + line for line in text.removesuffix("\n").split("\n")]
         lines += [self.row() for _ in list(self._rows)]
         return "\n".join(lines) + "\n" * text.endswith("\n")

@@ -195,12 +195,13 @@ class Worktree:
         emptied: set[str] = set()
         for path in paths:
             bare = path.removesuffix("/")
-            if not is_safe_path(bare) or not self.look(bare):
+            if not is_safe_path(bare) or not self.is_dir(parent(bare)):
                 continue
-            if not self.is_dir(bare):
+            if self.is_dir(bare):
+                if path != bare or not self.listing(bare):
+                    self.files.call("rmdir", bare, path != bare)
+            elif self.look(bare):
                 self.files.call("unlink", bare)
-            elif path != bare or not self.listing(bare):
-                self.files.call("rmdir", bare, path != bare)
             emptied.update(parents(bare))
         emptied.discard(self._cwd)
         for directory in sorted(emptied, reverse=True) if prune else ():

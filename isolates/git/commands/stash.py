@@ -41,7 +41,7 @@ def _push(git: Git, message: str, spec: Pathspec) -> None:
     branch = repo.branch or "(no branch)"
     place = f"{branch}: {repo.one_line(head)}"
     parents = [head, repo.add_commit(staged, [head], f"index on {place}\n")]
-    if others:
+    if "u" in git.args:
         files = work.snapshot(others, store=True)
         parents.append(repo.add_commit(files, [], f"untracked files on {place}\n"))
     message = f"On {branch}: {message}" if message else f"WIP on {place}"

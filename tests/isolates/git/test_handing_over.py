@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.harness.server import Server
 from tests.isolates.git import real
 
 CHECK = "git status --porcelain; git stash list; git log --format=%s"
@@ -22,7 +21,7 @@ def test_packs_and_indexes_of_real_git_are_read_and_kept_valid(server, tmp_path,
     assert real.shell_sh(workspace, reading) == real.sh(reading, top)
     assert workspace.show()["revision"] == before
 
-    writing = "git stash pop -q; git commit -qam 5; git branch -qD old; git tag -d t"
+    writing = "git add .; git stash pop -q; git commit -qam 5; git branch -qD old; git tag -d t"
     assert real.shell_sh(workspace, writing) == real.sh(writing, top)
     audit = f"git fsck --no-dangling; git for-each-ref; {CHECK}"
     assert real.sh(audit, real.download(workspace, tmp_path / "b")) == real.sh(audit, top)
@@ -48,14 +47,13 @@ def test_the_shell_and_the_container_take_turns(make_server, setup):
         assert workspace.sh("git fsck --no-dangling; git log --format=%s | xargs") == "4 3 2 1 0\n"
 
 
-def test_a_commit_outlives_a_restart():
-    with Server() as server:
-        workspace = server.workspace()
-        real.shell_sh(workspace, "git init; echo a > a; git add a; git commit -m kept")
-        server.stop()
-        server.start()
+def test_a_commit_outlives_a_restart(server):
+    workspace = server.workspace()
+    real.shell_sh(workspace, "git init; echo a > a; git add a; git commit -m kept")
+    server.stop()
+    server.start()
 
-        assert real.shell_sh(workspace.using(server.api), CHECK) == "kept\n"
+    assert real.shell_sh(workspace.using(server.api), CHECK) == "kept\n"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from workspaces.store import DeskhandError
 HISTORY = """
 git init -q; git remote add origin ../r.git; mkdir d; ln -s d/big link; echo : > run; chmod +x run
 for i in 1 2 3; do seq ${i}000 > d/big; git add .; git commit -qm $i; done
-git tag -am one v1 HEAD~; git branch dev HEAD~2; git clone -q --bare . ../r.git; git -C ../r.git gc -q
+git tag -am one v1 HEAD~; git branch dev HEAD~2; git clone -q --bare . ../r.git
+git -C ../r.git -c repack.writeBitmaps=false gc -q  # dulwich's server fails on some bitmaps.
 """
 LOOPBACK = {"allow_networks": ["127.0.0.1/32"]}
 
