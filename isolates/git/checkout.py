@@ -25,7 +25,9 @@ def _in_the_way(repo: Repository, new_paths: list[str]) -> list[str]:
 def carry(repo: Repository, old: Snapshot, new: Snapshot, action: str, status: int = 1) -> None:
     """Keeps local changes, or changes nothing if it cannot."""
     index = repo.index
-    wanted = {c.path: c.new for c in changes.compare(old, new) if index.files.get(c.path) != c.new}
+    found = changes.compare(old, new)
+    wanted = {c.path: c.new for c in found if index.files.get(c.path) != c.new}
+    dropped = [c.path for c in found if not (c.new or c.path in index or repo.work.is_dir(c.path))]
     now = repo.work.snapshot([path for path in wanted if path in index])
     dirty = [
         path
@@ -41,7 +43,7 @@ def carry(repo: Repository, old: Snapshot, new: Snapshot, action: str, status: i
     for paths, what, advice in (
         (dirty, "Your local changes to the following files", "commit your changes or stash them"),
         (
-            _in_the_way(repo, added),
+            _in_the_way(repo, added + dropped),
             "The following untracked working tree files",
             "move or remove them",
         ),

@@ -3,12 +3,13 @@
 import itertools
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from dulwich.protocol import pkt_line
 
 from isolates.git import history, packs
 from isolates.git.database import Database
-from isolates.git.errors import fatal
+from isolates.git.errors import GitError, fatal
 from isolates.git.names import is_ref_name
 from isolates.git.objects import GITLINK, ID, TREE, ZERO, Commit, Tag, tree_entries
 from isolates.git.transport import AGENT, Transport
@@ -134,7 +135,18 @@ class Connection:
         wants = [oid for oid in dict.fromkeys(ids) if depth or oid not in objects]
         if not wants:
             return
-        if (depth or objects.shallow) and "shallow" not in self._abilities:
+        if objects.shallow and not depth:
+            # dulwich's server fails if it is told of a shallow history without a depth. Mostly
+            # it need not be, and if objects are then missing, the pack is turned down.
+            with suppress(GitError):
+                await self._fetch(objects, wants, have, 0, set())
+                return
+        await self._fetch(objects, wants, have, depth, objects.shallow)
+
+    async def _fetch(
+        self, objects: Database, wants: list[str], have: list[str], depth: int, told: set[str]
+    ) -> None:
+        if (depth or told) and "shallow" not in self._abilities:
             raise fatal("Server does not support shallow clients")
         chosen = self._choose(
             "multi_ack_detailed",
@@ -146,7 +158,7 @@ class Connection:
             "shallow",
         )
         lines = [f"want {wants[0]} {chosen}", *(f"want {oid}" for oid in wants[1:])]
-        lines += [f"shallow {oid}" for oid in sorted(objects.shallow)]
+        lines += [f"shallow {oid}" for oid in sorted(told)]
         lines += [f"deepen {depth}"] * bool(depth)
         shared = [oid for oid in self.refs.values() if have and oid in objects]
         tips = [oid for kind, oid in map(objects.peel, shared + have) if kind == "commit"]

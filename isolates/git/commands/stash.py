@@ -16,17 +16,17 @@ from isolates.shell.errors import Unsupported
 _REF = "refs/stash"
 
 
-def _require_resolved(git: Git) -> None:
-    if conflicts := git.repo.index.conflicts:
-        git.print(*(f"{path}: needs merge" for path in ordered(conflicts)))
-        raise error("the index has unmerged files")
+def _has_conflicts(git: Git) -> bool:
+    git.print(*(f"{path}: needs merge" for path in ordered(git.repo.index.conflicts)))
+    return bool(git.repo.index.conflicts)
 
 
 def _push(git: Git, message: str, spec: Pathspec) -> None:
     repo, index, work = git.repo, git.repo.index, git.repo.work
     if not (head := repo.head):
         raise GitError("You do not have the initial commit yet", 1)
-    _require_resolved(git)
+    if _has_conflicts(git):
+        raise error("the index has unmerged files")
     if index.intended:
         raise error("files from `git add -N` cannot be stashed")
     for pattern in () if "u" in git.args else spec.unmatched(index.files):
@@ -48,8 +48,12 @@ def _push(git: Git, message: str, spec: Pathspec) -> None:
     files = {path: item for path, item in staged.items() if path not in paths} | now
     repo.refs.set(_REF, repo.add_commit(files, parents, message), message)
     git.say(f"Saved working directory and index state {message}")
-    work.delete(others)
-    checkout.force(repo, staged if "k" in git.args else base, spec)
+    if "u" in git.args:
+        hollow = (path for path in work.others(spec, empty=True)[0] if path[-1] == "/")
+        work.delete([*others, *(path for path in hollow if not work.listing(path[:-1]))])
+    checkout.force(repo, base, spec)
+    if "k" in git.args:
+        checkout.force(repo, staged, spec)
     index.save()
     if not spec:
         repo.refs.set("ORIG_HEAD", head)
@@ -93,14 +97,16 @@ def _restore_untracked(git: Git, files: Snapshot) -> bool:
 
 def _apply(git: Git, oid: str) -> bool:
     repo, index = git.repo, git.repo.index
-    _require_resolved(git)
+    if _has_conflicts(git):
+        return False
     base, staged, *untracked = map(repo.objects.files_of, repo.objects.commit(oid).parents)
     ours, labels = dict(index.files), ("Updated upstream", "Stashed changes")
     wanted = None
     if "index" in git.args and staged not in (base, ours):
         wanted = Merge(repo, labels).run(base, ours, staged)
         if wanted.conflicts:
-            raise error("conflicts in index. Try without --index.")
+            git.warn("error: conflicts in index. Try without --index.")
+            return False
     stashed = repo.objects.files_of(oid)
     result = Merge(repo, labels).run(base, ours, stashed)
     try:

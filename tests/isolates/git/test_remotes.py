@@ -88,6 +88,26 @@ def test_a_shallow_clone_can_push_and_be_deepened(workspace, host, tmp_path):
     assert real.sh("git fsck; git log -1 --format=%s", tmp_path / "r.git") == "4\n"
 
 
+@pytest.mark.parametrize("serving", [hosting.by_git, hosting.by_dulwich])
+def test_a_shallow_clone_pulls(workspace, source, tmp_path, serving):
+    with serving(tmp_path) as listener:
+        real.shell_sh(workspace, f"git clone --depth 1 {address(listener)} .")
+        real.sh("echo n > n; git add n; git commit -qm 4; git push -q origin main", source)
+        script = "git pull -q; git commit -q --allow-empty -m 5; git push; git log --format=%s"
+
+        assert real.shell_sh(workspace, script) == "5\n4\n3\n"
+    assert real.sh("git fsck; cat n", real.download(workspace, tmp_path / "copy")) == "n\n"
+
+
+def test_a_shallow_clone_gets_the_older_history_that_a_merge_brings(workspace, host, source):
+    real.shell_sh(workspace, f"git clone --depth 1 {address(host)} .")
+    script = "git checkout -q dev; echo n > n; git add n; git commit -qm n; git checkout -q main"
+    real.sh(f"{script}; git merge -q dev; git push -q origin main", source)
+    real.shell_sh(workspace, "git pull")
+
+    assert real.sh("git fsck; cat n", real.download(workspace, source.parent / "copy")) == "n\n"
+
+
 def test_an_empty_remote_takes_a_first_push_and_a_lease_guards_it(workspace, host, tmp_path):
     real.sh("git init -q --bare e.git", tmp_path)
     script = f"""git clone {address(host, "e.git")} .; head -c 3000000 /dev/urandom > big
