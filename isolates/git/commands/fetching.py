@@ -145,8 +145,10 @@ async def _fetch(git: Git, remote: str, words: list[str]) -> list[tuple[str, str
     reports = [_update(git, one) for one in found if one.target]
     if lines := [line for line, _ in reports if line]:
         git.note("\n".join([f"From {link.url}", *lines]))
-    listed = {one.name: one for one in found[::-1]}
-    heads = sorted([*listed.values()][::-1], key=lambda one: not one.is_for_merge)
+    listed: dict[str, _Fetched] = {}
+    for one in found:
+        listed.setdefault(one.name, one)
+    heads = sorted(listed.values(), key=lambda one: not one.is_for_merge)
     rows = (
         f"{h.oid}\t{'not-for-merge' * (not h.is_for_merge)}\t{h.described(link.url)}\n"
         for h in heads

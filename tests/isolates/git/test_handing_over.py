@@ -10,7 +10,8 @@ CHECK = "git status --porcelain; git stash list; git log --format=%s"
 @pytest.mark.parametrize("version", [2, 3, 4])
 def test_packs_and_indexes_of_real_git_are_read_and_kept_valid(server, tmp_path, version):
     top, workspace = tmp_path / "a", server.workspace()
-    script = f"""git init -q; mkdir d; for i in 1 2 3 4; do seq ${{i}}00 | tee d/f$i > d/g; git add .
+    script = f"""git init -q; mkdir d
+        for i in 1 2 3 4; do seq ${{i}}00 | tee d/f$i > d/g; git add .
         git commit -qm $i; done; git tag -am t t; git branch old HEAD~2; echo x >> d/g; git stash -q
         git update-index --index-version {version}; git gc -q --aggressive"""
     real.sh(script + "; touch n; git add -N n" * (version > 2), top)

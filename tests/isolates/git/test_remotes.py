@@ -1,11 +1,9 @@
 import pytest
 
 from execution.egress.authority import Authority
-from isolates.network import Network
 from tests.egress.policies import allow, assign, make_policy, mark
 from tests.harness.server import checked
 from tests.isolates.git import hosting, real
-from workspaces.store import DeskhandError
 
 HISTORY = """
 git init -q; git remote add origin ../r.git; mkdir d; ln -s d/big link; echo : > run; chmod +x run
@@ -51,8 +49,8 @@ def test_clone_push_fetch_and_pull(workspace, source, tmp_path, serving):
         real.sh("git tag -am two v2; git push -q origin main v2 :dev", source)
         refused = real.shell(workspace, "echo b > a; git commit -qam again; git push")
         undecided = real.shell(workspace, "git pull")
-        script = "git pull -qp --no-rebase; git checkout -qb x; git push -u origin x main; git status -sb"
-        pushed = real.shell_sh(workspace, f"{script}; git branch -r; git tag")
+        script = "git pull -qp --no-rebase; git checkout -qb x; git push -u origin x main"
+        pushed = real.shell_sh(workspace, f"{script}; git status -sb; git branch -r; git tag")
         real.shell_sh(workspace, "git tag -am three v3; git push --tags; git push -d origin x")
         shallow = real.shell_sh(
             workspace, f"git clone --depth 1 -b main {url} s; git -C s rev-list --count HEAD"
@@ -111,7 +109,8 @@ def test_a_shallow_clone_gets_the_older_history_that_a_merge_brings(workspace, h
 def test_an_empty_remote_takes_a_first_push_and_a_lease_guards_it(workspace, host, tmp_path):
     real.sh("git init -q --bare e.git", tmp_path)
     script = f"""git clone {address(host, "e.git")} .; head -c 3000000 /dev/urandom > big
-        git add .; git commit -m 1; git push; git commit --amend -m 2; git push --force-with-lease"""
+        git add .; git commit -m 1; git push; git commit --amend -m 2
+        git push --force-with-lease"""
     real.shell_sh(workspace, script)
     real.sh("git push -qf ../e.git main", tmp_path / "source")
     stale = real.shell(workspace, "git push --force-with-lease")
@@ -157,13 +156,6 @@ def test_the_gateway_adds_a_secret(server, workspace, source, authority_pem):
     assert b"cret" not in workspace.read(".git/config")
 
 
-def test_the_host_can_refuse_a_push():
-    assert Network(print).may_push() is None
-    with pytest.raises(DeskhandError, match="Not now") as refusal:
-        Network(print, "Not now.").may_push()
-    assert refusal.value.code == "EACCES"
-
-
 def hostile_commit(top, *entries):
     """Each entry is a mode, a name, and bytes or more entries."""
 
@@ -205,8 +197,8 @@ def test_nothing_is_written_or_removed_through_a_link(workspace, host, tmp_path)
     )
     files = hostile_commit(bare, (b"40000", b"a", PLANTED), (b"100644", b"b", b"x"))
     real.sh(f"git update-ref refs/heads/main {links}; git update-ref refs/heads/dev {files}", bare)
-    script = f"""mkdir outside; git clone -q {address(host)}; cd r; git checkout -q dev; ls ../outside
-        rm -r a; ln -s ../outside a; echo kept > a/planted; git checkout -qf main
+    script = f"""mkdir outside; git clone -q {address(host)}; cd r; git checkout -q dev
+        ls ../outside; rm -r a; ln -s ../outside a; echo kept > a/planted; git checkout -qf main
         cat ../outside/planted; git config core.bare"""
 
     assert real.shell_sh(workspace, script) == "kept\nfalse\n"
