@@ -12,6 +12,7 @@ from django.conf import settings
 from execution.backends.protocol import Channel, Job, Result
 from execution.egress import sandbox
 from execution.models import Commit, Execution, NamedBackend, Status
+from execution.sharing.inside import DRY_RUN
 from isolates import files
 from isolates.host import CANCELLED, Ending, Run
 from isolates.limits import Limits
@@ -31,7 +32,8 @@ def pool() -> Pool:
 
 
 def network_of(execution: Execution) -> Network:
-    return Network(partial(sandbox.connect, execution))
+    refusal = DRY_RUN if execution.commit == Commit.NEVER else ""
+    return Network(partial(sandbox.connect, execution), refusal)
 
 
 class IsolateBackend(ABC):
