@@ -47,7 +47,8 @@ class Router:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        work_for(_secret(scope).encode() or scope["raw_path"])
+        login = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")[2].strip()
+        work_for(login or scope["raw_path"])
         body = _body(receive)
         gone: asyncio.Task[None] | None = None
         try:

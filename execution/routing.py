@@ -93,6 +93,8 @@ def _weigh(
             raise Doubt("commands or jobs in it may have files that are not yet stored")
     except Doubt as doubt:
         why = _storable(str(doubt))
+        if routing.needs_the_shell(request.source):
+            return Route(shell, "Only the shell has `artifacts` and `assets`.", takes_turns=True)
         if trouble := container.why_unavailable(may_be_stale=True):
             return Route(shell, f"It may need the container ({why}), but there is none. {trouble}")
         dropped = " That is read-only, so nothing is kept." * container.config.is_read_only

@@ -29,7 +29,7 @@ from workspaces.store.diff import (
 )
 from workspaces.store.layer import Layer
 from workspaces.store.merge import merge
-from workspaces.store.nodes import FILE, Content, identical
+from workspaces.store.nodes import FILE, Content, Node, identical
 from workspaces.store.staging import Staging
 
 _LISTED = 100
@@ -62,6 +62,21 @@ def file_errors() -> Iterator[None]:
         if code == "ENOSPC":
             message += " Stop the container to empty its disk (DESKHAND_CONTAINER_DISK_BYTES)."
         raise DeskhandError(code, message) from error
+
+
+def _moved_into(refused: list[Change], kept: list[Change]) -> list[Change]:
+    """The deletions that are the other half of a refused move, which would lose its files."""
+
+    def mark(path: bytes, node: Node) -> tuple[bytes, bytes]:
+        return node.data, b"" if node.size else paths.split(path)[1]
+
+    arrived = {mark(c.path, c.new) for c in refused if c.new and not c.new.is_dir}
+    deleted = [change for change in kept if change.new is None] if arrived else []
+    moved = {
+        c.path for c in deleted if c.old and not c.old.is_dir and mark(c.path, c.old) in arrived
+    }
+    moved |= {above for path in moved for above in paths.ancestors(path)}
+    return [change for change in deleted if change.path in moved]
 
 
 class Mirror:
@@ -115,6 +130,10 @@ class Mirror:
         """Into those to keep, and those that a mount refuses."""
         self._store.learn_mounts()
         kept, refused = self._store.limits.mounts.sort(changes)
+        if rescued := _moved_into(refused, kept):
+            refused = sorted(refused + rescued, key=lambda change: paths.parts(change.path))
+            staying = {change.path for change in rescued}
+            kept = [change for change in kept if change.path not in staying]
         if refused and staging:
             staging.retain(c.new.content for c in kept if c.new and c.new.kind == FILE)
         return kept, refused

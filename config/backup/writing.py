@@ -13,7 +13,7 @@ import tarfile
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any
@@ -127,6 +127,10 @@ def _add_workspace(archive: _Archive, workspace: Workspace) -> None:
         if path.suffix != ".request":  # It holds a command's env, and is of no use afterwards.
             archive.add_if_there(f"{folder}/executions/{path.name}", path)
     for repository in sorted(workspace.folder.glob("artifacts/*")):
-        with suppress(DeskhandError), hosting.locked(repository, to_change=False):  # Or it is gone.
-            for path in hosting.files_of(repository):
-                archive.add_if_there(str(path.relative_to(settings.DATA_DIR)), path)
+        try:
+            with hosting.locked(repository, to_change=False):
+                for path in hosting.files_of(repository):
+                    archive.add_if_there(str(path.relative_to(settings.DATA_DIR)), path)
+        except DeskhandError as error:
+            if error.code != "ENOENT":  # Or it has just been deleted.
+                raise

@@ -14,6 +14,7 @@ from workspaces.store import Author, DeskhandError, paths
 from workspaces.stores import open_store
 
 MOST = 64
+DETACH = "mount.detach"
 
 
 def check_place(workspace: Workspace, top: bytes) -> None:
@@ -65,7 +66,7 @@ def clear(actor: str, workspace: Workspace, top: bytes) -> None:
     """After `forget`. The caller is `alone`."""
     try:
         with open_store(workspace) as store:
-            contents.remove(store, top, Author(actor, "mount.detach", top))
+            contents.remove(store, top, Author(actor, DETACH, top))
             audit_revisions(workspace, store)
     finally:
         mounting.announce(workspace)

@@ -48,6 +48,8 @@ def load(actor: str, mount: Mount) -> None:
         except DeskhandError as cause:
             code = cause.code if cause.code in ("EDQUOT", "EFBIG", "EBUSY") else "EUNAVAILABLE"
             message = f"The mount at {mount} could not be loaded. {cause.message}"
+            if mount.source and mount.source.kind == Kind.GIT:  # Its URL is for operators.
+                message = message.replace(mount.source.location.rstrip("/"), mount.source.name)
             error = DeskhandError(code, message, mount.top)
             state.note_failure(mount, error, _LONGEST_PAUSE_SECONDS)
             op = Operation(
@@ -106,7 +108,7 @@ def _read(mount: Mount, contents: Contents, actor: str) -> str:
         contents.read(_fit(source.location, contents))
         return ""
     with folders.host_errors(), tempfile.TemporaryFile(dir=workspace.folder) as file:
-        caller, most = Caller(workspace.id.hex, "mount", actor), workspace.limits.workspace_bytes
+        caller, most = Caller(workspace.id.hex, "default", actor), workspace.limits.workspace_bytes
         commit = hosting.export(source.location, source.ref, caller, most, file)
         file.seek(0)
         contents.read(

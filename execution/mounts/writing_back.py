@@ -8,12 +8,13 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from audit.models import Outcome
-from execution.mounts import state
+from execution.mounts import attaching, state
 from execution.mounts.contents import LISTED
 from execution.mounts.models import Mode, Mount
 from execution.mounts.sources import storage
+from workspaces import mounting
 from workspaces.access import Action, Actor, Operation
-from workspaces.store import DeskhandError, RevisionTree, Store, paths
+from workspaces.store import DeskhandError, Revision, RevisionTree, Store, paths
 from workspaces.store.diff import Change, changes_between
 from workspaces.store.nodes import FILE, SYMLINK, Node
 from workspaces.store.revisions import select_revisions
@@ -41,10 +42,14 @@ def tend() -> None:
                 log.error("The mount %s of %s: %s", found, found.workspace, error)
 
 
+def _since(store: Store, mount: Mount, head: RevisionTree, operation: str) -> list[Revision]:
+    clause = "WHERE number > ? AND number <= ? AND operation = ? AND target = ? ORDER BY number"
+    return select_revisions(store.db, clause, (mount.cursor, head.number, operation, mount.top))
+
+
 def changes(store: Store, mount: Mount, head: RevisionTree) -> list[Change]:
     # After a crash, a load may be newer than the cursor. What it brought is not to be sent.
-    clause = "WHERE number > ? AND number <= ? AND operation = ? AND target = ? ORDER BY number"
-    loads = select_revisions(store.db, clause, (mount.cursor, head.number, LOAD, mount.top))
+    loads = _since(store, mount, head, LOAD)
     start = store.tree(loads[-1].number if loads else mount.cursor)
     return [c for c in changes_between(start, head, mount.top) if not c.is_directory_time]
 
@@ -53,6 +58,11 @@ def write_back(mount: Mount, *, patiently: bool = False) -> DeskhandError | None
     """The caller is `alone`. What fails stays pending, and the first failure is returned."""
     with open_store(mount.workspace) as store:
         head = store.tree()
+        # A backup's stores are newer than its rows. An unmount must not count as deletions.
+        if _since(store, mount, head, attaching.DETACH):
+            attaching.forget(mount, mount.workspace)
+            mounting.announce(mount.workspace)
+            return None
         try:
             _note(mount, changes(store, mount, head), head.number)
         except DeskhandError as error:  # It must show, and a forced unmount must still work.
@@ -77,7 +87,11 @@ def _note(mount: Mount, found: list[Change], cursor: int) -> None:
         if not unfit and _hash(old) != _hash(new):
             pending[paths.text(name)] = _hash(new) is not None
         skipped.pop(paths.absolute(path), None)
-        reason = "Storage cannot hold a link." if new and new.kind == SYMLINK else unfit
+        reason = (
+            "Storage cannot hold a link, so the source has no such file."
+            if new and new.kind == SYMLINK
+            else unfit
+        )
         if reason and new and not new.is_dir and len(skipped) < LISTED:
             skipped[paths.absolute(path)] = f"It is not written back. {reason}"
     state.save(mount, cursor=cursor, **({"pending": pending, "skipped": skipped} if found else {}))

@@ -7,8 +7,9 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,7 +21,10 @@ from workspaces.store.store import sync_folder
 
 _PASSED_ON = ("PYTHONPATH", "LD_LIBRARY_PATH")
 _SLACK_BYTES = 16 << 20
-_turns = threading.Semaphore(8)  # Each may use as much memory as an isolate.
+_PATIENCE_SECONDS = 120
+# Each job may use as much memory as an isolate. Those that wait on other servers queue apart.
+_turns = {is_fetching: threading.Semaphore(8) for is_fetching in (False, True)}
+_BUSY = "Other work on repositories is taking too long. Try again."
 
 
 def make(folder: Path) -> None:
@@ -53,19 +57,54 @@ def refs_of(folder: Path) -> tuple[str, dict[str, str]]:
     return head.strip().removeprefix("ref: refs/heads/"), {name: sha for sha, name in pairs}
 
 
+def move(folder: Path, to: Path) -> None:
+    to.parent.mkdir(exist_ok=True)
+    folder.rename(to)
+    for changed in (to.parent, to.parent.parent):
+        sync_folder(changed)
+
+
 @contextmanager
-def locked(folder: Path, *, to_change: bool) -> Iterator[None]:
+def _holding(fd: int, kind: int) -> Iterator[None]:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
     try:
-        fd = os.open(folder, os.O_RDONLY)
-    except FileNotFoundError:
-        raise DeskhandError("ENOENT", "The artifact has been deleted.") from None
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX if to_change else fcntl.LOCK_SH)
-        if not (folder / "HEAD").exists():
-            raise DeskhandError("ENOENT", "The artifact has been deleted.")
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(fd, kind | fcntl.LOCK_NB)
+                break
+            if time.monotonic() > deadline:
+                raise DeskhandError("EBUSY", _BUSY)
+            time.sleep(0.02)
         yield
     finally:
         os.close(fd)
+
+
+def alone(path: Path) -> AbstractContextManager[None]:
+    return _holding(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX)
+
+
+@contextmanager
+def locked(folder: Path, *, to_change: bool) -> Iterator[None]:
+    gone = DeskhandError("ENOENT", "The artifact has been deleted.")
+    try:
+        fd = os.open(folder, os.O_RDONLY)
+    except FileNotFoundError:
+        raise gone from None
+    with _holding(fd, fcntl.LOCK_EX if to_change else fcntl.LOCK_SH):
+        if not (folder / "HEAD").exists():
+            raise gone
+        yield
+
+
+@contextmanager
+def _turn(is_fetching: bool) -> Iterator[None]:
+    if not _turns[is_fetching].acquire(timeout=_PATIENCE_SECONDS):
+        raise DeskhandError("EBUSY", _BUSY)
+    try:
+        yield
+    finally:
+        _turns[is_fetching].release()
 
 
 def work(
@@ -76,7 +115,7 @@ def work(
     job["file_bytes"] = 2 * (size_of(folder) + more.get("room", 0)) + _SLACK_BYTES
     job["file_bytes"] += settings.LIMITS.workspace_bytes * (verb != "git-receive-pack")
     environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-    with _turns, tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
+    with _turn("url" in more), tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
         try:
             done = subprocess.run(
                 [sys.executable, "-P", "-m", "execution.sharing.bare"],

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 import h11
 from django.db import close_old_connections
@@ -17,6 +18,7 @@ from execution.egress.gateway import messages
 from execution.egress.gateway.messages import Peer
 from execution.egress.gateway.refusals import Refusal
 from execution.egress.urls import Url
+from execution.sharing import addresses
 from execution.sharing.services.transfers import ADDRESS, PUSH, Transfer
 from workspaces.access import Actor, Operation
 from workspaces.api.errors import STATUSES, as_deskhand_error
@@ -27,17 +29,20 @@ T = TypeVar("T")
 
 DRY_RUN = 'A dry run ("commit": "never") publishes and pushes nothing.'
 _BATCH_BYTES = 1 << 20
-_threads = ThreadPoolExecutor(16)
+_threads = ThreadPoolExecutor(64)
 
 
 def own_address(caller: Caller, url: Url) -> re.Match[str] | None:
-    """By its path alone, since the server goes by many names."""
+    """The host counts too: a restored copy of the server has the same paths."""
     found = ADDRESS.fullmatch(url.path)
-    return found if found and found["workspace"] == caller.workspace else None
+    is_own = found and found["workspace"] == caller.workspace
+    return found if is_own and addresses.is_this_server(url.origin) else None
 
 
-def is_push(url: Url) -> bool:
-    return (url.path + url.query).endswith("git-receive-pack")
+def refusal_of(caller: Caller, url: Url) -> Refusal | None:
+    """For a dry run's push to another server."""
+    is_push = caller.is_dry_run and "git-receive-pack" in unquote(url.path + url.query)
+    return Refusal(403, "denied", DRY_RUN, "dry run") if is_push else None
 
 
 async def _in_thread(work: Callable[..., T], *arguments: Any) -> T:
@@ -56,7 +61,7 @@ def _begin(caller: Caller, address: re.Match[str], request: h11.Request, url: Ur
     workspace = Workspace.objects.get(pk=caller.workspace)
     scopes = frozenset([Scope.READ, *[Scope.WRITE] * caller.may_write])
     actor = Actor(caller.actor, workspace.team_id, scopes, workspace.id)
-    if caller.is_dry_run and is_push(url):
+    if caller.is_dry_run and "git-receive-pack" in address["verb"] + url.query:
         op = Operation(actor, PUSH, workspace, address["name"], caller.execution)
         raise op.deny(DeskhandError("EACCES", DRY_RUN))
     is_gzipped = messages.value(request.headers, b"content-encoding").endswith(b"gzip")

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from workspaces.store.lines import Change, _unmatched, marked, with_ends
+from workspaces.store.lines import Change, marked, unmatched, with_ends
 
 Flags = list[bool]  # Which lines are changed. One more False follows the last.
 _EFFORT = 3_000_000
@@ -41,7 +41,7 @@ def _myers(a: list[int], b: list[int]) -> tuple[Flags, Flags]:
                 kept[side].append(head + at)
             else:
                 flags[side][head + at] = True
-    found = _unmatched([a[i] for i in kept[0]], [b[i] for i in kept[1]], _EFFORT)
+    found = unmatched([a[i] for i in kept[0]], [b[i] for i in kept[1]], _EFFORT)
     for side in (0, 1):
         for at in found[side]:
             flags[side][kept[side][at]] = True

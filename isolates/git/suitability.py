@@ -81,6 +81,8 @@ def lacking(names: Collection[str], pairs: Pairs, read: Callable[[str], str]) ->
 def url_doubt(text: str) -> str:
     if not re.match("https?://", text):
         return "a remote may not be HTTP or HTTPS"
+    if re.search(r"/git/[0-9a-f]{32}/", text[:500]):  # An artifact, which the gateway serves.
+        return ""
     authority = Url.parse(text).authority
     if UNKNOWN in authority or OWN_MACHINE.fullmatch(authority[:300]):
         return "a remote may be a server in the container"

@@ -47,6 +47,7 @@ _STEERING = re.compile(
     r"PATH|CDPATH|TZ|LANG\w*|LC_\w+|TMPDIR|POSIXLY_CORRECT|BASH_ENV|SHELLOPTS|GLOBIGNORE|LD_\w+"
     r"|GREP_\w+|TAR_OPTIONS|GZIP|TIME_STYLE|QUOTING_STYLE|\w*BLOCK_?SIZE"
 )
+_OF_THE_SHELL = re.compile(r"artifacts +(create|import|list|get|delete|token)|assets +publish")
 _HARMLESS = ("C.UTF-8", "C.utf8", "UTC")
 _ELSEWHERE = re.compile(
     r"(?:^|[\s=:])(?:/(?:bin|dev|etc|home|lib\w*|mnt|opt|proc|root|run|s?bin|srv|sys|tmp|usr|var)"
@@ -89,6 +90,18 @@ def plan(source: str, situation: Situation) -> Plan:
         raise Doubt(f"the shell lacks {error}") from None
     except (Failure, ArithmeticError, LookupError, ValueError, RecursionError) as error:
         raise Doubt(f"the shell may not fail as GNU's tools do ({str(error)[:80]})") from None
+
+
+def needs_the_shell(source: str) -> bool:
+    """Whether it uses a command that the container lacks, and none that the shell does."""
+    try:
+        script = Budget().parse(source) if _OF_THE_SHELL.search(source) else []
+    except (Doubt, Unsupported, Failure, RecursionError):
+        return False
+    commands = [node for top in script for node in walk(top) if isinstance(node, Simple)]
+    known = {"", *COMMANDS, *programs.BUILTINS, *functions(script)}
+    starts = (" ".join(word.sketch for word in one.words[:2]) for one in commands)
+    return all(one.name in known for one in commands) and any(map(_OF_THE_SHELL.fullmatch, starts))
 
 
 class _Router:

@@ -16,10 +16,6 @@ LARGE_BYTES = 4 * MIB  # bashkit holds about 7 MB of one redirection or variable
 _OUTSIDE, _TOO_LARGE = "leads outside /workspace", "is too large for the shell"
 _MOST_KNOWN = 200
 _GIT_NAMES = (b".git", b".gitattributes", b".gitmodules", b".mailmap")
-_NAMED = (
-    "SELECT parent, name FROM entries WHERE name IN (?3, ?4, ?5, ?6) AND died > ?1 AND born <= ?1 "
-    "LIMIT ?2"
-)
 _REMEMBERED_STORES = 1024
 
 # For each store, the last revision that was looked at and the inodes found up to it.
@@ -92,7 +88,7 @@ class Terrain:
     def _git_files(self) -> list[tuple[bytes, bytes]]:
         """The directory and name of each .git, and of each file that steers git."""
         tree = self._tree
-        rows = tree.db.rows(_NAMED, (tree.number, _MOST_KNOWN + 1, *_GIT_NAMES))
+        rows = tree.entries_named(_GIT_NAMES, _MOST_KNOWN + 1)
         return [(next(tree.paths_of(parent), b""), name) for parent, name in rows]
 
     def git_objection(self, place: str | None, uses_network: bool) -> str:

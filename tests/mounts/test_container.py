@@ -83,3 +83,17 @@ def test_auto_sees_what_is_mounted(host):
     assert workspace.exec("cat up/m/large | wc -c")["backend"] == "container"
     assert workspace.exec("head -1 .agents/skills/exec/SKILL.md")["backend"] == "shell"
     workspace.delete()
+
+
+def test_a_move_into_a_read_only_mount_loses_nothing(host, workspace):
+    Mounted(workspace, host.storage(host, FILES).name)
+    workspace.sh("mkdir -p d/e; echo precious > d/e/f; echo other > g; echo gone > h")
+    result = workspace.exec("mv d g up/m/; rm h")
+
+    assert "/workspace/g" in [one["path"] for one in result["skipped"]]
+    assert [workspace.read(path) for path in ("d/e/f", "g", "h")] == [
+        b"precious\n",
+        b"other\n",
+        None,
+    ]
+    assert workspace.sh("cat d/e/f g; ls up/m") == "precious\nother\na\nsub\n"

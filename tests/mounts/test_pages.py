@@ -112,3 +112,15 @@ def test_history_is_kept_until_its_changes_are_noted(world):
     writing_back.tend()
     assert sorted(path.name for path in world.folder.iterdir()) == ["a", "b", "c"]
     assert retention.collect(world.workspace, seconds=0).revisions == 2
+
+
+def test_a_row_from_before_its_unmount_deletes_nothing_from_the_source(world):
+    """As a backup can have it."""
+    made = mounts.create(world.actor, world.workspace, b"m", "data", "read-write")
+    mounts.refresh(world.actor, world.workspace, made.pk)
+    row = Mount.objects.get()
+    mounts.delete(world.actor, world.workspace, made.pk)
+    row.save(force_insert=True)
+    writing_back.tend()
+
+    assert ((world.folder / "a").read_text(), Mount.objects.exists()) == ("a", False)

@@ -1,5 +1,6 @@
 import io
 import os
+import socket
 import subprocess
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -146,7 +147,10 @@ def test_a_push_that_is_not_sound_changes_nothing(workspace, tmp_path):
     first, again = (packer.compress(bytes(1 << 24)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in "12")
     bomb = b"PACK\0\0\0\2\0\0\0\1\xb0\x80\x80\x80\x20"
     bomb += first + again * 63 + packer.flush()
+    orphan = commit_of(b"x")[0]
+    orphan.parents = [blob.id]
     for name, sha, pack, said in [
+        ("refs/heads/x", orphan.id.decode(), pack_of(orphan, tree, blob), "wrong type"),
         ("refs/heads/x", new, pack_of(commit, tree), "not sent"),
         ("refs/heads/x", new, whole[:-30], "failed"),
         ("refs/heads/x", blob.id.decode(), whole, "must be a commit"),
@@ -220,6 +224,20 @@ def test_an_import_goes_by_the_policy_and_keeps_no_password(server, workspace, t
 )
 def test_bad_requests_are_refused(workspace, fields):
     assert refusal(workspace.post("/artifacts", **{"name": "a"} | fields)) == (400, "EINVAL")
+
+
+def test_a_slow_import_holds_up_no_push(server, workspace, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent, ThreadPoolExecutor(1) as pool:
+        port = silent.getsockname()[1]
+        rule = allow("127.0.0.1", ports=[port])
+        assign(workspace, make_policy(server, rule, allow_networks=["127.0.0.1/32"]))
+        slow = pool.submit(
+            workspace.post, "/artifacts", name="slow", url=f"http://127.0.0.1:{port}"
+        )
+        with silent.accept()[0]:
+            Artifact(workspace).fill(tmp_path)
+            assert not slow.done()
+        assert refusal(slow.result()) == (503, "EUNAVAILABLE")
 
 
 def test_artifacts_are_in_a_backup(server, workspace, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from tests.egress.policies import egress_events
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
+from tests.parts import ROOT
 from tests.replies import refusal
 from tests.sharing.clients import Artifact, git
 
@@ -97,6 +98,28 @@ def test_a_dry_run_that_goes_around_gits_config_is_stopped_by_the_gateway(server
     result = workspace.exec(script, backend="container", commit="never")
 
     assert (result["exit_code"], "A dry run" in result["stderr"], own.refs) == (128, True, {})
+    disguised = workspace.exec(f"curl -s -d 0000 '{url}/git-receive-pack?x=1'", commit="never")
+    assert "A dry run" in disguised["stdout"]
+    elsewhere = f"{PROJECT}; git push https://u:hidden@a.test/r.git main"
+    assert "A dry run" in workspace.exec(elsewhere, backend="container", commit="never")["stderr"]
+    assert "hidden" not in str(workspace.events())
+
+
+def test_the_same_path_on_another_server_is_not_ours(server, workspace):
+    own = Artifact(workspace)
+    for host in ("copy.test", f"127.0.0.1:{server.port + 1}"):
+        url = own.remote.replace(f"127.0.0.1:{server.port}", host)
+        result = workspace.exec(f"{PROJECT}; git push {url} main", backend="shell")
+        assert ("policy 'none' denies" in result["stderr"], own.refs) == (True, {})
+
+
+def test_the_manuals_example_needs_no_container(workspace):
+    script = (ROOT / "docs" / "sharing.md").read_text().split("```")[1].removeprefix("sh\n")
+    result = workspace.exec(f"set -e\n{script}")
+    remote = checked(workspace.get("/artifacts/site"))["remote"]
+    again = workspace.exec(f"git -C site push -q {remote} main:other")
+
+    assert [(one["backend"], one["exit_code"]) for one in (result, again)] == [("shell", 0)] * 2
 
 
 def test_the_shells_artifacts_command(server, workspace, tmp_path):

@@ -30,6 +30,14 @@ def test_an_artifact_gets_a_token_that_is_shown_once(world, editor):
     assert not Artifact.objects.exists()
 
 
+def test_a_start_with_the_wrong_database_erases_no_artifact(world):
+    folder = artifacts.create(world.actor, world.workspace, "a").folder
+    Artifact.objects.all().delete()
+    artifacts.clear_up()
+
+    assert (folder / "HEAD").exists()
+
+
 def test_the_admin_withdraws_through_the_service(world, admin_client):
     made = artifacts.create(world.actor, world.workspace, "a")
     chosen = {"action": "withdraw", "_selected_action": made.pk}

@@ -53,7 +53,7 @@ def _middle(
     return x0, y0, effort
 
 
-def _unmatched(a: list[int], b: list[int], effort: int) -> tuple[list[int], list[int]]:
+def unmatched(a: list[int], b: list[int], effort: int) -> tuple[list[int], list[int]]:
     removed: list[int] = []
     added: list[int] = []
     todo = [(0, len(a), 0, len(b))]
@@ -123,7 +123,7 @@ def changes(
     shared = {*a} & {*b}
     kept = [[i for i, line in enumerate(lines) if line in shared] for lines in (a, b)]
     flags = [[line not in shared for line in lines] for lines in (a, b)]
-    found = _unmatched([a[i] for i in kept[0]], [b[i] for i in kept[1]], effort)
+    found = unmatched([a[i] for i in kept[0]], [b[i] for i in kept[1]], effort)
     for side in (0, 1):
         for index in found[side]:
             flags[side][kept[side][index]] = True

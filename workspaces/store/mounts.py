@@ -67,6 +67,8 @@ class Mounts:
         return self.holding(refused) or self._anchors[refused]
 
     def reason(self, refused: bytes) -> str:
+        if not (self.holding(refused) or refused in self._anchors):
+            return "It was moved into a read-only mount, so it stays where it was."
         top = self.top_of(refused)
         if self.is_read_only(refused):
             return f"The mount at {paths.absolute(top)} is read-only."

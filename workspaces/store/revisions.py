@@ -130,6 +130,16 @@ class RevisionTree(Tree):
                 return
             start, limit = rows[-1][0] + b"\0", 1024
 
+    def entries_named(self, names: Sequence[bytes], limit: int) -> list[tuple[int, bytes]]:
+        """The directory and the name of each, anywhere in the tree."""
+        marks = ", ".join(f"?{number}" for number in range(3, len(names) + 3))
+        rows = self.db.rows(
+            f"SELECT parent, name FROM entries WHERE name IN ({marks}) "
+            "AND died > ?1 AND born <= ?1 LIMIT ?2",
+            (self.number, limit, *names),
+        )
+        return [(parent, name) for parent, name in rows]
+
     def large_or_absolute(self, size: int, *, born_after: int, limit: int) -> list[int]:
         """Inodes changed since a revision: files above `size`, and links to absolute paths."""
         rows = self.db.rows(

@@ -107,9 +107,8 @@ class Connection:
         if not self._crowding and (address := inside.own_address(self._caller, url)):
             await inside.serve(self._caller, address, client, request, url)
             return
-        async with attempt(self._caller, asked, self._crowding) as current:
-            if self._caller.is_dry_run and inside.is_push(url):
-                raise current.refusal("dry run", inside.DRY_RUN)
+        refusal = self._crowding or inside.refusal_of(self._caller, url)
+        async with attempt(self._caller, asked, refusal) as current:
             current.require_agreement("URL", url.origin.host, url.origin.port)
             if named := messages.value(request.headers, b"host").decode("latin-1"):
                 current.require_agreement("Host header", *_split(named))

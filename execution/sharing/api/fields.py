@@ -32,8 +32,9 @@ class NewArtifact(StrictFields):
         try:
             if url:
                 urls.parse(urls.without_password(url))
-        except ValueError as error:
-            raise serializers.ValidationError(str(error)) from None
+        except ValueError:  # Its text could quote a part of the password.
+            message = "Give an HTTP(S) URL. In a password, percent-encode / ? # and @."
+            raise serializers.ValidationError(message) from None
         return url
 
     def validate(self, fields: dict[str, Any]) -> dict[str, Any]:

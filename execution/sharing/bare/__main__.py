@@ -21,6 +21,9 @@ def _work(verb: str, folder: str, is_gzipped: bool = False, **more: Any) -> dict
     if verb == "advertise":
         serving.advertise(repository, more["service"], out)
         return {}
+    if verb == "tidy":
+        repository.tidy(**more)
+        return {}
     if verb == serving.UPLOAD:
         return serving.upload(repository, body, out)
     if verb == serving.RECEIVE:

@@ -5,13 +5,14 @@ Every object in it has all that it refers to. The caller holds its lock.
 
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from dulwich.object_store import DiskObjectStore
-from dulwich.objects import S_ISGITLINK, Commit, ShaFile, Tag, Tree
+from dulwich.objects import S_ISGITLINK, Blob, Commit, ShaFile, Tag, Tree
 from dulwich.pack import write_pack_from_container
 
 from workspaces.store.errors import DeskhandError
@@ -23,12 +24,14 @@ _MOST_PACKS = 40
 _REPACKED_BYTES = 256 << 20  # Larger ones are not rewritten just because a branch was.
 
 
-def referred(thing: ShaFile) -> list[Any]:
+def _referred(thing: ShaFile) -> list[tuple[Any, int]]:
+    """With the type that each must have."""
     if isinstance(thing, Commit):
-        return [thing.tree, *thing.parents]
+        return [(thing.tree, Tree.type_num), *((sha, Commit.type_num) for sha in thing.parents)]
     if isinstance(thing, Tree):
-        return [sha for _, mode, sha in thing.iteritems() if not S_ISGITLINK(mode)]
-    return [thing.object[1]] if isinstance(thing, Tag) else []
+        entries = (one for one in thing.iteritems() if not S_ISGITLINK(one.mode))
+        return [(one.sha, (Tree if stat.S_ISDIR(one.mode) else Blob).type_num) for one in entries]
+    return [(thing.object[1], thing.object[0].type_num)] if isinstance(thing, Tag) else []
 
 
 class Repository:
@@ -81,7 +84,7 @@ class Repository:
                 yield sha
                 if may_be_tree and isinstance(tree := self.objects[sha], Tree):
                     entries = (one for one in tree.iteritems() if not S_ISGITLINK(one.mode))
-                    todo += [(one.sha, one.mode & 0o170000 == 0o040000) for one in entries]
+                    todo += [(one.sha, stat.S_ISDIR(one.mode)) for one in entries]
 
     def write_pack(self, write: Callable[[bytes], Any], ids: Iterable[Any]) -> None:
         listed = [(sha, None) for sha in ids]
@@ -94,10 +97,8 @@ class Repository:
             apart.fsync_object_files = True
             apart.alternates.append(self.objects)
             arrived = apart.add_thin_pack(pack.read, None)
-            for thing in arrived.iterobjects() if is_whole else ():
-                if not all(sha in arrived or sha in self.objects for sha in referred(thing)):
-                    message = "It refers to objects that were not sent, as from a shallow clone."
-                    raise DeskhandError("EINVAL", message)
+            if is_whole:
+                self._check(arrived)
             files = sorted(Path(scratch, "pack").iterdir(), reverse=True)  # The index last.
             if sum(path.stat().st_size for path in files) > room:
                 raise DeskhandError("EDQUOT", "It does not fit.")
@@ -106,8 +107,32 @@ class Repository:
             apart.close()
         sync_folder(self.folder / "objects" / "pack")
 
-    def tidy(self, has_garbage: bool) -> None:
-        """Puts all that the refs lead to into one pack, and drops the rest."""
+    def _check(self, arrived: Any) -> None:
+        types, wanted = {}, set()
+        for thing in arrived.iterobjects():
+            types[thing.id] = thing.type_num
+            wanted.update(_referred(thing))
+        for sha, kind in wanted:
+            if sha not in types and sha not in self.objects:
+                message = "It refers to objects that were not sent, as from a shallow clone."
+                raise DeskhandError("EINVAL", message)
+            # A file that is here already is not unpacked just for this.
+            is_taken_on_trust = sha not in types and kind == Blob.type_num
+            if not is_taken_on_trust and (types.get(sha) or self.objects[sha].type_num) != kind:
+                raise DeskhandError("EINVAL", f"The object {sha.decode()} is of the wrong type.")
+
+    def _drops(self, old: bytes, new: bytes) -> bool:
+        if (
+            not old.strip(b"0")
+            or new not in self.objects
+            or not isinstance(self.objects[new], Commit)
+        ):
+            return bool(old.strip(b"0"))
+        return not any(one.id == old for one in self.history([new], lambda _: True))
+
+    def tidy(self, moves: list[list[str]], is_partial: bool) -> None:
+        """Puts all that the refs lead to into one pack, and drops the rest, if that is due."""
+        has_garbage = is_partial or any(self._drops(a.encode(), b.encode()) for a, b in moves)
         old = sorted((self.folder / "objects" / "pack").iterdir())
         is_small = sum(path.stat().st_size for path in old) <= _REPACKED_BYTES
         if len(old) <= 2 * _MOST_PACKS and not (has_garbage and is_small):

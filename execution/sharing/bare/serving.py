@@ -22,8 +22,8 @@ _ABILITIES = {
     RECEIVE: b"report-status delete-refs side-band-64k quiet atomic ofs-delta",
 }
 _NONE = b"0" * 40
-_UPDATE = re.compile(rb"([0-9a-f]{40}) ([0-9a-f]{40}) ([^\0\n]{1,1000})(?:\0(.*))?\n?", re.S)
-_MOST_REFS = 100_000
+_UPDATE = re.compile(rb"([0-9a-f]{40}) ([0-9a-f]{40}) ([^\0\n]{1,255})(?:\0(.*))?\n?", re.S)
+_MOST_REFS = 20_000
 _BAND_BYTES = 65515
 
 
@@ -198,12 +198,14 @@ def receive(
     for name in _clashes(refs) - repository.refs.keys():
         refused[name] = "another ref's name is in its way"
         del refs[name]
+    growth = sum(len(name) + 42 for name in refs.keys() - repository.refs.keys())
+    if growth > room:
+        refs, refused = repository.refs, {one[3]: too_large for one in found}
     if refused and b"atomic" in asked:
         refs, refused = repository.refs, {one[3]: "atomic push failed" for one in found} | refused
     moved = [one.groups()[:3] for one in found if one[3] not in refused]
     repository.refs = refs
     repository.save()
-    repository.tidy(bool(refused) or any(_drops(repository, *one[:2]) for one in moved))
     report = Protocol(body.read, _band(wire)) if b"side-band-64k" in asked else wire
     report.write_pkt_line(b"unpack ok\n")
     for name in (one[3] for one in found):
@@ -218,9 +220,3 @@ def receive(
         "updated": len(moved),
         "refused": len(refused),
     }
-
-
-def _drops(repository: Repository, old: bytes, new: bytes) -> bool:
-    if old == _NONE or new == _NONE or not isinstance(repository.objects[new], Commit):
-        return old != _NONE
-    return not any(one.id == old for one in repository.history([new], lambda _: True))

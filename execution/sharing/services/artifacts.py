@@ -1,8 +1,10 @@
 """Making, importing, listing and deleting artifacts."""
 
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -15,7 +17,7 @@ from execution.sharing import hosting
 from execution.sharing.models import Artifact
 from workspaces.access import Action, Actor, operation
 from workspaces.models import NAME, Scope, Workspace
-from workspaces.store import DeskhandError, locks
+from workspaces.store import DeskhandError
 from workspaces.stores import open_store
 
 CREATE = Action("artifact.create", (Scope.WRITE,))
@@ -31,14 +33,17 @@ def find(workspace: Workspace, name: str) -> Artifact:
     raise DeskhandError("ENOENT", f"There is no artifact named {name[:100]}.")
 
 
+def room_of(workspace: Workspace) -> int:
+    with open_store(workspace) as store:
+        return int(settings.LIMITS.workspace_bytes - store.head().size - _total(workspace))
+
+
 @contextmanager
 def growing(workspace: Workspace) -> Iterator[int]:
     """The room that is left. One thing at a time may take from it, and is then accounted for."""
-    with locks.held(workspace.folder / "artifacts.lock"):
+    with hosting.alone(workspace.folder / "artifacts.lock"):
         try:
-            with open_store(workspace) as store:
-                used = store.head().size + _total(workspace)
-            yield settings.LIMITS.workspace_bytes - used
+            yield room_of(workspace)
         finally:
             Workspace.objects.filter(pk=workspace.pk).update(artifact_bytes=_total(workspace))
 
@@ -64,20 +69,21 @@ def create(
         op.detail = {"url": source, "branch": branch} if url else {}
         artifact = Artifact(workspace=workspace, name=name, description=description)
         artifact.imported_from, artifact.created_by = source, actor.name
-        with growing(workspace) as room:
-            _require_vacancy(workspace, name)
-            try:
-                hosting.make(artifact.folder)
-                if url:
-                    hosting.copy(artifact.folder, url, branch, caller, room)
-                artifact.size = hosting.size_of(artifact.folder)
-                with transaction.atomic():
-                    op.check_again()
-                    artifact.save(force_insert=True)
-                    op.record()
-            except BaseException:
-                shutil.rmtree(artifact.folder, ignore_errors=True)
-                raise
+        _require_vacancy(workspace, name)
+        # Made apart, so that a slow server holds no lock, and a crash leaves nothing behind.
+        with tempfile.TemporaryDirectory(dir=hosting.scratch_folder()) as scratch:
+            hosting.make(folder := Path(scratch, "repository"))
+            if url:
+                hosting.copy(folder, url, branch, caller, room_of(workspace))
+            artifact.size = hosting.size_of(folder)
+            with growing(workspace) as room, transaction.atomic():
+                _require_vacancy(workspace, name)
+                if artifact.size > room:
+                    raise DeskhandError("EDQUOT", hosting.too_large(room))
+                op.check_again()
+                artifact.save(force_insert=True)
+                op.record()
+                hosting.move(folder, artifact.folder)
         op.is_recorded = True
     return artifact
 
@@ -121,16 +127,12 @@ def described(artifact: Artifact, origin: str, *, with_refs: bool = False) -> di
 
 
 def clear_up() -> None:
-    """While nothing runs: a crash may have left a transfer, or a folder without its row. A backup
-    may hold a row whose size is not yet its folder's, or which was deleted before its turn."""
+    """While nothing runs. A backup may hold a row whose size is not yet its folder's, or which was
+    deleted before its turn. A folder without a row stays: the database may be the wrong one."""
     shutil.rmtree(hosting.scratch_folder())
-    known = set()
     for artifact in Artifact.objects.select_related("workspace"):
         hosting.make(artifact.folder)
-        known.add(artifact.folder)
         if (size := hosting.size_of(artifact.folder)) != artifact.size:
             Artifact.objects.filter(pk=artifact.pk).update(size=size)
             rows = Workspace.objects.filter(pk=artifact.workspace_id)
             rows.update(artifact_bytes=_total(artifact.workspace))
-    for folder in {*settings.DATA_DIR.glob("workspaces/*/artifacts/*")} - known:
-        shutil.rmtree(folder)

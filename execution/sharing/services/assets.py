@@ -202,9 +202,11 @@ def _remove(asset: Asset) -> bool:
 def remove_expired() -> None:
     over = Q(expires_at__lte=timezone.now()) | Q(workspace=None)
     over |= Q(workspace__deleted_at__isnull=False, is_stored=True)
-    for asset in Asset.objects.filter(over).select_related("workspace")[:500]:
+    failures = 0
+    for asset in Asset.objects.filter(over).select_related("workspace").order_by("?")[:500]:
         if not _remove(asset):
-            return
-        if asset.workspace and asset.is_stored:
+            if (failures := failures + 1) == 3:  # Then it is the storage, and not one file.
+                return
+        elif asset.workspace and asset.is_stored:
             system, detail = Actor("system", asset.workspace.team_id), {"asset": asset.id.hex}
             Operation(system, _EXPIRE, asset.workspace, asset.path, detail=detail).record()

@@ -1,13 +1,16 @@
 """One request of git's smart HTTP protocol, whether it came to the web server or the gateway."""
 
+import logging
 import re
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import IO, NamedTuple
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 from uuid import UUID
+from weakref import WeakKeyDictionary
 
-from django.conf import settings
 from django.utils import timezone
 
 from execution.sharing import hosting
@@ -17,16 +20,22 @@ from workspaces.access import Action, Actor, Operation
 from workspaces.models import Scope, Workspace
 from workspaces.store import DeskhandError
 
+log = logging.getLogger(__name__)
+
 FETCH = Action("artifact.fetch", (Scope.READ, Scope.WRITE), either=True)
 PUSH = Action("artifact.push", (Scope.WRITE,))
 
 ADDRESS = re.compile(
-    r"/git/(?P<workspace>[0-9a-f]{32})/(?P<name>[\w.-]{1,64}?)(?:\.git)?/+"
+    r"/git/(?P<workspace>[0-9a-f]{32})/(?P<name>[\w.-]{1,64}?)(?:\.git)?/"
     r"(?P<verb>info/refs|git-upload-pack|git-receive-pack)",
     re.ASCII,
 )
 _ACTIONS = {"git-upload-pack": FETCH, "git-receive-pack": PUSH}
 _REQUEST_BYTES = 16 << 20  # Of all but the pack.
+_MOST_AT_ONCE = 16
+
+_spools: WeakKeyDictionary[IO[bytes], UUID] = WeakKeyDictionary()
+_lock = threading.Lock()
 
 
 class Answer(NamedTuple):
@@ -68,13 +77,26 @@ class Transfer:
         self._open = ExitStack()
         try:
             self._artifact = artifacts.find(workspace, address["name"])
-            self._body = self._open.enter_context(_spool())
+            self._body = self._spool()
         except Exception as error:
             self.abort(error)
             raise
         self._most = _REQUEST_BYTES
         if self._verb == "git-receive-pack":
-            self._most += settings.LIMITS.workspace_bytes - workspace.artifact_bytes
+            self._most += max(artifacts.room_of(workspace), 0)
+
+    def _spool(self, *, is_admitted: bool = False) -> IO[bytes]:
+        """These take disk that no quota counts, so a workspace may have only so many."""
+        with _lock:
+            others = sum(
+                not f.closed for f, w in _spools.items() if w == self._artifact.workspace_id
+            )
+            if others >= _MOST_AT_ONCE and not is_admitted:
+                limit = f"{_MOST_AT_ONCE} transfers at once"
+                raise DeskhandError("EAGAIN", f"A workspace's artifacts take {limit}. Try again.")
+            file = self._open.enter_context(tempfile.TemporaryFile(dir=hosting.scratch_folder()))  # noqa: SIM115
+            _spools[file] = self._artifact.workspace_id
+        return file
 
     def abort(self, reason: Exception) -> None:
         self._open.close()
@@ -88,8 +110,8 @@ class Transfer:
         self._body.write(data)
 
     def finish(self) -> Answer:
-        out = self._open.enter_context(_spool())
         try:
+            out = self._spool(is_admitted=True)
             self._body.seek(0)
             self._who()
             self._op.check_again()
@@ -123,13 +145,22 @@ class Transfer:
             row = Artifact.objects.filter(pk=self._artifact.pk)
             try:
                 op.detail = hosting.work(self._verb, folder, self._body, out, **more)
+                if not op.detail:
+                    return
+                if op.detail["updated"]:
+                    row.update(pushed_at=timezone.now())
+                op.record("allowed" if op.detail["updated"] else "error")
+                _tidy(folder, op.detail)
             finally:
                 row.update(size=hosting.size_of(folder))
-            if op.detail.get("updated"):
-                row.update(pushed_at=timezone.now())
-            if op.detail:
-                op.record("allowed" if op.detail["updated"] else "error")
 
 
-def _spool() -> IO[bytes]:
-    return tempfile.TemporaryFile(dir=hosting.scratch_folder())
+def _tidy(folder: Path, pushed: dict[str, Any]) -> None:
+    """The push has landed, whatever becomes of this."""
+    moves = [(one["from"], one["to"]) for one in pushed["refs"].values()]
+    is_partial = bool(pushed["refused"]) or len(moves) < pushed["updated"]
+    if is_partial or any(old.strip("0") for old, _ in moves) or len(hosting.files_of(folder)) > 80:
+        try:
+            hosting.work("tidy", folder, None, None, moves=moves, is_partial=is_partial)
+        except DeskhandError as error:
+            log.warning("The artifact in %s was not repacked: %s", folder, error)
