@@ -2,14 +2,14 @@
 
 from isolates.git import changes
 from isolates.git.errors import GitError
-from isolates.git.names import ordered, parents
+from isolates.git.names import displaced, ordered, parents
 from isolates.git.objects import Item, Snapshot
 from isolates.git.pathspec import Pathspec
 from isolates.git.repository import Repository
 from isolates.git.treemerge import Merge
 
 
-def _in_the_way(repo: Repository, new_paths: list[str]) -> list[str]:
+def in_the_way(repo: Repository, new_paths: list[str]) -> list[str]:
     """Untracked files that would be lost. Ignored ones may be."""
     work, found = repo.work, set()
     for path in new_paths:
@@ -28,22 +28,20 @@ def carry(repo: Repository, old: Snapshot, new: Snapshot, action: str, status: i
     found = changes.compare(old, new)
     wanted = {c.path: c.new for c in found if index.files.get(c.path) != c.new}
     dropped = [c.path for c in found if not (c.new or c.path in index or repo.work.is_dir(c.path))]
-    now = repo.work.snapshot([path for path in wanted if path in index])
+    now = repo.work.snapshot([path for path in wanted if path in index], heeds_pins=False)
+    replaced = [path for path, item in wanted.items() if item and path in index and path not in now]
     dirty = [
         path
         for path in wanted
         if (staged := index.files.get(path)) != old.get(path) or now.get(path, staged) != staged
     ]
     added = [path for path, item in wanted.items() if item and path not in index]
-    if added:
-        files, above = set(added), {directory for path in added for directory in parents(path)}
-        kept = (path for path in index.paths if path not in wanted)
-        dirty += [path for path in kept if path in above or not files.isdisjoint(parents(path))]
+    dirty += displaced((path for path in index.paths if path not in wanted), set(added))
     doing = "switch branches" if action == "checkout" else action
     for paths, what, advice in (
         (dirty, "Your local changes to the following files", "commit your changes or stash them"),
         (
-            _in_the_way(repo, added + dropped),
+            in_the_way(repo, added + dropped + replaced),
             "The following untracked working tree files",
             "move or remove them",
         ),

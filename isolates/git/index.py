@@ -3,12 +3,13 @@
 import hashlib
 import struct
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 
 from isolates.git.database import Database
 from isolates.git.errors import fatal
 from isolates.git.folder import Folder
-from isolates.git.names import is_safe_path, ordered, parents
+from isolates.git.names import displaced, is_safe_path, ordered
 from isolates.git.objects import EMPTY_BLOB, Item, Snapshot
 from isolates.shell.codec import raw
 from isolates.shell.errors import Unsupported
@@ -126,14 +127,12 @@ class Index:
                 raise fatal(f"invalid path '{path}'")
             self.files[path] = item
 
+    def make_room(self, paths: Iterable[str]) -> None:
+        for path in displaced(self.paths, {path for path in paths if path not in self}):
+            self.remove(path)
+
     def stage_all(self, items: dict[str, Item | None]) -> None:
-        """A file takes the place of a directory, and the other way round."""
-        new = {path for path, item in items.items() if item and path not in self}
-        if new:
-            above = {directory for path in new for directory in parents(path)}
-            for path in self.paths:
-                if path in above or not new.isdisjoint(parents(path)):
-                    self.remove(path)
+        self.make_room(path for path, item in items.items() if item)
         for path, item in items.items():
             self.stage(path, item)
 
@@ -156,9 +155,13 @@ class Index:
             stat[_INO if stat[_DEVICE] & _OURS else _MTIME] = 0
         return stat
 
-    def save(self) -> None:
+    def require_unlocked(self) -> None:
+        """Also before a file is changed, so that a command which cannot save does nothing."""
         if self._folder.files.look("index.lock"):
             raise fatal(f"Unable to create '{self._folder.path}/index.lock': File exists.")
+
+    def save(self) -> None:
+        self.require_unlocked()
         entries, version = [], 2
         for path in ordered(self.paths):
             name, stat = raw(path), self._stat_to_save(path)

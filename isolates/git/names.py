@@ -55,3 +55,16 @@ def quoted(path: str, high: bool = True, spaces: bool = False) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def displaced(old: Iterable[str], new: set[str]) -> list[str]:
+    """The old files that are where the new need a directory, or the other way round."""
+    if not new:
+        return []
+    above = {directory for path in new for directory in parents(path)}
+    return [path for path in old if path in above or not new.isdisjoint(parents(path))]
+
+
+def without_login(url: str) -> str:
+    """Over HTTP a user name alone may be a token. Over ssh it is part of the address."""
+    return re.sub(r"(?<=://)(?<!ssh://)[^/]*@|(?<=ssh://)[^/:]*:[^/]*@", "", url, count=1)

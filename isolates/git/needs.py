@@ -40,6 +40,8 @@ def _doubt(line: Line) -> str:
             pairs.append((config.normal(words[0]), words[1]))
         except GitError:
             return "the setting is not known beforehand"
+    if command == "config" and "add" in line.args and "".join(words[:1]).lower().endswith("url"):
+        return "the shell lacks git's remotes with several URLs"
     if setting := suitability.unknown_setting(pairs):
         return f"the shell lacks {setting}"
     urls = words[:1] if command == "clone" else []

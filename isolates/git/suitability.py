@@ -4,16 +4,17 @@ What it is `lacking`, it refuses. A `doubt` is enough for the router to choose t
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 
 from isolates.git import config
 from isolates.git.errors import GitError
+from isolates.git.names import without_login
 from isolates.shell.curl.requests import OWN_MACHINE, Url
 from isolates.shell.nodes import UNKNOWN
 from workspaces.store.nodes import FILE, Node
 from workspaces.store.tree import Tree
 
-Pairs = Iterable[tuple[str, str]]
+Pairs = Collection[tuple[str, str]]
 _SMALL_BYTES = 1 << 16
 _MOST_INDEX_BYTES = 4 << 20  # About 40,000 files.
 _MOST_PACK_BYTES = 128 << 20
@@ -46,6 +47,7 @@ _GITS_OWN = re.compile(
     r"|fetch|filter|format|grep|http|i18n|include|includeif|init|log|mailmap|merge|notes|pretty|pull"
     r"|push|remote|remotes|rerere|stash|status|submodule|tag|transfer|url|versionsort)\."
 )
+_REMOTE_URL = re.compile(r"remote\..+\.(push)?url")
 _VARIABLE = re.compile(
     r"GIT_(?!(?:AUTHOR|COMMITTER)_(?:NAME|EMAIL|DATE)$|(?:PAGER|EDITOR|TERMINAL_PROMPT)$)"
     r"(?:DIR|WORK_TREE|\w*INDEX\w*|CONFIG\w*|\w*OBJECT\w*|COMMON_DIR|NAMESPACE|CEILING\w+|\w+_PATHSPECS"
@@ -65,7 +67,7 @@ def steers_git(variable: str) -> bool:
 def unknown_setting(pairs: Pairs) -> str:
     for key, value in pairs:
         if _GITS_OWN.match(key) and not _UNDERSTOOD.fullmatch(f"{key}={value}"):
-            return f"git's setting {key[:60]}"
+            return f"git's setting {without_login(key)[:60]}"
     return ""
 
 
@@ -75,6 +77,9 @@ def lacking(names: Collection[str], pairs: Pairs, read: Callable[[str], str]) ->
         return f"git's {_STATES[name]}"
     if read("objects/info/alternates").strip():
         return "git's alternates"
+    urls = [key for key, _ in pairs if _REMOTE_URL.fullmatch(key)]
+    if len(urls) > len(set(urls)):
+        return "git's remotes with several URLs"
     return unknown_setting(pairs)
 
 
@@ -93,8 +98,8 @@ def setting_doubt(key: str, value: str) -> str:
     if key == "core.hookspath":
         return "only the container runs git's hooks"
     if key.startswith("credential.") or (key == "pull.rebase" and config.is_true(value)):
-        return f"the shell lacks git's setting {key[:60]}"
-    return url_doubt(value) if re.fullmatch(r"remote\..+\.(push)?url", key) else ""
+        return f"the shell lacks git's setting {without_login(key)[:60]}"
+    return url_doubt(value) if _REMOTE_URL.fullmatch(key) else ""
 
 
 def attributes_doubt(text: str) -> str:

@@ -7,6 +7,7 @@ from urllib.parse import unquote_to_bytes, urljoin
 
 from isolates.git.config import Config
 from isolates.git.errors import GitError, fatal
+from isolates.git.names import without_login
 from isolates.shell.curl.bodies import Body
 from isolates.shell.curl.exchange import Exchange
 from isolates.shell.curl.requests import Request, Url
@@ -15,10 +16,6 @@ from isolates.shell.link import Files
 
 AGENT = "git/2.39.5"  # As the image's. Some hosts speak the protocol only to git.
 _MOST_REDIRECTS = 20
-
-
-def without_login(url: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", url, count=1)
 
 
 class Transport:

@@ -50,6 +50,11 @@ class Worktree:
     def is_dir(self, path: str) -> bool:
         return not path or bool((inode := self.look(path)) and inode[1] == DIRECTORY)
 
+    def is_taken(self, path: str) -> bool:
+        """Whether writing a file there would remove anything."""
+        blocked = (self.look(above) and not self.is_dir(above) for above in parents(path))
+        return bool(self.look(path)) or any(blocked)
+
     def _rule_file(self, directory: str, name: str) -> str:
         inode = self.listing(directory).get(name)
         is_there = inode and inode[1] == FILE
@@ -89,14 +94,16 @@ class Worktree:
             return EXECUTABLE if staged and staged[0] == EXECUTABLE else REGULAR
         return EXECUTABLE if inode[2] & 0o100 else REGULAR
 
-    def snapshot(self, paths: Collection[str], *, store: bool = False) -> Snapshot:
+    def snapshot(
+        self, paths: Collection[str], *, store: bool = False, heeds_pins: bool = True
+    ) -> Snapshot:
         """What these paths hold now. Those that are gone are left out."""
         self._load({path.rpartition("/")[0] for path in paths})
         index, found, unread = self._index, Snapshot(), dict[str, Inode]()
         for path in paths:
             directory, _, name = path.rpartition("/")
             inode, staged = self._listings[directory].get(name), index.files.get(path)
-            if staged and path in index.pinned:
+            if staged and heeds_pins and path in index.pinned:
                 found[path] = staged
             elif inode is None:
                 continue
@@ -231,6 +238,7 @@ class Worktree:
 
     def write(self, items: dict[str, Item | None], *, stage: bool = True) -> None:
         """Whatever is in the way is overwritten. None removes a path."""
+        self._index.require_unlocked()
         present = {path: item for path, item in items.items() if item}
         for path in present:
             if not is_safe_path(path):

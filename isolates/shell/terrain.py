@@ -13,6 +13,7 @@ from workspaces.store import DeskhandError, RevisionTree, paths
 from workspaces.store.nodes import SYMLINK
 
 LARGE_BYTES = 4 * MIB  # bashkit holds about 7 MB of one redirection or variable.
+_GIT_FILE_BYTES = 64 * MIB  # Git holds a file whole, several times over.
 _OUTSIDE, _TOO_LARGE = "leads outside /workspace", "is too large for the shell"
 _MOST_KNOWN = 200
 _GIT_NAMES = (b".git", b".gitattributes", b".gitmodules", b".mailmap")
@@ -103,6 +104,7 @@ class Terrain:
     def _git_doubts(self, place: str | None, uses_network: bool) -> Iterator[str]:
         if len(found := self._git_files) > _MOST_KNOWN:
             yield "the workspace has very many repositories or attribute files"
+        top = b""
         if place is not None:
             here = paths.below_mount(paths.raw(place)) or b""
             with suppress(DeskhandError):
@@ -116,6 +118,11 @@ class Terrain:
             found = [pair for pair in found if not top or (pair[0] + b"/").startswith(top + b"/")]
             if any(name == b".git" and directory != top for directory, name in found):
                 yield "the repository has others inside it"
+        for ino in _awkward_inodes(self._tree):
+            if self._tree.node(ino).size > _GIT_FILE_BYTES:
+                for path in self._tree.paths_of(ino):
+                    if b".git/" not in path and (not top or path.startswith(top + b"/")):
+                        yield f"{paths.absolute(path)} {_TOO_LARGE}"
         for directory, name in found:
             path = paths.join(directory, name)
             if name == b".git":

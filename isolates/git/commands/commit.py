@@ -5,6 +5,7 @@ import posixpath
 from isolates.git import changes, dates, messages
 from isolates.git.errors import GitError, error, fatal
 from isolates.git.invocation import Git, subcommand
+from isolates.git.names import displaced
 from isolates.git.objects import Commit, Person, Snapshot
 from isolates.git.patches import Printer
 from isolates.git.pathspec import Pathspec
@@ -58,9 +59,9 @@ def _stage(git: Git) -> Snapshot:
     for pattern in spec.unmatched(paths):
         raise error(f"pathspec '{pattern.typed}' did not match any file(s) known to git")
     repo.work.add(paths)
-    return {path: item for path, item in head.items() if path not in paths} | spec.select(
-        index.files
-    )
+    chosen = spec.select(index.files)
+    paths.update(displaced(head, set(chosen)))
+    return {path: item for path, item in head.items() if path not in paths} | chosen
 
 
 def _summarise(git: Git, oid: str, is_root: bool, shows_date: bool) -> None:

@@ -122,10 +122,13 @@ def _abort(git: Git) -> None:
         raise fatal("There is no merge to abort (MERGE_HEAD missing).")
     head, index = repo.head_files(), repo.index
     staged = [change.path for change in changes.compare(head, index.files)]
-    now = repo.work.snapshot(staged)
+    now = repo.work.snapshot(staged, heeds_pins=False)
     for path in staged:
         if path in index.files and now.get(path, index.files[path]) != index.files[path]:
             raise error(f"Entry '{path}' not uptodate. Cannot merge.", 128)
+    returning = [path for path in staged if path not in now or path not in index]
+    for path in checkout.in_the_way(repo, returning):
+        raise error(f"Untracked working tree file '{path}' would be overwritten by merge.", 128)
     repo.work.write({path: head.get(path) for path in (*staged, *index.conflicts)})
     index.save()
     repo.refs.set("HEAD", repo.head or "", "reset: moving to HEAD")

@@ -8,9 +8,9 @@ from isolates.git import config, repository
 from isolates.git.config import Config
 from isolates.git.errors import GitError, error, fatal
 from isolates.git.invocation import Git, subcommand
-from isolates.git.names import is_ref_name
+from isolates.git.names import is_ref_name, without_login
 from isolates.git.repository import Repository
-from isolates.git.transport import AGENT, without_login
+from isolates.git.transport import AGENT
 from isolates.shell import patterns
 
 

@@ -47,6 +47,7 @@ async def add(git: Git) -> None:
     if "n" not in args:
         if "N" in args:
             git.repo.objects.add("blob", b"")
+            index.make_room(new)
             for path in filter(is_safe_path, new):
                 index.intend(path, REGULAR)
         else:
@@ -59,11 +60,12 @@ async def add(git: Git) -> None:
 
 def _check_removable(git: Git, paths: list[str]) -> None:
     repo = git.repo
-    head, now = repo.head_files(), repo.work.snapshot(paths)
+    head, now = repo.head_files(), repo.work.snapshot(paths, heeds_pins=False)
     for path in paths:
-        if path not in now or not (staged := repo.index.files.get(path)):
+        if path not in now or path in repo.index.conflicts:
             continue
-        is_staged, is_edited = staged != head.get(path), staged != now[path]
+        staged = repo.index.files.get(path)  # None after `add -N`.
+        is_staged, is_edited = bool(staged) and staged != head.get(path), staged != now[path]
         if (is_staged and is_edited) or ("cached" not in git.args and (is_staged or is_edited)):
             what = "changes staged in the index" if is_staged else "local modifications"
             advice = "(use --cached to keep the file, or -f to force removal)"
@@ -84,6 +86,7 @@ async def rm(git: Git) -> None:
             raise fatal(f"not removing '{pattern.typed}' recursively without -r")
     if "f" not in args:
         _check_removable(git, paths)
+    index.require_unlocked()
     git.say(*(f"rm '{path}'" for path in paths))
     if "n" not in args:
         for path in paths:
@@ -123,10 +126,12 @@ async def mv(git: Git) -> None:
         if reason := reason or _objection(git, source, target, inside):
             raise fatal(f"{reason}, source={source}, destination={target}")
         moves[target] = source, inside
+    index.require_unlocked()
     for target, (source, inside) in moves.items():
         repo.work.files.call_on_two("rename", source, target)
-        for path in inside:
-            new = target + path[len(source) :]
+        renamed = {path: target + path[len(source) :] for path in inside}
+        index.make_room(renamed.values())
+        for path, new in renamed.items():
             if path in index.intended:
                 index.intend(new, index.intended[path][0])
             else:

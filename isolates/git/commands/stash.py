@@ -25,6 +25,7 @@ def _push(git: Git, message: str, spec: Pathspec) -> None:
     repo, index, work = git.repo, git.repo.index, git.repo.work
     if not (head := repo.head):
         raise GitError("You do not have the initial commit yet", 1)
+    index.require_unlocked()
     if _has_conflicts(git):
         raise error("the index has unmerged files")
     if index.intended:
@@ -88,7 +89,7 @@ def _drop(git: Git, number: int, name: str, oid: str) -> None:
 
 def _restore_untracked(git: Git, files: Snapshot) -> bool:
     work = git.repo.work
-    present = [path for path in files if work.look(path)]
+    present = [path for path in files if work.is_taken(path)]
     work.write({path: item for path, item in files.items() if path not in present}, stage=False)
     for path in present:
         git.warn(f"{path} already exists, no checkout")

@@ -48,6 +48,17 @@ def test_the_shell_and_the_container_take_turns(make_server, setup):
         assert workspace.sh("git fsck --no-dangling; git log --format=%s | xargs") == "4 3 2 1 0\n"
 
 
+@pytest.mark.parametrize("pin", ["--skip-worktree", "--assume-unchanged"])
+def test_an_edit_that_git_was_told_to_overlook_is_not_overwritten(server, tmp_path, pin):
+    top, workspace = tmp_path / "a", server.workspace()
+    script = f"""git init -q; echo 1 > a; git add a; git commit -qm 1; git branch old
+        echo 2 > a; git commit -qam 2; git update-index {pin} a; echo local > a"""
+    real.sh(script, top)
+    real.upload(workspace, top)
+
+    assert real.shell_sh(workspace, "git checkout old || git status -s; cat a") == "local\n"
+
+
 def test_a_commit_outlives_a_restart(server):
     workspace = server.workspace()
     real.shell_sh(workspace, "git init; echo a > a; git add a; git commit -m kept")
@@ -65,6 +76,8 @@ def test_a_commit_outlives_a_restart(server):
         ("git commit", "editor"),
         ("git clone git@example.test:a.git", "other than HTTP"),
         ("git config core.autocrlf true; git status", "core.autocrlf"),
+        ("git config 'url.http://u:pw@h/.insteadOf' x; git status", "url.http://h/.insteadof"),
+        ("git remote add o x; git config --add remote.o.url y; git push o", "several URLs"),
         ("GIT_DIR=x git status", "GIT_DIR"),
         ("echo /etc > .git/objects/info/alternates; git log", "alternates"),
         ("git init -q inner; git add .", "submodules"),

@@ -76,6 +76,8 @@ def test_everyday_git_stays_in_the_shell(route, script, writes, uses_network):
         ("git status", {"r/.git/worktrees/w/HEAD": ""}, "work trees"),
         ("git status", {"r/.git/rebase-merge/onto": ""}, "rebase"),
         ("git status", {"r/.git/index": "x" * (5 << 20)}, "too large"),
+        ("git add .", {"r/data": "x" * (65 << 20)}, "r/data is too large"),
+        ("git config --add remote.o.url https://a.test/b", {}, "several URLs"),
     ],
     ids=lambda value: str(value)[:30],
 )
