@@ -139,9 +139,8 @@ def build_trees(files: Snapshot) -> list[bytes]:
             lines[above] = []
             above = above.rpartition(b"/")[0]
         lines[directory].append((name, b"%o %s\0%s" % (mode, name, bytes.fromhex(oid))))
-    for directory in map(text, lines):
-        if directory in files:
-            raise fatal(f"'{directory}' appears as both a file and as a directory")
+    for both in filter(files.__contains__, map(text, lines)):
+        raise fatal(f"'{both}' appears as both a file and as a directory")
     trees = []
     for directory in sorted(lines, reverse=True):
         trees.append(b"".join([line for _, line in sorted(lines[directory])]))

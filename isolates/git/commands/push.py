@@ -6,11 +6,11 @@ from isolates.git import history, tracking
 from isolates.git.commands.fetching import default_remote
 from isolates.git.errors import error, fatal
 from isolates.git.invocation import Git, subcommand
-from isolates.git.names import is_ref_name, short_ref
+from isolates.git.names import is_ref_name, short_ref, without_login
 from isolates.git.objects import ZERO
 from isolates.git.protocol import RECEIVE, Connection
 from isolates.git.tracking import Refspec
-from isolates.git.transport import Transport, without_login
+from isolates.git.transport import Transport
 
 
 class _Update(NamedTuple):
