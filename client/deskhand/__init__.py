@@ -1,1 +1,31 @@
-"""The `deskhand` command. Nothing in this package imports Django."""
+"""The Python client and the `deskhand` command. Nothing in this package imports Django."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from deskhand.client import AsyncDeskhand, Deskhand
+    from deskhand.errors import DeskhandError
+    from deskhand.executions import AsyncExecution, Execution
+    from deskhand.records import Result
+    from deskhand.workspace import AsyncWorkspace, Workspace
+
+__all__ = [
+    "AsyncDeskhand",
+    "AsyncExecution",
+    "AsyncWorkspace",
+    "Deskhand",
+    "DeskhandError",
+    "Execution",
+    "Result",
+    "Workspace",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """On first use, so that a command which needs no httpx does not wait for it."""
+        for home in ("errors", "records", "executions", "workspace", "client") * (name in __all__):
+            if found := getattr(import_module(f"deskhand.{home}"), name, None):
+                return found
+        raise AttributeError(f"module 'deskhand' has no attribute {name!r}")

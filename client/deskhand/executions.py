@@ -1,0 +1,152 @@
+"""An execution that may still be running."""
+
+import base64
+import codecs
+import json
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Any, Literal, NamedTuple
+
+from deskhand.errors import Expired, Unavailable, error
+from deskhand.modes import Async, M, Resource, call, series
+from deskhand.records import Committed, Difference, Result
+from deskhand.transport import Transport, segment
+
+Stream = Literal["stdout", "stderr"]
+OnConflict = Literal["fail", "skip", "overwrite"]
+
+_SILENT_SECONDS = 45  # The server sends something every 15.
+_PAST_ALL_OUTPUT = 10**18
+
+
+class Output(NamedTuple):
+    stream: Stream
+    text: str
+    data: bytes  # Exact if the execution is `binary`.
+    position: int  # For `after`.
+
+
+class Execution(Resource[M]):
+    def __init__(self, transport: Transport, workspace_route: str, id: str) -> None:
+        super().__init__(transport, f"{workspace_route}/executions/{segment(id)}")
+        self.id = id
+
+    def __repr__(self) -> str:
+        return f"Execution({self.id!r})"
+
+    async def _events(self, after: int) -> AsyncGenerator[tuple[int, str, Any], None]:
+        """Up to the exit. Whatever happens to the connection, each comes once."""
+        failures = 0
+        while True:
+            try:
+                reply = await self._http.open(
+                    "GET",
+                    f"{self._route}/events",
+                    headers={"Last-Event-ID": str(after)},
+                    timeout=_SILENT_SECONDS,
+                )
+                rest = b""
+                async with aclosing(self._http.body(reply)) as pieces:
+                    async for piece in pieces:
+                        *blocks, rest = (rest + piece).split(b"\n\n")
+                        for block in blocks:
+                            lines = (line.partition(b": ") for line in block.split(b"\n"))
+                            event, failures = {name: value for name, _, value in lines}, 0
+                            if event.get(b"event") == b"exit":
+                                return
+                            if b"event" in event:
+                                after = int(event[b"id"])
+                                yield after, event[b"event"].decode(), json.loads(event[b"data"])
+                raise error("ECONNRESET", f"The output of execution {self.id} ended early.")
+            except Unavailable as problem:
+                await self._http.pause(problem, failures)
+                failures += 1
+
+    @series
+    async def stream(self, after: int = 0) -> AsyncGenerator[Output, None]:
+        """Its output from the start, until it ends. A dropped connection is taken up again."""
+        is_binary = (await Execution.result.inner(self)).encoding == "base64"
+        decoders: dict[Any, codecs.IncrementalDecoder] = {
+            name: codecs.getincrementaldecoder("utf-8")("replace") for name in ("stdout", "stderr")
+        }
+        name: Any
+        async with aclosing(self._events(after)) as events:
+            async for after, name, event in events:
+                if name in decoders:
+                    data = base64.b64decode(event["data"]) if is_binary else event["data"].encode()
+                    yield Output(name, decoders[name].decode(data), data, after)
+        for name, decoder in decoders.items():
+            if text := decoder.decode(b"", final=True):
+                yield Output(name, text, b"", after)
+
+    @call
+    async def result(self) -> Result:
+        """As it is now."""
+        return await self._http.get(Result, self._route)
+
+    @call
+    async def wait(self) -> Result:
+        try:
+            async for _ in self._events(_PAST_ALL_OUTPUT):
+                pass
+        except Expired:  # Its output was deleted, so it has ended.
+            pass
+        return await Execution.result.inner(self)
+
+    @call
+    async def kill(self, signal: str = "SIGTERM") -> Result:
+        route, body = f"{self._route}/kill", {"signal": signal}
+        result = Result(await self._http.ask("POST", route, body=body, is_repeatable=True))
+        return result if result.is_final else await Execution.wait.inner(self)
+
+    @series
+    def output(self, stream: Stream = "stdout") -> AsyncGenerator[bytes, None]:
+        """All that was kept of one stream so far, exactly."""
+        return self._http.download(f"{self._route}/output", stream=stream)
+
+    @series
+    def diff(
+        self, path: str | None = None, *, patches: bool = True, limit: int | None = None
+    ) -> AsyncGenerator[Difference, None]:
+        route, format = f"{self._route}/diff", "json" if patches else "names"
+        return self._http.pages(Difference, route, path=path, format=format, limit=limit)
+
+    @series
+    def patch(self, path: str | None = None) -> AsyncGenerator[bytes, None]:
+        """For `git apply`, in pieces."""
+        return self._http.download(f"{self._route}/diff", path=path, format="patch")
+
+    @call
+    async def undo(
+        self,
+        paths: Sequence[str] | None = None,
+        *,
+        on_conflict: OnConflict = "fail",
+        dry_run: bool = False,
+    ) -> Committed:
+        options = {"paths": paths, "on_conflict": on_conflict, "dry_run": dry_run}
+        return await self._http.post(Committed, f"{self._route}/undo", **options)
+
+    @call
+    async def apply(
+        self,
+        paths: Sequence[str] | None = None,
+        *,
+        on_conflict: OnConflict = "fail",
+        dry_run: bool = False,
+    ) -> Committed:
+        """Commits changes that were held back."""
+        options = {"paths": paths, "on_conflict": on_conflict, "dry_run": dry_run}
+        return await self._http.post(Committed, f"{self._route}/apply", **options)
+
+    @call
+    async def delete_output(self) -> None:
+        await self._http.delete(self._route)
+
+    @call
+    async def purge(self) -> None:
+        """Erases its source, its output and its held changes."""
+        await self._http.ask("POST", f"{self._route}/purge")
+
+
+AsyncExecution = Execution[Async]

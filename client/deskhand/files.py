@@ -1,0 +1,251 @@
+"""A workspace's files. A path is relative to /workspace, or starts with it."""
+
+import codecs
+import os
+import secrets
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing
+from pathlib import Path
+from typing import IO, Any, Literal, cast
+
+from deskhand.errors import Conflict, FileNotFound, Invalid, NotADirectory, Unavailable, error
+from deskhand.modes import M, Resource, call, series
+from deskhand.records import Entry, Imported, Match, PathAt, Written
+from deskhand.transport import segment
+from deskhand.wires import Pieces
+
+Name = str | os.PathLike[str]
+Content = bytes | str | IO[bytes] | Pieces
+Globs = str | Sequence[str] | None
+
+_PIECE_BYTES = 1 << 20
+# UTF-32 first: its little-endian mark starts like that of UTF-16.
+_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
+
+
+def _mode(mode: int | str | None) -> str | None:
+    return f"{mode:04o}" if isinstance(mode, int) else mode
+
+
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    while piece := file.read(_PIECE_BYTES):
+        if isinstance(piece, str):
+            raise error("EINVAL", 'Open the file in binary mode: open(name, "rb").')
+        yield piece
+
+
+def _sendable(content: Any) -> bytes | Pieces:
+    if isinstance(content, str):
+        return content.encode(errors="surrogateescape")
+    if isinstance(content, bytes | bytearray | memoryview):
+        return bytes(content)
+    if hasattr(content, "read"):
+        return _pieces(content)
+    if hasattr(content, "__aiter__"):
+        return cast(Pieces, aiter(content))
+    if isinstance(content, os.PathLike | dict) or not hasattr(content, "__iter__"):
+        kinds = "bytes, text, an open file or pieces of bytes"
+        raise error("EINVAL", f"Content must be {kinds}, not {type(content).__name__}.")
+    return cast(Pieces, iter(content))
+
+
+class Files(Resource[M]):
+    def _url(self, path: Name) -> str:
+        steps = [step for step in os.fspath(path).split("/") if step not in ("", ".")]
+        if os.fspath(path).startswith("/"):
+            if steps[:1] != ["workspace"]:
+                raise error("EACCES", f"{path} is outside /workspace.", path=os.fspath(path))
+            del steps[0]
+        return f"{self._route}/files/{'/'.join(map(segment, steps or ['.']))}"
+
+    @series
+    async def stream(
+        self, path: Name, *, revision: int | None = None, start: int = 0, end: int | None = None
+    ) -> AsyncGenerator[bytes, None]:
+        """In pieces. After a dropped connection it goes on in the same version of the file."""
+        if start < 0 or (end is not None and end < start):
+            raise error("EINVAL", "`start` cannot be negative, or past `end`.")
+        failures = 0
+        while start != end:
+            span = f"bytes={start}-{'' if end is None else end - 1}" if start or end else None
+            try:
+                reply = await self._http.open(
+                    "GET", self._url(path), {"revision": revision}, headers={"Range": span}
+                )
+                async with aclosing(self._http.body(reply)) as pieces:
+                    revision = int(reply.headers.get("Deskhand-Revision", -1))
+                    async for piece in pieces:
+                        if revision < 0 or (span and reply.status_code != 206):
+                            raise error("EPROTO", f"{self._http.url} did not answer as Deskhand.")
+                        start, failures = start + len(piece), 0
+                        yield piece
+                return
+            except Invalid as problem:
+                if problem.code != "ERANGE":
+                    raise
+                return
+            except Unavailable as problem:
+                await self._http.pause(problem, failures)
+                failures += 1
+
+    @call
+    async def read(
+        self, path: Name, *, revision: int | None = None, start: int = 0, end: int | None = None
+    ) -> bytes:
+        pieces = Files.stream.inner(self, path, revision=revision, start=start, end=end)
+        return b"".join([piece async for piece in pieces])
+
+    @call
+    async def read_text(
+        self, path: Name, encoding: str | None = None, *, revision: int | None = None
+    ) -> str:
+        """By default UTF-8, or what a byte order mark says. Line ends stay as they are."""
+        data = await Files.read.inner(self, path, revision=revision)
+        marked = (name for name, marks in _MARKS.items() if data.startswith(marks))
+        return data.decode(encoding or next(marked, "utf-8-sig"))
+
+    @call
+    async def download(self, path: Name, target: Name, *, revision: int | None = None) -> None:
+        """Into a local file, which is replaced only once all has come."""
+        final = Path(os.path.realpath(target))
+        partial = final.with_name(f".deskhand-{secrets.token_hex(6)}")
+        try:
+            with partial.open("xb") as file:
+                async with aclosing(Files.stream.inner(self, path, revision=revision)) as pieces:
+                    async for piece in pieces:
+                        await self._http.wire.on_disk(file.write, piece)
+            if final.is_file():
+                partial.chmod(final.stat().st_mode)
+            partial.replace(final)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    @call
+    async def write(
+        self,
+        path: Name,
+        content: Content,
+        *,
+        mode: int | str | None = None,
+        if_match: str | None = None,
+        overwrite: bool = True,
+    ) -> Written:
+        """Makes missing parents. With `if_match`, only over the file that has that `hash`."""
+        headers = {"If-Match": if_match, "If-None-Match": None if overwrite else "*"}
+        url, query = self._url(path), {"mode": _mode(mode)}
+        try:
+            return Written(
+                await self._http.ask("PUT", url, query, content=_sendable(content), headers=headers)
+            )
+        except Conflict as problem:
+            if overwrite or problem.code != "EPRECONDITION":
+                raise
+            raise error("EEXIST", f"{path} exists.", problem.status, path=problem.path) from None
+
+    @call
+    async def upload(self, source: Name, path: Name, *, mode: int | str | None = None) -> Written:
+        """From a local file."""
+        with open(source, "rb") as file:
+            return await Files.write.inner(self, path, file, mode=mode)
+
+    @call
+    async def delete(
+        self, path: Name, *, recursive: bool = False, if_match: str | None = None
+    ) -> PathAt:
+        query, headers = {"recursive": recursive}, {"If-Match": if_match}
+        return PathAt(await self._http.ask("DELETE", self._url(path), query, headers=headers))
+
+    @call
+    async def stat(self, path: Name, *, follow: bool = False, revision: int | None = None) -> Entry:
+        route = f"{self._route}/fs/stat"
+        return await self._http.get(Entry, route, path=path, follow=follow, revision=revision)
+
+    @call
+    async def exists(self, path: Name) -> bool:
+        try:
+            await Files.stat.inner(self, path)
+        except (FileNotFound, NotADirectory):
+            return False
+        return True
+
+    @series
+    def list(
+        self, path: Name = "", *, revision: int | None = None, limit: int | None = None
+    ) -> AsyncGenerator[Entry, None]:
+        route = f"{self._route}/fs/list"
+        return self._http.pages(Entry, route, path=path, revision=revision, limit=limit)
+
+    @series
+    def find(
+        self,
+        pattern: Globs = None,
+        path: Name = "",
+        *,
+        exclude: Globs = None,
+        type: Literal["file", "directory", "symlink"] | None = None,
+        revision: int | None = None,
+        limit: int | None = None,
+    ) -> AsyncGenerator[Entry, None]:
+        where = {"path": path, "exclude": exclude, "revision": revision, "limit": limit}
+        return self._http.pages(
+            Entry, f"{self._route}/fs/find", pattern=pattern, type=type, **where
+        )
+
+    @series
+    def grep(
+        self,
+        query: str,
+        path: Name = "",
+        *,
+        regex: bool = False,
+        ignore_case: bool = False,
+        include: Globs = None,
+        exclude: Globs = None,
+        context: int = 0,
+        revision: int | None = None,
+        limit: int | None = None,
+    ) -> AsyncGenerator[Match, None]:
+        what = {"query": query, "regex": regex, "ignore_case": ignore_case, "context": context}
+        where = {"path": path, "include": include, "exclude": exclude, "revision": revision}
+        return self._http.pages(Match, f"{self._route}/fs/grep", limit=limit, **what, **where)
+
+    async def _change(self, verb: str, **fields: Any) -> Written:
+        return await self._http.post(Written, f"{self._route}/fs/{verb}", **fields)
+
+    @call
+    async def mkdir(
+        self, path: Name, *, mode: int | str | None = None, exist_ok: bool = False
+    ) -> Written:
+        return await self._change("mkdir", path=path, mode=_mode(mode), exist_ok=exist_ok)
+
+    @call
+    async def move(self, source: Name, destination: Name) -> Written:
+        return await self._change("move", source=source, destination=destination)
+
+    @call
+    async def copy(self, source: Name, destination: Name) -> Written:
+        return await self._change("copy", source=source, destination=destination)
+
+    @call
+    async def symlink(self, path: Name, target: Name) -> Written:
+        return await self._change("symlink", path=path, target=target)
+
+    @call
+    async def chmod(self, path: Name, mode: int | str) -> Written:
+        return await self._change("chmod", path=path, mode=_mode(mode))
+
+    @series
+    def export(
+        self, path: Name = "", *, revision: int | None = None
+    ) -> AsyncGenerator[bytes, None]:
+        """A tar file, in pieces."""
+        return self._http.download(f"{self._route}/archive", path=path, revision=revision)
+
+    @call
+    async def unpack(self, archive: Content, path: Name = "", *, replace: bool = False) -> Imported:
+        """A tar, tar.gz or zip file, as one revision."""
+        route, query = f"{self._route}/archive", {"path": path, "replace": replace}
+        return Imported(await self._http.ask("PUT", route, query, content=_sendable(archive)))

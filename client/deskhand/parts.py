@@ -1,0 +1,125 @@
+"""What a workspace has beside files and executions."""
+
+from collections.abc import AsyncGenerator
+from typing import Literal
+
+from deskhand import records
+from deskhand.modes import M, Resource, call, series
+from deskhand.transport import segment
+
+
+class Snapshots(Resource[M]):
+    @call
+    async def create(self, name: str, revision: int | None = None) -> records.Snapshot:
+        return await self._http.post(records.Snapshot, self._route, name=name, revision=revision)
+
+    @series
+    def list(self) -> AsyncGenerator[records.Snapshot, None]:
+        return self._http.pages(records.Snapshot, self._route)
+
+    @call
+    async def delete(self, name: str) -> None:
+        await self._http.delete(f"{self._route}/{segment(name)}")
+
+
+class Container(Resource[M]):
+    @call
+    async def state(self, backend: str | None = None) -> records.ContainerState:
+        route = f"{self._route}/container"
+        return await self._http.get(records.ContainerState, route, backend=backend)
+
+    @call
+    async def stop(self, backend: str | None = None) -> None:
+        await self._http.delete(f"{self._route}/container", backend=backend)
+
+    @call
+    async def sync(self, backend: str | None = None) -> records.Committed:
+        route = f"{self._route}/container/sync"
+        return records.Committed(await self._http.ask("POST", route, {"backend": backend}))
+
+    @series
+    def processes(self, backend: str | None = None) -> AsyncGenerator[records.Process, None]:
+        return self._http.pages(records.Process, f"{self._route}/processes", backend=backend)
+
+    @call
+    async def kill(self, pid: int, backend: str | None = None) -> None:
+        await self._http.delete(f"{self._route}/processes/{segment(pid)}", backend=backend)
+
+
+class Artifacts(Resource[M]):
+    @call
+    async def create(
+        self,
+        name: str,
+        description: str | None = None,
+        *,
+        url: str | None = None,
+        branch: str | None = None,
+    ) -> records.NewArtifact:
+        """Empty, or imported from `url`."""
+        fields = {"name": name, "description": description, "url": url, "branch": branch}
+        return await self._http.post(records.NewArtifact, self._route, **fields)
+
+    @call
+    async def get(self, name: str) -> records.Artifact:
+        return await self._http.get(records.Artifact, f"{self._route}/{segment(name)}")
+
+    @series
+    def list(self) -> AsyncGenerator[records.ArtifactSummary, None]:
+        return self._http.pages(records.ArtifactSummary, self._route)
+
+    @call
+    async def delete(self, name: str) -> None:
+        await self._http.delete(f"{self._route}/{segment(name)}")
+
+    @call
+    async def create_token(
+        self, name: str, scope: Literal["read", "write"] = "read", *, expires_in: int | None = None
+    ) -> records.NewArtifactToken:
+        route, fields = f"{self._route}/{segment(name)}/tokens", {"expires_in": expires_in}
+        return await self._http.post(records.NewArtifactToken, route, scope=scope, **fields)
+
+    @series
+    def tokens(self, name: str) -> AsyncGenerator[records.ArtifactToken, None]:
+        return self._http.pages(records.ArtifactToken, f"{self._route}/{segment(name)}/tokens")
+
+    @call
+    async def revoke_token(self, name: str, id: int) -> None:
+        await self._http.delete(f"{self._route}/{segment(name)}/tokens/{segment(id)}")
+
+
+class Assets(Resource[M]):
+    @call
+    async def publish(self, path: str, *, expires_in: int | None = None) -> records.Asset:
+        return await self._http.post(records.Asset, self._route, path=path, expires_in=expires_in)
+
+    @series
+    def list(self) -> AsyncGenerator[records.Asset, None]:
+        return self._http.pages(records.Asset, self._route)
+
+    @call
+    async def delete(self, id: str) -> None:
+        await self._http.delete(f"{self._route}/{segment(id)}")
+
+
+class Mounts(Resource[M]):
+    @call
+    async def create(self, path: str, source: str, mode: str | None = None) -> records.ChangedMount:
+        fields = {"path": path, "source": source, "mode": mode}
+        return await self._http.post(records.ChangedMount, self._route, **fields)
+
+    @call
+    async def get(self, id: int) -> records.Mount:
+        return await self._http.get(records.Mount, f"{self._route}/{segment(id)}")
+
+    @series
+    def list(self) -> AsyncGenerator[records.Mount, None]:
+        return self._http.pages(records.Mount, self._route)
+
+    @call
+    async def refresh(self, id: int) -> records.ChangedMount:
+        return await self._http.post(records.ChangedMount, f"{self._route}/{segment(id)}/refresh")
+
+    @call
+    async def delete(self, id: int, *, force: bool = False) -> None:
+        await self._http.delete(f"{self._route}/{segment(id)}", force=force)

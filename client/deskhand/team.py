@@ -1,0 +1,179 @@
+"""What belongs to the token's team."""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal, TypedDict, Unpack
+
+from deskhand import records
+from deskhand.modes import M, Resource, call, series
+from deskhand.transport import segment
+from deskhand.workspace import Settings, Workspace
+
+
+class Workspaces(Resource[M]):
+    @call
+    async def create(self, name: str, **settings: Unpack[Settings]) -> Workspace[M]:
+        await self._http.post(records.WorkspaceInfo, self._route, name=name, **settings)
+        return Workspace(self._http, name)
+
+    def get(self, name: str) -> Workspace[M]:
+        """Sends no request, so it works with any scopes."""
+        return Workspace(self._http, name)
+
+    @series
+    def list(self, limit: int | None = None) -> AsyncGenerator[records.WorkspaceInfo, None]:
+        return self._http.pages(records.WorkspaceInfo, self._route, limit=limit)
+
+    @series
+    def deleted(self) -> AsyncGenerator[records.DeletedWorkspace, None]:
+        return self._http.pages(records.DeletedWorkspace, "/deleted-workspaces")
+
+    @call
+    async def bring_back(self, id: str, name: str | None = None) -> Workspace[M]:
+        route = f"/deleted-workspaces/{segment(id)}/restore"
+        info = await self._http.post(records.WorkspaceInfo, route, name=name)
+        return Workspace(self._http, info.name)
+
+
+class TokenFields(TypedDict, total=False):
+    scopes: Sequence[str]
+    workspace: str
+    policies: Sequence[str]
+    expires_in: int
+    expires_at: datetime
+
+
+class Tokens(Resource[M]):
+    @call
+    async def create(self, name: str, **fields: Unpack[TokenFields]) -> records.NewToken:
+        return await self._http.post(records.NewToken, self._route, name=name, **fields)
+
+    @series
+    def list(self) -> AsyncGenerator[records.Token, None]:
+        return self._http.pages(records.Token, self._route)
+
+    @call
+    async def revoke(self, id: int) -> None:
+        await self._http.delete(f"{self._route}/{segment(id)}")
+
+
+class PolicyFields(TypedDict, total=False):
+    mode: Literal["none", "all", "custom", "direct"]
+    rules: Sequence[Mapping[str, Any]]
+    include: Sequence[str]
+    allow_networks: Sequence[str]
+    secrets: Sequence[str]
+    report_only: bool
+
+
+class Policies(Resource[M]):
+    @call
+    async def create(self, name: str, **fields: Unpack[PolicyFields]) -> records.Policy:
+        return await self._http.post(records.Policy, self._route, name=name, **fields)
+
+    @call
+    async def get(self, name: str) -> records.Policy:
+        return await self._http.get(records.Policy, f"{self._route}/{segment(name)}")
+
+    @series
+    def list(self) -> AsyncGenerator[records.Policy, None]:
+        return self._http.pages(records.Policy, self._route)
+
+    @call
+    async def update(self, name: str, **fields: Unpack[PolicyFields]) -> records.Policy:
+        route = f"{self._route}/{segment(name)}"
+        return records.Policy(await self._http.ask("PATCH", route, body=fields))
+
+    @call
+    async def test(self, name: str, url: str, method: str = "GET") -> records.Verdict:
+        """What the policy would say to a request. None is sent."""
+        route = f"{self._route}/{segment(name)}/test"
+        return await self._http.post(records.Verdict, route, url=url, method=method)
+
+    @call
+    async def delete(self, name: str) -> None:
+        await self._http.delete(f"{self._route}/{segment(name)}")
+
+
+class SecretFields(TypedDict, total=False):
+    value: str
+    hosts: Sequence[str]
+    header: str
+    format: str
+    env: str | None
+
+
+class Secrets(Resource[M]):
+    @call
+    async def create(self, name: str, **fields: Unpack[SecretFields]) -> records.Secret:
+        return await self._http.post(records.Secret, self._route, name=name, **fields)
+
+    @call
+    async def get(self, name: str) -> records.Secret:
+        return await self._http.get(records.Secret, f"{self._route}/{segment(name)}")
+
+    @series
+    def list(self) -> AsyncGenerator[records.Secret, None]:
+        return self._http.pages(records.Secret, self._route)
+
+    @call
+    async def update(self, name: str, **fields: Unpack[SecretFields]) -> records.Secret:
+        route = f"{self._route}/{segment(name)}"
+        return records.Secret(await self._http.ask("PATCH", route, body=fields))
+
+    @call
+    async def delete(self, name: str) -> None:
+        await self._http.delete(f"{self._route}/{segment(name)}")
+
+
+class MountSources(Resource[M]):
+    @call
+    async def create(
+        self, name: str, kind: str, location: str, *, ref: str | None = None, writable: bool = False
+    ) -> records.MountSource:
+        fields = {"kind": kind, "location": location, "ref": ref, "writable": writable}
+        return await self._http.post(records.MountSource, self._route, name=name, **fields)
+
+    @call
+    async def get(self, name: str) -> records.MountSource:
+        return await self._http.get(records.MountSource, f"{self._route}/{segment(name)}")
+
+    @series
+    def list(self) -> AsyncGenerator[records.MountSource, None]:
+        return self._http.pages(records.MountSource, self._route)
+
+    @call
+    async def delete(self, name: str) -> None:
+        await self._http.delete(f"{self._route}/{segment(name)}")
+
+
+class Filters(TypedDict, total=False):
+    workspace: str | None
+    action: str | None
+    actor: str | None
+    outcome: str | None
+    execution: str | None
+    since: datetime | str | None
+    until: datetime | str | None
+    text: str | None
+    review: str | None
+    hide_reads: bool
+
+
+class Audit(Resource[M]):
+    @series
+    def list(
+        self, limit: int | None = None, **filters: Unpack[Filters]
+    ) -> AsyncGenerator[records.Event, None]:
+        """Newest first."""
+        return self._http.pages(records.Event, self._route, limit=limit, **filters)
+
+    @series
+    def export(
+        self, format: Literal["jsonl", "csv"] = "jsonl", **filters: Unpack[Filters]
+    ) -> AsyncGenerator[bytes, None]:
+        return self._http.download(f"{self._route}/export", format=format, **filters)
+
+    @call
+    async def verify(self) -> records.Verification:
+        return await self._http.get(records.Verification, f"{self._route}/verify")

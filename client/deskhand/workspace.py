@@ -1,0 +1,230 @@
+"""One workspace: running code in it, and its history."""
+
+import base64
+import math
+import uuid
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Literal, TypedDict, Unpack
+
+from deskhand import records
+from deskhand.errors import DeskhandError, Unreachable
+from deskhand.executions import Execution, OnConflict
+from deskhand.files import Files
+from deskhand.modes import Async, M, Resource, call, series
+from deskhand.parts import Artifacts, Assets, Container, Mounts, Snapshots
+from deskhand.records import Committed, Difference, Result, WorkspaceInfo
+from deskhand.transport import FOREVER, Transport, given, segment
+
+Commit = Literal["always", "on_success", "never"]
+
+_FIRST_WAIT_MS = 20_000  # Shorter than a proxy's patience. Then the events take over.
+
+
+class Settings(TypedDict, total=False):
+    backends: Sequence[str] | None
+    egress: Mapping[str, str]
+    env: Mapping[str, str]
+    labels: Mapping[str, str]
+    local_paths: Sequence[str]
+    skills: bool
+    expires_in: int | None
+
+
+class Options(TypedDict, total=False):
+    backend: str | None
+    cwd: str | None
+    env: Mapping[str, str] | None
+    stdin: str | bytes | None
+    input: Any
+    timeout: float | None  # Seconds.
+    commit: Commit | None
+    binary: bool  # Keeps output that is not UTF-8.
+    id: str | None
+
+
+def _request(source: str, options: Options) -> dict[str, Any]:
+    """It always has an id, by which the server knows a repeat and runs nothing."""
+    if unknown := sorted(options.keys() - Options.__optional_keys__):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    fields = {"source": source, "id": uuid.uuid4().hex} | given(**options)
+    if "timeout" in fields:
+        fields["timeout_ms"] = math.ceil(float(fields.pop("timeout")) * 1000)
+    stdin: Any = fields.get("stdin", "")
+    if fields.pop("binary", False) or not isinstance(stdin, str):
+        data = stdin.encode(errors="surrogateescape") if isinstance(stdin, str) else stdin
+        fields |= {"encoding": "base64", "stdin": base64.b64encode(data).decode()}
+    return fields
+
+
+class Workspace(Resource[M]):
+    def __init__(self, transport: Transport, name: str) -> None:
+        super().__init__(transport, f"/workspaces/{segment(name)}")
+        self.name = name
+        self.files: Files[M] = Files(transport, self._route)
+        self.snapshots: Snapshots[M] = Snapshots(transport, f"{self._route}/snapshots")
+        self.container: Container[M] = Container(transport, self._route)
+        self.artifacts: Artifacts[M] = Artifacts(transport, f"{self._route}/artifacts")
+        self.assets: Assets[M] = Assets(transport, f"{self._route}/assets")
+        self.mounts: Mounts[M] = Mounts(transport, f"{self._route}/mounts")
+
+    def __repr__(self) -> str:
+        return f"Workspace({self.name!r})"
+
+    @call
+    async def info(self) -> WorkspaceInfo:
+        return await self._http.get(WorkspaceInfo, self._route)
+
+    @call
+    async def update(self, **settings: Unpack[Settings]) -> WorkspaceInfo:
+        """Each setting replaces the old value whole."""
+        return WorkspaceInfo(await self._http.ask("PATCH", self._route, body=settings))
+
+    @call
+    async def rename(self, name: str) -> "Workspace[M]":
+        """This object keeps the old name."""
+        await self._http.ask("PATCH", self._route, body={"name": name})
+        return Workspace(self._http, name)
+
+    @call
+    async def delete(self) -> None:
+        await self._http.delete(self._route)
+
+    async def _submit(self, request: dict[str, Any]) -> Result:
+        route = f"{self._route}/exec"
+        return Result(await self._http.ask("POST", route, body=request, is_repeatable=True))
+
+    @call
+    async def exec(self, source: str, **options: Unpack[Options]) -> Result:
+        """Runs it, at most once, and waits. If the wait is interrupted, it is killed."""
+        request = _request(source, options) | {"wait_ms": _FIRST_WAIT_MS}
+        execution = self.execution(request["id"])
+        try:
+            result = await self._submit(request)
+            return result if result.is_final else await Execution.wait.inner(execution)
+        except Unreachable as problem:
+            problem.details["execution"] = execution.id  # It may be running.
+            raise
+        except (Exception, GeneratorExit):
+            raise
+        except BaseException:  # Ctrl-C, or a cancelled task.
+            with suppress(DeskhandError):
+                reply = await self._http.open("POST", f"{execution._route}/kill", timeout=10)
+                async for _ in self._http.body(reply):
+                    pass
+            raise
+
+    @call
+    async def start(self, source: str, **options: Unpack[Options]) -> Execution[M]:
+        return self.execution((await self._submit(_request(source, options) | {"wait": False})).id)
+
+    def execution(self, id: str) -> Execution[M]:
+        """Sends no request."""
+        return Execution(self._http, self._route, id)
+
+    @series
+    def executions(self, limit: int | None = None) -> AsyncGenerator[records.Summary, None]:
+        """Newest first."""
+        return self._http.pages(records.Summary, f"{self._route}/executions", limit=limit)
+
+    @call
+    async def git(
+        self,
+        *argv: str,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | None = None,
+        commit: Commit | None = None,
+    ) -> Result:
+        body = given(argv=argv, cwd=cwd, env=env, stdin=stdin, commit=commit)
+        return Result(
+            await self._http.ask("POST", f"{self._route}/git", body=body, timeout=FOREVER)
+        )
+
+    @series
+    def revisions(
+        self, path: str | None = None, *, limit: int | None = None
+    ) -> AsyncGenerator[records.Revision, None]:
+        """Newest first."""
+        return self._http.pages(
+            records.Revision, f"{self._route}/revisions", path=path, limit=limit
+        )
+
+    @series
+    def diff(
+        self,
+        old: int | None = None,
+        new: int | None = None,
+        *,
+        path: str | None = None,
+        patches: bool = True,
+        limit: int | None = None,
+    ) -> AsyncGenerator[Difference, None]:
+        """Between two revisions. `new` defaults to the newest, and `old` to the one before."""
+        query = {"from": old, "to": new, "path": path, "format": "json" if patches else "names"}
+        return self._http.pages(Difference, f"{self._route}/diff", limit=limit, **query)
+
+    @series
+    def patch(
+        self, old: int | None = None, new: int | None = None, *, path: str | None = None
+    ) -> AsyncGenerator[bytes, None]:
+        """For `git apply`, in pieces."""
+        query = {"from": old, "to": new, "path": path, "format": "patch"}
+        return self._http.download(f"{self._route}/diff", **query)
+
+    @call
+    async def undo(
+        self,
+        what: int | str | records.Summary,
+        paths: Sequence[str] | None = None,
+        *,
+        on_conflict: OnConflict = "fail",
+        dry_run: bool = False,
+    ) -> Committed:
+        """Takes back a revision, or an execution given by its result or its id."""
+        name = what.id if isinstance(what, records.Summary) else what
+        route = f"{self._route}/{'revisions' if isinstance(name, int) else 'executions'}"
+        options = {"paths": paths, "on_conflict": on_conflict, "dry_run": dry_run}
+        return await self._http.post(Committed, f"{route}/{segment(name)}/undo", **options)
+
+    @call
+    async def restore(
+        self, state: int | str, path: str | None = None, *, dry_run: bool = False
+    ) -> Committed:
+        """To a revision, or to a snapshot by its name."""
+        route = f"{self._route}/restore"
+        return await self._http.post(Committed, route, path=path, dry_run=dry_run, **_state(state))
+
+    @call
+    async def fork(
+        self, name: str, state: int | str | None = None, *, expires_in: int | None = None
+    ) -> "Workspace[M]":
+        """From a revision or a snapshot, and by default from the newest."""
+        fields = {"name": name, "expires_in": expires_in, **_state(state)}
+        await self._http.post(WorkspaceInfo, f"{self._route}/fork", **fields)
+        return Workspace(self._http, name)
+
+    @call
+    async def purge(self, path: str) -> records.Purged:
+        """Erases a path from all history. It cannot be undone."""
+        return await self._http.post(records.Purged, f"{self._route}/purge", path=path)
+
+    @call
+    async def tools(self) -> list[records.Tool]:
+        """Those that the token may call, described for this workspace."""
+        return [tool async for tool in self._http.pages(records.Tool, f"{self._route}/tools")]
+
+    @call
+    async def call_tool(
+        self, name: str, arguments: Mapping[str, Any] | None = None
+    ) -> records.ToolResult:
+        route = f"{self._route}/tools/{segment(name)}"
+        reply = await self._http.ask("POST", route, body=arguments or {}, timeout=FOREVER)
+        return records.ToolResult(reply)
+
+
+def _state(state: int | str | None) -> dict[str, Any]:
+    return {"snapshot" if isinstance(state, str) else "revision": state}
+
+
+AsyncWorkspace = Workspace[Async]
