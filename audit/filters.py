@@ -21,7 +21,7 @@ _LOOKING = {
     "mount": "read list",
     "mount_source": "read list",
     "admin": "view",
-    **dict.fromkeys(("snapshot", "process", "backend", "token", "member", "audit"), "list"),
+    **dict.fromkeys(("snapshot", "process", "backend", "token", "member", "audit", "tool"), "list"),
 }
 READS = [f"{family}.{verb}" for family, verbs in _LOOKING.items() for verb in verbs.split()]
 _SEARCHED = ("target", "detail", "actor", "action", "workspace", "execution")

@@ -23,7 +23,7 @@ from django.http import QueryDict, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 
 from workspaces.access import Actor
-from workspaces.api.deferred import Body, Deferred, in_thread, work_for
+from workspaces.api.deferred import Body, Deferred, Handover, in_thread, work_for
 from workspaces.api.endpoint import bearer_secret, record_bad_request
 from workspaces.api.errors import error_response
 from workspaces.services import tokens
@@ -54,11 +54,14 @@ class Router:
         try:
             try:
                 # The view of an upload or a push takes the body, after checking the token.
-                is_upload = scope["method"] == "PUT" or scope["path"].startswith("/git/")
+                is_upload = _is_upload(scope)
                 whole = b"" if is_upload else await _read_whole(scope, body)
                 if not is_upload:
                     gone = asyncio.create_task(_disconnected(receive))
                 response = await in_thread(self._view, scope, whole)
+                if isinstance(response, Handover) and gone:
+                    await response.application(scope, _replaying(whole, gone), send)
+                    return
                 if isinstance(response, Deferred):
                     response = await _finish(response, body, gone)
                 first = await _first_batch(scope, response)
@@ -73,6 +76,11 @@ class Router:
     def _view(self, scope: Message, body: bytes) -> HttpResponseBase:
         close_old_connections()
         return self._django.get_response(_request(scope, body))
+
+
+def _is_upload(scope: Message) -> bool:
+    path: str = scope["path"]
+    return path.startswith("/git/") or (scope["method"] == "PUT" and not path.startswith("/mcp/"))
 
 
 def _secret(scope: Message) -> str:
@@ -113,7 +121,7 @@ async def _body(receive: Receive) -> Body:
 
 def _sender(scope: Message) -> Actor | None:
     """Raises unless the request has a token, or is for a page and has a session."""
-    if not scope["path"].startswith("/api/"):
+    if not scope["path"].startswith(("/api/", "/mcp/")):
         session = _request(scope, b"").COOKIES.get(settings.SESSION_COOKIE_NAME)
         if SESSION_KEY in SessionStore(session):
             return None
@@ -143,6 +151,18 @@ async def _read_whole(scope: Message, body: Body) -> bytes:
 async def _disconnected(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
+
+
+def _replaying(body: bytes, gone: asyncio.Task[None]) -> Receive:
+    waiting = [{"type": "http.request", "body": body}]
+
+    async def receive() -> Message:
+        if waiting:
+            return waiting.pop()
+        await asyncio.wait((gone,))
+        return {"type": "http.disconnect"}
+
+    return receive
 
 
 async def _unless(gone: asyncio.Task[None] | None, work: Awaitable[Any]) -> Any:

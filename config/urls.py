@@ -7,6 +7,7 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 
 from config.health import healthz
 from execution.sharing import public
+from execution.tools import mcp
 from workspaces.api.errors import error_response
 from workspaces.store import DeskhandError
 
@@ -28,7 +29,8 @@ urlpatterns = [
     path("api/v1/", include("execution.egress.api.urls")),
     path("api/v1/", include("execution.mounts.api.urls")),
     path("api/v1/", include("execution.sharing.api.urls")),
-    re_path(r"^api/", no_route),
+    re_path(r"^mcp/(?P<workspace>[^/]+)(?:/(?P<code>code))?/?\Z", mcp.endpoint),
+    re_path(r"^(?:api/|mcp(?:/|\Z))", no_route),
     re_path(r"^git/", public.git),
     re_path(r"^assets/(?P<signed>[\w.-]{1,200})(?:/[^/]*)?\Z", public.asset),
     path("", include("webui.urls")),

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict
 
 from django.db import transaction
@@ -15,6 +16,7 @@ from execution.models import Execution, Status
 from workspaces.models import Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, locks
+from workspaces.store.diff import count_changes, diff_revisions
 from workspaces.stores import open_store
 
 _COLUMNS = ("status", "exit_code", "duration_ms", "revision")
@@ -47,8 +49,27 @@ def claim(execution: Execution) -> int | None:
     return lock if won else None
 
 
+def _add_its_calls(execution: Execution, result: Result) -> None:
+    """From the store, which knows them even if the worker died."""
+    workspace, name = execution.workspace, execution.name
+    later = Execution.objects.filter(pk__gt=execution.pk, workspace=workspace, parent=name)
+    children = set(later.values_list("name", flat=True))
+    with open_store(workspace) as store:
+        result.revisions = numbers = [
+            revision.number
+            for revision in store.revisions_since(int(execution.created_at.timestamp() * 1e9))
+            if revision.author.detail.get("parent") == name or revision.author.execution in children
+        ]
+        if numbers and numbers[-1] - numbers[0] < len(numbers):  # Nobody else wrote in between.
+            trees = store.tree_before(numbers[0]), store.tree(numbers[-1])
+            result.changes = count_changes(diff_revisions(*trees))
+
+
 def finish(execution: Execution, was: str, result: Result, *, truncated: bool = False) -> bool:
     workspace = execution.workspace
+    if execution.is_code_mode:
+        with suppress(DeskhandError):  # A damaged store must not keep it from ending.
+            _add_its_calls(execution, result)
     report = asdict(result)
     columns = {name: report.pop(name) for name in _COLUMNS}
     with transaction.atomic():
@@ -93,6 +114,8 @@ def settle_if_abandoned(execution: Execution) -> bool:
     if execution.status != Status.RUNNING or locks.is_held(execution.output_path):
         return False
     result = lost("Its worker or its container died.")
+    if execution.is_code_mode and result.error:
+        result.error["message"] = "Its worker died. What its calls had changed stays."
     try:
         with open_store(execution.workspace) as store:
             if revision := store.revision_of(execution.name):

@@ -48,6 +48,8 @@ class Execution(models.Model):
     key = models.UUIDField(default=uuid.uuid4)
     fingerprint = models.CharField(max_length=64)
     actor = models.TextField()
+    is_code_mode = models.BooleanField(default=False)
+    parent = models.CharField(max_length=128, blank=True)  # The one in Code Mode that started it.
     may_write = models.BooleanField()
     backend = models.CharField(max_length=64)
     backend_reason = models.TextField(blank=True)
@@ -88,6 +90,11 @@ class Execution(models.Model):
     @property
     def has_changes(self) -> bool:
         return any(json.loads(self.report).get("changes", {}).values())
+
+    @property
+    def revisions(self) -> list[int]:
+        """Those that its calls made, in Code Mode."""
+        return list(json.loads(self.report).get("revisions", []))
 
     @property
     def held_until(self) -> int | None:

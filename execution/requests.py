@@ -29,6 +29,7 @@ class Request:
     input: Any = None
     commit: str = Commit.ALWAYS
     takes_turns: bool = False  # With other writers in the shell, whatever the router says.
+    code_mode: dict[str, Any] | None = None  # For whom it calls tools.
 
     def fingerprint(self) -> str:
         """Keyed, so that it cannot be used to guess a short secret in `env`."""
@@ -46,6 +47,7 @@ def leave(execution: Execution, request: Request, **decided: Any) -> None:
         "cwd": paths.absolute(request.cwd),
         "env": execution.workspace.env | request.env,
         "input": request.input,
+        "code_mode": request.code_mode,
         **decided,
     }
     fields["takes_turns"] |= request.takes_turns

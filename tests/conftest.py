@@ -94,6 +94,13 @@ def make_server(request):
 
 
 @pytest.fixture(scope="session")
+def container_server(make_server):
+    """For tests that need a container, whichever kind."""
+    with make_server("bubblewrap-fuse") as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
 def make_plain_server(wheel_command):
     """Makes a server of an ordinary user, from the wheel alone, with no image."""
 

@@ -24,6 +24,23 @@ class Actor:
     expires_at: datetime | None = None
     token_id: int | None = None
     member_id: int | None = None
+    parent: str = ""  # The Code Mode execution through which it acts.
+    has_place: bool = False  # An execution that it starts runs in that one's place.
+
+    def as_json(self) -> dict[str, Any]:
+        """Enough for a worker to act for it."""
+        fields = {"name": self.name, "token_id": self.token_id, "member_id": self.member_id}
+        return fields | {"team_id": str(self.team_id), "scopes": sorted(self.scopes)}
+
+    @classmethod
+    def of_json(cls, fields: dict[str, Any], workspace: Workspace) -> "Actor":
+        typed = {"team_id": UUID(fields["team_id"]), "scopes": frozenset(fields["scopes"])}
+        return cls(**fields | typed, workspace_id=workspace.id)
+
+    @property
+    def lineage(self) -> dict[str, str]:
+        """For the detail of its revisions and events."""
+        return {"parent": self.parent} if self.parent else {}
 
     def has(self, scope: str) -> bool:
         return scope in self.scopes or (scope == Scope.READ and Scope.EXEC in self.scopes)
@@ -52,7 +69,9 @@ class Operation:
     is_recorded: bool = False
 
     def author(self, path: bytes) -> Author:
-        return Author(self.actor.name, self.action.name, path, detail=self.detail)
+        return Author(
+            self.actor.name, self.action.name, path, detail=self.detail | self.actor.lineage
+        )
 
     def record(self, outcome: str = Outcome.ALLOWED) -> None:
         chain.record(
@@ -63,8 +82,8 @@ class Operation:
             workspace_id=self.workspace.id if self.workspace else None,
             workspace=self.workspace.name if self.workspace else "",
             target=self.target,
-            execution=self.execution,
-            detail=self.detail,
+            execution=self.execution or self.actor.parent,
+            detail=self.detail | self.actor.lineage,
         )
 
     def record_failure(self, error: BaseException) -> None:

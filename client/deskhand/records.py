@@ -148,6 +148,7 @@ class Summary(Committed):
     network_errors: list[NetworkError]
     error: Problem | None
     parent: str | None
+    revisions: list[int]
     source: str
     encoding: str
     output_dropped: bool
@@ -451,3 +452,4 @@ class ToolResult(Record):
     media: list[Media]
     data: dict[str, Any]
     is_error: bool
+    revision: int | None

@@ -210,9 +210,10 @@ class Workspace(Resource[M]):
         return await self._http.post(records.Purged, f"{self._route}/purge", path=path)
 
     @call
-    async def tools(self) -> list[records.Tool]:
+    async def tools(self, *, code_mode: bool = False) -> list[records.Tool]:
         """Those that the token may call, described for this workspace."""
-        return [tool async for tool in self._http.pages(records.Tool, f"{self._route}/tools")]
+        found = self._http.pages(records.Tool, f"{self._route}/tools", code_mode=code_mode)
+        return [tool async for tool in found]
 
     @call
     async def call_tool(

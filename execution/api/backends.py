@@ -9,7 +9,7 @@ from execution.backends.protocol import Backend
 from execution.models import Access, Kind
 from execution.services import backends
 from workspaces.api.endpoint import Call, Endpoint, route
-from workspaces.api.paging import PageQuery, page, page_of
+from workspaces.api.paging import PageQuery, page_of, page_of_list
 from workspaces.api.parsing import Fields
 
 
@@ -41,8 +41,4 @@ def _render(backend: Backend) -> dict[str, Any]:
 class Backends(Endpoint):
     @route(backends.LIST, "List backends", query=PageQuery, replies={200: page_of(BackendReply)})
     def get(self, call: Call) -> HttpResponse:
-        cursor, limit = call.query["cursor"], call.query["limit"]
-        first = int(cursor[:10]) if cursor.isdigit() else 0
-        found = backends.list_backends(call.actor)[first:]
-        following = b"%d" % (first + limit) if len(found) > limit else None
-        return page(call.request, map(_render, found[:limit]), following)
+        return page_of_list(call.request, call.query, backends.list_backends(call.actor), _render)

@@ -5,13 +5,16 @@ import json
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 
 from execution import bells, lifecycle, output
 from execution.api.replies import encode, render_execution, render_summary
 from execution.models import Execution
-from workspaces.api.deferred import Body, Deferred, in_thread
+from workspaces.api.deferred import Deferred, in_thread
+
+T = TypeVar("T")
 
 _POLL_SECONDS = 1.0  # How soon a dead worker, which rings no bell, is noticed.
 _KEEP_ALIVE_SECONDS = 15
@@ -43,20 +46,24 @@ def reply(execution: Execution) -> HttpResponse:
     return JsonResponse(render_execution(execution), status=200 if execution.is_final else 202)
 
 
-def reply_when_final(execution: Execution, seconds: float = float("inf")) -> Deferred:
+async def when_final(
+    execution: Execution, render: Callable[[Execution], T], seconds: float = float("inf")
+) -> T:
+    """`render` runs in a thread."""
     deadline = time.monotonic() + seconds
 
-    def look() -> HttpResponse | None:
+    def look() -> T | None:
         current = lifecycle.refresh(execution)
-        return reply(current) if current.is_final or time.monotonic() >= deadline else None
+        return render(current) if current.is_final or time.monotonic() >= deadline else None
 
-    async def finish(_: Body) -> HttpResponse:
-        with _bell(execution, "final") as rung:
-            while (response := await in_thread(look)) is None:
-                await _wait(rung, min(_POLL_SECONDS, deadline - time.monotonic()))
-        return response
+    with _bell(execution, "final") as rung:
+        while (result := await in_thread(look)) is None:
+            await _wait(rung, min(_POLL_SECONDS, deadline - time.monotonic()))
+    return result
 
-    return Deferred(finish)
+
+def reply_when_final(execution: Execution, seconds: float = float("inf")) -> Deferred:
+    return Deferred(lambda _: when_final(execution, reply, seconds))
 
 
 def event_stream(events: AsyncIterator[bytes]) -> StreamingHttpResponse:

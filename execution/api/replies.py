@@ -58,6 +58,9 @@ class ExecutionSummary(CommitReply):
     network_errors = NetworkError(many=True, help_text="Allowed servers that it could not reach.")
     error = Error(allow_null=True)
     parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
+    revisions = serializers.ListField(
+        child=serializers.IntegerField(), help_text="Those that its calls made, in Code Mode."
+    )
     source = serializers.CharField(help_text="Whole only in GET of one execution.")  # type: ignore[assignment]
     encoding = serializers.CharField()
     output_dropped = serializers.BooleanField()
@@ -114,7 +117,8 @@ def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str
         **denials.read(execution.denied_path),
         "error": report.get("error"),
         "backend_reason": execution.backend_reason or None,
-        "parent": None,
+        "parent": execution.parent or None,
+        "revisions": report.get("revisions", []),
         "source": execution.source[:1000],
         **{name: time and _TIME.to_representation(time) for name, time in times.items()},
     }

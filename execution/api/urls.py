@@ -1,11 +1,15 @@
 from execution.api import backends, changes, containers, executions
 from execution.git.api import Git
+from execution.tools import api as tools
 from workspaces.api.urls import W, url
 
 E = rf"{W}/executions/(?P<execution>{executions.ID})"
 
 urlpatterns = [
     url(W + "/git", Git),
+    url("tools", tools.Tools),
+    url(W + "/tools", tools.WorkspaceTools),
+    url(W + "/tools/(?P<tool>[^/]+)", tools.OneTool),
     url("backends", backends.Backends),
     url(W + "/exec", executions.Start),
     url(W + "/executions", executions.Executions),

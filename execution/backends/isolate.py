@@ -3,6 +3,7 @@
 import os
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import cache, partial
@@ -23,7 +24,7 @@ from workspaces.store import Author, DeskhandError, Draft, Store, held, paths
 from workspaces.store.diff import count_changes
 from workspaces.stores import open_store
 
-_NOT_IN_DETAIL = ("revision", "conflicts", "held_until")
+_NOT_IN_DETAIL = ("revision", "conflicts", "held_until", "revisions")
 
 
 @cache
@@ -67,6 +68,21 @@ class IsolateBackend(ABC):
     @abstractmethod
     def serve(self, run: Run, job: Job, view: files.Files, network: Network) -> Ending: ...
 
+    def in_isolate(self, channel: Channel, serve: Callable[[Run], Ending]) -> tuple[Ending, Result]:
+        isolate = pool().take(self.kind, self.limits.memory_bytes)
+        started = time.monotonic()
+        try:
+            run = Run(isolate, self.limits, channel.write)
+            channel.on_kill(lambda _: run.end(CANCELLED))
+            ending = serve(run)
+        finally:
+            channel.on_kill(None)
+            pool().retire(isolate)
+        channel.is_cut = run.is_cut
+        result = Result(ending.status, ending.exit_code, round((time.monotonic() - started) * 1000))
+        result.error = ending.error.as_json() if ending.error else None
+        return ending, result
+
     def run(self, job: Job, channel: Channel) -> Result:
         execution, is_writable = job.execution, not self.config.is_read_only
         with (
@@ -77,28 +93,18 @@ class IsolateBackend(ABC):
             ),
         ):
             job = replace(job, cwd=_directory(draft, job.cwd))
-            isolate = pool().take(self.kind, self.limits.memory_bytes)
-            started = time.monotonic()
-            try:
-                run = Run(isolate, self.limits, channel.write)
-                channel.on_kill(lambda _: run.end(CANCELLED))
+
+            def serve(run: Run) -> Ending:
                 with closing(network_of(execution)) as network:
-                    ending = self.serve(run, job, view, network)
-            finally:
-                channel.on_kill(None)
-                pool().retire(isolate)
-            channel.is_cut = run.is_cut
-            result = Result(
-                ending.status, ending.exit_code, round((time.monotonic() - started) * 1000)
-            )
+                    return self.serve(run, job, view, network)
+
+            ending, result = self.in_isolate(channel, serve)
             try:
-                result.error = ending.error.as_json() if ending.error else None
-                _keep_value(execution, ending.value)
+                keep_value(execution, ending.value)
                 result.changes = count_changes(view.changes())
                 return _commit(store, draft, execution, result)
             except DeskhandError as error:
-                status = Status.FAILED if result.status == Status.COMPLETED else result.status
-                return Result(status, result.exit_code, result.duration_ms, error=error.as_json())
+                return result.spoilt_by(error)
 
 
 def _directory(draft: Draft, cwd: str) -> str:
@@ -112,7 +118,7 @@ def _directory(draft: Draft, cwd: str) -> str:
         raise DeskhandError(error.code, f"The working directory {cwd} {problem}.") from None
 
 
-def _keep_value(execution: Execution, value: bytes) -> None:
+def keep_value(execution: Execution, value: bytes) -> None:
     if value in (b"", b"null"):
         return
     try:

@@ -1,17 +1,21 @@
 """The JavaScript backend."""
 
+from contextlib import closing
+from functools import partial
+
 import deno
 
 from computerd.inside import frames
 from execution import trusted
-from execution.backends.isolate import IsolateBackend
-from execution.backends.protocol import Job
+from execution.backends.isolate import IsolateBackend, keep_value
+from execution.backends.protocol import Channel, Job, Result
 from execution.git.module import Git
 from execution.sharing.modules import Sharing
+from execution.tools.codemode import CodeMode
 from isolates.files import Files
 from isolates.host import Ending, Run
 from isolates.javascript.modules import Modules
-from isolates.javascript.trusted import TrustedCalls
+from isolates.javascript.trusted import Functions, TrustedCalls
 from isolates.network import Network
 from workspaces.api.parsing import parse_json_value
 from workspaces.store import DeskhandError
@@ -32,6 +36,10 @@ class JavaScriptBackend(IsolateBackend):
         ours["git"] = Git(job, run, view, self.limits).exports()
         # An operator's module may have had one of these names before Deskhand did.
         functions = {**trusted.guarded(ours), **trusted.bind(job.execution, run, view)}
+        modules = Modules(view, self.config.module_sources, self.limits)
+        return self._serve(run, job, functions, view, modules, network)
+
+    def _serve(self, run: Run, job: Job, functions: Functions, *providers: object) -> Ending:
         calls = TrustedCalls(functions, self.limits)
         request = {
             "source": job.execution.source,
@@ -39,14 +47,26 @@ class JavaScriptBackend(IsolateBackend):
             "env": job.env,
             "input": job.input,
             "read_only": self.config.is_read_only,
+            "code_mode": bool(job.code_mode),
             "trusted": calls.exports(),
             "value_bytes": self.limits.value_bytes,
         }
-        modules = Modules(view, self.config.module_sources, self.limits)
         start = frames.encode(request, job.stdin)
-        ending = run.serve(start, job.timeout_ms, view, modules, calls, network, counts_calls=True)
+        ending = run.serve(start, job.timeout_ms, calls, *providers, counts_calls=True)
         try:
             parse_json_value(ending.value or b"null", "The result")
         except DeskhandError as error:
             return Ending.failure(error)
         return ending
+
+    def run(self, job: Job, channel: Channel) -> Result:
+        if not job.code_mode:
+            return super().run(job, channel)
+        with closing(CodeMode(job, self.limits.value_bytes)) as mode:
+            serve = partial(self._serve, job=job, functions=mode.functions())
+            ending, result = self.in_isolate(channel, serve)
+        try:
+            keep_value(job.execution, ending.value)
+        except DeskhandError as error:
+            return result.spoilt_by(error)
+        return result

@@ -23,6 +23,7 @@ class Job:
     input: Any = None
     stands_in: bool = False  # For a container, by the choice of `auto`.
     takes_turns: bool = False
+    code_mode: dict[str, Any] | None = None
 
 
 @dataclass
@@ -37,10 +38,15 @@ class Result:
     overlapped_with: list[str] = field(default_factory=list)
     error: dict[str, Any] | None = None
     held_until: int | None = None  # In nanoseconds.
+    revisions: list[int] = field(default_factory=list)  # Of its calls, in Code Mode.
 
     @classmethod
     def failure(cls, error: DeskhandError) -> "Result":
         return cls(Status.FAILED, error=error.as_json())
+
+    def spoilt_by(self, error: DeskhandError) -> "Result":
+        status = Status.FAILED if self.status == Status.COMPLETED else self.status
+        return Result(status, self.exit_code, self.duration_ms, error=error.as_json())
 
     @classmethod
     def cancelled(cls) -> "Result":

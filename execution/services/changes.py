@@ -46,7 +46,20 @@ def _gone(execution: Execution) -> DeskhandError:
     return DeskhandError("EEXPIRED", f"The changes of execution {execution.name} {why}.")
 
 
+def _span(execution: Execution) -> tuple[int, int] | None:
+    """The first and last revision that Code Mode's calls made."""
+    if not (numbers := execution.revisions):
+        return None
+    if numbers[-1] - numbers[0] >= len(numbers):
+        listed = ", ".join(map(str, numbers[:50]))
+        message = f"Others wrote between the revisions of execution {execution.name}: {listed}."
+        raise DeskhandError("ECONFLICT", f"{message} Take them one by one.", revisions=numbers)
+    return numbers[0], numbers[-1]
+
+
 def _sides(execution: Execution, path: bytes, store: Store) -> Sides:
+    if span := _span(execution):
+        return history.between(store, span[0] - 1, span[1], path)
     if execution.revision is not None:
         return history.between(store, None, execution.revision, path)
     if not execution.has_changes:
@@ -69,10 +82,11 @@ def compare(actor: Actor, workspace: Workspace, name: str, path: bytes = b"") ->
 
 def undo(actor: Actor, workspace: Workspace, name: str, options: Options) -> Replayed:
     with operation(actor, UNDO, workspace, execution=name) as op:
-        revision = _finished(workspace, name).revision
-        if revision is None:
+        execution = _finished(workspace, name)
+        first, last = _span(execution) or (None, execution.revision)
+        if last is None:
             return Replayed()
-        return history.undo_revision(op, revision, options, of_execution=name)
+        return history.undo_revision(op, last, options, first, of_execution=name)
 
 
 def apply(actor: Actor, workspace: Workspace, name: str, options: Options) -> Replayed:
@@ -81,7 +95,7 @@ def apply(actor: Actor, workspace: Workspace, name: str, options: Options) -> Re
         if execution.revision is not None:
             message = f"The changes of execution {name} are in revision {execution.revision}."
             raise DeskhandError("ECONFLICT", message)
-        if not execution.has_changes:
+        if execution.revisions or not execution.has_changes:
             return Replayed()
         if backends.get(execution.backend).config.is_read_only:
             raise DeskhandError("EROFS", f"The backend {execution.backend} is read-only.")

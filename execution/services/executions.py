@@ -52,7 +52,8 @@ def start(actor: Actor, workspace: Workspace, request: Request) -> Execution:
                 raise DeskhandError("ENOENT", f"The workspace {workspace.name} was deleted.")
             if earlier := _repeated(op, workspace, request):
                 return earlier
-            _check_room(workspace)
+            if not actor.has_place and (refusal := _why_full(workspace)):
+                raise DeskhandError("EAGAIN", refusal)
             execution = _create(op, workspace, request, route)
     tasks.enqueue(execution.pk)
     return execution
@@ -99,6 +100,8 @@ def _create(
         name=request.id or uuid.uuid4().hex,
         fingerprint=request.fingerprint(),
         actor=op.actor.name,
+        is_code_mode=bool(request.code_mode),
+        parent=op.actor.parent,
         may_write=op.actor.has(Scope.WRITE) and not backend.config.is_read_only,
         backend=backend.config.id,
         backend_reason=route.reason,
@@ -123,6 +126,7 @@ def _create(
         "source_sha256": hashlib.sha256(request.source.encode()).hexdigest(),
         "env": sorted(request.env),
         "may_write": execution.may_write,
+        **({"code_mode": True} if request.code_mode else {}),
         **({} if request.commit == Commit.ALWAYS else {"commit": request.commit}),
     }
     op.record()
@@ -134,14 +138,19 @@ def _busy_workspaces() -> QuerySet[Execution, Any]:
     return Execution.objects.active().values_list("active_in")
 
 
-def _check_room(workspace: Workspace) -> None:
+def has_room(workspace: Workspace) -> bool:
+    return not _why_full(workspace)
+
+
+def _why_full(workspace: Workspace) -> str:
     active = [uuid.UUID(str(one)) for (one,) in prepared.rows(_busy_workspaces)]
     if active.count(workspace.id) >= settings.MAX_RUNNING:
         limit = f"{settings.MAX_RUNNING} executions at once (DESKHAND_MAX_RUNNING)"
-        raise DeskhandError("EAGAIN", f"A workspace may run {limit}.")
+        return f"A workspace may run {limit}."
     if len(active) >= settings.MAX_RUNNING_TOTAL:
         limit = f"{settings.MAX_RUNNING_TOTAL} executions at once (DESKHAND_MAX_RUNNING_TOTAL)"
-        raise DeskhandError("EAGAIN", f"The server may run {limit}.")
+        return f"The server may run {limit}."
+    return ""
 
 
 def find(workspace: Workspace, name: str) -> Execution:
@@ -189,11 +198,11 @@ def kill(actor: Actor, workspace: Workspace, name: str, number: signal.Signals) 
     with operation(actor, KILL, workspace, execution=name) as op:
         op.detail = {"signal": number.name}
         execution = find(workspace, name)
-        _cancel(execution, number)
+        cancel(execution, number)
     return execution
 
 
-def _cancel(execution: Execution, number: int) -> None:
+def cancel(execution: Execution, number: int) -> None:
     if not execution.is_final and not lifecycle.finish(
         execution, Status.QUEUED, Result.cancelled()
     ):
@@ -218,7 +227,7 @@ def erase_output(execution: Execution) -> None:
 def shut_down(workspace: Workspace, backend: Backend) -> None:
     active = list(workspace.executions.active().filter(backend=backend.config.id))
     for execution in active:
-        _cancel(execution, signal.SIGTERM)
+        cancel(execution, signal.SIGTERM)
     # One that is still starting its container would otherwise leave it running.
     deadline = time.monotonic() + _CANCEL_SECONDS
     for execution in active:

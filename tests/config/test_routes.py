@@ -14,6 +14,7 @@ from workspaces.models import Scope
 PUBLIC = {"schema", "docs"}
 # What the contract asks for, written out apart from the code's own declarations.
 SCOPES = {
+    r"\w+ (.*/)?tools(/.*)?": [{"read", "exec", "write"}],
     r"(GET|HEAD) mount-sources.*": [{"manage", "operator"}],
     r"\w+ mount-sources.*": [{"operator"}],
     r"(GET|HEAD) .*/mounts.*": [{"read", "exec", "manage"}],
@@ -76,6 +77,7 @@ def target(server):
         "path": "f",
         "execution": "e",
         "pid": 2,
+        "tool": "ls",
         "token": token,
     }
     assert (workspace.show()["revision"], workspace.read("f")) == (1, b"x")

@@ -177,13 +177,14 @@ def _requests(visit: Visit, name: str) -> dict[str, Any]:
 def show(visit: Visit, name: str) -> HttpResponse:
     actor, workspace = visit.actor, visit.workspace
     execution = executions.read(actor, workspace, name)
-    shown = _card(visit, execution) | _requests(visit, name)
+    last = max(execution.revisions, default=execution.revision)
+    shown = _card(visit, execution) | _requests(visit, name) | {"is_stored": bool(last)}
     try:
         if execution.is_final and execution.has_changes:
             comparison = changes.compare(actor, workspace, name, visit.raw("path"))
             shown["diff"] = diffs.page(comparison, visit.number("first") or 0)
-        if execution.revision is not None:
-            shown["story"] = history.read_revision(actor, workspace, execution.revision)
+        if last:
+            shown["story"] = history.read_revision(actor, workspace, last)
     except DeskhandError as error:
         if error.code != "EEXPIRED":
             raise

@@ -1,5 +1,6 @@
 """Connecting an agent: to one workspace, or to the whole team."""
 
+import json
 import shlex
 from typing import Any
 
@@ -53,6 +54,25 @@ def _curl(visit: Visit, token: Token, secret: str) -> str:
     )
 
 
+def _snippets(visit: Visit, token: Token, secret: str) -> dict[str, str]:
+    """For an agent that works on files. Without a workspace of its own, it names one."""
+    scopes, name = set(token.scopes), visit.workspace.name if visit.workspace else "project"
+    if not scopes & {Scope.READ, Scope.EXEC}:
+        return {}
+    url = visit.request.build_absolute_uri("/").rstrip("/")
+    work = 'exec("ls -la").stdout' if Scope.EXEC in scopes else "info()"
+    python = [
+        "from deskhand import Deskhand\n",
+        f"client = Deskhand({json.dumps(url)}, {json.dumps(secret)})",
+        f"workspace = client.workspace({json.dumps(name)})",
+        f"print(workspace.{work})",
+    ]
+    headers = {"Authorization": f"Bearer {secret}"}
+    server = {"type": "http", "url": f"{url}/mcp/{name}", "headers": headers}
+    mcp = json.dumps({"mcpServers": {"deskhand": server}}, indent=2)
+    return {"python": "\n".join(python), "mcp": mcp}
+
+
 def _address(visit: Visit) -> str:
     return f"{visit.url or visit.team_url}/connect"
 
@@ -68,6 +88,7 @@ def connect(visit: Visit) -> HttpResponse:
             )
             # In the page itself: a message would be kept in a cookie or the session.
             made = {"token": token, "secret": secret, "curl": _curl(visit, token, secret)}
+            made |= _snippets(visit, token, secret)
     rows = tokens.list_tokens(visit.actor).order_by("-id")
     rows = rows.filter(workspace=visit.workspace) if visit.workspace else rows
     if before := visit.number("before"):

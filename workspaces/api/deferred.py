@@ -45,3 +45,13 @@ class Deferred(HttpResponse):
     def __init__(self, finish: Callable[[Body], Awaitable[HttpResponseBase]]) -> None:
         super().__init__(b"This route needs `deskhand serve`.", status=501)
         self.finish = finish
+
+
+class Handover(HttpResponse):
+    """The view has let the request in, and an ASGI application answers it."""
+
+    _has_been_logged = True
+
+    def __init__(self, application: Callable[..., Awaitable[None]]) -> None:
+        super().__init__(b"This route needs `deskhand serve`.", status=501)
+        self.application = application

@@ -93,6 +93,10 @@ class ReplayReply(Fields):
 
 
 def reply_with_replay(result: replay.Replayed) -> JsonResponse:
+    return JsonResponse(render_replay(result))
+
+
+def render_replay(result: replay.Replayed) -> dict[str, Any]:
     skipped = sorted(result.skipped.items())[: replay.LISTED]
     fields = {
         "revision": result.revision and result.revision.number,
@@ -100,4 +104,4 @@ def reply_with_replay(result: replay.Replayed) -> JsonResponse:
         "conflicts": [{"path": path} for path in result.conflicts[: replay.LISTED]],
         "skipped": [{"path": path, "reason": reason} for path, reason in skipped],
     }
-    return JsonResponse(ReplayReply(fields).data)
+    return dict(ReplayReply(fields).data)

@@ -1,7 +1,7 @@
 """Lists as {"results", "next"}. A cursor is a position, so a page costs the same anywhere."""
 
 import base64
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -28,9 +28,12 @@ class Cursor(serializers.Field[bytes, str, str, Any]):
         except ValueError:
             raise _bad_cursor() from None
 
+    def to_representation(self, value: bytes) -> str:
+        return base64.urlsafe_b64encode(value).decode().rstrip("=")
+
 
 def _bad_cursor() -> DeskhandError:
-    return DeskhandError("EINVAL", "cursor: Follow the `next` link as it was given.")
+    return DeskhandError("EINVAL", "cursor: Give it as it came, in the `next` link.")
 
 
 def position(cursor: bytes) -> int | None:
@@ -61,10 +64,21 @@ def page(
 ) -> JsonResponse:
     link = None
     if cursor is not None:
-        pinned["cursor"] = base64.urlsafe_b64encode(cursor).decode().rstrip("=")
+        pinned["cursor"] = Cursor().to_representation(cursor)
         query = urlencode(dict(request.GET.lists()) | pinned, True, errors="surrogateescape")
         link = request.build_absolute_uri(f"{request.path}?{query}")
     return JsonResponse({"results": list(results), "next": link, **(more or {})})
+
+
+def page_of_list(
+    request: HttpRequest,
+    query: dict[str, Any],
+    whole: Sequence[Any],
+    render: Callable[[Any], Any] = lambda result: result,
+) -> JsonResponse:
+    first = position(query["cursor"]) or 0
+    end = first + query["limit"]
+    return page(request, map(render, whole[first:end]), b"%d" % end if whole[end:] else None)
 
 
 def page_of_rows(

@@ -173,7 +173,7 @@ def replaying(
     assert op.workspace
 
     def sign(result: Replayed) -> Author:
-        counted = detail | {"changes": result.changes}
+        counted = detail | {"changes": result.changes} | op.actor.lineage
         return Author(op.actor.name, op.action.name, path, execution, counted)
 
     op.detail = detail
@@ -185,21 +185,34 @@ def replaying(
     return result
 
 
-def undo_revision(op: Operation, number: int, options: Options, **detail: Any) -> Replayed:
+def undo_revision(
+    op: Operation, number: int, options: Options, first: int | None = None, **detail: Any
+) -> Replayed:
+    """With `first`, all from that one to `number`, as one."""
+
     def work(store: Store, sign: replay.Sign) -> Replayed:
-        author = store.tree(number).revision.author
+        store.tree(number)
         if not number:
             raise DeskhandError("EINVAL", "Revision 0 is the empty tree, and changed nothing.")
-        others = author.detail.get("overlapped_with") or author.detail.get("during")
-        if others and options.on_conflict == replay.FAIL:
-            message = (
-                f"Revision {number} was made while {', '.join(others[:5])} ran, and may hold their "
-                "work. Nothing was done. Check its diff, and set on_conflict to skip or overwrite."
-            )
-            raise DeskhandError("ECONFLICT", message, paths=[], overlapped_with=others)
-        return replay.undo(store, number, options, sign)
+        revisions = store.revisions_after((first or number) - 1, number - (first or number) + 1)
+        own = {revision.author.execution for revision in revisions} if first else set()
+        for revision in revisions if options.on_conflict == replay.FAIL else ():
+            _require_alone(revision, own)
+        return replay.undo(store, number, options, sign, first)
 
     return replaying(op, work, undoes=number, **detail)
+
+
+def _require_alone(revision: Revision, but_for: set[str | None]) -> None:
+    detail = revision.author.detail
+    beside = detail.get("overlapped_with") or detail.get("during") or []
+    if others := [name for name in beside if name not in but_for]:
+        message = (
+            f"Revision {revision.number} was made while {', '.join(others[:5])} ran, and may hold "
+            "their work. Nothing was done. Check its diff, and set on_conflict to skip or "
+            "overwrite."
+        )
+        raise DeskhandError("ECONFLICT", message, paths=[], overlapped_with=others)
 
 
 def undo(actor: Actor, workspace: Workspace, number: int, options: Options) -> Replayed:

@@ -41,6 +41,7 @@ class Page(Generic[T]):
     revision: int
     results: list[T] = field(default_factory=list)
     cursor: bytes | None = None
+    positions: list[bytes] = field(default_factory=list)  # A cursor for each result.
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ def list_directory(actor: Actor, source: Source, limit: int, cursor: bytes = b""
 def _listing(tree: RevisionTree, top: Entry, limit: int, cursor: bytes = b"") -> Page[Entry]:
     found = list(islice(tree.children(top.node.ino, cursor), limit + 1))
     entries = [Entry(paths.join(top.path, name), node) for name, node in found[:limit]]
-    return Page(tree.number, entries, found[limit][0] if len(found) > limit else None)
+    names = [name for name, _ in found]
+    return Page(tree.number, entries, names[limit] if names[limit:] else None, names[:limit])
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,7 @@ def find(
                     page.cursor = name
                     break
                 page.results.append(entry)
+                page.positions.append(name)
         return page
 
 
@@ -158,9 +161,11 @@ def grep(
         for name, entry in _visit(tree, source.path, page, first_name, include, exclude):
             skip = first_line if name == first_name else 0
             for match in search.grep_file(tree, entry, compiled, context, skip):
+                position = b"%s\0%d" % (name, match.line)
                 if len(page.results) == limit or size > PAGE_BYTES:
-                    page.cursor = b"%s\0%d" % (name, match.line)
+                    page.cursor = position
                     return page
+                page.positions.append(position)
                 page.results.append((entry.path, match))
                 size += sum(map(len, (match.text, *match.before, *match.after)))
         return page

@@ -39,7 +39,7 @@ def _record(workspace: Workspace, revision: Revision) -> None:
         workspace_id=workspace.id,
         workspace=workspace.name,
         target="" if author.target is None else paths.absolute(author.target),
-        execution=author.execution or "",
+        execution=author.execution or author.detail.get("parent", ""),
         revision=revision.number,
         detail=author.detail | conflicts | code,
         time=datetime.fromtimestamp(revision.time_ns / 1e9, UTC),

@@ -1,6 +1,6 @@
 """Changing files. Each call is one revision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,12 +8,13 @@ from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
-from workspaces.store import DeskhandError, Draft, Entry, Revision, Store, Tree, paths
+from workspaces.store import DeskhandError, Draft, Entry, Revision, Store, Tree, edits, paths
 from workspaces.store.errors import path_error
 from workspaces.store.nodes import FILE, Node
 from workspaces.stores import open_store
 
 DELETE = Action("file.delete", (Scope.WRITE,))
+EDIT = Action("file.edit", (Scope.READ, Scope.WRITE))  # Its errors and its diff show the file.
 MKDIR = Action("file.mkdir", (Scope.WRITE,))
 MOVE = Action("file.move", (Scope.WRITE,))
 COPY = Action("file.copy", (Scope.WRITE,))
@@ -67,7 +68,7 @@ def committed(op: Operation, store: Store) -> None:
     audit_revisions(op.workspace, store)
 
 
-def _edit(
+def _commit(
     actor: Actor,
     action: Action,
     workspace: Workspace,
@@ -97,7 +98,24 @@ def delete(
             condition.check(draft, path)
         return draft.remove(path, recursive=recursive)
 
-    return _edit(actor, DELETE, workspace, path, change, recursive=recursive)
+    return _commit(actor, DELETE, workspace, path, change, recursive=recursive)
+
+
+def edit(
+    actor: Actor, workspace: Workspace, path: bytes, wanted: Sequence[edits.Edit]
+) -> tuple[Written, edits.Edited]:
+    """Reads and writes under one lock, so that no other write can come between."""
+    made: list[edits.Edited] = []
+
+    def change(draft: Draft) -> Entry:
+        node = draft.find_file(path).node
+        if node.size > edits.MOST_BYTES:
+            message = f"A file to edit may hold {edits.MOST_BYTES} bytes. Use a command."
+            raise DeskhandError("EFBIG", message, path)
+        made.append(edits.apply(b"".join(draft.read(node)), wanted))
+        return draft.write(path, draft.staging.add([made[0].data]))
+
+    return _commit(actor, EDIT, workspace, path, change, edits=len(wanted)), made[0]
 
 
 def mkdir(
@@ -108,7 +126,7 @@ def mkdir(
             return draft.find(path)
         return draft.mkdir(path, mode=mode, parents=True)
 
-    return _edit(actor, MKDIR, workspace, path, change)
+    return _commit(actor, MKDIR, workspace, path, change)
 
 
 def move(
@@ -119,7 +137,7 @@ def move(
             raise path_error("EEXIST", taken.path)
         return draft.move(source, destination, parents=True)
 
-    return _edit(
+    return _commit(
         actor, MOVE, workspace, source, change, destination, destination=paths.absolute(destination)
     )
 
@@ -128,7 +146,7 @@ def copy(actor: Actor, workspace: Workspace, source: bytes, destination: bytes) 
     def change(draft: Draft) -> Entry:
         return draft.copy(source, destination, parents=True)
 
-    return _edit(
+    return _commit(
         actor, COPY, workspace, source, change, destination, destination=paths.absolute(destination)
     )
 
@@ -137,8 +155,8 @@ def symlink(actor: Actor, workspace: Workspace, path: bytes, target: bytes) -> W
     def change(draft: Draft) -> Entry:
         return draft.symlink(path, target, parents=True)
 
-    return _edit(actor, SYMLINK, workspace, path, change, link_target=paths.text(target[:4096]))
+    return _commit(actor, SYMLINK, workspace, path, change, link_target=paths.text(target[:4096]))
 
 
 def chmod(actor: Actor, workspace: Workspace, path: bytes, mode: int) -> Written:
-    return _edit(actor, CHMOD, workspace, path, lambda d: d.chmod(path, mode), mode=f"{mode:04o}")
+    return _commit(actor, CHMOD, workspace, path, lambda d: d.chmod(path, mode), mode=f"{mode:04o}")

@@ -49,9 +49,11 @@ class Replayed:
 Sign = Callable[[Replayed], Author]
 
 
-def undo(store: Store, number: int, options: Options, sign: Sign) -> Replayed:
+def undo(
+    store: Store, number: int, options: Options, sign: Sign, first: int | None = None
+) -> Replayed:
     since = store.head().number
-    after, before = store.tree(number), store.tree_before(number)
+    after, before = store.tree(number), store.tree_before(first or number)
     changes = _chosen(diff_revisions(after, before), options.paths)
     with store.db.transaction("DEFERRED" if options.dry_run else "IMMEDIATE"):
         store.require_unpurged(since)

@@ -80,6 +80,10 @@ class Store:
             self.db, "WHERE number > ? ORDER BY number LIMIT ?", (number, limit)
         )
 
+    def revisions_since(self, time_ns: int) -> list[Revision]:
+        last = "SELECT number FROM revisions WHERE time_ns < ? ORDER BY number DESC LIMIT 1"
+        return select_revisions(self.db, f"WHERE number > ({last}) ORDER BY number", (time_ns,))
+
     def revision_of(self, execution: str) -> Revision | None:
         return next(iter(select_revisions(self.db, "WHERE execution = ?", (execution,))), None)
 

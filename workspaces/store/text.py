@@ -151,7 +151,7 @@ class Document:
             follows_cr, end = end == "\r", "" if index == len(wanted) - 1 else ends[index] or usual
             if follows_cr and not line and end == "\n":  # Or the two would read as one CRLF.
                 end = "\r"
-            pieces.append(was.raw if was and not encoding else _encoded(line, target, index + 1))
+            pieces.append(was.raw if was and not encoding else encoded(line, target, index + 1))
             pieces.append(target.encode(end))
         return b"".join(pieces)
 
@@ -163,7 +163,7 @@ def _split(text: str) -> Iterator[tuple[str, str]]:
             return
 
 
-def _encoded(line: str, encoding: Encoding, number: int) -> bytes:
+def encoded(line: str, encoding: Encoding, number: int) -> bytes:
     try:
         return encoding.encode(line)
     except UnicodeEncodeError as error:

@@ -29,8 +29,16 @@ export function receive() {
   return { ...parse(body.toString("utf8", 0, split)), data: body.subarray(split) };
 }
 
+let only = null;
+
+/** For a clear message. The host answers no other call either way. */
+export function refuseAllBut(calls, message) {
+  only = { calls, message };
+}
+
 /** Answers with `value` and `data`, or with `code` and `message`. */
 export function ask(call, args, data) {
+  if (only && !only.calls.includes(call)) throw new Error(only.message);
   flush();
   send({ call, args }, data);
   return receive();

@@ -3,6 +3,7 @@ import { Buffer } from "node:buffer";
 import { getActiveResourcesInfo } from "node:process";
 import { setImmediate as turn } from "node:timers/promises";
 import { inspect } from "node:util";
+import { enterCodeMode } from "./codemode.js";
 import * as link from "./link.js";
 import { installLoader } from "./loader.js";
 import { finish, process, replaceGlobals, state } from "./process.js";
@@ -87,7 +88,7 @@ export async function main() {
   process.env = request.env;
   process.argv.push(`${request.cwd}/[source]`);
   try {
-    const module = await importMain(request).finally(watchForStall());
+    const module = await importMain(request.code_mode ? enterCodeMode(request) : request).finally(watchForStall());
     // With a result the execution is over. Without one it lasts, as in Node, until nothing is left to do.
     if (!("default" in module)) return void (isLoaded = true);
     const exported = module.default;

@@ -24,13 +24,13 @@ function pump() {
   if (running.size) timer = setTimeout(pump, pause = Math.min(pause + 1, LONGEST_PAUSE_MILLISECONDS));
 }
 
-export function trustedModule(module, names, valueBytes) {
+export function trustedModule(module, names, valueBytes, scheme = "ws:") {
   const exported = (name) => (...args) =>
     new Promise((resolve, reject) => {
       const data = Buffer.from(JSON.stringify(args));
       if (data.length > valueBytes) link.exit(1, { code: "value_bytes" });
       // Made here, so that its stack has the caller's line.
-      waiting.push({ module, name, data, resolve, reject, error: new Error(), label: `ws:${module}.${name}` });
+      waiting.push({ module, name, data, resolve, reject, error: new Error(), label: `${scheme}${module}.${name}` });
       clearTimeout(timer);
       pump();
     });

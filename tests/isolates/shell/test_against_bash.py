@@ -153,6 +153,7 @@ def test_every_command_and_option_has_a_case():
     public = {name: usage for name, usage in COMMANDS.items() if not name.startswith("__")}
     del public["curl"]  # Its cases need a network, and are in tests/egress.
     del public["git"]  # Its cases are in tests/isolates/git.
+    del public["artifacts"], public["assets"]  # bash has neither. They are in tests/sharing.
     options = {
         (name, option)
         for name, usage in public.items()

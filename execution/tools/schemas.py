@@ -1,0 +1,58 @@
+"""A tool's arguments as JSON Schema and as TypeScript, from the fields that check them."""
+
+import json
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.fields import Field
+
+Schema = dict[str, Any]
+
+
+def of(field: Field[Any, Any, Any, Any]) -> Schema:
+    """With no references and no unions, which some models' APIs refuse."""
+    schema = _kind(field)
+    if field.help_text:
+        schema["description"] = str(field.help_text)
+    if type(default := field.default) in (bool, int, str, list) and default != "":
+        schema["default"] = default
+    return schema
+
+
+def _kind(field: Field[Any, Any, Any, Any]) -> Schema:
+    if isinstance(field, serializers.Serializer):
+        inner = field.fields
+        return {
+            "type": "object",
+            "properties": {name: of(one) for name, one in inner.items()},
+            "required": [name for name, one in inner.items() if one.required],
+            "additionalProperties": False,
+        }
+    if isinstance(field, serializers.ListField):
+        return {"type": "array", "items": of(field.child)}
+    if isinstance(field, serializers.DictField):
+        return {"type": "object", "additionalProperties": of(field.child)}
+    if isinstance(field, serializers.ChoiceField):
+        return {"type": "string", "enum": list(field.choices)}
+    if isinstance(field, serializers.IntegerField):
+        bounds = {"minimum": field.min_value, "maximum": field.max_value}
+        return {"type": "integer", **{name: n for name, n in bounds.items() if n is not None}}
+    return {"type": "boolean" if isinstance(field, serializers.BooleanField) else "string"}
+
+
+def typescript(schema: Schema) -> str:
+    if "properties" in schema:
+        members = []
+        for name, one in schema["properties"].items():
+            note = f" /* {one['description']} */" if "description" in one else ""
+            members.append(
+                f"{name}{'?' * (name not in schema['required'])}: {typescript(one)}{note}"
+            )
+        return f"{{ {'; '.join(members)} }}"
+    if "enum" in schema:
+        return " | ".join(map(json.dumps, schema["enum"]))
+    if schema["type"] == "array":
+        return f"{typescript(schema['items'])}[]"
+    if schema["type"] == "object":
+        return f"Record<string, {typescript(schema['additionalProperties'])}>"
+    return "number" if schema["type"] == "integer" else str(schema["type"])

@@ -1,0 +1,27 @@
+import json
+import re
+
+from tests.harness.server import checked
+
+NAMES = "read ls find grep write edit delete exec publish diff undo".split()
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
+PDF = b"%PDF-1.4\n%%EOF\n"
+
+
+def ask(workspace, tool, **arguments):
+    return workspace.post(f"/tools/{tool}", **arguments)
+
+
+def use(workspace, tool, **arguments):
+    return checked(ask(workspace, tool, **arguments))
+
+
+def pages(workspace, tool, **arguments):
+    """As a model would: by what the last line of each reply says."""
+    while True:
+        reply = use(workspace, tool, **arguments)
+        assert len(reply["text"].encode()) < 42_000
+        yield reply
+        if not (more := re.search(r"call again with (\{.*\})\.\]\Z", reply["text"])):
+            return
+        arguments |= json.loads(more[1])
