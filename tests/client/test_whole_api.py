@@ -103,11 +103,12 @@ def team(client, workspace):
 @pytest.mark.container
 def test_every_route_has_a_method_and_every_field_a_type(container_server, monkeypatch):
     server, sent, made = container_server, [], []
-    monkeypatch.setattr(
-        records.Record,
-        "__init__",
-        lambda self, json: (vars(self).update(json=json), made.append(self)) and None,
-    )
+
+    def noting(record, json):
+        record.json = json
+        made.append(record)
+
+    monkeypatch.setattr(records.Record, "__init__", noting)
     hooks = {"request": [lambda request: sent.append(f"{request.method} {request.url.path}")]}
     with httpx.Client(event_hooks=hooks, trust_env=False) as http:
         client = Deskhand(server.url, server.admin_token, http=http)

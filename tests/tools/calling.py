@@ -25,3 +25,17 @@ def pages(workspace, tool, **arguments):
         if not (more := re.search(r"call again with (\{.*\})\.\]\Z", reply["text"])):
             return
         arguments |= json.loads(more[1])
+
+
+async def list_with_settings(settings):
+    """The tools that an MCP client finds with this JSON in its settings."""
+    import httpx2
+    from mcp import Client
+    from mcp.client.streamable_http import streamable_http_client
+
+    entry = settings["mcpServers"]["deskhand"]
+    async with (
+        httpx2.AsyncClient(headers=entry["headers"], trust_env=False) as http,
+        Client(streamable_http_client(entry["url"], http_client=http)) as client,
+    ):
+        return [tool.name for tool in (await client.list_tools()).tools]

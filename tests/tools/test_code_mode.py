@@ -26,7 +26,7 @@ def executions(workspace):
         "async function main() { return 7 }",
         "(await codemode.ls({})).results.length + 7",
         "```js\nreturn 7\n```",
-        'import path from "node:path";\nimport {\n  ok } from "node:assert"\nreturn 6 + path.sep.length',
+        'import path from "node:path";\nimport {\n ok } from "assert"\nreturn 6 + path.sep.length',
         "const seven = 7;\nexport default async () => seven",
     ],
 )

@@ -44,7 +44,7 @@ def test_schemas_are_valid_and_say_what_is_required(server):
 
     assert edit.is_valid({"path": "a", "edits": [{"old_text": "a", "new_text": ""}]})
     assert not edit.is_valid({"path": "a", "edits": [{"old_text": "a"}]})
-    assert [name for name in tools if tools[name]["read_only"]] == NAMES[:4] + ["diff"]
+    assert [name for name in tools if tools[name]["read_only"]] == [*NAMES[:4], "diff"]
 
 
 def test_exec_describes_this_workspace(server):
@@ -130,7 +130,7 @@ def test_read_gives_images_and_pdfs_as_media(workspace):
 
 def test_listings_are_bounded_and_lose_nothing(workspace):
     names = [f"{'n' * 200}{number:03}" for number in range(250)]
-    script = f"mkdir d .git; echo hit > .git/x; for n in $(seq -w 0 249); do echo hit > d/{'n' * 200}$n; done"
+    script = f"mkdir d .git; echo hit | tee .git/x $(seq -w 0 249 | sed s,^,d/{'n' * 200},)"
     workspace.sh(script, backend="shell")
     for tool, arguments in (
         ("ls", {"path": "d"}),

@@ -1,12 +1,16 @@
+import asyncio
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.egress.policies import make_policy
+from tests.harness import programs
 from tests.harness.server import Workspace, checked
+from tests.tools.calling import NAMES, list_with_settings
 
 pytestmark = [pytest.mark.browser, pytest.mark.container]
 
@@ -174,13 +178,20 @@ def test_odd_names_large_edits_and_uploads_over_a_file(page, workspace):
     assert workspace.read(folder + b"/a b.txt") == large
 
 
-def test_the_curl_line_of_a_new_token_works(page, workspace):
+def test_the_snippets_of_a_new_token_work(page, server, workspace):
     visit(page, workspace, "/connect")
     press(page, "Make a token")
     line = page.locator("#curl").inner_text()
     reply = subprocess.check_output(["bash", "-c", f"{line} -sf --noproxy '*'"])
+    listing = programs.run(
+        server, "python", "-c", page.locator("#python").inner_text(), token="dh_other"
+    )
+    settings = json.loads(page.locator("#mcp").inner_text())
+    with ThreadPoolExecutor() as pool:  # Playwright has this thread's event loop.
+        tools = pool.submit(asyncio.run, list_with_settings(settings)).result()
     page.reload()
 
+    assert (listing.startswith("total"), tools) == (True, NAMES)
     assert json.loads(reply)["status"] == "completed"
     expect(page.locator("#secret")).to_have_count(0)
     expect(page.get_by_role("button", name="Revoke")).to_have_count(1)
