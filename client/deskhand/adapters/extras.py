@@ -1,0 +1,9 @@
+"""The error for an adapter whose framework is not installed."""
+
+from importlib.util import find_spec
+
+
+def require(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        message = f"This adapter needs {module}. Install it with: pip install 'deskhand[{extra}]'"
+        raise ModuleNotFoundError(message, name=module)

@@ -1,0 +1,9 @@
+"""A sandbox backend for LangChain's deepagents."""
+
+from deskhand.adapters.extras import require
+
+require("deepagents", extra="langchain")
+
+from deskhand.adapters.langchain.sandbox import DeskhandSandbox  # noqa: E402
+
+__all__ = ["DeskhandSandbox"]

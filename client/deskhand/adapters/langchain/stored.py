@@ -1,0 +1,150 @@
+"""deepagents' file operations on the file API. They raise DeskhandError."""
+
+import base64
+import posixpath
+from contextlib import closing, suppress
+from itertools import chain, islice
+
+from deepagents.backends import protocol, utils
+from deepagents.backends.sandbox import MAX_BINARY_BYTES
+
+from deskhand.adapters.container import ROOT
+from deskhand.adapters.langchain import text
+from deskhand.errors import Conflict, Exists, FileNotFound, error
+from deskhand.files import Files
+from deskhand.records import Entry
+
+# deepagents moves long results, old messages and images out of the context, to these folders. They
+# must last as long as the conversation, which the container's root does not.
+OFFLOADED = ("/large_tool_results", "/conversation_history", "/blobs")
+OFFLOAD_ROOT = f"{ROOT}/.deepagents"
+
+_COUNTED_BYTES = 4 << 20
+_MOST_EDITED_BYTES = 64 << 20
+_MOST_PATHS = 10_000
+_EDIT_TRIES = 20
+
+
+def is_offloaded(path: str) -> bool:
+    return f"{path}/".startswith(tuple(f"{folder}/" for folder in OFFLOADED))
+
+
+def _real(path: str) -> str:
+    return OFFLOAD_ROOT + path if is_offloaded(path) else path
+
+
+def _narrowed(pattern: str) -> str | None:
+    """A glob for the server that matches no less than deepagents' own, which has the last word."""
+    name = pattern.rpartition("/")[2]
+    return name if name and not set(pattern) & set("{}[]\\") and "**" not in name else None
+
+
+def _described(path: str, entry: Entry) -> protocol.FileInfo:
+    is_dir, time = entry.type == "directory", entry.mtime.isoformat()
+    return {"path": path, "is_dir": is_dir, "size": entry.size, "modified_at": time}
+
+
+class StoredFiles:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def _file(self, path: str) -> Entry:
+        entry = self._files.stat(_real(path), follow=True)
+        if entry.type != "file":
+            raise error("EISDIR", "It is a directory.", path=path)
+        return entry
+
+    def ls(self, path: str) -> protocol.LsResult:
+        entries = self._files.list(_real(path))
+        return protocol.LsResult(
+            entries=[_described(posixpath.join(path, entry.name), entry) for entry in entries]
+        )
+
+    def read(self, file_path: str, offset: int, limit: int) -> protocol.ReadResult:
+        size = self._file(file_path).size
+        if size == 0:
+            empty = protocol.FileData(content=utils.EMPTY_CONTENT_WARNING, encoding="utf-8")
+            return protocol.ReadResult(file_data=empty)
+        offset, limit = utils.normalize_read_bounds(offset, limit)
+        with closing(self._files.stream(_real(file_path))) as rest:
+            head = b""
+            while len(head) < text.HEAD_BYTES and (piece := next(rest, b"")):
+                head += piece
+            encoding, pieces = text.encoding_of(head), chain([head], rest)
+            if encoding is None or utils._get_backend_read_file_type(file_path) != "text":
+                if size > MAX_BINARY_BYTES:
+                    most = f"maximum preview size of {MAX_BINARY_BYTES} bytes"
+                    raise error("EFBIG", f"Binary file exceeds {most}")
+                content = base64.b64encode(b"".join(pieces)).decode()
+                return protocol.ReadResult(file_data={"content": content, "encoding": "base64"})
+            if limit == 0:
+                nothing = protocol.FileData(content="", encoding="utf-8")
+                return protocol.ReadResult(file_data=nothing, no_lines_requested=True)
+            lines = text.lines(pieces, encoding)
+            return text.page(lines, offset, limit, counts_all=size <= _COUNTED_BYTES)
+
+    def get(self, path: str) -> bytes:
+        return self._files.read(_real(path))
+
+    def put(self, path: str, data: bytes) -> None:
+        if is_offloaded(path) and not self._files.exists(ignored := f"{OFFLOAD_ROOT}/.gitignore"):
+            with suppress(Exists):
+                self._files.write(ignored, "*\n", overwrite=False)
+        self._files.write(_real(path), data)
+
+    def edit(self, path: str, old: str, new: str, replace_all: bool) -> protocol.EditResult:
+        """If another writer gets in between, the edit is made again on its version."""
+        for _ in range(_EDIT_TRIES):
+            entry = self._file(path)
+            if entry.size > _MOST_EDITED_BYTES:
+                raise error("EFBIG", "It is too large to edit this way. Use a command.")
+            data, count = text.replaced(self.get(path), old, new, everywhere=replace_all)
+            try:
+                self._files.write(_real(path), data, if_match=entry.hash)
+            except Conflict as problem:
+                if problem.code != "EPRECONDITION":
+                    raise
+            else:
+                return protocol.EditResult(path=path, occurrences=count)
+        raise error("ECONFLICT", "Something else keeps changing it. Nothing was written.")
+
+    def delete(self, file_path: str) -> protocol.DeleteResult:
+        self._files.delete(_real(file_path), recursive=True)
+        return protocol.DeleteResult(path=file_path)
+
+    def glob(self, pattern: str, path: str) -> protocol.GlobResult:
+        is_wanted = utils.compile_grep_include_glob(pattern)
+        top = self._files.stat(_real(path), follow=True).path
+        found: list[protocol.FileInfo] = []
+        for entry in self._files.find(_narrowed(pattern), top, exclude=_hidden(top), type="file"):
+            if is_wanted(relative := entry.path.removeprefix(f"{top}/")):
+                if len(found) == _MOST_PATHS:
+                    return protocol.GlobResult(None, found, True, truncation_reason="budget")
+                found.append(_described(posixpath.join(path, relative), entry))
+        return protocol.GlobResult(matches=found)
+
+    def grep(
+        self, pattern: str, path: str, glob: str | None, *, max_count: int | None
+    ) -> protocol.GrepResult:
+        try:
+            top = self._files.stat(_real(path), follow=True)
+        except FileNotFound:
+            if path in OFFLOADED:  # The model is told to search there, whether or not it exists.
+                return protocol.GrepResult(matches=[])
+            raise
+        glob = glob if top.type == "directory" else None
+        is_wanted = utils.compile_grep_include_glob(glob) if glob else lambda _: True
+        include, exclude = _narrowed(glob or ""), [".git", *_hidden(top.path)]
+        with closing(self._files.grep(pattern, top.path, include=include, exclude=exclude)) as hits:
+            matches = (
+                protocol.GrepMatch(path=path + below, line=hit.line, text=hit.text)
+                for hit in hits
+                if is_wanted((below := hit.path.removeprefix(top.path))[1:])
+            )
+            found = list(islice(matches, max_count))
+            return protocol.GrepResult(matches=found, truncated=next(matches, None) is not None)
+
+
+def _hidden(top: str) -> list[str]:
+    """Old results and messages would otherwise match every search that they quote."""
+    return [OFFLOAD_ROOT.removeprefix(ROOT)] if top == ROOT else []
