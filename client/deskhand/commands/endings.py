@@ -1,0 +1,84 @@
+"""Turns every way that a command can end into an exit code, and at most one line."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from deskhand.commands.printing import warn
+from deskhand.errors import DeskhandError
+
+FAILED = 1
+
+
+class Interrupted(KeyboardInterrupt):
+    """SIGTERM and SIGHUP unwind like Ctrl-C, so that the same cleaning up is done."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def _interrupt(number: int, _: object = None) -> None:
+    raise Interrupted(number)
+
+
+@contextmanager
+def _handling(handler: Callable[[int, object], None]) -> Iterator[None]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A first signal takes effect when the block ends, and a second at once."""
+    held: list[int] = []
+
+    def hold(number: int, _: object) -> None:
+        if held:
+            _interrupt(number)
+        held.append(number)
+
+    with _handling(hold):
+        yield
+    if held:
+        _interrupt(held[0])
+
+
+def guarded(command: Callable[[], int | None], failed: int = FAILED) -> int:
+    try:
+        with _handling(_interrupt):
+            code = command() or 0
+            sys.stdout.flush()
+            return code
+    except Interrupted as interruption:
+        return 128 + interruption.number
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except DeskhandError as problem:
+        warn(str(problem))
+    except BrokenPipeError:
+        _drop_output()
+        return 141  # As if by SIGPIPE.
+    except OSError as problem:
+        name = "" if problem.filename is None else f"{os.fsdecode(problem.filename)}: "
+        warn(f"{name}{problem.strerror or problem}.")
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _drop_output()
+    return failed
+
+
+def _drop_output() -> None:
+    """Python would try to flush it again as it exits, and complain."""
+    with open(os.devnull, "wb") as nowhere:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(nowhere.fileno(), stream.fileno())

@@ -1,0 +1,84 @@
+"""undo, apply and restore."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+
+from deskhand.commands.connecting import opened
+from deskhand.commands.outcomes import warn_of_paths
+from deskhand.commands.parsing import Parser, number_or_name
+from deskhand.commands.printing import changes_in_words, relative, say_either
+from deskhand.errors import Conflict, error
+from deskhand.records import Committed
+
+_NAMED_CLASHES = 10
+
+
+def undo(arguments: list[str]) -> None:
+    parser = Parser(
+        "undo",
+        "Take back one revision, by default the newest, or one command's changes.\n"
+        "Later work on other paths is kept. An undo is a revision, and can be undone.",
+        "project",
+        "project 7 --path src/app.py",
+        "project build-7 --on-conflict skip --dry-run",
+    )
+    parser.add_argument("what", nargs="?", type=number_or_name, metavar="REVISION|EXECUTION")
+    asked = _read(parser, arguments)
+    with opened(asked.workspace) as workspace:
+        what = workspace.info().revision if asked.what is None else asked.what
+        if not what:
+            raise error("EINVAL", "There is nothing to undo in revision 0.")
+        _merge(partial(workspace.undo, what), asked)
+
+
+def apply(arguments: list[str]) -> None:
+    description = "Commit what `deskhand exec --commit never` or `on_success` held back."
+    parser = Parser("apply", description, "project trial", "project trial --path src")
+    parser.add_argument("id", metavar="EXECUTION")
+    asked = _read(parser, arguments)
+    with opened(asked.workspace) as workspace:
+        _merge(workspace.execution(asked.id).apply, asked)
+
+
+def restore(arguments: list[str]) -> None:
+    description = "Make the tree, or one path, exactly as it was. This is a new revision."
+    parser = Parser("restore", description, "project before-agent", "project 7 --path src")
+    parser.add_argument("state", type=number_or_name, metavar="REVISION|SNAPSHOT")
+    parser.add_argument("--path", help="only this, and what is below it")
+    parser.flag("-n --dry-run", "count what would change, and change nothing")
+    asked = parser.read(arguments)
+    with opened(asked.workspace) as workspace:
+        _tell(workspace.restore(asked.state, asked.path, dry_run=asked.dry_run), asked)
+
+
+def _read(parser: Parser, arguments: list[str]) -> Namespace:
+    parser.repeatable("--path", "PATH", "only this, and what is below it")
+    choices, help = ("fail", "skip", "overwrite"), "for paths that changed since (default: fail)"
+    parser.add_argument("--on-conflict", choices=choices, default="fail", help=help)
+    parser.flag("-n --dry-run", "count what would change, and change nothing")
+    return parser.read(arguments)
+
+
+def _merge(act: Callable[..., Committed], asked: Namespace) -> None:
+    try:
+        _tell(act(asked.path, on_conflict=asked.on_conflict, dry_run=asked.dry_run), asked)
+    except Conflict as problem:
+        if not (paths := [relative(path) for path in problem.details.get("paths") or ()]):
+            raise
+        named = ", ".join(paths[:_NAMED_CLASHES]) + ", ..." * (len(paths) > _NAMED_CLASHES)
+        advice = "Pass --on-conflict skip or overwrite."
+        raise error(problem.code, f"Later work changed {named}. {advice}") from None
+
+
+def _tell(committed: Committed, asked: Namespace) -> None:
+    words = changes_in_words(committed.changes)
+    if asked.dry_run:
+        sentence = f"Dry run: {words}."
+    elif committed.revision is None:
+        sentence = "Nothing changed."
+    else:
+        sentence = f"Revision {committed.revision}: {words}."
+    if not asked.json:
+        warn_of_paths(committed, is_dry=asked.dry_run)
+    say_either(asked.json, committed.json, sentence)
