@@ -54,7 +54,9 @@ def test_a_timeout(cli, name):
     assert "timed out" in cli("exec", name, "sleep 100", "--timeout", "0.1", code=124).err
 
 
-@pytest.mark.parametrize("words", [["--cwd", "nowhere", "true"], ["--backend=x", "true"], []])
+@pytest.mark.parametrize(
+    "words", [["--cwd", "nowhere", "true"], ["--backend=x", "true"], ["python3"], []]
+)
 def test_other_trouble_has_its_own_code(cli, name, words):
     assert len(cli("exec", name, *words, code=125).err.splitlines()) == 1
 

@@ -53,6 +53,9 @@ def uninterrupted() -> Iterator[None]:
 
 
 def guarded(command: Callable[[], int | None], failed: int = FAILED) -> int:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # Closed by the caller, as with `>&-`.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
         with _handling(_interrupt):
             code = command() or 0

@@ -44,7 +44,8 @@ def _describe(workspace: "Workspace", result: Result) -> None:
         warn(f"Could not reach {failure.host}:{failure.port}: {failure.message}")
     warn_of_paths(result)
     if result.error:
-        warn(result.error.message)
+        if result.error.message not in result.stderr:  # The shell says it there too.
+            warn(result.error.message)
     elif result.status in ("cancelled", "timed_out"):
         warn(
             "The command was killed." if result.status == "cancelled" else "The command timed out."
