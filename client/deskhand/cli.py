@@ -21,6 +21,7 @@ _CLIENT = {
     "restore": ("reverting:restore", "go back to a revision or a snapshot"),
     "snapshot": ("history:snapshot", "make, list or delete snapshots"),
     "fork": ("workspaces:fork", "copy a workspace"),
+    "mcp": ("mcp:mcp", "serve its tools to an MCP client, over stdio"),
     "workspace list": ("workspaces:list_all", "list workspaces"),
     "workspace create": ("workspaces:create", "make a workspace"),
     "workspace show": ("workspaces:show", "show its settings and size"),

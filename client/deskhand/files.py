@@ -159,6 +159,12 @@ class Files(Resource[M]):
         return PathAt(await self._http.ask("DELETE", self._url(path), query, headers=headers))
 
     @call
+    async def delete_all(self, paths: Sequence[Name]) -> int:
+        """With their contents, and those that are missing too. Gives the one revision."""
+        reply = await self._http.ask("POST", f"{self._route}/fs/delete", body={"paths": paths})
+        return int(reply["revision"])
+
+    @call
     async def stat(self, path: Name, *, follow: bool = False, revision: int | None = None) -> Entry:
         route = f"{self._route}/fs/stat"
         return await self._http.get(Entry, route, path=path, follow=follow, revision=revision)

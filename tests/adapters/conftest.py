@@ -7,9 +7,8 @@ import pytest
 
 
 @pytest.fixture(scope="package")
-def server(make_server):
-    with make_server("bubblewrap-fuse") as started:
-        yield started
+def server(container_server):
+    return container_server
 
 
 @pytest.fixture(scope="package", autouse=True)

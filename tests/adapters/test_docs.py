@@ -52,5 +52,5 @@ def test_the_openai_example(server, monkeypatch, capsys):
 def test_a_missing_extra_is_named(monkeypatch, adapter, framework, extra):
     monkeypatch.setitem(sys.modules, framework, None)
     monkeypatch.delitem(sys.modules, f"deskhand.adapters.{adapter}", raising=False)
-    with pytest.raises(ImportError, match=rf"pip install 'deskhand\[{extra}\]'"):
+    with pytest.raises(ImportError, match=rf"pip install './client\[{extra}\]'"):
         import_module(f"deskhand.adapters.{adapter}")

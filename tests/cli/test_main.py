@@ -67,7 +67,7 @@ def test_the_client_keeps_the_products_version_and_pins():
     extras = client["optional-dependencies"]
     assert {*client["dependencies"], *extras.pop("mcp")} <= set(product["dependencies"])
     for extra, (pin,) in extras.items():
-        assert product["optional-dependencies"][extra] in ([pin], [pin.partition(">")[0]])
+        assert product["optional-dependencies"][extra] == [pin]
 
 
 def test_the_client_installs_and_works_alone(tmp_path, name):

@@ -31,6 +31,8 @@ def files_and_history(client, workspace):
     fork = workspace.fork("fork", "s").rename("renamed")
     assert [entry.name for entry in fork.files.list()] == ["c", "d", "e", "l"]
     assert fork.purge("l").revision == 2
+    assert fork.files.delete_all(["d", "d/a", "e", "c/x"]) == 3
+    assert [entry.name for entry in fork.files.list()] == ["c"]
     workspace.snapshots.delete("s")
     fork.delete()
     deleted = next(one for one in client.workspaces.deleted() if one.name == "renamed")

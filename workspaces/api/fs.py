@@ -92,6 +92,14 @@ def _page(call: Call, found: reading.Page[Any], render: Any = render_entry) -> H
     return page(call.request, map(render, found.results), found.cursor, revision=found.revision)
 
 
+class Doomed(StrictFields):
+    paths = serializers.ListField(child=WorkspacePath(), min_length=1, max_length=50_000)
+
+
+class RevisionMade(Fields):
+    revision = serializers.IntegerField()
+
+
 class Stat(Endpoint):
     @route(reading.STAT, "Describe one entry", query=StatQuery, replies={200: EntryReply})
     def get(self, call: Call) -> HttpResponse:
@@ -156,3 +164,17 @@ class Chmod(Endpoint):
     @route(writing.CHMOD, "Set a mode", body=NewMode, replies={200: WrittenReply})
     def post(self, call: Call) -> HttpResponse:
         return JsonResponse(render_written(writing.chmod(call.actor, call.workspace, **call.body)))
+
+
+class Delete(Endpoint):
+    @route(
+        writing.DELETE,
+        "Delete many paths in one revision",
+        body=Doomed,
+        replies={200: RevisionMade},
+        operation_id="file_delete_all",
+    )
+    def post(self, call: Call) -> HttpResponse:
+        """Directories go with their contents. A path that is missing is no error."""
+        written = writing.delete_all(call.actor, call.workspace, call.body["paths"])
+        return JsonResponse({"revision": written.revision.number})

@@ -26,6 +26,7 @@ urlpatterns = [
     url(W + "/fs/copy", fs.Copy),
     url(W + "/fs/symlink", fs.Symlink),
     url(W + "/fs/chmod", fs.Chmod),
+    url(W + "/fs/delete", fs.Delete),
     url(W + "/revisions", history.Revisions),
     url(W + "/revisions/(?P<revision>[0-9]{1,18})/undo", history.Undo),
     url(W + "/diff", history.Diff),

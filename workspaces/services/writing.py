@@ -1,5 +1,6 @@
 """Changing files. Each call is one revision."""
 
+import posixpath
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -99,6 +100,22 @@ def delete(
         return draft.remove(path, recursive=recursive)
 
     return _commit(actor, DELETE, workspace, path, change, recursive=recursive)
+
+
+def delete_all(actor: Actor, workspace: Workspace, doomed: Sequence[bytes]) -> Written:
+    """With their contents. One that is missing is no error. The entry is the root."""
+
+    def change(draft: Draft) -> Entry:
+        for path in doomed:
+            try:
+                draft.remove(path, recursive=True)
+            except DeskhandError as error:
+                if error.code not in ("ENOENT", "ENOTDIR"):
+                    raise
+        return draft.find(b"")
+
+    above = posixpath.commonpath([paths.plain(path) for path in doomed])
+    return _commit(actor, DELETE, workspace, above, change, *doomed, paths=len(doomed))
 
 
 def edit(

@@ -3,7 +3,6 @@
 import os
 import posixpath
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from io import FileIO
 
@@ -18,6 +17,8 @@ from deskhand.folders.reports import Meter, Progress, Report
 from deskhand.folders.trees import Item, Tree, Untouched, parent
 from deskhand.records import Entry, Imported
 from deskhand.workspace import Workspace
+
+_DELETED_AT_ONCE = 50_000
 
 
 def push(
@@ -103,9 +104,9 @@ def _carry_out(
     revisions: list[int] = []
 
     def remove(paths: list[str]) -> None:
-        for path in paths:
-            with suppress(FileNotFound):
-                revisions.append(workspace.files.delete(f"{top}/{path}", recursive=True).revision)
+        for at in range(0, len(paths), _DELETED_AT_ONCE):
+            some = paths[at : at + _DELETED_AT_ONCE]
+            revisions.append(workspace.files.delete_all([f"{top}/{path}" for path in some]))
 
     outermost = [path for path in plan.removals if parent(path) not in plan.removals]
     surplus = [path for path in outermost if path not in plan.copies]
