@@ -108,7 +108,7 @@ def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str
             for name in (*plain, "encoding", "output_dropped", "commit", "purged")
         },
         "value": _value(execution, value_bytes),
-        "committed": execution.revision is not None,
+        "committed": execution.revision is not None or bool(report.get("revisions")),
         "held_until": moment(until) if until and execution.revision is None else None,
         "changes": report.get("changes", no_changes()),
         "conflicts": render_conflicts(report.get("conflicts", [])),

@@ -51,7 +51,7 @@ def _code(context: Context, code: str, timeout_ms: int | None) -> Started:
 
 def _declarations(actor: Actor, workspace: Workspace) -> str:
     members = [
-        f"  /** {_description(tool, actor, workspace)} */\n"
+        f"  {schemas.comment(_description(tool, actor, workspace))}\n"
         f"  {tool.name}(args: {schemas.typescript(schemas.of(tool.arguments()))}): "
         f"Promise<{tool.returns}>;"
         for tool in _visible(TOOLS, actor, workspace)
@@ -72,7 +72,7 @@ CODE = Tool(
     'await codemode.write({path: "a.py", content: "print(6 * 7)"});\n'
     'return (await codemode.exec({command: "python3 a.py"})).stdout;',
     "unknown",
-    _declarations,
+    particulars=_declarations,
 )
 
 
@@ -85,9 +85,9 @@ def _visible(tools: tuple[Tool, ...], actor: Actor, workspace: Workspace | None)
     return [tool for tool in allowed if tool.action != executions.START or _has_backends(workspace)]
 
 
-def _description(tool: Tool, actor: Actor, workspace: Workspace | None) -> str:
+def _description(tool: Tool, actor: Actor, workspace: Workspace | None, shows: str = "") -> str:
     more = [tool.particulars(actor, workspace)] if tool.particulars and workspace else []
-    return "\n\n".join([tool.description, *more])
+    return "\n\n".join([f"{tool.description} {shows}".rstrip(), *more])
 
 
 def describe(
@@ -97,7 +97,7 @@ def describe(
         return [
             {
                 "name": tool.name,
-                "description": _description(tool, actor, workspace),
+                "description": _description(tool, actor, workspace, tool.shows),
                 "input_schema": schemas.of(tool.arguments()),
                 "read_only": tool.action.name in READS,
             }

@@ -60,6 +60,7 @@ class Tool:
     run: Callable[..., Outcome | Started]
     description: str
     returns: str  # `data`, as a TypeScript type.
+    shows: str = ""  # How to take `text`, which Code Mode does not get.
     particulars: Callable[[Actor, Workspace], str] | None = None  # More, about one workspace.
 
 

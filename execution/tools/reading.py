@@ -152,9 +152,10 @@ READ = Tool(
     reading.READ,
     _Read,
     _read,
-    f"Read a file in /workspace. Text comes with line numbers, which are not part of the file, up "
-    f"to {_USUAL_LINES} lines at a time; the last line says how to go on if there is more. PNG, "
-    "JPEG, GIF, WebP and PDF files come as media.",
-    "{ content: string /* Without line numbers. */; size: number; "
+    "Read a file in /workspace.",
+    "{ content: string /* The whole text, unless there is a limit. */; size: number; "
     "next: { offset: number; column?: number } | null }",
+    f"Text comes with line numbers, which are not part of the file, up to {_USUAL_LINES} lines at "
+    "a time; the last line says how to go on if there is more. PNG, JPEG, GIF, WebP and PDF files "
+    "come as media.",
 )

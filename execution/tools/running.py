@@ -109,10 +109,10 @@ EXEC = Tool(
     _Exec,
     _exec,
     "Run a command on the files in /workspace, and wait for it. Those files persist; variables and "
-    "the working directory do not. Of long output you get the start and the end, and how to read "
-    "the rest. Its changes are one revision, for diff and undo.",
+    "the working directory do not. Its changes are one revision, for diff and undo.",
     "{ id: string; exit_code: number | null /* A failure does not throw. */; stdout: string; "
     "stderr: string; truncated: boolean; revision: number | null; "
     "error: { code: string; message: string } | null }",
+    "Of long output you get the start and the end, and how to read the rest.",
     _particulars,
 )

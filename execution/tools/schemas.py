@@ -21,7 +21,7 @@ def of(field: Field[Any, Any, Any, Any]) -> Schema:
 
 def _kind(field: Field[Any, Any, Any, Any]) -> Schema:
     if isinstance(field, serializers.Serializer):
-        inner = field.fields
+        inner = dict(sorted(field.fields.items(), key=lambda pair: not pair[1].required))
         return {
             "type": "object",
             "properties": {name: of(one) for name, one in inner.items()},
@@ -40,11 +40,15 @@ def _kind(field: Field[Any, Any, Any, Any]) -> Schema:
     return {"type": "boolean" if isinstance(field, serializers.BooleanField) else "string"}
 
 
+def comment(text: str) -> str:
+    return "/* {} */".format(text.replace("*/", "*\\/"))
+
+
 def typescript(schema: Schema) -> str:
     if "properties" in schema:
         members = []
         for name, one in schema["properties"].items():
-            note = f" /* {one['description']} */" if "description" in one else ""
+            note = f" {comment(one['description'])}" if "description" in one else ""
             members.append(
                 f"{name}{'?' * (name not in schema['required'])}: {typescript(one)}{note}"
             )

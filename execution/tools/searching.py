@@ -44,7 +44,7 @@ class _Search(_Listing):
 
 
 class _Find(_Search):
-    pattern = Bytes(default=b"", help_text="A glob, such as *.py or src/**/test_*.{js,ts}.")
+    pattern = Bytes(default=b"", help_text="A glob, such as *.py or src/test_*.{js,ts}.")
     type = serializers.ChoiceField(list(KIND_NAMES.values()), default=None)
 
 
@@ -147,8 +147,9 @@ LS = Tool(
     reading.LIST,
     _Listing,
     _ls,
-    "List one directory. Directories end in a slash, and files have their size in bytes.",
+    "List one directory.",
     _ENTRIES,
+    "Directories end in a slash, and files have their size in bytes.",
 )
 FIND = Tool(
     "find",
@@ -156,7 +157,7 @@ FIND = Tool(
     _Find,
     _find,
     "Find files and directories by name, at any depth. A glob without a slash matches names "
-    "anywhere below `path`; one with a slash matches from `path`.",
+    "anywhere below `path`. One with a slash matches from `path`, and ** spans directories.",
     _ENTRIES,
 )
 GREP = Tool(
@@ -164,8 +165,8 @@ GREP = Tool(
     reading.GREP,
     _Grep,
     _grep,
-    "Search the contents of text files, line by line. Gives path:line:text. It is faster than "
-    "grep through exec.",
+    "Search the contents of text files, line by line. It is faster than grep through exec.",
     "{ results: { path: string; line: number; text: string; before: string[]; after: string[] }[]; "
     "cursor: string | null }",
+    "It gives path:line:text.",
 )

@@ -50,7 +50,11 @@ def test_each_call_sees_the_last_and_is_audited_as_its_child(server):
     assert reply["text"].startswith('so far\n[Result]\n["1\\r\\n1\\r\\n", "2\\r\\n"]\n')
     assert [child["parent"] for child in children] == [parent["id"]] * 2
     assert actions == ["exec.start", "file.write", "file.edit", "file.read", "exec.finish"]
-    assert (parent["revisions"], parent["changes"]["added"]) == ([1, 2, 3], 2)
+    assert (parent["revisions"], parent["changes"]["added"], parent["committed"]) == (
+        [1, 2, 3],
+        2,
+        True,
+    )
 
     assert len(checked(workspace.get(f"/executions/{parent['id']}/diff"))["results"]) == 2
     assert use(workspace, "undo", execution=parent["id"])["revision"] == 4

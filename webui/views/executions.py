@@ -178,7 +178,7 @@ def show(visit: Visit, name: str) -> HttpResponse:
     actor, workspace = visit.actor, visit.workspace
     execution = executions.read(actor, workspace, name)
     last = max(execution.revisions, default=execution.revision)
-    shown = _card(visit, execution) | _requests(visit, name) | {"is_stored": bool(last)}
+    shown = _card(visit, execution) | _requests(visit, name)
     try:
         if execution.is_final and execution.has_changes:
             comparison = changes.compare(actor, workspace, name, visit.raw("path"))
