@@ -1,6 +1,8 @@
 BIN := .venv/bin
 # Checks load the settings, which would otherwise make the real data folder.
 SCRATCH := DESKHAND_DATA_DIR=.tools/data
+# Tests spend a third of their time waiting for servers and disks.
+WORKERS ?= $(shell [ "$$(getconf _NPROCESSORS_ONLN)" -gt 2 ] && echo 4 || echo 3)
 
 .PHONY: run test lint bench setup python
 
@@ -9,7 +11,7 @@ run: setup
 
 test:
 	@scripts/setup test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
 
 bench:
 	@scripts/setup test

@@ -15,9 +15,21 @@ from tests.harness.server import Server
 from tests.parts import NOBODY, ROOT, install, need, need_program, need_root
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also slow tests' other variants")
+
+
+def _is_spared(item):
+    variant = item.name.partition("[")[2]
+    return any(part in variant for mark in item.iter_markers("thorough") for part in mark.args)
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Tests that share a server go to one process."""
+    if not config.getoption("--thorough"):
+        config.hook.pytest_deselected(items=[item for item in items if _is_spared(item)])
+        items[:] = [item for item in items if not _is_spared(item)]
     for item in items:
         setup = getattr(item, "callspec", None) and item.callspec.params.get("server")
         item.add_marker(pytest.mark.xdist_group(setup or item.path.parent.name))

@@ -35,7 +35,7 @@ def check_first_start(server):
 
 
 def test_the_first_start_prints_logins_once_and_sigterm_stops_everything():
-    with Server() as server:
+    with Server(is_new=True) as server:
         check_first_start(server)
         processes = server.processes()
         listening = {
@@ -60,6 +60,7 @@ def test_the_first_start_prints_logins_once_and_sigterm_stops_everything():
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.thorough("git")
 def test_an_installed_copy_serves(request, public_folder, source):
     server = Server()
     if source == "wheel":

@@ -1,5 +1,6 @@
 """`deskhand serve` as a user runs it, and a thin client."""
 
+import atexit
 import os
 import re
 import secrets
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -22,9 +24,13 @@ ALL_SCOPES = "read,write,exec,manage,audit,admin,operator"
 
 
 class Server:
-    """Keyword arguments are DESKHAND_ settings."""
+    """Keyword arguments are DESKHAND_ settings. Unless it `is_new`, its data folder starts as
+    a copy of one that is migrated and has a token, which halves the time to start."""
 
-    def __init__(self, environment: dict[str, str] | None = None, **settings: object) -> None:
+    def __init__(
+        self, environment: dict[str, str] | None = None, *, is_new: bool = False, **settings: object
+    ) -> None:
+        self._is_new = is_new
         self.folder = Path(tempfile.mkdtemp(prefix="deskhand-"))
         self.data = self.folder / "data"
         self.command = [DESKHAND]
@@ -57,7 +63,17 @@ class Server:
     def log(self) -> str:
         return (self.folder / "log").read_text(errors="replace")
 
+    def _prepare(self) -> None:
+        has_own = any(
+            name.endswith(("_KEY", "DATABASE_URL"))
+            for name in self.environment.keys() - os.environ.keys()
+        )
+        if not (self._is_new or has_own or self.data.exists() or self.command != [DESKHAND]):
+            folder, self.admin_token = _prepared()
+            shutil.copytree(folder, self.data)
+
     def start(self) -> None:
+        self._prepare()
         with (self.folder / "log").open("wb") as log:
             self.process = subprocess.Popen(
                 [*self.command, "serve", "--port", str(self.port)],
@@ -72,8 +88,8 @@ class Server:
         if ready is None:
             raise RuntimeError(f"The server did not start:\n{self.log}")
         self.url, self.port = ready[1], int(ready[2])
-        if not self.admin_token:
-            self.admin_token = self.token(ALL_SCOPES)
+        if not self._clients:
+            self.admin_token = self.admin_token or self.token(ALL_SCOPES)
             self.api = self.client(self.admin_token)
 
     def stop(self) -> None:
@@ -138,6 +154,13 @@ class Server:
     def container_workspace(self, **fields: object) -> "Workspace":
         """One where `auto` can only mean the container."""
         return self.workspace(backends=["container"], **fields)
+
+
+@cache
+def _prepared() -> tuple[Path, str]:
+    model = Server()
+    atexit.register(shutil.rmtree, model.folder)
+    return model.data, model.token(ALL_SCOPES)
 
 
 def has_ended(process: psutil.Process) -> bool:

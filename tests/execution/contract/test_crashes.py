@@ -41,6 +41,7 @@ def restart_after_kill(server):
     assert list(server.data.glob("containers/*")) == []
 
 
+@pytest.mark.thorough("bubblewrap")
 def test_a_real_project_survives_sigkill_of_everything(server, workspace):
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
@@ -106,6 +107,7 @@ def test_sigterm_cancels_commands_and_commits_them(server, workspace):
 
 
 @pytest.mark.parametrize("moment", ["capture", "commit"])
+@pytest.mark.thorough("docker", "copy-capture")
 def test_44000_files_are_kept_all_or_none(server, workspace, moment):
     script = """
 import os

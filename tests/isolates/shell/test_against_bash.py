@@ -92,7 +92,7 @@ def by_bash(tmp_path_factory):
     }
 
 
-def run_all(server, backend):
+def run_all(server, backend, scripts=SCRIPTS):
     """Each script's reply and outcome."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
@@ -110,12 +110,17 @@ def run_all(server, backend):
         return reply, Outcome(base64.b64decode(reply["stdout"]), reply["exit_code"], files)
 
     with ThreadPoolExecutor(2) as pool:
-        return dict(zip(SCRIPTS, pool.map(run, SCRIPTS.values()), strict=True))
+        return dict(zip(scripts, pool.map(run, scripts.values()), strict=True))
 
 
-def test_the_shell_matches_bash_or_fails_loudly(server, by_bash):
+@pytest.fixture(scope="module")
+def by_shell(server):
+    return run_all(server, "shell")
+
+
+def test_the_shell_matches_bash_or_fails_loudly(by_shell, by_bash):
     refused = []
-    for name, (reply, outcome) in run_all(server, "shell").items():
+    for name, (reply, outcome) in by_shell.items():
         if reply["error"] is None:
             assert outcome == by_bash[name], name
             continue
@@ -131,12 +136,21 @@ def test_the_shell_matches_bash_or_fails_loudly(server, by_bash):
 
 
 @pytest.mark.container
-def test_auto_matches_bash_and_mostly_stays_in_the_isolate(make_server, by_bash):
-    with make_server("bubblewrap-fuse") as server:
-        results = run_all(server, "auto")
+@pytest.mark.thorough("all")
+@pytest.mark.parametrize("which", ["telling", "all"])
+def test_auto_matches_bash_and_mostly_stays_in_the_isolate(
+    container_server, by_bash, by_shell, which
+):
+    """Where `auto` takes the shell, only /tmp differs from what the test above has shown."""
+    telling = {
+        name: script
+        for name, script in SCRIPTS.items()
+        if name.startswith("everyday/") or by_shell[name][0]["error"] or "tmp" in script
+    }
+    results = run_all(container_server, "auto", SCRIPTS if which == "all" else telling)
     for name, (_, outcome) in results.items():
         assert outcome == by_bash[name], name
-    for group in ("", "everyday/"):
+    for group in ["everyday/", *[""] * (which == "all")]:
         backends = [reply["backend"] for n, (reply, _) in results.items() if n.startswith(group)]
         print(f"auto keeps {backends.count('shell')} of {len(backends)} {group} in the shell")
         assert backends.count("shell") >= 0.85 * len(backends)
