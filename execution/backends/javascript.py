@@ -1,6 +1,7 @@
 """The JavaScript backend."""
 
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import deno
@@ -40,7 +41,10 @@ class JavaScriptBackend(IsolateBackend):
         return self._serve(run, job, functions, view, modules, network)
 
     def _serve(self, run: Run, job: Job, functions: Functions, *providers: object) -> Ending:
-        calls = TrustedCalls(functions, self.limits)
+        # A tool bounds its own output, which JSON can make six times as long. To refuse it here
+        # would hide a change that has been made.
+        room = self.limits.value_bytes * (8 if job.code_mode else 1)
+        calls = TrustedCalls(functions, replace(self.limits, value_bytes=room))
         request = {
             "source": job.execution.source,
             "cwd": job.cwd,

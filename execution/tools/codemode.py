@@ -27,7 +27,7 @@ class CodeMode:
         self._execution = job.execution
         caller = Actor.of_json(job.code_mode["actor"], job.execution.workspace)
         actor = replace(caller, parent=job.execution.name)
-        # The rest is for what JSON adds.
+        # So that what was read can be written back, with what JSON adds.
         room = value_bytes * 3 // 4
         self._context = Context(actor, job.execution.workspace, job.code_mode["origin"], room)
         self._own_place = threading.Lock()

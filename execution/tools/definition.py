@@ -76,7 +76,7 @@ def counted(number: int, noun: str) -> str:
 
 def go_on(reason: str, **arguments: Any) -> str:
     named = json.dumps({name: value for name, value in arguments.items() if value is not None})
-    return f"[{reason} To go on, call again with {named}.]"
+    return f"[{reason} To go on, call again with the same arguments and {named}.]"
 
 
 def cut(text: str, room: int) -> str:

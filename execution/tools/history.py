@@ -57,7 +57,7 @@ def _page(
             if page:
                 return page, f"{index}.0"
             part = patch[skip : skip + room]
-            end = part.rfind(b"\n") + 1 or output.whole_characters(part)
+            end = part.rfind(b"\n", room // 2) + 1 or output.whole_characters(part)
             return part[:end], f"{index}.{skip + end}"
         page, skip = page + patch[skip:], 0
     return page, None

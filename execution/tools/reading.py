@@ -154,7 +154,8 @@ READ = Tool(
     _read,
     "Read a file in /workspace.",
     "{ content: string /* The whole text, unless there is a limit. */; size: number; "
-    "next: { offset: number; column?: number } | null }",
+    "next: { offset: number; column?: number } | null } "
+    "| { media_type: string; base64: string } /* An image or a PDF. */",
     f"Text comes with line numbers, which are not part of the file, up to {_USUAL_LINES} lines at "
     "a time; the last line says how to go on if there is more. PNG, JPEG, GIF, WebP and PDF files "
     "come as media.",

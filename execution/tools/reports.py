@@ -11,6 +11,8 @@ from execution.tools.definition import Context, Outcome, counted, cut, shown
 from execution.tools.reading import output_path
 
 _LISTED = 5
+_ALWAYS = ("id", "status", "exit_code", "stdout", "stderr", "truncated", "revision", "backend")
+_IF_ANY = ("value", "error", "denied", "network_errors", "conflicts", "skipped", "held_until")
 _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,50}[A-Za-z]")
 _ENDINGS = {
     Status.TIMED_OUT: "It timed out. Raise timeout_ms, or run it in the background.",
@@ -69,7 +71,11 @@ def about_changes(reply: dict[str, Any]) -> list[str]:
     numbers = [reply["revision"]] if reply["revision"] else reply.get("revisions", [])
     fate = ", ".join(map(str, [*numbers[:3], "…", numbers[-1]] if numbers[_LISTED:] else numbers))
     fate = f"revision{'s' * (len(numbers) > 1)} {fate}" if numbers else "not kept"
-    fate = "held back, so only diff shows them" if reply.get("held_until") else fate
+    fate = (
+        f'held back, for diff with {{"execution": "{reply.get("id")}"}}'
+        if reply.get("held_until")
+        else fate
+    )
     return [
         *[f"[Files: {'; '.join(filter(None, (counts, fate)))}]"] * bool(counts or numbers),
         *_some("Overwrote newer changes to", [shown(one["path"]) for one in reply["conflicts"]]),
@@ -106,6 +112,8 @@ def outcome(context: Context, execution: Execution, *, must_succeed: bool = Fals
     ]
     has_run = execution.status == Status.FAILED and not (reply["error"] or must_succeed)
     data = reply | streams | {"truncated": execution.truncated or is_cut}
+    if context.actor.parent:  # Code often returns it whole, to the model.
+        data = {name: data[name] for name in _ALWAYS} | {n: data[n] for n in _IF_ANY if data[n]}
     return Outcome(
         "\n".join(rows), data, is_error=execution.status != Status.COMPLETED and not has_run
     )

@@ -49,8 +49,10 @@ class _Exec(Timed):
     )
 
     def to_internal_value(self, data: Any) -> Any:
-        if "source" in data and "command" not in data:  # As `POST W/exec` calls it.
-            data = {"command" if name == "source" else name: value for name, value in data.items()}
+        data = dict(data)
+        source = data.pop("source", None)  # As `POST W/exec` calls it.
+        if data.get("command") is None:
+            data["command"] = source
         return super().to_internal_value(data)
 
 
@@ -110,9 +112,10 @@ EXEC = Tool(
     _exec,
     "Run a command on the files in /workspace, and wait for it. Those files persist; variables and "
     "the working directory do not. Its changes are one revision, for diff and undo.",
-    "{ id: string; exit_code: number | null /* A failure does not throw. */; stdout: string; "
-    "stderr: string; truncated: boolean; revision: number | null; "
-    "error: { code: string; message: string } | null }",
+    "{ id: string; status: string; exit_code: number | null /* A failure does not throw. */; "
+    "stdout: string; stderr: string; truncated: boolean /* Their middle is left out. */; "
+    "revision: number | null; value?: unknown; error?: { code: string; message: string }; "
+    "denied?: { host: string; message: string }[]; conflicts?: { path: string }[] }",
     "Of long output you get the start and the end, and how to read the rest.",
     _particulars,
 )

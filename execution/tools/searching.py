@@ -1,5 +1,6 @@
 """ls, find and grep."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -19,7 +20,6 @@ T = TypeVar("T")
 
 _CLUTTER = [".git", "node_modules", ".venv", "__pycache__"]
 _SHOWN_BYTES = 500
-_JSON_BYTES = 250  # What a result takes in `data`, beside its text.
 _ENTRIES = (
     '{ results: { path: string; name: string; type: "file" | "directory" | "symlink"; '
     "size: number }[]; cursor: string | null }"
@@ -68,7 +68,7 @@ def _fitted(
     rows, left, position = list[str](), context.room, page.cursor
     for result, at in zip(page.results, page.positions, strict=True):
         row = cut(line(result), context.room)
-        left -= len(row.encode()) + 1 + _JSON_BYTES * bool(context.actor.parent)
+        left -= len(json.dumps(render(result)) if context.actor.parent else row.encode()) + 1
         if left < 0 and rows:
             position = at
             break

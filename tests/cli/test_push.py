@@ -76,6 +76,15 @@ def test_a_file_replaces_a_directory_only_with_delete(cli, workspace, name):
     assert workspace.read("x") == b"file"
 
 
+def test_a_directory_stays_if_the_file_in_its_place_cannot_be_sent(remote, workspace):
+    workspace.write("x/keep", b"kept")
+    workspace.write("a", b"1")
+    top = lay_out("in", {"a": "2", "x": "file"})
+    report = push(remote, top, delete=True, progress=lambda *_: (top / "x").unlink(True))
+
+    assert (report.deleted, workspace.read("x/keep")) == ([], b"kept")
+
+
 def test_a_directory_replaces_a_link_that_leads_outside(cli, workspace, name):
     workspace.post("/fs/symlink", path="d", target="/etc")
     cli("push", name, lay_out("in", {"d/f": "f"}))

@@ -22,7 +22,7 @@ def pages(workspace, tool, **arguments):
         reply = use(workspace, tool, **arguments)
         assert len(reply["text"].encode()) < 42_000
         yield reply
-        if not (more := re.search(r"call again with (\{.*\})\.\]\Z", reply["text"])):
+        if not (more := re.search(r"the same arguments and (\{.*\})\.\]\Z", reply["text"])):
             return
         arguments |= json.loads(more[1])
 

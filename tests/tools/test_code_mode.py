@@ -34,6 +34,27 @@ def test_each_form_that_models_write_runs(workspace, code):
     assert use(workspace, "code", code=code)["data"]["value"] == 7
 
 
+def test_work_that_is_not_awaited_is_finished_or_named(workspace):
+    main = 'async function main() { await sh("touch a"); await sh("touch b"); throw Error("late") }'
+    whole = run(workspace, f"{main} main();")
+    cut = run(workspace, 'sh("sleep 99"); return new Map([["a", new Set([1])]])')
+
+    assert (workspace.paths(), whole["is_error"], "late" in whole["text"]) == (
+        ["a", "b"],
+        True,
+        True,
+    )
+    assert ("1 call(s) not awaited" in cut["text"], cut["data"]["value"]) == (True, {"a": [1]})
+
+
+def test_output_that_json_swells_still_arrives(workspace):
+    workspace.write("quotes", b'"a","b"\n' * 90_000)
+    code = """const found = await codemode.grep({query: "a", context: 20, limit: 10000});
+        return [(await sh("cat quotes")).stdout.length, Boolean(found.cursor)]"""
+
+    assert run(workspace, code)["data"]["value"] == [720_000, True]
+
+
 def test_each_call_sees_the_last_and_is_audited_as_its_child(server):
     workspace = server.workspace(backends=["shell"])
     reply = run(

@@ -1,6 +1,7 @@
 """Replacing pieces of a text file. Every byte that a replacement does not change stays."""
 
 import posixpath
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,15 +11,18 @@ from typing import NamedTuple
 
 from workspaces.store import lines, paths
 from workspaces.store.errors import DeskhandError
-from workspaces.store.text import LEGACY, UTF8, Document, Encoding, encoded
+from workspaces.store.text import LEGACY, UTF8, Document, Encoding, encoded, sniff
 
 MOST_BYTES = 8 << 20
 _MOST_LINES = 300_000
 _LISTED = 10
-_EFFORT = 200_000
+_EFFORT = 500_000  # For a whole batch, since other writers wait.
+_WORDY_CHARACTERS = 20_000
 _CONTEXT = 3
 _BLANKS = " \t\xa0"
 _QUOTES = str.maketrans("\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u201f", "''''\"\"\"\"")
+_LINE = re.compile(r".*\n|.+")
+_WORD = re.compile(rf"\w+|[{_BLANKS}]+|.", re.S)
 
 Point = tuple[int, int]  # A line and a column, from 0.
 
@@ -55,6 +59,34 @@ def _plain(row: str) -> str:
 
 def _rows(text: str) -> list[str]:
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def _changed(old: list[str], new: list[str], effort: int) -> Iterator[tuple[int, str, str]]:
+    """Where each run of differing pieces starts in the old text, what it was and what it is."""
+    starts = [0, *accumulate(map(len, old))]
+    for was, now in lines.changes(old, new, effort=effort):
+        if len(was) == len(now):
+            yield from ((starts[a], old[a], new[b]) for a, b in zip(was, now, strict=True))
+        else:
+            yield (
+                starts[was.start],
+                "".join(old[was.start : was.stop]),
+                "".join(new[now.start : now.stop]),
+            )
+
+
+def _differences(old: str, new: str, by_word: bool, effort: int) -> Iterator[tuple[range, str]]:
+    """`by_word` also spares what lies between two changes in a line, such as a file's quotes."""
+    for at, was, now in _changed(_LINE.findall(old), _LINE.findall(new), effort):
+        parts = [(0, was, now)]
+        if by_word and len(was) + len(now) < _WORDY_CHARACTERS:
+            share = effort * len(was) // max(len(old), 1)
+            parts = list(_changed(_WORD.findall(was), _WORD.findall(now), share))
+        for offset, before, after in parts:
+            head = len(posixpath.commonprefix([before, after]))
+            tail = len(posixpath.commonprefix([before[head:][::-1], after[head:][::-1]]))
+            span = range(at + offset + head, at + offset + len(before) - tail)
+            yield span, after[head : len(after) - tail]
 
 
 def _refusal(index: int, problem: str, **more: object) -> DeskhandError:
@@ -98,6 +130,10 @@ class _File:
         return found[0], not exact
 
     def _hint(self, old: list[str]) -> str:
+        if old[-1] == "" and "\n".join(self._rows[-len(old) :]).endswith(
+            "\n".join(old[:-1]) or "\0"
+        ):
+            return "The file does not end in a newline."
         telling = max((_plain(row).lstrip() for row in old), key=len)
         if telling and (near := self._loose.find(telling)):
             return (
@@ -113,26 +149,26 @@ class _File:
             return line, length
         return line, min(column + start[1] * (row == 0), length)
 
-    def splices(self, start: Point, old: list[str], new: list[str]) -> Iterator[_Splice]:
+    def splices(
+        self, start: Point, old: list[str], new: list[str], is_loose: bool, effort: int
+    ) -> Iterator[_Splice]:
         """Only what differs between the two texts, so that context keeps the file's own bytes."""
-        sides = [[f"{row}\n" for row in rows[:-1]] + rows[-1:] for rows in (old, new)]
-        starts, whole = [0, *accumulate(map(len, sides[0]))], len(old) - 1
+        text, starts = "\n".join(old), [0, *accumulate(len(row) + 1 for row in old)]
 
-        def place(offset: int, is_end: bool) -> Point:
-            row = min(bisect_right(starts, offset) - 1, whole)
+        def place(offset: int, is_end: bool = False) -> Point:
+            row = bisect_right(starts, offset) - 1
             return self.point(start, old, row, offset - starts[row], is_end)
 
-        for change in lines.changes(sides[0], sides[1], effort=_EFFORT):
-            pairs = [(change.old, change.new)]
-            if len(change.old) == len(change.new):
-                pairs = [(range(a, a + 1), range(b, b + 1)) for a, b in zip(*change, strict=True)]
-            for rows in pairs:
-                was, now = ("".join(s[r.start : r.stop]) for s, r in zip(sides, rows, strict=True))
-                head = len(posixpath.commonprefix([was, now]))
-                tail = len(posixpath.commonprefix([was[head:][::-1], now[head:][::-1]]))
-                at = starts[rows[0].start]
-                first, last = place(at + head, False), place(at + len(was) - tail, True)
-                yield _Splice(first, max(first, last), now[head : len(now) - tail])
+        done = 0
+        for span, replacement in _differences(text, "\n".join(new), is_loose, effort):
+            # Spaces that ended a line may now be within one, and there they must be as given.
+            spaces = ""
+            if is_loose:
+                before = text[done : span.start]
+                spaces = before[len(before.rstrip(_BLANKS)) :]
+            first, last = place(span.start - len(spaces)), place(span.stop, True)
+            yield _Splice(first, max(first, last), spaces + replacement)
+            done = span.stop
 
     def _encoding_of(self, line: int) -> Encoding:
         """Logs and merged files mix encodings, line by line."""
@@ -162,6 +198,7 @@ class _File:
 @dataclass(frozen=True)
 class Edited:
     before: Document
+    after: Document | None
     data: bytes
     loose: list[int]  # The edits that matched only with spaces and quotes forgiven.
 
@@ -169,14 +206,14 @@ class Edited:
         """Of the text, whatever its encoding and line ends."""
         old, new = (
             lines.with_ends(document.text.encode() if document else b"")
-            for document in (self.before, Document.of(self.data))
+            for document in (self.before, self.after)
         )
         hunks = lines.unified(old, new, lines.changes(old, new, _CONTEXT, _EFFORT), _CONTEXT)
         return paths.text(b"--- a/%s\n+++ b/%s\n%s" % (path, path, b"".join(hunks)))
 
 
 def _document(data: bytes) -> Document:
-    if max(data.count(b"\n"), data.count(b"\r")) > _MOST_LINES:
+    if max(data.count((sniff(data) or UTF8).encode(end)) for end in "\n\r") > _MOST_LINES:
         raise DeskhandError("EFBIG", f"A file to edit may have {_MOST_LINES} lines. Use a command.")
     if (document := Document.of(data)) is None:
         raise DeskhandError("EINVAL", "The file is not text, so it cannot be edited.")
@@ -186,11 +223,14 @@ def _document(data: bytes) -> Document:
 def apply(data: bytes, edits: Sequence[Edit]) -> Edited:
     """Each is looked for in the file as it is, and not in what the others make of it."""
     file, spans, loose = _File(_document(data)), [], []
+    count = len(file.document.lines)
     for index, edit in enumerate(edits):
         old, new = map(_rows, edit)
         start, is_loose = file.locate(index, old)
         end = file.point(start, old, len(old) - 1, len(old[-1]), True)
-        spans.append((start, end, index, list(file.splices(start, old, new))))
+        splices = file.splices(start, old, new, is_loose, _EFFORT // len(edits))
+        spans.append((start, end, index, list(splices)))
+        count += len(new) - len(old)
         loose += [index] * is_loose
     spans.sort()
     for (start, end, first, _), (following, _, second, _) in pairwise(spans):
@@ -200,4 +240,7 @@ def apply(data: bytes, edits: Sequence[Edit]) -> Edited:
     result = file.spliced(data, [splice for *_, splices in spans for splice in splices])
     if result == data:
         raise DeskhandError("EINVAL", "The edits would change nothing.")
-    return Edited(file.document, result, loose)
+    if (after := Document.of(result)) and len(after.lines) < count:
+        message = "The file mixes CR and LF line ends, and two would join. Nothing was changed."
+        raise DeskhandError("EINVAL", message)
+    return Edited(file.document, after, result, loose)

@@ -108,6 +108,16 @@ def _carry_out(
             some = paths[at : at + _DELETED_AT_ONCE]
             revisions.append(workspace.files.delete_all([f"{top}/{path}" for path in some]))
 
+    for path in [p for p in plan.removals if p in plan.copies and plan.copies[p].kind == "file"]:
+        try:
+            open_file(path).close()
+        except OSError as problem:  # So the directory that it would replace stays.
+            plan.give_up(path, f"{problem.strerror}.")
+            plan.removals = {
+                other: item
+                for other, item in plan.removals.items()
+                if not f"{other}/".startswith(f"{path}/")
+            }
     outermost = [path for path in plan.removals if parent(path) not in plan.removals]
     surplus = [path for path in outermost if path not in plan.copies]
     remove([path for path in outermost if path in plan.copies])

@@ -1,6 +1,7 @@
 // Code Mode: the source is a script that calls tools, in whichever form a model writes it.
 import * as link from "./link.js";
-import { trustedModule } from "./trusted.js";
+import { console } from "./process.js";
+import { openCalls, trustedModule } from "./trusted.js";
 
 const FENCED = /^\s*```\w*(\n[^]*)```\s*$/;
 const IMPORTS = /^(?:(?:\s|\/\/.*\n)*import\b[^"'(]*(["'])[^"'\n]*\1;?)*/;
@@ -31,6 +32,19 @@ function asModule(typed) {
 export function enterCodeMode(request) {
   const message = "Code Mode has no files, network or packages of its own. Use the functions of codemode.";
   link.refuseAllBut(["begin", "poll"], message);
+  globalThis.require = () => {
+    throw new Error(message);
+  };
   globalThis.codemode = trustedModule("codemode", request.trusted.codemode, request.value_bytes, "");
   return { ...request, source: asModule(request.source), trusted: {} };
+}
+
+/** JSON would show each of these as {}. */
+export function plainly(_, value) {
+  if (value instanceof Error) return { ...value, message: value.message };
+  return value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value;
+}
+
+export function warnOfOpenCalls() {
+  if (openCalls()) console.error(`It returned with ${openCalls()} call(s) not awaited, so that work may be unfinished.`);
 }

@@ -3,7 +3,7 @@ import { Buffer } from "node:buffer";
 import { getActiveResourcesInfo } from "node:process";
 import { setImmediate as turn } from "node:timers/promises";
 import { inspect } from "node:util";
-import { enterCodeMode } from "./codemode.js";
+import { enterCodeMode, plainly, warnOfOpenCalls } from "./codemode.js";
 import * as link from "./link.js";
 import { installLoader } from "./loader.js";
 import { finish, process, replaceGlobals, state } from "./process.js";
@@ -34,10 +34,10 @@ function crash(error) {
   }
 }
 
-function succeed(result, limit) {
+function succeed(result, limit, replacer) {
   let value;
   try {
-    value = Buffer.from(stringify(result) ?? "null");
+    value = Buffer.from(stringify(result, replacer) ?? "null");
   } catch (error) {
     const message = `The result is not JSON: ${error?.message}`;
     report(message);
@@ -94,7 +94,10 @@ export async function main() {
     const exported = module.default;
     const result = await (typeof exported === "function" ? exported(request.input) : exported);
     await turn(); // A rejection that nobody handles shows only when the event loop turns.
-    succeed(result, request.value_bytes);
+    if (!request.code_mode) return succeed(result, request.value_bytes);
+    if (result === undefined) return void (isLoaded = true); // As after a last line of `main();`.
+    warnOfOpenCalls();
+    succeed(result, request.value_bytes, plainly);
   } catch (error) {
     crash(error);
   }

@@ -24,6 +24,8 @@ function pump() {
   if (running.size) timer = setTimeout(pump, pause = Math.min(pause + 1, LONGEST_PAUSE_MILLISECONDS));
 }
 
+export const openCalls = () => waiting.length + running.size;
+
 export function trustedModule(module, names, valueBytes, scheme = "ws:") {
   const exported = (name) => (...args) =>
     new Promise((resolve, reject) => {

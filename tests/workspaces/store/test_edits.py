@@ -15,6 +15,7 @@ SAVED = [
     (codecs.BOM_UTF32_LE, "utf-32-le"),
 ]
 TEXT = st.text("ab \t\n’é😀", max_size=12)
+BLANKS = st.text(" \t", max_size=3)
 
 
 def edited(data, *pairs):
@@ -30,6 +31,30 @@ def test_an_exact_edit_is_a_replacement_in_the_files_own_form(before, old, new, 
     assume(old != new)
 
     assert edited(stored(before + old + after), (old, new)) == stored(before + new + after)
+
+
+@given(
+    st.lists(st.tuples(TEXT, BLANKS, BLANKS), max_size=3),
+    TEXT,
+    st.integers(0, 30),
+    st.integers(0, 9),
+)
+def test_a_loose_edit_gives_the_new_text_but_for_what_was_forgiven(rows, put, at, cut):
+    def plain(text):
+        return [row.rstrip(" \t") for row in text.replace("’", "'").split("\n")]
+
+    data, old = (
+        "X’" + "".join(f"{row[0].strip()}{row[n]}\n" for row in rows) + "Y" for n in (1, 2)
+    )
+    old = old.replace("’", "'")
+    new = old[:at] + put + old[at + cut :]
+    assume(plain(old) != plain(new))
+
+    assert plain(edited(data.encode(), (old, new)).decode()) == plain(new)
+
+
+def test_characters_that_hold_the_byte_of_a_newline_are_no_lines():
+    assert edited(("上" * 400_000 + "a").encode("utf-16"), ("a", "b")).endswith(b"b\0")
 
 
 @given(st.lists(st.tuples(TEXT, TEXT), min_size=1, max_size=5), st.randoms())
@@ -62,6 +87,9 @@ def test_a_batch_is_the_same_in_any_order(parts, chance):
         (b"a  \nb\n", "a\nb", "a + 1\nb", b"a + 1\nb\n"),
         (b"a  \nb\n", "a\nb", "a\nnew\nb", b"a  \nnew\nb\n"),
         (b"a\nb\nc", "a  \nb  ", "a  \nB", b"a\nB\nc"),
+        (b"x = foo\n", "foo ", "foo bar", b"x = foo bar\n"),
+        (b"a,\nb\n", "a, \nb", "a, b", b"a, b\n"),
+        ("a = 'it’s'".encode(), "a = 'it's'", "b = 'it's' + x", "b = 'it’s' + x".encode()),
         (b"a  \nb\nc\n", "a\nb\n", "", b"c\n"),
         ("'a' ‘a’".encode(), "'a'", "'b'", "'b' ‘a’".encode()),
     ],
@@ -80,6 +108,8 @@ def test_untouched_bytes_stay(data, old, new, result):
         (b"abc", [("ab", "1"), ("bc", "2")], r"edits\[1\]: It overlaps edits\[0\] at line 1"),
         (b"abc", [("a", "q"), ("q", "r")], r"edits\[1\]: old_text is not in the file"),
         (b"x\n\tcall()\n", [("x\n    call()", "y")], "at line 2"),
+        (b"a\nb", [("b\n", "c\n")], "does not end in a newline"),
+        (b"\rb\n", [("b", "")], "mixes CR and LF"),
         (b"abc", [("", "x")], "is empty"),
         (b"a\nb", [(" ", "x")], "not in the file"),
         (b"abc", [("b", "b")], "change nothing"),
