@@ -7,7 +7,7 @@ import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 from uuid import UUID
 
 from django.conf import settings
@@ -29,8 +29,32 @@ class ForgedCheckpoint(Exception):
     pass
 
 
-def _path(team_id: UUID) -> Path:
-    return Path(settings.AUDIT_CHECKPOINT_DIR, f"{team_id}.json")
+class Shelf(Protocol):
+    """Each method may raise OSError, and `read` FileNotFoundError."""
+
+    def names(self) -> list[str]: ...
+    def read(self, name: str) -> bytes: ...
+    def write(self, name: str, data: bytes) -> None: ...
+
+
+class Folder:
+    def names(self) -> list[str]:
+        return sorted(path.name for path in Path(settings.AUDIT_CHECKPOINT_DIR).glob("*.json"))
+
+    def read(self, name: str) -> bytes:
+        return Path(settings.AUDIT_CHECKPOINT_DIR, name).read_bytes()
+
+    def write(self, name: str, data: bytes) -> None:
+        path = Path(settings.AUDIT_CHECKPOINT_DIR, name)
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(file.name, path)
+
+
+shelves: list[Shelf] = [Folder()]  # The last is in use. A cluster adds one that all nodes see.
 
 
 def _signature(team_id: UUID, checkpoint: Checkpoint) -> str:
@@ -39,15 +63,15 @@ def _signature(team_id: UUID, checkpoint: Checkpoint) -> str:
 
 def teams() -> set[UUID]:
     found = set()
-    for path in Path(settings.AUDIT_CHECKPOINT_DIR).glob("*.json"):
+    for name in shelves[-1].names():
         with suppress(ValueError):
-            found.add(UUID(path.stem))
+            found.add(UUID(name.removesuffix(".json")))
     return found
 
 
 def read(team_id: UUID) -> Checkpoint | None:
     try:
-        fields = json.loads(_path(team_id).read_bytes())
+        fields = json.loads(shelves[-1].read(f"{team_id}.json"))
         checkpoint = Checkpoint(fields["seq"], fields["hash"])
         if hmac.compare_digest(fields["signature"], _signature(team_id, checkpoint)):
             return checkpoint
@@ -66,7 +90,9 @@ def tail(team_id: UUID) -> Checkpoint:
 
 def begin(team_id: UUID) -> None:
     """Before a chain's first event, so that a chain without a checkpoint is always a fault."""
-    if not _path(team_id).exists():
+    try:
+        shelves[-1].read(f"{team_id}.json")
+    except FileNotFoundError:
         _write(team_id, Checkpoint(0, signing.GENESIS))
 
 
@@ -77,7 +103,7 @@ def _holds(team_id: UUID, checkpoint: Checkpoint) -> bool:
 
 def sound(team_id: UUID) -> Checkpoint | None:
     """The checkpoint, if it is genuine and the chain still has the event that it signed."""
-    with suppress(ForgedCheckpoint):
+    with suppress(ForgedCheckpoint, OSError):
         if (found := read(team_id)) and _holds(team_id, found):
             return found
     return None
@@ -100,10 +126,5 @@ def advance(team_id: UUID) -> None:
 
 
 def _write(team_id: UUID, new: Checkpoint) -> None:
-    path = _path(team_id)
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-        json.dump(new._asdict() | {"signature": _signature(team_id, new)}, file)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(file.name, path)
+    fields = new._asdict() | {"signature": _signature(team_id, new)}
+    shelves[-1].write(f"{team_id}.json", json.dumps(fields).encode())

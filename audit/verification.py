@@ -48,6 +48,9 @@ def verify(team_id: UUID) -> Report:
     except checkpoints.ForgedCheckpoint:
         checkpoint = None
         report.add("The checkpoint has a wrong signature.")
+    except OSError as error:
+        checkpoint = None
+        report.add(f"The checkpoint cannot be read: {error}")
     report.checkpoint = checkpoint.seq if checkpoint else None
     try:
         _follow(team_id, checkpoint, report)

@@ -47,8 +47,7 @@ class Router:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        login = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")[2].strip()
-        work_for(login or scope["raw_path"])
+        work_for(caller_of(scope))
         body = _body(receive)
         gone: asyncio.Task[None] | None = None
         try:
@@ -78,6 +77,16 @@ class Router:
         return self._django.get_response(_request(scope, body))
 
 
+def caller_of(scope: Message) -> bytes:
+    login = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")[2].strip()
+    return bytes(login or scope["raw_path"])
+
+
+async def send_error(error: Exception, send: Send) -> None:
+    response = error_response(error)
+    await _send(response, response.content, send, None)
+
+
 def _is_upload(scope: Message) -> bool:
     path: str = scope["path"]
     return path.startswith("/git/") or (scope["method"] == "PUT" and not path.startswith("/mcp/"))
@@ -105,15 +114,21 @@ def _request(scope: Message, body: bytes) -> ASGIRequest:
     return request
 
 
+async def next_message(receive: Receive) -> Message:
+    """Of a request's body."""
+    try:
+        async with asyncio.timeout(_STALL_SECONDS):
+            message = await receive()
+    except TimeoutError:
+        raise DeskhandError("ETIMEDOUT", f"No data came for {_STALL_SECONDS} s.") from None
+    if message["type"] == "http.disconnect":
+        raise DeskhandError("ECONNABORTED", "The request was cut off.")
+    return message
+
+
 async def _body(receive: Receive) -> Body:
     while True:
-        try:
-            async with asyncio.timeout(_STALL_SECONDS):
-                message = await receive()
-        except TimeoutError:
-            raise DeskhandError("ETIMEDOUT", f"No data came for {_STALL_SECONDS} s.") from None
-        if message["type"] == "http.disconnect":
-            raise DeskhandError("ECONNABORTED", "The request was cut off.")
+        message = await next_message(receive)
         yield message["body"]
         if not message["more_body"]:
             return

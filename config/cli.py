@@ -27,6 +27,7 @@ def run(name: str, arguments: list[str]) -> None:
 audit = partial(run, "audit")
 backup = partial(run, "backup")
 doctor = partial(run, "doctor")
+drain = partial(run, "drain")
 fsck = partial(run, "fsck")
 gc = partial(run, "gc")
 image = partial(run, "image")

@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import stat
+import uuid
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
@@ -104,6 +105,15 @@ def key(name: str, path: Path) -> str:
     if stored := made.decode("utf-8-sig").strip():
         return stored
     raise ImproperlyConfigured(f"{path} is empty. Restore it from a backup.")
+
+
+def node_id(path: Path) -> uuid.UUID:
+    try:
+        return uuid.UUID(
+            keyfiles.made_once(path, lambda: uuid.uuid4().hex.encode()).decode().strip()
+        )
+    except ValueError:
+        raise ImproperlyConfigured(f"{path} is damaged. Remove it to join as a new node.") from None
 
 
 def run_folder(data_dir: Path) -> Path:

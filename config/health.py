@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from config.celery import app
 from workspaces.api.errors import error_response
+from workspaces.cluster import nodes
 from workspaces.store import DeskhandError, locks
 
 
@@ -31,6 +32,8 @@ def why_unready() -> str | None:
             cursor.execute("SELECT 1")
     except DatabaseError:
         return "The database does not answer."
+    if settings.CLUSTER and not nodes.this().alive().filter(is_draining=False).exists():
+        return "The node is drained, or has no lease."
     try:
         with app.connection_for_write() as broker:
             broker.ensure_connection(max_retries=0)

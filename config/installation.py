@@ -1,19 +1,23 @@
 """Bringing a data folder up to date, and what the first start creates."""
 
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import call_command
-from django.db import connection, transaction
+from django.db import connection, connections, transaction
 from django.db.migrations.executor import MigrationExecutor
 
-from audit import signing
+from audit import checkpoints, signing
 from audit.models import Event
 from execution import housekeeping
 from execution.sharing.services import artifacts
 from workspaces.access import Actor
-from workspaces.models import Team, default_scopes
+from workspaces.cluster import nodes
+from workspaces.cluster.models import Cluster, Node, Replica, leases
+from workspaces.models import Team, Workspace, default_scopes
 from workspaces.services import teams, tokens
 from workspaces.services.housekeeping import recover_all, sign_checkpoints
 from workspaces.store import DeskhandError, locks
@@ -27,11 +31,59 @@ def _is_behind() -> bool:
 
 
 def migrate() -> None:
-    with locks.held(settings.DATA_DIR / "migrate.lock"):
+    with locks.held(settings.DATA_DIR / "migrate.lock"), _one_node_at_a_time():
         if _is_behind():
             call_command("migrate", verbosity=0, interactive=False)
         _check_audit_key()
+        if settings.CLUSTER:
+            _share_with_the_cluster()
         teams.default()
+
+
+@contextmanager
+def _one_node_at_a_time() -> Iterator[None]:
+    if not settings.CLUSTER:
+        yield
+        return
+    with leases() as alias, transaction.atomic(alias), connections[alias].cursor() as cursor:
+        # Under another name, so that it is not taken for a stalled transaction of a dead node.
+        cursor.execute("SET LOCAL application_name = 'deskhand start'")
+        cursor.execute("SELECT pg_advisory_xact_lock(1, 1)")
+        yield
+
+
+def _share_with_the_cluster() -> None:
+    """The checkpoints that this node kept as a single machine."""
+    nodes.require_same_keys()
+    own, shared = checkpoints.shelves
+    try:
+        if names := own.names():
+            for name in {*names} - {*shared.names()}:
+                shared.write(name, own.read(name))
+        for path in (settings.AUDIT_CHECKPOINT_DIR / name for name in names):
+            path.rename(path.with_suffix(".adopted"))
+        teams.default()
+    except OSError as error:
+        raise DeskhandError("EUNAVAILABLE", str(error)) from error
+
+
+def require_not_clustered() -> None:
+    if not settings.CLUSTER and Replica.objects.filter(serial__gt=0).exists():
+        raise DeskhandError(
+            "EINVAL",
+            "This database is a cluster's, whose workspaces are in its object storage. Set "
+            "REDIS_URL and DESKHAND_S3_BUCKET, or restore a backup to go back to one machine.",
+        )
+
+
+def forget_the_cluster() -> None:
+    """For a restored backup, which has every workspace's folder."""
+    with locks.held(settings.DATA_DIR / "migrate.lock"):
+        call_command("migrate", verbosity=0, interactive=False)
+    with transaction.atomic():
+        Workspace.objects.update(home=None, epoch=0)
+        for model in (Replica, Node, Cluster):
+            model.objects.all().delete()
 
 
 def _check_audit_key() -> None:
@@ -64,7 +116,7 @@ def require() -> None:
 
 def create_first_logins() -> tuple[str, str] | None:
     """The admin's password and an agent's token, unless there already is a user."""
-    with transaction.atomic():
+    with _one_node_at_a_time(), transaction.atomic():
         if User.objects.exists():
             return None
         password = secrets.token_urlsafe(15)

@@ -1,14 +1,18 @@
 """Every setting comes from the environment. docs/configuration.md describes them."""
 
+import copy
 import hashlib
 import os
 import re
+import socket
 import sqlite3
+import uuid
 from pathlib import Path
 from typing import Any
 
 import dj_database_url
 import django_stubs_ext
+from django.core.exceptions import ImproperlyConfigured
 
 from computerd.spec import Options
 from config import environment as env
@@ -98,7 +102,8 @@ CONTAINER = Options(
     uid_base=env.count("CONTAINER_UID_BASE", 1_500_000_000),
     docker_network=env.text("CONTAINER_DOCKER_NETWORK", "bridge"),
 )
-# `serve` sets this for its children.
+# `serve` sets these for its children.
+SCHEDULES_JOBS = not env.flag("JOBS_APART")
 SUPERVISOR_PID = int(env.text("SUPERVISOR_PID", "0")) or None
 
 # Egress
@@ -152,16 +157,35 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
+# The cluster
+
+REDIS_URL = os.environ.get("REDIS_URL", "")
+_has_parts = DATABASES["default"]["ENGINE"].endswith("postgresql") and REDIS_URL and S3_BUCKET
+CLUSTER = env.flag("CLUSTER") if env.text("CLUSTER") else bool(_has_parts)
+if CLUSTER and not _has_parts:
+    raise ImproperlyConfigured(
+        "DESKHAND_CLUSTER needs a DATABASE_URL for PostgreSQL, REDIS_URL and DESKHAND_S3_BUCKET."
+    )
+NODE_ID = env.node_id(DATA_DIR / "node") if CLUSTER else uuid.UUID(int=0)
+NODE_NAME = env.text("NODE_NAME", f"{socket.gethostname()}-{NODE_ID.hex[:6]}")[:200]
+NODE_URL = env.origin("NODE_URL")
+LEASE_SECONDS = env.amount("LEASE_SECONDS", 15)
+SHIP_SECONDS = env.amount("UNSAFE_SHIP_SECONDS", 0) if env.text("UNSAFE_SHIP_SECONDS") else 0
+SHIP_PATIENCE_SECONDS = env.amount("SHIP_PATIENCE_SECONDS", 30)
+EVICT_SECONDS = env.amount("EVICT_SECONDS", 3600)
+if CLUSTER:
+    # By this name, other nodes end the transactions of one whose lease has lapsed.
+    DATABASES["default"].setdefault("OPTIONS", {})["application_name"] = f"deskhand {NODE_ID.hex}"
+    DATABASES["leases"] = copy.deepcopy(DATABASES["default"])
+
 # Celery
 
 REDIS_SOCKET = RUN_DIR / "redis.sock"
-REDIS_URL = os.environ.get("REDIS_URL", "")
 CELERY_BROKER_URL = env.text("BROKER") or REDIS_URL or f"redis+socket://{REDIS_SOCKET}"
 CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.005} if env.text("BROKER") else {}
 # Executions run where their workspace's file is, so each data folder has a queue of its own.
-CELERY_TASK_DEFAULT_QUEUE = (
-    "deskhand." + hashlib.sha256(SECRET_KEY.encode() + bytes(DATA_DIR)).hexdigest()[:16]
-)
+_folder_id = hashlib.sha256(SECRET_KEY.encode() + bytes(DATA_DIR)).hexdigest()[:16]
+CELERY_TASK_DEFAULT_QUEUE = f"deskhand.{NODE_ID.hex if CLUSTER else _folder_id}"
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # Admission is limited before a task is sent.
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
@@ -192,7 +216,7 @@ CELERY_BEAT_SCHEDULE = {
 DEBUG = False
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.words("ALLOWED_HOSTS")]
 PUBLIC_URL = env.origin("PUBLIC_URL")
-ALLOWED_HOSTS += re.findall(r"//(\[.*]|[^:]+)", PUBLIC_URL)
+ALLOWED_HOSTS += re.findall(r"//(\[[^ ]*]|[^: ]+)", f"{PUBLIC_URL} {NODE_URL}")
 SERVED_URL = env.text("SERVED_URL", "http://127.0.0.1:8000")  # `serve` sets it for its children.
 _https = env.flag("HTTPS")
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
@@ -212,6 +236,7 @@ INSTALLED_APPS = [
     "drf_spectacular_sidecar",
     "audit",
     "workspaces",
+    "workspaces.cluster",
     "execution",
     "execution.egress",
     "execution.mounts",

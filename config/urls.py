@@ -5,6 +5,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 
+from config.cluster import views as cluster
 from config.health import healthz
 from execution.sharing import public
 from execution.tools import mcp
@@ -31,6 +32,7 @@ urlpatterns = [
     path("api/v1/", include("execution.sharing.api.urls")),
     re_path(r"^mcp/(?P<workspace>[^/]+)(?:/(?P<code>code))?/?\Z", mcp.endpoint),
     re_path(r"^(?:api/|mcp(?:/|\Z))", no_route),
+    path("cluster/call", cluster.call),
     re_path(r"^git/", public.git),
     re_path(r"^assets/(?P<signed>[\w.-]{1,200})(?:/[^/]*)?\Z", public.asset),
     path("", include("webui.urls")),

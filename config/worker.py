@@ -19,10 +19,12 @@ _SPARE_THREADS = 16  # Periodic jobs must run even when every execution slot is 
 def _on_ready(*_: Any) -> None:
     runner.get_ready()
     locks.acquire(worker_lock(), wait=True)
-    # The plain scheduler keeps no file.
-    threading.Thread(
-        target=beat.Service(app, 1, scheduler_cls=beat.Scheduler).start, daemon=True
-    ).start()
+    if settings.SCHEDULES_JOBS:
+        threading.Thread(target=schedule, daemon=True).start()
+
+
+def schedule() -> None:
+    beat.Service(app, 1, scheduler_cls=beat.Scheduler).start()  # The plain one keeps no file.
 
 
 def _options() -> dict[str, Any]:

@@ -18,6 +18,7 @@ from execution.models import Execution, Kind, Module, NamedBackend
 from execution.services import backends, changes, executions
 from workspaces.access import Actor
 from workspaces.admin import actor_name
+from workspaces.cluster import calls, folders
 from workspaces.services.teams import record_for_installation
 from workspaces.store import DeskhandError
 
@@ -42,14 +43,19 @@ class ExecutionAdmin(ReadOnlyAdmin):
     def kill(self, request: HttpRequest, queryset: QuerySet[Execution]) -> None:
         for execution in queryset.select_related("workspace"):
             actor = Actor(actor_name(request), execution.workspace.team_id)
-            executions.kill(actor, execution.workspace, execution.name, signal.SIGTERM)
+            workspace, number = execution.workspace, signal.SIGTERM
+            try:
+                calls.at_home(workspace, executions.kill, actor, workspace, execution.name, number)
+            except DeskhandError as error:
+                self.message_user(request, error.message, messages.ERROR)
 
     @admin.action(description="Erase the source and output of the selected", permissions=["purge"])
     def purge(self, request: HttpRequest, queryset: QuerySet[Execution]) -> None:
         for execution in queryset.select_related("workspace"):
             actor = Actor(actor_name(request), execution.workspace.team_id)
             try:
-                changes.purge_execution(actor, execution.workspace, execution.name)
+                workspace = execution.workspace
+                calls.at_home(workspace, changes.purge_execution, actor, workspace, execution.name)
             except DeskhandError as error:
                 self.message_user(request, error.message, messages.ERROR)
 
@@ -60,6 +66,10 @@ class ExecutionAdmin(ReadOnlyAdmin):
         return request.user.has_perm("workspaces.change_workspace")
 
     def _head(self, execution: Execution, stream: int) -> str:
+        try:
+            folders.require_here(execution.workspace)
+        except DeskhandError as error:
+            return error.message
         data = output.heads(execution.output_path, settings.MAX_REPLY_OUTPUT_BYTES)[stream]
         return data.decode(errors="replace")
 

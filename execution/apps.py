@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.conf import settings
 
 
 class ExecutionConfig(AppConfig):
@@ -13,4 +14,12 @@ class ExecutionConfig(AppConfig):
         on_withdrawn.append(executions.withdraw)
         stoppers.append(executions.stop_everything)
         backend_names.sources.append(backends.names)
+        if settings.CLUSTER:
+            from execution import arrivals
+            from execution.models import Execution
+            from workspaces.cluster import folders, nodes
+
+            folders.on_arrival.append(arrivals.receive)
+            running = Execution.objects.active().values_list("workspace__home", flat=True)
+            nodes.work_sources.append(running.all)
         trusted.register_configured()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -17,22 +17,34 @@ from execution.egress import loading
 from execution.egress.decision import DIRECT
 from execution.models import Execution, Status
 from workspaces.access import Action, Actor, Operation
+from workspaces.cluster import homes
 from workspaces.models import Workspace
 from workspaces.services.housekeeping import recover
-from workspaces.store import locks
+from workspaces.store import DeskhandError, locks
 
 _END = Action("container.end", ())
 _OVERDUE = timedelta(seconds=2)
 
 
 def _active(status: str) -> QuerySet[Execution]:
-    active = Execution.objects.active().filter(status=status)
+    active = Execution.objects.active().filter(status=status, **homes.here("workspace__"))
     return active.select_related("workspace").defer("source")
+
+
+@contextmanager
+def _if_it_ships() -> Iterator[None]:
+    """Otherwise a later round does it, on whichever node."""
+    try:
+        yield
+    except DeskhandError as error:
+        if error.code != "EUNAVAILABLE":
+            raise
 
 
 def settle_abandoned() -> None:
     for execution in _active(Status.RUNNING):
-        lifecycle.settle_if_abandoned(execution)
+        with _if_it_ships():
+            lifecycle.settle_if_abandoned(execution)
 
 
 def overdue() -> list[int]:
@@ -44,7 +56,9 @@ def overdue() -> list[int]:
 def give_up_queued() -> None:
     """Across a restart nobody expects a command to start late."""
     for execution in _active(Status.QUEUED):
-        lifecycle.finish(execution, Status.QUEUED, lifecycle.lost("The server stopped first."))
+        execution.request_path.unlink(missing_ok=True)
+        with _if_it_ships():
+            lifecycle.finish(execution, Status.QUEUED, lifecycle.lost("The server stopped first."))
 
 
 def _container_folders() -> Iterator[Path]:
@@ -55,8 +69,9 @@ def sweep_containers() -> None:
     for folder in _container_folders():
         with locks.held(client.lock_path(folder), wait=False) as is_gone:
             has_ended = is_gone and client.forget(folder, remove_leftovers)
-            for workspace in Workspace.objects.filter(pk=folder.name.partition("-")[0]):
-                recover(workspace)
+            for workspace in Workspace.objects.filter(pk=folder.name[:32]):
+                if homes.is_here(workspace) and workspace.folder.exists():
+                    recover(workspace)
                 if has_ended:
                     Operation(Actor("system", workspace.team_id), _END, workspace).record()
 
@@ -64,11 +79,20 @@ def sweep_containers() -> None:
 def stop_direct_containers() -> None:
     """Those whose policy is no longer direct. An interface cannot be taken from a container."""
     for mark in containers_folder().glob(f"*/{client.DIRECT_MARK}"):
-        workspace = Workspace.objects.filter(pk=mark.parent.name.partition("-")[0]).first()
+        workspace = Workspace.objects.filter(pk=mark.parent.name[:32]).first()
         with suppress(FileNotFoundError):
             backend = mark.read_text()  # Empty for an instant, while the container starts.
             if backend and (not workspace or loading.in_force(workspace, backend).mode != DIRECT):
                 client.stop(mark.parent)
+
+
+def has_container(workspace: Workspace) -> bool:
+    return any(containers_folder().glob(f"{workspace.folder.name}-*.lock"))
+
+
+def stop_containers_of(folder_name: str) -> None:
+    for path in containers_folder().glob(f"{folder_name}-*.lock"):
+        client.stop(path.with_suffix(""))
 
 
 def stop_containers() -> None:

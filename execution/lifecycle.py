@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from dataclasses import asdict
 
+from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
@@ -13,6 +14,7 @@ from audit.models import Outcome
 from execution import bells
 from execution.backends.protocol import Result
 from execution.models import Execution, Status
+from workspaces.cluster import homes, notes, shipping
 from workspaces.models import Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, locks
@@ -30,10 +32,16 @@ def load(pk: int) -> Execution | None:
     return None
 
 
+def _is_in_reach(execution: Execution) -> bool:
+    """Its locks tell something only on its home, and only once the workspace has arrived."""
+    workspace = execution.workspace
+    return not settings.CLUSTER or (homes.is_here(workspace) and workspace.folder.exists())
+
+
 def claim(execution: Execution) -> int | None:
     """The locked output file, for the one worker that may run the command. Redis may deliver a
     task twice."""
-    if execution.status != Status.QUEUED:
+    if execution.status != Status.QUEUED or not _is_in_reach(execution):
         return None
     # Locked first: a running execution without its lock counts as lost.
     lock = locks.acquire(execution.output_path, wait=False)
@@ -54,7 +62,7 @@ def _add_its_calls(execution: Execution, result: Result) -> None:
     workspace, name = execution.workspace, execution.name
     later = Execution.objects.filter(pk__gt=execution.pk, workspace=workspace, parent=name)
     children = set(later.values_list("name", flat=True))
-    with open_store(workspace) as store:
+    with open_store(workspace, secures=False) as store:
         result.revisions = numbers = [
             revision.number
             for revision in store.revisions_since(int(execution.created_at.timestamp() * 1e9))
@@ -65,8 +73,17 @@ def _add_its_calls(execution: Execution, result: Result) -> None:
             result.changes = count_changes(diff_revisions(*trees))
 
 
+def secure(execution: Execution, *, always: bool = False) -> None:
+    """In a cluster, its revision and its output ship before its status says that it has ended."""
+    if settings.CLUSTER:
+        paths = execution.output_path, execution.value_path, execution.denied_path
+        notes.add(execution.workspace, *(f"executions/{path.name}" for path in paths))
+        shipping.secure(execution.workspace, always=always)
+
+
 def finish(execution: Execution, was: str, result: Result, *, truncated: bool = False) -> bool:
     workspace = execution.workspace
+    secure(execution)
     if execution.is_code_mode:
         with suppress(DeskhandError):  # A damaged store must not keep it from ending.
             _add_its_calls(execution, result)
@@ -85,7 +102,7 @@ def finish(execution: Execution, was: str, result: Result, *, truncated: bool = 
         if not won:
             return False
         if result.revision is not None:
-            with open_store(workspace) as store:
+            with open_store(workspace, secures=False) as store:
                 audit_revisions(workspace, store)
         detail = {name: columns[name] for name in ("status", "exit_code", "duration_ms")}
         chain.record(
@@ -113,11 +130,13 @@ def settle_if_abandoned(execution: Execution) -> bool:
     the revision says how it ended."""
     if execution.status != Status.RUNNING or locks.is_held(execution.output_path):
         return False
-    result = lost("Its worker or its container died.")
+    if not _is_in_reach(execution):
+        return False
+    result = lost(f"Its {'node, its ' * settings.CLUSTER}worker or its container died.")
     if execution.is_code_mode and result.error:
         result.error["message"] = "Its worker died. What its calls had changed stays."
     try:
-        with open_store(execution.workspace) as store:
+        with open_store(execution.workspace, secures=False) as store:
             if revision := store.revision_of(execution.name):
                 result = Result.of(revision)
     except DeskhandError as error:

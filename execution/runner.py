@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import threading
+import time
 from contextlib import ExitStack
 from functools import partial
 
@@ -14,11 +15,13 @@ from execution.backends.protocol import Channel, Result
 from execution.models import Execution, Status
 from execution.output import OutputWriter
 from workspaces import mounting
+from workspaces.cluster.homes import Moved
+from workspaces.models import Workspace
 from workspaces.store import DeskhandError
 
 log = logging.getLogger(__name__)
 
-_channels: set[Channel] = set()
+_channels: dict[Channel, Workspace] = {}
 _stopping = threading.Event()
 
 
@@ -32,12 +35,12 @@ def run(pk: int) -> None:
         lock = lifecycle.claim(execution)
         if lock is None:
             return
-        _channels.add(channel)
+        _channels[channel] = execution.workspace
         with ExitStack() as afterwards:
             try:
                 _run_claimed(execution, channel, lock, afterwards)
             finally:
-                _channels.discard(channel)
+                del _channels[channel]
                 os.close(lock)
     if execution.status == Status.RUNNING:
         lifecycle.settle_if_abandoned(execution)
@@ -57,7 +60,10 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: 
         # An admin may have taken the right away while it was queued.
         execution.may_write &= not backend.config.is_read_only
         mounting.load_all(execution.actor, execution.workspace)
-        result = backend.run(requests.take(execution), channel)
+        if execution.request_path.exists():
+            result = backend.run(requests.take(execution), channel)
+        else:
+            result = lifecycle.lost("Its node died before it started.")
     except DeskhandError as error:
         result = Result.failure(error)
     except Exception:
@@ -67,15 +73,41 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: 
         writer.close()
     if result.status == Status.LOST and result.error is None:
         result.error = lifecycle.lost("Its container died.").error
-    lifecycle.finish(
-        execution, Status.RUNNING, result, truncated=writer.truncated or channel.is_cut
-    )
+    _finish(execution, result, writer.truncated or channel.is_cut)
     execution.status = result.status
+
+
+def _finish(execution: Execution, result: Result, is_truncated: bool) -> None:
+    """Waits out a short outage of the object storage. After a long one, its revision tells."""
+    deadline = time.monotonic() + 2 * settings.SHIP_PATIENCE_SECONDS
+    while True:
+        try:
+            lifecycle.finish(execution, Status.RUNNING, result, truncated=is_truncated)
+            return
+        except Moved:  # Its new home settles it.
+            return
+        except DeskhandError as error:
+            if error.code != "EUNAVAILABLE":
+                raise
+            if time.monotonic() > deadline or _stopping.wait(0.5):
+                log.error("Execution %s could not ship: %s", execution.name, error)
+                return
 
 
 def get_ready() -> None:
     for backend in backends.catalog().values():
         backend.get_ready()
+
+
+def stop_moved() -> None:
+    """What they did can no longer be kept, and they may still be using the network."""
+    if running := list(_channels.items()):
+        rows = Workspace.objects.filter(pk__in={workspace.pk for _, workspace in running})
+        epochs = dict(rows.values_list("pk", "epoch"))
+        for channel in (
+            c for c, workspace in running if epochs.get(workspace.pk) != workspace.epoch
+        ):
+            channel.kill(signal.SIGKILL)
 
 
 def stop() -> None:

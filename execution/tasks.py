@@ -1,9 +1,11 @@
 import logging
 
 from celery import shared_task
+from django.conf import settings
 from kombu.exceptions import KombuError
 
 from execution import housekeeping, runner
+from workspaces import stores
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +24,9 @@ def enqueue(pk: int) -> None:
 
 @shared_task
 def tend() -> None:
+    if settings.CLUSTER:
+        runner.stop_moved()
+        stores.close_gone()
     housekeeping.settle_abandoned()
     for pk in housekeeping.overdue():
         enqueue(pk)

@@ -4,10 +4,12 @@ from django.contrib.sessions.backends.db import SessionStore
 
 from webui import throttle
 from webui.review import tallies
+from workspaces.cluster.nodes import by_the_leader
 from workspaces.store import locks
 
 
 @shared_task
+@by_the_leader
 def tally() -> None:
     with locks.held(settings.RUN_DIR / "tally.lock", wait=False) as is_only_one:
         if is_only_one:
@@ -15,6 +17,7 @@ def tally() -> None:
 
 
 @shared_task
+@by_the_leader
 def forget() -> None:
     SessionStore.clear_expired()
     throttle.forget_old()

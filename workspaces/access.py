@@ -1,6 +1,6 @@
 """Who may do what. Every service passes through `operation`, which gates it and audits it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -56,6 +56,11 @@ class Action:
     either: bool = False  # Any one of the scopes is enough.
     team_wide: bool = False  # Not for a token that is limited to one workspace.
     atomic: bool = False  # Changes the control database, in one transaction with its event.
+    needs_files: bool = True  # Otherwise a workspace is not fetched from its replica for it.
+
+
+# Each is called before a request's work on a workspace.
+preparers: list[Callable[[Workspace], None]] = []
 
 
 @dataclass
@@ -153,6 +158,8 @@ def find_workspace(actor: Actor, action: Action, name: str) -> Workspace:
     living: dict[str, Any] = {"team_id": actor.team_id, "deleted_at": None, "name": name}
     for workspace in prepared.select(Workspace, **living) if NAME.match(name) else ():
         if actor.sees(workspace):
+            for prepare in preparers if action.needs_files else ():
+                prepare(workspace)
             return workspace
         raise Operation(actor, action, workspace).deny(_no_workspace(name))
     raise Operation(actor, action, target=name).deny(_no_workspace(name))

@@ -115,6 +115,9 @@ class Workspace(models.Model):
     artifact_bytes = models.PositiveBigIntegerField(default=0, editable=False)
     # Every revision up to this one has its audit event.
     audited_revision = models.PositiveBigIntegerField(default=0, editable=False)
+    # In a cluster: the node that holds it, if any does, and how often that has changed.
+    home = models.UUIDField(null=True, editable=False, db_index=True)
+    epoch = models.PositiveBigIntegerField(default=0, db_default=0, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
     deleted_at = models.DateTimeField(null=True, editable=False)
 
@@ -132,7 +135,8 @@ class Workspace(models.Model):
 
     @property
     def folder(self) -> Path:
-        return Path(settings.DATA_DIR, "workspaces", self.id.hex)
+        name = f"{self.id.hex}.{self.epoch}" if self.epoch else self.id.hex
+        return Path(settings.DATA_DIR, "workspaces", name)
 
     @property
     def store_path(self) -> Path:

@@ -22,8 +22,10 @@ from blake3 import blake3
 from django.conf import settings
 from django.db import connection
 
+from audit import checkpoints
 from config.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, postgresql
 from execution.sharing import hosting
+from workspaces.cluster import folders, homes, shipping
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError
 from workspaces.store.store import sync_folder
@@ -92,8 +94,8 @@ def _write(archive: _Archive) -> tuple[int, list[str]]:
     for setting, name in KEYS.items():  # Wherever they come from.
         archive.add(f"keys/{name}", io.BytesIO(f"{getattr(settings, setting)}\n".encode()))
     archive.add_if_there("keys/gateway.pem", settings.DATA_DIR / "keys" / "gateway.pem")
-    for checkpoint in sorted(settings.AUDIT_CHECKPOINT_DIR.glob("*.json")):
-        archive.add_if_there(f"checkpoints/{checkpoint.name}", checkpoint)
+    for name in (shelf := checkpoints.shelves[-1]).names():
+        archive.add(f"checkpoints/{name}", io.BytesIO(shelf.read(name)))
     if connection.vendor == "sqlite":
         archive.add_copy(SQLITE, _copy_control)
     else:
@@ -104,7 +106,7 @@ def _write(archive: _Archive) -> tuple[int, list[str]]:
             _add_workspace(archive, workspace)
             count += 1
         except DeskhandError as error:
-            if error.code == "ENOSPC":
+            if error.code in ("ENOSPC", "EUNAVAILABLE"):
                 raise
             if Workspace.objects.filter(pk=workspace.pk).exists():  # Or it has just been erased.
                 faults.append(f"{workspace.team}/{workspace}: {error.message}")
@@ -120,17 +122,28 @@ def _copy_control(path: Path) -> None:
 
 
 def _add_workspace(archive: _Archive, workspace: Workspace) -> None:
-    folder = workspace.folder.relative_to(settings.DATA_DIR)
-    with open_store(workspace) as store:
-        archive.add_copy(f"{folder}/{workspace.store_path.name}", store.db.copy_to)
-    for path in sorted(workspace.folder.glob("executions/*")):
+    top, name = f"workspaces/{workspace.id.hex}", workspace.store_path.name
+    if not settings.CLUSTER:
+        with open_store(workspace) as store:
+            archive.add_copy(f"{top}/{name}", store.db.copy_to)
+        _add_the_rest(archive, top, workspace.folder)
+        return
+    if homes.is_here(workspace) and workspace.folder.exists():
+        shipping.secure(workspace, always=True)
+    with folders.copy_of(workspace) as (folder, _):
+        archive.add_if_there(f"{top}/{name}", folder / name)
+        _add_the_rest(archive, top, folder)
+
+
+def _add_the_rest(archive: _Archive, top: str, folder: Path) -> None:
+    for path in sorted(folder.glob("executions/*")):
         if path.suffix != ".request":  # It holds a command's env, and is of no use afterwards.
-            archive.add_if_there(f"{folder}/executions/{path.name}", path)
-    for repository in sorted(workspace.folder.glob("artifacts/*")):
+            archive.add_if_there(f"{top}/executions/{path.name}", path)
+    for repository in sorted(folder.glob("artifacts/*")):
         try:
             with hosting.locked(repository, to_change=False):
                 for path in hosting.files_of(repository):
-                    archive.add_if_there(str(path.relative_to(settings.DATA_DIR)), path)
+                    archive.add_if_there(f"{top}/{path.relative_to(folder)}", path)
         except DeskhandError as error:
             if error.code != "ENOENT":  # Or it has just been deleted.
                 raise

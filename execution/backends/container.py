@@ -43,7 +43,7 @@ class ContainerBackend:
         self.options: Options = replace(settings.CONTAINER, **{k: v for k, v in own.items() if v})
 
     def folder(self, workspace: Workspace) -> Path:
-        return containers_folder() / f"{workspace.id.hex}-{self._name}"
+        return containers_folder() / f"{workspace.folder.name}-{self._name}"
 
     def get_ready(self) -> None:
         """A container belongs to one workspace, so none can be started ahead."""

@@ -86,7 +86,7 @@ class IsolateBackend(ABC):
     def run(self, job: Job, channel: Channel) -> Result:
         execution, is_writable = job.execution, not self.config.is_read_only
         with (
-            open_store(execution.workspace) as store,
+            open_store(execution.workspace, secures=False) as store,
             files.opened(store, self.limits, writable=is_writable, scratch=self.scratch(job)) as (
                 draft,
                 view,

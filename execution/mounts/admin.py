@@ -14,6 +14,7 @@ from execution.mounts.services import mounts, sources
 from execution.mounts.sources import storage
 from workspaces.access import Actor
 from workspaces.admin import actor_of, as_form_error
+from workspaces.cluster import calls
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError
 
@@ -110,7 +111,8 @@ class MountAdmin(ReadOnlyAdmin):
     ) -> None:
         for mount in queryset:
             try:
-                service(actor_of(request, mount.workspace.team_id), mount.workspace, mount.pk)
+                actor = actor_of(request, (workspace := mount.workspace).team_id)
+                calls.at_home(workspace, service, actor, workspace, mount.pk)
                 self.message_user(request, f"{mount} of {mount.workspace} is {done}.")
             except DeskhandError as error:
                 self.message_user(request, f"{mount.workspace}: {error.message}", messages.ERROR)

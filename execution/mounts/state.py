@@ -1,7 +1,6 @@
 """Keeps a workspace's row, its store and its mounts' rows in agreement."""
 
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -22,11 +21,8 @@ RECOVERED: dict[str, Any] = {"error": None, "failures": 0, "retry_at": None}
 @contextmanager
 def alone(workspace: Workspace, seconds: float = _WAIT_SECONDS) -> Iterator[None]:
     """One load, write-back or unmount at a time. Take it before any transaction."""
-    deadline = time.monotonic() + seconds
-    while (fd := locks.acquire(workspace.folder / "mounts.lock", wait=False)) is None:
-        if time.monotonic() >= deadline:
-            raise DeskhandError("EBUSY", "A mount is being loaded or written back. Try again.")
-        time.sleep(0.02)
+    if (fd := locks.acquire_within(workspace.folder / "mounts.lock", seconds)) is None:
+        raise DeskhandError("EBUSY", "A mount is being loaded or written back. Try again.")
     try:
         yield
     finally:

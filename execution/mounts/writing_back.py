@@ -4,7 +4,7 @@ that is held back or uncommitted can get there."""
 import logging
 from collections import Counter
 
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from audit.models import Outcome
@@ -14,6 +14,7 @@ from execution.mounts.models import Mode, Mount
 from execution.mounts.sources import storage
 from workspaces import mounting
 from workspaces.access import Action, Actor, Operation
+from workspaces.cluster import folders, homes, shipping
 from workspaces.store import DeskhandError, Revision, RevisionTree, Store, paths
 from workspaces.store.diff import Change, changes_between
 from workspaces.store.nodes import FILE, SYMLINK, Node
@@ -27,13 +28,18 @@ _WRITE_BACK = Action("mount.write_back", ())
 _FAILURES_IN_A_ROW = 3  # Then it is the source that fails, and not a file.
 
 
-def tend() -> None:
+def owed() -> QuerySet[Mount]:
     """Also for deleted workspaces, whose last writes were acknowledged like any others."""
     has_news = Q(cursor__lt=F("workspace__audited_revision"))
-    is_owed = ~Q(pending={}) & ~Q(retry_at__gt=timezone.now())
-    due = Mount.objects.filter(has_news | is_owed, mode=Mode.READ_WRITE).exclude(loaded_at=None)
+    is_due = ~Q(pending={}) & ~Q(retry_at__gt=timezone.now())
+    return Mount.objects.filter(has_news | is_due, mode=Mode.READ_WRITE).exclude(loaded_at=None)
+
+
+def tend() -> None:
+    due = owed().filter(**homes.here("workspace__"))
     for found in list(due.select_related("workspace").defer("pending", "skipped")):
         try:
+            folders.require_here(found.workspace)
             with state.alone(found.workspace, 0):
                 for mount in Mount.objects.filter(pk=found.pk):
                     write_back(mount, patiently=True)
@@ -58,6 +64,7 @@ def write_back(mount: Mount, *, patiently: bool = False) -> DeskhandError | None
     """The caller is `alone`. What fails stays pending, and the first failure is returned."""
     with open_store(mount.workspace) as store:
         head = store.tree()
+        shipping.secure(mount.workspace, store.db, always=True)  # A source cannot take it back.
         # A backup's stores are newer than its rows. An unmount must not count as deletions.
         if _since(store, mount, head, attaching.DETACH):
             attaching.forget(mount, mount.workspace)

@@ -1,5 +1,7 @@
 """Listing backends, and applying an admin's change to what already runs."""
 
+from typing import Any
+
 from django.db.models import Q
 
 from execution import backends
@@ -8,6 +10,7 @@ from execution.backends.protocol import Backend
 from execution.models import Execution, NamedBackend
 from execution.services.executions import shut_down
 from workspaces.access import Action, Actor, operation
+from workspaces.cluster import calls, homes
 from workspaces.models import Scope, Workspace
 
 LIST = Action("backend.list", (Scope.READ, Scope.MANAGE), either=True)
@@ -29,9 +32,17 @@ def kind_of(name: str) -> str | None:
 
 def stop_everywhere(config: NamedBackend) -> None:
     """So that nothing goes on with the access, the image or the limits that it had before."""
+    fields = {field.name: getattr(config, field.name) for field in config._meta.fields}
+    _stop_here(fields)
+    calls.on_the_others(_stop_here, fields)
+
+
+@calls.offered
+def _stop_here(fields: dict[str, Any]) -> None:
+    config = NamedBackend(**fields)  # Its row may be gone.
     running = Execution.objects.active().filter(backend=config.id).values("workspace")
-    started = [
-        path.name.partition("-")[0] for path in containers_folder().glob(f"*-{config.id}.lock")
-    ]
-    for workspace in Workspace.objects.filter(Q(pk__in=running) | Q(pk__in=started)):
+    started = [path.name[:32] for path in containers_folder().glob(f"*-{config.id}.lock")]
+    for workspace in Workspace.objects.filter(
+        Q(pk__in=running) | Q(pk__in=started), **homes.here()
+    ):
         shut_down(workspace, backends.build(config))

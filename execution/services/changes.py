@@ -4,11 +4,12 @@ from functools import partial
 
 from django.db import transaction
 
-from execution import backends
+from execution import backends, lifecycle
 from execution.models import Commit, Execution
 from execution.services.executions import erase_output, find
 from workspaces import control
 from workspaces.access import Action, Actor, operation
+from workspaces.cluster import calls, notes
 from workspaces.models import Scope, Workspace
 from workspaces.services import history
 from workspaces.services.history import Comparison, Sides
@@ -110,6 +111,7 @@ def apply(actor: Actor, workspace: Workspace, name: str, options: Options) -> Re
         return result
 
 
+@calls.offered
 def purge_execution(actor: Actor, workspace: Workspace, name: str) -> None:
     """The row stays, so that its id still cannot run a second time."""
     with operation(actor, PURGE, workspace, execution=name), open_store(workspace) as store:
@@ -123,3 +125,5 @@ def purge_execution(actor: Actor, workspace: Workspace, name: str) -> None:
         held.drop(store.db, name)
         if purge.forget_error(store, execution.revision or 0) or execution.held_until:
             purge.erase(store)
+        notes.add(workspace, notes.ERASE)
+        lifecycle.secure(execution, always=True)

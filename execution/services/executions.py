@@ -21,6 +21,7 @@ from execution.models import Commit, Execution, Kind, Status
 from execution.requests import Request
 from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
+from workspaces.cluster import calls, homes
 from workspaces.models import Scope, Workspace
 from workspaces.store import DeskhandError, paths
 from workspaces.stores import open_store
@@ -135,7 +136,7 @@ def _create(
 
 
 def _busy_workspaces() -> QuerySet[Execution, Any]:
-    return Execution.objects.active().values_list("active_in")
+    return Execution.objects.active().filter(**homes.here("workspace__")).values_list("active_in")
 
 
 def has_room(workspace: Workspace) -> bool:
@@ -194,9 +195,10 @@ def open_output(actor: Actor, workspace: Workspace, name: str) -> Execution:
         return execution
 
 
-def kill(actor: Actor, workspace: Workspace, name: str, number: signal.Signals) -> Execution:
+@calls.offered
+def kill(actor: Actor, workspace: Workspace, name: str, number: int) -> Execution:
     with operation(actor, KILL, workspace, execution=name) as op:
-        op.detail = {"signal": number.name}
+        op.detail = {"signal": signal.Signals(number).name}
         execution = find(workspace, name)
         cancel(execution, number)
     return execution
@@ -216,6 +218,7 @@ def drop_output(actor: Actor, workspace: Workspace, name: str) -> None:
         if not execution.is_final:
             raise DeskhandError("EBUSY", f"Execution {name} is still running. Kill it first.")
         erase_output(execution)
+    lifecycle.secure(execution)
 
 
 def erase_output(execution: Execution) -> None:

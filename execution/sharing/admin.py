@@ -9,6 +9,7 @@ from audit.admin import ReadOnlyAdmin
 from execution.sharing.models import Artifact, ArtifactToken, Asset
 from execution.sharing.services import artifacts, assets, keys
 from workspaces.admin import actor_of
+from workspaces.cluster import calls
 from workspaces.store import DeskhandError
 
 
@@ -48,7 +49,8 @@ class ArtifactAdmin(_Shared):
     permission = "sharing.delete_artifact"
 
     def remove(self, request: HttpRequest, shared: Artifact) -> None:
-        artifacts.delete(actor_of(request, shared.workspace.team_id), shared.workspace, shared.name)
+        actor = actor_of(request, (workspace := shared.workspace).team_id)
+        calls.at_home(workspace, artifacts.delete, actor, workspace, shared.name)
 
 
 @admin.register(ArtifactToken)

@@ -2,10 +2,12 @@ from celery import shared_task
 from django.conf import settings
 
 from execution.sharing.services import assets, keys
+from workspaces.cluster.nodes import by_the_leader
 from workspaces.store import locks
 
 
 @shared_task
+@by_the_leader
 def remove_expired() -> None:
     with locks.held(settings.RUN_DIR / "assets.lock", wait=False) as is_only_one:
         if is_only_one:
@@ -13,5 +15,6 @@ def remove_expired() -> None:
 
 
 @shared_task
+@by_the_leader
 def forget_tokens() -> None:
     keys.forget_expired()

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
@@ -20,7 +19,7 @@ from webui.views.settings import policy_choices
 from workspaces.models import NO_NETWORK, Workspace
 from workspaces.services import forks, workspaces
 from workspaces.store import DeskhandError
-from workspaces.stores import open_store
+from workspaces.stores import figures_of
 
 PAGE = 50
 
@@ -40,9 +39,8 @@ class ForkForm(forms.Form):
 
 
 def _row(visit: Visit, workspace: Workspace, last: Execution | None) -> dict[str, Any]:
-    times, head = [workspace.created_at], None
-    with suppress(DeskhandError), open_store(workspace) as store:  # A damaged one is still listed.
-        head = store.head()
+    times = [workspace.created_at]
+    if head := figures_of(workspace):
         times.append(datetime.fromtimestamp(head.time_ns / 1e9, UTC))
     if last:
         last.workspace = workspace

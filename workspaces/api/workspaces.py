@@ -15,9 +15,9 @@ from workspaces.api.paging import PageQuery, page_of, page_of_rows
 from workspaces.api.parsing import LONGEST_SECONDS, Environment, Fields, StrictFields, Text
 from workspaces.models import Scope, Workspace, default_egress, validate_name
 from workspaces.services import workspaces
-from workspaces.store import DeskhandError, paths
+from workspaces.store import paths
 from workspaces.store.limits import ANY_DEPTH
-from workspaces.stores import open_store
+from workspaces.stores import figures_of
 
 _MOST_LABELS = 64
 
@@ -118,13 +118,8 @@ class WorkspaceReply(Fields):
 
 
 def figures(workspace: Workspace) -> dict[str, int | None]:
-    try:
-        with open_store(workspace) as store:
-            head = store.head()
-            values: list[int | None] = [head.number, head.size, head.entries, store.stored_bytes()]
-    except DeskhandError:  # A damaged workspace must still be listed, and deleted.
-        values = [None] * 4
-    return dict(zip(("revision", "size", "entries", "stored_bytes"), values, strict=True))
+    found = figures_of(workspace)
+    return {n: getattr(found, n, None) for n in ("revision", "size", "entries", "stored_bytes")}
 
 
 def render_workspace(actor: Actor, workspace: Workspace) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import logging
 import shutil
 from contextlib import suppress
 from datetime import timedelta
+from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
@@ -11,12 +12,15 @@ from django.utils import timezone
 
 from audit import chain, checkpoints
 from workspaces import mounting
+from workspaces.cluster import homes, notes, shipping
 from workspaces.models import Team, Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, mounts
 from workspaces.stores import open_store
 
 log = logging.getLogger(__name__)
+
+_signed: dict[UUID, checkpoints.Checkpoint] = {}
 
 
 def recover(workspace: Workspace) -> None:
@@ -30,7 +34,10 @@ def recover(workspace: Workspace) -> None:
 
 
 def recover_all() -> None:
-    for workspace in Workspace.objects.only("name", "team_id", "audited_revision"):
+    rows = Workspace.objects.filter(**homes.here())
+    for workspace in rows.only("name", "team_id", "audited_revision", "home", "epoch"):
+        if settings.CLUSTER and (notes.listed(workspace) or not workspace.folder.exists()):
+            continue  # Shipping or fetching it may take long, and is done once the node is up.
         recover(workspace)
         if mounts.announced(workspace.store_path) is not None:  # It may be behind the row.
             with suppress(DeskhandError):
@@ -39,13 +46,20 @@ def recover_all() -> None:
 
 def sign_checkpoints() -> None:
     for team_id in Team.objects.values_list("id", flat=True):
-        checkpoints.advance(team_id)
+        if not settings.CLUSTER:
+            checkpoints.advance(team_id)
+        elif (tail := checkpoints.tail(team_id)) != _signed.get(team_id):  # Each look is a request.
+            with suppress(OSError):  # The next round tries again.
+                checkpoints.advance(team_id)
+                _signed[team_id] = tail
 
 
 def purge_deleted() -> None:
     cutoff = timezone.now() - timedelta(seconds=settings.KEEP_DELETED_SECONDS)
     for workspace in Workspace.objects.filter(deleted_at__lt=cutoff):
-        if workspace.folder.exists():
+        if settings.CLUSTER:
+            shipping.erase(workspace.pk)
+        elif workspace.folder.exists():
             recover(workspace)
             shutil.rmtree(workspace.folder)
         with transaction.atomic():

@@ -53,11 +53,11 @@ class Download:
     entry: Entry
 
     def read(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-        with open_store(self.workspace) as store:
+        with open_store(self.workspace, secures=False) as store:
             yield from store.tree(self.revision).read(self.entry.node, start, end)
 
     def pack(self) -> Iterator[bytes]:
-        with open_store(self.workspace) as store:
+        with open_store(self.workspace, secures=False) as store:
             yield from pack(store.tree(self.revision), self.entry)
 
 

@@ -6,6 +6,8 @@ from django.conf import settings
 
 from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
+from workspaces.cluster import calls, homes, shipping
+from workspaces.cluster.models import Replica
 from workspaces.models import Scope, Workspace
 from workspaces.services import workspaces
 from workspaces.services.revisions import audit_revisions
@@ -20,6 +22,7 @@ PURGE = Action("revision.purge", (Scope.ADMIN,))
 _EXPIRE = Action("revision.expire", ())
 
 
+@calls.offered
 def collect(
     workspace: Workspace,
     actor: str = "system",
@@ -35,6 +38,8 @@ def collect(
             up_to = min(up_to, needed - 1)
         done = collection.collect(store, seconds, most_bytes, up_to)
     if done.revisions:
+        if settings.CLUSTER:
+            Replica.objects.filter(pk=workspace.pk).update(has_expired=True)
         Operation(
             Actor(actor, workspace.team_id), _EXPIRE, workspace, detail=done._asdict()
         ).record()
@@ -43,10 +48,12 @@ def collect(
 
 def collect_all() -> None:
     """A deleted workspace is left as it was, to be brought back."""
-    for pk in list(Workspace.objects.filter(deleted_at=None).values_list("pk", flat=True)):
-        for workspace in Workspace.objects.filter(pk=pk, deleted_at=None):
+    rows = Workspace.objects.filter(deleted_at=None, **homes.here())
+    for pk in list(rows.values_list("pk", flat=True)):
+        for workspace in rows.filter(pk=pk):
             try:
-                collect(workspace)
+                if workspace.folder.exists() or not settings.CLUSTER:
+                    collect(workspace)
             except (DeskhandError, OSError) as error:
                 log.error("Workspace %s (%s): %s", workspace.name, workspace.id, error)
 
@@ -64,4 +71,5 @@ def purge_path(actor: Actor, workspace: Workspace, path: bytes) -> purge.Purged:
         committed(op, store)
         workspaces.stop_everything(workspace)  # Whatever started in between.
         purge.erase(store)
+        shipping.secure(workspace, store.db, always=True)
         return purged

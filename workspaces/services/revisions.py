@@ -7,20 +7,31 @@ from a crash between the two.
 
 from datetime import UTC, datetime
 
+from django.conf import settings
 from django.db import transaction
 
 from audit import chain
+from workspaces.cluster import shipping
+from workspaces.cluster.homes import Moved
 from workspaces.models import Workspace
 from workspaces.store import Revision, Store, paths
+
+_BATCH = 1000
 
 
 def audit_revisions(workspace: Workspace, store: Store) -> None:
     row = Workspace.objects.filter(pk=workspace.pk)
     head = store.head().number
+    if workspace.audited_revision < head:
+        shipping.secure(workspace, store.db)  # An event cannot be taken back.
     while workspace.audited_revision < head:
         with transaction.atomic():
-            done = row.select_for_update().values_list("audited_revision", flat=True).get()
-            for revision in store.revisions_after(done):
+            done, epoch = row.select_for_update().values_list("audited_revision", "epoch").get()
+            if epoch != workspace.epoch:  # Its new home writes the events of what has shipped.
+                if settings.SHIP_SECONDS:
+                    raise Moved
+                return
+            for revision in store.revisions_after(done, max(min(head - done, _BATCH), 0)):
                 _record(workspace, revision)
                 done = revision.number
             row.update(audited_revision=done)

@@ -22,7 +22,7 @@ REVOKE = Action("token.revoke", (Scope.ADMIN,), atomic=True)
 _USE_NOTED_EVERY = timedelta(minutes=1)
 
 
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
@@ -45,7 +45,7 @@ def create(
         token = Token.objects.create(
             team_id=actor.team_id,
             name=name,
-            digest=_digest(secret),
+            digest=digest(secret),
             prefix=secret[:9],
             scopes=[scope for scope in Scope.values if scope in scopes],
             policies=default_policies() if policies is None else list(policies),
@@ -79,7 +79,7 @@ def revoke(actor: Actor, token_id: int) -> None:
 
 
 def authenticate(secret: str, address: str) -> Actor:
-    token = next(iter(prepared.select(Token, digest=_digest(secret))), None)
+    token = next(iter(prepared.select(Token, digest=digest(secret))), None)
     if token is None or token.why_unusable:
         reason = token.why_unusable if token else "unknown" if secret else "missing"
         known = (str(token), token.team_id) if token else ()

@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
+from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from workspaces import mounting, policy_names
 from workspaces.access import Action, Actor, Operation, operation
+from workspaces.cluster import calls, notes, shipping
 from workspaces.models import DeletedWorkspace, Scope, Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, RevisionTree, Store, paths
@@ -20,9 +22,9 @@ from workspaces.stores import open_store
 
 CREATE = Action("workspace.create", (Scope.MANAGE,), team_wide=True)
 LIST = Action("workspace.list", (Scope.READ, Scope.MANAGE), either=True)
-READ = Action("workspace.read", (Scope.READ, Scope.MANAGE), either=True)
+READ = Action("workspace.read", (Scope.READ, Scope.MANAGE), either=True, needs_files=False)
 UPDATE = Action("workspace.update", (Scope.MANAGE,), atomic=True)
-DELETE = Action("workspace.delete", (Scope.MANAGE,), atomic=True)
+DELETE = Action("workspace.delete", (Scope.MANAGE,), atomic=True, needs_files=False)
 LIST_DELETED = Action("workspace.list_deleted", (Scope.ADMIN,), team_wide=True)
 UNDELETE = Action("workspace.undelete", (Scope.ADMIN,), team_wide=True, atomic=True)
 
@@ -55,6 +57,7 @@ def add(
         raise _taken(workspace.name)
     try:
         make_store()
+        shipping.begin(workspace)
         with _unique_name(workspace.name):
             workspace.save(force_insert=True)
             Operation(actor, CREATE, workspace, workspace.name, detail=_audited(fields)).record()
@@ -64,6 +67,7 @@ def add(
                 mounting.providers[0].follow_skills(actor, workspace)
     except BaseException:
         shutil.rmtree(workspace.folder, ignore_errors=True)
+        notes.drop(workspace.folder.name)
         raise
     with open_store(workspace) as store:
         audit_revisions(workspace, store)
@@ -72,6 +76,9 @@ def add(
 def list_workspaces(actor: Actor) -> QuerySet[Workspace]:
     with operation(actor, LIST):
         found = Workspace.objects.filter(team_id=actor.team_id, deleted_at=None)
+        found = (
+            found.select_related("replica").defer("replica__parts") if settings.CLUSTER else found
+        )
         return found.filter(pk=actor.workspace_id) if actor.workspace_id else found
 
 
@@ -172,9 +179,15 @@ def stop_everything(workspace: Workspace) -> None:
         hook(workspace)
 
 
+@calls.offered
+def _stop_withdrawn(workspace: Workspace) -> None:
+    for hook in on_withdrawn:
+        hook(workspace)
+
+
 def _withdraw(workspace: Workspace) -> None:
     # After the commit: stopping a container waits for workers, which need the database.
-    transaction.on_commit(lambda: [hook(workspace) for hook in on_withdrawn])
+    transaction.on_commit(lambda: calls.where_it_runs(workspace, _stop_withdrawn))
 
 
 def _audited(fields: dict[str, Any]) -> dict[str, Any]:

@@ -60,6 +60,14 @@ def collect(store: Store, seconds: float, most_bytes: int | None, up_to: int) ->
     return Collected(expired, max(before - store.stored_bytes(), 0))
 
 
+def next_to_age(db: Database) -> int | None:
+    """Since when the oldest state that could expire has not been the newest."""
+    oldest = f"SELECT min(number) FROM revisions WHERE number > 0 AND number NOT IN {_LASTING}"
+    query = f"SELECT time_ns FROM revisions WHERE number > ({oldest}) ORDER BY number LIMIT 1"
+    since: int | None = db.value(query)
+    return since
+
+
 def _horizon_by_size(db: Database, most_bytes: int) -> int:
     until = (
         f"CASE WHEN EXISTS (SELECT 1 FROM {_LASTING} WHERE revision >= born AND revision < died) "

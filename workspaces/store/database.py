@@ -41,7 +41,7 @@ def _wait(attempts: int) -> bool:
 class Database:
     """For one thread at a time. No cursor outlives a call, so no reader holds up a checkpoint."""
 
-    def __init__(self, path: Path, *, create: bool = False) -> None:
+    def __init__(self, path: Path, *, create: bool = False, is_store: bool = True) -> None:
         self.path = path
         flags = apsw.SQLITE_OPEN_READWRITE | (apsw.SQLITE_OPEN_CREATE if create else 0)
         try:
@@ -49,6 +49,8 @@ class Database:
         except apsw.Error as error:
             raise _translated(error) from error
         self._connection.set_busy_handler(_wait)
+        if not is_store:
+            return
         try:
             if create:
                 self.rows("PRAGMA page_size=16384; PRAGMA auto_vacuum=INCREMENTAL")
@@ -103,6 +105,13 @@ class Database:
     def rows(self, sql: str, bindings: Sequence[Any] = ()) -> list[Any]:
         try:
             return self._connection.execute(sql, bindings).fetchall()
+        except apsw.Error as error:
+            raise _translated(error) from error
+
+    def each(self, sql: str, bindings: Sequence[Any] = ()) -> Iterator[Any]:
+        """For a transaction that holds up checkpoints anyway, and more rows than fit in memory."""
+        try:
+            yield from self._connection.execute(sql, bindings)
         except apsw.Error as error:
             raise _translated(error) from error
 

@@ -2,17 +2,20 @@
 
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def acquire(path: Path, *, wait: bool) -> int | None:
+def acquire(path: Path, *, wait: bool, shared: bool = False) -> int | None:
     """A descriptor that holds the lock, or None if it is taken. A holder may unlink the file."""
     while True:
         fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            fcntl.flock(fd, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            fcntl.flock(
+                fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
+            )
         except BlockingIOError:
             os.close(fd)
             return None
@@ -30,6 +33,13 @@ def held(path: Path, *, wait: bool = True) -> Iterator[bool]:
     finally:
         if fd is not None:
             os.close(fd)
+
+
+def acquire_within(path: Path, seconds: float) -> int | None:
+    deadline, pause = time.monotonic() + seconds, 0.001
+    while (fd := acquire(path, wait=False)) is None and time.monotonic() < deadline:
+        time.sleep(pause := min(pause * 1.2, 0.02))
+    return fd
 
 
 def is_held(path: Path) -> bool:

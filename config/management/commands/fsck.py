@@ -1,11 +1,30 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import CommandError
 
 from config import installation
 from config.management.base import ServerCommand, named_workspaces
+from workspaces.cluster import folders, homes
+from workspaces.models import Workspace
+from workspaces.store import DeskhandError
 from workspaces.store.fsck import fsck
+
+
+def _faults(workspace: Workspace) -> list[str]:
+    """In a cluster, of its replica, and of this node's copy if there is one."""
+    has_copy = not settings.CLUSTER or (homes.is_here(workspace) and workspace.folder.exists())
+    faults = fsck(workspace.store_path) if has_copy else []
+    if settings.CLUSTER:
+        try:
+            with folders.copy_of(workspace) as (folder, _):
+                faults += [f"In its replica: {f}" for f in fsck(folder / workspace.store_path.name)]
+        except DeskhandError as error:
+            if error.code != "EIO":
+                raise
+            faults.append(error.message)
+    return faults
 
 
 class Command(ServerCommand):
@@ -19,7 +38,7 @@ class Command(ServerCommand):
         chosen = named_workspaces(names)
         damaged = 0
         for workspace in chosen:
-            faults = fsck(workspace.store_path)
+            faults = _faults(workspace)
             name = f"{workspace.team}/{workspace}{' (deleted)' if workspace.deleted_at else ''}"
             self.say(f"{name}: DAMAGED ({workspace.store_path})" if faults else f"{name}: ok")
             for fault in faults:

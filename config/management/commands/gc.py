@@ -6,6 +6,7 @@ from django.core.management.base import CommandError
 from config import installation
 from config.environment import bytes_in
 from config.management.base import ServerCommand, local_actor_name, named_workspaces
+from workspaces.cluster import calls
 from workspaces.services import retention
 from workspaces.store import DeskhandError
 
@@ -38,8 +39,9 @@ class Command(ServerCommand):
         failures = 0
         for workspace in named_workspaces(names, deleted_at=None):
             try:
-                done = retention.collect(workspace, local_actor_name(), keep_seconds, keep_bytes)
-                said = f"{done.revisions} revision(s) expired, {done.freed_bytes} bytes freed"
+                asked = workspace, local_actor_name(), keep_seconds, keep_bytes
+                expired, freed = calls.at_home(workspace, retention.collect, *asked)
+                said = f"{expired} revision(s) expired, {freed} bytes freed"
             except DeskhandError as error:
                 said, failures = error.message, failures + 1
             self.say(f"{workspace.team}/{workspace}: {said}")

@@ -4,13 +4,14 @@ import signal
 import socket
 import sys
 import time
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
 from django.core.management.base import CommandError
-from django.db import close_old_connections
+from django.db import DatabaseError, close_old_connections
 
 from config import installation
 from config.health import why_not_started
@@ -18,6 +19,7 @@ from config.management.base import ServerCommand
 from config.supervisor import Child, find_redis
 from execution import backends, housekeeping
 from execution.egress import authority
+from workspaces.cluster import folders, nodes, shipping
 from workspaces.services.housekeeping import recover_all
 from workspaces.store import locks
 
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 _PYTHON = [sys.executable, "-P", "-m", "config.cli"]
 _PREDECESSOR_SECONDS = 2
 _FAILED_STARTS = 4
+_LOCKS = {"web": "web.lock", "worker": "serve.lock", "jobs": "jobs.lock"}
 
 
 class Command(ServerCommand):
@@ -34,24 +37,41 @@ class Command(ServerCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
         parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
+        parser.add_argument(
+            "--only",
+            type=_roles,
+            default=set(_LOCKS),
+            metavar="ROLES",
+            help="some of web, worker and jobs; run the rest with another `serve`",
+        )
 
-    def handle(self, host: str, port: int, **_: Any) -> None:
+    def handle(self, host: str, port: int, only: set[str], **_: Any) -> None:
+        self._roles = only
         self._is_stopping = False
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGTERM:
                 signal.signal(number, lambda *_: setattr(self, "_is_stopping", True))
-        _lock_data_folder()
+        if only != set(_LOCKS) and not (settings.REDIS_URL or find_redis()):
+            raise CommandError("--only needs Redis: set REDIS_URL, or install redis-server.")
+        for role in sorted(only, reverse=True):
+            _lock_data_folder(_LOCKS[role])
         # A bad file is named here, and not in a loop of restarts.
         authority.trusted_by_containers()
-        listener = _listen(host, port)
+        listener = _listen(host, port) if "web" in only else None
         name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         name = f"[{name}]" if ":" in name else name
-        url = f"http://{name}:{listener.getsockname()[1]}"
+        url = f"http://{name}:{listener.getsockname()[1] if listener else port}"
 
         installation.migrate()
+        installation.require_not_clustered()
         if logins := installation.create_first_logins():
             self._welcome(url, *logins)
-        installation.settle()
+        if settings.CLUSTER:
+            folders.take_stock()
+            if listener:
+                nodes.register(settings.NODE_URL or url)
+        if "worker" in only:
+            installation.settle()
         children = self._children(listener, name, url)
         try:
             self._supervise(children, url)
@@ -71,29 +91,48 @@ class Command(ServerCommand):
             """-d '{"name": "demo"}'\n"""
         )
 
-    def _children(self, listener: socket.socket, host: str, url: str) -> dict[str, Child]:
+    def _children(self, listener: socket.socket | None, host: str, url: str) -> dict[str, Child]:
         shared = {
             "DESKHAND_SUPERVISOR_PID": str(os.getpid()),
             "DESKHAND_ALLOWED_HOSTS": ",".join([*settings.ALLOWED_HOSTS, host]),
             "DESKHAND_SERVED_URL": url,
+            "DESKHAND_JOBS_APART": str("jobs" not in self._roles),
             "CELERY_SKIP_CHECKS": "1",
         }
-        fd = listener.fileno()
-        web = Child(
-            "web", [*_PYTHON, "web", str(fd)], shared, (fd,), after_death=_guarded(recover_all)
-        )
-        worker = Child("worker", [*_PYTHON, "worker"], shared)
-        always = {"gateway": Child("gateway", [*_PYTHON, "gateway"], shared), "web": web}
-        if settings.REDIS_URL:
-            return always | {"worker": worker}
-        if redis := find_redis():
-            return {"redis": _private_redis(redis), **always, "worker": worker}
-        self.say(
-            "Neither redis-server nor valkey-server is on the PATH, so the worker runs inside "
-            "the web process, on Celery's memory transport."
-        )
-        web.environment = shared | {"DESKHAND_BROKER": "memory://localhost"}
-        return always
+        children, redis = dict[str, Child](), find_redis()
+
+        def add(name: str, *arguments: str, **more: Any) -> None:
+            children[name] = Child(name, [*_PYTHON, name, *arguments], shared, **more)
+
+        if "worker" in self._roles:
+            if redis and not settings.REDIS_URL:
+                children["redis"] = _private_redis(redis)
+            add("gateway")
+        elif "jobs" in self._roles:
+            add("jobs")
+        if listener:
+            fd = listener.fileno()
+            add("web", str(fd), pass_fds=(fd,), after_death=_guarded(recover_all))
+        if not (redis or settings.REDIS_URL):
+            self.say(
+                "Neither redis-server nor valkey-server is on the PATH, so the worker runs inside "
+                "the web process, on Celery's memory transport."
+            )
+            children["web"].environment = shared | {"DESKHAND_BROKER": "memory://localhost"}
+        elif "worker" in self._roles:
+            add("worker")
+        return children
+
+    def _is_ready(self) -> bool:
+        if "worker" in self._roles and why_not_started():
+            return False
+        if settings.CLUSTER and "web" in self._roles:
+            needed = {"is_ready": True} if "worker" in self._roles else {}
+            with suppress(DatabaseError):
+                close_old_connections()
+                return nodes.this().alive().filter(**needed).exists()
+            return False
+        return True
 
     def _supervise(self, children: dict[str, Child], url: str) -> None:
         is_ready, failures = False, 0
@@ -101,8 +140,11 @@ class Command(ServerCommand):
             failures += sum(child.tend() for child in children.values())
             if not is_ready and failures >= _FAILED_STARTS:
                 raise CommandError("The server could not start; the log above says why.")
-            if not is_ready and not why_not_started():
+            if not is_ready and self._is_ready():
                 is_ready = True
+                if "web" not in self._roles:
+                    self.say(f"Deskhand is running: {', '.join(sorted(self._roles))}.")
+                    continue
                 for name, backend in backends.catalog().items():
                     if reason := backend.why_unavailable():
                         self.say(f"The {name} backend cannot run commands yet. {reason}")
@@ -113,10 +155,27 @@ class Command(ServerCommand):
         """The web server outlasts the executions, so that their clients get a final status."""
         if "worker" in children:
             children["worker"].stop()
-        _guarded(housekeeping.settle_everything)()
+        if "worker" in self._roles:
+            _guarded(housekeeping.settle_everything)()
         for child in reversed(children.values()):
             child.stop()
-        _guarded(installation.settle)()
+        if "worker" in self._roles:
+            _guarded(installation.settle)()
+        if settings.CLUSTER:
+            _guarded(_ship_the_rest)()
+        if settings.CLUSTER and "web" in self._roles:
+            _guarded(nodes.resign)()
+
+
+def _ship_the_rest() -> None:
+    for workspace in folders.unshipped():
+        shipping.ship(workspace)
+
+
+def _roles(text: str) -> set[str]:
+    if not (roles := {*text.split(",")}) <= _LOCKS.keys():
+        raise ArgumentTypeError(f"give some of {', '.join(_LOCKS)}")
+    return roles
 
 
 def _guarded(work: Callable[[], None]) -> Callable[[], None]:
@@ -132,9 +191,9 @@ def _guarded(work: Callable[[], None]) -> Callable[[], None]:
     return guarded
 
 
-def _lock_data_folder() -> None:
+def _lock_data_folder(name: str) -> None:
     deadline = time.monotonic() + _PREDECESSOR_SECONDS
-    while locks.acquire(settings.DATA_DIR / "serve.lock", wait=False) is None:
+    while locks.acquire(settings.DATA_DIR / name, wait=False) is None:
         if time.monotonic() > deadline:
             raise CommandError(f"Another `deskhand serve` is using {settings.DATA_DIR}.")
         time.sleep(0.05)

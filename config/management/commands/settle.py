@@ -9,6 +9,7 @@ class Command(ServerCommand):
     help = "Open what `backup restore` has put in place. That command runs this."
 
     def handle(self, **_: Any) -> None:
+        installation.forget_the_cluster()
         installation.migrate()
         record_for_installation(local_actor_name(), "backup.restore")
         installation.settle()

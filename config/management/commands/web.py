@@ -24,8 +24,14 @@ class Command(ServerCommand):
         os.set_inheritable(fd, False)
         if settings.CELERY_BROKER_URL.startswith("memory:"):
             worker.run_in_background()
+        application: Any = Router()
+        if settings.CLUSTER:
+            from config.cluster import forwarding, keeper
+
+            application = forwarding.Forwarder(application)
+            keeper.start()
         config = uvicorn.Config(
-            Router(),
+            application,
             http=BoundedProtocol,
             interface="asgi3",
             lifespan="off",

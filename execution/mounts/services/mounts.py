@@ -7,6 +7,7 @@ from execution.mounts.models import Mode, Mount
 from execution.mounts.services import sources
 from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
+from workspaces.cluster import calls
 from workspaces.models import Scope, Workspace
 from workspaces.store import DeskhandError, paths
 
@@ -53,6 +54,7 @@ def create(
     return mount
 
 
+@calls.offered
 def refresh(actor: Actor, workspace: Workspace, number: int) -> Mount:
     """Changes are written back first, or they would be lost."""
     with operation(actor, REFRESH, workspace) as op, state.alone(workspace):
@@ -63,6 +65,7 @@ def refresh(actor: Actor, workspace: Workspace, number: int) -> Mount:
     return mount
 
 
+@calls.offered
 def delete(actor: Actor, workspace: Workspace, number: int, *, force: bool = False) -> None:
     """Removes its files from the workspace, and nothing from the source."""
     with operation(actor, DELETE, workspace) as op, state.alone(workspace):

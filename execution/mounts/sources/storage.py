@@ -19,6 +19,7 @@ from django.core.files.storage import default_storage
 
 from execution.mounts.sources.folders import Folder, host_errors
 from execution.mounts.sources.items import Item, unavailable
+from workspaces.cluster import bucket
 from workspaces.store import DeskhandError, paths
 from workspaces.store.schema import CHUNK_BYTES
 
@@ -56,6 +57,8 @@ def checked(location: str) -> str:
         raise DeskhandError("EINVAL", message)
     if prefix.partition("/")[0].casefold() == "assets":
         raise DeskhandError("EINVAL", "location: The prefix assets/ holds published files.")
+    if prefix.partition("/")[0].casefold() == bucket.PREFIX:
+        raise DeskhandError("EINVAL", f"location: The prefix {bucket.PREFIX}/ holds replicas.")
     return prefix
 
 

@@ -16,6 +16,7 @@ from execution.egress.urls import without_password
 from execution.sharing import hosting
 from execution.sharing.models import Artifact
 from workspaces.access import Action, Actor, operation
+from workspaces.cluster import calls, folders, homes, notes, shipping
 from workspaces.models import NAME, Scope, Workspace
 from workspaces.store import DeskhandError
 from workspaces.stores import open_store
@@ -41,11 +42,14 @@ def room_of(workspace: Workspace) -> int:
 @contextmanager
 def growing(workspace: Workspace) -> Iterator[int]:
     """The room that is left. One thing at a time may take from it, and is then accounted for."""
+    folders.require_here(workspace)
     with hosting.alone(workspace.folder / "artifacts.lock"):
         try:
             yield room_of(workspace)
         finally:
             Workspace.objects.filter(pk=workspace.pk).update(artifact_bytes=_total(workspace))
+            notes.add(workspace, "artifacts/")
+        shipping.secure(workspace)
 
 
 def _total(workspace: Workspace) -> int:
@@ -106,6 +110,7 @@ def read(actor: Actor, workspace: Workspace, name: str, execution: str = "") -> 
         return find(workspace, name)
 
 
+@calls.offered
 def delete(actor: Actor, workspace: Workspace, name: str, execution: str = "") -> None:
     with operation(actor, DELETE, workspace, name, execution) as op, growing(workspace):
         artifact = find(workspace, name)
@@ -130,9 +135,16 @@ def clear_up() -> None:
     """While nothing runs. A backup may hold a row whose size is not yet its folder's, or which was
     deleted before its turn. A folder without a row stays: the database may be the wrong one."""
     shutil.rmtree(hosting.scratch_folder())
-    for artifact in Artifact.objects.select_related("workspace"):
-        hosting.make(artifact.folder)
-        if (size := hosting.size_of(artifact.folder)) != artifact.size:
-            Artifact.objects.filter(pk=artifact.pk).update(size=size)
-            rows = Workspace.objects.filter(pk=artifact.workspace_id)
-            rows.update(artifact_bytes=_total(artifact.workspace))
+    for artifact in Artifact.objects.filter(**homes.here("workspace__")).select_related(
+        "workspace"
+    ):
+        if artifact.workspace.folder.exists() or not settings.CLUSTER:
+            mend(artifact, artifact.folder)
+
+
+def mend(artifact: Artifact, folder: Path) -> None:
+    hosting.make(folder)
+    if (size := hosting.size_of(folder)) != artifact.size:
+        Artifact.objects.filter(pk=artifact.pk).update(size=size)
+        rows = Workspace.objects.filter(pk=artifact.workspace_id)
+        rows.update(artifact_bytes=_total(artifact.workspace))

@@ -1,6 +1,5 @@
 """An artifact's own tokens, which git sends as its password."""
 
-import hashlib
 import secrets
 from datetime import timedelta
 
@@ -25,10 +24,6 @@ _MOST = 1000
 _SCOPES = {Access.READ.value: {Scope.READ}, Access.WRITE.value: {Scope.READ, Scope.WRITE}}
 
 
-def _digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
-
-
 def _usable(artifact: Artifact) -> QuerySet[ArtifactToken]:
     return artifact.tokens.filter(revoked_at=None, expires_at__gt=timezone.now())
 
@@ -48,7 +43,7 @@ def create(
             raise DeskhandError("EDQUOT", f"An artifact may have {_MOST} tokens. Revoke some.")
         end = timezone.now() + timedelta(seconds=expires_in)
         token = artifact.tokens.create(
-            digest=_digest(secret),
+            digest=tokens.digest(secret),
             prefix=secret[:10],
             scope=scope,
             created_by=actor.name,
@@ -75,7 +70,7 @@ def authenticate(secret: str, address: str, workspace_id: str, name: str) -> Act
     if not secret.startswith(_PREFIX):
         return tokens.authenticate(secret, address)
     rows = ArtifactToken.objects.select_related("artifact__workspace")
-    token = rows.filter(digest=_digest(secret)).first()
+    token = rows.filter(digest=tokens.digest(secret)).first()
     reason = token.why_unusable if token else "unknown"
     if token and (token.artifact.workspace_id.hex, token.artifact.name) != (workspace_id, name):
         reason = "for another artifact"

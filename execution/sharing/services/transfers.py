@@ -17,6 +17,7 @@ from execution.sharing import hosting
 from execution.sharing.models import Artifact
 from execution.sharing.services import artifacts
 from workspaces.access import Action, Actor, Operation
+from workspaces.cluster import folders, shipping
 from workspaces.models import Scope, Workspace
 from workspaces.store import DeskhandError
 
@@ -76,6 +77,7 @@ class Transfer:
         self._op.check()
         self._open = ExitStack()
         try:
+            folders.require_here(workspace)
             self._artifact = artifacts.find(workspace, address["name"])
             self._body = self._spool()
         except Exception as error:
@@ -134,6 +136,7 @@ class Transfer:
                     hosting.work("advertise", folder, None, out, service=self._service)
                 else:
                     op.detail = hosting.work(self._verb, folder, self._body, out, is_gzipped=zipped)
+            shipping.secure(self._artifact.workspace)
             if op.detail or (self._is_listing and op.action is FETCH):
                 op.record()
             return

@@ -13,6 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from tests.trees import describe_exactly, describe_tree
 from tests.workspaces.store.edits import DATA, PATHS, edits, make
+from tests.workspaces.store.replica import Replica
 from tests.workspaces.store.writing import AUTHOR, count, put
 from workspaces.store import (
     DeskhandError,
@@ -28,9 +29,12 @@ from workspaces.store import (
 )
 from workspaces.store.fork import fork
 from workspaces.store.fsck import fsck
+from workspaces.store.replicas import parts
+from workspaces.store.replicas.exporting import Depth
 from workspaces.store.schema import FOREVER
 
 PICK = st.integers(0, 100)
+NAME = "store.sqlite3"
 
 
 def sign(_):
@@ -50,9 +54,11 @@ class History(RuleBasedStateMachine):
         self.open.enter_context(mock.patch.object(collection, "_TURN_SECONDS", 0))
         self.folder = Path(tempfile.mkdtemp())
         self.open.callback(shutil.rmtree, self.folder)
-        self.store = self.opened(Store.create(self.folder / "0" / "store", AUTHOR))
+        self.store = self.opened(Store.create(self.folder / "0" / NAME, AUTHOR))
         self.made, self.lasting = {}, {0}
         self.upload = self.pending = None
+        self.open.enter_context(mock.patch.multiple(parts, PACK_BYTES=200_000, INLINE_BYTES=100))
+        self.replica = Replica()
         self.note()
 
     def opened(self, store):
@@ -179,11 +185,28 @@ class History(RuleBasedStateMachine):
     @precondition(lambda self: not self.upload)
     @rule(pick=PICK)
     def fork(self, pick):
-        number, path = self.pick(pick), Path(tempfile.mkdtemp(dir=self.folder), "store")
+        number, path = self.pick(pick), Path(tempfile.mkdtemp(dir=self.folder), NAME)
         fork(self.store.tree(number), path, AUTHOR)
         assert fsck(self.store.db.path) == []
         self.store, self.lasting, self.pending = self.opened(Store(path)), {0}, None
+        self.replica = Replica()
         self.made = {0: describe_exactly(self.store.tree(0)), 1: self.made[number]}
+
+    @rule(depth=st.sampled_from([*Depth, Depth.APPEND, Depth.MERGE]), is_committed=st.booleans())
+    def ship(self, depth, is_committed):
+        self.replica.ship(self.store.db.path.parent, depth=depth, is_committed=is_committed)
+
+    @precondition(lambda self: not self.upload)
+    @rule()
+    def fail_over(self):
+        self.replica.ship(self.store.db.path.parent)
+        kept, labels = self.kept(), snapshots.starting_at(self.store, "", 1000)
+        folder = self.replica.restore(Path(tempfile.mkdtemp(dir=self.folder)))
+        self.store = self.opened(Store(folder / NAME))
+
+        assert {*kept} <= {*self.kept()}
+        assert snapshots.starting_at(self.store, "", 1000) == labels
+        assert fsck(self.store.db.path) == []
 
     @rule(path=PATHS)
     def purge(self, path):

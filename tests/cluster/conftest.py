@@ -1,0 +1,35 @@
+import pytest
+
+from tests.harness.cluster import Cluster, Parts
+from tests.harness.postgresql import why_no_postgresql
+from tests.parts import need, need_program
+
+SETTINGS = {"lease_seconds": 5, "ship_patience_seconds": 4, "container_runtime": "bubblewrap"}
+
+
+@pytest.fixture(scope="package")
+def parts():
+    need_program("redis-server")
+    need(why_no_postgresql())
+    with Parts() as started:
+        yield started
+
+
+@pytest.fixture(scope="package")
+def _three(parts):
+    with Cluster(parts, 3, isolate_spares=1, **SETTINGS) as started:
+        yield started
+
+
+@pytest.fixture
+def cluster(_three):
+    _three.wait_until_settled()
+    return _three
+
+
+@pytest.fixture
+def placed(cluster):
+    """A workspace, its home, and the workspace as another node serves it."""
+    workspace = cluster.nodes[0].workspace()
+    home = cluster.home_of(workspace)
+    return workspace.using(home.api), home, workspace.using(cluster.apart_from(home).api)

@@ -1,0 +1,147 @@
+"""Nodes with data folders of their own, and PostgreSQL, Redis and S3, all on loopback."""
+
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, Self
+from uuid import UUID
+
+import psutil
+
+from tests.harness import s3
+from tests.harness.postgresql import postgresql_server, query
+from tests.harness.server import Server, Workspace
+from tests.harness.waiting import eventually
+
+KEYS = {name: f"{name} of a test cluster" for name in ("secret_key", "audit_key", "secrets_key")}
+
+
+class Service:
+    """A program that listens on a port, and does so again after `stop`."""
+
+    def __init__(self, *command: str) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self._command = [word.format(port=self.port) for word in command]
+
+    def start(self) -> None:
+        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        self.process = subprocess.Popen(self._command, cwd=tempfile.gettempdir(), **quiet)
+        eventually(self._answers, 60)
+
+    def _answers(self) -> bool:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+        return False
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+
+class Parts:
+    def __enter__(self) -> Self:
+        self.redis = Service("redis-server", "--bind", "127.0.0.1", "--port", "{port}", "--save", "")
+        self.s3 = Service(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", "{port}")
+        with ExitStack() as stack:
+            for service in (self.redis, self.s3):
+                service.start()
+                stack.callback(service.stop)
+            self.postgresql = stack.enter_context(postgresql_server())
+            self.storage = s3.bucket_at(f"http://127.0.0.1:{self.s3.port}")
+            self._open = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+
+    def objects(self, workspace_id: str) -> dict[str, int]:
+        """The keys of a workspace's replica, with their sizes."""
+        pages = self.storage.client.get_paginator("list_objects_v2").paginate(Bucket=s3.BUCKET)
+        found = (one for page in pages for one in page.get("Contents", ()))
+        return {one["Key"]: one["Size"] for one in found if UUID(workspace_id).hex in one["Key"]}
+
+    def shipped(self, workspace_id: str) -> bytes:
+        get = self.storage.client.get_object
+        keys = self.objects(workspace_id)
+        return b"".join(get(Bucket=s3.BUCKET, Key=key)["Body"].read() for key in keys)
+
+
+class Cluster:
+    """Keyword arguments are every node's settings."""
+
+    def __init__(self, parts: Parts, size: int, **settings: object) -> None:
+        self.parts, self.database = parts, parts.postgresql.new_database()
+        self.environment = parts.storage.environment | {
+            "DATABASE_URL": self.database,
+            "REDIS_URL": f"redis://127.0.0.1:{parts.redis.port}",
+        }
+        self.settings = KEYS | parts.storage.settings | {"cluster": "true"} | settings
+        self.nodes = [self.make(f"node-{number}") for number in range(size)]
+
+    def make(self, name: str, **settings: object) -> Server:
+        return Server(self.environment, is_new=True, node_name=name, **self.settings | settings)
+
+    def __enter__(self) -> Self:
+        """All at once, on an empty database."""
+        try:
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(Server.start, self.nodes))
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Server.__exit__, self.nodes))
+
+    def sql(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
+        return query(self.database, statement, *values)
+
+    def home_of(self, workspace: Workspace) -> Server | None:
+        urls = self.sql(
+            "SELECT url FROM workspaces_workspace w JOIN cluster_node n ON n.id = home "
+            "WHERE w.id = %s",
+            workspace.id,
+        )
+        return next((node for node in self.nodes if [(node.url,)] == urls), None)
+
+    def apart_from(self, *nodes: Server | None) -> Server:
+        return next(node for node in self.nodes if node not in nodes)
+
+    def wait_until_settled(self) -> None:
+        """Until every node could take over from another."""
+        lease = float(str(self.settings.get("lease_seconds", 15)))
+        query = (
+            "SELECT 1 FROM cluster_node WHERE is_ready AND expires_at > now() "
+            "AND alive_since < now() - make_interval(secs => %s)"
+        )
+        eventually(lambda: len(self.sql(query, lease / 2)) == len(self.nodes), 60)
+
+
+@contextmanager
+def frozen(node: Server) -> Iterator[None]:
+    processes = node.processes()
+    try:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        yield
+    finally:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()

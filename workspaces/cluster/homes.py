@@ -1,0 +1,70 @@
+"""Which node a workspace lives on. Each change of home begins a new epoch.
+
+A folder's name has its epoch, and so has each commit to the replica. So a node that has lost a
+workspace without knowing can only write to a folder that nobody will read.
+"""
+
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+
+from workspaces.access import Action, Actor, Operation
+from workspaces.cluster import nodes
+from workspaces.cluster.models import Node, Replica, leases
+from workspaces.models import Workspace
+from workspaces.store import DeskhandError
+
+_FAIL_OVER = Action("workspace.fail_over", ())
+
+
+class Moved(DeskhandError):
+    def __init__(self) -> None:
+        super().__init__("EUNAVAILABLE", "The workspace has moved to another node. Try again.")
+
+
+def is_here(workspace: Workspace) -> bool:
+    return not settings.CLUSTER or workspace.home == settings.NODE_ID
+
+
+def here(prefix: str = "") -> dict[str, UUID]:
+    """A filter for this node's workspaces, or with "workspace__", for what belongs to them."""
+    return {f"{prefix}home": settings.NODE_ID} if settings.CLUSTER else {}
+
+
+def move(
+    workspace: Workspace, to: UUID | None, *, if_lapsed: bool = False, **replica: object
+) -> bool:
+    """Unless it has moved since the row was read. The row is left as it is."""
+    same = {"pk": workspace.pk, "epoch": workspace.epoch}
+    with leases() as alias, transaction.atomic(alias):
+        # In this order. A transaction that holds the first row may be waiting to ship.
+        rows = Workspace.objects.using(alias).filter(**same)
+        if if_lapsed:
+            rows = rows.exclude(home__in=Node.objects.using(alias).alive().values("id"))
+        if not rows.update(home=to, epoch=F("epoch") + 1):
+            return False
+        shipped = Replica.objects.using(alias).filter(**same, serial__gt=0)
+        if not shipped.update(epoch=F("epoch") + 1, **replica):
+            message = "The workspace is only on the node that first held it. Start that node."
+            raise DeskhandError("EUNAVAILABLE", message)
+    return True
+
+
+def find(workspace: Workspace) -> Node | None:
+    """Its home, or None for this node. One that has no living home is given one, and the row is
+    brought up to date."""
+    while not is_here(workspace):
+        if home := Node.objects.alive().filter(pk=workspace.home or UUID(int=0)).first():
+            return home
+        able = Node.objects.settled() if workspace.home else Node.objects.alive()
+        if (node := nodes.least_loaded(able)) is None:
+            raise DeskhandError("EUNAVAILABLE", "No node can take the workspace yet. Try again.")
+        if move(workspace, node.id, if_lapsed=True, collect_at=None) and workspace.home:
+            detail = {"from": str(workspace.home), "to": str(node.id), "epoch": workspace.epoch + 1}
+            Operation(
+                Actor("system", workspace.team_id), _FAIL_OVER, workspace, node.name, detail=detail
+            ).record()
+        workspace.refresh_from_db(fields=["home", "epoch"])
+    return None

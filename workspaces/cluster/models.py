@@ -1,0 +1,112 @@
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Final, Self
+
+from django.conf import settings
+from django.db import connections, models
+from django.db.models.functions import Now
+
+from workspaces.models import Workspace
+from workspaces.store.replicas.parts import Part, Position
+
+# A second connection. What it commits stands, whatever becomes of the caller's transaction.
+LEASES: Final = "leases"
+
+
+@contextmanager
+def leases() -> Iterator[str]:
+    try:
+        yield LEASES
+    finally:
+        if not connections[LEASES].in_atomic_block:
+            connections[LEASES].close()  # Back to its pool.
+
+
+class Cluster(models.Model):
+    """There is one. A restored backup gets a new one, and so leaves the old replicas alone."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    keys = models.JSONField()  # A fingerprint of each.
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
+class NodeQuerySet(models.QuerySet["Node"]):
+    """Every time here is the database's, so the nodes' clocks need not agree."""
+
+    def alive(self) -> Self:
+        return self.filter(expires_at__gt=Now())
+
+    def lapsed(self) -> Self:
+        return self.filter(expires_at__lte=Now())
+
+    def settled(self) -> Self:
+        """After an outage of the database, the first node back must not take the others' work."""
+        return self.alive().filter(
+            alive_since__lt=Now() - timedelta(seconds=settings.LEASE_SECONDS / 2)
+        )
+
+
+class Node(models.Model):
+    id = models.UUIDField(primary_key=True)
+    name = models.CharField(max_length=200)
+    url = models.CharField("URL", max_length=300)
+    version = models.CharField(max_length=40)
+    expires_at = models.DateTimeField("lease until")
+    alive_since = models.DateTimeField()
+    is_ready = models.BooleanField(default=False)  # Its worker and its gateway run.
+    is_draining = models.BooleanField(default=False)
+    free_bytes = models.PositiveBigIntegerField(default=0)
+    unshipped = models.PositiveIntegerField(default=0, help_text="Workspaces that wait to ship.")
+
+    objects = NodeQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = ("view", "delete")
+        ordering = ("name",)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Replica(models.Model):
+    """Updating this row, under the epoch, is what commits a change to a workspace.
+
+    It is made before its workspace's row. It also outlasts that, empty, so that a node which was
+    away learns that its folder is to be deleted.
+    """
+
+    workspace = models.OneToOneField(
+        Workspace, models.DO_NOTHING, primary_key=True, db_constraint=False, related_name="replica"
+    )
+    epoch = models.PositiveBigIntegerField(default=0)
+    serial = models.PositiveBigIntegerField(default=0)  # Counts shipments.
+    parts = models.JSONField(default=list)
+    steps = models.PositiveIntegerField(default=0)
+    revision = models.PositiveBigIntegerField(default=0)
+    figures = models.JSONField(default=dict)
+    has_litter = models.BooleanField(default=False)  # Parts that left the chain may still exist.
+    has_expired = models.BooleanField(default=False)  # It holds history that the store has not.
+    rebased_at = models.DateTimeField(db_default=Now())
+    collect_at = models.DateTimeField(null=True)  # Without a home: when history is due to expire.
+    is_erased = models.BooleanField(default=False)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+    @property
+    def chain(self) -> list[Part]:
+        return [Part.of(fields) for fields in self.parts]
+
+    @property
+    def position(self) -> Position | None:
+        return self.chain[-1].reaches if self.parts else None

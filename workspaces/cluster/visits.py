@@ -1,0 +1,60 @@
+"""Who is using a workspace on this node, so that it leaves between requests and not during one."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from django.conf import settings
+
+from workspaces.models import Workspace
+from workspaces.store import locks
+
+
+def _path(name: str, suffix: str) -> Path:
+    return Path(settings.DATA_DIR, "visits", f"{name}.{suffix}")
+
+
+def is_leaving(workspace: Workspace) -> bool:
+    return locks.is_held(_path(workspace.folder.name, "leaving"))
+
+
+def enter(workspace: Workspace) -> int | None:
+    """A descriptor to close afterwards, or None while the workspace is leaving."""
+    if is_leaving(workspace):
+        return None
+    fd = locks.acquire(_path(workspace.folder.name, "use"), wait=False, shared=True)
+    if fd is not None:
+        os.utime(fd)
+    return fd
+
+
+def idle_seconds(workspace: Workspace) -> float:
+    try:
+        return time.time() - _path(workspace.folder.name, "use").stat().st_mtime
+    except FileNotFoundError:
+        _path(workspace.folder.name, "use").touch(0o600)
+        return 0
+
+
+@contextmanager
+def closed(workspace: Workspace, seconds: float) -> Iterator[bool]:
+    """Holds new requests back. Says whether those under way ended within that time."""
+    with locks.held(_path(workspace.folder.name, "leaving")):
+        fd = locks.acquire_within(_path(workspace.folder.name, "use"), seconds)
+        try:
+            yield fd is not None
+        finally:
+            if fd is not None:
+                os.close(fd)
+
+
+def forget(folder_name: str) -> None:
+    for suffix in ("use", "leaving", "arriving"):
+        with suppress(FileNotFoundError):
+            _path(folder_name, suffix).unlink()
+
+
+def arrival_lock(workspace: Workspace) -> Path:
+    return _path(workspace.folder.name, "arriving")

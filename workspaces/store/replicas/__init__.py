@@ -1,0 +1,1 @@
+"""A workspace's folder as a chain of immutable parts. docs/store-format.md specifies them."""

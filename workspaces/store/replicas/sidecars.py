@@ -1,0 +1,48 @@
+"""The files beside a store that go where it goes: executions' output, and artifacts."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from blake3 import blake3
+
+from workspaces.store import locks
+from workspaces.store.schema import CHUNK_BYTES
+
+# A `.request` is not among them: it holds a command's env, and must not be run elsewhere.
+NAME = re.compile(
+    r"executions/\w+\.(output|value|denied)"
+    r"|artifacts/[0-9a-f]{32}/(HEAD|packed-refs|objects/pack/pack-\w+\.\w+)",
+    re.ASCII,
+)
+
+
+def below(folder: Path, prefix: str) -> set[str]:
+    """Without the output of what still runs."""
+    names = (str(path.relative_to(folder)) for path in (folder / prefix).rglob("*"))
+    return {
+        name
+        for name in filter(NAME.fullmatch, names)
+        if not (
+            name.startswith("executions/") and locks.is_held((folder / name).with_suffix(".output"))
+        )
+    }
+
+
+def stamp(path: Path) -> str | None:
+    with suppress(FileNotFoundError):
+        found = path.stat()
+        return f"{found.st_ino} {found.st_size} {found.st_mtime_ns}"
+    return None
+
+
+def hash_of(piece: bytes) -> bytes:
+    """Never that of a chunk with the same bytes, which is put back elsewhere."""
+    return blake3(piece, derive_key_context="deskhand replica piece").digest()
+
+
+def pieces(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while piece := file.read(CHUNK_BYTES):
+            yield piece
