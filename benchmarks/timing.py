@@ -11,6 +11,7 @@ class Row(NamedTuple):
     ours: float
     baseline: float
     target: float | None = None
+    unit: str = "ms"  # Which is given in seconds.
 
     @property
     def is_met(self) -> bool:
@@ -20,8 +21,9 @@ class Row(NamedTuple):
         verdict = (
             f"at most {self.target}: {'met' if self.is_met else 'MISSED'}" if self.target else ""
         )
-        times = f"{self.ours * 1000:8.1f} ms {self.baseline * 1000:8.1f} ms"
-        return f"{self.work:<52} {times} {self.ours / self.baseline:6.2f}  {verdict}".rstrip()
+        scale = 1000 if self.unit == "ms" else 1
+        times = "".join(f"{n * scale:8.1f} {self.unit:<3}" for n in (self.ours, self.baseline))
+        return f"{self.work:<52} {times}{self.ours / self.baseline:6.2f}  {verdict}".rstrip()
 
 
 HEADING = f"{'work':<52} {'Deskhand':>11} {'baseline':>11} {'ratio':>6}"

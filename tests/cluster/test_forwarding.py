@@ -52,9 +52,14 @@ def test_mcp_and_git_pass_through_another_node(cluster, placed, tmp_path):
     entry = {"url": f"{other.url}/mcp/{away.name}", "headers": headers}
     artifact = checked(away.post("/artifacts", name="site"))
     remote = artifact["remote"].replace("://", f"://git:{artifact['token']}@")
-    real.sh(f"git init -q; seq 999999 > a; git add a; git commit -qm 1; git push -q {remote} main", tmp_path / "a")
+    real.sh(
+        f"git init -q; seq 999999 > a; git add a; git commit -qm 1; git push -q {remote} main",
+        tmp_path / "a",
+    )
     with pytest.raises(httpx.ReadTimeout):
-        away.api.post(f"{away.url}/tools/exec", json={"command": "sleep 99", "backend": "shell"}, timeout=1)
+        away.api.post(
+            f"{away.url}/tools/exec", json={"command": "sleep 99", "backend": "shell"}, timeout=1
+        )
 
     assert asyncio.run(list_with_settings({"mcpServers": {"deskhand": entry}})) == NAMES
     assert artifact["remote"].startswith(other.url)
@@ -72,7 +77,9 @@ def test_pages_and_the_admin_work_from_another_node(cluster, placed):
 
         def post(url, **fields):
             browser.get(url)
-            return browser.post(url, data={"csrfmiddlewaretoken": browser.cookies["csrftoken"], **fields})
+            return browser.post(
+                url, data={"csrfmiddlewaretoken": browser.cookies["csrftoken"], **fields}
+            )
 
         post("/login", username="admin", password=password)
         page = browser.get(f"/teams/default/workspaces/{at_home.name}/files/a.txt")
@@ -84,7 +91,10 @@ def test_pages_and_the_admin_work_from_another_node(cluster, placed):
     assert "on its home" in page.text
     assert at_home.outcome(name)["status"] == "cancelled"
     assert '<div class="readonly">printed' in shown.text
-    assert (re.findall(r">(node-\d)<", nodes), nodes.count(">ready<")) == (["node-0", "node-1", "node-2"], 3)
+    assert (re.findall(r">(node-\d)<", nodes), nodes.count(">ready<")) == (
+        ["node-0", "node-1", "node-2"],
+        3,
+    )
     assert homed.status_code == 200
 
 

@@ -74,7 +74,10 @@ def test_with_a_loss_window_a_crash_loses_only_that_and_says_so(grown):
     # Its parts as processes of their own.
     node.environment["DESKHAND_LEASE_SECONDS"] = "5"
     quiet = {"env": node.environment, "stdout": subprocess.DEVNULL}
-    others = [subprocess.Popen([*node.command, "serve", "--only", role], **quiet) for role in ("worker", "jobs")]
+    others = [
+        subprocess.Popen([*node.command, "serve", "--only", role], **quiet)
+        for role in ("worker", "jobs")
+    ]
     try:
         node.start("--only", "web")
         assert workspace.sh("cat f", backend="shell") == "old\n"
@@ -82,7 +85,10 @@ def test_with_a_loss_window_a_crash_loses_only_that_and_says_so(grown):
         assert workspace.events(action="revision.lose")[0]["detail"] == {"first": 2, "last": 2}
         assert workspace.write("f", b"newer")["revision"] == 2
         node.api.patch(workspace.url, json={"expires_in": 1})
-        assert eventually(lambda: workspace.get().is_error and refusal(workspace.get())) == (404, "ENOENT")
+        assert eventually(lambda: workspace.get().is_error and refusal(workspace.get())) == (
+            404,
+            "ENOENT",
+        )
     finally:
         for process in others:
             process.terminate()

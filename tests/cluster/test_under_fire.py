@@ -29,7 +29,9 @@ class Agent:
         while True:
             try:
                 api = self._chance.choice(self.nodes).api
-                reply = api.request(method, self.workspace.url + route, timeout=HANG_SECONDS, **fields)
+                reply = api.request(
+                    method, self.workspace.url + route, timeout=HANG_SECONDS, **fields
+                )
             except httpx.TimeoutException:
                 raise
             except httpx.TransportError:
@@ -45,7 +47,11 @@ class Agent:
             data = self._chance.randbytes(self._chance.choice([10, 300_000]))
             self.ask("PUT", f"/files/f{turn}", content=data)
             self.written[f"f{turn}"] = data
-            command = {"id": f"e{turn}", "backend": "shell", "source": f"sleep 0.3; echo e{turn} | tee -a log"}
+            command = {
+                "id": f"e{turn}",
+                "backend": "shell",
+                "source": f"sleep 0.3; echo e{turn} | tee -a log",
+            }
             self.results[command["id"]] = self.ask("POST", "/exec", json=command)
 
 
@@ -57,8 +63,10 @@ def test_no_acknowledged_write_is_lost_and_no_command_runs_twice(cluster):
     def all_get_on():
         before = [len(agent.results) for agent in agents]
         eventually(
-            lambda: any(run.done() and run.result() for run in runs)
-            or all(len(a.results) > count + 1 for a, count in zip(agents, before, strict=True)),
+            lambda: (
+                any(run.done() and run.result() for run in runs)
+                or all(len(a.results) > count + 1 for a, count in zip(agents, before, strict=True))
+            ),
             HANG_SECONDS,
         )
 
@@ -82,7 +90,9 @@ def test_no_acknowledged_write_is_lost_and_no_command_runs_twice(cluster):
             all_get_on()
 
             with parts.s3.frozen():
-                eventually(lambda: first.api.put(first.file_url("x"), content=b"").status_code == 503)
+                eventually(
+                    lambda: first.api.put(first.file_url("x"), content=b"").status_code == 503
+                )
             all_get_on()
 
             parts.postgresql.stop()
@@ -98,7 +108,11 @@ def test_no_acknowledged_write_is_lost_and_no_command_runs_twice(cluster):
         workspace = agent.workspace
         completed = [name for name, one in agent.results.items() if one["status"] == "completed"]
         revisions = all_pages(workspace.api, f"{workspace.url}/revisions")
-        events = Counter(e["revision"] for e in workspace.events(outcome="allowed") if e["action"] != "exec.finish")
+        events = Counter(
+            e["revision"]
+            for e in workspace.events(outcome="allowed")
+            if e["action"] != "exec.finish"
+        )
         assert {name: workspace.read(name) for name in agent.written} == agent.written
         assert workspace.read("log").decode().split() == completed
         assert {one["status"] for one in agent.results.values()} <= {"completed", "lost"}

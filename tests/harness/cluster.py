@@ -54,7 +54,9 @@ class Service:
 
 class Parts:
     def __enter__(self) -> Self:
-        self.redis = Service("redis-server", "--bind", "127.0.0.1", "--port", "{port}", "--save", "")
+        self.redis = Service(
+            "redis-server", "--bind", "127.0.0.1", "--port", "{port}", "--save", ""
+        )
         self.s3 = Service(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", "{port}")
         with ExitStack() as stack:
             for service in (self.redis, self.s3):

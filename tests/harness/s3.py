@@ -15,20 +15,24 @@ class S3(NamedTuple):
     settings: dict[str, str]
 
 
+def bucket_at(url: str) -> S3:
+    import boto3
+
+    keys = {name.lower(): value for name, value in _KEYS.items()}
+    client = boto3.client("s3", "us-east-1", endpoint_url=url, **keys)
+    client.create_bucket(Bucket=BUCKET)
+    environment = _KEYS | {"AWS_EC2_METADATA_DISABLED": "true", "NO_PROXY": "127.0.0.1"}
+    return S3(client, environment, {"s3_bucket": BUCKET, "s3_endpoint_url": url})
+
+
 @contextmanager
 def s3_server() -> Iterator[S3]:
-    import boto3
     from moto.server import ThreadedMotoServer
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     try:
-        url = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        keys = {name.lower(): value for name, value in _KEYS.items()}
-        client = boto3.client("s3", "us-east-1", endpoint_url=url, **keys)
-        client.create_bucket(Bucket=BUCKET)
-        environment = _KEYS | {"AWS_EC2_METADATA_DISABLED": "true", "NO_PROXY": "127.0.0.1"}
-        yield S3(client, environment, {"s3_bucket": BUCKET, "s3_endpoint_url": url})
+        yield bucket_at(f"http://127.0.0.1:{server.get_host_and_port()[1]}")
     finally:
         server.stop()

@@ -72,11 +72,11 @@ class Server:
             folder, self.admin_token = _prepared()
             shutil.copytree(folder, self.data)
 
-    def start(self) -> None:
+    def start(self, *arguments: str) -> None:
         self._prepare()
         with (self.folder / "log").open("wb") as log:
             self.process = subprocess.Popen(
-                [*self.command, "serve", "--port", str(self.port)],
+                [*self.command, "serve", "--port", str(self.port), *arguments],
                 env=self.environment,
                 cwd=self.folder,
                 stdout=log,
@@ -89,12 +89,14 @@ class Server:
             raise RuntimeError(f"The server did not start:\n{self.log}")
         self.url, self.port = ready[1], int(ready[2])
         if not self._clients:
+            self.first_log = self.log
             self.admin_token = self.admin_token or self.token(ALL_SCOPES)
             self.api = self.client(self.admin_token)
 
     def stop(self) -> None:
-        self.process.terminate()
-        self.process.wait(120)
+        if hasattr(self, "process"):
+            self.process.terminate()
+            self.process.wait(120)
 
     def processes(self, word: str = "") -> list[psutil.Process]:
         """The server's own processes whose command line has `word`."""
