@@ -24,7 +24,9 @@ def _three(parts):
 @pytest.fixture
 def cluster(_three):
     _three.wait_until_settled()
-    return _three
+    yield _three
+    for node in _three.nodes:  # For the report of a failure.
+        print(node.log[-3000:])
 
 
 @pytest.fixture

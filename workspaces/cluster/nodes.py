@@ -101,7 +101,7 @@ def by_the_leader(job: Callable[[], None]) -> Callable[[], None]:
 def least_loaded(among: NodeQuerySet) -> Node | None:
     if len(nodes := list(among.filter(is_draining=False))) < 2:
         return next(iter(nodes), None)
-    homes = Workspace.objects.filter(home__isnull=False).values_list("home").annotate(Count("*"))
+    homes = Workspace.objects.filter(home__isnull=False).values_list("home").annotate(n=Count("*"))
     load: Counter[UUID | None] = Counter(dict(homes))
     for node_id in (node_id for source in work_sources for node_id in source()):
         load[node_id] += _WORK_WEIGHT
