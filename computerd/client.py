@@ -20,6 +20,7 @@ from workspaces.store import DeskhandError, locks, paths
 SOCKET = "daemon.sock"
 DIRECT_MARK = "direct"  # In the folder of a container with an interface. It holds the backend.
 _ANSWER_SECONDS = 90
+_GLANCE_SECONDS = 2
 _PASSED_ON = ("PATH", "HOME", "LANG", "PYTHONPATH", "LD_LIBRARY_PATH", "TMPDIR")
 
 
@@ -109,7 +110,7 @@ def _error(fields: dict[str, str]) -> DeskhandError:
 
 
 def ask(folder: Path, op: str, **fields: Any) -> Any:
-    call = Call(folder, None if op == "sync" else _ANSWER_SECONDS)
+    call = Call(folder, {"sync": None, "idle_seconds": _GLANCE_SECONDS}.get(op, _ANSWER_SECONDS))
     try:
         call.send({"op": op, **fields})
         return call.result()
@@ -119,15 +120,31 @@ def ask(folder: Path, op: str, **fields: Any) -> Any:
         call.close()
 
 
+def idle_seconds(folder: Path) -> float | None:
+    seconds: float | None = ask(folder, "idle_seconds")
+    return seconds
+
+
 def stop(folder: Path) -> None:
     """Returns once the container is gone and its last work is committed."""
+    _stop(folder, "stop")
+
+
+def stop_if_idle(folder: Path) -> bool:
+    """Whether this call stopped it. It also waits for one that was stopping anyway."""
+    return _stop(folder, "stop_if_idle")
+
+
+def _stop(folder: Path, op: str) -> bool:
     if not lock_path(folder).exists():
-        return
+        return False
+    has_agreed = False
     with locks.held(_start_lock_path(folder)):
         with suppress(NotRunning):
-            ask(folder, "stop")
+            if not (has_agreed := bool(ask(folder, op))):
+                return False
         with locks.held(lock_path(folder)):
-            pass
+            return has_agreed
 
 
 def _start_lock_path(folder: Path) -> Path:

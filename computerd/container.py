@@ -7,6 +7,8 @@ import socket
 import struct
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from computerd import inside, linux, runtimes, seccomp
@@ -19,6 +21,7 @@ from computerd.link import MESSAGE_BYTES, Link
 from computerd.runtimes import cgroups
 from computerd.spec import Spec
 from workspaces.store import DeskhandError, Store
+from workspaces.store.allowance import check_announced
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +41,8 @@ class Container:
         self.spec = spec
         self.runtime = runtimes.choose(spec.options)
         self.runtime.prepare_image()
-        self.store = Store(Path(spec.store_path), spec.limits)
+        path = Path(spec.store_path)
+        self.store = Store(path, replace(spec.limits, check_team=partial(check_announced, path)))
         spec.folder.mkdir(0o700)
         self.doorway: Doorway | None = None
         if spec.network and spec.is_direct:

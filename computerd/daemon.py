@@ -88,6 +88,10 @@ class Daemon:
                     result = self.status()
                 case "is_busy":
                     result = session.is_busy()
+                case "idle_seconds" if not session.stopping.is_set():
+                    result = session.idle_seconds()
+                case "stop_if_idle":
+                    result = session.stop_if_idle()
                 case "require_room_to_hold_back":
                     session.require_room_to_hold_back()
                 case "jobs" if container.is_healthy():

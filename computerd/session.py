@@ -208,6 +208,18 @@ class Session:
     def is_busy(self) -> bool:
         return bool(self._running) or self._has_jobs or self._unsaved
 
+    def idle_seconds(self) -> float | None:
+        """None if stopping it would end a command or a job."""
+        return None if self.is_busy() or self._private else time.monotonic() - self._last_active
+
+    def stop_if_idle(self) -> bool:
+        with self._lock:
+            if self.stopping.is_set():
+                raise NotStarted
+            if self.idle_seconds() is not None:
+                self.stopping.set()
+            return self.stopping.is_set()
+
     def _is_quiet(self) -> bool:
         return not self._writers()
 

@@ -5,8 +5,10 @@ import os
 import re
 import secrets
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
@@ -54,6 +56,11 @@ def count(name: str, default: int) -> int:
         if (value := int(text(name, str(default)))) > 0:
             return value
     raise _invalid(name, "a whole number above 0")
+
+
+def optional(read: Callable[[str, Any], int], name: str) -> int | None:
+    """A `count` or a `size` that is no limit unless it is set."""
+    return read(name, "") if text(name) else None
 
 
 def bytes_in(typed: str) -> int | None:

@@ -51,9 +51,19 @@ MAX_TIMEOUT_MS = env.count("MAX_TIMEOUT_MS", 86_400_000)
 DEFAULT_TIMEOUT_MS = min(env.count("DEFAULT_TIMEOUT_MS", 600_000), MAX_TIMEOUT_MS)
 MAX_RUNNING = env.count("MAX_RUNNING", 24)
 MAX_RUNNING_TOTAL = env.count("MAX_RUNNING_TOTAL", 256)
+# Beyond MAX_RUNNING_TOTAL, so that containers can still take all of that.
+ISOLATE_RESERVED = min(
+    env.count("ISOLATE_RESERVED", max(MAX_RUNNING_TOTAL // 8, 1)), MAX_RUNNING_TOTAL
+)
+MAX_CONTAINERS = env.optional(env.count, "MAX_CONTAINERS")
+# For a team that has no limit of its own.
+TEAM_MAX_RUNNING = env.optional(env.count, "TEAM_MAX_RUNNING")
+TEAM_MAX_CONTAINERS = env.optional(env.count, "TEAM_MAX_CONTAINERS")
+TEAM_MAX_STORAGE_BYTES = env.optional(env.size, "TEAM_MAX_STORAGE_BYTES")
+TEAM_MAX_REQUESTS_PER_MINUTE = env.optional(env.count, "TEAM_MAX_REQUESTS_PER_MINUTE")
 KEEP_DELETED_SECONDS = env.amount("KEEP_DELETED_SECONDS", 7 * 86_400)
 KEEP_HISTORY_SECONDS = env.amount("KEEP_HISTORY_SECONDS", 30 * 86_400)
-KEEP_HISTORY_BYTES = env.size("KEEP_HISTORY_BYTES", "") if env.text("KEEP_HISTORY_BYTES") else None
+KEEP_HISTORY_BYTES = env.optional(env.size, "KEEP_HISTORY_BYTES")
 KEEP_HELD_SECONDS = env.amount("KEEP_HELD_SECONDS", 3600)
 COLLECT_SECONDS = env.amount("COLLECT_SECONDS", min(600, KEEP_HISTORY_SECONDS))
 

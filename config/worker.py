@@ -27,11 +27,13 @@ def _on_ready(*_: Any) -> None:
 
 def _options() -> dict[str, Any]:
     alone = {f"without_{chatter}": True for chatter in ("gossip", "mingle", "heartbeat")}
+    places = settings.MAX_RUNNING_TOTAL + settings.ISOLATE_RESERVED
     # Threads: a task only waits for a backend, which enforces its own limits. In Code Mode, each
     # execution may have one child past the limit.
     return {
         "pool_cls": "threads",
-        "concurrency": 2 * settings.MAX_RUNNING_TOTAL + _SPARE_THREADS,
+        "concurrency": 2 * places
+        + _SPARE_THREADS,
         **alone,
     }
 

@@ -14,12 +14,20 @@ from django.urls import reverse
 
 from audit.admin import ReadOnlyAdmin
 from execution import output
-from execution.models import Execution, Kind, Module, NamedBackend
+from execution.models import Container, Execution, Kind, Module, NamedBackend
 from execution.services import backends, changes, executions
 from workspaces.access import Actor
 from workspaces.admin import actor_name
 from workspaces.services.teams import record_for_installation
 from workspaces.store import DeskhandError
+
+
+@admin.register(Container)
+class ContainerAdmin(ReadOnlyAdmin):
+    list_display = fields = ("name", "workspace", "renewed_at")
+    list_filter = ("workspace__team",)
+    list_select_related = ("workspace",)
+    search_fields = ("name", "workspace__name")
 
 
 @admin.register(Execution)

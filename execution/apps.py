@@ -7,10 +7,13 @@ class ExecutionConfig(AppConfig):
     def ready(self) -> None:
         from execution import trusted
         from execution.services import backends, executions
+        from execution.sharing.services import assets
         from workspaces import backend_names
+        from workspaces.fairness import storage
         from workspaces.services.workspaces import on_withdrawn, stoppers
 
         on_withdrawn.append(executions.withdraw)
         stoppers.append(executions.stop_everything)
         backend_names.sources.append(backends.names)
+        storage.sources.append(assets.bytes_of_team)
         trusted.register_configured()

@@ -15,6 +15,7 @@ from execution import lifecycle
 from execution.backends.container import containers_folder
 from execution.egress import loading
 from execution.egress.decision import DIRECT
+from execution.fairness import census
 from execution.models import Execution, Status
 from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
@@ -54,6 +55,8 @@ def _container_folders() -> Iterator[Path]:
 def sweep_containers() -> None:
     for folder in _container_folders():
         with locks.held(client.lock_path(folder), wait=False) as is_gone:
+            if is_gone:
+                census.strike(folder)
             has_ended = is_gone and client.forget(folder, remove_leftovers)
             for workspace in Workspace.objects.filter(pk=folder.name.partition("-")[0]):
                 recover(workspace)

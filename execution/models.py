@@ -127,6 +127,23 @@ class Execution(models.Model):
         return self.output_path.with_suffix(".request")
 
 
+class Container(models.Model):
+    """A shared container that runs on some node. It counts for as long as that renews it."""
+
+    name = models.CharField(max_length=80, unique=True)  # Its folder's.
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="containers")
+    renewed_at = models.DateTimeField()
+    # These let another node choose it when the team is at its limit, and are kept only under one.
+    idle_since = models.DateTimeField(null=True)
+    is_asked_to_stop = models.BooleanField(default=False)
+
+    class Meta:
+        default_permissions = ("view",)
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class Kind(models.TextChoices):
     CONTAINER = "container"
     SHELL = "shell"

@@ -4,6 +4,7 @@ from celery import shared_task
 from kombu.exceptions import KombuError
 
 from execution import housekeeping, runner
+from execution.fairness import upkeep
 
 log = logging.getLogger(__name__)
 
@@ -27,3 +28,4 @@ def tend() -> None:
         enqueue(pk)
     housekeeping.stop_direct_containers()
     housekeeping.sweep_containers()
+    upkeep.tend()

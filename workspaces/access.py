@@ -12,7 +12,12 @@ from django.db import transaction
 from audit import chain, prepared
 from audit.models import Outcome
 from workspaces.models import NAME, ROLE_SCOPES, Member, Scope, Token, Workspace
+from workspaces.services import refusals
 from workspaces.store import Author, DeskhandError, paths
+
+# A client at a limit tends to try again at once, so past a rate these are only counted.
+_AT_A_LIMIT = ("EAGAIN", "EDQUOT")
+_AT_A_LIMIT_A_MINUTE = 30
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ class Action:
     either: bool = False  # Any one of the scopes is enough.
     team_wide: bool = False  # Not for a token that is limited to one workspace.
     atomic: bool = False  # Changes the control database, in one transaction with its event.
+    stops: bool = False  # It ends something that may be running away, so no request rate holds.
 
 
 @dataclass
@@ -92,8 +98,13 @@ class Operation:
         if getattr(error, "is_audited", False):
             return
         code = error.code if isinstance(error, DeskhandError) else "EINTERNAL"
-        self.detail = self.detail | {"code": code}
-        self.record(Outcome.DENIED if code == "EACCES" else Outcome.ERROR)
+        more: dict[str, Any] | None = {}
+        if code in _AT_A_LIMIT:
+            kind = f"{code} {self.action.name} {self.actor.team_id}"
+            more = refusals.admit(kind, self.actor.name, _AT_A_LIMIT_A_MINUTE)
+        if more is not None:
+            self.detail = self.detail | {"code": code} | more
+            self.record(Outcome.DENIED if code == "EACCES" else Outcome.ERROR)
         error.is_audited = True  # type: ignore[attr-defined]
 
     def deny(self, error: DeskhandError) -> DeskhandError:

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django import forms
 from django.contrib import admin, messages
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
@@ -19,6 +20,7 @@ from workspaces import mounting, policy_names
 from workspaces.access import Actor
 from workspaces.api.errors import sentences
 from workspaces.api.workspaces import WorkspaceSettings, figures
+from workspaces.fairness import limits
 from workspaces.models import (
     DEFAULT_TEAM,
     DeletedWorkspace,
@@ -46,23 +48,31 @@ def actor_of(request: HttpRequest, team_id: UUID) -> Actor:
 
 @admin.register(Team)
 class TeamAdmin(admin.ModelAdmin[Team]):
-    list_display = ("name", "id", "created_at")
+    fields = ("name", *limits.FIELDS)
+    list_display = ("name", "id", *limits.FIELDS, "created_at")
     search_fields = ("name",)
 
     def view_on_site(self, team: Team) -> str:
         return reverse("webui:team", args=[team.name])
 
+    def get_readonly_fields(self, request: HttpRequest, obj: Team | None = None) -> list[str]:
+        """Limits divide the host among teams, so they are for superusers."""
+        fixed = ["name"] if obj and obj.name == DEFAULT_TEAM else []
+        return fixed if getattr(request.user, "is_superuser", False) else [*fixed, *limits.FIELDS]
+
     def has_change_permission(self, request: HttpRequest, obj: Team | None = None) -> bool:
-        is_default = obj is not None and obj.name == DEFAULT_TEAM
-        return not is_default and super().has_change_permission(request, obj)
+        has_fields = len(self.get_readonly_fields(request, obj)) < len(self.fields)
+        return has_fields and super().has_change_permission(request, obj)
 
     def has_delete_permission(self, request: HttpRequest, obj: Team | None = None) -> bool:
         return False  # Its audit log would be left with no one to read it.
 
     def save_model(self, request: HttpRequest, obj: Team, form: Any, change: bool) -> None:
-        obj.save()
+        obj.save(update_fields=form.changed_data if change else None)
+        transaction.on_commit(lambda: limits.forget(obj.id))
         action = "team.update" if change else "team.create"
         detail = {"before": form.initial} if change else {}
+        detail["after"] = {name: getattr(obj, name) for name in form.changed_data}
         chain.record(obj.id, actor_name(request), action, target=obj.name, detail=detail)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from django.conf import settings
-from django.core.validators import RegexValidator
+from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.utils import timezone
 
@@ -15,6 +15,7 @@ from workspaces.store import Limits
 
 DEFAULT_TEAM = "default"
 NO_NETWORK = "none"
+_USUAL = "Empty: as the server's settings say."
 
 NAME = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z")
 
@@ -68,6 +69,21 @@ def default_policies() -> list[str]:
 class Team(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     name = models.CharField(max_length=64, unique=True, validators=[validate_name])
+    max_running = models.PositiveIntegerField(
+        null=True, blank=True, help_text=f"Executions at once. {_USUAL}"
+    )
+    max_containers = models.PositiveIntegerField(
+        null=True, blank=True, help_text=f"Containers at once. {_USUAL}"
+    )
+    max_storage_bytes = models.PositiveBigIntegerField(
+        null=True, blank=True, help_text=f"Files, artifacts and assets. {_USUAL}"
+    )
+    max_requests_per_minute = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text=f"By REST, MCP and git. {_USUAL}",
+    )
     created_at = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
@@ -111,6 +127,8 @@ class Workspace(models.Model):
     mounted = models.JSONField(default=dict, editable=False)
     unloaded = models.JSONField(default=list, editable=False)
     expires_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    # Of its files. Kept here, since a team's total cannot open every store.
+    size = models.PositiveBigIntegerField(default=0, editable=False)
     # Its artifacts count toward its quota. Kept here, since every operation needs the limits.
     artifact_bytes = models.PositiveBigIntegerField(default=0, editable=False)
     # Every revision up to this one has its audit event.

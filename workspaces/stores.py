@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from workspaces.fairness import storage
 from workspaces.models import Workspace
 from workspaces.store import Store
 
@@ -21,7 +22,7 @@ def open_store(workspace: Workspace) -> Iterator[Store]:
             _idle.remove(store)
     store = store or Store(path)
     try:
-        store.limits = workspace.limits
+        store.limits = storage.limits_of(workspace)
         yield store
     finally:
         store.pins.keep_only()

@@ -45,6 +45,11 @@ class _Client(Resource[M]):
         return found
 
     @call
+    async def team(self) -> records.Team:
+        """Its limits, and how much of each it uses."""
+        return await self._http.get(records.Team, "/team")
+
+    @call
     async def backends(self) -> list[records.Backend]:
         return [backend async for backend in self._http.pages(records.Backend, "/backends")]
 

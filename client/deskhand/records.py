@@ -453,3 +453,16 @@ class ToolResult(Record):
     data: dict[str, Any]
     is_error: bool
     revision: int | None
+
+
+class Amounts(Record):
+    running: int | None
+    containers: int | None
+    storage_bytes: int | None
+    requests_per_minute: int | None
+
+
+class Team(Record):
+    name: str
+    limits: Amounts
+    usage: Amounts

@@ -1,4 +1,4 @@
-from execution.api import backends, changes, containers, executions
+from execution.api import backends, changes, containers, executions, team
 from execution.git.api import Git
 from execution.tools import api as tools
 from workspaces.api.urls import W, url
@@ -10,6 +10,7 @@ urlpatterns = [
     url("tools", tools.Tools),
     url(W + "/tools", tools.WorkspaceTools),
     url(W + "/tools/(?P<tool>[^/]+)", tools.OneTool),
+    url("team", team.OwnTeam),
     url("backends", backends.Backends),
     url(W + "/exec", executions.Start),
     url(W + "/executions", executions.Executions),

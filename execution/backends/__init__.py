@@ -16,6 +16,10 @@ def catalog() -> dict[str, Backend]:
     return {name: build(row) for name, row in rows.items()}
 
 
+def of_kind(kind: str) -> set[str]:
+    return {kind, *(row.id for row in prepared.select(NamedBackend, kind=kind))}
+
+
 def build(row: NamedBackend) -> Backend:
     backend: Backend = import_string(settings.BACKENDS[row.kind])(row)
     return backend

@@ -15,11 +15,13 @@ from computerd.spec import Options, Spec
 from execution.backends.protocol import Channel, Job, Result
 from execution.egress import loading, sandbox
 from execution.egress.decision import DIRECT
+from execution.fairness import census
 from execution.models import Execution, NamedBackend
 from execution.sharing.addresses import git_environment
 from workspaces.access import Action, Actor, Operation
+from workspaces.fairness import storage
 from workspaces.models import Workspace
-from workspaces.store import DeskhandError
+from workspaces.store import DeskhandError, allowance
 
 _START = Action("container.start", ())
 _ATTEMPTS = 4
@@ -87,6 +89,7 @@ class ContainerBackend:
         if not execution.may_write:
             # In the shared container it could leave a job, or a changed binary, that writes later.
             folder = folder.with_name(f"{folder.name}-{secrets.token_hex(8)}")
+        allowance.announce(execution.workspace.store_path, storage.for_files(execution.workspace))
         for attempt in range(_ATTEMPTS):
             if attempt:
                 self._start(job, folder)
@@ -140,6 +143,8 @@ class ContainerBackend:
         )
         folder.parent.mkdir(0o700, exist_ok=True)
         if started := client.start(spec):
+            if not spec.throwaway:
+                census.enter(folder, workspace)
             actor = Actor(execution.actor, workspace.team_id)
             detail = {**started, "throwaway": spec.throwaway}
             Operation(actor, _START, workspace, self._name, execution.name, detail).record()

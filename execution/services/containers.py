@@ -16,10 +16,10 @@ from workspaces.store import DeskhandError
 from workspaces.stores import open_store
 
 READ = Action("container.read", (Scope.READ,))
-STOP = Action("container.stop", (Scope.EXEC,))
+STOP = Action("container.stop", (Scope.EXEC,), stops=True)
 SYNC = Action("container.sync", (Scope.EXEC, Scope.WRITE))
 LIST_JOBS = Action("process.list", (Scope.READ,))
-KILL_JOB = Action("process.kill", (Scope.EXEC,))
+KILL_JOB = Action("process.kill", (Scope.EXEC,), stops=True)
 
 
 def _container(workspace: Workspace, name: str) -> ContainerBackend:

@@ -6,7 +6,7 @@ import signal
 import time
 import uuid
 from collections.abc import Collection
-from typing import Any
+from functools import partial
 
 from django.conf import settings
 from django.db import transaction
@@ -17,6 +17,7 @@ from audit import prepared
 from execution import backends, bells, lifecycle, requests, routing, tasks
 from execution.backends.container import ContainerBackend
 from execution.backends.protocol import Backend, Result
+from execution.fairness import containers, running
 from execution.models import Commit, Execution, Kind, Status
 from execution.requests import Request
 from workspaces import mounting
@@ -29,7 +30,7 @@ START = Action("exec.start", (Scope.EXEC,))
 LIST = Action("exec.list", (Scope.READ,))
 READ = Action("exec.read", (Scope.READ,))
 OUTPUT = Action("exec.output", (Scope.READ,))
-KILL = Action("exec.kill", (Scope.EXEC,))
+KILL = Action("exec.kill", (Scope.EXEC,), stops=True)
 DROP = Action("exec.delete", (Scope.EXEC, Scope.WRITE), atomic=True)
 
 _CANCEL_SECONDS = 30
@@ -46,17 +47,33 @@ def start(actor: Actor, workspace: Workspace, request: Request) -> Execution:
         is_guarded = request.commit != Commit.ALWAYS and actor.has(Scope.WRITE)
         if is_guarded and isinstance(route.backend, ContainerBackend):
             route.backend.require_room_to_hold_back(workspace)
-        with transaction.atomic():
-            # On PostgreSQL this makes the checks below and the insert one step.
-            if not prepared.select(Workspace, for_update=True, pk=workspace.pk, deleted_at=None):
-                raise DeskhandError("ENOENT", f"The workspace {workspace.name} was deleted.")
-            if earlier := _repeated(op, workspace, request):
-                return earlier
-            if not actor.has_place and (refusal := _why_full(workspace)):
-                raise DeskhandError("EAGAIN", refusal)
-            execution = _create(op, workspace, request, route)
-    tasks.enqueue(execution.pk)
+        accept = partial(_accept, op, workspace, request, route)
+        is_container = isinstance(route.backend, ContainerBackend)
+        execution = containers.making_room(accept) if is_container else accept()
+    if op.is_recorded:  # Otherwise it is a repeat.
+        tasks.enqueue(execution.pk)
     return execution
+
+
+def _accept(
+    op: Operation, workspace: Workspace, request: Request, route: routing.Route
+) -> Execution:
+    backend = route.backend
+    with transaction.atomic():
+        # On PostgreSQL this makes the checks below and the insert one step.
+        if not prepared.select(Workspace, for_update=True, pk=workspace.pk, deleted_at=None):
+            raise DeskhandError("ENOENT", f"The workspace {workspace.name} was deleted.")
+        if earlier := _repeated(op, workspace, request):
+            return earlier
+        if not op.actor.has_place:
+            running.take_place(workspace, backend.kind)
+        if isinstance(backend, ContainerBackend):
+            containers.take_place(workspace, backend, is_shared=_may_write(op.actor, backend))
+        return _create(op, workspace, request, route)
+
+
+def _may_write(actor: Actor, backend: Backend) -> bool:
+    return actor.has(Scope.WRITE) and not backend.config.is_read_only
 
 
 def _repeated(op: Operation, workspace: Workspace, request: Request) -> Execution | None:
@@ -102,7 +119,7 @@ def _create(
         actor=op.actor.name,
         is_code_mode=bool(request.code_mode),
         parent=op.actor.parent,
-        may_write=op.actor.has(Scope.WRITE) and not backend.config.is_read_only,
+        may_write=_may_write(op.actor, backend),
         backend=backend.config.id,
         backend_reason=route.reason,
         source=request.source,
@@ -132,25 +149,6 @@ def _create(
     op.record()
     op.is_recorded = True
     return execution
-
-
-def _busy_workspaces() -> QuerySet[Execution, Any]:
-    return Execution.objects.active().values_list("active_in")
-
-
-def has_room(workspace: Workspace) -> bool:
-    return not _why_full(workspace)
-
-
-def _why_full(workspace: Workspace) -> str:
-    active = [uuid.UUID(str(one)) for (one,) in prepared.rows(_busy_workspaces)]
-    if active.count(workspace.id) >= settings.MAX_RUNNING:
-        limit = f"{settings.MAX_RUNNING} executions at once (DESKHAND_MAX_RUNNING)"
-        return f"A workspace may run {limit}."
-    if len(active) >= settings.MAX_RUNNING_TOTAL:
-        limit = f"{settings.MAX_RUNNING_TOTAL} executions at once (DESKHAND_MAX_RUNNING_TOTAL)"
-        return f"The server may run {limit}."
-    return ""
 
 
 def find(workspace: Workspace, name: str) -> Execution:

@@ -17,6 +17,7 @@ from django.conf import settings
 
 from computerd.gateway import Caller
 from workspaces.store import DeskhandError
+from workspaces.store.allowance import Allowance
 from workspaces.store.store import sync_folder
 
 _PASSED_ON = ("PYTHONPATH", "LD_LIBRARY_PATH")
@@ -108,7 +109,12 @@ def _turn(is_fetching: bool) -> Iterator[None]:
 
 
 def work(
-    verb: str, folder: Path, body: IO[bytes] | None, out: IO[bytes] | None, **more: Any
+    verb: str,
+    folder: Path,
+    body: IO[bytes] | None,
+    out: IO[bytes] | None,
+    if_full: str = "",
+    **more: Any,
 ) -> dict[str, Any]:
     limits = settings.ISOLATE
     job = more | {"verb": verb, "folder": str(folder), "memory": limits.memory_bytes}
@@ -137,7 +143,7 @@ def work(
         limit = f"{limits.memory_bytes} bytes of memory (DESKHAND_ISOLATE_MEMORY_BYTES)"
         raise DeskhandError("EFBIG", f"Work on a repository may use {limit}, and ran out.")
     if outcome.get("code") == "EDQUOT":
-        raise DeskhandError("EDQUOT", too_large(more.get("room", 0)))
+        raise DeskhandError("EDQUOT", if_full or too_large(more.get("room", 0)))
     if "code" in outcome:
         raise DeskhandError(outcome["code"], outcome["message"])
     return dict(outcome["result"])
@@ -159,8 +165,8 @@ def _from(url: str, ref: str, caller: Caller, room: int) -> dict[str, Any]:
     return {"url": url, "ref": ref, "address": address, "caller": caller, "room": room}
 
 
-def copy(folder: Path, url: str, ref: str, caller: Caller, room: int) -> None:
-    work("import", folder, None, None, **_from(url, ref, caller, room))
+def copy(folder: Path, url: str, ref: str, caller: Caller, room: Allowance) -> None:
+    work("import", folder, None, None, room.refusal, **_from(url, ref, caller, room.most_bytes))
 
 
 def export(url: str, ref: str, caller: Caller, most_bytes: int, into: IO[bytes]) -> str:

@@ -14,7 +14,8 @@ from execution.sharing.services.transfers import ADDRESS, Answer, Transfer
 from workspaces.api import streams
 from workspaces.api.deferred import Body, Deferred
 from workspaces.api.endpoint import bearer_secret
-from workspaces.api.errors import STATUSES, as_deskhand_error
+from workspaces.api.errors import STATUSES, as_deskhand_error, say_when_to_retry
+from workspaces.fairness import rate
 from workspaces.store import DeskhandError
 
 
@@ -25,6 +26,7 @@ def _refusal(failure: Exception) -> HttpResponse:
     response = HttpResponse(f"{error.message}\n", "text/plain; charset=utf-8", status)
     if status == 401:
         response["WWW-Authenticate"] = 'Basic realm="Deskhand"'
+    say_when_to_retry(response, error)
     return response
 
 
@@ -55,7 +57,7 @@ def git(request: HttpRequest) -> HttpResponseBase:
         who = partial(keys.authenticate, secret, sender, address["workspace"], address["name"])
         is_gzipped = request.headers.get("Content-Encoding", "").endswith("gzip")
         query = request.META["QUERY_STRING"]
-        transfer = Transfer(who, address, request.method or "", query, is_gzipped)
+        transfer = Transfer(who, address, request.method or "", query, is_gzipped, admit=rate.admit)
         if request.method == "GET":
             return _reply(transfer.finish())
     except Exception as error:

@@ -10,6 +10,7 @@ from typing import Any
 
 from execution import bells, lifecycle, trusted
 from execution.backends.protocol import Job
+from execution.fairness import running
 from execution.models import Execution
 from execution.services import executions
 from execution.tools import catalog
@@ -62,10 +63,8 @@ class CodeMode:
                 context = self._current(is_own)
                 try:
                     outcome = catalog.call(catalog.TOOLS, context, name, arguments)
-                except DeskhandError as error:
-                    if error.code == "EAGAIN" and name == "exec" and not is_own:
-                        continue  # Another took the place first.
-                    raise
+                except running.NoPlace:
+                    continue  # Another took the place first.
                 return self._wait(outcome) if isinstance(outcome, Started) else outcome
 
     def _current(self, is_own: bool) -> Context:
@@ -80,7 +79,7 @@ class CodeMode:
         """One child at a time runs in its parent's place, whatever the limits on executions.
         So parents that fill them all still get on. Further children wait for a free place."""
         is_own = is_needed and self._own_place.acquire(blocking=False)
-        while is_needed and not is_own and not executions.has_room(self._context.workspace):
+        while is_needed and not is_own and running.why_full(self._context.workspace):
             self._require_running()
             is_own = self._own_place.acquire(timeout=_POLL_SECONDS)
         try:

@@ -20,6 +20,7 @@ from workspaces.access import Operation, find_workspace
 from workspaces.api.deferred import Handover, in_thread
 from workspaces.api.endpoint import bearer_secret
 from workspaces.api.errors import error_response
+from workspaces.fairness import rate
 from workspaces.services import tokens
 from workspaces.store import DeskhandError
 
@@ -37,6 +38,7 @@ def _is_foreign(origin: str) -> bool:
 def _admit(request: HttpRequest, name: str) -> Context:
     secret = bearer_secret(request.headers.get("Authorization", ""))
     actor = tokens.authenticate(secret, request.META.get("REMOTE_ADDR", ""))
+    rate.admit(actor)
     op = Operation(actor, catalog.CALL, workspace := find_workspace(actor, catalog.CALL, name))
     op.check()
     if "Origin" in request.headers and _is_foreign(request.headers["Origin"]):

@@ -100,6 +100,7 @@ def team(client, workspace):
     assert next(client.audit.list(action="secret", since=since)).action == "secret.delete"
     assert b"secret.delete" in b"".join(client.audit.export("csv", action="secret"))
     assert client.audit.verify().ok
+    assert (client.team().limits.running, client.team().usage.storage_bytes > 0) == (None, True)
 
 
 @pytest.mark.container

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from audit.models import Event, Review
 from execution.egress.models import Policy, Rule, Secret
-from execution.models import Execution, Module, NamedBackend
+from execution.models import Container, Execution, Module, NamedBackend
 from execution.mounts.models import Mount, Source
 from execution.sharing.services import artifacts, keys
 from workspaces.models import Member, Token, Workspace
@@ -38,6 +38,7 @@ def made(admin_client):
 def test_every_model_has_pages_that_open(admin_client, made):
     tokens.create(tokens.Actor("test", made.team_id), "<b>bold</b>", ["read"])
     Execution.objects.create(workspace=made, name="e", may_write=True, source="<b>bold</b>")
+    Container.objects.create(workspace=made, name="e", renewed_at=timezone.now())
     backend = NamedBackend.objects.create(id="e", kind="javascript")
     Module.objects.create(backend=backend, name="m", source="<b>bold</b>")
     Rule.objects.create(policy=Policy.objects.create(team=made.team, name="e"), host="<b>bold</b>")
@@ -68,7 +69,7 @@ def test_every_model_has_pages_that_open(admin_client, made):
             response = admin_client.get(url)
             assert (response.status_code, b"<b>bold" in response.content) == (200, False)
     assert len(events("admin.view")) == 2 * len(models)
-    assert sorted(e.workspace for e in events("admin.view") if e.workspace) == ["e", *["made"] * 5]
+    assert sorted(e.workspace for e in events("admin.view") if e.workspace) == ["e", *["made"] * 6]
 
 
 def test_logins_and_logouts_are_audited(client, admin_user):

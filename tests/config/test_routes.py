@@ -19,7 +19,7 @@ SCOPES = {
     r"\w+ mount-sources.*": [{"operator"}],
     r"(GET|HEAD) .*/mounts.*": [{"read", "exec", "manage"}],
     r"\w+ .*/mounts.*": [{"manage"}],
-    r"(GET|HEAD) (workspaces(/{workspace})?|backends)": [{"read", "exec", "manage"}],
+    r"(GET|HEAD) (workspaces(/{workspace})?|backends|team)": [{"read", "exec", "manage"}],
     r"\w+ workspaces(/{workspace})?": [{"manage"}],
     r"\w+ ((tokens|egress-policies|secrets|deleted-workspaces).*|.*/purge)": [{"admin"}],
     r"POST .*/fork|DELETE .*/snapshots/.*": [{"manage"}],

@@ -12,11 +12,13 @@ from django.db.models import OuterRef, Q, Subquery
 from django.http import HttpResponse
 
 from execution.models import Execution
+from execution.services import usage
 from webui import links
 from webui.forms import name_field, offer, shown_in
 from webui.gate import Visit, page, see
 from webui.views.executions import summary
 from webui.views.settings import policy_choices
+from workspaces.fairness import limits
 from workspaces.models import NO_NETWORK, Workspace
 from workspaces.services import forks, workspaces
 from workspaces.store import DeskhandError
@@ -79,6 +81,7 @@ def listing(visit: Visit) -> HttpResponse:
         ],
         following=found[PAGE].name if found[PAGE:] else None,
         q=" ".join(words),
+        amounts=usage.read(visit.actor) if any(limits.of_row(visit.team)) else None,
     )
 
 

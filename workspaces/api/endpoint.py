@@ -16,6 +16,7 @@ from rest_framework.views import APIView
 from workspaces.access import Action, Actor, Operation, find_workspace
 from workspaces.api.errors import as_deskhand_error, error_response
 from workspaces.api.parsing import Fields, Query, parse_json
+from workspaces.fairness import rate
 from workspaces.models import Workspace
 from workspaces.services import tokens
 from workspaces.store import DeskhandError
@@ -68,6 +69,11 @@ class Endpoint(APIView):
     def perform_authentication(self, request: Request) -> None:
         secret = bearer_secret(request.META.get("HTTP_AUTHORIZATION", ""))
         self.actor = tokens.authenticate(secret, request.META.get("REMOTE_ADDR", ""))
+
+    def check_throttles(self, request: Request) -> None:
+        action = getattr(getattr(self, str(request.method).lower(), None), "action", None)
+        if not (action and action.stops):
+            rate.admit(self.actor)
 
     def http_method_not_allowed(self, request: HttpRequest, *args: Any, **parts: Any) -> Any:
         error = DeskhandError("EMETHOD", f"This route takes {', '.join(self.allowed_methods)}.")

@@ -6,9 +6,10 @@ from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
 from django.db import OperationalError
-from django.http import JsonResponse
+from django.http import HttpResponse, JsonResponse
 from rest_framework import exceptions
 
+from workspaces.fairness.errors import Throttled
 from workspaces.store import DeskhandError
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,10 @@ def error_response(failure: Exception) -> JsonResponse:
     response = JsonResponse({"error": error.as_json()}, status=STATUSES.get(error.code, 500))
     if response.status_code == 401:
         response["WWW-Authenticate"] = "Bearer"
-    if response.status_code in (429, 503):
-        response["Retry-After"] = "1"
+    say_when_to_retry(response, error)
     return response
+
+
+def say_when_to_retry(response: HttpResponse, error: DeskhandError) -> None:
+    if response.status_code in (429, 503):
+        response["Retry-After"] = error.retry_after if isinstance(error, Throttled) else 1

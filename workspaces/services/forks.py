@@ -4,6 +4,7 @@ from datetime import datetime
 
 from workspaces import mounting, policy_names
 from workspaces.access import Action, Actor, operation
+from workspaces.fairness import storage
 from workspaces.models import Scope, Workspace
 from workspaces.services import workspaces
 from workspaces.services.history import revision_named
@@ -30,6 +31,8 @@ def fork(
         # At an old revision, a path may have been stored that is local now.
         fields["local_paths"] = [p for p in source.local_paths if not workspaces.is_stored(tree, p)]
         made = Workspace(team_id=source.team_id, name=name, expires_at=expires_at, **fields)
+        made.size = tree.revision.size
+        storage.check_room(made.team_id, made.size)  # Before the long copy.
         policy_names.check_new_backends(actor, made, [])
         origin = {"source": source.name, "source_id": str(source.id), "at_revision": tree.number}
         author = Author(actor.name, FORK.name, detail=origin)

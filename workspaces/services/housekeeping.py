@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from audit import chain, checkpoints
 from workspaces import mounting
+from workspaces.fairness import storage
 from workspaces.models import Team, Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, mounts
@@ -24,13 +25,14 @@ def recover(workspace: Workspace) -> None:
     try:
         with open_store(workspace) as store:
             audit_revisions(workspace, store)
+            storage.correct_size(workspace, store)
             store.discard_abandoned_drafts()
     except DeskhandError as error:
         log.error("Workspace %s (%s): %s", workspace.name, workspace.id, error)
 
 
 def recover_all() -> None:
-    for workspace in Workspace.objects.only("name", "team_id", "audited_revision"):
+    for workspace in Workspace.objects.only("name", "team_id", "audited_revision", "size"):
         recover(workspace)
         if mounts.announced(workspace.store_path) is not None:  # It may be behind the row.
             with suppress(DeskhandError):

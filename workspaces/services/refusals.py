@@ -20,7 +20,7 @@ _seen: Counter[tuple[str, str]] = Counter()
 _dropped: Counter[tuple[str, str]] = Counter()
 
 
-def admit(kind: str, who: str) -> dict[str, Any] | None:
+def admit(kind: str, who: str, a_minute: int = _A_MINUTE) -> dict[str, Any] | None:
     """None if this one is only to be counted. Otherwise, what to add to its detail."""
     global _minute
     key = kind, who
@@ -29,7 +29,7 @@ def admit(kind: str, who: str) -> dict[str, Any] | None:
             _minute = minute
             _seen.clear()
         _seen[key] += 1
-        if _seen[key] > _A_MINUTE:
+        if _seen[key] > a_minute:
             _dropped[key] += 1
             return None
         return {"unrecorded_before": _dropped.pop(key)} if key in _dropped else {}

@@ -23,7 +23,7 @@ def audit_revisions(workspace: Workspace, store: Store) -> None:
             for revision in store.revisions_after(done):
                 _record(workspace, revision)
                 done = revision.number
-            row.update(audited_revision=done)
+            row.update(audited_revision=done, size=store.head().size)
         workspace.audited_revision = done
 
 

@@ -17,7 +17,7 @@ from workspaces.store import DeskhandError
 
 CREATE = Action("token.create", (Scope.ADMIN,), atomic=True)
 LIST = Action("token.list", (Scope.ADMIN,))
-REVOKE = Action("token.revoke", (Scope.ADMIN,), atomic=True)
+REVOKE = Action("token.revoke", (Scope.ADMIN,), atomic=True, stops=True)
 
 _USE_NOTED_EVERY = timedelta(minutes=1)
 

@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from workspaces import mounting
 from workspaces.access import Action, Actor, operation
+from workspaces.fairness import storage
 from workspaces.models import Scope, Workspace
 from workspaces.services.writing import Condition, Written, committed
 from workspaces.store import DeskhandError, Draft, Entry, Revision
@@ -98,6 +99,7 @@ class FileUpload(Upload[Written]):
             self.creates = old is None
             self._old_size = old.size if old else 0
             self._others_size = tree.revision.size - self._old_size
+            self._teams_room = storage.for_files(workspace)
             self._check(size)
             self._staging = self._open.enter_context(closing(self._store.staging()))
             self._writer = ContentWriter(self._staging, path)
@@ -106,6 +108,8 @@ class FileUpload(Upload[Written]):
         self._store.limits.check_file(size, self._path)
         if size > self._old_size:
             self._store.limits.check_size(self._others_size + size)
+            if self._teams_room:
+                self._teams_room.check(self._others_size + size)
 
     def _write(self, data: bytes) -> None:
         self._check(self._writer.size + len(data))

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from workspaces import mounting, policy_names
 from workspaces.access import Action, Actor, Operation, operation
+from workspaces.fairness import storage
 from workspaces.models import DeletedWorkspace, Scope, Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, RevisionTree, Store, paths
@@ -56,6 +57,7 @@ def add(
     try:
         make_store()
         with _unique_name(workspace.name):
+            storage.take_room(workspace.team_id, workspace.size)
             workspace.save(force_insert=True)
             Operation(actor, CREATE, workspace, workspace.name, detail=_audited(fields)).record()
             if make_mounts:
@@ -161,6 +163,7 @@ def undelete(actor: Actor, workspace_id: str, name: str | None = None) -> Worksp
         workspace.deleted_at = workspace.expires_at = None
         workspace.egress = policy_names.without_missing(actor.team_id, workspace.egress)
         policy_names.check_assignment(actor, {}, workspace.egress)
+        storage.take_room(actor.team_id, workspace.size + workspace.artifact_bytes)
         with _unique_name(workspace.name):
             workspace.save()
         op.workspace, op.detail = workspace, {"egress": workspace.egress}

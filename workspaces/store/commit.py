@@ -13,6 +13,8 @@ def write_revision(layer: Layer, author: Author, conflicts: list[bytes]) -> Revi
     """The caller holds the write lock, and the layer's base is the head."""
     layer.check_quota()
     db, head = layer.base.db, layer.base.revision
+    if layer.size > head.size and layer.limits.check_team:
+        layer.limits.check_team(layer.size)
     number = head.number + 1
     living = [node for node in layer.nodes.values() if node.links]
     fresh = (node.ino for node in living if node.ino < 0)

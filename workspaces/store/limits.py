@@ -1,6 +1,6 @@
 """What one workspace may hold. Every refusal names the setting that raises its limit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -25,6 +25,8 @@ class Limits:
     local_paths: Sequence[str] = ()
     reserved_bytes: int = 0  # What its artifacts take of `workspace_bytes`.
     mounted: Table = field(default_factory=dict)
+    # Given the size that a commit would grow the files to. It may refuse.
+    check_team: Callable[[int], None] | None = None
 
     @cached_property
     def mounts(self) -> Mounts:

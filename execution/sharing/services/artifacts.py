@@ -16,8 +16,10 @@ from execution.egress.urls import without_password
 from execution.sharing import hosting
 from execution.sharing.models import Artifact
 from workspaces.access import Action, Actor, operation
+from workspaces.fairness import storage
 from workspaces.models import NAME, Scope, Workspace
 from workspaces.store import DeskhandError
+from workspaces.store.allowance import Allowance
 from workspaces.stores import open_store
 
 CREATE = Action("artifact.create", (Scope.WRITE,))
@@ -33,13 +35,16 @@ def find(workspace: Workspace, name: str) -> Artifact:
     raise DeskhandError("ENOENT", f"There is no artifact named {name[:100]}.")
 
 
-def room_of(workspace: Workspace) -> int:
+def room_of(workspace: Workspace) -> Allowance:
+    """Its own or its team's, whichever is less."""
     with open_store(workspace) as store:
-        return int(settings.LIMITS.workspace_bytes - store.head().size - _total(workspace))
+        left = int(settings.LIMITS.workspace_bytes - store.head().size - _total(workspace))
+    own = Allowance(left, hosting.too_large(left))
+    return min(own, storage.room(workspace.team_id) or own)
 
 
 @contextmanager
-def growing(workspace: Workspace) -> Iterator[int]:
+def growing(workspace: Workspace) -> Iterator[Allowance]:
     """The room that is left. One thing at a time may take from it, and is then accounted for."""
     with hosting.alone(workspace.folder / "artifacts.lock"):
         try:
@@ -78,8 +83,7 @@ def create(
             artifact.size = hosting.size_of(folder)
             with growing(workspace) as room, transaction.atomic():
                 _require_vacancy(workspace, name)
-                if artifact.size > room:
-                    raise DeskhandError("EDQUOT", hosting.too_large(room))
+                room.check(artifact.size)
                 op.check_again()
                 artifact.save(force_insert=True)
                 op.record()

@@ -22,6 +22,7 @@ from execution.sharing import hosting
 from execution.sharing.models import Asset
 from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
+from workspaces.fairness import storage
 from workspaces.models import Scope, Workspace
 from workspaces.services import refusals
 from workspaces.store import DeskhandError, paths, text
@@ -63,6 +64,11 @@ def _living() -> QuerySet[Asset]:
     return rows.filter(workspace__deleted_at=None)
 
 
+def bytes_of_team(team_id: UUID) -> int:
+    rows = _living().filter(workspace__team=team_id)
+    return int(rows.aggregate(total=Sum("size", default=0))["total"])
+
+
 def publish(
     actor: Actor,
     workspace: Workspace,
@@ -82,6 +88,7 @@ def publish(
         if used["bytes"] + size > settings.MAX_ASSET_BYTES or used["count"] >= _MOST:
             limit = f"{settings.MAX_ASSET_BYTES} bytes (DESKHAND_MAX_ASSET_BYTES) in {_MOST} files"
             raise DeskhandError("EDQUOT", f"A workspace's assets may hold {limit}.")
+        storage.check_room(workspace.team_id, size)
 
     with (
         operation(actor, PUBLISH, workspace, path, execution) as op,
@@ -97,6 +104,7 @@ def publish(
         file.seek(0)
         with transaction.atomic():  # The row first, so that no file is ever left without one.
             Workspace.objects.select_for_update().get(pk=workspace.pk)
+            storage.take_room(workspace.team_id, size)
             check(size)
             asset = workspace.assets.create(
                 name=name,

@@ -60,12 +60,15 @@ class Transfer:
         query: str,
         is_gzipped: bool,
         execution: str = "",
+        admit: Callable[[Actor], None] | None = None,
     ) -> None:
         """`who` is asked again after the upload, by when a token may have been revoked."""
         self._who, self._is_gzipped, self._verb = who, is_gzipped, address["verb"]
         self._is_listing = self._verb == "info/refs"
         self._service = query.removeprefix("service=") if self._is_listing else self._verb
         actor, action = who(), _ACTIONS.get(self._service)
+        if admit:
+            admit(actor)
         if action is None or method != ("GET" if self._is_listing else "POST"):
             raise DeskhandError("EINVAL", "This server speaks only git's smart HTTP protocol.")
         rows = Workspace.objects.filter(pk=UUID(address["workspace"]), deleted_at=None)
@@ -82,8 +85,10 @@ class Transfer:
             self.abort(error)
             raise
         self._most = _REQUEST_BYTES
+        self._refusal = hosting.too_large(0)
         if self._verb == "git-receive-pack":
-            self._most += max(artifacts.room_of(workspace), 0)
+            room, self._refusal = artifacts.room_of(workspace)
+            self._most += max(room, 0)
 
     def _spool(self, *, is_admitted: bool = False) -> IO[bytes]:
         """These take disk that no quota counts, so a workspace may have only so many."""
@@ -104,7 +109,7 @@ class Transfer:
 
     def write(self, data: bytes) -> None:
         if self._body.tell() + len(data) > self._most:
-            error = DeskhandError("EDQUOT", hosting.too_large(self._most - _REQUEST_BYTES))
+            error = DeskhandError("EDQUOT", self._refusal)
             self.abort(error)
             raise error
         self._body.write(data)
@@ -141,10 +146,10 @@ class Transfer:
             artifacts.growing(self._artifact.workspace) as room,
             hosting.locked(folder, to_change=True),
         ):
-            more = {"room": room, "too_large": hosting.too_large(room), "is_gzipped": zipped}
+            more = {"room": room.most_bytes, "too_large": room.refusal, "is_gzipped": zipped}
             row = Artifact.objects.filter(pk=self._artifact.pk)
             try:
-                op.detail = hosting.work(self._verb, folder, self._body, out, **more)
+                op.detail = hosting.work(self._verb, folder, self._body, out, room.refusal, **more)
                 if not op.detail:
                     return
                 if op.detail["updated"]:

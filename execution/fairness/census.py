@@ -1,0 +1,31 @@
+"""The running containers of every node, in the control database. Only shared ones are listed:
+a throw-away container lasts as long as its execution, which stands for it."""
+
+from datetime import timedelta
+from pathlib import Path
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from execution.models import Container
+from workspaces.models import Workspace
+
+LAPSE = timedelta(seconds=30)
+
+
+def living() -> QuerySet[Container]:
+    """Those of a node that died are no longer renewed."""
+    return Container.objects.filter(renewed_at__gt=timezone.now() - LAPSE)
+
+
+def enter(folder: Path, workspace: Workspace) -> None:
+    Container.objects.bulk_create(
+        [Container(name=folder.name, workspace=workspace, renewed_at=timezone.now())],
+        update_conflicts=True,
+        unique_fields=["name"],
+        update_fields=["renewed_at", "idle_since", "is_asked_to_stop"],
+    )
+
+
+def strike(folder: Path) -> None:
+    Container.objects.filter(name=folder.name).delete()

@@ -1,0 +1,53 @@
+"""This node's shared containers, by the names of their folders: which run, and stopping one
+that is idle."""
+
+from contextlib import suppress
+
+from computerd import client
+from execution import backends
+from execution.backends.container import containers_folder
+from execution.models import Kind
+from workspaces.access import Action, Actor, Operation
+from workspaces.models import Workspace
+from workspaces.store import DeskhandError, locks
+
+_EVICT = Action("container.evict", ())
+
+
+def workspace_id(name: str) -> str:
+    return name.partition("-")[0]
+
+
+def _backend(name: str) -> str:
+    return name.partition("-")[2]
+
+
+def running() -> set[str]:
+    held = [path.stem for path in containers_folder().glob("*.lock") if locks.is_held(path)]
+    shared = backends.of_kind(Kind.CONTAINER) if held else ()
+    return {name for name in held if _backend(name) in shared}
+
+
+def has_ended(name: str) -> bool:
+    """Here, and so lately that nothing has cleared up after it."""
+    lock = client.lock_path(containers_folder() / name)
+    return lock.exists() and not locks.is_held(lock)
+
+
+def idle_seconds(name: str) -> float | None:
+    """None if it is not idle. One that is stopping anyway has been idle longest."""
+    try:
+        return client.idle_seconds(containers_folder() / name)
+    except client.NotRunning:
+        return float("inf")
+    except (DeskhandError, OSError):
+        return None
+
+
+def evict(name: str, whose_limit: str) -> None:
+    """Unless it has found work meanwhile."""
+    with suppress(DeskhandError):
+        if client.stop_if_idle(containers_folder() / name):
+            for workspace in Workspace.objects.filter(pk=workspace_id(name)):
+                system, detail = Actor("system", workspace.team_id), {"limit": whose_limit}
+                Operation(system, _EVICT, workspace, _backend(name), detail=detail).record()

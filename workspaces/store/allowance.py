@@ -1,0 +1,44 @@
+"""How much a limit leaves, and how a process without the control database gets to know."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from workspaces.store.errors import DeskhandError
+
+
+class Allowance(NamedTuple):
+    most_bytes: int  # Below 0 where the limit is already passed.
+    refusal: str
+
+    def check(self, size: int) -> None:
+        if size > self.most_bytes:
+            raise DeskhandError("EDQUOT", self.refusal)
+
+
+def _notice(store: Path) -> Path:
+    return store.with_name(f"{store.name}-allowance")
+
+
+def announce(store: Path, allowance: Allowance | None) -> None:
+    """In a file beside the store, which only its containers need."""
+    if allowance is None:
+        _notice(store).unlink(missing_ok=True)
+    elif allowance != _announced(store):
+        with tempfile.NamedTemporaryFile("w", dir=store.parent, delete=False) as file:
+            json.dump(allowance, file)
+        os.replace(file.name, _notice(store))
+
+
+def _announced(store: Path) -> Allowance | None:
+    try:
+        return Allowance(*json.loads(_notice(store).read_bytes()))
+    except (FileNotFoundError, ValueError):  # A power cut may leave it empty.
+        return None
+
+
+def check_announced(store: Path, size: int) -> None:
+    if allowance := _announced(store):
+        allowance.check(size)
