@@ -9,6 +9,7 @@ from django.db.models import Q
 from audit.models import Outcome, Review
 
 _LOOKING = {
+    "team": "read",
     "file": "read stat list find grep",
     "exec": "read list output diff",
     "revision": "list diff",

@@ -19,14 +19,14 @@ def tend() -> None:
         return
     found = Workspace.objects.filter(pk__in={local.workspace_id(name) for name in names})
     workspaces = {workspace.id.hex: workspace for workspace in found}
-    for workspace in workspaces.values():
-        allowance.announce(workspace.store_path, storage.for_files(workspace))
     rows = Container.objects.in_bulk(names, field_name="name")
     for name in names:
         if row := rows.get(name):
             _renew(row, workspaces[local.workspace_id(name)])
         elif (owner := workspaces.get(local.workspace_id(name))) and _is_up(name):
             census.enter(containers_folder() / name, owner)
+    for workspace in workspaces.values():
+        allowance.announce(workspace.store_path, storage.for_files(workspace))
     for row in rows.values():  # Last, since it takes a while.
         if row.is_asked_to_stop:
             Container.objects.filter(pk=row.pk).update(is_asked_to_stop=False, idle_since=None)
