@@ -32,8 +32,7 @@ def _options() -> dict[str, Any]:
     # execution may have one child past the limit.
     return {
         "pool_cls": "threads",
-        "concurrency": 2 * places
-        + _SPARE_THREADS,
+        "concurrency": 2 * places + _SPARE_THREADS,
         **alone,
     }
 
