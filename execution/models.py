@@ -130,7 +130,7 @@ class Execution(models.Model):
 class Container(models.Model):
     """A shared container that runs on some node. It counts for as long as that renews it."""
 
-    name = models.CharField(max_length=80, unique=True)  # Its folder's.
+    name = models.CharField(max_length=100, unique=True)  # Its folder's.
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="containers")
     renewed_at = models.DateTimeField()
     # These let another node choose it when the team is at its limit, and are kept only under one.

@@ -32,6 +32,10 @@ def containers_folder() -> Path:
     return Path(settings.DATA_DIR, "containers")
 
 
+def shared_name(workspace: Workspace, backend: str) -> str:
+    return f"{workspace.folder.name}-{backend}"
+
+
 class ContainerBackend:
     kind = "container"
 
@@ -45,7 +49,7 @@ class ContainerBackend:
         self.options: Options = replace(settings.CONTAINER, **{k: v for k, v in own.items() if v})
 
     def folder(self, workspace: Workspace) -> Path:
-        return containers_folder() / f"{workspace.id.hex}-{self._name}"
+        return containers_folder() / shared_name(workspace, self._name)
 
     def get_ready(self) -> None:
         """A container belongs to one workspace, so none can be started ahead."""

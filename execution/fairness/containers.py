@@ -11,7 +11,7 @@ from uuid import UUID
 from django.conf import settings
 
 from execution import backends
-from execution.backends.container import ContainerBackend
+from execution.backends.container import ContainerBackend, shared_name
 from execution.fairness import census, local, running
 from execution.models import ExecutionQuerySet, Kind
 from workspaces.fairness import limits
@@ -35,11 +35,10 @@ class _Full(Throttled):
 
 def _needed_by(executions: ExecutionQuerySet) -> set[str]:
     rows = executions.filter(backend__in=backends.of_kind(Kind.CONTAINER))
+    columns = rows.values_list("workspace", "workspace__epoch", "backend", "may_write", "key")
     return {
-        f"{place.hex}-{backend}" if may_write else key.hex
-        for place, backend, may_write, key in rows.values_list(
-            "workspace", "backend", "may_write", "key"
-        )
+        shared_name(Workspace(id=pk, epoch=epoch), backend) if may_write else key.hex
+        for pk, epoch, backend, may_write, key in columns
     }
 
 

@@ -15,7 +15,7 @@ _EVICT = Action("container.evict", ())
 
 
 def workspace_id(name: str) -> str:
-    return name.partition("-")[0]
+    return name[:32]
 
 
 def _backend(name: str) -> str:

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from audit import prepared
 from execution import backends
 from execution.models import Execution, ExecutionQuerySet, Kind
+from workspaces.cluster import homes
 from workspaces.fairness import limits
 from workspaces.fairness.errors import Throttled
 from workspaces.models import Workspace
@@ -20,7 +21,7 @@ class NoPlace(Throttled):
 
 def on_this_node() -> ExecutionQuerySet:
     """All that the node's own limits count. Its SQL is built once, so it must never vary."""
-    return Execution.objects.active()
+    return Execution.objects.active().filter(**homes.here("workspace__"))
 
 
 def of_team(team_id: UUID) -> ExecutionQuerySet:

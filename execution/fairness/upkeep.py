@@ -2,6 +2,7 @@
 to each other."""
 
 import math
+from contextlib import suppress
 from datetime import timedelta
 
 from django.utils import timezone
@@ -26,7 +27,8 @@ def tend() -> None:
         elif (owner := workspaces.get(local.workspace_id(name))) and _is_up(name):
             census.enter(containers_folder() / name, owner)
     for workspace in workspaces.values():
-        allowance.announce(workspace.store_path, storage.for_files(workspace))
+        with suppress(FileNotFoundError):  # It has moved to another node.
+            allowance.announce(workspace.store_path, storage.for_files(workspace))
     for row in rows.values():  # Last, since it takes a while.
         if row.is_asked_to_stop:
             Container.objects.filter(pk=row.pk).update(is_asked_to_stop=False, idle_since=None)
