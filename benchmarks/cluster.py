@@ -120,4 +120,6 @@ def _prices(cluster: Cluster) -> Iterator[Row]:
 
         yield Row("write on its home / on one machine", *compare(write(at_home), write(alone), 50))
         yield Row("read on its home / on one machine", *compare(read(at_home), read(alone), 50))
-        yield Row("read through another node / on its home", *compare(read(away), read(at_home), 50))
+        yield Row(
+            "read through another node / on its home", *compare(read(away), read(at_home), 50)
+        )

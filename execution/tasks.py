@@ -5,6 +5,7 @@ from django.conf import settings
 from kombu.exceptions import KombuError
 
 from execution import housekeeping, runner
+from execution.fairness import upkeep
 from workspaces import stores
 
 log = logging.getLogger(__name__)
@@ -32,3 +33,4 @@ def tend() -> None:
         enqueue(pk)
     housekeeping.stop_direct_containers()
     housekeeping.sweep_containers()
+    upkeep.tend()

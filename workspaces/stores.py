@@ -8,6 +8,7 @@ from typing import NamedTuple
 from django.conf import settings
 
 from workspaces.cluster import folders, shipping
+from workspaces.fairness import storage
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError, Store
 
@@ -31,7 +32,7 @@ def open_store(workspace: Workspace, *, secures: bool = True) -> Iterator[Store]
             _idle.remove(store)
     store = store or Store(path)
     try:
-        store.limits = workspace.limits
+        store.limits = storage.limits_of(workspace)
         yield store
         if secures:
             shipping.secure(workspace, store.db)

@@ -13,6 +13,7 @@ from django.utils import timezone
 from audit import chain, checkpoints
 from workspaces import mounting
 from workspaces.cluster import homes, notes, shipping
+from workspaces.fairness import storage
 from workspaces.models import Team, Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, mounts
@@ -28,6 +29,7 @@ def recover(workspace: Workspace) -> None:
     try:
         with open_store(workspace) as store:
             audit_revisions(workspace, store)
+            storage.correct_size(workspace, store)
             store.discard_abandoned_drafts()
     except DeskhandError as error:
         log.error("Workspace %s (%s): %s", workspace.name, workspace.id, error)
@@ -35,7 +37,7 @@ def recover(workspace: Workspace) -> None:
 
 def recover_all() -> None:
     rows = Workspace.objects.filter(**homes.here())
-    for workspace in rows.only("name", "team_id", "audited_revision", "home", "epoch"):
+    for workspace in rows.only("name", "team_id", "audited_revision", "home", "epoch", "size"):
         if settings.CLUSTER and (notes.listed(workspace) or not workspace.folder.exists()):
             continue  # Shipping or fetching it may take long, and is done once the node is up.
         recover(workspace)
