@@ -15,12 +15,21 @@ from typing import Any
 from computerd import linux
 from computerd.inside import frames
 from computerd.spec import Spec
+from telemetry import logs
 from workspaces.store import DeskhandError, locks, paths
 
 SOCKET = "daemon.sock"
 DIRECT_MARK = "direct"  # In the folder of a container with an interface. It holds the backend.
 _ANSWER_SECONDS = 90
-_PASSED_ON = ("PATH", "HOME", "LANG", "PYTHONPATH", "LD_LIBRARY_PATH", "TMPDIR")
+_PASSED_ON = (
+    "PATH",
+    "HOME",
+    "LANG",
+    "PYTHONPATH",
+    "LD_LIBRARY_PATH",
+    "TMPDIR",
+    logs.FORMAT_VARIABLE,
+)
 
 
 class NotRunning(Exception):

@@ -46,6 +46,7 @@ class Command:
         self.error: DeskhandError | None = None
         self.exit_code: int | None = None
         self.duration_ms = 0
+        self.ended_ns: int | None = None
         self._has_started = False
         self._container = container
         self._worker = worker
@@ -70,6 +71,7 @@ class Command:
             while not self._over.is_set():
                 self._wait()
         self.duration_ms = round((time.monotonic() - started) * 1000)
+        self.ended_ns = time.time_ns()
         if self.is_still_wanted():
             self.status = "completed" if self.exit_code == 0 else "failed"
         # Beside other processes, a kill is laid at this command's door only if it failed.

@@ -1,7 +1,6 @@
 """The process that owns one container, and answers workers on a socket in its folder."""
 
 import json
-import logging
 import os
 import signal
 import socket
@@ -20,6 +19,7 @@ from computerd.container import Container, remove_leftovers
 from computerd.inside import frames
 from computerd.session import NotStarted, Session
 from computerd.spec import Spec
+from telemetry import logs
 from workspaces.store import DeskhandError, locks
 
 _TICK_SECONDS = 0.25
@@ -83,7 +83,8 @@ class Daemon:
             match request["op"]:
                 case "run":
                     worker.sendall(frames.encode({"accepted": True}))
-                    result = session.run(Command(container, worker, request), payload)
+                    command = Command(container, worker, request)
+                    result = session.run(command, payload) | {"ended_ns": command.ended_ns}
                 case "status" if container.is_healthy() and not session.stopping.is_set():
                     result = self.status()
                 case "is_busy":
@@ -133,7 +134,7 @@ def _announce(message: dict[str, Any]) -> bool:
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s computerd: %(message)s")
+    logs.set_up("computerd")
     spec = Spec.loads(sys.stdin.buffer.read())
     is_wanted = _watch(spec.supervisor)
     os.umask(0o022)

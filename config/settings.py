@@ -279,19 +279,31 @@ SPECTACULAR_SETTINGS = {
     "APPEND_COMPONENTS": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
 }
 
+# Observability
+
+METRICS_TOKEN = env.text("METRICS_TOKEN")
+ACCESS_LOG = env.flag("ACCESS_LOG")
+_level = env.choice("LOG_LEVEL", "warning", "debug", "info", "error").upper()
+_talkative = "audit celery computerd config execution isolates uvicorn.error webui workspaces"
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {
-        "handlers": ["stderr"],
-        "level": env.choice("LOG_LEVEL", "warning", "debug", "info", "error").upper(),
+    "formatters": {"text": {"()": "telemetry.logs.Text"}, "json": {"()": "telemetry.logs.Json"}},
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": env.choice("LOG_FORMAT", "text", "json"),
+        }
     },
+    # Below warnings, other libraries log whole messages, addresses and signed headers.
+    "root": {"handlers": ["stderr"], "level": "ERROR" if _level == "ERROR" else "WARNING"},
     "loggers": {
-        "django": {"handlers": []},
+        **{name: {"level": _level} for name in _talkative.split()},
+        "access": {"level": "INFO"},
+        "django": {"handlers": [], "level": "NOTSET"},
         "django.request": {"level": "ERROR"},  # Refusals are in the audit log.
         # It warns of a task that arrives while the worker stops, and puts it back.
         "kombu.transport.virtual.base": {"level": "ERROR"},
+        "mcp": {"level": "ERROR"},  # Its warnings quote what a client sent.
     },
 }

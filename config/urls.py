@@ -6,6 +6,8 @@ from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 
 from config.health import healthz
+from config.observability import routes
+from config.observability.endpoint import metrics
 from execution.sharing import public
 from execution.tools import mcp
 from workspaces.api.errors import error_response
@@ -21,6 +23,7 @@ urlpatterns = [
     path("admin", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", admin.site.urls),
     re_path(r"^healthz/?\Z", healthz),
+    re_path(r"^metrics/?\Z", metrics),
     # Public: they describe the product, not an installation.
     path("api/v1/schema", SpectacularJSONAPIView.as_view(), name="schema"),
     path("api/v1/docs", SpectacularSwaggerView.as_view(url_name="schema")),
@@ -30,7 +33,7 @@ urlpatterns = [
     path("api/v1/", include("execution.mounts.api.urls")),
     path("api/v1/", include("execution.sharing.api.urls")),
     re_path(r"^mcp/(?P<workspace>[^/]+)(?:/(?P<code>code))?/?\Z", mcp.endpoint),
-    re_path(r"^(?:api/|mcp(?:/|\Z))", no_route),
+    re_path(r"^(?:api/|mcp(?:/|\Z))", no_route, name=routes.UNMATCHED),
     re_path(r"^git/", public.git),
     re_path(r"^assets/(?P<signed>[\w.-]{1,200})(?:/[^/]*)?\Z", public.asset),
     path("", include("webui.urls")),

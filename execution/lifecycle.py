@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from audit import chain, prepared
 from audit.models import Outcome
-from execution import bells
+from execution import bells, observing
 from execution.backends.protocol import Result
 from execution.models import Execution, Status
 from workspaces.models import Workspace
@@ -99,6 +99,7 @@ def finish(execution: Execution, was: str, result: Result, *, truncated: bool = 
             revision=result.revision,
             detail=detail | ({"code": result.error["code"]} if result.error else {}),
         )
+    observing.ended(execution, result)
     execution.request_path.unlink(missing_ok=True)
     transaction.on_commit(lambda: bells.progress.ring(execution.key.hex, "final"))
     return True

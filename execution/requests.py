@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ from django.utils.crypto import salted_hmac
 from execution.backends.protocol import Job
 from execution.egress import loading, sandbox
 from execution.models import Commit, Execution
+from telemetry import context, spans
 from workspaces.store import paths
 
 AUTO = "auto"
@@ -51,14 +53,24 @@ def leave(execution: Execution, request: Request, **decided: Any) -> None:
         **decided,
     }
     fields["takes_turns"] |= request.takes_turns
+    sent_by = json.dumps([context.request_id.get(), spans.current().headers()])
     execution.request_path.parent.mkdir(exist_ok=True)
     with open(os.open(execution.request_path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-        file.writelines((json.dumps(fields).encode(), b"\n", request.stdin))
+        file.writelines((f"{sent_by}\n{json.dumps(fields)}\n".encode(), request.stdin))
+
+
+def sender(execution: Execution) -> tuple[str, dict[str, str]]:
+    """The id of the request that asked for it, and the headers of its span."""
+    with suppress(OSError, ValueError), execution.request_path.open("rb") as file:
+        request_id, parent = json.loads(file.readline())
+        return request_id, parent
+    return "", {}  # `take` meets the same trouble, and reports it.
 
 
 def take(execution: Execution) -> Job:
     policy = loading.in_force(execution.workspace, execution.backend)
     with execution.request_path.open("rb") as file:
+        file.readline()  # The sender.
         fields = json.loads(file.readline())
         fields["env"] = sandbox.placeholders(policy) | fields["env"]
         job = Job(execution, policy, **fields, stdin=file.read())

@@ -9,10 +9,11 @@ from functools import partial
 
 from django.conf import settings
 
-from execution import backends, bells, lifecycle, requests
+from execution import backends, bells, lifecycle, observing, requests
 from execution.backends.protocol import Channel, Result
 from execution.models import Execution, Status
 from execution.output import OutputWriter
+from telemetry import spans
 from workspaces import mounting
 from workspaces.store import DeskhandError
 
@@ -33,7 +34,7 @@ def run(pk: int) -> None:
         if lock is None:
             return
         _channels.add(channel)
-        with ExitStack() as afterwards:
+        with ExitStack() as afterwards, observing.task(execution):
             try:
                 _run_claimed(execution, channel, lock, afterwards)
             finally:
@@ -57,7 +58,8 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: 
         # An admin may have taken the right away while it was queued.
         execution.may_write &= not backend.config.is_read_only
         mounting.load_all(execution.actor, execution.workspace)
-        result = backend.run(requests.take(execution), channel)
+        with spans.span("backend", backend=execution.backend):
+            result = backend.run(requests.take(execution), channel)
     except DeskhandError as error:
         result = Result.failure(error)
     except Exception:

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 _folder = tempfile.mkdtemp(prefix="deskhand-tests-")
 atexit.register(shutil.rmtree, _folder, ignore_errors=True)
-for _name in [name for name in os.environ if name.startswith("DESKHAND_")]:
+for _name in [name for name in os.environ if name.startswith(("DESKHAND_", "OTEL_"))]:
     if _name != "DESKHAND_CACHE_DIR":
         del os.environ[_name]
 for _name in ("DATABASE_URL", "REDIS_URL"):

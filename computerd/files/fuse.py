@@ -16,6 +16,7 @@ import pyfuse3
 import trio
 
 from computerd import linux
+from telemetry import logs
 from workspaces.store import RevisionTree, Store
 from workspaces.store.nodes import DIRECTORY, FILE, ROOT, SYMLINK, Node
 from workspaces.store.schema import CHUNK_BYTES, HASH_BYTES
@@ -125,6 +126,7 @@ class RevisionFileSystem(pyfuse3.Operations):
 
 def main(store: str, revision: str, owner: str, mountpoint: str) -> None:
     linux.die_with_parent()  # If that is gone already, saying "ready" fails.
+    logs.set_up("fuse")
     tree = Store(Path(store)).tree(int(revision))
     options = {"ro", "nosuid", "nodev", "fsname=deskhand", "subtype=deskhand"}
     pyfuse3.init(RevisionFileSystem(tree, int(owner)), mountpoint, options)

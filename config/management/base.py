@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError
 
+from config.observability import startup
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError
 
@@ -28,6 +29,7 @@ def named_workspaces(names: list[str], **conditions: Any) -> list[Workspace]:
 class ServerCommand(BaseCommand):
     """Shows an expected failure as one line, and leaves Django's own options out of the help."""
 
+    process = ""  # What logs, metrics and spans call it, if it is one of the server's.
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
         *("--version", "--verbosity", "--settings", "--pythonpath"),
@@ -35,12 +37,16 @@ class ServerCommand(BaseCommand):
     }
 
     def execute(self, *args: Any, **options: Any) -> Any:
+        if self.process:
+            startup.start(self.process)
         try:
             return super().execute(*args, **options)
         except DeskhandError as error:
             raise CommandError(error.message) from error
         except OperationalError as error:
             raise CommandError(f"The database cannot be used: {error}") from error
+        finally:
+            startup.stop()
 
     def say(self, line: str = "") -> None:
         self.stdout.write(line + "\n")

@@ -17,6 +17,7 @@ from execution.egress import loading, sandbox
 from execution.egress.decision import DIRECT
 from execution.models import Execution, NamedBackend
 from execution.sharing.addresses import git_environment
+from telemetry import spans
 from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError
@@ -28,6 +29,16 @@ _checked: dict[Options, tuple[float, str | None]] = {}
 
 def containers_folder() -> Path:
     return Path(settings.DATA_DIR, "containers")
+
+
+def _result(reply: dict[str, Any]) -> Result:
+    """computerd answers once it has read the command's changes and committed them."""
+    ended_ns = reply.pop("ended_ns", None)
+    result = Result(**reply)
+    if result.revision is not None:
+        with spans.span("commit", since_ns=ended_ns, operation="exec.commit"):
+            pass
+    return result
 
 
 class ContainerBackend:
@@ -89,7 +100,8 @@ class ContainerBackend:
             folder = folder.with_name(f"{folder.name}-{secrets.token_hex(8)}")
         for attempt in range(_ATTEMPTS):
             if attempt:
-                self._start(job, folder)
+                with spans.span("start container"):
+                    self._start(job, folder)
             if attempt and job.policy.mode == DIRECT:
                 # An edit stops only the containers that it finds, and this one was not yet there.
                 execution.workspace.refresh_from_db()
@@ -97,7 +109,7 @@ class ContainerBackend:
             if channel.signal:
                 return Result.cancelled()
             with suppress(client.NotRunning):
-                return Result(**self._send(job, channel, folder))
+                return _result(self._send(job, channel, folder))
         raise DeskhandError("EUNAVAILABLE", "The container keeps stopping; see the server's log.")
 
     def _send(self, job: Job, channel: Channel, folder: Path) -> Any:

@@ -14,6 +14,7 @@ from execution.services import executions
 from execution.sharing.addresses import origin
 from execution.tools import catalog
 from execution.tools.definition import Context, Outcome, Started, Tool
+from telemetry import spans
 from workspaces.access import Actor
 from workspaces.api.deferred import in_thread
 from workspaces.models import Workspace
@@ -34,6 +35,14 @@ async def _abandon(context: Context, starting: asyncio.Future[Outcome | Started]
 
 
 async def call(
+    tools: tuple[Tool, ...], context: Context, name: str, arguments: Any
+) -> dict[str, Any]:
+    is_known = any(tool.name == name for tool in tools)
+    with spans.span(f"tool {name}" if is_known else "tool", workspace=context.workspace.name):
+        return await _call(tools, context, name, arguments)
+
+
+async def _call(
     tools: tuple[Tool, ...], context: Context, name: str, arguments: Any
 ) -> dict[str, Any]:
     """If the caller gives up, a command that it started is killed: nobody knows its id."""

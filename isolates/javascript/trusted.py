@@ -4,6 +4,7 @@ import json
 import logging
 import threading
 from collections.abc import Callable, Mapping
+from contextvars import copy_context
 from typing import Any
 
 from isolates.calls import Reply, call
@@ -34,7 +35,8 @@ class TrustedCalls:
             raise ConnectionError("a call that the runtime would not make")
         self._limits.check("value_bytes", len(data))
         self._open += 1
-        threading.Thread(target=self._run, args=(number, function, data), daemon=True).start()
+        work = self._run, number, function, data
+        threading.Thread(target=copy_context().run, args=work, daemon=True).start()
 
     @call
     def poll(self) -> Reply:

@@ -64,9 +64,11 @@ def _take() -> subprocess.Popen[bytes]:
 
 def _serve() -> None:
     """Until the server closes the pipe."""
+    from telemetry import logs
     from webui.render.highlight import highlight
     from webui.render.markdown import render
 
+    logs.set_up("helper")
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
     for line in sys.stdin.buffer:
         job, *arguments = json.loads(line)

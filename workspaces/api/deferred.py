@@ -7,7 +7,7 @@ command. It returns a `Deferred` instead, which the ASGI router finishes.
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import ParamSpec, TypeVar
 from weakref import WeakValueDictionary
@@ -35,7 +35,7 @@ def work_for(caller: bytes) -> None:
 
 async def in_thread(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     async with _share.get():
-        work = partial(call, *args, **kwargs)
+        work = partial(copy_context().run, call, *args, **kwargs)
         return await asyncio.get_running_loop().run_in_executor(_pool, work)
 
 

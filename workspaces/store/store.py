@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from telemetry import spans
 from workspaces.store import mounts, schema
 from workspaces.store.commit import write_revision
 from workspaces.store.database import Database, damaged
@@ -150,6 +151,10 @@ class Store:
 
     def commit(self, draft: Draft, author: Author) -> Revision:
         """On disk when it returns. A draft is committed once."""
+        with spans.span("commit", operation=author.operation):
+            return self._commit(draft, author)
+
+    def _commit(self, draft: Draft, author: Author) -> Revision:
         draft.seal()
         with self.db.transaction():
             self.learn_mounts()
@@ -159,13 +164,19 @@ class Store:
                 return write_revision(draft, author, draft.conflicts)
             self.require_unpurged(draft.base.number)
         changes = diff_layers(Layer(draft.base), draft)
-        return self.commit_changes(changes, draft, draft.staging, author, draft.base.number)
+        return self._merge(changes, draft, draft.staging, author, draft.base.number)
 
     def commit_changes(
         self, changes: Sequence[Change], source: Tree, staging: Staging, author: Author, since: int
     ) -> Revision:
         """Merges a diff that leads to `source` into the head, whatever that is by now. `since`
         is the head from when the work began."""
+        with spans.span("commit", operation=author.operation):
+            return self._merge(changes, source, staging, author, since)
+
+    def _merge(
+        self, changes: Sequence[Change], source: Tree, staging: Staging, author: Author, since: int
+    ) -> Revision:
         with self.db.transaction():
             self.require_unpurged(since)
             self.learn_mounts()
@@ -183,11 +194,15 @@ class Store:
     ) -> tuple[Revision, T]:
         """Runs `change` on the head under the write lock, so that what it checks still holds
         when it commits. Stage large contents beforehand."""
-        with closing(staging or self.staging()) as staged, self.db.transaction():
+        with (
+            spans.span("commit", operation=author.operation),
+            closing(staging or self.staging()) as staged,
+            self.db.transaction(),
+        ):
             self.learn_mounts()
             draft = Draft(self.tree(), staged)
             result = change(draft)
-            return self.commit(draft, author), result
+            return self._commit(draft, author), result
 
     def discard_abandoned_drafts(self) -> None:
         discard_abandoned(self.db)

@@ -7,6 +7,7 @@ from execution.egress.gateway import server
 
 class Command(ServerCommand):
     help = "Run the egress gateway alone. `serve` does this."
+    process = "gateway"
 
     def handle(self, **_: Any) -> None:
         linux.raise_descriptor_limit()

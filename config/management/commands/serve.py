@@ -30,6 +30,7 @@ _FAILED_STARTS = 4
 
 class Command(ServerCommand):
     help = "Migrate, then run the web server, broker, worker and gateway until SIGTERM."
+    process = "serve"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")

@@ -11,10 +11,19 @@ from config import worker
 from config.asgi import Router
 from config.http import BoundedProtocol
 from config.management.base import ServerCommand
+from config.observability import startup
+from config.observability.asgi import Observed
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        startup.stop()  # uvicorn now raises its signal again, which ends the process on the spot.
 
 
 class Command(ServerCommand):
     help = "Run the web server alone. `serve` does this."
+    process = "web"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("fd", type=int, help="a listening socket")
@@ -25,14 +34,15 @@ class Command(ServerCommand):
         if settings.CELERY_BROKER_URL.startswith("memory:"):
             worker.run_in_background()
         config = uvicorn.Config(
-            Router(),
+            Observed(Router()),
             http=BoundedProtocol,
             interface="asgi3",
             lifespan="off",
             ws="none",
             log_config=None,
+            access_log=False,  # Its lines have paths and query strings.
             server_header=False,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=5,
         )
-        uvicorn.Server(config).run([socket.socket(fileno=fd)])
+        _Server(config).run([socket.socket(fileno=fd)])

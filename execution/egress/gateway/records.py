@@ -23,6 +23,7 @@ from audit import chain, prepared
 from execution.egress import loading
 from execution.egress.decision import Policy
 from execution.egress.gateway.refusals import Refusal
+from telemetry import metrics
 from workspaces.models import Workspace
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ Event = dict[str, Any]
 log = logging.getLogger(__name__)
 
 ACTION = "egress.request"
+_VERDICTS = metrics.Counter("egress_requests", "Requests and tunnels that the gateway judged.")
 _reader, _writer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
 
 
@@ -79,6 +81,8 @@ async def record(event: Event, announced: str = "") -> None:
         if announced:
             (_folder() / announced).unlink(missing_ok=True)
 
+    if event["detail"].get("phase") != "close":  # A tunnel is counted when it opens.
+        _VERDICTS.add(verdict=str(event["outcome"]))
     await _on(_writer, write)
 
 

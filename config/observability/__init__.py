@@ -1,0 +1,1 @@
+"""Turning on metrics and tracing, watching requests, and /metrics."""
