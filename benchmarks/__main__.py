@@ -4,7 +4,7 @@ import platform
 import sys
 from collections.abc import Iterable
 
-from benchmarks import container, egress, git, history, isolates, pages
+from benchmarks import container, egress, git, history, isolates, observing, pages
 from benchmarks.timing import HEADING, Row
 from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server
@@ -23,20 +23,23 @@ def _show(title: str, rows: Iterable[Row]) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
     parser.add_argument(
-        "--only", choices=("isolates", "container", "egress", "git", "history", "pages")
+        "--only",
+        choices=("isolates", "container", "egress", "git", "history", "pages", "observing"),
     )
     parser.add_argument("--runtime", choices=("docker", "bubblewrap"), action="append")
     parser.add_argument("--files", choices=("fuse", "copy"), default="fuse")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    if options.only != "git" and (reason := why_no_engine()):
+    if options.only not in ("git", "observing") and (reason := why_no_engine()):
         sys.exit(f"The baselines need Docker: {reason}.")
     print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}")
     missed = False
     if options.only in (None, "git"):
         with Server() as server:
             missed |= _show("git", git.rows(server, options.rounds))
-    if options.only == "git":
+    if options.only in (None, "observing"):
+        missed |= _show("observability", observing.rows(options.rounds))
+    if options.only in ("git", "observing"):
         sys.exit("A target was missed." if missed else 0)
     with (
         engine() as docker,

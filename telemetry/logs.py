@@ -18,7 +18,7 @@ FORMAT_VARIABLE = "DESKHAND_LOG_FORMAT"
 _SECRETS = re.compile(
     r"""
       (?<![A-Za-z0-9]) dha?_ [\w-]{20,}          # A token
-    | (?<=/assets/) [\w.-]{20,}                  # The signed part of a link
+    | (?<=/assets/) [\w.-]{20,} [^\s'"]*         # A signed link
     | (?<=://) [^\s/]+ (?=@)                     # A password
     | (?<=\S\?) [\w.%-]+ = [^\s'"]*              # A query string
     """,

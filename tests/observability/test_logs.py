@@ -16,7 +16,7 @@ from telemetry import context, logs
     [
         ("Bearer dh_" + "a-_" * 14 + " came", "Bearer [hidden] came"),
         ("x_dha_" + "a" * 43, "x_[hidden]"),
-        ("Error: /assets/" + "a.b" * 20 + "/f.png", "Error: /assets/[hidden]/f.png"),
+        ("Error: /assets/" + "a.b" * 20 + "/f.png", "Error: /assets/[hidden]"),
         ("redis://:p@ss@host:1/0", "redis://[hidden]@host:1/0"),
         ("'https://a.test/b?Signature=1&c=2' failed", "'https://a.test/b?[hidden]' failed"),
         ("Why? a=b in /assets/logo.png", "Why? a=b in /assets/logo.png"),

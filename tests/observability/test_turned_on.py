@@ -58,7 +58,7 @@ def run(workspace, trace, source, **fields):
     return checked(workspace.api.post(f"{workspace.url}/exec", json=body, headers=within(trace)))
 
 
-def call_tool(server, path, trace, name, **arguments):
+def call_tool(server, path, trace, name, /, **arguments):
     params = {"name": name, "arguments": arguments}
     message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
     headers = within(trace) | {"Accept": "application/json, text/event-stream"}
@@ -89,8 +89,8 @@ def measured(server, name, **labels):
 
 
 def logged(server, **fields):
-    """Every whole line must be JSON, but for what `serve` says on stdout."""
-    lines = [line for line in server.log.split("\n")[:-1] if not line.startswith("Deskhand is")]
+    """Every whole line must be JSON, once `serve` has had its say on stdout."""
+    lines = server.log.partition("is ready at")[2].split("\n")[1:-1]
     return [line for line in map(json.loads, lines) if fields.items() <= line.items()]
 
 
