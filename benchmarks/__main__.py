@@ -4,10 +4,12 @@ import platform
 import sys
 from collections.abc import Iterable
 
-from benchmarks import cluster, container, egress, git, history, isolates, pages
+from benchmarks import cluster, container, egress, git, history, isolates, observing, pages
 from benchmarks.timing import HEADING, Row
 from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server
+
+_WITHOUT_DOCKER = ("git", "cluster", "observing")
 
 
 def _show(title: str, rows: Iterable[Row]) -> bool:
@@ -23,13 +25,13 @@ def _show(title: str, rows: Iterable[Row]) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
     parser.add_argument(
-        "--only", choices=("isolates", "container", "egress", "git", "history", "pages", "cluster")
+        "--only", choices=("isolates", "container", "egress", "history", "pages", *_WITHOUT_DOCKER)
     )
     parser.add_argument("--runtime", choices=("docker", "bubblewrap"), action="append")
     parser.add_argument("--files", choices=("fuse", "copy"), default="fuse")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    if options.only not in ("git", "cluster") and (reason := why_no_engine()):
+    if options.only not in _WITHOUT_DOCKER and (reason := why_no_engine()):
         sys.exit(f"The baselines need Docker: {reason}.")
     print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}")
     missed = False
@@ -38,7 +40,9 @@ def main() -> None:
             missed |= _show("git", git.rows(server, options.rounds))
     if options.only in (None, "cluster"):
         missed |= _show("cluster", cluster.rows(options.rounds))
-    if options.only in ("git", "cluster"):
+    if options.only in (None, "observing"):
+        missed |= _show("observability", observing.rows(options.rounds))
+    if options.only in _WITHOUT_DOCKER:
         sys.exit("A target was missed." if missed else 0)
     with (
         engine() as docker,

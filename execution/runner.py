@@ -10,10 +10,11 @@ from functools import partial
 
 from django.conf import settings
 
-from execution import backends, bells, lifecycle, requests
+from execution import backends, bells, lifecycle, observing, requests
 from execution.backends.protocol import Channel, Result
 from execution.models import Execution, Status
 from execution.output import OutputWriter
+from telemetry import spans
 from workspaces import mounting
 from workspaces.cluster.homes import Moved
 from workspaces.models import Workspace
@@ -36,7 +37,7 @@ def run(pk: int) -> None:
         if lock is None:
             return
         _channels[channel] = execution.workspace
-        with ExitStack() as afterwards:
+        with ExitStack() as afterwards, observing.task(execution):
             try:
                 _run_claimed(execution, channel, lock, afterwards)
             finally:
@@ -61,7 +62,8 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: 
         execution.may_write &= not backend.config.is_read_only
         mounting.load_all(execution.actor, execution.workspace)
         if execution.request_path.exists():
-            result = backend.run(requests.take(execution), channel)
+            with spans.span("backend", backend=execution.backend):
+                result = backend.run(requests.take(execution), channel)
         else:
             result = lifecycle.lost("Its node died before it started.")
     except DeskhandError as error:
