@@ -16,7 +16,7 @@ from execution import housekeeping
 from execution.sharing.services import artifacts
 from workspaces.access import Actor
 from workspaces.cluster import nodes
-from workspaces.cluster.models import Cluster, Node, Replica, leases
+from workspaces.cluster.models import REPLICAS, Cluster, Node, Replica
 from workspaces.models import Team, Workspace, default_scopes
 from workspaces.services import teams, tokens
 from workspaces.services.housekeeping import recover_all, sign_checkpoints
@@ -45,7 +45,7 @@ def _one_node_at_a_time() -> Iterator[None]:
     if not settings.CLUSTER:
         yield
         return
-    with leases() as alias, transaction.atomic(alias), connections[alias].cursor() as cursor:
+    with transaction.atomic(REPLICAS), connections[REPLICAS].cursor() as cursor:
         # Under another name, so that it is not taken for a stalled transaction of a dead node.
         cursor.execute("SET LOCAL application_name = 'deskhand start'")
         cursor.execute("SELECT pg_advisory_xact_lock(1, 1)")

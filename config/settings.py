@@ -1,6 +1,5 @@
 """Every setting comes from the environment. docs/configuration.md describes them."""
 
-import copy
 import hashlib
 import os
 import re
@@ -8,13 +7,12 @@ import socket
 import sqlite3
 import uuid
 from pathlib import Path
-from typing import Any
 
-import dj_database_url
 import django_stubs_ext
 from django.core.exceptions import ImproperlyConfigured
 
 from computerd.spec import Options
+from config import databases
 from config import environment as env
 from isolates import limits as isolate
 from workspaces.store import Limits
@@ -149,22 +147,7 @@ STORAGES = {
 # SQLite before 3.51.3 can corrupt a database when one connection checkpoints while another
 # commits. There, only `config.tasks.checkpoint` does it, and it holds the write lock meanwhile.
 SQLITE_HAS_WAL_RACE = sqlite3.sqlite_version_info < (3, 51, 3)
-_control = DATA_DIR / "control.sqlite3"
-DATABASES: dict[str, Any] = {
-    "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": _control, "CONN_MAX_AGE": None}
-}
-if _url := os.environ.get("DATABASE_URL"):
-    DATABASES["default"] = dj_database_url.parse(_url, conn_max_age=None, conn_health_checks=True)
-elif not _control.exists():
-    _control.touch(0o600)
-if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
-    DATABASES["default"]["OPTIONS"] = {
-        "transaction_mode": "IMMEDIATE",
-        "timeout": 30,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
-        "PRAGMA journal_size_limit=33554432; PRAGMA secure_delete=ON; "
-        f"PRAGMA wal_autocheckpoint={0 if SQLITE_HAS_WAL_RACE else 1000}",
-    }
+DATABASES = {"default": databases.control(DATA_DIR / "control.sqlite3", SQLITE_HAS_WAL_RACE)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # The cluster
@@ -184,9 +167,7 @@ SHIP_SECONDS = env.amount("UNSAFE_SHIP_SECONDS", 0) if env.text("UNSAFE_SHIP_SEC
 SHIP_PATIENCE_SECONDS = env.amount("SHIP_PATIENCE_SECONDS", 30)
 EVICT_SECONDS = env.amount("EVICT_SECONDS", 3600)
 if CLUSTER:
-    # By this name, other nodes end the transactions of one whose lease has lapsed.
-    DATABASES["default"].setdefault("OPTIONS", {})["application_name"] = f"deskhand {NODE_ID.hex}"
-    DATABASES["leases"] = copy.deepcopy(DATABASES["default"])
+    DATABASES = databases.of_a_node(DATABASES["default"], NODE_ID)
 
 # Celery
 

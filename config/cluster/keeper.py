@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from django.conf import settings
-from django.db import DatabaseError, close_old_connections, connections
+from django.db import DatabaseError
 from django.db.models import F, Q
 from django.db.models.functions import Now
 
@@ -39,6 +39,7 @@ def start() -> None:
     lease = settings.LEASE_SECONDS
     for chore, seconds in (
         (_beat, lease / 6),
+        (nodes.end_stalled_transactions, lease / 6),
         (_watch_the_others, min(lease / 6, 1)),
         (_ship, settings.SHIP_SECONDS or 1),
         (_tidy, min(settings.EVICT_SECONDS / 2, lease)),
@@ -48,7 +49,6 @@ def start() -> None:
 
 def _guarded(name: str, work: Callable[[], object]) -> None:
     try:
-        close_old_connections()
         work()
     except homes.Moved:
         pass
@@ -57,8 +57,6 @@ def _guarded(name: str, work: Callable[[], object]) -> None:
             _complaints[name] = time.monotonic() + 60
             is_expected = isinstance(error, DeskhandError | DatabaseError)
             log.error("The chore %s failed: %s", name, error, exc_info=not is_expected)
-    finally:
-        connections.close_all()
 
 
 def _repeat(chore: Callable[[], None], seconds: float) -> None:
@@ -92,10 +90,8 @@ def _ship() -> None:
 
 def _watch_the_others() -> None:
     """Most workspaces of a dead node wait for their next request. These cannot."""
-    if not Node.objects.lapsed().exists():
-        return
-    nodes.end_stalled_transactions()
-    _adopt(Q(pk__in=Execution.objects.active().values("workspace")))
+    if Node.objects.lapsed().exists():
+        _adopt(Q(pk__in=Execution.objects.active().values("workspace")))
 
 
 def _adopt(wanted: Q) -> None:

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from django.conf import settings
-from django.db import connections
 
 from execution import housekeeping
 from execution.mounts import writing_back
@@ -70,8 +69,6 @@ def _hand_over(deadline: float, workspace: Workspace) -> str:
         pass
     except DeskhandError as error:
         return f"{workspace.team}/{workspace}: {error.message}"
-    finally:
-        connections.close_all()
     return ""
 
 

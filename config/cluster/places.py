@@ -8,7 +8,6 @@ from urllib.parse import unquote
 from uuid import UUID
 
 from django.conf import settings
-from django.db import close_old_connections
 
 from workspaces.api.endpoint import bearer_secret
 from workspaces.cluster import homes, nodes, visits
@@ -74,7 +73,6 @@ def _workspace(route: re.Match[str], headers: dict[bytes, bytes]) -> Workspace |
 
 def find(route: re.Match[str], headers: dict[bytes, bytes], *, may_place: bool) -> Place:
     """A request from another node may not be sent on, so it places nothing."""
-    close_old_connections()
     if route["new"]:
         node = nodes.least_loaded(Node.objects.alive()) if may_place else None
         return Place(None if node and node.id == settings.NODE_ID else node)
@@ -96,7 +94,6 @@ def find(route: re.Match[str], headers: dict[bytes, bytes], *, may_place: bool) 
 
 def has_lost(place: Place) -> bool:
     """Whether that node can no longer do what it was asked to."""
-    close_old_connections()
     assert place.node
     if Node.objects.alive().filter(pk=place.node.pk).exists():
         return False

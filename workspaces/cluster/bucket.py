@@ -11,7 +11,7 @@ from typing import IO, Any
 from django.conf import settings
 from django.core.files.storage import storages
 
-from workspaces.cluster.models import Cluster, leases
+from workspaces.cluster.models import REPLICAS, Cluster
 from workspaces.store import DeskhandError
 
 PREFIX = "deskhand-cluster"
@@ -41,8 +41,7 @@ def _client() -> Any:
 
 @cache
 def _root() -> str:
-    with leases() as alias:
-        return f"{PREFIX}/{Cluster.objects.using(alias).get().id.hex}/"
+    return f"{PREFIX}/{Cluster.objects.using(REPLICAS).get().id.hex}/"
 
 
 def _at(name: str) -> dict[str, str]:

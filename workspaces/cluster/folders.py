@@ -18,7 +18,7 @@ from django.utils import timezone
 from workspaces.access import Action, Actor, Operation
 from workspaces.cluster import bucket, homes, notes, shipping, visits
 from workspaces.cluster.homes import Moved
-from workspaces.cluster.models import Replica, leases
+from workspaces.cluster.models import REPLICAS, Replica
 from workspaces.cluster.shipping import Receipt
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError, collection, locks
@@ -57,8 +57,7 @@ def copy_of(workspace: Workspace) -> Iterator[tuple[Path, Replica]]:
     """As its replica has it, in a scratch folder."""
     prefix = shipping.prefix_of(workspace.pk)
     for _ in range(_TRIES):
-        with leases() as alias:
-            replica = Replica.objects.using(alias).filter(pk=workspace.pk, serial__gt=0).first()
+        replica = Replica.objects.using(REPLICAS).filter(pk=workspace.pk, serial__gt=0).first()
         if replica is None:
             raise DeskhandError("EIO", "The workspace has no replica.")
         with tempfile.TemporaryDirectory(dir=_scratch()) as top, locks.held(Path(top, "lock")):
@@ -81,9 +80,8 @@ def _scratch() -> Path:
 
 
 def _require_epoch(workspace: Workspace) -> None:
-    with leases() as alias:
-        if not Replica.objects.using(alias).filter(pk=workspace.pk, epoch=workspace.epoch).exists():
-            raise Moved
+    if not Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch).exists():
+        raise Moved
 
 
 def _arrive(workspace: Workspace) -> None:

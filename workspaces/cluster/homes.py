@@ -12,7 +12,7 @@ from django.db.models import F
 
 from workspaces.access import Action, Actor, Operation
 from workspaces.cluster import nodes
-from workspaces.cluster.models import Node, Replica, leases
+from workspaces.cluster.models import REPLICAS, Node, Replica
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError
 
@@ -38,14 +38,14 @@ def move(
 ) -> bool:
     """Unless it has moved since the row was read. The row is left as it is."""
     same = {"pk": workspace.pk, "epoch": workspace.epoch}
-    with leases() as alias, transaction.atomic(alias):
+    with transaction.atomic(REPLICAS):
         # In this order. A transaction that holds the first row may be waiting to ship.
-        rows = Workspace.objects.using(alias).filter(**same)
+        rows = Workspace.objects.using(REPLICAS).filter(**same)
         if if_lapsed:
-            rows = rows.exclude(home__in=Node.objects.using(alias).alive().values("id"))
+            rows = rows.exclude(home__in=Node.objects.using(REPLICAS).alive().values("id"))
         if not rows.update(home=to, epoch=F("epoch") + 1):
             return False
-        shipped = Replica.objects.using(alias).filter(**same, serial__gt=0)
+        shipped = Replica.objects.using(REPLICAS).filter(**same, serial__gt=0)
         if not shipped.update(epoch=F("epoch") + 1, **replica):
             message = "The workspace is only on the node that first held it. Start that node."
             raise DeskhandError("EUNAVAILABLE", message)

@@ -1,27 +1,18 @@
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from typing import Final, Self
 
 from django.conf import settings
-from django.db import connections, models
+from django.db import models
 from django.db.models.functions import Now
 
 from workspaces.models import Workspace
 from workspaces.store.replicas.parts import Part, Position
 
-# A second connection. What it commits stands, whatever becomes of the caller's transaction.
+# Further connections. What this one commits stands, whatever becomes of the caller's transaction.
+REPLICAS: Final = "replicas"
+# This one never waits for a lock, so it is free when a frozen node's locks tie up all the others.
 LEASES: Final = "leases"
-
-
-@contextmanager
-def leases() -> Iterator[str]:
-    try:
-        yield LEASES
-    finally:
-        if not connections[LEASES].in_atomic_block:
-            connections[LEASES].close()  # Back to its pool.
 
 
 class Cluster(models.Model):

@@ -15,7 +15,7 @@ from django.db.models import Case, Count, F, When
 from django.db.models.functions import Now
 from django.utils.crypto import salted_hmac
 
-from workspaces.cluster.models import Cluster, Node, NodeQuerySet, leases
+from workspaces.cluster.models import LEASES, Cluster, Node, NodeQuerySet
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError
 
@@ -62,14 +62,13 @@ def register(url: str) -> None:
 
 
 def beat(is_ready: bool, unshipped: int) -> None:
-    with leases() as alias:
-        Node.objects.using(alias).filter(pk=settings.NODE_ID).update(
-            alive_since=Case(When(expires_at__gt=Now(), then=F("alive_since")), default=Now()),
-            expires_at=Now() + timedelta(seconds=settings.LEASE_SECONDS),
-            is_ready=is_ready,
-            unshipped=unshipped,
-            free_bytes=shutil.disk_usage(settings.DATA_DIR).free,
-        )
+    Node.objects.using(LEASES).filter(pk=settings.NODE_ID).update(
+        alive_since=Case(When(expires_at__gt=Now(), then=F("alive_since")), default=Now()),
+        expires_at=Now() + timedelta(seconds=settings.LEASE_SECONDS),
+        is_ready=is_ready,
+        unshipped=unshipped,
+        free_bytes=shutil.disk_usage(settings.DATA_DIR).free,
+    )
 
 
 def this() -> NodeQuerySet:
@@ -110,12 +109,11 @@ def least_loaded(among: NodeQuerySet) -> Node | None:
 
 def end_stalled_transactions() -> None:
     """A node that is frozen, or cut off, keeps its locks, and a team's audit log is one."""
-    if not this().settled().exists():
+    lapsed = Node.objects.using(LEASES).lapsed().values_list("id", flat=True)
+    names = [f"deskhand {node_id.hex}" for node_id in lapsed]
+    if not (names and this().using(LEASES).settled().exists()):
         return
-    names = [
-        f"deskhand {node_id.hex}" for node_id in Node.objects.lapsed().values_list("id", flat=True)
-    ]
-    with leases() as alias, connections[alias].cursor() as cursor:
+    with connections[LEASES].cursor() as cursor:
         cursor.execute(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
             "WHERE application_name = ANY(%s) AND datname = current_database() "

@@ -16,7 +16,7 @@ from django.db.models.functions import Now
 
 from workspaces.cluster import bucket, notes, visits
 from workspaces.cluster.homes import Moved
-from workspaces.cluster.models import Replica, leases
+from workspaces.cluster.models import REPLICAS, Replica
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError, locks
 from workspaces.store.database import Database
@@ -122,10 +122,7 @@ def ship(workspace: Workspace, depth: Depth = Depth.APPEND) -> None:
 
 
 def _ship(workspace: Workspace, receipt: Receipt, depth: Depth) -> None:
-    with leases() as alias:
-        replica = (
-            Replica.objects.using(alias).filter(pk=workspace.pk, epoch=workspace.epoch).first()
-        )
+    replica = Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch).first()
     if replica is None or receipt.serial < replica.serial:  # The latter: an older copy of a disk.
         raise Moved
     pending = notes.listed(workspace)
@@ -167,16 +164,15 @@ def _commit(workspace: Workspace, replica: Replica, exported: Exported) -> None:
         "has_litter": replica.has_litter or not {*old} <= {*chain},
     }
     anew = {"has_expired": False, "rebased_at": Now()} if exported.depth >= Depth.REBASE else {}
-    with leases() as alias:
-        if not _same(replica, alias).update(**fields, **anew):
-            with suppress(DeskhandError):
-                bucket.delete([prefix_of(workspace.pk) + part.name for part in {*chain} - {*old}])
-            raise Moved
+    if not _same(replica).update(**fields, **anew):
+        with suppress(DeskhandError):
+            bucket.delete([prefix_of(workspace.pk) + part.name for part in {*chain} - {*old}])
+        raise Moved
     vars(replica).update(fields)
 
 
-def _same(replica: Replica, alias: str) -> QuerySet[Replica]:
-    return Replica.objects.using(alias).filter(
+def _same(replica: Replica) -> QuerySet[Replica]:
+    return Replica.objects.using(REPLICAS).filter(
         pk=replica.pk, epoch=replica.epoch, serial=replica.serial
     )
 
@@ -186,24 +182,21 @@ def _sweep(workspace: Workspace, replica: Replica) -> None:
     prefix, kept = prefix_of(workspace.pk), {part.name for part in replica.chain}
     ours = (n for n in bucket.names_below(prefix) if int(n.partition("-")[0]) <= replica.epoch)
     bucket.delete([prefix + name for name in ours if name not in kept])
-    with leases() as alias:
-        _same(replica, alias).update(has_litter=False)
+    _same(replica).update(has_litter=False)
 
 
 def begin(workspace: Workspace) -> None:
     """For a new workspace, before its row is saved."""
     if settings.CLUSTER:
         workspace.home = settings.NODE_ID
-        with leases() as alias:
-            Replica.objects.using(alias).create(pk=workspace.pk)
+        Replica.objects.using(REPLICAS).create(pk=workspace.pk)
         ship(workspace)
 
 
 def erase(workspace_id: UUID) -> None:
     """For good. No node can ship to it afterwards, and each deletes its folder."""
-    with leases() as alias:
-        row = Replica.objects.using(alias).filter(pk=workspace_id)
-        row.update(epoch=F("epoch") + 1, parts=[], figures={}, serial=0, collect_at=None)
-        prefix = prefix_of(workspace_id)
-        bucket.delete([prefix + name for name in bucket.names_below(prefix)])
-        row.update(is_erased=True)
+    row = Replica.objects.using(REPLICAS).filter(pk=workspace_id)
+    row.update(epoch=F("epoch") + 1, parts=[], figures={}, serial=0, collect_at=None)
+    prefix = prefix_of(workspace_id)
+    bucket.delete([prefix + name for name in bucket.names_below(prefix)])
+    row.update(is_erased=True)

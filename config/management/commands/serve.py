@@ -130,7 +130,6 @@ class Command(ServerCommand):
         if settings.CLUSTER and "web" in self._roles:
             needed = {"is_ready": True} if "worker" in self._roles else {}
             with suppress(DatabaseError):
-                close_old_connections()
                 return nodes.this().alive().filter(**needed).exists()
             return False
         return True
