@@ -17,6 +17,11 @@ from tests.parts import NOBODY, ROOT, install, need, need_program, need_root
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="also slow tests' other variants")
+    parser.addoption("--postgresql", action="store_true", help="in place of SQLite, everywhere")
+
+
+def pytest_configure():
+    os.environ.pop("DATABASE_URL", None)  # Django has read it. No server is to share that one.
 
 
 def _is_spared(item):
@@ -27,6 +32,8 @@ def _is_spared(item):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """Tests that share a server go to one process."""
+    if config.getoption("--postgresql"):
+        items[:] = [item for item in items if not item.get_closest_marker("sqlite")]
     if not config.getoption("--thorough"):
         config.hook.pytest_deselected(items=[item for item in items if _is_spared(item)])
         items[:] = [item for item in items if not _is_spared(item)]

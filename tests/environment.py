@@ -3,9 +3,12 @@
 import atexit
 import os
 import shutil
+import sys
 import tempfile
 
 from hypothesis import HealthCheck, settings
+
+from tests.harness import postgresql
 
 _folder = tempfile.mkdtemp(prefix="deskhand-tests-")
 atexit.register(shutil.rmtree, _folder, ignore_errors=True)
@@ -16,6 +19,8 @@ for _name in ("DATABASE_URL", "REDIS_URL"):
     os.environ.pop(_name, None)
 os.environ["DESKHAND_DATA_DIR"] = _folder
 os.environ["DESKHAND_ALLOWED_HOSTS"] = "testserver"
+if "--postgresql" in sys.argv:
+    os.environ["DATABASE_URL"] = postgresql.use_for_everything()
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=100, **_common)

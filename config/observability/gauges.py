@@ -12,13 +12,19 @@ from config.observability import places
 from execution.backends.container import containers_folder
 from execution.models import ACTIVE, Execution
 from telemetry.metrics import gauge
+from workspaces.cluster import homes, notes
+from workspaces.cluster.models import Node
 from workspaces.models import Workspace
 from workspaces.store import locks
 
 
 @gauge("executions_active", "Executions that are queued or running.", "status")
 def executions_active() -> dict[str, int]:
-    found = Counter(Execution.objects.active().values_list("status", flat=True))
+    found = Counter(
+        Execution.objects.active()
+        .filter(**homes.here("workspace__"))
+        .values_list("status", flat=True)
+    )
     return {str(status): found[status] for status in ACTIVE}
 
 
@@ -30,6 +36,15 @@ def containers() -> int:
 @gauge("workspaces", "Workspaces that are not deleted.")
 def workspaces() -> int:
     return Workspace.objects.filter(deleted_at=None).count()
+
+
+def nodes() -> dict[str, int]:
+    return {"alive": Node.objects.alive().count(), "down": Node.objects.lapsed().count()}
+
+
+if settings.CLUSTER:
+    gauge("nodes", "The cluster's nodes.", "state")(nodes)
+    gauge("unshipped", "Workspaces that wait to ship.")(lambda: len(notes.waiting()))
 
 
 @gauge("disk_free_bytes", "Free space on the data folder's disk.")

@@ -31,6 +31,9 @@ def _is_cut(connection: Any) -> bool:
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    pool: Any
+    Database: Any
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.cursors: WeakSet[_Cursor] = WeakSet()
@@ -63,7 +66,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if self.pool and self.pool.closed:
             # The pool would answer a wrong password with a timeout.
             self.Database.connect(**conn_params).close()
-            atexit.register(self.pool.close, 0)
+            atexit.register(self.pool.close)
         while _is_cut(connection := super().get_new_connection(conn_params)) and self.pool:
             connection.close()
             self.pool.putconn(connection)

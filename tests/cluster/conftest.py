@@ -17,7 +17,7 @@ def parts():
 
 @pytest.fixture(scope="package")
 def _three(parts):
-    with Cluster(parts, 3, isolate_spares=1, **SETTINGS) as started:
+    with Cluster(parts, 3, isolate_spares=1, metrics_token="scraper", **SETTINGS) as started:
         yield started
 
 

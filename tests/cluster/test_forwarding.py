@@ -1,12 +1,13 @@
 import asyncio
 import random
 import re
+import secrets
 from collections import Counter
 
 import httpx
 import pytest
 
-from tests.harness.server import checked
+from tests.harness.server import ALL_SCOPES, Workspace, checked
 from tests.harness.waiting import eventually
 from tests.isolates.git import real
 from tests.replies import refusal, server_sent_events
@@ -96,6 +97,26 @@ def test_pages_and_the_admin_work_from_another_node(cluster, placed):
         3,
     )
     assert homed.status_code == 200
+
+
+@pytest.mark.container
+def test_a_team_s_limits_count_on_all_nodes(cluster):
+    node = cluster.nodes[0]
+    api = node.client(node.token(ALL_SCOPES, "--team", "fair"))
+    node.sql(
+        "UPDATE workspaces_team SET max_containers = 1, max_storage_bytes = 1000 WHERE name = ?",
+        "fair",
+    )
+    by_home = {}
+    while len(by_home) < 2:
+        made = checked(api.post("/workspaces", json={"name": secrets.token_hex(4)}))
+        workspace = Workspace(api, made["name"], made["id"])
+        by_home[cluster.home_of(workspace)] = workspace
+    here, there = by_home.values()
+    here.sh("head -c 600 /dev/zero > f; sleep 99 &", backend="container")
+
+    assert refusal(api.put(there.file_url("x"), content=bytes(500))) == (507, "EDQUOT")
+    assert refusal(there.post("/exec", source="true", backend="container")) == (429, "EAGAIN")
 
 
 def test_the_link_and_the_keys_are_checked(cluster, placed):

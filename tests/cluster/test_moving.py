@@ -1,4 +1,5 @@
 import random
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,11 @@ from tests.harness.waiting import eventually
 from tests.replies import refusal
 
 pytestmark = pytest.mark.cluster
+
+
+def total(cluster, metric):
+    pages = (node.client("scraper").get(f"{node.url}/metrics").text for node in cluster.nodes)
+    return sum(map(float, re.findall(rf"^deskhand_{metric} (.+)", "".join(pages), re.M)))
 
 
 @pytest.mark.container
@@ -52,6 +58,7 @@ def test_a_drain_moves_everything_and_fails_no_request(cluster, placed):
 def test_a_frozen_home_is_replaced_and_can_write_nothing_when_it_wakes(cluster, placed):
     at_home, home, away = placed
     away.write("f", b"first")
+    failovers = total(cluster, "failovers_total")
     running = away.begin("echo started; sleep 7; echo late > f", backend="shell")
     has_begun, may_end = threading.Event(), threading.Event()
 
@@ -74,6 +81,7 @@ def test_a_frozen_home_is_replaced_and_can_write_nothing_when_it_wakes(cluster, 
     assert eventually(lambda: not list(home.data.glob(f"workspaces/{away.id.replace('-', '')}*")))
     assert (at_home.read("f"), at_home.show()["revision"]) == (b"second", 2)
     assert len(away.events(action="workspace.fail_over")) == 1
+    assert total(cluster, "failovers_total") > failovers
 
 
 def test_a_write_that_cannot_ship_is_not_acknowledged_or_shown(cluster, placed):
@@ -86,6 +94,8 @@ def test_a_write_that_cannot_ship_is_not_acknowledged_or_shown(cluster, placed):
 
     assert refusal(in_doubt) == refusal(refused) == (503, "EUNAVAILABLE")
     assert len(events) == 1
+    assert total(cluster, "ship_failures_total")
+    assert total(cluster, "shipped_bytes_total")
     assert (at_home.read("f"), at_home.paths()) == (b"in doubt", ["f"])
 
 

@@ -64,7 +64,7 @@ def test_a_backup_has_what_no_node_holds(grown, tmp_path):
 def test_with_a_loss_window_a_crash_loses_only_that_and_says_so(grown):
     cluster, node, workspace = grown
     node.stop()
-    hasty = cluster.make("hasty", unsafe_ship_seconds=600, evict_seconds=600)
+    hasty = cluster.make("hasty", cluster="true", unsafe_ship_seconds=600, evict_seconds=600)
     with hasty:
         mine = workspace.using(hasty.api)
         name = mine.exec("echo new > f", backend="shell")["id"]

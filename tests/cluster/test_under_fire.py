@@ -116,7 +116,7 @@ def test_no_acknowledged_write_is_lost_and_no_command_runs_twice(cluster):
         assert {name: workspace.read(name) for name in agent.written} == agent.written
         assert workspace.read("log").decode().split() == completed
         assert {one["status"] for one in agent.results.values()} <= {"completed", "lost"}
-        assert {events[one["revision"]] for one in revisions} == {1}
+        assert {events[one["revision"]] for one in revisions if one["revision"]} == {1}
     for check in (("fsck", *(agent.workspace.name for agent in agents)), ("audit", "verify")):
         done = cluster.nodes[1].run(*check)
         assert done.returncode == 0, done.stdout + done.stderr

@@ -97,6 +97,7 @@ def test_a_revision_whose_event_was_lost_gets_it_at_the_next_start():
         ]
 
 
+@pytest.mark.sqlite
 def test_concurrent_writers_get_one_event_each_and_verify_finds_a_cut():
     with Server() as server:
         workspace = server.workspace()

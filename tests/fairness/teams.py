@@ -3,9 +3,7 @@
 import hashlib
 import json
 import secrets
-import sqlite3
 import uuid
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from tests.harness.server import ALL_SCOPES, Workspace, checked
@@ -16,15 +14,9 @@ def ago(seconds):
     return str(datetime.now(UTC).replace(tzinfo=None) - timedelta(seconds=seconds))
 
 
-def sql(server, statement, *values):
-    with closing(sqlite3.connect(server.data / "control.sqlite3", timeout=30)) as db, db:
-        db.execute("PRAGMA wal_autocheckpoint=0")
-        return db.execute(statement, values).fetchall()
-
-
 def insert(server, table, **row):
     marks = ", ".join("?" * len(row))
-    sql(server, f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values())
+    server.sql(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values())
 
 
 class Team:
@@ -53,7 +45,7 @@ class Team:
 
     def details(self, action):
         query = "SELECT detail FROM audit_event WHERE team_id = ? AND action = ? ORDER BY seq"
-        return [json.loads(detail) for (detail,) in sql(self.server, query, self.id, action)]
+        return [json.loads(detail) for (detail,) in self.server.sql(query, self.id, action)]
 
 
 def is_running(workspace):

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.fairness.teams import Team, accepted, ago, insert, is_running, sql
+from tests.fairness.teams import Team, accepted, ago, insert, is_running
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import message, refusal
@@ -64,10 +64,10 @@ def test_containers_of_other_nodes_count_until_they_lapse(container_server):
     insert(server, table, renewed_at=ago(0), **row)
 
     def change(column, value, workspace_id=far):
-        sql(server, f"UPDATE {table} SET {column} = ? WHERE workspace_id = ?", value, workspace_id)
+        server.sql(f"UPDATE {table} SET {column} = ? WHERE workspace_id = ?", value, workspace_id)
 
     def read(column, workspace_id=far):
-        return sql(server, f"SELECT {column} FROM {table} WHERE workspace_id = ?", workspace_id)
+        return server.sql(f"SELECT {column} FROM {table} WHERE workspace_id = ?", workspace_id)
 
     assert refusal(workspace.post("/exec", source="true")) == (429, "EAGAIN")
     assert read("is_asked_to_stop") == [(0,)]

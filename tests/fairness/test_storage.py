@@ -3,7 +3,7 @@ import secrets
 import pytest
 
 from tests.archives import member, tar_of
-from tests.fairness.teams import Team, sql
+from tests.fairness.teams import Team
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import message, refusal
@@ -61,7 +61,7 @@ def test_a_team_that_is_over_can_still_shrink(server):
     workspace = team.workspace()
     for name in "abc":
         workspace.write(name, bytes(100))
-    sql(server, "UPDATE workspaces_team SET max_storage_bytes = 0 WHERE id = ?", team.id)
+    server.sql("UPDATE workspaces_team SET max_storage_bytes = 0 WHERE id = ?", team.id)
     eventually(lambda: workspace.post("/fork", name=secrets.token_hex()).is_error)
     before = team.uses("storage_bytes")
 

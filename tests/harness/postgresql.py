@@ -1,5 +1,6 @@
 """A PostgreSQL server of the tests' own, on loopback."""
 
+import atexit
 import os
 import secrets
 import shutil
@@ -8,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -23,6 +24,7 @@ _SETTINGS = {
     "fsync": "off",
     "full_page_writes": "off",
     "shared_buffers": "32MB",
+    "timezone": "UTC",
 }
 
 
@@ -57,9 +59,8 @@ class PostgreSQL:
         host = quote(str(self.folder), safe="") if by_socket else "127.0.0.1"
         return f"postgres://deskhand:{self._password}@{host}:{self.port}/{database}"
 
-    def new_database(self, *, like: str | None = None) -> str:
-        """The DATABASE_URL of an empty database, or of a copy of the one at another URL."""
-        return new_database(self.url(), like=like)
+    def new_database(self) -> str:
+        return new_database(self.url())
 
     def _spawn(self, name: str, *arguments: str) -> subprocess.Popen[bytes]:
         if (programs := _programs()) is None:
@@ -118,6 +119,7 @@ def query(url: str, statement: str, *values: object) -> list[tuple[Any, ...]]:
 
 
 def new_database(server_url: str, *, like: str | None = None) -> str:
+    """The DATABASE_URL of an empty database, or of a copy of the one at another URL."""
     name = f"d{secrets.token_hex(6)}"
     template = urlsplit(like).path[1:] if like else "template0"
     query(server_url, f"CREATE DATABASE {name} TEMPLATE {template}")
@@ -134,3 +136,14 @@ def postgresql_server(**settings: object) -> Iterator[PostgreSQL]:
     finally:
         server.stop()
         shutil.rmtree(server.folder, ignore_errors=True)
+
+
+everything_url = ""
+
+
+def use_for_everything() -> str:
+    """Until this process ends, each `Server` gets a database of this server."""
+    global everything_url
+    atexit.register((stack := ExitStack()).close)
+    everything_url = stack.enter_context(postgresql_server(max_connections=300)).url(by_socket=True)
+    return everything_url

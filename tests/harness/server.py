@@ -5,10 +5,11 @@ import os
 import re
 import secrets
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +18,7 @@ from urllib.parse import quote
 import httpx
 import psutil
 
+from tests.harness import postgresql
 from tests.harness.waiting import eventually
 
 DESKHAND = str(Path(sys.executable).with_name("deskhand"))
@@ -40,6 +42,12 @@ class Server:
             "DESKHAND_DATA_DIR": str(self.data),
             **{f"DESKHAND_{name.upper()}": str(value) for name, value in settings.items()},
         }
+        self._has_own = any(
+            name.endswith(("_KEY", "DATABASE_URL"))
+            for name in self.environment.keys() - os.environ.keys()
+        )
+        if postgresql.everything_url and "DATABASE_URL" not in self.environment:
+            self.environment["DATABASE_URL"] = postgresql.new_database(postgresql.everything_url)
         self.port = 0
         self.admin_token = ""
         self._clients: list[httpx.Client] = []
@@ -64,13 +72,21 @@ class Server:
         return (self.folder / "log").read_text(errors="replace")
 
     def _prepare(self) -> None:
-        has_own = any(
-            name.endswith(("_KEY", "DATABASE_URL"))
-            for name in self.environment.keys() - os.environ.keys()
-        )
-        if not (self._is_new or has_own or self.data.exists() or self.command != [DESKHAND]):
-            folder, self.admin_token = _prepared()
-            shutil.copytree(folder, self.data)
+        if self._is_new or self._has_own or self.data.exists() or self.command != [DESKHAND]:
+            return
+        model, self.admin_token = _prepared()
+        shutil.copytree(model.data, self.data)
+        if url := model.environment.get("DATABASE_URL"):
+            copy = postgresql.new_database(postgresql.everything_url, like=url)
+            self.environment["DATABASE_URL"] = copy
+
+    def sql(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
+        """On its control database, with `?` for each value."""
+        if url := self.environment.get("DATABASE_URL"):
+            return postgresql.query(url, statement.replace("?", "%s"), *values)
+        with closing(sqlite3.connect(self.data / "control.sqlite3", timeout=30)) as db, db:
+            db.execute("PRAGMA wal_autocheckpoint=0")
+            return db.execute(statement, values).fetchall()
 
     def start(self, *arguments: str) -> None:
         self._prepare()
@@ -159,10 +175,10 @@ class Server:
 
 
 @cache
-def _prepared() -> tuple[Path, str]:
+def _prepared() -> tuple[Server, str]:
     model = Server()
     atexit.register(shutil.rmtree, model.folder)
-    return model.data, model.token(ALL_SCOPES)
+    return model, model.token(ALL_SCOPES)
 
 
 def has_ended(process: psutil.Process) -> bool:

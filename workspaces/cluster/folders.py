@@ -15,6 +15,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
+from telemetry import metrics, spans
 from workspaces.access import Action, Actor, Operation
 from workspaces.cluster import bucket, homes, notes, shipping, visits
 from workspaces.cluster.homes import Moved
@@ -30,6 +31,7 @@ from workspaces.store.store import sync_folder
 _LOSE = Action("revision.lose", ())
 _NAME = re.compile(r"([0-9a-f]{32})(?:\.([0-9]+))?")
 _TRIES = 3
+_SECONDS = metrics.Histogram("fetch_seconds", "Restoring a workspace from its replica.")
 
 # Each is given the workspace, its new folder before that is in place, and its newest revision.
 on_arrival: list[Callable[[Workspace, Path, int], None]] = []
@@ -47,7 +49,8 @@ def require_here(workspace: Workspace) -> None:
         raise DeskhandError("EUNAVAILABLE", "The workspace is still being fetched. Try again.")
     try:
         if not workspace.folder.exists():
-            _arrive(workspace)
+            with spans.span("fetch"), _SECONDS.timing():
+                _arrive(workspace)
     finally:
         os.close(fd)
 

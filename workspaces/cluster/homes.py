@@ -10,6 +10,7 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import F
 
+from telemetry import metrics
 from workspaces.access import Action, Actor, Operation
 from workspaces.cluster import nodes
 from workspaces.cluster.models import REPLICAS, Node, Replica
@@ -17,6 +18,7 @@ from workspaces.models import Workspace
 from workspaces.store import DeskhandError
 
 _FAIL_OVER = Action("workspace.fail_over", ())
+_FAILOVERS = metrics.Counter("failovers", "Workspaces taken from a node whose lease had lapsed.")
 
 
 class Moved(DeskhandError):
@@ -66,5 +68,6 @@ def find(workspace: Workspace) -> Node | None:
             Operation(
                 Actor("system", workspace.team_id), _FAIL_OVER, workspace, node.name, detail=detail
             ).record()
+            _FAILOVERS.add()
         workspace.refresh_from_db(fields=["home", "epoch"])
     return None

@@ -14,6 +14,7 @@ from django.db import DatabaseError
 from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
+from telemetry import metrics, spans
 from workspaces.cluster import bucket, notes, visits
 from workspaces.cluster.homes import Moved
 from workspaces.cluster.models import REPLICAS, Replica
@@ -26,6 +27,10 @@ from workspaces.store.replicas.parts import Part, Position
 MERGE_STEPS = 32  # From here on, a background job merges them.
 _MOST_STEPS = 256  # From here on, the writer does.
 _TRIES = 5
+
+_SECONDS = metrics.Histogram("ship_seconds", "Shipments to a replica, failed ones too.")
+_BYTES = metrics.Counter("shipped_bytes", "What was uploaded to replicas.")
+_FAILURES = metrics.Counter("ship_failures", "Shipments that failed.")
 
 
 class Receipt(NamedTuple):
@@ -107,10 +112,12 @@ def ship(workspace: Workspace, depth: Depth = Depth.APPEND) -> None:
         if is_served and not (depth or receipt.has_failed):
             return notes.clear(workspace, [])
         try:
-            _ship(workspace, receipt, depth)
+            with spans.span("ship"), _SECONDS.timing():
+                _ship(workspace, receipt, depth)
         except (DeskhandError, DatabaseError, OSError) as error:
             if not workspace.folder.exists():
                 raise Moved from None
+            _FAILURES.add()
             Receipt.of(workspace.folder)._replace(has_failed=True).save(workspace.folder)
             notes.add(workspace, once_for="again")
             if isinstance(error, DatabaseError):
@@ -146,6 +153,7 @@ def _export(workspace: Workspace, chain: list[Part], names: set[str], depth: Dep
 
     def upload(name: str, path: Path) -> None:
         bucket.upload(prefix_of(workspace.pk) + name, path)
+        _BYTES.add(path.stat().st_size)
 
     for _ in range(_TRIES):
         with suppress(Changing):
