@@ -14,13 +14,14 @@ from pathlib import Path
 
 from workspaces.store import DeskhandError
 
-MS_NOSUID, MS_NODEV, MS_BIND, MS_REC, MS_SLAVE = 2, 4, 0x1000, 0x4000, 0x80000
+MS_RDONLY, MS_NOSUID, MS_NODEV, MS_BIND, MS_REC, MS_SLAVE = 1, 2, 4, 0x1000, 0x4000, 0x80000
 _MNT_DETACH, _UMOUNT_NOFOLLOW = 2, 8
 _MS_UNBINDABLE, _MS_PRIVATE = 0x20000, 0x40000
 _CLONE_FS, _CLONE_NEWNS = 0x200, 0x20000
 _SYS_OPEN_TREE, _SYS_MOVE_MOUNT = 428, 429  # The same on every common architecture.
 _AT_FDCWD, _AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 0x8000, 1, 4
 _PR_SET_PDEATHSIG = 1
+_FAN_CLOEXEC_NONBLOCK, _FAN_REPORT_INODES_AND_NAMES, _FAN_ADD_FILE_SYSTEM = 3, 0xE00, 0x101
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -96,6 +97,19 @@ def graft(namespace: int, place: str, source: Path, inside: str) -> None:
 
     with ThreadPoolExecutor(1) as thread:  # It ends in that namespace.
         thread.submit(work).result()
+
+
+def watch_file_system(path: Path, mask: int) -> int:
+    """A fanotify descriptor. Takes Linux 5.9."""
+    fd: int = _libc.fanotify_init(_FAN_CLOEXEC_NONBLOCK | _FAN_REPORT_INODES_AND_NAMES, 0)
+    _check(min(fd, 0), "fanotify_init")
+    try:
+        arguments = _FAN_ADD_FILE_SYSTEM, ctypes.c_uint64(mask), _AT_FDCWD, os.fsencode(path)
+        _check(_libc.fanotify_mark(fd, *arguments), "fanotify_mark")
+    except OSError:
+        os.close(fd)
+        raise
+    return fd
 
 
 def die_with_parent() -> None:

@@ -7,7 +7,8 @@ container is the container's work; what differs from it at the head is to be pus
 import errno
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections import ChainMap
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -16,13 +17,13 @@ from typing import Any
 from blake3 import blake3
 
 from computerd.files.push import Push
-from computerd.files.scan import Known, Reader, Scan, signature
+from computerd.files.scan import Reader, Scan, signature
+from computerd.files.survey import Known, Survey
 from computerd.files.volume import Volume
 from workspaces.store import Author, DeskhandError, Entry, Revision, Store, Tree, held, paths
 from workspaces.store.diff import (
     Change,
     count_changes,
-    diff_layers,
     diff_revisions,
     no_changes,
     significant,
@@ -86,7 +87,7 @@ class Mirror:
         self._synced = Layer(volume.base)
         self._seen = volume.base.number
         self._behind: set[bytes] = set()  # Where `synced` may differ from revision `seen`.
-        self._known: dict[int, Known] = {}
+        self._survey = Survey(volume.watch)
         self._newest_ns = 0
         self._reported: set[bytes] = set()
         self._dropped: set[bytes] = set()  # Changed in a mount, and not yet put back.
@@ -99,7 +100,7 @@ class Mirror:
     def capture(self, author: Callable[[Captured], Author], writers: frozenset[str]) -> Captured:
         """Commits the container's work as one revision, if there is any. `writers` names the
         commands and jobs that are still running."""
-        self.distrust(writers)
+        self._survey.distrust(writers)
         with closing(self._store.staging()) as staging:
             scan, changes = self._scan(self._stager(staging), writers)
             changes, refused = self._sort(changes, staging)
@@ -110,19 +111,30 @@ class Mirror:
                     changes, scan.view, staging, signed, self._since
                 )
                 captured.revision = revision
-                self._synced = scan.view
+                self._synced = scan.adopt()
                 # Merged with work that was not yet pushed, the head may differ at these paths.
                 if revision.number != self._seen + 1 or self._behind:
                     self._catch_up(revision.number)
                     self._behind.update(change.path for change in changes)
                 self._seen = revision.number
             elif refused:
-                self._synced = scan.view
+                self._synced = scan.adopt()
                 self._behind.update(change.path for change in changes)
-        self._known, self._newest_ns = scan.known, max(self._newest_ns, scan.newest_ns)
+            else:
+                self._synced = scan.adopt()
+                self._postpone(changes)
+        self._survey.learn(scan.known, scan.is_whole)
+        self._newest_ns = max(self._newest_ns, scan.newest_ns)
         self._drop(refused)
         self._unpin()
         return captured
+
+    def _postpone(self, times: list[Change]) -> None:
+        """Directories' times go with the next revision."""
+        for path, old, new in times:
+            if old and new:
+                self._synced.nodes[new.ino] = new._replace(mtime_ns=old.mtime_ns)
+                self._survey.doubt(path)
 
     def _sort(
         self, changes: list[Change], staging: Staging | None = None
@@ -144,11 +156,12 @@ class Mirror:
         self._dropped = self._dropped & self._behind | {change.path for change in refused}
         self._behind |= self._dropped
         if unstored := {node.data for node in map(self._synced.get, self._dropped) if node}:
-            self._known = {i: k for i, k in self._known.items() if k.node.data not in unstored}
+            for ino in [i for i, k in self._survey.known.items() if k.node.data in unstored]:
+                self._survey.forget(ino)
 
     def hold(self, author: Author, seconds: float) -> Captured:
         """Stores the container's work without committing it. No command of its may be running."""
-        self.distrust()
+        self._survey.distrust(frozenset())
         with closing(self._store.staging()) as staging:
             scan, changes = self._scan(self._stager(staging), frozenset())
             changes, refused = self._sort(changes, staging)
@@ -164,9 +177,10 @@ class Mirror:
         if not self._behind:
             self._store.pins.keep_only(self._volume.base.number, self._seen)
 
-    def distrust(self, writers: frozenset[str] = frozenset()) -> None:
-        """Files that were read while anyone but `writers` was running will be read again."""
-        self._known = {ino: k for ino, k in self._known.items() if k.writers <= writers}
+    def distrust(self) -> None:
+        """The next capture also finds what running jobs have written through mappings."""
+        self._survey.distrust(frozenset())
+        self._survey.doubt(b"", is_whole=True)
 
     def measure(self) -> Captured:
         """What `capture` would report, with nothing stored."""
@@ -176,7 +190,7 @@ class Mirror:
     def roll_back(self) -> None:
         """Drops the container's uncommitted work."""
         scan, changes = self._scan(self._hash_only, _ANYONE)
-        self._synced = scan.view
+        self._synced = scan.adopt()
         self._behind.update(change.path for change in changes)
         self.push(clean=True, quiet=False)
 
@@ -223,7 +237,7 @@ class Mirror:
                 seen = os.lstat(root + b"/" + path)
                 if (seen.st_mtime_ns, seen.st_size) == (node.mtime_ns, node.size):
                     node = node.renewed()._replace(links=1)
-                    self._known[seen.st_ino] = Known(signature(seen), node, frozenset())
+                    self._survey.known[seen.st_ino] = Known(signature(seen), node, frozenset())
                     self._newest_ns = max(self._newest_ns, seen.st_ctime_ns)
 
     def _catch_up(self, number: int) -> list[Change]:
@@ -269,13 +283,14 @@ class Mirror:
     def _scan(self, read: Reader, writers: frozenset[str]) -> tuple[Scan, list[Change]]:
         """A rename during a scan can hide a tree or show it twice, so while anything runs, a
         deletion has to be seen twice."""
-        known = self._known
+        known: MutableMapping[int, Known] = self._survey.known
         suspected: set[bytes] = set()
         for attempt in range(1, _RESCANS + 1):
-            scan = Scan(self._volume, known, read, writers)
-            known, self.local = scan.known, scan.local
+            scan = Scan(self._volume, self._synced, self._survey, known, read, writers)
+            known = ChainMap(scan.known, known)
+            self.local = scan.local | scan.unseen(self.local)
             try:
-                changes = diff_layers(self._synced, scan.view)
+                changes = scan.changes()
             except DeskhandError as error:
                 if error.code != "ELOOP":
                     raise
@@ -288,7 +303,7 @@ class Mirror:
 
     def _describe(self, scan: Scan, changes: list[Change], refused: list[Change]) -> Captured:
         new = sorted(scan.skipped.keys() - self._reported)
-        self._reported = set(scan.skipped)
+        self._reported = scan.skipped.keys() | scan.unseen(self._reported)
         skipped = [{"path": paths.absolute(p), "reason": scan.skipped[p]} for p in new[:_LISTED]]
         for path, _, _ in islice(significant(refused), _LISTED - len(skipped)):
             reason = self._store.limits.mounts.reason(path)

@@ -4,14 +4,17 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing
 from typing import NamedTuple
 
 from computerd.files.opener import RACES, Opener
+from computerd.files.survey import Doubt, Known, Survey
 from computerd.files.volume import Volume
 from workspaces.store import DeskhandError, paths
-from workspaces.store.layer import Layer
+from workspaces.store.diff import Change, Hints, compare, diff_layers
+from workspaces.store.layer import Amendment, Layer
 from workspaces.store.nodes import ROOT, Content, Node, new_directory, new_file, new_symlink
 from workspaces.store.schema import CHUNK_BYTES
 
@@ -23,17 +26,6 @@ _SPECIAL = {stat.S_IFIFO: "FIFO", stat.S_IFSOCK: "socket"}
 _TICK_NS = 50_000_000  # Well above the step of the kernel's file clock.
 
 
-class Known(NamedTuple):
-    """A file that need not be read again. No command can set a ctime back, so a rewrite that
-    keeps size and mtime still shows."""
-
-    signature: tuple[int, int, int]
-    node: Node
-    # Who could write when it was read. A write through a mapping changes no time, so the file
-    # is read again once one of them has ended.
-    writers: frozenset[str]
-
-
 def signature(seen: os.stat_result) -> tuple[int, int, int]:
     return seen.st_ctime_ns, seen.st_mtime_ns, seen.st_size
 
@@ -41,26 +33,45 @@ def signature(seen: os.stat_result) -> tuple[int, int, int]:
 class _Level(NamedTuple):
     fd: int
     path: bytes
-    ino: int  # Positive if it merges with a directory of the revision.
-    names: Iterator[str]
+    ino: int
+    lower: Node | None  # The directory of the revision that shows through it.
+    names: Iterator[bytes]
+    doubt: Doubt | None  # None where every name is visited.
 
 
 class Scan:
+    """Looks only where there is doubt, and takes the rest from `synced`."""
+
     def __init__(
-        self, volume: Volume, known: dict[int, Known], read: Reader, writers: frozenset[str]
+        self,
+        volume: Volume,
+        synced: Layer,
+        survey: Survey,
+        known: Mapping[int, Known],
+        read: Reader,
+        writers: frozenset[str],
     ) -> None:
-        self.view = Layer(volume.base)
+        self.doubt = survey.doubts()
+        self.is_whole = bool(self.doubt and self.doubt.is_whole)
+        self.view = Layer(volume.base) if self.is_whole else Amendment(synced)
         self.known: dict[int, Known] = {}
+        self.places: dict[int, Collection[bytes]] = {}
         self.skipped: dict[bytes, str] = {}
         self.local: set[bytes] = set()
         self.backdated: set[bytes] = set()  # Directories whose time was set on purpose.
         self.newest_ns = 0
         self._overlay = volume.mode == "fuse"
+        self._synced, self._survey = synced, survey
         self._before = known
         self._read = read
         self._writers = writers
         self._linked: dict[int, Known] = {}
+        self._names_of: dict[int, set[bytes]] = {}
+        self._hints: Hints = defaultdict(set)
+        self._merged: list[int] = []
         self._stack: list[_Level] = []
+        if self.doubt is None:
+            return
         self._opener = Opener(stat.S_IRUSR | stat.S_IXUSR)
         with closing(self._opener):
             try:
@@ -69,22 +80,61 @@ class Scan:
                 for level in self._stack:
                     os.close(level.fd)
 
+    def changes(self) -> list[Change]:
+        """ELOOP means that a directory moved during the scan."""
+        if self.is_whole:
+            return diff_layers(self._synced, self.view)
+        for ino in self._merged if self._writers else ():
+            if len(list(self.view.paths_of(ino))) > 1:
+                raise DeskhandError("ELOOP", "One directory is in two places.")
+        return list(compare(self._synced, self.view, self._hints))
+
+    def unseen(self, among: set[bytes]) -> set[bytes]:
+        return {path for path in among if not (self.doubt and self.doubt.covers(path))}
+
+    def adopt(self) -> Layer:
+        """What is now `synced`."""
+        self._survey.settle(self.places, self.is_whole)
+        if isinstance(self.view, Amendment):
+            self.view.apply()
+            return self._synced
+        return self.view
+
     def _walk(self, fd: int, seen: os.stat_result) -> None:
-        self.view.nodes[ROOT] = self._enter(fd, seen, b"", self.view.base.node(ROOT))
+        root, doubt = self.view.base.node(ROOT), None if self.is_whole else self.doubt
+        self.view.nodes[ROOT] = self._enter(fd, seen, b"", root, root, doubt)
         while self._stack:
             level = self._stack[-1]
             name = next(level.names, None)
             if name is None:
                 os.close(self._stack.pop().fd)
                 continue
+            if not self.is_whole:
+                self._hints[level.ino].add(name)
             for _ in range(3):
                 try:
-                    raw = os.fsencode(name)
-                    self.view.place(level.ino, raw, self._visit(level, raw))
+                    self.view.place(level.ino, name, self._visit(level, name))
                     break
                 except OSError as error:
                     if error.errno not in RACES:
                         raise
+            else:
+                if level.doubt and not self._below(level, name):
+                    self.view.place(level.ino, name, None)
+
+    def _below(self, level: _Level, name: bytes) -> Node | None:
+        return level.lower and self.view.base.child(level.lower.ino, name)
+
+    def _note(self, path: bytes, seen: os.stat_result) -> None:
+        if seen.st_nlink == 1 or stat.S_ISDIR(seen.st_mode):
+            self.places[seen.st_ino] = (path,)
+            return
+        if seen.st_ino not in self._names_of:  # Its other names may not be visited.
+            self._names_of[seen.st_ino] = set(
+                () if self.is_whole else self._survey.places(seen.st_ino)
+            )
+        self.places[seen.st_ino] = names = self._names_of[seen.st_ino]
+        names.add(path)
 
     def _visit(self, level: _Level, name: bytes) -> Node | None:
         seen = os.stat(name, dir_fd=level.fd, follow_symlinks=False)
@@ -100,11 +150,17 @@ class Scan:
             self.skipped[path] = error.message
             return None
         if kind == stat.S_IFREG:
+            self._note(path, seen)
             return self._file(level.fd, name, path, seen)
         if kind == stat.S_IFDIR:
             fd, seen = self._opener.directory(name, level.fd)
-            return self._enter(fd, seen, path, self._lower(fd, level, name))
+            lower, doubt = self._lower(fd, level, name), level.doubt and level.doubt.below[name]
+            has_stayed = doubt and not doubt.is_whole and path in self._survey.places(seen.st_ino)
+            if has_stayed and (same := self.view.child(level.ino, name)) and same.is_dir:
+                return self._enter(fd, seen, path, lower, same, doubt)
+            return self._enter(fd, seen, path, lower, lower, None)
         if kind == stat.S_IFLNK:
+            self._note(path, seen)
             return new_symlink(_readlink(name, level.fd), seen.st_mtime_ns)._replace(links=1)
         self.skipped[path] = f"A {_SPECIAL.get(kind, 'device')} cannot be stored."
         return None
@@ -118,20 +174,31 @@ class Scan:
             return None
         if _REDIRECT in marks:
             name = os.getxattr(fd, _REDIRECT)
-        if name.startswith(b"/"):
-            found = self.view.base.get(name[1:])
-        else:
-            found = self.view.base.child(parent.ino, name) if parent.ino > 0 else None
+        found = self.view.base.get(name[1:]) if name.startswith(b"/") else self._below(parent, name)
         return found if found and found.is_dir else None
 
-    def _enter(self, fd: int, seen: os.stat_result, path: bytes, lower: Node | None) -> Node:
+    def _enter(
+        self,
+        fd: int,
+        seen: os.stat_result,
+        path: bytes,
+        lower: Node | None,
+        same: Node | None,
+        doubt: Doubt | None,
+    ) -> Node:
         node = new_directory(seen.st_mode, seen.st_mtime_ns)
-        node = node._replace(ino=lower.ino if lower else node.ino, links=1)
+        node = node._replace(ino=same.ino if same else node.ino, links=1)
         try:
-            self._stack.append(_Level(fd, path, node.ino, iter(os.listdir(fd))))
+            names = iter(doubt.below) if doubt else map(os.fsencode, os.listdir(fd))
         except OSError:
             os.close(fd)
             raise
+        self._stack.append(_Level(fd, path, node.ino, lower, names, doubt))
+        self._note(path, seen)
+        if same and not (doubt or self.is_whole):
+            self._hints[same.ino].update(self.view.entries.get(same.ino, ()))
+            self.view.entries[same.ino] = {}
+            self._merged.append(same.ino)
         if abs(seen.st_mtime_ns - seen.st_ctime_ns) > _TICK_NS:
             self.backdated.add(path)
         return node

@@ -1,6 +1,5 @@
 """A container's scratch disk and the mounts on it."""
 
-import importlib.util
 import logging
 import os
 import secrets
@@ -10,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from computerd import linux
+from computerd.files import watch
 from computerd.spec import Spec
 from workspaces.store import DeskhandError, Store
 
@@ -23,8 +23,6 @@ def why_no_fuse() -> str | None:
         return "mounting needs root"
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
         return "/dev/fuse is missing"
-    if importlib.util.find_spec("pyfuse3") is None:
-        return "pyfuse3 is not installed (it comes with deskhand[fuse])"
     return None
 
 
@@ -45,6 +43,7 @@ class Volume:
         self.view = self.changes = self.directory("files")
         self.mode = "copy"
         self._server: subprocess.Popen[bytes] | None = None
+        self.watch: watch.Watch | None = None
         self.base = store.tree()
         if spec.options.files != "copy":
             try:
@@ -59,12 +58,14 @@ class Volume:
                 log.info("Using copy mode: %s", error)
         if self.mode == "copy":
             self.base = store.tree(0)
-            self._match_root()
+        if self.is_capped:  # The disk is then this volume's alone.
+            self.watch = watch.start(self.disk, self.view, self.changes)
+        self._match_root()
 
     def _match_root(self) -> None:
         root = self.base.find(b"").node
-        self.changes.chmod(root.mode)
-        os.utime(self.changes, ns=(root.mtime_ns, root.mtime_ns))
+        self.view.chmod(root.mode)
+        os.utime(self.view, ns=(root.mtime_ns, root.mtime_ns))
 
     def directory(self, name: str) -> Path:
         """A new directory on the scratch disk that belongs to the container's root."""
@@ -110,7 +111,6 @@ class Volume:
         )
         if self._server.stdout is None or self._server.stdout.readline() != b"ready\n":
             raise OSError("the FUSE layer could not be mounted")
-        self._match_root()
         linux.mount_overlay(lower, self.changes, self.directory("work"), merged)
         self.view, self.mode = merged, "fuse"
 
@@ -126,6 +126,9 @@ class Volume:
         return int(done.stdout.split()[0]) if done.stdout else 0
 
     def close(self) -> None:
+        if self.watch:
+            self.watch.close()
+            self.watch = None
         if self._server is not None:
             self._server.kill()
             self._server.communicate()

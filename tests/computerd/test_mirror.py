@@ -1,31 +1,23 @@
 """Capture and push in every order, on a real overlay and in copy mode, with no container."""
 
-import os
-import shutil
-import tempfile
-from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
-from pathlib import Path
+from contextlib import closing, suppress
 
 import pytest
-from django.conf import settings
 from hypothesis import example, given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from computerd.files.mirror import Mirror
-from computerd.files.volume import Volume, remove_folder, why_no_fuse
-from computerd.spec import Spec
+from computerd.files.volume import why_no_fuse
+from tests.computerd.mirrors import JOB, by_api, mirrored, on_disk
 from tests.parts import need
 from tests.trees import describe_disk, describe_tree
-from tests.workspaces.store.writing import AUTHOR, put, read, write
-from workspaces.store import DeskhandError, Limits, Store
+from tests.workspaces.store.writing import AUTHOR, read, write
+from workspaces.store import DeskhandError, Store
 from workspaces.store.collection import collect
 from workspaces.store.fsck import fsck
 from workspaces.store.replay import Options, undo
 from workspaces.store.schema import FOREVER
 
-JOB = frozenset({"job"})
 PATHS = st.lists(st.sampled_from("ab"), min_size=1, max_size=3).map("/".join)
 EDITS = st.tuples(
     st.sampled_from(["api", "container"]),
@@ -40,54 +32,6 @@ STEPS = st.lists(
 )
 
 
-@contextmanager
-def mirrored(files):
-    folder = Path(tempfile.mkdtemp())
-    store = Store.create(folder / "store" / "file", AUTHOR)
-    write(store, {b"a/a/a": b"1", b"a/b": b"2", b"b/a": b"3"})
-    options = replace(settings.CONTAINER, files=files, disk_bytes=16 << 20)
-    spec = Spec(str(folder / "container"), str(store.db.path), Limits(), options)
-    spec.folder.mkdir()
-    volume = Volume(spec, store, os.geteuid())
-    try:
-        mirror = Mirror(store, volume)
-        mirror.push(clean=True, quiet=True)
-        mirror.wait_for_tick()
-        yield store, volume.view, mirror
-    finally:
-        volume.close()
-        store.close()
-        remove_folder(spec.folder)
-        shutil.rmtree(folder)
-
-
-def by_api(store, verb, path, other, data):
-    path, other = path.encode(), other.encode()
-    change = {
-        "write": lambda draft: put(draft, path, data),
-        "remove": lambda draft: draft.remove(path, recursive=True),
-        "move": lambda draft: draft.move(path, other),
-        "link": lambda draft: draft.link(path, other),
-        "chmod": lambda draft: draft.chmod(path, 0o700 | len(data)),
-    }[verb]
-    with suppress(DeskhandError):
-        store.edit(AUTHOR, change)
-
-
-def on_disk(root, verb, path, other, data):
-    path, other = root / path, root / other
-    with suppress(OSError):
-        if verb == "write":
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)
-        elif verb == "remove":
-            (shutil.rmtree if path.is_dir() else os.unlink)(path)
-        elif verb == "chmod":
-            path.chmod(0o700 | len(data))
-        else:
-            (os.rename if verb == "move" else os.link)(path, other)
-
-
 @pytest.mark.parametrize("files", ["fuse", "copy"])
 @hypothesis_settings(max_examples=hypothesis_settings().max_examples // 2)
 @given(steps=STEPS)
@@ -96,7 +40,8 @@ def on_disk(root, verb, path, other, data):
 )
 def test_both_sides_agree_in_the_end(files, steps):
     need(why_no_fuse() if files == "fuse" else None)
-    with mirrored(files) as (store, view, mirror), closing(Store(store.db.path)) as outside:
+    made = mirrored(files, is_watched=files == "fuse")
+    with made as (store, view, mirror), closing(Store(store.db.path)) as outside:
         clean = True
         for number, step in enumerate(steps):
             if step == "capture":

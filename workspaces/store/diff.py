@@ -54,7 +54,7 @@ def changes_between(old: RevisionTree, new: RevisionTree, within: bytes) -> Iter
     )
     hints: Hints = defaultdict(set)
     _add_hints(hints, new, slots, (ino for (ino,) in inodes))
-    return _compare(old, new, hints, within=within)
+    return compare(old, new, hints, within=within)
 
 
 def diff_layers(old: Layer, new: Layer, admit: Admit | None = None) -> list[Change]:
@@ -63,7 +63,7 @@ def diff_layers(old: Layer, new: Layer, admit: Admit | None = None) -> list[Chan
     for layer in (old, new):
         slots = ((d, name) for d, names in layer.entries.items() for name in names)
         _add_hints(hints, layer, slots, (ino for ino in layer.nodes if ino > 0))
-    return list(_compare(old, new, hints, admit))
+    return list(compare(old, new, hints, admit))
 
 
 def _add_hints(
@@ -82,7 +82,7 @@ def _add_hints(
                 todo.add(directory)
 
 
-def _compare(
+def compare(
     old: Tree, new: Tree, hints: Hints, admit: Admit | None = None, within: bytes = b""
 ) -> Iterator[Change]:
     """Parents come before their contents, and a whole subtree is listed path by path."""

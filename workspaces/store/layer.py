@@ -1,7 +1,8 @@
 """Changed inodes and entries held in memory over a revision."""
 
 import heapq
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping
 
 from workspaces.store.nodes import Node
 from workspaces.store.revisions import RevisionTree
@@ -19,9 +20,9 @@ class Layer(Tree):
         self.chunks = base.chunks
         self.size = base.revision.size
         self.entry_count = base.revision.entries
-        self.nodes: dict[int, Node] = {}  # One with no links is gone.
-        self.entries: dict[int, dict[bytes, int]] = {}
-        self._placed: dict[int, list[tuple[int, bytes]]] = {}
+        self.nodes: MutableMapping[int, Node] = {}  # One with no links is gone.
+        self.entries: MutableMapping[int, dict[bytes, int]] = {}
+        self._placed: MutableMapping[int, list[tuple[int, bytes]]] = {}
 
     def node(self, ino: int) -> Node:
         return self.nodes.get(ino) or self.base.node(ino)
@@ -93,3 +94,38 @@ class Layer(Tree):
             self.limits.check_size(self.size)
         if self.entry_count > self.base.revision.entries:
             self.limits.check_entries(self.entry_count)
+
+
+class Amendment(Layer):
+    """Entries placed over another layer, which stays as it is until `apply`."""
+
+    def __init__(self, below: Layer) -> None:
+        super().__init__(below.base)
+        self._below = below
+        self._own_nodes, self._own_entries, self._own_placed = (
+            self.nodes,
+            self.entries,
+            self._placed,
+        )
+        self.nodes = ChainMap(self._own_nodes, below.nodes)
+        self.entries = ChainMap(self._own_entries, below.entries)
+        self._placed = ChainMap(self._own_placed, below._placed)
+
+    def place(self, directory: int, name: bytes, node: Node | None) -> None:
+        ino = node.ino if node else REMOVED
+        if node:
+            self._own_nodes[ino] = node
+        if (names := self._own_entries.get(directory)) is None:
+            if (names := self._below.entries.get(directory, {})).get(name) == ino:
+                return
+            names = self._own_entries[directory] = dict(names)
+        names[name] = ino
+        if node:
+            if ino not in self._own_placed:
+                self._own_placed[ino] = list(dict.fromkeys(self._below._placed.get(ino, ())))
+            self._own_placed[ino].append((directory, name))
+
+    def apply(self) -> None:
+        self._below.nodes.update(self._own_nodes)
+        self._below.entries.update(self._own_entries)
+        self._below._placed.update(self._own_placed)

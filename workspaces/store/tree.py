@@ -142,16 +142,15 @@ class Tree(ABC):
                 resume = []
 
     def paths_of(self, ino: int) -> Iterator[bytes]:
-        for directory, name in self.parents(ino):
-            names, seen = [name], {directory}
-            while directory != ROOT and (above := self.parents(directory)):
-                directory, name = above[0]
-                if directory in seen:
-                    break
-                seen.add(directory)
-                names.append(name)
+        """A layer may still list a directory that is gone, so every way up is tried."""
+        todo = [(directory, name, {ino}) for directory, name in reversed(self.parents(ino))]
+        while todo:
+            directory, path, seen = todo.pop()
             if directory == ROOT:
-                yield b"/".join(reversed(names))
+                yield path
+            elif directory not in seen:
+                seen.add(directory)
+                todo += [(d, paths.join(name, path), seen) for d, name in self.parents(directory)]
 
 
 def _outside(path: bytes) -> DeskhandError:

@@ -1,0 +1,81 @@
+"""A volume with its mirror, and edits on either side."""
+
+import mmap
+import os
+import shutil
+import tempfile
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from django.conf import settings
+
+from computerd.files.mirror import Mirror
+from computerd.files.volume import Volume, remove_folder
+from computerd.spec import Spec
+from tests.workspaces.store.writing import AUTHOR, put, write
+from workspaces.store import DeskhandError, Limits, Store
+
+JOB = frozenset({"job"})
+
+
+@contextmanager
+def mirrored(files, *, is_watched=True):
+    folder = Path(tempfile.mkdtemp())
+    store = Store.create(folder / "store" / "file", AUTHOR)
+    write(store, {b"a/a/a": b"1", b"a/b": b"2", b"b/a": b"3"})
+    options = replace(settings.CONTAINER, files=files, disk_bytes=16 << 20)
+    spec = Spec(str(folder / "container"), str(store.db.path), Limits(), options)
+    spec.folder.mkdir()
+    volume = Volume(spec, store, os.geteuid())
+    try:
+        if volume.watch and not is_watched:
+            volume.watch = volume.watch.close()
+        mirror = Mirror(store, volume)
+        mirror.push(clean=True, quiet=True)
+        mirror.wait_for_tick()
+        yield store, volume.view, mirror
+    finally:
+        volume.close()
+        store.close()
+        remove_folder(spec.folder)
+        shutil.rmtree(folder)
+
+
+def by_api(store, verb, path, other, data):
+    path, other = path.encode(), other.encode()
+    change = {
+        "write": lambda draft: put(draft, path, data),
+        "remove": lambda draft: draft.remove(path, recursive=True),
+        "move": lambda draft: draft.move(path, other),
+        "link": lambda draft: draft.link(path, other),
+        "chmod": lambda draft: draft.chmod(path, 0o700 | len(data)),
+    }[verb]
+    with suppress(DeskhandError):
+        store.edit(AUTHOR, change)
+
+
+def on_disk(root, verb, path, other, data):
+    path, other = root / path, root / other
+    with suppress(OSError):
+        if verb == "write":
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        elif verb == "remove":
+            (shutil.rmtree if path.is_dir() else os.unlink)(path)
+        elif verb == "chmod":
+            path.chmod(0o700 | len(data))
+        elif verb == "append":
+            with path.open("ab") as file:
+                file.write(data)
+        elif verb == "append by a passing link":
+            os.link(path, root / "passing")
+            on_disk(root, "append", "passing", "", data)
+            os.unlink(root / "passing")
+        elif verb == "map":
+            with path.open("r+b") as file, mmap.mmap(file.fileno(), 1) as mapped:
+                mapped[0] ^= 1
+        elif verb == "symlink":
+            path.symlink_to(os.fsdecode(data))
+        else:
+            (os.rename if verb == "move" else os.link)(path, other)

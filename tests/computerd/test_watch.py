@@ -1,0 +1,107 @@
+"""A capture that looks only where the kernel saw a change."""
+
+import os
+import random
+
+import pytest
+from hypothesis import settings
+
+from computerd.files.scan import Scan
+from computerd.files.volume import why_no_fuse
+from tests.computerd.mirrors import JOB, by_api, mirrored, on_disk
+from tests.parts import need
+from tests.trees import describe_disk, describe_tree, hard_links_in_tree, hard_links_on_disk
+from tests.workspaces.store.writing import AUTHOR, read
+
+VERBS = (
+    *("write", "write", "write", "remove", "move", "move", "link", "chmod"),
+    *("append", "append by a passing link", "map", "symlink"),
+)
+
+
+@pytest.fixture(autouse=True)
+def _can_mount():
+    need(why_no_fuse())
+
+
+@pytest.fixture
+def visited(monkeypatch):
+    names, visit = [], Scan._visit
+    monkeypatch.setattr(
+        Scan, "_visit", lambda s, at, name: names.append(name) or visit(s, at, name)
+    )
+    return names
+
+
+def capture(mirror, writers=frozenset()):
+    captured = mirror.capture(lambda _: AUTHOR, writers)
+    mirror.wait_for_tick()
+    return captured
+
+
+@pytest.mark.parametrize("files", ["fuse", "copy"])
+@pytest.mark.parametrize("seed", range(settings().max_examples // 30))
+def test_every_capture_stores_what_the_disk_holds(files, seed):
+    chance = random.Random(seed)
+
+    def path():
+        return "/".join(chance.choices("abc", k=chance.randint(1, 3)))
+
+    with mirrored(files) as (store, view, mirror):
+        need(None if mirror._volume.watch else "the kernel reports no changes")
+        for turn in range(150):
+            for _ in range(chance.randint(0, 4)):
+                on_disk(view, chance.choice(VERBS), path(), path(), b"%d" % turn)
+            if chance.random() < 0.1:
+                chance.choice([mirror.measure, mirror.roll_back])()
+            capture(mirror, chance.choice([frozenset(), JOB]))
+
+            assert describe_tree(store.tree()) == describe_disk(view), turn
+            if chance.random() < 0.2:
+                by_api(store, chance.choice(["write", "remove", "move"]), path(), path(), b"api")
+                mirror.push(clean=True, quiet=True)
+                mirror.wait_for_tick()
+
+
+def test_a_link_is_kept_whichever_name_is_touched():
+    with mirrored("fuse") as (store, view, mirror):
+        for edit in (
+            ("write", "x/one", ""),
+            ("link", "x/one", "b/two"),
+            ("move", "b/two", "three"),
+            ("move", "x", "y"),
+            ("append", "three", ""),
+        ):
+            on_disk(view, *edit, b"1")
+            capture(mirror)
+
+            assert hard_links_in_tree(store.tree()) == hard_links_on_disk(view)
+        assert read(store, b"y/one") == b"11"
+
+
+@pytest.mark.parametrize("writers", [frozenset(), JOB])
+def test_earlier_work_is_not_looked_at_again(visited, writers):
+    with mirrored("fuse") as (_, view, mirror):
+        for number in range(200):
+            on_disk(view, "write", f"d{number % 10}/f{number}", "", b"1")
+        capture(mirror, writers)
+        visited.clear()
+        assert (capture(mirror, writers).revision, visited) == (None, [])
+
+        on_disk(view, "append", "d3/f13", "", b"2")
+        assert capture(mirror, writers).changes["modified"] == 1
+        assert visited == [b"d3", b"f13"]
+
+
+def test_more_changes_than_the_kernel_keeps_are_all_found():
+    with mirrored("fuse") as (store, view, mirror):
+        on_disk(view, "write", "old", "", b"1")
+        capture(mirror)
+        with open("/proc/sys/fs/fanotify/max_queued_events") as limit:
+            for number in range(int(limit.read())):
+                os.mknod(view / str(number))
+                os.unlink(view / str(number))
+        on_disk(view, "append", "old", "", b"2")
+        capture(mirror)
+
+        assert read(store, b"old") == b"12"
