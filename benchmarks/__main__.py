@@ -2,72 +2,82 @@ import argparse
 import os
 import platform
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
 
-from benchmarks import cluster, container, egress, git, history, isolates, observing, pages
+from benchmarks import chart, cluster, egress, git, history, observing, pages
+from benchmarks.speed import table
+from benchmarks.speed.bench import plain_container
 from benchmarks.timing import HEADING, Row
 from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server
 
-_WITHOUT_DOCKER = ("git", "cluster", "observing")
+Options = argparse.Namespace
+
+# Other names for some of the first table's rows.
+_SELECTIONS = {
+    "isolates": ["no-ops", "searches", "agents"],
+    "container": ["after-work", "first", "inside", "uploaded", "committed", "one-byte"],
+} | {name: [name] for name in table.GROUPS}
 
 
-def _show(title: str, rows: Iterable[Row]) -> bool:
-    """Whether a target was missed."""
-    print(f"\n{title}\n{HEADING}", flush=True)
-    missed = False
-    for row in rows:
-        print(row, flush=True)
-        missed |= not row.is_met
-    return missed
+def _with_docker(work: Callable[[dict[str, str]], Iterable[Row]]) -> Iterator[Row]:
+    if reason := why_no_engine():
+        sys.exit(f"The baselines need Docker: {reason}.")
+    with engine() as docker:
+        yield from work(docker)
+
+
+def _with_server(work: Callable[[Server], Iterable[Row]]) -> Iterator[Row]:
+    with Server() as server:
+        yield from work(server)
+
+
+def _speed(options: Options, docker: dict[str, str]) -> Iterator[Row]:
+    names = _SELECTIONS.get(options.only, [*table.GROUPS])
+    with Server(docker, container_runtime="docker") as host, plain_container(host) as plain:
+        host.stop()  # It was only needed for its image.
+        for runtime in options.runtime or ["docker"]:
+            server = partial(
+                Server, docker, container_runtime=runtime, container_files=options.files
+            )
+            print(f"On {runtime}, with {options.files}:")
+            yield from table.rows(server, plain, names, options.rounds, options.growth)
+
+
+_PARTS: dict[str, Callable[[Options], Iterable[Row]]] = {
+    "speed": lambda o: _with_docker(partial(_speed, o)),
+    "egress": lambda o: _with_docker(partial(egress.rows, rounds=o.rounds)),
+    "git": lambda o: _with_server(partial(git.rows, rounds=o.rounds)),
+    "history": lambda o: _with_server(partial(history.rows, rounds=o.rounds)),
+    "pages": lambda _: _with_server(pages.rows),
+    "cluster": lambda o: cluster.rows(o.rounds),
+    "observing": lambda o: observing.rows(o.rounds),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
-    parser.add_argument(
-        "--only", choices=("isolates", "container", "egress", "history", "pages", *_WITHOUT_DOCKER)
-    )
+    parser.add_argument("--only", choices=(*_PARTS, *_SELECTIONS))
     parser.add_argument("--runtime", choices=("docker", "bubblewrap"), action="append")
     parser.add_argument("--files", choices=("fuse", "copy"), default="fuse")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--growth", action="store_true", help="also at ten times the size")
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
     options = parser.parse_args()
-    if options.only not in _WITHOUT_DOCKER and (reason := why_no_engine()):
-        sys.exit(f"The baselines need Docker: {reason}.")
     print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}")
-    missed = False
-    if options.only in (None, "git"):
-        with Server() as server:
-            missed |= _show("git", git.rows(server, options.rounds))
-    if options.only in (None, "cluster"):
-        missed |= _show("cluster", cluster.rows(options.rounds))
-    if options.only in (None, "observing"):
-        missed |= _show("observability", observing.rows(options.rounds))
-    if options.only in _WITHOUT_DOCKER:
-        sys.exit("A target was missed." if missed else 0)
-    with (
-        engine() as docker,
-        Server(docker, container_runtime="docker") as host,
-        container.plain_container(host) as plain,
+    rows = []
+    for name in (
+        ["speed" if options.only in _SELECTIONS else options.only] if options.only else _PARTS
     ):
-        host.stop()  # It was only needed for its image.
-        if options.only in (None, "isolates"):
-            with Server(docker, container_runtime="docker") as server:
-                missed |= _show("isolates", isolates.rows(server, plain, options.rounds))
-        if options.only in (None, "history"):
-            with Server() as server:
-                missed |= _show("history", history.rows(server, options.rounds))
-        if options.only in (None, "pages"):
-            with Server() as server:
-                missed |= _show("pages", pages.rows(server))
-        if options.only in (None, "egress"):
-            missed |= _show("egress", egress.rows(docker, options.rounds))
-        for runtime in options.runtime or ("docker", "bubblewrap"):
-            if options.only not in (None, "container"):
-                break
-            with Server(docker, container_runtime=runtime, container_files=options.files) as server:
-                rows = container.rows(server, plain, options.rounds)
-                missed |= _show(f"{runtime}, {options.files}", rows)
-    sys.exit("A target was missed." if missed else 0)
+        print(f"\n{name}\n{HEADING}", flush=True)
+        for row in _PARTS[name](options):
+            print(row, flush=True)
+            rows.append(row)
+    if options.chart:
+        options.chart.write_text(chart.svg(rows))
+    sys.exit(0 if all(row.is_met for row in rows) else "A target was missed.")
 
 
 if __name__ == "__main__":

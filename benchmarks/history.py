@@ -23,7 +23,7 @@ def _name(number: int) -> str:
     return f"d{number // 1000}/f{number % 1000}"
 
 
-def _store_path(server: Server, workspace: Workspace) -> Path:
+def store_path(server: Server, workspace: Workspace) -> Path:
     return server.data / "workspaces" / UUID(workspace.id).hex / "store.sqlite3"
 
 
@@ -46,7 +46,7 @@ def _filled(server: Server, files: int, revisions: int) -> Workspace:
         path = _name(number * 7 % files if number % 2 else 0).encode()
         draft.write(path, draft.staging.add([b"edit %d\n" % number]))
 
-    with closing(Store(_store_path(server, workspace))) as store:
+    with closing(Store(store_path(server, workspace))) as store:
         for number in range(revisions - 1):
             store.edit(Author("benchmark", "file.write"), partial(edit, number))
     return workspace
@@ -73,7 +73,7 @@ def rows(server: Server, rounds: int) -> Iterator[Row]:
     source = server.workspace()
     for number in range(16):
         source.write(f"part{number}", os.urandom(64 << 20))
-    with closing(Store(_store_path(server, source))) as store:
+    with closing(Store(store_path(server, source))) as store:
         store.db.empty_log(wait=True)
 
     def fork() -> float:
@@ -84,7 +84,7 @@ def rows(server: Server, rounds: int) -> Iterator[Row]:
 
     def copy() -> float:
         script = 'cp --reflink=never "$0" "$1" && sync "$1"'
-        names = _store_path(server, source), server.folder / f"copy{next(_numbers)}"
+        names = store_path(server, source), server.folder / f"copy{next(_numbers)}"
         return timed(lambda: subprocess.run(["sh", "-c", script, *names], check=True))()
 
     yield Row("fork 1 GiB / cp and sync of its file", *compare(fork, copy, rounds), target=2)

@@ -12,6 +12,8 @@ class Row(NamedTuple):
     baseline: float
     target: float | None = None
     unit: str = "ms"  # Which is given in seconds.
+    peak_mib: float = 0
+    growth: str = ""
 
     @property
     def is_met(self) -> bool:
@@ -23,10 +25,11 @@ class Row(NamedTuple):
         )
         scale = 1000 if self.unit == "ms" else 1
         times = "".join(f"{n * scale:8.1f} {self.unit:<3}" for n in (self.ours, self.baseline))
-        return f"{self.work:<52} {times}{self.ours / self.baseline:6.2f}  {verdict}".rstrip()
+        notes = filter(None, (verdict, self.peak_mib and f"{self.peak_mib:.0f} MiB", self.growth))
+        return f"{self.work:<58} {times}{self.ours / self.baseline:6.2f}  {'; '.join(notes)}"
 
 
-HEADING = f"{'work':<52} {'Deskhand':>11} {'baseline':>11} {'ratio':>6}"
+HEADING = f"{'work':<58} {'Deskhand':>11} {'baseline':>11} {'ratio':>6}"
 
 
 def timed(work: Callable[[], object]) -> Trial:

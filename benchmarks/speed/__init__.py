@@ -1,0 +1,1 @@
+"""Commands and file calls, beside plain disk and plain Docker."""

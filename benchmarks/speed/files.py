@@ -1,0 +1,136 @@
+"""Work on files in the container."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+from benchmarks.history import store_path
+from benchmarks.speed.bench import Case, Plain
+from benchmarks.speed.inputs import MIB, noise, packed, sources
+from benchmarks.timing import timed
+from tests.harness.server import Server, Workspace, checked
+from workspaces.store import Store
+
+Shell = Plain | Workspace
+
+
+class Work(NamedTuple):
+    name: str
+    target: float
+    before: str
+    script: str
+
+
+_UNTAR = "tar -xf /tmp/sources.tar"
+_BIG = "cp /tmp/noise big"
+_COMMIT = "git init -q; git add -A; git -c gc.auto=0 commit -qm m"
+# npm's own package, with all that it bundles, under several names.
+_PACK_NPM = (
+    'tar -czf /tmp/npm.tgz -C "$(dirname "$(readlink -f "$(which npm)")")/../.." '
+    "--transform s/^npm/package/ npm"
+)
+
+
+def _work(scale: float) -> list[Work]:
+    count, copies = round(1000 * scale), round(2 * scale)
+    needs = ", ".join(f'"p{n}": "file:/tmp/npm.tgz"' for n in range(copies))
+    manifest = f"""echo '{{"dependencies": {{{needs}}}}}' > package.json"""
+    return [
+        Work("write 64 MiB", 1.5, "", "cat /tmp/noise >big"),
+        Work("read 64 MiB", 1.5, _BIG, "cat big >/dev/null"),
+        Work("copy 64 MiB", 1.5, _BIG, "cp big other"),
+        Work(
+            "overwrite 64 MiB", 1.5, _BIG, "dd if=/tmp/noise of=big bs=1M conv=notrunc status=none"
+        ),
+        Work("git add and commit 10,000 files", 1.5, _UNTAR, _COMMIT),
+        Work("untar 10,000 files", 1.5, "", _UNTAR),
+        Work("offline npm install", 1.5, manifest, "npm install -s --offline --no-audit"),
+        Work("create 1,000 files", 2.5, "", f"for n in {{1..{count}}}; do echo $n >f$n; done"),
+        Work("remove 1,000 files", 2.5, f"touch f{{1..{count}}}", "rm f*"),
+    ]
+
+
+def _clocked(shell: Shell, script: str) -> float:
+    started, ended = shell.sh(f"set -e; a=$EPOCHREALTIME; {script}; echo $a $EPOCHREALTIME").split()
+    return float(ended) - float(started)
+
+
+def _afresh(shell: Shell, before: str) -> None:
+    """Neither side pays for writing out what an earlier trial left."""
+    shell.sh(f"set -e; rm -rf run; mkdir run; cd run; {before}")
+    os.sync()
+
+
+def _hand_over_sources(shell: Shell, scale: float) -> None:
+    shell.write("sources.tar", packed(sources(scale)))
+    shell.sh("mv sources.tar /tmp")
+
+
+def inside(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
+    shells = server.container_workspace(), plain
+    for shell in shells:
+        _hand_over_sources(shell, scale)
+        shell.sh(f"head -c {round(64 * scale)}M /dev/urandom >/tmp/noise; {_PACK_NPM}")
+
+    def trial(shell: Shell, work: Work) -> float:
+        _afresh(shell, work.before)
+        return _clocked(shell, f"cd run; {work.script}")
+
+    for work in _work(scale):
+        ours, baseline = (partial(trial, shell, work) for shell in shells)
+        yield Case(f"{work.name} / on disk", ours, baseline, work.target)
+
+
+def until_committed(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
+    """Every trial's contents are new to the store."""
+    workspace = server.container_workspace()
+    for shell in (workspace, plain):
+        _hand_over_sources(shell, scale)
+    # Changes each file's last line, and keeps its length.
+    renew_sources = r'LC_ALL=C sed -i "/^#~/s/....$/$(printf %04x $RANDOM)/" /tmp/sources.tar'
+    renew_noise = f"head -c {round(64 * scale)}M /dev/urandom >/tmp/noise"
+
+    def trial(shell: Shell, before: str, script: str) -> float:
+        _afresh(shell, before)
+        return timed(partial(shell.sh, f"cd run; {script}"))()
+
+    for name, target, before, script in (
+        ("untar 10,000 files", 3, renew_sources, _UNTAR),
+        ("write 64 MiB", 5, renew_noise, "cat /tmp/noise >big"),
+    ):
+        ours = partial(trial, workspace, before, script)
+        baseline = partial(trial, plain, before, f"{script}; sync -f .")
+        yield Case(f"{name} until committed / on disk, and sync", ours, baseline, target)
+
+
+def uploaded(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
+    workspace = server.container_workspace()
+    _hand_over_sources(plain, scale)
+    _afresh(plain, f"{_UNTAR}; {_COMMIT}; cd ..; tar -cf all.tar run")
+    with (plain.folder / "all.tar").open("rb") as archive:
+        checked(workspace.upload(archive))
+    for name, script in (
+        ("warm git status", '[ -z "$(git status --porcelain)" ]'),
+        ("warm grep -r", "grep -rq 'no such text!' src* || [ $? = 1 ]"),
+    ):
+        ours, baseline = (partial(_clocked, s, f"cd run; {script}") for s in (workspace, plain))
+        yield Case(f"{name}, 10,000 uploaded files / on disk", ours, baseline, 2)
+
+
+def one_byte(server: Server, _: Plain, scale: float) -> Iterator[Case]:
+    workspace, size = server.container_workspace(), round(1024 * scale) * MIB
+    workspace.write("big", noise(size))
+
+    def stored() -> int:
+        with closing(Store(store_path(server, workspace))) as store:
+            return store.stored_bytes()
+
+    def change() -> float:
+        before, at = stored(), int.from_bytes(os.urandom(4)) % size
+        flip = f"f = open('big', 'r+b'); f.seek({at}); b = f.read(1)[0]; f.seek({at})"
+        workspace.sh(f'python3 -c "{flip}; f.write(bytes([b ^ 1]))"')
+        return (stored() - before) / 1024
+
+    yield Case("stored for 1 byte of 1 GiB / 1 MiB", change, lambda: 1024, 1, unit="KiB")
