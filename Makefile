@@ -4,7 +4,7 @@ SCRATCH := DESKHAND_DATA_DIR=.tools/data
 # Tests spend a third of their time waiting for servers and disks.
 WORKERS ?= $(shell [ "$$(getconf _NPROCESSORS_ONLN)" -gt 2 ] && echo 4 || echo 3)
 
-.PHONY: run test lint bench setup python
+.PHONY: run test lint bench fuzz setup python
 
 run: setup
 	$(BIN)/deskhand serve $(ARGS)
@@ -16,6 +16,11 @@ test:
 bench:
 	@scripts/setup test
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# In a network of its own, since the requests name hosts at random. Needs root.
+fuzz: python
+	PATH=$$PATH:.tools/uv/bin uv sync --frozen --inexact --group fuzz
+	unshare -n sh -c 'ip link set lo up && $(BIN)/python -m tests.reliability.api_fuzz $(ARGS)'
 
 lint: python
 	$(BIN)/ruff check .

@@ -18,6 +18,9 @@ from tests.parts import NOBODY, ROOT, install, need, need_program, need_root
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="also slow tests' other variants")
     parser.addoption("--postgresql", action="store_true", help="in place of SQLite, everywhere")
+    parser.addoption("--rounds", type=int, default=6, help="kills in the test of crashes")
+    parser.addoption("--seed", type=int, default=1, help="for the tests of crashes and the soak")
+    parser.addoption("--soak", type=float, default=0, help="minutes of the soak test")
 
 
 def pytest_configure():
@@ -34,6 +37,8 @@ def pytest_collection_modifyitems(config, items):
     """Tests that share a server go to one process."""
     if config.getoption("--postgresql"):
         items[:] = [item for item in items if not item.get_closest_marker("sqlite")]
+    if not config.getoption("--soak"):
+        items[:] = [item for item in items if not item.get_closest_marker("soak")]
     if not config.getoption("--thorough"):
         config.hook.pytest_deselected(items=[item for item in items if _is_spared(item)])
         items[:] = [item for item in items if not _is_spared(item)]

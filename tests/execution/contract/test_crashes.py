@@ -11,6 +11,7 @@ import pytest
 from tests.archives import describe_tar
 from tests.harness.server import checked, has_ended
 from tests.harness.waiting import eventually
+from tests.reliability.load import check_installation
 from tests.replies import server_sent_events
 
 pytestmark = pytest.mark.container
@@ -26,12 +27,6 @@ def container_killer(workspace):
     agent = job.parent()
     assert agent.name() == "deskhand-agent"
     return lambda: agent.send_signal(signal.SIGKILL)
-
-
-def check_installation(server):
-    for command in (["fsck"], ["audit", "verify"]):
-        done = server.run(*command)
-        assert done.returncode == 0, done
 
 
 def restart_after_kill(server):

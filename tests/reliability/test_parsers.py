@@ -1,0 +1,174 @@
+"""Any input gives a result or the parser's own error. Each example given is a fault once found."""
+
+import io
+import socket
+import struct
+import tempfile
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rest_framework.exceptions import ValidationError
+
+from computerd.inside import frames
+from execution.egress import pasted, urls
+from execution.egress.api.fields import RuleFields
+from execution.egress.decision import Rule
+from isolates import files
+from isolates.calls import Calls
+from isolates.limits import Limits
+from tests.archives import directory, hard_link, member, symlink, tar_of, zip_of
+from tests.workspaces.store.writing import AUTHOR, write
+from workspaces.store import DeskhandError, Store
+from workspaces.store import Limits as StoreLimits
+from workspaces.store.archives.unpack import unpack
+from workspaces.store.fsck import fsck
+from workspaces.store.globs import Globs
+
+
+def made_of(*pieces):
+    return st.lists(st.sampled_from(pieces) | st.text(max_size=2), max_size=12).map("".join)
+
+
+PATHS = made_of("/", "/", ".", "..", "d", "f", "up", "loop", "/workspace/", "/tmp/", "\0", "\udcff")
+HOSTS = made_of(
+    *("http://", "https://", "a", "example.com", ".", "*", ":", "::1", "[", "]", "80", "99999"),
+    *("/", "..", "%2f", "%", "@", "?", "#", "xn--", "ß", "\u3002", " ", ",", "\n", "\ud800", "²"),
+)
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | HOSTS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner),
+    max_leaves=5,
+)
+_MEMBERS = directory("d"), member("d/" + "n" * 120, b"data"), symlink("l", "d"), member("f", b"1")
+ARCHIVES = [
+    tar_of(*_MEMBERS, hard_link("h", "f"), member("p", pax_headers={"mtime": "1.5", "size": "0"})),
+    tar_of(member("f", b"data" * 99), mode="w:gz"),
+    zip_of({"d/f": b"data" * 99, "é": b""}),
+]
+
+
+@pytest.fixture(scope="module")
+def store():
+    with tempfile.TemporaryDirectory() as folder:
+        path, limits = Path(folder, "w", "store"), StoreLimits(file_bytes=1 << 22)
+        with closing(Store.create(path, AUTHOR, limits)) as made:
+            write(made, {b"d/f": b"1", b"f": b"2"})
+            made.edit(AUTHOR, lambda d: (d.symlink(b"d/up", b".."), d.symlink(b"loop", b"loop")))
+            yield made
+            assert fsck(path) == []
+
+
+@given(path=PATHS, follow=st.booleans())
+def test_a_path_leads_to_a_plain_one_inside_or_is_refused(store, path, follow):
+    with suppress(DeskhandError):
+        place = store.tree().resolve(path.encode(errors="surrogateescape"), follow=follow)
+
+        assert not {b"", b".", b".."} & set(place.path.split(b"/") if place.path else ())
+        assert place.node == store.tree().get(place.path)
+
+
+@given(pattern=made_of(*"*?[]{},!^-\\/a", "**", "\udcff", "[:alpha:]"), name=st.binary(max_size=8))
+def test_a_glob_matches_or_is_refused(pattern, name):
+    with suppress(DeskhandError):
+        assert Globs([pattern.encode(errors="surrogateescape")]).match(name) in (True, False)
+
+
+def _with_checksums(data):
+    """Or nearly every damaged tar file would be refused at its first check."""
+    for at in range(0, len(data) - 511, 512):
+        if data[at + 257 : at + 262] == b"ustar":
+            data[at + 148 : at + 156] = b" " * 8
+            data[at + 148 : at + 156] = b"%06o\0 " % sum(data[at : at + 512])
+    return data
+
+
+@given(archive=st.sampled_from(ARCHIVES), chance=st.randoms(use_true_random=True))
+def test_a_damaged_archive_is_unpacked_or_refused(store, archive, chance):
+    for _ in range(10):
+        data = bytearray(archive)
+        used = [at for at, byte in enumerate(data) if byte]
+        for _ in range(chance.randint(1, 4)):
+            at, new = chance.choice(used), chance.choice([*b"\0\xff\x80-0179./xLS", *range(8)])
+            data[at] = new
+        with suppress(DeskhandError), store.draft() as draft:
+            cut = chance.choice([None, None, chance.randrange(len(data))])
+            unpack(draft, io.BytesIO(_with_checksums(data)[:cut]), b"in", replace=True)
+            store.commit(draft, AUTHOR)
+
+    assert [name for name, _ in store.tree().children(1) if name != b"in"] == [b"d", b"f", b"loop"]
+
+
+@given(
+    sizes=st.tuples(*[st.integers(0, 30) | st.integers(0, 2**32 - 1)] * 2),
+    rest=st.binary(max_size=60) | made_of("{", "}", '"a"', ":", "[", "1e999", "NaN").map(ascii),
+)
+def test_a_frame_is_an_object_or_ends_the_connection(sizes, rest):
+    ours, theirs = socket.socketpair()
+    with theirs:
+        theirs.sendall(
+            struct.pack("!II", *sizes) + (rest if type(rest) is bytes else rest.encode())
+        )
+    with ours, suppress(ConnectionError):
+        header, payload = frames.receive(ours, 1 << 20)
+        assert (type(header), len(payload)) == (dict, sizes[1])
+
+
+def _call(name):
+    by_kind = {
+        str: PATHS.map("/workspace/{}".format)
+        | PATHS
+        | st.sampled_from(["/workspace/f", "\ud800"]),
+        int: st.integers(-(2**63), 2**63) | st.integers(-2, 600),
+        bool: st.booleans(),
+        list[str]: st.lists(PATHS, max_size=3),
+    }
+    fitting = st.tuples(*map(by_kind.get, getattr(files.Files, name).signature[0])).map(list)
+    return st.fixed_dictionaries({"call": st.just(name), "args": fitting | fitting | JSON})
+
+
+CALLS = [name for name, member in vars(files.Files).items() if hasattr(member, "signature")]
+
+
+@given(messages=st.lists(st.sampled_from(CALLS).flatmap(_call), max_size=8))
+def test_an_isolate_s_file_calls_are_answered_or_refused(store, messages):
+    with files.opened(store, Limits(), writable=True, scratch=b"") as (draft, view):
+        for message in messages:
+            with suppress(DeskhandError, ConnectionError):
+                reply = Calls(view).dispatch(message, b"data")
+                frames.encode({"value": getattr(reply, "value", reply)})
+
+        for path, node in draft.walk(draft.find(b"")):
+            assert draft.resolve(path, follow=False).node == node
+            assert 0 <= node.mode <= 0o7777
+
+
+@given(
+    fields=st.fixed_dictionaries(
+        {"action": st.sampled_from(["allow", "deny"]), "host": HOSTS | st.just("a.com") | JSON},
+        optional={
+            "ports": st.lists(st.integers() | made_of("-", "1", "65536", "²") | JSON, max_size=2),
+            "methods": st.lists(st.just("get") | JSON, max_size=2),
+            "path_prefix": HOSTS.map("/{}".format) | JSON,
+        },
+    )
+)
+def test_a_rule_that_is_accepted_can_be_applied_and_saved_again(fields):
+    with suppress(ValidationError):
+        accepted = RuleFields().run_validation(fields)
+        rule = Rule.of(accepted)
+
+        assert {rule.covers("a.com", 443), rule.fits("GET", "/a")} <= {True, False}
+        assert str(rule).encode()
+        assert RuleFields().run_validation(dict(accepted)) == accepted
+
+
+@given(text=HOSTS)
+def test_pasted_rules_and_urls_are_read_or_refused(text):
+    with suppress(ValueError):
+        for rule in pasted.rules(text, "deny"):
+            assert rule.covers("a.com", 443) in (True, False)
+    with suppress(ValueError):
+        assert urls.parse(text).origin.host.isascii()

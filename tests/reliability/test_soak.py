@@ -1,0 +1,61 @@
+"""Only with `--soak MINUTES`."""
+
+import statistics
+import time
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.reliability.load import check_installation, check_records, working
+
+pytestmark = [pytest.mark.container, pytest.mark.soak]
+
+MIB = 1 << 20
+KINDS = ("cli web", "cli worker", "cli gateway", "computerd.daemon", "files.fuse", "redis-server")
+# What may come and go without being a leak.
+SLACK = {"MiB": 8, "descriptors": 12}
+
+
+def sample(server):
+    found = Counter()
+    for kind in KINDS:
+        for process in server.processes(kind):
+            with suppress(psutil.NoSuchProcess):
+                found[kind, "MiB"] += process.memory_info().rss / MIB
+                found[kind, "descriptors"] += process.num_fds()
+    for name, pattern in (("control WAL", "*-wal"), ("stores' WAL", "workspaces/*/*-wal")):
+        for path in server.data.glob(pattern):
+            with suppress(FileNotFoundError):
+                found[name, "MiB"] += path.stat().st_size / MIB
+    return found
+
+
+def test_memory_descriptors_and_logs_stay_flat(make_server, pytestconfig):
+    seconds, samples = 60 * pytestconfig.getoption("--soak"), []
+    retention = {"keep_history_seconds": seconds / 20, "collect_seconds": seconds / 20}
+    with make_server("bubblewrap-fuse", **retention) as server:
+        with working(server, 4, pytestconfig.getoption("--seed")) as (agents, all_get_on):
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline:
+                all_get_on()
+                agents[0].workspace.exec("export default 1", backend="javascript")
+                agents[1].workspace.exec("curl http://denied.invalid", backend="shell")
+                samples.append(sample(server))
+                time.sleep(seconds / 400)
+        for agent in agents:
+            check_records(server, agent.workspace)
+        check_installation(server)
+
+    # The first quarter fills the caches.
+    quarter, grown = len(samples) // 4, []
+    print("turns:", sum(agent.turns for agent in agents))
+    for key in samples[-1]:
+        medians = [
+            statistics.median(one[key] for one in samples[at * quarter : (at + 1) * quarter])
+            for at in range(4)
+        ]
+        print(*key, *(f"{median:.0f}" for median in medians))
+        grown += [key] * (medians[3] > 1.1 * medians[1] + SLACK[key[1]])
+    assert grown == []
