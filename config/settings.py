@@ -212,6 +212,18 @@ SERVED_URL = env.text("SERVED_URL", "http://127.0.0.1:8000")  # `serve` sets it 
 _https = env.flag("HTTPS")
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
+SECURE_SSL_REDIRECT = env.flag("HTTPS_REDIRECT")
+if SECURE_SSL_REDIRECT and not (_https and PUBLIC_URL.startswith("https://")):
+    raise ImproperlyConfigured(
+        "DESKHAND_HTTPS_REDIRECT needs DESKHAND_HTTPS=true and an https DESKHAND_PUBLIC_URL."
+    )
+SECURE_SSL_HOST = PUBLIC_URL.removeprefix("https://") if SECURE_SSL_REDIRECT else None
+# Probes, nodes and local programs come by plain HTTP. A redirect could not protect a token that
+# has been sent already, and would turn a POST into a GET.
+SECURE_REDIRECT_EXEMPT = [r"^(healthz|metrics|cluster|api|mcp|git)(/|\Z)"]
+SECURE_HSTS_SECONDS = env.optional(env.count, "HSTS_SECONDS") or 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = env.flag("HSTS_SUBDOMAINS")
+SECURE_HSTS_PRELOAD = env.flag("HSTS_PRELOAD")
 APPEND_SLASH = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_JSON_BYTES
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # The admin's form for a policy with 2,000 rules.
