@@ -31,6 +31,7 @@ drain = partial(run, "drain")
 fsck = partial(run, "fsck")
 gc = partial(run, "gc")
 image = partial(run, "image")
+move = partial(run, "move")
 serve = partial(run, "serve")
 token = partial(run, "token")
 

@@ -12,6 +12,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from audit import checkpoints, signing
 from audit.models import Event
+from config.moving import marks
 from execution import housekeeping
 from execution.sharing.services import artifacts
 from workspaces.access import Actor
@@ -23,6 +24,7 @@ from workspaces.services.housekeeping import recover_all, sign_checkpoints
 from workspaces.store import DeskhandError, locks
 
 ADMIN = "admin"
+SERVER_LOCKS = {"web": "web.lock", "worker": "serve.lock", "jobs": "jobs.lock"}
 
 
 def _is_behind() -> bool:
@@ -31,7 +33,8 @@ def _is_behind() -> bool:
 
 
 def migrate() -> None:
-    with locks.held(settings.DATA_DIR / "migrate.lock"), _one_node_at_a_time():
+    with locks.held(settings.DATA_DIR / "migrate.lock"), one_node_at_a_time():
+        marks.require_matching_database()
         if _is_behind():
             call_command("migrate", verbosity=0, interactive=False)
         _check_audit_key()
@@ -41,7 +44,7 @@ def migrate() -> None:
 
 
 @contextmanager
-def _one_node_at_a_time() -> Iterator[None]:
+def one_node_at_a_time() -> Iterator[None]:
     if not settings.CLUSTER:
         yield
         return
@@ -107,6 +110,7 @@ def settle() -> None:
 
 def require() -> None:
     """For checks, which must not pass just because they looked in the wrong folder."""
+    marks.require_matching_database()
     if Team._meta.db_table not in connection.introspection.table_names():
         message = f"There is no installation in {settings.DATA_DIR} (DESKHAND_DATA_DIR)."
         raise DeskhandError("ENOENT", message)
@@ -116,7 +120,7 @@ def require() -> None:
 
 def create_first_logins() -> tuple[str, str] | None:
     """The admin's password and an agent's token, unless there already is a user."""
-    with _one_node_at_a_time(), transaction.atomic():
+    with one_node_at_a_time(), transaction.atomic():
         if User.objects.exists():
             return None
         password = secrets.token_urlsafe(15)

@@ -37,6 +37,7 @@ _SERVER = {
     "doctor": "say what this host can run and enforce",
     "fsck": "check every workspace's store",
     "gc": "expire old history now",
+    "move": "make this single machine the first node of a cluster",
     "drain": "move every workspace off this node of a cluster",
     "backup create": "save the whole installation as one file",
     "backup restore": "bring it back from that file",

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 _PYTHON = [sys.executable, "-P", "-m", "config.cli"]
 _PREDECESSOR_SECONDS = 2
 _FAILED_STARTS = 4
-_LOCKS = {"web": "web.lock", "worker": "serve.lock", "jobs": "jobs.lock"}
+_LOCKS = installation.SERVER_LOCKS
 
 
 class Command(ServerCommand):

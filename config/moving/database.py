@@ -1,0 +1,124 @@
+"""Copying the control database from SQLite to PostgreSQL, in one transaction."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from django.apps import apps
+from django.contrib.contenttypes.models import ContentType
+from django.core.management import call_command
+from django.db import DatabaseError, connection, connections, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Field, Model
+
+from audit.models import Event
+from execution.mounts.models import Mount
+from workspaces.store import DeskhandError
+
+SOURCE = "single machine"
+_ROWS_AT_ONCE = 50  # An execution's source may have a MiB.
+_UNFIT = re.compile("[\x00\ud800-\udfff]")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[None]:
+    """As `SOURCE`, and with its write lock, so that no other command changes it meanwhile."""
+    options = {"transaction_mode": "IMMEDIATE", "timeout": 30}
+    given = {"ENGINE": "django.db.backends.sqlite3", "NAME": path, "OPTIONS": options}
+    connections.settings[SOURCE] = connections.configure_settings({"default": given})["default"]
+    try:
+        with transaction.atomic(SOURCE):
+            yield
+    finally:
+        connections[SOURCE].close()
+
+
+def require_this_release() -> None:
+    loader = MigrationExecutor(connections[SOURCE]).loader
+    if loader.applied_migrations.keys() != loader.graph.nodes.keys():
+        raise DeskhandError(
+            "EINVAL",
+            "The SQLite database is another release's. Upgrade first: start and stop the newer "
+            "release once with the single machine's settings, and then move with that release.",
+        )
+
+
+def is_copied() -> bool:
+    """An event's hash is the same nowhere else, and the copy is all or nothing."""
+    newest = Event.objects.using(SOURCE).order_by("id").last()
+    if newest is None or Event._meta.db_table not in connection.introspection.table_names():
+        return False
+    return Event.objects.filter(pk=newest.pk, hash=newest.hash).exists()
+
+
+def require_empty() -> None:
+    if connection.introspection.table_names():
+        raise DeskhandError(
+            "EEXIST",
+            f"The database {connection.settings_dict['NAME']} is not empty. Name an empty one in "
+            "DATABASE_URL. If the server already uses it, take the unused control.sqlite3 out of "
+            "the data folder.",
+        )
+
+
+def copy() -> int:
+    """Returns the number of rows."""
+    models = [one for one in apps.get_models(include_auto_created=True) if not one._meta.proxy]
+    with transaction.atomic():
+        call_command("migrate", verbosity=0, interactive=False)
+        # With their permissions. Migrating has numbered them anew, and rows name the old numbers.
+        ContentType.objects.all().delete()
+        ContentType.objects.clear_cache()
+        rows = sum(map(_copy_table, models))  # In any order: keys are checked at the commit.
+        _continue_sequences(models)
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")
+    return rows
+
+
+def _copy_table(model: type[Model]) -> int:
+    """By COPY, since the ORM would give each `auto_now` field the time of the move."""
+    fields, quote = model._meta.concrete_fields, connection.ops.quote_name
+    columns = ", ".join(quote(str(field.column)) for field in fields)
+    rows = (
+        model._base_manager.using(SOURCE).order_by("pk").values_list(*(f.attname for f in fields))
+    )
+    count, target = 0, connections["default"]
+    try:
+        with (
+            target.cursor() as cursor,
+            target.wrap_database_errors,
+            cursor.copy(f"COPY {quote(model._meta.db_table)} ({columns}) FROM STDIN") as stream,
+        ):
+            for row in rows.iterator(_ROWS_AT_ONCE):
+                pairs = zip(fields, row, strict=True)
+                stream.write_row([f.get_db_prep_save(_storable(f, v), target) for f, v in pairs])
+                count += 1
+    except DatabaseError as error:
+        message = f"The table {model._meta.db_table} could not be copied, so none was: {error}"
+        raise DeskhandError("EIO", message) from error
+    return count
+
+
+def _storable(field: Field[Any, Any], value: Any) -> Any:
+    """A mount's reports quote names that are not UTF-8, which PostgreSQL's JSON cannot hold."""
+    if field.model is Mount and field.name in ("skipped", "error"):
+        return json.loads(_UNFIT.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+    return value
+
+
+def _continue_sequences(models: list[type[Model]]) -> None:
+    """From the last number given out, not the highest left: events name deleted rows by theirs."""
+    with connections[SOURCE].cursor() as cursor:
+        cursor.execute("SELECT name, seq FROM sqlite_sequence WHERE seq > 0")
+        last = dict(cursor.fetchall())
+    with connection.cursor() as cursor:
+        for table, key in ((one._meta.db_table, one._meta.auto_field) for one in models):
+            if key and table in last:
+                cursor.execute(
+                    "SELECT setval(pg_get_serial_sequence(%s, %s), %s)",
+                    [table, key.column, last[table]],
+                )
