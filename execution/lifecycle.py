@@ -73,17 +73,18 @@ def _add_its_calls(execution: Execution, result: Result) -> None:
             result.changes = count_changes(diff_revisions(*trees))
 
 
-def secure(execution: Execution, *, always: bool = False) -> None:
+def secure(execution: Execution, *more: str, always: bool = False) -> None:
     """In a cluster, its revision and its output ship before its status says that it has ended."""
     if settings.CLUSTER:
         paths = execution.output_path, execution.value_path, execution.denied_path
-        notes.add(execution.workspace, *(f"executions/{path.name}" for path in paths))
+        notes.add(execution.workspace, *(f"executions/{path.name}" for path in paths), *more)
         shipping.secure(execution.workspace, always=always)
 
 
 def finish(execution: Execution, was: str, result: Result, *, truncated: bool = False) -> bool:
     workspace = execution.workspace
-    secure(execution)
+    if was == Status.RUNNING:
+        secure(execution)
     if execution.is_code_mode:
         with suppress(DeskhandError):  # A damaged store must not keep it from ending.
             _add_its_calls(execution, result)

@@ -44,7 +44,8 @@ def restore(path: Path) -> None:
             _check_settings(Path(scratch))
             _move_in(Path(scratch), data_dir)
         # In a new process, which reads the keys that have just arrived.
-        if subprocess.call([sys.executable, "-P", "-m", "config.cli", "settle"]):
+        settle = "config.cli", "settle", "--unsafe-forget-replicas"
+        if subprocess.call([sys.executable, "-P", "-m", *settle]):
             raise DeskhandError(
                 "EIO", "The backup is in place, but could not be opened; see above."
             )

@@ -11,10 +11,10 @@ from urllib.parse import quote, urlsplit
 
 import httpcore
 from django.conf import settings
-from django.db import DatabaseError
 
 from config.asgi import Message, Receive, Send, caller_of, next_message, send_error
 from config.cluster import places
+from config.cluster.lookout import PING, WATCH_SECONDS, Lookout
 from config.cluster.places import Place
 from workspaces.api.deferred import in_thread, work_for
 from workspaces.cluster import link
@@ -29,7 +29,6 @@ _OF_ONE_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"ex
 _MISDIRECTED = 421
 _KEPT_BYTES = 1 << 20
 _PAUSE_SECONDS = 0.05
-_WATCH_SECONDS = 0.25
 
 
 class _NotTaken(Exception):
@@ -83,14 +82,22 @@ def _subject(node_id: Any, scope: Message) -> list[Any]:
     return [node_id.hex, scope["method"], _target(scope).decode()]
 
 
+async def _send_status(status: int, send: Send) -> None:
+    await send({"type": "http.response.start", "status": status, "headers": []})
+    await send({"type": "http.response.body"})
+
+
 class Forwarder:
     def __init__(self, application: Application) -> None:
         self._application = application
         self._pool = httpcore.AsyncConnectionPool(
             max_connections=None, max_keepalive_connections=64, keepalive_expiry=30
         )
+        self._lookout = Lookout(self._pool)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope.get("path") == PING:
+            return await _send_status(204, send)
         if scope["type"] != "http" or not (route := places.route_of(scope)):
             return await self._application(scope, receive, send)
         work_for(caller_of(scope))
@@ -132,8 +139,7 @@ class Forwarder:
         if not place.is_closed and (place.workspace and place.workspace.epoch) == facts["epoch"]:
             return await self._here(place, scope, receive, send)
         place.leave()
-        await send({"type": "http.response.start", "status": _MISDIRECTED, "headers": []})
-        return await send({"type": "http.response.body"})
+        return await _send_status(_MISDIRECTED, send)
 
     async def _serve(self, route: re.Match[str], scope: Message, body: _Body, send: Send) -> None:
         """Waits out a failover, so that a client sees only a delay."""
@@ -154,16 +160,16 @@ class Forwarder:
 
     async def _forward(self, place: Place, scope: Message, body: _Body, send: Send) -> bool:
         """False if it may be tried again."""
-        has_begun = asyncio.Event()
+        has_begun, since = asyncio.Event(), time.monotonic()
         relay = asyncio.create_task(self._relay(place, scope, body, send, has_begun))
         leaving = asyncio.create_task(body.until_client_leaves())
         try:
             while not (
                 await asyncio.wait(
-                    (relay, leaving), timeout=_WATCH_SECONDS, return_when="FIRST_COMPLETED"
+                    (relay, leaving), timeout=WATCH_SECONDS, return_when="FIRST_COMPLETED"
                 )
             )[0]:
-                if await _is_hopeless(place) and not relay.done():
+                if await self._lookout.is_hopeless(place, since) and not relay.done():
                     break
             if relay.done():
                 relay.result()
@@ -221,13 +227,3 @@ class Forwarder:
         except httpcore.LocalProtocolError:
             raise DeskhandError("EINVAL", "The request is not valid HTTP.") from None
         await send({"type": "http.response.body"})
-
-
-async def _is_hopeless(place: Place) -> bool:
-    """Trouble with the database says nothing of that node."""
-    try:
-        return await in_thread(places.has_lost, place)
-    except DeskhandError:
-        return True
-    except DatabaseError:
-        return False

@@ -4,6 +4,7 @@ should last exactly as long as the node can be reached."""
 import logging
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -16,8 +17,9 @@ from django.db.models.functions import Now
 from config.cluster import leaving
 from config.health import why_not_started
 from execution import housekeeping
-from execution.models import Execution
+from execution.models import Container, Execution
 from execution.mounts import writing_back
+from execution.services import executions
 from workspaces import stores
 from workspaces.cluster import folders, homes, nodes, notes, shipping
 from workspaces.cluster.models import Node, Replica
@@ -30,7 +32,8 @@ from workspaces.store.replicas.exporting import Depth
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 20
-_pool = ThreadPoolExecutor(8, thread_name_prefix="keeper")
+# One for each kind of work, so that no shipment waits behind a thousand evictions.
+_pools = defaultdict[str, ThreadPoolExecutor](lambda: ThreadPoolExecutor(4))
 _under_way: set[tuple[str, object]] = set()
 _complaints: dict[str, float] = {}
 
@@ -76,7 +79,7 @@ def _later(work: Callable[..., object], workspace: Workspace, *arguments: object
 
     if key not in _under_way:
         _under_way.add(key)
-        _pool.submit(run)
+        _pools[key[0]].submit(run)
 
 
 def _beat() -> None:
@@ -109,7 +112,7 @@ def _fetch(workspace: Workspace) -> None:
 
 def _collect(workspace: Workspace) -> None:
     """Here, whatever the load, since nobody else would know why it came."""
-    if homes.move(workspace, settings.NODE_ID, collect_at=None):
+    if homes.is_here(workspace) or homes.move(workspace, settings.NODE_ID, if_lapsed=True):
         workspace.refresh_from_db()
         retention.collect(workspace)
 
@@ -126,14 +129,25 @@ def _tidy() -> None:
     _compact()
     for workspace in leaving.idle()[: _AT_ONCE * 50]:
         _later(leaving.evict, workspace)
+    _stop_withdrawn()
+    due = Workspace.objects.filter(deleted_at=None, replica__collect_at__lt=Now())
+    for workspace in due.filter(**homes.here())[:_AT_ONCE]:
+        _later(_collect, workspace)
     if nodes.is_leader() and not nodes.this().filter(is_draining=True).exists():
-        due = Workspace.objects.filter(home=None, deleted_at=None, replica__collect_at__lt=Now())
-        for workspace in due[:_AT_ONCE]:
+        for workspace in due.exclude(home__in=Node.objects.alive().values("id"))[:_AT_ONCE]:
             _later(_collect, workspace)
         # A crash between the two steps of making a workspace leaves the first.
         stray = Replica.objects.filter(is_erased=False, rebased_at__lt=Now() - timedelta(days=1))
         for pk in stray.exclude(pk__in=Workspace.objects.values("pk")).values_list("pk", flat=True):
             shipping.erase(pk)
+
+
+def _stop_withdrawn() -> None:
+    """The node that deleted a workspace, or took a backend from it, may not have reached us."""
+    is_active = Q(pk__in=Execution.objects.active().values("workspace"))
+    is_busy = is_active | Q(pk__in=Container.objects.values("workspace"))
+    for workspace in Workspace.objects.filter(is_busy, **homes.here()):
+        _later(executions.withdraw, workspace)
 
 
 def _compact() -> None:
@@ -143,4 +157,8 @@ def _compact() -> None:
     for wanted, depth in ((is_stale, Depth.REBASE), (is_long, Depth.MERGE)):
         for workspace in Workspace.objects.filter(wanted, **homes.here()):
             if workspace.folder.exists():
-                _later(shipping.ship, workspace, depth)
+                _later(_rewrite, workspace, depth)
+
+
+def _rewrite(workspace: Workspace, depth: Depth) -> None:
+    shipping.ship(workspace, depth)

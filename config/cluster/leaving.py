@@ -4,9 +4,11 @@ import shutil
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from functools import partial
 
 from django.conf import settings
+from django.utils import timezone
 
 from execution import housekeeping
 from execution.mounts import writing_back
@@ -60,8 +62,11 @@ def _hand_over(deadline: float, workspace: Workspace) -> str:
     try:
         _prepare(workspace)
         is_late = time.monotonic() > deadline
-        with visits.closed(workspace, _HOLD_SECONDS):
-            if is_late or not _is_running(workspace):
+        began = timezone.now() - timedelta(seconds=_HOLD_SECONDS)
+        if workspace.executions.active().filter(created_at__lt=began).exists() and not is_late:
+            return ""  # Holding requests back would not help.
+        with visits.closed(workspace, _HOLD_SECONDS) as is_unused:
+            if is_late or (is_unused and not _is_running(workspace)):
                 executions.stop_everything(workspace)
                 _prepare(workspace)
                 folders.leave(workspace)
@@ -73,15 +78,15 @@ def _hand_over(deadline: float, workspace: Workspace) -> str:
 
 
 def drain(seconds: float, say: Callable[[str], None]) -> None:
-    """Commands get that long to end, and are then cancelled. Background jobs are ended."""
+    """Commands and transfers get that long to end. Background jobs are ended."""
     nodes.this().update(is_draining=True)
     if not Node.objects.alive().filter(is_draining=False).exists():
         say("No other node can take its workspaces. They will wait for one.")
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.1
     with ThreadPoolExecutor(8) as pool:
         while rows := list(Workspace.objects.filter(**homes.here()).select_related("team")):
             say(f"{len(rows)} workspace(s) to go.")
             if faults := list(filter(None, pool.map(partial(_hand_over, deadline), rows))):
                 raise DeskhandError("EUNAVAILABLE", "\n".join(["These could not leave:", *faults]))
-            time.sleep(0.5)
+            time.sleep(pause := min(2 * pause, 5))
     folders.empty_scratch()

@@ -22,7 +22,7 @@ _ROUTES = re.compile(
     r"|/git/(?P<git>[0-9a-f]{32})/"
     r"|/admin/workspaces/workspace/(?P<row>[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8})/"
     r"|/admin/execution/execution/(?P<execution>[0-9]{1,18})/"
-    rf"|(?P<new>/api/v1/workspaces/*|/teams/{_NAME}/new)\Z",
+    rf"|(?P<new>/api/v1/workspaces/*|/teams/{_NAME}/new|/admin/workspaces/workspace/add/)\Z",
     re.ASCII,
 )
 

@@ -48,6 +48,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.cursors.add(wrapped := _Cursor(cursor, self))
         return wrapped
 
+    def get_autocommit(self) -> bool:
+        """Django would connect to answer this, and nothing would give the connection back."""
+        return self.connection is None or self.autocommit
+
     def set_autocommit(self, autocommit: bool, *arguments: Any, **options: Any) -> None:
         """Django ends each transaction with this."""
         try:

@@ -2,14 +2,12 @@
 
 from functools import partial
 
-from django.db import transaction
-
-from execution import backends, lifecycle
+from execution import backends
 from execution.models import Commit, Execution
 from execution.services.executions import erase_output, find
 from workspaces import control
 from workspaces.access import Action, Actor, operation
-from workspaces.cluster import calls, notes
+from workspaces.cluster import calls
 from workspaces.models import Scope, Workspace
 from workspaces.services import history
 from workspaces.services.history import Comparison, Sides
@@ -116,14 +114,13 @@ def purge_execution(actor: Actor, workspace: Workspace, name: str) -> None:
     """The row stays, so that its id still cannot run a second time."""
     with operation(actor, PURGE, workspace, execution=name), open_store(workspace) as store:
         execution = _finished(workspace, name)
-        with transaction.atomic():
-            report = execution.report_without_messages()
-            rows = Execution.objects.filter(pk=execution.pk)
-            rows.update(source="", backend_reason="", report=report, purged=True)
-            erase_output(execution)
-        control.erase_deleted()
         held.drop(store.db, name)
         if purge.forget_error(store, execution.revision or 0) or execution.held_until:
             purge.erase(store)
-        notes.add(workspace, notes.ERASE)
-        lifecycle.secure(execution, always=True)
+        erase_output(execution, for_good=True)
+        rows, report = (
+            Execution.objects.filter(pk=execution.pk),
+            execution.report_without_messages(),
+        )
+        rows.update(source="", backend_reason="", report=report, purged=True)
+        control.erase_deleted()

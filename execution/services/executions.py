@@ -22,7 +22,7 @@ from execution.models import Commit, Execution, Kind, Status
 from execution.requests import Request
 from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
-from workspaces.cluster import calls
+from workspaces.cluster import calls, notes
 from workspaces.models import Scope, Workspace
 from workspaces.store import DeskhandError, paths
 from workspaces.stores import open_store
@@ -216,13 +216,14 @@ def drop_output(actor: Actor, workspace: Workspace, name: str) -> None:
         if not execution.is_final:
             raise DeskhandError("EBUSY", f"Execution {name} is still running. Kill it first.")
         erase_output(execution)
-    lifecycle.secure(execution)
 
 
-def erase_output(execution: Execution) -> None:
-    Execution.objects.filter(pk=execution.pk).update(output_dropped=True)
+def erase_output(execution: Execution, *, for_good: bool = False) -> None:
+    """The row says so last: until then, a failover could bring the output back."""
     for path in (execution.output_path, execution.value_path, execution.denied_path):
         path.unlink(missing_ok=True)
+    lifecycle.secure(execution, *[notes.ERASE] * for_good, always=True)
+    Execution.objects.filter(pk=execution.pk).update(output_dropped=True)
 
 
 def shut_down(workspace: Workspace, backend: Backend) -> None:
@@ -231,10 +232,12 @@ def shut_down(workspace: Workspace, backend: Backend) -> None:
         cancel(execution, signal.SIGTERM)
     # One that is still starting its container would otherwise leave it running.
     deadline = time.monotonic() + _CANCEL_SECONDS
-    for execution in active:
-        while not lifecycle.refresh(execution).is_final and time.monotonic() < deadline:
-            time.sleep(0.02)
-    backend.release(workspace)
+    try:
+        for execution in active:
+            while not lifecycle.refresh(execution).is_final and time.monotonic() < deadline:
+                time.sleep(0.02)
+    finally:
+        backend.release(workspace)
 
 
 def withdraw(workspace: Workspace) -> None:

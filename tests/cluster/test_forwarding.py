@@ -2,6 +2,7 @@ import asyncio
 import random
 import re
 import secrets
+import socket
 from collections import Counter
 
 import httpx
@@ -117,6 +118,35 @@ def test_a_team_s_limits_count_on_all_nodes(cluster):
 
     assert refusal(api.put(there.file_url("x"), content=bytes(500))) == (507, "EDQUOT")
     assert refusal(there.post("/exec", source="true", backend="container")) == (429, "EAGAIN")
+
+
+def test_any_node_makes_a_token_for_one_workspace(cluster, placed):
+    _, home, away = placed
+    api = cluster.apart_from(home).client_with("read", workspace=away.name)
+
+    assert away.using(api).show()["id"] == away.id
+
+
+def test_the_home_stops_what_runs_in_a_workspace_whose_deletion_it_never_heard_of(cluster, placed):
+    at_home, *_ = placed
+    name = at_home.begin("echo up; sleep 25", backend="shell")
+    cluster.sql("UPDATE workspaces_workspace SET deleted_at = now() WHERE id = %s", at_home.id)
+    query = "SELECT status FROM execution_execution WHERE name = %s AND finished_at IS NOT NULL"
+
+    assert eventually(lambda: cluster.sql(query, name)) == [("cancelled",)]
+
+
+def test_a_request_does_not_hang_on_a_link_that_is_cut(cluster, placed):
+    _, home, away = placed
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        cluster.sql("UPDATE cluster_node SET url = %s WHERE url = %s", url, home.url)
+        try:
+            reply = away.api.put(away.file_url("f"), content=b"")
+        finally:
+            cluster.sql("UPDATE cluster_node SET url = %s WHERE url = %s", home.url, url)
+
+    assert refusal(reply) == (503, "EUNAVAILABLE")
 
 
 def test_the_link_and_the_keys_are_checked(cluster, placed):

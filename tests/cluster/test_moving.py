@@ -10,6 +10,7 @@ from tests.harness.cluster import frozen
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import refusal
+from workspaces.store.locks import is_held
 
 pytestmark = pytest.mark.cluster
 
@@ -34,8 +35,16 @@ def test_a_drain_moves_everything_and_fails_no_request(cluster, placed):
             away.sh(f"echo {(count := count + 1)} >> log", backend="shell")
         return count
 
+    def is_closed():
+        return any(map(is_held, home.data.glob(f"visits/{away.id.replace('-', '')}*.leaving")))
+
+    def slowly():
+        yield bytes(3 << 20)
+        eventually(is_closed)
+        eventually(lambda: not is_closed())  # It has outlasted the drain's first try.
+
     with ThreadPoolExecutor() as pool:
-        working = pool.submit(work)
+        working, upload = pool.submit(work), pool.submit(away.write, "slow", slowly())
         drained = home.run("drain")
         is_over.set()
     try:
@@ -46,6 +55,7 @@ def test_a_drain_moves_everything_and_fails_no_request(cluster, placed):
     finally:
         home.run("drain", "--undo").check_returncode()
 
+    assert upload.result()["size"] == 3 << 20
     assert away.read("log").split() == [b"%d" % n for n in range(1, working.result() + 1)]
     assert away.execution(made["id"])["stdout"] == "printed\n"
     assert checked(away.get("/artifacts/site"))["refs"] == refs != {}
@@ -84,16 +94,23 @@ def test_a_frozen_home_is_replaced_and_can_write_nothing_when_it_wakes(cluster, 
     assert total(cluster, "failovers_total") > failovers
 
 
+@pytest.mark.container
 def test_a_write_that_cannot_ship_is_not_acknowledged_or_shown(cluster, placed):
     at_home, *_ = placed
     at_home.write("f", b"shipped")
+    chatty = at_home.begin("while :; do seq 99; sleep 0.01; done", backend="container")
+    secret = at_home.exec("echo secret", backend="shell")["id"]
     with cluster.parts.s3.frozen():
         in_doubt = at_home.api.put(at_home.file_url("f"), content=b"in doubt")
         refused = at_home.api.put(at_home.file_url("never"), content=b"")
         events = at_home.events(action="file.write", outcome="allowed")
+        unpurged = at_home.post(f"/executions/{secret}/purge")
+        checked(at_home.post(f"/executions/{chatty}/kill"))
 
-    assert refusal(in_doubt) == refusal(refused) == (503, "EUNAVAILABLE")
+    assert refusal(in_doubt) == refusal(refused) == refusal(unpurged) == (503, "EUNAVAILABLE")
     assert len(events) == 1
+    assert at_home.outcome(chatty)["status"] == "cancelled"
+    assert not at_home.execution(secret)["purged"]
     assert total(cluster, "ship_failures_total")
     assert total(cluster, "shipped_bytes_total")
     assert (at_home.read("f"), at_home.paths()) == (b"in doubt", ["f"])

@@ -19,6 +19,7 @@ def grown(parts):
     with Cluster(parts, 1, cluster="false", **settings) as cluster:
         (node,) = cluster.nodes
         workspace = node.workspace()
+        workspace.write("f", b"history")
         workspace.exec("echo old | tee f", backend="shell", id="old")
         node.stop()
         del node.environment["DESKHAND_CLUSTER"]
@@ -34,7 +35,12 @@ def test_an_adopted_workspace_leaves_the_disk_and_returns_on_use(grown):
     cluster, node, workspace = grown
     has_left(node)
     listed = checked(node.api.get("/workspaces"))["results"]
+    due = "SELECT collect_at FROM cluster_replica WHERE workspace_id = %s"
+    before = cluster.sql(due, workspace.id)
+    workspace.show()
+    eventually(lambda: cluster.home_of(workspace) is None)
 
+    assert cluster.sql(due, workspace.id) == before != [(None,)]
     assert ([one["size"] for one in listed], cluster.home_of(workspace)) == ([4], None)
     assert (workspace.read("f"), workspace.execution("old")["stdout"]) == (b"old\n", "old\n")
     assert checked(node.api.get("/audit/verify"))["ok"]
@@ -82,8 +88,8 @@ def test_with_a_loss_window_a_crash_loses_only_that_and_says_so(grown):
         node.start("--only", "web")
         assert workspace.sh("cat f", backend="shell") == "old\n"
         assert workspace.execution(name)["status"] == "lost"
-        assert workspace.events(action="revision.lose")[0]["detail"] == {"first": 2, "last": 2}
-        assert workspace.write("f", b"newer")["revision"] == 2
+        assert workspace.events(action="revision.lose")[0]["detail"] == {"first": 3, "last": 3}
+        assert workspace.write("f", b"newer")["revision"] == 3
         node.api.patch(workspace.url, json={"expires_in": 1})
         assert eventually(lambda: workspace.get().is_error and refusal(workspace.get())) == (
             404,

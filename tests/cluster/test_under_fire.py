@@ -5,11 +5,13 @@ import random
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
 
 from tests.harness.cluster import frozen
+from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import all_pages
 
@@ -21,7 +23,8 @@ HANG_SECONDS = 90
 class Agent:
     """Sends each request again until it is answered, as a client behind a load balancer would."""
 
-    def __init__(self, workspace, nodes, seed):
+    def __init__(self, workspace, nodes, witness, seed):
+        self.witness = witness
         self.workspace, self.nodes, self._chance = workspace, nodes, random.Random(seed)
         self.written, self.results, self.is_over = {}, {}, threading.Event()
 
@@ -50,14 +53,37 @@ class Agent:
             command = {
                 "id": f"e{turn}",
                 "backend": "shell",
-                "source": f"sleep 0.3; echo e{turn} | tee -a log",
+                "source": f"curl -sf {self.witness}/{self.workspace.name}/e{turn} && sleep 0.3 && "
+                f"echo e{turn} | tee -a log",
             }
             self.results[command["id"]] = self.ask("POST", "/exec", json=command)
 
 
-def test_no_acknowledged_write_is_lost_and_no_command_runs_twice(cluster):
+@pytest.fixture
+def witness(cluster):
+    """Hears of every run, also of one whose files died with its node."""
+    heard = Counter()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard[self.path] += 1
+            self.send_response(204)
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        rule = {"action": "allow", "host": "127.0.0.1", "ports": [server.server_port]}
+        policy = {"name": "witness", "allow_networks": ["127.0.0.1"], "rules": [rule]}
+        checked(cluster.nodes[0].api.post("/egress-policies", json=policy))
+        yield f"http://127.0.0.1:{server.server_port}", heard
+        server.shutdown()
+
+
+def test_no_acknowledged_write_is_lost_and_no_command_runs_twice(cluster, witness):
     parts, reachable = cluster.parts, list(cluster.nodes)
-    agents = [Agent(cluster.nodes[0].workspace(), reachable, seed) for seed in range(3)]
+    url, heard = witness
+    made = (cluster.nodes[0].workspace(egress={"default": "witness"}) for _ in range(3))
+    agents = [Agent(workspace, reachable, url, seed) for seed, workspace in enumerate(made)]
     first = agents[0].workspace
 
     def all_get_on():
@@ -104,6 +130,7 @@ def test_no_acknowledged_write_is_lost_and_no_command_runs_twice(cluster):
     for run in runs:
         run.result()
 
+    assert set(heard.values()) == {1}
     for agent in agents:
         workspace = agent.workspace
         completed = [name for name, one in agent.results.items() if one["status"] == "completed"]
@@ -114,8 +141,8 @@ def test_no_acknowledged_write_is_lost_and_no_command_runs_twice(cluster):
             if e["action"] != "exec.finish"
         )
         assert {name: workspace.read(name) for name in agent.written} == agent.written
-        assert workspace.read("log").decode().split() == completed
-        assert {one["status"] for one in agent.results.values()} <= {"completed", "lost"}
+        assert workspace.read("log").decode().split() == completed != []
+        assert {one["status"] for one in agent.results.values()} <= {"completed", "failed", "lost"}
         assert {events[one["revision"]] for one in revisions if one["revision"]} == {1}
     for check in (("fsck", *(agent.workspace.name for agent in agents)), ("audit", "verify")):
         done = cluster.nodes[1].run(*check)

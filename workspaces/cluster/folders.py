@@ -13,6 +13,8 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import F
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from telemetry import metrics, spans
@@ -97,6 +99,9 @@ def _arrive(workspace: Workspace) -> None:
             hook(workspace, folder, replica.revision)
         folder.rename(workspace.folder)
     sync_folder(workspace.folder.parent)
+    Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch).update(
+        collect_at=None
+    )
 
 
 def _own_up_to_losses(workspace: Workspace, newest: int) -> None:
@@ -114,18 +119,15 @@ def _own_up_to_losses(workspace: Workspace, newest: int) -> None:
 
 def leave(workspace: Workspace) -> None:
     """The caller has `closed` it, and nothing runs in it."""
-    due = timezone.now() + timedelta(seconds=settings.KEEP_HISTORY_SECONDS)
+    keep = timedelta(seconds=settings.KEEP_HISTORY_SECONDS)
+    due: object = Coalesce(F("collect_at"), timezone.now() + keep)
     if workspace.folder.exists():
         shipping.ship(workspace, Depth.REBASE if has_expired(workspace) else Depth.APPEND)
         with closing(Database(workspace.store_path)) as db:
-            since = collection.next_to_age(db)
-        if since is not None:
-            due += datetime.fromtimestamp(since / 1e9, UTC) - timezone.now()
-        # Not at once: each return costs a download.
-        due = max(due, timezone.now() + timedelta(seconds=settings.KEEP_HISTORY_SECONDS / 10))
-    else:
-        since = 0
-    if homes.move(workspace, None, collect_at=None if since is None else due):
+            due = since = collection.next_to_age(db)
+        if since is not None:  # Not at once: each return costs a download.
+            due = max(datetime.fromtimestamp(since / 1e9, UTC) + keep, timezone.now() + keep / 10)
+    if homes.move(workspace, None, collect_at=due):
         discard(workspace.folder.name)
 
 

@@ -63,7 +63,7 @@ def find(workspace: Workspace) -> Node | None:
         able = Node.objects.settled() if workspace.home else Node.objects.alive()
         if (node := nodes.least_loaded(able)) is None:
             raise DeskhandError("EUNAVAILABLE", "No node can take the workspace yet. Try again.")
-        if move(workspace, node.id, if_lapsed=True, collect_at=None) and workspace.home:
+        if move(workspace, node.id, if_lapsed=True) and workspace.home:
             detail = {"from": str(workspace.home), "to": str(node.id), "epoch": workspace.epoch + 1}
             Operation(
                 Actor("system", workspace.team_id), _FAIL_OVER, workspace, node.name, detail=detail

@@ -1,4 +1,4 @@
-"""How one node proves itself to another: a signed header, good for one request to one node."""
+"""How one node proves itself to another: a signed header, for one method and URL on one node."""
 
 import json
 from typing import Any, Final

@@ -53,6 +53,12 @@ def register(url: str) -> None:
             "folder is a copy, start from an empty one. If that node has just died, try again."
         )
         raise DeskhandError("EEXIST", message)
+    for other in Node.objects.alive().filter(url=url).exclude(pk=settings.NODE_ID):
+        message = (
+            f"The node {other} has the address {url}. Set DESKHAND_NODE_URL on each node to how "
+            "the others reach it. If that node has just died, try again."
+        )
+        raise DeskhandError("EEXIST", message)
     fields = {"name": settings.NODE_NAME, "url": url, "version": _version(), "is_draining": False}
     Node.objects.update_or_create(
         pk=settings.NODE_ID,

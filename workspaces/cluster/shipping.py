@@ -86,9 +86,9 @@ def _position(workspace: Workspace) -> Position:
 
 
 @contextmanager
-def _alone(workspace: Workspace) -> Iterator[None]:
+def _alone(workspace: Workspace, seconds: float) -> Iterator[None]:
     try:
-        fd = locks.acquire_within(workspace.folder / "ship.lock", settings.SHIP_PATIENCE_SECONDS)
+        fd = locks.acquire_within(workspace.folder / "ship.lock", seconds)
     except FileNotFoundError:
         raise Moved from None
     if fd is None:
@@ -106,8 +106,12 @@ def _in_doubt(reason: str) -> DeskhandError:
 def ship(workspace: Workspace, depth: Depth = Depth.APPEND) -> None:
     """Those who waited for the lock usually find that one shipment has served them all."""
     wanted, theirs = _position(workspace), notes.listed(workspace)
-    with _alone(workspace):
+    # In an outage one caller tries, and the others give their threads back.
+    had_failed = Receipt.of(workspace.folder).has_failed
+    with _alone(workspace, 1 if had_failed else settings.SHIP_PATIENCE_SECONDS):
         receipt = Receipt.of(workspace.folder)
+        if receipt.has_failed and not had_failed:
+            raise _in_doubt("Shipping to the object storage has just failed.")
         is_served = receipt.position == wanted and not any(note.exists() for note in theirs)
         if is_served and not (depth or receipt.has_failed):
             return notes.clear(workspace, [])

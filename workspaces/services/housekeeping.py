@@ -38,8 +38,13 @@ def recover(workspace: Workspace) -> None:
 def recover_all() -> None:
     rows = Workspace.objects.filter(**homes.here())
     for workspace in rows.only("name", "team_id", "audited_revision", "home", "epoch", "size"):
-        if settings.CLUSTER and (notes.listed(workspace) or not workspace.folder.exists()):
-            continue  # Shipping or fetching it may take long, and is done once the node is up.
+        # Fetching or shipping it may take long, and is done once the node is up.
+        if settings.CLUSTER and not workspace.folder.exists():
+            continue
+        if settings.CLUSTER and notes.listed(workspace):
+            with suppress(DeskhandError), open_store(workspace, secures=False) as store:
+                storage.correct_size(workspace, store)
+            continue
         recover(workspace)
         if mounts.announced(workspace.store_path) is not None:  # It may be behind the row.
             with suppress(DeskhandError):

@@ -15,7 +15,7 @@ from workspaces.models import Scope, Token, Workspace, default_policies
 from workspaces.services import refusals
 from workspaces.store import DeskhandError
 
-CREATE = Action("token.create", (Scope.ADMIN,), atomic=True)
+CREATE = Action("token.create", (Scope.ADMIN,), atomic=True, needs_files=False)
 LIST = Action("token.list", (Scope.ADMIN,))
 REVOKE = Action("token.revoke", (Scope.ADMIN,), atomic=True, stops=True)
 

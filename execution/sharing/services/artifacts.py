@@ -49,12 +49,25 @@ def growing(workspace: Workspace) -> Iterator[Allowance]:
     """The room that is left. One thing at a time may take from it, and is then accounted for."""
     folders.require_here(workspace)
     with hosting.alone(workspace.folder / "artifacts.lock"):
+        _unsure(workspace).touch()
         try:
             yield room_of(workspace)
         finally:
             Workspace.objects.filter(pk=workspace.pk).update(artifact_bytes=_total(workspace))
             notes.add(workspace, "artifacts/")
         shipping.secure(workspace)
+        _unsure(workspace).unlink()
+
+
+def _unsure(workspace: Workspace) -> Path:
+    return workspace.folder / "artifacts.changing"
+
+
+def secure(workspace: Workspace) -> None:
+    """Before refs are shown. A push that broke off may have changed them and left no note."""
+    if _unsure(workspace).exists():
+        notes.add(workspace, "artifacts/")
+    shipping.secure(workspace)
 
 
 def _total(workspace: Workspace) -> int:

@@ -17,7 +17,7 @@ from execution.sharing import hosting
 from execution.sharing.models import Artifact
 from execution.sharing.services import artifacts
 from workspaces.access import Action, Actor, Operation
-from workspaces.cluster import folders, shipping
+from workspaces.cluster import folders
 from workspaces.models import Scope, Workspace
 from workspaces.store import DeskhandError
 
@@ -141,7 +141,7 @@ class Transfer:
                     hosting.work("advertise", folder, None, out, service=self._service)
                 else:
                     op.detail = hosting.work(self._verb, folder, self._body, out, is_gzipped=zipped)
-            shipping.secure(self._artifact.workspace)
+            artifacts.secure(self._artifact.workspace)
             if op.detail or (self._is_listing and op.action is FETCH):
                 op.record()
             return
