@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from execution.mounts.models import Mount
 from workspaces.store import DeskhandError
 
 SOURCE = "single machine"
-_ROWS_AT_ONCE = 50  # An execution's source may have a MiB.
+_BATCH = 100  # An execution's source may have a MiB.
 _UNFIT = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -80,27 +81,32 @@ def copy() -> int:
 
 
 def _copy_table(model: type[Model]) -> int:
-    """By COPY, since the ORM would give each `auto_now` field the time of the move."""
-    fields, quote = model._meta.concrete_fields, connection.ops.quote_name
-    columns = ", ".join(quote(str(field.column)) for field in fields)
-    rows = (
-        model._base_manager.using(SOURCE).order_by("pk").values_list(*(f.attname for f in fields))
-    )
-    count, target = 0, connections["default"]
-    try:
-        with (
-            target.cursor() as cursor,
-            target.wrap_database_errors,
-            cursor.copy(f"COPY {quote(model._meta.db_table)} ({columns}) FROM STDIN") as stream,
-        ):
-            for row in rows.iterator(_ROWS_AT_ONCE):
-                pairs = zip(fields, row, strict=True)
-                stream.write_row([f.get_db_prep_save(_storable(f, v), target) for f, v in pairs])
-                count += 1
-    except DatabaseError as error:
-        message = f"The table {model._meta.db_table} could not be copied, so none was: {error}"
-        raise DeskhandError("EIO", message) from error
+    names = [field.attname for field in model._meta.concrete_fields]
+    rows = model._base_manager.using(SOURCE).values_list(*names).order_by("pk").iterator(_BATCH)
+    count = 0
+    # One long COPY would pile up in memory whenever the server is the slower side.
+    while batch := list(islice(rows, _BATCH)):
+        try:
+            _write(model, batch)
+        except DatabaseError as error:
+            message = f"The table {model._meta.db_table} could not be copied, so none was: {error}"
+            raise DeskhandError("EIO", message) from error
+        count += len(batch)
     return count
+
+
+def _write(model: type[Model], rows: list[tuple[Any, ...]]) -> None:
+    """By COPY, since the ORM would give each `auto_now` field the time of the move."""
+    fields, target = model._meta.concrete_fields, connections["default"]
+    columns = ", ".join(f'"{field.column}"' for field in fields)
+    with (
+        target.cursor() as cursor,
+        target.wrap_database_errors,
+        cursor.copy(f'COPY "{model._meta.db_table}" ({columns}) FROM STDIN') as stream,
+    ):
+        for row in rows:
+            pairs = zip(fields, row, strict=True)
+            stream.write_row([f.get_db_prep_save(_storable(f, v), target) for f, v in pairs])
 
 
 def _storable(field: Field[Any, Any], value: Any) -> Any:
