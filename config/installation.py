@@ -60,7 +60,9 @@ def _share_with_the_cluster() -> None:
     nodes.require_same_keys()
     own, shared = checkpoints.shelves
     try:
-        if names := own.names():
+        ours = {f"{team}.json" for team in Team.objects.values_list("id", flat=True)}
+        names = own.names() if ours & {*own.names()} else []  # Or they are another installation's.
+        if names:
             for name in {*names} - {*shared.names()}:
                 shared.write(name, own.read(name))
         for path in (settings.AUDIT_CHECKPOINT_DIR / name for name in names):

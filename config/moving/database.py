@@ -1,7 +1,5 @@
 """Copying the control database from SQLite to PostgreSQL, in one transaction."""
 
-import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -13,15 +11,13 @@ from django.contrib.contenttypes.models import ContentType
 from django.core.management import call_command
 from django.db import DatabaseError, connection, connections, transaction
 from django.db.migrations.executor import MigrationExecutor
-from django.db.models import Field, Model
+from django.db.models import Model
 
 from audit.models import Event
-from execution.mounts.models import Mount
 from workspaces.store import DeskhandError
 
 SOURCE = "single machine"
 _BATCH = 100  # An execution's source may have a MiB.
-_UNFIT = re.compile("[\x00\ud800-\udfff]")
 
 
 @contextmanager
@@ -106,14 +102,7 @@ def _write(model: type[Model], rows: list[tuple[Any, ...]]) -> None:
     ):
         for row in rows:
             pairs = zip(fields, row, strict=True)
-            stream.write_row([f.get_db_prep_save(_storable(f, v), target) for f, v in pairs])
-
-
-def _storable(field: Field[Any, Any], value: Any) -> Any:
-    """A mount's reports quote names that are not UTF-8, which PostgreSQL's JSON cannot hold."""
-    if field.model is Mount and field.name in ("skipped", "error"):
-        return json.loads(_UNFIT.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
-    return value
+            stream.write_row([f.get_db_prep_save(v, target) for f, v in pairs])
 
 
 def _continue_sequences(models: list[type[Model]]) -> None:

@@ -1,5 +1,6 @@
 from django.db import models
 
+from execution.mounts.fields import ReportField
 from workspaces.models import Team, Workspace, validate_name
 from workspaces.store import paths
 
@@ -56,14 +57,14 @@ class Mount(models.Model):
     first_revision = models.PositiveBigIntegerField(null=True)  # That had its contents.
     revision = models.PositiveBigIntegerField(null=True)  # Of the last load that changed any.
     version = models.CharField(max_length=64, blank=True)  # A commit's id, or the skills' hash.
-    skipped = models.JSONField(default=dict)  # For each path, the reason.
+    skipped = ReportField(default=dict)  # For each path, the reason.
 
     # Every change up to `cursor` is in the source, or in `pending`: for each path below the
     # mount, whether to write it (true) or to delete it.
     cursor = models.PositiveBigIntegerField(default=0)
-    pending = models.JSONField(default=dict)
+    pending = ReportField(default=dict)
 
-    error = models.JSONField(null=True)
+    error = ReportField(null=True)
     failures = models.PositiveIntegerField(default=0)  # In a row.
     retry_at = models.DateTimeField(null=True)
 
