@@ -7,12 +7,12 @@ from contextlib import ExitStack, closing, contextmanager
 
 from isolates.calls import Reply, call
 from isolates.limits import PIECE_BYTES, Limits
-from workspaces.store import DeskhandError, Draft, Store, paths
+from workspaces.store import DeskhandError, Draft, Store, paths, search
 from workspaces.store.diff import Change, diff_layers
 from workspaces.store.errors import path_error
 from workspaces.store.layer import Layer
 from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node, new_directory
-from workspaces.store.tree import Place
+from workspaces.store.tree import Entry, Place
 
 PAGE = 2000  # Names in one reply.
 _SURVEYED = 20_000  # Names in one survey.
@@ -191,6 +191,17 @@ class Files:
             sizes.append(node.size)
             pieces += tree.read(node)
         return Reply(sizes, b"".join(pieces))
+
+    @call
+    def containing(self, top: str, after: str, data: bytes) -> list[str]:
+        """A page of the files below a directory, in order, without small ones that lack `data`.
+        The last name says where to go on, and is empty at the end."""
+        tree, root = self._directory(top)
+        walked = tree.walk(Entry(b"", root), _raw(after))
+        page = list(itertools.islice(walked, PAGE + 1))
+        rest = page.pop().path if len(page) > PAGE else b""
+        found = search.sift(tree, iter(page), lambda content: data in content)
+        return [*(paths.text(entry.path) for entry in found), paths.text(rest)]
 
     @call
     def write(self, path: str, mode: int, exclusive: bool, data: bytes) -> None:

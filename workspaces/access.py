@@ -14,6 +14,7 @@ from audit.models import Outcome
 from workspaces.models import NAME, ROLE_SCOPES, Member, Scope, Token, Workspace
 from workspaces.services import refusals
 from workspaces.store import Author, DeskhandError, paths
+from workspaces.store.errors import is_disk_full
 
 # A client at a limit tends to try again at once, so past a rate these are only counted.
 _AT_A_LIMIT = ("EAGAIN", "EDQUOT")
@@ -102,7 +103,8 @@ class Operation:
         only the code is kept."""
         if getattr(error, "is_audited", False):
             return
-        code = error.code if isinstance(error, DeskhandError) else "EINTERNAL"
+        unknown = "ENOSPC" if is_disk_full(error) else "EINTERNAL"
+        code = error.code if isinstance(error, DeskhandError) else unknown
         more: dict[str, Any] | None = {}
         if code in _AT_A_LIMIT:
             kind = f"{code} {self.action.name} {self.actor.team_id}"

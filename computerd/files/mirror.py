@@ -287,6 +287,7 @@ class Mirror:
         suspected: set[bytes] = set()
         for attempt in range(1, _RESCANS + 1):
             scan = Scan(self._volume, self._synced, self._survey, known, read, writers)
+            self._volume.require_sound()
             known = ChainMap(scan.known, known)
             self.local = scan.local | scan.unseen(self.local)
             try:

@@ -40,6 +40,7 @@ class Volume:
         self.folder.mkdir(exist_ok=True)
         self.disk.mkdir()
         self.is_capped = not beside and self._mount_disk(spec.options.disk_bytes)
+        self._complaints = _ext4_counters(self.disk) if self.is_capped else []
         self.view = self.changes = self.directory("files")
         self.mode = "copy"
         self._server: subprocess.Popen[bytes] | None = None
@@ -115,7 +116,16 @@ class Volume:
         self.view, self.mode = merged, "fuse"
 
     def is_healthy(self) -> bool:
-        return self._server is None or self._server.poll() is None
+        return (self._server is None or self._server.poll() is None) and not self._has_failed()
+
+    def _has_failed(self) -> bool:
+        return any(counter.read_bytes() != b"0\n" for counter in self._complaints)
+
+    def require_sound(self) -> None:
+        """After reading from it. A block that could not be written may since read as zeros."""
+        if self._has_failed():
+            message = "The server's disk is full or failing. The container's changes were lost."
+            raise DeskhandError("ENOSPC", message)
 
     def unenforced_bytes(self) -> int:
         """The space in use that no hard limit covers."""
@@ -133,6 +143,13 @@ class Volume:
             self._server.kill()
             self._server.communicate()
             self._server = None
+
+
+def _ext4_counters(disk: Path) -> list[Path]:
+    device = disk.stat().st_dev
+    name = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").resolve().name
+    counters = (Path("/sys/fs/ext4", name, f"{kind}_count") for kind in ("errors", "warning"))
+    return [counter for counter in counters if counter.exists()]
 
 
 def remove_folder(folder: Path) -> None:

@@ -184,6 +184,15 @@ class Files:
                 yield None if size < 0 else data[at : at + size]
                 at += max(size, 0)
 
+    def containing(self, top: str, needle: bytes) -> Iterator[str]:
+        """Every file below it that holds the needle, and some that do not."""
+        after = ""
+        while True:
+            *found, after = self.call("containing", top, after, data=needle)
+            yield from found
+            if not after:
+                return
+
     def write(self, path: str, data: bytes = b"", mode: int = 0o644, new: bool = False) -> None:
         self.call("write", path, mode, new, data=data[:PIECE_BYTES])
         self.append(path, data[PIECE_BYTES:])

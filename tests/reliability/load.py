@@ -96,7 +96,7 @@ def working(server, count, seed):
 
 def check_records(server, workspace):
     """Every revision that is kept has exactly one event."""
-    events = all_pages(server.api, f"/audit?workspace={workspace.name}&limit=1000")
+    events = all_pages(server.api, "/audit", workspace=workspace.name, limit=1000)
     made = [e["revision"] for e in events if e["revision"] and e["action"] != "exec.finish"]
     assert sorted(made) == list(range(1, workspace.show()["revision"] + 1))
 

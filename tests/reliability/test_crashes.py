@@ -19,7 +19,7 @@ VICTIMS = {
     "web": "config.cli web",
     "worker": "config.cli worker",
     "computerd": "computerd.daemon",
-    "container": "inside.agent",
+    "container": "",
     "redis": "redis-server",
     "FUSE server": "computerd.files.fuse",
 }
@@ -37,7 +37,16 @@ def containers_of(server):
 
 
 def candidates(server, victim):
-    return containers_of(server) if victim == "container" else server.processes(VICTIMS[victim])
+    """A computerd outlives the worker that started it, so it is known by its open files."""
+    if victim == "container":
+        return containers_of(server)
+    found = set(server.processes(VICTIMS[victim]))
+    for process in psutil.process_iter(["cmdline"]):
+        with suppress(psutil.Error):
+            if VICTIMS[victim] in (process.info["cmdline"] or ()):
+                paths = (Path(file.path) for file in process.open_files())
+                found |= {process for path in paths if path.is_relative_to(server.data)}
+    return sorted(found, key=lambda process: process.pid)
 
 
 def held_by_the_kernel(server):
@@ -63,7 +72,7 @@ def test_kills_at_random_moments_lose_nothing_and_leave_nothing(make_server, set
                 time.sleep(chance.random() * 0.3)  # The random moment.
                 victim = order[number % len(VICTIMS)]
                 found = eventually(lambda: candidates(server, victim))  # noqa: B023
-                seen |= {*server.processes(), *containers_of(server)}
+                seen |= {*found, *server.processes(), *containers_of(server)}
                 with suppress(psutil.NoSuchProcess):
                     chance.choice(found).kill()
                     kills[victim] += 1

@@ -11,6 +11,7 @@ from rest_framework import exceptions
 
 from workspaces.fairness.errors import Throttled
 from workspaces.store import DeskhandError
+from workspaces.store.errors import disk_full, is_disk_full
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,8 @@ def as_deskhand_error(error: Exception) -> DeskhandError:
         return DeskhandError("EINVAL", " ".join(sentences(error.detail))[:2000])
     if isinstance(error, SuspiciousOperation):
         return DeskhandError("EINVAL", str(error))
+    if is_disk_full(error):
+        return disk_full()
     log.error("A request failed", exc_info=error)
     if isinstance(error, OperationalError):
         return DeskhandError("EUNAVAILABLE", f"The control database cannot be used: {error}")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -158,7 +159,10 @@ def grep(
         compiled = search.compile_query(query, regex=regex, ignore_case=ignore_case)
         page: Page[tuple[bytes, search.Match]] = Page(tree.number)
         size = 0
-        for name, entry in _visit(tree, source.path, page, first_name, include, exclude):
+        visited = _visit(tree, source.path, page, first_name, include, exclude)
+        above, test = _above(tree.find(source.path)), partial(search.may_match, compiled)
+        for entry in search.sift(tree, (entry for _, entry in visited), test):
+            name = paths.relative(entry.path, above)
             skip = first_line if name == first_name else 0
             for match in search.grep_file(tree, entry, compiled, context, skip):
                 position = b"%s\0%d" % (name, match.line)
@@ -171,6 +175,10 @@ def grep(
         return page
 
 
+def _above(top: Entry) -> bytes:
+    return top.path if top.node.is_dir else paths.split(top.path)[0]
+
+
 def _visit(
     tree: RevisionTree,
     path: bytes,
@@ -181,7 +189,7 @@ def _visit(
 ) -> Iterator[tuple[bytes, Entry]]:
     """Entries with their relative paths. Sets the page's cursor when time runs out."""
     top = tree.find(path)
-    above = top.path if top.node.is_dir else paths.split(top.path)[0]
+    above = _above(top)
     prefix = paths.join(paths.MOUNT, above) + b"/"
     wanted, unwanted = (
         Globs([b"/" + glob[len(prefix) :] if glob.startswith(prefix) else glob for glob in globs])
@@ -192,7 +200,9 @@ def _visit(
         return unwanted.match(paths.relative(below, above))
 
     deadline = time.monotonic() + SEARCH_SECONDS
-    for entry in tree.walk(top, start, is_excluded) if top.node.is_dir else [top]:
+    for entry in (
+        tree.walk(top, start, is_excluded if unwanted else None) if top.node.is_dir else [top]
+    ):
         name = paths.relative(entry.path, above)
         if time.monotonic() > deadline and name != start:
             page.cursor = name

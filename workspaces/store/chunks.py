@@ -1,6 +1,6 @@
 """Reading file contents. Every chunk is checked against its hash, so damage is never served."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import zstandard
 from blake3 import blake3
@@ -19,8 +19,18 @@ class Chunks:
         rows = self._db.rows("SELECT codec, data FROM chunks WHERE hash = ?", (digest,))
         if not rows:
             raise damaged(f"chunk {digest.hex()} is missing")
-        data: bytes = rows[0][1]
-        if rows[0][0] == ZSTD:
+        return self._checked(digest, *rows[0])
+
+    def several(self, digests: Sequence[bytes]) -> dict[bytes, bytes]:
+        """Those that are in the file, with one query."""
+        marks = ",".join("?" * len(digests))
+        rows = self._db.rows(
+            f"SELECT hash, codec, data FROM chunks WHERE hash IN ({marks})", digests
+        )
+        return {row[0]: self._checked(*row) for row in rows}
+
+    def _checked(self, digest: bytes, codec: int, data: bytes) -> bytes:
+        if codec == ZSTD:
             data = self._decompress(data)
         if blake3(data).digest() != digest:
             raise damaged(f"chunk {digest.hex()} does not match its hash")

@@ -10,7 +10,7 @@ from typing import Any
 import apsw
 
 from workspaces.store import schema
-from workspaces.store.errors import DeskhandError
+from workspaces.store.errors import DeskhandError, disk_full
 
 _BUSY_SECONDS = 120
 _BUSY_STEP = 0.001
@@ -21,8 +21,9 @@ def damaged(what: str) -> DeskhandError:
 
 
 def _translated(error: apsw.Error) -> Exception:
-    if isinstance(error, apsw.FullError):
-        return DeskhandError("ENOSPC", "The server's disk is full.")
+    is_short = getattr(error, "extendedresult", 0) == apsw.SQLITE_IOERR_SHMSIZE
+    if is_short or isinstance(error, apsw.FullError):
+        return disk_full()
     if isinstance(error, apsw.BusyError):
         return DeskhandError("EBUSY", "Another writer held the workspace for too long.")
     if isinstance(error, apsw.CorruptError | apsw.NotADBError):

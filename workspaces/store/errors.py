@@ -1,5 +1,6 @@
 """The one error type that callers are meant to see."""
 
+import errno
 from typing import Any
 
 from workspaces.store import paths
@@ -32,3 +33,17 @@ class DeskhandError(Exception):
 
 def path_error(code: str, path: bytes) -> DeskhandError:
     return DeskhandError(code, f"{paths.absolute(path)} {_MEANINGS[code]}.", path)
+
+
+def disk_full() -> DeskhandError:
+    return DeskhandError("ENOSPC", "The server's disk is full.")
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """As a file, SQLite or PostgreSQL says it, also through a wrapper."""
+    return error is not None and (
+        getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        or getattr(error, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
+        or getattr(error, "sqlstate", None) == "53100"
+        or is_disk_full(error.__cause__)
+    )

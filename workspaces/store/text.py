@@ -53,6 +53,8 @@ def sniff(start: bytes) -> Encoding | None:
             return encoding
     if b"\0" in start:
         return _unmarked_utf16(start)
+    if start.isascii():
+        return UTF8
     # The last character may have been cut in two.
     whole = start[:-3] if len(start) == SNIFFED_BYTES else start
     text = codecs.utf_8_decode(whole, "surrogateescape", whole is start)[0]

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterator
+from itertools import groupby
 
 import regex
 
@@ -70,6 +71,13 @@ def _vet(args: Args) -> Needs:
     return Needs(reads=[*args.all("f"), *(files or ["-"])])
 
 
+def _longest_literal(pattern: str) -> str:
+    """Before the first bracket. Each run loses its last letter, which a repeat could make
+    optional."""
+    runs = re.split(r"\\.?|[.^$*+?]", re.split(r"[][(){}]", pattern)[0])
+    return "" if "|" in pattern else max(runs, key=len)[:-1]
+
+
 class _Matcher:
     def __init__(self, args: Args, texts: list[str]) -> None:
         source, dialect = _expression(args, texts), _dialect(args)
@@ -86,7 +94,9 @@ class _Matcher:
         is_plain = (
             len(texts) == 1 and "i" not in args and (dialect == "F" or _PLAIN.fullmatch(texts[0]))
         )
-        self.needle = codec.raw(texts[0]) if is_plain else b""  # Every match holds it.
+        is_simple = len(texts) == 1 and "i" not in args and dialect != "P"
+        needle = texts[0] if is_plain else _longest_literal(texts[0]) if is_simple else ""
+        self.needle = codec.raw(needle)  # Every match holds it.
         self.is_plain = bool(is_plain) and "w" not in args
 
     def numbers(self, text: str, lines: list[str]) -> set[int]:
@@ -271,10 +281,24 @@ def _below(p: Process, prefix: str, above: tuple[int, ...]) -> Iterator[tuple[st
             yield from _below(p, f"{prefix}{name}/", (*above, stat.ino))
 
 
-def _targets(p: Process, files: list[str]) -> Iterator[tuple[str, bytes | None]]:
+def _holding(p: Process, prefix: str, needle: bytes) -> Iterator[tuple[str, bytes | None]]:
+    found = (f"{prefix}{path}" for path in p.files.containing(prefix or ".", needle))
+    for directory, group in groupby(found, lambda path: path[: path.rfind("/") + 1]):
+        names = [path.removeprefix(directory) for path in group]
+        contents = p.files.read_small(directory or ".", names)
+        yield from ((directory + name, next(contents)) for name in names)
+
+
+def _targets(p: Process, files: list[str], needle: bytes) -> Iterator[tuple[str, bytes | None]]:
     is_recursive = p.args.has("r", "R")
+    # The host can leave out files that nothing would be said of.
+    can_sift = needle and not p.args.has(*"v c L R include exclude exclude-dir".split())
+
+    def below(prefix: str, *above: int) -> Iterator[tuple[str, bytes | None]]:
+        return _holding(p, prefix, needle) if can_sift else _below(p, prefix, above)
+
     if is_recursive and not files:
-        yield from _below(p, "", ())
+        yield from below("")
     for path in files or ([] if is_recursive else ["-"]):
         is_stream = path == "-" or path.startswith("/dev/")
         found = (
@@ -285,7 +309,7 @@ def _targets(p: Process, files: list[str]) -> Iterator[tuple[str, bytes | None]]
         if found and not _is_wanted(p.args, path, found.is_dir):
             continue
         if found and found.is_dir and is_recursive:
-            yield from _below(p, path.rstrip("/") + "/", (found.ino,))
+            yield from below(path.rstrip("/") + "/", found.ino)
         else:
             yield path, None
 
@@ -298,8 +322,8 @@ async def grep(p: Process) -> int:
     texts += [codec.text(line) for path in args.all("f") for line in await p.lines(path)]
     walks = args.has("r", "R") and (not files or (files[0] != "-" and p.files.is_dir(files[0])))
     has_names = {"H": True, "h": False}.get(args.last_of("H", "h"), len(files) > 1 or walks)
-    searcher = _Grep(p, _Matcher(args, texts), has_names)
-    for path, content in _targets(p, files):
+    searcher = _Grep(p, matcher := _Matcher(args, texts), has_names)
+    for path, content in _targets(p, files, matcher.needle):
         await searcher.search(path, content)
         if searcher.has_selected and "q" in args:
             return 0

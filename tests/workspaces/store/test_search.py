@@ -1,16 +1,19 @@
 import fnmatch
 import re
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.workspaces.store.writing import AUTHOR, put, write
-from workspaces.store import DeskhandError, Store
+from workspaces.store import DeskhandError, Store, search
 from workspaces.store.globs import Globs
+from workspaces.store.nodes import Content, new_file
 from workspaces.store.schema import CHUNK_BYTES
 from workspaces.store.search import SHOWN_BYTES, compile_query, grep_file
+from workspaces.store.tree import Entry
 
 
 @pytest.mark.parametrize(
@@ -76,3 +79,15 @@ def test_a_match_deep_in_a_huge_line_is_shown(store):
 
     assert (first.line, "needle" in first.text, len(first.text)) == (1, True, SHOWN_BYTES)
     assert (second.line, second.text) == (2, "needle")
+
+
+@given(
+    pieces=st.lists(st.sampled_from([*map(str.encode, "ab\n\r\0é\ufeff"), b"\xe9", b"\xff\xfe"])),
+    query=st.sampled_from(["a", "^a", "a$", "^$", "é", r"\Ab", r"b\z", "^.$", r"a\b"]),
+)
+def test_sifting_drops_no_file_that_has_a_match(pieces, query):
+    compiled = search.compile_query(query.encode(), regex=True, ignore_case=False)
+    tree = SimpleNamespace(read=lambda _: iter([b"".join(pieces)]))
+    found = list(search.grep_file(tree, Entry(b"f", new_file(Content(b"", 0))), compiled))
+
+    assert search.may_match(compiled, b"".join(pieces)) or not found
