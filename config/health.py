@@ -20,7 +20,8 @@ def worker_lock() -> Path:
 def why_not_started() -> str | None:
     for name, lock in (("worker", worker_lock()), ("gateway", settings.GATEWAY_LOCK)):
         if not locks.is_held(lock):
-            return f"The {name} is not running."
+            cause = ", or cannot reach REDIS_URL" * bool(name == "worker" and settings.REDIS_URL)
+            return f"The {name} is not running{cause}."
     return None
 
 

@@ -16,7 +16,7 @@ from config.moving import marks
 from execution import housekeeping
 from execution.sharing.services import artifacts
 from workspaces.access import Actor
-from workspaces.cluster import nodes
+from workspaces.cluster import bucket, nodes
 from workspaces.cluster.models import REPLICAS, Cluster, Node, Replica
 from workspaces.models import Team, Workspace, default_scopes
 from workspaces.services import teams, tokens
@@ -37,8 +37,12 @@ def migrate() -> None:
         marks.require_matching_database()
         if _is_behind():
             call_command("migrate", verbosity=0, interactive=False)
+        if settings.CLUSTER and Cluster.objects.exists():  # Its advice is the better one.
+            nodes.require_same_keys()
         _check_audit_key()
         if settings.CLUSTER:
+            nodes.require_same_keys()
+            bucket.require_ours()
             _share_with_the_cluster()
         teams.default()
 
@@ -57,7 +61,6 @@ def one_node_at_a_time() -> Iterator[None]:
 
 def _share_with_the_cluster() -> None:
     """The checkpoints that this node kept as a single machine."""
-    nodes.require_same_keys()
     own, shared = checkpoints.shelves
     try:
         ours = {f"{team}.json" for team in Team.objects.values_list("id", flat=True)}

@@ -35,6 +35,10 @@ class _NotTaken(Exception):
     """The other node has done nothing."""
 
 
+class _Unreachable(Exception):
+    """Nothing was sent."""
+
+
 class _Body:
     """Keeps what it has read, while that is little, for another try."""
 
@@ -153,8 +157,12 @@ class Forwarder:
             else:
                 if not (place.node or place.is_closed):
                     return await self._here(place, scope, body.again(), send)
-                if place.node and await self._forward(place, scope, body, send):
-                    return None
+                try:
+                    if place.node and await self._forward(place, scope, body, send):
+                        return None
+                except _Unreachable:
+                    message = f"The node {place.node} cannot be reached at its DESKHAND_NODE_URL."
+                    problem = DeskhandError("EUNAVAILABLE", f"{message} Nothing was done.")
             await asyncio.sleep(_PAUSE_SECONDS)
         raise problem
 
@@ -223,7 +231,7 @@ class Forwarder:
                 async for piece in reply.aiter_stream():
                     await send({"type": "http.response.body", "body": piece, "more_body": True})
         except (httpcore.ConnectError, httpcore.ConnectTimeout):
-            raise _NotTaken from None
+            raise _Unreachable from None
         except httpcore.LocalProtocolError:
             raise DeskhandError("EINVAL", "The request is not valid HTTP.") from None
         await send({"type": "http.response.body"})

@@ -156,6 +156,11 @@ def test_the_link_and_the_keys_are_checked(cluster, placed):
     stranger = cluster.make("stranger", secrets_key="another")
     refused = stranger.run("serve", "--port", "0")
     stranger.__exit__()
+    cluster.parts.storage.client.create_bucket(Bucket="another")
+    astray = cluster.make("astray", s3_bucket="another")
+    misplaced = astray.run("serve", "--port", "0")
+    astray.__exit__()
 
     assert refusal(at_home.api.get(at_home.url, headers=forged)) == refusal(call) == (403, "EACCES")
     assert "DESKHAND_SECRETS_KEY is not the cluster's" in refused.stderr
+    assert "The bucket another is not the cluster's" in misplaced.stderr

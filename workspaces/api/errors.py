@@ -61,6 +61,10 @@ def sentences(detail: Any, field: str = "") -> Iterator[str]:
 def error_response(failure: Exception) -> JsonResponse:
     error = as_deskhand_error(failure)
     response = JsonResponse({"error": error.as_json()}, status=STATUSES.get(error.code, 500))
+    if response.status_code >= 500:  # Django's own line has no cause.
+        response._has_been_logged = True  # type: ignore[attr-defined]
+        if error.code not in ("EDQUOT", "EINTERNAL"):
+            log.warning("A request got %s: %s", error.code, error.message)
     if response.status_code == 401:
         response["WWW-Authenticate"] = "Bearer"
     say_when_to_retry(response, error)

@@ -15,6 +15,7 @@ from workspaces.cluster.models import REPLICAS, Cluster
 from workspaces.store import DeskhandError
 
 PREFIX = "deskhand-cluster"
+_MARK = "mark"
 
 
 @cache
@@ -58,15 +59,28 @@ def _asking(name: str) -> Iterator[Any]:
         code = getattr(error, "response", None) and error.response.get("Error", {}).get("Code")
         if code == "NoSuchKey":
             raise FileNotFoundError(name) from None
-        why = code or type(error).__name__
-        raise DeskhandError(
-            "EUNAVAILABLE", f"The object storage cannot be used ({why})."
-        ) from error
+        why = f"{code or type(error).__name__}, on the node {settings.NODE_NAME}"
+        message = f"The object storage cannot be used ({why})."
+        raise DeskhandError("EUNAVAILABLE", message) from error
 
 
 def put(name: str, body: bytes | IO[bytes]) -> None:
     with _asking(name) as client:
         client.put_object(**_at(name), Body=body)
+
+
+def require_ours() -> None:
+    """A node with another bucket would acknowledge writes that no other node can read."""
+    cluster = Cluster.objects.get()
+    if not cluster.has_bucket:
+        put(_MARK, b"")
+        Cluster.objects.update(has_bucket=True)
+    elif not names_below(_MARK):
+        message = (
+            f"The bucket {settings.S3_BUCKET} is not the cluster's. Every node needs the same "
+            "DESKHAND_S3_BUCKET and DESKHAND_S3_ENDPOINT_URL."
+        )
+        raise DeskhandError("EINVAL", message)
 
 
 def upload(name: str, path: Path) -> None:

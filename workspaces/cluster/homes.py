@@ -4,6 +4,7 @@ A folder's name has its epoch, and so has each commit to the replica. So a node 
 workspace without knowing can only write to a folder that nobody will read.
 """
 
+import logging
 from uuid import UUID
 
 from django.conf import settings
@@ -16,6 +17,8 @@ from workspaces.cluster import nodes
 from workspaces.cluster.models import REPLICAS, Node, Replica
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError
+
+log = logging.getLogger(__name__)
 
 _FAIL_OVER = Action("workspace.fail_over", ())
 _FAILOVERS = metrics.Counter("failovers", "Workspaces taken from a node whose lease had lapsed.")
@@ -69,5 +72,6 @@ def find(workspace: Workspace) -> Node | None:
                 Actor("system", workspace.team_id), _FAIL_OVER, workspace, node.name, detail=detail
             ).record()
             _FAILOVERS.add()
+            log.warning("Workspace %s (%s) failed over to %s.", workspace, workspace.pk, node)
         workspace.refresh_from_db(fields=["home", "epoch"])
     return None

@@ -20,6 +20,7 @@ class Cluster(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     keys = models.JSONField()  # A fingerprint of each.
+    has_bucket = models.BooleanField(default=False)  # Its mark is in one.
 
     class Meta:
         default_permissions = ()

@@ -20,6 +20,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
                 ("keys", models.JSONField()),
+                ("has_bucket", models.BooleanField(default=False)),
             ],
             options={
                 "default_permissions": (),
