@@ -65,6 +65,8 @@ class Container:
             # In a group shared with the server, another's kill would be counted.
             self._memory = group if group != cgroups.groups_of("self").get("memory") else None
         self.link = Link(agent)
+        if self.volume.watch:
+            self.volume.watch.keep_up()
         if self.doorway:
             self.doorway.open()
 

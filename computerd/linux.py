@@ -21,7 +21,8 @@ _CLONE_FS, _CLONE_NEWNS = 0x200, 0x20000
 _SYS_OPEN_TREE, _SYS_MOVE_MOUNT = 428, 429  # The same on every common architecture.
 _AT_FDCWD, _AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 0x8000, 1, 4
 _PR_SET_PDEATHSIG = 1
-_FAN_CLOEXEC_NONBLOCK, _FAN_REPORT_INODES_AND_NAMES, _FAN_ADD_FILE_SYSTEM = 3, 0xE00, 0x101
+_FAN_CLOEXEC_NONBLOCK, _FAN_REPORT_INODES_AND_NAMES = 3, 0xE00
+_FAN_ADD, _FAN_FLUSH, _FAN_FILE_SYSTEM = 0x1, 0x80, 0x100
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -99,17 +100,18 @@ def graft(namespace: int, place: str, source: Path, inside: str) -> None:
         thread.submit(work).result()
 
 
-def watch_file_system(path: Path, mask: int) -> int:
-    """A fanotify descriptor. Takes Linux 5.9."""
+def open_fanotify() -> int:
+    """Its events name inodes and entries, which takes Linux 5.9."""
     fd: int = _libc.fanotify_init(_FAN_CLOEXEC_NONBLOCK | _FAN_REPORT_INODES_AND_NAMES, 0)
     _check(min(fd, 0), "fanotify_init")
-    try:
-        arguments = _FAN_ADD_FILE_SYSTEM, ctypes.c_uint64(mask), _AT_FDCWD, os.fsencode(path)
-        _check(_libc.fanotify_mark(fd, *arguments), "fanotify_mark")
-    except OSError:
-        os.close(fd)
-        raise
     return fd
+
+
+def watch_file_system(fanotify: int, path: Path, mask: int) -> None:
+    """With a mask of 0, it stops."""
+    flags = _FAN_FILE_SYSTEM | (_FAN_ADD if mask else _FAN_FLUSH)
+    arguments = flags, ctypes.c_uint64(mask), _AT_FDCWD, os.fsencode(path)
+    _check(_libc.fanotify_mark(fanotify, *arguments), "fanotify_mark")
 
 
 def die_with_parent() -> None:

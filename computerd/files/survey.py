@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from computerd.files.watch import Overflow, Watch
+from computerd.files.watch import LEAST_PATIENCE, Watch
 from workspaces.store import paths
 from workspaces.store.nodes import Node
 
@@ -60,12 +60,11 @@ class Survey:
         """They add up until a scan is adopted."""
         if self._watch is None:
             return Doubt(is_whole=True)
-        try:
-            for ino, name in self._watch.events():
-                for path in self.places(ino):
-                    self.doubt(paths.join(path, name), is_whole=bool(name))
-        except Overflow:
+        if (events := self._watch.events()) is None:
             self.doubt(b"", is_whole=True)
+        for ino, name in events or ():
+            for path in self.places(ino):
+                self.doubt(paths.join(path, name), is_whole=bool(name))
         return self._doubt
 
     def doubt(self, path: bytes, *, is_whole: bool = False) -> None:
@@ -105,8 +104,10 @@ class Survey:
             return
         if is_whole:
             self._places, self._credit = places, len(places) + _SLACK
-            return
-        self._places.update(places)
-        self._credit -= len(places)
+        else:
+            self._places.update(places)
+            self._credit -= len(places)
+        # Listening slows a command down. Past this, a whole scan costs about as much as its work.
+        self._watch.patience = max(len(self._places) // 2, LEAST_PATIENCE)
         if self._credit < 0:
             self.doubt(b"", is_whole=True)

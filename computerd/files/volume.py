@@ -85,7 +85,7 @@ class Volume:
         try:
             with image.open("wb") as file:
                 file.truncate(size)
-            features = "^has_journal,^resize_inode,sparse_super2"
+            features = "^has_journal,^metadata_csum,^resize_inode,sparse_super2"
             lazily = "lazy_itable_init=1,nodiscard,num_backup_sb=0"
             linux.run("mkfs.ext4", "-qF", "-m0", "-b4096", "-I256", "-i8192", "-O", features,
                       "-E", lazily, image)  # fmt: skip

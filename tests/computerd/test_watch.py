@@ -8,7 +8,9 @@ from hypothesis import settings
 
 from computerd.files.scan import Scan
 from computerd.files.volume import why_no_fuse
+from computerd.files.watch import LEAST_PATIENCE
 from tests.computerd.mirrors import JOB, by_api, mirrored, on_disk
+from tests.harness.waiting import eventually
 from tests.parts import need
 from tests.trees import describe_disk, describe_tree, hard_links_in_tree, hard_links_on_disk
 from tests.workspaces.store.writing import AUTHOR, read
@@ -49,6 +51,7 @@ def test_every_capture_stores_what_the_disk_holds(files, seed):
 
     with mirrored(files) as (store, view, mirror):
         need(None if mirror._volume.watch else "the kernel reports no changes")
+        mirror._volume.watch.keep_up()
         for turn in range(150):
             for _ in range(chance.randint(0, 4)):
                 on_disk(view, chance.choice(VERBS), path(), path(), b"%d" % turn)
@@ -93,15 +96,19 @@ def test_earlier_work_is_not_looked_at_again(visited, writers):
         assert visited == [b"d3", b"f13"]
 
 
-def test_more_changes_than_the_kernel_keeps_are_all_found():
+def test_after_too_many_changes_all_are_found_and_it_listens_again(visited):
     with mirrored("fuse") as (store, view, mirror):
         on_disk(view, "write", "old", "", b"1")
         capture(mirror)
-        with open("/proc/sys/fs/fanotify/max_queued_events") as limit:
-            for number in range(int(limit.read())):
-                os.mknod(view / str(number))
-                os.unlink(view / str(number))
-        on_disk(view, "append", "old", "", b"2")
-        capture(mirror)
+        for number in range(LEAST_PATIENCE + 1):
+            os.mknod(view / str(number))
+        mirror._volume.watch.keep_up()
+        eventually(lambda: mirror._volume.watch._heard is None)
+        with (view / "old").open("ab", 0) as file:
+            file.write(b"2")
+            assert capture(mirror).changes == {"added": 1001, "modified": 1, "deleted": 0}
+            visited.clear()
+            file.write(b"3")
+            capture(mirror)
 
-        assert read(store, b"old") == b"12"
+        assert (read(store, b"old"), visited) == (b"123", [b"old"])
