@@ -7,11 +7,12 @@ from contextlib import ExitStack, closing, contextmanager
 
 from isolates.calls import Reply, call
 from isolates.limits import PIECE_BYTES, Limits
-from workspaces.store import DeskhandError, Draft, Store, paths, search
+from workspaces.store import DeskhandError, Draft, Store, paths
 from workspaces.store.diff import Change, diff_layers
 from workspaces.store.errors import path_error
 from workspaces.store.layer import Layer
 from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node, new_directory
+from workspaces.store.sifting import sift
 from workspaces.store.tree import Entry, Place
 
 PAGE = 2000  # Names in one reply.
@@ -200,7 +201,7 @@ class Files:
         walked = tree.walk(Entry(b"", root), _raw(after))
         page = list(itertools.islice(walked, PAGE + 1))
         rest = page.pop().path if len(page) > PAGE else b""
-        found = search.sift(tree, iter(page), lambda content: data in content)
+        found = sift(tree, iter(page), lambda content: data in content)
         return [*(paths.text(entry.path) for entry in found), paths.text(rest)]
 
     @call

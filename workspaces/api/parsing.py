@@ -1,5 +1,6 @@
 """Request bodies: JSON within its limits, and fields that take only what they say."""
 
+import copy
 import json
 import re
 from collections.abc import Mapping
@@ -58,10 +59,28 @@ class Fields(serializers.Serializer[Any]):
     """A shape for a reply."""
 
 
+def _has_parts(field: Any) -> bool:
+    return hasattr(field, "child") or isinstance(field, serializers.BaseSerializer)
+
+
+def _twin(field: Any) -> Any:
+    twin = object.__new__(type(field))
+    vars(twin).update(vars(field))
+    return twin
+
+
 class StrictFields(Fields):
     """A shape for a body. A misspelt field is refused, not ignored."""
 
     noun = "field"
+
+    def get_fields(self) -> dict[str, Any]:
+        """DRF builds each field anew, which is half of the time that a body takes to check.
+        Only one that holds other fields has anything to keep apart."""
+        return {
+            name: (copy.deepcopy if _has_parts(field) else _twin)(field)
+            for name, field in self._declared_fields.items()
+        }
 
     def to_internal_value(self, data: Any) -> Any:
         known = {name for name, field in self.fields.items() if not field.read_only}

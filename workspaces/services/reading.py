@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -160,8 +159,8 @@ def grep(
         page: Page[tuple[bytes, search.Match]] = Page(tree.number)
         size = 0
         visited = _visit(tree, source.path, page, first_name, include, exclude)
-        above, test = _above(tree.find(source.path)), partial(search.may_match, compiled)
-        for entry in search.sift(tree, (entry for _, entry in visited), test):
+        above = _above(tree.find(source.path))
+        for entry in search.candidates(tree, (entry for _, entry in visited), compiled):
             name = paths.relative(entry.path, above)
             skip = first_line if name == first_name else 0
             for match in search.grep_file(tree, entry, compiled, context, skip):

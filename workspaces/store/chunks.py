@@ -19,22 +19,17 @@ class Chunks:
         rows = self._db.rows("SELECT codec, data FROM chunks WHERE hash = ?", (digest,))
         if not rows:
             raise damaged(f"chunk {digest.hex()} is missing")
-        return self._checked(digest, *rows[0])
-
-    def several(self, digests: Sequence[bytes]) -> dict[bytes, bytes]:
-        """Those that are in the file, with one query."""
-        marks = ",".join("?" * len(digests))
-        rows = self._db.rows(
-            f"SELECT hash, codec, data FROM chunks WHERE hash IN ({marks})", digests
-        )
-        return {row[0]: self._checked(*row) for row in rows}
-
-    def _checked(self, digest: bytes, codec: int, data: bytes) -> bytes:
+        codec, data = rows[0]
         if codec == ZSTD:
             data = self._decompress(data)
         if blake3(data).digest() != digest:
             raise damaged(f"chunk {digest.hex()} does not match its hash")
-        return data
+        return bytes(data)
+
+    def packed(self, digests: Sequence[bytes]) -> list[tuple[bytes, int, bytes]]:
+        """The hash, codec and data of those that are in the file, unchecked."""
+        query = "SELECT hash, codec, data FROM chunks WHERE hash IN ({})"
+        return self._db.rows(query.format(",".join("?" * len(digests))), digests)
 
     def _decompress(self, data: bytes) -> bytes:
         try:

@@ -1,9 +1,8 @@
 """Finding lines in a file, in bounded memory."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 import re2
@@ -11,13 +10,12 @@ import re2
 from workspaces.store import text
 from workspaces.store.globs import compile_regex
 from workspaces.store.nodes import FILE
-from workspaces.store.schema import CHUNK_BYTES
+from workspaces.store.sifting import sift
 from workspaces.store.tree import Entry, Tree
 
 SHOWN_BYTES = 2000
 _LONGEST_LINE = 4 << 20
 _OVERLAP = 64 << 10
-_BATCH = 32
 
 
 @dataclass
@@ -34,35 +32,19 @@ def compile_query(query: bytes, *, regex: bool, ignore_case: bool) -> Any:
     return compile_regex(b"(?m)" + pattern, "The query (RE2 syntax)", ignore_case=ignore_case)
 
 
-def sift(tree: Tree, entries: Iterator[Entry], test: Callable[[bytes], object]) -> Iterator[Entry]:
-    """The files, without those small ones whose contents fail the test. Taking them in batches
-    costs a fraction of what searching each would."""
-    files = (entry for entry in entries if entry.node.kind == FILE)
-    while batch := list(_batch(files)):
-        small = [entry.node.data for entry in batch if entry.node.size <= CHUNK_BYTES]
-        failed = {digest for digest, data in tree.chunks.several(small).items() if not test(data)}
-        yield from (entry for entry in batch if entry.node.data not in failed)
+def candidates(tree: Tree, entries: Iterator[Entry], query: Any) -> Iterator[Entry]:
+    """The files in which `grep_file` may find something."""
+    return entries if _is_anchored(query) else sift(tree, entries, query.search, _is_plain)
 
 
-def _batch(files: Iterator[Entry]) -> Iterator[Entry]:
-    """It ends at a large file, so that a caller's deadline is looked at after each."""
-    for entry in islice(files, _BATCH):
-        yield entry
-        if entry.node.size > CHUNK_BYTES:
-            return
-
-
-def may_match(query: Any, data: bytes) -> bool:
-    """False only for plain UTF-8, which `grep_file` would search as it is."""
-    if b"\r" in data or b"\0" in data or _is_anchored(query):
-        return True
-    if not data.isascii():
-        try:
-            if data.decode().startswith("\ufeff"):
-                return True
-        except UnicodeDecodeError:
-            return True
-    return query.search(data) is not None
+def _is_plain(data: bytes) -> bool:
+    """Whether `grep_file` would search these very bytes."""
+    if b"\r" in data or b"\0" in data:
+        return False
+    try:
+        return data.isascii() or not data.decode().startswith("\ufeff")
+    except UnicodeDecodeError:
+        return False
 
 
 def _is_anchored(query: Any) -> bool:

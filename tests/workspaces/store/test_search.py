@@ -1,7 +1,7 @@
 import fnmatch
 import re
 from contextlib import closing
-from types import SimpleNamespace
+from itertools import product
 
 import pytest
 from hypothesis import given
@@ -10,10 +10,8 @@ from hypothesis import strategies as st
 from tests.workspaces.store.writing import AUTHOR, put, write
 from workspaces.store import DeskhandError, Store, search
 from workspaces.store.globs import Globs
-from workspaces.store.nodes import Content, new_file
 from workspaces.store.schema import CHUNK_BYTES
 from workspaces.store.search import SHOWN_BYTES, compile_query, grep_file
-from workspaces.store.tree import Entry
 
 
 @pytest.mark.parametrize(
@@ -81,13 +79,16 @@ def test_a_match_deep_in_a_huge_line_is_shown(store):
     assert (second.line, second.text) == (2, "needle")
 
 
-@given(
-    pieces=st.lists(st.sampled_from([*map(str.encode, "ab\n\r\0é\ufeff"), b"\xe9", b"\xff\xfe"])),
-    query=st.sampled_from(["a", "^a", "a$", "^$", "é", r"\Ab", r"b\z", "^.$", r"a\b"]),
-)
-def test_sifting_drops_no_file_that_has_a_match(pieces, query):
-    compiled = search.compile_query(query.encode(), regex=True, ignore_case=False)
-    tree = SimpleNamespace(read=lambda _: iter([b"".join(pieces)]))
-    found = list(search.grep_file(tree, Entry(b"f", new_file(Content(b"", 0))), compiled))
+@pytest.mark.parametrize("query", ["a", "^a", "a$", "^$", "é", r"\Ab", r"b\z", "^.$", r"a\b", "zz"])
+def test_sifting_drops_no_file_that_has_a_match(store, query):
+    pieces = [*map(str.encode, "ab\n\r\0é\ufeff"), b"\xe9", b"\xff\xfe", b"b" * 99]
+    write(store, {b"%d" % n: b"".join(some) for n, some in enumerate(product(pieces, repeat=3))})
+    tree, compiled = (
+        store.tree(),
+        search.compile_query(query.encode(), regex=True, ignore_case=False),
+    )
+    everything = list(tree.walk(tree.find(b"")))
+    dropped = {*everything} - {*search.candidates(tree, iter(everything), compiled)}
 
-    assert search.may_match(compiled, b"".join(pieces)) or not found
+    assert not [entry for entry in dropped if list(search.grep_file(tree, entry, compiled))]
+    assert dropped or "\\" in query
