@@ -14,7 +14,7 @@ FOR_EVER = dict.fromkeys(("keep_history_seconds", "keep_held_seconds", "keep_del
 _PASSING = ("run", "containers", "egress", "transfers")
 _ROUTES = (
     *("/revisions", "/snapshots", "/executions", "/executions/made", "/executions/held/diff"),
-    *("/diff?from=0", "/fs/find", "/fs/find?snapshot=early", "/artifacts/site", "/mounts"),
+    *("/diff?from=0", "/fs/find", "/fs/find?revision=2", "/artifacts/site", "/mounts"),
 )
 
 
