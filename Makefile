@@ -11,7 +11,7 @@ run: setup
 
 test:
 	@scripts/setup test
-	$(BIN)/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 bench:
 	@scripts/setup test

@@ -14,9 +14,12 @@ from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server
 from tests.parts import NOBODY, ROOT, install, need, need_program, need_root
 
+# They start first, so that no process is left alone with one at the end.
+_SLOWEST = ("cluster", "live", "shell", "isolates", "config", "sharing", "mounts", "reliability")
+
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="also slow tests' other variants")
+    parser.addoption("--thorough", action="store_true", help="also the slowest tests and variants")
     parser.addoption("--postgresql", action="store_true", help="in place of SQLite, everywhere")
 
 
@@ -24,9 +27,14 @@ def pytest_configure():
     os.environ.pop("DATABASE_URL", None)  # Django has read it. No server is to share that one.
 
 
+def _group(item):
+    setup = getattr(item, "callspec", None) and item.callspec.params.get("server")
+    return setup or item.path.parent.name
+
+
 def _is_spared(item):
-    variant = item.name.partition("[")[2]
-    return any(part in variant for mark in item.iter_markers("thorough") for part in mark.args)
+    variant, marks = item.name.partition("[")[2], item.iter_markers("thorough")
+    return any(part in variant for mark in marks for part in mark.args or [""])
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -38,8 +46,8 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if _is_spared(item)])
         items[:] = [item for item in items if not _is_spared(item)]
     for item in items:
-        setup = getattr(item, "callspec", None) and item.callspec.params.get("server")
-        item.add_marker(pytest.mark.xdist_group(setup or item.path.parent.name))
+        item.add_marker(pytest.mark.xdist_group(_group(item)))
+    items.sort(key=lambda item: (*_SLOWEST, _group(item)).index(_group(item)))
 
 
 @pytest.fixture(scope="session")

@@ -136,6 +136,7 @@ def test_the_home_stops_what_runs_in_a_workspace_whose_deletion_it_never_heard_o
     assert eventually(lambda: cluster.sql(query, name)) == [("cancelled",)]
 
 
+@pytest.mark.thorough
 def test_a_request_does_not_hang_on_a_link_that_is_cut(cluster, placed):
     _, home, away = placed
     with socket.create_server(("127.0.0.1", 0)) as silent:

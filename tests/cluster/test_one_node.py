@@ -56,6 +56,7 @@ def test_an_erased_workspace_leaves_no_replica(grown):
     assert has_left(node)
 
 
+@pytest.mark.thorough
 def test_a_backup_has_what_no_node_holds(grown, tmp_path):
     cluster, node, workspace = grown
     has_left(node)

@@ -97,6 +97,7 @@ def test_without_redis_the_worker_runs_in_the_web_process(make_server, public_fo
 
 
 @pytest.mark.container
+@pytest.mark.thorough
 def test_an_admin_may_name_another_image(make_server, tmp_path):
     archive = shutil.copy(ImageCache(str(settings.CACHE_DIR)).archive, tmp_path / "mine.tar")
     with tarfile.open(archive, "a") as image:

@@ -237,6 +237,7 @@ def test_endless_output_is_stopped(isolate, workspace):
     ],
     ids=["entries", "bytes", "quota"],
 )
+@pytest.mark.thorough("shell-entries")
 def test_a_limit_cannot_be_ignored(isolate, shell, javascript, setting):
     result = isolate.exec(shell, javascript)
 

@@ -94,6 +94,7 @@ def test_committed_changes_are_written_back(workspace, source, mount):
     assert sum(e["detail"]["written"] for e in workspace.events(action="mount.write_back")) == 4
 
 
+@pytest.mark.thorough("s3")
 def test_a_failed_write_back_shows_and_survives_a_restart(host, workspace, source, mount):
     checked(mount.refresh())
     with source.down():

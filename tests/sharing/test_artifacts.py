@@ -240,6 +240,7 @@ def test_a_slow_import_holds_up_no_push(server, workspace, tmp_path):
         assert refusal(slow.result()) == (503, "EUNAVAILABLE")
 
 
+@pytest.mark.thorough
 def test_artifacts_are_in_a_backup(server, workspace, tmp_path):
     artifact = Artifact(workspace)
     head = artifact.fill(tmp_path / "a")

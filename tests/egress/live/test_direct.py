@@ -50,6 +50,7 @@ def host(request, internet, make_server):
         yield made, "10.9.8.7"
 
 
+@pytest.mark.thorough("docker")
 def test_a_raw_socket_works_for_as_long_as_the_policy_is_direct(host):
     server, address = host
     policy = make_policy(server, mode="direct")

@@ -20,7 +20,11 @@ def pytest_collection_modifyitems(items):
     items[:] = [i for i in items if "-nobody" not in i.name or i.path.stem in FOR_EVERY_USER]
 
 
-@pytest.fixture(scope="package", params=SETUPS)
+_THOROUGH = {"docker-copy-nobody": [pytest.mark.thorough]}
+_SETUPS = [pytest.param(setup, marks=_THOROUGH.get(setup, [])) for setup in SETUPS]
+
+
+@pytest.fixture(scope="package", params=_SETUPS)
 def server(request, make_server):
     made = make_server(request.param, **LIMITS)
     made.environment["HOST_SECRET"] = "must not be seen"

@@ -145,7 +145,7 @@ class BothSides(RuleBasedStateMachine):
         } == describe_disk(self.model)
 
 
-@pytest.mark.thorough("docker-copy", "bubblewrap-copy]")
+@pytest.mark.thorough("docker", "bubblewrap-copy]")
 def test_the_store_equals_the_containers_view(server):
     run_state_machine_as_test(
         lambda: BothSides(server),

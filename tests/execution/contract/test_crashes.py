@@ -41,7 +41,7 @@ def restart_after_kill(server):
     assert list(server.data.glob("containers/*")) == []
 
 
-@pytest.mark.thorough("bubblewrap")
+@pytest.mark.thorough("docker", "copy")
 def test_a_real_project_survives_sigkill_of_everything(server, workspace):
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
@@ -107,7 +107,7 @@ def test_sigterm_cancels_commands_and_commits_them(server, workspace):
 
 
 @pytest.mark.parametrize("moment", ["capture", "commit"])
-@pytest.mark.thorough("docker", "copy-capture")
+@pytest.mark.thorough("docker", "copy", "capture")
 def test_44000_files_are_kept_all_or_none(server, workspace, moment):
     script = """
 import os
@@ -130,6 +130,7 @@ for n in range(44_000):
     assert server.run("fsck", workspace.name).returncode == 0
 
 
+@pytest.mark.thorough("docker", "copy")
 def test_a_kill_during_a_move_leaves_one_whole_tree(server, workspace):
     workspace.sh("mkdir big; touch big/{1..3000}")
     checked(workspace.delete("/container"))

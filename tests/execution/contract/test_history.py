@@ -124,6 +124,7 @@ def test_no_other_command_sees_or_commits_what_may_be_held_back(server, workspac
     assert workspace.outcome(held)["changes"]["added"] == 1
 
 
+@pytest.mark.thorough("docker")
 def test_a_crash_keeps_nothing_of_a_command_that_may_be_held_back(server, workspace):
     name = workspace.begin("touch f; echo waiting; sleep 99", commit="on_success")
     mine = re.compile(f"{workspace.id.replace('-', '')}-container/private-")

@@ -17,6 +17,7 @@ def _kib(process, field):
 
 
 @pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.thorough("False")
 def test_a_gibibyte_goes_up_and_down_in_under_100_mib(server, workspace, chunked):
     sent, received = blake3(), blake3()
 
