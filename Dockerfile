@@ -2,14 +2,12 @@
 ARG BASE=debian:bookworm-slim
 
 FROM ${BASE} AS build
-# pyfuse3 has no wheel.
 RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        ca-certificates gcc libc6-dev libfuse3-dev pkg-config python3-dev python3-venv \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ca-certificates python3-venv \
     && python3 -m venv /opt/uv \
     && /opt/uv/bin/pip install --no-cache-dir uv
 ENV UV_PROJECT_ENVIRONMENT=/opt/deskhand UV_PYTHON=/usr/bin/python3 UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
-ARG SYNC="/opt/uv/bin/uv sync --frozen --no-dev --no-editable --extra fuse --extra postgres --extra s3 --extra otel"
+ARG SYNC="/opt/uv/bin/uv sync --frozen --no-dev --no-editable --extra postgres --extra s3 --extra otel"
 WORKDIR /source
 COPY pyproject.toml uv.lock ./
 RUN $SYNC --no-install-project
@@ -20,7 +18,7 @@ FROM ${BASE}
 # mmdebstrap is for `deskhand image build`, and postgresql-client for `deskhand backup`.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        bubblewrap ca-certificates e2fsprogs fuse3 libseccomp2 media-types mmdebstrap mount \
+        bubblewrap ca-certificates e2fsprogs libseccomp2 media-types mmdebstrap mount \
         postgresql-client python3 redis-server slirp4netns tini \
     && rm -r /var/lib/apt/lists/*
 COPY --from=build /opt/deskhand /opt/deskhand
