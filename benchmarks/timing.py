@@ -25,7 +25,8 @@ class Row(NamedTuple):
         )
         scale = 1000 if self.unit == "ms" else 1
         times = "".join(f"{n * scale:8.1f} {self.unit:<3}" for n in (self.ours, self.baseline))
-        notes = filter(None, (verdict, self.peak_mib and f"{self.peak_mib:.0f} MiB", self.growth))
+        peak = f"{self.peak_mib:.0f} MiB" if self.peak_mib else ""
+        notes = filter(None, (verdict, peak, self.growth))
         return f"{self.work:<58} {times}{self.ours / self.baseline:6.2f}  {'; '.join(notes)}"
 
 
