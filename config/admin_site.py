@@ -33,8 +33,8 @@ def _as_django_would(response: HttpResponse) -> HttpResponse:
 def _record_view(request: HttpRequest, shown: object) -> None:
     """A team gets to know who looked at its workspaces and executions."""
     from workspaces.access import Action, Actor, Operation
-    from workspaces.admin import actor_name
     from workspaces.models import Workspace
+    from workspaces.signed_in import actor_name
 
     workspace = getattr(shown, "workspace", shown)
     if isinstance(workspace, Workspace):

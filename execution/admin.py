@@ -17,9 +17,9 @@ from execution import output
 from execution.models import Container, Execution, Kind, Module, NamedBackend
 from execution.services import backends, changes, executions
 from workspaces.access import Actor
-from workspaces.admin import actor_name
 from workspaces.cluster import calls, folders
 from workspaces.services.teams import record_for_installation
+from workspaces.signed_in import actor_name
 from workspaces.store import DeskhandError
 
 

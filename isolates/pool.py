@@ -15,10 +15,15 @@ from isolates.javascript import launch
 from isolates.nursery import KILL, KINDS, MESSAGE
 from workspaces.store import DeskhandError
 
-_PASSED_ON = ("PYTHONPATH", "LD_LIBRARY_PATH")
 _MOST_SORTS = 6  # Of spares. The ones that were used longest ago make room.
 _START_SECONDS = 60
 _REFILL_PAUSE_SECONDS = 0.005
+
+
+def python_environment() -> dict[str, str]:
+    """All that a Python which reads untrusted input may know of the server's."""
+    names = ("PYTHONPATH", "LD_LIBRARY_PATH")
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 class _Nursery:
@@ -26,7 +31,7 @@ class _Nursery:
         self._control, theirs = socket.socketpair()
         self._control.settimeout(_START_SECONDS)
         self._lock = threading.Lock()
-        environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        environment = python_environment()
         with theirs:
             self.process = subprocess.Popen(
                 [

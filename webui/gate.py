@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.forms import BaseForm
@@ -15,10 +16,10 @@ from django.template.loader import render_to_string
 from webui import links
 from webui.render.plain import visible
 from workspaces.access import Action, Actor, Operation, find_workspace
-from workspaces.admin import actor_name
 from workspaces.api.errors import STATUSES, as_deskhand_error, error_response
 from workspaces.models import Scope, Team, Workspace
 from workspaces.services import members, refusals
+from workspaces.signed_in import actor_name
 from workspaces.store import DeskhandError, paths
 
 Handler = Callable[..., HttpResponseBase]
@@ -84,7 +85,7 @@ def render(request: HttpRequest, template: str, status: int = 200, **context: An
 
 def to_sign_in(request: HttpRequest) -> HttpResponse:
     if request.method in ("GET", "HEAD"):
-        return see("/login" + links.query(next=links.here(request)))
+        return see(settings.LOGIN_URL + links.query(next=links.here(request)))
     return refuse(request, DeskhandError("EAUTH", "You are signed out, so nothing was done."))
 
 

@@ -1,9 +1,6 @@
 """The admin for teams, members, tokens and workspaces. It uses the same services as the API."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
-from uuid import UUID
 
 from django import forms
 from django.contrib import admin, messages
@@ -17,7 +14,6 @@ from django.utils import timezone
 from audit import chain
 from audit.admin import ReadOnlyAdmin
 from workspaces import mounting, policy_names
-from workspaces.access import Actor
 from workspaces.api.errors import sentences
 from workspaces.api.workspaces import WorkspaceSettings, figures
 from workspaces.fairness import limits
@@ -33,17 +29,8 @@ from workspaces.models import (
     default_scopes,
 )
 from workspaces.services import members, tokens, workspaces
+from workspaces.signed_in import KnowsRequest, actor_name, actor_of, as_form_error
 from workspaces.store import DeskhandError
-
-
-def actor_name(request: HttpRequest) -> str:
-    return f"user:{request.user.get_username()}"
-
-
-def actor_of(request: HttpRequest, team_id: UUID) -> Actor:
-    """The admin checks its own model permissions. What reaches the host is for superusers."""
-    withheld = () if getattr(request.user, "is_superuser", False) else (Scope.OPERATOR,)
-    return Actor(actor_name(request), team_id, frozenset(Scope.values) - {*withheld})
 
 
 @admin.register(Team)
@@ -102,23 +89,6 @@ class MemberAdmin(admin.ModelAdmin[Member]):
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Member]) -> None:
         for member in queryset:
             self.delete_model(request, member)
-
-
-@contextmanager
-def as_form_error() -> Iterator[None]:
-    try:
-        yield
-    except DeskhandError as error:
-        raise forms.ValidationError(error.message) from error
-
-
-class KnowsRequest(admin.ModelAdmin[Any]):
-    """Its form has `request`."""
-
-    def get_form(self, request: HttpRequest, *args: Any, **options: Any) -> Any:
-        form: Any = super().get_form(request, *args, **options)  # A new class each time.
-        form.request = request
-        return form
 
 
 class WorkspaceForm(forms.ModelForm[Workspace]):

@@ -16,8 +16,8 @@ from execution.egress.decision import MOST_RULES
 from execution.egress.models import Policy, Rule, Secret
 from execution.egress.services import policies, secrets
 from workspaces.access import Actor
-from workspaces.admin import KnowsRequest, actor_of
 from workspaces.api.errors import sentences
+from workspaces.signed_in import KnowsRequest, actor_of
 
 
 def _actor(request: HttpRequest, owned: Policy | Secret) -> Actor:

@@ -13,9 +13,9 @@ from execution.egress.api.fields import PolicyFields, RuleFields, SecretFields
 from execution.egress.decision import MOST_RULES
 from execution.egress.models import Rule, Secret
 from execution.egress.services import policies
-from workspaces.admin import actor_of, as_form_error
 from workspaces.forms import checked_as
 from workspaces.models import Team
+from workspaces.signed_in import actor_of, as_form_error
 
 _TOO_MANY = f"A policy may have {MOST_RULES} rules."
 _NARROW = forms.TextInput({"size": 9})

@@ -13,9 +13,9 @@ from execution.mounts.models import Kind, Mount, Source
 from execution.mounts.services import mounts, sources
 from execution.mounts.sources import storage
 from workspaces.access import Actor
-from workspaces.admin import actor_of, as_form_error
 from workspaces.cluster import calls
 from workspaces.models import Workspace
+from workspaces.signed_in import actor_of, as_form_error
 from workspaces.store import DeskhandError
 
 _DEFINITION = ("kind", "location", "ref", "writable")

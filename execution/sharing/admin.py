@@ -7,9 +7,9 @@ from django.urls import reverse
 
 from audit.admin import ReadOnlyAdmin
 from execution.sharing.models import Artifact, ArtifactToken, Asset
-from execution.sharing.services import artifacts, assets, keys
-from workspaces.admin import actor_of
+from execution.sharing.services import artifact_tokens, artifacts, assets
 from workspaces.cluster import calls
+from workspaces.signed_in import actor_of
 from workspaces.store import DeskhandError
 
 
@@ -64,7 +64,7 @@ class ArtifactTokenAdmin(_Shared):
 
     def remove(self, request: HttpRequest, shared: ArtifactToken) -> None:
         workspace = shared.artifact.workspace
-        keys.revoke(
+        artifact_tokens.revoke(
             actor_of(request, workspace.team_id), workspace, shared.artifact.name, shared.pk
         )
 

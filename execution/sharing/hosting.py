@@ -16,11 +16,11 @@ from typing import IO, Any
 from django.conf import settings
 
 from computerd.gateway import Caller
+from isolates.pool import python_environment
 from workspaces.store import DeskhandError
 from workspaces.store.allowance import Allowance
 from workspaces.store.store import sync_folder
 
-_PASSED_ON = ("PYTHONPATH", "LD_LIBRARY_PATH")
 _SLACK_BYTES = 16 << 20
 _PATIENCE_SECONDS = 120
 # Each job may use as much memory as an isolate. Those that wait on other servers queue apart.
@@ -120,7 +120,7 @@ def work(
     job = more | {"verb": verb, "folder": str(folder), "memory": limits.memory_bytes}
     job["file_bytes"] = 2 * (size_of(folder) + more.get("room", 0)) + _SLACK_BYTES
     job["file_bytes"] += settings.LIMITS.workspace_bytes * (verb != "git-receive-pack")
-    environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    environment = python_environment()
     with _turn("url" in more), tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
         try:
             done = subprocess.run(

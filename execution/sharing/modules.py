@@ -10,7 +10,7 @@ from execution.sharing.api import fields
 from execution.sharing.api.artifacts import render_new, render_token
 from execution.sharing.api.assets import render_asset
 from execution.sharing.inside import DRY_RUN
-from execution.sharing.services import artifacts, assets, keys
+from execution.sharing.services import artifact_tokens, artifacts, assets
 from isolates.files import Files
 from isolates.host import Run
 from workspaces.access import Action, Actor, Operation
@@ -74,7 +74,7 @@ class Sharing:
         made = artifacts.create(actor, self._workspace, **asked, caller=caller)
         if not wants_token:
             return fields.ArtifactReply(artifacts.described(made, origin(), with_refs=True)).data
-        token = keys.create(actor, self._workspace, name, execution=self._name)
+        token = artifact_tokens.create(actor, self._workspace, name, execution=self._name)
         return render_new(made, *token, origin())
 
     def copy(self, name: Any = None, source: Any = None) -> Any:
@@ -97,9 +97,9 @@ class Sharing:
 
     def token(self, name: Any = None, options: Any = None) -> Any:
         asked = checked(fields.NewArtifactToken, options)
-        actor = self._to_do(keys.CREATE, _text(name, "name"))
+        actor = self._to_do(artifact_tokens.CREATE, _text(name, "name"))
         return render_token(
-            *keys.create(actor, self._workspace, name, **asked, execution=self._name)
+            *artifact_tokens.create(actor, self._workspace, name, **asked, execution=self._name)
         )
 
     def publish(self, path: Any = None, options: Any = None) -> Any:

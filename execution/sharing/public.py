@@ -9,7 +9,7 @@ from django.http.response import HttpResponseBase
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 
-from execution.sharing.services import assets, keys
+from execution.sharing.services import artifact_tokens, assets
 from execution.sharing.services.transfers import ADDRESS, Answer, Transfer
 from workspaces.api import streams
 from workspaces.api.deferred import Body, Deferred
@@ -54,7 +54,9 @@ def git(request: HttpRequest) -> HttpResponseBase:
         if not (secret := _secret(request.headers.get("Authorization", ""))):
             raise DeskhandError("EAUTH", "Give the artifact's token as the password.")
         sender = request.META.get("REMOTE_ADDR", "")
-        who = partial(keys.authenticate, secret, sender, address["workspace"], address["name"])
+        who = partial(
+            artifact_tokens.authenticate, secret, sender, address["workspace"], address["name"]
+        )
         is_gzipped = request.headers.get("Content-Encoding", "").endswith("gzip")
         query = request.META["QUERY_STRING"]
         transfer = Transfer(who, address, request.method or "", query, is_gzipped, admit=rate.admit)

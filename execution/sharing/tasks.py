@@ -1,7 +1,7 @@
 from celery import shared_task
 from django.conf import settings
 
-from execution.sharing.services import assets, keys
+from execution.sharing.services import artifact_tokens, assets
 from workspaces.cluster.nodes import by_the_leader
 from workspaces.store import locks
 
@@ -17,4 +17,4 @@ def remove_expired() -> None:
 @shared_task
 @by_the_leader
 def forget_tokens() -> None:
-    keys.forget_expired()
+    artifact_tokens.forget_expired()

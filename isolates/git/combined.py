@@ -1,13 +1,11 @@
 """The combined diff of a merge: only the hunks that differ from every parent."""
 
-import re
 from collections.abc import Iterator
 
-from isolates.git.linediff import compare
+from isolates.git.linediff import HEADING, compare
 from workspaces.store.lines import with_ends
 
 Row = tuple[bytes, set[int]]  # A line, and the parents that it is not in, or was lost from.
-_HEADING = re.compile(rb"[A-Za-z_$]")
 
 
 def _coalesced(lost: list[Row], lines: list[bytes], parent: int) -> list[Row]:
@@ -61,7 +59,7 @@ def hunks(parents: list[bytes], result: bytes, around: int) -> Iterator[bytes]:
         span = range(group[0], group[-1] + 1)
         places = [b"-%d,%d" % (length(p, range(span.start)) + 1, length(p, span)) for p in everyone]
         places.append(b"+%d,%d" % (span.start + 1, min(span.stop, len(lines)) - span.start))
-        headings = [b"", *filter(_HEADING.match, lines[searched : span.start])]
+        headings = [b"", *filter(HEADING.match, lines[searched : span.start])]
         heading, searched = headings[-1][:40].rstrip()[:-1], span.stop  # Git drops the last too.
         yield b" ".join([fence, *places, fence, *[heading] * bool(heading)]) + b"\n"
         for at in span:

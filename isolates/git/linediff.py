@@ -9,7 +9,7 @@ from workspaces.store.lines import Change, marked, unmatched, with_ends
 Flags = list[bool]  # Which lines are changed. One more False follows the last.
 _EFFORT = 3_000_000
 _MOST_REPEATS = 64
-_HEADING = re.compile(rb"[A-Za-z_$]")
+HEADING = re.compile(rb"[A-Za-z_$]")
 
 
 def is_binary(data: bytes) -> bool:
@@ -203,7 +203,7 @@ class Comparison:
             first, last = group[0], group[-1]
             before, after = min(around, first.old.start), min(around, len(self.old) - last.old.stop)
             at = first.old.start - before
-            for line in filter(_HEADING.match, self.old[searched:at]):
+            for line in filter(HEADING.match, self.old[searched:at]):
                 heading = b" " + line[:80].decode(errors="ignore").encode().rstrip()
             searched = at
             was, now = (

@@ -79,9 +79,9 @@ class Process:
     def print(self, line: str, end: str = "\n") -> None:
         self.write(codec.raw(line + end))
 
-    def write_lines(self, lines: list[bytes], end: bytes = b"\n") -> None:
+    def write_lines(self, lines: list[bytes]) -> None:
         if lines:
-            self.write(end.join(lines) + end)
+            self.write(b"\n".join(lines) + b"\n")
 
     def warn(self, message: str) -> None:
         self.write(codec.raw(f"{self.args.name}: {message}\n"), 2)

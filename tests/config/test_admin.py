@@ -12,7 +12,7 @@ from audit.models import Event, Review
 from execution.egress.models import Policy, Rule, Secret
 from execution.models import Container, Execution, Module, NamedBackend
 from execution.mounts.models import Mount, Source
-from execution.sharing.services import artifacts, keys
+from execution.sharing.services import artifact_tokens, artifacts
 from workspaces.models import Member, Token, Workspace
 from workspaces.services import teams, tokens
 
@@ -47,7 +47,7 @@ def test_every_model_has_pages_that_open(admin_client, made):
     Member.objects.create(team=made.team, user=User.objects.get())
     Review.objects.create(event=Event.objects.first(), verdict="flagged", note="<b>bold</b>")
     actor = tokens.Actor("<b>bold</b>", made.team_id)
-    keys.create(actor, made, artifacts.create(actor, made, "e", "<b>bold</b>").name)
+    artifact_tokens.create(actor, made, artifacts.create(actor, made, "e", "<b>bold</b>").name)
     made.assets.create(name="<b>bold</b>", path="e", size=0, expires_at=timezone.now())
     source = Source.objects.create(team=made.team, name="e", kind="storage", location="<b>bold</b>")
     Mount.objects.create(workspace=made, path="e", source=source)

@@ -11,7 +11,7 @@ from django.urls import URLResolver
 
 from audit.models import Event
 from execution.egress.services import policies
-from execution.sharing.services import artifacts, assets, keys
+from execution.sharing.services import artifact_tokens, artifacts, assets
 from tests.egress.policies import allow
 from tests.webui.world import MARKUP, Page, World
 from webui.urls import urlpatterns
@@ -196,7 +196,7 @@ def test_a_page_makes_as_many_queries_for_much_as_for_little(world, owner):
         world.write(f"{parts['path']}{number}", b"evil")
         world.person("viewer")
         artifacts.create(world.actor, world.workspace, f"a{number}")
-        keys.create(world.actor, world.workspace, "a")
+        artifact_tokens.create(world.actor, world.workspace, "a")
         assets.publish(world.actor, world.workspace, f"made{number}".encode())
         policies.create(world.actor, f"p{number}", rules=[allow("c.test")])
         tokens.create(world.actor, "t", ["read"], world.workspace)

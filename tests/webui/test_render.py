@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from execution.output import Record
 from tests.webui.world import Page
-from webui.render import helper, markdown, terminal
+from webui.render import markdown, renderer, terminal
 from webui.render.terminal import Terminal
 
 
@@ -90,5 +90,5 @@ def test_markdown_reaches_only_the_workspace_and_web_links(written, targets):
 def test_text_that_a_lexer_cannot_finish_is_shown_plain():
     endless = "var x = 1 < 2; " + "/* " * 90_000  # Its patterns take time quadratic in this.
 
-    assert helper.highlighted([endless], "a.js") == [endless.replace("<", "&lt;")]
-    assert helper.highlighted(["import x"], "a.py") == ['<span class="k">import</span> x']
+    assert renderer.highlighted([endless], "a.js") == [endless.replace("<", "&lt;")]
+    assert renderer.highlighted(["import x"], "a.py") == ['<span class="k">import</span> x']

@@ -3,7 +3,7 @@ import shlex
 from django.test import Client
 
 from execution.sharing.models import Artifact
-from execution.sharing.services import artifacts, keys
+from execution.sharing.services import artifact_tokens, artifacts
 from tests.webui.world import Page
 
 
@@ -24,7 +24,7 @@ def test_an_artifact_gets_a_token_that_is_shown_once(world, editor):
     clone = editor.post(f"{url}/a/tokens", {"scope": "read", "expires_in": 3600}).context["clone"]
     secret = shlex.split(clone)[2].partition("git:")[2].partition("@")[0]
 
-    assert keys.authenticate(secret, "", world.workspace.id.hex, "a").scopes == {"read"}
+    assert artifact_tokens.authenticate(secret, "", world.workspace.id.hex, "a").scopes == {"read"}
     assert secret not in Page(editor.get(f"{url}/a")).text
     editor.post(f"{url}/a/delete")
     assert not Artifact.objects.exists()

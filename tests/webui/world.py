@@ -14,7 +14,7 @@ from execution.egress.services import policies
 from execution.models import Execution
 from execution.mounts.services import mounts, sources
 from execution.output import OutputWriter
-from execution.sharing.services import artifacts, assets, keys
+from execution.sharing.services import artifact_tokens, artifacts, assets
 from tests.egress.policies import allow
 from workspaces.access import Actor
 from workspaces.models import Member
@@ -137,7 +137,7 @@ class World:
             "name": "e",
             "policy": policies.create(self.actor, "p", rules=[allow("b.test")])["name"],
             "artifact": artifacts.create(self.actor, self.workspace, "a", MARKUP).name,
-            "key": keys.create(self.actor, self.workspace, "a")[0].pk,
+            "key": artifact_tokens.create(self.actor, self.workspace, "a")[0].pk,
             "asset": assets.publish(self.actor, self.workspace, path.encode()).id.hex,
             "stream": "stdout",
             "kind": "csv",

@@ -1,4 +1,4 @@
-"""Markdown with no HTML of its own, and nothing loaded from elsewhere. Runs in the helper."""
+"""Markdown with no HTML of its own, and nothing loaded from elsewhere. Runs in the renderer."""
 
 import posixpath
 import re

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
 from django.contrib.auth.models import User
@@ -12,9 +13,9 @@ from django.views.decorators.http import require_POST
 
 from webui import throttle
 from webui.gate import render, see, to_sign_in
-from workspaces.admin import actor_name
 from workspaces.services import refusals
 from workspaces.services.teams import record_for_installation
+from workspaces.signed_in import actor_name
 from workspaces.store import DeskhandError
 
 
@@ -78,7 +79,7 @@ def sign_out(request: HttpRequest) -> HttpResponse:
     if request.user.is_authenticated:
         record(request, "auth.logout")
     auth.logout(request)
-    return see("/login")
+    return see(settings.LOGIN_URL)
 
 
 @sensitive_post_parameters()

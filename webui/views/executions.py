@@ -24,7 +24,7 @@ from execution.services import backends, changes, executions
 from webui import links
 from webui.forms import VERBATIM, area, offer, shown_in, with_line_feeds
 from webui.gate import Visit, page, see
-from webui.render import diffs, helper
+from webui.render import diffs, renderer
 from webui.render.plain import visible, visible_lines
 from webui.render.terminal import Terminal
 from webui.review import drafts
@@ -142,7 +142,7 @@ def _card(visit: Visit, execution: Execution) -> dict[str, Any]:
     records = output.OutputReader(execution.output_path).records()
     is_javascript = backends.kind_of(execution.backend) == "javascript"
     lines = [visible(line) for line in execution.source.removesuffix("\n").split("\n")]
-    source = helper.highlighted(lines, language="js" if is_javascript else "bash")
+    source = renderer.highlighted(lines, language="js" if is_javascript else "bash")
     value = render_summary(execution)["value"]
     return {
         "run": summary(execution),

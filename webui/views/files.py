@@ -8,7 +8,7 @@ from django.http.response import HttpResponseBase
 
 from webui import links
 from webui.gate import Visit, page
-from webui.render import contents, helper
+from webui.render import contents, renderer
 from webui.render.plain import visible_lines
 from workspaces.api import streams
 from workspaces.services import reading
@@ -128,11 +128,11 @@ def _markdown(visit: Visit, file: Download, revision: int | None) -> str | None:
     if file.entry.node.size > EDITED_BYTES:
         return None
     whole = b"".join(text.as_utf8(file.read()))
-    if whole.count(b"\n") > helper.MOST_CHARACTERS // 10:
+    if whole.count(b"\n") > renderer.MOST_CHARACTERS // 10:
         return None
     source = visible_lines("\n".join(map(text.decode_line, whole.splitlines())))
     folder = quote(paths.split(file.entry.path)[0])
-    return helper.markdown(source, visit.url, folder, links.query(revision=revision))
+    return renderer.markdown(source, visit.url, folder, links.query(revision=revision))
 
 
 def _target(visit: Visit, link: Entry, revision: int | None) -> dict[str, Any]:
@@ -166,7 +166,7 @@ def _file(visit: Visit, file: Download, revision: int | None) -> dict[str, Any]:
         window = contents.end_of(file, encoding)
     else:
         window = contents.window(file, max(first or 1, 1))
-    lines = helper.highlighted(window.lines, paths.split(path)[1].decode(errors="replace"))
+    lines = renderer.highlighted(window.lines, paths.split(path)[1].decode(errors="replace"))
     earlier = window.first and window.first > 1 and max(window.first - contents.WINDOW_LINES, 1)
     numbered = enumerate(lines, window.first) if window.first else ((0, line) for line in lines)
     return shown | {"window": window, "lines": list(numbered), "earlier": earlier}

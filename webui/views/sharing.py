@@ -10,7 +10,7 @@ from django.http import HttpResponse
 from execution.sharing.addresses import origin
 from execution.sharing.api.fields import NewArtifact, NewArtifactToken, NewAsset
 from execution.sharing.models import Access
-from execution.sharing.services import artifacts, assets, keys
+from execution.sharing.services import artifact_tokens, artifacts, assets
 from webui.forms import VERBATIM, name_field, shown_in
 from webui.gate import Visit, page
 from workspaces.forms import checked_as
@@ -83,7 +83,7 @@ def _artifact(visit: Visit, name: str, form: TokenForm, secret: str = "") -> Htt
         form=form,
         artifact=shown,
         refs=sorted(shown["refs"].items())[:_REFS],
-        tokens=keys.list_tokens(visit.actor, visit.workspace, name).order_by("-id"),
+        tokens=artifact_tokens.list_tokens(visit.actor, visit.workspace, name).order_by("-id"),
         clone=secret and shlex.join(["git", "clone", clone]),
         address=f"{visit.url}/artifacts/{found}",
     )
@@ -94,17 +94,17 @@ def artifact(visit: Visit, artifact: str) -> HttpResponse:
     return _artifact(visit, artifact, TokenForm())
 
 
-@page(keys.CREATE, "POST")
+@page(artifact_tokens.CREATE, "POST")
 def new_token(visit: Visit, artifact: str) -> HttpResponse:
     form, secret = TokenForm(visit.posted), ""
     if form.is_valid() and (asked := checked_as(form, NewArtifactToken(data=form.cleaned_data))):
-        secret = keys.create(visit.actor, visit.workspace, artifact, **asked)[1]
+        secret = artifact_tokens.create(visit.actor, visit.workspace, artifact, **asked)[1]
     return _artifact(visit, artifact, form, secret)
 
 
-@page(keys.REVOKE, "POST")
+@page(artifact_tokens.REVOKE, "POST")
 def revoke(visit: Visit, artifact: str, key: int) -> HttpResponse:
-    keys.revoke(visit.actor, visit.workspace, artifact, key)
+    artifact_tokens.revoke(visit.actor, visit.workspace, artifact, key)
     return visit.done("The token no longer works.", f"{visit.url}/artifacts/{artifact}")
 
 

@@ -9,11 +9,11 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from audit.admin import ReadOnlyAdmin
-from workspaces.admin import actor_name
 from workspaces.cluster import nodes
 from workspaces.cluster.models import Node
 from workspaces.models import Workspace
 from workspaces.services.teams import record_for_installation
+from workspaces.signed_in import actor_name
 
 
 @admin.register(Node)

@@ -25,13 +25,11 @@ def _lifetimes(table: str, key: str) -> str:
             OR (died > {_HEAD} AND died != {FOREVER})"""
 
 
-def _uncovered(column: str, condition: str = "1") -> str:
-    # Versions never overlap, so they cover an entry's life if their shares add up to it.
-    return f"""
-        SELECT parent, name FROM entries AS e WHERE died - born != (
-            SELECT coalesce(sum(min(i.died, e.died) - max(i.born, e.born)), 0) FROM inodes AS i
-            WHERE i.ino = e.{column} AND i.died > e.born AND i.born < e.died AND {condition})"""
-
+# Versions never overlap, so they cover an entry's life if their shares add up to it.
+_UNCOVERED = """
+    SELECT parent, name FROM entries AS e WHERE died - born != (
+        SELECT coalesce(sum(min(i.died, e.died) - max(i.born, e.born)), 0) FROM inodes AS i
+        WHERE i.ino = e.ino AND i.died > e.born AND i.born < e.died)"""
 
 # Each query returns the rows that break its invariant.
 _AS_STORED = [
@@ -86,7 +84,7 @@ _AS_KEPT = [
         f"(SELECT sum(died - born) FROM inodes WHERE ino = {ROOT} AND kind = {DIRECTORY}) "
         f"OR EXISTS (SELECT 1 FROM entries WHERE ino = {ROOT})",
     ),
-    (5, "an entry has no inode", _uncovered("ino")),
+    (5, "an entry has no inode", _UNCOVERED),
     (
         5,
         "an entry is not in a directory",

@@ -61,7 +61,7 @@ def undo(
         head = store.tree()
         mounts = head.limits.mounts.as_of(before.number)
         plan = _Plan(head, _sparing_objects(changes, after, head), options, mounts)
-        return _replay(store, plan, before, sign)
+        return _replay(plan, before, sign)
 
 
 def apply(store: Store, execution: str, options: Options, sign: Sign) -> Replayed | None:
@@ -72,7 +72,7 @@ def apply(store: Store, execution: str, options: Options, sign: Sign) -> Replaye
         changes = _chosen(diff_layers(Layer(layer.base), layer), options.paths)
         store.learn_mounts()
         plan = _Plan(store.tree(), changes, options, store.limits.mounts, accepts_same=True)
-        replayed = _replay(store, plan, layer, sign)
+        replayed = _replay(plan, layer, sign)
         if not options.dry_run:
             held.drop(store.db, execution)
         return replayed
@@ -92,7 +92,7 @@ def restore(store: Store, number: int, path: bytes, dry_run: bool, sign: Sign) -
         mounts = head.limits.mounts.as_of(number if is_inside else -1)
         options = Options(None, OVERWRITE if is_inside else SKIP, dry_run)
         plan = _Plan(head, diff_revisions(head, old, path), options, mounts, is_exact=True)
-        return _replay(store, plan, old, sign)
+        return _replay(plan, old, sign)
 
 
 def _locate(path: bytes, *trees: Tree) -> bytes:
@@ -253,7 +253,7 @@ class _Plan:
             self._make(change)
 
 
-def _replay(store: Store, plan: _Plan, source: Tree, sign: Sign) -> Replayed:
+def _replay(plan: _Plan, source: Tree, sign: Sign) -> Replayed:
     result, clashes = plan.result, sorted(plan.clashes)
     if clashes and plan.options.on_conflict == FAIL:
         raise _conflict(clashes)

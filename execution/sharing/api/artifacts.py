@@ -7,7 +7,7 @@ from django.http import HttpResponse, JsonResponse
 from execution.sharing.addresses import origin
 from execution.sharing.api import fields
 from execution.sharing.models import Artifact, ArtifactToken
-from execution.sharing.services import artifacts, keys
+from execution.sharing.services import artifact_tokens, artifacts
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
 
@@ -44,7 +44,7 @@ class Artifacts(Endpoint):
     def post(self, call: Call) -> HttpResponse:
         """git sends the token as its password, with any user name."""
         artifact = artifacts.create(call.actor, call.workspace, **call.body)
-        made = keys.create(call.actor, call.workspace, artifact.name)
+        made = artifact_tokens.create(call.actor, call.workspace, artifact.name)
         return JsonResponse(render_new(artifact, *made, origin(call.request)), status=201)
 
 
@@ -64,29 +64,29 @@ class OneArtifact(Endpoint):
 
 class Tokens(Endpoint):
     @route(
-        keys.LIST,
+        artifact_tokens.LIST,
         "List an artifact's tokens",
         query=PageQuery,
         replies={200: page_of(fields.ArtifactTokenReply)},
     )
     def get(self, call: Call, artifact: str) -> HttpResponse:
-        rows = keys.list_tokens(call.actor, call.workspace, artifact)
+        rows = artifact_tokens.list_tokens(call.actor, call.workspace, artifact)
         render = fields.ArtifactTokenReply().to_representation
         return page_of_rows(call.request, call.query, rows, "id", render)
 
     @route(
-        keys.CREATE,
+        artifact_tokens.CREATE,
         "Create a token for an artifact",
         body=fields.NewArtifactToken,
         replies={201: fields.NewArtifactTokenReply},
     )
     def post(self, call: Call, artifact: str) -> HttpResponse:
-        made = keys.create(call.actor, call.workspace, artifact, **call.body)
+        made = artifact_tokens.create(call.actor, call.workspace, artifact, **call.body)
         return JsonResponse(render_token(*made), status=201)
 
 
 class OneToken(Endpoint):
-    @route(keys.REVOKE, "Revoke an artifact's token", replies={204: None})
+    @route(artifact_tokens.REVOKE, "Revoke an artifact's token", replies={204: None})
     def delete(self, call: Call, artifact: str, token: str) -> HttpResponse:
-        keys.revoke(call.actor, call.workspace, artifact, int(token))
+        artifact_tokens.revoke(call.actor, call.workspace, artifact, int(token))
         return HttpResponse(status=204)

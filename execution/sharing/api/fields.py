@@ -6,7 +6,7 @@ from rest_framework import serializers
 
 from execution.egress import urls
 from execution.sharing.models import Access
-from execution.sharing.services import assets, keys
+from execution.sharing.services import artifact_tokens, assets
 from workspaces.api.parsing import Fields, StrictFields, Text, WorkspacePath
 from workspaces.models import validate_name
 
@@ -67,7 +67,7 @@ class NewArtifactReply(ArtifactReply):
 
 class NewArtifactToken(StrictFields):
     scope = serializers.ChoiceField(Access.values, default=Access.READ.value)
-    expires_in = _lifetime(keys.USUAL_SECONDS, keys.LONGEST_SECONDS)
+    expires_in = _lifetime(artifact_tokens.USUAL_SECONDS, artifact_tokens.LONGEST_SECONDS)
 
 
 class ArtifactTokenReply(Fields):

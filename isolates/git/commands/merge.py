@@ -47,7 +47,7 @@ def _fast_forward(git: Git, head: str | None, other: str, action: str) -> None:
         _print_stat(git, head, other)
 
 
-def _three_way(git: Git, head: str, other: str, bases: list[str], label: str) -> Merge:
+def _three_way(git: Git, other: str, bases: list[str], label: str) -> Merge:
     repo = git.repo
     ours = repo.head_files()
     if staged := changes.compare(ours, repo.index.files):
@@ -86,7 +86,7 @@ def join(git: Git, other: str, label: str, what: str, action: str, body: str = "
         return 0
     if mode == "ff-only":
         raise fatal("Not possible to fast-forward, aborting.")
-    result = _three_way(git, head, other, bases, label)
+    result = _three_way(git, other, bases, label)
     into = "" if repo.branch in ("main", "master") else f" into {repo.branch or 'HEAD'}"
     message = messages.tidy("\n\n".join(args.all("m") or [f"Merge {what}{into}", body]))
     if not (result.conflicts or args.has("squash", "no-commit")):

@@ -58,7 +58,7 @@ def _ask(job: str, text: str, *more: str) -> Any:
 def _take() -> subprocess.Popen[bytes]:
     with suppress(IndexError):
         return _idle.pop()
-    command = [sys.executable, "-P", "-m", "webui.render.helper"]
+    command = [sys.executable, "-P", "-m", "webui.render.renderer"]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
@@ -68,7 +68,7 @@ def _serve() -> None:
     from webui.render.highlight import highlight
     from webui.render.markdown import render
 
-    logs.set_up("helper")
+    logs.set_up("renderer")
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
     for line in sys.stdin.buffer:
         job, *arguments = json.loads(line)
