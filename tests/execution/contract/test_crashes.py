@@ -45,11 +45,13 @@ def test_a_real_project_survives_sigkill_of_everything(server, workspace):
     workspace.sh("""set -e
         python3 -B -c 'import django; open("python.txt", "w").write(django.__version__)'
         node -e 'require("fs").writeFileSync("node.txt", String(6 * 7))'
-        git init -q && git add -A && git commit -qm first""")
+        git init -q && git add -A
+        git -c gc.auto=0 commit -qm first  # Or a job would go on changing .git.""")
     before = describe_tar(workspace.get("/archive").content)
     restart_after_kill(server)
 
-    assert describe_tar(workspace.get("/archive").content) == before
+    after = describe_tar(workspace.get("/archive").content)
+    assert [name for name in before | after if before.get(name) != after.get(name)] == []
     sent = describe_tar(packed.getvalue())
     assert {name: before[name][:3] for name in sent} == {name: sent[name][:3] for name in sent}
     assert (workspace.read("python.txt").decode(), workspace.read("node.txt")) == (
