@@ -1,32 +1,45 @@
 """Runs schemathesis on every route, and fails on any 5xx. `make fuzz` starts it with no network."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 from tests.harness.server import ALL_SCOPES, Server, checked
 
-_WORKSPACE = "/api/v1/workspaces/{workspace}"
-# What exists, so that requests get past the lookups. Routes that would end it go last.
-_NAMES = {"workspace": "fuzzed", "execution": "first"}
+_WORKSPACE = "/workspaces/fuzzed"
+_FIRST = "git init -q; mkdir d; echo 1 | tee a d/b; ln -s a l; git add ."
+_THINGS = (
+    ("/workspaces", {"name": "fuzzed"}),
+    (f"{_WORKSPACE}/exec", {"source": _FIRST, "id": "first"}),
+    (f"{_WORKSPACE}/exec", {"source": "git commit -qm 1"}),
+    (f"{_WORKSPACE}/artifacts", {"name": "one"}),
+    (f"{_WORKSPACE}/snapshots", {"name": "one"}),
+    ("/egress-policies", {"name": "one"}),
+    ("/secrets", {"name": "one", "value": "x" * 20, "hosts": ["example.invalid"], "env": "ONE"}),
+)
+# Routes that would end those things go last, and the workspace's own last of all.
+_DELETING = r"^DELETE |^PATCH /api/v1/workspaces/"
+_ENDING = r"^(PATCH|DELETE) /api/v1/(workspaces|tokens)/[^/]*$"
 
 
 def main(examples="100"):
     with Server() as server:
-        checked(server.api.post("/workspaces", json={"name": "fuzzed"}))
-        for source in ("git init -q; echo 1 >a; ln -s a l; git add .", "git commit -qm 1"):
-            request = {"source": source, "id": "first" if "init" in source else None}
-            checked(server.api.post("/workspaces/fuzzed/exec", json=request))
+        for route, fields in _THINGS:
+            checked(server.api.post(route, json=fields))
+        tools = checked(server.api.get("/tools"))["results"]
+        (server.folder / "tools.json").write_text(json.dumps(tools))
         # With `operator`, a generated mount could name a folder of this machine.
         careful = server.token(ALL_SCOPES.replace(",operator", ""))
-        lines = [f'{name} = "{value}"' for name, value in _NAMES.items()]
-        (server.folder / "schemathesis.toml").write_text("\n".join(["[parameters]", *lines]))
-        ending = rf"^(PATCH|DELETE) ({_WORKSPACE}|/api/v1/tokens/.*)$".replace("{", r"\{")
+        hooks = Path(__file__).with_name("api_fuzz_hooks.py")
+        settings = f'hooks = "{hooks}"\n[parameters]\nworkspace = "fuzzed"'
+        (server.folder / "schemathesis.toml").write_text(settings)
         failures = 0
         for token, selection in (
-            (careful, ["--exclude-name-regex", ending]),
+            (careful, ["--exclude-name-regex", _DELETING]),
             (server.admin_token, ["--include-path-regex", "mount-sources"]),
-            (careful, ["--include-name-regex", ending]),
+            (careful, ["--include-name-regex", _DELETING, "--exclude-name-regex", _ENDING]),
+            (careful, ["--include-name-regex", _ENDING]),
         ):
             command = [Path(sys.executable).with_name("schemathesis"), "run", *selection]
             command += [f"{server.url}/api/v1/schema", "-H", f"Authorization: Bearer {token}"]

@@ -25,7 +25,7 @@ class Cursor(serializers.Field[bytes, str, str, Any]):
     def to_internal_value(self, data: str) -> bytes:
         try:
             return base64.b64decode(data + "=" * (-len(data) % 4), b"-_", validate=True)
-        except ValueError:
+        except (ValueError, TypeError):
             raise _bad_cursor() from None
 
     def to_representation(self, value: bytes) -> str:
