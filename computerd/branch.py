@@ -84,6 +84,8 @@ class Branch(ExitStack):
         return True
 
     def conclude(self, command: Command) -> Captured:
+        if not self._volume.is_served():
+            command.status = "lost"
         if command.status == "lost":
             return Captured()
         with file_errors():

@@ -168,6 +168,8 @@ class Session:
             self.stopping.set()
             if command.never_started:
                 raise NotStarted
+            if not self.container.volume.is_served():
+                command.status = "lost"
         self._has_jobs = self.container.link.is_busy
         if self._has_jobs:
             self._executions[command.number] = command.execution

@@ -19,6 +19,7 @@ from workspaces import mounting
 from workspaces.cluster.homes import Moved
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError
+from workspaces.store.errors import is_disk_full
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +81,8 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: 
 
 
 def _finish(execution: Execution, result: Result, is_truncated: bool) -> None:
-    """Waits out a short outage of the object storage. After a long one, its revision tells."""
+    """Waits out a short outage of the object storage, or a full disk. After a long one, its
+    revision tells."""
     deadline = time.monotonic() + 2 * settings.SHIP_PATIENCE_SECONDS
     while True:
         try:
@@ -88,11 +90,11 @@ def _finish(execution: Execution, result: Result, is_truncated: bool) -> None:
             return
         except Moved:  # Its new home settles it.
             return
-        except DeskhandError as error:
-            if error.code != "EUNAVAILABLE":
+        except Exception as error:
+            if getattr(error, "code", "") != "EUNAVAILABLE" and not is_disk_full(error):
                 raise
             if time.monotonic() > deadline or _stopping.wait(0.5):
-                log.error("Execution %s could not ship: %s", execution.name, error)
+                log.error("The end of execution %s was not recorded: %s", execution.name, error)
                 return
 
 

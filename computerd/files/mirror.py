@@ -286,8 +286,10 @@ class Mirror:
         known: MutableMapping[int, Known] = self._survey.known
         suspected: set[bytes] = set()
         for attempt in range(1, _RESCANS + 1):
-            scan = Scan(self._volume, self._synced, self._survey, known, read, writers)
-            self._volume.require_sound()
+            try:
+                scan = Scan(self._volume, self._synced, self._survey, known, read, writers)
+            finally:  # It is also the cause of a read that failed.
+                self._volume.require_sound()
             known = ChainMap(scan.known, known)
             self.local = scan.local | scan.unseen(self.local)
             try:

@@ -40,7 +40,8 @@ class Volume:
         self.folder.mkdir(exist_ok=True)
         self.disk.mkdir()
         self.is_capped = not beside and self._mount_disk(spec.options.disk_bytes)
-        self._complaints = _ext4_counters(self.disk) if self.is_capped else []
+        is_own_disk = self.is_capped or (beside and beside[0].is_capped)
+        self._complaints = _ext4_counters(self.disk) if is_own_disk else []
         self.view = self.changes = self.directory("files")
         self.mode = "copy"
         self._server: subprocess.Popen[bytes] | None = None
@@ -85,7 +86,8 @@ class Volume:
         try:
             with image.open("wb") as file:
                 file.truncate(size)
-            features = "^has_journal,^metadata_csum,^resize_inode,sparse_super2"
+            # Without uninit_bg, the inode tables would take a thirty-second of its size at once.
+            features = "^has_journal,^metadata_csum,uninit_bg,^resize_inode,sparse_super2"
             lazily = "lazy_itable_init=1,nodiscard,num_backup_sb=0"
             linux.run("mkfs.ext4", "-qF", "-m0", "-b4096", "-I256", "-i8192", "-O", features,
                       "-E", lazily, image)  # fmt: skip
@@ -116,7 +118,11 @@ class Volume:
         self.view, self.mode = merged, "fuse"
 
     def is_healthy(self) -> bool:
-        return (self._server is None or self._server.poll() is None) and not self._has_failed()
+        return self.is_served() and not self._has_failed()
+
+    def is_served(self) -> bool:
+        """If not, commands have met errors that are none of their doing."""
+        return self._server is None or self._server.poll() is None
 
     def _has_failed(self) -> bool:
         return any(counter.read_bytes() != b"0\n" for counter in self._complaints)

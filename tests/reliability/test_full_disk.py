@@ -1,6 +1,8 @@
 import os
 import random
+import shutil
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -60,23 +62,39 @@ def complaint(response):
     return error["code"]
 
 
-def test_with_little_room_a_large_write_fails_clearly_and_later_works(cramped):
+def test_an_idle_container_takes_little_of_the_disk_and_is_capped(cramped):
+    workspace, before = cramped.workspace(), shutil.disk_usage(cramped.data).free
+    workspace.sh("sync -f /tmp", backend="container")
+
+    assert before - shutil.disk_usage(cramped.data).free < 16 * MIB
+    assert f" {cramped.data}/containers/" in "".join(
+        line for line in Path("/proc/mounts").read_text().splitlines() if " ext4 " in line
+    )
+    checked(workspace.delete("/container"))
+
+
+def test_with_little_room_a_large_upload_fails_clearly_and_later_works(cramped):
     workspace, data = cramped.workspace(), random.Random(1).randbytes(40 * MIB)
+    with filled(cramped, room=20 * MIB):
+        refused = workspace.api.put(workspace.file_url("big"), content=data)
+
+    assert (refused.status_code, complaint(refused), workspace.read("big")) == (507, "ENOSPC", None)
+    workspace.write("big", data)
+    assert workspace.read("big") == data
+
+
+@pytest.mark.parametrize("commit", ["always", "on_success"])
+def test_blocks_that_the_containers_disk_lost_are_never_committed(cramped, commit):
+    workspace = cramped.workspace()
     workspace.write("kept", b"old")
     workspace.sh("true", backend="container")
     script = "head -c 40M /dev/zero | tr '\\0' x >big; sync -f /tmp; dd iflag=nocache count=0 <big"
     with filled(cramped, room=20 * MIB):
-        by_api = workspace.api.put(workspace.file_url("api"), content=data)
-        in_container = workspace.post("/exec", source=script, backend="container")
+        reply = workspace.post("/exec", source=script, backend="container", commit=commit)
 
-    assert (by_api.status_code, complaint(by_api), complaint(in_container)) == (
-        507,
-        *["ENOSPC"] * 2,
-    )
-    assert workspace.read("big") in (None, b"x" * 40 * MIB)
-    workspace.write("api", data)
-    assert workspace.sh("cat kept; rm -f big r; echo new >new", backend="container") == "old"
-    assert (workspace.read("api") == data, workspace.read("new")) == (True, b"new\n")
+    assert (complaint(reply), workspace.read("big")) == ("ENOSPC", None)
+    assert workspace.sh("cat kept; echo new >new", backend="container") == "old"
+    assert workspace.paths() == ["kept", "new"]
     checked(workspace.delete("/container"))
 
 

@@ -65,6 +65,22 @@ def test_a_real_project_survives_sigkill_of_everything(server, workspace):
     check_installation(server)
 
 
+@pytest.mark.parametrize("commit", ["always", "on_success"])
+@pytest.mark.thorough("docker", "copy")
+def test_a_command_whose_files_stop_being_served_is_lost(server, workspace, commit):
+    workspace.sh("true")
+    if checked(workspace.get("/container"))["files"] != "fuse":
+        pytest.skip("Copy mode has no such server.")
+    source = "echo x >f; echo ${n:=1}; while cat $n 2>&1 | grep -q such; do let n++; done"
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(workspace.exec, source, id="doomed", commit=commit)
+        eventually(lambda: workspace.get("/executions/doomed").json().get("stdout"))
+        max(server.processes("computerd.files.fuse"), key=lambda one: one.create_time()).kill()
+
+        assert waiting.result()["status"] == "lost"
+    assert (workspace.sh("ls"), workspace.show()["revision"]) == ("", 0)
+
+
 def test_a_write_by_api_is_there_after_the_container_is_killed(workspace):
     kill = container_killer(workspace)
     workspace.write("f", b"new")
