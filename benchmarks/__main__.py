@@ -18,7 +18,7 @@ Options = argparse.Namespace
 # Other names for some of the first table's rows.
 _SELECTIONS = {
     "isolates": ["no-ops", "searches", "agents"],
-    "container": ["after-work", "first", "inside", "uploaded", "committed", "one-byte"],
+    "container": ["after-work", "first", "inside", "stored", "uploaded", "committed", "one-byte"],
 } | {name: [name] for name in table.GROUPS}
 
 

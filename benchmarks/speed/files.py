@@ -25,6 +25,8 @@ class Work(NamedTuple):
 
 _UNTAR = "tar -xf /tmp/sources.tar"
 _BIG = "cp /tmp/noise big"
+_READ = "cat big >/dev/null"
+_OVERWRITE = "dd if=/tmp/noise of=big bs=1M conv=notrunc status=none"
 _COMMIT = "git init -q; git add -A; git -c gc.auto=0 commit -qm m"
 # npm's own package, with all that it bundles, under several names.
 _PACK_NPM = (
@@ -39,11 +41,9 @@ def _work(scale: float) -> list[Work]:
     manifest = f"""echo '{{"dependencies": {{{needs}}}}}' > package.json"""
     return [
         Work("write 64 MiB", 1.5, "", "cat /tmp/noise >big"),
-        Work("read 64 MiB", 1.5, _BIG, "cat big >/dev/null"),
+        Work("read 64 MiB", 1.5, _BIG, _READ),
         Work("copy 64 MiB", 1.5, _BIG, "cp big other"),
-        Work(
-            "overwrite 64 MiB", 1.5, _BIG, "dd if=/tmp/noise of=big bs=1M conv=notrunc status=none"
-        ),
+        Work("overwrite 64 MiB", 1.5, _BIG, _OVERWRITE),
         Work("git add and commit 10,000 files", 1.5, _UNTAR, _COMMIT),
         Work("untar 10,000 files", 1.5, "", _UNTAR),
         Work("offline npm install", 1.5, manifest, "npm install -s --offline --no-audit"),
@@ -84,7 +84,7 @@ def inside(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
 
 
 def until_committed(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
-    """Every trial's contents are new to the store."""
+    """Every trial's contents are new to the store. The baseline leaves out `docker exec`."""
     workspace = server.container_workspace()
     for shell in (workspace, plain):
         _hand_over_sources(shell, scale)
@@ -92,17 +92,44 @@ def until_committed(server: Server, plain: Plain, scale: float) -> Iterator[Case
     renew_sources = r'LC_ALL=C sed -i "/^#~/s/....$/$(printf %04x $RANDOM)/" /tmp/sources.tar'
     renew_noise = f"head -c {round(64 * scale)}M /dev/urandom >/tmp/noise"
 
-    def trial(shell: Shell, before: str, script: str) -> float:
-        _afresh(shell, before)
-        return timed(partial(shell.sh, f"cd run; {script}"))()
+    def committed(before: str, script: str) -> float:
+        _afresh(workspace, before)
+        return timed(partial(workspace.sh, f"cd run; {script}"))()
+
+    def synced(before: str, script: str) -> float:
+        _afresh(plain, before)
+        return _clocked(plain, f"cd run; {script}; sync -f .")
 
     for name, target, before, script in (
         ("untar 10,000 files", 3, renew_sources, _UNTAR),
         ("write 64 MiB", 5, renew_noise, "cat /tmp/noise >big"),
     ):
-        ours = partial(trial, workspace, before, script)
-        baseline = partial(trial, plain, before, f"{script}; sync -f .")
+        ours, baseline = (partial(trial, before, script) for trial in (committed, synced))
         yield Case(f"{name} until committed / on disk, and sync", ours, baseline, target)
+
+
+def stored(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
+    """A file that is older than the container, so that it comes through FUSE. The disk's is
+    always cached."""
+    workspace, size = server.container_workspace(), round(64 * scale)
+    workspace.write("big", noise(size * MIB))
+    plain.write("big", noise(size * MIB))
+
+    def trial(shell: Shell, before: str, script: str) -> float:
+        if shell is workspace:
+            checked(workspace.delete("/container"))
+        shell.sh(f"rm -f other; head -c {size}M /dev/urandom >/tmp/noise; {before}")
+        os.sync()
+        return _clocked(shell, script)
+
+    for name, target, before, script in (
+        ("first read of", None, "", _READ),
+        ("warm read of", 1.5, _READ, _READ),
+        ("warm copy of", 1.5, _READ, "cp big other"),
+        ("first overwrite of", None, _READ, _OVERWRITE),
+    ):
+        ours, baseline = (partial(trial, shell, before, script) for shell in (workspace, plain))
+        yield Case(f"{name} 64 uploaded MiB / on disk", ours, baseline, target)
 
 
 def uploaded(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
@@ -112,7 +139,7 @@ def uploaded(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
     with (plain.folder / "all.tar").open("rb") as archive:
         checked(workspace.upload(archive))
     for name, script in (
-        ("warm git status", '[ -z "$(git status --porcelain)" ]'),
+        ("warm git status", 'said=$(git status --porcelain); [ -z "$said" ]'),
         ("warm grep -r", "grep -rq 'no such text!' src* || [ $? = 1 ]"),
     ):
         ours, baseline = (partial(_clocked, s, f"cd run; {script}") for s in (workspace, plain))
@@ -123,14 +150,14 @@ def one_byte(server: Server, _: Plain, scale: float) -> Iterator[Case]:
     workspace, size = server.container_workspace(), round(1024 * scale) * MIB
     workspace.write("big", noise(size))
 
-    def stored() -> int:
+    def used() -> int:
         with closing(Store(store_path(server, workspace))) as store:
             return store.stored_bytes()
 
     def change() -> float:
-        before, at = stored(), int.from_bytes(os.urandom(4)) % size
+        before, at = used(), int.from_bytes(os.urandom(4)) % size
         flip = f"f = open('big', 'r+b'); f.seek({at}); b = f.read(1)[0]; f.seek({at})"
         workspace.sh(f'python3 -c "{flip}; f.write(bytes([b ^ 1]))"')
-        return (stored() - before) / 1024
+        return (used() - before) / 1024
 
     yield Case("stored for 1 byte of 1 GiB / 1 MiB", change, lambda: 1024, 1, unit="KiB")

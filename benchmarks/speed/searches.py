@@ -9,11 +9,16 @@ from benchmarks.speed.inputs import packed, sources
 from benchmarks.timing import rested, timed
 from tests.harness.server import Server, Workspace, checked
 
-_QUERIES = (("text", "-F", "raise RecursionError"), ("pattern", "-E", r"def \w+_failure\("))
+_QUERIES = (
+    ("text", "-F", "raise RecursionError"),
+    ("pattern", "-E", r"def \w+_failure\("),
+    ("text in any case", "-iF", "raise recursionerror"),
+)
 
 
-def _by_api(workspace: Workspace, query: str, is_regex: bool) -> list[str]:
-    found, page = [], checked(workspace.get("/fs/grep", query=query, regex=is_regex, limit=1000))
+def _by_api(workspace: Workspace, query: str, option: str) -> list[str]:
+    options = {"regex": "E" in option, "ignore_case": "i" in option}
+    found, page = [], checked(workspace.get("/fs/grep", query=query, limit=1000, **options))
     while True:
         found += [f"{m['path'].removeprefix('/workspace/')}:{m['line']}:" for m in page["results"]]
         if not page["next"]:
@@ -36,7 +41,7 @@ def searches(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
         gnu = partial(_lines, partial(run, ["grep", "-rn", option, query]))
         in_shell = partial(workspace.sh, f"grep -rn {option} '{query}'", backend="shell")
         for way, ours, target in (
-            ("fs/grep", partial(_by_api, workspace, query, option == "-E"), 2),
+            ("fs/grep", partial(_by_api, workspace, query, option), 2),
             ("grep -r in the shell", partial(_lines, in_shell), 5),
         ):
             if sorted(ours()) != sorted(gnu()):

@@ -15,6 +15,7 @@ GROUPS: dict[str, tuple[Group, float | None]] = {
     "after-work": (commands.after_much_work, 0.1),
     "first": (commands.first, 0.1),
     "inside": (files.inside, 10),
+    "stored": (files.stored, 10),
     "uploaded": (files.uploaded, 10),
     "committed": (files.until_committed, 10),
     "one-byte": (files.one_byte, 0.1),
