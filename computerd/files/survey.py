@@ -63,6 +63,8 @@ class Survey:
         if (events := self._watch.events()) is None:
             self.doubt(b"", is_whole=True)
         for ino, name in events or ():
+            if ino in self.known and self.known[ino].writers:  # A mapping may have been closed.
+                del self.known[ino]
             for path in self.places(ino):
                 self.doubt(paths.join(path, name), is_whole=bool(name))
         return self._doubt

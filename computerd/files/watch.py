@@ -120,5 +120,6 @@ def start(disk: Path, view: Path, changes: Path) -> Watch | None:
                 return watch
         finally:
             probe.unlink()
+    log.info("Every capture will scan all changed files: fanotify does not report their writes")
     watch.close()
     return None

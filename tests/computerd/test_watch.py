@@ -1,7 +1,9 @@
 """A capture that looks only where the kernel saw a change."""
 
+import mmap
 import os
 import random
+import time
 
 import pytest
 from hypothesis import settings
@@ -94,6 +96,19 @@ def test_earlier_work_is_not_looked_at_again(visited, writers):
         on_disk(view, "append", "d3/f13", "", b"2")
         assert capture(mirror, writers).changes["modified"] == 1
         assert visited == [b"d3", b"f13"]
+
+
+def test_a_jobs_mapped_writes_are_found_when_it_closes_the_file():
+    with mirrored("fuse") as (store, view, mirror):
+        on_disk(view, "write", "m", "", b"00")
+        with (view / "m").open("r+b") as file, mmap.mmap(file.fileno(), 2) as mapped:
+            mapped[:1] = b"A"
+            eventually(lambda: time.time() > (view / "m").stat().st_ctime + 0.1)  # To be trusted.
+            capture(mirror, JOB)
+            mapped[1:] = b"B"  # The page is dirty already, so no time changes.
+        capture(mirror, JOB)
+
+        assert read(store, b"m") == b"AB"
 
 
 def test_after_too_many_changes_all_are_found_and_it_listens_again(visited):

@@ -3,6 +3,7 @@
 import itertools
 import random
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -13,6 +14,7 @@ from tests.harness.waiting import eventually
 from tests.replies import all_pages
 
 HANG_SECONDS = 120
+_FAILURES_IN_A_ROW = 12  # Kills may come that close together. More is a backend that stays broken.
 _NAMES = 30  # Few, so that a long run rewrites its files and does not pile them up.
 
 
@@ -20,6 +22,7 @@ class Agent:
     def __init__(self, workspace, seed):
         self.workspace, self.files, self.turns = workspace, {}, 0
         self._chance = random.Random(seed)
+        self._failures, self.spoilt = Counter(), 0
 
     def ask(self, method, route, **fields):
         """Sends it again until it is answered."""
@@ -44,8 +47,11 @@ class Agent:
         """Its two files are in one revision, or in none."""
         request = {"id": mark, "backend": backend, "source": source}
         result = self.ask("POST", "/exec", json=request).json()
-        assert result["status"] in ("completed", "lost", "failed"), result
-        assert result["committed"] == (result["status"] == "completed"), result
+        assert result["status"] in ("completed", "lost", "failed"), str(result)
+        assert result["committed"] == (result["status"] == "completed"), str(result)
+        self._failures[backend] = 0 if result["committed"] else self._failures[backend] + 1
+        self.spoilt += not result["committed"]
+        assert self._failures[backend] <= _FAILURES_IN_A_ROW, str(result)
         if result["committed"]:
             self.files |= dict.fromkeys((f"{name}.a", f"{name}.b"), f"{mark}\n".encode())
 
@@ -92,6 +98,8 @@ def working(server, count, seed):
     for agent, run in zip(agents, runs, strict=True):
         run.result()
         agent.check_files()
+        for backend in ("container", "shell"):
+            assert agent.workspace.sh("echo works", backend=backend) == "works\n"
 
 
 def check_records(server, workspace):

@@ -80,7 +80,7 @@ def test_kills_at_random_moments_lose_nothing_and_leave_nothing(make_server, set
         for agent in agents:
             check_records(server, agent.workspace)
             agent.ask("DELETE", "/container")
-        print(dict(kills), "turns:", [agent.turns for agent in agents])
+        print(dict(kills), "turns, and spoilt:", [(one.turns, one.spoilt) for one in agents])
 
         assert eventually(lambda: not list(server.data.glob("containers/*")))
         assert eventually(lambda: not held_by_the_kernel(server) + containers_of(server))

@@ -1,4 +1,4 @@
-"""Limits at their defaults, from just above, on a server whose memory is capped."""
+"""Limits at their defaults, from just above, with a bound on the server's peak memory."""
 
 import gzip
 import json
@@ -40,6 +40,11 @@ def declared(workspace, size):
         while not reply.endswith(b"}}"):
             reply += peer.recv(4096) or b"}}"
     return reply.decode()
+
+
+def kept_of(workspace, size):
+    name = workspace.exec(f"yes | head -c {size}", backend="container")["id"]
+    return f"kept {len(workspace.get(f'/executions/{name}/output').content)}."
 
 
 def doubled(workspace, times, first):
@@ -101,7 +106,7 @@ CASES = {
     "source": (lambda w: in_container(w, "#" * (MIB + 1)), "MAX_SOURCE_BYTES"),
     "timeout": (lambda w: in_container(w, "", timeout_ms=86_400_001), "MAX_TIMEOUT_MS"),
     "reply": (lambda w: in_container(w, f"yes | head -c {MIB + 1}"), '"truncated": true'),
-    "output": (lambda w: in_container(w, f"yes | head -c {64 * MIB + 1}"), '"truncated": true'),
+    "output": (lambda w: kept_of(w, 64 * MIB + 1), f"kept {64 * MIB}."),
     "running": (lambda w: repeated(24, lambda n: sleeping(w, n)), "MAX_RUNNING"),
     "paths": (lambda w: w.post("/fs/delete", paths=["f"] * 50_001), "50000"),
     "context": (lambda w: w.get("/fs/grep", query="x", context=101), "100"),

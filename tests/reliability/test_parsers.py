@@ -1,4 +1,4 @@
-"""Any input gives a result or the parser's own error. Each example given is a fault once found."""
+"""Any input gives a result or the parser's own error."""
 
 import io
 import socket
@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from rest_framework.exceptions import ValidationError
 
@@ -102,18 +102,24 @@ def test_a_damaged_archive_is_unpacked_or_refused(store, archive, chance):
 
 
 @given(
-    sizes=st.tuples(*[st.integers(0, 30) | st.integers(0, 2**32 - 1)] * 2),
-    rest=st.binary(max_size=60) | made_of("{", "}", '"a"', ":", "[", "1e999", "NaN").map(ascii),
+    text=st.binary(max_size=20)
+    | st.sampled_from(["{}", '{"a": 1e999}', "[]", "NaN", "[" * 9999]).map(str.encode),
+    data=st.binary(max_size=20),
+    lies=st.tuples(*[st.just(0) | st.integers(-3, 3) | st.integers(0, 2**32 - 1)] * 2),
 )
-def test_a_frame_is_an_object_or_ends_the_connection(sizes, rest):
+@example(text=b"{}", data=b"x", lies=(0, 0))
+def test_a_frame_is_an_object_or_ends_the_connection(text, data, lies):
+    sizes = [(len(part) + lie) % 2**32 for part, lie in zip((text, data), lies, strict=True)]
     ours, theirs = socket.socketpair()
     with theirs:
-        theirs.sendall(
-            struct.pack("!II", *sizes) + (rest if type(rest) is bytes else rest.encode())
-        )
-    with ours, suppress(ConnectionError):
-        header, payload = frames.receive(ours, 1 << 20)
-        assert (type(header), len(payload)) == (dict, sizes[1])
+        theirs.sendall(struct.pack("!II", *sizes) + text + data)
+    try:
+        with ours:
+            header, payload = frames.receive(ours, 1 << 20)
+    except ConnectionError:
+        assert (text, lies) != (b"{}", (0, 0))
+    else:
+        assert (type(header), payload) == (dict, (text + data)[sizes[0] : sum(sizes)])
 
 
 def _call(name):

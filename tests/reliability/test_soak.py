@@ -47,6 +47,7 @@ def test_memory_descriptors_and_logs_stay_flat(make_server, pytestconfig):
         for agent in agents:
             check_records(server, agent.workspace)
         check_installation(server)
+        assert [agent.spoilt for agent in agents] == [0] * len(agents)
 
     # The first quarter fills the caches.
     quarter, grown = len(samples) // 4, []

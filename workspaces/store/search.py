@@ -49,7 +49,7 @@ def _is_plain(data: bytes) -> bool:
 
 def _is_anchored(query: Any) -> bool:
     """To the text's ends, so it would only match a block's first or last line."""
-    return b"\\A" in query.pattern or b"\\z" in query.pattern
+    return bool(re2.search(rb"\\[Az]|\(\?[a-zA-Z]*-[a-zA-Z]*m", query.pattern))
 
 
 def grep_file(

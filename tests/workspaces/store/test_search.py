@@ -79,7 +79,10 @@ def test_a_match_deep_in_a_huge_line_is_shown(store):
     assert (second.line, second.text) == (2, "needle")
 
 
-@pytest.mark.parametrize("query", ["a", "^a", "a$", "^$", "é", r"\Ab", r"b\z", "^.$", r"a\b", "zz"])
+@pytest.mark.parametrize(
+    "query",
+    ["a", "^a", "a$", "^$", "é", r"\Ab", r"b\z", "^.$", r"a\b", "zz", "(?-m)^b", "(?i-m:a$)"],
+)
 def test_sifting_drops_no_file_that_has_a_match(store, query):
     pieces = [*map(str.encode, "ab\n\r\0é\ufeff"), b"\xe9", b"\xff\xfe", b"b" * 99]
     write(store, {b"%d" % n: b"".join(some) for n, some in enumerate(product(pieces, repeat=3))})
@@ -91,4 +94,4 @@ def test_sifting_drops_no_file_that_has_a_match(store, query):
     dropped = {*everything} - {*search.candidates(tree, iter(everything), compiled)}
 
     assert not [entry for entry in dropped if list(search.grep_file(tree, entry, compiled))]
-    assert dropped or "\\" in query
+    assert dropped or re.search(r"\\[Az]|-m", query)
