@@ -173,7 +173,10 @@ if CLUSTER:
 
 REDIS_SOCKET = RUN_DIR / "redis.sock"
 CELERY_BROKER_URL = env.text("BROKER") or REDIS_URL or f"redis+socket://{REDIS_SOCKET}"
-CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.005} if env.text("BROKER") else {}
+# A lost task is sent again from its row, so Redis need not keep a copy until it has started.
+CELERY_BROKER_TRANSPORT_OPTIONS = (
+    {"polling_interval": 0.005} if env.text("BROKER") else {"ack_emulation": False}
+)
 # Executions run where their workspace's file is, so each data folder has a queue of its own.
 _folder_id = hashlib.sha256(SECRET_KEY.encode() + bytes(DATA_DIR)).hexdigest()[:16]
 CELERY_TASK_DEFAULT_QUEUE = f"deskhand.{NODE_ID.hex if CLUSTER else _folder_id}"

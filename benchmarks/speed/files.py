@@ -26,6 +26,7 @@ class Work(NamedTuple):
 _UNTAR = "tar -xf /tmp/sources.tar"
 _BIG = "cp /tmp/noise big"
 _READ = "cat big >/dev/null"
+_WARM = f"{_READ}; {_READ}"  # The kernel sorts its pages at the second read.
 _OVERWRITE = "dd if=/tmp/noise of=big bs=1M conv=notrunc status=none"
 _COMMIT = "git init -q; git add -A; git -c gc.auto=0 commit -qm m"
 # npm's own package, with all that it bundles, under several names.
@@ -124,9 +125,9 @@ def stored(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
 
     for name, target, before, script in (
         ("first read of", None, "", _READ),
-        ("warm read of", 1.5, _READ, _READ),
-        ("warm copy of", 1.5, _READ, "cp big other"),
-        ("first overwrite of", None, _READ, _OVERWRITE),
+        ("warm read of", 1.5, _WARM, _READ),
+        ("warm copy of", 1.5, _WARM, "cp big other"),
+        ("first overwrite of", None, _WARM, _OVERWRITE),
     ):
         ours, baseline = (partial(trial, shell, before, script) for shell in (workspace, plain))
         yield Case(f"{name} 64 uploaded MiB / on disk", ours, baseline, target)

@@ -11,12 +11,13 @@ from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 
 from execution import bells, lifecycle, output
 from execution.api.replies import encode, render_execution, render_summary
-from execution.models import Execution
+from execution.models import Execution, Status
 from workspaces.api.deferred import Deferred, in_thread
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 1.0  # How soon a dead worker, which rings no bell, is noticed.
+_FIRST_LOOK_SECONDS = 0.025  # Looking at once would take a core from a quick command.
 _KEEP_ALIVE_SECONDS = 15
 _BATCH_BYTES = 1 << 20
 
@@ -57,6 +58,8 @@ async def when_final(
         return render(current) if current.is_final or time.monotonic() >= deadline else None
 
     with _bell(execution, "final") as rung:
+        if execution.status == Status.QUEUED:
+            await _wait(rung, min(_FIRST_LOOK_SECONDS, seconds))
         while (result := await in_thread(look)) is None:
             await _wait(rung, min(_POLL_SECONDS, deadline - time.monotonic()))
     return result

@@ -14,6 +14,7 @@ from tests.harness.server import checked
 pytestmark = pytest.mark.container
 
 MIB, GIB = 1 << 20, 1 << 30
+TOUCHES = {"backend": "shell", "source": "seq 200001 | xargs touch"}
 MOST_BYTES = 400 * MIB  # For the web process and the worker, each.
 
 
@@ -134,7 +135,7 @@ CASES = {
         "ISOLATE_HOST_CALLS",
     ),
     "slow changed entries": (
-        lambda w: w.post("/exec", backend="shell", source="seq 200001 | xargs touch"),
+        lambda w: w.api.post(f"{w.url}/exec", json=TOUCHES, timeout=290),
         "ISOLATE_CHANGED_ENTRIES",
     ),
     "slow written": (
