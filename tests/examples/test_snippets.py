@@ -1,4 +1,4 @@
-"""The documentation's snippets, as they are written but for the address and the token."""
+"""The documentation's snippets, as they are written but for the address, token and name."""
 
 import asyncio
 import json
@@ -16,6 +16,7 @@ pytestmark = pytest.mark.container
 
 def snippets(server, page, language):
     text = (ROOT / page).read_text().replace("http://127.0.0.1:8000", server.url)
+    text = text.replace("project", "snippets")  # The adapters' page has that one on this server.
     return re.findall(rf"(?s)```{language}\n(.*?)```", text.replace("dh_...", server.admin_token))
 
 
