@@ -60,7 +60,7 @@ def test_the_first_start_prints_logins_once_and_sigterm_stops_everything():
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-@pytest.mark.thorough("git")
+@pytest.mark.thorough
 def test_an_installed_copy_serves(request, public_folder, source):
     server = Server()
     if source == "wheel":

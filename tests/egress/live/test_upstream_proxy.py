@@ -37,6 +37,7 @@ class Proxy(socketserver.BaseRequestHandler):
 
 
 @pytest.mark.parametrize("resolves", [False, True])
+@pytest.mark.thorough("True")
 def test_traffic_leaves_through_the_upstream_proxy(internet, resolves):
     host, settings = f"{mark()}.example.test", {"egress_unsafe_proxy_resolves": resolves}
     settings |= {"egress_proxy": "us%40er:hush@127.0.0.1:3128", "egress_ca_files": internet.root}

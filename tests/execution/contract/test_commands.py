@@ -9,7 +9,7 @@ from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import refusal, server_sent_events
 
-pytestmark = pytest.mark.container
+pytestmark = [pytest.mark.container, pytest.mark.thorough("copy")]
 MIB = 1 << 20
 
 

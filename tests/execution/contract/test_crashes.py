@@ -36,7 +36,7 @@ def restart_after_kill(server):
     assert list(server.data.glob("containers/*")) == []
 
 
-@pytest.mark.thorough("docker", "copy")
+@pytest.mark.thorough
 def test_a_real_project_survives_sigkill_of_everything(server, workspace):
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
@@ -106,6 +106,7 @@ def test_a_death_during_a_command_tells_its_clients_and_keeps_nothing(server, wo
     assert workspace.show()["revision"] == 0
 
 
+@pytest.mark.thorough("copy")
 def test_sigterm_cancels_commands_and_commits_them(server, workspace):
     name = workspace.begin("echo x >f; echo started; sleep 999")
     processes = server.processes()
@@ -120,7 +121,7 @@ def test_sigterm_cancels_commands_and_commits_them(server, workspace):
 
 
 @pytest.mark.parametrize("moment", ["capture", "commit"])
-@pytest.mark.thorough("docker", "copy", "capture")
+@pytest.mark.thorough
 def test_44000_files_are_kept_all_or_none(server, workspace, moment):
     script = """
 import os

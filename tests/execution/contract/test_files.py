@@ -7,7 +7,7 @@ from tests.archives import describe_tar
 from tests.execution.contract.gates import WAIT, release
 from tests.harness.server import checked
 
-pytestmark = pytest.mark.container
+pytestmark = [pytest.mark.container, pytest.mark.thorough("bubblewrap-copy]", "bubblewrap-fuse")]
 
 
 def test_links_made_by_a_command_work_by_api(workspace):

@@ -30,6 +30,7 @@ def test_packs_and_indexes_of_real_git_are_read_and_kept_valid(server, tmp_path,
 
 @pytest.mark.container
 @pytest.mark.parametrize("setup", ["bubblewrap-fuse", "bubblewrap-copy"])
+@pytest.mark.thorough("copy")
 def test_the_shell_and_the_container_take_turns(make_server, setup):
     with make_server(setup) as server:
         workspace = server.workspace()

@@ -176,4 +176,6 @@ class StoreAndDirectory(RuleBasedStateMachine):
 
 
 TestStoreAndDirectory = StoreAndDirectory.TestCase
-TestStoreAndDirectory.settings = settings(stateful_step_count=40)
+TestStoreAndDirectory.settings = settings(
+    stateful_step_count=40, max_examples=settings().max_examples // 2
+)

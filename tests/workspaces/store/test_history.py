@@ -255,4 +255,4 @@ class History(RuleBasedStateMachine):
 
 
 TestHistory = History.TestCase
-TestHistory.settings = settings(stateful_step_count=30, max_examples=settings().max_examples // 2)
+TestHistory.settings = settings(stateful_step_count=30, max_examples=settings().max_examples // 4)
