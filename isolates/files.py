@@ -4,9 +4,11 @@ import itertools
 import marshal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 from isolates.calls import Reply, call
 from isolates.limits import PIECE_BYTES, Limits
+from isolates.needles import may_hold
 from workspaces.store import DeskhandError, Draft, Store, paths
 from workspaces.store.diff import Change, diff_layers
 from workspaces.store.errors import path_error
@@ -194,14 +196,14 @@ class Files:
         return Reply(sizes, b"".join(pieces))
 
     @call
-    def containing(self, top: str, after: str, data: bytes) -> list[str]:
+    def containing(self, top: str, after: str, ignore_case: bool, data: bytes) -> list[str]:
         """A page of the files below a directory, in order, without small ones that lack `data`.
         The last name says where to go on, and is empty at the end."""
         tree, root = self._directory(top)
         walked = tree.walk(Entry(b"", root), _raw(after))
         page = list(itertools.islice(walked, PAGE + 1))
         rest = page.pop().path if len(page) > PAGE else b""
-        found = sift(tree, iter(page), lambda content: data in content)
+        found = sift(tree, iter(page), partial(may_hold, data, ignore_case))
         return [*(paths.text(entry.path) for entry in found), paths.text(rest)]
 
     @call

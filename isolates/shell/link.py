@@ -184,11 +184,11 @@ class Files:
                 yield None if size < 0 else data[at : at + size]
                 at += max(size, 0)
 
-    def containing(self, top: str, needle: bytes) -> Iterator[str]:
+    def containing(self, top: str, needle: bytes, ignore_case: bool) -> Iterator[str]:
         """Every file below it that holds the needle, and some that do not."""
         after = ""
         while True:
-            *found, after = self.call("containing", top, after, data=needle)
+            *found, after = self.call("containing", top, after, ignore_case, data=needle)
             yield from found
             if not after:
                 return

@@ -21,7 +21,8 @@ ON i.ino = e.ino AND i.died = (SELECT min(died) FROM inodes WHERE ino = e.ino AN
 WHERE e.parent = ?2 AND e.died > ?1 AND e.born <= ?1
 """
 _CHILD = _CHILDREN + "AND e.name = ?3 LIMIT 1"
-_PAGE = _CHILDREN + "AND e.name >= ?3 ORDER BY e.name LIMIT ?4"
+# SQLite compiles a statement anew whenever a bare parameter of LIMIT is bound.
+_PAGE = _CHILDREN + "AND e.name >= ?3 ORDER BY e.name LIMIT ?4 + 0"
 _CACHED_DIRECTORIES = 20_000
 # What the rows add up to at each revision, as the table `totals`.
 TOTALS = f"""

@@ -1,6 +1,7 @@
 """Ruling out many small files at once, which costs a fraction of searching each."""
 
 import struct
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -15,6 +16,7 @@ Test = Callable[[bytes], object]
 Unmatched = dict[bytes, bytes]  # Contents, by the hash that they should have.
 
 _BATCH_FILES, _BATCH_BYTES = 256, 1 << 20
+_AHEAD = 4  # Batches. They differ in cost, and with fewer each thread waits for the other.
 
 
 def sift(
@@ -29,15 +31,15 @@ def sift(
         return [entry for entry in batch if entry.node.data not in out]
 
     with ThreadPoolExecutor(1) as beside:  # Its two long calls release the interpreter's lock.
-        waiting = None
+        waiting: deque[tuple[list[Entry], Future[Unmatched]]] = deque()
         for batch in _batches(entries):
             sizes = {e.node.data: e.node.size for e in batch if e.node.size <= CHUNK_BYTES}
             searched = beside.submit(_unmatched, tree.chunks.packed([*sizes]), sizes, finds)
-            if waiting:
-                yield from remaining(*waiting)
-            waiting = batch, searched
-        if waiting:
-            yield from remaining(*waiting)
+            waiting.append((batch, searched))
+            if len(waiting) > _AHEAD:
+                yield from remaining(*waiting.popleft())
+        while waiting:
+            yield from remaining(*waiting.popleft())
 
 
 def _batches(entries: Iterator[Entry]) -> Iterator[list[Entry]]:

@@ -3,10 +3,12 @@
 import re
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby
 
 import regex
 
+from isolates.needles import may_hold
 from isolates.shell import codec, patterns
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.link import Stat
@@ -91,13 +93,13 @@ class _Matcher:
         except regex.error as error:
             raise Unsupported(f"a reading of this pattern ({error})") from None
         self._skims = dialect != "P" and "\\A" not in source and "\\Z" not in source
-        is_plain = (
-            len(texts) == 1 and "i" not in args and (dialect == "F" or _PLAIN.fullmatch(texts[0]))
-        )
-        is_simple = len(texts) == 1 and "i" not in args and dialect != "P"
+        is_plain = len(texts) == 1 and (dialect == "F" or _PLAIN.fullmatch(texts[0]))
+        is_simple = len(texts) == 1 and dialect != "P"
         needle = texts[0] if is_plain else _longest_literal(texts[0]) if is_simple else ""
-        self.needle = codec.raw(needle)  # Every match holds it.
-        self.is_plain = bool(is_plain) and "w" not in args
+        # Every match holds it. Case is only known here for ASCII.
+        self.needle = codec.raw(needle) if needle.isascii() or "i" not in args else b""
+        self.may_match = partial(may_hold, self.needle, "i" in args)
+        self.is_plain = bool(is_plain) and not args.has("w", "i")
 
     def numbers(self, text: str, lines: list[str]) -> set[int]:
         """Of the lines that match. Searching the whole text skips most of them quickly."""
@@ -144,10 +146,11 @@ class _Grep:
             if "I" in flags:
                 self._count = 0
                 raise _Done
-            if block.find(b"\0") >= _BINARY_PROBE and not self._listing and matcher.needle in block:
+            is_late = block.find(b"\0") >= _BINARY_PROBE
+            if is_late and not self._listing and matcher.may_match(block):
                 raise Unsupported(f"GNU's guess at where {self._name} turns binary")
             self._is_binary = True
-        if matcher.needle not in block and "v" not in flags and not (self._before or self._owed):
+        if "v" not in flags and not (self._before or self._owed or matcher.may_match(block)):
             self._number += block.count(b"\n")
             self._offset += len(block)
             return
@@ -282,7 +285,7 @@ def _below(p: Process, prefix: str, above: tuple[int, ...]) -> Iterator[tuple[st
 
 
 def _holding(p: Process, prefix: str, needle: bytes) -> Iterator[tuple[str, bytes | None]]:
-    found = (f"{prefix}{path}" for path in p.files.containing(prefix or ".", needle))
+    found = (f"{prefix}{path}" for path in p.files.containing(prefix or ".", needle, "i" in p.args))
     for directory, group in groupby(found, lambda path: path[: path.rfind("/") + 1]):
         names = [path.removeprefix(directory) for path in group]
         contents = p.files.read_small(directory or ".", names)

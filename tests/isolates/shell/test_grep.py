@@ -1,9 +1,12 @@
+import string
+import sys
 from contextlib import suppress
 
 import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
+from isolates.needles import may_hold
 from isolates.shell import patterns
 from isolates.shell.commands.grep import _longest_literal
 from isolates.shell.errors import Failure, Unsupported
@@ -21,6 +24,24 @@ def test_every_line_that_matches_holds_the_needle(pieces, extended):
         compiled = regex.compile(patterns.translate(pattern, extended=extended, by_line=True))
 
         assert all(_longest_literal(pattern) in line for line in lines if compiled.search(line))
+
+
+def test_no_letter_that_matches_in_any_case_is_ruled_out():
+    everything = "".join(map(chr, range(sys.maxunicode + 1)))
+    for letter in string.ascii_letters:
+        found = regex.findall(letter, everything, regex.IGNORECASE)
+
+        assert len(found) >= 2
+        assert all(may_hold(letter.encode(), True, one.encode()) for one in found)
+    assert not may_hold(b"Kiss", True, "KïSS \u2014".encode())
+
+
+def test_a_search_in_any_case_finds_every_spelling(workspace):
+    files = {"a": "TASK", "b": "task", "c": "ta\u017fk", "d": "tusk", "e": "ÉTÉ"}
+    checked(workspace.upload(tar_of(*(member(name, s.encode()) for name, s in files.items()))))
+    found = workspace.sh("grep -rli Task; grep -rli 'TA.K$'; grep -rli été", backend="shell")
+
+    assert found.split() == [*"abcabce"]
 
 
 def test_a_search_of_many_files_finds_stored_large_and_new_ones(workspace):
