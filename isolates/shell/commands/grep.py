@@ -140,17 +140,17 @@ class _Grep:
 
     def feed(self, block: bytes) -> None:
         flags, matcher = self._flags, self._matcher
-        if not self._most:
+        if self._count >= self._most and not self._owed:
             raise _Done
+        may_print = "v" in flags or self._owed or matcher.may_match(block)
         if "a" not in flags and not self._is_binary and b"\0" in block:
             if "I" in flags:
                 self._count = 0
                 raise _Done
-            is_late = block.find(b"\0") >= _BINARY_PROBE
-            if is_late and not self._listing and matcher.may_match(block):
+            if block.find(b"\0") >= _BINARY_PROBE and not self._listing and may_print:
                 raise Unsupported(f"GNU's guess at where {self._name} turns binary")
             self._is_binary = True
-        if "v" not in flags and not (self._before or self._owed or matcher.may_match(block)):
+        if not (may_print or self._before):
             self._number += block.count(b"\n")
             self._offset += len(block)
             return

@@ -2,6 +2,7 @@ import string
 import sys
 from contextlib import suppress
 
+import pytest
 import regex
 from hypothesis import given
 from hypothesis import strategies as st
@@ -42,6 +43,20 @@ def test_a_search_in_any_case_finds_every_spelling(workspace):
     found = workspace.sh("grep -rli Task; grep -rli 'TA.K$'; grep -rli été", backend="shell")
 
     assert found.split() == [*"abcabce"]
+
+
+@pytest.mark.parametrize("options", ["-v", "-iv"])
+def test_lines_before_a_late_nul_are_never_dropped_in_silence(workspace, options):
+    workspace.write("f", b"hay hay\n" * 20_000 + b"\0\n")
+    reply = workspace.exec(f"grep {options} needle f", backend="shell")
+
+    assert reply["error"]["code"] == "ENOTSUP"
+
+
+def test_reading_ends_with_the_last_line_of_context(workspace):
+    source = "{ printf 'ERR\\nb\\n'; yes; } | grep -i -m1 -A1 err"
+
+    assert workspace.sh(source, backend="shell") == "ERR\nb\n"
 
 
 def test_a_search_of_many_files_finds_stored_large_and_new_ones(workspace):
