@@ -68,6 +68,7 @@ def test_a_backup_has_what_no_node_holds(grown, tmp_path):
         assert checked(alone.api.get("/audit/verify"))["ok"]
 
 
+@pytest.mark.thorough
 def test_with_a_loss_window_a_crash_loses_only_that_and_says_so(grown):
     cluster, node, workspace = grown
     node.stop()

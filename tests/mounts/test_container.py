@@ -10,7 +10,7 @@ from tests.mounts.places import Mounted
 from tests.mounts.test_read_only import FILES, entries
 from tests.parts import need
 
-pytestmark = pytest.mark.container
+pytestmark = [pytest.mark.container, pytest.mark.thorough("copy")]
 
 SHOW = "cd up/m; find . -printf '%p %m\\n' | sort; cat a sub/b"
 

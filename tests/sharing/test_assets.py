@@ -9,7 +9,7 @@ from tests.harness.waiting import eventually
 from tests.replies import all_pages, message, refusal
 
 
-@pytest.fixture(params=["server", "server_on_s3"])
+@pytest.fixture(params=["server", pytest.param("server_on_s3", marks=pytest.mark.thorough)])
 def host(request):
     made = request.getfixturevalue(request.param)
     if request.param == "server":

@@ -8,7 +8,7 @@ from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import refusal
 
-pytestmark = [pytest.mark.container, pytest.mark.thorough("docker")]
+pytestmark = [pytest.mark.container, pytest.mark.thorough("docker", "copy")]
 
 REPOSITORY = """
 cp -a /usr/lib/python3.11/{json,email} .; head -c 600000 /dev/urandom > blob; mkdir -m 700 empty
@@ -124,7 +124,6 @@ def test_no_other_command_sees_or_commits_what_may_be_held_back(server, workspac
     assert workspace.outcome(held)["changes"]["added"] == 1
 
 
-@pytest.mark.thorough("copy")
 def test_a_crash_keeps_nothing_of_a_command_that_may_be_held_back(server, workspace):
     name = workspace.begin("touch f; echo waiting; sleep 99", commit="on_success")
     mine = re.compile(f"{workspace.id.replace('-', '')}-container/private-")

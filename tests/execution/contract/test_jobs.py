@@ -4,7 +4,7 @@ from tests.execution.contract.gates import release
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 
-pytestmark = pytest.mark.container
+pytestmark = [pytest.mark.container, pytest.mark.thorough("docker")]
 
 
 def jobs(workspace):
@@ -76,7 +76,7 @@ def test_a_token_without_write_leaves_nothing_behind(server, workspace):
     assert (jobs(workspace), workspace.show()["revision"]) == ([], 1)
 
 
-@pytest.mark.thorough("docker", "copy")
+@pytest.mark.thorough("copy")
 def test_only_an_idle_container_is_stopped(server, make_server):
     with make_server(server.setup, container_idle_seconds=0.5) as hasty:
         workspace = hasty.container_workspace()
