@@ -16,6 +16,7 @@ def write_revision(layer: Layer, author: Author, conflicts: list[bytes]) -> Revi
     if layer.size > head.size and layer.limits.check_team:
         layer.limits.check_team(layer.size)
     number = head.number + 1
+    layer.base.pins.pin(number)  # Before anyone can see it, and so expire it.
     living = [node for node in layer.nodes.values() if node.links]
     fresh = (node.ino for node in living if node.ino < 0)
     assigned = {ino: stored for stored, ino in enumerate(fresh, head.next_ino)}

@@ -10,6 +10,7 @@ from workspaces.store.chunks import Chunks
 from workspaces.store.database import Database, damaged
 from workspaces.store.limits import Limits
 from workspaces.store.nodes import SYMLINK, Node
+from workspaces.store.pins import Pins
 from workspaces.store.schema import FOREVER
 from workspaces.store.tree import Tree
 
@@ -89,8 +90,9 @@ def insert_revision(db: Database, revision: Revision) -> None:
 class RevisionTree(Tree):
     """Immutable, so it needs no transaction and may cache freely."""
 
-    def __init__(self, db: Database, limits: Limits, revision: Revision) -> None:
+    def __init__(self, db: Database, limits: Limits, pins: Pins, revision: Revision) -> None:
         self.db = db
+        self.pins = pins
         self.limits = limits
         self.chunks = Chunks(db)
         self.revision = revision

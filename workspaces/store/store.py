@@ -102,7 +102,7 @@ class Store:
             if not found:
                 raise DeskhandError("EEXPIRED", f"Revision {wanted} has expired.")
             revision = found[0]
-        return RevisionTree(self.db, self.limits, revision)
+        return RevisionTree(self.db, self.limits, self.pins, revision)
 
     def tree_before(self, number: int) -> RevisionTree:
         """What a revision changed. Before revision 0 there is the same empty tree."""
@@ -186,7 +186,6 @@ class Store:
             layer = Layer(self.tree())
             conflicts = merge(layer, changes, source)
             staging.keep()
-            self.pins.pin(layer.base.number + 1)  # Before anyone can see it, and so expire it.
             return write_revision(layer, author, conflicts)
 
     def edit(

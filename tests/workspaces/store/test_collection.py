@@ -17,6 +17,7 @@ from workspaces.store import (
     held,
     pins,
     purge,
+    replay,
     snapshots,
 )
 from workspaces.store.fork import fork
@@ -78,6 +79,37 @@ def test_a_reader_keeps_its_revision_until_it_is_done(store, monkeypatch, has_ra
 
         assert describe_tree(tree)[b"f"][2] == b"first"
     assert (collect(store), count(store, "chunks")) == ([0, 2], 1)
+
+
+def _committed(store, meanwhile=lambda: None):
+    with store.draft() as draft:
+        put(draft, b"f", b"mine")
+        meanwhile()
+        store.commit(draft, AUTHOR)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        _committed,
+        lambda store: _committed(store, lambda: write(store, {b"other": b""})),
+        lambda store: store.edit(AUTHOR, lambda draft: put(draft, b"f", b"mine")),
+        lambda store: replay.restore(store, 1, b"", False, lambda _: AUTHOR),
+        lambda store: purge.purge(store, b"unwanted", AUTHOR),
+    ],
+    ids=["commit", "merge", "edit", "restore", "purge"],
+)
+def test_a_writer_keeps_the_revision_that_it_made_until_it_is_done(store, make):
+    write(store, {b"f": b"mine"})
+    write(store, {b"unwanted": b"x"})
+    with closing(Store(store.db.path)) as writer:
+        make(writer)
+        number = store.head().number
+        write(store, {b"f": b"later"})
+        collect(store)
+
+        assert read(writer, b"f", number) == b"mine"
+    assert collect(store) == [0, number + 1]
 
 
 def test_held_changes_lapse_and_are_then_collected(store):
