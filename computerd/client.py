@@ -39,7 +39,8 @@ class NotRunning(Exception):
 
 def lock_path(folder: Path) -> Path:
     """Held for as long as anything of the container exists. The file outlives it, as a sign
-    that its last revisions may still lack their audit events."""
+    that its last revisions may still lack their audit events. Anyone but computerd takes it
+    shared, so as not to pass for a container."""
     return folder.with_name(folder.name + ".lock")
 
 
@@ -149,10 +150,13 @@ def _stop(folder: Path, op: str) -> bool:
         return False
     has_agreed = False
     with locks.held(_start_lock_path(folder)):
+        if not lock_path(folder).exists():  # Forgotten meanwhile. To lock it would bring it back.
+            _start_lock_path(folder).unlink()
+            return False
         with suppress(NotRunning):
             if not (has_agreed := bool(ask(folder, op))):
                 return False
-        with locks.held(lock_path(folder)):
+        with locks.held(lock_path(folder), shared=True):
             return has_agreed
 
 
@@ -162,7 +166,7 @@ def _start_lock_path(folder: Path) -> Path:
 
 def forget(folder: Path, clear: Callable[[Path], None]) -> bool:
     """Clears up after a container that is gone, unless its successor is about to. The caller
-    holds its lock."""
+    holds its lock, and is the only one to do this."""
     with locks.held(_start_lock_path(folder), wait=False) as is_free:
         if is_free:
             clear(folder)

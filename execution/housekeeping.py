@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
+from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -67,16 +68,21 @@ def _container_folders() -> Iterator[Path]:
 
 
 def sweep_containers() -> None:
-    for folder in _container_folders():
-        with locks.held(client.lock_path(folder), wait=False) as is_gone:
-            if is_gone:
-                census.strike(folder)
-            has_ended = is_gone and client.forget(folder, remove_leftovers)
-            for workspace in Workspace.objects.filter(pk=folder.name[:32]):
-                if homes.is_here(workspace) and workspace.folder.exists():
-                    recover(workspace)
-                if has_ended:
-                    Operation(Actor("system", workspace.team_id), _END, workspace).record()
+    with locks.held(settings.RUN_DIR / "sweep.lock", wait=False) as is_only_one:
+        for folder in _container_folders() if is_only_one else ():
+            _sweep(folder)
+
+
+def _sweep(folder: Path) -> None:
+    with locks.held(client.lock_path(folder), wait=False, shared=True) as is_gone:
+        if is_gone:
+            census.strike(folder)
+        has_ended = is_gone and client.forget(folder, remove_leftovers)
+    for workspace in Workspace.objects.filter(pk=folder.name[:32]):
+        if homes.is_here(workspace) and workspace.folder.exists():
+            recover(workspace)
+        if has_ended:
+            Operation(Actor("system", workspace.team_id), _END, workspace).record()
 
 
 def stop_direct_containers() -> None:

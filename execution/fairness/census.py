@@ -7,8 +7,10 @@ from pathlib import Path
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from computerd import client
 from execution.models import Container
 from workspaces.models import Workspace
+from workspaces.store import locks
 
 LAPSE = timedelta(seconds=30)
 
@@ -25,6 +27,8 @@ def enter(folder: Path, workspace: Workspace) -> None:
         unique_fields=["name"],
         update_fields=["renewed_at", "idle_since", "is_asked_to_stop"],
     )
+    if not locks.is_held(client.lock_path(folder)):  # The sweep may have passed it already.
+        strike(folder)
 
 
 def strike(folder: Path) -> None:

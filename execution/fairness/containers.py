@@ -42,13 +42,13 @@ def _needed_by(executions: ExecutionQuerySet) -> set[str]:
     }
 
 
-def _listed(team_id: UUID) -> set[str]:
-    names = census.living().filter(workspace__team=team_id).values_list("name", flat=True)
-    return {name for name in names if not local.has_ended(name)}
+def _listed(**filters: object) -> set[str]:
+    ended = local.ended()  # First, since a sweep removes the row and then this sign.
+    return set(census.living().filter(**filters).values_list("name", flat=True)) - ended
 
 
 def count(team_id: UUID) -> int:
-    return len(_needed_by(running.of_team(team_id)) | _listed(team_id))
+    return len(_needed_by(running.of_team(team_id)) | _listed(workspace__team=team_id))
 
 
 def take_place(workspace: Workspace, backend: ContainerBackend, *, is_shared: bool) -> None:
@@ -63,7 +63,8 @@ def take_place(workspace: Workspace, backend: ContainerBackend, *, is_shared: bo
     if teams := limits.of(team_id := workspace.team_id).containers:
         limits.lock(team_id)
         refusal = teams.refusal("run", "containers at once")
-        check(teams.most, refusal, "team", _needed_by(running.of_team(team_id)), _listed(team_id))
+        needed = _needed_by(running.of_team(team_id))
+        check(teams.most, refusal, "team", needed, _listed(workspace__team=team_id))
     if most := settings.MAX_CONTAINERS:
         refusal = f"The server may run {most} containers at once (DESKHAND_MAX_CONTAINERS)."
         check(most, refusal, "node", _needed_by(running.on_this_node()), local.running())
@@ -86,11 +87,12 @@ def making_room(transaction: Callable[[], T]) -> T:
 def _evict(full: _Full) -> bool:
     """Stops none unless that would make room."""
     here = local.running()
-    gone = sum(map(local.has_ended, full.unused))
+    elsewhere = _listed(name__in=full.unused - here)
+    gone = len(full.unused - here - elsewhere)
     idle = {name: s for name in full.unused & here if (s := local.idle_seconds(name)) is not None}
     wanted = max(full.excess - gone, 0)
     if len(idle) < wanted:
-        if not _ask_other_nodes(full.unused - here, wanted - len(idle)):
+        if not _ask_other_nodes(elsewhere, wanted - len(idle)):
             return False
         full.retry_after = _OTHER_NODE_SECONDS
     for name in sorted(idle, key=idle.__getitem__, reverse=True)[:wanted]:

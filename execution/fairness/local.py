@@ -28,10 +28,9 @@ def running() -> set[str]:
     return {name for name in held if _backend(name) in shared}
 
 
-def has_ended(name: str) -> bool:
-    """Here, and so lately that nothing has cleared up after it."""
-    lock = client.lock_path(containers_folder() / name)
-    return lock.exists() and not locks.is_held(lock)
+def ended() -> set[str]:
+    """So lately that nothing has cleared up after them."""
+    return {path.stem for path in containers_folder().glob("*.lock") if not locks.is_held(path)}
 
 
 def idle_seconds(name: str) -> float | None:

@@ -24,7 +24,7 @@ def tend() -> None:
     for name in names:
         if row := rows.get(name):
             _renew(row, workspaces[local.workspace_id(name)])
-        elif (owner := workspaces.get(local.workspace_id(name))) and _is_up(name):
+        elif owner := workspaces.get(local.workspace_id(name)):
             census.enter(containers_folder() / name, owner)
     for workspace in workspaces.values():
         with suppress(FileNotFoundError):  # It has moved to another node.
@@ -33,11 +33,6 @@ def tend() -> None:
         if row.is_asked_to_stop:
             Container.objects.filter(pk=row.pk).update(is_asked_to_stop=False, idle_since=None)
             local.evict(row.name, "team")
-
-
-def _is_up(name: str) -> bool:
-    """Its lock is also held while it is cleared away, and then it must not be entered again."""
-    return local.idle_seconds(name) != math.inf
 
 
 def _renew(row: Container, workspace: Workspace) -> None:

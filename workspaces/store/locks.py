@@ -26,8 +26,8 @@ def acquire(path: Path, *, wait: bool, shared: bool = False) -> int | None:
 
 
 @contextmanager
-def held(path: Path, *, wait: bool = True) -> Iterator[bool]:
-    fd = acquire(path, wait=wait)
+def held(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[bool]:
+    fd = acquire(path, wait=wait, shared=shared)
     try:
         yield fd is not None
     finally:
