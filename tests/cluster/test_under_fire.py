@@ -107,7 +107,10 @@ def test_no_acknowledged_write_is_lost_and_no_command_runs_twice(cluster, witnes
 
             reachable.remove(sleeper := cluster.home_of(first))
             with frozen(sleeper):
-                eventually(lambda: cluster.home_of(first) is not sleeper, HANG_SECONDS)
+                # It moves on a request, and its agent may be waiting for the sleeper's answer.
+                away = first.using(cluster.apart_from(sleeper).api)
+                eventually(lambda: away.get("/revisions").is_success, HANG_SECONDS)
+                assert cluster.home_of(first) is not sleeper
             reachable.append(sleeper)
             all_get_on()
 
