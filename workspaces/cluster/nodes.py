@@ -123,7 +123,8 @@ def end_stalled_transactions() -> None:
         cursor.execute(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
             "WHERE application_name = ANY(%s) AND datname = current_database() "
-            "AND state LIKE 'idle in transaction%%' "
+            # Between statements, or in the middle of one whose result it does not read.
+            "AND state <> 'idle' AND wait_event_type = 'Client' "
             "AND state_change < now() - make_interval(secs => %s)",
             [names, settings.LEASE_SECONDS / 2],
         )
