@@ -88,7 +88,7 @@ def _vet_touch(args: Args) -> Needs:
 
 @command("touch", "c|no-create m d|date= t= r|reference=", vet=_vet_touch)
 async def touch(p: Process) -> None:
-    moment = p.files.stat(p.args.get("r")).mtime_ns if "r" in p.args else time.time_ns()
+    moment = p.files.stat(p.args.get("r")).mtime_ns if "r" in p.args else None
     if (text := _date_text(p.args)) is not None:
         p.require_utc()
         moment = max(-(1 << 62), min(times.parse(text, moment), (1 << 63) - 1))
@@ -98,8 +98,10 @@ async def touch(p: Process) -> None:
                 if "c" in p.args:
                     continue
                 p.files.write(path)
+                if moment is None:
+                    continue
             if path != "/dev/null":
-                p.files.call("utime", path, moment, True)
+                p.files.call("utime", path, time.time_ns() if moment is None else moment, True)
 
 
 def _chmod_arguments(args: Args) -> tuple[bool, str, list[str]]:

@@ -28,6 +28,8 @@ ln a.txt h; echo more >> h; cat a.txt; stat -c %h h; ln -s b.txt h; echo $?; ln 
 echo old > t; ln -s t l; echo new > l; cat t; ln -s made d; echo x > d; mkdir -p n/.bin; ln -s ../x n/.bin/x
 #### link-loop
 ln -s a b; ln -s b a; cat a; echo $?; [ -e a ]; echo $?; echo x > a; echo $?
+#### touch-in-order
+touch new a.txt last; [ new -nt a.txt ] || [ a.txt -nt last ] || echo in order
 #### touch-forms
 touch n; touch -c nope; touch -t 202001020304.05 n; stat -c '%Y %s' n; touch -r n a.txt; stat -c %y a.txt; touch -m -d @5 b.txt; stat -c %Y b.txt; touch b.txt; [ b.txt -nt n ] && echo newer; touch nodir/x; echo $?; cat b.txt
 #### chmod-forms
