@@ -53,7 +53,7 @@ def _pooled(given: dict[str, Any], size: int, **options: object) -> dict[str, An
 
 def of_a_node(given: dict[str, Any], node_id: UUID) -> dict[str, Any]:
     """`workspaces.cluster.models` says why there are three."""
-    # By this name, other nodes end the transactions of one whose lease has lapsed.
+    # By this name, nodes end the transactions of one that has frozen.
     name = f"deskhand {node_id.hex}"
     sizes = {"default": given["OPTIONS"]["pool"]["max_size"], "replicas": 4, "leases": 2}
     return {alias: _pooled(given, size, application_name=name) for alias, size in sizes.items()}

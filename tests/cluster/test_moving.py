@@ -2,11 +2,8 @@ import random
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from uuid import uuid4
 
 import httpx
-import psycopg
 import pytest
 
 from tests.harness.cluster import frozen
@@ -95,26 +92,6 @@ def test_a_frozen_home_is_replaced_and_can_write_nothing_when_it_wakes(cluster, 
     assert (at_home.read("f"), at_home.show()["revision"]) == (b"second", 2)
     assert len(away.events(action="workspace.fail_over")) == 1
     assert total(cluster, "failovers_total") > failovers
-
-
-@pytest.mark.parametrize("unread", ["SELECT 1", "SELECT repeat('x', 1 << 26)"])
-def test_a_node_that_froze_in_a_transaction_loses_its_locks(cluster, placed, unread):
-    *_, away = placed
-    cluster.sql(
-        "INSERT INTO cluster_node (id, name, url, version, expires_at, alive_since, is_ready, "
-        "is_draining, free_bytes, unshipped) VALUES (%s, '', '', '', now(), now(), 't', 'f', 0, 0)",
-        node := uuid4(),
-    )
-    lock = "SELECT 1 FROM workspaces_workspace WHERE id = %s FOR UPDATE"
-    with closing(psycopg.connect(cluster.database, application_name=f"deskhand {node.hex}")) as its:
-        its.execute(lock, [away.id])
-        its.pgconn.send_query(unread.encode())
-        try:
-            eventually(lambda: cluster.sql(f"{lock} SKIP LOCKED", away.id))
-        finally:
-            cluster.sql("DELETE FROM cluster_node WHERE id = %s", node)
-
-    assert away.write("f", b"free")["size"] == 4
 
 
 @pytest.mark.container

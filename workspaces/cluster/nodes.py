@@ -22,6 +22,25 @@ from workspaces.store import DeskhandError
 _KEYS = ("SECRET_KEY", "AUDIT_KEY", "SECRETS_KEY")
 _WORK_WEIGHT = 10  # A running execution counts for this many workspaces.
 
+# A stalled connection is between statements, or in one whose result it does not read. Those
+# queued behind it may be as frozen, and would each hold the lock in turn.
+_END_STALLED = """
+    WITH busy AS (
+        SELECT *, extract(epoch FROM now() - state_change) AS seconds
+        FROM pg_stat_activity WHERE datname = current_database() AND state <> 'idle'
+        AND application_name ~ '^deskhand [0-9a-f]{32}$'
+    ), stalled AS (
+        SELECT * FROM busy WHERE wait_event_type = 'Client' AND CASE
+            WHEN application_name = ANY(%(lapsed)s) THEN seconds > %(lease)s / 2.0
+            WHEN seconds > %(lease)s
+            THEN pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory')
+        END
+    )
+    SELECT pg_terminate_backend(pid) FROM busy
+    WHERE pid IN (SELECT pid FROM stalled)
+    OR wait_event_type = 'Lock' AND application_name IN (SELECT application_name FROM stalled)
+"""
+
 # Each gives a node's id for every piece of work that runs there.
 work_sources: list[Callable[[], Iterable[UUID | None]]] = []
 
@@ -114,17 +133,11 @@ def least_loaded(among: NodeQuerySet) -> Node | None:
 
 
 def end_stalled_transactions() -> None:
-    """A node that is frozen, or cut off, keeps its locks, and a team's audit log is one."""
+    """A node that is frozen, or cut off, keeps its locks. One whose lease has lapsed loses them
+    all. A live one may have a frozen worker, and loses only the lock of a team's audit log."""
+    if not this().using(LEASES).settled().exists():
+        return
     lapsed = Node.objects.using(LEASES).lapsed().values_list("id", flat=True)
     names = [f"deskhand {node_id.hex}" for node_id in lapsed]
-    if not (names and this().using(LEASES).settled().exists()):
-        return
     with connections[LEASES].cursor() as cursor:
-        cursor.execute(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-            "WHERE application_name = ANY(%s) AND datname = current_database() "
-            # Between statements, or in the middle of one whose result it does not read.
-            "AND state <> 'idle' AND wait_event_type = 'Client' "
-            "AND state_change < now() - make_interval(secs => %s)",
-            [names, settings.LEASE_SECONDS / 2],
-        )
+        cursor.execute(_END_STALLED, {"lapsed": names, "lease": settings.LEASE_SECONDS})
