@@ -170,8 +170,8 @@ def forget(folder: Path, clear: Callable[[Path], None]) -> bool:
     with locks.held(_start_lock_path(folder), wait=False) as is_free:
         if is_free:
             clear(folder)
+            lock_path(folder).unlink()  # First, since the other keeps a `stop` from renewing it.
             _start_lock_path(folder).unlink()
-            lock_path(folder).unlink()
     return is_free
 
 

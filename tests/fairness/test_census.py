@@ -1,6 +1,7 @@
 """Counting containers while another process starts or clears one away."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -97,3 +98,39 @@ def test_it_ends_once_whatever_a_sweep_overtakes(ended, monkeypatch, overtaken):
 
     assert Event.objects.filter(action="container.end").count() == 1
     assert list(ended.folder.parent.glob(f"{ended.folder.name}*")) == []
+
+
+def test_its_lock_is_gone_before_a_stop_can_get_in(ended, monkeypatch):
+    unlink, seen = Path.unlink, []
+
+    def watched(path, **options):
+        unlink(path, **options)
+        if path.suffix == ".start":
+            seen.append(client.lock_path(ended.folder).exists())
+
+    monkeypatch.setattr(Path, "unlink", watched)
+    housekeeping.sweep_containers()
+
+    assert seen == [False]
+
+
+def test_it_ends_once_when_two_sweeps_overlap(ended, monkeypatch):
+    before(monkeypatch, housekeeping, "_sweep", housekeeping.sweep_containers)
+    housekeeping.sweep_containers()
+
+    assert Event.objects.filter(action="container.end").count() == 1
+
+
+def test_a_stop_does_not_make_it_count(ended, monkeypatch):
+    acquire, seen = locks.acquire, []
+
+    def watched(path, **options):
+        fd = acquire(path, **options)
+        if path == client.lock_path(ended.folder):
+            seen.append(locks.is_held(path))
+        return fd
+
+    monkeypatch.setattr(locks, "acquire", watched)
+    client.stop(ended.folder)
+
+    assert seen == [False]
