@@ -1,11 +1,12 @@
 """Reading files, at the head or at any earlier revision."""
 
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 from workspaces import mounting
 from workspaces.access import Action, Actor, operation
@@ -14,6 +15,7 @@ from workspaces.store import Entry, RevisionTree, paths, search
 from workspaces.store.archives.pack import pack
 from workspaces.store.globs import Globs
 from workspaces.store.nodes import Node
+from workspaces.store.pins import Pins
 from workspaces.stores import open_store
 
 READ = Action("file.read", (Scope.READ,))
@@ -46,11 +48,19 @@ class Page(Generic[T]):
 
 @dataclass(frozen=True)
 class Download:
-    """Holds nothing open until it is read."""
+    """Takes a store from the pool only while it is read."""
 
     workspace: Workspace
     revision: int
     entry: Entry
+
+    @classmethod
+    def of(cls, workspace: Workspace, tree: RevisionTree, entry: Entry) -> Self:
+        """Its revision cannot expire for as long as it lives."""
+        download, pins = cls(workspace, tree.number, entry), Pins(tree.db.path)
+        weakref.finalize(download, pins.close)
+        pins.pin(tree.number)
+        return download
 
     def read(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         with open_store(self.workspace, secures=False) as store:
@@ -75,12 +85,12 @@ def _reading(actor: Actor, action: Action, source: Source) -> Iterator[RevisionT
 
 def open_file(actor: Actor, source: Source) -> Download:
     with _reading(actor, READ, source) as tree:
-        return Download(source.workspace, tree.number, tree.find_file(source.path))
+        return Download.of(source.workspace, tree, tree.find_file(source.path))
 
 
 def open_archive(actor: Actor, source: Source) -> Download:
     with _reading(actor, EXPORT, source) as tree:
-        return Download(source.workspace, tree.number, tree.find(source.path))
+        return Download.of(source.workspace, tree, tree.find(source.path))
 
 
 def stat(actor: Actor, source: Source, *, follow: bool = False) -> Entry:
