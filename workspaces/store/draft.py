@@ -206,7 +206,9 @@ class Draft(Layer):
     def _create(self, place: Place, node: Node, parents: bool) -> Entry:
         self.limits.check_stored(place.path)
         (self.mounts.check_writable if node.is_dir else self.mounts.check_removable)(place.path)
-        node = self.attach(*self._slot(place.path, parents), node)
+        # A new entry is no older than its directory, which `find -newer` would show.
+        now = 0 if node.links else node.mtime_ns
+        node = self.attach(*self._slot(place.path, parents, now), node)
         self.check_quota()
         return Entry(place.path, node)
 
@@ -215,21 +217,21 @@ class Draft(Layer):
         self.check_quota()
         return Entry(entry.path, node)
 
-    def _slot(self, path: bytes, parents: bool = False) -> tuple[int, bytes]:
+    def _slot(self, path: bytes, parents: bool = False, now: int = 0) -> tuple[int, bytes]:
         """The directory and name of a resolved path that is about to change."""
         self.limits.check_path(path)
         *names, last = paths.parts(path)
-        directory = self.node(ROOT)
+        directory, now = self.node(ROOT), now or time.time_ns()
         for name in names:
             child = self.child(directory.ino, name)
             if child is None:
                 if not parents:
                     raise path_error("ENOENT", paths.split(path)[0])
-                self._touch(directory)
+                self._touch(directory, now)
                 child = self.attach(directory.ino, name, new_directory())
             directory = child
-        self._touch(directory)
+        self._touch(directory, now)
         return directory.ino, last
 
-    def _touch(self, directory: Node) -> None:
-        self.nodes[directory.ino] = directory._replace(mtime_ns=time.time_ns())
+    def _touch(self, directory: Node, now: int) -> None:
+        self.nodes[directory.ino] = directory._replace(mtime_ns=now)

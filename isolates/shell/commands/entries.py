@@ -14,7 +14,7 @@ from isolates.shell.process import Process
 from isolates.shell.usage import Args, Needs, command, size
 
 _MODE_WORD = re.compile(r"-[rwxXst]+(?:[-+=,][-+=,ugoarwxXst]*)?")
-_STAMP = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})([0-9]{2})([0-9]{2})(?:\.([0-9]{2}))?")
+_STAMP = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})([0-9]{2})([0-9]{2})(?:\.([0-5][0-9]))?")
 
 
 @command("mkdir", "p|parents m|mode= v|verbose", "changed")
@@ -75,10 +75,14 @@ async def rm(p: Process) -> None:
 
 
 def _date_text(args: Args) -> str | None:
+    if "-" in args.operands:
+        raise args.lacks("-")
     if "t" not in args:
         return args.get("d") if "d" in args else None
+    if args.has("d", "r"):
+        raise args.lacks("-t with another source of time")
     if not (found := _STAMP.fullmatch(args.get("t"))):
-        raise args.lacks("-t without a whole year")
+        raise args.lacks("-t without a whole year, or with a leap second")
     return "{}-{}-{} {}:{}:{}".format(*found.groups("00"))
 
 
@@ -94,7 +98,11 @@ async def touch(p: Process) -> None:
         moment = max(-(1 << 62), min(times.parse(text, moment), (1 << 63) - 1))
     for path in required(p):
         with p.carrying_on():
-            if not p.files.look(path):
+            try:
+                p.files.stat(path)
+            except FileError as error:
+                if error.code != "ENOENT":
+                    raise
                 if "c" in p.args:
                     continue
                 p.files.write(path)
