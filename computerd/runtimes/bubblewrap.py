@@ -23,6 +23,7 @@ from workspaces.store import DeskhandError
 _RECORD = "cgroups.json"
 _STAGE = "/sys"  # Always there, and holds nothing that bwrap needs.
 _LOG = "bubblewrap.log"
+_SYSTEM = ("/usr", "/bin", "/lib", "/lib64")
 _NAMESPACES = ("--unshare-all", "--unshare-user", "--die-with-parent", "--new-session")
 
 
@@ -42,9 +43,11 @@ class Bubblewrap(Runtime):
         program = linux.which("bwrap")
         if program is None:
             return "bwrap is not installed"
+        # Not the whole root: bwrap would visit each mount below it, and fail if one went meanwhile.
+        binds = [word for path in _SYSTEM for word in ("--ro-bind-try", path, path)]
         try:
             trial = subprocess.run(
-                [program, *_NAMESPACES, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/true"],
+                [program, *_NAMESPACES, *binds, "--proc", "/proc", "/bin/true"],
                 capture_output=True,
                 check=False,
                 cwd="/",

@@ -13,13 +13,11 @@ def jobs(workspace):
 
 def test_a_job_outlives_its_command_until_it_is_killed(workspace):
     result = workspace.exec("sleep 999 & echo done")
+    assert result["stdout"] == "done\n", result
+    eventually(lambda: [job["command"] for job in jobs(workspace)] == ["sleep 999"])
     (job,) = jobs(workspace)
 
-    assert (result["stdout"], job["command"], job["execution"]) == (
-        "done\n",
-        "sleep 999",
-        result["id"],
-    )
+    assert job["execution"] == result["id"]
     assert workspace.delete("/processes/1").status_code == 404
     checked(workspace.delete(f"/processes/{job['pid']}"))
     assert jobs(workspace) == []
