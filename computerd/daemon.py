@@ -99,6 +99,10 @@ class Daemon:
                     result = session.jobs()
                 case "kill_job":
                     session.kill_job(request["pid"])
+                case "job_owners":
+                    result = session.job_owners()
+                case "kill_jobs_of":
+                    result = session.kill_jobs_of(request["actor"])
                 case "sync":
                     result = session.sync(request["actor"])
                 case _:

@@ -43,6 +43,7 @@ class Session:
         self._unsaved = False  # A capture failed, and is still owed.
         self._may_commit = not container.spec.throwaway
         self._executions: dict[int, str] = {}
+        self._actors: dict[str, str] = {}  # Of the executions that have left jobs.
         self._notices: list[dict[str, Any]] = []
         self._last_command = self._last_active = time.monotonic()
         self._disk_check = Chore(self._check_disk)
@@ -173,6 +174,7 @@ class Session:
         self._has_jobs = self.container.link.is_busy
         if self._has_jobs:
             self._executions[command.number] = command.execution
+            self._actors[command.execution] = command.actor
         captured = Captured()
         try:
             if command.status == "lost":
@@ -310,6 +312,22 @@ class Session:
         request = {"op": "kill_job", "pid": pid, "signal": signal.SIGTERM, "grace": GRACE_SECONDS}
         if self.container.link.ask(request).get("error"):
             raise DeskhandError("ENOENT", f"There is no background job {pid}.")
+
+    def _owners(self, job: dict[str, Any]) -> set[str]:
+        """A job that has shed its mark may be anyone's."""
+        actor = self._actors.get(job["execution"])
+        return {actor} if actor else set(self._actors.values())
+
+    def job_owners(self) -> list[str]:
+        jobs = self.jobs() if self._has_jobs else []
+        return sorted({actor for job in jobs for actor in self._owners(job)})
+
+    def kill_jobs_of(self, actor: str) -> int:
+        doomed = [job["pid"] for job in self.jobs() if actor in self._owners(job)]
+        for pid in doomed:
+            request = {"op": "kill_job", "pid": pid, "signal": signal.SIGKILL, "grace": 0}
+            self.container.link.ask(request)
+        return len(doomed)
 
     def sync(self, actor: str) -> dict[str, Any]:
         with self._lock:
