@@ -63,13 +63,15 @@ class Story(NamedTuple):
     snapshots: list[str]
     undone_by: int | None
     head: int
+    following: int  # The next that is kept, or the head itself.
 
 
 def read_revision(actor: Actor, workspace: Workspace, number: int) -> Story:
     with operation(actor, LIST, workspace) as op, open_store(workspace) as store:
         op.detail = {"at_revision": number}
         revision, names = store.tree(number).revision, snapshots.names_of(store, number)
-        return Story(revision, names, log.undoing(store, number), store.head().number)
+        head, following = store.head().number, (*store.revisions_after(number, 1), revision)[0]
+        return Story(revision, names, log.undoing(store, number), head, following.number)
 
 
 class Sides(NamedTuple):

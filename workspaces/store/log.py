@@ -42,8 +42,8 @@ def newest_first(store: Store, path: bytes, number: int) -> Iterator[tuple[Revis
             continue
         try:
             tree = store.tree(found[0].number)
-            if (latest := _latest_change(tree, path)) < tree.number:
-                number = latest
+            if (latest := _latest_change(tree, path)) <= tree.revision.since and tree.number:
+                number = _holder(store, latest)
                 continue
             has_changed = _has_changed(store, tree, path)
         except DeskhandError as error:
@@ -52,6 +52,12 @@ def newest_first(store: Store, path: bytes, number: int) -> Iterator[tuple[Revis
             has_changed = False
         yield found[0], has_changed
         store.pins.keep_only()
+
+
+def _holder(store: Store, number: int) -> int:
+    """That revision, or the one that it was thinned into."""
+    (following,) = store.revisions_after(number - 1, 1)
+    return following.number if following.since < number else number
 
 
 def _latest_change(tree: RevisionTree, path: bytes) -> int:

@@ -58,6 +58,11 @@ class Revision:
     author: Author
     conflicts: tuple[bytes, ...] = ()
 
+    @property
+    def since(self) -> int:
+        """The revision that its diff starts from. Those in between were thinned into it."""
+        return int(self.author.detail.get("since", max(self.number - 1, 0)))
+
 
 def select_revisions(db: Database, clause: str, bindings: Sequence[Any] = ()) -> list[Revision]:
     return [

@@ -106,13 +106,14 @@ class Store:
 
     def tree_before(self, number: int) -> RevisionTree:
         """What a revision changed. Before revision 0 there is the same empty tree."""
+        since = self.tree(number).revision.since
         try:
-            return self.tree(max(number - 1, 0))
+            return self.tree(since)
         except DeskhandError as error:
             if error.code == "EEXPIRED":
-                error.message = (
-                    f"Revision {number - 1} has expired, so {number} has no diff or undo."
-                )
+                if select_revisions(self.db, "WHERE number = ?", (number,))[0].since != since:
+                    return self.tree_before(number)  # It has just been thinned.
+                error.message = f"Revision {since} has expired, so {number} has no diff or undo."
             raise
 
     def learn_mounts(self) -> None:
