@@ -52,7 +52,7 @@ class Branch(ExitStack):
         self._volume = self.enter_context(
             closing(Volume(spec, store, shared.owner, (shared, name)))
         )
-        self.mirror = Mirror(store, self._volume)
+        self.mirror = self.enter_context(closing(Mirror(store, self._volume)))
         self._lent = {path for path in local if self._lend(path)}
         place = spec.folder / "control" / name
         place.mkdir()

@@ -5,16 +5,19 @@ import signal
 import socket
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from computerd.container import Container
 from computerd.files.mirror import Captured
+from computerd.files.pending import JOBS, Writers
 from computerd.inside import frames
-from workspaces.store import Author, DeskhandError
+from workspaces.store import Author, DeskhandError, paths
 
 GRACE_SECONDS = 1  # Between a signal and SIGKILL: time for git to drop its locks.
 _CONFIRM_SECONDS = 10
+_LISTED = 100
 _EXIT_CODES = {"cancelled": 130, "timed_out": 124, "lost": None}
 _START_ERRORS = {
     "ENOENT": "The working directory {cwd} does not exist.",
@@ -41,13 +44,15 @@ class Command:
         self.overlapped_with: list[str] = []
         self.is_alone = True  # No other command or job has run beside it.
         self.never_started = False  # Set only when that is certain.
-        self.number = 0
+        self.number = container.link.next_id()  # It marks the command's processes.
+        self.uncertain: set[bytes] = set()  # Paths at which its work may be mixed with another's.
+        self.pushed: set[bytes] = set()  # Outside changes that came in while it ran.
         self.status: str | None = None  # Set early by a kill, a timeout or a loss.
         self.error: DeskhandError | None = None
         self.exit_code: int | None = None
         self.duration_ms = 0
         self.ended_ns: int | None = None
-        self._has_started = False
+        self._is_sent = self._has_started = False
         self._container = container
         self._worker = worker
         self._request = request
@@ -62,9 +67,9 @@ class Command:
         fields = {name: self._request[name] for name in ("cwd", "env", "source_size")}
         fields |= {"root": root, "ends_jobs": self.is_guarded}
         limit = self._container.spec.options.output_bytes
-        self.number = self._container.link.send(
-            {"op": "run", "output_limit": limit, **fields}, payload, self._hear
-        )
+        request = {"op": "run", "id": self.number, "output_limit": limit, **fields}
+        self._container.link.send(request, payload, self._hear)
+        self._is_sent = True
         if self.status:  # Cancelled while it was on its way.
             self._kill(signal.SIGKILL)
         with self._wake, self._waker:
@@ -123,7 +128,7 @@ class Command:
         if self.status is None or status == "lost":
             self.status = status
             self._deadline = time.monotonic() + GRACE_SECONDS + _CONFIRM_SECONDS
-        if self.number:
+        if self._is_sent:
             self._kill(number)
         self._nudge()
 
@@ -166,6 +171,16 @@ class Command:
             with suppress(OSError):
                 self._worker.sendall(frames.encode({"stream": stream}, data))
 
+    def overlap(self, other: str) -> None:
+        if other not in self.overlapped_with and len(self.overlapped_with) < _LISTED:
+            self.overlapped_with.append(other)
+
+    def share(self, work: Mapping[bytes, Writers]) -> None:
+        """Notes paths at which its work and another's could not be kept apart."""
+        self.uncertain |= work.keys()
+        if any(JOBS in writers for writers in work.values()):
+            self.overlap("jobs")
+
     def outcome(self) -> dict[str, Any]:
         failed = self.error is not None and self.status == "completed"
         return {
@@ -173,6 +188,7 @@ class Command:
             "exit_code": _EXIT_CODES.get(self.status or "", self.exit_code),
             "duration_ms": self.duration_ms,
             "overlapped_with": self.overlapped_with,
+            "uncertain": paths.summary(self.uncertain),
             "error": self.error and self.error.as_json(),
         }
 

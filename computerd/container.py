@@ -6,21 +6,27 @@ import shutil
 import socket
 import struct
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from computerd import inside, linux, runtimes, seccomp
 from computerd.client import DIRECT_MARK
 from computerd.doorway import Doorway
+from computerd.files import inotify
+from computerd.files.blame import Blame, Span
 from computerd.files.mirror import Mirror
 from computerd.files.volume import Volume, remove_folder
-from computerd.inside import frames
+from computerd.inside import frames, open_files
+from computerd.inside.agent import WORKSPACE
+from computerd.inside.open_files import OpenFile
 from computerd.link import MESSAGE_BYTES, Link
 from computerd.runtimes import cgroups
 from computerd.spec import Spec
-from workspaces.store import DeskhandError, Store
+from workspaces.store import DeskhandError, Store, paths
 from workspaces.store.allowance import check_announced
 
 log = logging.getLogger(__name__)
@@ -32,6 +38,19 @@ def remove_leftovers(folder: Path) -> None:
     """The caller holds the folder's lock."""
     runtimes.remove_leftovers(folder)
     remove_folder(folder)
+
+
+def _mark(number: Any) -> int | None:
+    return None if number is None else int(number)
+
+
+def _open_file(path: Any, pid: Any, mark: Any, line: Any, is_written: Any, ran: Any) -> OpenFile:
+    path = paths.text(paths.plain(paths.raw(str(path))))
+    return OpenFile(path, int(pid), _mark(mark), str(line)[:500], bool(is_written), _mark(ran))
+
+
+def _span(start: Any, end: Any, ran: Any, forked: Any) -> Span:
+    return Span(float(start), float(end), frozenset(map(_mark, ran)), frozenset(map(_mark, forked)))
 
 
 class Container:
@@ -49,8 +68,8 @@ class Container:
             (spec.folder / DIRECT_MARK).write_text(spec.network.backend)
         self.volume = Volume(spec, self.store, self.runtime.owner)
         try:
-            self.mirror = Mirror(self.store, self.volume)
-            self.mirror.push(clean=True, quiet=True)
+            self.mirror = Mirror(self.store, self.volume, Blame(self.volume, self.activity))
+            self.mirror.push(clean=True)
             agent = self._start_agent()
         except BaseException:
             self.close()
@@ -59,6 +78,9 @@ class Container:
         self.can_branch = self.volume.mode == "fuse" and linux.can_graft()
         if self.can_branch:
             self.mounts = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
+        self._proc: str | None = None  # Its own /proc, unless that is another user's.
+        with suppress(OSError):
+            self._proc = f"/proc/self/fd/{os.open(f'/proc/{pid}/root/proc', os.O_DIRECTORY)}"
         self._memory = None
         with suppress(OSError):
             group = cgroups.groups_of(pid).get("memory")
@@ -125,7 +147,32 @@ class Container:
 
     def hand_over(self) -> None:
         if self.runtime.needs_hand_over and self.link.is_alive:
-            self.link.ask({"op": "hand_over"})
+            with self.volume.own_writes(lambda mask, _: mask == inotify.ATTRIBUTES):
+                self.link.ask({"op": "hand_over"})
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """If computerd dies meanwhile, so does the container."""
+        if self.runtime.freezer:
+            with cgroups.frozen(self.runtime.freezer):
+                yield
+            return
+        self.link.ask({"op": "pause"})
+        try:
+            yield
+        finally:
+            self.link.send({"op": "resume"})
+
+    def open_files(self) -> list[OpenFile]:
+        """The host looks where it can, since a process can hide from the agent."""
+        if self._proc:
+            return open_files.below(WORKSPACE, self._proc)
+        return self.link.rows({"op": "open_files"}, "files", _open_file)
+
+    def activity(self, goes_on: bool) -> list[Span]:
+        if not self.link.is_alive:
+            return []
+        return self.link.rows({"op": "activity", "goes_on": goes_on}, "spans", _span)
 
     def halt(self) -> None:
         """Ends every process, and leaves the files to be read."""
@@ -137,4 +184,6 @@ class Container:
     def close(self) -> None:
         self.halt()
         self.volume.close()
+        if hasattr(self, "mirror"):
+            self.mirror.close()
         self.store.close()

@@ -96,13 +96,15 @@ class Daemon:
                 case "require_room_to_hold_back":
                     session.require_room_to_hold_back()
                 case "jobs" if container.is_healthy():
-                    result = session.jobs()
+                    result = session.jobs.listed()
                 case "kill_job":
-                    session.kill_job(request["pid"])
+                    session.jobs.kill(request["pid"])
                 case "job_owners":
-                    result = session.job_owners()
+                    result = session.jobs.owners()
                 case "kill_jobs_of":
-                    result = session.kill_jobs_of(request["actor"])
+                    result = session.jobs.kill_those_of(request["actor"])
+                case "being_written":
+                    result = session.being_written(request["thorough"])
                 case "sync":
                     result = session.sync(request["actor"])
                 case _:

@@ -5,13 +5,15 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from computerd.inside import frames
 from workspaces.store import DeskhandError
 
 MESSAGE_BYTES = 4 << 20
 _ANSWER_SECONDS = 60
+
+T = TypeVar("T")
 
 # Gets each message for one request, then None if the agent is gone before its last.
 Listener = Callable[[dict[str, Any] | None, bytes], None]
@@ -43,10 +45,13 @@ class Link:
             while self._listeners:
                 self._listeners.popitem()[1](None, b"")
 
+    def next_id(self) -> int:
+        return next(self._ids)
+
     def send(
         self, request: dict[str, Any], payload: bytes = b"", listener: Listener | None = None
-    ) -> int:
-        number = next(self._ids)
+    ) -> None:
+        number = request.get("id") or self.next_id()
         if listener:
             self._listeners[number] = listener
         # An agent that stops reading must not hold up the host.
@@ -63,7 +68,6 @@ class Link:
         finally:
             if watchdog:
                 watchdog.cancel()
-        return number
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
         answered = threading.Event()
@@ -78,6 +82,14 @@ class Link:
             self.close()
             raise DeskhandError("EUNAVAILABLE", "The container does not answer.")
         return answer
+
+    def rows(self, request: dict[str, Any], field: str, parse: Callable[..., T]) -> list[T]:
+        """An answer that is a list of lists. One that does not parse ends the container."""
+        try:
+            return [parse(*row) for row in self.ask(request)[field]]
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            self.close()
+            raise DeskhandError("EUNAVAILABLE", "The container does not answer.") from error
 
     def close(self) -> None:
         """The agent exits when it sees this, and the container with it."""

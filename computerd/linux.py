@@ -114,6 +114,18 @@ def watch_file_system(fanotify: int, path: Path, mask: int) -> None:
     _check(_libc.fanotify_mark(fanotify, *arguments), "fanotify_mark")
 
 
+def open_inotify() -> int:
+    fd: int = _libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
+    _check(min(fd, 0), "inotify_init")
+    return fd
+
+
+def watch_directory(inotify: int, directory: int, mask: int) -> int:
+    number: int = _libc.inotify_add_watch(inotify, b"/proc/self/fd/%d" % directory, mask)
+    _check(min(number, 0), "inotify_add_watch")
+    return number
+
+
 def die_with_parent() -> None:
     """It follows the thread that forked, so that one must last."""
     if sys.platform == "linux":

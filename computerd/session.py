@@ -4,7 +4,6 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,15 +13,14 @@ from computerd.chore import Chore
 from computerd.command import GRACE_SECONDS, Command
 from computerd.container import Container
 from computerd.files.mirror import Captured, file_errors
-from computerd.gateway import BACKGROUND
-from workspaces.store import Author, DeskhandError, paths
+from computerd.jobs import Jobs
+from computerd.recorder import Recorder
+from workspaces.store import DeskhandError
 
 log = logging.getLogger(__name__)
 
 _THROWAWAY_IDLE_SECONDS = 30
-_OVER_LIMIT = ("EDQUOT", "EFBIG")
-_LISTED = 100
-_JOBS = ":jobs"  # No execution has this name.
+_PUSH_SECONDS = 0.1
 
 
 class NotStarted(Exception):
@@ -38,16 +36,14 @@ class Session:
         self._lock = threading.Condition()  # Guards the mirror, the store and all below.
         self._running: list[Command] = []
         self._private: list[Command] = []  # Each has a /workspace of its own.
-        self._has_jobs = False
+        self.jobs = Jobs(container.link)
+        self._recorder = Recorder(container, self.jobs, self._running)
         self._sole_owner: tuple[str, str] | None = None  # Of every process, jobs included.
-        self._unsaved = False  # A capture failed, and is still owed.
         self._may_commit = not container.spec.throwaway
-        self._executions: dict[int, str] = {}
-        self._actors: dict[str, str] = {}  # Of the executions that have left jobs.
-        self._notices: list[dict[str, Any]] = []
         self._last_command = self._last_active = time.monotonic()
         self._disk_check = Chore(self._check_disk)
         self._background_sync = Chore(self._sync_background)
+        threading.Thread(target=self._keep_pushing, daemon=True).start()
 
     def run(self, command: Command, payload: bytes) -> dict[str, Any]:
         container = self.container
@@ -58,15 +54,17 @@ class Session:
                     return command.outcome()
                 self._lock.wait(0.05)
             self._admit(command)
-            command.is_alone = not self._commands() and not self._has_jobs
+            command.is_alone = not self._commands() and not self.jobs.exist
             for other in self._commands():
                 other.is_alone = False
             for other in () if is_private else self._running:
-                _overlap(other, command.execution)
-                _overlap(command, other.execution)
+                other.overlap(command.execution)
+                command.overlap(other.execution)
             (self._private if is_private else self._running).append(command)
             self._sole_owner = (command.actor, command.execution) if command.is_alone else None
             self._tell_doorway()
+            self._expect()
+            self._lock.notify_all()
         if is_private:
             return self._run_privately(command, payload)
         try:
@@ -78,7 +76,10 @@ class Session:
         finally:
             with self._lock:
                 self._leave(self._running, command)
-                result = self._conclude(command)
+                try:
+                    result = self._conclude(command)
+                finally:
+                    self._expect()
         return result
 
     def _commands(self) -> list[Command]:
@@ -102,11 +103,13 @@ class Session:
         if command.is_guarded:
             self.require_room_to_hold_back()
         self._prepare()
-        if command.is_guarded and self._unsaved and not self.container.can_branch:
+        if command.is_guarded and self._recorder.is_owed and not self.container.can_branch:
             raise DeskhandError("EBUSY", "The container has work that could not be committed.")
 
     def require_room_to_hold_back(self) -> None:
-        if not self.container.can_branch and (self._running or (self._has_jobs and self.jobs())):
+        if not self.container.can_branch and (
+            self._running or (self.jobs.exist and self.jobs.listed())
+        ):
             message = (
                 "In copy mode, or before Linux 5.2, on_success and never need a container with "
                 "no other command and no background job."
@@ -150,12 +153,16 @@ class Session:
             files = [command.denial_file for command in commands]
             doorway.expect(self._sole_owner, files, may_write, is_dry_run)
 
+    def _expect(self) -> None:
+        with suppress(DeskhandError):  # The container has gone, which its commands find out.
+            self._recorder.expect(self._private)
+
     def _prepare(self) -> None:
-        """Earlier background work gets a revision of its own, then outside changes come in."""
+        """Earlier work is told apart from what follows, then outside changes come in."""
         try:
-            if not self._running:
-                self._capture_background()
-            self._push()
+            if self._may_commit:
+                self._recorder.before_command()
+            self._recorder.push(clean=not self.is_busy())
         except DeskhandError as error:
             if not self.container.is_healthy():
                 self.stopping.set()
@@ -164,25 +171,22 @@ class Session:
         self._mirror.wait_for_tick()
 
     def _conclude(self, command: Command) -> dict[str, Any]:
-        self._background_sync.postpone()
         if not self.container.is_healthy():
             self.stopping.set()
             if command.never_started:
                 raise NotStarted
             if not self.container.volume.is_served():
                 command.status = "lost"
-        self._has_jobs = self.container.link.is_busy
-        if self._has_jobs:
-            self._executions[command.number] = command.execution
-            self._actors[command.execution] = command.actor
         captured = Captured()
         try:
+            with suppress(DeskhandError):
+                self.jobs.adopt(command, is_alone=not self._commands())
             if command.status == "lost":
-                self._drop_work(f"execution {command.execution} was lost.")
+                self._drop_work(command)
             elif command.is_guarded and (command.is_to_be_held or self.container.spec.throwaway):
                 captured = self._hold(command)
             elif self._may_commit:
-                captured = self._capture(command.author)
+                captured = self._recorder.record_command(command)
             elif self.container.spec.throwaway:
                 self.stopping.set()
                 self.container.hand_over()
@@ -192,10 +196,9 @@ class Session:
                 command.status = "lost"
         except DeskhandError as error:
             command.error = error
-        notices = self._notices
         if command.status != "lost":  # Nobody is left to read a lost command's result.
-            self._notices = []
-        captured.skipped += notices
+            captured.skipped += self._recorder.notices
+            self._recorder.notices = []
         return command.outcome() | captured.as_json()
 
     def _hold(self, command: Command) -> Captured:
@@ -204,13 +207,10 @@ class Session:
             with file_errors():
                 return self._mirror.hold(command.author(Captured()), command.hold_seconds)
         finally:
-            self._drop_work(f"execution {command.execution} was held back.")
-
-    def _writers(self) -> frozenset[str]:
-        return frozenset([*(c.execution for c in self._running), *[_JOBS] * self._has_jobs])
+            self._drop_work(command)
 
     def is_busy(self) -> bool:
-        return bool(self._running) or self._has_jobs or self._unsaved
+        return bool(self._running) or self.jobs.exist or self._recorder.is_owed
 
     def idle_seconds(self) -> float | None:
         """None if stopping it would end a command or a job."""
@@ -224,110 +224,16 @@ class Session:
                 self.stopping.set()
             return self.stopping.is_set()
 
-    def _is_quiet(self) -> bool:
-        return not self._writers()
-
-    def _capture(self, author: Callable[[Captured], Author]) -> Captured:
-        self._unsaved = True
+    def _drop_work(self, command: Command) -> None:
+        """If that cannot be done, the container stops, and commits nothing more."""
+        may_commit, self._may_commit = self._may_commit, False
         try:
-            self.container.hand_over()
-            with file_errors():
-                captured = self._mirror.capture(author, self._writers())
-        except DeskhandError as error:
-            if error.code in _OVER_LIMIT:
-                self._drop_work(f"of a limit. {error.message}")
-            raise
-        self._unsaved = False
-        return captured
-
-    def _drop_work(self, cause: str) -> None:
-        """Beside a running command nothing can be dropped: the files are that command's too."""
-        if not self.container.is_healthy() or self.container.spec.throwaway:
-            self._may_commit = False
-            self.stopping.set()
-        elif not self._running:
-            may_commit, self._may_commit = self._may_commit, False
-            try:
-                self.container.hand_over()
-                with file_errors():
-                    self._mirror.roll_back()
-            except DeskhandError:
+            if may_commit and self.container.is_healthy():
+                self._recorder.drop_command(command)
+                self._may_commit = True
+        finally:
+            if not self._may_commit:
                 self.stopping.set()
-                raise
-            self._may_commit, self._unsaved = may_commit, False
-            if self._has_jobs:
-                reason = "Uncommitted work was dropped, with any by background jobs, because "
-                self._notices = [{"path": paths.absolute(b""), "reason": reason + cause}]
-
-    def _capture_background(self) -> None:
-        if not self._may_commit or not (self._has_jobs or self._unsaved):
-            return
-        origins = sorted(set(self._executions.values()))[:_LISTED]
-        if self._has_jobs:  # Asked before the scan, so that a job's last write is in it.
-            self._keep_origins(self.jobs())
-        try:
-            captured = self._capture(
-                lambda seen: Author(
-                    BACKGROUND,
-                    "container.background",
-                    detail={"changes": seen.changes, "jobs_of": origins},
-                )
-            )
-        except DeskhandError as error:
-            log.warning("Background work was not committed: %s", error)
-            if error.code in _OVER_LIMIT:
-                reason = f"What background jobs wrote was dropped. {error.message}"
-                self._notices = [{"path": paths.absolute(error.path or b""), "reason": reason}]
-        else:
-            self._notices = (self._notices + captured.skipped)[:_LISTED]
-
-    def _keep_origins(self, jobs: list[dict[str, Any]]) -> None:
-        self._has_jobs = bool(jobs)
-        living = {job["execution"] for job in jobs}
-        self._executions = {n: name for n, name in self._executions.items() if name in living}
-
-    def _push(self) -> None:
-        if self._mirror.is_behind():
-            self.container.hand_over()
-            with file_errors():
-                clean = not self._running and not self._unsaved
-                self._mirror.push(clean=clean, quiet=self._is_quiet())
-
-    def jobs(self) -> list[dict[str, Any]]:
-        try:
-            return [
-                {
-                    "pid": int(pid),
-                    "ppid": int(parent),
-                    "command": str(line)[:500],
-                    "execution": self._executions.get(number),
-                }
-                for pid, parent, number, line in self.container.link.ask({"op": "jobs"})["jobs"]
-            ]
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
-            self.container.link.close()
-            raise DeskhandError("EUNAVAILABLE", "The container does not answer.") from error
-
-    def kill_job(self, pid: int) -> None:
-        request = {"op": "kill_job", "pid": pid, "signal": signal.SIGTERM, "grace": GRACE_SECONDS}
-        if self.container.link.ask(request).get("error"):
-            raise DeskhandError("ENOENT", f"There is no background job {pid}.")
-
-    def _owners(self, job: dict[str, Any]) -> set[str]:
-        """A job that has shed its mark may be anyone's."""
-        actor = self._actors.get(job["execution"])
-        return {actor} if actor else set(self._actors.values())
-
-    def job_owners(self) -> list[str]:
-        jobs = self.jobs() if self._has_jobs else []
-        return sorted({actor for job in jobs for actor in self._owners(job)})
-
-    def kill_jobs_of(self, actor: str) -> int:
-        doomed = [job["pid"] for job in self.jobs() if actor in self._owners(job)]
-        for pid in doomed:
-            request = {"op": "kill_job", "pid": pid, "signal": signal.SIGKILL, "grace": 0}
-            self.container.link.ask(request)
-        return len(doomed)
 
     def sync(self, actor: str) -> dict[str, Any]:
         with self._lock:
@@ -335,35 +241,59 @@ class Session:
                 raise NotStarted
             if self._is_reserved():
                 raise DeskhandError("EBUSY", "A command is running whose changes may be held back.")
-            running = [command.execution for command in self._running]
-            self._mirror.distrust()
-            captured = self._capture(
-                lambda seen: Author(
-                    actor, "container.sync", detail={"changes": seen.changes, "during": running}
-                )
-            )
+            captured = self._recorder.sync(actor)
+            self._expect()
             for command in self._running:
-                _overlap(command, "sync")
-            self._push()
+                command.overlap("sync")
+            self._recorder.push(clean=not self.is_busy())
             return captured.as_json()
+
+    def being_written(self, thorough: bool) -> list[dict[str, Any]]:
+        """With `thorough`, the jobs' work is committed first, so that the caller sees it."""
+        if not self.is_busy():
+            return []
+        with self._lock:
+            if self.stopping.is_set() or not self._may_commit or self._is_reserved():
+                return []
+            if thorough:
+                self._recorder.record_jobs()
+                self._expect()
+            return self._recorder.being_written(thorough=thorough)
+
+    def _keep_pushing(self) -> None:
+        """Outside changes reach running processes at once. Otherwise the next command gets them."""
+        while not self.stopping.wait(_PUSH_SECONDS):
+            with self._lock:
+                self._lock.wait_for(lambda: self._running or self.jobs.exist)
+                try:
+                    if self._can_push() and self._mirror.has_news():
+                        self._recorder.push()
+                except DeskhandError as error:
+                    log.warning("Outside changes were not pushed: %s", error)
+
+    def _can_push(self) -> bool:
+        """A command that may be held back sees one revision, as it does in a private overlay."""
+        return not self.stopping.is_set() and not self._is_reserved()
 
     def tick(self) -> None:
         now = time.monotonic()
         if not self.container.is_healthy():
             self.stopping.set()
             return
-        is_active = not self._is_quiet() or self._unsaved or bool(self._private)
+        is_active = self.is_busy() or bool(self._private)
         if is_active or self._last_command > self._disk_check.last_started:
             self._disk_check.run_if_due()
         if is_active:
             self._background_sync.run_if_due()
             self._last_active = time.monotonic()
         with self._lock:
+            if not self.is_busy():
+                self.container.volume.stop_listening()
             if not self._commands() and self._has_idled(now):
                 self.stopping.set()
 
     def _has_idled(self, now: float) -> bool:
-        if self._has_jobs or self._unsaved:
+        if self.jobs.exist or self._recorder.is_owed:
             return now - self._last_command > self._options.job_seconds
         throwaway = self.container.spec.throwaway
         limit = _THROWAWAY_IDLE_SECONDS if throwaway else self._options.idle_seconds
@@ -385,9 +315,12 @@ class Session:
 
     def _sync_background(self) -> None:
         with self._lock:
-            if not self._running:
-                self._capture_background()
-                self._push()
+            if not self._can_push():
+                return
+            if self._may_commit and (self._running or self.jobs.exist or self._recorder.is_owed):
+                self._recorder.record_jobs_if_any_wrote()
+                self._expect()
+            self._recorder.push(clean=not self.is_busy())
 
     def stop(self) -> None:
         """Running commands are cancelled, jobs get a SIGTERM, and what they wrote is committed."""
@@ -396,18 +329,13 @@ class Session:
             for command in self._commands():
                 command.end("cancelled")
             self._lock.wait_for(lambda: not self._commands())
-            self._unsaved = True  # Whatever the agent has said of jobs.
             with suppress(DeskhandError):
-                if self._has_jobs:
+                if self.jobs.exist:
                     request = {"op": "kill_all", "signal": signal.SIGTERM, "grace": GRACE_SECONDS}
                     self.container.link.ask(request)
                 self.container.hand_over()
             self.container.link.close()
             self.container.halt()
-            self._has_jobs = False
-            self._capture_background()
-
-
-def _overlap(command: Command, other: str) -> None:
-    if other not in command.overlapped_with and len(command.overlapped_with) < _LISTED:
-        command.overlapped_with.append(other)
+            self.jobs.exist = False
+            if self._may_commit:  # Whatever the agent has said of jobs.
+                self._recorder.record_jobs()

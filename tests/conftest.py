@@ -22,6 +22,7 @@ def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="also the slowest tests and variants")
     parser.addoption("--postgresql", action="store_true", help="in place of SQLite, everywhere")
     parser.addoption("--rounds", type=int, default=6, help="kills in the test of crashes")
+    parser.addoption("--revisions", type=int, default=8, help="to check of a busy database")
     parser.addoption("--seed", type=int, default=1, help="for the tests of crashes and the soak")
     parser.addoption("--soak", type=float, default=0, help="minutes of the soak test")
 

@@ -106,15 +106,21 @@ class Execution(Resource[M]):
 
     @series
     def diff(
-        self, path: str | None = None, *, patches: bool = True, limit: int | None = None
+        self,
+        path: str | None = None,
+        *,
+        patches: bool = True,
+        held: bool = False,
+        limit: int | None = None,
     ) -> AsyncGenerator[Difference, None]:
+        """With `held`, only what is held back and not yet applied."""
         route, format = f"{self._route}/diff", "json" if patches else "names"
-        return self._http.pages(Difference, route, path=path, format=format, limit=limit)
+        return self._http.pages(Difference, route, path=path, format=format, held=held, limit=limit)
 
     @series
-    def patch(self, path: str | None = None) -> AsyncGenerator[bytes, None]:
+    def patch(self, path: str | None = None, *, held: bool = False) -> AsyncGenerator[bytes, None]:
         """For `git apply`, in pieces."""
-        return self._http.download(f"{self._route}/diff", path=path, format="patch")
+        return self._http.download(f"{self._route}/diff", path=path, format="patch", held=held)
 
     @call
     async def undo(
@@ -135,7 +141,7 @@ class Execution(Resource[M]):
         on_conflict: OnConflict = "fail",
         dry_run: bool = False,
     ) -> Committed:
-        """Commits changes that were held back."""
+        """Commits changes that were held back. What it leaves out stays held."""
         options = {"paths": paths, "on_conflict": on_conflict, "dry_run": dry_run}
         return await self._http.post(Committed, f"{self._route}/apply", **options)
 

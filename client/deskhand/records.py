@@ -144,6 +144,7 @@ class Summary(Committed):
     held_until: datetime | None
     purged: bool
     overlapped_with: list[str]
+    uncertain: list[str]
     denied: list[Denial]
     network_errors: list[NetworkError]
     error: Problem | None
@@ -222,6 +223,8 @@ class Revision(Record):
     changes: Changes | None
     undoes: int | None
     restores: int | None
+    jobs_of: list[str]
+    uncertain: list[str]
     conflicts: list[Overwritten]
     snapshots: list[str]
     size: int

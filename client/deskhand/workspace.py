@@ -143,12 +143,11 @@ class Workspace(Resource[M]):
 
     @series
     def revisions(
-        self, path: str | None = None, *, limit: int | None = None
+        self, path: str | None = None, *, jobs: bool = True, limit: int | None = None
     ) -> AsyncGenerator[records.Revision, None]:
-        """Newest first."""
-        return self._http.pages(
-            records.Revision, f"{self._route}/revisions", path=path, limit=limit
-        )
+        """Newest first. Without `jobs`, those of background jobs are left out."""
+        route = f"{self._route}/revisions"
+        return self._http.pages(records.Revision, route, path=path, jobs=jobs, limit=limit)
 
     @series
     def diff(
@@ -160,7 +159,8 @@ class Workspace(Resource[M]):
         patches: bool = True,
         limit: int | None = None,
     ) -> AsyncGenerator[Difference, None]:
-        """Between two revisions. `new` defaults to the newest, and `old` to the one before."""
+        """Between two revisions. `new` defaults to the newest, and `old` to the one before.
+        With neither, background jobs' revisions are passed over."""
         query = {"from": old, "to": new, "path": path, "format": "json" if patches else "names"}
         return self._http.pages(Difference, f"{self._route}/diff", limit=limit, **query)
 

@@ -7,8 +7,11 @@ the directory can be reached.
 import errno
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from workspaces.store import paths
 
 # What it looks like when the container changes a name between two of our calls.
 RACES = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EISDIR, errno.ENXIO, errno.EEXIST}
@@ -71,6 +74,18 @@ class Opener:
                 os.chmod(_named(fd), stat.S_IMODE(mode))
             os.close(fd)
         self._borrowed.clear()
+
+
+@contextmanager
+def open_directory(root: Path, path: bytes) -> Iterator[int]:
+    fd = os.open(root, _DIRECTORY)
+    try:
+        for name in paths.parts(path):
+            fd, parent = os.open(name, _DIRECTORY, dir_fd=fd), fd
+            os.close(parent)
+        yield fd
+    finally:
+        os.close(fd)
 
 
 def _named(fd: int) -> str:

@@ -6,21 +6,27 @@ import secrets
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from computerd.files.opener import RACES, Opener
 from computerd.files.volume import Volume
+from computerd.inside.open_files import OpenFile
 from workspaces.store import Tree, paths
 from workspaces.store.diff import Change
 from workspaces.store.nodes import FILE, Node, storable_time
 
+TEMPORARY = b".deskhand-"
+
 
 class Push:
     """`applied` lists what got through. A path that the container holds in some other shape is
-    left as it is. When `careful`, so is a file that changed a moment ago."""
+    left as it is. While processes run, so is a file that changed a moment ago, and no file is
+    taken from under one that is writing it. `in_use` is None if nothing runs."""
 
-    def __init__(self, volume: Volume, tree: Tree, *, careful: bool) -> None:
-        self._careful = careful
+    def __init__(self, volume: Volume, tree: Tree, in_use: Sequence[OpenFile] | None) -> None:
+        self.is_careful = in_use is not None
+        self._held = {paths.raw(one.path) for one in in_use or () if one.is_written}
+        self._mapped = {paths.raw(one.path) for one in in_use or () if not one.is_written}
         self.applied: list[Change] = []
         self.written: dict[bytes, Node] = {}
         self._volume = volume
@@ -107,7 +113,7 @@ class Push:
 
     def _check(self, change: Change) -> None:
         """A job may have written the path since the last scan, and that would be lost."""
-        if not self._careful:
+        if not self.is_careful:
             return
         directory, name = self._slot(change.path)
         old, seen = change.old, None
@@ -123,7 +129,12 @@ class Push:
         if not unchanged:
             raise OSError(errno.EEXIST, "changed in the container")
 
+    def _require_unheld(self, path: bytes) -> None:
+        if path in self._held:
+            raise OSError(errno.EEXIST, "open for writing in the container")
+
     def _remove(self, path: bytes) -> None:
+        self._require_unheld(path)
         directory, name = self._slot(path)
         with suppress(FileNotFoundError):
             try:
@@ -151,6 +162,7 @@ class Push:
             return
         if not change.keeps_directory:
             self._check(change)
+            self._require_unheld(change.path)
             directory, name = self._slot(change.path)
             with suppress(FileNotFoundError, IsADirectoryError):
                 os.unlink(name, dir_fd=directory)
@@ -161,8 +173,8 @@ class Push:
             self._opener.set_directory_mode(self._directory(change.path), node.mode)
 
     def _replace(self, change: Change, node: Node) -> None:
-        """By rename, so that a running job sees the old file or the new one, never half of it."""
-        path, temporary = change.path, b".deskhand-" + secrets.token_hex(8).encode()
+        """It is written out beside its place first, so that a failure leaves no half of it."""
+        path, temporary = change.path, TEMPORARY + secrets.token_hex(8).encode()
         with self._pinned(path) as (directory, name):
             try:
                 if first := self._first_names.get(node.ino):
@@ -172,9 +184,12 @@ class Push:
                 else:
                     self._create(directory, temporary, node)
                 self._check(change)
-                if change.old and change.old.is_dir:
-                    self._remove(path)
-                os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
+                if self._overwrite(change, node, directory, temporary):
+                    os.unlink(temporary, dir_fd=directory)
+                else:
+                    if change.old and change.old.is_dir:
+                        self._remove(path)
+                    os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
             except BaseException:
                 with suppress(OSError):
                     os.unlink(temporary, dir_fd=directory)
@@ -183,6 +198,34 @@ class Push:
             self._first_names.setdefault(node.ino, path)
         elif node.kind == FILE:
             self.written[path] = node
+
+    def _overwrite(self, change: Change, node: Node, directory: int, temporary: bytes) -> bool:
+        """In place, as an editor saves, so that descriptors and watchers stay with the file. A
+        mapped library would crash its program, and a hard link would change its other names."""
+        path, old, _ = change
+        is_plain = old is not None and old.kind == node.kind == FILE and node.links == 1
+        with ExitStack() as opened:
+            try:
+                if not (self.is_careful and is_plain) or path in self._mapped:
+                    raise OSError(errno.EINVAL, "to be replaced")
+                flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+                fd = os.open(paths.split(path)[1], flags, dir_fd=directory)
+                opened.callback(os.close, fd)
+                if not stat.S_ISREG((seen := os.fstat(fd)).st_mode) or seen.st_nlink > 1:
+                    raise OSError(errno.EINVAL, "to be replaced")
+            except OSError:
+                self._require_unheld(path)
+                return False
+            # Once it has begun, only the rename can mend a failure.
+            with suppress(OSError):
+                opened.callback(os.close, source := self._opener.file(temporary, directory))
+                while old and old.data != node.data and os.sendfile(fd, source, None, 1 << 30):
+                    pass
+                os.ftruncate(fd, node.size)
+                os.fchmod(fd, node.mode)
+                os.utime(fd, ns=(node.mtime_ns, node.mtime_ns))
+                return True
+        return False
 
     def _create(self, directory: int, name: bytes, node: Node) -> None:
         times = (node.mtime_ns, node.mtime_ns)

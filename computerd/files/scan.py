@@ -16,10 +16,9 @@ from workspaces.store import DeskhandError, paths
 from workspaces.store.diff import Change, Hints, compare, diff_layers
 from workspaces.store.layer import Amendment, Layer
 from workspaces.store.nodes import ROOT, Content, Node, new_directory, new_file, new_symlink
-from workspaces.store.schema import CHUNK_BYTES
 
-# Takes a file's path, size and bytes.
-Reader = Callable[[bytes, int, Iterator[bytes]], Content]
+# Takes a file's path, descriptor and status. An empty hash means that it was left unread.
+Reader = Callable[[bytes, int, os.stat_result], Content]
 
 _OPAQUE, _REDIRECT = "trusted.overlay.opaque", "trusted.overlay.redirect"
 _SPECIAL = {stat.S_IFIFO: "FIFO", stat.S_IFSOCK: "socket"}
@@ -47,7 +46,6 @@ class Scan:
         volume: Volume,
         synced: Layer,
         survey: Survey,
-        known: Mapping[int, Known],
         read: Reader,
         writers: frozenset[str],
     ) -> None:
@@ -62,7 +60,8 @@ class Scan:
         self.newest_ns = 0
         self._overlay = volume.mode == "fuse"
         self._synced, self._survey = synced, survey
-        self._before = known
+        self._before = survey.known
+        self._files: list[tuple[int, Node]] = []  # Those that were opened, by the disk's inode.
         self._read = read
         self._writers = writers
         self._linked: dict[int, Known] = {}
@@ -88,6 +87,16 @@ class Scan:
             if len(list(self.view.paths_of(ino))) > 1:
                 raise DeskhandError("ELOOP", "One directory is in two places.")
         return list(compare(self._synced, self.view, self._hints))
+
+    def fill(self, contents: Mapping[bytes, Content]) -> None:
+        """Replaces the stand-in hashes of a reader that put off its work."""
+        for ino, node in self._files:
+            if content := contents.get(node.data):
+                real = self.view.nodes[node.ino] = node._replace(
+                    data=content.hash, size=content.size
+                )
+                if (known := self.known.get(ino)) and known.node is node:
+                    self.known[ino] = known._replace(node=real)
 
     def unseen(self, among: set[bytes]) -> set[bytes]:
         return {path for path in among if not (self.doubt and self.doubt.covers(path))}
@@ -147,8 +156,9 @@ class Scan:
         try:
             self.view.limits.check_path(path)
         except DeskhandError as error:
-            self.skipped[path] = error.message
-            return None
+            if not self._synced.get(path):  # Leaving out one that is stored would delete it.
+                self.skipped[path] = error.message
+                return None
         if kind == stat.S_IFREG:
             self._note(path, seen)
             return self._file(level.fd, name, path, seen)
@@ -215,15 +225,16 @@ class Scan:
             seen, now = os.fstat(fd), time.time_ns()
             if not stat.S_ISREG(seen.st_mode):
                 raise OSError(errno.ENXIO, "no longer a file")
-            content = self._read(path, seen.st_size, _pieces(fd, seen.st_size))
+            content = self._read(path, fd, seen)
         finally:
             os.close(fd)
         node = new_file(content, seen.st_mode, seen.st_mtime_ns)._replace(links=seen.st_nlink)
         known = Known(signature(seen), node, self._writers)
+        self._files.append((seen.st_ino, node))
         if node.links > 1:
             self._linked[seen.st_ino] = known
         # A second write within one tick of the file clock would leave the signature as it is.
-        if not self._writers or seen.st_ctime_ns < now - _TICK_NS:
+        if content.hash and (not self._writers or seen.st_ctime_ns < now - _TICK_NS):
             self.known[seen.st_ino] = known
             self.newest_ns = max(self.newest_ns, seen.st_ctime_ns)
         return node
@@ -236,10 +247,3 @@ def _readlink(name: bytes, directory: int) -> bytes:
         if error.errno == errno.EINVAL:
             raise OSError(errno.ENXIO, "no longer a link") from error
         raise
-
-
-def _pieces(fd: int, size: int) -> Iterator[bytes]:
-    """No more than `size`, so that a growing file has an end."""
-    while size and (piece := os.read(fd, min(size, CHUNK_BYTES))):
-        size -= len(piece)
-        yield piece

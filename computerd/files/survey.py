@@ -5,7 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from computerd.files.watch import LEAST_PATIENCE, Watch
+from computerd.files.volume import Volume
+from computerd.files.watch import LEAST_PATIENCE
 from workspaces.store import paths
 from workspaces.store.nodes import Node
 
@@ -48,9 +49,9 @@ class Doubt:
 class Survey:
     """All are by the disk's inode numbers."""
 
-    def __init__(self, watch: Watch | None) -> None:
+    def __init__(self, volume: Volume) -> None:
         self.known: dict[int, Known] = {}
-        self._watch = watch
+        self._volume = volume
         self._doubt: Doubt | None = Doubt(is_whole=True)
         self._places: dict[int, Collection[bytes]] = {}
         self._read_beside: defaultdict[frozenset[str], set[int]] = defaultdict(set)
@@ -58,9 +59,8 @@ class Survey:
 
     def doubts(self) -> Doubt | None:
         """They add up until a scan is adopted."""
-        if self._watch is None:
-            return Doubt(is_whole=True)
-        if (events := self._watch.events()) is None:
+        watch = self._volume.watch
+        if (events := watch and watch.events()) is None:
             self.doubt(b"", is_whole=True)
         for ino, name in events or ():
             if ino in self.known and self.known[ino].writers:  # A mapping may have been closed.
@@ -73,6 +73,10 @@ class Survey:
         self._doubt = self._doubt or Doubt()
         self._doubt.add(path, is_whole=is_whole)
 
+    def has_doubts(self) -> bool:
+        """Since the last scan that was adopted."""
+        return self.doubts() is not None
+
     def places(self, ino: int) -> Collection[bytes]:
         """Where it was last seen."""
         return self._places.get(ino, ())
@@ -82,6 +86,11 @@ class Survey:
         for path in self.places(ino):
             self.doubt(path)
 
+    def forget_contents(self, hashes: Collection[bytes]) -> None:
+        """A file with these must be read again, even if it turns up under another name."""
+        for ino in [i for i, k in self.known.items() if k.node.data in hashes] if hashes else ():
+            self.forget(ino)
+
     def distrust(self, writers: frozenset[str]) -> None:
         """Files that were read while anyone but `writers` was running will be read again."""
         for earlier in [earlier for earlier in self._read_beside if not earlier <= writers]:
@@ -89,7 +98,7 @@ class Survey:
                 self.forget(ino)
 
     def learn(self, known: dict[int, Known], is_whole: bool) -> None:
-        """Only once the contents are in the store."""
+        """Only once the contents are staged."""
         if is_whole:
             self.known = known
             self._read_beside.clear()
@@ -102,7 +111,7 @@ class Survey:
     def settle(self, places: dict[int, Collection[bytes]], is_whole: bool) -> None:
         """For the latest scan, when it is adopted."""
         self._doubt = None
-        if self._watch is None:
+        if (watch := self._volume.watch) is None:
             return
         if is_whole:
             self._places, self._credit = places, len(places) + _SLACK
@@ -110,6 +119,6 @@ class Survey:
             self._places.update(places)
             self._credit -= len(places)
         # Listening slows a command down. Past this, a whole scan costs about as much as its work.
-        self._watch.patience = max(len(self._places) // 2, LEAST_PATIENCE)
+        watch.patience = max(len(self._places) // 2, LEAST_PATIENCE)
         if self._credit < 0:
             self.doubt(b"", is_whole=True)

@@ -5,11 +5,13 @@ import os
 import secrets
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from computerd import linux
-from computerd.files import watch
+from computerd.files import fanotify
+from computerd.files.inotify import Excuse, Inotify
+from computerd.files.watch import Watch
 from computerd.spec import Spec
 from workspaces.store import DeskhandError, Store
 
@@ -45,7 +47,7 @@ class Volume:
         self.view = self.changes = self.directory("files")
         self.mode = "copy"
         self._server: subprocess.Popen[bytes] | None = None
-        self.watch: watch.Watch | None = None
+        self.watch: Watch | None = None
         self.base = store.tree()
         if spec.options.files != "copy":
             try:
@@ -61,7 +63,7 @@ class Volume:
         if self.mode == "copy":
             self.base = store.tree(0)
         if self.is_capped:  # The disk is then this volume's alone.
-            self.watch = watch.start(self.disk, self.view, self.changes)
+            self.watch = fanotify.start(self.disk, self.view, self.changes)
         self._match_root()
 
     def _match_root(self) -> None:
@@ -116,6 +118,25 @@ class Volume:
             raise OSError("the FUSE layer could not be mounted")
         linux.mount_overlay(lower, self.changes, self.directory("work"), merged)
         self.view, self.mode = merged, "fuse"
+
+    def listen(self) -> None:
+        """Without fanotify, a volume is watched only while processes write beside a capture."""
+        if self.watch is None:
+            try:
+                self.watch = Inotify(self.changes, self.view)
+            except OSError as error:
+                log.debug("Captures will pause for a whole scan: %s", error)
+            else:
+                self.watch.keep_up()
+
+    def stop_listening(self) -> None:
+        if isinstance(self.watch, Inotify):
+            self.watch.close()
+            self.watch = None
+
+    def own_writes(self, excuse: Excuse) -> AbstractContextManager[None]:
+        """fanotify knows them by their process."""
+        return self.watch.excusing(excuse) if isinstance(self.watch, Inotify) else nullcontext()
 
     def is_healthy(self) -> bool:
         return self.is_served() and not self._has_failed()

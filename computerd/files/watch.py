@@ -1,48 +1,67 @@
-"""Which inodes and names of a scratch disk have changed, as fanotify tells it.
-
-Unlike inotify it names the inode, so it also reports a write through a link that has since gone.
-"""
+"""Hears from the kernel which inodes and names of a volume have changed, and when."""
 
 import fcntl
-import logging
 import os
 import select
 import struct
 import termios
 import threading
 import time
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
 
-from computerd import linux
-
-log = logging.getLogger(__name__)
-
-# MODIFY, ATTRIB, MOVE_SELF, and CLOSE_WRITE, which is all that follows a mapping's writes.
-_CONTENT = 0x2 | 0x4 | 0x800 | 0x8
-_NAMES = 0x40 | 0x80 | 0x100 | 0x200  # MOVED_FROM, MOVED_TO, CREATE and DELETE.
-_OVERFLOW, _ON_DIRECTORIES = 0x4000, 0x40000000
-_WITH_NAME = 2
-_EVENT = struct.Struct("=I2xHQ")
-_RECORD = struct.Struct("=BxH8xI4xI")  # An ext4 handle starts with the inode's number.
-_HANDLE_AT = 20
 LEAST_PATIENCE = 1000
-# The reader is outside the container's limits, so it takes at most a quarter of a core.
-_PAUSE_SECONDS, _PAUSE_FACTOR = 0.005, 3
+_MOST_CLUES = 1_000_000
+_PAUSE_SECONDS = 0.005
+# The reader is outside the container's limits, so it takes at most a quarter of a core. It may
+# take half while it gathers clues, since a full queue would lose them all.
+_PAUSE_FACTOR, _PAUSE_FACTOR_FOR_CLUES = 3, 1
 
 # An inode that has changed, or a directory and a name that now means something else.
 Event = tuple[int, bytes]
 
 
-class Watch:
-    def __init__(self, disk: Path) -> None:
+@dataclass(eq=False)
+class Window:
+    """The time within which something was written, by the monotonic clock."""
+
+    start: float
+    end: float = 0
+    has_exited: bool = False  # The process that wrote it was gone by the end.
+
+
+# Who caused an event: a command's number, the time that it happened, or None for anyone.
+Clue = int | Window | None
+Clues = dict[Event, set[Clue]]
+
+
+class Watch(ABC):
+    is_complete: bool  # It also hears of a write through a link that has since gone.
+
+    def __init__(self, fd: int) -> None:
         self.patience = LEAST_PATIENCE  # After so many events it stops listening.
-        self._disk, self._fd = disk, linux.open_fanotify()
+        self._fd = fd
         self._heard: set[Event] | None = None  # None while it is not listening.
+        self._wants_clues = False
+        self._clues: Clues | None = None  # None if any are missing.
+        self._drained = time.monotonic()
+        self._window, self._exit_window = Window(0), Window(0)
         self._lock, self._closed = threading.Lock(), threading.Event()
-        self._wake, self._waker = os.pipe()
+        self._wake, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._thread = threading.Thread(target=self._keep_reading, daemon=True)
+
+    @abstractmethod
+    def _listen(self) -> bool:
+        """Says whether it will now hear of every change."""
+
+    @abstractmethod
+    def _parse(self, data: bytes) -> int:
+        """Hears each event in it, and returns at most what FIONREAD counted for them."""
+
+    def _stop_listening(self) -> None:
+        self._heard = self._clues = None
 
     def keep_up(self) -> None:
         """The kernel compares each event with those that wait, which doubled the time of a
@@ -51,75 +70,69 @@ class Watch:
 
     def _keep_reading(self) -> None:
         pause = 0.0
-        while not self._closed.wait(max(pause, _PAUSE_SECONDS)):
-            select.select([self._fd, self._wake], [], [])
+        while not self._closed.wait(pause if self._wants_clues else max(pause, _PAUSE_SECONDS)):
+            # Finding the queue empty narrows the window of the next event.
+            seconds = _PAUSE_SECONDS if self._wants_clues else None
+            if self._wake in select.select([self._fd, self._wake], [], [], seconds)[0]:
+                os.read(self._wake, 4096)
             with self._lock:
                 began = time.thread_time()
                 self._read()
-            pause = _PAUSE_FACTOR * (time.thread_time() - began)
+            factor = _PAUSE_FACTOR_FOR_CLUES if self._wants_clues else _PAUSE_FACTOR
+            pause = factor * (time.thread_time() - began)
 
     def _read(self) -> None:
         """It has an end even while they keep coming."""
+        self._window = Window(self._drained)
+        self._exit_window = Window(self._drained, has_exited=True)
+        self._drained = time.monotonic()
         (waiting,) = struct.unpack("i", fcntl.ioctl(self._fd, termios.FIONREAD, bytes(4)))
         with suppress(BlockingIOError):
-            while waiting > 0:  # Some kernels count only each event's fixed part.
-                data, start = os.read(self._fd, 1 << 16), 0
-                while start < len(data):
-                    length, fixed, mask = _EVENT.unpack_from(data, start)
-                    self._hear(mask, data[start + fixed : start + length])
-                    start, waiting = start + length, waiting - fixed
+            while waiting > 0:
+                waiting -= self._parse(os.read(self._fd, 1 << 16))
+        self._window.end = self._exit_window.end = time.monotonic()
 
-    def _hear(self, mask: int, records: bytes) -> None:
-        if self._heard is None:
-            return
-        self._heard.update(_subjects(mask, records))
-        if mask & _OVERFLOW or len(self._heard) > self.patience:
-            self._heard = None
-            linux.watch_file_system(self._fd, self._disk, 0)
+    def _hear(self, events: Iterable[Event]) -> None:
+        if self._heard is not None:
+            self._heard.update(events)
+            if len(self._heard) > (_MOST_CLUES if self._wants_clues else self.patience):
+                self._stop_listening()
+
+    def _note(self, event: Event, clue: Clue) -> None:
+        if self._clues is not None:
+            self._clues.setdefault(event, set()).add(clue)
 
     def events(self) -> set[Event] | None:
         """All since the last call, or None if any were lost."""
         with self._lock:
             self._read()
-            if self._heard is None:
-                linux.watch_file_system(self._fd, self._disk, _CONTENT | _NAMES | _ON_DIRECTORIES)
-            heard, self._heard = self._heard, set()
+            heard = self._heard
+            self._heard = set() if heard is not None or self._listen() else None
         return heard
+
+    def has_events(self) -> bool:
+        with self._lock:
+            self._read()
+            return bool(self._heard)
+
+    def gather_clues(self, is_wanted: bool) -> None:
+        with self._lock:
+            self._wants_clues, self._clues = is_wanted, None
+        with suppress(BlockingIOError):
+            os.write(self._waker, b"1")
+
+    def clues(self) -> Clues | None:
+        """All since the last call, or None if any were lost."""
+        with self._lock:
+            self._read()
+            found = self._clues
+            self._clues = {} if self._wants_clues and self._heard is not None else None
+        return found
 
     def close(self) -> None:
         self._closed.set()
-        os.write(self._waker, b"1")
+        self.gather_clues(False)
         if self._thread.ident:
             self._thread.join()
         for fd in (self._fd, self._wake, self._waker):
             os.close(fd)
-
-
-def _subjects(mask: int, records: bytes) -> Iterator[Event]:
-    while records:
-        kind, size, handle_size, ino = _RECORD.unpack_from(records)
-        if kind == _WITH_NAME and mask & _NAMES:
-            yield ino, records[_HANDLE_AT + handle_size : size].partition(b"\0")[0]
-        elif kind != _WITH_NAME or mask & _ON_DIRECTORIES:
-            yield ino, b""
-        records = records[size:]
-
-
-def start(disk: Path, view: Path, changes: Path) -> Watch | None:
-    """Only if it sees a write through `view`, which on an overlay takes Linux 6.5."""
-    try:
-        watch = Watch(disk)
-    except OSError as error:
-        log.info("Every capture will scan all changed files: %s", error)
-        return None
-    with suppress(OSError), (probe := view / ".deskhand-probe").open("xb", 0) as file:
-        try:
-            watch.events()
-            file.write(b"1")
-            if ((changes / probe.name).stat().st_ino, b"") in (watch.events() or ()):
-                return watch
-        finally:
-            probe.unlink()
-    log.info("Every capture will scan all changed files: fanotify does not report their writes")
-    watch.close()
-    return None

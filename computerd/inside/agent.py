@@ -15,12 +15,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from . import frames, processes
+from . import frames, open_files, processes, stopping
+from .activity import Activity
 from .commands import Command
 
 CONTROL = "/run/deskhand"
 WORKSPACE = "/workspace"
 PROXY_PORT = 61080  # Above the ephemeral ports, and no program's default.
+_MOST_FILES = 4000  # So many fit in a message.
 _PR_SET_DUMPABLE, _PR_SET_NAME, _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 4, 15, 22, 2
 
 
@@ -35,6 +37,8 @@ class Agent:
         self._host = host
         self._commands: dict[int, Command] = {}
         self._killings: list[Killing] = []
+        self._activity: Activity | None = None
+        self._stopped: list[int] | None = None  # Set during a pause.
         self._selector = selectors.DefaultSelector()
         self._selector.register(host, selectors.EVENT_READ, self._serve)
         woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -47,7 +51,12 @@ class Agent:
         self._send({"device": seen.st_dev, "inode": seen.st_ino})
         while True:
             ending = self._killings or any(c.exit_code is not None for c in self._commands.values())
-            for key, _ in self._selector.select(0.01 if ending else None):
+            seconds = 0.01 if ending else None
+            if self._activity:
+                if time.monotonic() >= self._activity.due:
+                    self._activity.sample()
+                seconds = min(self._activity.due - time.monotonic(), 0.01)
+            for key, _ in self._selector.select(seconds):
                 key.data()
             self._reap()
             self._killings = [killing for killing in self._killings if self._press(killing)]
@@ -87,9 +96,15 @@ class Agent:
         # Sent first, so that the host may safely try again whenever it has not seen this.
         self._send({"id": request["id"], "started": True})
         try:
-            self._commands[request["id"]] = Command(request, payload, self._selector, self._send)
+            command = Command(request, payload, self._selector, self._send)
         except Exception as error:  # One bad request must not end the others.
             self._reply(request["id"], error=errno.errorcode.get(getattr(error, "errno", 0), "EIO"))
+            return
+        self._commands[command.id] = command
+        if self._activity:
+            self._activity.add(command.pid, command.id)
+        if self._stopped is not None:
+            stopping.stop(self._stopped)
 
     def _on_kill(self, request: dict[str, Any], _: bytes) -> None:
         command = self._commands.get(request["command"])
@@ -110,12 +125,33 @@ class Agent:
             return
         self._kill(request, lambda p: p.pid == request["pid"], lambda: self._reply(request["id"]))
 
+    def _on_kill_marked(self, request: dict[str, Any], _: bytes) -> None:
+        marks = request["marks"]
+        self._kill(request, lambda p: p.command in marks, lambda: self._reply(request["id"]))
+
     def _on_kill_all(self, request: dict[str, Any], _: bytes) -> None:
         self._kill(request, lambda process: True, lambda: self._reply(request["id"]))
 
     def _on_jobs(self, request: dict[str, Any], _: bytes) -> None:
         jobs = [[p.pid, p.parent, p.command, processes.command_line(p.pid)] for p in self._jobs()]
         self._reply(request["id"], jobs=jobs)
+
+    def _on_activity(self, request: dict[str, Any], _: bytes) -> None:
+        spans = self._activity.take() if self._activity else []
+        self._activity = (self._activity or Activity()) if request["goes_on"] else None
+        self._reply(request["id"], spans=spans)
+
+    def _on_open_files(self, request: dict[str, Any], _: bytes) -> None:
+        self._reply(request["id"], files=open_files.below(WORKSPACE)[:_MOST_FILES])
+
+    def _on_pause(self, request: dict[str, Any], _: bytes) -> None:
+        self._stopped = []
+        stopping.stop(self._stopped)
+        self._reply(request["id"])
+
+    def _on_resume(self, request: dict[str, Any], _: bytes) -> None:
+        stopping.resume(self._stopped or [])
+        self._stopped = None
 
     def _on_hand_over(self, request: dict[str, Any], _: bytes) -> None:
         """Gives the files to the host's user, where that user could not otherwise read them."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import resource
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -29,30 +29,44 @@ def mark_children(command: int) -> None:
         resource.setrlimit(_RLIMIT_LOCKS, (MARK_BASE + command, hard))
 
 
-def _read(pid: int, name: str) -> bytes:
-    with open(f"/proc/{pid}/{name}", "rb") as file:
+def read(pid: int, name: str, proc: str = "/proc") -> bytes:
+    with open(f"{proc}/{pid}/{name}", "rb", buffering=0) as file:
         return file.read(16384)
+
+
+def pids(proc: str = "/proc") -> list[int]:
+    return [int(name) for name in os.listdir(proc) if name.isdigit() and name != "1"]
+
+
+def status(pid: int, proc: str = "/proc") -> list[bytes]:
+    """The fields of its `stat`, from the state on."""
+    return read(pid, "stat", proc).rpartition(b")")[2].split()
+
+
+def mark_of(pid: int, proc: str = "/proc") -> int | None:
+    limit = read(pid, "limits", proc).partition(b"Max file locks")[2].split()
+    if not limit:
+        raise ProcessLookupError(pid)
+    return int(limit[0]) - MARK_BASE if limit[0].isdigit() else None
 
 
 def table() -> list[Process]:
     found = []
-    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"):
+    for pid in pids():
         with suppress(OSError, IndexError):
-            status = _read(pid, "stat").rpartition(b")")[2].split()
-            mark = _read(pid, "limits").partition(b"Max file locks")[2].split()[0]
-            command = int(mark) - MARK_BASE if mark.isdigit() else None
+            fields = status(pid)
             # A dead main thread shows as a zombie while its other threads run on.
-            zombie = status[0] == b"Z" and int(status[17]) < 2
-            found.append(Process(pid, int(status[1]), int(status[3]), command, zombie))
+            zombie = fields[0] == b"Z" and int(fields[17]) < 2
+            found.append(Process(pid, int(fields[1]), int(fields[3]), mark_of(pid), zombie))
     return found
 
 
-def command_line(pid: int) -> str:
+def command_line(pid: int, proc: str = "/proc") -> str:
     try:
-        raw = _read(pid, "cmdline").replace(b"\0", b" ").strip() or _read(pid, "comm").strip()
+        raw = read(pid, "cmdline", proc).replace(b"\0", b" ").strip() or read(pid, "comm", proc)
     except OSError:
         return ""
-    return raw[:500].decode(errors="replace")
+    return raw.strip()[:500].decode(errors="replace")
 
 
 class Victims:
@@ -75,12 +89,12 @@ class Victims:
             # Stopped first, or a fork bomb refills each place as it frees up.
             stopped: set[int] = set()
             while running := self.living() - stopped:
-                _send(running, signal.SIGSTOP)
+                send(running, signal.SIGSTOP)
                 stopped |= running
-        _send(self.living(), number)
+        send(self.living(), number)
 
 
-def _send(pids: set[int], number: int) -> None:
-    for pid in pids:
+def send(targets: Iterable[int], number: int) -> None:
+    for pid in targets:
         with suppress(OSError):
             os.kill(pid, number)

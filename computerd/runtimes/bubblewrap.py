@@ -69,6 +69,7 @@ class Bubblewrap(Runtime):
         binds = {CONTROL: control, WORKSPACE: volume.view}
         arguments = self._root(volume, binds)
         groups = cgroups.create(f"deskhand-{secrets.token_hex(8)}", self.options)
+        self.freezer = groups.get("freezer")
         (volume.folder / _RECORD).write_text(json.dumps([str(g) for g in groups.values()]))
         info, info_end = os.pipe()
         gate_end, gate = os.pipe()

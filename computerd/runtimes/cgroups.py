@@ -1,9 +1,11 @@
-"""Limits on memory, CPU and processes, on version 1 or 2 of control groups."""
+"""Limits on memory, CPU and processes, on version 1 or 2 of control groups, and the freezer."""
 
 import os
+import select
 import signal
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from computerd.spec import Options
@@ -11,6 +13,7 @@ from computerd.spec import Options
 CONTROLLERS = ("memory", "cpu", "pids")
 _TOP = Path("/sys/fs/cgroup")
 _PERIOD = 100_000
+_FREEZE_MILLISECONDS = 2000
 
 
 def groups_of(pid: int | str) -> dict[str, Path]:
@@ -74,7 +77,39 @@ def create(name: str, options: Options) -> dict[str, Path]:
             with suppress(OSError):
                 (group / file).write_text(str(value))
         made[controller] = group
+    if freezer := _freezer(name, made):
+        made["freezer"] = freezer
     return made
+
+
+def _freezer(name: str, made: dict[str, Path]) -> Path | None:
+    """Only version 2's will do: what version 1's holds cannot be killed, even after a crash."""
+    group = next(iter(made.values()), None) if _is_unified() else None
+    for line in [] if _is_unified() else Path("/proc/self/cgroup").read_text().splitlines():
+        if line.startswith("0::") and os.geteuid() == 0:
+            with suppress(OSError):
+                (group := _TOP / "unified" / line[3:].lstrip("/") / name).mkdir()
+    if group and not (group / "cgroup.freeze").exists():
+        if group not in made.values():
+            remove(group)
+        return None
+    return group
+
+
+@contextmanager
+def frozen(group: Path) -> Iterator[None]:
+    try:
+        (group / "cgroup.freeze").write_text("1")
+        with (group / "cgroup.events").open("rb", 0) as events:
+            poller = select.poll()
+            poller.register(events, select.POLLPRI)
+            # One that is stuck in a system call freezes before its next instruction.
+            while b"frozen 1" not in os.pread(events.fileno(), 256, 0):
+                if not poller.poll(_FREEZE_MILLISECONDS):
+                    break
+        yield
+    finally:
+        (group / "cgroup.freeze").write_text("0")
 
 
 def join(group: Path) -> None:

@@ -2,6 +2,7 @@
 
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
+from rest_framework import serializers
 
 from execution.services import changes
 from workspaces.api.diffs import (
@@ -16,11 +17,16 @@ from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.store.replay import Options
 
 
+class ChangesQuery(DiffQuery):
+    held = serializers.BooleanField(default=False, help_text="Only what is not yet applied.")
+
+
 class Diff(Endpoint):
-    @route(changes.DIFF, "Show what an execution changed", query=DiffQuery, replies=DIFF_REPLIES)
+    @route(changes.DIFF, "Show what an execution changed", query=ChangesQuery, replies=DIFF_REPLIES)
     def get(self, call: Call, execution: str) -> HttpResponseBase:
         """Also if that was held back."""
-        comparison = changes.compare(call.actor, call.workspace, execution, call.query["path"])
+        path, held = call.query["path"], call.query["held"]
+        comparison = changes.compare(call.actor, call.workspace, execution, path, only_held=held)
         return reply_with_diff(call, comparison)
 
 
@@ -36,7 +42,7 @@ class Apply(Endpoint):
         changes.APPLY, "Commit what was held back", body=ReplayOptions, replies={200: ReplayReply}
     )
     def post(self, call: Call, execution: str) -> HttpResponse:
-        """Once. What `paths` or `skip` leaves out is dropped."""
+        """What `paths` or `skip` leaves out stays held, and can be applied later."""
         options = Options(**call.body)
         return reply_with_replay(changes.apply(call.actor, call.workspace, execution, options))
 

@@ -10,10 +10,12 @@ from rest_framework import serializers
 from execution import output
 from execution.egress import denials
 from execution.models import Commit, Execution, Status
+from workspaces.api.diffs import uncertain_field
 from workspaces.api.endpoint import Error
 from workspaces.api.entries import Changes, Conflict, Skipped, moment
 from workspaces.api.parsing import Fields
 from workspaces.store.diff import no_changes
+from workspaces.store.revisions import uncertain_paths
 
 _LISTED_VALUE_BYTES = 4096
 _TIME = serializers.DateTimeField()
@@ -54,12 +56,14 @@ class ExecutionSummary(CommitReply):
     )
     purged = serializers.BooleanField()
     overlapped_with = serializers.ListField(child=serializers.CharField())
+    uncertain = uncertain_field()
     denied = Denial(many=True, help_text="What the gateway denied while it ran.")
     network_errors = NetworkError(many=True, help_text="Allowed servers that it could not reach.")
     error = Error(allow_null=True)
     parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
     revisions = serializers.ListField(
-        child=serializers.IntegerField(), help_text="Those that its calls made, in Code Mode."
+        child=serializers.IntegerField(),
+        help_text="Those that its calls made in Code Mode, or that applied it in parts.",
     )
     source = serializers.CharField(help_text="Whole only in GET of one execution.")  # type: ignore[assignment]
     encoding = serializers.CharField()
@@ -99,6 +103,7 @@ def render_listed(execution: Execution) -> dict[str, Any]:
 def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str, Any]:
     report = json.loads(execution.report)
     until = None if execution.purged else report.get("held_until")
+    is_held = execution.revision is None or report.get("is_partly_held")
     plain = ("actor", "backend", "status", "exit_code", "truncated", "duration_ms", "revision")
     times = {n: getattr(execution, n) for n in ("created_at", "started_at", "finished_at")}
     return {
@@ -109,11 +114,12 @@ def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str
         },
         "value": _value(execution, value_bytes),
         "committed": execution.revision is not None or bool(report.get("revisions")),
-        "held_until": moment(until) if until and execution.revision is None else None,
+        "held_until": moment(until) if until and is_held else None,
         "changes": report.get("changes", no_changes()),
         "conflicts": render_conflicts(report.get("conflicts", [])),
         "skipped": report.get("skipped", []),
         "overlapped_with": report.get("overlapped_with", []),
+        "uncertain": uncertain_paths(report),
         **denials.read(execution.denied_path),
         "error": report.get("error"),
         "backend_reason": execution.backend_reason or None,

@@ -36,6 +36,7 @@ class Result:
     conflicts: list[str] = field(default_factory=list)
     skipped: list[dict[str, str]] = field(default_factory=list)
     overlapped_with: list[str] = field(default_factory=list)
+    uncertain: list[str] = field(default_factory=list)
     error: dict[str, Any] | None = None
     held_until: int | None = None  # In nanoseconds.
     revisions: list[int] = field(default_factory=list)  # Of its calls, in Code Mode.

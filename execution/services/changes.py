@@ -1,9 +1,10 @@
 """An execution's changes: seeing, undoing and applying them, and purging its traces."""
 
+import json
 from functools import partial
 
 from execution import backends
-from execution.models import Commit, Execution
+from execution.models import Execution
 from execution.services.executions import erase_output, find
 from workspaces import control
 from workspaces.access import Action, Actor, operation
@@ -12,9 +13,9 @@ from workspaces.models import Scope, Workspace
 from workspaces.services import history
 from workspaces.services.history import Comparison, Sides
 from workspaces.store import DeskhandError, Store, held, paths, purge, replay
-from workspaces.store.diff import Change, diff_layers
-from workspaces.store.layer import Layer
+from workspaces.store.diff import Change, no_changes
 from workspaces.store.replay import Options, Replayed
+from workspaces.store.revisions import uncertain_paths
 from workspaces.stores import open_store
 
 DIFF = Action("exec.diff", (Scope.READ,))
@@ -22,18 +23,32 @@ UNDO = Action("exec.undo", (Scope.WRITE,))
 APPLY = Action("exec.apply", (Scope.WRITE,))
 PURGE = Action("exec.purge", (Scope.ADMIN,))
 
+_ELSEWHERE = "If it wrote this, that is in the revision of another command or a job."
+
 
 def _finished(workspace: Workspace, name: str) -> Execution:
     execution = find(workspace, name)
     if not execution.is_final:
         raise DeskhandError("EBUSY", f"Execution {name} is still running.")
-    if execution.revision is None and execution.commit != Commit.ALWAYS:
-        # An apply is committed in the store first, and noted here afterwards.
-        with open_store(workspace) as store:
-            if applied := store.revision_of(name):
-                Execution.objects.filter(pk=execution.pk).update(revision=applied.number)
-                execution.revision = applied.number
+    if execution.held_until:
+        _note_applied(execution)
     return execution
+
+
+def _note_applied(execution: Execution) -> None:
+    """An apply is committed in the store first, and noted here afterwards."""
+    with open_store(execution.workspace) as store:
+        applied = store.revisions_of(execution.name)
+        if not applied or applied[-1].number <= (execution.revision or 0):
+            return
+        is_partly_held = held.load(store, execution.name) is not None
+    changes = {
+        how: sum(one.author.detail["changes"][how] for one in applied) for how in no_changes()
+    }
+    report = json.loads(execution.report) | {"changes": changes, "is_partly_held": is_partly_held}
+    report["revisions"] = [one.number for one in applied] if applied[1:] else []
+    execution.revision, execution.report = applied[-1].number, json.dumps(report)
+    execution.save(update_fields=["revision", "report"])
 
 
 def _gone(execution: Execution) -> DeskhandError:
@@ -46,7 +61,7 @@ def _gone(execution: Execution) -> DeskhandError:
 
 
 def _span(execution: Execution) -> tuple[int, int] | None:
-    """The first and last revision that Code Mode's calls made."""
+    """The first and last revision that Code Mode's calls made, or that applied it in parts."""
     if not (numbers := execution.revisions):
         return None
     if numbers[-1] - numbers[0] >= len(numbers):
@@ -56,10 +71,10 @@ def _span(execution: Execution) -> tuple[int, int] | None:
     return numbers[0], numbers[-1]
 
 
-def _sides(execution: Execution, path: bytes, store: Store) -> Sides:
-    if span := _span(execution):
+def _sides(execution: Execution, path: bytes, only_held: bool, store: Store) -> Sides:
+    if not only_held and (span := _span(execution)):
         return history.between(store, span[0] - 1, span[1], path)
-    if execution.revision is not None:
+    if not only_held and execution.revision is not None:
         return history.between(store, None, execution.revision, path)
     if not execution.has_changes:
         return history.between(store, 0, 0, path)
@@ -67,15 +82,18 @@ def _sides(execution: Execution, path: bytes, store: Store) -> Sides:
         raise _gone(execution)
 
     def changes() -> list[Change]:
-        found = diff_layers(Layer(layer.base), layer)
+        found = replay.still_held(store, execution.name, layer)
         return [change for change in found if paths.is_within(change.path, paths.plain(path))]
 
-    return Sides(layer.base, layer, changes, (execution.pk, path), (layer.base.number, None))
+    name = execution.pk, execution.revision, path
+    return Sides(layer.base, layer, changes, name, (layer.base.number, None))
 
 
-def compare(actor: Actor, workspace: Workspace, name: str, path: bytes = b"") -> Comparison:
+def compare(
+    actor: Actor, workspace: Workspace, name: str, path: bytes = b"", *, only_held: bool = False
+) -> Comparison:
     with operation(actor, DIFF, workspace, path, name), open_store(workspace) as store:
-        sides = partial(_sides, _finished(workspace, name), path)
+        sides = partial(_sides, _finished(workspace, name), path, only_held)
         return Comparison(workspace, sides, sides(store).span)
 
 
@@ -84,23 +102,26 @@ def undo(actor: Actor, workspace: Workspace, name: str, options: Options) -> Rep
         execution = _finished(workspace, name)
         first, last = _span(execution) or (None, execution.revision)
         if last is None:
-            return Replayed()
+            uncertain = uncertain_paths(json.loads(execution.report))
+            elsewhere = (paths.below_mount(paths.raw(path)) or b"" for path in uncertain)
+            return Replayed(skipped=dict.fromkeys(elsewhere, _ELSEWHERE))
         return history.undo_revision(op, last, options, first, of_execution=name)
 
 
 def apply(actor: Actor, workspace: Workspace, name: str, options: Options) -> Replayed:
     with operation(actor, APPLY, workspace, execution=name) as op:
         execution = _finished(workspace, name)
-        if execution.revision is not None:
+        is_partly_held = json.loads(execution.report).get("is_partly_held")
+        if execution.revision is not None and not is_partly_held:
             message = f"The changes of execution {name} are in revision {execution.revision}."
             raise DeskhandError("ECONFLICT", message)
-        if execution.revisions or not execution.has_changes:
+        if execution.is_code_mode or not execution.has_changes:
             return Replayed()
         if backends.get(execution.backend).config.is_read_only:
             raise DeskhandError("EROFS", f"The backend {execution.backend} is read-only.")
 
-        def work(store: Store, sign: replay.Sign) -> Replayed:
-            if (result := replay.apply(store, name, options, sign)) is None:
+        def work(store: Store, sign: replay.Sign, vet: replay.Vet) -> Replayed:
+            if (result := replay.apply(store, name, options, sign, vet)) is None:
                 raise _gone(execution)
             return result
 

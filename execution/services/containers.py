@@ -6,9 +6,10 @@ from typing import Any
 
 from computerd import client
 from computerd.files.mirror import Captured
-from execution import routing
+from execution import backends, routing
 from execution.backends.container import ContainerBackend
 from execution.services.executions import shut_down
+from workspaces import open_files
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
@@ -77,3 +78,17 @@ def kill_job(actor: Actor, workspace: Workspace, backend: str, pid: int) -> None
             client.ask(_folder(workspace, backend), "kill_job", pid=pid)
         except client.NotRunning:
             raise DeskhandError("ENOENT", f"There is no background job {pid}.") from None
+
+
+def being_written(workspace: Workspace, thorough: bool) -> list[dict[str, Any]]:
+    """A source for `workspaces.open_files`."""
+    found = []
+    for name, backend in backends.catalog().items():
+        with suppress(client.NotRunning):
+            if isinstance(backend, ContainerBackend):
+                writers = client.ask(backend.folder(workspace), "being_written", thorough=thorough)
+                found += [writer | {"backend": name} for writer in writers]
+    return found
+
+
+open_files.sources.append(being_written)

@@ -120,7 +120,7 @@ DIFF = Tool(
     _diff,
     "Show what changed, as a unified diff: by one execution, in one revision, or since a revision. "
     "Every write, edit, delete and command that changes files is one revision. With no arguments, "
-    "it shows the newest.",
+    "it shows the newest that no background job made.",
     "{ diff: string; cursor: string | null }",
 )
 UNDO = Tool(

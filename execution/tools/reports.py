@@ -12,7 +12,7 @@ from execution.tools.reading import output_path
 
 _LISTED = 5
 _ALWAYS = ("id", "status", "exit_code", "stdout", "stderr", "truncated", "revision", "backend")
-_IF_ANY = ("value", "error", "denied", "network_errors", "conflicts", "skipped", "held_until")
+_IF_ANY = "value error denied network_errors conflicts skipped uncertain held_until".split()
 _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,50}[A-Za-z]")
 _ENDINGS = {
     Status.TIMED_OUT: "It timed out. Raise timeout_ms, or run it in the background.",
@@ -79,6 +79,10 @@ def about_changes(reply: dict[str, Any]) -> list[str]:
     return [
         *[f"[Files: {'; '.join(filter(None, (counts, fate)))}]"] * bool(counts or numbers),
         *_some("Overwrote newer changes to", [shown(one["path"]) for one in reply["conflicts"]]),
+        *_some(
+            "Another command or a job may have written",
+            list(map(shown, reply.get("uncertain", ()))),
+        ),
         *_some("Left out", [f"{shown(one['path'])}: {one['reason']}" for one in reply["skipped"]]),
     ]
 

@@ -4,7 +4,7 @@ import mmap
 import os
 import shutil
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,9 +32,10 @@ def mirrored(files, *, is_watched=True):
         if volume.watch and not is_watched:
             volume.watch = volume.watch.close()
         mirror = Mirror(store, volume)
-        mirror.push(clean=True, quiet=True)
+        mirror.push(clean=True)
         mirror.wait_for_tick()
-        yield store, volume.view, mirror
+        with closing(mirror):
+            yield store, volume.view, mirror
     finally:
         volume.close()
         store.close()

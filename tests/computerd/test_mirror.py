@@ -48,7 +48,7 @@ def test_both_sides_agree_in_the_end(files, steps):
                 mirror.capture(lambda _: AUTHOR, JOB)
                 clean = True
             elif step == "push":
-                mirror.push(clean=clean, quiet=False)
+                mirror.push(clean=clean, in_use=[])
             elif step == "collect":
                 outside.pins.keep_only()
                 collect(outside, 0, None, FOREVER)
@@ -61,7 +61,7 @@ def test_both_sides_agree_in_the_end(files, steps):
                 on_disk(view, *step[1:], b"c" * number)
                 clean = False
         mirror.capture(lambda _: AUTHOR, frozenset())
-        mirror.push(clean=True, quiet=True)
+        mirror.push(clean=True)
 
         assert describe_disk(view) == describe_tree(store.tree())
         assert not mirror.is_behind()
@@ -75,7 +75,7 @@ def test_what_a_job_writes_between_capture_and_push_is_not_overwritten(path):
         write(store, {path: b"api"})
         mirror.capture(lambda _: AUTHOR, JOB)
         (view / path.decode()).write_bytes(b"job")
-        mirror.push(clean=True, quiet=False)
+        mirror.push(clean=True, in_use=[])
 
         assert mirror.capture(lambda _: AUTHOR, JOB).revision.conflicts == (path,)
         assert read(store, path) == b"job"

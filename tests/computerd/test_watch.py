@@ -4,6 +4,7 @@ import mmap
 import os
 import random
 import time
+from functools import partial
 
 import pytest
 from hypothesis import settings
@@ -43,6 +44,12 @@ def capture(mirror, writers=frozenset()):
     return captured
 
 
+def roll_back(mirror):
+    mirror.look(JOB)
+    mirror.discard()
+    mirror.push(clean=False, in_use=[])
+
+
 @pytest.mark.parametrize("files", ["fuse", "copy"])
 @pytest.mark.parametrize("seed", range(settings().max_examples // 30))
 def test_every_capture_stores_what_the_disk_holds(files, seed):
@@ -58,13 +65,13 @@ def test_every_capture_stores_what_the_disk_holds(files, seed):
             for _ in range(chance.randint(0, 4)):
                 on_disk(view, chance.choice(VERBS), path(), path(), b"%d" % turn)
             if chance.random() < 0.1:
-                chance.choice([mirror.measure, mirror.roll_back])()
+                chance.choice([mirror.measure, partial(roll_back, mirror)])()
             capture(mirror, chance.choice([frozenset(), JOB]))
 
             assert describe_tree(store.tree()) == describe_disk(view), turn
             if chance.random() < 0.2:
                 by_api(store, chance.choice(["write", "remove", "move"]), path(), path(), b"api")
-                mirror.push(clean=True, quiet=True)
+                mirror.push(clean=True)
                 mirror.wait_for_tick()
 
 

@@ -47,7 +47,7 @@ def test_nothing_changes_the_mount_and_the_container_gets_it_back(files, steps):
         before = mounted()
         for number, step in enumerate(steps):
             if step == "push":
-                mirror.push(clean=False, quiet=False)
+                mirror.push(clean=False, in_use=[])
             elif isinstance(step, str):
                 capture(mirror)
             elif step[0] == "api":
@@ -56,7 +56,7 @@ def test_nothing_changes_the_mount_and_the_container_gets_it_back(files, steps):
                 plain.on_disk(view, *step[1:], b"%d" % number)
             assert mounted() == before
         capture(mirror)
-        mirror.push(clean=True, quiet=True)
+        mirror.push(clean=True)
         assert mounted() == before
         assert describe_disk(view) == describe_tree(store.tree())
         assert fsck(store.db.path) == []

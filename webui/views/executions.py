@@ -181,12 +181,15 @@ def show(visit: Visit, name: str) -> HttpResponse:
     shown = _card(visit, execution) | _requests(visit, name)
     try:
         if execution.is_final and execution.has_changes:
-            comparison = changes.compare(actor, workspace, name, visit.raw("path"))
+            shown["only_held"] = only_held = bool(visit.text("held"))
+            comparison = changes.compare(
+                actor, workspace, name, visit.raw("path"), only_held=only_held
+            )
             shown["diff"] = diffs.page(comparison, visit.number("first") or 0)
         if last:
             shown["story"] = history.read_revision(actor, workspace, last)
     except DeskhandError as error:
-        if error.code != "EEXPIRED":
+        if error.code not in ("EEXPIRED", "ECONFLICT"):  # Its revisions may lie apart.
             raise
         shown["no_diff"] = error.message
     return visit.render("execution.html", **shown)

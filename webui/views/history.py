@@ -1,5 +1,6 @@
 """The timeline: revisions, their diffs, snapshots, undo and restore."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -7,7 +8,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 
-from execution.services import changes, executions
+from execution.services import changes, containers, executions
 from webui.forms import name_field, shown_in
 from webui.gate import Visit, page
 from webui.render import diffs
@@ -81,7 +82,8 @@ def revision(visit: Visit, number: int) -> HttpResponse:
     story = history.read_revision(visit.actor, visit.workspace, number)
     rows = executions.list_executions(visit.actor, visit.workspace)
     execution = rows.filter(name=story.revision.author.execution or "").first()
-    show = partial(visit.render, "revision.html", story=story, execution=execution)
+    others = story.revision.author.detail.get("overlapped_with")
+    show = partial(visit.render, "revision.html", story=story, execution=execution, others=others)
     try:
         return show(diff=_diff(visit, None, number))
     except DeskhandError as error:
@@ -99,10 +101,11 @@ def compare(visit: Visit) -> HttpResponse:
 def restore(visit: Visit, number: int) -> HttpResponse:
     """Shows first what it would change. `only` limits the restore, and `path` just the preview."""
     only, seen = visit.raw("only"), visit.number("head")
-    head = history.read_revision(visit.actor, visit.workspace, number).head
-    if visit.posted is not None and seen in (None, head):
-        result = history.restore(visit.actor, visit.workspace, number, path=only)
-        return _replayed(visit, result, f"Restored revision {number}.")
+    story = history.read_revision(visit.actor, visit.workspace, number)
+    # Jobs make revisions faster than anyone can read a diff.
+    if visit.posted is not None and (seen is None or seen >= story.newest_but_jobs):
+        work = partial(history.restore, visit.actor, visit.workspace, number, path=only)
+        return _beside_jobs(visit, "Restore", work, f"Restored revision {number}.")
     has_moved = visit.posted is not None
     return visit.render(
         "restore.html",
@@ -110,7 +113,7 @@ def restore(visit: Visit, number: int) -> HttpResponse:
         number=number,
         only=only,
         has_moved=has_moved,
-        diff=_diff(visit, head, number, only),
+        diff=_diff(visit, story.head, number, only),
     )
 
 
@@ -125,6 +128,35 @@ def _replayed(visit: Visit, result: Replayed, message: str) -> HttpResponse:
     return visit.done(message, f"{visit.url}/revisions/{result.revision.number}")
 
 
+def _back(visit: Visit) -> str:
+    return visit.request.path.rpartition("/")[0]
+
+
+def _beside_jobs(visit: Visit, verb: str, work: Callable[[], Replayed], done: str) -> HttpResponse:
+    """Names the jobs that are in the way, and offers to stop them."""
+    sent = visit.request.POST
+    for backend, pid in re.findall(r"([\w-]+):(\d{1,9})", sent.get("stop", "")):
+        try:
+            containers.kill_job(visit.actor, visit.workspace, backend, int(pid))
+        except DeskhandError as error:
+            if error.code != "ENOENT":
+                raise
+    try:
+        return _replayed(visit, work(), done)
+    except DeskhandError as error:
+        if not (writers := error.more.get("writers")):
+            raise
+        return visit.render(
+            "busy.html",
+            409,
+            writers=writers,
+            jobs=sorted({f"{one['backend']}:{one['pid']}" for one in writers if one["is_job"]}),
+            again=[(name, sent[name]) for name in ("head", "on_conflict") if name in sent],
+            verb=verb,
+            back=_back(visit),
+        )
+
+
 def _replay(
     visit: Visit, verb: str, work: Callable[[Options], Replayed], done: str
 ) -> HttpResponse:
@@ -132,13 +164,12 @@ def _replay(
     if choice not in replay.ON_CONFLICT:
         raise DeskhandError("EINVAL", f"on_conflict: Give one of {', '.join(replay.ON_CONFLICT)}.")
     try:
-        return _replayed(visit, work(Options(on_conflict=choice)), done)
+        return _beside_jobs(visit, verb, partial(work, Options(on_conflict=choice)), done)
     except DeskhandError as error:
         if error.code != "ECONFLICT" or "paths" not in error.more:
             raise
         clashes = [paths.below_mount(paths.raw(path)) for path in error.more["paths"]]
-        back = visit.request.path.rpartition("/")[0]
-        more = error.more | {"paths": clashes, "verb": verb, "back": back}
+        more = error.more | {"paths": clashes, "verb": verb, "back": _back(visit)}
         return visit.render("conflict.html", 409, **more)
 
 

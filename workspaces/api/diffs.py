@@ -77,6 +77,11 @@ def reply_with_diff(call: Call, comparison: Comparison, **pinned: object) -> Htt
     return page(call.request, map(_render, results), cursor, more=span, **pinned)
 
 
+def uncertain_field() -> serializers.ListField:
+    help_text = "Paths at or below which its work could not be told from another's."
+    return serializers.ListField(child=serializers.CharField(), help_text=help_text)
+
+
 class ReplayOptions(StrictFields):
     paths = serializers.ListField(
         child=WorkspacePath(), default=None, allow_null=True, min_length=1, help_text="Only these."

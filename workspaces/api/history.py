@@ -19,6 +19,7 @@ from workspaces.store.snapshots import Snapshot
 
 class LogQuery(PageQuery):
     path = WorkspacePath(default=b"", help_text="Only those that changed it, or what is below it.")
+    jobs = serializers.BooleanField(default=True, help_text="False leaves out background jobs'.")
 
 
 class RevisionReply(Fields):
@@ -31,6 +32,10 @@ class RevisionReply(Fields):
     changes = Changes(allow_null=True, help_text="Null for the file routes.")
     undoes = serializers.IntegerField(allow_null=True)
     restores = serializers.IntegerField(allow_null=True)
+    jobs_of = serializers.ListField(
+        child=serializers.CharField(), help_text="The executions whose jobs may have written it."
+    )
+    uncertain = diffs.uncertain_field()
     conflicts = Conflict(many=True)
     snapshots = serializers.ListField(child=serializers.CharField())
     size = serializers.IntegerField()
@@ -47,6 +52,8 @@ def _render_revision(logged: history.Logged) -> dict[str, Any]:
         "target": None if author.target is None else paths.absolute(author.target),
         "execution": author.execution,
         **{name: author.detail.get(name) for name in ("changes", "undoes", "restores")},
+        "jobs_of": author.detail.get("jobs_of", []),
+        "uncertain": revision.uncertain,
         "conflicts": [{"path": paths.absolute(path)} for path in revision.conflicts],
         "snapshots": logged.snapshots,
         "size": revision.size,
@@ -64,16 +71,20 @@ class Revisions(Endpoint):
     def get(self, call: Call) -> HttpResponse:
         path, limit, start = call.query["path"], call.query["limit"], position(call.query["cursor"])
         found = history.list_revisions(
-            call.actor, call.workspace, path, min(limit, MOST_ROWS), start
+            call.actor, call.workspace, path, min(limit, MOST_ROWS), start, jobs=call.query["jobs"]
         )
         return page(call.request, map(_render_revision, found.results), found.cursor)
 
 
 class SpanQuery(diffs.DiffQuery):
-    to = RevisionNumber(help_text="Default: the newest.")
+    to = RevisionNumber(
+        help_text="Default: the newest; without `from`, the newest that is no job's."
+    )
 
     def get_fields(self) -> dict[str, Any]:
-        return super().get_fields() | {"from": RevisionNumber(help_text="Default: `to` less one.")}
+        return super().get_fields() | {
+            "from": RevisionNumber(help_text="Default: the one before `to`.")
+        }
 
 
 class Diff(Endpoint):

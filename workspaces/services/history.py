@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
+from workspaces.open_files import OpenFiles
 from workspaces.services.reading import PAGE_BYTES, SEARCH_SECONDS, Page
 from workspaces.services.writing import committed
 from workspaces.store import (
@@ -42,13 +43,20 @@ class Logged(NamedTuple):
 
 
 def list_revisions(
-    actor: Actor, workspace: Workspace, path: bytes, limit: int, start: int | None = None
+    actor: Actor,
+    workspace: Workspace,
+    path: bytes,
+    limit: int,
+    start: int | None = None,
+    *,
+    jobs: bool = True,
 ) -> Page[Logged]:
     with operation(actor, LIST, workspace, path), open_store(workspace) as store:
         page: Page[Logged] = Page(store.head().number)
         deadline = time.monotonic() + SEARCH_SECONDS
         first = page.revision if start is None else start
         for revision, has_changed in log.newest_first(store, paths.plain(path), first):
+            has_changed &= jobs or not revision.is_by_jobs
             is_late = time.monotonic() > deadline and revision.number < first
             if is_late or (has_changed and len(page.results) == limit):
                 page.cursor = b"%d" % revision.number
@@ -64,6 +72,7 @@ class Story(NamedTuple):
     undone_by: int | None
     head: int
     following: int  # The next that is kept, or the head itself.
+    newest_but_jobs: int
 
 
 def read_revision(actor: Actor, workspace: Workspace, number: int) -> Story:
@@ -71,7 +80,8 @@ def read_revision(actor: Actor, workspace: Workspace, number: int) -> Story:
         op.detail = {"at_revision": number}
         revision, names = store.tree(number).revision, snapshots.names_of(store, number)
         head, following = store.head().number, (*store.revisions_after(number, 1), revision)[0]
-        return Story(revision, names, log.undoing(store, number), head, following.number)
+        undone_by, newest = log.undoing(store, number), store.newest_but_jobs().number
+        return Story(revision, names, undone_by, head, following.number, newest)
 
 
 class Sides(NamedTuple):
@@ -158,8 +168,10 @@ def between(store: Store, start: int | None, end: int | None, path: bytes) -> Si
 def compare(
     actor: Actor, workspace: Workspace, start: int | None, end: int | None, path: bytes = b""
 ) -> Comparison:
-    """By default, what the newest revision changed."""
+    """By default, what the newest revision changed that is not the jobs'."""
     with operation(actor, DIFF, workspace, path) as op, open_store(workspace) as store:
+        if start is end is None:
+            end = store.newest_but_jobs().number or None
         span = between(store, start, end, path).span
         op.detail = {"from": span[0], "to": span[1]}
     return Comparison(workspace, lambda store: between(store, *span, path), span)
@@ -167,7 +179,7 @@ def compare(
 
 def replaying(
     op: Operation,
-    work: Callable[[Store, replay.Sign], Replayed],
+    work: Callable[[Store, replay.Sign, replay.Vet], Replayed],
     path: bytes | None = None,
     execution: str | None = None,
     **detail: Any,
@@ -179,8 +191,9 @@ def replaying(
         return Author(op.actor.name, op.action.name, path, execution, counted)
 
     op.detail = detail
+    vet = OpenFiles(op.workspace, thorough=True).require_untouched
     with open_store(op.workspace) as store:
-        result = work(store, sign)
+        result = work(store, sign, vet)
         if result.revision:
             committed(op, store)
     op.detail = detail | {"dry_run": True}
@@ -192,29 +205,44 @@ def undo_revision(
 ) -> Replayed:
     """With `first`, all from that one to `number`, as one."""
 
-    def work(store: Store, sign: replay.Sign) -> Replayed:
+    def work(store: Store, sign: replay.Sign, vet: replay.Vet) -> Replayed:
         store.tree(number)
         if not number:
             raise DeskhandError("EINVAL", "Revision 0 is the empty tree, and changed nothing.")
         revisions = store.revisions_after((first or number) - 1, number - (first or number) + 1)
-        own = {revision.author.execution for revision in revisions} if first else set()
-        for revision in revisions if options.on_conflict == replay.FAIL else ():
-            _require_alone(revision, own)
-        return replay.undo(store, number, options, sign, first)
+        return replay.undo(store, number, options, sign, first, vet, _doubts(revisions, options))
 
     return replaying(op, work, undoes=number, **detail)
 
 
-def _require_alone(revision: Revision, but_for: set[str | None]) -> None:
-    detail = revision.author.detail
-    beside = detail.get("overlapped_with") or detail.get("during") or []
-    if others := [name for name in beside if name not in but_for]:
+def _doubts(revisions: list[Revision], options: Options) -> Callable[[bytes], bool] | None:
+    """Tells the paths that an undo must leave, or refuses it. Naming a path settles its doubt."""
+    own = {revision.author.execution for revision in revisions}
+    uncertain, others = set[bytes](), list[str]()
+    for revision in revisions if options.on_conflict != replay.OVERWRITE else ():
+        detail = revision.author.detail
+        beside = detail.get("overlapped_with") or detail.get("during") or []
+        if revision.uncertain and not (beside and own.issuperset(beside)):
+            uncertain.update(paths.below_mount(paths.raw(p)) or b"" for p in revision.uncertain)
+            others += [name for name in beside if name not in own]
+    named = {paths.plain(path) for path in options.paths or ()}
+    uncertain = {
+        path
+        for path in uncertain - named
+        if not named or any(paths.is_within(path, top) for top in named)
+    }
+    if uncertain and options.on_conflict == replay.FAIL:
+        shown = [paths.absolute(path) for path in sorted(uncertain)]
+        more = f" and {len(shown) - 5} more" * (len(shown) > 5)
         message = (
-            f"Revision {revision.number} was made while {', '.join(others[:5])} ran, and may hold "
-            "their work. Nothing was done. Check its diff, and set on_conflict to skip or "
-            "overwrite."
+            f"The work of revision {revisions[-1].number} could not be told from another's at "
+            f"{', '.join(shown[:5])}{more}. Nothing was done. Check its diff, and name the paths "
+            "to undo, or set on_conflict to skip or overwrite."
         )
-        raise DeskhandError("ECONFLICT", message, paths=[], overlapped_with=others)
+        raise DeskhandError("ECONFLICT", message, paths=[], uncertain=shown, overlapped_with=others)
+    if not uncertain:
+        return None
+    return lambda path: not uncertain.isdisjoint((b"", path, *paths.ancestors(path)))
 
 
 def undo(actor: Actor, workspace: Workspace, number: int, options: Options) -> Replayed:
@@ -239,7 +267,7 @@ def restore(
         with open_store(workspace) as store:
             number = revision_named(store, revision, snapshot)
 
-        def work(store: Store, sign: replay.Sign) -> Replayed:
-            return replay.restore(store, number, path, dry_run, sign)
+        def work(store: Store, sign: replay.Sign, vet: replay.Vet) -> Replayed:
+            return replay.restore(store, number, path, dry_run, sign, vet)
 
         return replaying(op, work, path, restores=number, snapshot=snapshot)

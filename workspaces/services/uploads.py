@@ -11,6 +11,7 @@ from workspaces import mounting
 from workspaces.access import Action, Actor, operation
 from workspaces.fairness import storage
 from workspaces.models import Scope, Workspace
+from workspaces.open_files import OpenFiles
 from workspaces.services.writing import Condition, Written, committed
 from workspaces.store import DeskhandError, Draft, Entry, Revision
 from workspaces.store.archives.unpack import Unpacked, unpack
@@ -161,5 +162,7 @@ class ArchiveUpload(Upload[Imported]):
         self._file.seek(0)
         with self._store.draft() as draft:
             unpacked = unpack(draft, self._file, self._path, replace=self._replace)
+            if self._replace and self._op.workspace:
+                OpenFiles(self._op.workspace).require_in_place(draft)
             self._op.detail = {"entries": unpacked.entries, "replace": self._replace}
             return Imported(self._store.commit(draft, self._op.author(self._path)), unpacked)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
+from workspaces.open_files import OpenFiles
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, Draft, Entry, Revision, Store, Tree, edits, paths
 from workspaces.store.errors import path_error
@@ -81,7 +82,15 @@ def _commit(
     with operation(actor, action, workspace, path) as op, open_store(workspace) as store:
         op.detail = detail
         mounting.load_for(actor.name, workspace, path, *other_paths, below=action == COPY)
-        written = Written(*store.edit(op.author(path), change))
+        in_use = OpenFiles(workspace) if action in (DELETE, MOVE, COPY) else None
+
+        def checked(draft: Draft) -> Entry:
+            entry = change(draft)
+            if in_use:
+                in_use.require_in_place(draft)
+            return entry
+
+        written = Written(*store.edit(op.author(path), checked))
         committed(op, store)
     return written
 

@@ -11,10 +11,8 @@ _RECORDED_CONFLICTS = 1000
 
 def write_revision(layer: Layer, author: Author, conflicts: list[bytes]) -> Revision:
     """The caller holds the write lock, and the layer's base is the head."""
-    layer.check_quota()
+    layer.check_room()
     db, head = layer.base.db, layer.base.revision
-    if layer.size > head.size and layer.limits.check_team:
-        layer.limits.check_team(layer.size)
     number = head.number + 1
     layer.base.pins.pin(number)  # Before anyone can see it, and so expire it.
     living = [node for node in layer.nodes.values() if node.links]

@@ -132,7 +132,7 @@ class Draft(Layer):
         return entry
 
     def move(self, source: bytes, destination: bytes, *, parents: bool = False) -> Entry:
-        """As rename(2). Costs the same whatever a directory holds."""
+        """As rename(2). It changes one entry, whatever a directory holds."""
         entry = self._movable(source)
         place = self._destination(entry, destination)
         if place.node and place.node.ino == entry.node.ino:
@@ -193,6 +193,9 @@ class Draft(Layer):
                 self.limits.check_stored(local)
         if entry.node.is_dir and paths.is_within(place.path, entry.path):
             raise DeskhandError("EINVAL", "A directory cannot go inside itself.", place.path)
+        if entry.node.is_dir and len(place.path) > len(entry.path):
+            longest = max((below.path for below in self.walk(entry)), key=len, default=entry.path)
+            self.limits.check_path(paths.join(place.path, paths.relative(longest, entry.path)))
         if old := place.node:
             if old.is_dir != entry.node.is_dir:
                 raise path_error("EISDIR" if old.is_dir else "ENOTDIR", place.path)

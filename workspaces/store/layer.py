@@ -95,6 +95,12 @@ class Layer(Tree):
         if self.entry_count > self.base.revision.entries:
             self.limits.check_entries(self.entry_count)
 
+    def check_room(self) -> None:
+        """The quota, and the team's limit too."""
+        self.check_quota()
+        if self.size > self.base.revision.size and self.limits.check_team:
+            self.limits.check_team(self.size)
+
 
 class Amendment(Layer):
     """Entries placed over another layer, which stays as it is until `apply`."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from workspaces.store import paths
 from workspaces.store.diff import Change
 from workspaces.store.layer import Layer
-from workspaces.store.nodes import ROOT, Node, equivalent, identical, new_directory
+from workspaces.store.nodes import ROOT, Node, equivalent, new_directory
 from workspaces.store.tree import Tree
 
 
@@ -85,7 +85,7 @@ class _Merge:
         for path in self.source.paths_of(new.ino):
             if path in self.changed or self.target.limits.mounts.is_read_only(path):
                 continue
-            if identical(node := self.target.get(path), new):
+            if equivalent(node := self.target.get(path), new):
                 return node
         return None
 

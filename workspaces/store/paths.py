@@ -1,6 +1,7 @@
 """Paths in the store are bytes, relative to the root, with no leading slash. The root is b""."""
 
 import posixpath
+from collections.abc import Collection
 
 MOUNT = b"/workspace"
 
@@ -58,3 +59,12 @@ def is_within(path: bytes, directory: bytes) -> bool:
 
 def relative(path: bytes, directory: bytes) -> bytes:
     return path[len(directory) :].lstrip(b"/")
+
+
+def summary(found: Collection[bytes], most: int = 100) -> list[str]:
+    """In absolute form. Where there are too many, directories stand for all that is in them."""
+    depth = max(map(len, map(parts, found)), default=0)
+    while len(found) > most:
+        depth = min(depth - 1, 16)
+        found = {b"/".join(parts(path)[:depth]) for path in found}
+    return [absolute(path) for path in sorted(found)]

@@ -14,6 +14,7 @@ from workspaces.store.diff import (
     diff_layers,
     diff_revisions,
     no_changes,
+    significant,
 )
 from workspaces.store.errors import DeskhandError, path_error
 from workspaces.store.layer import Layer
@@ -22,13 +23,16 @@ from workspaces.store.merge import merge
 from workspaces.store.mounts import Mounts
 from workspaces.store.nodes import Node, equivalent, identical
 from workspaces.store.patches import differences
+from workspaces.store.restamp import restamp
 from workspaces.store.revisions import Author, Revision, RevisionTree
 from workspaces.store.store import Store
 from workspaces.store.tree import Entry, Tree
 
 FAIL, SKIP, OVERWRITE = ON_CONFLICT = ("fail", "skip", "overwrite")
 LISTED = 1000
+UNCERTAIN = "It may hold the work of another command or a job."
 _NAMED = 5
+_CLOCK_STEP_NS = 50_000_000  # The clock that stamps files lags by less.
 
 
 @dataclass(frozen=True)
@@ -47,11 +51,19 @@ class Replayed:
 
 
 Sign = Callable[[Replayed], Author]
+Vet = Callable[[list[Change]], None]  # It sees what is about to change, and may refuse.
 
 
 def undo(
-    store: Store, number: int, options: Options, sign: Sign, first: int | None = None
+    store: Store,
+    number: int,
+    options: Options,
+    sign: Sign,
+    first: int | None = None,
+    vet: Vet | None = None,
+    is_uncertain: Callable[[bytes], bool] | None = None,
 ) -> Replayed:
+    """It leaves the paths that are uncertain, at which the revision may hold another's work."""
     since = store.head().number
     after, before = store.tree(number), store.tree_before(first or number)
     changes = _chosen(diff_revisions(after, before), options.paths)
@@ -60,25 +72,42 @@ def undo(
         store.learn_mounts()
         head = store.tree()
         mounts = head.limits.mounts.as_of(before.number)
-        plan = _Plan(head, _sparing_objects(changes, after, head), options, mounts)
-        return _replay(plan, before, sign)
+        changes = _sparing_objects(changes, after, head)
+        plan = _Plan(head, changes, options, mounts, is_uncertain=is_uncertain)
+        return _replay(plan, before, sign, vet)
 
 
-def apply(store: Store, execution: str, options: Options, sign: Sign) -> Replayed | None:
-    """None if nothing is held for it."""
+def still_held(store: Store, execution: str, layer: Layer) -> list[Change]:
+    """What it held back, less what has been applied."""
+    applied: set[bytes] = set()
+    for revision in store.revisions_of(execution):
+        trees = store.tree_before(revision.number), store.tree(revision.number)
+        applied.update(c.path for c in diff_revisions(*trees) if not c.is_directory_time)
+    changes = diff_layers(Layer(layer.base), layer)
+    return [change for change in changes if change.path not in applied]
+
+
+def apply(
+    store: Store, execution: str, options: Options, sign: Sign, vet: Vet | None = None
+) -> Replayed | None:
+    """None if nothing is held for it. What it leaves out stays held."""
     with store.db.transaction("DEFERRED" if options.dry_run else "IMMEDIATE"):
         if (layer := held.load(store, execution)) is None:
             return None
-        changes = _chosen(diff_layers(Layer(layer.base), layer), options.paths)
+        everything = still_held(store, execution, layer)
+        changes = _chosen(everything, options.paths)
         store.learn_mounts()
         plan = _Plan(store.tree(), changes, options, store.limits.mounts, accepts_same=True)
-        replayed = _replay(plan, layer, sign)
-        if not options.dry_run:
+        replayed = _replay(plan, layer, sign, vet, layer.base.revision.time_ns - _CLOCK_STEP_NS)
+        unchosen = {c.path for c in significant(everything)} - {c.path for c in changes}
+        if not (options.dry_run or replayed.skipped or unchosen):
             held.drop(store.db, execution)
         return replayed
 
 
-def restore(store: Store, number: int, path: bytes, dry_run: bool, sign: Sign) -> Replayed:
+def restore(
+    store: Store, number: int, path: bytes, dry_run: bool, sign: Sign, vet: Vet | None = None
+) -> Replayed:
     with store.db.transaction("DEFERRED" if dry_run else "IMMEDIATE"):
         store.learn_mounts()
         head, old = store.tree(), store.tree(number)
@@ -91,8 +120,8 @@ def restore(store: Store, number: int, path: bytes, dry_run: bool, sign: Sign) -
         is_inside = head.limits.mounts.holding(path) is not None
         mounts = head.limits.mounts.as_of(number if is_inside else -1)
         options = Options(None, OVERWRITE if is_inside else SKIP, dry_run)
-        plan = _Plan(head, diff_revisions(head, old, path), options, mounts, is_exact=True)
-        return _replay(plan, old, sign)
+        changes = [c for c in diff_revisions(head, old, path) if not equivalent(c.old, c.new)]
+        return _replay(_Plan(head, changes, options, mounts, is_exact=True), old, sign, vet)
 
 
 def _locate(path: bytes, *trees: Tree) -> bytes:
@@ -156,6 +185,7 @@ class _Plan:
         *,
         accepts_same: bool = False,
         is_exact: bool = False,
+        is_uncertain: Callable[[bytes], bool] | None = None,
     ) -> None:
         self.head, self.options = head, options
         self.result = Replayed()
@@ -168,6 +198,9 @@ class _Plan:
         for change in changes:
             if change.new and head.limits.is_below_local(change.path):
                 self.result.skipped[head.limits.local_top(change.path)] = STAYS_LOCAL
+            elif is_uncertain and not change.is_directory_time and is_uncertain(change.path):
+                self.clashes.append(change.path)
+                self.result.skipped[change.path] = UNCERTAIN
             elif is_exact:
                 self._made[change.path] = change
             else:
@@ -253,7 +286,9 @@ class _Plan:
             self._make(change)
 
 
-def _replay(plan: _Plan, source: Tree, sign: Sign) -> Replayed:
+def _replay(
+    plan: _Plan, source: Tree, sign: Sign, vet: Vet | None, not_before_ns: int | None = None
+) -> Replayed:
     result, clashes = plan.result, sorted(plan.clashes)
     if clashes and plan.options.on_conflict == FAIL:
         raise _conflict(clashes)
@@ -262,12 +297,15 @@ def _replay(plan: _Plan, source: Tree, sign: Sign) -> Replayed:
     merge(layer, plan.changes, source)
     layer.check_quota()
     made = diff_layers(Layer(plan.head), layer)
+    if vet:
+        vet(made)
     result.changes = count_changes(made)
     if result.conflicts:  # With whatever was in their way.
         planned = {change.path for change in plan.changes}
         buried = (c.path for c in made if c.old and not c.keeps_directory and c.path not in planned)
         result.conflicts = sorted({*result.conflicts, *buried})
-    if not plan.options.dry_run:
+    if not plan.options.dry_run and (any(result.changes.values()) or not result.skipped):
+        restamp(layer, made, not_before_ns)
         result.revision = write_revision(layer, sign(result), result.conflicts)
     return result
 

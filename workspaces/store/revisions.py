@@ -1,7 +1,7 @@
 """The log of revisions, and the tree as it stood at one of them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from workspaces.store.pins import Pins
 from workspaces.store.schema import FOREVER
 from workspaces.store.tree import Tree
 
+BY_JOBS = "container.background"  # The operation of what background jobs wrote.
 _NODE = "i.ino, i.kind, i.mode, i.mtime_ns, i.size, i.data, i.links"
 # The subquery seeks straight to one version, however many an inode has.
 _CHILDREN = f"""
@@ -62,6 +63,21 @@ class Revision:
     def since(self) -> int:
         """The revision that its diff starts from. Those in between were thinned into it."""
         return int(self.author.detail.get("since", max(self.number - 1, 0)))
+
+    @property
+    def is_by_jobs(self) -> bool:
+        return self.author.operation == BY_JOBS
+
+    @property
+    def uncertain(self) -> list[str]:
+        return uncertain_paths(self.author.detail)
+
+
+def uncertain_paths(report: Mapping[str, Any]) -> list[str]:
+    """Where its work may be mixed with another's. One that names only the others may be mixed
+    anywhere."""
+    beside = report.get("overlapped_with") or report.get("during")
+    return list(report.get("uncertain", [paths.absolute(b"")] if beside else []))
 
 
 def select_revisions(db: Database, clause: str, bindings: Sequence[Any] = ()) -> list[Revision]:

@@ -65,13 +65,17 @@ class Staging(Chunks):
     def manifest(self, digest: bytes) -> bytes:
         return self._manifests.get(digest) or super().manifest(digest)
 
-    def retain(self, contents: Iterable[Content]) -> None:
-        """Lets go of all that these contents do not use."""
+    def _used_by(self, contents: Iterable[Content]) -> set[bytes]:
         used = set()
         for content in contents:
             hashes = self.hashes(content)
             used.add(content.hash)
             used.update(hashes[at : at + HASH_BYTES] for at in range(0, len(hashes), HASH_BYTES))
+        return used
+
+    def retain(self, contents: Iterable[Content]) -> None:
+        """Lets go of all that these contents do not use."""
+        used = self._used_by(contents)
         for buffer in (self._chunks, self._manifests):
             for digest in buffer.keys() - used:
                 del buffer[digest]
@@ -107,15 +111,22 @@ class Staging(Chunks):
         packed = self._compressor.compress(data)
         return (ZSTD, packed) if len(packed) < len(data) * 0.9 else (RAW, data)
 
-    def _insert(self, packed: dict[bytes, tuple[int, bytes]]) -> None:
+    def _insert(
+        self, packed: dict[bytes, tuple[int, bytes]], only: set[bytes] | None = None
+    ) -> None:
+        chunks, manifests = (
+            buffer.keys() if only is None else buffer.keys() & only
+            for buffer in (self._chunks, self._manifests)
+        )
         # Looked up again under the write lock: a discarded draft may have taken a chunk away.
-        missing = [h for h in self._chunks if h in packed or not self._stored(h)]
+        missing = [h for h in chunks if h in packed or not self._stored(h)]
         self._db.many(
             "INSERT OR IGNORE INTO chunks (hash, codec, data) VALUES (?, ?, ?)",
             ((h, *(packed.get(h) or self._pack(self._chunks[h]))) for h in missing),
         )
         self._db.many(
-            "INSERT OR IGNORE INTO manifests (hash, chunks) VALUES (?, ?)", self._manifests.items()
+            "INSERT OR IGNORE INTO manifests (hash, chunks) VALUES (?, ?)",
+            ((h, self._manifests[h]) for h in manifests),
         )
 
     def _forget(self) -> None:
@@ -123,16 +134,16 @@ class Staging(Chunks):
         self._manifests.clear()
         self._buffered = 0
 
-    def keep(self) -> None:
-        """Makes everything permanent. Call it inside the transaction that commits."""
-        self._insert({})
+    def keep(self, only: Iterable[Content] | None = None) -> None:
+        """Makes everything permanent, or only these while the rest stays staged. Call it inside
+        the transaction that commits."""
+        used = None if only is None else self._used_by(only)
+        self._insert({}, used)
         if not self._db.rows("SELECT 1 FROM drafts LIMIT 1"):
             return
-        self._db.many(
-            "UPDATE staged SET fresh = 0 WHERE hash = ?",
-            ((h,) for h in (*self._chunks, *self._manifests)),
-        )
-        if self._lock is not None:
+        kept = (*self._chunks, *self._manifests) if used is None else used
+        self._db.many("UPDATE staged SET fresh = 0 WHERE hash = ?", ((h,) for h in kept))
+        if self._lock is not None and used is None:
             self._db.rows(
                 "UPDATE staged SET fresh = 0 WHERE draft != ?1 AND EXISTS "
                 "(SELECT 1 FROM staged AS ours WHERE ours.hash = staged.hash AND ours.draft = ?1)",

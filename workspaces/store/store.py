@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from workspaces.store.merge import merge
 from workspaces.store.nodes import DIRECTORY, ROOT
 from workspaces.store.pins import Pins
 from workspaces.store.revisions import (
+    BY_JOBS,
     Author,
     Revision,
     RevisionTree,
@@ -85,8 +86,16 @@ class Store:
         last = "SELECT number FROM revisions WHERE time_ns < ? ORDER BY number DESC LIMIT 1"
         return select_revisions(self.db, f"WHERE number > ({last}) ORDER BY number", (time_ns,))
 
+    def revisions_of(self, execution: str) -> list[Revision]:
+        """There are several only if what it held back was applied in parts."""
+        return select_revisions(self.db, "WHERE execution = ? ORDER BY number", (execution,))
+
     def revision_of(self, execution: str) -> Revision | None:
-        return next(iter(select_revisions(self.db, "WHERE execution = ?", (execution,))), None)
+        return next(reversed(self.revisions_of(execution)), None)
+
+    def newest_but_jobs(self) -> Revision:
+        newest = "WHERE operation != ? ORDER BY number DESC LIMIT 1"
+        return select_revisions(self.db, newest, (BY_JOBS,))[0]
 
     def tree(self, number: int | None = None) -> RevisionTree:
         """It cannot expire until its pin is let go, or the store is closed."""
@@ -165,18 +174,31 @@ class Store:
                 return write_revision(draft, author, draft.conflicts)
             self.require_unpurged(draft.base.number)
         changes = diff_layers(Layer(draft.base), draft)
-        return self._merge(changes, draft, draft.staging, author, draft.base.number)
+        return self._merge(changes, draft, draft.staging.keep, author, draft.base.number)
 
     def commit_changes(
-        self, changes: Sequence[Change], source: Tree, staging: Staging, author: Author, since: int
+        self,
+        changes: Sequence[Change],
+        source: Tree,
+        keep: Callable[[], None],
+        author: Author,
+        since: int,
+        conflicts: Iterable[bytes] = (),
     ) -> Revision:
-        """Merges a diff that leads to `source` into the head, whatever that is by now. `since`
-        is the head from when the work began."""
+        """Merges a diff that leads to `source` into the head, whatever that is by now. `keep`
+        stores its contents. `since` is the head from when the work began, and `conflicts` are
+        those that its maker knows of."""
         with spans.span("commit", operation=author.operation):
-            return self._merge(changes, source, staging, author, since)
+            return self._merge(changes, source, keep, author, since, conflicts)
 
     def _merge(
-        self, changes: Sequence[Change], source: Tree, staging: Staging, author: Author, since: int
+        self,
+        changes: Sequence[Change],
+        source: Tree,
+        keep: Callable[[], None],
+        author: Author,
+        since: int,
+        conflicts: Iterable[bytes] = (),
     ) -> Revision:
         with self.db.transaction():
             self.require_unpurged(since)
@@ -185,8 +207,8 @@ class Store:
                 if not change.is_directory_time:
                     raise self.limits.mounts.refusal(change.path)
             layer = Layer(self.tree())
-            conflicts = merge(layer, changes, source)
-            staging.keep()
+            conflicts = sorted({*merge(layer, changes, source), *conflicts})
+            keep()
             return write_revision(layer, author, conflicts)
 
     def edit(

@@ -20,7 +20,8 @@ def executions(arguments: list[str]) -> None:
 def _row(found: Summary) -> list[object]:
     source = " ".join(found.source.split())
     source = source if len(source) <= _SOURCE_WIDTH else f"{source[:_SOURCE_WIDTH]}..."
-    outcome = [found.status, found.exit_code, found.revision]
+    revision = f"{found.revision or ''}(uncertain)" if found.uncertain else found.revision
+    outcome = [found.status, found.exit_code, revision]
     return [found.id, found.created_at, found.backend, *outcome, source]
 
 

@@ -26,10 +26,11 @@ if TYPE_CHECKING:
 def log(arguments: list[str]) -> None:
     parser = Parser("log", "List revisions, newest first.", "project", "project src/app.py -n all")
     parser.add_argument("path", nargs="?", metavar="PATH", help="only those that changed it")
+    parser.flag("--no-jobs", "leave out those of background jobs")
     parser.limit(50)
     asked = parser.read(arguments)
     with opened(asked.workspace) as workspace:
-        revisions = workspace.revisions(asked.path, limit=asked.limit)
+        revisions = workspace.revisions(asked.path, jobs=not asked.no_jobs, limit=asked.limit)
         say_list(revisions, _revision_row, "REVISION TIME ACTOR OPERATION WHAT", as_json=asked.json)
 
 
@@ -38,7 +39,9 @@ def _revision_row(found: Revision) -> list[object]:
         found.execution or (found.target and relative(found.target)),
         found.undoes is not None and f"undoes {found.undoes}",
         found.restores is not None and f"restores {found.restores}",
+        found.jobs_of and f"jobs of {', '.join(found.jobs_of[:3])}",
         found.changes and f"({changes_in_words(found.changes)})",
+        found.uncertain and "(writer uncertain)",
         *(f"[{name}]" for name in found.snapshots),
     ]
     words = " ".join(part for part in what if isinstance(part, str))
@@ -48,8 +51,9 @@ def _revision_row(found: Revision) -> list[object]:
 def diff(arguments: list[str]) -> None:
     parser = Parser(
         "diff",
-        "Show what a revision or a command changed, by default the newest revision; or compare\n"
-        "two states, each a revision or a snapshot. `git apply` takes the patch.",
+        "Show what a revision or a command changed, by default the newest revision that no\n"
+        "background job made; or compare two states, each a revision or a snapshot.\n"
+        "`git apply` takes the patch.",
         "project",
         "project 7 --names",
         "project build-7",
@@ -60,14 +64,18 @@ def diff(arguments: list[str]) -> None:
     add("--from", dest="old", type=number_or_name, metavar="STATE", help="default: before --to")
     add("--to", dest="new", type=number_or_name, metavar="STATE", help="default: the newest")
     add("--path", help="only this, and what is below it")
+    parser.flag("--held", "of an execution, only what is held back and not yet applied")
     parser.flag("--names", "list the paths, without a patch")
     asked = parser.read(arguments)
     if asked.what is not None and (asked.old, asked.new) != (None, None):
         parser.error("give either REVISION or EXECUTION, or --from and --to")
+    if asked.held and not isinstance(asked.what, str):
+        parser.error("--held needs an EXECUTION")
     with opened(asked.workspace) as workspace:
         if isinstance(asked.what, str):
             execution = workspace.execution(asked.what)
-            differences, patch = partial(execution.diff), partial(execution.patch)
+            differences = partial(execution.diff, held=asked.held)
+            patch = partial(execution.patch, held=asked.held)
         else:
             new = asked.new if asked.what is None else asked.what
             span = _revision(workspace, asked.old), _revision(workspace, new)

@@ -12,6 +12,11 @@ if TYPE_CHECKING:
 TROUBLE = 125  # As `docker run`, `env` and `timeout` have it.
 
 _RECENT = 200
+_NAMED = 10
+
+
+def some_paths(paths: list[str]) -> str:
+    return ", ".join(map(relative, paths[:_NAMED])) + ", ..." * (len(paths) > _NAMED)
 
 
 def warn_of_paths(committed: Committed, *, is_dry: bool = False) -> None:
@@ -43,6 +48,8 @@ def _describe(workspace: "Workspace", result: Result) -> None:
     for failure in result.network_errors:
         warn(f"Could not reach {failure.host}:{failure.port}: {failure.message}")
     warn_of_paths(result)
+    if result.uncertain:
+        warn(f"Its work could not be told from another's at {some_paths(result.uncertain)}.")
     if result.error:
         if result.error.message not in result.stderr:  # The shell says it there too.
             warn(result.error.message)

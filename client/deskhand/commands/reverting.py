@@ -5,19 +5,18 @@ from collections.abc import Callable
 from functools import partial
 
 from deskhand.commands.connecting import opened
-from deskhand.commands.outcomes import warn_of_paths
+from deskhand.commands.outcomes import some_paths, warn_of_paths
 from deskhand.commands.parsing import Parser, number_or_name
-from deskhand.commands.printing import changes_in_words, relative, say_either
+from deskhand.commands.printing import changes_in_words, say_either
 from deskhand.errors import Conflict, error
 from deskhand.records import Committed
-
-_NAMED_CLASHES = 10
 
 
 def undo(arguments: list[str]) -> None:
     parser = Parser(
         "undo",
-        "Take back one revision, by default the newest, or one command's changes.\n"
+        "Take back one revision or one command's changes; by default, the newest revision that\n"
+        "no background job made.\n"
         "Later work on other paths is kept. An undo is a revision, and can be undone.",
         "project",
         "project 7 --path src/app.py",
@@ -26,7 +25,9 @@ def undo(arguments: list[str]) -> None:
     parser.add_argument("what", nargs="?", type=number_or_name, metavar="REVISION|EXECUTION")
     asked = _read(parser, arguments)
     with opened(asked.workspace) as workspace:
-        what = workspace.info().revision if asked.what is None else asked.what
+        what = asked.what
+        if what is None:
+            what = next((one.revision for one in workspace.revisions(jobs=False, limit=1)), 0)
         if not what:
             raise error("EINVAL", "There is nothing to undo in revision 0.")
         _merge(partial(workspace.undo, what), asked)
@@ -64,11 +65,14 @@ def _merge(act: Callable[..., Committed], asked: Namespace) -> None:
     try:
         _tell(act(asked.path, on_conflict=asked.on_conflict, dry_run=asked.dry_run), asked)
     except Conflict as problem:
-        if not (paths := [relative(path) for path in problem.details.get("paths") or ()]):
+        advice = "--on-conflict skip or overwrite."
+        if uncertain := problem.details.get("uncertain"):
+            cause = f"Another's work may be mixed in at {some_paths(uncertain)}. Pass --path, or"
+        elif clashes := problem.details.get("paths"):
+            cause = f"Later work changed {some_paths(clashes)}. Pass"
+        else:
             raise
-        named = ", ".join(paths[:_NAMED_CLASHES]) + ", ..." * (len(paths) > _NAMED_CLASHES)
-        advice = "Pass --on-conflict skip or overwrite."
-        raise error(problem.code, f"Later work changed {named}. {advice}") from None
+        raise error(problem.code, f"{cause} {advice}") from None
 
 
 def _tell(committed: Committed, asked: Namespace) -> None:

@@ -13,7 +13,7 @@ LIMITS = {
 
 
 # The modules whose subject depends on who runs the server.
-FOR_EVERY_USER = ("test_against_container", "test_containment", "test_files")
+FOR_EVERY_USER = "test_against_container test_containment test_files test_instants test_pushes test_writers".split()
 
 
 def pytest_collection_modifyitems(items):

@@ -32,6 +32,7 @@ def test_the_reply(server, workspace):
         "conflicts": [],
         "skipped": [],
         "overlapped_with": [],
+        "uncertain": [],
         "error": None,
         "parent": None,
     }

@@ -1,0 +1,174 @@
+"""Works out who may have made each change. It names too many rather than the wrong one.
+
+fanotify gives the writer's process, and so its mark. Where that process has gone, or inotify
+gives none, the suspects are those that were awake when the change was heard of.
+"""
+
+import bisect
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from computerd.files.pending import JOBS, NOBODY, Writers
+from computerd.files.volume import Volume
+from computerd.files.watch import Clue, Clues, Window
+from workspaces.store import paths
+from workspaces.store.diff import Change
+
+_CLOCK_MONOTONIC_COARSE = 6
+
+Marks = frozenset[int | None]
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+    ran: Marks
+    forked: Marks  # One of its processes began or ended.
+
+
+class Blame:
+    """The writers stay the same from one scan to the next."""
+
+    def __init__(self, volume: Volume, sample: Callable[[bool], list[Span]]) -> None:
+        """`sample` gives what has run since its last call, and says whether to go on."""
+        self.everyone: Writers = frozenset({JOBS})
+        self.mappers: Mapping[bytes, Marks] = {}  # No event tells of their writes.
+        self._volume, self._sample = volume, sample
+        self._commands: Mapping[int, Writers] = {}
+        self._is_listening = False
+        self._clues: Clues | None = None
+        self._late: Clues | None = None  # Those that came during the last scan.
+        self._since = self._scan_began = self._sampled = 0.0
+        self._spans: list[Span] = []
+        self._verdicts: dict[Window, Marks] = {}
+        # A running process's time is counted only at the kernel's next tick.
+        self._lag = time.clock_getres(_CLOCK_MONOTONIC_COARSE) + 0.002
+
+    def listen(self, is_wanted: bool) -> None:
+        """It must begin before the scan that comes before a second writer."""
+        if is_wanted == self._is_listening:
+            return
+        self._is_listening, self._clues, self._spans = is_wanted, None, []
+        if is_wanted:
+            self._volume.listen()
+        self._sample(is_wanted)
+        if self._volume.watch:
+            self._volume.watch.gather_clues(is_wanted)
+
+    def expect(self, commands: Mapping[int, Writers], has_jobs: bool) -> None:
+        """`commands` is by mark. One with a private /workspace is nobody."""
+        self._commands = commands
+        known = NOBODY.union(*commands.values())
+        self.everyone = known | {JOBS} if has_jobs or not known else known
+        self.listen(len(self.everyone) > 1)
+
+    def writers_of(self, marks: Iterable[int | None]) -> Writers:
+        found: set[str] = set()
+        for mark in marks:
+            found |= self.everyone if mark is None else self._commands.get(mark, {JOBS})
+        return self.everyone & found
+
+    def _take(self) -> Clues | None:
+        watch = self._volume.watch
+        taken = watch.clues() if watch and self._is_listening else None
+        if taken is None or self._clues is None:
+            self._clues = None
+        else:
+            for event, clues in taken.items():
+                self._clues.setdefault(event, set()).update(clues)
+        return taken
+
+    def begin_scan(self) -> None:
+        self._scan_began = time.monotonic()
+        self._take()
+
+    def end_scan(
+        self, changes: list[Change], places: Mapping[int, Collection[bytes]]
+    ) -> list[tuple[Change, Writers]]:
+        """What was heard during the scan may be in it or not, so it counts for the next too."""
+        self._late = self._take()
+        if len(self.everyone) == 1 or not changes:
+            found = [(change, self.everyone) for change in changes]
+        else:
+            found = list(self._judge(changes, places))
+        self._clues, self._since = self._late, self._scan_began
+        del self._spans[: self._spans_before(self._since)]
+        self._verdicts.clear()
+        return found
+
+    def heard_during_scan(self, is_ours: Callable[[int], bool]) -> Writers:
+        """`is_ours` tells an inode of /workspace from the rest of the disk."""
+        if len(self.everyone) == 1 or self._late is None:
+            return self.everyone
+        heard = (clues for (ino, _), clues in self._late.items() if is_ours(ino))
+        return self._suspects(set[Clue]().union(*heard))
+
+    def heard_since_scan(self) -> Writers:
+        """It also keeps the evidence small, however long a command runs."""
+        self._take()
+        if len(self.everyone) == 1:
+            return self.everyone
+        now = Window(self._since, time.monotonic())
+        ran = self._marks([now])
+        if self._clues:
+            self._clues = {e: set(self._marks(c) or [None]) for e, c in self._clues.items()}
+        old = self._spans_before(now.end - 1)
+        self._spans[:old] = [Span(0, self._spans[old - 1].end, ran, ran)] if old else []
+        self._verdicts.clear()
+        if self._clues is None:
+            return self.writers_of(ran)
+        return self._suspects(set[Clue]().union(*self._clues.values()))
+
+    def _judge(
+        self, changes: list[Change], places: Mapping[int, Collection[bytes]]
+    ) -> Iterator[tuple[Change, Writers]]:
+        named: defaultdict[bytes, set[Clue]] = defaultdict(set)
+        written: defaultdict[bytes, set[Clue]] = defaultdict(set)
+        if self._clues is not None:
+            for (ino, name), clues in self._clues.items():
+                for path in places.get(ino, ()):
+                    (named if name else written)[paths.join(path, name)] |= clues
+            for path, marks in self.mappers.items():
+                written[path] |= marks
+        anytime = {Window(self._since, time.monotonic())}
+        directories: dict[bytes, Writers] = {}  # Whoever made or removed one shares all in it.
+        for change in changes:
+            path = change.path
+            found = self._suspects(named[path] | written[path] if change.new else named[path])
+            found |= directories.get(paths.split(path)[0], NOBODY)
+            if not found and not change.is_directory_time:
+                above = (named[directory] for directory in paths.ancestors(path))
+                found = self._suspects(set[Clue]().union(*above))
+            found = found or self._suspects(anytime)
+            if not change.keeps_directory:
+                directories[path] = found
+            yield change, found
+
+    def _suspects(self, clues: Collection[Clue]) -> Writers:
+        return (self.writers_of(self._marks(clues)) or self.everyone) if clues else NOBODY
+
+    def _marks(self, clues: Iterable[Clue]) -> Marks:
+        found: set[int | None] = set()
+        for clue in clues:
+            found |= self._awake(clue) if isinstance(clue, Window) else {clue}
+        return frozenset(found)
+
+    def _spans_before(self, moment: float) -> int:
+        return bisect.bisect_left(self._spans, moment, key=lambda span: span.end)
+
+    def _awake(self, window: Window) -> Marks:
+        if window not in self._verdicts:
+            end = window.end + self._lag
+            if self._sampled < end:
+                time.sleep(max(end - time.monotonic(), 0))
+                self._sampled = time.monotonic()
+                self._spans += self._sample(True)
+            found: set[int | None] = set()
+            index = self._spans_before(window.start)
+            while index < len(self._spans) and (span := self._spans[index]).start <= end:
+                found |= span.forked if window.has_exited else span.ran
+                index += 1
+            self._verdicts[window] = frozenset(found)
+        return self._verdicts[window]

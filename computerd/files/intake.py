@@ -1,0 +1,97 @@
+"""The ways in which a scan reads a file: into the store, into a copy for later, or for its hash."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from blake3 import blake3
+
+from computerd.files.scan import signature
+from workspaces.store.nodes import Content, Node
+from workspaces.store.schema import CHUNK_BYTES
+from workspaces.store.staging import Staging
+
+
+class _Changing(Exception):
+    """The file was written to while it was being read."""
+
+
+def _pieces(fd: int, start: int, size: int) -> Iterator[bytes]:
+    """No more than `size`, so that a growing file has an end."""
+    end = start + size
+    while start < end and (piece := os.pread(fd, min(end - start, CHUNK_BYTES), start)):
+        start += len(piece)
+        yield piece
+
+
+def _unchanged_pieces(fd: int, seen: os.stat_result) -> Iterator[bytes]:
+    for piece in _pieces(fd, 0, seen.st_size):
+        if signature(os.fstat(fd)) != signature(seen):
+            raise _Changing
+        yield piece
+
+
+class Intake(ExitStack):
+    """For one scan. It leaves unread what is not `wanted`, and what passes its budget."""
+
+    def __init__(self, staging: Staging, budget: int, wanted: Callable[[bytes], bool]) -> None:
+        super().__init__()
+        self.is_short = False  # The budget did not suffice.
+        self.gave_up = False  # It has staged a part of a file.
+        self._staging, self._budget, self._wanted = staging, budget, wanted
+        self._copies: list[tuple[int, int]] = []
+        self._spool = -1
+
+    def _admits(self, path: bytes, size: int) -> bool:
+        if not self._wanted(path):
+            return False
+        if size > min(self._budget, self._staging.limits.file_bytes):
+            self.is_short = True
+            return False
+        self._budget -= size
+        return True
+
+    def stage(self, path: bytes, fd: int, seen: os.stat_result) -> Content:
+        """It gives up on a large file that changes, which has to be read in a pause anyway."""
+        size = seen.st_size
+        if self._admits(path, size):
+            pieces = _unchanged_pieces(fd, seen) if size > CHUNK_BYTES else _pieces(fd, 0, size)
+            try:
+                return self._staging.add(pieces, path)
+            except _Changing:
+                self.gave_up = True
+        return Content(b"", size)
+
+    def open_spool(self, folder: Path) -> None:
+        self._spool = self.enter_context(tempfile.TemporaryFile(dir=folder)).fileno()  # noqa: SIM115
+
+    def copy(self, path: bytes, fd: int, seen: os.stat_result) -> Content:
+        """For a pause, which hashing would make several times as long. The hash is a stand-in."""
+        if not self._admits(path, seen.st_size):
+            return Content(b"", seen.st_size)
+        start, size = os.lseek(self._spool, 0, os.SEEK_CUR), 0
+        while size < seen.st_size and (
+            sent := os.sendfile(self._spool, fd, size, seen.st_size - size)
+        ):
+            size += sent
+        self._copies.append((start, size))
+        return Content(b"%d" % (len(self._copies) - 1), size)
+
+    def stage_copies(self) -> dict[bytes, Content]:
+        """By their stand-ins."""
+        return {
+            b"%d" % number: self._staging.add(_pieces(self._spool, *place))
+            for number, place in enumerate(self._copies)
+        }
+
+
+def hash_if_like(expected: Node | None, fd: int, size: int) -> Content:
+    """A file that cannot be the expected one is not even read."""
+    if expected is None or expected.size != size or not expected.data:
+        return Content(b"", size)
+    whole = blake3()
+    for piece in _pieces(fd, 0, size):
+        whole.update(piece)
+    return Content(whole.digest(), size)

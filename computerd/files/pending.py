@@ -1,0 +1,89 @@
+"""Changes that a scan has seen and no revision holds yet, each with who may have made it."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from workspaces.store import Tree, paths
+from workspaces.store.diff import Change
+from workspaces.store.nodes import FILE, Content, Node, identical
+
+# Names of executions, and `JOBS`.
+Writers = frozenset[str]
+JOBS = ":jobs"  # No execution has this name.
+NOBODY: Writers = frozenset()
+
+
+class _Entry(NamedTuple):
+    change: Change
+    writers: Writers  # Nobody, for a directory's time, which goes with any revision.
+    scan: int
+
+
+def is_unread(node: Node | None) -> bool:
+    return node is not None and node.kind == FILE and not node.data
+
+
+class Pending:
+    def __init__(self) -> None:
+        self.superseded: set[bytes] = set()  # Hashes that were staged, and may now have no use.
+        self._entries: dict[bytes, _Entry] = {}
+        self._scans = 0
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def add(self, found: Iterable[tuple[Change, Writers]], backdated: Collection[bytes]) -> None:
+        """A directory's time is somebody's work only if it was set on purpose."""
+        self._scans += 1
+        for change, writers in found:
+            if earlier := self._entries.pop(change.path, None):
+                if earlier.change.new and earlier.change.new.kind == FILE:
+                    self.superseded.add(earlier.change.new.data)
+                is_noise = change.is_directory_time and change.path not in backdated
+                writers = earlier.writers if is_noise else earlier.writers | writers
+                change = change._replace(old=earlier.change.old)
+                if identical(change.old, change.new):
+                    continue
+            if change.is_directory_time and change.path not in backdated:
+                writers = NOBODY
+            self._entries[change.path] = _Entry(change, writers, self._scans)
+
+    def remove(self, doomed: Iterable[bytes]) -> None:
+        for path in doomed:
+            self._entries.pop(path, None)
+
+    def writers_of(self, path: bytes) -> Writers:
+        entry = self._entries.get(path)
+        return entry.writers if entry else NOBODY
+
+    def work(self) -> Iterator[tuple[Change, Writers]]:
+        return ((entry.change, entry.writers) for entry in self._entries.values() if entry.writers)
+
+    def has_work_of(self, writer: str) -> bool:
+        return any(writer in entry.writers for entry in self._entries.values())
+
+    def contents(self) -> list[Content]:
+        nodes = (change.new for change, _ in self.work())
+        return [node.content for node in nodes if node and node.kind == FILE and node.data]
+
+    def groups(self, holders: Mapping[bytes, Writers]) -> list[Writers]:
+        """Writers that share a file must share a revision. Apart, one could get a database and
+        the other its journal. `holders` have a path open for writing."""
+        ties = {entry.writers for entry in self._entries.values()}
+        ties |= {own | holders[path] for path in holders if (own := self.writers_of(path))}
+        groups: list[Writers] = []
+        for tie in ties - {NOBODY}:
+            joined = tie.union(*(group for group in groups if group & tie))
+            groups = [group for group in groups if not group & tie] + [joined]
+        return groups
+
+    def changes(self, tree: Tree, group: Writers | None = None) -> list[Change]:
+        """In diff order, with the directories' times. `tree` is what the last scan saw."""
+        found = []
+        for change, writers, scan in self._entries.values():
+            if group is None or not writers or writers & group:
+                # A later scan may have found it under another inode, or with more links.
+                now = change if scan == self._scans else change._replace(new=tree.get(change.path))
+                if writers or now.is_directory_time:
+                    found.append(now)
+        return sorted(found, key=lambda change: paths.parts(change.path))
