@@ -18,14 +18,15 @@ class Jobs:
         self.exist = False
         self._link = link
         self._origins: dict[int | None, Origin] = {}  # By mark.
-        self._actors: set[str] = set()
+        self._actors: set[str] = set()  # All that have run commands since there was no job.
 
-    def adopt(self, command: Command, is_alone: bool) -> None:
-        """When a command has ended. `is_alone` says that no other is running."""
-        self.exist = self._link.is_busy and (is_alone or bool(self._table()))
-        if self.exist:
+    def adopt(self, command: Command) -> None:
+        """When a command has ended."""
+        marks = {row[2] for row in self._table()} if self._link.is_busy else set()
+        self.exist = bool(marks)
+        if command.number in marks:
             self._origins[command.number] = Origin(command.execution, command.actor)
-            self._actors.add(command.actor)
+        self._actors = self._actors | {command.actor} if marks else set()
 
     def refresh(self) -> list[str]:
         """Returns the executions that may have had jobs since the last time."""

@@ -180,7 +180,7 @@ class Session:
         captured = Captured()
         try:
             with suppress(DeskhandError):
-                self.jobs.adopt(command, is_alone=not self._commands())
+                self.jobs.adopt(command)
             if command.status == "lost":
                 self._drop_work(command)
             elif command.is_guarded and (command.is_to_be_held or self.container.spec.throwaway):

@@ -133,9 +133,10 @@ def test_a_push_does_not_overwrite_what_a_running_command_wrote(workspace):
     workspace.write("f", b"api")
     workspace.write("g", b"pushed")
     second = workspace.exec("cat f g")
-    release(workspace, name)
+    first = release(workspace, name)
 
-    assert (second["stdout"], second["conflicts"]) == ("commandpushed", [{"path": "/workspace/f"}])
+    assert (second["stdout"], second["conflicts"]) == ("commandpushed", [])
+    assert (first["conflicts"], workspace.read("f")) == ([{"path": "/workspace/f"}], b"command")
 
 
 def test_a_pushed_file_is_not_taken_for_the_commands_work(workspace):
@@ -159,14 +160,14 @@ def test_overlapping_commands_share_files_and_name_each_other(workspace):
     assert workspace.paths() == ["a", "b", "c"]
 
 
-def test_sync_commits_and_pushes_during_a_command(workspace):
-    name = workspace.begin("echo early >f; echo started; until [ -e go ]; do sleep 0.02; done")
-    workspace.write("go", b"")
+def test_sync_commits_during_a_command(workspace):
+    name = workspace.begin(f"echo early >f; {WAIT}")
     assert workspace.read("f") is None
     synced = checked(workspace.post("/container/sync"))
 
-    assert (synced["revision"], workspace.read("f")) == (2, b"early\n")
-    assert workspace.outcome(name)["overlapped_with"] == ["sync"]
+    assert (synced["revision"], workspace.read("f")) == (1, b"early\n")
+    result = release(workspace, name)
+    assert (result["overlapped_with"][0], result["uncertain"]) == ("sync", ["/workspace/f"])
 
 
 @pytest.mark.parametrize(

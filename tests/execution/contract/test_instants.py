@@ -92,7 +92,8 @@ view[:1] = b"2"; time.sleep(999)
 
 def test_a_pause_goes_unnoticed_by_a_shell_and_spares_a_stopped_process(workspace):
     busy = "head -c 9M /dev/zero >f; while :; do echo >>f; done"
-    workspace.sh(f"sleep 999 & kill -STOP $!; (set -m; ({busy}); touch /tmp/noticed) &")
+    workspace.sh("sleep 999 & until pkill -STOP -x sleep; do :; done")
+    workspace.sh(f"(set -m; ({busy}); touch /tmp/noticed) &")
     for _ in range(3):
         checked(workspace.post("/container/sync"))
 
