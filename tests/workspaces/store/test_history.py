@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -43,6 +44,15 @@ def sign(_):
 
 def within(files, top):
     return {path: value for path, value in files.items() if paths.is_within(path, top)}
+
+
+def require_new_times(before, after, began):
+    """New contents have a new time. A further name for a file that stayed is no new contents."""
+    linked = {path for group in after[2] for path in group}
+    for path, (kind, _, *contents) in after[0].items():
+        was = before[0].get(path)
+        if kind != "directory" and path not in linked and (not was or [*was[2:]] != contents):
+            assert after[1][path] >= began
 
 
 class History(RuleBasedStateMachine):
@@ -89,9 +99,11 @@ class History(RuleBasedStateMachine):
     def edit_and_undo_it(self, steps):
         before = self.note()
         self.edit(steps)
+        edited, began = self.note(), time.time_ns()
         replay.undo(self.store, self.store.head().number, replay.Options(), sign)
 
-        assert self.note()[:2] == before[:2]
+        assert self.note()[0] == before[0]
+        require_new_times(edited, self.note(), began)
 
     @rule(pick=PICK, on_conflict=st.sampled_from(replay.ON_CONFLICT))
     def undo(self, pick, on_conflict):
@@ -126,11 +138,12 @@ class History(RuleBasedStateMachine):
         )
         if not is_plain or (path and path not in head | wanted):
             return
+        before, began = self.note(), time.time_ns()
         replay.restore(self.store, number, path, False, sign)
         now = self.note()
 
         assert within(now[0], path) == within(wanted, path)
-        assert within(now[1], path) == within(self.made[number][1], path)
+        require_new_times(before, now, began)
         assert all(now[0][p] == head[p] for p in head.keys() - within(head, path).keys())
 
     @rule(pick=PICK)
