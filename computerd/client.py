@@ -20,6 +20,7 @@ from workspaces.store import DeskhandError, locks, paths
 
 SOCKET = "daemon.sock"
 DIRECT_MARK = "direct"  # In the folder of a container with an interface. It holds the backend.
+PID_FILE = "agent.pid"  # In its folder too. It holds the agent's process id on the host.
 _ANSWER_SECONDS = 90
 _GLANCE_SECONDS = 2
 _PASSED_ON = (

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from computerd import inside, linux, runtimes, seccomp
-from computerd.client import DIRECT_MARK
+from computerd.client import DIRECT_MARK, PID_FILE
 from computerd.doorway import Doorway
 from computerd.files import inotify
 from computerd.files.blame import Blame, Span
@@ -75,6 +75,7 @@ class Container:
             self.close()
             raise
         pid = struct.unpack("3i", agent.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        (spec.folder / PID_FILE).write_text(str(pid))
         self.can_branch = self.volume.mode == "fuse" and linux.can_graft()
         if self.can_branch:
             self.mounts = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)

@@ -105,6 +105,8 @@ class Daemon:
                     result = session.jobs.kill_those_of(request["actor"])
                 case "being_written":
                     result = session.being_written(request["thorough"])
+                case "abort" if not session.stopping.is_set():
+                    session.abort(DeskhandError(request["code"], request["message"]))
                 case "sync":
                     result = session.sync(request["actor"])
                 case _:

@@ -306,12 +306,17 @@ class Session:
             f"The container was stopped at its limit of {self._options.disk_bytes} bytes of disk "
             "(DESKHAND_CONTAINER_DISK_BYTES)."
         )
-        log.warning("%s: %s", self.container.spec.folder.name, message)
-        with self._lock:
-            self.stopping.set()
-            for command in self._commands():
-                command.error = DeskhandError("ENOSPC", message)
-                command.end("failed", signal.SIGKILL)
+        self.abort(DeskhandError("ENOSPC", message))
+
+    def abort(self, error: DeskhandError) -> None:
+        """Kills commands and jobs, and stops. It takes no lock, which a capture may hold long."""
+        log.warning("%s: %s", self.container.spec.folder.name, error.message)
+        self.stopping.set()
+        for command in self._commands():
+            command.error = error
+            command.end("failed", signal.SIGKILL)
+        with suppress(DeskhandError):
+            self.container.link.ask({"op": "kill_all", "signal": signal.SIGKILL, "grace": 0})
 
     def _sync_background(self) -> None:
         with self._lock:
