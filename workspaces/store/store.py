@@ -109,7 +109,10 @@ class Store:
             if not found and number is None:
                 return self.tree()
             if not found:
-                raise DeskhandError("EEXPIRED", f"Revision {wanted} has expired.")
+                message = f"Revision {wanted} has expired."
+                if (following := self.revisions_after(wanted, 1)[0]).since < wanted:
+                    message += f" It was a job's, and is now part of revision {following.number}."
+                raise DeskhandError("EEXPIRED", message)
             revision = found[0]
         return RevisionTree(self.db, self.limits, self.pins, revision)
 
