@@ -13,7 +13,9 @@ LIMITS = {
 
 
 # The modules whose subject depends on who runs the server.
-FOR_EVERY_USER = "test_against_container test_containment test_files test_instants test_pushes test_writers".split()
+FOR_EVERY_USER = [
+    f"test_{name}" for name in "against_container containment files instants pushes writers".split()
+]
 
 
 def pytest_collection_modifyitems(items):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import settings
 
+from deskhand.cli import main
 from tests.execution.contract.gates import asleep_until, wake
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
@@ -105,7 +106,7 @@ def test_a_deletion_by_another_backend_does_not_detach_a_job_either(server):
     workspace.delete()
 
 
-def test_a_log_that_is_reopened_for_each_line_is_being_written(workspace):
+def test_a_log_that_is_reopened_for_each_line_is_being_written(server, workspace, monkeypatch):
     workspace.write("app.txt", b"old")
     job = workspace.exec("while :; do echo line >>server.log; sleep 0.05; done &")
     written = workspace.write("app.txt", b"new")["revision"]
@@ -117,7 +118,9 @@ def test_a_log_that_is_reopened_for_each_line_is_being_written(workspace):
     assert checked(workspace.get("/revisions", jobs=False))["results"][0]["revision"] == written
     error = workspace.post("/restore", revision=1).json()["error"]
     assert (error["code"], error["writers"][0]["execution"]) == ("EBUSY", job["id"])
-    checked(workspace.post(f"/revisions/{written}/undo"))
+    monkeypatch.setenv("DESKHAND_URL", server.url)
+    monkeypatch.setenv("DESKHAND_TOKEN", server.admin_token)
+    assert main(["undo", workspace.name]) == 0
     assert workspace.sh("cat app.txt") == "old"
 
 
