@@ -24,12 +24,15 @@ from workspaces.store import paths
 
 
 class Tail:
-    """The rest of the address as a path in the workspace, which may be empty."""
+    """The rest of the address as a path in the workspace, which may be empty. One that lies
+    outside keeps its leading slash, and the gate refuses it."""
 
     regex = r"(?:/[\s\S]*)?"
 
     def to_python(self, value: str) -> bytes:
-        return paths.raw(value).strip(b"/")
+        path = paths.raw(value)[1:].rstrip(b"/")
+        inside = paths.below_mount(path) if path.startswith(b"/") else None
+        return path if inside is None else inside
 
     def to_url(self, value: bytes) -> str:
         return links.tail(value)

@@ -52,8 +52,11 @@ class ImportReply(Fields):
     skipped = Skipped(many=True)
 
 
-def _raw(path: str) -> bytes:
-    return paths.raw(path).strip(b"/")
+def path_in_url(path: str) -> bytes:
+    """It means what it does in JSON, so an absolute one must start with /workspace."""
+    field = WorkspacePath()
+    field.field_name = "path"
+    return field.to_internal_value(path).rstrip(b"/")
 
 
 def condition_of(request: HttpRequest) -> writing.Condition:
@@ -90,7 +93,7 @@ def _span(request: HttpRequest, size: int, etag: str) -> range | None:
 
 
 def _send(call: Call, path: str) -> HttpResponseBase:
-    source = reading.Source(call.workspace, _raw(path), call.query["revision"])
+    source = reading.Source(call.workspace, path_in_url(path), call.query["revision"])
     file = reading.open_file(call.actor, source)
     node, condition = file.entry.node, condition_of(call.request)
     etag = f'"{node.data.hex()}"'
@@ -144,7 +147,7 @@ class File(Endpoint):
         upload = uploads.FileUpload(
             call.actor,
             call.workspace,
-            _raw(path),
+            path_in_url(path),
             mode=call.query["mode"],
             condition=condition_of(call.request),
             size=streams.declared_size(call.request),
@@ -168,7 +171,7 @@ class File(Endpoint):
         revision, entry = writing.delete(
             call.actor,
             call.workspace,
-            _raw(path),
+            path_in_url(path),
             condition=condition_of(call.request),
             **call.query,
         )
