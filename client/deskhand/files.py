@@ -1,13 +1,13 @@
 """A workspace's files. A path is relative to /workspace, or starts with it."""
 
-import codecs
 import os
 import secrets
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import IO, Any, Literal, cast
 
+from deskhand.encodings import Encoding
 from deskhand.errors import Conflict, FileNotFound, Invalid, NotADirectory, Unavailable, error
 from deskhand.modes import M, Resource, call, series
 from deskhand.records import Entry, Imported, Match, PathAt, Written
@@ -19,11 +19,6 @@ Content = bytes | str | IO[bytes] | Pieces
 Globs = str | Sequence[str] | None
 
 _PIECE_BYTES = 1 << 20
-# UTF-32 first: its little-endian mark starts like that of UTF-16.
-_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
 
 
 def _mode(mode: int | str | None) -> str | None:
@@ -57,7 +52,9 @@ class Files(Resource[M]):
         steps = [step for step in os.fspath(path).split("/") if step not in ("", ".")]
         if os.fspath(path).startswith("/"):
             if steps[:1] != ["workspace"]:
-                raise error("EACCES", f"{path} is outside /workspace.", path=os.fspath(path))
+                advice = "Give a relative path, or one that starts with /workspace."
+                message = f"{path} is outside /workspace. {advice}"
+                raise error("EACCES", message, path=os.fspath(path))
             del steps[0]
         return f"{self._route}/files/{'/'.join(map(segment, steps or ['.']))}"
 
@@ -102,10 +99,25 @@ class Files(Resource[M]):
     async def read_text(
         self, path: Name, encoding: str | None = None, *, revision: int | None = None
     ) -> str:
-        """By default UTF-8, or what a byte order mark says. Line ends stay as they are."""
+        """By default in the encoding that `encoding()` gives. Line ends stay as they are."""
         data = await Files.read.inner(self, path, revision=revision)
-        marked = (name for name, marks in _MARKS.items() if data.startswith(marks))
-        return data.decode(encoding or next(marked, "utf-8-sig"))
+        if encoding:
+            return data.decode(encoding)
+        if b"\0" not in data:
+            with suppress(UnicodeDecodeError):
+                return data.decode("utf-8-sig")
+        found = await Files.encoding.inner(self, path, revision=revision)
+        if revision is None:  # The file may have changed since it was read.
+            data = await Files.read.inner(self, path, revision=found.revision)
+        return "".join(found.decode([data]))
+
+    @call
+    async def encoding(
+        self, path: Name, encoding: str | None = None, *, revision: int | None = None
+    ) -> Encoding:
+        """The one that the server reads the file in: its own guess, or the one that is named."""
+        route, query = f"{self._route}/fs/encoding", {"encoding": encoding, "revision": revision}
+        return await self._http.get(Encoding, route, path=path, **query)
 
     @call
     async def download(self, path: Name, target: Name, *, revision: int | None = None) -> None:
@@ -211,12 +223,14 @@ class Files(Resource[M]):
         include: Globs = None,
         exclude: Globs = None,
         context: int = 0,
+        encoding: str | None = None,
         revision: int | None = None,
         limit: int | None = None,
     ) -> AsyncGenerator[Match, None]:
         what = {"query": query, "regex": regex, "ignore_case": ignore_case, "context": context}
         where = {"path": path, "include": include, "exclude": exclude, "revision": revision}
-        return self._http.pages(Match, f"{self._route}/fs/grep", limit=limit, **what, **where)
+        route = f"{self._route}/fs/grep"
+        return self._http.pages(Match, route, encoding=encoding, limit=limit, **what, **where)
 
     async def _change(self, verb: str, **fields: Any) -> Written:
         return await self._http.post(Written, f"{self._route}/fs/{verb}", **fields)

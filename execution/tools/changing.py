@@ -8,9 +8,10 @@ from execution.sharing.api.assets import render_asset
 from execution.sharing.services import assets
 from execution.tools.definition import Arguments, Context, Outcome, Tool, counted, cut, shown
 from workspaces.api.entries import render_written
+from workspaces.api.fs import EncodingName
 from workspaces.api.parsing import Bytes, Text, WorkspacePath
 from workspaces.services import uploads, writing
-from workspaces.store import edits, paths
+from workspaces.store import edits, paths, text
 
 _MOST_EDITS = 100
 
@@ -40,18 +41,24 @@ class _Replacement(Arguments):
 
 class _Edit(_Path):
     edits = serializers.ListField(child=_Replacement(), min_length=1, max_length=_MOST_EDITS)
+    encoding = EncodingName("The one that you gave to read, if any.")
 
 
 def _edit(context: Context, path: bytes, **asked: Any) -> Outcome:
     wanted = [edits.Edit(**one) for one in asked["edits"]]
-    written, edited = writing.edit(context.actor, context.workspace, path, wanted)
+    written, edited = writing.edit(
+        context.actor, context.workspace, path, wanted, asked["encoding"]
+    )
     number, whole = written.revision.number, edited.diff(written.entry.path)
     rows = [f"Edited {shown(written.entry.path)} (revision {number})."]
+    if not (encoding := edited.before.encoding).is_utf8:
+        rows.append(f"{text.notice(encoding)} New text was written in it.")
     rows += [f"edits[{n}] matched only loosely: check the diff." for n in edited.loose]
     rows.append(diff := cut(whole, context.room))
     if diff != whole:
         rows.append(f'[The diff is cut. For all of it, call diff with {{"revision": {number}}}.]')
     data = {"diff": diff, "truncated": diff != whole, "loose": edited.loose}
+    data["encoding"] = encoding.name
     return Outcome("\n".join(rows), render_written(written) | data)
 
 
@@ -99,7 +106,7 @@ EDIT = Tool(
     "as it is now, not after the other edits, and no two may overlap. Include enough around it to "
     "make it unique, and leave out the line numbers that read shows. All edits are made or none "
     "is. The file keeps its encoding and line ends.",
-    "{ path: string; revision: number; diff: string }",
+    "{ path: string; revision: number; diff: string; encoding: string }",
 )
 DELETE = Tool(
     "delete",

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple, cast
 
@@ -12,6 +12,7 @@ from execution import output
 from execution.api.executions import ID
 from execution.services import executions
 from execution.tools.definition import Arguments, Context, Media, Outcome, Tool, go_on, shown
+from workspaces.api.fs import EncodingName
 from workspaces.api.parsing import RevisionNumber, WorkspacePath
 from workspaces.services import reading
 from workspaces.store import DeskhandError, paths, text
@@ -48,6 +49,7 @@ class _Read(Arguments):
         min_value=0, default=0, help_text="Bytes to skip in the first line, if it is very long."
     )
     revision = RevisionNumber(help_text="Read it as it was at this revision.")
+    encoding = EncodingName()
 
 
 class _Page(NamedTuple):
@@ -95,24 +97,41 @@ def _page(
 
 
 def _text(
-    context: Context, pieces: Iterator[bytes], offset: int, column: int, limit: int | None
+    context: Context,
+    pieces: Iterator[bytes],
+    encoding: Callable[[], text.Encoding | None],
+    offset: int,
+    column: int,
+    limit: int | None,
 ) -> Outcome:
+    """The encoding is known only once the page has been read."""
     is_program = bool(context.actor.parent)
     most = limit or (context.room if is_program else _USUAL_LINES)
     margin = 0 if is_program else _NUMBER_BYTES
-    with closing(cast(Any, pieces)):
-        raw, following = _page(pieces, offset, column, most, context.room, margin)
+    raw, following = _page(pieces, offset, column, most, context.room, margin)
     if following and is_program and not limit:  # It would take a part for the whole.
         message = f"It is over {context.room} bytes. Give a `limit` and follow `next`, or use exec."
         raise DeskhandError("EFBIG", message)
-    lines = [text.decode_line(line) for line in raw]
+    lines = [line.decode(errors="replace") for line in raw]
     bare = (line.removesuffix("\n").removesuffix("\r") for line in lines)
     rows = [f"{number:>6}\t{line}" for number, line in enumerate(bare, offset)]
+    content, found = "".join(lines), encoding() or text.UTF8
+    rows = _about(found, content) + rows if rows else []
     if following:
         is_cut = following["offset"] == offset
         rows.append(go_on("This line is not over." if is_cut else "There is more.", **following))
     nothing = "[It is empty.]" if offset == 1 else f"[It has only {offset - 1} lines.]"
-    return Outcome("\n".join(rows) or nothing, {"content": "".join(lines), "next": following})
+    data = {"content": content, "next": following, "encoding": found.name}
+    return Outcome("\n".join(rows) or nothing, data)
+
+
+def _about(encoding: text.Encoding, content: str) -> list[str]:
+    notes = [] if encoding.is_utf8 else [text.notice(encoding)]
+    if is_damaged := "\ufffd" in content:
+        notes.append(f"\ufffd may stand for bytes that are not valid {encoding.name}.")
+    if is_damaged or encoding.is_guess:
+        notes.append("If the text looks wrong, give `encoding`.")
+    return [f"[{' '.join(notes)}]"] if notes else []
 
 
 def _media(context: Context, file: reading.Download, kind: str) -> Outcome:
@@ -128,21 +147,31 @@ def _media(context: Context, file: reading.Download, kind: str) -> Outcome:
 
 
 def _read(
-    context: Context, path: bytes | tuple[str, str], revision: int | None, **window: Any
+    context: Context,
+    path: bytes | tuple[str, str],
+    revision: int | None,
+    encoding: text.Encoding | None,
+    **window: Any,
 ) -> Outcome:
     if isinstance(path, tuple):
         execution = executions.open_output(context.actor, context.workspace, path[0])
         reader = output.OutputReader(execution.output_path)
         records = reader.records(lambda _, stream: output.STREAMS[stream] == path[1])
-        return _text(context, (record.data for record in records), **window)
+        pieces: Iterator[bytes] = (record.data for record in records)
+        if encoding:  # Output is otherwise UTF-8, as exec shows it.
+            pieces = iter(text.Reader(pieces, encoding))
+        with closing(cast(Any, records)):
+            return _text(context, pieces, lambda: encoding, **window)
     file = reading.open_file(context.actor, reading.Source(context.workspace, path, revision))
     start, size = b"".join(file.read(0, text.SNIFFED_BYTES)), file.entry.node.size
     for kind in (kind for kind, magic in _MEDIA.items() if magic.match(start)):
         return _media(context, file, kind)
-    if text.sniff(start) is None:
-        message = f"{shown(path)} is binary ({size} bytes). Look at it with exec, as with xxd."
-        raise DeskhandError("EINVAL", message, path)
-    outcome = _text(context, text.as_utf8(file.read()), **window)
+    with closing(cast(Any, file.read())) as pieces:
+        source = text.Reader(pieces, encoding)
+        if source.encoding is None:
+            message = f"{shown(path)} is binary ({size} bytes). Look at it with exec, as with xxd."
+            raise DeskhandError("EINVAL", message, path)
+        outcome = _text(context, source.with_lf(), lambda: source.encoding, **window)
     outcome.data.update(path=paths.absolute(file.entry.path), size=size)
     return outcome
 
@@ -154,7 +183,7 @@ READ = Tool(
     _read,
     "Read a file in /workspace.",
     "{ content: string /* The whole text, unless there is a limit. */; size: number; "
-    "next: { offset: number; column?: number } | null } "
+    "encoding: string; next: { offset: number; column?: number } | null } "
     "| { media_type: string; base64: string } /* An image or a PDF. */",
     f"Text comes with line numbers, which are not part of the file, up to {_USUAL_LINES} lines at "
     "a time; the last line says how to go on if there is more. PNG, JPEG, GIF, WebP and PDF files "

@@ -9,12 +9,14 @@ from rest_framework import serializers
 
 from execution.tools.definition import Arguments, Context, Outcome, Tool, cut, go_on, shown
 from workspaces.api.entries import render_entry
+from workspaces.api.fs import EncodingName, render_match
 from workspaces.api.paging import Cursor
 from workspaces.api.parsing import Bytes, WorkspacePath
 from workspaces.services import reading
 from workspaces.store import Entry, paths
 from workspaces.store.nodes import KIND_NAMES, SYMLINK
 from workspaces.store.search import Match
+from workspaces.store.text import notice
 
 T = TypeVar("T")
 
@@ -56,6 +58,7 @@ class _Grep(_Search):
     context = serializers.IntegerField(  # type: ignore[assignment]
         min_value=0, max_value=20, default=0, help_text="Lines to show around each match."
     )
+    encoding = EncodingName("Read every file in this encoding, and do not guess.")
 
 
 def _fitted(
@@ -121,10 +124,14 @@ def _grep(context: Context, /, path: bytes, exclude: Any, **asked: Any) -> Outco
     )
     matched = {(name, match.line) for name, match in page.results}
     seen: set[tuple[bytes, int]] = set()
+    named: set[bytes] = set()
 
     def lines(found: tuple[bytes, Match]) -> str:
         name, match = found
         rows = []
+        if not match.encoding.is_utf8 and name not in named:
+            named.add(name)
+            rows.append(f"[{shown(name)}: {notice(match.encoding)}]")
         around = (*match.before, match.text, *match.after)
         for number, text in enumerate(around, match.line - len(match.before)):
             if (name, number) not in seen:
@@ -134,12 +141,9 @@ def _grep(context: Context, /, path: bytes, exclude: Any, **asked: Any) -> Outco
                 rows.append(f"{shown(name)}{mark}{number}{mark}{short}")
         return "\n".join(rows)
 
-    def render(found: tuple[bytes, Match]) -> dict[str, Any]:
-        return {"path": paths.absolute(found[0]), **vars(found[1])}
-
     if not asked["regex"] and re.search(rb"[|^$\\]|\.[*+]|\[.+\]", asked["query"]):
         note += " The query was taken literally: for a pattern, set regex."
-    return _fitted(context, page, lines, render, f"[No match.{note}]")
+    return _fitted(context, page, lines, render_match, f"[No match.{note}]")
 
 
 LS = Tool(
@@ -166,7 +170,7 @@ GREP = Tool(
     _Grep,
     _grep,
     "Search the contents of text files, line by line. It is faster than grep through exec.",
-    "{ results: { path: string; line: number; text: string; before: string[]; after: string[] }[]; "
-    "cursor: string | null }",
+    "{ results: { path: string; line: number; text: string; before: string[]; after: string[]; "
+    "encoding?: string }[]; cursor: string | null }",
     "It gives path:line:text.",
 )

@@ -7,6 +7,7 @@ from deskhand import Deskhand
 from deskhand.errors import Unauthenticated
 from tests.adapters.models import chat_model
 from tests.harness.waiting import eventually
+from tests.texts import JAPANESE
 
 pytestmark = pytest.mark.container
 
@@ -104,6 +105,18 @@ def test_an_edit_keeps_the_other_bytes(sandbox, workspace, before, after):
     assert sandbox.edit("/workspace/f", "a\nb", "a\nB\n\\1").error is None
     assert workspace.read("f") == after
     assert sandbox.workspace.files.stat("f").mode == "0755"
+
+
+def test_text_in_another_encoding_is_read_found_and_edited(sandbox, workspace):
+    surname = b"\xfb\xfc\r\n"  # Python would write this character with other bytes.
+    workspace.write("f", JAPANESE.encode("sjis") + surname)
+    note = "[deskhand] Read as Shift_JIS, which is a guess."
+
+    assert sandbox.read("/workspace/f").file_data["content"] == f"{JAPANESE}髙\n\n{note}"
+    assert paths(sandbox.grep("表示")) == ["/workspace/f"]
+    assert "Shift_JIS, cannot hold" in sandbox.edit("/workspace/f", "世界", "é").error
+    assert sandbox.edit("/workspace/f", "世界", "日本").occurrences == 1
+    assert workspace.read("f") == JAPANESE.replace("世界", "日本").encode("sjis") + surname
 
 
 def test_edits_from_several_agents_all_land(make_sandbox, workspace):

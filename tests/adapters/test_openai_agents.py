@@ -169,6 +169,7 @@ def test_patches_keep_bytes_and_lose_no_change(sdk, adapter, run, workspace):
     for name in ("raced", "moved", "taken"):
         workspace.write(name, f"a\n{name}\n")
     workspace.write("dos", b"\xef\xbb\xbfz\r\na\r\nend")
+    workspace.write("legacy", b"a\ncaf\xe9\n")
 
     async def race(request):
         if request.method in ("PUT", "DELETE") and request.url.path.endswith(("raced", "moved")):
@@ -181,6 +182,7 @@ def test_patches_keep_bytes_and_lose_no_change(sdk, adapter, run, workspace):
         ("apply_patch", f"*** Update File: moved\n*** Move to: away\n{change}"),
         ("apply_patch", "*** Add File: taken\n+mine"),
         ("apply_patch", "*** Delete File: away"),
+        ("apply_patch", f"*** Update File: legacy\n{change}"),
         "Done.",
     )
     http = httpx.AsyncClient(event_hooks={"request": [race]}, headers={"Connection": "close"})
@@ -191,7 +193,8 @@ def test_patches_keep_bytes_and_lose_no_change(sdk, adapter, run, workspace):
     assert workspace.read("raced") == workspace.read("moved") == b"theirs"
     assert all("changed while it was being edited" in text for text in told[1:3])
     assert "already exists" in told[3]
-    assert sorted(workspace.paths(type="file")) == ["moved", "new/dos", "raced", "taken"]
+    assert ("decode" in told[5], workspace.read("legacy")) == (True, b"a\ncaf\xe9\n")
+    assert sorted(workspace.paths(type="file")) == ["legacy", "moved", "new/dos", "raced", "taken"]
     assert workspace.get("/executions").json()["results"] == []
 
 

@@ -1,4 +1,5 @@
 from tests.cli.disks import on_a_terminal
+from tests.texts import SETTINGS
 
 HOSTILE = "a\x1b[2J\n\x9b\u202eé"
 
@@ -49,3 +50,16 @@ def test_a_closed_pipe_is_no_error_message(spawn, workspace, name):
     process = spawn("ls", name)
     process.stdout.close()
     assert (process.wait(), process.stderr.read()) == (141, b"")
+
+
+def test_text_is_decoded_for_a_terminal_or_on_request(cli, spawn, workspace, name):
+    workspace.write("f", data := SETTINGS.encode("gbk"))
+    decoded = cli("cat", name, "/workspace/f", "--text")
+
+    assert cli("cat", name, "f")[1:] == (data, "")
+    assert (decoded.out, "Read as GBK, which is a guess" in decoded.err) == (SETTINGS, True)
+    assert cli("cat", name, "f", "--encoding", "latin1").out == data.decode("latin1")
+    assert "not valid" in cli("cat", name, "f", "--encoding", "cp1255", code=1).err
+    assert "outside /workspace" in cli("cat", name, "/etc/f", code=1).err
+    for words in (("cat", name, "f"), ("diff", name)):
+        assert "端口".encode() in on_a_terminal(spawn, *words)

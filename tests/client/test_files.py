@@ -7,6 +7,7 @@ import pytest
 
 from deskhand import Deskhand, errors
 from tests.harness.server import checked
+from tests.texts import JAPANESE
 
 
 @pytest.mark.parametrize(
@@ -86,3 +87,17 @@ def test_a_workspace_is_made_once_however_many_ask(server, client):
     assert ids == {limited.workspace("wanted").info().id}
     with pytest.raises(PermissionError, match=r"no workspace named other.*needs the scope manage"):
         limited.workspace("other")
+
+
+def test_text_is_read_and_found_in_its_encoding(mine):
+    mine.files.write("/workspace/f", JAPANESE.encode("sjis"))
+    mine.files.write("binary", b"\xff\0")
+    found = mine.files.encoding("f")
+
+    assert (found.encoding, found.guessed, found.bom) == ("Shift_JIS", True, False)
+    assert mine.files.read_text("f") == mine.files.read_text("f", "cp932") == JAPANESE
+    assert [hit.encoding for hit in mine.files.grep("表示")] == ["Shift_JIS"]
+    assert list(mine.files.grep("表示", encoding="gbk")) == []
+    assert mine.files.encoding("binary").encoding is None
+    with pytest.raises(UnicodeDecodeError):
+        mine.files.read_text("binary")

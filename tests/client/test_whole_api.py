@@ -6,7 +6,7 @@ import pytest
 from deskhand import Deskhand, errors, records
 from tests.harness.server import checked
 
-_OPTIONAL = {"before", "after", "path", "paths"}
+_OPTIONAL = {"before", "after", "encoding", "path", "paths"}
 
 
 def files_and_history(client, workspace):
@@ -20,6 +20,7 @@ def files_and_history(client, workspace):
     assert files.unpack(b"".join(files.export("d")), "e").entries == 1
     assert [entry.name for entry in files.find("a")] == ["a", "a"]
     assert [match.line for match in files.grep("ONE", "c", ignore_case=True)] == [1]
+    assert files.encoding("c").encoding == "UTF-8"
     snapshot = workspace.snapshots.create("s")
     assert list(workspace.snapshots.list()) == [snapshot]
     gone = files.delete("c")

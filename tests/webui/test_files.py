@@ -38,7 +38,7 @@ def test_text_is_shown_found_edited_and_compared_as_it_was_saved(world, editor, 
     editor.post(f"{world.url}/edit/a.txt?base=1", {"text": typed.replace("\n", "\r\n")})
     (diff,) = editor.get(f"{world.url}/revisions/2").context["diff"].files
 
-    assert (lines_of(shown), shown.context["encoding"].name) == (TEXT.split("\n"), encoding)
+    assert (lines_of(shown), shown.context["encoding"].label) == (TEXT.split("\n"), encoding)
     assert f"\n{TEXT}" in Page(form).text
     assert "Grüße für 5 €" in Page(found).text
     assert world.read("a.txt") == saved(typed)
@@ -201,3 +201,17 @@ def test_a_small_readme_cannot_make_a_huge_page_or_hide_text(world, editor):
 
     assert len(editor.get(f"{world.url}/files/a").content) < 50_000
     assert "one<U+202E>two" in Page(editor.get(f"{world.url}/files/b")).text
+
+
+def test_an_absolute_path_in_an_address_means_what_it_does_in_json(world, editor):
+    world.write("etc/a", b"one")
+    editor.post(f"{world.url}/new-file//workspace", {"name": "b.txt", "text": "two"})
+    compared = editor.get(f"{world.url}/compare?from=0&path=/workspace/b.txt").context["diff"]
+
+    assert (world.read("b.txt"), compared.total) == (b"two", 1)
+    assert lines_of(editor.get(f"{world.url}/files//workspace/etc/a")) == ["one"]
+    for page in ("files/", "raw/", "edit/", "search/", "archive/", "timeline/", "compare?path="):
+        refused = editor.get(f"{world.url}/{page}/etc/a")
+        assert (refused.status_code, "is outside /workspace" in Page(refused).text) == (403, True)
+    assert editor.post(f"{world.url}/remove//etc/a").status_code == 403
+    assert world.read("etc/a") == b"one"

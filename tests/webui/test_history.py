@@ -78,11 +78,12 @@ def test_a_diff_says_what_has_no_lines_and_puts_git_last(world, editor):
     [
         (b"x" * 5500 + b"good" + b"y" * 3000, b"x" * 5500 + b"EVIL" + b"y" * 3000, "EVIL"),
         (b"a\r" * 2000 + b"good", b"a\r" * 2000 + b"EVIL", "2001"),
-        ("café".encode("latin-1"), "café".encode(), "from Windows-1252 to UTF-8"),
-        (b"\xff\xfe\0\xd8a\0", b"\xff\xfe\1\xd8a\0", "The bytes differ"),
+        ("Grüße".encode("latin-1"), "Grüße".encode(), "from Windows-1252 to UTF-8"),
+        (b"a\rb\r", b"a\nb\n", "The bytes differ"),
+        ("é".encode() * 9000 + b"\n\xfe", "é".encode() * 9000 + b"\n\xff", "\\xff"),
         (b"\n" * 4_000_000, b"a" + b"\n" * 4_000_000, "Too many lines"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_no_change_goes_unmentioned(world, editor, old, new, said):
     world.write("f", old)

@@ -30,6 +30,7 @@ class Window:
     following: int | None = None
     has_cut_lines: bool = False
     has_crlf: bool = False
+    encoding: Encoding | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -41,9 +42,9 @@ class Window:
             self.has_cut_lines, end = True, _LINE_BYTES
             while end > _LINE_BYTES - 3 and line[end] & 0xC0 == 0x80:  # Inside a character.
                 end -= 1
-            self.lines.append(visible(text.decode_line(line[:end])) + " […]")
+            self.lines.append(visible(line[:end]) + " […]")
         else:
-            self.lines.append(visible(text.decode_line(line.removesuffix(b"\r"))))
+            self.lines.append(visible(line.removesuffix(b"\r")))
 
 
 def extension(path: bytes) -> str:
@@ -51,26 +52,28 @@ def extension(path: bytes) -> str:
 
 
 def start_of(file: Download) -> bytes:
-    return b"".join(file.read(0, text.SNIFFED_BYTES))
+    return b"".join(file.read(0, _DUMPED_BYTES))
 
 
-def window(file: Download, first: int) -> Window:
+def window(file: Download, first: int, chosen: Encoding | None = None) -> Window:
     found, size = Window(first), 0
     with closing(cast(Any, file.read())) as pieces:
-        for line in _lines(text.as_utf8(pieces), first - 1):
+        reader = text.Reader(pieces, chosen)
+        for line in _lines(reader.with_lf(), first - 1):
             if line is None or len(found.lines) == WINDOW_LINES or size > _WINDOW_BYTES:
                 found.following = first + len(found.lines)
                 break
             found.add(line)
             size += min(len(line), _LINE_BYTES)
+    found.encoding = reader.encoding if reader.is_settled else None
     return found
 
 
 def end_of(file: Download, encoding: Encoding) -> Window:
     start = max(file.entry.node.size - _END_BYTES, 0) // 4 * 4
     data = b"".join(file.read(start or len(encoding.mark)))
-    if encoding.is_wide:
-        data = data.decode(encoding.codec, "replace").encode()
+    if not encoding.is_utf8:
+        data = encoding.decode(data).encode()
     data = data if b"\n" in data else data.replace(b"\r", b"\n")
     lines, found = data.removesuffix(b"\n").split(b"\n"), Window(None)
     for line in (lines[bool(start) :] or [lines[0][-_LINE_BYTES:]])[-WINDOW_LINES:]:

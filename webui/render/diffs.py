@@ -45,6 +45,7 @@ class FileDiff:
     added: int = 0
     removed: int = 0
     is_cut: bool = False
+    names_encoding: bool = False
 
 
 @dataclass
@@ -53,19 +54,25 @@ class DiffPage:
     total: int
     first: int
     files: list[FileDiff] = field(default_factory=list)
+    chosen: text.Encoding | None = None
 
     @property
     def end(self) -> int:
         return self.first + len(self.files)
 
+    @property
+    def offers_encodings(self) -> bool:
+        return bool(self.chosen) or any(one.names_encoding for one in self.files)
 
-def page(comparison: Comparison, first: int = 0) -> DiffPage:
+
+def page(comparison: Comparison, first: int = 0, encoding: str = "") -> DiffPage:
+    chosen = text.named(encoding) if encoding else None
     rows, characters, deadline = 0, 0, time.monotonic() + _SECONDS
     with comparison.opened() as (sides, found):
-        shown = DiffPage(comparison.span, len(found), first)
+        shown = DiffPage(comparison.span, len(found), first, chosen=chosen)
         most = _ROWS if len(found) == 1 else _ROWS_AMONG_OTHERS
         for difference in sorted(found, key=lambda d: is_gits_own(d.path))[first : first + _FILES]:
-            shown.files.append(one := _file(difference, sides, most))
+            shown.files.append(one := _file(difference, sides, most, chosen))
             rows += len(one.rows)
             characters += sum(len(row.html) for row in one.rows)
             if rows >= _ROWS or characters > _PAGE_CHARACTERS or time.monotonic() > deadline:
@@ -73,7 +80,9 @@ def page(comparison: Comparison, first: int = 0) -> DiffPage:
     return shown
 
 
-def _file(difference: Difference, sides: Sides, most_rows: int) -> FileDiff:
+def _file(
+    difference: Difference, sides: Sides, most_rows: int, chosen: text.Encoding | None
+) -> FileDiff:
     shown, (old, new) = FileDiff(difference), (difference.old, difference.new)
     present = [node for node in (old, new) if node]
     if old and new and old.kind != new.kind:
@@ -91,19 +100,17 @@ def _file(difference: Difference, sides: Sides, most_rows: int) -> FileDiff:
         shown.notes.append(f"Too large to compare here: {sizes}.")
     else:
         data = _read(sides.old, old), _read(sides.new, new)
-        was, now = map(text.sniff, data)
-        texts = [b"".join(text.as_utf8(iter([side]))) for side in data]
-        if was is None or now is None:
+        texts, note = text.comparable(data, chosen) or ([], "")
+        if not texts:
             shown.notes.append(f"Binary: {sizes}.")
         elif max(side.count(b"\n") for side in texts) > _TEXT_LINES:
             shown.notes.append(f"Too many lines to compare here: {sizes}.")
         else:
-            fits_both = text.LEGACY in (was, now) and any(map(bytes.isascii, data))
-            if all(data) and was != now and not fits_both:
-                shown.notes.append(f"Encoding changed from {was.name} to {now.name}.")
             _compare(shown, texts, most_rows)
-            if not (shown.rows or shown.notes):
+            if not (shown.rows or shown.notes or note.startswith("Encoding changed")):
                 shown.notes.append("The bytes differ, and the text reads the same.")
+            shown.notes += [note] if note else []
+            shown.names_encoding = bool(note)
     return shown
 
 
@@ -165,7 +172,7 @@ def _changed(old: list[bytes], new: list[bytes], change: lines.Change) -> Iterat
 def _text(line: bytes, shows_end: bool = False) -> str:
     if line.endswith(b"\n"):
         line = line[:-1] if shows_end else line[:-1].removesuffix(b"\r")
-    return text.decode_line(line)
+    return line.decode(errors="surrogateescape")
 
 
 def _first_difference(a: str, b: str) -> int:

@@ -8,12 +8,14 @@ from webui.forms import VERBATIM, area, shown_in
 from webui.gate import Visit, page, see
 from webui.render import diffs
 from webui.render.plain import visible
-from webui.views.files import EDITED_BYTES, crumbs
+from webui.views.files import EDITED_BYTES, chosen_encoding, crumbs
 from workspaces.api import streams
 from workspaces.api.files import condition_of
 from workspaces.services import history, reading, uploads, writing
 from workspaces.services.reading import Download, Source
-from workspaces.store import DeskhandError, paths, text
+from workspaces.store import DeskhandError, paths
+from workspaces.store.documents import Document
+from workspaces.store.text import Encoding
 
 _MISSING = ("ENOENT", "EISDIR", "ENOTDIR")
 _NEW = writing.Condition(none_match=frozenset("*"))
@@ -50,11 +52,23 @@ def upload(visit: Visit, path: bytes) -> HttpResponse:
     return streams.receive(arriving, lambda done: JsonResponse({"revision": done.revision.number}))
 
 
-def _write(visit: Visit, path: bytes, data: bytes, condition: writing.Condition) -> HttpResponse:
+def _write(
+    visit: Visit,
+    path: bytes,
+    data: bytes,
+    condition: writing.Condition,
+    encoding: Encoding | None = None,
+) -> HttpResponse:
     saving = uploads.FileUpload(visit.actor, visit.workspace, path, condition=condition)
     saving.write(data)
     revision, entry = saving.finish()
-    return visit.done(f"Saved as revision {revision.number}.", visit.file_url(entry.path))
+    return visit.done(
+        f"Saved as revision {revision.number}.", _page_of(visit, entry.path, encoding)
+    )
+
+
+def _page_of(visit: Visit, path: bytes, encoding: Encoding | None) -> str:
+    return visit.file_url(path) + links.query(encoding=encoding and encoding.name)
 
 
 def _open(visit: Visit, path: bytes, revision: int | None, *absent: str) -> Download | None:
@@ -66,11 +80,11 @@ def _open(visit: Visit, path: bytes, revision: int | None, *absent: str) -> Down
         raise
 
 
-def _document(file: Download) -> text.Document:
+def _document(file: Download, chosen: Encoding | None) -> Document:
     path, node = file.entry
     if node.size > EDITED_BYTES:
         raise DeskhandError("EFBIG", "Files of more than 1 MiB cannot be edited here.", path)
-    if (document := text.Document.of(b"".join(file.read()))) is None:
+    if (document := Document.of(b"".join(file.read()), chosen)) is None:
         raise DeskhandError("EINVAL", f"{paths.absolute(path)} is not text throughout.", path)
     return document
 
@@ -85,25 +99,26 @@ def edit(visit: Visit, path: bytes) -> HttpResponse:
         assert now
         return see(links.here(visit.request, base=now.revision))
     opened = _open(visit, path, base, "EEXPIRED")
-    source = opened or now
-    document = _document(source) if source else text.Document()
+    source, chosen = opened or now, chosen_encoding(visit)
+    document = _document(source, chosen) if source else Document()
     form = TextForm(visit.posted, initial={"text": document.text})
     current = now.entry.node.data.hex() if now else "none"
     is_stale = opened is None or current != opened.entry.node.data.hex()
     if form.is_valid() and (not is_stale or posted.get("overwrite") == current):
         with shown_in(form):
-            data = document.edited(
-                form.cleaned_data["text"], text.UTF8 if "utf8" in posted else None
+            save, kept = (
+                (document.converted, None) if "utf8" in posted else (document.edited, chosen)
             )
-            if now and not is_stale and data == b"".join(now.read()):
-                return visit.done("Nothing changed.", visit.file_url(path))
-            return _write(
-                visit, path, data, writing.Condition(frozenset([current])) if now else _NEW
-            )
+            data = save(form.cleaned_data["text"])
+            if not is_stale and data == document.data:
+                return visit.done("Nothing changed.", _page_of(visit, path, kept))
+            condition = writing.Condition(frozenset([current])) if now else _NEW
+            return _write(visit, path, data, condition, kept)
     meanwhile = None
     if is_stale and opened:
         meanwhile = diffs.page(
-            history.compare(visit.actor, visit.workspace, base, None, opened.entry.path)
+            history.compare(visit.actor, visit.workspace, base, None, opened.entry.path),
+            encoding=visit.text("encoding"),
         )
     return visit.render(
         "edit.html",
@@ -112,6 +127,7 @@ def edit(visit: Visit, path: bytes) -> HttpResponse:
         path=path,
         crumbs=crumbs(visit, path),
         document=document,
+        cancel=_page_of(visit, path, chosen),
         ends={"\n": "LF", "\r\n": "CRLF", "\r": "CR"}[document.usual_end],
         is_stale=is_stale,
         current=current,
@@ -124,7 +140,7 @@ def new_file(visit: Visit, path: bytes) -> HttpResponse:
     form = NewFileForm(visit.posted)
     if form.is_valid():
         with shown_in(form):
-            data = text.Document().edited(form.cleaned_data["text"])
+            data = Document().edited(form.cleaned_data["text"])
             return _write(visit, form.place(path), data, _NEW)
     return visit.render("new_file.html", form=form, path=path, crumbs=crumbs(visit, path))
 

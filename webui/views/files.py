@@ -120,17 +120,27 @@ def _folder(visit: Visit, source: Source, revision: int | None) -> dict[str, Any
         if node.kind == FILE and paths.split(path)[1].lower() == b"readme.md":
             file = reading.open_file(visit.actor, Source(visit.workspace, path, source.revision))
             readme = _item(visit, file.entry, revision)
-            return shown | {"readme": readme | {"html": _markdown(visit, file, revision)}}
+            encoding = file.encoding() if node.size <= EDITED_BYTES else None
+            return shown | {
+                "readme": readme
+                | {"html": _markdown(visit, file, revision, encoding), "encoding": encoding}
+            }
     return shown
 
 
-def _markdown(visit: Visit, file: Download, revision: int | None) -> str | None:
+def chosen_encoding(visit: Visit) -> text.Encoding | None:
+    return text.named(name) if (name := visit.text("encoding")) else None
+
+
+def _markdown(
+    visit: Visit, file: Download, revision: int | None, encoding: text.Encoding | None
+) -> str | None:
     if file.entry.node.size > EDITED_BYTES:
         return None
-    whole = b"".join(text.as_utf8(file.read()))
+    whole = b"".join(text.Reader(file.read(), encoding).with_lf())
     if whole.count(b"\n") > renderer.MOST_CHARACTERS // 10:
         return None
-    source = visible_lines("\n".join(map(text.decode_line, whole.splitlines())))
+    source = visible_lines(paths.text(b"\n".join(whole.splitlines())))
     folder = quote(paths.split(file.entry.path)[0])
     return renderer.markdown(source, visit.url, folder, links.query(revision=revision))
 
@@ -147,11 +157,13 @@ def _target(visit: Visit, link: Entry, revision: int | None) -> dict[str, Any]:
 
 def _file(visit: Visit, file: Download, revision: int | None) -> dict[str, Any]:
     (path, node), view, first = file.entry, visit.text("view"), visit.number("line")
-    kind, start = contents.extension(path), contents.start_of(file)
-    encoding = text.sniff(start)
+    kind, chosen = contents.extension(path), chosen_encoding(visit)
+    # A window finds the encoding on its way, so only the end of a file needs a long look.
+    encoding = file.encoding(chosen, reading.SCANNED_BYTES if view == "end" else EDITED_BYTES)
     is_image = kind in contents.IMAGES and 0 < node.size <= _IMAGE_BYTES
     shown: dict[str, Any] = {
         "encoding": encoding,
+        "chosen": chosen,
         "has_preview": bool(encoding and node.size) and (is_image or kind in _MARKDOWN),
         "is_editable": bool(encoding) and node.size <= EDITED_BYTES,
     }
@@ -159,13 +171,14 @@ def _file(visit: Visit, file: Download, revision: int | None) -> dict[str, Any]:
     if is_image and (wants_preview or not encoding):
         return shown | {"image": visit.file_url(path, file.revision, "raw")}
     if encoding is None:
-        return shown | {"dump": contents.hex_dump(start)}
-    if kind in _MARKDOWN and wants_preview and (html := _markdown(visit, file, revision)):
+        return shown | {"dump": contents.hex_dump(contents.start_of(file))}
+    if kind in _MARKDOWN and wants_preview and (html := _markdown(visit, file, revision, encoding)):
         return shown | {"markdown": html}
     if view == "end":
         window = contents.end_of(file, encoding)
     else:
-        window = contents.window(file, max(first or 1, 1))
+        window = contents.window(file, max(first or 1, 1), chosen)
+        shown["encoding"] = window.encoding or encoding
     lines = renderer.highlighted(window.lines, paths.split(path)[1].decode(errors="replace"))
     earlier = window.first and window.first > 1 and max(window.first - contents.WINDOW_LINES, 1)
     numbered = enumerate(lines, window.first) if window.first else ((0, line) for line in lines)

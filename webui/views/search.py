@@ -12,7 +12,7 @@ from webui import links
 from webui.gate import Visit, page
 from webui.render import contents
 from webui.render.plain import visible
-from webui.views.files import crumbs
+from webui.views.files import chosen_encoding, crumbs
 from workspaces.api.errors import STATUSES
 from workspaces.api.paging import Cursor
 from workspaces.services import reading
@@ -65,18 +65,34 @@ def _contents(visit: Visit, source: Source, query: str, cursor: bytes) -> tuple[
         "regex": bool(visit.text("regex")),
         "ignore_case": not visit.text("case"),
     }
+    chosen = chosen_encoding(visit)
     found = reading.grep(
-        visit.actor, source, PAGE, cursor, query=query.encode(), exclude=_SKIPPED, **how
+        visit.actor,
+        source,
+        PAGE,
+        cursor,
+        query=query.encode(),
+        exclude=_SKIPPED,
+        encoding=chosen,
+        **how,
     )
     pattern = compile_query(query.encode(), **how)
 
+    def address(path: bytes, **more: object) -> str:
+        kept = {"revision": source.revision, "encoding": chosen and chosen.name}
+        return visit.file_url(path) + links.query(**kept, **more)
+
     def line(path: bytes, match: Match) -> tuple[int, str, str]:
         first = 1 if match.line < contents.WINDOW_LINES // 4 else match.line - 20
-        address = visit.file_url(path) + links.query(revision=source.revision, line=first)
-        return match.line, f"{address}#L{match.line}", _marked(match.text, pattern)
+        return (
+            match.line,
+            f"{address(path, line=first)}#L{match.line}",
+            _marked(match.text, pattern),
+        )
 
+    encodings = {path: match.encoding for path, match in found.results}
     return [
-        (path, visit.file_url(path, source.revision), [line(*one) for one in group])
+        (path, address(path), [line(*one) for one in group], encodings[path])
         for path, group in groupby(found.results, lambda result: result[0])
     ], found.cursor
 

@@ -1,5 +1,6 @@
 """W/fs/*: looking at the tree and rearranging it."""
 
+from functools import partial
 from typing import Any
 
 from django.http import HttpResponse, JsonResponse
@@ -14,9 +15,9 @@ from workspaces.api.entries import (
     render_written,
 )
 from workspaces.api.paging import PageQuery, page, page_of
-from workspaces.api.parsing import Bytes, Fields, Mode, StrictFields, WorkspacePath
+from workspaces.api.parsing import Bytes, Fields, Mode, StrictFields, Text, WorkspacePath
 from workspaces.services import reading, writing
-from workspaces.store import paths
+from workspaces.store import paths, text
 from workspaces.store.nodes import KIND_NAMES
 from workspaces.store.search import Match
 
@@ -25,6 +26,28 @@ _MOST_ENTRIES = 10_000
 
 def _globs(help_text: str) -> serializers.ListField:
     return serializers.ListField(child=Bytes(), default=list, help_text=f"{help_text} Repeatable.")
+
+
+class EncodingName(Text):
+    def __init__(self, help_text: str = "Overrides the guess, such as Shift_JIS.") -> None:
+        super().__init__(default=None, allow_blank=True, help_text=help_text)
+
+    def run_validation(self, data: Any = serializers.empty) -> Any:
+        name = super().run_validation(data)
+        return text.named(name) if name else None
+
+
+class EncodingQuery(SourceQuery):
+    encoding = EncodingName()
+
+
+class EncodingReply(Fields):
+    path = WorkspacePath()
+    revision = serializers.IntegerField()
+    encoding = serializers.CharField(allow_null=True, help_text="Null if it is not text.")
+    codec = serializers.CharField(allow_null=True, help_text="The Python codec that reads it.")
+    bom = serializers.BooleanField(help_text="It starts with a byte order mark.")
+    guessed = serializers.BooleanField()
 
 
 class StatQuery(SourceQuery):
@@ -48,12 +71,14 @@ class GrepQuery(ListQuery):
     include = _globs("A glob for the files to search.")
     exclude = _globs("A glob for what to leave out, with all below it.")
     context = serializers.IntegerField(min_value=0, max_value=100, default=0)  # type: ignore[assignment]
+    encoding = EncodingName()
 
 
 class MatchReply(Fields):
     path = WorkspacePath()
     line = serializers.IntegerField()
     text = serializers.CharField()
+    encoding = serializers.CharField(required=False, help_text="Only if it is not UTF-8.")
     before = serializers.ListField(child=serializers.CharField(), required=False)
     after = serializers.ListField(child=serializers.CharField(), required=False)
 
@@ -92,6 +117,13 @@ def _page(call: Call, found: reading.Page[Any], render: Any = render_entry) -> H
     return page(call.request, map(render, found.results), found.cursor, revision=found.revision)
 
 
+def render_match(found: tuple[bytes, Match], with_context: bool = True) -> dict[str, Any]:
+    path, match = found
+    fields = {"path": paths.absolute(path), "line": match.line, "text": match.text}
+    around = {"before": match.before, "after": match.after} if with_context else {}
+    return fields | around | ({} if match.encoding.is_utf8 else {"encoding": match.encoding.name})
+
+
 class Doomed(StrictFields):
     paths = serializers.ListField(child=WorkspacePath(), min_length=1, max_length=50_000)
 
@@ -104,6 +136,28 @@ class Stat(Endpoint):
     @route(reading.STAT, "Describe one entry", query=StatQuery, replies={200: EntryReply})
     def get(self, call: Call) -> HttpResponse:
         return JsonResponse(render_entry(reading.stat(call.actor, _source(call), **call.query)))
+
+
+class Encoding(Endpoint):
+    @route(
+        reading.READ,
+        "Tell a text file's encoding",
+        query=EncodingQuery,
+        replies={200: EncodingReply},
+        operation_id="file_encoding",
+    )
+    def get(self, call: Call) -> HttpResponse:
+        file = reading.open_file(call.actor, _source(call))
+        found = file.encoding(call.query["encoding"])
+        fields = {
+            "path": file.entry.path,
+            "revision": file.revision,
+            "encoding": found and found.name,
+            "codec": found and found.codec,
+            "bom": bool(found and found.mark),
+            "guessed": bool(found and found.is_guess),
+        }
+        return JsonResponse(EncodingReply(fields).data)
 
 
 class List(Endpoint):
@@ -126,11 +180,7 @@ class Find(Endpoint):
 class Grep(Endpoint):
     @route(reading.GREP, "Search text files", query=GrepQuery, replies={200: page_of(MatchReply)})
     def get(self, call: Call) -> HttpResponse:
-        def render(found: tuple[bytes, Match]) -> dict[str, Any]:
-            path, match = found
-            around = {"before": match.before, "after": match.after} if call.query["context"] else {}
-            return {"path": paths.absolute(path), "line": match.line, "text": match.text, **around}
-
+        render = partial(render_match, with_context=bool(call.query["context"]))
         found = reading.grep(call.actor, _source(call), _limit(call), **call.query)
         return _page(call, found, render)
 

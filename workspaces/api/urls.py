@@ -18,6 +18,7 @@ urlpatterns = [
     url(W + r"/files/(?P<path>[\s\S]+)", files.File),
     url(W + "/archive", files.Archive),
     url(W + "/fs/stat", fs.Stat),
+    url(W + "/fs/encoding", fs.Encoding),
     url(W + "/fs/list", fs.List),
     url(W + "/fs/find", fs.Find),
     url(W + "/fs/grep", fs.Grep),

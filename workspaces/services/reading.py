@@ -3,15 +3,15 @@
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, cast
 
 from workspaces import mounting
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
-from workspaces.store import Entry, RevisionTree, paths, search
+from workspaces.store import Entry, RevisionTree, paths, search, text
 from workspaces.store.archives.pack import pack
 from workspaces.store.globs import Globs
 from workspaces.store.nodes import Node
@@ -27,6 +27,7 @@ EXPORT = Action("archive.export", (Scope.READ,))
 
 SEARCH_SECONDS = 20  # Then a page ends early, and its cursor carries on.
 PAGE_BYTES = 8 << 20
+SCANNED_BYTES = 64 << 20
 
 T = TypeVar("T")
 
@@ -65,6 +66,17 @@ class Download:
     def read(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         with open_store(self.workspace, secures=False) as store:
             yield from store.tree(self.revision).read(self.entry.node, start, end)
+
+    def encoding(
+        self, chosen: text.Encoding | None = None, within: int = SCANNED_BYTES
+    ) -> text.Encoding | None:
+        """None if it is not text. It counts as UTF-8 if its first `within` bytes are ASCII."""
+        with closing(cast(Any, self.read(0, within))) as pieces:
+            reader = text.Reader(pieces, chosen)
+            for _ in reader:
+                if reader.is_settled:
+                    break
+            return reader.encoding
 
     def pack(self) -> Iterator[bytes]:
         with open_store(self.workspace, secures=False) as store:
@@ -160,6 +172,7 @@ def grep(
     include: Sequence[bytes] = (),
     exclude: Sequence[bytes] = (),
     context: int = 0,
+    encoding: text.Encoding | None = None,
 ) -> Page[tuple[bytes, search.Match]]:
     """A cursor is a relative path, then a NUL and a line number if it points into the file."""
     first_name, _, digits = cursor.partition(b"\0")
@@ -170,10 +183,10 @@ def grep(
         size = 0
         visited = _visit(tree, source.path, page, first_name, include, exclude)
         above = _above(tree.find(source.path))
-        for entry in search.candidates(tree, (entry for _, entry in visited), compiled):
+        for entry in search.candidates(tree, (entry for _, entry in visited), compiled, encoding):
             name = paths.relative(entry.path, above)
             skip = first_line if name == first_name else 0
-            for match in search.grep_file(tree, entry, compiled, context, skip):
+            for match in search.grep_file(tree, entry, compiled, context, skip, encoding):
                 position = b"%s\0%d" % (name, match.line)
                 if len(page.results) == limit or size > PAGE_BYTES:
                     page.cursor = position

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
-from workspaces.store import lines, paths
+from workspaces.store import lines, paths, text
 from workspaces.store.diff import Change, significant
 from workspaces.store.nodes import FILE, SYMLINK, Node
 from workspaces.store.tree import Tree
@@ -64,9 +64,14 @@ def differences(changes: list[Change]) -> list[Difference]:
 
 
 class Patch:
-    """Empty where git has no words: for a directory, a time, most of a mode, and all of .git."""
+    """Empty where git has no words: for a directory, a time, most of a mode, and all of .git.
 
-    def __init__(self, difference: Difference, before: Tree, after: Tree) -> None:
+    `as_text` makes it one to read and not to apply: it is in UTF-8, whatever the file is in."""
+
+    def __init__(
+        self, difference: Difference, before: Tree, after: Tree, as_text: bool = False
+    ) -> None:
+        self._as_text = as_text
         self._trees = before, after
         self._paths = difference.old_path or difference.path, difference.path
         self._old, self._new = (
@@ -76,10 +81,15 @@ class Patch:
         self.size = max((node.size for node in (self._old, self._new) if node), default=0)
         self.has_contents = self._is_shown and _contents(self._old) != _contents(self._new)
         self.is_binary = self.has_contents and any(
-            b"\0" in b"".join(tree.read(node, 0, _SNIFFED_BYTES))
+            self._is_binary(tree, node)
             for tree, node in ((before, self._old), (after, self._new))
             if node and node.kind == FILE
         )
+
+    def _is_binary(self, tree: Tree, node: Node) -> bool:
+        if self._as_text:
+            return text.Reader(tree.read(node)).encoding is None
+        return b"\0" in b"".join(tree.read(node, 0, _SNIFFED_BYTES))
 
     def pieces(self, *, with_contents: bool = True) -> Iterator[bytes]:
         """Without contents, it says only that they differ, which `git apply` will not take."""
@@ -108,22 +118,27 @@ class Patch:
                 was,
                 now,
             )
-        elif (texts := self._texts(sides)) is None:
+        elif (found := self._texts(sides)) is None:
             yield b"index %s..%s\nGIT binary patch\n" % tuple(_object_id(*side) for side in sides)
             yield from _literal(*sides[1])
         else:
+            texts, note = found
+            yield f"[{note}]\n".encode() if note else b""
             yield b"--- %s\n+++ %s\n" % (_ended(was), _ended(now))
             yield from lines.unified(*texts, lines.changes(*texts, _CONTEXT, _EFFORT), _CONTEXT)
 
     def _texts(
         self, sides: tuple[tuple[Tree, Node | None], ...]
-    ) -> tuple[list[bytes], list[bytes]] | None:
+    ) -> tuple[tuple[list[bytes], list[bytes]], str] | None:
         if self.is_binary or self.size > TEXT_BYTES:
             return None
         old, new = (b"".join(_read(*side)) for side in sides)
+        note = ""
+        if self._as_text and (found := text.comparable((old, new))):
+            (old, new), note = found
         if max(old.count(b"\n"), new.count(b"\n")) > _MOST_LINES:
             return None
-        return lines.with_ends(old), lines.with_ends(new)
+        return (lines.with_ends(old), lines.with_ends(new)), note
 
     def _header(self, old: Node | None, new: Node | None) -> bytes:
         if not (old and new):
@@ -147,8 +162,8 @@ def _mode(node: Node) -> bytes:
 
 
 def _quoted(path: bytes) -> bytes:
-    text, count = _AWKWARD.subn(lambda found: f"\\{ord(found[0]) & 255:03o}", paths.text(path))
-    return f'"{text}"'.encode() if count or " /" in f"{text}/" else path
+    name, count = _AWKWARD.subn(lambda found: f"\\{ord(found[0]) & 255:03o}", paths.text(path))
+    return f'"{name}"'.encode() if count or " /" in f"{name}/" else path
 
 
 def _ended(name: bytes) -> bytes:

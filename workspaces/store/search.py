@@ -24,6 +24,7 @@ class Match:
     text: str
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
+    encoding: text.Encoding = text.UTF8
 
 
 def compile_query(query: bytes, *, regex: bool, ignore_case: bool) -> Any:
@@ -32,9 +33,15 @@ def compile_query(query: bytes, *, regex: bool, ignore_case: bool) -> Any:
     return compile_regex(b"(?m)" + pattern, "The query (RE2 syntax)", ignore_case=ignore_case)
 
 
-def candidates(tree: Tree, entries: Iterator[Entry], query: Any) -> Iterator[Entry]:
+def candidates(
+    tree: Tree, entries: Iterator[Entry], query: Any, encoding: text.Encoding | None = None
+) -> Iterator[Entry]:
     """The files in which `grep_file` may find something."""
-    return entries if _is_anchored(query) else sift(tree, entries, query.search, _is_plain)
+    if _is_anchored(query) or (encoding and encoding.is_wide):
+        return entries
+    if encoding and not encoding.is_utf8:
+        return sift(tree, entries, query.search, lambda data: data.isascii() and _is_plain(data))
+    return sift(tree, entries, query.search, _is_plain)
 
 
 def _is_plain(data: bytes) -> bool:
@@ -53,7 +60,12 @@ def _is_anchored(query: Any) -> bool:
 
 
 def grep_file(
-    tree: Tree, entry: Entry, query: Any, context: int = 0, first_line: int = 1
+    tree: Tree,
+    entry: Entry,
+    query: Any,
+    context: int = 0,
+    first_line: int = 1,
+    encoding: text.Encoding | None = None,
 ) -> Iterator[Match]:
     """The matching lines of a text file. Binary files have none."""
     if entry.node.kind != FILE:
@@ -62,7 +74,8 @@ def grep_file(
     recent: deque[bytes] = deque(maxlen=context)
     waiting: deque[Match] = deque()
     number, matched = 1, first_line - 1
-    for block, whole in _blocks(text.as_utf8(tree.read(entry.node))):
+    reader = text.Reader(tree.read(entry.node), encoding)
+    for block, whole in _blocks(reader.with_lf()):
         following = number + block.count(b"\n") + 1
         if following <= first_line or not (waiting or every_line or query.search(block)):
             if whole:
@@ -76,7 +89,8 @@ def grep_file(
             if number > matched and (found := query.search(line)):
                 matched = number
                 before = [_shown(previous) for previous in recent]
-                waiting.append(Match(number, _shown(line, found.start()), before))
+                shown = _shown(line, found.start())
+                waiting.append(Match(number, shown, before, [], reader.encoding or text.UTF8))
             while waiting and len(waiting[0].after) >= context:
                 yield waiting.popleft()
             if whole:
@@ -108,10 +122,5 @@ def _blocks(pieces: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
 def _normalised(block: bytes) -> bytes:
     if b"\r" in block:
         block = block.replace(b"\r\n", b"\n").removesuffix(b"\r")
-    if block.isascii():
-        return block
-    try:
-        block.decode()
-    except UnicodeDecodeError:
-        return "\n".join(map(text.decode_line, block.split(b"\n"))).encode()
-    return block
+    # RE2 matches nothing across a byte that is not UTF-8.
+    return block if block.isascii() else block.decode(errors="replace").encode()

@@ -1,6 +1,7 @@
 """ls, cat and rm."""
 
 import stat
+import sys
 from collections.abc import Iterable
 from functools import partial
 
@@ -9,6 +10,7 @@ from deskhand.commands.endings import FAILED
 from deskhand.commands.parsing import Parser
 from deskhand.commands.printing import emit, relative, say_json, say_list, warn
 from deskhand.errors import DeskhandError
+from deskhand.files import Files
 from deskhand.records import Entry
 
 _TYPE_BITS = {"file": stat.S_IFREG, "directory": stat.S_IFDIR, "symlink": stat.S_IFLNK}
@@ -41,19 +43,44 @@ def _row(entry: Entry, top: str, is_long: bool) -> list[object]:
 
 
 def cat(arguments: list[str]) -> int:
+    description = "Print files, byte for byte. On a terminal, text is decoded from its encoding."
     examples = "project README.md", "project data.bin --revision 3 > data.bin"
-    parser = Parser("cat", "Print files, byte for byte.", *examples, json=False)
+    parser = Parser("cat", description, *examples, "project old.csv --text > new.csv", json=False)
     parser.add_argument("paths", nargs="+", metavar="PATH")
     parser.add_argument("--revision", type=int, metavar="N", help="as they were then")
+    parser.flag("--text", "decode text and print it as UTF-8, also to a file or a pipe")
+    parser.add_argument("--encoding", metavar="NAME", help="as --text, without guessing")
     asked, code = parser.read(arguments), 0
     with opened(asked.workspace) as workspace:
         for path in asked.paths:
             try:
-                for piece in workspace.files.stream(path, revision=asked.revision):
-                    emit(piece)
+                if asked.text or asked.encoding or sys.stdout.isatty():
+                    code |= _print_text(workspace.files, path, asked.encoding, asked.revision)
+                else:
+                    _print_bytes(workspace.files, path, asked.revision)
             except DeskhandError as problem:
                 code = _go_on_after(problem)
     return code
+
+
+def _print_bytes(files: Files, path: str, revision: int | None) -> None:
+    for piece in files.stream(path, revision=revision):
+        emit(piece)
+
+
+def _print_text(files: Files, path: str, encoding: str | None, revision: int | None) -> int:
+    found = files.encoding(path, encoding, revision=revision)
+    if found.encoding in (None, "UTF-8"):
+        _print_bytes(files, path, found.revision)
+        return 0
+    warn(f"{path}: {found.notice}{' --encoding chooses another.' * found.guessed}")
+    is_damaged = False
+    for text in found.decode(files.stream(path, revision=found.revision), "replace"):
+        is_damaged |= "\ufffd" in text
+        emit(text.encode())
+    if is_damaged:
+        warn(f"{path}: Bytes that are not valid {found.encoding} were printed as U+FFFD.")
+    return FAILED * is_damaged
 
 
 def rm(arguments: list[str]) -> int:

@@ -226,3 +226,22 @@ def test_a_request_that_would_be_misread_is_refused(workspace):
     ):
         assert (response.status_code, named in message(response)) == (400, True)
     assert workspace.read("f") == b"kept"
+
+
+@pytest.mark.parametrize("slash", ["/", "%2F"])
+def test_an_absolute_path_in_a_url_means_what_it_does_in_json(workspace, slash):
+    api, files = workspace.api, workspace.file_url("x").removesuffix("x") + slash
+    workspace.write("etc/a", b"one")
+    in_json = workspace.get("/fs/stat", path="/etc/a")
+
+    assert checked(api.put(f"{files}workspace/b.txt", content=b"two"))["path"] == "/workspace/b.txt"
+    assert api.get(f"{files}workspace/b.txt").content == workspace.read("b.txt") == b"two"
+    assert api.head(f"{files}workspace/b.txt").status_code == 200
+    checked(api.delete(f"{files}workspace/b.txt"))
+    for method in ("GET", "PUT", "DELETE"):
+        refused = api.request(method, f"{files}etc/a")
+        assert (refused.status_code, refused.json()) == (403, in_json.json())
+        assert api.request(method, f"{files}workspace").is_client_error
+    assert api.delete(f"{files}workspace?recursive=true").is_client_error
+    assert workspace.paths() == ["etc", "etc/a"]
+    assert {event["target"] for event in workspace.events(outcome="denied")} == {"/etc/a", None}

@@ -71,8 +71,7 @@ def test_a_batch_is_the_same_in_any_order(parts, chance):
     [
         (b"a\r\nb\nc\rd", "a\nb\nc\nd", "a\nB\nC\nd", b"a\r\nB\nC\rd"),
         (b"a\r\nb\r\n", "a\r\nb", "a\r\nx\r\nb", b"a\r\nx\r\nb\r\n"),
-        (b"caf\xe9 = 1\x81\n", "café = 1", "café = é", b"caf\xe9 = \xe9\x81\n"),
-        (b"\xc3\xa9\xc3\xa9\n\xe9 x\n", "x", "é", b"\xc3\xa9\xc3\xa9\n\xe9 \xe9\n"),
+        (b"Gr\xfc\xdfe = 1\n", "Grüße = 1", "Grüße = é", b"Gr\xfc\xdfe = \xe9\n"),
         (b"", "", "new", b"new"),
         (b"a\nb\n", "a\n", "", b"b\n"),
         # Loose matches keep the spaces and quotes of what they do not change.
@@ -114,7 +113,7 @@ def test_untouched_bytes_stay(data, old, new, result):
         (b"a\nb", [(" ", "x")], "not in the file"),
         (b"abc", [("b", "b")], "change nothing"),
         (b"\0\1\2", [("a", "b")], "not text"),
-        (b"caf\xe9", [("caf", "日")], "Windows-1252, cannot hold"),
+        (b"Gr\xfc\xdfe", [("Gr", "日")], "Windows-1252, cannot hold"),
         (b"\n" * 300_001, [("a", "b")], "300000 lines"),
     ],
     ids=lambda value: str(value)[:20],

@@ -1,52 +1,79 @@
-import codecs
+import subprocess
+import sys
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from workspaces.store import text
-from workspaces.store.text import Document
+from tests.texts import JAPANESE, SAMPLES, SETTINGS
+from workspaces.store import DeskhandError, text
 
-_ENDS = st.sampled_from(["\n", "\r\n", "\r"])
-_TEXTS = st.lists(st.sampled_from(["a", "b c", "é", " €"]) | _ENDS).map("".join)
-_CODECS = st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+CODE = "    result = compute(the_first_value, the_second_value)  # Add them to the total.\n"
 
 
-@given(st.binary() | st.builds(str.encode, _TEXTS, _CODECS))
-def test_any_text_that_is_saved_untouched_keeps_every_byte(data):
-    document = Document.of(data)
-    assert document is None or document.edited(document.text.replace("\n", "\r\n")) == data
+@pytest.mark.parametrize(("name", "codec", "sample"), SAMPLES, ids=[one[0] for one in SAMPLES])
+@pytest.mark.parametrize("lines", [0, 100, 5000])
+def test_an_encoding_is_found_however_much_code_surrounds_the_text(name, codec, sample, lines):
+    whole = CODE * lines + sample + CODE * lines
+    data = whole.encode(codec)
+    reader = text.Reader(data[at : at + 1001] for at in range(0, len(data), 1001))
+
+    assert b"".join(reader) == whole.encode()
+    assert (reader.encoding, reader.encoding.name) == (text.sniff(data), name)
 
 
-@given(_TEXTS, _TEXTS, _CODECS)
-def test_an_edit_reads_back_as_it_was_typed(old, typed, codec):
-    saved = Document.of(f"é{old}".encode(codec)).edited(typed)
+def test_a_file_that_declares_its_encoding_is_believed():
+    assert text.sniff(b"# coding: latin-1\nprice = '\xa35'\n").decode(b"\xa3") == "£"
 
-    def plain(some):
-        return some.replace("\r\n", "\n").replace("\r", "\n")
 
-    assert plain(saved.decode(codec)) == plain(typed)
+@pytest.mark.parametrize("data", [b"\0" * 64, b"a" * 99 + b"\0", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"])
+def test_binary_files_have_no_text(data):
+    assert (text.sniff(data), list(text.Reader([data]))) == (None, [])
+
+
+@pytest.mark.parametrize("shift", range(3))
+def test_a_character_cut_by_the_end_of_the_sample_is_not_a_stray_byte(shift):
+    assert text.sniff(b"a" * shift + "€".encode() * 30_000) == text.UTF8
+
+
+def test_a_guess_reads_only_the_start_of_an_endless_file():
+    assert text.Reader(iter(lambda: JAPANESE.encode("sjis"), None)).encoding.name == "Shift_JIS"
+
+
+def test_utf8_does_not_load_the_detector():
+    program = (
+        "import sys; from workspaces.store import edits, search, text; "
+        "text.sniff('é'.encode()); text.sniff(b'a'); print('chardet' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program]) == b"False\n"
+
+
+def test_encodings_are_named_as_people_spell_them():
+    spelled = {"sjis": "Shift_JIS", "CP936": "GBK", "latin1": "ISO-8859-1", "utf-16le": "UTF-16 LE"}
+
+    assert {one: text.named(one).name for one in spelled} == spelled
+    assert [text.named(one.name) for one in text.CHOICES] == text.CHOICES
+    for name in ("rot13", "zlib", "utf-7", "nonsense", "a\0", "\udcff"):
+        with pytest.raises(DeskhandError, match="Known: UTF-8, "):
+            text.named(name)
 
 
 @pytest.mark.parametrize(
-    ("old", "typed", "new"),
+    ("old", "new", "note"),
     [
-        (b"a\r\nb\nc\r\n", "a\nB\nnew\nc\n", b"a\r\nB\nnew\r\nc\r\n"),
-        (b"a\r\nb", "a\nb\nc", b"a\r\nb\r\nc"),
-        (b"a\rb\r", "a\nc\nb\n", b"a\rc\rb\r"),
-        ("é é\n".encode() + b"\xe9\nx", "é é\né\nü", "é é\n".encode() + b"\xe9\n" + "ü".encode()),
-        (b"a" * 9000 + b"\n\xe9\x81", "ü\né\x81", b"\xfc\n\xe9\x81"),
-        (codecs.BOM_UTF8, "x", codecs.BOM_UTF8 + b"x"),
+        (b"a", "é".encode(), ""),
+        (b"a", SETTINGS.encode("gbk"), "Read as GBK, which is a guess."),
+        ("a".encode("utf-16"), b"", "Read as UTF-16 LE."),
+        (b"a", "a".encode("utf-8-sig"), "Encoding changed from UTF-8 to UTF-8 with BOM."),
+        (
+            b"caf\xe9",
+            b"caf\xe9\nGr\xfc\xdfe f\xfcr 5 \x80",
+            "Read as Windows-1252, which is a guess.",
+        ),
+        (
+            JAPANESE.encode("sjis"),
+            JAPANESE.encode("euc_jp"),
+            "Encoding changed from Shift_JIS to EUC-JP.",
+        ),
     ],
 )
-def test_lines_that_were_not_edited_keep_their_ends_and_their_bytes(old, typed, new):
-    assert Document.of(old).edited(typed) == new
-
-
-@pytest.mark.parametrize("data", [b"\0" * 64, b"\1\0\2\0" * 8, b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"])
-def test_numbers_are_not_taken_for_utf16(data):
-    assert text.sniff(data) is None
-
-
-def test_a_character_cut_by_the_end_of_the_sample_is_not_a_stray_byte():
-    assert text.sniff(b"a" * (text.SNIFFED_BYTES - 1) + "€".encode()) == text.UTF8
+def test_two_versions_are_said_to_differ_in_encoding_only_if_they_do(old, new, note):
+    assert text.comparable((old, new))[1] == note

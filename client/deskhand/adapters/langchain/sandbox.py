@@ -84,7 +84,7 @@ class DeskhandSandbox(protocol.SandboxBackendProtocol):
         self.workspace: Workspace = workspace
         self._info = workspace.info()
         self._commands = Commands(workspace, backend, timeout)
-        self._stored = StoredFiles(workspace.files)
+        self._stored = StoredFiles(workspace)
         self._unstored = UnstoredFiles(ContainerFiles(workspace, backend))
         self._editing = threading.Lock()  # A model sends several edits of one file at once.
 

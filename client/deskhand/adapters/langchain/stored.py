@@ -3,16 +3,17 @@
 import base64
 import posixpath
 from contextlib import closing, suppress
-from itertools import chain, islice
+from itertools import islice
 
 from deepagents.backends import protocol, utils
 from deepagents.backends.sandbox import MAX_BINARY_BYTES
 
 from deskhand.adapters.container import ROOT
 from deskhand.adapters.langchain import text
-from deskhand.errors import Conflict, Exists, FileNotFound, error
-from deskhand.files import Files
+from deskhand.encodings import Encoding
+from deskhand.errors import Conflict, Exists, FileNotFound, Invalid, error
 from deskhand.records import Entry
+from deskhand.workspace import Workspace
 
 # deepagents moves long results, old messages and images out of the context, to these folders. They
 # must last as long as the conversation, which the container's root does not.
@@ -45,8 +46,8 @@ def _described(path: str, entry: Entry) -> protocol.FileInfo:
 
 
 class StoredFiles:
-    def __init__(self, files: Files) -> None:
-        self._files = files
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._files = workspace, workspace.files
 
     def _file(self, path: str) -> Entry:
         entry = self._files.stat(_real(path), follow=True)
@@ -66,12 +67,9 @@ class StoredFiles:
             empty = protocol.FileData(content=utils.EMPTY_CONTENT_WARNING, encoding="utf-8")
             return protocol.ReadResult(file_data=empty)
         offset, limit = utils.normalize_read_bounds(offset, limit)
-        with closing(self._files.stream(_real(file_path))) as rest:
-            head = b""
-            while len(head) < text.HEAD_BYTES and (piece := next(rest, b"")):
-                head += piece
-            encoding, pieces = text.encoding_of(head), chain([head], rest)
-            if encoding is None or utils._get_backend_read_file_type(file_path) != "text":
+        found = self._files.encoding(_real(file_path))
+        with closing(self._files.stream(found.path, revision=found.revision)) as pieces:
+            if found.encoding is None or utils._get_backend_read_file_type(file_path) != "text":
                 if size > MAX_BINARY_BYTES:
                     most = f"maximum preview size of {MAX_BINARY_BYTES} bytes"
                     raise error("EFBIG", f"Binary file exceeds {most}")
@@ -80,8 +78,9 @@ class StoredFiles:
             if limit == 0:
                 nothing = protocol.FileData(content="", encoding="utf-8")
                 return protocol.ReadResult(file_data=nothing, no_lines_requested=True)
-            lines = text.lines(pieces, encoding)
-            return text.page(lines, offset, limit, counts_all=size <= _COUNTED_BYTES)
+            lines = text.lines(found.decode(pieces, "replace"))
+            note = f"\n\n[deskhand] {found.notice}" * (found.encoding != "UTF-8")
+            return text.page(lines, offset, limit, counts_all=size <= _COUNTED_BYTES, note=note)
 
     def get(self, path: str) -> bytes:
         return self._files.read(_real(path))
@@ -98,15 +97,35 @@ class StoredFiles:
             entry = self._file(path)
             if entry.size > _MOST_EDITED_BYTES:
                 raise error("EFBIG", "It is too large to edit this way. Use a command.")
-            data, count = text.replaced(self.get(path), old, new, everywhere=replace_all)
+            found, data = self._files.encoding(_real(path)), self.get(path)
+            if found.codec is None:
+                raise error("EINVAL", "It is not a text file.")
             try:
-                self._files.write(_real(path), data, if_match=entry.hash)
-            except Conflict as problem:
-                if problem.code != "EPRECONDITION":
+                if found.codec.startswith("utf-"):
+                    errors = "surrogateescape" if found.codec == "utf-8" else "surrogatepass"
+                    before = data.decode(found.codec, errors)
+                    after, count = text.replaced(before, old, new, everywhere=replace_all)
+                    data = after.encode(found.codec, errors)
+                    self._files.write(_real(path), data, if_match=entry.hash)
+                else:
+                    before = data.decode(found.codec, "replace")
+                    after, count = text.replaced(before, old, new, everywhere=replace_all)
+                    self._rewrite(found, before, after)
+            except UnicodeDecodeError:
+                raise error("EINVAL", f"It is not valid {found.encoding} throughout.") from None
+            except (Conflict, Invalid) as problem:
+                if problem.code != "EPRECONDITION" and self._file(path).hash == entry.hash:
                     raise
             else:
                 return protocol.EditResult(path=path, occurrences=count)
         raise error("ECONFLICT", "Something else keeps changing it. Nothing was written.")
+
+    def _rewrite(self, found: Encoding, before: str, after: str) -> None:
+        """Encoding the text anew could change other bytes, which the server's tool leaves alone.
+        It refuses if the old text is no longer there."""
+        edits = [{"old_text": before, "new_text": after}]
+        arguments = {"path": found.path, "edits": edits, "encoding": found.encoding}
+        self._workspace.call_tool("edit", arguments)
 
     def delete(self, file_path: str) -> protocol.DeleteResult:
         self._files.delete(_real(file_path), recursive=True)

@@ -1,6 +1,5 @@
 """Showing a page of a file, and replacing text in one."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
@@ -12,25 +11,13 @@ from deepagents.backends.utils import perform_string_replacement
 
 from deskhand.errors import error
 
-HEAD_BYTES = 8192
-
-_MARK = "\ufeff"
-# UTF-32 first: its little-endian mark starts like that of UTF-16.
-_MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _LINE_END = r"(?:\r\n|\n|\r(?!\n))"
 _PAGE_BYTES = MAX_OUTPUT_BYTES - len(TRUNCATION_MSG)
 
 
-def encoding_of(head: bytes) -> str | None:
-    """None if it is binary. These codecs keep a byte order mark as a character."""
-    marked = (name for name in _MARKED if head.startswith(_MARK.encode(name)))
-    return next(marked, None if b"\0" in head[:HEAD_BYTES] else "utf-8")
-
-
-def lines(pieces: Iterable[bytes], encoding: str) -> Iterator[str]:
-    characters = codecs.getincrementaldecoder(encoding)("replace")
-    decoder, rest = io.IncrementalNewlineDecoder(characters, translate=True), ""
-    for piece in chain(filter(None, pieces), [b""]):
+def lines(pieces: Iterable[str]) -> Iterator[str]:
+    decoder, rest = io.IncrementalNewlineDecoder(None, translate=True), ""
+    for piece in chain(filter(None, pieces), [""]):
         *whole, rest = (rest + decoder.decode(piece, final=not piece)).split("\n")
         yield from whole
         rest = rest[:MAX_OUTPUT_BYTES]  # No page shows more of a line.
@@ -38,7 +25,9 @@ def lines(pieces: Iterable[bytes], encoding: str) -> Iterator[str]:
         yield rest
 
 
-def page(source: Iterator[str], offset: int, limit: int, *, counts_all: bool) -> ReadResult:
+def page(
+    source: Iterator[str], offset: int, limit: int, *, counts_all: bool, note: str = ""
+) -> ReadResult:
     """Unless it `counts_all` lines, it reads only one past the page."""
     shown: list[str] = []
     room, seen, cut, total = _PAGE_BYTES, 0, "", None
@@ -48,7 +37,7 @@ def page(source: Iterator[str], offset: int, limit: int, *, counts_all: bool) ->
         if cut or len(shown) == limit:
             total = seen + sum(1 for _ in source) if counts_all else None
             break
-        data = (line.removeprefix(_MARK) if seen == 1 else line).encode()
+        data = line.encode()
         if len(data) > room:
             cut = TRUNCATION_MSG
             if shown:
@@ -62,7 +51,7 @@ def page(source: Iterator[str], offset: int, limit: int, *, counts_all: bool) ->
         raise error("EINVAL", f"Line offset {offset} exceeds file length ({seen} lines)")
     end = offset + len(shown)
     return ReadResult(
-        file_data=FileData(content="\n".join(shown) + cut, encoding="utf-8"),
+        file_data=FileData(content="\n".join(shown) + cut + note, encoding="utf-8"),
         total_lines=total,
         start_line=offset + 1,
         end_line=end,
@@ -70,12 +59,8 @@ def page(source: Iterator[str], offset: int, limit: int, *, counts_all: bool) ->
     )
 
 
-def replaced(data: bytes, old: str, new: str, *, everywhere: bool) -> tuple[bytes, int]:
+def replaced(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, int]:
     """A page shows every line end as LF. So LF matches any, and is written as the file has it."""
-    if (encoding := encoding_of(data)) is None:
-        raise error("EINVAL", "It is not a text file.")
-    errors = "surrogateescape" if encoding == "utf-8" else "surrogatepass"
-    text = data.decode(encoding, errors)
     is_exact = "\r" in old
     wanted = re.escape(old) if is_exact else _LINE_END.join(map(re.escape, old.split("\n")))
     line_end = re.compile(_LINE_END)
@@ -93,4 +78,4 @@ def replaced(data: bytes, old: str, new: str, *, everywhere: bool) -> tuple[byte
     if count > 1 and not everywhere:
         advice = "Give more of the text around it, or use replace_all=True."
         raise error("EINVAL", f"String '{old}' appears multiple times ({count}). {advice}")
-    return changed.encode(encoding, errors), count
+    return changed, count
