@@ -169,7 +169,8 @@ def _read(
     with closing(cast(Any, file.read())) as pieces:
         source = text.Reader(pieces, encoding)
         if source.encoding is None:
-            message = f"{shown(path)} is binary ({size} bytes). Look at it with exec, as with xxd."
+            message = f"{shown(path)} is binary ({size} bytes, some of them NUL)."
+            message += " Look at it with exec, as with xxd."
             raise DeskhandError("EINVAL", message, path)
         outcome = _text(context, source.with_lf(), lambda: source.encoding, **window)
     outcome.data.update(path=paths.absolute(file.entry.path), size=size)

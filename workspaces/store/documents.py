@@ -139,7 +139,7 @@ class Document:
         pieces, shift = [parts[0]], 0
         for splice, following in zip(splices, parts[2::2], strict=True):
             line = splice.start[0]
-            text = splice.text.replace("\n", ends[line] or self.usual_end)
+            text = splice.text.replace("\n", ends[line] or ends[line - 1] or "\n")
             pieces += [(text, self._encoded(text, spellings, line + shift + 1)), following]
             shift += splice.text.count("\n") - (splice.end[0] - line)
         texts, data = [""], [self.encoding.mark]

@@ -1,5 +1,6 @@
 """Replacing pieces of a text file. Every byte that a replacement does not change stays."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ MOST_BYTES = 8 << 20
 _MOST_LINES = 300_000
 _LISTED = 10
 _EFFORT = 500_000  # For a whole batch, since other writers wait.
+_COMPARED_CHARACTERS = 300  # Of a line. Normalising a run of accents takes quadratic time.
 _CONTEXT = 3
 _QUOTES = str.maketrans("\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u201f", "''''\"\"\"\"")
 
@@ -48,6 +50,10 @@ class _Haystack:
 
 def _plain(row: str) -> str:
     return row.translate(_QUOTES).rstrip(BLANKS)
+
+
+def _looks(rows: list[str]) -> str:
+    return "\n".join(unicodedata.normalize("NFKC", row[:_COMPARED_CHARACTERS]) for row in rows)
 
 
 def _refusal(index: int, problem: str, **more: object) -> DeskhandError:
@@ -95,6 +101,13 @@ class _File:
             "\n".join(old[:-1]) or "\0"
         ):
             return "The file does not end in a newline."
+        wanted, whole = _looks(old), _looks(self._rows)
+        if max(map(len, old)) < _COMPARED_CHARACTERS and (at := whole.find(wanted)) >= 0:
+            line = whole.count("\n", 0, at)
+            return (
+                f"Line {line + 1} has text that only looks the same, such as a no-break space or "
+                f"a separate accent: {self._rows[line][:200]!a}."
+            )
         telling = max((_plain(row).lstrip() for row in old), key=len)
         if telling and (near := self._loose.find(telling)):
             return (

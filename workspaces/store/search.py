@@ -1,5 +1,6 @@
 """Finding lines in a file, in bounded memory."""
 
+import unicodedata
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,10 +8,11 @@ from typing import Any
 
 import re2
 
-from workspaces.store import text
+from workspaces.store import paths
 from workspaces.store.globs import compile_regex
 from workspaces.store.nodes import FILE
 from workspaces.store.sifting import sift
+from workspaces.store.text import UTF8, Encoding, Reader
 from workspaces.store.tree import Entry, Tree
 
 SHOWN_BYTES = 2000
@@ -24,17 +26,25 @@ class Match:
     text: str
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
-    encoding: text.Encoding = text.UTF8
+    encoding: Encoding = UTF8
 
 
 def compile_query(query: bytes, *, regex: bool, ignore_case: bool) -> Any:
-    pattern = query if regex else re2.escape(query)
+    pattern = query if regex else b"|".join(map(re2.escape, _forms(query)))
     compile_regex(pattern, "The query (RE2 syntax)")  # So that an error quotes only the query.
     return compile_regex(b"(?m)" + pattern, "The query (RE2 syntax)", ignore_case=ignore_case)
 
 
+def _forms(query: bytes) -> list[bytes]:
+    """An accent looks the same as a part of its letter and as a character of its own."""
+    if len(query) > SHOWN_BYTES:  # Normalising a run of accents takes quadratic time.
+        return [query]
+    forms = (unicodedata.normalize(form, paths.text(query)) for form in ("NFC", "NFD"))
+    return list(dict.fromkeys([query, *map(paths.raw, forms)]))
+
+
 def candidates(
-    tree: Tree, entries: Iterator[Entry], query: Any, encoding: text.Encoding | None = None
+    tree: Tree, entries: Iterator[Entry], query: Any, encoding: Encoding | None = None
 ) -> Iterator[Entry]:
     """The files in which `grep_file` may find something."""
     if _is_anchored(query) or (encoding and encoding.is_wide):
@@ -65,7 +75,7 @@ def grep_file(
     query: Any,
     context: int = 0,
     first_line: int = 1,
-    encoding: text.Encoding | None = None,
+    encoding: Encoding | None = None,
 ) -> Iterator[Match]:
     """The matching lines of a text file. Binary files have none."""
     if entry.node.kind != FILE:
@@ -74,7 +84,7 @@ def grep_file(
     recent: deque[bytes] = deque(maxlen=context)
     waiting: deque[Match] = deque()
     number, matched = 1, first_line - 1
-    reader = text.Reader(tree.read(entry.node), encoding)
+    reader = Reader(tree.read(entry.node), encoding)
     for block, whole in _blocks(reader.with_lf()):
         following = number + block.count(b"\n") + 1
         if following <= first_line or not (waiting or every_line or query.search(block)):
@@ -90,7 +100,7 @@ def grep_file(
                 matched = number
                 before = [_shown(previous) for previous in recent]
                 shown = _shown(line, found.start())
-                waiting.append(Match(number, shown, before, [], reader.encoding or text.UTF8))
+                waiting.append(Match(number, shown, before, [], reader.encoding or UTF8))
             while waiting and len(waiting[0].after) >= context:
                 yield waiting.popleft()
             if whole:

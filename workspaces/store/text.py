@@ -92,10 +92,11 @@ def named(name: str) -> Encoding:
 
 def _sample(window: bytes) -> bytes:
     """Leaves out most ASCII, in which chardet would see English and miss a few foreign comments.
-    It keeps any line that may declare the encoding."""
+    It keeps any line that may declare the encoding. Colour codes and the end mark of DOS would
+    make a short sample look binary."""
     return b"".join(
         line if _DECLARATION.search(line[:200]) else _ASCII_RUN.sub(rb"\1 \2", line)
-        for line in window.splitlines(keepends=True)
+        for line in window.translate(None, b"\x1a\x1b").splitlines(keepends=True)
         if not line.isascii() or _DECLARATION.search(line[:200])
     )
 

@@ -96,6 +96,14 @@ def test_grep_reads_text_as_people_save_it(workspace, saved):
     assert [(match["line"], match["text"]) for match in found] == [(1, "x"), (2, "café")]
 
 
+@pytest.mark.parametrize("query", ["café.", "cafe\u0301."])
+def test_a_literal_query_finds_an_accent_in_either_form(workspace, query):
+    workspace.write("f", "café.\ncafe.\ncafe\u0301.\ncafés")
+    found = checked(workspace.get("/fs/grep", query=query))["results"]
+
+    assert [match["line"] for match in found] == [1, 3]
+
+
 def test_grep_skips_binaries_and_does_not_backtrack(workspace):
     workspace.write("binary", b"\0aaa")
     workspace.write("text", b"a" * 100_000 + b"!")

@@ -109,6 +109,8 @@ def test_untouched_bytes_stay(data, old, new, result):
         (b"x\n\tcall()\n", [("x\n    call()", "y")], "at line 2"),
         (b"a\nb", [("b\n", "c\n")], "does not end in a newline"),
         (b"\rb\n", [("b", "")], "mixes CR and LF"),
+        ("a\ncafe\u0301".encode(), [("café", "x")], r"Line 2 .* looks the same.*cafe\\u0301"),
+        ("5\xa0kg".encode(), [("5 kg", "x")], "no-break space"),
         (b"abc", [("", "x")], "is empty"),
         (b"a\nb", [(" ", "x")], "not in the file"),
         (b"abc", [("b", "b")], "change nothing"),

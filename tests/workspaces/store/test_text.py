@@ -20,6 +20,11 @@ def test_an_encoding_is_found_however_much_code_surrounds_the_text(name, codec, 
     assert (reader.encoding, reader.encoding.name) == (text.sniff(data), name)
 
 
+@pytest.mark.parametrize("form", ["\x1b[31m{}\x1b[0m", "{}\x1a"])
+def test_a_terminals_codes_do_not_hide_the_encoding(form):
+    assert text.sniff(form.format(JAPANESE).encode("sjis")).name == "Shift_JIS"
+
+
 def test_a_file_that_declares_its_encoding_is_believed():
     assert text.sniff(b"# coding: latin-1\nprice = '\xa35'\n").decode(b"\xa3") == "£"
 
