@@ -159,7 +159,10 @@ def _read(
         records = reader.records(lambda _, stream: output.STREAMS[stream] == path[1])
         pieces: Iterator[bytes] = (record.data for record in records)
         if encoding:  # Output is otherwise UTF-8, as exec shows it.
-            pieces = iter(text.Reader(pieces, encoding))
+            source = text.Reader(pieces, encoding)
+            if source.encoding is None:
+                raise DeskhandError("EINVAL", f"The output is not text in {encoding.name}.")
+            pieces = iter(source)
         with closing(cast(Any, records)):
             return _text(context, pieces, lambda: encoding, **window)
     file = reading.open_file(context.actor, reading.Source(context.workspace, path, revision))

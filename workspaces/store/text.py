@@ -83,7 +83,7 @@ _NAMED |= {"windows-31j": _NAMED["cp932"], "tis-620": _NAMED["iso8859-11"], "asc
 
 
 def named(name: str) -> Encoding:
-    """Takes any spelling that Python knows, such as latin1 or sjis."""
+    """Also takes the spellings that Python knows, such as latin1 or sjis."""
     with suppress(LookupError, ValueError):
         return _NAMED.get(name.lower()) or _NAMED[codecs.lookup(name[:40]).name]
     known = ", ".join(one.name for one in CHOICES)
@@ -92,13 +92,15 @@ def named(name: str) -> Encoding:
 
 def _sample(window: bytes) -> bytes:
     """Leaves out most ASCII, in which chardet would see English and miss a few foreign comments.
-    It keeps any line that may declare the encoding. Colour codes and the end mark of DOS would
-    make a short sample look binary."""
-    return b"".join(
-        line if _DECLARATION.search(line[:200]) else _ASCII_RUN.sub(rb"\1 \2", line)
-        for line in window.translate(None, b"\x1a\x1b").splitlines(keepends=True)
-        if not line.isascii() or _DECLARATION.search(line[:200])
-    )
+    It keeps an early line that may declare the encoding. Colour codes and the end mark of DOS
+    would make a short sample look binary."""
+    kept = []
+    for number, line in enumerate(window.translate(None, b"\x1a\x1b").splitlines(keepends=True)):
+        if number < 20 and _DECLARATION.search(line[:200]):
+            kept.append(line)
+        elif not line.isascii():
+            kept.append(_ASCII_RUN.sub(rb"\1 \2", line))
+    return b"".join(kept)
 
 
 def _guess(window: bytes, *, may_be_wide: bool) -> Encoding:
