@@ -41,10 +41,11 @@ def test_a_chosen_encoding_is_used_and_carried_from_page_to_page(world, editor):
     world.write("a", "mode ; 模式\n".encode("gbk"))  # It is valid UTF-8 too.
     found = Page(editor.get(f"{world.url}/search", {"q": "模式", "encoding": "gbk"}))
     shown = Page(editor.get(file := f"{world.url}/files/a?encoding=GBK"))
-    saved = editor.post(edit := f"{world.url}/edit/a?base=1&encoding=GBK", {"text": "端口 20°"})
+    (edit,) = (link for link in shown.values("a", "href") if "/edit/" in link)
+    saved = editor.post(edit, {"text": "端口 20°"})
 
     assert file in found.values("a", "href")
-    assert ("mode ; 模式" in shown.text, edit in shown.values("a", "href")) == (True, True)
+    assert "mode ; 模式" in shown.text
     assert (saved["Location"], world.read("a")) == (file, "端口 20°".encode("gbk"))
     assert "模式" in Page(editor.get(f"{world.url}/revisions/1?encoding=GBK")).text
     assert editor.get(f"{world.url}/files/a?encoding=<b>").status_code == 400

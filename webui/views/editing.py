@@ -97,13 +97,14 @@ def edit(visit: Visit, path: bytes) -> HttpResponse:
     now = _open(visit, path, None, *(_MISSING if base is not None else ()))
     if base is None:
         assert now
-        return see(links.here(visit.request, base=now.revision))
+        return see(links.here(visit.request, base=now.revision, hash=now.entry.node.data.hex()))
     opened = _open(visit, path, base, "EEXPIRED")
     source, chosen = opened or now, chosen_encoding(visit)
     document = _document(source, chosen) if source else Document()
     form = TextForm(visit.posted, initial={"text": document.text})
     current = now.entry.node.data.hex() if now else "none"
-    is_stale = opened is None or current != opened.entry.node.data.hex()
+    # A job's revision is soon thinned out, and the hash then still tells whether the file changed.
+    is_stale = current != (opened.entry.node.data.hex() if opened else visit.text("hash"))
     if form.is_valid() and (not is_stale or posted.get("overwrite") == current):
         with shown_in(form):
             save, kept = (

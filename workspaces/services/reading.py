@@ -11,7 +11,7 @@ from typing import Any, Generic, Self, TypeVar, cast
 from workspaces import mounting
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
-from workspaces.store import Entry, RevisionTree, paths, search, text
+from workspaces.store import Entry, RevisionTree, paths, reads, search, text
 from workspaces.store.archives.pack import pack
 from workspaces.store.globs import Globs
 from workspaces.store.nodes import Node
@@ -92,6 +92,9 @@ def _reading(actor: Actor, action: Action, source: Source) -> Iterator[RevisionT
         with open_store(source.workspace) as store:
             tree = store.tree(source.revision)
             op.detail = {"at_revision": tree.number}
+            may_return = source.revision is not None or action in (LIST, FIND, GREP)
+            if may_return and tree.revision.is_by_jobs:
+                reads.note(store.db.path, tree.number)
             yield tree
 
 

@@ -39,7 +39,8 @@ def _forms(query: bytes) -> list[bytes]:
     """An accent looks the same as a part of its letter and as a character of its own."""
     if len(query) > SHOWN_BYTES:  # Normalising a run of accents takes quadratic time.
         return [query]
-    forms = (unicodedata.normalize(form, paths.text(query)) for form in ("NFC", "NFD"))
+    typed = paths.text(query)
+    forms = unicodedata.normalize("NFC", typed), unicodedata.normalize("NFD", typed)
     return list(dict.fromkeys([query, *map(paths.raw, forms)]))
 
 
