@@ -110,11 +110,13 @@ class Execution(Resource[M]):
         path: str | None = None,
         *,
         patches: bool = True,
+        text: bool = False,
         held: bool = False,
         limit: int | None = None,
     ) -> AsyncGenerator[Difference, None]:
         """With `held`, only what is held back and not yet applied."""
-        route, format = f"{self._route}/diff", "json" if patches else "names"
+        route = f"{self._route}/diff"
+        format = "names" if not patches else "text" if text else "json"
         return self._http.pages(Difference, route, path=path, format=format, held=held, limit=limit)
 
     @series

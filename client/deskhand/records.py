@@ -107,6 +107,7 @@ class Match(Record):
     text: str
     before: list[str] | None
     after: list[str] | None
+    encoding: str | None  # It is None for UTF-8.
 
 
 class Committed(Record):

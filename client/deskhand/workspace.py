@@ -157,11 +157,13 @@ class Workspace(Resource[M]):
         *,
         path: str | None = None,
         patches: bool = True,
+        text: bool = False,
         limit: int | None = None,
     ) -> AsyncGenerator[Difference, None]:
         """Between two revisions. `new` defaults to the newest, and `old` to the one before.
         With neither, background jobs' revisions are passed over."""
-        query = {"from": old, "to": new, "path": path, "format": "json" if patches else "names"}
+        format = "names" if not patches else "text" if text else "json"
+        query = {"from": old, "to": new, "path": path, "format": format}
         return self._http.pages(Difference, f"{self._route}/diff", limit=limit, **query)
 
     @series

@@ -13,7 +13,7 @@ from execution.tools.reports import about_changes
 from workspaces.api.diffs import render_replay
 from workspaces.api.parsing import RevisionNumber, Text, WorkspacePath
 from workspaces.services import history
-from workspaces.store import DeskhandError, replay, text
+from workspaces.store import DeskhandError, replay
 
 _FILES_AT_ONCE = 20
 
@@ -44,7 +44,7 @@ def _patches(comparison: history.Comparison, first: int) -> Iterator[tuple[int, 
     following: int | None = first
     while following is not None:
         first = following
-        found, following = comparison.page(first, _FILES_AT_ONCE, with_patches=True)
+        found, following = comparison.page(first, _FILES_AT_ONCE, with_patches=True, as_text=True)
         yield from enumerate(map(_described, found), first)
 
 
@@ -83,7 +83,7 @@ def _diff(
     else:
         raise DeskhandError("EINVAL", "Give an execution or revisions, and not both.")
     (start, end), (page, position) = comparison.span, _page(comparison, first, skip, context.room)
-    patch = "\n".join(map(text.decode_line, page.split(b"\n")))
+    patch = page.decode(errors="backslashreplace")
     following = position and f"{start}.{end or 0}.{position}"
     title = f"Execution {execution}" if execution else f"From revision {start} to {end}"
     rows = [f"{title}:", patch.removesuffix("\n") or "[No changes.]"]

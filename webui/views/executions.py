@@ -30,6 +30,7 @@ from webui.render.terminal import Terminal
 from webui.review import drafts
 from webui.review.search import by_index
 from workspaces.api.deferred import in_thread
+from workspaces.api.files import path_in_url
 from workspaces.forms import checked_as
 from workspaces.services import events, history
 from workspaces.store import DeskhandError
@@ -182,10 +183,10 @@ def show(visit: Visit, name: str) -> HttpResponse:
     try:
         if execution.is_final and execution.has_changes:
             shown["only_held"] = only_held = bool(visit.text("held"))
-            comparison = changes.compare(
-                actor, workspace, name, visit.raw("path"), only_held=only_held
-            )
-            shown["diff"] = diffs.page(comparison, visit.number("first") or 0)
+            path = path_in_url(visit.request.GET.get("path", ""))
+            comparison = changes.compare(actor, workspace, name, path, only_held=only_held)
+            first = visit.number("first") or 0
+            shown["diff"] = diffs.page(comparison, first, visit.text("encoding"))
         if last:
             shown["story"] = history.read_revision(actor, workspace, last)
     except DeskhandError as error:

@@ -13,6 +13,7 @@ from webui.forms import name_field, shown_in
 from webui.gate import Visit, page
 from webui.render import diffs
 from webui.views.files import crumbs
+from workspaces.api.files import path_in_url
 from workspaces.services import history, snapshots
 from workspaces.store import DeskhandError, paths, replay
 from workspaces.store.replay import Options, Replayed
@@ -72,9 +73,9 @@ def delete_snapshot(visit: Visit, snapshot: str) -> HttpResponse:
 
 
 def _diff(visit: Visit, start: int | None, end: int | None, within: bytes = b"") -> diffs.DiffPage:
-    path = visit.raw("path") or within
+    path = path_in_url(visit.request.GET.get("path", "")) or within
     comparison = history.compare(visit.actor, visit.workspace, start, end, path)
-    return diffs.page(comparison, visit.number("first") or 0)
+    return diffs.page(comparison, visit.number("first") or 0, visit.text("encoding"))
 
 
 @page(history.DIFF)

@@ -22,9 +22,10 @@ _PATCH = "text/x-diff"
 class DiffQuery(PageQuery):
     path = WorkspacePath(default=b"", help_text="Only at and below this.")
     format = serializers.ChoiceField(
-        ("json", "names", "patch"),
+        ("json", "text", "names", "patch"),
         default="json",
-        help_text="`names` leaves the patches out. `patch` is all of them, raw and of any size.",
+        help_text="`text` has patches to read, decoded from each file's encoding. `names` leaves "
+        "the patches out. `patch` is all of them, raw and of any size.",
     )
 
 
@@ -71,7 +72,8 @@ def reply_with_diff(call: Call, comparison: Comparison, **pinned: object) -> Htt
     if query["format"] == "patch":
         return streams.download(comparison.whole_patch(), b"changes.patch", _PATCH)
     first, limit = position(query["cursor"]) or 0, min(query["limit"], MOST_ROWS)
-    results, following = comparison.page(first, limit, query["format"] == "json")
+    as_text = query["format"] == "text"
+    results, following = comparison.page(first, limit, query["format"] != "names", as_text)
     span = dict(zip(("from", "to"), comparison.span, strict=True))
     cursor = None if following is None else b"%d" % following
     return page(call.request, map(_render, results), cursor, more=span, **pinned)

@@ -127,12 +127,14 @@ class Comparison:
                         del _latest[old]
             yield sides, found
 
-    def page(self, first: int, limit: int, with_patches: bool) -> tuple[list[Shown], int | None]:
+    def page(
+        self, first: int, limit: int, with_patches: bool, as_text: bool = False
+    ) -> tuple[list[Shown], int | None]:
         results: list[Shown] = []
         size, deadline = 0, time.monotonic() + SEARCH_SECONDS
         with self.opened() as (sides, found):
             for difference in found[first : first + limit]:
-                patch = Patch(difference, sides.old, sides.new)
+                patch = Patch(difference, sides.old, sides.new, as_text)
                 text, is_whole = _bounded(patch) if with_patches else (None, True)
                 results.append(Shown(difference, patch.is_binary, text, is_whole))
                 size += len(text or b"")

@@ -13,6 +13,7 @@ from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, Draft, Entry, Revision, Store, Tree, edits, paths
 from workspaces.store.errors import path_error
 from workspaces.store.nodes import FILE, Node
+from workspaces.store.text import Encoding
 from workspaces.stores import open_store
 
 DELETE = Action("file.delete", (Scope.WRITE,))
@@ -128,7 +129,11 @@ def delete_all(actor: Actor, workspace: Workspace, doomed: Sequence[bytes]) -> W
 
 
 def edit(
-    actor: Actor, workspace: Workspace, path: bytes, wanted: Sequence[edits.Edit]
+    actor: Actor,
+    workspace: Workspace,
+    path: bytes,
+    wanted: Sequence[edits.Edit],
+    encoding: Encoding | None = None,
 ) -> tuple[Written, edits.Edited]:
     """Reads and writes under one lock, so that no other write can come between."""
     made: list[edits.Edited] = []
@@ -138,7 +143,7 @@ def edit(
         if node.size > edits.MOST_BYTES:
             message = f"A file to edit may hold {edits.MOST_BYTES} bytes. Use a command."
             raise DeskhandError("EFBIG", message, path)
-        made.append(edits.apply(b"".join(draft.read(node)), wanted))
+        made.append(edits.apply(b"".join(draft.read(node)), wanted, encoding))
         return draft.write(path, draft.staging.add([made[0].data]))
 
     return _commit(actor, EDIT, workspace, path, change, edits=len(wanted)), made[0]

@@ -84,7 +84,7 @@ def diff(arguments: list[str]) -> None:
             found = differences(path=asked.path, patches=not asked.names)
             say_list(found, _difference_row, as_json=asked.json)
         elif sys.stdout.isatty():
-            _show(differences(path=asked.path))
+            _show(differences(path=asked.path, text=True))
         else:
             for piece in patch(path=asked.path):
                 emit(piece)

@@ -51,7 +51,7 @@ def _content_type(name: str, start: bytes) -> str:
     extension, encoding = name.rpartition(".")[2].lower(), text.sniff(start)
     if extension in _PICTURES or extension in _DOCUMENTS or encoding is None:
         return _PICTURES.get(extension, _DOWNLOAD)
-    charset = {"cp1252": "windows-1252"}.get(encoding.codec, encoding.codec.replace("16-", "16"))
+    charset = encoding.name.lower().replace(" ", "")
     return _DOWNLOAD if "32" in charset else f"text/plain; charset={charset}"
 
 
@@ -110,7 +110,7 @@ def publish(
                 name=name,
                 path=storable(paths.absolute(path)),
                 size=size,
-                content_type=_content_type(name, file.read(text.SNIFFED_BYTES)),
+                content_type=_content_type(name, file.read(text.WINDOW_BYTES)),
                 created_by=actor.name,
                 expires_at=timezone.now() + timedelta(seconds=LONGEST_SECONDS),
             )
