@@ -98,7 +98,7 @@ class Branch(ExitStack):
         """Around the push that makes their directories, and may remove those that they came from.
         The container copies them itself, so that the host need not trust what is there."""
         saving, placing = [], []
-        for number, path in enumerate(sorted(self.mirror.local - self._lent)):
+        for number, path in enumerate(sorted(self.mirror.observer.local - self._lent)):
             target = shlex.quote(paths.absolute(path))
             aside = f"/tmp/.{self.root.rpartition('/')[2]}-{number}"
             saving.append(f"cp -aT {self.root}{target} {aside}")

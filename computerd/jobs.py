@@ -1,11 +1,18 @@
 """The processes that commands have left running."""
 
+import math
 import signal
+import time
 from typing import Any, NamedTuple
 
 from computerd.command import GRACE_SECONDS, Command
 from computerd.link import Link
 from workspaces.store import DeskhandError
+
+_LISTED = 100
+_REMEMBERED_PATHS = 10_000
+_BUSY_SECONDS = 5
+_LONG_AGO = -math.inf, -math.inf
 
 
 class Origin(NamedTuple):
@@ -19,6 +26,8 @@ class Jobs:
         self._link = link
         self._origins: dict[int | None, Origin] = {}  # By mark.
         self._actors: set[str] = set()  # All that have run commands since there was no job.
+        self._ended: set[str] = set()
+        self._written: dict[bytes, tuple[float, float]] = {}  # The last two times for each.
 
     def adopt(self, command: Command) -> None:
         """When a command has ended."""
@@ -28,15 +37,32 @@ class Jobs:
             self._origins[command.number] = Origin(command.execution, command.actor)
         self._actors = self._actors | {command.actor} if marks else set()
 
-    def refresh(self) -> list[str]:
-        """Returns the executions that may have had jobs since the last time."""
-        origins, marks = self._origins, {row[2] for row in self._table()} if self.exist else set()
+    def refresh(self) -> None:
+        """Call it before a look, so that a job's last write is seen."""
+        marks = {row[2] for row in self._table()} if self.exist else set()
         self.exist = bool(marks)
-        self._origins = {mark: origin for mark, origin in origins.items() if mark in marks}
-        return [origin.execution for origin in origins.values()]
+        if ended := self._origins.keys() - marks:
+            self._ended.update(self._origins.pop(mark).execution for mark in ended)
+            self._written = dict.fromkeys(self._written, _LONG_AGO)  # It may have been the writer.
 
-    def executions(self) -> list[str]:
-        return [origin.execution for origin in self._origins.values()]
+    def origins(self) -> list[str]:
+        """The executions that have had jobs since the jobs' last revision."""
+        return sorted(self._ended.union(o.execution for o in self._origins.values()))[:_LISTED]
+
+    def note_revision(self, written: list[bytes]) -> None:
+        self._ended.clear()
+        for path in written:
+            self._written[path] = self._written.pop(path, _LONG_AGO)[1], time.monotonic()
+        for path in list(self._written)[:-_REMEMBERED_PATHS]:
+            del self._written[path]
+
+    def have_written(self, path: bytes) -> bool:
+        return path in self._written
+
+    def busy_paths(self) -> list[bytes]:
+        """Those in two of their revisions in a short time, the second of which was just now."""
+        now, times = time.monotonic(), self._written.items() if self.exist else ()
+        return [path for path, (one, two) in times if max(now - two, two - one) < _BUSY_SECONDS]
 
     def _table(self) -> list[tuple[int, int, int | None, str]]:
         def parse(pid: Any, parent: Any, mark: Any, line: Any) -> tuple[int, int, int | None, str]:

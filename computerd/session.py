@@ -15,6 +15,7 @@ from computerd.container import Container
 from computerd.files.mirror import Captured, file_errors
 from computerd.jobs import Jobs
 from computerd.recorder import Recorder
+from computerd.writing import writers
 from workspaces.store import DeskhandError
 
 log = logging.getLogger(__name__)
@@ -125,7 +126,7 @@ class Session:
     def _run_privately(self, command: Command, payload: bytes) -> dict[str, Any]:
         captured = Captured()
         try:
-            with Branch(self.container, self._mirror.local) as branch:
+            with Branch(self.container, self._mirror.observer.local) as branch:
                 command.run(payload, branch.root)
                 if command.never_started:
                     raise NotStarted
@@ -140,10 +141,11 @@ class Session:
 
     def _conclude_privately(self, command: Command, branch: Branch) -> Captured:
         captured = branch.conclude(command)
-        if branch.mirror.local and command.status != "lost" and not command.is_to_be_held:
+        if branch.mirror.observer.local and command.status != "lost" and not command.is_to_be_held:
             with branch.keeping_new_local_paths(), self._lock, suppress(DeskhandError, NotStarted):
                 self._prepare()
-            self._mirror.local = self._mirror.local | branch.mirror.local
+            shared = self._mirror.observer
+            shared.local = shared.local | branch.mirror.observer.local
         return captured
 
     def _tell_doorway(self) -> None:
@@ -168,7 +170,7 @@ class Session:
                 self.stopping.set()
                 raise NotStarted from error
             raise
-        self._mirror.wait_for_tick()
+        self._mirror.observer.wait_for_tick()
 
     def _conclude(self, command: Command) -> dict[str, Any]:
         if not self.container.is_healthy():
@@ -249,16 +251,18 @@ class Session:
             return captured.as_json()
 
     def being_written(self, thorough: bool) -> list[dict[str, Any]]:
-        """With `thorough`, the jobs' work is committed first, so that the caller sees it."""
-        if not self.is_busy():
+        """With `thorough`, the jobs' work is committed first, so that the caller sees it.
+        Otherwise it waits for no capture."""
+        if not (self.is_busy() and self._may_commit and self._can_push()):
             return []
-        with self._lock:
-            if self.stopping.is_set() or not self._may_commit or self._is_reserved():
-                return []
-            if thorough:
-                self._recorder.record_jobs()
-                self._expect()
-            return self._recorder.being_written(thorough=thorough)
+        closed = []
+        if thorough:
+            with self._lock:
+                if self._may_commit and self._can_push():
+                    self._recorder.record_jobs()
+                    self._expect()
+                    closed = list(self._recorder.being_written())
+        return list(writers(self.container.open_files(), closed, self._running, self.jobs))
 
     def _keep_pushing(self) -> None:
         """Outside changes reach running processes at once. Otherwise the next command gets them."""

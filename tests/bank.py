@@ -6,6 +6,9 @@ import tarfile
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from typing import Any
+
+from tests.harness.server import Workspace
 
 _ACCOUNTS_PER_MB = 1000
 # It takes the journal mode, the size in MB, and transactions a second.
@@ -35,7 +38,7 @@ while True:
 """
 
 
-def start(workspace, mode, megabytes, rate=100):
+def start(workspace: Workspace, mode: str, megabytes: int, rate: int = 100) -> Any:
     script = (
         f'python3 -c "$S" {mode} {megabytes} {rate} & until [ -e /tmp/ready ]; do sleep 0.02; done'
     )

@@ -10,7 +10,7 @@ from workspaces.store.layer import Layer
 
 _LISTED = 100
 
-# Each takes `thorough`, and gives {path, pid?, command?, execution, is_job, backend}.
+# Each takes `thorough`, and gives {path, pid, command, execution, is_job, backend}.
 sources: list[Callable[[Workspace, bool], list[dict[str, Any]]]] = []
 
 
@@ -43,7 +43,7 @@ class OpenFiles:
         if not (busy := sorted(self._writers.keys() & touched)):
             return
         writers = [
-            {"pid": None, "command": None, **writer, "path": paths.absolute(path)}
+            writer | {"path": paths.absolute(path)}
             for path in busy[:_LISTED]
             for writer in self._writers[path]
         ][:_LISTED]

@@ -67,7 +67,7 @@ class Blame:
     def writers_of(self, marks: Iterable[int | None]) -> Writers:
         found: set[str] = set()
         for mark in marks:
-            found |= self.everyone if mark is None else self._commands.get(mark, {JOBS})
+            found |= self.everyone if mark is None else self._commands.get(mark, frozenset({JOBS}))
         return self.everyone & found
 
     def _take(self) -> Clues | None:

@@ -33,7 +33,7 @@ def mirrored(files, *, is_watched=True):
             volume.watch = volume.watch.close()
         mirror = Mirror(store, volume)
         mirror.push(clean=True)
-        mirror.wait_for_tick()
+        mirror.observer.wait_for_tick()
         with closing(mirror):
             yield store, volume.view, mirror
     finally:

@@ -40,12 +40,12 @@ def visited(monkeypatch):
 
 def capture(mirror, writers=frozenset()):
     captured = mirror.capture(lambda _: AUTHOR, writers)
-    mirror.wait_for_tick()
+    mirror.observer.wait_for_tick()
     return captured
 
 
 def roll_back(mirror):
-    mirror.look(JOB)
+    mirror.observer.look(JOB)
     mirror.discard()
     mirror.push(clean=False, in_use=[])
 
@@ -72,7 +72,7 @@ def test_every_capture_stores_what_the_disk_holds(files, seed):
             if chance.random() < 0.2:
                 by_api(store, chance.choice(["write", "remove", "move"]), path(), path(), b"api")
                 mirror.push(clean=True)
-                mirror.wait_for_tick()
+                mirror.observer.wait_for_tick()
 
 
 def test_a_link_is_kept_whichever_name_is_touched():

@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.container, pytest.mark.parametrize("files", ["fuse", "
 
 def capture(mirror):
     captured = mirror.capture(lambda _: AUTHOR, frozenset())
-    mirror.wait_for_tick()
+    mirror.observer.wait_for_tick()
     return captured
 
 

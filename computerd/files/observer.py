@@ -1,0 +1,188 @@
+"""Looks at a container's /workspace, and keeps what has changed until a revision takes it."""
+
+import os
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
+
+from computerd.files.blame import Blame
+from computerd.files.intake import Intake, hash_if_like
+from computerd.files.pending import NOBODY, Pending, Writers, is_unread
+from computerd.files.refusals import passed_limit
+from computerd.files.scan import Reader, Scan, signature
+from computerd.files.survey import Known, Survey
+from computerd.files.volume import Volume
+from workspaces.store import Store
+from workspaces.store.layer import Layer
+from workspaces.store.nodes import Content, Node
+from workspaces.store.staging import Staging
+
+_RESCANS = 3
+_UNCHECKED_BYTES = 256 << 20  # A look reads no more until it knows that the changes fit.
+_ANYONE = frozenset({"anyone"})
+_CLOCK_REALTIME_COARSE = 5  # The clock that stamps files.
+
+# Says whether a file is to be read now.
+Wanted = Callable[[bytes], bool]
+
+
+def everything(_: bytes) -> bool:
+    return True
+
+
+class Observer:
+    def __init__(self, store: Store, volume: Volume, blame: Blame) -> None:
+        self.synced = Layer(volume.base)  # What /workspace held at the last look or push.
+        self.pending = Pending()
+        self.staging: Staging | None = None  # It has the contents of what is pending.
+        self.blame = blame
+        self.local: set[bytes] = set()  # The local paths that the last scan met.
+        self.skipped: dict[bytes, str] = {}  # What cannot be stored, until that is reported.
+        self._store, self._volume = store, volume
+        self._survey = Survey(volume)
+        self._has_garbage = False
+        self._oversized: set[bytes] = set()
+        self._reported: set[bytes] = set()
+        self._was_overtaken = False  # Something changed during the last scan.
+        self._newest_ns = 0
+
+    def look(self, running: Writers, wanted: Wanted = everything) -> Writers:
+        """Reads what has changed, while the `running` go on. Returns those of them that may
+        have written meanwhile."""
+        self._survey.distrust(running)
+        if self._volume.watch and not self._volume.watch.is_complete:
+            self._survey.doubt(b"", is_whole=True)
+        self._oversized = set()
+        if self._look(running, _UNCHECKED_BYTES, wanted):
+            for group in self.pending.groups({}):
+                changes = self.pending.changes(self.synced, group)
+                if passed_limit(self._store, changes, self.synced):
+                    self._oversized.update(change.path for change in changes)
+            self._look(running, self._store.limits.workspace_bytes, wanted)
+        if not running or not self._was_overtaken:
+            return NOBODY
+        return self.blame.heard_during_scan(lambda ino: bool(self._survey.places(ino)))
+
+    def _look(self, running: Writers, budget: int, wanted: Wanted) -> bool:
+        """Says whether the budget ran out."""
+        with self._intake(budget, wanted) as intake:
+            scan = self._scan(intake.stage, running)
+        self._has_garbage |= intake.gave_up
+        self._adopt(scan, running)
+        return intake.is_short
+
+    def look_in(
+        self, pause: AbstractContextManager[None], running: Writers, wanted: Wanted = everything
+    ) -> None:
+        """What it reads is one instant. The pause lasts only while that is copied."""
+        watch, self._has_garbage = self._volume.watch, True
+        with self._intake(self._store.limits.workspace_bytes, wanted) as intake:
+            intake.open_spool(self._volume.folder)
+            with pause:
+                for _ in range(_RESCANS):
+                    scan = self._scan(intake.copy, running)
+                    # A system call that was under way may have ended since the pause began.
+                    if not (watch and watch.has_events()):
+                        break
+            scan.fill(intake.stage_copies())
+        self._adopt(scan, running)
+
+    def _intake(self, budget: int, wanted: Wanted) -> Intake:
+        self.staging = self.staging or self._store.staging()
+        self.staging.limits = self._store.limits
+        self._survey.doubts()  # A watch that had stopped listens again.
+        self.blame.begin_scan()
+        return Intake(self.staging, budget, lambda p: p not in self._oversized and wanted(p))
+
+    def _scan(self, read: Reader, running: Writers) -> Scan:
+        try:
+            return Scan(self._volume, self.synced, self._survey, read, running)
+        except BaseException:
+            self._has_garbage = True
+            raise
+        finally:  # It is also the cause of a read that failed.
+            self._volume.require_sound()
+
+    def _adopt(self, scan: Scan, running: Writers) -> None:
+        changes = scan.changes()
+        self.pending.add(self.blame.end_scan(changes, scan.places), scan.backdated)
+        self.synced = scan.adopt()
+        self._survey.learn(scan.known, scan.is_whole)
+        self._newest_ns = max(self._newest_ns, scan.newest_ns)
+        self.note_left_out(scan)
+        self._was_overtaken = bool(running) and self._survey.has_doubts()
+        for change, _ in self.pending.work():
+            if is_unread(change.new):
+                self._survey.doubt(change.path)
+
+    def note_left_out(self, scan: Scan) -> None:
+        self.local = scan.local | scan.unseen(self.local)
+        self.skipped |= {p: scan.skipped[p] for p in scan.skipped.keys() - self._reported}
+        self._reported = scan.skipped.keys() | scan.unseen(self._reported)
+
+    def reread(self, mapped: Iterable[bytes]) -> None:
+        """A write through a mapping causes no event, and may change no time."""
+        root = os.fsencode(self._volume.changes)
+        for path in mapped:
+            with suppress(OSError):
+                self._survey.forget(os.lstat(root + b"/" + path).st_ino)
+                self._survey.doubt(path)
+
+    def distrust(self) -> None:
+        """The next look reads again all that was read beside a running process."""
+        self._survey.distrust(NOBODY)
+        self._survey.doubt(b"", is_whole=True)
+
+    def lacks_contents(self, group: Writers) -> bool:
+        """Whether a file of theirs is still to be read."""
+        return any(
+            writers & group and is_unread(change.new) and change.path not in self._oversized
+            for change, writers in self.pending.work()
+        )
+
+    def compare(self) -> Scan:
+        """A scan that stores nothing, and is not adopted."""
+        return self._scan(
+            lambda path, fd, seen: hash_if_like(self.synced.get(path), fd, seen.st_size), _ANYONE
+        )
+
+    def wait_for_tick(self) -> None:
+        """Call before a command starts, so that its writes get a ctime that is not yet known."""
+        for _ in range(20):
+            if time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) > self._newest_ns:
+                return
+            time.sleep(0.001)
+
+    def remember(self, written: Mapping[bytes, Node]) -> None:
+        """Spares the next scan from reading what was just written."""
+        root = os.fsencode(self._volume.changes)
+        for path, node in written.items():
+            with suppress(OSError):
+                seen = os.lstat(root + b"/" + path)
+                if (seen.st_mtime_ns, seen.st_size) == (node.mtime_ns, node.size):
+                    node = node.renewed()._replace(links=1)
+                    self._survey.known[seen.st_ino] = Known(signature(seen), node, NOBODY)
+                    self._newest_ns = max(self._newest_ns, seen.st_ctime_ns)
+
+    def close(self) -> None:
+        if self.staging:
+            self.staging.close()
+            self.staging = None
+
+    def has_garbage(self) -> bool:
+        """Whether something may be staged that no pending change uses."""
+        return self._has_garbage or any(self.pending.superseded)
+
+    def release(self, stored: Iterable[Content], dropped: Collection[bytes]) -> bool:
+        """Lets go of contents that are no longer pending, and says whether any still are. A file
+        with a hash that was `dropped`, or never stored, has to be read again."""
+        needed = self.pending.contents()
+        unstored = self.pending.superseded - {content.hash for content in (*needed, *stored)}
+        self._survey.forget_contents(unstored.union(dropped))
+        self.pending.superseded.clear()
+        self._has_garbage = False
+        if self.staging and needed:
+            self.staging.retain(needed)
+        else:
+            self.close()
+        return bool(needed)
