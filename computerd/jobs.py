@@ -25,7 +25,7 @@ class Jobs:
         self.exist = False
         self._link = link
         self._origins: dict[int | None, Origin] = {}  # By mark.
-        self._actors: set[str] = set()  # All that have run commands since there was no job.
+        self._actors: set[str] = set()  # Those that a job without a mark may belong to.
         self._ended: set[str] = set()
         self._written: dict[bytes, tuple[float, float]] = {}  # The last two times for each.
 
@@ -35,15 +35,21 @@ class Jobs:
         self.exist = bool(marks)
         if command.number in marks:
             self._origins[command.number] = Origin(command.execution, command.actor)
-        self._actors = self._actors | {command.actor} if marks else set()
+        self._actors.add(command.actor)
+        self._clear_actors(marks)
 
     def refresh(self) -> None:
         """Call it before a look, so that a job's last write is seen."""
         marks = {row[2] for row in self._table()} if self.exist else set()
         self.exist = bool(marks)
+        self._clear_actors(marks)
         if ended := self._origins.keys() - marks:
             self._ended.update(self._origins.pop(mark).execution for mark in ended)
             self._written = dict.fromkeys(self._written, _LONG_AGO)  # It may have been the writer.
+
+    def _clear_actors(self, marks: set[int | None]) -> None:
+        if marks <= self._origins.keys():
+            self._actors = {self._origins[mark].actor for mark in marks}
 
     def origins(self) -> list[str]:
         """The executions that have had jobs since the jobs' last revision."""
@@ -102,4 +108,5 @@ class Jobs:
     def kill_those_of(self, actor: str) -> int:
         doomed = [row[2] for row in self._table() if actor in self._owners(row[2])]
         self.kill_marked(set(doomed))
+        self._actors.discard(actor)
         return len(doomed)

@@ -71,6 +71,11 @@ class Pending:
         the other its journal. `holders` have a path open for writing."""
         ties = {entry.writers for entry in self._entries.values()}
         ties |= {own | holders[path] for path in holders if (own := self.writers_of(path))}
+        for change, writers in self.work() if len(ties - {NOBODY}) > 1 else ():
+            # A directory cannot come or go without what is in it.
+            above = self._entries.get(paths.split(change.path)[0])
+            if above and not above.change.keeps_directory:
+                ties.add(writers | above.writers)
         groups: list[Writers] = []
         for tie in ties - {NOBODY}:
             joined = tie.union(*(group for group in groups if group & tie))
