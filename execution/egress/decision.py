@@ -12,7 +12,6 @@ NONE, ALL, CUSTOM, DIRECT = MODES = ("none", "all", "custom", "direct")
 ALLOW, DENY = "allow", "deny"
 USUAL_PORTS = (80, 443)
 MOST_RULES = 2000
-EVERY_PORT = "1-65535"
 NO_MATCH = "no allow rule matches"
 SLOT = re.compile(r"\{(value|base64|)\}")  # In the format of a secret.
 _MOST_QUOTED = 3
@@ -20,7 +19,8 @@ _MOST_QUOTED = 3
 
 @dataclass(frozen=True)
 class Rule:
-    """Its host and its path prefix are normalised."""
+    """Its host and its path prefix are normalised. Without ports, an allow covers the usual ones
+    and a deny covers all."""
 
     action: str
     host: str
@@ -41,6 +41,8 @@ class Rule:
     def covers(self, host: str, port: int) -> bool:
         if not hosts.matches(self.host, host):
             return False
+        if self.action == DENY and not self.ports:
+            return True
         ranges = (str(one).split("-") for one in self.ports or USUAL_PORTS)
         return any(int(ends[0]) <= port <= int(ends[-1]) for ends in ranges)
 

@@ -49,7 +49,9 @@ class _Owned(forms.ModelForm[Any]):
 
 class RuleForm(forms.ModelForm[Rule]):
     ports = Words(
-        required=False, widget=_NARROW, help_text="Such as 443, 8000-8999. Empty: 80 and 443."
+        required=False,
+        widget=_NARROW,
+        help_text="Such as 443, 8000-8999. Empty: 80 and 443 to allow, and every port to deny.",
     )
     methods = Words(required=False, widget=_NARROW, help_text="Empty: all.")
 

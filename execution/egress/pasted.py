@@ -3,7 +3,7 @@
 import re
 
 from execution.egress import hosts, paths
-from execution.egress.decision import DENY, EVERY_PORT, Rule
+from execution.egress.decision import Rule
 
 _COMMENT = re.compile(r"(?:^|(?<=\s))(?:#|//(?=\s)).*", re.M)
 _SEPARATORS = re.compile(r"[\s,;\ufeff\u200b\u3001\uff0c]+")
@@ -56,5 +56,4 @@ def _rule(entry: str, action: str) -> Rule:
             raise ValueError("a *, which may only stand last")
     except ValueError as error:
         raise ValueError(f"The path of {entry[:80]!r} has {error}.") from None
-    ports: tuple[int | str, ...] = (port,) if port else (EVERY_PORT,) if action == DENY else ()
-    return Rule(action, host, ports, path_prefix=prefix)
+    return Rule(action, host, (port,) if port else (), path_prefix=prefix)

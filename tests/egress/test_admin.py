@@ -61,7 +61,7 @@ def test_rules_come_from_rows_and_from_pasted_lists_and_edits_are_audited(admin_
 
     assert first == [
         "allow GET,POST api.test:443,8000-8999/v1",
-        *("allow a.test", "allow b.test", "deny c.test:1-65535"),
+        *("allow a.test", "allow b.test", "deny c.test"),
     ]
     assert rules() == [first[0], "allow b.test", "deny d.test:22"]
     assert [len(detail[when]["rules"]) for when in ("before", "after")] == [4, 3]
@@ -112,7 +112,7 @@ def test_the_page_has_a_tester_and_the_workspaces_that_use_it(admin_client):
     admin_client.post(f"{url}/delete/", {"post": "yes"})
 
     assert re.search(r"Allowed.*rule: allow \*.a.test", pages[0])
-    assert re.search(r"Denied.*rule: deny b.a.test:1-65535/x", pages[1])
+    assert re.search(r"Denied.*rule: deny b.a.test/x", pages[1])
     assert ("<b>bold" in pages[1], "must start with http" in pages[2]) == (False, True)
     assert ">user</a> (shell)" in pages[0]
     assert Policy.objects.exists()
@@ -181,3 +181,11 @@ def test_a_token_is_granted_policies(admin_client):
     assert "no policy" in complaints(admin_client.post(url, form | {"policies": "npn"}))
     admin_client.post(url, form | {"policies": "npm, pypi"})
     assert Token.objects.get().policies == ["npm", "pypi"]
+
+
+def test_a_stored_deny_with_no_ports_covers_every_port_in_the_tester(admin_client):
+    policy = Policy.objects.create(team=teams.default(), name="p", mode="all")
+    policy.rules.create(action="deny", host="bad.example")
+    page = admin_client.get(f"{POLICY}/{policy.pk}/change/", {"url": "https://bad.example:8443/"})
+
+    assert re.search(r"Denied.*rule: deny bad.example\)", page.text)

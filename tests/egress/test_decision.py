@@ -94,3 +94,21 @@ def test_a_ready_made_policy_leaves_tls_alone(name):
 
     assert (decision.is_allowed, decision.is_narrow) == (True, False)
     assert not decide(policy, Request("example.com", 443)).is_allowed
+
+
+@pytest.mark.parametrize("port", [1, 22, 80, 443, 8443, 65535])
+def test_a_deny_with_no_ports_covers_every_port(port):
+    policy = Policy("p", "all", (Rule("deny", "bad.example"), Rule("deny", "other", (22,))))
+
+    for request in (Request("bad.example", port), Request("bad.example", port, "GET", "/", True)):
+        assert not decide(policy, request).is_allowed
+    assert decide(policy, Request("other", port)).is_allowed is (port != 22)
+
+
+def test_a_deny_of_a_path_holds_on_the_port_that_an_allow_opens():
+    rules = Rule("allow", "h", (8135,)), Rule("deny", "h", path_prefix="/admin")
+    policy = Policy("p", "custom", rules)
+
+    assert not decide(policy, Request("h", 8135, "GET", "/admin")).is_allowed
+    assert decide(policy, Request("h", 8135, "GET", "/public")).is_allowed
+    assert decide(policy, Request("h", 8135)).is_narrow

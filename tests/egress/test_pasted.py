@@ -31,7 +31,7 @@ def test_a_list_is_read_as_people_type_it(text):
         ("bücher.test", "allow xn--bcher-kva.test"),
         ("2a00::1", "allow [2a00::1]"),
         ("[2a00::1]:22", "allow [2a00::1]:22"),
-        ("a.test", "deny a.test:1-65535"),
+        ("a.test", "deny a.test"),
         ("a.test:25", "deny a.test:25"),
     ],
 )

@@ -63,7 +63,10 @@ class RuleFields(StrictFields):
     action = _one_of(ALLOW, DENY)
     host = Text(help_text="A name or an address, `*.example.com`, or `*`.")
     ports = serializers.ListField(
-        child=Port(), required=False, max_length=_MOST, help_text="Default: 80 and 443."
+        child=Port(),
+        required=False,
+        max_length=_MOST,
+        help_text="Default: 80 and 443 for an allow, and every port for a deny.",
     )
     methods = _texts(help_text="Default: all.")
     path_prefix = Text(required=False, allow_blank=True, max_length=600)

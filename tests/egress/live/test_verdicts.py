@@ -13,6 +13,7 @@ RULES = [
     deny("bad.example.test"),
     deny("www.example.test", path_prefix="/admin"),
     allow("ports.example.test", ports=[8080, "8400-8500"]),
+    deny("ports.example.test", path_prefix="/admin"),
     allow("api.other.test", methods=["GET"], path_prefix="/v1"),
     allow("xn--bcher-kva.other.test"),
 ]
@@ -30,6 +31,8 @@ CASES = f"""
     GET    http://a.example.test:8080/                 yes no
     GET    http://ports.example.test:8080/             yes yes
     GET    https://ports.example.test:8443/            yes yes
+    GET    http://ports.example.test:8080/admin        yes no
+    GET    https://ports.example.test:8443/admin       yes no
     GET    https://www.example.test/administer         yes yes
     GET    https://www.example.test/admin/users        yes no
     GET    http://www.example.test/admin               yes no
