@@ -2,9 +2,12 @@
 
 import os
 import pty
+import subprocess
 import termios
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from tests.parts import need_program, need_root
 
 
 def lay_out(top, files):
@@ -28,3 +31,24 @@ def on_a_terminal(spawn, *words, streams=("stdin", "stdout", "stderr")):
     os.close(ours)
     assert process.wait() == 0, shown
     return shown
+
+
+@contextmanager
+def ignoring_case(folder):
+    """A real exFAT disk."""
+    need_root()
+    make, mount = need_program("mkfs.exfat"), need_program("mount.exfat-fuse")
+    image, top = folder / "disk.img", folder / "disk"
+    top.mkdir()
+    with image.open("wb") as file:
+        file.truncate(8 << 20)
+    subprocess.run([make, image], check=True, capture_output=True)
+    device = subprocess.check_output(["losetup", "--find", "--show", image], text=True).strip()
+    try:
+        subprocess.run([mount, device, top], check=True, capture_output=True)
+        try:
+            yield top
+        finally:
+            subprocess.run(["umount", top], check=True)
+    finally:
+        subprocess.run(["losetup", "--detach", device], check=True)

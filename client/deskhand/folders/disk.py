@@ -41,12 +41,16 @@ def _raw(name: str) -> bytes:
     return name.encode(errors="surrogateescape")
 
 
+def _temporary_name() -> str:
+    return f".deskhand-{secrets.token_hex(6)}"
+
+
 def item_from(status: os.stat_result) -> Item:
     return Item("file", status.st_mode & PERMISSIONS, status.st_mtime, status.st_size)
 
 
 class Folder:
-    def __init__(self, top: str) -> None:
+    def __init__(self, top: str | os.PathLike[str]) -> None:
         self._top = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
         self._here, self._here_path = os.dup(self._top), ""
         self._final_modes: dict[str, int] = {}
@@ -108,6 +112,29 @@ class Folder:
             return item_from(status)._replace(kind="directory", size=0)
         return item_from(status) if stat.S_ISREG(status.st_mode) else _SPECIAL
 
+    def names_in(self, path: str) -> set[str]:
+        """It is empty for what is no directory, or cannot be read."""
+        try:
+            return {*map(api_name, os.listdir(self._enter(path)))}
+        except OSError:
+            return set()
+
+    def are_same(self, path: str, name: str, other: str) -> bool:
+        """Whether a directory takes two names for one. It tries them with an empty file, in the
+        nearest directory that exists. Where it cannot, it gives the safe answer."""
+        while path and not is_directory(self.look(path)):
+            path = parent(path)
+        stem = f"{path}/{_temporary_name()}".lstrip("/")
+        try:
+            directory, made = self._writable_place(stem + name)
+            os.close(os.open(made, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory))
+            try:
+                return isinstance(self.look(stem + other), Item)
+            finally:
+                os.unlink(made, dir_fd=directory)
+        except OSError:
+            return True
+
     def scan(self, leave_out: Filter) -> Tree:
         tree: Tree = {}
         waiting = sorted(map(api_name, os.listdir(self._enter(""))), reverse=True)
@@ -148,7 +175,7 @@ class Folder:
     @contextmanager
     def _replacing(self, path: str) -> Iterator[tuple[int, str]]:
         directory, name = self._writable_place(path)
-        partial = f".deskhand-{secrets.token_hex(6)}"
+        partial = _temporary_name()
         try:
             yield directory, partial
             os.replace(partial, name, src_dir_fd=directory, dst_dir_fd=directory)

@@ -1,7 +1,7 @@
 """Which paths a push or a pull leaves alone, on both sides."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from deskhand.folders.trees import Filter, Untouched
@@ -10,14 +10,24 @@ _CHOICE = re.compile(r"\{([^{}]*)\}")
 _STAYS_LOCAL = Untouched("It is one of the workspace's local paths, which are not stored.")
 
 
-def leaving_out(exclude: str | Sequence[str], local_paths: Sequence[str], top: str) -> Filter:
-    """`top` is the folder's absolute path in the workspace."""
+def leaving_out(
+    exclude: str | Sequence[str],
+    local_paths: Sequence[str],
+    top: str,
+    fold: Callable[[str], str] = str,
+) -> Filter:
+    """`top` is the folder's absolute path in the workspace. Names are compared after `fold`."""
+
+    def folded(path: str) -> str:
+        return "/".join(map(fold, path.split("/")))
+
     typed = [exclude] if isinstance(exclude, str) else exclude
-    globs = [_steps(glob) for pattern in typed for glob in _alternatives(pattern)]
-    local = {path if path.startswith("**/") else f"/workspace/{path}" for path in local_paths}
+    globs = [_steps(folded(glob)) for pattern in typed for glob in _alternatives(pattern)]
+    local = {folded(path if path[:3] == "**/" else f"/workspace/{path}") for path in local_paths}
+    top = folded(top)
 
     def judge(path: str) -> Untouched | None:
-        names = path.split("/")
+        names = (path := folded(path)).split("/")
         if any(_matches(glob, names) for glob in globs):
             return Untouched()
         return _STAYS_LOCAL if f"{top}/{path}" in local or f"**/{names[-1]}" in local else None

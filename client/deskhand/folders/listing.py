@@ -1,5 +1,7 @@
 """A workspace's tree, from replies that are not trusted."""
 
+from collections.abc import Mapping
+
 from deskhand.errors import error
 from deskhand.folders.trees import (
     PERMISSIONS,
@@ -7,6 +9,7 @@ from deskhand.folders.trees import (
     Filter,
     Item,
     Tree,
+    Untouched,
     checked,
     is_directory,
     parent,
@@ -42,9 +45,9 @@ def list_all(workspace: Workspace, top: str, revision: int | None = None) -> dic
     return found
 
 
-def filtered(items: dict[str, Item], leave_out: Filter) -> Tree:
+def filtered(items: Mapping[str, Item | Untouched], leave_out: Filter) -> Tree:
     tree: Tree = {}
     for path, item in items.items():
         if not parent(path) or is_directory(tree.get(parent(path))):
-            tree[path] = leave_out(path) or item
+            tree[path] = item if isinstance(item, Untouched) else leave_out(path) or item
     return tree

@@ -5,6 +5,8 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cache, partial
+from pathlib import Path
 
 from deskhand.errors import DeskhandError, error
 from deskhand.files import Name
@@ -14,6 +16,7 @@ from deskhand.folders.filters import leaving_out
 from deskhand.folders.listing import filtered, item_of, list_all
 from deskhand.folders.plans import Plan, compare
 from deskhand.folders.reports import Meter, Progress, Report
+from deskhand.folders.spelling import Spelling, aliases
 from deskhand.folders.trees import Item, Tree, checked, is_directory, parent
 from deskhand.workspace import Workspace
 
@@ -42,26 +45,35 @@ def pull(
     info = workspace.info()
     at = (info.revision or 0) if revision is None else revision
     top = workspace.files.stat(path, follow=True, revision=at)
-    leave_out = leaving_out(exclude, info.local_paths, top.path)
+    local_paths = info.local_paths
 
     if top.type == "directory":
         listed = {name: _usable(item) for name, item in list_all(workspace, top.path, at).items()}
-        source = filtered(listed, leave_out)
 
         def contents(wanted: set[str]) -> Contents:
             return fetch(workspace, top.path, at, listed, wanted)
     else:
         local, name = _place_for_file(local, path)
-        source, delete = {name: _usable(item_of(top))}, False
+        listed, delete = {name: _usable(item_of(top))}, False
+        exclude, local_paths = (), []
 
         def contents(wanted: set[str]) -> Contents:
             yield from ((name, workspace.files.stream(path, revision=at)) for name in wanted)
 
+    make_filter = partial(leaving_out, exclude, local_paths, top.path)
     if not os.path.lexists(local):
         if dry_run:
+            with Folder(next(filter(os.path.isdir, Path(local).absolute().parents))) as above:
+                spelling = Spelling(lambda _, *names: above.are_same("", *names))
+                source = filtered(listed, spelling.filter(make_filter))
+                source = spelling.without_clashes(source, lambda _: set())
             return compare(source, {}, lambda *_: None, delete=False, progress=None).report(at)
         os.makedirs(local, exist_ok=True)
     with Folder(local) as folder:
+        spelling, names_in = Spelling(folder.are_same), cache(folder.names_in)
+        leave_out = spelling.filter(make_filter)
+        source = spelling.without_clashes(filtered(listed, leave_out), names_in)
+        source = filtered(source, aliases(folder, names_in))
         target = folder.scan(leave_out) if delete else _counterparts(folder, source)
         plan = compare(source, target, folder.hash, delete=delete, progress=progress)
         if not dry_run:
