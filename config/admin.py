@@ -4,13 +4,16 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
+from django.contrib.auth import forms as auth_forms
 from django.contrib.auth.models import Group, User
 from django.http import HttpRequest
 
 from config.admin_site import record
+from workspaces.forms import EditModelForm
+from workspaces.signed_in import EditAdmin, SavesPasswordAlone
 
 
-class Audited(admin.ModelAdmin[Any]):
+class Audited(EditAdmin):
     """Django calls these inside the transaction of the edit. `message` names fields only."""
 
     def _record(self, request: HttpRequest, verb: str, obj: Any, **detail: Any) -> None:
@@ -33,9 +36,19 @@ class Audited(admin.ModelAdmin[Any]):
 admin.site.unregister([User, Group])
 
 
+class UserForm(EditModelForm, auth_forms.UserChangeForm[User]):
+    class Meta:
+        field_classes = {"username": auth_forms.UsernameField}
+
+
+class PasswordForm(SavesPasswordAlone, auth_forms.AdminPasswordChangeForm):  # type: ignore[type-arg]
+    pass
+
+
 @admin.register(User)
 class UserAdmin(Audited, auth_admin.UserAdmin[Any]):
-    pass
+    form = UserForm
+    change_password_form = PasswordForm
 
 
 @admin.register(Group)

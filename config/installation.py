@@ -35,16 +35,22 @@ def _is_behind() -> bool:
 def migrate() -> None:
     with locks.held(settings.DATA_DIR / "migrate.lock"), one_node_at_a_time():
         marks.require_matching_database()
+        _check_keys()  # A migration may seal values, and must not do so with a stray key.
         if _is_behind():
             call_command("migrate", verbosity=0, interactive=False)
-        if settings.CLUSTER and Cluster.objects.exists():  # Its advice is the better one.
-            nodes.require_same_keys()
-        _check_audit_key()
         if settings.CLUSTER:
             nodes.require_same_keys()
             bucket.require_ours()
             _share_with_the_cluster()
         teams.default()
+
+
+def _check_keys() -> None:
+    tables = connection.introspection.table_names()
+    if settings.CLUSTER and Cluster._meta.db_table in tables and Cluster.objects.exists():
+        nodes.require_same_keys()  # Its advice is the better one.
+    if Event._meta.db_table in tables:
+        _check_audit_key()
 
 
 @contextmanager

@@ -18,8 +18,9 @@ from execution.models import Container, Execution, Kind, Module, NamedBackend
 from execution.services import backends, changes, executions
 from workspaces.access import Actor
 from workspaces.cluster import calls, folders
+from workspaces.forms import EditModelForm
 from workspaces.services.teams import record_for_installation
-from workspaces.signed_in import actor_name
+from workspaces.signed_in import EditAdmin, actor_name
 from workspaces.store import DeskhandError
 
 
@@ -98,12 +99,13 @@ class ModuleFormSet(BaseInlineFormSet):  # type: ignore[type-arg]
 
 class ModuleInline(admin.StackedInline[Module, NamedBackend]):
     model = Module
+    form = EditModelForm
     formset = ModuleFormSet
     extra = 0
 
 
 @admin.register(NamedBackend)
-class BackendAdmin(admin.ModelAdmin[NamedBackend]):
+class BackendAdmin(EditAdmin):
     list_display = ("id", "kind", "access", "memory_bytes", "timeout_ms", "image")
     list_filter = ("kind", "access")
     search_fields = ("id", "image")

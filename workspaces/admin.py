@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin, messages
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import reverse
@@ -17,8 +17,10 @@ from workspaces import mounting, policy_names
 from workspaces.api.errors import sentences
 from workspaces.api.workspaces import WorkspaceSettings, figures
 from workspaces.fairness import limits
+from workspaces.forms import EditModelForm
 from workspaces.models import (
     DEFAULT_TEAM,
+    NAME,
     DeletedWorkspace,
     Member,
     Scope,
@@ -29,18 +31,18 @@ from workspaces.models import (
     default_scopes,
 )
 from workspaces.services import members, tokens, workspaces
-from workspaces.signed_in import KnowsRequest, actor_name, actor_of, as_form_error
+from workspaces.signed_in import EditAdmin, actor_name, actor_of, as_form_error
 from workspaces.store import DeskhandError
 
 
 @admin.register(Team)
-class TeamAdmin(admin.ModelAdmin[Team]):
+class TeamAdmin(EditAdmin):
     fields = ("name", *limits.FIELDS)
     list_display = ("name", "id", *limits.FIELDS, "created_at")
     search_fields = ("name",)
 
     def view_on_site(self, team: Team) -> str:
-        return reverse("webui:team", args=[team.name])
+        return reverse("webui:team", args=[team.name]) if NAME.match(team.name) else ""
 
     def get_readonly_fields(self, request: HttpRequest, obj: Team | None = None) -> list[str]:
         """Limits divide the host among teams, so they are for superusers."""
@@ -64,7 +66,7 @@ class TeamAdmin(admin.ModelAdmin[Team]):
 
 
 @admin.register(Member)
-class MemberAdmin(admin.ModelAdmin[Member]):
+class MemberAdmin(EditAdmin):
     fields = ("team", "user", "role")
     list_display = ("user", "team", "role", "created_at")
     list_filter = ("team", "role")
@@ -78,10 +80,10 @@ class MemberAdmin(admin.ModelAdmin[Member]):
         return ("team", "user") if obj else ()
 
     def save_model(self, request: HttpRequest, obj: Member, form: Any, change: bool) -> None:
-        if change:
-            members.change_role(actor_of(request, obj.team_id), obj.pk, obj.role)
-        else:
+        if not change:
             obj.pk = members.add(actor_of(request, obj.team_id), str(obj.user), obj.role).pk
+        elif form.has_changed():
+            members.change_role(actor_of(request, obj.team_id), obj.pk, obj.role)
 
     def delete_model(self, request: HttpRequest, obj: Member) -> None:
         members.remove(actor_of(request, obj.team_id), obj.pk)
@@ -91,23 +93,30 @@ class MemberAdmin(admin.ModelAdmin[Member]):
             self.delete_model(request, member)
 
 
-class WorkspaceForm(forms.ModelForm[Workspace]):
+class ExactJSON(forms.JSONField):
+    empty_values = [None, ""]  # Django's own field also turns [] and {} into null.
+
+
+class WorkspaceForm(EditModelForm):
     request: HttpRequest
+    env = ExactJSON(required=False, help_text="Its values are stored encrypted.")
 
     class Meta:
+        field_classes = dict.fromkeys(("backends", "egress", "labels", "local_paths"), ExactJSON)
         help_texts = {
             "egress": 'A policy for each backend, such as {"default": "none", "container": "npm"}.'
         }
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.initial["env"] = self.instance.readable_env
 
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
         if self.errors:
             return cleaned
-        # The form's JSON field turns [] and {} into null.
-        typed = "".join(self.data.get("backends", "").split())
         sent = {name: cleaned[name] or {} for name in ("egress", "env", "labels")}
-        sent |= {"name": cleaned["name"], "backends": [] if typed == "[]" else cleaned["backends"]}
-        sent |= {"skills": cleaned["skills"]}
+        sent |= {name: cleaned[name] for name in ("name", "backends", "skills")}
         checked = WorkspaceSettings(data=sent | {"local_paths": cleaned["local_paths"] or []})
         if not checked.is_valid():
             raise forms.ValidationError(list(sentences(checked.errors)))
@@ -131,7 +140,7 @@ class WorkspaceForm(forms.ModelForm[Workspace]):
 
 
 @admin.register(Workspace)
-class WorkspaceAdmin(KnowsRequest):
+class WorkspaceAdmin(EditAdmin):
     form = WorkspaceForm
     fields = (
         "team",
@@ -150,6 +159,8 @@ class WorkspaceAdmin(KnowsRequest):
     search_fields = ("name",)
 
     def view_on_site(self, workspace: Workspace) -> str:
+        if not NAME.match(workspace.name):  # A form that is refused leaves what was typed here.
+            return ""
         return reverse("webui:workspace", args=[workspace.team.name, workspace.name])
 
     @admin.display
@@ -161,8 +172,18 @@ class WorkspaceAdmin(KnowsRequest):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Workspace]:
         return super().get_queryset(request).filter(deleted_at=None).select_related("team")
 
+    @admin.display
+    def variables(self, workspace: Workspace) -> str:
+        return ", ".join(workspace.sealed_env)
+
+    def get_fields(self, request: HttpRequest, obj: Workspace | None = None) -> Any:
+        """As in the API, who may only look sees the names in `env`, and not the values."""
+        if obj is None or self.has_change_permission(request, obj):
+            return self.fields
+        return ["variables" if name == "env" else name for name in self.fields]
+
     def get_readonly_fields(self, request: HttpRequest, obj: Workspace | None = None) -> list[str]:
-        return ["contents", "team"] if obj else ["contents"]
+        return ["contents", "team", "variables"] if obj else ["contents"]
 
     def save_model(self, request: HttpRequest, obj: Workspace, form: Any, change: bool) -> None:
         if not change:
@@ -170,8 +191,9 @@ class WorkspaceAdmin(KnowsRequest):
             obj.refresh_from_db()
             return
         stored = Workspace.objects.get(pk=obj.pk)
-        changed = {n: value for n, value in form.settings.items() if value != getattr(stored, n)}
-        workspaces.update(actor_of(request, obj.team_id), stored, **changed)
+        edited = {name: form.settings[name] for name in form.changed_data}
+        if changed := {n: v for n, v in edited.items() if v != workspaces.setting(stored, n)}:
+            workspaces.update(actor_of(request, obj.team_id), stored, merge=True, **changed)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         return [str(workspace) for workspace in objs], {"workspaces": len(objs)}, set(), []
@@ -241,7 +263,7 @@ class TokenForm(forms.ModelForm[Token]):
 
 
 @admin.register(Token)
-class TokenAdmin(KnowsRequest):
+class TokenAdmin(EditAdmin):
     form = TokenForm
     fields = ("team", "name", "scopes", "policies", "workspace", "expires_at")
     list_display = ("name", "prefix", "team", "scopes", "workspace", "state", "last_used_at")
@@ -252,6 +274,8 @@ class TokenAdmin(KnowsRequest):
 
     @admin.display
     def state(self, token: Token) -> str:
+        if token.why_unusable and not token.why_work_ends:
+            return "revoked, but its work goes on"
         return token.why_unusable or "active"
 
     def has_change_permission(self, request: HttpRequest, obj: Token | None = None) -> bool:
@@ -281,6 +305,8 @@ class TokenAdmin(KnowsRequest):
 
     @admin.action(description="Revoke the selected tokens", permissions=["change"])
     def revoke(self, request: HttpRequest, queryset: QuerySet[Token]) -> None:
-        for token in queryset.filter(revoked_at=None):
+        for token in queryset.filter(Q(revoked_at=None) | Q(keeps_running=True)):
             tokens.revoke(actor_of(request, token.team_id), token.pk)
-        self.message_user(request, "The selected tokens no longer work.")
+        self.message_user(
+            request, "The selected tokens no longer work, and what they ran is ended."
+        )

@@ -10,8 +10,8 @@ from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.utils import timezone
 
-from workspaces import backend_names
-from workspaces.store import Limits
+from workspaces import backend_names, sealing
+from workspaces.store import DeskhandError, Limits
 
 DEFAULT_TEAM = "default"
 NO_NETWORK = "none"
@@ -113,7 +113,7 @@ class Workspace(models.Model):
         null=True, blank=True, help_text="A list. null offers every backend; [] is files only."
     )
     egress = models.JSONField(default=default_egress, blank=True)
-    env = models.JSONField(default=dict, blank=True)
+    sealed_env = models.JSONField(default=dict, editable=False)  # Only the values are sealed.
     labels = models.JSONField(default=dict, blank=True)
     local_paths = models.JSONField(
         default=list,
@@ -150,6 +150,36 @@ class Workspace(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def readable_env(self) -> dict[str, str]:
+        """It lacks the variables that were sealed under another key."""
+        opened = {
+            name: sealing.unseal(sealing.variable_label(self.id, name), sealed)
+            for name, sealed in self.sealed_env.items()
+        }
+        return {name: value.decode() for name, value in opened.items() if value is not None}
+
+    @property
+    def env(self) -> dict[str, str]:
+        env = self.readable_env
+        if lost := sorted(self.sealed_env.keys() - env.keys()):
+            message = (
+                f"The workspace's env has {', '.join(lost)[:200]} sealed under another key. "
+                "Restore DESKHAND_SECRETS_KEY, or set the values again."
+            )
+            raise DeskhandError("ECONFLICT", message)
+        return env
+
+    @env.setter
+    def env(self, env: dict[str, str]) -> None:
+        self.sealed_env = self.seal(env)
+
+    def seal(self, env: dict[str, str]) -> dict[str, str]:
+        return {
+            name: sealing.seal(sealing.variable_label(self.id, name), value)
+            for name, value in env.items()
+        }
 
     @property
     def folder(self) -> Path:
@@ -212,8 +242,10 @@ class Token(models.Model):
         Workspace, models.CASCADE, null=True, blank=True, related_name="tokens"
     )
     created_at = models.DateTimeField(auto_now_add=True)
-    expires_at = models.DateTimeField(null=True, blank=True)
-    revoked_at = models.DateTimeField(null=True, editable=False)
+    expires_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    revoked_at = models.DateTimeField(null=True, editable=False, db_index=True)
+    # It was revoked only to be replaced, so what it had started goes on.
+    keeps_running = models.BooleanField(default=False, editable=False)
     last_used_at = models.DateTimeField(null=True, editable=False)
 
     def __str__(self) -> str:
@@ -221,6 +253,11 @@ class Token(models.Model):
 
     @property
     def why_unusable(self) -> str | None:
-        if self.revoked_at:
+        return "revoked" if self.revoked_at else self.why_work_ends
+
+    @property
+    def why_work_ends(self) -> str | None:
+        """Why what it has started may not go on."""
+        if self.revoked_at and not self.keeps_running:
             return "revoked"
         return "expired" if self.expires_at and self.expires_at <= timezone.now() else None

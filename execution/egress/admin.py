@@ -17,14 +17,14 @@ from execution.egress.models import Policy, Rule, Secret
 from execution.egress.services import policies, secrets
 from workspaces.access import Actor
 from workspaces.api.errors import sentences
-from workspaces.signed_in import KnowsRequest, actor_of
+from workspaces.signed_in import EditAdmin, actor_of
 
 
 def _actor(request: HttpRequest, owned: Policy | Secret) -> Actor:
     return actor_of(request, owned.team_id)
 
 
-class _OwnedAdmin(KnowsRequest):
+class _OwnedAdmin(EditAdmin):
     list_select_related = ("team",)
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:

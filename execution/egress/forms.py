@@ -11,9 +11,9 @@ from django.http import HttpRequest
 from execution.egress import decision, pasted, ready_made
 from execution.egress.api.fields import PolicyFields, RuleFields, SecretFields
 from execution.egress.decision import MOST_RULES
-from execution.egress.models import Rule, Secret
+from execution.egress.models import Secret
 from execution.egress.services import policies
-from workspaces.forms import checked_as
+from workspaces.forms import EditModelForm, checked_as
 from workspaces.models import Team
 from workspaces.signed_in import actor_of, as_form_error
 
@@ -34,7 +34,7 @@ class Words(forms.Field):
         return [str(item) for item in initial or ()] != self.to_python(data)
 
 
-class _Owned(forms.ModelForm[Any]):
+class _Owned(EditModelForm):
     request: HttpRequest
 
     @property
@@ -47,7 +47,7 @@ class _Owned(forms.ModelForm[Any]):
         return str(self.cleaned_data.get("name") or self.instance.name)
 
 
-class RuleForm(forms.ModelForm[Rule]):
+class RuleForm(EditModelForm):
     ports = Words(
         required=False,
         widget=_NARROW,
@@ -123,7 +123,7 @@ class PolicyForm(_Owned):
         super().__init__(*args, **options)
         if self.instance.pk and isinstance(choice := self.fields.get("secrets"), SecretChoice):
             choice.queryset = self.instance.team.secrets.all()
-            self.initial["allow"] = self.request.GET.get("allow", "")  # A draft; not yet saved.
+            self.fields["allow"].initial = self.request.GET.get("allow", "")  # It is a draft.
             self.initial["opened_at"] = self.instance.updated_at.isoformat()
 
     def _pasted(self, action: str) -> list[dict[str, Any]]:
@@ -139,6 +139,7 @@ class PolicyForm(_Owned):
         cleaned = super().clean() or {}
         if self.errors:
             return cleaned
+        # A merge of two people's rules could allow what neither of them meant to.
         if cleaned["opened_at"] not in ("", self.initial.get("opened_at")):
             raise forms.ValidationError(
                 "This policy was changed after you opened it, so nothing was saved. Open it again."

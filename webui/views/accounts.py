@@ -15,8 +15,12 @@ from webui import throttle
 from webui.gate import render, see, to_sign_in
 from workspaces.services import refusals
 from workspaces.services.teams import record_for_installation
-from workspaces.signed_in import actor_name
+from workspaces.signed_in import SavesPasswordAlone, actor_name
 from workspaces.store import DeskhandError
+
+
+class PasswordForm(SavesPasswordAlone, PasswordChangeForm):
+    pass
 
 
 def _address(request: HttpRequest) -> str:
@@ -87,13 +91,13 @@ def change_password(request: HttpRequest) -> HttpResponse:
     if not request.user.is_authenticated:
         return to_sign_in(request)
     user, action = request.user, "auth.password_change"
-    form = PasswordChangeForm(user)
+    form = PasswordForm(user)
     if request.method == "POST":
         try:
             throttle.begin(user.username, _address(request))
         except DeskhandError as error:
             return _throttled(request, action, user.username, error, "password.html", form=form)
-        form = PasswordChangeForm(user, request.POST)
+        form = PasswordForm(user, request.POST)
         if form.has_error("old_password"):
             _refused(request, action, user.username, "wrong")
         else:

@@ -5,7 +5,8 @@ from django.http import HttpResponse
 
 from webui.forms import VERBATIM, shown_in
 from webui.gate import Visit, page
-from workspaces.models import Role
+from workspaces.forms import EditForm
+from workspaces.models import Member, Role
 from workspaces.services import members
 from workspaces.store import DeskhandError
 
@@ -15,9 +16,20 @@ class MemberForm(forms.Form):
     role = forms.ChoiceField(choices=Role.choices)
 
 
+class RoleForm(EditForm, forms.Form):
+    role = forms.ChoiceField(choices=Role.choices)
+
+
+def _role_field(member: Member) -> forms.BoundField:
+    form = RoleForm(initial={"role": member.role}, auto_id=False)
+    form.fields["role"].widget.attrs["aria-label"] = f"Role of {member.user.get_username()}"
+    return form["role"]
+
+
 def _listing(visit: Visit, form: MemberForm) -> HttpResponse:
     rows = members.list_members(visit.actor).order_by("user__username")
-    return visit.render("members.html", members=rows, roles=Role.choices, form=form)
+    listed = [(member, _role_field(member)) for member in rows]
+    return visit.render("members.html", members=listed, form=form)
 
 
 @page(members.LIST)
@@ -37,9 +49,12 @@ def add(visit: Visit) -> HttpResponse:
 
 @page(members.UPDATE, "POST")
 def change_role(visit: Visit, member: int) -> HttpResponse:
-    if (role := visit.request.POST.get("role", "")) not in Role.values:
+    form = RoleForm(visit.posted, initial={"role": ""})  # It needs only what the page showed.
+    if not form.is_valid() or not form["role"].data:
         raise DeskhandError("EINVAL", f"role: Give one of {', '.join(Role.values)}.")
-    members.change_role(visit.actor, member, role)
+    if not form.has_changed():
+        return visit.done("Nothing changed.", f"{visit.team_url}/members")
+    members.change_role(visit.actor, member, form.cleaned_data["role"])
     return visit.done("The role is changed.", f"{visit.team_url}/members")
 
 

@@ -13,7 +13,7 @@ from webui.gate import Visit, page
 from workspaces import backend_names
 from workspaces.access import Actor
 from workspaces.api.workspaces import WorkspaceSettings, figures
-from workspaces.forms import checked_as
+from workspaces.forms import EditForm, checked_as
 from workspaces.models import NO_NETWORK, Scope, Workspace
 from workspaces.services import workspaces
 
@@ -67,21 +67,13 @@ class Pairs(forms.CharField):
             pairs[self._unquoted(found[1], number)] = self._unquoted(found[2], number)
         return pairs
 
-    def has_changed(self, initial: Any, data: Any) -> bool:
-        try:
-            return bool(self.to_python(initial) != self.to_python(data))
-        except forms.ValidationError:
-            return True
-
 
 class Lines(forms.CharField):
     def to_python(self, value: Any) -> Any:
         return [line.strip() for line in (value or "").splitlines() if line.strip()]
 
 
-class SettingsForm(forms.Form):
-    """Only what the person changed is saved, so that it does not undo another's edit."""
-
+class SettingsForm(EditForm, forms.Form):
     name = name_field(autofocus=False, help_text="Agents use it in their URLs.")
     backends = forms.MultipleChoiceField(
         widget=forms.CheckboxSelectMultiple,
@@ -107,8 +99,9 @@ class SettingsForm(forms.Form):
 
     def __init__(self, data: Any, actor: Actor, workspace: Workspace) -> None:
         self.known = backend_names.known()
-        initial = {name: getattr(workspace, name) for name in ("name", "env", "labels", "skills")}
-        initial |= {f"egress_{name}": policy for name, policy in workspace.egress.items()}
+        plain = ("name", "env", "labels", "skills")
+        initial = {name: workspaces.setting(workspace, name) for name in plain}
+        initial |= {f"egress_{name}": workspace.egress.get(name, "") for name in self.known}
         initial |= {"backends": workspace.offered_backends, "egress": workspace.policy_for("")}
         initial |= {"local_paths": "\n".join(workspace.local_paths)}
         initial |= {"expires_at": Lifetime.KEEP if workspace.expires_at else ""}
@@ -121,8 +114,6 @@ class SettingsForm(forms.Form):
                 label=name, choices=[("", "The same"), *choices], required=False
             )
         self.fields["expires_at"] = Lifetime(workspace.expires_at, label="Delete it automatically")
-        for field in self.fields.values():
-            field.show_hidden_initial = True
 
     @property
     def overrides(self) -> list[forms.BoundField]:
@@ -150,7 +141,7 @@ def configure(visit: Visit) -> HttpResponse:
     if form.is_valid():
         with shown_in(form):
             if form.changes:
-                workspaces.update(visit.actor, workspace, **form.changes)
+                workspaces.update(visit.actor, workspace, merge=True, **form.changes)
             return visit.done(
                 "Saved." if form.changes else "Nothing changed.", f"{visit.url}/settings"
             )

@@ -104,7 +104,7 @@ class WorkspaceReply(Fields):
     egress = serializers.DictField(child=serializers.CharField())
     env = serializers.DictField(
         child=serializers.CharField(allow_null=True),
-        help_text="Values are null without `exec` or `manage`.",
+        help_text="Values are null without `exec` or `manage`, or if their key is lost.",
     )
     labels = serializers.DictField(child=serializers.CharField())
     local_paths = serializers.ListField(child=serializers.CharField())
@@ -126,7 +126,8 @@ def render_workspace(actor: Actor, workspace: Workspace) -> dict[str, Any]:
     may_see_env = actor.has(Scope.EXEC) or actor.has(Scope.MANAGE)
     fields = {
         "backends": workspace.offered_backends,
-        "env": workspace.env if may_see_env else dict.fromkeys(workspace.env),
+        "env": dict.fromkeys(workspace.sealed_env)
+        | (workspace.readable_env if may_see_env else {}),
     }
     return WorkspaceReply(vars(workspace) | fields | figures(workspace)).data
 

@@ -15,6 +15,7 @@ from workspaces import mounting, policy_names
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.cluster import calls, notes, shipping
 from workspaces.fairness import storage
+from workspaces.merging import merged
 from workspaces.models import DeletedWorkspace, Scope, Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, RevisionTree, Store, paths
@@ -33,6 +34,8 @@ UNDELETE = Action("workspace.undelete", (Scope.ADMIN,), team_wide=True, atomic=T
 on_withdrawn: list[Callable[[Workspace], None]] = []
 # Each ends all that runs in a workspace, and returns once its work is committed.
 stoppers: list[Callable[[Workspace], None]] = []
+# Called as a workspace is brought back. What it had shared with others must stay dead.
+on_undelete: list[Callable[[Workspace], None]] = []
 
 
 def create(actor: Actor, **fields: Any) -> Workspace:
@@ -90,9 +93,16 @@ def read(actor: Actor, workspace: Workspace) -> Workspace:
 
 
 def update(
-    actor: Actor, workspace: Workspace, *, assign: dict[str, str] | None = None, **fields: Any
+    actor: Actor,
+    workspace: Workspace,
+    *,
+    assign: dict[str, str] | None = None,
+    merge: bool = False,
+    **fields: Any,
 ) -> Workspace:
-    """`assign` changes single entries of `egress`. An empty policy drops its entry."""
+    """`assign` changes single entries of `egress`. An empty policy drops its entry. With `merge`,
+    only what differs from `workspace`, as the caller read it, is changed."""
+    base = {name: setting(workspace, name) for name in fields}
     is_relisted = fields.get("local_paths", workspace.local_paths) != workspace.local_paths
     if is_relisted and not transaction.get_connection().in_atomic_block:
         # First, so that the check below sees what the container had not yet committed.
@@ -102,16 +112,18 @@ def update(
     with operation(actor, UPDATE, workspace) as op:
         # Read again, under a lock: another request may have narrowed its network meanwhile.
         workspace.refresh_from_db(from_queryset=Workspace.objects.select_for_update())
+        if merge:
+            fields = {n: merged(base[n], v, setting(workspace, n)) for n, v in fields.items()}
         if assign:
             fields["egress"] = {k: v for k, v in (workspace.egress | assign).items() if v}
-        before = {name: getattr(workspace, name) for name in fields}
+        before = {name: setting(workspace, name) for name in fields}
         op.detail = {"before": _audited(before), "after": _audited(fields)}
         if "egress" in fields:
             policy_names.check_assignment(actor, workspace.egress, fields["egress"])
         check_local_paths(workspace, fields.get("local_paths", ()))
         had = workspace.offered_backends
         with _unique_name(fields.get("name", workspace.name)):
-            Workspace.objects.filter(pk=workspace.pk).update(**fields)
+            Workspace.objects.filter(pk=workspace.pk).update(**_columns(workspace, fields, merge))
         workspace.refresh_from_db()
         policy_names.check_new_backends(actor, workspace, had)
         if "skills" in fields:
@@ -119,6 +131,21 @@ def update(
         if fields.keys() & {"backends", "egress", "local_paths"}:
             _withdraw(workspace)
     return workspace
+
+
+def setting(workspace: Workspace, name: str) -> Any:
+    """Gives a field as a form shows it."""
+    return getattr(workspace, "readable_env" if name == "env" else name)
+
+
+def _columns(workspace: Workspace, fields: dict[str, Any], merge: bool) -> dict[str, Any]:
+    if "env" not in fields:
+        return fields
+    sealed = workspace.seal(fields["env"])
+    if merge:  # A form does not show what is sealed under another key, so nobody removed that.
+        shown = workspace.readable_env
+        sealed = {n: v for n, v in workspace.sealed_env.items() if n not in shown} | sealed
+    return {name: fields[name] for name in fields.keys() - {"env"}} | {"sealed_env": sealed}
 
 
 def is_stored(tree: RevisionTree, local_path: str) -> bool:
@@ -173,6 +200,8 @@ def undelete(actor: Actor, workspace_id: str, name: str | None = None) -> Worksp
         storage.take_room(actor.team_id, workspace.size + workspace.artifact_bytes)
         with _unique_name(workspace.name):
             workspace.save()
+        for hook in on_undelete:
+            hook(workspace)
         op.workspace, op.detail = workspace, {"egress": workspace.egress}
     return workspace
 
