@@ -9,7 +9,7 @@ import asyncio
 import io
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from typing import Any, cast
 from urllib.parse import parse_qsl, unquote
 
@@ -22,6 +22,7 @@ from django.db import close_old_connections
 from django.http import QueryDict, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 
+from workspaces import withdrawal
 from workspaces.access import Actor
 from workspaces.api.deferred import Body, Deferred, Handover, in_thread, work_for
 from workspaces.api.endpoint import bearer_secret, record_bad_request
@@ -48,6 +49,10 @@ class Router:
         if scope["type"] != "http":
             return
         work_for(caller_of(scope))
+        with withdrawal.watching():
+            await self._serve(scope, receive, send)
+
+    async def _serve(self, scope: Message, receive: Receive, send: Send) -> None:
         body = _body(receive)
         gone: asyncio.Task[None] | None = None
         try:
@@ -128,7 +133,8 @@ async def next_message(receive: Receive) -> Message:
 
 async def _body(receive: Receive) -> Body:
     while True:
-        message = await next_message(receive)
+        async with withdrawal.interruptible():
+            message = await next_message(receive)
         yield message["body"]
         if not message["more_body"]:
             return
@@ -196,7 +202,12 @@ async def _unless(gone: asyncio.Task[None] | None, work: Awaitable[Any]) -> Any:
 async def _finish(
     deferred: Deferred, body: Body, gone: asyncio.Task[None] | None
 ) -> HttpResponseBase:
-    response: HttpResponseBase = await _unless(gone, deferred.finish(body))
+    async def finish() -> HttpResponseBase:
+        # An upload is interrupted only between the pieces of its body, where it can clear up.
+        async with withdrawal.interruptible() if gone else nullcontext():
+            return await deferred.finish(body)
+
+    response: HttpResponseBase = await _unless(gone, finish())
     for name, value in deferred.items():  # What the middleware added.
         response.setdefault(name, value)
     return response
@@ -247,16 +258,27 @@ async def _send(
     async def stream() -> None:
         async with aclosing(cast(Any, _rest(response, first))) as pieces:
             async for piece in pieces:
-                await send({"type": "http.response.body", "body": piece, "more_body": True})
+                # A thread cannot be interrupted, so a download is ended only while it sends.
+                async with nullcontext() if response.is_async else withdrawal.interruptible():
+                    await send({"type": "http.response.body", "body": piece, "more_body": True})
                 if gone and gone.done():
                     return
         await send({"type": "http.response.body"})
 
+    async def events() -> None:
+        async with withdrawal.interruptible():
+            await stream()
+
+    watch = withdrawal.begin_stream()
     try:
-        # A thread cannot be interrupted, so only an async stream is cancelled.
-        await (_unless(gone, stream()) if response.is_async else stream())
+        await (_unless(gone, events()) if response.is_async else stream())
     except DeskhandError as error:
-        if error.code != "ECONNABORTED":
+        if error is watch.error:
+            # Events end in good order, and their client learns why when it connects again. A
+            # download is left unfinished, which breaks the connection.
+            if response.is_async:
+                await send({"type": "http.response.body"})
+        elif error.code != "ECONNABORTED":
             raise  # Breaks the connection, so that the client does not take the body for whole.
     finally:
         await in_thread(response.close)

@@ -8,12 +8,13 @@ class ExecutionConfig(AppConfig):
     def ready(self) -> None:
         from execution import trusted
         from execution.services import backends, executions
-        from execution.sharing.services import assets
+        from execution.sharing.services import artifact_tokens, assets
         from workspaces import backend_names
         from workspaces.fairness import storage
-        from workspaces.services.workspaces import on_withdrawn, stoppers
+        from workspaces.services.workspaces import on_undelete, on_withdrawn, stoppers
 
         on_withdrawn.append(executions.withdraw)
+        on_undelete.extend((assets.expire_all, artifact_tokens.revoke_all))
         stoppers.append(executions.stop_everything)
         backend_names.sources.append(backends.names)
         storage.sources.append(assets.bytes_of_team)

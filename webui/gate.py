@@ -8,13 +8,16 @@ from typing import Any, cast
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.http.response import HttpResponseBase
 from django.template.loader import render_to_string
+from django.utils import timezone
 
 from webui import links
 from webui.render.plain import visible
+from workspaces import withdrawal
 from workspaces.access import Action, Actor, Operation, find_workspace
 from workspaces.api.errors import STATUSES, as_deskhand_error, error_response
 from workspaces.models import Scope, Team, Workspace
@@ -131,11 +134,23 @@ def page(action: Action, *methods: str) -> Callable[[Handler], Handler]:
 
 def _enter(request: HttpRequest, name: str, action: Action) -> Visit:
     """A team that does not exist and one that the person is not in look the same."""
-    actors = members.actors_of(cast(User, request.user))
+    user = cast(User, request.user)
+    actors = members.actors_of(user)
     for team, actor in actors.items():
         if team.name == name:
+            session = request.session.session_key
+            withdrawal.require(_require_standing, session, user.pk, user.password, actor)
             return Visit(request, list(actors), team, actor, cast(Workspace, None))
     told = Team.objects.filter(name=name).values_list("id", flat=True).first()
     detail = {"code": "ENOENT", "reason": "Not a member of the team."}
     refusals.record(action.name, detail, actor_name(request), told, request.path[:200])
     raise DeskhandError("ENOENT", f"You are in no team named {name}.")
+
+
+def _require_standing(session: str, user_id: int, password_hash: str, actor: Actor) -> None:
+    user = User.objects.filter(pk=user_id, is_active=True, password=password_hash).first()
+    if user is None or not Session.objects.filter(pk=session, expire_date__gt=timezone.now()):
+        raise DeskhandError("EAUTH", "You are signed out.")
+    roles = members.actors_of(user).values()
+    if not any(now.team_id == actor.team_id and now.scopes >= actor.scopes for now in roles):
+        raise DeskhandError("EACCES", "Your role in the team has changed.")

@@ -135,8 +135,8 @@ class Operation:
     def check_again(self) -> None:
         """For an operation whose length the caller decides."""
         for token in Token.objects.filter(pk=self.actor.token_id or 0):
-            if token.why_unusable:
-                raise self.deny(DeskhandError("EAUTH", f"The token is {token.why_unusable}."))
+            if token.why_work_ends:
+                raise self.deny(DeskhandError("EAUTH", f"The token is {token.why_work_ends}."))
         if self.actor.member_id:
             rows = Member.objects.filter(pk=self.actor.member_id, user__is_active=True)
             if not any(ROLE_SCOPES[member.role] >= self.actor.scopes for member in rows):

@@ -53,8 +53,9 @@ class Tokens(Resource[M]):
         return self._http.pages(records.Token, self._route)
 
     @call
-    async def revoke(self, id: int) -> None:
-        await self._http.delete(f"{self._route}/{segment(id)}")
+    async def revoke(self, id: int, *, keep_running: bool = False) -> None:
+        """Also ends its commands and background jobs, unless they are to `keep_running`."""
+        await self._http.delete(f"{self._route}/{segment(id)}", keep_running=keep_running or None)
 
 
 class PolicyFields(TypedDict, total=False):

@@ -165,3 +165,19 @@ def test_the_link_and_the_keys_are_checked(cluster, placed):
     assert refusal(at_home.api.get(at_home.url, headers=forged)) == refusal(call) == (403, "EACCES")
     assert "DESKHAND_SECRETS_KEY is not the cluster's" in refused.stderr
     assert "The bucket another is not the cluster's" in misplaced.stderr
+
+
+def test_revoking_on_one_node_ends_a_stream_and_a_command_on_the_others(cluster, placed):
+    at_home, home, _ = placed
+    relay, third = (node for node in cluster.nodes if node is not home)
+    made = checked(third.api.post("/tokens", json={"name": "t"}))
+    away = at_home.using(relay.client(made["token"]))
+    own, others = (one.begin("echo one; sleep 999", backend="shell") for one in (away, at_home))
+    with away.api.stream("GET", f"{away.url}/executions/{others}/events") as response:
+        next(events := server_sent_events(response))
+        checked(third.api.delete(f"/tokens/{made['id']}"))
+
+        assert list(events) == []
+    assert at_home.outcome(own)["status"] == "cancelled"
+    assert at_home.execution(others)["status"] == "running"
+    checked(at_home.post(f"/executions/{others}/kill"))

@@ -254,3 +254,28 @@ def test_artifacts_are_in_a_backup(server, workspace, tmp_path):
         )
     (folder,) = server.data.glob(f"workspaces/{workspace.id.replace('-', '')}/artifacts/*")
     subprocess.run(["git", "-C", folder, "fsck", "--strict"], check=True)
+
+
+def lists_refs(artifact, token):
+    url = f"{artifact['remote']}/info/refs?service=git-upload-pack"
+    return httpx.get(url, auth=("git", token), trust_env=False).status_code
+
+
+def test_its_tokens_stay_dead_when_its_workspace_is_brought_back(server, workspace):
+    made = checked(workspace.post("/artifacts", name="site"))
+    checked(workspace.delete())
+    checked(server.api.post(f"/deleted-workspaces/{workspace.id}/restore"))
+    new = checked(workspace.post("/artifacts/site/tokens"))
+
+    assert [lists_refs(made, one["token"]) for one in (made, new)] == [401, 200]
+
+
+def test_its_tokens_end_with_the_token_that_made_them_unless_that_is_rotated(server, workspace):
+    maker = checked(server.api.post("/tokens", json={"name": "maker"}))
+    made = checked(workspace.using(server.client(maker["token"])).post("/artifacts", name="site"))
+    checked(server.api.delete(f"/tokens/{maker['id']}?keep_running=true"))
+    assert lists_refs(made, made["token"]) == 200
+    checked(server.api.delete(f"/tokens/{maker['id']}"))
+
+    assert lists_refs(made, made["token"]) == 401
+    assert checked(workspace.get("/artifacts/site/tokens"))["results"] == []

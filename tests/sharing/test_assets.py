@@ -116,3 +116,14 @@ def test_a_local_link_cannot_be_made_up_and_is_sandboxed(server):
     assert fetch(url).headers["Content-Security-Policy"].startswith("sandbox;")
     assert fetch(url.replace(signed, signed.partition(".")[0] + ".x")).status_code == 404
     assert workspace.events(action="asset.download")[0]["actor"] == "anonymous"
+
+
+def test_a_link_stays_dead_when_its_workspace_is_brought_back(server):
+    workspace = server.workspace()
+    workspace.write("a", b"shared")
+    url = publish(workspace, "a")["url"]
+    checked(workspace.delete())
+    checked(server.api.post(f"/deleted-workspaces/{workspace.id}/restore"))
+
+    assert (fetch(url).status_code, checked(workspace.get("/assets"))["results"]) == (410, [])
+    assert fetch(publish(workspace, "a")["url"]).content == b"shared"

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 import httpx
@@ -84,6 +85,53 @@ def test_cancelling_a_call_kills_its_command(server, workspace, transport):
             return await asyncio.to_thread(eventually, lambda: status() == "cancelled")
 
     assert asyncio.run(main())
+
+
+class TypeScriptClient:
+    """It sends what @modelcontextprotocol/sdk 1.32 does. On a timeout, that leaves the call's
+    stream open and posts a notification."""
+
+    def __init__(self, server, workspace):
+        self._api, self._url = server.api, f"{server.url}/mcp/{workspace.name}"
+        self.headers = {"Accept": "application/json, text/event-stream"}
+        about = {"capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+        reply = self._post("initialize", about | {"protocolVersion": "2025-11-25"}, id=0)
+        self.headers["Mcp-Protocol-Version"] = "2025-11-25"
+        self.headers["Mcp-Session-Id"] = reply.headers["Mcp-Session-Id"]
+
+    def _post(self, method, params, **more):
+        body = {"jsonrpc": "2.0", "method": method, "params": params, **more}
+        return self._api.post(self._url, json=body, headers=self.headers).raise_for_status()
+
+    def run(self, command):
+        arguments = {"command": command, "backend": "shell"}
+        return self._post("tools/call", {"name": "exec", "arguments": arguments}, id=1).text
+
+    def time_out(self):
+        self._post("notifications/cancelled", {"requestId": 1, "reason": "Request timed out"})
+
+
+def test_a_timeout_of_the_typescript_client_kills_its_own_command(server, workspace):
+    def statuses():
+        listed = checked(workspace.get("/executions"))["results"]
+        return [one["status"] for one in reversed(listed)]
+
+    first, second, hasty = (TypeScriptClient(server, workspace) for _ in range(3))
+    with ThreadPoolExecutor() as pool:
+        one = pool.submit(first.run, "sleep 999; touch late")
+        eventually(lambda: statuses() == ["running"])
+        two = pool.submit(second.run, "sleep 999; touch late")
+        eventually(lambda: statuses() == ["running", "running"])
+        first.time_out()
+        assert "result" not in one.result()
+        eventually(lambda: statuses() == ["cancelled", "running"])
+        second.time_out()
+        assert "result" not in two.result()
+    hasty.time_out()  # It overtakes the call.
+
+    assert hasty.run("touch late") == ""
+    assert eventually(lambda: statuses() == ["cancelled", "cancelled"])
+    assert workspace.paths() == []
 
 
 @pytest.mark.container

@@ -107,4 +107,4 @@ def connect(visit: Visit) -> HttpResponse:
 @page(tokens.REVOKE, "POST")
 def revoke(visit: Visit, token: int) -> HttpResponse:
     tokens.revoke(visit.actor, token)
-    return visit.done("The token no longer works.", _address(visit))
+    return visit.done("The token no longer works, and what it ran is ended.", _address(visit))

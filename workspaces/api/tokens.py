@@ -10,7 +10,7 @@ from rest_framework import serializers
 from workspaces.access import find_workspace
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
-from workspaces.api.parsing import LONGEST_SECONDS, Fields, StrictFields, Text
+from workspaces.api.parsing import LONGEST_SECONDS, Fields, Query, StrictFields, Text
 from workspaces.models import Scope, Token, default_scopes
 from workspaces.services import tokens
 
@@ -55,6 +55,12 @@ class NewTokenReply(TokenReply):
     token = serializers.CharField(help_text="Shown only here.")
 
 
+class RevokeQuery(Query):
+    keep_running = serializers.BooleanField(
+        default=False, help_text="For rotating a token: its commands and jobs go on."
+    )
+
+
 def _render(token: Token) -> dict[str, Any]:
     return TokenReply(token).data
 
@@ -74,7 +80,8 @@ class Tokens(Endpoint):
 
 
 class OneToken(Endpoint):
-    @route(tokens.REVOKE, "Revoke a token", replies={204: None})
+    @route(tokens.REVOKE, "Revoke a token", query=RevokeQuery, replies={204: None})
     def delete(self, call: Call, token: str) -> HttpResponse:
-        tokens.revoke(call.actor, int(token))
+        """Its streams, commands and background jobs end within two seconds."""
+        tokens.revoke(call.actor, int(token), **call.query)
         return HttpResponse(status=204)

@@ -1,15 +1,16 @@
 """Making, listing and revoking tokens, and turning one into an actor."""
 
 import hashlib
+import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from audit import prepared
-from workspaces import policy_names
+from workspaces import policy_names, withdrawal
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Token, Workspace, default_policies
 from workspaces.services import refusals
@@ -20,6 +21,7 @@ LIST = Action("token.list", (Scope.ADMIN,))
 REVOKE = Action("token.revoke", (Scope.ADMIN,), atomic=True, stops=True)
 
 _USE_NOTED_EVERY = timedelta(minutes=1)
+_ACTOR_NAME = re.compile(r"token:.*#([0-9]+)", re.DOTALL)
 
 
 def digest(secret: str) -> str:
@@ -59,23 +61,47 @@ def create(
 
 
 def _visible(actor: Actor) -> QuerySet[Token]:
-    tokens = Token.objects.filter(team_id=actor.team_id, revoked_at=None)
+    tokens = Token.objects.filter(team_id=actor.team_id)
     return tokens.filter(workspace_id=actor.workspace_id) if actor.workspace_id else tokens
 
 
 def list_tokens(actor: Actor) -> QuerySet[Token]:
     with operation(actor, LIST):
-        return _visible(actor).select_related("workspace")
+        return _visible(actor).filter(revoked_at=None).select_related("workspace")
 
 
-def revoke(actor: Actor, token_id: int) -> None:
+def revoke(actor: Actor, token_id: int, *, keep_running: bool = False) -> None:
+    """Its commands and jobs end too. If they were kept, revoking it again ends them."""
     with operation(actor, REVOKE, target=f"#{token_id}") as op:
-        token = _visible(actor).filter(pk=token_id).first()
+        has_access = Q(revoked_at=None) | Q(keeps_running=True)
+        token = _visible(actor).filter(has_access, pk=token_id).select_for_update().first()
         if token is None:
             raise DeskhandError("ENOENT", f"There is no token {token_id}.")
-        op.target = str(token)
-        token.revoked_at = timezone.now()
-        token.save(update_fields=["revoked_at"])
+        op.target, op.detail = str(token), {"keep_running": keep_running}
+        token.revoked_at, token.keeps_running = timezone.now(), keep_running
+        token.save(update_fields=["revoked_at", "keeps_running"])
+
+
+def named(actor_names: Iterable[str]) -> dict[str, Token]:
+    """Gives the tokens behind those of the names that are tokens'."""
+    ids = {name: int(found[1]) for name in actor_names if (found := _ACTOR_NAME.fullmatch(name))}
+    rows = Token.objects.in_bulk({*ids.values()})
+    return {name: rows[pk] for name, pk in ids.items() if pk in rows}
+
+
+def any_ended_within(period: timedelta) -> bool:
+    now = timezone.now()
+    lately = Q(revoked_at__gte=now - period) | Q(expires_at__range=(now - period, now))
+    return Token.objects.filter(lately).exists()
+
+
+def _require_standing(token_id: int, is_stream: bool) -> None:
+    """With `keep_running`, a call still gets its answer, and only streams end."""
+    reason: str | None = "unknown"
+    for token in prepared.select(Token, pk=token_id):
+        reason = token.why_unusable if is_stream else token.why_work_ends
+    if reason:
+        raise DeskhandError("EAUTH", f"The token is {reason}.")
 
 
 def authenticate(secret: str, address: str) -> Actor:
@@ -89,5 +115,7 @@ def authenticate(secret: str, address: str) -> Actor:
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > _USE_NOTED_EVERY:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
+    for is_stream in (False, True):
+        withdrawal.require(_require_standing, token.pk, is_stream, only_streams=is_stream)
     scopes = frozenset(token.scopes)
     return Actor(str(token), token.team_id, scopes, token.workspace_id, token.expires_at, token.pk)

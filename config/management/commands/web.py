@@ -1,5 +1,6 @@
 import os
 import socket
+import threading
 from argparse import ArgumentParser
 from typing import Any
 
@@ -13,6 +14,7 @@ from config.http import BoundedProtocol
 from config.management.base import ServerCommand
 from config.observability import startup
 from config.observability.asgi import Observed
+from execution.revocation import Enforcer
 
 
 class _Server(uvicorn.Server):
@@ -33,6 +35,7 @@ class Command(ServerCommand):
         os.set_inheritable(fd, False)
         if settings.CELERY_BROKER_URL.startswith("memory:"):
             worker.run_in_background()
+        threading.Thread(target=Enforcer().run_for_ever, daemon=True).start()
         application: Any = Router()
         if settings.CLUSTER:
             from config.cluster import forwarding, keeper

@@ -1,6 +1,7 @@
 """An artifact's own tokens, which git sends as its password."""
 
 import secrets
+from collections.abc import Iterable
 from datetime import timedelta
 
 from django.db.models import QuerySet
@@ -8,6 +9,7 @@ from django.utils import timezone
 
 from execution.sharing.models import Access, Artifact, ArtifactToken
 from execution.sharing.services.artifacts import find
+from workspaces import withdrawal
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services import refusals, tokens
@@ -24,8 +26,27 @@ _MOST = 1000
 _SCOPES = {Access.READ.value: {Scope.READ}, Access.WRITE.value: {Scope.READ, Scope.WRITE}}
 
 
+def _revoked(makers: Iterable[str]) -> list[str]:
+    """An agent must not keep its access through a token that it made for itself."""
+    found = tokens.named(makers).items()
+    return [name for name, maker in found if maker.why_work_ends == "revoked"]
+
+
 def _usable(artifact: Artifact) -> QuerySet[ArtifactToken]:
-    return artifact.tokens.filter(revoked_at=None, expires_at__gt=timezone.now())
+    rows = artifact.tokens.filter(revoked_at=None, expires_at__gt=timezone.now())
+    return rows.exclude(created_by__in=_revoked(rows.values_list("created_by", flat=True)))
+
+
+def _why_unusable(token: ArtifactToken | None) -> str | None:
+    if token is None:
+        return "unknown"
+    return "revoked" if _revoked([token.created_by]) else token.why_unusable
+
+
+def _require_standing(token_id: int) -> None:
+    rows = ArtifactToken.objects.filter(pk=token_id, artifact__workspace__deleted_at=None)
+    if reason := _why_unusable(rows.first()):
+        raise DeskhandError("EAUTH", f"The token is {reason}.")
 
 
 def create(
@@ -65,19 +86,25 @@ def revoke(actor: Actor, workspace: Workspace, name: str, token_id: int) -> None
             raise DeskhandError("ENOENT", f"There is no token {token_id}.")
 
 
+def revoke_all(workspace: Workspace) -> None:
+    rows = ArtifactToken.objects.filter(artifact__workspace=workspace, revoked_at=None)
+    rows.update(revoked_at=timezone.now())
+
+
 def authenticate(secret: str, address: str, workspace_id: str, name: str) -> Actor:
     """A token of the API works too, by its scopes."""
     if not secret.startswith(_PREFIX):
         return tokens.authenticate(secret, address)
     rows = ArtifactToken.objects.select_related("artifact__workspace")
     token = rows.filter(digest=tokens.digest(secret)).first()
-    reason = token.why_unusable if token else "unknown"
+    reason = _why_unusable(token)
     if token and (token.artifact.workspace_id.hex, token.artifact.name) != (workspace_id, name):
         reason = "for another artifact"
     if token is None or reason:
         known = (str(token), token.artifact.workspace.team_id) if token else ()
         refusals.record("auth.token", {"reason": reason, "address": address}, *known)
         raise DeskhandError("EAUTH", f"The token is {reason}.")
+    withdrawal.require(_require_standing, token.pk)
     workspace = token.artifact.workspace
     return Actor(str(token), workspace.team_id, frozenset(_SCOPES[token.scope]), workspace.id)
 

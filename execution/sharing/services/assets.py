@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import IO, Any, cast
 from urllib.parse import quote
 from uuid import UUID
@@ -20,7 +20,7 @@ from django.utils.http import content_disposition_header
 from audit.chain import storable
 from execution.sharing import hosting
 from execution.sharing.models import Asset
-from workspaces import mounting
+from workspaces import mounting, withdrawal
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.fairness import storage
 from workspaces.models import Scope, Workspace
@@ -43,6 +43,7 @@ _DOWNLOAD = "application/octet-stream"
 _PICTURES = {kind: f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp", "avif")}
 _PICTURES["jpg"] = "image/jpeg"
 _DOCUMENTS = ("html", "htm", "xhtml", "svg", "pdf", "csv", "tsv")  # Of no use as plain text.
+_GONE = "This link has expired, or was withdrawn."
 _SIGNER = signing.Signer(salt="asset", sep=".")
 
 
@@ -182,7 +183,7 @@ def open_link(signed: str, address: str) -> tuple[Asset, IO[bytes]]:
         asset_id = UUID(_SIGNER.unsign(signed))
     except signing.BadSignature:
         raise DeskhandError("ENOENT", "This is not a link of this server's.") from None
-    gone = DeskhandError("EEXPIRED", "This link has expired, or was withdrawn.")
+    gone = DeskhandError("EEXPIRED", _GONE)
     asset = _living().filter(pk=asset_id, is_stored=True).select_related("workspace").first()
     if asset is None or asset.workspace is None:
         raise gone
@@ -194,7 +195,19 @@ def open_link(signed: str, address: str) -> tuple[Asset, IO[bytes]]:
         detail = {"asset": asset.id.hex, "address": address} | unrecorded
         anyone = Actor("anonymous", asset.workspace.team_id)
         Operation(anyone, _DOWNLOADED, asset.workspace, asset.path, detail=detail).record()
+    withdrawal.require(_require_standing, asset.pk, asset.expires_at)
     return asset, file
+
+
+def _require_standing(asset_id: UUID, expires_at: datetime) -> None:
+    """A download that began in time may finish after the link expires, as on S3."""
+    if not _living().filter(pk=asset_id).exists() and timezone.now() < expires_at:
+        raise DeskhandError("EEXPIRED", _GONE)
+
+
+def expire_all(workspace: Workspace) -> None:
+    now = timezone.now()
+    workspace.assets.filter(expires_at__gt=now).update(expires_at=now)
 
 
 def _remove(asset: Asset) -> bool:

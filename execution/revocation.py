@@ -1,0 +1,118 @@
+"""Ends the commands and jobs of tokens that are revoked or have expired.
+
+Each node looks for its own in the control database, so no message can be lost on the way, and
+none depends on Redis.
+"""
+
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from django.db import close_old_connections, connection
+
+from computerd import client
+from execution import lifecycle
+from execution.backends.container import containers_folder
+from execution.fairness import local
+from execution.models import Execution
+from execution.services import containers, executions
+from workspaces.access import Action, Actor, Operation
+from workspaces.cluster import homes
+from workspaces.models import Workspace
+from workspaces.services import tokens
+from workspaces.withdrawal import CHECK_SECONDS
+
+log = logging.getLogger(__name__)
+
+# Containers are asked in every round for this long after a token has ended, since a command may
+# leave a job just then. Otherwise they are asked once in this time.
+_LATELY = timedelta(seconds=30)
+
+
+class Enforcer:
+    def __init__(self) -> None:
+        self._under_way: dict[Hashable, threading.Thread] = {}
+        self._audited: set[int] = set()
+        self._asked_at = self._complained_at = -math.inf
+
+    def run_for_ever(self) -> None:
+        while True:
+            self._guarded(self._look)
+            time.sleep(CHECK_SECONDS)
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        try:
+            close_old_connections()
+            work()
+        except Exception as error:  # The next round tries again.
+            if time.monotonic() - self._complained_at > 60:  # An outage would fill the log.
+                self._complained_at = time.monotonic()
+                log.warning("The work of revoked tokens could not be checked: %r", error)
+
+    def _apart(self, key: Hashable, work: Callable[[], None]) -> None:
+        """A container or a worker that does not answer holds up only itself."""
+
+        def run() -> None:
+            self._guarded(work)
+            self._under_way.pop(key, None)
+            connection.close()
+
+        if not ((earlier := self._under_way.get(key)) and earlier.is_alive()):
+            self._under_way[key] = thread = threading.Thread(target=run, daemon=True)
+            thread.start()
+
+    def _look(self) -> None:
+        rows = Execution.objects.active().filter(**homes.here("workspace__"))
+        active = dict(rows.values_list("pk", "actor"))
+        self._audited.intersection_update(active)
+        ended = _ended(active.values())
+        for pk, actor in active.items():
+            if actor in ended:
+                self._apart(pk, partial(self._kill, pk, ended[actor]))
+        is_due = time.monotonic() - self._asked_at > _LATELY.total_seconds()
+        if is_due or tokens.any_ended_within(_LATELY):
+            self._asked_at = time.monotonic()
+            for name in local.running():
+                self._apart(name, partial(_kill_jobs, name))
+
+    def _kill(self, pk: int, why: dict[str, str]) -> None:
+        """It sends SIGKILL, since a second of grace would be a second more of access."""
+        if (execution := lifecycle.load(pk)) is None or execution.is_final:
+            return
+        executions.cancel(execution, signal.SIGKILL)
+        if pk not in self._audited:
+            self._audited.add(pk)
+            detail = {"signal": signal.SIGKILL.name, **why}
+            _record(executions.KILL, execution.workspace, detail, execution.name)
+
+
+def _ended(actors: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Gives an event's detail for each of these actors whose work must end."""
+    return {
+        name: {"token": name, "reason": reason}
+        for name, token in tokens.named(actors).items()
+        if (reason := token.why_work_ends)
+    }
+
+
+def _kill_jobs(container: str) -> None:
+    folder = containers_folder() / container
+    with suppress(client.NotRunning):
+        for actor, why in _ended(client.ask(folder, "job_owners")).items():
+            if count := client.ask(folder, "kill_jobs_of", actor=actor):
+                for workspace in Workspace.objects.filter(pk=local.workspace_id(container)):
+                    _record(containers.KILL_JOB, workspace, {"processes": count, **why})
+
+
+def _record(
+    action: Action, workspace: Workspace, detail: dict[str, Any], execution: str = ""
+) -> None:
+    system = Actor("system", workspace.team_id)
+    Operation(system, action, workspace, execution=execution, detail=detail).record()
