@@ -93,6 +93,8 @@ ISOLATE = isolate.Limits(
     host_calls=env.count("ISOLATE_HOST_CALLS", 200_000),
     output_bytes=max(MAX_OUTPUT_BYTES, 64 << 20),
 )
+# Any input or value that an isolate may have is within this.
+MAX_JSON_VALUES = env.count("MAX_JSON_VALUES", max(ISOLATE.value_bytes, 1 << 20))
 ISOLATE_SPARES = env.count("ISOLATE_SPARES", 2)
 TRUSTED_MODULES = env.words("TRUSTED_MODULES")
 CONTAINER = Options(

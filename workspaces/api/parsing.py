@@ -13,6 +13,7 @@ from rest_framework import serializers
 from workspaces.store import DeskhandError, paths
 
 LONGEST_SECONDS = 100 * 365 * 86400  # Until something expires.
+_BEFORE_VALUES = (b",", b"[", b"{")
 _ENV_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ENV_BYTES = 128 * 1024 - 1  # The most that Linux takes for one variable.
 
@@ -29,6 +30,7 @@ def parse_json_value(text: bytes, subject: str) -> Any:
     too_deep = DeskhandError(
         "EINVAL", f"JSON may nest {settings.MAX_JSON_DEPTH} deep (DESKHAND_MAX_JSON_DEPTH)."
     )
+    check_json_values(text)
     try:
         value = json.loads(text, parse_constant=_no_constant)
     except RecursionError:
@@ -49,6 +51,28 @@ def parse_json_value(text: bytes, subject: str) -> Any:
     if level:
         raise too_deep
     return value
+
+
+def check_json_values(text: bytes) -> None:
+    """Call it before parsing. The parser holds the interpreter's lock throughout, and each value
+    costs it up to 40 times its size in memory."""
+    most = settings.MAX_JSON_VALUES
+    if len(text) > most and _has_more_values(text, most):
+        message = f"JSON may hold at most {most} values (DESKHAND_MAX_JSON_VALUES)."
+        raise DeskhandError("E2BIG", message)
+
+
+def _has_more_values(text: bytes, most: int) -> bool:
+    """Each value but the first follows a comma or an opening bracket that is in no string."""
+    if (encoding := json.detect_encoding(text)).startswith(("utf-16", "utf-32")):
+        text = text.decode(encoding, "replace").encode()
+    if sum(map(text.count, _BEFORE_VALUES)) <= most:
+        return False
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > 4 * most:  # A value and its name have four.
+        return True
+    outside = b"".join(unescaped.split(b'"')[::2])
+    return sum(map(outside.count, _BEFORE_VALUES)) > most
 
 
 def _no_constant(name: str) -> NoReturn:

@@ -11,7 +11,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from audit import chain, checkpoints
-from workspaces import mounting
+from workspaces import mounting, unfinished
 from workspaces.cluster import homes, notes, shipping
 from workspaces.fairness import storage
 from workspaces.models import Team, Workspace
@@ -36,6 +36,7 @@ def recover(workspace: Workspace) -> None:
 
 
 def recover_all() -> None:
+    unfinished.clear_abandoned()
     rows = Workspace.objects.filter(**homes.here())
     for workspace in rows.only("name", "team_id", "audited_revision", "home", "epoch", "size"):
         # Fetching or shipping it may take long, and is done once the node is up.
