@@ -20,6 +20,7 @@ from webui.render.plain import visible
 from workspaces import withdrawal
 from workspaces.access import Action, Actor, Operation, find_workspace
 from workspaces.api.errors import STATUSES, as_deskhand_error, error_response
+from workspaces.api.files import path_in_url
 from workspaces.models import Scope, Team, Workspace
 from workspaces.services import members, refusals
 from workspaces.signed_in import actor_name
@@ -114,6 +115,8 @@ def page(action: Action, *methods: str) -> Callable[[Handler], Handler]:
                 if (name := parts.pop("workspace", None)) is not None:
                     found = find_workspace(visit.actor, action, name)
                     visit = Visit(request, visit.teams, visit.team, visit.actor, found)
+                if parts.get("path", b"").startswith(b"/"):
+                    parts["path"] = path_in_url(paths.text(parts["path"]))
                 target = paths.absolute(parts["path"]) if "path" in parts else ""
                 op = Operation(visit.actor, action, visit.workspace, target, parts.get("name", ""))
                 op.check()

@@ -1,6 +1,7 @@
 """The base of every API view: authenticate, find the workspace, check the scope, then parse."""
 
 import functools
+import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
@@ -100,7 +101,7 @@ def route(
         def gated(view: Endpoint, request: Request, **parts: str) -> HttpResponseBase:
             name = parts.pop("workspace", None)
             workspace = None if name is None else find_workspace(view.actor, action, name)
-            target = f"/workspace/{parts['path']}" if "path" in parts else ""
+            target = posixpath.join("/workspace", parts["path"]) if "path" in parts else ""
             op = Operation(view.actor, action, workspace, target, parts.get("execution", ""))
             op.check()
             plain = request._request

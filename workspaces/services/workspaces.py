@@ -1,6 +1,5 @@
 """Creating, configuring and deleting workspaces."""
 
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -11,9 +10,9 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from workspaces import mounting, policy_names
+from workspaces import mounting, policy_names, unfinished
 from workspaces.access import Action, Actor, Operation, operation
-from workspaces.cluster import calls, notes, shipping
+from workspaces.cluster import calls, shipping
 from workspaces.fairness import storage
 from workspaces.merging import merged
 from workspaces.models import DeletedWorkspace, Scope, Workspace
@@ -55,11 +54,11 @@ def add(
     fields: Any,
     make_mounts: Callable[[], None] | None = None,
 ) -> None:
-    """The file first: a crash may then leave a stray folder, but never a row without files."""
+    """The file first, so that a crash never leaves a row without files."""
     living = Workspace.objects.filter(team_id=workspace.team_id, deleted_at=None)
     if living.filter(name=workspace.name).exists():  # Before a fork's long copy.
         raise _taken(workspace.name)
-    try:
+    with unfinished.marked(workspace):
         make_store()
         shipping.begin(workspace)
         with _unique_name(workspace.name):
@@ -70,10 +69,6 @@ def add(
                 make_mounts()
             elif workspace.skills:
                 mounting.providers[0].follow_skills(actor, workspace)
-    except BaseException:
-        shutil.rmtree(workspace.folder, ignore_errors=True)
-        notes.drop(workspace.folder.name)
-        raise
     with open_store(workspace) as store:
         audit_revisions(workspace, store)
 
