@@ -92,7 +92,7 @@ def _particulars(actor: Actor, workspace: Workspace) -> str:
     kinds = {backend.kind for backend in usable.values()}
     rows = ["Backends here:", *(f"- {name}: {_described(one)}" for name, one in usable.items())]
     if {Kind.SHELL, Kind.CONTAINER} <= kinds:
-        rows.append("Leave backend out: auto takes the shell where that is enough.")
+        rows.append("Leave backend out: auto gives real bash's answer.")
     elif kinds == {Kind.JAVASCRIPT}:
         rows.append("Name the backend: none here runs bash.")
     networks = {name: _network(loading.in_force(workspace, name)) for name in usable}

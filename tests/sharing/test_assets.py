@@ -98,11 +98,11 @@ def test_bad_requests_are_refused(workspace):
 
 def test_the_shell_publishes_what_its_script_has_just_written(workspace):
     script = "mkdir d; cd d; echo fresh > r.txt; assets publish r.txt 2h30m; echo later > r.txt"
-    result = workspace.exec(script)
+    result = workspace.exec(script, backend="shell")
 
     assert (result["backend"], fetch(result["stdout"].strip()).text) == ("shell", "fresh\n")
     assert workspace.events(action="asset.publish")[0]["execution"] == result["id"]
-    assert workspace.exec("assets publish d/r.txt soon")["exit_code"] == 2
+    assert workspace.exec("assets publish d/r.txt soon", backend="shell")["exit_code"] == 2
     source = """import {publish} from "ws:assets";
         export default await publish("d/r.txt", {expiresIn: 60})"""
     assert fetch(workspace.exec(source, backend="javascript")["value"]["url"]).text == "later\n"

@@ -184,17 +184,8 @@ def test_each_backend_may_have_its_own_policy(workspace):
     assert statuses == [403, 403, 200]
 
 
-@pytest.mark.parametrize(
-    ("egress", "source", "backend"),
-    [
-        ({}, "curl -s http://a.example.test/status/200", "shell"),
-        ({"shell": "none"}, "curl -s http://a.example.test/status/200", "container"),
-        ({"shell": "none"}, "echo status 200", "shell"),
-        ({}, "u=a.example.test; curl -s $u/status/200", "container"),
-    ],
-)
-def test_auto_uses_the_shell_only_on_the_same_network(workspace, egress, source, backend):
-    assign(workspace, "all", **egress)
-    result = workspace.exec(source)
+def test_auto_uses_the_containers_network(workspace):
+    assign(workspace, "all", shell="none")
+    result = workspace.exec("curl -s http://a.example.test/status/200")
 
-    assert (result["backend"], result["stdout"]) == (backend, "status 200\n")
+    assert (result["backend"], result["stdout"]) == ("container", "status 200\n")
