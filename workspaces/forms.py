@@ -139,10 +139,10 @@ class EditModelForm(EditForm, forms.ModelForm[Any]):
         return {} if self.instance._state.adding else self.initial
 
     def has_changed(self) -> bool:
-        return any(name != "id" or not self._is_gone for name in self.changed_data)
+        return not self._is_gone and super().has_changed()
 
     def full_clean(self) -> None:
-        self.empty_permitted |= self._is_gone  # If it was left alone, it stays deleted.
+        self.empty_permitted |= self._is_gone  # It stays deleted, so nothing is checked.
         super().full_clean()
-        if self._is_gone and self.errors:
+        if self._is_gone and any(field.is_edited for field in self._tracked().values()):
             self.add_error(None, "This row was deleted after you opened the page.")
