@@ -245,7 +245,7 @@ class Token(models.Model):
     expires_at = models.DateTimeField(null=True, blank=True, db_index=True)
     revoked_at = models.DateTimeField(null=True, editable=False, db_index=True)
     # It was revoked only to be replaced, so what it had started goes on.
-    keeps_running = models.BooleanField(default=False, editable=False)
+    keeps_running = models.BooleanField(default=False, db_default=False, editable=False)
     last_used_at = models.DateTimeField(null=True, editable=False)
 
     def __str__(self) -> str:
