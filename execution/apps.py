@@ -7,9 +7,9 @@ class ExecutionConfig(AppConfig):
 
     def ready(self) -> None:
         from execution import trusted
-        from execution.services import backends, executions
+        from execution.services import backends, containers, executions
         from execution.sharing.services import artifact_tokens, assets
-        from workspaces import backend_names
+        from workspaces import backend_names, open_files
         from workspaces.fairness import storage
         from workspaces.services.workspaces import on_undelete, on_withdrawn, stoppers
 
@@ -17,6 +17,7 @@ class ExecutionConfig(AppConfig):
         on_undelete.extend((assets.expire_all, artifact_tokens.revoke_all))
         stoppers.append(executions.stop_everything)
         backend_names.sources.append(backends.names)
+        open_files.sources.append(containers.being_written)
         storage.sources.append(assets.bytes_of_team)
         if settings.CLUSTER:
             from execution import arrivals

@@ -9,7 +9,6 @@ from computerd.files.mirror import Captured
 from execution import backends, routing
 from execution.backends.container import ContainerBackend
 from execution.services.executions import shut_down
-from workspaces import open_files
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
@@ -89,6 +88,3 @@ def being_written(workspace: Workspace, thorough: bool) -> list[dict[str, Any]]:
                 writers = client.ask(backend.folder(workspace), "being_written", thorough=thorough)
                 found += [writer | {"backend": name} for writer in writers]
     return found
-
-
-open_files.sources.append(being_written)
