@@ -20,6 +20,7 @@ from workspaces.store import (
     Tree,
     log,
     paths,
+    reads,
     replay,
     snapshots,
 )
@@ -163,6 +164,9 @@ def _bounded(patch: Patch) -> tuple[bytes, bool]:
 def between(store: Store, start: int | None, end: int | None, path: bytes) -> Sides:
     new = store.tree(end)
     old = store.tree_before(new.number) if start is None else store.tree(start)
+    for tree in (new, old):  # The diff is opened again for each page.
+        if tree.revision.is_by_jobs:
+            reads.note(store.db.path, tree.number)
     span, within = (old.number, new.number), paths.plain(path)
     return Sides(old, new, lambda: diff_revisions(old, new, within), (span, within), span)
 

@@ -32,6 +32,9 @@ def audit_revisions(workspace: Workspace, store: Store) -> None:
                     raise Moved
                 return
             for revision in store.revisions_after(done, max(min(head - done, _BATCH), 0)):
+                if revision.number > head:  # The rest were thinned into one that has not shipped.
+                    done = head
+                    break
                 _record(workspace, revision)
                 done = revision.number
             row.update(audited_revision=done, size=store.head().size)
