@@ -4,7 +4,7 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.utils.crypto import salted_hmac
@@ -16,6 +16,14 @@ from telemetry import context, spans
 from workspaces.store import paths
 
 AUTO = "auto"
+
+
+class Fallback(NamedTuple):
+    """How the container runs a script that `auto` has tried in the shell."""
+
+    backend: str
+    may_write: bool
+    timeout_ms: int
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class Request:
     id: str | None = None
     input: Any = None
     commit: str = Commit.ALWAYS
-    takes_turns: bool = False  # With other writers in the shell, whatever the router says.
+    takes_turns: bool = False  # With other writers in the shell.
     code_mode: dict[str, Any] | None = None  # For whom it calls tools.
 
     def fingerprint(self) -> str:
@@ -67,12 +75,13 @@ def sender(execution: Execution) -> tuple[str, dict[str, str]]:
     return "", {}  # `take` meets the same trouble, and reports it.
 
 
-def take(execution: Execution) -> Job:
+def take(execution: Execution) -> tuple[Job, Fallback | None]:
     policy = loading.in_force(execution.workspace, execution.backend)
     with execution.request_path.open("rb") as file:
         file.readline()  # The sender.
         fields = json.loads(file.readline())
         fields["env"] = sandbox.placeholders(policy) | fields["env"]
+        fallback = fields.pop("fallback", None)
         job = Job(execution, policy, **fields, stdin=file.read())
     execution.request_path.unlink()
-    return job
+    return job, fallback and Fallback(*fallback)

@@ -1,27 +1,29 @@
-"""Which backend runs a request. `auto` is decided here, once, before anything runs."""
+"""Which backend runs a request. `auto` takes the container, unless the allowlist has the script."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from audit import prepared
+from computerd import client
 from execution import backends
 from execution.backends.container import ContainerBackend
 from execution.backends.protocol import Backend
 from execution.backends.shell import ShellBackend
-from execution.egress import loading
-from execution.egress.decision import DIRECT
+from execution.models import Execution
 from execution.requests import AUTO, Request
-from isolates.shell import routing
-from isolates.shell.errors import Doubt
-from isolates.shell.terrain import Terrain
+from isolates.shell import allowlist
+from isolates.shell.errors import Unsupported
 from workspaces.models import Workspace
-from workspaces.store import DeskhandError, RevisionTree, paths
+from workspaces.store import DeskhandError, locks
+
+IN_USE = "that is running, and may have programs, settings and files of its own"
 
 
 @dataclass(frozen=True)
 class Route:
     backend: Backend
     reason: str = ""
-    stands_in: bool = False  # A container could have run it, and it must do as that would.
+    fallback: ContainerBackend | None = None  # It runs the script if the shell gives up.
     takes_turns: bool = False
 
 
@@ -41,13 +43,14 @@ def named(workspace: Workspace, name: str) -> Backend:
     return choices[name]
 
 
-def route(workspace: Workspace, request: Request, tree: RevisionTree) -> Route:
+def route(workspace: Workspace, request: Request, may_write: bool) -> Route:
+    """`may_write` is about the caller, whatever the backend."""
     if request.backend != AUTO:
         return Route(named(workspace, request.backend))
     choices = offered(workspace)
     shell, container = _first(choices, "shell"), _first(choices, "container")
     if isinstance(shell, ShellBackend) and isinstance(container, ContainerBackend):
-        return _weigh(workspace, request, tree, shell, container)
+        return _weigh(workspace, request, may_write, shell, container)
     if only := shell or container:
         return Route(only, "It is the only backend for shell scripts that this workspace offers.")
     message = f"auto runs shell scripts, and {workspace.name} offers only {', '.join(choices)}."
@@ -62,44 +65,58 @@ def _first(choices: Mapping[str, Backend], kind: str) -> Backend | None:
 def _weigh(
     workspace: Workspace,
     request: Request,
-    tree: RevisionTree,
+    may_write: bool,
     shell: ShellBackend,
     container: ContainerBackend,
 ) -> Route:
-    policies = {workspace.policy_for(backend.config.id) for backend in (shell, container)}
-    situation = routing.Situation(
-        Terrain(tree),
-        cwd=paths.absolute(request.cwd),
-        env=workspace.env | request.env,
-        stdin_bytes=len(request.stdin),
-        most_entries=shell.limits.changed_entries,
-        has_own_variables=bool(container.options.image) or len(policies) > 1,
-    )
-    try:
-        if (request.timeout_ms or 0) > shell.longest_timeout_ms:
-            raise Doubt("its timeout is longer than the shell allows")
-        if request.cwd and ((here := tree.get(request.cwd)) is None or not here.is_dir):
-            raise Doubt("its working directory is not a plain, stored directory")
-        plan = routing.plan(request.source, situation)
-        if plan.writes and shell.config.is_read_only:
-            raise Doubt("it changes files, and the shell is read-only")
-        if plan.uses_network and (
-            len(policies) > 1 or loading.in_force(workspace, container.config.id).mode == DIRECT
-        ):
-            raise Doubt("it uses the network, and the shell's is not the container's")
-        if plan.uses_files and workspace.local_paths:
-            raise Doubt("only the container has the workspace's local paths")
-        if plan.uses_files and container.is_busy(workspace):
-            raise Doubt("commands or jobs in it may have files that are not yet stored")
-    except Doubt as doubt:
-        why = _storable(str(doubt))
-        if routing.needs_the_shell(request.source):
-            return Route(shell, "Only the shell has `artifacts` and `assets`.", takes_turns=True)
-        if trouble := container.why_unavailable(may_be_stale=True):
-            return Route(shell, f"It may need the container ({why}), but there is none. {trouble}")
-        dropped = " That is read-only, so nothing is kept." * container.config.is_read_only
-        return Route(container, f"It needs the container: {why}.{dropped}")
-    return Route(shell, "The shell has all that it needs.", True, plan.writes)
+    if may_write and is_in_use(workspace, container):
+        return Route(container, needs(container, IN_USE))
+    if not (why := _beyond_the_shell(workspace, request, shell, container)):
+        try:
+            writes = allowlist.check(request.source)
+        except Unsupported as unlisted:
+            why = f"plain file work does not include {unlisted}"
+        else:
+            return Route(shell, "It is plain file work.", container, takes_turns=writes)
+    if reason := lacks(container, why):
+        return Route(shell, reason)
+    return Route(container, needs(container, why))
+
+
+def _beyond_the_shell(
+    workspace: Workspace, request: Request, shell: ShellBackend, container: ContainerBackend
+) -> str:
+    if container.options.image:
+        return "its image has programs of its own"
+    if workspace.local_paths:
+        return "only that has the workspace's local paths"
+    # Many variables steer bash, its C library or a command, and no list of them would be whole.
+    if workspace.env or request.env:
+        return "it has variables in `env`"
+    if (request.timeout_ms or 0) > shell.longest_timeout_ms:
+        return "its timeout is longer than the shell allows"
+    return ""
+
+
+def is_in_use(workspace: Workspace, container: ContainerBackend) -> bool:
+    """Whether the shared container runs, or is about to. It may then have programs, settings and
+    files that no revision holds."""
+    # Executions are read first: one that ends in between has started the container by then.
+    backend = container.config.id
+    waiting = prepared.select(Execution, active_in=workspace.id, backend=backend, may_write=True)
+    return bool(waiting) or locks.is_held(client.lock_path(container.folder(workspace)))
+
+
+def needs(container: ContainerBackend, why: str) -> str:
+    dropped = " That is read-only, so nothing is kept." * container.config.is_read_only
+    return f"It needs the container: {_storable(why)}.{dropped}"
+
+
+def lacks(container: ContainerBackend, why: str) -> str:
+    """Gives the reason for the shell to take everything, if no container can start."""
+    trouble = container.why_unavailable(may_be_stale=True)
+    wish = f"It may need the container ({_storable(why)}), but there is none."
+    return f"{wish} {trouble}" if trouble else ""
 
 
 def _storable(text: str) -> str:

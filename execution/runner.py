@@ -10,9 +10,10 @@ from functools import partial
 
 from django.conf import settings
 
-from execution import backends, bells, lifecycle, observing, requests
-from execution.backends.protocol import Channel, Result
-from execution.models import Execution, Status
+from execution import attempts, backends, bells, lifecycle, observing, requests, turns
+from execution.backends.protocol import Backend, Channel, Result
+from execution.backends.shell import ShellBackend
+from execution.models import Execution, Kind, Status
 from execution.output import OutputWriter
 from telemetry import spans
 from workspaces import mounting
@@ -64,7 +65,7 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: 
         mounting.load_all(execution.actor, execution.workspace)
         if execution.request_path.exists():
             with spans.span("backend", backend=execution.backend):
-                result = backend.run(requests.take(execution), channel)
+                result = _dispatch(backend, execution, channel)
         else:
             result = lifecycle.lost("Its node died before it started.")
     except DeskhandError as error:
@@ -78,6 +79,15 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: 
         result.error = lifecycle.lost("Its container died.").error
     _finish(execution, result, writer.truncated or channel.is_cut)
     execution.status = result.status
+
+
+def _dispatch(backend: Backend, execution: Execution, channel: Channel) -> Result:
+    job, fallback = requests.take(execution)
+    if fallback and isinstance(backend, ShellBackend):
+        return attempts.run(backend, job, fallback, channel)
+    if backend.kind == Kind.CONTAINER:
+        turns.wait_for_writer(job, channel)
+    return backend.run(job, channel)
 
 
 def _finish(execution: Execution, result: Result, is_truncated: bool) -> None:

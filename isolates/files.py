@@ -15,7 +15,7 @@ from workspaces.store.errors import path_error
 from workspaces.store.layer import Layer
 from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node, new_directory
 from workspaces.store.sifting import sift
-from workspaces.store.tree import Entry, Place
+from workspaces.store.tree import Entry
 
 PAGE = 2000  # Names in one reply.
 _SURVEYED = 20_000  # Names in one survey.
@@ -27,19 +27,13 @@ _SCRATCH = b"/tmp"
 class _Scratch(Draft):
     """An empty tree that is never committed."""
 
-    def __init__(self, store: Store, prefix: bytes) -> None:
+    def __init__(self, store: Store) -> None:
         super().__init__(store.tree(), store.staging())
-        self._prefix = prefix
         self._root = new_directory(0o1777)._replace(links=1)
         self.nodes[self._root.ino] = self._root
 
     def node(self, ino: int) -> Node:
         return super().node(self._root.ino if ino == ROOT else ino)
-
-    def resolve(self, path: bytes, *, follow: bool = True) -> Place:
-        if path and not path.startswith(self._prefix):
-            raise DeskhandError("EACCES", "It may be a file of the container's.")
-        return super().resolve(path, follow=follow)
 
 
 def _describe(node: Node) -> list[int]:
@@ -340,13 +334,12 @@ class Files:
 
 @contextmanager
 def opened(
-    store: Store, limits: Limits, *, writable: bool, scratch: bytes | None
+    store: Store, limits: Limits, *, writable: bool, scratch: bool = False
 ) -> Iterator[tuple[Draft, Files]]:
-    """With `scratch`, there is also a /tmp that starts empty and is thrown away. Only names
-    that start with it can be used there."""
+    """With `scratch`, there is also a /tmp that starts empty and is thrown away."""
     with ExitStack() as stack:
         draft = stack.enter_context(store.draft())
-        private = None if scratch is None else _Scratch(store, scratch)
+        private = _Scratch(store) if scratch else None
         if private:
             stack.enter_context(closing(private.staging))
         yield draft, Files(draft, private, limits, writable)

@@ -1,7 +1,9 @@
 """Trees as plain dictionaries, so that a store and a real directory can be compared."""
 
+import io
 import os
 import stat
+import tarfile
 
 from workspaces.store.nodes import KIND_NAMES
 
@@ -45,6 +47,20 @@ def describe_disk(root):
             with open(full, "rb") as file:
                 found[path] = ("file", mode, file.read())
     return found
+
+
+def describe_archive(data):
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        return {
+            member.name.encode(errors="surrogateescape"): (
+                ("directory", member.mode, b"")
+                if member.isdir()
+                else ("symlink", 0o777, member.linkname.encode(errors="surrogateescape"))
+                if member.issym()
+                else ("file", member.mode, archive.extractfile(member).read())
+            )
+            for member in archive
+        }
 
 
 def _groups(pairs):

@@ -13,7 +13,7 @@ from django.conf import settings
 from execution.backends.protocol import Channel, Job, Result
 from execution.egress import sandbox
 from execution.models import Commit, Execution, NamedBackend, Status
-from execution.sharing.inside import DRY_RUN
+from execution.sharing.modules import DRY_RUN
 from isolates import files
 from isolates.host import CANCELLED, Ending, Run
 from isolates.limits import Limits
@@ -39,6 +39,7 @@ def network_of(execution: Execution) -> Network:
 
 class IsolateBackend(ABC):
     kind: str
+    has_scratch = False  # Whether it has a /tmp.
 
     def __init__(self, config: NamedBackend) -> None:
         self.config = config
@@ -61,18 +62,19 @@ class IsolateBackend(ABC):
     def get_ready(self) -> None:
         pool().refill(self.kind, self.limits.memory_bytes)
 
-    def scratch(self, job: Job) -> bytes | None:
-        """As `files.opened` takes it."""
-        return None
-
     @abstractmethod
     def serve(self, run: Run, job: Job, view: files.Files, network: Network) -> Ending: ...
 
-    def in_isolate(self, channel: Channel, serve: Callable[[Run], Ending]) -> tuple[Ending, Result]:
+    def in_isolate(
+        self,
+        channel: Channel,
+        serve: Callable[[Run], Ending],
+        write: Callable[[int, bytes], None] | None = None,
+    ) -> tuple[Ending, Result]:
         isolate = pool().take(self.kind, self.limits.memory_bytes)
         started = time.monotonic()
         try:
-            run = Run(isolate, self.limits, channel.write)
+            run = Run(isolate, self.limits, write or channel.write)
             channel.on_kill(lambda _: run.end(CANCELLED))
             ending = serve(run)
         finally:
@@ -87,12 +89,12 @@ class IsolateBackend(ABC):
         execution, is_writable = job.execution, not self.config.is_read_only
         with (
             open_store(execution.workspace, secures=False) as store,
-            files.opened(store, self.limits, writable=is_writable, scratch=self.scratch(job)) as (
+            files.opened(store, self.limits, writable=is_writable, scratch=self.has_scratch) as (
                 draft,
                 view,
             ),
         ):
-            job = replace(job, cwd=_directory(draft, job.cwd))
+            job = replace(job, cwd=directory(draft, job.cwd))
 
             def serve(run: Run) -> Ending:
                 with closing(network_of(execution)) as network:
@@ -102,12 +104,12 @@ class IsolateBackend(ABC):
             try:
                 keep_value(execution, ending.value)
                 result.changes = count_changes(view.changes())
-                return _commit(store, draft, execution, result)
+                return commit(store, draft, execution, result)
             except DeskhandError as error:
                 return result.spoilt_by(error)
 
 
-def _directory(draft: Draft, cwd: str) -> str:
+def directory(draft: Draft, cwd: str) -> str:
     """With its links resolved."""
     try:
         return paths.absolute(draft.find_directory(paths.below_mount(paths.raw(cwd)) or b"").path)
@@ -133,7 +135,7 @@ def keep_value(execution: Execution, value: bytes) -> None:
         ) from error
 
 
-def _commit(store: Store, draft: Draft, execution: Execution, result: Result) -> Result:
+def commit(store: Store, draft: Draft, execution: Execution, result: Result) -> Result:
     is_guarded = execution.commit != Commit.ALWAYS
     if not (execution.may_write or is_guarded) or not any(result.changes.values()):
         return result

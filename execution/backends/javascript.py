@@ -33,7 +33,7 @@ class JavaScriptBackend(IsolateBackend):
         return None
 
     def serve(self, run: Run, job: Job, view: Files, network: Network) -> Ending:
-        ours = Sharing(job.execution, run, view, job.cwd).exports()
+        ours = Sharing.for_isolate(job.execution, run, view, job.cwd).exports()
         ours["git"] = Git(job, run, view, self.limits).exports()
         # An operator's module may have had one of these names before Deskhand did.
         functions = {**trusted.guarded(ours), **trusted.bind(job.execution, run, view)}

@@ -1,71 +1,80 @@
 """The shell backend."""
 
-import threading
-import time
-import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
-from uuid import UUID
-
 from computerd.inside import frames
-from execution import trusted
-from execution.backends.isolate import IsolateBackend
+from execution import trusted, turns
+from execution.backends.isolate import IsolateBackend, commit, directory
 from execution.backends.protocol import Channel, Job, Result
+from execution.models import Status
+from execution.sharing import commands
 from execution.sharing.modules import Sharing
+from isolates import files
 from isolates.files import Files
 from isolates.host import Ending, Run
 from isolates.javascript.trusted import TrustedCalls
 from isolates.network import Network
+from workspaces.store import DeskhandError
+from workspaces.store.diff import count_changes
+from workspaces.stores import open_store
 
-_PATIENCE_SECONDS = 2
-
-
-class _Turn:
-    """One script at a time, but nobody waits long for any one of them."""
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._holder: Channel | None = None
-        self._until = 0.0
-
-    @contextmanager
-    def taken(self, channel: Channel) -> Iterator[None]:
-        with self._changed:
-            while self._holder and not channel.signal and time.monotonic() < self._until:
-                self._changed.wait(0.05)
-            if not channel.signal:
-                self._holder, self._until = channel, time.monotonic() + _PATIENCE_SECONDS
-        try:
-            yield
-        finally:
-            with self._changed:
-                if self._holder is channel:
-                    self._holder = None
-                    self._changed.notify()
+_SPECIAL_BITS = 0o7000
 
 
-_turns: weakref.WeakValueDictionary[UUID, _Turn] = weakref.WeakValueDictionary()
-_lock = threading.Lock()
+class GaveUp(Exception):
+    """The attempt has left nothing behind. The text says why the container is needed."""
 
 
 class ShellBackend(IsolateBackend):
     kind = "shell"
-
-    def scratch(self, job: Job) -> bytes:
-        # In place of a container, any other name in /tmp could mean a file of the container's.
-        return b"tmp." if job.stands_in else b""
+    has_scratch = True
 
     def run(self, job: Job, channel: Channel) -> Result:
-        """In a container, edits that are sent together all land. So here they take turns."""
-        if not job.takes_turns:
-            return super().run(job, channel)
-        with _lock:
-            turn = _turns.setdefault(job.execution.workspace_id, _Turn())
-        with turn.taken(channel):
+        with turns.taken(job, channel):
             return super().run(job, channel)
 
     def serve(self, run: Run, job: Job, view: Files, network: Network) -> Ending:
+        def share(argv: list[str], cwd: str) -> tuple[int, str]:
+            return commands.run(Sharing.for_isolate(job.execution, run, view, cwd), argv)
+
         request = {"source": job.execution.source, "cwd": job.cwd, "env": job.env}
-        sharing = Sharing(job.execution, run, view, job.cwd).exports()
-        calls = TrustedCalls(trusted.guarded(sharing), self.limits)
+        calls = TrustedCalls(trusted.guarded({"commands": {"run": share}}), self.limits)
         return run.serve(frames.encode(request, job.stdin), job.timeout_ms, view, calls, network)
+
+    def attempt(self, job: Job, channel: Channel, timeout_ms: int) -> Result:
+        """Runs a script of the allowlist with no network and no /tmp, and holds its output back
+        until it is known to stand. Raises GaveUp if it does not."""
+        request = {"source": job.execution.source, "cwd": job.cwd, "env": {}, "is_attempt": True}
+        start = frames.encode(request, job.stdin)
+        output: list[tuple[int, bytes]] = []
+        with (
+            open_store(job.execution.workspace, secures=False) as store,
+            files.opened(store, self.limits, writable=not self.config.is_read_only) as opened,
+        ):
+            draft, view = opened
+            try:
+                if directory(draft, job.cwd) != job.cwd:
+                    raise GaveUp("its working directory is reached through a link")
+                ending, result = self.in_isolate(
+                    channel,
+                    lambda run: run.serve(start, timeout_ms, view),
+                    lambda stream, data: output.append((stream, data)),
+                )
+                result.changes = count_changes(view.changes())
+            except DeskhandError as error:
+                raise GaveUp(error.message.rstrip(".")) from None
+            finally:
+                channel.is_cut = False
+            if ending.status == Status.CANCELLED:
+                return Result.cancelled()
+            if ending.status == Status.TIMED_OUT:
+                raise GaveUp("it took the shell too long")
+            if ending.error:
+                raise GaveUp(ending.error.message.rstrip("."))
+            # Linux hands these bits down, or clears them, and a draft does neither.
+            if any(node.mode & _SPECIAL_BITS for node in draft.nodes.values()):
+                raise GaveUp("it changes files with a set-id or sticky bit")
+            for stream, data in output:
+                channel.write(stream, data)
+            try:
+                return commit(store, draft, job.execution, result)
+            except DeskhandError as error:
+                return result.spoilt_by(error)

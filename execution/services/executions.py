@@ -20,7 +20,6 @@ from execution.backends.protocol import Backend, Result
 from execution.fairness import containers, running
 from execution.models import Commit, Execution, Kind, Status
 from execution.requests import Request
-from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.cluster import calls, notes
 from workspaces.models import Scope, Workspace
@@ -42,9 +41,7 @@ def start(actor: Actor, workspace: Workspace, request: Request) -> Execution:
     with operation(actor, START, workspace, request.cwd, request.id or "") as op:
         if earlier := _repeated(op, workspace, request):
             return earlier
-        if request.backend == requests.AUTO:  # It goes by the files. The worker reports a failure.
-            mounting.try_loading(actor.name, workspace)
-        route = _route(workspace, request)  # Before the transaction, which other writers wait for.
+        route = _route(actor, workspace, request)  # Before the transaction, which blocks writers.
         is_guarded = request.commit != Commit.ALWAYS and actor.has(Scope.WRITE)
         if is_guarded and isinstance(route.backend, ContainerBackend):
             route.backend.require_room_to_hold_back(workspace)
@@ -87,11 +84,10 @@ def _repeated(op: Operation, workspace: Workspace, request: Request) -> Executio
     return None
 
 
-def _route(workspace: Workspace, request: Request) -> routing.Route:
+def _route(actor: Actor, workspace: Workspace, request: Request) -> routing.Route:
     with open_store(workspace) as store:
-        tree = store.tree()
-        tree.resolve(request.cwd)  # It may be missing: a running command's are not yet stored.
-        route = routing.route(workspace, request, tree)
+        store.tree().resolve(request.cwd)  # It may be missing: a command's are not yet stored.
+    route = routing.route(workspace, request, actor.has(Scope.WRITE))
     backend, name = route.backend, route.backend.config.id
     if (request.timeout_ms or 0) > backend.longest_timeout_ms:
         setting = (
@@ -107,6 +103,10 @@ def _route(workspace: Workspace, request: Request) -> routing.Route:
         text = json.dumps(request.input, ensure_ascii=False, separators=(",", ":"))
         settings.ISOLATE.check("value_bytes", len(text.encode(errors="replace")))
     return route
+
+
+def _timeout_ms(request: Request, backend: Backend) -> int:
+    return min(request.timeout_ms or int(settings.DEFAULT_TIMEOUT_MS), backend.longest_timeout_ms)
 
 
 def _create(
@@ -129,13 +129,16 @@ def _create(
         active_in=workspace.id,
     )
     prepared.insert(execution)
+    fallback = route.fallback and requests.Fallback(
+        route.fallback.config.id,
+        _may_write(op.actor, route.fallback),
+        _timeout_ms(request, route.fallback),
+    )
     requests.leave(
         execution,
         request,
-        timeout_ms=min(
-            request.timeout_ms or settings.DEFAULT_TIMEOUT_MS, backend.longest_timeout_ms
-        ),
-        stands_in=route.stands_in,
+        timeout_ms=_timeout_ms(request, backend),
+        fallback=fallback,
         takes_turns=route.takes_turns,
     )
     op.execution, op.target = execution.name, paths.absolute(request.cwd)

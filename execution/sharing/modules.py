@@ -1,23 +1,34 @@
-"""Artifacts and assets for code in an isolate: `ws:artifacts`, `ws:assets` and their commands."""
+"""Artifacts and assets for code in a sandbox: `ws:artifacts`, `ws:assets` and their commands."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import IO, Any
 
+from computerd.gateway import Caller
 from execution.egress import sandbox
-from execution.models import Commit, Execution
+from execution.models import Execution
 from execution.sharing.addresses import origin
 from execution.sharing.api import fields
 from execution.sharing.api.artifacts import render_new, render_token
 from execution.sharing.api.assets import render_asset
-from execution.sharing.inside import DRY_RUN
 from execution.sharing.services import artifact_tokens, artifacts, assets
 from isolates.files import Files
 from isolates.host import Run
 from workspaces.access import Action, Actor, Operation
 from workspaces.api.errors import sentences
 from workspaces.api.parsing import StrictFields
-from workspaces.models import Scope
+from workspaces.models import Scope, Workspace
 from workspaces.store import DeskhandError, paths
+
+DRY_RUN = 'A dry run ("commit": "never") publishes and pushes nothing.'
+
+Check = Callable[[int], None]  # Refuses a size that is too large.
+Copy = Callable[[str, IO[bytes], Check], None]  # Writes out a file as the sandbox sees it.
+
+
+def actor_of(caller: Caller, workspace: Workspace) -> Actor:
+    scopes = frozenset([Scope.READ, *[Scope.WRITE] * caller.may_write])
+    return Actor(caller.actor, workspace.team_id, scopes, workspace.id)
 
 
 def checked(shape: type[StrictFields], options: Any, **given: Any) -> dict[str, Any]:
@@ -39,12 +50,22 @@ def _text(value: Any, name: str) -> str:
     return value
 
 
+def _copy_from_draft(run: Run, files: Files, path: str, file: IO[bytes], check: Check) -> None:
+    with run.turn():  # For all of it, so that the copy is of one moment.
+        check(size := files.size_of(path))
+        while file.tell() < size:
+            file.write(files.read(path, file.tell()).data)
+
+
 class Sharing:
-    def __init__(self, execution: Execution, run: Run, files: Files, cwd: str) -> None:
-        self._execution, self._run, self._files, self._cwd = execution, run, files, cwd
-        self._workspace, self._name = execution.workspace, execution.name
-        scopes = frozenset([Scope.READ, *[Scope.WRITE] * execution.may_write])
-        self._actor = Actor(execution.actor, self._workspace.team_id, scopes, self._workspace.id)
+    def __init__(self, workspace: Workspace, caller: Caller, cwd: str, copy: Copy) -> None:
+        self._workspace, self._caller, self._cwd, self._copy = workspace, caller, cwd, copy
+        self._name, self._actor = caller.execution, actor_of(caller, workspace)
+
+    @classmethod
+    def for_isolate(cls, execution: Execution, run: Run, files: Files, cwd: str) -> "Sharing":
+        copy = partial(_copy_from_draft, run, files)
+        return cls(execution.workspace, sandbox.caller_of(execution), cwd, copy)
 
     def exports(self) -> dict[str, dict[str, Callable[..., Any]]]:
         return {
@@ -60,7 +81,7 @@ class Sharing:
         }
 
     def _to_do(self, action: Action, target: str) -> Actor:
-        if self._execution.commit == Commit.NEVER:
+        if self._caller.is_dry_run:
             op = Operation(self._actor, action, self._workspace, target, self._name)
             raise op.deny(DeskhandError("EACCES", DRY_RUN))
         return self._actor
@@ -70,8 +91,7 @@ class Sharing:
         wants_token = options.pop("token", True) if isinstance(options, dict) else True
         asked = checked(fields.NewArtifact, options, name=name)
         actor = self._to_do(artifacts.IMPORT if asked["url"] else artifacts.CREATE, name)
-        caller = sandbox.caller_of(self._execution)
-        made = artifacts.create(actor, self._workspace, **asked, caller=caller)
+        made = artifacts.create(actor, self._workspace, **asked, caller=self._caller)
         if not wants_token:
             return fields.ArtifactReply(artifacts.described(made, origin(), with_refs=True)).data
         token = artifact_tokens.create(actor, self._workspace, name, execution=self._name)
@@ -105,13 +125,7 @@ class Sharing:
     def publish(self, path: Any = None, options: Any = None) -> Any:
         whole = path if _text(path, "path").startswith("/") else f"{self._cwd}/{path}"
         asked = checked(fields.NewAsset, options, path=whole)
-
-        def copy(file: IO[bytes], check: Callable[[int], None]) -> None:
-            with self._run.turn():  # For all of it, so that the copy is of one moment.
-                check(size := self._files.size_of(whole))
-                while file.tell() < size:
-                    file.write(self._files.read(whole, file.tell()).data)
-
+        copy = partial(self._copy, whole)
         actor = self._to_do(assets.PUBLISH, paths.absolute(asked["path"]))
         made = assets.publish(actor, self._workspace, **asked, copy=copy, execution=self._name)
         return render_asset(made, origin())

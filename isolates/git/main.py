@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from isolates.git import commands, options, suitability
+from isolates.git import commands, options, support
 from isolates.git.errors import GitError
 from isolates.git.invocation import SUBCOMMANDS, Git
 from isolates.shell import codec
@@ -19,9 +19,9 @@ for _module in pkgutil.iter_modules(commands.__path__):
 async def run(process: Process) -> int:
     try:
         line = options.read(process.args.operands)
-        for name in filter(suitability.steers_git, process.context.env):
+        for name in filter(support.steers_git, process.context.env):
             raise Unsupported(f"git's variable {name}")
-        if setting := suitability.unknown_setting(line.overrides):
+        if setting := support.unknown_setting(line.overrides):
             raise Unsupported(setting)
         return await SUBCOMMANDS[line.command](Git(process, line)) or 0
     except GitError as problem:

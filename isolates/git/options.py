@@ -1,4 +1,4 @@
-"""Git's command line. What is not listed here is refused, and the router reads the same table."""
+"""Git's command line. What is not listed here is refused."""
 
 import re
 from typing import NamedTuple
@@ -7,7 +7,6 @@ from isolates.git import config, dates
 from isolates.git.errors import GitError
 from isolates.git.pathspec import split_magic
 from isolates.shell.errors import Unsupported
-from isolates.shell.nodes import UNKNOWN
 from isolates.shell.usage import Args, Options
 
 _DIFF = """p|u|patch s|no-patch U|unified= stat numstat shortstat summary name-only name-status z
@@ -110,14 +109,14 @@ class Line(NamedTuple):
 
 
 def check_revision(word: str) -> None:
-    if re.search(r"^:/.|\^[@!-]|\^\{/|@\{(?!(-?[0-9]+|u|upstream)\})", word.replace(UNKNOWN, "0")):
+    if re.search(r"^:/.|\^[@!-]|\^\{/|@\{(?!(-?[0-9]+|u|upstream)\})", word):
         raise Unsupported(f"git's reading of the revision {word[:60]}")
 
 
 def _check_format(args: Args) -> None:
     for style in filter(None, args.all("pretty") + args.all("format")):
         is_known = style in STYLES or "%" in style or "format:" in style
-        if not is_known or UNKNOWN in style or not all(PLACEHOLDER.findall(style)):
+        if not is_known or not all(PLACEHOLDER.findall(style)):
             raise args.lacks(f"--format={style}")
     if "date" in args:
         dates.show(0, "+0000", args.get("date"))
@@ -137,9 +136,7 @@ def _check_stash(args: Args) -> None:
 def _check(line: Line) -> None:
     command, args, words = line.command, line.args, line.words
     for option, value in args.given:
-        if not re.fullmatch(
-            _VALUES.get(option, ".*") if value else ".*", value.replace(UNKNOWN, "1"), re.S
-        ):
+        if not re.fullmatch(_VALUES.get(option, ".*") if value else ".*", value, re.S):
             raise args.lacks(f"{'-' * min(len(option), 2)}{option}={value}")
     for word in words:
         if command not in ("config", "stash", "push"):
@@ -156,13 +153,9 @@ def _check(line: Line) -> None:
     )
     if has_editor:
         raise args.lacks("with no -m, which opens an editor")
-    if (
-        command == "commit"
-        and "author" in args
-        and not re.search(f"<[^<>]*>|{UNKNOWN}", args.get("author"))
-    ):
+    if command == "commit" and "author" in args and not re.search("<[^<>]*>", args.get("author")):
         raise args.lacks("--author without <email>")
-    if command == "commit" and "date" in args and UNKNOWN not in args.get("date"):
+    if command == "commit" and "date" in args:
         dates.parse(args.get("date"))
     if command == "remote" and words and _REMOTE.get(words[0]) != len(words) - 1:
         raise args.lacks(words[0])

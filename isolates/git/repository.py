@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from functools import cached_property
 
-from isolates.git import config, dates, suitability
+from isolates.git import config, dates, support
 from isolates.git.config import Config
 from isolates.git.database import Database
 from isolates.git.errors import fatal
@@ -63,7 +63,7 @@ class Repository:
     def check(self) -> None:
         """Refuses a repository that would be misread."""
         names = {name for name, _ in self.folder.scan(".")}
-        if lacking := suitability.lacking(names, self.config.pairs, self.folder.text):
+        if lacking := support.lacking(names, self.config.pairs, self.folder.text):
             raise Unsupported(lacking)
 
     @cached_property

@@ -7,6 +7,7 @@ from typing import NoReturn
 from computerd.inside import frames
 from isolates import confine
 from isolates.limits import MIB, PIECE_BYTES
+from isolates.shell import attempt
 from isolates.shell.interpreter import Interpreter
 from isolates.shell.link import Files, Link
 from isolates.shell.process import Context, nothing
@@ -29,6 +30,8 @@ async def _serve(peer: socket.socket) -> NoReturn:
     interpreter = Interpreter(link)
 
     async def write(stream: int, data: bytes) -> None:
+        if stream == 2 and link.is_attempt:
+            link.abort(attempt.error_message(data))
         for at in range(0, len(data), PIECE_BYTES):
             link.tell("output", stream, data=data[at : at + PIECE_BYTES])
         if stream == 2 and b": command not found" in data and data.endswith(b"\n"):
@@ -44,7 +47,9 @@ async def _serve(peer: socket.socket) -> NoReturn:
     request, stdin = frames.receive(peer)
     source, cwd = request["source"], request["cwd"]
     context = Context(Files(link, cwd), ENVIRONMENT | request["env"], nothing, write)
+    link.is_attempt = request.get("is_attempt", False)
     try:
+        source = attempt.respelt(source) if link.is_attempt else source
         # The clock of a shell starts when it is built.
         bash = ready if cwd == _HOME and not request["env"] and "SECONDS" not in source else None
         prepared = opening() + interpreter.prepare(source, bool(stdin))

@@ -9,10 +9,6 @@ class Unsupported(Exception):
     because a script could hide a mere exit code. Reads as "The shell lacks ..."."""
 
 
-class Doubt(Exception):
-    """Why the router gives a script to the container."""
-
-
 class Failure(Exception):
     """An error that GNU's command has too. Without a status, it is the command's usual one."""
 

@@ -4,12 +4,13 @@ import itertools
 import posixpath
 import re
 import shlex
+from contextlib import nullcontext
 from typing import Any
 
 import bashkit
 
 from isolates.limits import SHELL_OUTPUT_BYTES
-from isolates.shell import codec, programs, rewrites, syntax
+from isolates.shell import allowlist, attempt, codec, programs, rewrites, syntax
 from isolates.shell.capsule import Capsule
 from isolates.shell.commands import COMMANDS
 from isolates.shell.errors import Failure, Unsupported
@@ -74,6 +75,8 @@ class Interpreter:
             return incoming.feed(b"", last=True)
 
         async def write(stream: int, data: bytes, last: bool = False) -> None:
+            if stream == 2 and data and self._link.is_attempt:
+                raise attempt.error_message(data)
             if data := outgoing[stream].feed(data, last=last):
                 await streams[stream].write(data)
 
@@ -105,9 +108,12 @@ class Interpreter:
             return await self.run_builtin(context, [name, *argv[1:]], False)
         usage = COMMANDS[name]
         process = Process(self, context, usage.parse(name, argv[1:]), usage.trouble)
-        status = None
+        status, changes_files = None, False
+        if self._link.is_attempt and not name.startswith("__"):
+            changes_files = allowlist.changes_files(allowlist.arguments(name, argv[1:]))
         try:
-            status = await usage.run(process)
+            with attempt.in_one_directory(context.files) if changes_files else nullcontext():
+                status = await usage.run(process)
         except Failure as failure:
             process.fail(failure)
         await process.drain()

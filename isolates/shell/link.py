@@ -24,6 +24,7 @@ class Link:
     """bashkit calls from threads of its own, hence the lock."""
 
     def __init__(self, peer: socket.socket) -> None:
+        self.is_attempt = False  # `auto` is trying the script, and has a container to fall back on.
         self._peer = peer
         self._lock = threading.RLock()
 
@@ -46,6 +47,8 @@ class Link:
         os._exit(0)
 
     def refuse(self, error: Unsupported, status: int = 126) -> NoReturn:
+        if self.is_attempt:
+            self.exit(status, "ENOTSUP", f"the shell lacks {error}")
         self.exit(status, "ENOTSUP", f'The shell lacks {error}. Use "backend": "container".')
 
     def abort(self, error: BaseException) -> NoReturn:
@@ -104,6 +107,9 @@ class Files:
             return reply["value"], data
         if reply["code"] == OUTSIDE:
             raise Unsupported(f"{path}, since it sees only /workspace and an empty /tmp")
+        # A command may take an error for a missing file, or carry on in another way than GNU's.
+        if self.link.is_attempt and reply["code"] != "ENOENT" and name != "realpath":
+            raise Unsupported(f"the real outcome of an error ({reply['message'][:120]})")
         if reply["code"] in ("EDQUOT", "EFBIG"):
             self.link.tell("output", 2, data=f"deskhand: {reply['message']}\n".encode())
         raise FileError(reply["code"], path)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from isolates.shell import codec
+from isolates.shell import allowlist, codec
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.link import Files
 from isolates.shell.usage import Args
@@ -174,7 +174,12 @@ class Process:
         """For a command that counts characters, which depends on the locale."""
         if not data.isascii():
             self.require_utf8()
-        return codec.text(data)
+        text = codec.text(data)
+        if self.files.link.is_attempt:
+            is_odd = not data.isascii() and allowlist.needs_ascii(self.args)
+            if is_odd or b"\0" in data or codec.has_invalid(text):
+                raise Unsupported(f"the C library's reading of this text in `{self.args.name}`")
+        return text
 
     def require_utf8(self) -> None:
         env = self.context.env

@@ -69,10 +69,10 @@ class Readers:
         if name not in COMMANDS:
             return []
         try:
-            needs = COMMANDS[name].needs(COMMANDS[name].parse(name, argv))
+            inputs = COMMANDS[name].inputs(COMMANDS[name].parse(name, argv))
         except (Failure, Unsupported):
             return []
-        return [name] if {*needs.reads} & {*STDIN} else []
+        return [name] if {*inputs} & {*STDIN} else []
 
 
 def may_be_read(script: Script) -> bool:

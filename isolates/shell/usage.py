@@ -1,10 +1,9 @@
-"""Each command's options, and what it needs. An option that is not listed is refused, never
-ignored. The router reads the same table that the commands do."""
+"""Each command's options. An option that is not listed is refused, never ignored."""
 
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from isolates.shell.errors import Unsupported
 from isolates.shell.nodes import UNKNOWN
@@ -18,7 +17,7 @@ _SIZE = re.compile(r"([0-9]{1,18})(?:([kKMG])(iB|B)?)?")
 
 @dataclass
 class Args:
-    """Options go by the first of their names. For the router, a value may hold UNKNOWN."""
+    """Options go by the first of their names. Before a script runs, a value may hold UNKNOWN."""
 
     name: str
     given: list[tuple[str, str]] = field(default_factory=list)
@@ -47,31 +46,29 @@ class Args:
         return found
 
     def lacks(self, what: str) -> Unsupported:
-        return Unsupported(f"`{self.name} {what[:60]}`".replace(UNKNOWN, "..."))
+        return Unsupported(f"`{self.name} {what[:60]}`")
 
 
 def size(text: str) -> int:
-    if not (found := _SIZE.fullmatch(text.replace(UNKNOWN, "1"))):
+    if not (found := _SIZE.fullmatch(text)):
         raise Unsupported(f"a reading of {text[:40]!r} as a number")
     power = " KMG".index((found[2] or " ").upper())
     return int(int(found[1]) * (1000 if found[3] == "B" else 1024) ** power)
 
 
-@dataclass
-class Needs:
-    """What a command will touch, as far as its arguments tell."""
-
-    reads: list[str] = field(default_factory=list)  # "-" is stdin.
-    paths: list[str] = field(default_factory=list)  # Used, but not read.
-    changes: list[str] = field(default_factory=list)  # Made, written or removed, or below them.
-    runs: list[list[str]] = field(default_factory=list)
-    walks: bool = False  # It goes through everything below its paths.
-    uses_network: bool = False
-    repository: str = ""  # A directory in which git looks for its repository.
-    doubt: str = ""  # Why only the container is sure to be right.
+def named_files(args: Args) -> list[str]:
+    return args.operands or ["-"]
 
 
-Operands = Literal["files", "paths", "changed", "text"]
+def no_input(args: Args) -> list[str]:
+    return []
+
+
+def only_stdin(args: Args) -> list[str]:
+    return ["-"]
+
+
+Inputs = Callable[[Args], list[str]]  # What a command will read. "-" is stdin.
 Run = TypeVar("Run", bound=Callable[["Process"], Awaitable[int | None]])
 
 
@@ -125,23 +122,11 @@ class Options:
 class Usage:
     run: Callable[["Process"], Awaitable[int | None]]
     options: Options | None
-    operands: Operands
-    vet: Callable[[Args], Needs] | None
+    inputs: Inputs
     trouble: int  # The exit status for an error.
 
     def parse(self, name: str, argv: list[str]) -> Args:
         return self.options.parse(name, argv) if self.options else Args(name, [], list(argv))
-
-    def needs(self, args: Args) -> Needs:
-        if self.vet:
-            return self.vet(args)
-        if self.operands == "files":
-            return Needs(reads=args.operands or ["-"])
-        if self.operands == "paths":
-            return Needs(paths=args.operands or ["."])
-        if self.operands == "changed":
-            return Needs(changes=args.operands, walks="r" in args)
-        return Needs()
 
 
 COMMANDS: dict[str, Usage] = {}
@@ -150,9 +135,8 @@ COMMANDS: dict[str, Usage] = {}
 def command(
     names: str,
     options: str | None = "",
-    operands: Operands = "files",
+    inputs: Inputs = named_files,
     *,
-    vet: Callable[[Args], Needs] | None = None,
     trouble: int = 1,
     digits: str = "",
     in_order: bool = False,
@@ -161,7 +145,7 @@ def command(
     table = None if options is None else Options(options, digits, in_order)
 
     def register(run: Run) -> Run:
-        usage = Usage(run, table, operands, vet, trouble)
+        usage = Usage(run, table, inputs, trouble)
         COMMANDS.update(dict.fromkeys(names.split(), usage))
         return run
 

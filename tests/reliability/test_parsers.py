@@ -140,7 +140,7 @@ CALLS = [name for name, member in vars(files.Files).items() if hasattr(member, "
 
 @given(messages=st.lists(st.sampled_from(CALLS).flatmap(_call), max_size=8))
 def test_an_isolate_s_file_calls_are_answered_or_refused(store, messages):
-    with files.opened(store, Limits(), writable=True, scratch=b"") as (draft, view):
+    with files.opened(store, Limits(), writable=True, scratch=True) as (draft, view):
         for message in messages:
             with suppress(DeskhandError, ConnectionError):
                 reply = Calls(view).dispatch(message, b"data")

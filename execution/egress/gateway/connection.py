@@ -107,6 +107,9 @@ class Connection:
         if not self._crowding and (address := inside.own_address(self._caller, url)):
             await inside.serve(self._caller, address, client, request, url)
             return
+        if not self._crowding and inside.is_command(url):
+            await inside.serve_command(self._caller, client)
+            return
         refusal = self._crowding or inside.refusal_of(self._caller, url)
         async with attempt(self._caller, asked, refusal) as current:
             current.require_agreement("URL", url.origin.host, url.origin.port)

@@ -13,7 +13,7 @@ from isolates.shell.commands.names import inside, parent
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.link import Stat
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, Options, command
+from isolates.shell.usage import Args, Options, command
 
 _TAR = Options(
     "c|create x|extract t|list f|file= C|directory= z|gzip j|bzip2 J|xz v|verbose O|to-stdout "
@@ -43,13 +43,9 @@ def _tar_arguments(raw: Args) -> Args:
     return args
 
 
-def _vet_tar(raw: Args) -> Needs:
+def _tar_inputs(raw: Args) -> list[str]:
     args = _tar_arguments(raw)
-    archive, base = args.get("f", "-"), args.get("C", ".")
-    if "c" in args:
-        reads = [inside(base, name) for name in args.operands]
-        return Needs(reads=reads, changes=[archive] * (archive != "-"), walks=True)
-    return Needs(reads=[archive], paths=[base], changes=[base] * ("x" in args and "O" not in args))
+    return [] if "c" in args else [args.get("f", "-")]
 
 
 def _is_excluded(args: Args, name: str) -> bool:
@@ -186,7 +182,7 @@ async def _unpack(p: Process, args: Args) -> None:
         p.fail(Failure(f"{name}: Not found in archive"))
 
 
-@command("tar", None, vet=_vet_tar, trouble=2)
+@command("tar", None, _tar_inputs, trouble=2)
 async def tar(p: Process) -> None:
     args = _tar_arguments(p.args)
     await (_create if "c" in args else _unpack)(p, args)
@@ -236,15 +232,9 @@ async def _gzip_one(p: Process, path: str) -> None:
         p.files.call("unlink", path)
 
 
-def _vet_gzip(args: Args) -> Needs:
-    is_in_place = args.name != "zcat" and not args.has("c", "t")
-    return Needs(reads=args.operands or ["-"], changes=args.operands * is_in_place)
-
-
 @command(
     "gzip gunzip zcat",
     "c|stdout d|decompress k|keep f|force n|no-name t|test 1|fast 6 9|best",
-    vet=_vet_gzip,
 )
 async def gzip_(p: Process) -> None:
     for path in p.inputs:

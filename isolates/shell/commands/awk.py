@@ -4,16 +4,14 @@ import re
 from dataclasses import replace
 
 from isolates.shell.errors import Failure, Unsupported
-from isolates.shell.nodes import UNKNOWN
 from isolates.shell.process import STDIN, Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command
 
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
 _REGEX = re.compile(r"(?:^|(?<=[~(,!&|{};\n]))[ \t]{0,9}/(?:[^/\\\n]|\\.)+/")
 _LITERAL = re.compile(f"{_STRING.pattern}|({_REGEX.pattern})")
 _NOT_GROUPING = re.compile(r"\\.|\[\^?\]?[^]]*\]")
 _MISREAD = re.compile(r"\bARGIND\b|\bin +\w+\[")
-_PRINTS_TO_FILE = re.compile(r"\bprintf?\b[^;{}\n]{0,500}>")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _SETS_SEPARATOR = re.compile(r"\bFS\s*=[^=]")
 # It takes a missing field for 0, where awk compares the empty text.
@@ -33,7 +31,7 @@ def _outside_begin(code: str) -> str:
     return "".join(kept)
 
 
-def _vet_awk(args: Args) -> Needs:
+def _inputs(args: Args) -> list[str]:
     if "f" not in args and not args.operands:
         raise Failure("a program is needed", 2)
     program, words = ("", args.operands) if "f" in args else (args.operands[0], args.operands[1:])
@@ -42,8 +40,6 @@ def _vet_awk(args: Args) -> Needs:
     main = _outside_begin(code)
     takes_input = main.strip() or "getline" in code or "f" in args
     reads = [*args.all("f"), *(files or (["-"] if takes_input else []))]
-    named = re.findall(r'[<>]\s*\(?\s*"(/[^"]*|\.\.[^"]*)"', program)
-    doubt = ""
     for literal in filter(None, _LITERAL.findall(program[:20_000])):
         if re.search(r"\\[x0-7]", literal.replace("\\\\", "")):
             raise args.lacks("with a numeric escape in a pattern")
@@ -59,18 +55,12 @@ def _vet_awk(args: Args) -> Needs:
         raise args.lacks("that sets FS outside BEGIN")  # It would split the current line anew.
     if any(re.search(r"\\[^nt\\]", value.replace("\\\\", "")) for value in args.all("v")):
         raise args.lacks("-v with this escape")
-    if "f" in args or not program.strip(UNKNOWN) or len(program) > 20_000:
-        doubt = "its program is not known beforehand"
-    elif re.search(r"\bsystem\b|(?<!\|)\|(?!\|)|\bENVIRON\b|\bPROCINFO\b|@|\bfunc", code):
-        doubt = "its program runs commands, reads the environment or defines functions"
-    return Needs(
-        reads=reads, paths=named, changes=["."] * bool(_PRINTS_TO_FILE.search(code)), doubt=doubt
-    )
+    return reads
 
 
-@command("awk gawk", "F= v= f=", vet=_vet_awk, in_order=True)
+@command("awk gawk", "F= v= f=", _inputs, in_order=True)
 async def awk(p: Process) -> int:
-    reads = _vet_awk(p.args).reads
+    reads = _inputs(p.args)
     for path in reads:
         if path not in STDIN and not path.startswith("/dev/fd/"):
             p.files.look(path)  # Refuses what lies outside.

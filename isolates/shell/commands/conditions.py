@@ -3,13 +3,12 @@
 import operator
 import re
 from collections.abc import Callable
-from itertools import pairwise
 
 from isolates.shell import codec
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.link import Files, Stat
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import command, no_input
 
 # The shell's user is root, to whom everything is readable and writable.
 _FILE_TESTS: dict[str, Callable[[Stat], object]] = {
@@ -34,20 +33,6 @@ OF_TWO_FILES = ("-nt", "-ot", "-ef")
 _BINARY = {*_OF_TEXT, *_OF_NUMBERS, *OF_TWO_FILES}
 _LACKING = {f"-{letter}" for letter in "cgkuvNR"}
 FILE_TESTS = {*_FILE_TESTS, *OF_TWO_FILES, *_LACKING} - {"-v", "-R"}
-
-
-def _paths_in(words: list[str]) -> list[str]:
-    pairs = list(pairwise(words))
-    after = [b for a, b in pairs if a in _FILE_TESTS or a in OF_TWO_FILES]
-    return after + [a for a, b in pairs if b in OF_TWO_FILES]
-
-
-def _vet(args: Args) -> Needs:
-    for word in _LACKING.intersection(args.operands[:-1]):
-        raise args.lacks(word)
-    paths = _paths_in(args.operands)
-    is_device = any(path.startswith("/dev/") for path in paths)
-    return Needs(paths=paths, doubt="it asks about a device" if is_device else "")
 
 
 def _number(word: str) -> int:
@@ -122,7 +107,7 @@ class _Condition:
         return bool(a and (not b or a.mtime_ns > b.mtime_ns))
 
 
-@command("test __bracket", None, vet=_vet, trouble=2)
+@command("test __bracket", None, no_input, trouble=2)
 async def test(p: Process) -> int:
     words = p.args.operands
     if p.args.name != "test" and words.pop() != "]":

@@ -8,16 +8,9 @@ from isolates.shell.commands.names import canonical, inside, last_name, parent, 
 from isolates.shell.errors import Failure, FileError
 from isolates.shell.link import Files, Stat
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import command, no_input
 
 _SHARED = "f|force v|verbose t|target-directory= T|no-target-directory"
-
-
-def _vet(args: Args) -> Needs:
-    paths = args.operands + args.all("t")
-    is_device = any(path.startswith("/dev/") for path in paths) and paths[0] != "/dev/null"
-    doubt = "it names a device" if is_device else ""
-    return Needs(changes=paths, walks=args.has("r", "a") or args.name == "mv", doubt=doubt)
 
 
 def _pairs(p: Process, follow: bool = True) -> list[tuple[str, str]]:
@@ -26,6 +19,8 @@ def _pairs(p: Process, follow: bool = True) -> list[tuple[str, str]]:
     sources, target = (words, p.args.get("t")) if "t" in p.args else (words[:-1], words[-1])
     if "T" not in p.args and p.files.is_dir(target, follow):
         keep = (lambda path: path.lstrip("/")) if "parents" in p.args else last_name
+        if len({*map(keep, sources)}) < len(sources):
+            raise p.args.lacks("with two sources of one name")
         return [(source, inside(target, keep(source))) for source in sources]
     if len(sources) > 1 or p.args.has("t", "parents"):
         raise Failure(f"target '{target}' is not a directory")
@@ -96,7 +91,7 @@ def _is_within(files: Files, path: str, directory: str) -> bool:
 @command(
     "cp",
     f"{_SHARED} r|R|recursive a|archive p n|no-clobber u|update L|dereference P|d parents",
-    vet=_vet,
+    no_input,
 )
 async def cp(p: Process) -> None:
     flags = {name for name, _ in p.args.given}
@@ -126,7 +121,7 @@ def _move(p: Process, source: str, stat: Stat, target: str) -> None:
             p.files.remove(source, stat, recursive=True)
 
 
-@command("mv", f"{_SHARED} n|no-clobber", vet=_vet)
+@command("mv", f"{_SHARED} n|no-clobber", no_input)
 async def mv(p: Process) -> None:
     for source, target in _pairs(p):
         with p.carrying_on():
@@ -143,14 +138,7 @@ async def mv(p: Process) -> None:
                 p.print(f"renamed {quoted(p, source)} -> {quoted(p, target)}")
 
 
-def _vet_ln(args: Args) -> Needs:
-    """A symbolic link's target is only text, and need not lie in the workspace."""
-    is_text = "s" in args and "r" not in args
-    paths = (args.operands[1:][-1:] if is_text else args.operands) + args.all("t")
-    return Needs(changes=paths or ["."])
-
-
-@command("ln", f"{_SHARED} s|symbolic n|no-dereference r|relative", vet=_vet_ln)
+@command("ln", f"{_SHARED} s|symbolic n|no-dereference r|relative", no_input)
 async def ln(p: Process) -> None:
     args, files = p.args, p.files
     if len(args.operands) == 1 and "t" not in args:

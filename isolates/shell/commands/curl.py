@@ -7,9 +7,8 @@ from isolates.shell import codec
 from isolates.shell.curl import bodies, requests, transfer
 from isolates.shell.curl.requests import Url
 from isolates.shell.errors import Failure
-from isolates.shell.nodes import UNKNOWN
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command
 
 _OPTIONS = """
     s|silent S|show-error f|fail fail-with-body v|verbose #|progress-bar no-progress-meter
@@ -20,9 +19,6 @@ _OPTIONS = """
     T|upload-file= compressed L|location max-redirs= m|max-time= connect-timeout=
     retry= retry-delay= retry-all-errors
 """
-_LARGE = re.compile(
-    r"\.(t?gz|t?bz2?|t?xz|zst|zip|tar|whl|jar|deb|iso|bin|csv|parquet|mp4)$|/tarball"
-)
 
 
 def _check(args: Args) -> None:
@@ -39,17 +35,17 @@ def _check(args: Args) -> None:
     if sum(kinds) + ("I" in args) > 1 or not requests.urls(args):
         raise args.lacks("with no URL, or more than one of -d, -F, -T and -I")
     for option, value in args.given:
-        if option in bodies.FORM and "=" in value.replace(UNKNOWN, "="):
-            bodies.form_field(args, option, value.replace(UNKNOWN, "x=", "=" not in value))
+        if option in bodies.FORM and "=" in value:
+            bodies.form_field(args, option, value)
         is_odd = {
             "b": "=" not in value,  # It names a file.
             "u": ":" not in value,  # It would ask for the password.
             "e": value.endswith(";auto"),
             "proto": value != "=https",
         }
-        if is_odd.get(option) and UNKNOWN not in value:
+        if is_odd.get(option):
             raise args.lacks(f"{option} {value}" if option != "u" else "-u with no password")
-        if option in ("m", "connect-timeout", "retry-delay") and UNKNOWN not in value:
+        if option in ("m", "connect-timeout", "retry-delay"):
             transfer.seconds(args, option)
     args.number("retry")
     args.number("max-redirs")
@@ -68,30 +64,7 @@ def _outputs(args: Args) -> list[str]:
     return found
 
 
-def _doubt(args: Args) -> str:
-    for url in map(Url.parse, requests.urls(args)):
-        if UNKNOWN in url.authority or requests.OWN_MACHINE.fullmatch(url.authority[:300]):
-            return "it may ask a server in the container"
-        if _LARGE.search(url.path):
-            return "it may download more than the shell has room for"
-    is_misnamed = any(line.lower().startswith(("host", "@")) for line in args.all("H"))
-    if (
-        args.has("v", "k", "i", "I", "D", "connect-timeout")
-        or "@" in args.get("w")[:1]
-        or is_misnamed
-    ):
-        return "it shows or sets details of the connection"
-    return ""
-
-
-def _needs(args: Args) -> Needs:
-    _check(args)
-    changes = [path for path in (*_outputs(args), args.get("D")) if path not in ("", "-")]
-    reads = bodies.files_named(args)
-    return Needs(reads=reads, changes=changes, doubt=_doubt(args), uses_network=True)
-
-
-@command("curl", _OPTIONS, vet=_needs)
+@command("curl", _OPTIONS, bodies.files_named)
 async def curl(p: Process) -> int:
     args = p.args
     _check(args)

@@ -3,9 +3,8 @@
 import time
 
 from isolates.shell import times
-from isolates.shell.nodes import UNKNOWN
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command, no_input
 
 _ISO = {"": "%F", "date": "%F", "minutes": "%FT%H:%M%:z", "seconds": "%FT%T%:z"}
 
@@ -19,20 +18,7 @@ def _template(args: Args) -> str:
     return (given[0] or "") if given else "%a %b %e %T %Z %Y"
 
 
-def vet_date(text: str) -> str:
-    """Why the router should doubt it."""
-    if not text.lstrip("@").strip(UNKNOWN) and text:
-        return "" if text.startswith("@") else "its date is computed"
-    times.parse(text.replace(UNKNOWN, "1"))
-    return ""
-
-
-def _vet(args: Args) -> Needs:
-    times.show(0, _template(args))
-    return Needs(paths=args.all("r"), doubt=vet_date(args.get("d")))
-
-
-@command("date", "u|utc d|date= r|reference= I|iso-8601? R|rfc-email", vet=_vet)
+@command("date", "u|utc d|date= r|reference= I|iso-8601? R|rfc-email", no_input)
 async def date(p: Process) -> None:
     if "u" not in p.args:
         p.require_utc()

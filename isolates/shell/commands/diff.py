@@ -10,7 +10,7 @@ from isolates.shell.commands.names import inside, last_name
 from isolates.shell.errors import Failure
 from isolates.shell.link import Stat
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command
 from workspaces.store.lines import Change, marked, unified, with_ends
 from workspaces.store.lines import changes as changed_lines
 
@@ -138,7 +138,7 @@ def _c_quoted(path: str) -> str:
     "diff",
     "u U|unified= q|brief s|report-identical-files r|recursive N|new-file x|exclude= label= "
     "i|ignore-case b|ignore-space-change w|ignore-all-space strip-trailing-cr",
-    vet=lambda args: Needs(reads=_two(args)),
+    _two,
     trouble=2,
 )
 async def diff(p: Process) -> int:
@@ -161,7 +161,7 @@ async def diff(p: Process) -> int:
     return p.status or int(comparison.differs)
 
 
-@command("cmp", "s|silent|quiet", vet=lambda args: Needs(reads=_two(args)), trouble=2)
+@command("cmp", "s|silent|quiet", _two, trouble=2)
 async def cmp(p: Process) -> int:
     paths = _two(p.args)
     a, b = [await p.read(path) for path in paths]

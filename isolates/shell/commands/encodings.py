@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from isolates.shell import codec
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command
 
 _SHOWN = bytes(byte if 32 <= byte < 127 else 46 for byte in range(256))
 _NAMED = dict(zip(b"\0\a\b\f\n\r\t\v", "0abfnrtv", strict=True))
@@ -114,21 +114,14 @@ def _od_type(args: Args) -> str:
     return types[0]
 
 
-def _vet_dump(args: Args) -> Needs:
-    if args.name == "od":
-        _od_type(args)
+def _check_dump(args: Args) -> None:
     if args.name == "hexdump" and "C" not in args:
         raise args.lacks("without -C")
     if args.name == "xxd" and "r" in args and "p" not in args:
         raise args.lacks("-r without -p")
-    for option in ("N", "j", "n", "s", "l"):
-        args.number(option)
-    if len(args.operands) > 1:
-        raise args.lacks("with more than one file")
-    return Needs(reads=args.operands or ["-"])
 
 
-@command("od", "A|address-radix= t|format= c b v N= j=", vet=_vet_dump)
+@command("od", "A|address-radix= t|format= c b v N= j=")
 async def od(p: Process) -> None:
     show = _OD_TYPES[_od_type(p.args)]
     start, data = await _span(p, "j", "N")
@@ -139,9 +132,9 @@ async def od(p: Process) -> None:
         p.print(last)
 
 
-@command("hexdump", "C v n= s=", vet=_vet_dump)
+@command("hexdump", "C v n= s=")
 async def hexdump(p: Process) -> None:
-    _vet_dump(p.args)
+    _check_dump(p.args)
     start, data = await _span(p, "s", "n")
     for at, row in _squeezed(data, "v" in p.args):
         halves = row and f"{row[:8].hex(' '):23}  {row[8:].hex(' '):23}"
@@ -150,9 +143,9 @@ async def hexdump(p: Process) -> None:
         p.print(f"{start + len(data):08x}")
 
 
-@command("xxd", "p r l= s= c= g=", vet=_vet_dump)
+@command("xxd", "p r l= s= c= g=")
 async def xxd(p: Process) -> None:
-    _vet_dump(args := p.args)
+    _check_dump(args := p.args)
     start, data = await _span(p, "s", "l")
     if "r" in args:
         if not re.fullmatch(rb"(?:[0-9a-fA-F]{2})*", digits := b"".join(data.split())):

@@ -6,18 +6,17 @@ import string
 import time
 
 from isolates.shell import modes, times
-from isolates.shell.commands.date import vet_date
 from isolates.shell.commands.names import inside, last_name, parent, required
 from isolates.shell.errors import Failure, FileError
 from isolates.shell.link import Stat
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command, size
+from isolates.shell.usage import Args, command, no_input, size
 
 _MODE_WORD = re.compile(r"-[rwxXst]+(?:[-+=,][-+=,ugoarwxXst]*)?")
 _STAMP = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})([0-9]{2})([0-9]{2})(?:\.([0-5][0-9]))?")
 
 
-@command("mkdir", "p|parents m|mode= v|verbose", "changed")
+@command("mkdir", "p|parents m|mode= v|verbose", no_input)
 async def mkdir(p: Process) -> None:
     mode = modes.changed(p.args.get("m"), 0o777, True) if "m" in p.args else 0o755
     for path in required(p):
@@ -38,7 +37,7 @@ def quoted(p: Process, name: str) -> str:
     return f"'{name}'"
 
 
-@command("rmdir", "p|parents", "changed")
+@command("rmdir", "p|parents", no_input)
 async def rmdir(p: Process) -> None:
     for path in required(p):
         with p.carrying_on():
@@ -58,8 +57,8 @@ def _remove(p: Process, path: str, stat: Stat) -> None:
         p.print(f"removed {'directory ' * stat.is_dir}{quoted(p, path)}")
 
 
-@command("rm", "r|R|recursive f|force d|dir v|verbose", "changed")
-@command("unlink", "", "changed")
+@command("rm", "r|R|recursive f|force d|dir v|verbose", no_input)
+@command("unlink", "", no_input)
 async def rm(p: Process) -> None:
     for path in required(p, "f" not in p.args):
         try:
@@ -86,11 +85,7 @@ def _date_text(args: Args) -> str | None:
     return "{}-{}-{} {}:{}:{}".format(*found.groups("00"))
 
 
-def _vet_touch(args: Args) -> Needs:
-    return Needs(changes=args.operands, paths=args.all("r"), doubt=vet_date(_date_text(args) or ""))
-
-
-@command("touch", "c|no-create m d|date= t= r|reference=", vet=_vet_touch)
+@command("touch", "c|no-create m d|date= t= r|reference=", no_input)
 async def touch(p: Process) -> None:
     moment = p.files.stat(p.args.get("r")).mtime_ns if "r" in p.args else None
     if (text := _date_text(p.args)) is not None:
@@ -123,12 +118,7 @@ def _chmod_arguments(args: Args) -> tuple[bool, str, list[str]]:
     return bool({"-R", "--recursive"} & {*args.operands}), words[0], words[1:]
 
 
-def _vet_chmod(args: Args) -> Needs:
-    is_recursive, _, paths = _chmod_arguments(args)
-    return Needs(changes=paths, walks=is_recursive)
-
-
-@command("chmod", None, vet=_vet_chmod)
+@command("chmod", None, no_input)
 async def chmod(p: Process) -> None:
     is_recursive, spelling, paths = _chmod_arguments(p.args)
     modes.changed(spelling, 0, False)
@@ -145,16 +135,7 @@ async def chmod(p: Process) -> None:
             change(path, p.files.stat(path))
 
 
-def _vet_truncate(args: Args) -> Needs:
-    is_large = size(args.get("s").lstrip("+-")) > 1 << 22
-    return Needs(
-        reads=args.operands,
-        changes=args.operands,
-        doubt="the file would be large" if is_large else "",
-    )
-
-
-@command("truncate", "s|size=", vet=_vet_truncate)
+@command("truncate", "s|size=", no_input)
 async def truncate(p: Process) -> None:
     spelling = p.args.get("s")
     amount, sign = size(spelling.lstrip("+-")), {"+": 1, "-": -1}.get(spelling[0], 0)
@@ -172,11 +153,7 @@ def _template(args: Args, temporary: str) -> str:
     return inside(directory, name) if directory else name
 
 
-@command(
-    "mktemp",
-    "d|directory u|dry-run t p= suffix=",
-    vet=lambda args: Needs(changes=[_template(args, "/tmp")]),
-)
+@command("mktemp", "d|directory u|dry-run t p= suffix=", no_input)
 async def mktemp(p: Process) -> None:
     template = _template(p.args, p.context.env.get("TMPDIR") or "/tmp")
     found = re.fullmatch(r"(.*?)(X{3,})([^X/]*)", template, re.S)

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from isolates.shell import codec, escapes
 from isolates.shell.commands.streams import width
 from isolates.shell.errors import Failure, Unsupported
-from isolates.shell.nodes import UNKNOWN
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command
 
 _END = 1 << 62
 
@@ -20,7 +19,7 @@ def _ranges(args: Args) -> list[slice]:
     if len(lists) != 1:
         raise Failure("give one list of bytes, characters or fields")
     spans = []
-    for item in re.split("[, ]", lists[0].replace(UNKNOWN, "1")):
+    for item in re.split("[, ]", lists[0]):
         found = re.fullmatch(r"([0-9]{0,9})(-?)([0-9]{0,9})", item)
         if not found or not item.strip("-"):
             raise Failure(f"invalid list: {item}")
@@ -122,15 +121,10 @@ async def join(p: Process) -> None:
             p.write((delimiter or b" ").join([key, *itertools.chain(*rests)]) + b"\n")
 
 
-def _vet_column(args: Args) -> Needs:
-    if "t" not in args:
-        raise args.lacks("without -t")
-    return Needs(reads=args.operands or ["-"])
-
-
-@command("column", "t|table s|separator= o|output-separator=", vet=_vet_column)
+@command("column", "t|table s|separator= o|output-separator=")
 async def column(p: Process) -> None:
-    _vet_column(p.args)
+    if "t" not in p.args:
+        raise p.args.lacks("without -t")
     text = "\n".join([p.text(await p.read(path)) for path in p.inputs])
     if not text.replace("\n", "").replace("\t", "").isprintable():
         raise Unsupported("`column` on text with control characters")

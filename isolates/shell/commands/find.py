@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from isolates.shell import escapes, modes, patterns, times
-from isolates.shell.commands.date import vet_date
 from isolates.shell.commands.listing import padded
 from isolates.shell.commands.names import inside, last_name, parent
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.link import Stat
-from isolates.shell.nodes import UNKNOWN
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command, no_input
 
 _FORMAT = re.compile(r"%(-?[0-9]{0,3})(T.|.?)", re.S)
 _SIZES = {"c": 1, "b": 512, "": 512, "k": 1 << 10, "M": 1 << 20, "G": 1 << 30}
@@ -106,9 +104,7 @@ class _Query:
 
 
 def _comparison(text: str, units: str = "") -> tuple[str, int, str]:
-    if not (
-        found := re.fullmatch(rf"([-+]?)([0-9]{{1,15}})([{units}\n]?)", text.replace(UNKNOWN, "1"))
-    ):
+    if not (found := re.fullmatch(rf"([-+]?)([0-9]{{1,15}})([{units}\n]?)", text)):
         raise Unsupported(f"a reading of {text[:20]!r} in `find`")
     return found[1], int(found[2]), found[3]
 
@@ -157,20 +153,11 @@ def _formatted(template: str, visit: _Visit) -> str:
     return _FORMAT.sub(lambda f: padded(f[1], _field(visit, f[2])), escapes.expand(template))
 
 
-def _vet(args: Args) -> Needs:
-    query, sample = _Query(args), _Visit(".", ".", 0, Stat(1, 0, 0, 0, 1, 1))
-    needs = Needs(paths=query.tops)
+def _check(args: Args, query: _Query) -> None:
+    """Refuses before anything is printed or deleted."""
+    sample = _Visit(".", ".", 0, Stat(1, 0, 0, 0, 1, 1))
     for word, *values in query.leaves:
-        if word == "-delete":
-            needs.walks, needs.changes = True, query.tops
-        elif word == "-exec":
-            batch = [] if values[1] is None else [UNKNOWN]
-            needs.runs.append([part.replace("{}", UNKNOWN) for part in values[0]] + batch)
-        elif word == "-newer":
-            needs.paths.append(values[0])
-        elif word == "-newermt":
-            needs.doubt = needs.doubt or vet_date(values[0])
-        elif word in ("-size", "-mtime", "-mmin"):
+        if word in ("-size", "-mtime", "-mmin"):
             _comparison(values[0], "cbkMG" if word == "-size" else "")
         elif word == "-regex":
             _emacs(values[0])
@@ -178,7 +165,6 @@ def _vet(args: Args) -> Needs:
             _formatted(values[0], sample)
         elif word in ("-type", "-xtype") and not re.fullmatch("[fdlpsbc](,[fdlpsbc])*", values[0]):
             raise args.lacks(f"{word} {values[0]}")
-    return needs
 
 
 class _Finder:
@@ -291,10 +277,10 @@ class _Finder:
         return await self._p.shell.spawn(self._p.context, argv)
 
 
-@command("find", None, vet=_vet)
+@command("find", None, no_input)
 async def find(p: Process) -> None:
-    _vet(p.args)
-    finder = _Finder(p, query := _Query(p.args))
+    _check(p.args, query := _Query(p.args))
+    finder = _Finder(p, query)
     for top in query.tops:
         with p.carrying_on():
             await finder.walk(_Visit(top, top, 0, p.files.stat(top, follow=False)))

@@ -6,18 +6,16 @@ from decimal import Decimal
 
 from isolates.shell import codec
 from isolates.shell.errors import Failure
-from isolates.shell.nodes import UNKNOWN
 from isolates.shell.process import BLOCK_BYTES, Process
-from isolates.shell.usage import OPERAND, Args, Needs, command
+from isolates.shell.usage import OPERAND, Args, command, named_files, no_input
 
 _NUMBER = re.compile(r"-?(?:[0-9]{1,18}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})")
 _FORMAT = re.compile(r"(?:[^%]|%%)*%[-+0 ]*[0-9]{0,3}(?:\.[0-9]{1,2})?[efg](?:[^%]|%%)*")
 _BATCH = 8192
-_SURE_COUNT = 500_000  # More lines than this may not fit the shell's output.
 
 
 def _sequence(args: Args) -> list[Decimal]:
-    words = [word.replace(UNKNOWN, "1") for word in args.operands]
+    words = args.operands
     if not 1 <= len(words) <= 3 or "" in words:
         raise Failure("expected one to three numbers")
     if not all(map(_NUMBER.fullmatch, words)) or not _FORMAT.fullmatch(args.get("f", "%g")):
@@ -28,12 +26,7 @@ def _sequence(args: Args) -> list[Decimal]:
     return [Decimal(word) for word in (first, step, words[-1])]
 
 
-def _vet_seq(args: Args) -> Needs:
-    first, step, last = _sequence(args)
-    return Needs(doubt="its output is long" if (last - first) / step > _SURE_COUNT else "")
-
-
-@command("seq", "s|separator= w|equal-width f|format=", vet=_vet_seq, digits=OPERAND, in_order=True)
+@command("seq", "s|separator= w|equal-width f|format=", no_input, digits=OPERAND, in_order=True)
 async def seq(p: Process) -> None:
     args, (first, step, last) = p.args, _sequence(p.args)
     places = max(-int(number.as_tuple().exponent) for number in (first, step))
@@ -53,7 +46,7 @@ async def seq(p: Process) -> None:
         await p.drain()
 
 
-@command("yes", "", "text")
+@command("yes", "", no_input)
 async def yes(p: Process) -> None:
     line = codec.raw(" ".join(p.args.operands or ["y"]) + "\n")
     while True:
@@ -61,19 +54,17 @@ async def yes(p: Process) -> None:
         await p.drain()
 
 
-def _vet_shuf(args: Args) -> Needs:
-    if "i" in args and not re.fullmatch(
-        "[0-9]{1,6}-[0-9]{1,6}", args.get("i").replace(UNKNOWN, "1")
-    ):
-        raise args.lacks(f"-i {args.get('i')}")
-    return Needs() if args.has("i", "e") else Needs(reads=args.operands or ["-"])
+def _shuf_inputs(args: Args) -> list[str]:
+    return [] if args.has("i", "e") else named_files(args)
 
 
-@command("shuf", "n|head-count= i|input-range= e|echo", vet=_vet_shuf)
+@command("shuf", "n|head-count= i|input-range= e|echo", _shuf_inputs)
 async def shuf(p: Process) -> None:
-    if _vet_shuf(p.args).reads:
+    if _shuf_inputs(p.args):
         lines = await p.lines(p.inputs[0])
     elif "i" in p.args:
+        if not re.fullmatch("[0-9]{1,6}-[0-9]{1,6}", p.args.get("i")):
+            raise p.args.lacks(f"-i {p.args.get('i')}")
         low, high = map(int, p.args.get("i").split("-"))
         lines = [b"%d" % number for number in range(low, high + 1)]
     else:

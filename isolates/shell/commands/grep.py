@@ -13,7 +13,7 @@ from isolates.shell import codec, patterns
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.link import Stat
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command
 
 _OPTIONS = """
     E|extended-regexp F|fixed-strings P|perl-regexp e|regexp= f|file= i|ignore-case v|invert-match
@@ -61,16 +61,15 @@ def _expression(args: Args, texts: list[str]) -> str:
     return rf"(?<!\w)(?:{either})(?!\w)" if "w" in args else either
 
 
-def _vet(args: Args) -> Needs:
-    texts, files = _split(args)
-    _expression(args, [line for text in texts for line in text.split("\n")] or [""])
+def _inputs(args: Args) -> list[str]:
+    return [*args.all("f"), *(_split(args)[1] or ([] if args.has("r", "R") else ["-"]))]
+
+
+def _check(args: Args) -> None:
     if any(value not in ("", "never", "auto") for value in args.all("color")):
         raise args.lacks("--color=always")
     for option in "mABC":
         args.number(option)
-    if args.has("r", "R"):
-        return Needs(reads=args.all("f"), paths=files or ["."])
-    return Needs(reads=[*args.all("f"), *(files or ["-"])])
 
 
 def _longest_literal(pattern: str) -> str:
@@ -143,6 +142,8 @@ class _Grep:
         if self._count >= self._most and not self._owed:
             raise _Done
         may_print = "v" in flags or self._owed or matcher.may_match(block)
+        if self._p.files.link.is_attempt and (may_print or self._count):
+            self._p.text(block)  # What GNU takes for binary depends on how its reads fall.
         if "a" not in flags and not self._is_binary and b"\0" in block:
             if "I" in flags:
                 self._count = 0
@@ -317,9 +318,9 @@ def _targets(p: Process, files: list[str], needle: bytes) -> Iterator[tuple[str,
             yield path, None
 
 
-@command("grep egrep fgrep", _OPTIONS, vet=_vet, trouble=2, digits="C")
+@command("grep egrep fgrep", _OPTIONS, _inputs, trouble=2, digits="C")
 async def grep(p: Process) -> int:
-    _vet(args := p.args)
+    _check(args := p.args)
     typed, files = _split(args)
     texts = [line for text in typed for line in text.split("\n")]
     texts += [codec.text(line) for path in args.all("f") for line in await p.lines(path)]

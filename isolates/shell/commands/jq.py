@@ -11,9 +11,8 @@ import jq as libjq
 
 from isolates.shell import codec
 from isolates.shell.errors import Failure, Unsupported
-from isolates.shell.nodes import UNKNOWN
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, Options, command
+from isolates.shell.usage import Args, Options, command
 
 _PAIRS = ("--arg", "--argjson", "--slurpfile", "--rawfile")
 _OPTIONS = Options("""
@@ -60,17 +59,10 @@ def _uses_inputs(args: Args) -> bool:
     return is_used
 
 
-def _vet(raw: Args) -> Needs:
+def _files(raw: Args) -> list[str]:
     args, pairs = _parse(raw)
-    program, files = args.operands[0], args.operands[1:] or ["-"]
-    reads = [value for option, _, value in pairs if option.endswith("file")]
-    is_unknown = not program.strip(UNKNOWN) or re.search(
-        r"\$ENV(?!\.)|(?<![\w.$])env\b(?!\.)", program
-    )
-    doubt = "its program is computed, or shows the environment" if is_unknown else ""
-    return Needs(
-        reads=reads + (files if "n" not in args or _uses_inputs(args) else []), doubt=doubt
-    )
+    named = [value for option, _, value in pairs if option.endswith("file")]
+    return named + ((args.operands[1:] or ["-"]) if "n" not in args or _uses_inputs(args) else [])
 
 
 def _documents(text: str) -> Iterator[str]:
@@ -155,7 +147,7 @@ async def _inputs(p: Process, args: Args) -> Iterator[str]:
     return iter([f"[{','.join(_documents(text))}]"]) if "s" in args else _documents(text)
 
 
-@command("jq", None, vet=_vet, trouble=2)
+@command("jq", None, _files, trouble=2)
 async def jq(p: Process) -> int:
     args, pairs = _parse(p.args)
     bound, uses_inputs = await _bindings(p, pairs), _uses_inputs(args)

@@ -6,13 +6,13 @@ import re
 from isolates.shell import codec
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import command
 
 
 @command(
     "uniq",
     "c|count d|repeated D u|unique i|ignore-case f|skip-fields= s|skip-chars= w|check-chars=",
-    vet=lambda args: Needs(reads=args.operands[:1] or ["-"], changes=args.operands[1:]),
+    lambda args: args.operands[:1] or ["-"],
 )
 async def uniq(p: Process) -> None:
     args = p.args
@@ -60,15 +60,11 @@ async def comm(p: Process) -> None:
         raise Failure("input is not in sorted order")
 
 
-def _vet_nl(args: Args) -> Needs:
+@command("nl", "b|body-numbering= n|number-format= w|number-width= s= v= i=")
+async def nl(p: Process) -> None:
+    args = p.args
     if args.get("b", "t") not in ("a", "t") or args.get("n", "rn") not in ("ln", "rn", "rz"):
         raise args.lacks("with this style")
-    return Needs(reads=args.operands or ["-"])
-
-
-@command("nl", "b|body-numbering= n|number-format= w|number-width= s= v= i=", vet=_vet_nl)
-async def nl(p: Process) -> None:
-    _vet_nl(args := p.args)
     room, separator = args.number("w", 6, least=1), codec.raw(args.get("s", "\t"))
     template = {"ln": b"%-*d", "rn": b"%*d", "rz": b"%0*d"}[args.get("n", "rn")]
     numbers, counts_all = (

@@ -10,7 +10,7 @@ from isolates.shell.commands.names import canonical, inside, required
 from isolates.shell.errors import Unsupported
 from isolates.shell.link import Stat
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command, no_input
 
 _HALF_A_YEAR = 15_778_476 * times.SECOND
 _FORMAT = re.compile(r"%(-?[0-9]{0,3})(.?)", re.S)
@@ -104,21 +104,17 @@ async def _list_directory(p: Process, path: str, has_title: bool) -> None:
             await _list_directory(p, below, True)
 
 
-def _vet_ls(args: Args) -> Needs:
-    if any(value not in ("never", "auto") for value in args.all("color")):
-        raise args.lacks("--color")
-    return Needs(paths=args.operands or ["."])
-
-
 @command(
     "ls",
     "1 a|all A|almost-all l h|human-readable d|directory R|recursive r|reverse t S F p color?",
-    vet=_vet_ls,
+    no_input,
     trouble=2,
 )
 async def ls(p: Process) -> None:
+    if any(value not in ("never", "auto") for value in p.args.all("color")):
+        raise p.args.lacks("--color")
     named: list[Entry] = []
-    paths = _vet_ls(p.args).paths
+    paths = p.args.operands or ["."]
     for path in paths:
         with p.carrying_on():
             stat = p.files.stat(path, follow=False)
@@ -169,12 +165,7 @@ def _stat_template(args: Args) -> str:
     return template
 
 
-def _vet_stat(args: Args) -> Needs:
-    _stat_template(args)
-    return Needs(paths=args.operands)
-
-
-@command("stat", "c|format= printf= L|dereference", vet=_vet_stat)
+@command("stat", "c|format= printf= L|dereference", no_input)
 async def stat_(p: Process) -> None:
     template = _stat_template(p.args)
 
@@ -187,7 +178,7 @@ async def stat_(p: Process) -> None:
             p.print(describe(path), end="")
 
 
-@command("du", "s|summarize h|human-readable a|all b|bytes c|total k d|max-depth=", "paths")
+@command("du", "s|summarize h|human-readable a|all b|bytes c|total k d|max-depth=", no_input)
 async def du(p: Process) -> None:
     args, seen = p.args, set()
     deepest = 0 if "s" in args else args.number("d", 1 << 30)

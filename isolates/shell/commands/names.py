@@ -5,7 +5,7 @@ import posixpath
 from isolates.shell.errors import Failure, FileError
 from isolates.shell.link import Files
 from isolates.shell.process import Process
-from isolates.shell.usage import command
+from isolates.shell.usage import command, no_input
 
 
 def last_name(path: str) -> str:
@@ -27,7 +27,7 @@ def required(p: Process, least: int = 1) -> list[str]:
     return p.args.operands
 
 
-@command("basename", "a|multiple s|suffix=", "text", in_order=True)
+@command("basename", "a|multiple s|suffix=", no_input, in_order=True)
 async def basename(p: Process) -> None:
     paths, suffix = required(p), p.args.get("s")
     if not p.args.given:
@@ -38,7 +38,7 @@ async def basename(p: Process) -> None:
         p.print(name.removesuffix(suffix) or name)
 
 
-@command("dirname", "", "text")
+@command("dirname", "", no_input)
 async def dirname(p: Process) -> None:
     for path in required(p):
         p.print(parent(path))
@@ -64,7 +64,7 @@ def canonical(files: Files, path: str, must_exist: str) -> str:
 _EXISTENCE = {"e": "all", "m": "none"}
 
 
-@command("readlink", "f|canonicalize e m n|no-newline", "paths")
+@command("readlink", "f|canonicalize e m n|no-newline", no_input)
 async def readlink(p: Process) -> None:
     mode = p.args.last_of("f", "e", "m")
     end = "" if "n" in p.args and len(p.args.operands) == 1 else "\n"
@@ -78,7 +78,7 @@ async def readlink(p: Process) -> None:
             p.status = 1
 
 
-@command("realpath", "e m s|no-symlinks relative-to=", "paths")
+@command("realpath", "e m s|no-symlinks relative-to=", no_input)
 async def realpath(p: Process) -> None:
     def resolve(path: str) -> str:
         resolved = canonical(p.files, path, _EXISTENCE.get(p.args.last_of("e", "m"), "parent"))

@@ -7,7 +7,7 @@ from isolates.shell import codec, patterns
 from isolates.shell.commands.listing import human
 from isolates.shell.errors import Failure
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command, size
+from isolates.shell.usage import command, no_input, size
 
 _COMPARISONS = {"<": "lt", "<=": "le", "=": "eq", "==": "eq", "!=": "ne", ">=": "ge", ">": "gt"}
 _LEVELS = (("|",), ("&",), tuple(_COMPARISONS), ("+", "-"), ("*", "/", "%"), (":",))
@@ -81,7 +81,7 @@ def _evaluate(words: list[str], level: int = 0) -> str:
     return words.pop(0) if word == "+" and words else word
 
 
-@command("expr", None, "text", trouble=2)
+@command("expr", None, no_input, trouble=2)
 async def expr(p: Process) -> int:
     words = [p.text(codec.raw(word)) for word in p.args.operands]
     value = _evaluate(words)
@@ -91,19 +91,10 @@ async def expr(p: Process) -> int:
     return int(not _is_true(value))
 
 
-def _vet_numfmt(args: Args) -> Needs:
-    if args.given not in ([("to", "iec")], [("from", "iec")], [("from", "si")]):
-        raise args.lacks("with these options")
-    if not args.operands:
-        return Needs(reads=["-"], doubt="its input is not known beforehand")
-    for word in args.operands:
-        size(word)
-    return Needs()
-
-
-@command("numfmt", "to= from=", vet=_vet_numfmt)
+@command("numfmt", "to= from=", lambda args: [] if args.operands else ["-"])
 async def numfmt(p: Process) -> None:
-    _vet_numfmt(p.args)
+    if p.args.given not in ([("to", "iec")], [("from", "iec")], [("from", "si")]):
+        raise p.args.lacks("with these options")
     for word in p.args.operands or map(codec.text, await p.lines("-")):
         if not re.fullmatch("[0-9]{1,15}" + "[KMG]?" * ("from" in p.args), word):
             raise p.args.lacks(word)

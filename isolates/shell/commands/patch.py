@@ -9,7 +9,7 @@ from isolates.shell import codec
 from isolates.shell.commands.names import last_name, parent
 from isolates.shell.errors import Unsupported
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command
 from workspaces.store.lines import with_ends
 
 _HUNK = re.compile(rb"@@ -([0-9]+)(?:,([0-9]+))? \+([0-9]+)(?:,([0-9]+))? @@")
@@ -117,15 +117,14 @@ def _target(p: Process, patch: _FilePatch) -> str:
     return name
 
 
-def _vet(args: Args) -> Needs:
-    reads = args.operands[:1] + (args.all("i") or args.operands[1:] or ["-"])
-    return Needs(reads=reads, doubt="a patch may need fuzz or leave rejects")
+def _inputs(args: Args) -> list[str]:
+    return args.operands[:1] + (args.all("i") or args.operands[1:] or ["-"])
 
 
-@command("patch", "p|strip= i|input= R|reverse s|silent|quiet dry-run", vet=_vet, trouble=2)
+@command("patch", "p|strip= i|input= R|reverse s|silent|quiet dry-run", _inputs, trouble=2)
 async def patch(p: Process) -> None:
     old, planned = int("R" in p.args), {}
-    for one in _parse(await p.read(_vet(p.args).reads[-1])):
+    for one in _parse(await p.read(_inputs(p.args)[-1])):
         path = _target(p, one)
         stat = p.files.look(path, follow=False)
         if path in planned or bool(stat) != bool(one.names[old]) or (stat and not stat.is_file):

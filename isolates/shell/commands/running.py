@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from isolates.shell import codec, escapes
+from isolates.shell import attempt, codec, escapes
 from isolates.shell.commands.names import last_name, required
 from isolates.shell.errors import Failure, Unsupported
-from isolates.shell.nodes import UNKNOWN
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command, no_input, only_stdin
 
 _DURATION = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([smhd]?)")
 _SHEBANG = re.compile(r"#![ \t]*(?:/usr)?/bin/(?:env +)?(?:ba)?sh(?: +(-[eux]+))?[ \t]*")
@@ -22,29 +21,17 @@ _LINE_BYTES = 128 * 1024  # What GNU xargs puts on one command line.
 def _seconds(text: str) -> float:
     if text in ("inf", "infinity"):
         return 1e9
-    if not (found := _DURATION.fullmatch(text.replace(UNKNOWN, "1"))):
+    if not (found := _DURATION.fullmatch(text)):
         raise Unsupported(f"a reading of {text[:20]!r} as a time")
     return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2], 1)
 
 
-def _vet_sleep(args: Args) -> Needs:
-    return Needs(doubt="it waits for long" if sum(map(_seconds, args.operands)) > 60 else "")
-
-
-@command("sleep", vet=_vet_sleep)
+@command("sleep", "", no_input)
 async def sleep(p: Process) -> None:
     await asyncio.sleep(sum(map(_seconds, required(p))))
 
 
-def _vet_timeout(args: Args) -> Needs:
-    _seconds("".join(args.operands[:1]))
-    return Needs(
-        runs=[args.operands[1:]],
-        doubt="" if args.operands[1:2] == ["sleep"] else "it sets a time limit",
-    )
-
-
-@command("timeout", vet=_vet_timeout, trouble=125, in_order=True)
+@command("timeout", "", no_input, trouble=125, in_order=True)
 async def timeout(p: Process) -> int:
     limit, *argv = required(p, 2)
     try:
@@ -58,16 +45,7 @@ def _env_parts(args: Args) -> tuple[list[str], list[str]]:
     return args.operands[:count], args.operands[count:]
 
 
-def _vet_env(args: Args) -> Needs:
-    settings, argv = _env_parts(args)
-    if any(word.startswith(("LC_", "LANG", "TZ=", "PATH=")) for word in settings):
-        return Needs(doubt="it changes the locale, the time zone or PATH")
-    if argv:
-        return Needs(runs=[argv], doubt="it clears the environment" if "i" in args else "")
-    return Needs(doubt="" if "i" in args else "it shows the container's environment")
-
-
-@command("env", "i|ignore-environment u|unset=", vet=_vet_env, in_order=True)
+@command("env", "i|ignore-environment u|unset=", no_input, in_order=True)
 async def env(p: Process) -> int:
     settings, argv = _env_parts(p.args)
     inherited = {} if "i" in p.args else p.context.env
@@ -80,7 +58,7 @@ async def env(p: Process) -> int:
     return 0
 
 
-@command("printenv", "", "text")
+@command("printenv", "", no_input)
 async def printenv(p: Process) -> None:
     if not p.args.operands:
         await env(p)
@@ -93,16 +71,6 @@ async def printenv(p: Process) -> None:
 
 def _placeholder(args: Args) -> str:
     return args.get("I") or (args.get("i") or "{}" if "i" in args else "")
-
-
-def _vet_xargs(args: Args) -> Needs:
-    argv = args.operands or ["echo"]
-    if sum(map(args.has, "nLIi")) > 1:
-        raise args.lacks("with more than one of -n, -L and -I")
-    if mark := _placeholder(args):
-        argv = [word.replace(mark, UNKNOWN) for word in argv]
-    doubt = "it runs commands side by side" if args.number("P", 1) != 1 else ""
-    return Needs(reads=["-"], runs=[argv if mark else [*argv, UNKNOWN]], doubt=doubt)
 
 
 def _item_lines(p: Process, text: str) -> Iterator[list[str]]:
@@ -151,11 +119,13 @@ def _invocations(p: Process, text: str) -> Iterator[list[str]]:
 @command(
     "xargs",
     "0|null d|delimiter= n|max-args= L= I= i? r|no-run-if-empty t|verbose P|max-procs=",
-    vet=_vet_xargs,
+    only_stdin,
     in_order=True,
 )
 async def xargs(p: Process) -> int:
-    _vet_xargs(p.args)
+    if sum(map(p.args.has, "nLIi")) > 1:
+        raise p.args.lacks("with more than one of -n, -L and -I")
+    p.args.number("P")
     for argv in _invocations(p, codec.text(await p.read("-"))):
         if "t" in p.args:
             p.write(codec.raw(" ".join(argv) + "\n"), 2)
@@ -167,7 +137,7 @@ async def xargs(p: Process) -> int:
     return p.status
 
 
-@command("which", "", "text")
+@command("which", "", no_input)
 async def which(p: Process) -> None:
     for name in p.args.operands or [""]:
         if p.shell.has_program(name):
@@ -176,7 +146,7 @@ async def which(p: Process) -> None:
             p.status = 1
 
 
-def shell_arguments(args: Args) -> tuple[list[str], str | None, list[str]]:
+def _shell_arguments(args: Args) -> tuple[list[str], str | None, list[str]]:
     """The options to pass on, the script if it is given with -c, and the other operands."""
     options, words, is_inline = [], list(args.operands), False
     while words and words[0].startswith("-") and (word := words.pop(0)) != "--":
@@ -192,7 +162,7 @@ def shell_arguments(args: Args) -> tuple[list[str], str | None, list[str]]:
 
 @command("bash sh", None)
 async def bash(p: Process) -> int:
-    options, source, words = shell_arguments(p.args)
+    options, source, words = _shell_arguments(p.args)
     is_file = source is None and bool(words)
     if source is None:
         try:
@@ -231,3 +201,8 @@ async def script(p: Process) -> int:
 async def prepare(p: Process) -> None:
     """Code for `eval`, which is not known until now."""
     p.print(codec.word_out(p.shell.prepare(" ".join(p.args.operands))))
+
+
+@command("__apart", None, no_input)
+async def apart(p: Process) -> None:
+    attempt.require_apart(p.files, p.args.operands)

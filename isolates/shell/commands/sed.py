@@ -7,9 +7,8 @@ from collections.abc import AsyncIterator
 from isolates.shell import codec, escapes, patterns
 from isolates.shell.commands.sed_script import Address, Instruction, Parser, Regex, Replacement
 from isolates.shell.errors import Failure, Unsupported
-from isolates.shell.nodes import UNKNOWN
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command
 
 _LISTED = {ord(value): f"\\{letter}" for letter, value in escapes.LETTERS.items() if letter != "e"}
 _Line = tuple[str, bool, str]  # Its text, whether it has a line end, and its file.
@@ -19,14 +18,8 @@ def _files(args: Args) -> list[str]:
     return args.operands if args.has("e", "f") else args.operands[1:]
 
 
-def _vet(args: Args) -> Needs:
-    if "f" in args:
-        return Needs(reads=[*args.all("f"), *(_files(args) or ["-"])], doubt="its script is a file")
-    source = "\n".join(args.all("e") or args.operands[:1])
-    script = Parser(source.replace(UNKNOWN, "1"), "E" in args).script()
-    named = {name: [it.text for it in script if it.name == name] for name in "rw"}
-    changes = named["w"] + _files(args) * ("i" in args)
-    return Needs(reads=[*(_files(args) or ["-"]), *named["r"]], changes=changes)
+def _inputs(args: Args) -> list[str]:
+    return [*args.all("f"), *(_files(args) or ["-"])]
 
 
 class _Input:
@@ -293,7 +286,7 @@ async def _edit_in_place(p: Process, editor: _Editor, path: str) -> None:
 @command(
     "sed",
     "n|quiet|silent e|expression= f|file= E|r|regexp-extended i|in-place? s|separate z|null-data",
-    vet=_vet,
+    _inputs,
     trouble=2,
 )
 async def sed(p: Process) -> int:

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from isolates.shell import codec
 from isolates.shell.errors import Failure, Unsupported
-from isolates.shell.nodes import UNKNOWN
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command
 
 _FLAGS = "bdfghnrV"
 _POSITION = rf"([1-9][0-9]{{0,5}})(?:\.([1-9][0-9]{{0,5}}))?([{_FLAGS}]*)"
@@ -72,7 +71,7 @@ def _comparable(flags: str) -> Callable[[bytes], Any]:
 
 
 def _key(args: Args, spelling: str, shared: str) -> _Key:
-    if not (found := _KEY.fullmatch(spelling.replace(UNKNOWN, "1"))):
+    if not (found := _KEY.fullmatch(spelling)):
         raise args.lacks(f"-k {spelling}")
     first, first_at, first_flags, last, last_at, last_flags = found.groups("")
     if not first_flags + last_flags:
@@ -106,16 +105,10 @@ def _keys(args: Args) -> list[_Key]:
     return [_Key(_comparable(shared), "r" in args)]
 
 
-def _vet(args: Args) -> Needs:
-    _keys(args)
-    return Needs(reads=args.operands or ["-"], changes=args.all("o"))
-
-
 @command(
     "sort",
     "b d f|ignore-case g|general-numeric-sort h|human-numeric-sort n|numeric-sort r|reverse "
     "V|version-sort k|key= t|field-separator= u|unique s|stable z|zero-terminated o|output= c",
-    vet=_vet,
     trouble=2,
 )
 async def sort(p: Process) -> int:

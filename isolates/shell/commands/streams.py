@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator
 
 from isolates.shell import codec
 from isolates.shell.errors import Failure, Unsupported
-from isolates.shell.process import STDIN, Process
-from isolates.shell.usage import Args, Needs, command, size
+from isolates.shell.process import Process
+from isolates.shell.usage import Args, command, only_stdin, size
 from workspaces.store.lines import with_ends
 
 _INVISIBLE = re.compile(rb"[^\t\n -~]")
@@ -56,19 +56,6 @@ def _amount(args: Args) -> tuple[bool, str, int]:
     return unit == "c", sign, size(text.removeprefix(sign))
 
 
-def _vet_ends(args: Args) -> Needs:
-    in_bytes, _, count = _amount(args)
-    if any(path.startswith("+") for path in args.operands):
-        raise args.lacks("+NUMBER")
-    if args.name == "tail" and len(args.operands) > 1 and args.typed[0][1:].isdigit():
-        raise Failure("option used in invalid context: use -n with several files")
-    reads = args.operands or ["-"]
-    is_endless = any(path.startswith("/dev/") and path not in STDIN for path in reads)
-    if args.name == "head" and in_bytes and count <= 1 << 20 and is_endless:
-        return Needs()
-    return Needs(reads=reads, doubt="it asks for a lot of data" if count > 1 << 19 else "")
-
-
 async def _titled(p: Process) -> AsyncIterator[str]:
     has_titles = {"v": True, "q": False}.get(p.args.last_of("q", "v"), len(p.inputs) > 1)
     gap = ""
@@ -97,7 +84,7 @@ def _last(data: bytes, in_bytes: bool, count: int) -> int:
 _ENDS = "n|lines= c|bytes= q|quiet|silent v|verbose"
 
 
-@command("head", _ENDS, vet=_vet_ends, digits="n")
+@command("head", _ENDS, digits="n")
 async def head(p: Process) -> None:
     in_bytes, sign, count = _amount(p.args)
     async for path in _titled(p):
@@ -114,9 +101,12 @@ async def head(p: Process) -> None:
                     break
 
 
-@command("tail", _ENDS, vet=_vet_ends, digits="n")
+@command("tail", _ENDS, digits="n")
 async def tail(p: Process) -> None:
-    _vet_ends(p.args)
+    if any(path.startswith("+") for path in p.args.operands):
+        raise p.args.lacks("+NUMBER")
+    if len(p.args.operands) > 1 and p.args.typed[0][1:].isdigit():
+        raise Failure("option used in invalid context: use -n with several files")
     in_bytes, sign, count = _amount(p.args)
     async for path in _titled(p):
         with p.carrying_on():
@@ -134,7 +124,7 @@ async def tail(p: Process) -> None:
             p.write(bytes(held[_last(bytes(held), in_bytes, count) :]))
 
 
-@command("tee", "a|append", vet=lambda args: Needs(reads=["-"], changes=args.operands))
+@command("tee", "a|append", only_stdin)
 async def tee(p: Process) -> None:
     opened = []
     for path in p.args.operands:
@@ -229,12 +219,11 @@ async def rev(p: Process) -> None:
                 p.print("\n".join(line[::-1] for line in text.split("\n")), end="")
 
 
-def _vet_split(args: Args) -> Needs:
-    args.number(args.last_of("l", "b"), least=1)
-    return Needs(reads=args.operands[:1] or ["-"], changes=args.operands[1:] or ["x"])
-
-
-@command("split", "l|lines= b|bytes= d a|suffix-length= additional-suffix=", vet=_vet_split)
+@command(
+    "split",
+    "l|lines= b|bytes= d a|suffix-length= additional-suffix=",
+    lambda args: args.operands[:1] or ["-"],
+)
 async def split(p: Process) -> None:
     source, prefix = (*p.args.operands, *("-", "x")[len(p.args.operands) :])[:2]
     data, count = await p.read(source), p.args.number(p.args.last_of("l", "b"), 1000, least=1)

@@ -6,7 +6,7 @@ import string
 from isolates.shell import codec, escapes
 from isolates.shell.errors import Failure
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, Needs, command
+from isolates.shell.usage import Args, command, only_stdin
 
 _CLASSES = {
     "alnum": string.ascii_letters + string.digits,
@@ -58,12 +58,7 @@ def _sets(args: Args) -> list[bytes]:
     return sets
 
 
-def _vet(args: Args) -> Needs:
-    _sets(args)
-    return Needs(reads=["-"])
-
-
-@command("tr", "c|C|complement d|delete s|squeeze-repeats t", vet=_vet, in_order=True)
+@command("tr", "c|C|complement d|delete s|squeeze-repeats t", only_stdin, in_order=True)
 async def tr(p: Process) -> None:
     sets, table = _sets(p.args), None
     if len(sets) == 2 and "d" not in p.args:

@@ -14,10 +14,6 @@ from isolates.shell.usage import Args
 
 USER_AGENT = "curl/7.88.1"  # As the image's. Many servers answer curl in plain text.
 _URL = re.compile(r"(?:([A-Za-z][\w+.-]*)://)?(?:([^/?#]*)@)?([^/?#]*)([^?#]*)([^#]*).*", re.S)
-# Loopback, in any of its spellings. Every IPv6 address is taken for it.
-OWN_MACHINE = re.compile(
-    r"((.*\.)?localhost\.?|deskhand|\[.*|(0x\w*|0[0-9]*|127|[0-9]{4,})(\..*)?|)(:[0-9]*)?", re.I
-)
 _OF_THE_ORIGIN = ("authorization", "cookie", "host")
 
 Headers = list[tuple[str, str]]

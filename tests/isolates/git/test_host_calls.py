@@ -33,7 +33,7 @@ class DirectLink:
 def host(tmp_path):
     with (
         closing(Store.create(tmp_path / "w" / "store", Author("test", "test"))) as store,
-        files.opened(store, Limits(), writable=True, scratch=None) as (_, opened),
+        files.opened(store, Limits(), writable=True) as (_, opened),
     ):
         yield opened
 

@@ -20,7 +20,7 @@ from isolates.shell.nodes import Simple, walk
 from tests.harness.server import Server, checked
 from tests.isolates.shell.corpus import FILES, SCRIPTS
 from tests.parts import need_program, need_root
-from tests.trees import describe_disk
+from tests.trees import describe_archive, describe_disk
 
 _DIFF_DATE = re.compile(rb"\t\d{4}-\d\d-\d\d [\d:.]+ \+0000")
 
@@ -43,24 +43,10 @@ def comparable(files):
 
     def content(path, data):
         if path.endswith((b".tar", b".tgz")):
-            return from_tar(data)
+            return describe_archive(data)
         return gzip.decompress(data) if path.endswith(b".gz") else _DIFF_DATE.sub(b"", data)
 
     return {path: (kind, mode, content(path, data)) for path, (kind, mode, data) in files.items()}
-
-
-def from_tar(data):
-    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-        return {
-            member.name.encode(errors="surrogateescape"): (
-                ("directory", member.mode, b"")
-                if member.isdir()
-                else ("symlink", 0o777, member.linkname.encode())
-                if member.issym()
-                else ("file", member.mode, archive.extractfile(member).read())
-            )
-            for member in archive
-        }
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +91,7 @@ def run_all(server, backend, scripts=SCRIPTS):
         workspace = server.workspace()
         checked(workspace.upload(packed.getvalue()))
         reply = workspace.exec(script, backend=backend, encoding="base64", timeout_ms=60_000)
-        files = comparable(from_tar(workspace.get("/archive").content))
+        files = comparable(describe_archive(workspace.get("/archive").content))
         workspace.delete()
         return reply, Outcome(base64.b64decode(reply["stdout"]), reply["exit_code"], files)
 
