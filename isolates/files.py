@@ -20,6 +20,7 @@ from workspaces.store.tree import Entry
 PAGE = 2000  # Names in one reply.
 _SURVEYED = 20_000  # Names in one survey.
 OUTSIDE = "EOUTSIDE"  # Not the workspace's. What that means is up to the runtime.
+HELD = "EHELD"  # The shell has yet to write what a block has printed for this file.
 _USUAL_PATH_BYTES = 256
 _SCRATCH = b"/tmp"
 
@@ -59,6 +60,7 @@ class Files:
         self._writable = writable
         self._written = 0
         self._moves = 0
+        self._held: dict[str, int] = {}  # The inode at each path.
 
     def _locate(self, path: str, follow: bool = True) -> tuple[Draft, bytes, Node | None]:
         """The tree, the resolved path in it, and what is there."""
@@ -86,7 +88,12 @@ class Files:
         tree, resolved, node = self._find(path)
         if node.is_dir:
             raise path_error("EISDIR", resolved)
+        self._check_not_held(node)
         return tree, node
+
+    def _check_not_held(self, node: Node | None) -> None:
+        if node and node.ino in self._held.values():
+            raise DeskhandError(HELD, "A block's output for this file is still being held.")
 
     def _directory(self, path: str) -> tuple[Draft, Node]:
         tree, _, node = self._find(path + "/")
@@ -110,6 +117,7 @@ class Files:
         tree, resolved, node = self._locate(path, follow)
         if path.endswith("/"):
             raise path_error("EISDIR", resolved)
+        self._check_not_held(node)
         self._will_change(tree, size)
         return tree, resolved, node is not None
 
@@ -126,6 +134,11 @@ class Files:
 
         return diff_layers(Layer(self._draft.base), self._draft, admit) if self._draft.nodes else []
 
+    def has_plain_changes(self) -> bool:
+        """Linux hands set-id bits down or clears them, and an overlay may part hard links."""
+        nodes = self._draft.nodes.values()
+        return not any(n.mode & 0o7000 or (n.links > 1 and not n.is_dir) for n in nodes)
+
     def size_of(self, path: str) -> int:
         return self._file(path)[1].size
 
@@ -134,6 +147,21 @@ class Files:
         tree, node = self._file(path)
         self._limits.check("memory_bytes", node.size)
         return b"".join(tree.read(node))
+
+    @call
+    def hold(self, path: str) -> None:
+        """Until `release`, the file cannot be read or written under any name."""
+        self._held[path] = self._find(path)[2].ino
+        self._check_entries(len(self._held))
+
+    @call
+    def release(self, path: str) -> None:
+        self._held.pop(path, None)
+
+    @call
+    def expect(self, size: int) -> None:
+        """Refuses at once what would pass the limit only after much has been written."""
+        self._limits.check("written_bytes", self._written + size)
 
     @call
     def stat(self, path: str, follow: bool) -> list[int]:
@@ -183,6 +211,7 @@ class Files:
             if node is None or node.kind != FILE or node.size > PIECE_BYTES:
                 sizes.append(-1)
                 continue
+            self._check_not_held(node)
             if (room := room - node.size) < 0:
                 break
             sizes.append(node.size)
@@ -230,8 +259,8 @@ class Files:
         size = max(size, 0)
         tree.limits.check_file(size, resolved)
         self._will_change(tree, size)
-        gaps = range(self._file(path)[1].size, size, PIECE_BYTES)
-        zeros = (bytes(min(PIECE_BYTES, size - at)) for at in gaps)
+        gaps, piece = range(self._file(path)[1].size, size, PIECE_BYTES), bytes(PIECE_BYTES)
+        zeros = (piece[: size - at] for at in gaps)
         tree.write(resolved, tree.staging.add(itertools.chain(tree.read(node, 0, size), zeros)))
 
     @call

@@ -8,7 +8,7 @@ import tarfile
 from workspaces.store.nodes import KIND_NAMES
 
 
-def describe_tree(tree):
+def describe_tree(tree, top=b""):
     """{path: (kind, mode, contents or target)}"""
     return {
         path: (
@@ -16,7 +16,7 @@ def describe_tree(tree):
             node.mode,
             b"".join(tree.read(node)) if KIND_NAMES[node.kind] == "file" else node.data,
         )
-        for path, node in tree.walk(tree.find(b""))
+        for path, node in tree.walk(tree.find(top))
     }
 
 

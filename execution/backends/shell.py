@@ -16,8 +16,6 @@ from workspaces.store import DeskhandError
 from workspaces.store.diff import count_changes
 from workspaces.stores import open_store
 
-_SPECIAL_BITS = 0o7000
-
 
 class GaveUp(Exception):
     """The attempt has left nothing behind. The text says why the container is needed."""
@@ -69,9 +67,8 @@ class ShellBackend(IsolateBackend):
                 raise GaveUp("it took the shell too long")
             if ending.error:
                 raise GaveUp(ending.error.message.rstrip("."))
-            # Linux hands these bits down, or clears them, and a draft does neither.
-            if any(node.mode & _SPECIAL_BITS for node in draft.nodes.values()):
-                raise GaveUp("it changes files with a set-id or sticky bit")
+            if not view.has_plain_changes():
+                raise GaveUp("it changes files that have hard links, or set-id or sticky bits")
             for stream, data in output:
                 channel.write(stream, data)
             try:

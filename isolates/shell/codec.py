@@ -11,6 +11,8 @@ from isolates.shell.errors import Unsupported
 
 _BYTE = 0x10FF00  # Plus a byte's value.
 SCRIPT = "\U0010fef0"  # Ends the path of a file that is about to be sourced.
+HOLD = "\U0010fef1"  # Ends the path of a file as it is opened for a block's output.
+RELEASE = "\U0010fef2"  # Ends that path as the output is written.
 
 _BINARY_BYTES = 4096  # From this size on, data with a NUL takes a faster way.
 _EVERY_HIGH_BYTE = "".join(chr(byte if byte < 128 else _BYTE + byte) for byte in range(256))

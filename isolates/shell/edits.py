@@ -13,6 +13,10 @@ def fresh_name() -> str:
     return f"__{next(_numbers)}"
 
 
+def quoted(text: str) -> str:
+    return "'" + codec.word_in(text).replace("'", "'\\''") + "'"
+
+
 class Edits:
     """What it gives and takes is in the form that `codec` gives text."""
 

@@ -30,6 +30,21 @@ _BAD_FORMAT = re.compile(r"%[-+ #0']*[0-9*]*(?:\.[0-9*]*)?(?:[^-+ #'0-9*.a-gioqs
 _SET = re.compile(r"[-+][aefuxCE]*o?|errexit|errtrace|nounset|pipefail|xtrace|noglob|allexport")
 _SHOPT = re.compile(r"-[su]|(?:dot|ext|fail|nocase|null)glob|globstar|lastpipe|nocasematch")
 _INNER_DOT_DOT = re.compile(r"(?:^|/)(?!\.\.?/)[^/]+/+\.\.(?:/|$)")
+_NOT_IN_DASH = re.compile(
+    r"\[\[ |\[ [^]\n]{0,200} == |<<<|[<>]\(|&>|\|&|\$'|\w=\(|\w\+=|(?<!\$)\(\("
+    r"|\{[^}\s'\"]{0,80}(,|\.\.)[^}\s]{0,80}\}"
+    r"|\$\{(!|\w+([/^,\[]|:[^-=?+]))|\$\{?(RANDOM|BASH|SECONDS|E?UID)"
+    r"|(?:^|[;&|({]|\bthen|\bdo|\belse)\s{0,40}"
+    r"(source|function|declare|shopt|let|mapfile|pushd|printf -v|read -\w*[adnst])\s"
+    r"|pipefail",
+    re.M,
+)
+
+
+def check_sh(source: str) -> None:
+    """The container's sh is dash, and here it is bash."""
+    if found := _NOT_IN_DASH.search(source):
+        raise Unsupported(f"an sh that is not bash, for a script with `{found[0].strip()[:40]}`")
 
 
 def check(source: str, script: Script, has_stdin: bool) -> None:

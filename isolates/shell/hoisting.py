@@ -1,9 +1,11 @@
 """bashkit misreads much of what can stand inside ${...} and arithmetic. It reads a plain
 variable well, so such parts are worked out into one just before their command."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from isolates.shell import guards
 from isolates.shell.errors import Unsupported
 from isolates.shell.nodes import (
     Command,
@@ -12,22 +14,29 @@ from isolates.shell.nodes import (
     Node,
     Part,
     Pipeline,
+    Redirect,
     Simple,
     Substitution,
     Text,
     Word,
     children,
+    own_nodes,
     walk,
 )
 
 _IF_UNSET = ("-", ":-", "=", ":=", "?", ":?")
 _IF_SET = ("+", ":+")
+_COUNTS = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=")
+_READERS = """
+    basename cat cut date dirname du echo expr grep head jq ls printf pwd seq stat tail tr wc
+""".split()
 
 
 class Hoist(NamedTuple):
     part: Part
     in_arithmetic: bool = False
     condition: str = ""  # Shell code that ends in && or ||.
+    is_replacement: bool = False
 
 
 def _is_plain(part: Expansion) -> bool:
@@ -53,7 +62,8 @@ def _in_operand(source: str, parent: Expansion, word: Word, guard: str) -> Itera
             if guard and (len(parent.operands) > 1 or guard.count("[[") > 1):
                 raise Unsupported("expansions that are nested this deep")
             yield from _within(source, part, guard)
-            yield Hoist(part, not parent.name or parent.operator in (":", ""), guard)
+            is_sum = not parent.name or parent.operator in (":", "")
+            yield Hoist(part, is_sum, guard, guards.is_replacement(source, parent, part))
 
 
 def _within(source: str, node: Node, guard: str = "") -> Iterator[Hoist]:
@@ -95,6 +105,40 @@ def _may_vary(part: Part) -> bool:
     return Word([part], start=0).has_effects or getattr(part, "name", "") == "BASH_REMATCH"
 
 
+def _names(source: str, part: Part) -> set[str]:
+    return set(re.findall(r"[A-Za-z_]\w*", source[part.start : part.end]))
+
+
+def _assigns(part: Part) -> bool:
+    return isinstance(part, Expansion) and (
+        "=" in part.operator or (not part.name and bool(_COUNTS.search(part.operands[0].bare)))
+    )
+
+
+def _may_write(part: Part) -> bool:
+    return any(
+        (isinstance(node, Simple) and node.name not in _READERS)
+        or (isinstance(node, Redirect) and node.writes_file and node.target.sketch != "/dev/null")
+        for node in walk(part)
+    )
+
+
+def _overtakes(source: str, command: Command, found: list[Hoist]) -> bool:
+    """Whether a hoisted part would act before one that stands before it, and depends on it."""
+    hoisted = {id(node) for hoist in found for node in walk(hoist.part)}
+    left = [n for n in own_nodes(command) if isinstance(n, Part) and id(n) not in hoisted]
+    for late in (hoist.part for hoist in found):
+        for early in (n for n in left if n.end <= late.start and not isinstance(n, Text)):
+            if isinstance(early, Substitution) and isinstance(late, Substitution):
+                if _may_write(early) or _may_write(late):
+                    return True
+            elif (_assigns(early) or _assigns(late)) and _names(source, early) & _names(
+                source, late
+            ):
+                return True
+    return False
+
+
 def check(source: str, command: Command) -> None:
     """Refuses where working a part out early would change its value."""
     if not (found := hoists(source, command)):
@@ -105,5 +149,6 @@ def check(source: str, command: Command) -> None:
     reads_status = any(getattr(node, "name", "") in ("?", "PIPESTATUS") for node in walk(*own))
     turn = next((word.end for word in command.words if _is_turn(command, word)), len(source))
     is_late = any(turn <= h.part.start < command.end and _may_vary(h.part) for h in found)
+    is_late |= _overtakes(source, command, found)
     if _is_counting(command) or is_chained or reads_status or is_late:
         raise Unsupported("a way to read the nested expansions of this command")

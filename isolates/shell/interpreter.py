@@ -10,17 +10,28 @@ from typing import Any
 import bashkit
 
 from isolates.limits import SHELL_OUTPUT_BYTES
-from isolates.shell import allowlist, attempt, codec, programs, rewrites, syntax
+from isolates.shell import (
+    allowlist,
+    attempt,
+    codec,
+    gaps,
+    guards,
+    programs,
+    rewrites,
+    rounding,
+    syntax,
+)
 from isolates.shell.capsule import Capsule
 from isolates.shell.commands import COMMANDS
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.link import Files, Link
-from isolates.shell.process import Context, Process
+from isolates.shell.process import Context, Launch, Process
 from isolates.shell.stdin import may_be_read
 from isolates.shell.view import INPUTS, View, too_much_output
 
 _PIPE = re.compile(r"/dev/fd/[0-9]{2,}")
 _OURS = re.compile(r"__(?:[0-9]+|[a-z]|merged|status|zero|source)")  # `set -a` exports them.
+_UNSET = re.compile(r"bash: line \d+: (\w+): (?:(unbound variable)|.*)\n\Z")
 _DEEPEST = 16
 _BROKEN_PIPE = 141
 _OVERRIDDEN = (COMMANDS.keys() | programs.UNTRUSTED) - {"bash", "sh"}  # See `rewrites`.
@@ -105,6 +116,8 @@ class Interpreter:
         if name not in COMMANDS:
             if name not in programs.BUILTINS:
                 self._link.refuse(Unsupported(f"`{name}`"), 127)
+            if name == "printf":
+                rounding.check_printf(argv[1:])
             return await self.run_builtin(context, [name, *argv[1:]], False)
         usage = COMMANDS[name]
         process = Process(self, context, usage.parse(name, argv[1:]), usage.trouble)
@@ -119,18 +132,18 @@ class Interpreter:
         await process.drain()
         return process.status if status is None else status
 
-    async def run_script(
-        self, context: Context, source: str, argv: list[str], options: list[str], is_file: bool
-    ) -> int:
-        """`argv` starts with $0. Not through its own `bash -c`, in which `exec >FILE` is lost."""
+    async def run_script(self, context: Context, script: Launch) -> int:
+        """Not through its own `bash -c`, in which `exec >FILE` is lost."""
+        source, argv, options, is_file, is_sh = script
+        if is_sh:
+            gaps.check_sh(source)
         stdin = await _read_all(context) if may_be_read(syntax.parse(source)) else b""
         body = self.prepare(source, bool(stdin))
         if context.is_merged and "exec" not in source:
             body = f"{{ :; {body}\n}} 2>&1"  # Its two sinks keep no order between them.
         settings = shlex.join(["set", *options, "--", *map(codec.word_in, argv[1:])])
-        return await self.execute(
-            context, f"{rewrites.opening(argv[0], is_file)}{settings}; {body}", stdin
-        )
+        opening = rewrites.opening(argv[0], is_file) + guards.ECHO_OF_SH * is_sh
+        return await self.execute(context, f"{opening}{settings}; {body}", stdin, is_file=is_file)
 
     async def run_builtin(self, context: Context, argv: list[str], reads_stdin: bool) -> int:
         stdin = await _read_all(context) if reads_stdin else b""
@@ -151,7 +164,13 @@ class Interpreter:
         return path
 
     async def execute(
-        self, context: Context, source: str, stdin: bytes, native: str = "", bash: Any = None
+        self,
+        context: Context,
+        source: str,
+        stdin: bytes,
+        native: str = "",
+        bash: Any = None,
+        is_file: bool = False,
     ) -> int:
         if context.depth >= _DEEPEST:
             raise Unsupported(f"room for more than {_DEEPEST} shells inside each other")
@@ -168,6 +187,8 @@ class Interpreter:
             await sink.close()
         if result.error:
             raise Unsupported(f"the means to finish this script ({result.error[:200]})")
+        if result.exit_code == 1 and not is_file and (name := _unset_name(source, sinks[2].last)):
+            self._link.refuse(Unsupported(f"bash's exit status for the unset ${name}"), 127)
         return int(result.exit_code)
 
 
@@ -177,11 +198,13 @@ class _Sink:
         self._stream = stream
         self._link = link
         self._codec = codec.Outward()
+        self.last = b""
         self._size = 0
         self._is_broken = False
 
     async def write(self, data: bytes) -> None:
         self._size += len(data)
+        self.last = data[-1000:]
         try:
             if not self._is_broken:
                 await self._context.write(self._stream, self._codec.feed(data))
@@ -197,6 +220,14 @@ class _Sink:
             raise BrokenPipeError
         if rest := self._codec.feed(b"", last=True):
             await self._context.write(self._stream, rest)
+
+
+def _unset_name(source: str, last_error: bytes) -> str:
+    """An unset variable ends `bash -c` with 127, unless it is in a subshell or under `set -e`."""
+    found = _UNSET.search(codec.text(last_error))
+    if not found or {*re.findall(r"\bset (?:-\w+ )*?([-+])(?:\w*e|o errexit)", source)} == {"-"}:
+        return ""
+    return found[1] if found[2] or re.search(rf"\$\{{{found[1]}:?\?", source) else ""
 
 
 async def _read_all(context: Context) -> bytes:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
 from computerd.inside import frames
-from isolates.files import OUTSIDE, PAGE
+from isolates.files import HELD, OUTSIDE, PAGE
 from isolates.limits import PIECE_BYTES
 from isolates.shell.errors import FileError, Unsupported
 from workspaces.store.nodes import DIRECTORY, FILE, SYMLINK
@@ -107,6 +107,8 @@ class Files:
             return reply["value"], data
         if reply["code"] == OUTSIDE:
             raise Unsupported(f"{path}, since it sees only /workspace and an empty /tmp")
+        if reply["code"] == HELD:
+            raise Unsupported(f"a way to use {path} inside a block whose output goes to it")
         # A command may take an error for a missing file, or carry on in another way than GNU's.
         if self.link.is_attempt and reply["code"] != "ENOENT" and name != "realpath":
             raise Unsupported(f"the real outcome of an error ({reply['message'][:120]})")

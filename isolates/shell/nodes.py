@@ -161,6 +161,14 @@ def children(node: Node) -> list[Node]:
     return []
 
 
+def own_nodes(node: Node) -> Iterator[Node]:
+    """What is below it, without the commands inside it."""
+    for child in children(node):
+        if not isinstance(child, Pipeline):
+            yield child
+            yield from own_nodes(child)
+
+
 def functions(script: Script) -> dict[str, Compound]:
     return {n.name: n for n in walk(*script) if isinstance(n, Compound) and n.kind == "function"}
 

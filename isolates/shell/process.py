@@ -4,7 +4,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from isolates.shell import allowlist, codec
 from isolates.shell.errors import Failure, Unsupported
@@ -45,6 +45,16 @@ class Context:
         return replace(self, read=nothing)
 
 
+class Launch(NamedTuple):
+    """A script for a shell of its own."""
+
+    source: str
+    argv: list[str]  # It starts with $0.
+    options: list[str]
+    is_file: bool
+    is_sh: bool  # In the container, dash would run it.
+
+
 class Shell(Protocol):
     def has_program(self, name: str) -> bool: ...
 
@@ -52,9 +62,7 @@ class Shell(Protocol):
 
     async def spawn(self, context: Context, argv: list[str]) -> int: ...
 
-    async def run_script(
-        self, context: Context, source: str, argv: list[str], options: list[str], is_file: bool
-    ) -> int: ...
+    async def run_script(self, context: Context, script: Launch) -> int: ...
 
     async def run_builtin(self, context: Context, argv: list[str], reads_stdin: bool) -> int: ...
 

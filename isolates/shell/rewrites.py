@@ -8,11 +8,12 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from isolates.shell import braces, codec, escapes, gaps, programs, syntax
+from isolates.shell import braces, codec, escapes, gaps, guards, programs, rounding, syntax
 from isolates.shell.commands.conditions import FILE_TESTS, OF_TWO_FILES
-from isolates.shell.edits import Edits, fresh_name
+from isolates.shell.edits import Edits, fresh_name, quoted
 from isolates.shell.errors import Unsupported
 from isolates.shell.nodes import (
+    UNKNOWN,
     Command,
     Compound,
     Expansion,
@@ -41,8 +42,8 @@ class Prepared:
 
 def opening(name: str = "bash", is_file: bool = False) -> str:
     """What a new shell runs first. bashkit starts with IFS empty."""
-    sources = _quoted(name) if is_file else ""
-    return f"IFS=$' \\t\\n'; __zero={_quoted(name)}; __source=({sources}); "
+    sources = quoted(name) if is_file else ""
+    return f"IFS=$' \\t\\n'; __zero={quoted(name)}; __source=({sources}); "
 
 
 def prepare(source: str, has_stdin: bool) -> Prepared:
@@ -67,7 +68,7 @@ class _Rewriter:
 
     def _visit(self, node: Node) -> None:
         if isinstance(node, Text) and node.quote == "$'" and not node.value.isascii():
-            self._edits.replace(node, _quoted(node.value))  # It takes \xfe for U+00FE.
+            self._edits.replace(node, quoted(node.value))  # It takes \xfe for U+00FE.
         elif isinstance(node, Expansion):
             if node.operator[:1] in ("/", "#", "%"):
                 self._pattern(node)
@@ -97,7 +98,7 @@ class _Rewriter:
         """It misreads quoted text in a pattern or a replacement, and ends at any }."""
         for part in (part for operand in expansion.operands for part in operand.parts):
             if isinstance(part, Text) and part.quote in ("\\", "'", "$'"):
-                self._constants += f"{(name := fresh_name())}={_quoted(part.value)}; "
+                self._constants += f"{(name := fresh_name())}={quoted(part.value)}; "
                 self._edits.replace(part, f'"${name}"')
 
     def _file_tests(self, words: list[Word]) -> None:
@@ -134,7 +135,10 @@ class _Rewriter:
         elif name in ("eval", "trap") and arguments:
             self._nested(name, arguments)
         elif name in ("printf", "echo"):
-            self._byte_escapes(name, gaps.escaped_arguments(name, arguments))
+            self._byte_escapes(name, (escaped := gaps.escaped_arguments(name, arguments)))
+            if name == "printf" and any(map(_may_round, escaped)):
+                self._constants += guards.PRINTF * (guards.PRINTF not in self._constants)
+                edits.replace_span(simple.words[0].start, words[0].end, "__printf")
         elif name == "exec":
             for both in (r for r in simple.redirects if r.operator[0] == "&"):  # It ignores &>.
                 edits.replace(both, f"{edits.text(both)[1:]} 2>&1")
@@ -177,7 +181,11 @@ class _Rewriter:
 
         for word in words:
             if word.literal and (new := _BYTE_ESCAPES.sub(respell, word.literal)) != word.literal:
-                self._edits.replace(word, _quoted(new))
+                self._edits.replace(word, quoted(new))
+
+
+def _may_round(template: Word) -> bool:
+    return UNKNOWN in template.sketch or bool(rounding.CONVERSION.search(template.sketch))
 
 
 def _hints(name: str, simple: Simple) -> str:
@@ -189,7 +197,3 @@ def _hints(name: str, simple: Simple) -> str:
     )
     reads_file = name == "wc" and any(r.operator == "<" and r.is_stdin for r in simple.redirects)
     return "__merged=1 " * bool(is_merged) + "__stdin_is_file=1 " * reads_file
-
-
-def _quoted(text: str) -> str:
-    return "'" + codec.word_in(text).replace("'", "'\\''") + "'"

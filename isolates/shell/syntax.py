@@ -53,7 +53,10 @@ class _Parser(WordReader):
         self.documents: list[Redirect] = []  # Whose bodies begin after the next line end.
 
     def _blank(self) -> None:
-        self.take(_BLANK)
+        found = self.take(_BLANK)
+        # bashkit takes it for an open quote, and runs the document's lines as commands.
+        if self.documents and found and {*found[0].partition("#")[2]} & {*"'\"`\\("}:
+            raise Unsupported("a comment with quotes on the line that starts a here-document")
 
     def _blank_lines(self) -> None:
         self._blank()

@@ -74,7 +74,15 @@ class View:
     def write(self, path: str, data: bytes, append: bool) -> None:
         if len(data) >= SHELL_OUTPUT_BYTES:
             raise too_much_output()
-        stored, stream = codec.word_out(path), self._unfinished.pop(path, None)
+        stored = codec.word_out(path)
+        if path.endswith(codec.RELEASE):
+            self._files.call("release", stored)
+        self._write(stored, data, append)
+        if path.endswith(codec.HOLD) and stored[:5] != "/dev/":
+            self._files.call("hold", stored)
+
+    def _write(self, stored: str, data: bytes, append: bool) -> None:
+        stream = self._unfinished.pop(stored, None)
         if not append:
             self._files.write(stored, codec.outward(data))
             return
@@ -85,11 +93,11 @@ class View:
         else:
             self._files.call("append", stored)
         if stream.held:
-            self._unfinished[path] = stream
+            self._unfinished[stored] = stream
 
     def finish(self) -> None:
         for path, stream in self._unfinished.items():
-            self._files.append(codec.word_out(path), stream.feed(b"", last=True))
+            self._files.append(path, stream.feed(b"", last=True))
 
     def remove(self, path: str) -> None:
         self._files.call("unlink", codec.word_out(path))

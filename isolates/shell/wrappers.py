@@ -2,7 +2,7 @@
 
 import re
 
-from isolates.shell import gaps, hoisting
+from isolates.shell import codec, gaps, guards, hoisting
 from isolates.shell.edits import Edits, fresh_name
 from isolates.shell.errors import Unsupported
 from isolates.shell.nodes import Command, Compound, Node, Simple, Substitution, walk
@@ -24,6 +24,8 @@ def _status(value: str) -> str:
 class Wrappers:
     def __init__(self, source: str, edits: Edits, functions: dict[str, Compound]) -> None:
         self._source, self._edits, self._functions = source, edits, functions
+        self._guards = guards.Guards(source, edits)
+        self._has_jobs = bool(re.search(r"(?<![&<>|])&(?![&>])", source))
         self._may_clobber = not re.search(r"\bset +-\w*C", source)
         self._reads_status = "$?" in source or "${?" in source
         self.may_exit_on_error = (
@@ -42,7 +44,7 @@ class Wrappers:
     def prepare(self, command: Command) -> tuple[str, str]:
         """Takes out of a command what must come before it. The result is for `around`."""
         hoists = hoisting.hoists(self._source, command)
-        before, after = "".join(map(self._hoist, hoists)), ""
+        before, after = "".join(map(self._hoist, hoists)) + self._guards.of(command), ""
         runs_commands = any(
             isinstance(n, Substitution) for hoist in hoists for n in walk(hoist.part)
         )
@@ -64,24 +66,27 @@ class Wrappers:
         # Empty quotes end the name, in quotes or not.
         glued = f"${{{name}}}" if hoist.in_arithmetic else f'${name}""'
         self._edits.replace(hoist.part, glued if self._edits.is_glued(hoist.part) else f"${name}")
-        return f"{name}=; {hoist.condition}{name}={text} || __f=$?; "
+        guard = guards.replacement(f"${name}") * hoist.is_replacement
+        return f"{name}=; {hoist.condition}{name}={text} || __f=$?; {guard}"
 
     def _open_first(self, command: Command) -> tuple[str, str]:
         """bashkit finds and opens the output files of a block only after the block has run."""
+        # These are expanded before the files are opened, and may read them.
+        words = [r.target for r in command.redirects if r.operator[0] == "<"]
+        words += command.words if isinstance(command, Simple) else []
+        is_safe = self._may_clobber and not any(w.has_effects or w.is_glob for w in words)
+        # Another job may use the file meanwhile, in any order.
+        hold, release = (codec.HOLD, codec.RELEASE) if is_safe and not self._has_jobs else ("", "")
         paths, openings, outputs = "", [], gaps.output_files(command)
         for redirect in command.redirects:
             text = self._edits.text(redirect.target) if redirect.operator[:2] != "<<" else ""
             if any(redirect is output for output in outputs) and not redirect.target.is_glob:
                 name = fresh_name()
                 paths += f"{name}={text}; [[ ${name} == /* ]] || {name}=$PWD/${name}; "
-                openings.append(f': {redirect.operator.lstrip("&")} "${name}"')
-                self._edits.replace(redirect.target, f'"${name}"')
+                openings.append(f': {redirect.operator.lstrip("&")} "${name}"{hold}')
+                self._edits.replace(redirect.target, f'"${name}"{release}')
             elif redirect.operator == "<" and outputs:
                 openings.append(f": < {text}")
-        # These are expanded before the files are opened, and may read them.
-        words = [r.target for r in command.redirects if r.operator[0] == "<"]
-        words += command.words if isinstance(command, Simple) else []
-        is_safe = self._may_clobber and not any(w.has_effects or w.is_glob for w in words)
         return paths, " && ".join(openings) * is_safe
 
     def fill_stdin(self, command: Command) -> None:

@@ -3,6 +3,9 @@
 import re
 from dataclasses import replace
 
+import regex
+
+from isolates.shell import codec
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.process import STDIN, Process
 from isolates.shell.usage import Args, command
@@ -14,10 +17,29 @@ _NOT_GROUPING = re.compile(r"\\.|\[\^?\]?[^]]*\]")
 _MISREAD = re.compile(r"\bARGIND\b|\bin +\w+\[")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _SETS_SEPARATOR = re.compile(r"\bFS\s*=[^=]")
-# It takes a missing field for 0, where awk compares the empty text.
-_FIELD_AGAINST_ZERO = re.compile(
-    rf"{_STRING.pattern}|{_REGEX.pattern}|(?<![$+-])\$([1-9][0-9]*)(?=\s*(?:[=!>]=|[<>])\s*(?:0|-))"
+_FIELD = re.compile(
+    r"(\$|\+\+ *|-- *|getline *)?\$([1-9][0-9]*+|(?!NF\b)[A-Za-z_]\w*+(?![\[(])"
+    r"|\((?:[\w *]|[-+](?![-+]))++\))"
+    r"(?! *(?:[-+*/%^]?=(?!=)|\+\+|--))"
 )
+_ARGUMENT = r"""(?P<argument>(?:[^,()\[\]]++|(?P<nest>[(\[](?:[^()\[\]]++|(?&nest))*+[)\]]))++)"""
+_CHANGED_FIELD = regex.compile(rf"\bg?sub *\({_ARGUMENT},(?&argument), *(?P<field>\$)")
+_PATTERN = regex.compile(
+    rf"\b(?:(?:g?sub|gensub) *\(|match *\((?&argument),"
+    rf"|(?P<split>split) *\((?:(?&argument),){{2}}) *+(?!/)(?P<pattern>{_ARGUMENT})"
+    r'|~ *+(?P<pattern>(?: *+(?:"_*"|(?!in\b)[\w$]++|(?&nest)))++)'
+)
+# It takes a computed pattern that is not valid for plain text, where gawk stops.
+_CHECK_PATTERN = r"""
+function __pattern(p, shortest,  q) {
+    if (length(p) < shortest) return p
+    q = p; gsub(/\\./, "", q); gsub(/\[\^?\]?[^]]*\]/, "", q)
+    if (q ~ /[[\\]/ || gsub(/\(/, "", q) > gsub(/\)/, "", q)) {
+        print "awk: syntax error in a computed pattern" > "/dev/stderr"; exit 2
+    }
+    return p
+}"""
+_PIPED = re.compile(r"\bprintf?\b[^;{}\n|]*(\|(?!\|))?")
 _GIVES_UP = re.compile(rb"awk: [^\n]*(?:limit|exceeded|syntax error)[^\n]*")
 
 
@@ -31,16 +53,32 @@ def _outside_begin(code: str) -> str:
     return "".join(kept)
 
 
-def _inputs(args: Args) -> list[str]:
-    if "f" not in args and not args.operands:
-        raise Failure("a program is needed", 2)
-    program, words = ("", args.operands) if "f" in args else (args.operands[0], args.operands[1:])
-    code = _REGEX.sub(" ", _STRING.sub('""', program[:20_000]))
+def _masked(program: str) -> str:
+    """Of the same length, with what is inside strings and patterns blanked out."""
+
+    def blank(found: re.Match[str]) -> str:
+        start = len(found[0]) - len(found[0].lstrip(" \t")) + 1
+        return found[0][:start] + "_" * (len(found[0]) - start - 1) + found[0][-1]
+
+    return _LITERAL.sub(blank, program)
+
+
+def _reads(program: str, words: list[str]) -> list[str]:
+    code = _masked(program)
     files = [word for word in words if not _ASSIGNMENT.match(word)]
+    return files or (["-"] if _outside_begin(code).strip() or "getline" in code else [])
+
+
+def _inputs(args: Args) -> list[str]:
+    if "f" in args:
+        return args.all("f") + _reads("{}", args.operands)
+    return _reads("".join(args.operands[:1]), args.operands[1:])
+
+
+def _check(args: Args, program: str, reads_stdin: bool) -> None:
+    code = _masked(program)
     main = _outside_begin(code)
-    takes_input = main.strip() or "getline" in code or "f" in args
-    reads = [*args.all("f"), *(files or (["-"] if takes_input else []))]
-    for literal in filter(None, _LITERAL.findall(program[:20_000])):
+    for literal in filter(None, _LITERAL.findall(program)):
         if re.search(r"\\[x0-7]", literal.replace("\\\\", "")):
             raise args.lacks("with a numeric escape in a pattern")
         if len(re.findall(r"[()]", bare := _NOT_GROUPING.sub("", literal))) != 2 * bare.count("("):
@@ -55,20 +93,54 @@ def _inputs(args: Args) -> list[str]:
         raise args.lacks("that sets FS outside BEGIN")  # It would split the current line anew.
     if any(re.search(r"\\[^nt\\]", value.replace("\\\\", "")) for value in args.all("v")):
         raise args.lacks("-v with this escape")
-    return reads
+    if reads_stdin and "FILENAME" in code:
+        raise args.lacks("with FILENAME for stdin")
+    # gawk lets a pipe's command print first.
+    has_pipe = any(_PIPED.findall(code)) and "close" not in code
+    if has_pipe and not all(_PIPED.findall(code.partition("END")[2])):
+        raise args.lacks("that prints in END while a pipe is open")
+
+
+def _guarded(program: str) -> str:
+    code = _masked(program)
+    edits = [
+        (at, text)
+        for found in _PATTERN.finditer(code, overlapped=True)
+        for at, text in zip(
+            found.span("pattern"), (" __pattern(", f", {2 if found['split'] else 1})"), strict=True
+        )
+    ]
+    ending = _CHECK_PATTERN * bool(edits)
+    # It takes a missing field for 0, where awk compares the empty text.
+    changed = {found.start("field") for found in _CHANGED_FIELD.finditer(code)}
+    for found in _FIELD.finditer(code) if re.search("[=!]=|[<>]", code) else ():
+        if not found[1] and found.start() not in changed:
+            edits += [(found.start(), f' (NF < {found[2]} ? "" : '), (found.end(), ")")]
+    # At one place a field closes before its pattern, and opens after it.
+    edits.sort(key=lambda edit: (edit[0], edit[1] != ")"))
+    cuts = [0, *(at for at, _ in edits)]
+    pieces = (program[start:at] + text for start, (at, text) in zip(cuts, edits, strict=False))
+    return "".join(pieces) + program[cuts[-1] :] + ending
 
 
 @command("awk gawk", "F= v= f=", _inputs, in_order=True)
 async def awk(p: Process) -> int:
-    reads = _inputs(p.args)
+    args = p.args
+    if "f" not in args and not args.operands:
+        raise Failure("a program is needed", 2)
+    try:
+        texts = [codec.text(await p.read(path)) for path in args.all("f")]
+    except Failure as failure:
+        raise Failure(str(failure), 2) from None
+    program, *words = ["\n".join(texts)] * bool(texts) + args.operands
+    reads = _reads(program, words)
     for path in reads:
         if path not in STDIN and not path.startswith("/dev/fd/"):
             p.files.look(path)  # Refuses what lies outside.
-    options = [word for name, value in p.args.given for word in (f"-{name}", value)]
-    operands = ["-" if word in STDIN else word for word in p.args.operands]
-    reads_stdin = bool({*STDIN} & {*reads}) or "/dev/stdin" in "".join(operands[:1])
-    if "f" not in p.args:
-        operands[0] = _FIELD_AGAINST_ZERO.sub(_guarded, operands[0])
+    reads_stdin = bool({*STDIN} & {*reads}) or "/dev/stdin" in program
+    _check(args, program, reads_stdin)
+    options = [word for name, value in args.given if name != "f" for word in (f"-{name}", value)]
+    operands = [_guarded(program), *("-" if word in STDIN else word for word in words)]
 
     async def write(stream: int, data: bytes) -> None:
         if stream == 2 and (found := _GIVES_UP.search(data)):
@@ -77,7 +149,3 @@ async def awk(p: Process) -> int:
 
     context = replace(p.context, write=write, is_merged=False)
     return await p.shell.run_builtin(context, ["awk", *options, "--", *operands], reads_stdin)
-
-
-def _guarded(found: re.Match[str]) -> str:
-    return f'(NF < {found[1]} ? "" : {found[0]})' if found[1] else found[0]

@@ -94,6 +94,8 @@ class _Condition:
         if test not in _FILE_TESTS:
             return test != "-t" and bool(word) == (test == "-n")
         stat = self._files.look(word, follow=test not in ("-L", "-h"))
+        if test == "-s" and stat and stat.is_dir and self._files.link.is_attempt:
+            raise Unsupported("the size that the container's disk gives a directory")
         return bool(stat and _FILE_TESTS[test](stat))
 
     def _compare(self, left: str, test: str, right: str) -> bool:

@@ -90,7 +90,8 @@ async def touch(p: Process) -> None:
     moment = p.files.stat(p.args.get("r")).mtime_ns if "r" in p.args else None
     if (text := _date_text(p.args)) is not None:
         p.require_utc()
-        moment = max(-(1 << 62), min(times.parse(text, moment), (1 << 63) - 1))
+        if not -(1 << 62) <= (moment := times.parse(text, moment)) < 1 << 63:
+            raise p.args.lacks("with a time that cannot be stored")
     for path in required(p):
         with p.carrying_on():
             try:
@@ -139,6 +140,8 @@ async def chmod(p: Process) -> None:
 async def truncate(p: Process) -> None:
     spelling = p.args.get("s")
     amount, sign = size(spelling.lstrip("+-")), {"+": 1, "-": -1}.get(spelling[0], 0)
+    if sign >= 0 and len(required(p)) > 1:
+        p.files.link.ask("expect", min(amount * len({*p.args.operands}), 1 << 62))
     for path in required(p):
         with p.carrying_on():
             p.files.call("append", path)

@@ -4,7 +4,7 @@ import random
 import re
 from decimal import Decimal
 
-from isolates.shell import codec
+from isolates.shell import codec, rounding
 from isolates.shell.errors import Failure
 from isolates.shell.process import BLOCK_BYTES, Process
 from isolates.shell.usage import OPERAND, Args, command, named_files, no_input
@@ -36,6 +36,8 @@ async def seq(p: Process) -> None:
     for start in range(0, count, _BATCH):
         indexes = range(start, min(start + _BATCH, count))
         if "f" in args:
+            for index in indexes:
+                rounding.check(args.get("f"), first + step * index)
             texts = [args.get("f") % float(first + step * index) for index in indexes]
         elif places:
             texts = [f"{first + step * index:.{places}f}".zfill(room) for index in indexes]

@@ -27,6 +27,7 @@ _LACKING = re.compile(
 _STRING = re.compile(r'"(?:[^"\\]|\\[^(])*"')
 _BAD_INPUT = 4  # As jq 1.6, which Debian 12 has.
 _DECODER = json.JSONDecoder()
+_LONG_NUMBER = re.compile(r"(?<![0-9.])[0-9]{16,}")
 _FRACTION = re.compile(r"[0-9][.eE]")
 # No file is looked for, and the trims pass other values through, as before jq 1.8.
 _PRELUDE = "def modulemeta: error; " + "".join(
@@ -88,6 +89,12 @@ def _documents(text: str) -> Iterator[str]:
 def _number(spelling: str) -> int | float:
     number = max(-1.7976931348623157e308, min(float(spelling), 1.7976931348623157e308))
     return int(number) if number.is_integer() and abs(number) < 1e17 else number
+
+
+def _large_integers(text: str) -> set[str]:
+    """libjq keeps these exact, where the container's jq makes doubles of them."""
+    numbers = _LONG_NUMBER.findall(_STRING.sub("", text)) if _LONG_NUMBER.search(text) else []
+    return {number for number in numbers if len(number) > 16 or int(number) > 1 << 53}
 
 
 def _render(args: Args, text: str) -> str:
@@ -167,7 +174,10 @@ async def jq(p: Process) -> int:
     for document in ["null"] if "n" in args else documents:
         try:
             status = 4 * ("e" in args) if status in (None, 5) else status
+            large = _large_integers(f"{args.operands[0]} {variables} {document}")
             for result in program.input_text(f"[{variables},{document}]"):
+                if large and not large.isdisjoint(_LONG_NUMBER.findall(result)):
+                    raise Unsupported("jq 1.6's rounding of integers above 2^53")
                 p.print(_render(args, result), end="" if "j" in args else "\n")
                 status = int("e" in args and result in ("null", "false"))
                 if p.is_full:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from isolates.shell import attempt, codec, escapes
+from isolates.shell import codec, escapes
 from isolates.shell.commands.names import last_name, required
 from isolates.shell.errors import Failure, Unsupported
-from isolates.shell.process import Process
+from isolates.shell.process import Launch, Process
 from isolates.shell.usage import Args, command, no_input, only_stdin
 
 _DURATION = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([smhd]?)")
@@ -171,7 +171,8 @@ async def bash(p: Process) -> int:
             raise Failure(str(failure), 127) from None
     if "-n" in options:
         return await p.shell.run_builtin(p.context, ["bash", "-n", "-c", source], False)
-    return await p.shell.run_script(p.context, source, words or [p.args.name], options, is_file)
+    script = Launch(source, words or [p.args.name], options, is_file, p.args.name == "sh")
+    return await p.shell.run_script(p.context, script)
 
 
 @command("__spawn", None)
@@ -194,15 +195,13 @@ async def script(p: Process) -> int:
     if first.startswith("#!") and not found:
         raise Unsupported(f"the program that runs {last_name(path)}: {first[:60]!r}")
     options = [f"-{letter}" for letter in ((found and found[1]) or "")[1:]]
-    return await p.shell.run_script(p.context, source, p.args.operands, options, True)
+    is_sh = bool(found) and "bash" not in first
+    return await p.shell.run_script(
+        p.context, Launch(source, p.args.operands, options, True, is_sh)
+    )
 
 
 @command("__prepare", None)
 async def prepare(p: Process) -> None:
     """Code for `eval`, which is not known until now."""
     p.print(codec.word_out(p.shell.prepare(" ".join(p.args.operands))))
-
-
-@command("__apart", None, no_input)
-async def apart(p: Process) -> None:
-    attempt.require_apart(p.files, p.args.operands)

@@ -52,10 +52,10 @@ def tree(rng, top):
     found = {}
     for folder in rng.sample(FOLDERS, 4):
         for path in (folder.partition("/")[0], folder):
-            found[path] = ("directory", rng.choice([0o755, 0o755, 0o700, 0o555]), b"")
+            found[path] = ("directory", rng.choice([0o755] * 16 + [0o700, 0o555, 0o2775]), b"")
     places = ["", "", "", *(f"{folder}/" for folder in found if folder != "empty")]
     for name in rng.sample(NAMES[:8], 3) + rng.sample(NAMES + UNTYPED_NAMES, 10):
-        mode = rng.choice([0o644, 0o644, 0o644, 0o755, 0o600, 0o444, 0o666, 0])
+        mode = rng.choice([0o644, 0o644, 0o644, 0o755, 0o600, 0o444, 0o666, 0] * 4 + [0o4755])
         found[rng.choice(places) + name] = ("file", mode, content(rng))
     plain = list(found)
     for name in rng.sample(["link", "l.txt", "to dir", "lnk.md"], 2):

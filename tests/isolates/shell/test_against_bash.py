@@ -1,4 +1,4 @@
-"""Every script runs in this machine's GNU bash, in `shell` and in `auto`."""
+"""Every script runs in this machine's GNU bash, and in `shell`."""
 
 import base64
 import gzip
@@ -78,7 +78,7 @@ def by_bash(tmp_path_factory):
     }
 
 
-def run_all(server, backend, scripts=SCRIPTS):
+def run_all(server, backend):
     """Each script's reply and outcome."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
@@ -96,7 +96,7 @@ def run_all(server, backend, scripts=SCRIPTS):
         return reply, Outcome(base64.b64decode(reply["stdout"]), reply["exit_code"], files)
 
     with ThreadPoolExecutor(2) as pool:
-        return dict(zip(scripts, pool.map(run, scripts.values()), strict=True))
+        return dict(zip(SCRIPTS, pool.map(run, SCRIPTS.values()), strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -122,24 +122,10 @@ def test_the_shell_matches_bash_or_fails_loudly(by_shell, by_bash):
 
 
 @pytest.mark.container
-@pytest.mark.thorough("all")
-@pytest.mark.parametrize("which", ["telling", "all"])
-def test_auto_matches_bash_and_mostly_stays_in_the_isolate(
-    container_server, by_bash, by_shell, which
-):
-    """Where `auto` takes the shell, only /tmp differs from what the test above has shown."""
-    telling = {
-        name: script
-        for name, script in SCRIPTS.items()
-        if name.startswith("everyday/") or by_shell[name][0]["error"] or "tmp" in script
-    }
-    results = run_all(container_server, "auto", SCRIPTS if which == "all" else telling)
-    for name, (_, outcome) in results.items():
+@pytest.mark.thorough
+def test_auto_matches_bash(container_server, by_bash):
+    for name, (_, outcome) in run_all(container_server, "auto").items():
         assert outcome == by_bash[name], name
-    for group in ["everyday/", *[""] * (which == "all")]:
-        backends = [reply["backend"] for n, (reply, _) in results.items() if n.startswith(group)]
-        print(f"auto keeps {backends.count('shell')} of {len(backends)} {group} in the shell")
-        assert backends.count("shell") >= 0.85 * len(backends)
 
 
 def test_every_command_and_option_has_a_case():

@@ -59,31 +59,38 @@ def raw(text):
     return text.encode(errors="surrogateescape")
 
 
-def in_the_shell(pool, case, path):
-    """None if it gives up."""
+def plant(draft, case):
+    for name, (kind, mode, data) in case.entries.items():
+        place = raw(f"{case.folder}/top/{name}".rstrip("/"))
+        if kind == "directory":
+            draft.mkdir(place, mode=mode, parents=True)
+        elif kind == "file":
+            draft.write(place, draft.staging.add([data]), mode=mode)
+        elif kind == "symlink":
+            draft.symlink(place, raw(data))
+        else:
+            draft.link(raw(f"{case.folder}/top/{data}"), place)
 
-    def fill(draft):
-        for name, (kind, mode, data) in case.entries.items():
-            place = raw(f"{case.folder}/top/{name}".rstrip("/"))
-            if kind == "directory":
-                draft.mkdir(place, mode=mode, parents=True)
-            elif kind == "file":
-                draft.write(place, draft.staging.add([data]), mode=mode)
-            elif kind == "symlink":
-                draft.symlink(place, raw(data))
-            else:
-                draft.link(raw(f"{case.folder}/top/{data}"), place)
 
+def in_the_shell(pool, store, case):
+    """None if it gives up. The store has the trees of the whole batch."""
     limits, output = Limits(), {1: bytearray(), 2: bytearray()}
     request = {"source": case.script, "cwd": case.cwd, "env": {}, "is_attempt": True}
-    with closing(Store(path)) as store, files.opened(store, limits, writable=True) as (draft, view):
-        fill(draft)
+    with files.opened(store, limits, writable=True) as (draft, view):
         with closing(pool.take("shell", limits.memory_bytes)) as isolate:
             run = Run(isolate, limits, lambda stream, data: output[stream].extend(data))
             ending = run.serve(frames.encode(request, raw(case.stdin)), 60_000, view)
-        if ending.error:
+        if ending.error or not view.has_plain_changes():
             return None
-        return bytes(output[1]), bytes(output[2]), ending.exit_code, describe_tree(draft)
+        tree = describe_tree(draft, raw(case.folder))
+        return bytes(output[1]), bytes(output[2]), ending.exit_code, tree
+
+
+def all_in_the_shell(pool, cases, path):
+    with closing(Store.create(path, _AUTHOR)) as store:
+        store.edit(_AUTHOR, lambda draft: [plant(draft, case) for case in cases])
+        tried = [(case, in_the_shell(pool, store, case)) for case in cases]
+    return [(case, answer) for case, answer in tried if answer]
 
 
 def in_the_container(server, cases):
@@ -107,7 +114,8 @@ def in_the_container(server, cases):
     workspace.sh("\n".join(lines), backend="container")
     trees = {}
     for path, entry in describe_archive(workspace.get("/archive").content).items():
-        trees.setdefault(path.partition(b"/")[0].decode(), {})[path] = entry
+        if b"/" in path:
+            trees.setdefault(path.partition(b"/")[0].decode(), {})[path] = entry
     workspace.delete()
     for case in cases:
         said = [trees["out"][raw(f"out/{case.folder}.{end}")][2] for end in ("1", "2", "status")]
@@ -122,13 +130,11 @@ def difference(ours, theirs):
 @pytest.mark.container
 def test_what_the_shell_answers_is_what_the_container_does(container_server, request, tmp_path):
     count, seed = int(os.environ.get("SCRIPTS", _BATCH)), request.config.getoption("--seed")
-    Store.create(path := tmp_path / "w" / "store", _AUTHOR).close()
     compared, wrong = 0, []
     with closing(Pool(0)) as pool:
         for first in range(0, count, _BATCH):
             cases = [generate(seed, n) for n in range(first, min(first + _BATCH, count))]
-            tried = [(case, in_the_shell(pool, case, path)) for case in cases]
-            stood = [(case, ours) for case, ours in tried if ours]
+            stood = all_in_the_shell(pool, cases, tmp_path / str(first) / "store")
             answers = in_the_container(container_server, [case for case, _ in stood])
             for (case, ours), theirs in zip(stood, answers, strict=True):
                 compared += 1

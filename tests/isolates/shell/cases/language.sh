@@ -316,3 +316,6 @@ v=${V:-$(jq -er ".nope" package.json)} || echo "failed $?"; set -e; n=$(( $(grep
 set -e; t=x; cleanup() { echo "rc $1"; [ -f nope ] && rm nope; }; trap "cleanup \$?; [[ -x a.txt ]] && echo $t" EXIT; echo a
 #### block-reads-before-it-writes
 while read -r l; do echo "x$l"; done <<< "$(cat a.txt)" > a.txt; while read -r l; do :; done < nope > b.txt; echo $?
+#### beside-the-guards
+n=07; m=08; echo $((n + 10#$m)); r='a&b'; s=xyz; echo "${s/y/"$r"}"; printf '%.2f %g\n' 3.14159 0.1; [[ foo-12 =~ ^(foo|bar)-([0-9]+)$ ]]; echo ${BASH_REMATCH[2]}; sh -c 'echo "$1"' _ hi; { :; } >> e; cat e
+set -eu; a=(1); echo "${a[0]}" "${a[3]-x}"; echo $nope

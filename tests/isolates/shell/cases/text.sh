@@ -207,3 +207,7 @@ expr 50 \* 100 / 200; expr 1 + 2 + 3; expr \( 1 + 2 \) \* 3; expr v1.2 : 'v\([0-
 printf 'a 1\n\nb 0\n' | awk '$2==0 {print "zero", $1} $2 != 0 {n++} END {print n, "$2==0"}'
 #### jq-as-debians
 jq -r '.[]|.nope|ltrimstr("a")' users.json; echo '{"a":2.50,"b":1.0}' | jq -r '"\(.a) \(.b)"'; echo | jq -e .; echo $?
+#### awk-missing-fields
+echo 3 | awk -F, '{for(i=2;i<=3;i++) if($i==0) print NR}'; echo 3 | awk '{x=$2; if (x==0 || 0==$(NF+1)) print "zero"; if ($1>2) { $3=$1; sub(/3/, "4", $1); $2++; print $1, $2 $3 }}'
+#### awk-computed-patterns
+printf 'a(b\nab\n' | awk -v p='^a[(]' '$0 ~ p { print split($0, x, "("), match($0, "b" "$"), gsub(p, "") } $1 !~ "^" "ab" { print $1 > 0 }'; cat 0
