@@ -29,17 +29,15 @@ def is_this_server(asked: urls.Origin) -> bool:
 def git_environment(execution: Execution) -> dict[str, str]:
     """For a container, whose git would take a loopback address for its own, and hide an HTTPS
     request from the gateway."""
-    config: list[tuple[str, str]] = []
-    if execution.workspace.artifact_bytes:
-        own, port = f"/git/{execution.workspace_id.hex}/", settings.SERVED_URL.rpartition(":")[2]
-        origins = {origin(), *(f"http://{host}:{port}" for host in settings.ALLOWED_HOSTS)}
-        config += [(f"url.{INSIDE}{own}.insteadOf", one + own) for one in sorted(origins)]
+    # The command itself may make the first artifact.
+    own, port = f"/git/{execution.workspace_id.hex}/", settings.SERVED_URL.rpartition(":")[2]
+    origins = {origin(), *(f"http://{host}:{port}" for host in settings.ALLOWED_HOSTS)}
+    config = [(f"url.{INSIDE}{own}.insteadOf", one + own) for one in sorted(origins)]
     if execution.commit == Commit.NEVER:
         starts = ("https://", "http://", "ssh://", "git://", "git@")
         config += [(f"url.{_NOWHERE}.pushInsteadOf", start) for start in starts]
-    if config:  # Under `direct` too.
-        config += [(f"http.{INSIDE}.proxy", f"http://127.0.0.1:{PROXY_PORT}")]
-    variables = {"GIT_CONFIG_COUNT": str(len(config))} if config else {}
+    config += [(f"http.{INSIDE}.proxy", f"http://127.0.0.1:{PROXY_PORT}")]  # Under `direct` too.
+    variables = {"GIT_CONFIG_COUNT": str(len(config))}
     for number, (key, value) in enumerate(config):
         variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return variables

@@ -6,6 +6,7 @@ Nothing leaves the server, and no token is needed: the gateway knows whose conne
 
 import asyncio
 import json
+import posixpath
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -148,7 +149,7 @@ def _copy_sent(body: _Body, sent: object, path: str, file: IO[bytes], check: Che
         check(sent)
         body.copy(sent, file)
     elif sent in _FILE_ERRORS:
-        raise path_error(str(sent), paths.below_mount(paths.raw(path)) or b"")
+        raise path_error(str(sent), paths.below_mount(paths.raw(posixpath.normpath(path))) or b"")
     else:
         raise DeskhandError("EACCES", f"{path} is outside /workspace, or is no plain file.")
 

@@ -218,6 +218,8 @@ def _check_word(source: str, word: Word) -> None:
 
 def _check_redirect(source: str, redirect: Redirect) -> None:
     text, target = source[redirect.start : redirect.end], redirect.target
+    if source[max(redirect.start - 4, 0) : redirect.start].isdigit():
+        raise _lacks("a descriptor with a long number")
     if _DOCUMENT.fullmatch(text):
         return
     _check_word(source, target)
@@ -241,7 +243,7 @@ def _is_plain_builtin(simple: Simple) -> bool:
 
 
 def _command(source: str, simple: Simple) -> Args:
-    if simple.assignments or not simple.name:
+    if simple.assignments or not simple.name or simple.words[0].bare != simple.name:
         raise _lacks(f"`{source[simple.start : simple.end][:60]}`")
     name, words = simple.name, [word.sketch for word in simple.words[1:]]
     if name not in (*_BUILTINS, *_RULES, "find", "test", "["):

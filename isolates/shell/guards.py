@@ -21,6 +21,7 @@ from isolates.shell.nodes import (
     own_nodes,
 )
 
+RENAMED = {"0": "__zero", "BASH_SOURCE": "__source"}  # bashkit lets nobody set these.
 _NAME = re.compile(r"(?<![\w#])([A-Za-z_]\w*)(\[[\w$]*\]|\[)?", re.A)
 _OF_NUMBERS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _DECLARES_INTEGERS = re.compile(r"\b(?:declare|local|typeset) +-\w*i")
@@ -116,7 +117,8 @@ class Guards:
         index = self._edits.text(expansion.operands[0])
         if not (minds and self._has_subscript(expansion)) or index in "@*" or _ACTS.search(index):
             return ""
-        condition = f"$- == *u* && -z ${{{expansion.name}[{index}]+1}}"
+        name = RENAMED.get(expansion.name, expansion.name)
+        condition = f"$- == *u* && -z ${{{name}[{index}]+1}}"
         return _refusal(condition, f"`set -u` for an item of {expansion.name} that is not set")
 
     def _longest_matches(self, command: Command) -> Iterator[str]:

@@ -28,7 +28,6 @@ from isolates.shell.nodes import (
 )
 from isolates.shell.wrappers import EXIT_TRAP, Wrappers
 
-_RENAMED = {"0": "__zero", "BASH_SOURCE": "__source"}  # bashkit lets nobody set these.
 _BYTE_ESCAPES = re.compile(
     r"\\\\|(?:\\x[89a-fA-F][0-9a-fA-F]|\\0?[23][0-7]{2})+|\\x0(?:0|(?![0-9a-fA-F]))"
 )
@@ -72,10 +71,10 @@ class _Rewriter:
         elif isinstance(node, Expansion):
             if node.operator[:1] in ("/", "#", "%"):
                 self._pattern(node)
-            if node.name in _RENAMED:
+            if node.name in guards.RENAMED:
                 text = self._edits.text(node)
                 text = "${0}" if text == "$0" and self._edits.is_glued(node) else text
-                self._edits.replace(node, text.replace(node.name, _RENAMED[node.name], 1))
+                self._edits.replace(node, text.replace(node.name, guards.RENAMED[node.name], 1))
         elif isinstance(node, Pipeline):
             for command in node.commands[1:]:
                 self._wrappers.fill_stdin(command)

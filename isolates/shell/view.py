@@ -61,7 +61,10 @@ class View:
     def scan(self, path: str) -> list[tuple[str, Stat]]:
         if path.split("/")[1] not in _STORED:
             raise Unsupported(f"{path}, since it sees only /workspace and an empty /tmp")
-        return [(codec.name_in(name), stat) for name, stat in self._files.scan(self._stored(path))]
+        found = self._files.scan(self._stored(path))
+        if self._files.link.is_attempt and any(codec.name_in(name) != name for name, _ in found):
+            raise Unsupported("bash's way to match and sort names with unusual characters")
+        return [(codec.name_in(name), stat) for name, stat in found]
 
     def read(self, path: str) -> bytes:
         if (content := self._program(path)) is not None:

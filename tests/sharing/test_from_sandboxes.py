@@ -1,5 +1,8 @@
 import json
+import re
+from functools import partial
 
+import httpx
 import pytest
 
 from tests.egress.policies import egress_events
@@ -11,6 +14,7 @@ from tests.sharing.clients import Artifact, git
 
 PROJECT = "git init -q; echo 1 > f; git add .; git commit -qm first"
 BACKENDS = [pytest.param("container", marks=pytest.mark.container), "shell", "javascript"]
+SHELLS = BACKENDS[:2]
 
 
 def run_git(workspace, backend, argv, **fields):
@@ -113,51 +117,82 @@ def test_the_same_path_on_another_server_is_not_ours(server, workspace):
         assert ("policy 'none' denies" in result["stderr"], own.refs) == (True, {})
 
 
-def test_the_manuals_example_needs_no_container(workspace):
+@pytest.mark.parametrize("backend", SHELLS)
+def test_the_manuals_example(workspace, backend):
     script = (ROOT / "docs" / "sharing.md").read_text().split("```")[1].removeprefix("sh\n")
-    result = workspace.exec(f"set -e\n{script}")
-    remote = checked(workspace.get("/artifacts/site"))["remote"]
-    again = workspace.exec(f"git -C site push -q {remote} main:other")
+    link = workspace.sh(f"set -e\n{script}", backend=backend).strip()
 
-    assert [(one["backend"], one["exit_code"]) for one in (result, again)] == [("shell", 0)] * 2
+    assert httpx.get(link, trust_env=False).text == "<h1>Hello</h1>\n"
+    assert list(checked(workspace.get("/artifacts/site"))["refs"]) == ["refs/heads/main"]
 
 
-def test_the_shells_artifacts_command(server, workspace, tmp_path):
-    script = f"{PROJECT}; git push -q $(artifacts create site) main; artifacts list"
-    result = workspace.exec(script, backend="shell")
-    name, remote = result["stdout"].split()
+@pytest.mark.container
+def test_a_program_writes_a_file_and_the_same_command_publishes_it(workspace):
+    result = workspace.exec("python3 -c 'print(1)' > r; assets publish r")
+    (event,) = workspace.events(action="asset.publish")
+
+    assert httpx.get(result["stdout"].strip(), trust_env=False).text == "1\n"
+    assert (event["execution"], event["actor"]) == (result["id"], result["actor"])
+    assert (event["target"], egress_events(workspace)) == ("/workspace/r", [])
+
+
+@pytest.mark.container
+def test_the_commands_say_the_same_in_the_container_and_the_shell(server):
+    script = """
+        mkdir d; cd d; : > empty; seq 500000 > large; truncate -s 13M huge; ln -s /etc/hosts out
+        for words in empty large 'large 1h --json' huge none . empty/x /etc/hosts 'empty soon' \\
+            'empty 8d' '' -h --nope; do
+            assets publish $words 2>&1; echo "status $?"
+        done | grep -v _at
+        artifacts create a --description 'é ü' --json | grep -v _at; artifacts list
+        artifacts create a 2>&1; artifacts get ../b 2>&1; artifacts import b http://a.test/r 2>&1
+        assets publish out 2>/dev/null; echo "status $?"; rm huge
+    """
+    seen = []
+    for backend in ("container", "shell"):
+        workspace = server.workspace()
+        said = re.sub(r"[0-9a-f]{32}[\w.-]*", "ID", workspace.sh(script, backend=backend))
+        events = [e for e in workspace.events() if e["action"].startswith(("asset", "artifact"))]
+        sizes = [one["size"] for one in checked(workspace.get("/assets"))["results"]]
+        seen.append(
+            (said, [(e["action"], e["target"], e["outcome"]) for e in events], sorted(sizes))
+        )
+
+    assert seen[0][0].splitlines() == seen[1][0].splitlines()
+    assert seen[0][1:] == seen[1][1:]
+    assert (seen[0][2], "DESKHAND_MAX_ASSET_BYTES" in seen[0][0]) == ([0, 3388895, 3388895], True)
+
+
+@pytest.mark.parametrize("backend", SHELLS)
+def test_the_artifacts_command(server, workspace, tmp_path, backend):
+    run, sh = (partial(call, backend=backend) for call in (workspace.exec, workspace.sh))
+    name, remote = sh(
+        f"{PROJECT}; git push -q $(artifacts create site) main; artifacts list"
+    ).split()
     assert (name, checked(workspace.get("/artifacts/site/tokens"))["results"]) == ("site", [])
 
-    token = workspace.sh("artifacts token site read 1h").strip()
+    token = sh("artifacts token site read 1h").strip()
     git(tmp_path, f"git clone -q {remote.replace('://', f'://x:{token}@')} .; test -f f")
-    assert workspace.sh("artifacts get site --json | jq -r .default_branch") == "main\n"
-    assert workspace.exec("artifacts frobnicate")["exit_code"] == 2
-    assert "already exists" in workspace.exec("artifacts create site")["stderr"]
-    workspace.sh("artifacts delete site")
+    assert sh("artifacts get site --json | jq -r .default_branch") == "main\n"
+    assert run("artifacts frobnicate")["exit_code"] == 2
+    sh("artifacts delete site")
     assert refusal(workspace.get("/artifacts/site")) == (404, "ENOENT")
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        "artifacts create new",
-        "artifacts import new http://a.test/r",
-        "artifacts token site write",
-        "artifacts delete site",
-        "echo > f; assets publish f",
-    ],
-)
-def test_nothing_is_published_by_a_dry_run_or_without_write(server, workspace, script):
+@pytest.mark.parametrize("backend", SHELLS)
+def test_nothing_is_published_by_a_dry_run_or_without_write(server, workspace, backend):
     Artifact(workspace)
-    dry = workspace.exec(script, commit="never")
-    weak = workspace.using(server.client_with("exec")).exec(script)
+    script = """artifacts create new; artifacts import new http://a.test/r
+        artifacts token site write; artifacts delete site; echo > f; assets publish f"""
+    dry = workspace.exec(script, backend=backend, commit="never")
+    weak = workspace.using(server.client_with("exec")).exec(script, backend=backend)
 
-    assert ("A dry run" in dry["stderr"], "scope write" in weak["stderr"]) == (True, True)
+    assert (dry["stderr"].count("A dry run"), weak["stderr"].count("scope write")) == (5, 5)
     counts = [
         len(checked(workspace.get(r))["results"])
         for r in ("/artifacts", "/artifacts/site/tokens", "/assets")
     ]
-    assert (counts, len(workspace.events(outcome="denied"))) == ([1, 1, 0], 2)
+    assert (counts, len(workspace.events(outcome="denied"))) == ([1, 1, 0], 10)
 
 
 def test_git_by_rest_needs_only_write_and_runs_nothing_else(server):

@@ -10,11 +10,14 @@ NAMES = [
     *"a.txt b.txt B.txt c.csv notes.md x x.y.z Makefile _u 10 9 .hidden .env".split(),
     *"-n -e -rf --help -dash.txt é.txt ß.md 日本語.txt файл.csv 😀.txt a*b q? [x] a[1].txt".split(),
     *"it's $HOME a&b a;b #h ~t {a,b} (p) a=b a:b !b %s `t` a|b <l>".split(),
-    *["two words.txt", " lead", "trail ", 'say "hi"', "back\\slash", "tab\tname", "new\nline"],
-    *["e\u0301.txt", "no\u00a0break", "zero\u200bwidth"],
+    *"a a-b.txt a.txt.bak é éa.txt ab * *.txt".split(),
+    *["two words.txt", " lead", "trail ", 'say "hi"', "back\\slash"],
+    *["e\u0301.txt", "no\u00a0break"],
 ]
+UNUSUAL_NAMES = ["tab\tname", "new\nline", "zero\u200bwidth"]
 UNTYPED_NAMES = ["latin\udce9.txt", "cr\rname", "bell\a"]
 FOLDERS = ["src", "docs", "my dir", "-d", "naïve", ".git", "src/deep", "src/a b", "empty", "d.txt"]
+FOLDERS += ["src.old", "src 2", "Src", "my"]
 WORDS = [
     *"alpha beta Beta GAMMA foo foobar foo_bar a b ab aab abab x 0 7 007 10 -3 2.5 1e3".split(),
     *'a.b a*b (x) [y] {z} a+b a|b $5 ^up & \\n \\ / # % it\'s "q" -n -- = ; ?'.split(),
@@ -50,11 +53,12 @@ def content(rng):
 def tree(rng, top):
     """{path: (kind, mode, contents or target)}, with parents first."""
     found = {}
-    for folder in rng.sample(FOLDERS, 4):
+    for folder in rng.sample(FOLDERS, 5):
         for path in (folder.partition("/")[0], folder):
             found[path] = ("directory", rng.choice([0o755] * 16 + [0o700, 0o555, 0o2775]), b"")
     places = ["", "", "", *(f"{folder}/" for folder in found if folder != "empty")]
-    for name in rng.sample(NAMES[:8], 3) + rng.sample(NAMES + UNTYPED_NAMES, 10):
+    unusual = rng.sample(UNUSUAL_NAMES + UNTYPED_NAMES, rng.choice([0, 0, 0, 2]))
+    for name in rng.sample(NAMES[:8], 3) + rng.sample(NAMES, 10) + unusual:
         mode = rng.choice([0o644, 0o644, 0o644, 0o755, 0o600, 0o444, 0o666, 0] * 4 + [0o4755])
         found[rng.choice(places) + name] = ("file", mode, content(rng))
     plain = list(found)
@@ -237,7 +241,7 @@ class Writer:
         odd = ["$x", "$(id)", "`id`", "a\\", "\tEOF", "EOF ", "'", '"', "", "# no", "}", "${"]
         lines = [self.one(self.text(), self.one(*odd)) for _ in range(self.rng.randrange(5))]
         self.documents.append("".join(f"{line}\n" for line in [*lines, "EOF"]))
-        return self.one("<<'EOF'", '<<"EOF"', "<< 'EOF'")
+        return self.one("<<'EOF'", "<<'EOF'", '<<"EOF"', "<< 'EOF'")
 
     def words(self):
         count = self.rng.randrange(4)
@@ -272,6 +276,7 @@ class Writer:
             lambda: ["echo", *self.flags("-n"), *self.words()],
             lambda: ["printf", self.quoted(self.one(*formats)), *self.words()],
             lambda: ["cat", self.document()],
+            lambda: ["echo", self.one("*/*", "*/*.txt", "src*/*", "*/.*", "./*/*/*", "*/a*")],
             lambda: (
                 ["ls", *self.flags(*"-1 -a -A -d -p -R".split(), most=3)]
                 + [
@@ -334,9 +339,11 @@ class Writer:
         for left in reversed(range(self.one(1, 1, 2, 2, 3, 4))):
             kinds = [self.pipeline, self.change, self.test, self.enter]
             words = self.rng.choices(kinds, [12, 7, 1, 0.7 * left])[0]()
-            source += " ".join(filter(None, words))
+            source += self.one(*[" "] * 9, "  ", "\t", " \\\n").join(filter(None, words))
             source += (
-                self.one("; ", " && ", " || ", "\n", " # it's $x\n", " &&\n") if left else "\n"
+                self.one("; ", ";", "&&", " && ", " || ", "\n", " # it's $x\n", " # a\n\n", " &&\n")
+                if left
+                else "\n"
             )
             if source.endswith("\n"):
                 source, self.documents = source + "".join(self.documents), []

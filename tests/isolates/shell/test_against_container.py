@@ -144,4 +144,4 @@ def test_what_the_shell_answers_is_what_the_container_does(container_server, req
     print(f"The shell answered {compared} of {count} scripts, and {len(wrong)} differed.")
 
     assert wrong == []
-    assert compared > 0.6 * count
+    assert compared > count / 2
