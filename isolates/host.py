@@ -36,6 +36,9 @@ class Ending:
 CANCELLED = Ending("cancelled", 130)
 TIMED_OUT = Ending("timed_out", 124)
 
+# By process id, so that the worker can end the largest when the host is short of memory.
+running: dict[int, "Run"] = {}
+
 
 class Run:
     def __init__(
@@ -79,6 +82,7 @@ class Run:
         """`start` is the frame that says what to run."""
         deadline = time.monotonic() + timeout_ms / 1000
         threading.Thread(target=self._watch, args=(deadline,), daemon=True).start()
+        running[self._isolate.pid] = self
         try:
             self._isolate.link.sendall(start)
             self._answer(Calls(self, *providers), counts_calls)
@@ -87,6 +91,7 @@ class Run:
         except OSError:
             self.end(self._crash())
         finally:
+            running.pop(self._isolate.pid, None)
             self.end(CANCELLED)
         with self._turn:
             assert self._ending
