@@ -11,7 +11,8 @@ with suppress(Exists):
 remote = workspace.artifacts.get("site").remote
 
 workspace.files.write("index.html", "<h1>Hello</h1>\n")
-workspace.exec("git init -q; git add .; git commit -qm 'Add a page' --allow-empty").check()
+commit = "git init -q; git add .; git commit -qm 'Add a page' --allow-empty"
+workspace.exec(commit, backend="shell").check()
 workspace.git("push", remote, "main").check()
 
 reader = workspace.artifacts.create_token("site", "read", expires_in=3600)

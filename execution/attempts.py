@@ -44,7 +44,7 @@ def run(shell: ShellBackend, job: Job, fallback: Fallback, channel: Channel) -> 
             return shell.attempt(job, channel, min(job.timeout_ms, _ATTEMPT_SECONDS * 1000))
         except GaveUp as gave_up:
             why = str(gave_up)
-    if reason := routing.lacks(container, why):
+    if reason := routing.lacks(execution.workspace, container, why):
         prepared.update(Execution, {"pk": execution.pk}, backend_reason=reason)
         return shell.run(job, channel)
     move = partial(_move, execution, container, may_write, routing.needs(container, why))

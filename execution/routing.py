@@ -13,6 +13,7 @@ from execution.models import Execution
 from execution.requests import AUTO, Request
 from isolates.shell import allowlist
 from isolates.shell.errors import Unsupported
+from workspaces.fairness import limits
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError, locks
 
@@ -78,7 +79,7 @@ def _weigh(
             why = f"plain file work does not include {unlisted}"
         else:
             return Route(shell, "It is plain file work.", container, takes_turns=writes)
-    if reason := lacks(container, why):
+    if reason := lacks(workspace, container, why):
         return Route(shell, reason)
     return Route(container, needs(container, why))
 
@@ -112,9 +113,13 @@ def needs(container: ContainerBackend, why: str) -> str:
     return f"It needs the container: {_storable(why)}.{dropped}"
 
 
-def lacks(container: ContainerBackend, why: str) -> str:
+def lacks(workspace: Workspace, container: ContainerBackend, why: str) -> str:
     """Gives the reason for the shell to take everything, if no container can start."""
-    trouble = container.why_unavailable(may_be_stale=True)
+    teams = limits.of(workspace.team_id).containers
+    is_barred = teams is not None and teams.most == 0
+    trouble = (
+        "Its team may run none." if is_barred else container.why_unavailable(may_be_stale=True)
+    )
     wish = f"It may need the container ({_storable(why)}), but there is none."
     return f"{wish} {trouble}" if trouble else ""
 

@@ -1,6 +1,5 @@
 """What this app asks of the one that owns mounts."""
 
-from contextlib import suppress
 from typing import Protocol
 
 from workspaces.access import Actor
@@ -41,11 +40,6 @@ def load_all(actor: str, workspace: Workspace) -> None:
     """Before work that may touch any path. With nothing to load, it makes no query."""
     for path in list(workspace.unloaded):
         providers[0].load(actor, workspace, path)
-
-
-def try_loading(actor: str, workspace: Workspace) -> None:
-    with suppress(DeskhandError):
-        load_all(actor, workspace)
 
 
 def load_for(actor: str, workspace: Workspace, *used: bytes, below: bool = True) -> None:

@@ -55,6 +55,16 @@ def is_replacement(source: str, parent: Expansion, part: Part) -> bool:
     return parent.operator[:1] == "/" and part.start >= word.start and is_bare
 
 
+def _values(sums: list[Word]) -> str:
+    """Expands to the value of each variable that they name, with a space before it."""
+    names = {
+        name + ("[*]" if item == "[" else item)
+        for word in sums
+        for name, item in _NAME.findall(word.sketch.replace(UNKNOWN, "#"))
+    }
+    return "".join(f" ${{{name}-}}" for name in sorted(names))
+
+
 class Guards:
     def __init__(self, source: str, edits: Edits) -> None:
         self._source, self._edits = source, edits
@@ -101,15 +111,18 @@ class Guards:
 
     def _octal(self, command: Command, nodes: list[Node]) -> str:
         """It reads a variable of 010 as ten. Up to 07 that makes no difference."""
-        names = {
-            name + ("[*]" if item == "[" else item)
-            for word in self._sums(command, nodes)
-            for name, item in _NAME.findall(word.sketch.replace(UNKNOWN, "#"))
-        }
-        values = "".join(f" ${{{name}-}}" for name in sorted(names))
-        tests = (f'"{values}" == *[!0-9A-Za-z#]0{rest}*' for rest in ("[89]", "[0-9][0-9]"))
+        sums = list(self._sums(command, nodes))
+        if not (values := _values(sums)):
+            return ""
+        tests = [f'"{values}" == *[!0-9A-Za-z#]0{rest}*' for rest in ("[89]", "[0-9][0-9]")]
         what = "octal numbers in the variables of arithmetic. Write $name, or 10#$name for decimal"
-        return _refusal(" || ".join(tests), what) if names else ""
+        guard = _refusal(" || ".join(tests), what)
+        # A variable may name another, which no guard would look at. A subscript may be mere text.
+        if values := _values([word for word in sums if self._source[word.start - 1] != "["]):
+            guard += _refusal(
+                f'"{values}" == *" "[A-Za-z_]*', "names in the variables of arithmetic"
+            )
+        return guard
 
     def _unset_item(self, expansion: Expansion) -> str:
         """Under `set -u`, it takes an item that is not set for an empty one."""

@@ -26,7 +26,10 @@ def test_a_drain_moves_everything_and_fails_no_request(cluster, placed):
     made = away.exec("echo 1 > a; echo printed", backend="container")
     held = away.exec("echo 2 > held", backend="shell", commit="never")
     checked(away.post("/snapshots", name="first"))
-    away.sh("git init -q; git add a; git commit -qm 1; git push -q $(artifacts create site) main")
+    away.sh(
+        "git init -q; git add a; git commit -qm 1; git push -q $(artifacts create site) main",
+        backend="shell",
+    )
     refs, is_over = checked(away.get("/artifacts/site"))["refs"], threading.Event()
 
     def work():

@@ -56,6 +56,34 @@ def test_a_teams_idle_container_makes_room_and_a_busy_one_does_not(container_ser
 
 
 @pytest.mark.container
+def test_a_retry_of_autos_needs_a_place_and_waits_for_one(container_server):
+    team = Team(container_server, max_containers=1)
+    busy, workspace = team.container_workspace(), team.workspace()
+    busy.sh("sleep 99 &")
+    refused = workspace.exec(script := "echo a >> f; echo a; cat none", timeout_ms=500)
+    name = workspace.exec(script, wait=False)["id"]
+    checked(busy.delete("/container"))
+
+    assert (refused["status"], refused["error"]["code"], refused["stdout"]) == (
+        "failed",
+        "EAGAIN",
+        "",
+    )
+    assert (workspace.outcome(name)["backend"], workspace.read("f")) == ("container", b"a\n")
+    workspace.delete()
+
+
+def test_auto_gives_the_shell_everything_if_the_team_may_run_no_container(server):
+    workspace = Team(server, max_containers=0).workspace()
+    for script in ("echo $((1)) >> f; cat none", "echo 2 >> f; cat none"):
+        result = workspace.exec(script)
+        assert (result["backend"], result["exit_code"], result["error"]) == ("shell", 1, None)
+        assert "may run none" in result["backend_reason"]
+
+    assert workspace.read("f") == b"1\n2\n"
+
+
+@pytest.mark.container
 def test_containers_of_other_nodes_count_until_they_lapse(container_server):
     server, table = container_server, "execution_container"
     team = Team(server, max_containers=1)

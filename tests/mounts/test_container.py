@@ -80,8 +80,9 @@ def test_a_running_container_follows_mounts(host, workspace):
 def test_auto_sees_what_is_mounted(host):
     workspace = host.workspace(skills=True)
     Mounted(workspace, host.storage(host, {"large": bytes(5 << 20)}).name)
-    assert workspace.exec("cat up/m/large | wc -c")["backend"] == "container"
-    assert workspace.exec("head -1 .agents/skills/exec/SKILL.md")["backend"] == "shell"
+    result = workspace.exec("wc -c up/m/large; head -1 .agents/skills/exec/SKILL.md")
+
+    assert (result["backend"], result["stdout"]) == ("shell", f"{5 << 20} up/m/large\n---\n")
     workspace.delete()
 
 

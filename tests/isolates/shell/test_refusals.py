@@ -41,6 +41,7 @@ from isolates.shell.commands import COMMANDS
         ("n=010; echo $((n+1))", "octal"),
         ("n=(08); for ((i = 0; i < n[0]; i++)); do :; done", "octal"),
         ("n=010; s=0123456789abc; echo ${s:n:1}", "octal"),
+        ("n=010; m=n; echo $((m))", "names in the variables"),
         ("printf %.1f 99.95", "round 99.95"),
         ('f=%.1f; echo 99.95 | xargs printf "$f"', "round 99.95"),
         ("seq -f %.1f 99.95 100", "round 99.95"),
@@ -72,6 +73,12 @@ def test_it_says_what_it_lacks(workspace, script, named):
     assert (result["status"], result["error"]["code"]) == ("failed", "ENOTSUP")
     assert (named in said, "container" in said, said in result["stderr"]) == (True, True, True)
     assert "went on" not in result["stdout"]
+
+
+def test_truncating_many_files_past_the_limit_writes_none(workspace):
+    result = workspace.exec("truncate -s 4G a b c d e f", backend="shell")
+
+    assert (result["error"]["code"], result["committed"], workspace.paths()) == ("E2BIG", False, [])
 
 
 def test_an_unknown_command_is_127_with_a_hint(workspace):

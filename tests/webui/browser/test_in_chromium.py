@@ -199,7 +199,9 @@ def test_the_snippets_of_a_new_token_work(page, server, workspace):
 
 def test_pages_fit_a_phone_and_the_theme_is_kept(page, workspace):
     long = "long" * 50
-    name = workspace.exec(f"echo {long} | tee {long}; curl -s http://{long[:60]}.test/{long}")["id"]
+    name = workspace.exec(
+        f"echo {long} | tee {long}; curl -s http://{long[:60]}.test/{long}", backend="shell"
+    )["id"]
     page.set_viewport_size({"width": 360, "height": 700})
     press(page, "Switch between light and dark")
     inside = ("", f"/files/{long}", f"/executions/{name}", "/console", "/timeline", "/settings")
