@@ -252,6 +252,8 @@ class Files:
         tree, resolved, exists = self._new_file(path, len(data))
         if data or not exists:
             tree.append(resolved, data)
+        else:
+            tree.find_file(resolved)  # A directory cannot be opened for this.
 
     @call
     def truncate(self, path: str, size: int) -> None:

@@ -149,7 +149,8 @@ def _copy_sent(body: _Body, sent: object, path: str, file: IO[bytes], check: Che
         check(sent)
         body.copy(sent, file)
     elif sent in _FILE_ERRORS:
-        raise path_error(str(sent), paths.below_mount(paths.raw(posixpath.normpath(path))) or b"")
+        named = posixpath.normpath(posixpath.dirname(path) if sent == "ENOTDIR" else path)
+        raise path_error(str(sent), paths.below_mount(paths.raw(named)) or b"")
     else:
         raise DeskhandError("EACCES", f"{path} is outside /workspace, or is no plain file.")
 

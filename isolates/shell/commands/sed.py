@@ -246,6 +246,10 @@ class _Editor:
         pieces, count, at, previous_end = [], 0, 0, -1
         for match in pattern.finditer(space):
             start, end = match.span()
+            goes_on = "g" in it.flags or count + 1 < it.number
+            if start == end and goes_on and not space[end : end + 1].isascii():
+                # GNU then moves on by one byte, into the middle of the character.
+                raise Unsupported("`sed` with an empty match before a character that is not ASCII")
             if start == end == previous_end:  # An empty match may not touch the one before it.
                 continue
             previous_end, count = end, count + 1

@@ -42,6 +42,7 @@ from isolates.shell.commands import COMMANDS
         ("n=(08); for ((i = 0; i < n[0]; i++)); do :; done", "octal"),
         ("n=010; s=0123456789abc; echo ${s:n:1}", "octal"),
         ("n=010; m=n; echo $((m))", "names in the variables"),
+        ("echo é | sed 's/x*/-/g'", "empty match"),
         ("printf %.1f 99.95", "round 99.95"),
         ('f=%.1f; echo 99.95 | xargs printf "$f"', "round 99.95"),
         ("seq -f %.1f 99.95 100", "round 99.95"),

@@ -130,3 +130,5 @@ shuf a.txt | sort; shuf -n 2 -i 1-9 | wc -l; shuf -e a a
 head -c 5000 /dev/zero > z; du -sh z; du -ak z a.txt; du -d 0 -c z a.txt
 #### rarer-file-options
 ln -s -t src ../a.txt; ls --color=never src; basename "$(readlink -m x/y/../z)"; split -l 2 -a 1 --additional-suffix=.part b.txt; ls *.part; TMPDIR=. mktemp -u -t --suffix=.c xXXXX | wc -c
+#### append-nothing-to-a-directory
+true >> src; echo $?; : | tee -a src; echo $?
