@@ -12,7 +12,7 @@ from execution.sharing.api import fields
 from execution.sharing.api.artifacts import render_new, render_token
 from execution.sharing.api.assets import render_asset
 from execution.sharing.services import artifact_tokens, artifacts, assets
-from isolates.files import Files
+from isolates.files import OUTSIDE, Files
 from isolates.host import Run
 from workspaces.access import Action, Actor, Operation
 from workspaces.api.errors import sentences
@@ -52,7 +52,12 @@ def _text(value: Any, name: str) -> str:
 
 def _copy_from_draft(run: Run, files: Files, path: str, file: IO[bytes], check: Check) -> None:
     with run.turn():  # For all of it, so that the copy is of one moment.
-        check(size := files.size_of(path))
+        try:
+            check(size := files.size_of(path))
+        except DeskhandError as error:
+            raise (
+                DeskhandError("EACCES", error.message) if error.code == OUTSIDE else error
+            ) from None
         while file.tell() < size:
             file.write(files.read(path, file.tell()).data)
 
