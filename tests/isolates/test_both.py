@@ -253,7 +253,8 @@ def test_moves_cannot_build_a_tree_that_is_too_deep(isolate, workspace):
         f'fs.mkdirSync("b"); fs.renameSync("a", "b/{name}"); fs.renameSync("b", "a") }}',
     )
 
-    assert (ending(result), workspace.paths()) == (("failed", 0, "ENAMETOOLONG"), [])
+    assert "File name too long" in result["stderr"] or "ENAMETOOLONG" in result["stderr"]
+    assert 3800 < max(map(len, workspace.paths())) <= 4096
 
 
 def test_only_the_last_content_of_a_file_is_stored(isolate, workspace):

@@ -17,6 +17,8 @@ from workspaces.store import Author, DeskhandError, Store
 
 
 class DirectLink:
+    is_attempt = False
+
     def __init__(self, *providers):
         self.calls = Calls(*providers)
 
