@@ -28,7 +28,7 @@ def rows(server: Server, rounds: int) -> Iterator[Row]:
     time.sleep(1)  # Or real git would take the newest files for racy, and read them every time.
     on_disk(["sh", "-ec", _COMMIT])
     real = partial(on_disk, ["git", "status"], text=True)
-    for backend, target in (("shell", 10), ("auto", None)):
+    for backend, target in (("shell", 10), ("container", None)):
         ours = partial(shell, "git status", backend=backend)
         if ours() != real():
             raise AssertionError("The shell and real git disagree on: git status")

@@ -87,8 +87,6 @@ class Daemon:
                     result = session.run(command, payload) | {"ended_ns": command.ended_ns}
                 case "status" if container.is_healthy() and not session.stopping.is_set():
                     result = self.status()
-                case "is_busy":
-                    result = session.is_busy()
                 case "idle_seconds" if not session.stopping.is_set():
                     result = session.idle_seconds()
                 case "stop_if_idle":

@@ -57,10 +57,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(scope="session")
-def server():
-    """For tests that start no container."""
+def server(tmp_path_factory):
+    """For tests that start no container. It has no image, so `auto` means the shell."""
     need_program("redis-server")
-    with Server() as started:
+    with Server(cache_dir=tmp_path_factory.mktemp("no-image")) as started:
         yield started
 
 

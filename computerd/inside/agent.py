@@ -15,7 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from . import frames, open_files, processes, stopping
+from . import frames, open_files, processes, sharing, stopping
 from .activity import Activity
 from .commands import Command
 
@@ -214,6 +214,7 @@ def _lend_port(host: socket.socket) -> None:
 def main() -> None:
     _harden()
     os.umask(0o022)
+    sharing.install(CONTROL, WORKSPACE, PROXY_PORT)
     host = socket.socket(socket.AF_UNIX)
     host.connect(CONTROL + "/agent.sock")
     with suppress(ConnectionError):

@@ -9,14 +9,13 @@ from typing import Any
 
 from django.conf import settings
 
-from audit import prepared
 from computerd import client, runtimes
 from computerd.spec import Options, Spec
 from execution.backends.protocol import Channel, Job, Result
 from execution.egress import loading, sandbox
 from execution.egress.decision import DIRECT
 from execution.fairness import census
-from execution.models import Execution, NamedBackend
+from execution.models import NamedBackend
 from execution.sharing.addresses import git_environment
 from telemetry import spans
 from workspaces.access import Action, Actor, Operation
@@ -76,17 +75,6 @@ class ContainerBackend:
                 reason = error.message
             _checked[self.options] = time.monotonic() + (1 if reason else 60), reason
         return reason
-
-    def is_busy(self, workspace: Workspace) -> bool:
-        """Whether it may hold, or be about to write, files that no revision has."""
-        if prepared.select(Execution, active_in=workspace.id, backend=self._name):
-            return True
-        try:
-            return bool(client.ask(self.folder(workspace), "is_busy"))
-        except client.NotRunning:
-            return False
-        except (DeskhandError, OSError):
-            return True
 
     def is_outdated(self, workspace: Workspace) -> bool:
         with suppress(client.NotRunning, DeskhandError):

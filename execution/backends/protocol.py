@@ -21,7 +21,6 @@ class Job:
     stdin: bytes
     timeout_ms: int
     input: Any = None
-    stands_in: bool = False  # For a container, by the choice of `auto`.
     takes_turns: bool = False
     code_mode: dict[str, Any] | None = None
 

@@ -9,7 +9,7 @@ from workspaces.store import paths
 from workspaces.store.chunks import Chunks
 from workspaces.store.database import Database, damaged
 from workspaces.store.limits import Limits
-from workspaces.store.nodes import SYMLINK, Node
+from workspaces.store.nodes import Node
 from workspaces.store.pins import Pins
 from workspaces.store.schema import FOREVER
 from workspaces.store.tree import Tree
@@ -153,25 +153,6 @@ class RevisionTree(Tree):
             if len(rows) < limit:
                 return
             start, limit = rows[-1][0] + b"\0", 1024
-
-    def entries_named(self, names: Sequence[bytes], limit: int) -> list[tuple[int, bytes]]:
-        """The directory and the name of each, anywhere in the tree."""
-        marks = ", ".join(f"?{number}" for number in range(3, len(names) + 3))
-        rows = self.db.rows(
-            f"SELECT parent, name FROM entries WHERE name IN ({marks}) "
-            "AND died > ?1 AND born <= ?1 LIMIT ?2",
-            (self.number, limit, *names),
-        )
-        return [(parent, name) for parent, name in rows]
-
-    def large_or_absolute(self, size: int, *, born_after: int, limit: int) -> list[int]:
-        """Inodes changed since a revision: files above `size`, and links to absolute paths."""
-        rows = self.db.rows(
-            "SELECT ino FROM inodes WHERE born > ?2 AND born <= ?1 AND +died > ?1 AND "
-            f"(size > ?3 OR (kind = {SYMLINK} AND substr(data, 1, 1) = x'2f')) LIMIT ?4",
-            (self.number, born_after, size, limit),
-        )
-        return [ino for (ino,) in rows]
 
     def has_name(self, name: bytes) -> bool:
         """At any depth."""
