@@ -65,7 +65,8 @@ TEAM_MAX_STORAGE_BYTES = env.optional(env.size, "TEAM_MAX_STORAGE_BYTES")
 TEAM_MAX_REQUESTS_PER_MINUTE = env.optional(env.count, "TEAM_MAX_REQUESTS_PER_MINUTE")
 KEEP_DELETED_SECONDS = env.amount("KEEP_DELETED_SECONDS", 7 * 86_400)
 KEEP_HISTORY_SECONDS = env.amount("KEEP_HISTORY_SECONDS", 30 * 86_400)
-KEEP_HISTORY_BYTES = env.optional(env.size, "KEEP_HISTORY_BYTES")
+# Half is sure to be left for revisions, so that deleting a whole full workspace can be undone.
+KEEP_HISTORY_BYTES = env.size("KEEP_HISTORY_BYTES", str(2 * LIMITS.workspace_bytes))
 KEEP_HELD_SECONDS = env.amount("KEEP_HELD_SECONDS", 3600)
 COLLECT_SECONDS = env.amount("COLLECT_SECONDS", min(600, KEEP_HISTORY_SECONDS))
 
@@ -197,7 +198,8 @@ CELERY_BEAT_SCHEDULE = {
         "config.tasks.checkpoint": 2,
         "workspaces.tasks.sign_checkpoints": 2,
         "workspaces.tasks.delete_expired": 2,
-        "workspaces.tasks.collect": COLLECT_SECONDS,
+        "execution.tasks.collect": COLLECT_SECONDS,
+        "execution.tasks.collect_growing": 1,
         "execution.mounts.tasks.write_back": 2,
         "execution.sharing.tasks.remove_expired": 5,
         "execution.sharing.tasks.forget_tokens": 3600,

@@ -4,9 +4,10 @@ from celery import shared_task
 from django.conf import settings
 from kombu.exceptions import KombuError
 
-from execution import housekeeping, runner
+from execution import housekeeping, retention, runner
 from execution.fairness import upkeep
 from workspaces import stores
+from workspaces.store import locks
 
 log = logging.getLogger(__name__)
 
@@ -34,3 +35,15 @@ def tend() -> None:
     housekeeping.stop_direct_containers()
     housekeeping.sweep_containers()
     upkeep.tend()
+
+
+@shared_task
+def collect() -> None:
+    with locks.held(settings.RUN_DIR / "collect.lock", wait=False) as is_only_one:
+        if is_only_one:
+            retention.collect_all()
+
+
+@shared_task
+def collect_growing() -> None:
+    retention.collect_growing()

@@ -1,9 +1,7 @@
 from celery import shared_task
-from django.conf import settings
 
 from workspaces.cluster.nodes import by_the_leader
-from workspaces.services import housekeeping, retention, workspaces
-from workspaces.store import locks
+from workspaces.services import housekeeping, workspaces
 
 
 @shared_task
@@ -22,10 +20,3 @@ def purge_deleted() -> None:
 @by_the_leader
 def delete_expired() -> None:
     workspaces.delete_expired()
-
-
-@shared_task
-def collect() -> None:
-    with locks.held(settings.RUN_DIR / "collect.lock", wait=False) as is_only_one:
-        if is_only_one:
-            retention.collect_all()

@@ -16,7 +16,7 @@ from django.db.models.functions import Now
 
 from config.cluster import leaving
 from config.health import why_not_started
-from execution import housekeeping
+from execution import housekeeping, retention
 from execution.models import Container, Execution
 from execution.mounts import writing_back
 from execution.services import executions
@@ -24,7 +24,6 @@ from workspaces import stores
 from workspaces.cluster import folders, homes, nodes, notes, shipping
 from workspaces.cluster.models import Node, Replica
 from workspaces.models import Workspace
-from workspaces.services import retention
 from workspaces.services.housekeeping import recover
 from workspaces.store import DeskhandError
 from workspaces.store.replicas.exporting import Depth

@@ -124,11 +124,17 @@ def leave(workspace: Workspace) -> None:
     if workspace.folder.exists():
         shipping.ship(workspace, Depth.REBASE if has_expired(workspace) else Depth.APPEND)
         with closing(Database(workspace.store_path)) as db:
-            due = since = collection.next_to_age(db)
+            times = [collection.next_to_age(db), *_output_times(workspace)]
+        due = since = min(filter(None, times), default=None)
         if since is not None:  # Not at once: each return costs a download.
             due = max(datetime.fromtimestamp(since / 1e9, UTC) + keep, timezone.now() + keep / 10)
     if homes.move(workspace, None, collect_at=due):
         discard(workspace.folder.name)
+
+
+def _output_times(workspace: Workspace) -> Iterator[int]:
+    files = (path.stat() for path in workspace.folder.glob("executions/*"))
+    return (file.st_mtime_ns for file in files if file.st_size)
 
 
 def has_expired(workspace: Workspace) -> bool:

@@ -1,12 +1,10 @@
 """Letting go of history: as it ages, and at once for what should never have been stored."""
 
-import logging
-
 from django.conf import settings
 
 from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
-from workspaces.cluster import calls, homes, shipping
+from workspaces.cluster import shipping
 from workspaces.cluster.models import Replica
 from workspaces.models import Scope, Workspace
 from workspaces.services import workspaces
@@ -14,21 +12,23 @@ from workspaces.services.revisions import audit_revisions
 from workspaces.services.writing import committed
 from workspaces.store import DeskhandError, collection, paths, purge
 from workspaces.store.collection import Collected
+from workspaces.store.replicas.exporting import Depth
 from workspaces.stores import open_store
-
-log = logging.getLogger(__name__)
 
 PURGE = Action("revision.purge", (Scope.ADMIN,))
 _EXPIRE = Action("revision.expire", ())
+_REPLICA_FACTOR = 3
+_REPLICA_SLACK = 64 << 20
 
 
-@calls.offered
 def collect(
     workspace: Workspace,
     actor: str = "system",
     seconds: float | None = None,
     most_bytes: int | None = None,
+    output_bytes: int = 0,
 ) -> Collected:
+    """Thinning writes no event: it takes no change out of the log, and comes every few seconds."""
     seconds = settings.KEEP_HISTORY_SECONDS if seconds is None else seconds
     most_bytes = settings.KEEP_HISTORY_BYTES if most_bytes is None else most_bytes
     with open_store(workspace) as store:
@@ -36,26 +36,22 @@ def collect(
         up_to = workspace.audited_revision
         if (needed := mounting.providers[0].oldest_needed(workspace)) is not None:
             up_to = min(up_to, needed - 1)
-        done = collection.collect(store, seconds, most_bytes, up_to)
+        done = collection.collect(store, seconds, most_bytes, up_to, output_bytes)
+        needed_bytes = store.stored_bytes() + output_bytes + workspace.artifact_bytes
     if done.revisions:
-        if settings.CLUSTER:
-            Replica.objects.filter(pk=workspace.pk).update(has_expired=True)
-        Operation(
-            Actor(actor, workspace.team_id), _EXPIRE, workspace, detail=done._asdict()
-        ).record()
+        detail = {"revisions": done.revisions, "freed_bytes": done.freed_bytes}
+        Operation(Actor(actor, workspace.team_id), _EXPIRE, workspace, detail=detail).record()
+    if settings.CLUSTER and (done.revisions or done.thinned):
+        _shrink_replica(workspace, needed_bytes)
     return done
 
 
-def collect_all() -> None:
-    """A deleted workspace is left as it was, to be brought back."""
-    rows = Workspace.objects.filter(deleted_at=None, **homes.here())
-    for pk in list(rows.values_list("pk", flat=True)):
-        for workspace in rows.filter(pk=pk):
-            try:
-                if workspace.folder.exists() or not settings.CLUSTER:
-                    collect(workspace)
-            except (DeskhandError, OSError) as error:
-                log.error("Workspace %s (%s): %s", workspace.name, workspace.id, error)
+def _shrink_replica(workspace: Workspace, needed_bytes: int) -> None:
+    """It is written again within the hour, or now if most of it is garbage."""
+    (rows := Replica.objects.filter(pk=workspace.pk)).update(has_expired=True)
+    size = sum(part.size for replica in rows for part in replica.chain)
+    if size > _REPLICA_FACTOR * needed_bytes + _REPLICA_SLACK:
+        shipping.ship(workspace, Depth.REBASE)
 
 
 def purge_path(actor: Actor, workspace: Workspace, path: bytes) -> purge.Purged:

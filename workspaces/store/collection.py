@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-from workspaces.store import held, locks
+from workspaces.store import held, locks, thinning
 from workspaces.store.database import Database
 from workspaces.store.marks import mark, marking
 from workspaces.store.pins import Pins
 from workspaces.store.schema import FOREVER
 from workspaces.store.store import Store
+from workspaces.store.thinning import LASTING, SINCE
 
 _ROWS = 1000
 _STEP_BYTES = 8 << 20
@@ -18,12 +19,20 @@ _PAGES = 256
 _TURN_SECONDS = 0.003  # Longer than a waiting writer sleeps.
 _HELD_GRACE_NS = 600 * 10**9  # Somebody may still be reading its diff.
 _UNKEPT = "NOT EXISTS (SELECT 1 FROM revisions WHERE number >= born AND number < died)"
-_LASTING = "(SELECT revision FROM snapshots UNION ALL SELECT base FROM held)"
+# Of a workspace's limit on history, the most that its held changes take, and also its output.
+SHARE = 0.25
+_HELD_SURPLUS = """
+SELECT execution FROM (
+    SELECT execution, row_number() OVER newer AS count, sum(size) OVER newer AS bytes FROM held
+    WINDOW newer AS (ORDER BY id DESC))
+WHERE count > 1 AND bytes > ?
+"""
 
 
 class Collected(NamedTuple):
     revisions: int
     freed_bytes: int
+    thinned: int = 0
 
 
 @contextmanager
@@ -40,29 +49,41 @@ def _step(db: Database) -> Iterator[None]:
     time.sleep(_TURN_SECONDS)
 
 
-def collect(store: Store, seconds: float, most_bytes: int | None, up_to: int) -> Collected:
+def collect(
+    store: Store, seconds: float, most_bytes: int | None, up_to: int, output_bytes: int = 0
+) -> Collected:
     """Keeps every state that was the newest within `seconds`, unless their contents take more
-    than `most_bytes`. No revision after `up_to` expires."""
+    than held changes and output leave of `most_bytes`. No revision after `up_to` goes."""
     db, before = store.db, store.stored_bytes()
+    most_bytes = FOREVER if most_bytes is None else most_bytes
     with alone(store):
         store.discard_abandoned_drafts()
-        lapsed = "SELECT execution FROM held WHERE expires_ns < ?"
-        for (execution,) in db.rows(lapsed, (time.time_ns() - _HELD_GRACE_NS,)):
-            held.drop(db, execution)
-        recent = "SELECT number - 1 FROM revisions WHERE time_ns > ? ORDER BY number LIMIT 1"
+        share = int(most_bytes * SHARE)
+        room = most_bytes - min(_drop_held(db, share), share) - min(output_bytes, share)
+        thinned = thinning.thin(store, up_to)  # First, so that jobs give way before anyone else.
+        recent = f"SELECT {SINCE} FROM revisions WHERE time_ns > ? ORDER BY number LIMIT 1"
         oldest = db.value(recent, (max(time.time_ns() - int(seconds * 1e9), 0),))
         horizon = FOREVER if oldest is None else oldest
-        if most_bytes is not None and before > most_bytes:
-            horizon = max(horizon, _horizon_by_size(db, most_bytes))
+        if before > room:
+            horizon = max(horizon, _horizon_by_size(db, room))
         expired = _expire(db, min(horizon, up_to + 1, store.head().number))
         sweep(db)
         shrink(db)
-    return Collected(expired, max(before - store.stored_bytes(), 0))
+    return Collected(expired, max(before - store.stored_bytes(), 0), thinned)
+
+
+def _drop_held(db: Database, most_bytes: int) -> int:
+    """Drops those that have lapsed, and the oldest past a size. Returns the size of the rest."""
+    lapsed = "SELECT execution FROM held WHERE expires_ns < ?"
+    for query, bound in ((lapsed, time.time_ns() - _HELD_GRACE_NS), (_HELD_SURPLUS, most_bytes)):
+        for (execution,) in db.rows(query, (bound,)):
+            held.drop(db, execution)
+    return int(db.value("SELECT total(size) FROM held"))
 
 
 def next_to_age(db: Database) -> int | None:
     """Since when the oldest state that could expire has not been the newest."""
-    oldest = f"SELECT min(number) FROM revisions WHERE number > 0 AND number NOT IN {_LASTING}"
+    oldest = f"SELECT min(number) FROM revisions WHERE number > 0 AND number NOT IN {LASTING}"
     query = f"SELECT time_ns FROM revisions WHERE number > ({oldest}) ORDER BY number LIMIT 1"
     since: int | None = db.value(query)
     return since
@@ -70,7 +91,7 @@ def next_to_age(db: Database) -> int | None:
 
 def _horizon_by_size(db: Database, most_bytes: int) -> int:
     until = (
-        f"CASE WHEN EXISTS (SELECT 1 FROM {_LASTING} WHERE revision >= born AND revision < died) "
+        f"CASE WHEN EXISTS (SELECT 1 FROM {LASTING} WHERE revision >= born AND revision < died) "
         f"THEN {FOREVER} ELSE died END"
     )
     with marking(db):
@@ -88,7 +109,7 @@ def _horizon_by_size(db: Database, most_bytes: int) -> int:
 def _expire(db: Database, horizon: int) -> int:
     query = (
         f"SELECT number FROM revisions WHERE number > ? AND number < ? AND "
-        f"number NOT IN {_LASTING} ORDER BY number LIMIT {_ROWS}"
+        f"number NOT IN {LASTING} ORDER BY number LIMIT {_ROWS}"
     )
     count = after = 0
     while db.rows(query, (after, horizon)):

@@ -50,6 +50,12 @@ class Pins:
             return False
         return True
 
+    def is_free(self, number: int) -> bool:
+        """Whether no reader is there at this moment. It lets go of every other lock too."""
+        is_free = self.claim(number)
+        self._lock(fcntl.F_UNLCK, 0, 0)
+        return is_free
+
     def close(self) -> None:
         if self._fd is not None:
             self._lock(fcntl.F_UNLCK, 0, 0)  # A child that is being forked has the descriptor too.

@@ -6,8 +6,8 @@ from django.core.management.base import CommandError
 from config import installation
 from config.environment import bytes_in
 from config.management.base import ServerCommand, local_actor_name, named_workspaces
+from execution import retention
 from workspaces.cluster import calls
-from workspaces.services import retention
 from workspaces.store import DeskhandError
 
 
@@ -24,7 +24,7 @@ def _size(text: str) -> int:
 
 
 class Command(ServerCommand):
-    help = "Expire old history and give its space back. The server does this by itself too."
+    help = "Expire old history and output, and free their space. The server does this by itself."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("names", nargs="*", metavar="WORKSPACE", help="default: all")
@@ -40,8 +40,9 @@ class Command(ServerCommand):
         for workspace in named_workspaces(names, deleted_at=None):
             try:
                 asked = workspace, local_actor_name(), keep_seconds, keep_bytes
-                expired, freed = calls.at_home(workspace, retention.collect, *asked)
+                expired, freed, thinned = calls.at_home(workspace, retention.collect, *asked)
                 said = f"{expired} revision(s) expired, {freed} bytes freed"
+                said += f", {thinned} revision(s) of jobs thinned out" * bool(thinned)
             except DeskhandError as error:
                 said, failures = error.message, failures + 1
             self.say(f"{workspace.team}/{workspace}: {said}")

@@ -1,0 +1,177 @@
+"""Collecting workspaces: their executions' output, and then their history, under one limit."""
+
+import logging
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from itertools import islice
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Max, Q
+from django.utils import timezone
+
+from audit.models import Event
+from execution.models import Execution
+from workspaces.access import Action, Actor, Operation
+from workspaces.cluster import calls, folders, homes, notes, shipping
+from workspaces.models import Workspace
+from workspaces.services import retention
+from workspaces.store import DeskhandError
+from workspaces.store.collection import SHARE, Collected
+from workspaces.stores import open_store
+
+log = logging.getLogger(__name__)
+
+_EXPIRE = Action("exec.expire", ())
+_SYSTEM = "system"
+_SUFFIXES = (".output", ".value", ".denied")
+_READING = timedelta(seconds=10)  # Whoever waited for a command gets this long to read its output.
+_AT_ONCE = 500
+# A collection costs as much as its store is large, so an early one waits for this much growth.
+_GROWTH_SHARE = 1 / 16
+_LEAST_GROWTH = 4 << 20
+_PAUSE_FACTOR = 50
+
+_last_event: int | None = None
+_collected_size: dict[UUID, int] = {}
+_next_measurement: dict[UUID, float] = {}
+_under_way: set[UUID] = set()
+
+
+@calls.offered
+def collect(
+    workspace: Workspace,
+    actor: str = _SYSTEM,
+    seconds: float | None = None,
+    most_bytes: int | None = None,
+) -> Collected:
+    seconds = settings.KEEP_HISTORY_SECONDS if seconds is None else seconds
+    most_bytes = settings.KEEP_HISTORY_BYTES if most_bytes is None else most_bytes
+    folders.require_here(workspace)
+    sizes = _output_sizes(workspace)
+    expired = _expired(workspace, sizes, seconds, most_bytes * SHARE, is_patient=actor == _SYSTEM)
+    _erase(workspace, expired)
+    freed = sum(sizes.pop(key, 0) for key in expired.values())
+    if expired:
+        detail = {"executions": len(expired), "freed_bytes": freed}
+        Operation(Actor(actor, workspace.team_id), _EXPIRE, workspace, detail=detail).record()
+    done = retention.collect(workspace, actor, seconds, most_bytes, sizes.total())
+    return done._replace(freed_bytes=done.freed_bytes + freed)
+
+
+def _output_sizes(workspace: Workspace) -> Counter[str]:
+    """By the key of each execution."""
+    sizes: Counter[str] = Counter()
+    with suppress(FileNotFoundError), os.scandir(workspace.folder / "executions") as files:
+        for file in files:
+            key, suffix = os.path.splitext(file.name)
+            with suppress(FileNotFoundError):
+                sizes[key] += file.stat().st_size if suffix in _SUFFIXES else 0
+    return sizes
+
+
+def _expired(
+    workspace: Workspace, sizes: Counter[str], seconds: float, room: float, *, is_patient: bool
+) -> dict[int, str]:
+    """The rows and keys of the executions that are too old, and of the oldest past a size."""
+    now, excess = timezone.now(), sizes.total() - room
+    rows = workspace.executions.filter(
+        output_dropped=False, finished_at__lt=now - _READING if is_patient else now
+    )
+    if excess <= 0:
+        rows = rows.filter(finished_at__lt=now - timedelta(seconds=min(seconds, now.timestamp())))
+    expired = {}
+    for pk, key, ended in rows.order_by("finished_at").values_list("pk", "key", "finished_at"):
+        is_old = ended is not None and (now - ended).total_seconds() > seconds
+        if is_old or (excess > 0 and sizes[key.hex]):
+            expired[pk] = key.hex
+            excess -= sizes[key.hex]
+    return expired
+
+
+def _erase(workspace: Workspace, keys: dict[int, str]) -> None:
+    """The rows say so last: until then, a failover could bring the output back."""
+    rest = iter(keys)
+    while batch := list(islice(rest, _AT_ONCE)):
+        names = [f"executions/{keys[pk]}{suffix}" for pk in batch for suffix in _SUFFIXES]
+        for name in names:
+            (workspace.folder / name).unlink(missing_ok=True)
+        notes.add(workspace, *names)
+        shipping.secure(workspace, always=True)
+        Execution.objects.filter(pk__in=batch).update(output_dropped=True)
+
+
+@contextmanager
+def _logging_faults(workspace: Workspace) -> Iterator[None]:
+    """One broken workspace must not keep the rest from being collected."""
+    try:
+        yield
+    except homes.Moved:
+        pass
+    except (DeskhandError, OSError) as error:
+        log.error("Workspace %s (%s): %s", workspace.name, workspace.id, error)
+
+
+def _living(pks: set[UUID] | None = None) -> Iterator[Workspace]:
+    """A deleted workspace is left as it was, to be brought back."""
+    rows = Workspace.objects.filter(deleted_at=None, **homes.here())
+    for pk in list(rows.values_list("pk", flat=True)) if pks is None else pks:
+        for workspace in rows.filter(pk=pk):
+            if workspace.folder.exists() or not settings.CLUSTER:
+                yield workspace
+
+
+def collect_all() -> None:
+    for workspace in _living():
+        with _logging_faults(workspace):
+            collect(workspace)
+
+
+def collect_growing() -> None:
+    """A job can write gigabytes between two rounds of `collect_all`. Calls may overlap, so that
+    a slow workspace holds up only itself."""
+    for workspace in _living(_lately_written()):
+        if workspace.pk not in _under_way:
+            _under_way.add(workspace.pk)
+            try:
+                with _logging_faults(workspace):
+                    _collect_if_grown(workspace)
+            finally:
+                _under_way.discard(workspace.pk)
+
+
+def _lately_written() -> set[UUID]:
+    """The workspaces that got a revision or output since the last call."""
+    global _last_event
+    after, _last_event = _last_event, Event.objects.aggregate(last=Max("pk", default=0))["last"]
+    if after in (None, _last_event):
+        return set()
+    events = Event.objects.filter(Q(revision__isnull=False) | Q(action="exec.finish"), pk__gt=after)
+    return {pk for pk in events.values_list("workspace_id", flat=True).distinct() if pk}
+
+
+def _collect_if_grown(workspace: Workspace) -> None:
+    size, known = _stored_bytes(workspace), _collected_size.get(workspace.pk, 0)
+    if size - known > max(known * _GROWTH_SHARE, _LEAST_GROWTH) or _has_much_output(workspace):
+        collect(workspace)
+        _collected_size[workspace.pk] = _stored_bytes(workspace)
+    elif size < known:
+        _collected_size[workspace.pk] = size
+
+
+def _stored_bytes(workspace: Workspace) -> int:
+    with open_store(workspace, secures=False) as store:
+        return store.stored_bytes()
+
+
+def _has_much_output(workspace: Workspace) -> bool:
+    """Measuring takes a while after many commands, so it gets a small share of the time."""
+    if (began := time.monotonic()) < _next_measurement.get(workspace.pk, 0):
+        return False
+    size = _output_sizes(workspace).total()
+    _next_measurement[workspace.pk] = began + _PAUSE_FACTOR * (time.monotonic() - began)
+    return bool(size > settings.KEEP_HISTORY_BYTES * SHARE)
