@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -88,6 +88,23 @@ def proxy(name: str) -> SplitResult | None:
             return url
     # It may hold a password, so it is not quoted.
     raise ImproperlyConfigured(f"DESKHAND_{name} must be like http://[USER:PASSWORD@]HOST:PORT.")
+
+
+def redis_url(given: str, ca_name: str) -> str:
+    """Spells out the checks of TLS for every client: without them, Celery's makes none."""
+    checks = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
+    if ca_file := text(ca_name):
+        if not os.path.isfile(ca_file):
+            raise _invalid(ca_name, "a file of PEM certificates")
+        checks["ssl_ca_certs"] = os.path.abspath(ca_file)
+
+    def checked(url: str) -> str:
+        if not url.lower().startswith("rediss://"):
+            return url
+        address, _, query = url.partition("?")
+        return f"{address}?{urlencode(checks | dict(parse_qsl(query)))}"
+
+    return ";".join(map(checked, given.strip().split(";")))  # Celery fails over among them.
 
 
 def folder(name: str, xdg: str, fallback: str) -> Path:

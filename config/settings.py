@@ -155,7 +155,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # The cluster
 
-REDIS_URL = os.environ.get("REDIS_URL", "")
+REDIS_URL = env.redis_url(os.environ.get("REDIS_URL", ""), "REDIS_CA_FILE")
 _has_parts = DATABASES["default"]["ENGINE"].endswith("postgresql") and REDIS_URL and S3_BUCKET
 CLUSTER = env.flag("CLUSTER") if env.text("CLUSTER") else bool(_has_parts)
 if CLUSTER and not _has_parts:

@@ -16,7 +16,7 @@ from django.conf import settings
 from django.db import connection
 
 from config import environment
-from config.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, postgresql
+from config.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
 from workspaces.store import DeskhandError, locks
 
 _NAME = re.compile(
@@ -30,18 +30,17 @@ _NAME = re.compile(
 def restore(path: Path) -> None:
     data_dir: Path = settings.DATA_DIR
     with locks.held(data_dir / "serve.lock", wait=False) as is_free:
-        if (
-            not is_free
-            or connection.introspection.table_names()
-            or any(data_dir.glob("workspaces/*"))
-        ):
+        if is_unused := is_free and not connection.introspection.table_names():
+            leftovers.clear_restores(take_back=True)
+        if not is_unused or any(data_dir.glob("workspaces/*")):
             message = (
                 f"{data_dir} or its database holds an installation. Restore into an empty one."
             )
             raise DeskhandError("EEXIST", f"{message} (DESKHAND_DATA_DIR)")
-        with tempfile.TemporaryDirectory(dir=data_dir, prefix="restoring-") as scratch:
+        with tempfile.TemporaryDirectory(dir=data_dir, prefix=leftovers.RESTORING) as scratch:
             _unpack(path, Path(scratch))
             _check_settings(Path(scratch))
+            Path(scratch, leftovers.CHECKED).touch()
             _move_in(Path(scratch), data_dir)
         # In a new process, which reads the keys that have just arrived.
         settle = "config.cli", "settle", "--unsafe-forget-replicas"

@@ -23,7 +23,7 @@ from django.conf import settings
 from django.db import connection
 
 from audit import checkpoints
-from config.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, postgresql
+from config.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
 from execution.sharing import hosting
 from workspaces.cluster import folders, homes, shipping
 from workspaces.models import Workspace
@@ -76,12 +76,12 @@ def create(path: Path) -> tuple[int, list[str]]:
     """How many workspaces it holds, and why each of the others is missing."""
     if os.path.lexists(path):
         raise DeskhandError("EEXIST", f"{path} exists already. Name a new file.")
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".backup-") as scratch:
-        partial = Path(scratch, "partial")
+    with leftovers.backup_scratch(path.parent) as scratch:
+        partial = scratch / "partial"
         partial.touch(0o600)
         with partial.open("wb") as file:
             with tarfile.TarFile(fileobj=file, mode="w", copybufsize=_PIECE_BYTES) as tar:
-                outcome = _write(_Archive(tar, Path(scratch)))
+                outcome = _write(_Archive(tar, scratch))
             file.flush()
             os.fsync(file.fileno())
         path.touch(0o600, exist_ok=False)  # It may have appeared meanwhile.

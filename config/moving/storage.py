@@ -4,7 +4,7 @@ import mimetypes
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -28,6 +28,7 @@ def copy(say: Callable[[str], None]) -> int:
             client.head_bucket(Bucket=settings.S3_BUCKET)
         else:
             _require_only_ours(client)
+            _abort_unfinished(client)
         count, keys = 0, _keys(say)
         while batch := list(islice(keys, _BATCH)):
             count += len(list(pool.map(partial(_send, client), batch)))
@@ -81,6 +82,20 @@ def _require_only_ours(client: Any) -> None:
                     f"from {settings.STORAGE_DIR}. Name an empty one in DESKHAND_S3_BUCKET. If "
                     "the server already uses it, take that unused folder away.",
                 )
+
+
+def _abort_unfinished(client: Any) -> None:
+    """A move that was killed leaves the parts of a large file, which no listing of keys shows."""
+    from botocore.exceptions import ClientError
+
+    bucket = settings.S3_BUCKET
+    with suppress(ClientError):  # A move needs no such right.
+        for page in client.get_paginator("list_multipart_uploads").paginate(Bucket=bucket):
+            for upload in page.get("Uploads", ()):
+                if os.path.isfile(Path(settings.STORAGE_DIR, key := upload["Key"])):
+                    client.abort_multipart_upload(
+                        Bucket=bucket, Key=key, UploadId=upload["UploadId"]
+                    )
 
 
 def _is_same(client: Any, key: str) -> bool:

@@ -14,6 +14,7 @@ from django.core.management.base import CommandError
 from django.db import DatabaseError, close_old_connections
 
 from config import installation
+from config.backup import leftovers
 from config.health import why_not_started
 from config.management.base import ServerCommand
 from config.supervisor import Child, find_redis
@@ -72,6 +73,7 @@ class Command(ServerCommand):
             if listener:
                 nodes.register(settings.NODE_URL or url)
         if "worker" in only:
+            leftovers.clear_restores()
             installation.settle()
         children = self._children(listener, name, url)
         try:

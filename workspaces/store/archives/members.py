@@ -7,7 +7,7 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import IO, Any, Literal, Self, cast
@@ -18,6 +18,7 @@ from workspaces.store.schema import CHUNK_BYTES
 
 _HEADER_BYTES = 1 << 20
 _TRAILER_BYTES = 16 << 20
+_LARGE_BYTES = 64 << 20
 _FORMATS = "Send a tar, tar.gz or zip file."
 _UNSUPPORTED = {b"\xfd7zX": "xz", b"BZh": "bzip2", b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc": "7-Zip"}
 _BROKEN = (
@@ -33,6 +34,8 @@ _BROKEN = (
 )
 
 Kind = Literal["file", "directory", "symlink", "hardlink", "special"]
+# It is given the name and size of every member, and may refuse them.
+Admit = Callable[[Iterable[tuple[bytes, int]]], None]
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,12 @@ class Member:
     size: int
     target: bytes
     pieces: Iterator[bytes]  # Readable until the next member is asked for.
+    is_sparse: bool = False
 
 
-def read_members(file: IO[bytes]) -> Iterator[Member]:
+def read_members(file: IO[bytes], admit: Admit | None = None) -> Iterator[Member]:
+    """`admit` hears of a zip before its first member. A tar has no directory, and takes a pass
+    of its own to list, so that waits for a large member that can be skipped cheaply."""
     magic = file.read(4)
     file.seek(0)
     for mark, name in _UNSUPPORTED.items():
@@ -54,11 +60,17 @@ def read_members(file: IO[bytes]) -> Iterator[Member]:
             raise _unreadable(f"it is compressed with {name}")
     try:
         if magic in (b"PK\x03\x04", b"PK\x05\x06"):
-            yield from _zip_members(file)
-        elif magic.startswith(b"\x1f\x8b"):
-            yield from _tar_members(cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb")))
-        else:
-            yield from _tar_members(file)
+            yield from _zip_members(file, admit)
+            return
+        is_gzip, is_listed = magic.startswith(b"\x1f\x8b"), False
+        for member in _tar_members(file, is_gzip):
+            is_worth_it = member.size > _LARGE_BYTES and (member.is_sparse or not is_gzip)
+            if admit and is_worth_it and not is_listed:
+                position, is_listed = file.tell(), True
+                file.seek(0)
+                admit((other.name, other.size) for other in _tar_members(file, is_gzip))
+                file.seek(position)
+            yield member
     except _BROKEN as error:
         raise _unreadable(error) from error
 
@@ -116,7 +128,9 @@ class _StrictInfo(tarfile.TarInfo):
             raise _unreadable(f"it is cut short, damaged or no archive ({error})") from error
 
 
-def _tar_members(file: IO[bytes]) -> Iterator[Member]:
+def _tar_members(file: IO[bytes], is_gzip: bool) -> Iterator[Member]:
+    if is_gzip:
+        file = cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb"))
     metered = _Metered(file)
     with tarfile.TarFile(
         fileobj=cast(Any, metered), tarinfo=_StrictInfo, encoding="utf-8"
@@ -135,8 +149,10 @@ def _tar_members(file: IO[bytes]) -> Iterator[Member]:
                 size=info.size if kind == "file" else 0,
                 target=paths.raw(info.linkname),
                 pieces=_pieces(archive.extractfile(info) if kind == "file" else None),
+                is_sparse=info.issparse(),
             )
-            metered.allowance = _HEADER_BYTES
+            unread = max(archive.offset - file.tell(), 0) if kind == "file" else 0
+            metered.allowance = _HEADER_BYTES + min(unread, info.size)
     # gzip checks its CRC only at the end.
     if file.read(_TRAILER_BYTES).strip(b"\0"):
         raise _unreadable("there is more data after its end")
@@ -160,9 +176,11 @@ def _tar_time(info: tarfile.TarInfo) -> int:
         return 0
 
 
-def _zip_members(file: IO[bytes]) -> Iterator[Member]:
+def _zip_members(file: IO[bytes], admit: Admit | None) -> Iterator[Member]:
     try:
         with zipfile.ZipFile(file) as archive:
+            if admit:
+                admit((_zip_name(info), info.file_size) for info in archive.infolist())
             for info in archive.infolist():
                 yield _zip_member(archive, info)
     except (RuntimeError, OSError) as error:  # Unsupported features, and offsets out of range.

@@ -1,6 +1,9 @@
 """Unpacks an archive into a draft, and refuses it whole if any entry escapes."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import IO
 
 from workspaces.store import paths
@@ -26,7 +29,7 @@ def unpack(draft: Draft, file: IO[bytes], path: bytes, *, replace: bool = False)
             draft.remove(paths.join(top.path, name), recursive=True)
     result = Unpacked()
     directory_times: dict[bytes, int] = {}
-    for member in read_members(file):
+    for member in read_members(file, partial(_admit, draft, top.path)):
         # Counted apart from the draft's totals, which a name repeated for ever would not raise.
         result.entries += 1
         result.size += member.size
@@ -45,6 +48,34 @@ def unpack(draft: Draft, file: IO[bytes], path: bytes, *, replace: bool = False)
     for where, mtime_ns in directory_times.items():
         draft.set_mtime(where, mtime_ns, follow=False)
     return result
+
+
+def _admit(draft: Draft, top: bytes, declared: Iterable[tuple[bytes, int]]) -> None:
+    """Refuses what cannot fit, before its contents are read."""
+    limits, total = draft.limits, 0
+    sizes: dict[bytes, int] = {}
+    for count, (name, size) in enumerate(declared):
+        limits.check_entries(count)
+        limits.check_size(total := total + size)
+        if size > limits.file_bytes and not limits.is_below_local(at := _locate(draft, top, name)):
+            limits.check_file(size, at)
+        sizes[name] = size
+    try:
+        _check_growth(draft, total)
+    except DeskhandError:  # Only now is it worth looking up what it would replace.
+        growth: dict[bytes, int] = {}
+        for name, size in sizes.items():
+            with suppress(DeskhandError):
+                if not limits.is_below_local(at := _locate(draft, top, name)):
+                    growth[at] = size - (old.size if (old := draft.get(at)) else 0)
+        _check_growth(draft, sum(growth.values()))
+
+
+def _check_growth(draft: Draft, growth: int) -> None:
+    if (size := draft.size + growth) > draft.base.revision.size:
+        draft.limits.check_size(size)
+        if draft.limits.check_team:
+            draft.limits.check_team(size)
 
 
 def _locate(draft: Draft, top: bytes, name: bytes) -> bytes:
