@@ -58,6 +58,7 @@ ISOLATE_RESERVED = min(
     env.count("ISOLATE_RESERVED", max(MAX_RUNNING_TOTAL // 8, 1)), MAX_RUNNING_TOTAL
 )
 MAX_CONTAINERS = env.optional(env.count, "MAX_CONTAINERS")
+MEMORY_RESERVE_BYTES = env.optional(env.size, "MEMORY_RESERVE_BYTES")
 # For a team that has no limit of its own.
 TEAM_MAX_RUNNING = env.optional(env.count, "TEAM_MAX_RUNNING")
 TEAM_MAX_CONTAINERS = env.optional(env.count, "TEAM_MAX_CONTAINERS")

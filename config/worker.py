@@ -11,6 +11,7 @@ from django.conf import settings
 from config.celery import app
 from config.health import worker_lock
 from execution import runner
+from execution.fairness import memory_guard
 from workspaces.store import locks
 
 _SPARE_THREADS = 16  # Periodic jobs must run even when every execution slot is taken.
@@ -18,6 +19,7 @@ _SPARE_THREADS = 16  # Periodic jobs must run even when every execution slot is 
 
 def _on_ready(*_: Any) -> None:
     runner.get_ready()
+    memory_guard.start()
     locks.acquire(worker_lock(), wait=True)
     if settings.SCHEDULES_JOBS:
         threading.Thread(target=schedule, daemon=True).start()

@@ -43,10 +43,20 @@ def idle_seconds(name: str) -> float | None:
         return None
 
 
-def evict(name: str, whose_limit: str) -> None:
+def longest_idle(names: set[str]) -> list[str]:
+    """Those of them that are idle, the longest first."""
+    idle = {name: seconds for name in names if (seconds := idle_seconds(name)) is not None}
+    return sorted(idle, key=idle.__getitem__, reverse=True)
+
+
+def evict(name: str, limit: str) -> None:
     """Unless it has found work meanwhile."""
     with suppress(DeskhandError):
         if client.stop_if_idle(containers_folder() / name):
-            for workspace in Workspace.objects.filter(pk=workspace_id(name)):
-                system, detail = Actor("system", workspace.team_id), {"limit": whose_limit}
-                Operation(system, _EVICT, workspace, _backend(name), detail=detail).record()
+            record_eviction(name, {"limit": limit})
+
+
+def record_eviction(name: str, detail: dict[str, object]) -> None:
+    for workspace in Workspace.objects.filter(pk=workspace_id(name)):
+        system = Actor("system", workspace.team_id)
+        Operation(system, _EVICT, workspace, _backend(name), detail=detail).record()

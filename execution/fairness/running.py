@@ -8,7 +8,8 @@ from django.db.models import QuerySet
 
 from audit import prepared
 from execution import backends
-from execution.models import Execution, ExecutionQuerySet, Kind
+from execution.fairness import memory
+from execution.models import Execution, ExecutionQuerySet, Kind, Status
 from workspaces.cluster import homes
 from workspaces.fairness import limits
 from workspaces.fairness.errors import Throttled
@@ -38,6 +39,28 @@ def take_place(workspace: Workspace, kind: str) -> None:
         limits.lock(workspace.team_id)
     if refusal := why_full(workspace, kind):
         raise NoPlace(refusal)
+    if kind != Kind.CONTAINER:
+        _require_memory_for_isolate()
+
+
+def count_on_this_node() -> int:
+    return len(prepared.rows(_places))
+
+
+def promised_to_isolates() -> int:
+    """The memory of those that are accepted, and have not started."""
+    queued = on_this_node().filter(status=Status.QUEUED)
+    isolates = queued.exclude(backend__in=backends.of_kind(Kind.CONTAINER))
+    return isolates.count() * memory.ISOLATE_BYTES
+
+
+def _require_memory_for_isolate() -> None:
+    """It may use a quarter of the reserve, by when the idle containers are being stopped."""
+    room = memory.room(3 / 4) - memory.ISOLATE_BYTES
+    most = (settings.MAX_RUNNING_TOTAL + settings.ISOLATE_RESERVED) * memory.ISOLATE_BYTES
+    is_tight = room < most and room < count_on_this_node() * memory.ISOLATE_BYTES
+    if is_tight and room < promised_to_isolates():
+        raise Throttled(memory.REFUSAL)
 
 
 def why_full(workspace: Workspace, kind: str = Kind.CONTAINER) -> str:

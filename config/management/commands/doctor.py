@@ -9,8 +9,10 @@ from django.conf import settings
 from django.core.management.base import CommandError
 
 from computerd import checkup
+from computerd.memory import of_host
 from config.management.base import ServerCommand
 from config.supervisor import find_redis
+from execution.fairness import memory
 from isolates import confine
 from isolates.nursery import KINDS
 from isolates.pool import Pool
@@ -38,8 +40,14 @@ def _server() -> list[checkup.Finding]:
     database = (
         "DATABASE_URL" if os.environ.get("DATABASE_URL") else f"SQLite {sqlite3.sqlite_version}"
     )
+    host = of_host()
+    said = (
+        f"{host.available >> 20} of {host.total >> 20} MiB available, "
+        f"{memory.reserve(host) >> 20} kept in reserve"
+    )
     return [
         checkup.judge("data", free >= 1, f"{settings.DATA_DIR}, {free} GiB free"),
+        checkup.judge("host memory", memory.room() >= memory.CONTAINER_BYTES, said),
         checkup.judge("database", True, database),
         checkup.judge(
             "broker", bool(redis), redis or "no Redis: the worker runs in the web process"
