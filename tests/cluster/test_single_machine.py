@@ -101,10 +101,12 @@ def test_a_single_machine_moves_whole_even_if_interrupted(parts):
         s3.put_object(Bucket=BUCKET, Key="reports/q1.txt", Body=b"another")
         assert "'reports/q1.txt' is not a copy" in refusal_of(server, "move")
         s3.delete_object(Bucket=BUCKET, Key="reports/q1.txt")
+        s3.create_multipart_upload(Bucket=BUCKET, Key="reports/q1.txt")  # As a kill leaves it.
         kill_a_move_halfway(server, cluster)
         moved = server.run("move")
 
         assert (moved.returncode, moved.stdout.count("stays behind")) == (0, 2), moved.stderr
+        assert not s3.list_multipart_uploads(Bucket=BUCKET).get("Uploads")
         for query, rows in zip(ROWS, before, strict=True):
             assert rows
             assert rows <= set(cluster.sql(query))

@@ -1,11 +1,15 @@
 import itertools
 import os
+import subprocess
+import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
+from config.backup import leftovers
+from execution.sharing import hosting
 from tests.harness.server import Server, checked
 from tests.harness.waiting import eventually
 
@@ -52,9 +56,20 @@ def backup(tmp_path_factory):
     return path, server.admin_token, workspace, before, ran, running, keys
 
 
+def leave_a_restore_halfway(path, data):
+    """As one that was killed with the workspaces in place, and not yet the database."""
+    with tarfile.open(path) as tar:
+        for member in tar:
+            (target := data / "restoring-killed" / member.name).parent.mkdir(0o700, True, True)
+            target.write_bytes(tar.extractfile(member).read())
+    (data / "restoring-killed" / leftovers.CHECKED).touch()
+    (data / "restoring-killed" / "workspaces").rename(data / "workspaces")
+
+
 def test_a_backup_under_load_restores_whole(backup):
     path, token, workspace, written, ran, running, keys = backup
     restored = Server()
+    leave_a_restore_halfway(path, restored.data)
     for command in (("backup", "restore", str(path)), ("fsck",), ("audit", "verify")):
         done = restored.run(*command)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -71,7 +86,33 @@ def test_a_backup_under_load_restores_whole(backup):
         )
         assert checked(workspace.post(f"/executions/{ran}/apply"))["revision"] == head + 1
         assert {name: (restored.data / "keys" / name).read_bytes() for name in keys} == keys
+        assert list(restored.data.glob("restoring-*")) == []
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_the_next_backup_clears_what_a_killed_one_left(server, workspace, tmp_path):
+    checked(workspace.post("/artifacts", name="site"))
+    (repository,) = server.data.glob(f"workspaces/{workspace.id.replace('-', '')}/artifacts/*")
+    for name in ("monday", "tuesday/.backup-20240101", "tuesday/.backup-a_former"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "tuesday/.backup-20240101/precious").touch()
+    (tmp_path / "tuesday/.backup-a_former/partial").touch()
+    command = [*server.command, "backup", "create", tmp_path / "monday/b.tar"]
+    # It waits for the repository, with the database already copied.
+    with (
+        hosting.locked(repository, to_change=True),
+        subprocess.Popen(command, env=server.environment) as killed,
+    ):
+        try:
+            eventually(lambda: any(p.stat().st_size for p in tmp_path.glob("monday/*/partial")))
+            with leftovers.backup_scratch(tmp_path / "monday"):
+                assert len(list(tmp_path.glob("monday/.backup-*"))) == 2  # It is still at work.
+        finally:
+            killed.kill()
+    server.run("backup", "create", str(tmp_path / "tuesday/b.tar")).check_returncode()
+
+    assert sorted(path.name for path in tmp_path.glob("*/*")) == [".backup-20240101", "b.tar"]
+    assert list(server.data.glob("backup-*")) == []
 
 
 @pytest.mark.parametrize(

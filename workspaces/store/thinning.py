@@ -100,9 +100,11 @@ def _too_dense(store: Store, foldable: list[_Foldable], now: int) -> set[int]:
 
 
 def _too_large(store: Store, foldable: list[_Foldable], now: int) -> set[int]:
-    """What only these revisions need may take as much as the workspace does. Past that, the
-    ones whose loss leaves the smallest gaps for their age go first."""
-    room = max(_LEAST_BYTES, store.head().size, *(revision.size for revision in foldable))
+    """What only these revisions need may take half as much as the workspace does, plus what that
+    has shrunk by, so that a deletion can be undone. Past that, the ones whose loss leaves the
+    smallest gaps for their age go first."""
+    size = store.head().size
+    room = max(_LEAST_BYTES, max(size, *(revision.size for revision in foldable)) - size // 2)
     if store.stored_bytes() <= room:
         return set()
     shares = _shares(store, foldable)
@@ -119,9 +121,9 @@ def _too_large(store: Store, foldable: list[_Foldable], now: int) -> set[int]:
                 previous=gone.previous, previous_ns=gone.previous_ns
             )
         shares, earlier = Counter(), shares
-        for users, size in earlier.items():
+        for users, share in earlier.items():
             if others := users - chosen:
-                shares[others] += size
+                shares[others] += share
     return chosen
 
 

@@ -139,6 +139,21 @@ def test_held_changes_give_way_only_to_their_own_actors(store):
     assert purge.is_there(store, b"f")  # Lapsed, but still in the file.
 
 
+def test_held_changes_and_output_share_the_limit_but_leave_history_half(store):
+    for _ in range(8):
+        write(store, {b"f": os.urandom(MIB)})
+    for name in "abc":  # Each is another actor's.
+        with store.draft() as draft:
+            put(draft, b"g", os.urandom(MIB))
+            held.hold(store, draft, draft.staging, Author(name, "", execution=name), 60)
+
+    assert collect(store, 60, 12 * MIB) == list(range(9))
+    assert collect(store, 60, 8 * MIB) == [0, *range(2, 9)]
+    assert store.db.rows("SELECT execution FROM held") == [("b",), ("c",)]
+    collection.collect(store, 60, 8 * MIB, FOREVER, output_bytes=100 * MIB)
+    assert collect(store, 60) == [0, *range(4, 9)]
+
+
 def test_a_purge_names_what_the_file_was_called_before(store):
     write(store, {b"old": b"secret"})
     store.edit(AUTHOR, lambda draft: (draft.move(b"old", b"new"), draft.append(b"new", b"!")))

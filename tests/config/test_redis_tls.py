@@ -1,0 +1,81 @@
+"""Both of the project's Redis clients, Celery's and the rate limit's, against Redis with TLS."""
+
+import shutil
+import subprocess
+import sys
+
+import kombu
+import pytest
+from django.core.exceptions import ImproperlyConfigured
+
+from config import environment
+from tests.harness.cluster import Service
+from tests.harness.server import Server
+from tests.parts import need_program
+from workspaces.fairness.windows import Windows
+
+
+@pytest.fixture(scope="module")
+def redis(tmp_path_factory):
+    """Its port, and its certificate, which is its own CA and names 127.0.0.1 alone."""
+    folder = tmp_path_factory.mktemp("tls files")
+    key, certificate = str(folder / "key.pem"), str(folder / "ca.pem")
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=redis"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([need_program("openssl"), *request.split(), *names], check=True)
+    options = "--bind 127.0.0.1 --port 0 --tls-port {port} --tls-auth-clients no".split()
+    files = ["--tls-cert-file", certificate, "--tls-key-file", key, "--save", ""]
+    (service := Service(need_program("redis-server"), *options, *files)).start()
+    yield service.port, certificate
+    service.stop()
+
+
+@pytest.mark.parametrize(
+    ("address", "has_ca", "fault"),
+    [
+        ("127.0.0.1:{port}", True, ""),
+        ("127.0.0.1:{port}/1?ssl_ca_certs={ca}", False, ""),
+        ("127.0.0.1:{port}?ssl_cert_reqs=CERT_NONE", False, ""),
+        ("127.0.0.1:{port}", False, "certificate verify failed"),
+        ("localhost:{port}", True, "Hostname mismatch"),
+    ],
+)
+def test_the_certificate_and_its_name_are_checked(
+    redis, monkeypatch, caplog, address, has_ca, fault
+):
+    monkeypatch.setenv("DESKHAND_REDIS_CA_FILE", redis[1] * has_ca)
+    given = f"rediss://{address.format(port=redis[0], ca=redis[1])}"
+    url, failure = environment.redis_url(given, "REDIS_CA_FILE"), ""
+    try:
+        with kombu.Connection(url) as broker:
+            broker.ensure_connection(max_retries=0)
+    except kombu.exceptions.OperationalError as error:
+        failure = str(error)
+    Windows(url).spend(address, 1)
+
+    assert (bool(failure), fault in failure) == (bool(fault), True)
+    assert (Windows(url).spent(address, 1), fault in caplog.text) == (not fault, True)
+
+
+def test_a_missing_ca_file_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("DESKHAND_REDIS_CA_FILE", str(tmp_path / "missing"))
+    with pytest.raises(ImproperlyConfigured, match="DESKHAND_REDIS_CA_FILE"):
+        environment.redis_url("rediss://127.0.0.1", "REDIS_CA_FILE")
+
+
+def test_a_worker_says_why_it_refuses_a_certificate(redis):
+    server = Server({"REDIS_URL": f"rediss://127.0.0.1:{redis[0]}"}, isolate_spares=1)
+    command = [sys.executable, "-m", "config.cli", "worker"]
+    piped = {"stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=server.environment, **piped) as worker:
+        try:
+            assert any("certificate verify failed" in line for line in worker.stderr)
+        finally:
+            worker.kill()
+            shutil.rmtree(server.folder)
+
+
+@pytest.mark.thorough
+def test_commands_run_through_a_redis_with_a_private_ca(redis):
+    with Server({"REDIS_URL": f"rediss://127.0.0.1:{redis[0]}"}, redis_ca_file=redis[1]) as server:
+        assert server.workspace().sh("echo hello", backend="shell") == "hello\n"
