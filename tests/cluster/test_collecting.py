@@ -25,7 +25,7 @@ def test_expired_output_leaves_the_replica(cluster, placed):
 @pytest.mark.container
 def test_a_jobs_replica_shrinks_with_its_store(cluster, placed):
     _, home, away = placed
-    rewrite = "head -c 17000000 /dev/urandom > /tmp/new; dd if=/tmp/new of=big conv=notrunc"
+    rewrite = "head -c 34000000 /dev/urandom > /tmp/new; dd if=/tmp/new of=big conv=notrunc"
     away.sh(f"(while :; do {rewrite}; sleep 1; done) >/dev/null 2>&1 &", backend="container")
     sizes = [0]
 
@@ -36,5 +36,5 @@ def test_a_jobs_replica_shrinks_with_its_store(cluster, placed):
     eventually(has_shrunk, 240)
     checked(away.delete("/container"))
 
-    assert max(sizes) < 400_000_000
+    assert max(sizes) < 600_000_000
     home.run("fsck", away.name).check_returncode()

@@ -1,12 +1,14 @@
 """What a job, output or a small request can make the server store and do, under the defaults."""
 
 import json
+import os
 import random
 import struct
 import time
 import tracemalloc
 from contextlib import closing, suppress
 from datetime import timedelta
+from functools import partial
 from io import BytesIO
 
 import pytest
@@ -23,6 +25,7 @@ from tests.webui.world import World
 from tests.workspaces.store.test_thinning import job
 from tests.workspaces.store.writing import AUTHOR, read, write
 from workspaces.api.parsing import parse_json, parse_json_value
+from workspaces.services import reading
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, Limits, Store
 from workspaces.store.archives.unpack import unpack
@@ -103,10 +106,24 @@ def test_scattered_updates_never_take_five_times_the_workspace():
     assert Event.objects.filter(action="container.background").count() == 24
 
 
+@pytest.mark.django_db
+def test_a_listing_in_pages_outlasts_a_job_that_rewrites_everything():
+    world = World()
+    source = partial(reading.Source, world.workspace, b"")
+    with open_store(world.workspace) as store:
+        listed = job(store, {b"a": b"", b"big": os.urandom(34_000_000)})
+        assert reading.list_directory(world.actor, source(), 1).revision == listed
+        for _ in range(2):
+            job(store, {b"big": os.urandom(34_000_000)})
+
+    assert retention.collect(world.workspace).thinned == 1
+    assert reading.list_directory(world.actor, source(listed), 1, b"b").results
+
+
 @pytest.mark.container
 def test_a_running_jobs_revisions_are_thinned_and_a_write_keeps_its_undo(container_server):
     workspace = container_server.container_workspace()
-    rewrite = "head -c 17000000 /dev/urandom > /tmp/new; dd if=/tmp/new of=big conv=notrunc"
+    rewrite = "head -c 34000000 /dev/urandom > /tmp/new; dd if=/tmp/new of=big conv=notrunc"
     workspace.sh(f"(while :; do {rewrite}; sleep 1; done) >/dev/null 2>&1 &")
     written = workspace.write("mine", b"x")["revision"]
 

@@ -12,18 +12,17 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from workspaces.store import paths
+from workspaces.store import paths, reads
 from workspaces.store.chunks import Chunks
 from workspaces.store.database import Database
 from workspaces.store.diff import count_changes, diff_revisions
 from workspaces.store.marks import mark, marking
 from workspaces.store.nodes import FILE, Content
 from workspaces.store.pins import Pins
-from workspaces.store.revisions import Revision, RevisionTree, select_revisions
+from workspaces.store.revisions import BY_JOBS, Revision, RevisionTree, select_revisions
 from workspaces.store.schema import FOREVER, HASH_BYTES
 from workspaces.store.store import Store
 
-JOB = "container.background"
 # These revisions never expire, and are never thinned.
 LASTING = "(SELECT revision FROM snapshots UNION ALL SELECT base FROM held)"
 # The revision that a row of `revisions` is compared with.
@@ -31,7 +30,7 @@ SINCE = "coalesce(json_extract(detail, '$.since'), number - 1)"
 
 _YOUNG_NS = 60 * 10**9  # Only the need for space thins these.
 _GAP_PER_AGE = 0.25
-_LEAST_BYTES = 16 << 20
+_LEAST_BYTES = 32 << 20
 _AT_ONCE = 1000
 _CONFLICTS = 1000
 
@@ -41,7 +40,7 @@ WITH undone AS (
     SELECT json_extract(detail, '$.undoes') AS number FROM revisions
     WHERE operation LIKE '%.undo' AND json_extract(detail, '$.undoes') NOT NULL),
 timed AS (
-    SELECT *, CASE WHEN operation = '{JOB}' AND number NOT IN undone THEN {SINCE} END AS since
+    SELECT *, CASE WHEN operation = '{BY_JOBS}' AND number NOT IN undone THEN {SINCE} END AS since
     FROM revisions WHERE number <= ?),
 neighbours AS (
     SELECT number, time_ns, size, since, lag(number) OVER log AS previous,
@@ -71,35 +70,35 @@ class _Foldable(NamedTuple):
 
 def thin(store: Store, up_to: int) -> int:
     """Returns how many revisions went. None after `up_to` changes. The caller is `alone`."""
-    now, count = time.time_ns(), 0
+    now, count, read = time.time_ns(), 0, reads.recent(store.db.path)
     for choose in (_too_dense, _too_large):
         if foldable := _foldable(store.db, up_to):
-            for run in _runs(foldable, choose(store, foldable, now)):
+            for run in _runs(foldable, choose(store, foldable, read, now)):
                 count += _fold(store, run)
     return count
 
 
 def _foldable(db: Database, up_to: int) -> list[_Foldable]:
-    if not db.rows("SELECT 1 FROM revisions WHERE operation = ? LIMIT 1", (JOB,)):
+    if not db.rows("SELECT 1 FROM revisions WHERE operation = ? LIMIT 1", (BY_JOBS,)):
         return []
     found = [_Foldable._make(row) for row in db.rows(_FOLDABLE, (up_to,))]
     with closing(Pins(db.path)) as pins:
         return [revision for revision in found if pins.is_free(revision.number)]
 
 
-def _too_dense(store: Store, foldable: list[_Foldable], now: int) -> set[int]:
+def _too_dense(store: Store, foldable: list[_Foldable], read: set[int], now: int) -> set[int]:
     chosen: set[int] = set()
     kept_ns = 0
     for revision in foldable:
         if revision.previous not in chosen:
             kept_ns = revision.previous_ns
         is_close = revision._replace(previous_ns=kept_ns).gap_per_age(now) <= _GAP_PER_AGE
-        if is_close and now - revision.next_ns > _YOUNG_NS:
+        if is_close and now - revision.next_ns > _YOUNG_NS and revision.number not in read:
             chosen.add(revision.number)
     return chosen
 
 
-def _too_large(store: Store, foldable: list[_Foldable], now: int) -> set[int]:
+def _too_large(store: Store, foldable: list[_Foldable], read: set[int], now: int) -> set[int]:
     """What only these revisions need may take half as much as the workspace does, plus what that
     has shrunk by, so that a deletion can be undone. Past that, the ones whose loss leaves the
     smallest gaps for their age go first."""
@@ -110,9 +109,8 @@ def _too_large(store: Store, foldable: list[_Foldable], now: int) -> set[int]:
     shares = _shares(store, foldable)
     left = {revision.number: revision for revision in foldable}
     chosen: set[int] = set()
-    while sum(shares.values()) > room:
-        costly = (left[number] for number in frozenset().union(*shares))
-        gone = left.pop(min(costly, key=lambda revision: revision.gap_per_age(now)).number)
+    while sum(shares.values()) > room and (costly := frozenset().union(*shares) - read):
+        gone = left.pop(min(costly, key=lambda number: left[number].gap_per_age(now)))
         chosen.add(gone.number)
         if before := left.get(gone.previous):
             left[before.number] = before._replace(next=gone.next, next_ns=gone.next_ns)
@@ -181,8 +179,9 @@ def _fold(store: Store, run: list[_Foldable]) -> int:
     conflicts = sorted({path for revision in revisions for path in revision.conflicts})
     listed = json.dumps([paths.text(path) for path in conflicts[:_CONFLICTS]])
     with closing(Pins(db.path)) as pins, db.transaction():
+        numbers = {revision.number for revision in absorbed}
         is_named = db.rows(f"SELECT 1 FROM {LASTING} WHERE revision >= ? AND revision < ?", span)
-        if is_named or not all(pins.claim(revision.number) for revision in absorbed):
+        if is_named or not all(map(pins.claim, numbers)) or numbers & reads.recent(db.path):
             return 0
         db.rows("DELETE FROM revisions WHERE number >= ? AND number < ?", span)
         db.rows(
@@ -195,11 +194,11 @@ def _fold(store: Store, run: list[_Foldable]) -> int:
 
 def _joined(revisions: list[Revision]) -> dict[str, Any]:
     """Every writer that one of them names stays named, and every doubt stays marked."""
-    detail: dict[str, Any] = {}
-    for revision in revisions:
-        for name, value in revision.author.detail.items():
-            if isinstance(value, list):
-                detail[name] = sorted({*detail.get(name, ()), *value})
-            else:
-                detail[name] = value or detail.get(name, value)
-    return detail
+    jobs = {name for revision in revisions for name in revision.author.detail.get("jobs_of", ())}
+    uncertain = {
+        paths.below_mount(paths.raw(path)) or b""
+        for revision in revisions
+        for path in revision.uncertain
+    }
+    joined = {"jobs_of": sorted(jobs), "uncertain": paths.summary(uncertain)}
+    return revisions[-1].author.detail | joined

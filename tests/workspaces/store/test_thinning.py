@@ -1,3 +1,4 @@
+import os
 import random
 import time
 from contextlib import closing
@@ -9,7 +10,7 @@ from tests.trees import describe_tree
 from tests.workspaces.store.replica import Replica
 from tests.workspaces.store.test_collection import MIB, collect
 from tests.workspaces.store.writing import AUTHOR, put, read, write
-from workspaces.store import Author, DeskhandError, Store, held, log, paths, snapshots
+from workspaces.store import Author, DeskhandError, Store, held, log, paths, reads, snapshots
 from workspaces.store.diff import count_changes, diff_revisions
 from workspaces.store.fsck import fsck
 from workspaces.store.replicas.exporting import Depth
@@ -67,8 +68,8 @@ def test_the_last_minute_stays_whole_and_gaps_grow_with_age(store):
 
 def test_a_survivor_names_every_writer_and_counts_every_change(store):
     write(store, {b"old": b""})
-    job(store, {b"a": b"1", b"brief": b""}, "first", uncertain=True)
-    job(store, {b"b": b"1", b"brief": None}, "second", uncertain=False)
+    job(store, {b"a": b"1", b"brief": b""}, "first", uncertain=["/workspace/a"])
+    job(store, {b"b": b"1", b"brief": None}, "second", uncertain=[])
     job(store, {b"old": None}, "second")
     store.db.rows("""UPDATE revisions SET conflicts = '["a"]' WHERE number = 2""")
     age(store, DAY)
@@ -78,7 +79,7 @@ def test_a_survivor_names_every_writer_and_counts_every_change(store):
         (b"a",),
         {
             "jobs_of": ["first", "second"],
-            "uncertain": True,
+            "uncertain": ["/workspace/a"],
             "changes": {"added": 2, "modified": 0, "deleted": 1},
             "since": 1,
         },
@@ -99,6 +100,23 @@ def test_whatever_is_named_read_undone_or_unaudited_stays(store):
 
         assert collect(store, MONTH, up_to=13) == [0, 2, 4, 6, 8, 9, 13, 14, 15, 16, 17]
     assert collect(store, MONTH) == [0, 2, 4, 8, 9, 16, 17]
+
+
+def test_a_revision_that_a_client_keeps_coming_back_to_stays(store):
+    for number in range(1, 7):
+        job(store, {b"log": b"%d" % number})
+    age(store, DAY)
+
+    def after(seconds):
+        for number in (2, 4):
+            then = time.time() - seconds - number / 10
+            os.utime(f"{store.db.path}-reads/{number}", (then, then))
+        return collect(store, MONTH)
+
+    for number in (2, 4):
+        reads.note(store.db.path, number)
+
+    assert [after(0), after(30), after(130)] == [[0, 2, 4, 6], [0, 2, 6], [0, 6]]
 
 
 def test_nothing_is_folded_across_revisions_that_have_expired(store):
@@ -127,7 +145,7 @@ def test_a_survivor_keeps_its_diff_for_as_long_as_it_is_recent(store):
 
 
 def test_a_job_that_deletes_everything_leaves_the_state_before_it(store):
-    job(store, {b"download": (data := random.Random(1).randbytes(20 * MIB))})
+    job(store, {b"download": (data := random.Random(1).randbytes(33 * MIB))})
     job(store, {b"download": None})
 
     assert (collect(store, MONTH), read(store, b"download", 1)) == ([0, 1, 2], data)
