@@ -22,10 +22,10 @@ from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import message, refusal
 from tests.webui.world import World
-from tests.workspaces.store.test_thinning import job
+from tests.workspaces.store.test_thinning import DAY, age, job
 from tests.workspaces.store.writing import AUTHOR, read, write
 from workspaces.api.parsing import parse_json, parse_json_value
-from workspaces.services import reading
+from workspaces.services import history, reading
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, Limits, Store
 from workspaces.store.archives.unpack import unpack
@@ -120,6 +120,19 @@ def test_a_listing_in_pages_outlasts_a_job_that_rewrites_everything():
     assert reading.list_directory(world.actor, source(listed), 1, b"b").results
 
 
+@pytest.mark.django_db
+def test_a_jobs_diff_that_is_being_read_stays():
+    world = World()
+    with open_store(world.workspace) as store:
+        for name in (b"a", b"b", b"c", b"d"):
+            job(store, {name: b""})
+        age(store, DAY)
+    comparison = history.compare(world.actor, world.workspace, None, 3)
+
+    assert retention.collect(world.workspace).thinned == 1
+    assert len(comparison.page(0, 10, False)[0]) == 1
+
+
 @pytest.mark.container
 def test_a_running_jobs_revisions_are_thinned_and_a_write_keeps_its_undo(container_server):
     workspace = container_server.container_workspace()
@@ -159,8 +172,8 @@ def test_the_oldest_output_gives_way_and_never_what_runs_or_has_just_ended(setti
     world, now = World(), timezone.now()
     (world.workspace.folder / "executions").mkdir(exist_ok=True)
     minutes = {"ancient": 31 * 1440, "old": 3, "newer": 2, "just": 0, "running": None}
-    for name, age in minutes.items():
-        ended = None if age is None else now - timedelta(minutes=age)
+    for name, ago in minutes.items():
+        ended = None if ago is None else now - timedelta(minutes=ago)
         made = world.workspace.executions.create(name=name, may_write=True, finished_at=ended)
         made.output_path.write_bytes(bytes(1000))
 
