@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from itertools import islice
@@ -15,6 +15,7 @@ from django.db.models import Max, Q
 from django.utils import timezone
 
 from audit.models import Event
+from execution.fairness import local
 from execution.models import Execution
 from workspaces.access import Action, Actor, Operation
 from workspaces.cluster import calls, folders, homes, notes, shipping
@@ -35,11 +36,12 @@ _AT_ONCE = 500
 _GROWTH_SHARE = 1 / 16
 _LEAST_GROWTH = 4 << 20
 _PAUSE_FACTOR = 50
+_MOST_UNSHIPPED = 3
 
 _last_event: int | None = None
 _collected_size: dict[UUID, int] = {}
 _next_measurement: dict[UUID, float] = {}
-_under_way: set[UUID] = set()
+_under_way: set[object] = set()
 
 
 @calls.offered
@@ -134,14 +136,21 @@ def collect_all() -> None:
 def collect_growing() -> None:
     """A job can write gigabytes between two rounds of `collect_all`. Calls may overlap, so that
     a slow workspace holds up only itself."""
-    for workspace in _living(_lately_written()):
-        if workspace.pk not in _under_way:
-            _under_way.add(workspace.pk)
+    if settings.CLUSTER:
+        running = {UUID(local.workspace_id(name)) for name in local.running()}
+        _for_each(running, _thin_if_behind)
+    _for_each(_lately_written(), _collect_if_grown)
+
+
+def _for_each(pks: set[UUID], work: Callable[[Workspace], None]) -> None:
+    for workspace in _living(pks):
+        if (key := (workspace.pk, work)) not in _under_way:
+            _under_way.add(key)
             try:
                 with _logging_faults(workspace):
-                    _collect_if_grown(workspace)
+                    work(workspace)
             finally:
-                _under_way.discard(workspace.pk)
+                _under_way.discard(key)
 
 
 def _lately_written() -> set[UUID]:
@@ -155,12 +164,24 @@ def _lately_written() -> set[UUID]:
 
 
 def _collect_if_grown(workspace: Workspace) -> None:
-    size, known = _stored_bytes(workspace), _collected_size.get(workspace.pk, 0)
-    if size - known > max(known * _GROWTH_SHARE, _LEAST_GROWTH) or _has_much_output(workspace):
+    if _has_grown(workspace) or _has_much_output(workspace):
         collect(workspace)
         _collected_size[workspace.pk] = _stored_bytes(workspace)
-    elif size < known:
-        _collected_size[workspace.pk] = size
+
+
+def _thin_if_behind(workspace: Workspace) -> None:
+    """Events wait for the replica, and so does an ordinary collection."""
+    with open_store(workspace, secures=False) as store:
+        is_behind = store.head().number - workspace.audited_revision > _MOST_UNSHIPPED
+    if is_behind and _has_grown(workspace):
+        retention.thin_unshipped(workspace)
+        _collected_size[workspace.pk] = _stored_bytes(workspace)
+
+
+def _has_grown(workspace: Workspace) -> bool:
+    size = _stored_bytes(workspace)
+    known = _collected_size[workspace.pk] = min(_collected_size.get(workspace.pk, 0), size)
+    return size - known > max(known * _GROWTH_SHARE, _LEAST_GROWTH)
 
 
 def _stored_bytes(workspace: Workspace) -> int:

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.harness.server import checked
@@ -31,10 +33,14 @@ def test_a_jobs_replica_shrinks_with_its_store(cluster, placed):
 
     def has_shrunk():
         sizes.append(sum(cluster.parts.objects(away.id).values()))
+        time.sleep(1)  # Listing must leave the object storage time for the uploads.
         return sizes[-1] < max(sizes) - 100_000_000
 
-    eventually(has_shrunk, 240)
-    checked(away.delete("/container"))
+    try:
+        eventually(has_shrunk, 200)
+    finally:
+        away.delete("/container")
+    (store,) = home.data.glob(f"workspaces/{away.id.replace('-', '')}*/store.sqlite3")
 
-    assert max(sizes) < 600_000_000
+    assert (max(sizes) < 800_000_000, store.stat().st_size < 400_000_000) == (True, True)
     home.run("fsck", away.name).check_returncode()

@@ -25,7 +25,9 @@ from tests.webui.world import World
 from tests.workspaces.store.test_thinning import DAY, age, job
 from tests.workspaces.store.writing import AUTHOR, read, write
 from workspaces.api.parsing import parse_json, parse_json_value
+from workspaces.cluster import shipping
 from workspaces.services import history, reading
+from workspaces.services.retention import thin_unshipped
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, Limits, Store
 from workspaces.store.archives.unpack import unpack
@@ -131,6 +133,29 @@ def test_a_jobs_diff_that_is_being_read_stays():
 
     assert retention.collect(world.workspace).thinned == 1
     assert len(comparison.page(0, 10, False)[0]) == 1
+
+
+@pytest.mark.django_db
+def test_revisions_that_wait_for_a_replica_are_thinned_and_no_event_runs_ahead(monkeypatch):
+    world, events = World(), Event.objects.filter(action="container.background")
+    with open_store(world.workspace) as store:
+
+        def while_it_ships(*_):
+            monkeypatch.undo()
+            job(store, {b"later": b""}, "second")
+            age(store, DAY)
+            store.pins.keep_only()
+            thin_unshipped(world.workspace)
+
+        for name in (b"a", b"b"):
+            job(store, {name: b""}, "first")
+        monkeypatch.setattr(shipping, "secure", while_it_ships)
+        audit_revisions(world.workspace, store)
+        assert (events.count(), len(store.revisions_after(0))) == (0, 1)
+        audit_revisions(world.workspace, store)
+
+    detail = events.get(revision=3).details
+    assert (detail["changes"]["added"], detail["jobs_of"]) == (3, ["first", "second"])
 
 
 @pytest.mark.container

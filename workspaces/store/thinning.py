@@ -173,8 +173,8 @@ def _fold(store: Store, run: list[_Foldable]) -> int:
     )
     (start,) = select_revisions(db, "WHERE number = ?", (absorbed[0].since,))
     # They need no pins, since nothing else expires revisions meanwhile.
-    trees = (RevisionTree(db, store.limits, store.pins, end) for end in (start, survivor))
-    changes = count_changes(diff_revisions(*trees))
+    old, new = (RevisionTree(db, store.limits, store.pins, end) for end in (start, survivor))
+    changes = count_changes(diff_revisions(old, new))
     detail = _joined(revisions) | {"changes": changes, "since": start.number}
     conflicts = sorted({path for revision in revisions for path in revision.conflicts})
     listed = json.dumps([paths.text(path) for path in conflicts[:_CONFLICTS]])
