@@ -17,10 +17,12 @@ from workspaces.store.nodes import DIRECTORY, FILE, ROOT, SYMLINK, Node
 from workspaces.store.schema import CHUNK_BYTES, HASH_BYTES
 
 _TYPES = {FILE: stat.S_IFREG, DIRECTORY: stat.S_IFDIR, SYMLINK: stat.S_IFLNK}
+_DIRECTORY_BYTES = 4096  # As on a disk, where `test -s` is true of a directory.
 
 
 def _stat(node: Node) -> Stat:
-    return Stat(node.ino, _TYPES[node.kind] | node.mode, node.size, node.links, node.mtime_ns)
+    size = _DIRECTORY_BYTES if node.is_dir else node.size
+    return Stat(node.ino, _TYPES[node.kind] | node.mode, size, node.links, node.mtime_ns)
 
 
 class RevisionFiles:

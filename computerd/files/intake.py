@@ -13,6 +13,8 @@ from workspaces.store.nodes import Content, Node
 from workspaces.store.schema import CHUNK_BYTES
 from workspaces.store.staging import Staging
 
+_WARMING_BYTES, _MOST_WARMED_BYTES = 2 << 20, 512 << 20
+
 
 class _Changing(Exception):
     """The file was written to while it was being read."""
@@ -64,8 +66,12 @@ class Intake(ExitStack):
                 self.gave_up = True
         return Content(b"", size)
 
-    def open_spool(self, folder: Path) -> None:
+    def open_spool(self, folder: Path, expected_bytes: int) -> None:
+        """Writing over pages that are cached already takes half as long as making them."""
         self._spool = self.enter_context(tempfile.TemporaryFile(dir=folder)).fileno()  # noqa: SIM115
+        zeros = bytes(_WARMING_BYTES)
+        for start in range(0, min(expected_bytes, _MOST_WARMED_BYTES), len(zeros)):
+            os.pwrite(self._spool, zeros, start)
 
     def copy(self, path: bytes, fd: int, seen: os.stat_result) -> Content:
         """For a pause, which hashing would make several times as long. The hash is a stand-in."""

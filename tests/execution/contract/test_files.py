@@ -54,7 +54,7 @@ def test_everything_survives_a_new_container(workspace):
     before = workspace.sh(f"{listing}; ls /tmp")
     checked(workspace.delete("/container"))
     assert checked(workspace.get("/container"))["state"] == "stopped"
-    after = workspace.exec(f"{listing}; ls /tmp; [ hard -ef d/big ]")
+    after = workspace.exec(f"{listing}; ls /tmp; [ hard -ef d/big ] && [ -s d ]")
 
     assert (after["status"], after["revision"]) == ("completed", None)
     assert after["stdout"] + "outside\n" == before
