@@ -13,7 +13,7 @@ from workspaces.store.nodes import Content, Node
 from workspaces.store.schema import CHUNK_BYTES
 from workspaces.store.staging import Staging
 
-_WARMING_BYTES, _MOST_WARMED_BYTES = 2 << 20, 512 << 20
+_MOST_MEMORY_BYTES, _SLACK_BYTES = 256 << 20, 4 << 20
 
 
 class _Changing(Exception):
@@ -26,6 +26,10 @@ def _pieces(fd: int, start: int, size: int) -> Iterator[bytes]:
     while start < end and (piece := os.pread(fd, min(end - start, CHUNK_BYTES), start)):
         start += len(piece)
         yield piece
+
+
+def _slices(data: memoryview) -> Iterator[bytes]:
+    return (bytes(data[start : start + CHUNK_BYTES]) for start in range(0, len(data), CHUNK_BYTES))
 
 
 def _unchanged_pieces(fd: int, seen: os.stat_result) -> Iterator[bytes]:
@@ -43,8 +47,8 @@ class Intake(ExitStack):
         self.is_short = False  # The budget did not suffice.
         self.gave_up = False  # It has staged a part of a file.
         self._staging, self._budget, self._wanted = staging, budget, wanted
-        self._copies: list[tuple[int, int]] = []
-        self._spool = -1
+        self._copies: list[Iterator[bytes]] = []
+        self._spool, self._room = -1, memoryview(b"")
 
     def _admits(self, path: bytes, size: int) -> bool:
         if not self._wanted(path):
@@ -66,31 +70,30 @@ class Intake(ExitStack):
                 self.gave_up = True
         return Content(b"", size)
 
-    def open_spool(self, folder: Path, expected_bytes: int) -> None:
-        """Writing over pages that are cached already takes half as long as making them."""
+    def prepare_copies(self, folder: Path, expected_bytes: int) -> None:
+        """Memory that is ready fills five times as fast as a file, which takes the rest."""
         self._spool = self.enter_context(tempfile.TemporaryFile(dir=folder)).fileno()  # noqa: SIM115
-        zeros = bytes(_WARMING_BYTES)
-        for start in range(0, min(expected_bytes, _MOST_WARMED_BYTES), len(zeros)):
-            os.pwrite(self._spool, zeros, start)
+        self._room = memoryview(bytearray(min(expected_bytes, _MOST_MEMORY_BYTES) + _SLACK_BYTES))
 
     def copy(self, path: bytes, fd: int, seen: os.stat_result) -> Content:
         """For a pause, which hashing would make several times as long. The hash is a stand-in."""
-        if not self._admits(path, seen.st_size):
-            return Content(b"", seen.st_size)
-        start, size = os.lseek(self._spool, 0, os.SEEK_CUR), 0
-        while size < seen.st_size and (
-            sent := os.sendfile(self._spool, fd, size, seen.st_size - size)
-        ):
-            size += sent
-        self._copies.append((start, size))
+        wanted, size = seen.st_size, 0
+        if not self._admits(path, wanted):
+            return Content(b"", wanted)
+        if wanted <= len(self._room):
+            size = os.preadv(fd, [self._room[:wanted]], 0)
+            self._copies.append(_slices(self._room[:size]))
+            self._room = self._room[size:]
+        else:
+            start = os.lseek(self._spool, 0, os.SEEK_CUR)
+            while size < wanted and (sent := os.sendfile(self._spool, fd, size, wanted - size)):
+                size += sent
+            self._copies.append(_pieces(self._spool, start, size))
         return Content(b"%d" % (len(self._copies) - 1), size)
 
     def stage_copies(self) -> dict[bytes, Content]:
         """By their stand-ins."""
-        return {
-            b"%d" % number: self._staging.add(_pieces(self._spool, *place))
-            for number, place in enumerate(self._copies)
-        }
+        return {b"%d" % n: self._staging.add(pieces) for n, pieces in enumerate(self._copies)}
 
 
 def hash_if_like(expected: Node | None, fd: int, size: int) -> Content:

@@ -78,7 +78,7 @@ class Observer:
         watch, self._has_garbage = self._volume.watch, True
         with self._intake(self._store.limits.workspace_bytes, wanted) as intake:
             unread = (c for c, _ in self.pending.work() if is_unread(c.new) and wanted(c.path))
-            intake.open_spool(self._volume.folder, sum(c.new.size for c in unread if c.new))
+            intake.prepare_copies(self._volume.folder, sum(c.new.size for c in unread if c.new))
             with pause:
                 for _ in range(_RESCANS):
                     scan = self._scan(intake.copy, running)
