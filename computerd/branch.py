@@ -10,7 +10,7 @@ import secrets
 import shlex
 import stat
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,11 @@ from computerd.command import Command
 from computerd.container import Container
 from computerd.files.mirror import Captured, Mirror, file_errors
 from computerd.files.opener import RACES
+from computerd.files.pending import NOBODY
 from computerd.files.volume import Volume, remove_folder
 from computerd.inside.agent import CONTROL, WORKSPACE
 from workspaces.store import DeskhandError, Store, paths
+from workspaces.store.diff import Change
 
 _COPY_SECONDS = 600
 
@@ -83,15 +85,22 @@ class Branch(ExitStack):
             linux.mount(f"/proc/self/fd/{fd}", target, flags=linux.MS_BIND)
         return True
 
-    def conclude(self, command: Command) -> Captured:
+    def conclude(self, command: Command, make_way: Callable[[list[Change]], None]) -> Captured:
+        """If `make_way` refuses the changes, they are held back."""
         if not self._volume.is_served():
             command.status = "lost"
         if command.status == "lost":
             return Captured()
         with file_errors():
-            if command.is_to_be_held:
-                return self.mirror.hold(command.author(Captured()), command.hold_seconds)
-            return self.mirror.capture(command.author, frozenset())
+            if not command.is_to_be_held:
+                self.mirror.observer.look(NOBODY)
+                try:
+                    make_way([change for change, _ in self.mirror.pending.work()])
+                except DeskhandError as error:
+                    command.error = error
+                else:
+                    return self.mirror.commit(command.author)
+            return self.mirror.hold(command.author(Captured()), command.hold_seconds)
 
     @contextmanager
     def keeping_new_local_paths(self) -> Iterator[None]:

@@ -20,7 +20,7 @@ from computerd.inside import frames
 from computerd.session import NotStarted, Session
 from computerd.spec import Spec
 from telemetry import logs
-from workspaces.store import DeskhandError, locks
+from workspaces.store import DeskhandError, locks, paths
 
 _TICK_SECONDS = 0.25
 
@@ -101,6 +101,8 @@ class Daemon:
                     result = session.jobs.owners()
                 case "kill_jobs_of":
                     result = session.jobs.kill_those_of(request["actor"])
+                case "commit_work_at":
+                    session.commit_work_at(list(map(paths.raw, request["paths"])))
                 case "being_written":
                     result = session.being_written(request["thorough"])
                 case "abort" if not session.stopping.is_set():

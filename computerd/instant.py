@@ -55,7 +55,8 @@ class Gatherer:
         self._inspect(live, afresh=True)
         with suppress(PermissionError):
             observer.look_in(self._container.paused(), live, is_wanted)
-            if not observer.lacks_contents(due()):  # Unless it has tied further writers to them.
+            # That look may have tied in further writers, whose files it left unread.
+            if not observer.lacks_contents(due()):
                 return
         self._inspect(live, afresh=True)
         observer.look_in(self._handing_over(), live)

@@ -1,4 +1,4 @@
-"""The processes that commands have left running."""
+"""The processes that commands have left running. A job's mark is its command's number."""
 
 import math
 import signal
@@ -66,8 +66,8 @@ class Jobs:
         return path in self._written
 
     def busy_paths(self) -> list[bytes]:
-        """Those in two of their revisions in a short time, the second of which was just now."""
-        now, times = time.monotonic(), self._written.items() if self.exist else ()
+        """Lists the paths that were in two of their revisions just now. Any thread may ask."""
+        now, times = time.monotonic(), self._written.copy().items() if self.exist else ()
         return [path for path, (one, two) in times if max(now - two, two - one) < _BUSY_SECONDS]
 
     def _table(self) -> list[tuple[int, int, int | None, str]]:

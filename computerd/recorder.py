@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 
 from computerd.command import Command
@@ -44,7 +44,8 @@ class Recorder:
         return self._commands() | {JOBS} if self._jobs.exist else self._commands()
 
     def expect(self, private: list[Command]) -> None:
-        """Right after a capture, or when nothing has run since the last one."""
+        """Names the writers from here on. Call it right after a capture, or when nothing has run
+        since the last one."""
         marks = {command.number: frozenset({command.execution}) for command in self._running}
         self._blame.expect(marks | {c.number: NOBODY for c in private}, self._jobs.exist)
 
@@ -76,8 +77,10 @@ class Recorder:
         with_jobs = self._jobs_are_quick or not may_put_off or not self._jobs.exist
 
         def is_due(group: Writers) -> bool:
-            is_free = not group & self._commands() and (with_jobs or group != {JOBS})
-            return is_free or (name in group and self._is_own(name))
+            if name in group and self._is_own(name):
+                return True
+            is_put_off = group == {JOBS} and not with_jobs
+            return not is_put_off and not group & self._commands()
 
         self.is_owed = True
         with file_errors():
@@ -95,7 +98,7 @@ class Recorder:
         return captured
 
     def _is_own(self, name: str | None) -> bool:
-        """Otherwise all that points to the command is that it ran while jobs wrote their files."""
+        """Whether the command may have written anything but the files that jobs usually write."""
         return any(
             name in writers and not self._is_jobs_file(change.path, writers)
             for change, writers in self._pending.work()
@@ -131,7 +134,7 @@ class Recorder:
         return captured
 
     def _commit_background(self, group: Writers, ended: Command | None) -> None:
-        """Also what a command left that could not be committed, or told from the jobs' work."""
+        """It also takes what a command left uncommitted, or mixed with the jobs' work."""
         work = self._work_of(group)
         try:
             captured = self._mirror.commit(self._author(BACKGROUND, BY_JOBS, work), group)
@@ -149,7 +152,7 @@ class Recorder:
     def _author(
         self, actor: str, operation: str, work: dict[bytes, Writers], **more: Any
     ) -> Callable[[Captured], Author]:
-        """Of a revision that is no command's."""
+        """Signs a revision that belongs to no command."""
         uncertain = paths.summary([path for path, writers in work.items() if writers != {JOBS}])
         detail = {"jobs_of": self._jobs.origins(), "uncertain": uncertain, **more}
         return lambda seen: Author(actor, operation, detail={"changes": seen.changes, **detail})
@@ -162,19 +165,45 @@ class Recorder:
             )
 
     def sync(self, actor: str) -> Captured:
-        """Everything at once, whoever wrote it."""
+        """Commits everything at once, whoever wrote it."""
         self._jobs.refresh()
         self._observer.distrust()
+        return self._commit_unfinished(actor, None)
+
+    def record_work_at(self, targets: Collection[bytes]) -> bool:
+        """Commits any work that stands in the way of a change to these paths, with the rest of
+        its writers' work so far. Says whether there was any."""
+        try:
+            self._container.hand_over()
+            with file_errors():
+                if not (in_the_way := self._mirror.work_at(targets)):
+                    return False
+            self.record_jobs()
+            if writers := NOBODY.union(*map(self._pending.writers_of, in_the_way)):
+                self._commit_unfinished(BACKGROUND, writers)
+        except DeskhandError as error:
+            log.warning("Work was not committed before a change from outside: %s", error)
+        return True
+
+    def _commit_unfinished(self, actor: str, writers: Writers | None) -> Captured:
+        """One revision takes what these writers, or all, have done, though they go on."""
+
+        def is_due(group: Writers) -> bool:
+            return writers is None or bool(group & writers)
+
         self.is_owed = True
         with file_errors():
-            self._gatherer.gather(self._live(), lambda _: True)
-            work = self._work_of(NOBODY.union(*self._pending.groups({})))
-            during = sorted(self._commands())
-            captured = self._mirror.commit(
-                self._author(actor, "container.sync", work, during=during)
-            )
+            self._gatherer.gather(self._live(), is_due)
+            group = NOBODY.union(*filter(is_due, self._gatherer.groups()))
+            work = self._work_of(group)
+            commands = [c for c in self._running if writers is None or c.execution in group]
+            during = sorted(command.execution for command in commands)
+            author = self._author(actor, "container.sync", work, during=during)
+            captured = self._mirror.commit(author, group)
         self.is_owed = False
-        self._tell(self._running, work)
+        self._tell(commands, work)
+        for command in commands:
+            command.overlap("sync")
         return captured
 
     def drop_command(self, command: Command) -> None:
@@ -215,7 +244,5 @@ class Recorder:
             for command in self._running:
                 command.pushed.update(c.path for c in applied if not c.is_directory_time)
 
-    def being_written(self) -> Iterator[tuple[bytes, Writers]]:
-        """Paths with a running writer's pending work, and those that jobs write again and again."""
-        yield from self._work_of(self._live()).items()
-        yield from ((path, frozenset({JOBS})) for path in self._jobs.busy_paths())
+    def running_work(self) -> list[tuple[bytes, Writers]]:
+        return list(self._work_of(self._live()).items())

@@ -13,15 +13,19 @@ from computerd.chore import Chore
 from computerd.command import GRACE_SECONDS, Command
 from computerd.container import Container
 from computerd.files.mirror import Captured, file_errors
+from computerd.files.pending import JOBS
 from computerd.jobs import Jobs
 from computerd.recorder import Recorder
 from computerd.writing import writers
 from workspaces.store import DeskhandError
+from workspaces.store.diff import Change, changed_paths
+from workspaces.store.in_use import FilesInUse, Writer
 
 log = logging.getLogger(__name__)
 
 _THROWAWAY_IDLE_SECONDS = 30
 _PUSH_SECONDS = 0.1
+_PATIENCE_SECONDS = 2
 
 
 class NotStarted(Exception):
@@ -140,13 +144,19 @@ class Session:
         return command.outcome() | captured.as_json()
 
     def _conclude_privately(self, command: Command, branch: Branch) -> Captured:
-        captured = branch.conclude(command)
+        captured = branch.conclude(command, self._make_way)
         if branch.mirror.observer.local and command.status != "lost" and not command.is_to_be_held:
             with branch.keeping_new_local_paths(), self._lock, suppress(DeskhandError, NotStarted):
                 self._prepare()
             shared = self._mirror.observer
             shared.local = shared.local | branch.mirror.observer.local
         return captured
+
+    def _make_way(self, changes: list[Change]) -> None:
+        """A private command's commit is a change from outside to the shared /workspace."""
+        if not all(change.new for change in changes):
+            FilesInUse(self.being_written(False)).require_undeleted(changes)
+        self.commit_work_at(changed_paths(changes))
 
     def _tell_doorway(self) -> None:
         if doorway := self.container.doorway:
@@ -245,35 +255,52 @@ class Session:
                 raise DeskhandError("EBUSY", "A command is running whose changes may be held back.")
             captured = self._recorder.sync(actor)
             self._expect()
-            for command in self._running:
-                command.overlap("sync")
             self._recorder.push(clean=not self.is_busy())
             return captured.as_json()
 
-    def being_written(self, thorough: bool) -> list[dict[str, Any]]:
+    def _has_work_to_commit(self) -> bool:
+        return self.is_busy() and self._may_commit and self._can_push()
+
+    def commit_work_at(self, targets: list[bytes]) -> None:
+        """A change from outside calls this first. It does not wait for a long capture."""
+        if self._has_work_to_commit() and self._lock.acquire(timeout=_PATIENCE_SECONDS):
+            try:
+                if self._has_work_to_commit() and self._recorder.record_work_at(targets):
+                    self._expect()
+            finally:
+                self._lock.release()
+
+    def being_written(self, thorough: bool) -> list[Writer]:
         """With `thorough`, the jobs' work is committed first, so that the caller sees it.
         Otherwise it waits for no capture."""
-        if not (self.is_busy() and self._may_commit and self._can_push()):
+        if not self._has_work_to_commit():
             return []
         closed = []
         if thorough:
             with self._lock:
-                if self._may_commit and self._can_push():
+                if self._has_work_to_commit():
                     self._recorder.record_jobs()
                     self._expect()
-                    closed = list(self._recorder.being_written())
+                    closed = self._recorder.running_work()
+        closed += [(path, frozenset({JOBS})) for path in self.jobs.busy_paths()]
         return list(writers(self.container.open_files(), closed, self._running, self.jobs))
 
     def _keep_pushing(self) -> None:
         """Outside changes reach running processes at once. Otherwise the next command gets them."""
-        while not self.stopping.wait(_PUSH_SECONDS):
-            with self._lock:
-                self._lock.wait_for(lambda: self._running or self.jobs.exist)
-                try:
-                    if self._can_push() and self._mirror.has_news():
-                        self._recorder.push()
-                except DeskhandError as error:
-                    log.warning("Outside changes were not pushed: %s", error)
+        try:
+            while not self.stopping.wait(_PUSH_SECONDS):
+                self._push_news()
+        finally:  # After a bug, a container that stays behind would give wrong answers.
+            self.stopping.set()
+
+    def _push_news(self) -> None:
+        with self._lock:
+            self._lock.wait_for(lambda: self._running or self.jobs.exist)
+            try:
+                if self._can_push() and self._mirror.has_news():
+                    self._recorder.push()
+            except DeskhandError as error:
+                log.warning("Outside changes were not pushed: %s", error)
 
     def _can_push(self) -> bool:
         """A command that may be held back sees one revision, as it does in a private overlay."""

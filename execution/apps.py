@@ -17,7 +17,7 @@ class ExecutionConfig(AppConfig):
         on_undelete.extend((assets.expire_all, artifact_tokens.revoke_all))
         stoppers.append(executions.stop_everything)
         backend_names.sources.append(backends.names)
-        open_files.sources.append(containers.being_written)
+        open_files.providers.append(containers)
         storage.sources.append(assets.bytes_of_team)
         if settings.CLUSTER:
             from execution import arrivals

@@ -1,63 +1,32 @@
-"""Files that a running process is writing. Taking one away would lose all that it writes later."""
+"""What a change from outside asks of a workspace's running processes before it is made.
+
+Ask before taking the store's lock, which a container may be waiting for.
+"""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Protocol
 
 from workspaces.models import Workspace
-from workspaces.store import DeskhandError, paths
-from workspaces.store.diff import Change
-from workspaces.store.layer import Layer
+from workspaces.store.in_use import FilesInUse, Writer
 
-_LISTED = 100
-
-# Each takes `thorough`, and gives {path, pid, command, execution, is_job, backend}.
-sources: list[Callable[[Workspace, bool], list[dict[str, Any]]]] = []
+# It gives the paths that are about to change, and is called only if a container runs.
+Targets = Callable[[], Iterable[bytes]]
 
 
-class OpenFiles:
-    def __init__(self, workspace: Workspace, *, thorough: bool = False) -> None:
-        """Make it before taking the store's lock, which the container may be waiting for. With
-        `thorough`, it also has files that are being written without staying open."""
-        self._writers: dict[bytes, list[dict[str, Any]]] = {}
-        for writer in (one for source in sources for one in source(workspace, thorough)):
-            self._writers.setdefault(paths.raw(writer["path"]), []).append(writer)
+class Provider(Protocol):
+    def commit_work_at(self, workspace: Workspace, targets: Targets) -> None: ...
 
-    def require_untouched(self, changes: Iterable[Change]) -> None:
-        if self._writers:
-            self._refuse(change.path for change in changes if not change.is_directory_time)
-
-    def require_in_place(self, draft: Layer) -> None:
-        """It may give them new contents, which reach the process. A file that is not yet stored
-        goes with the nearest directory that is."""
-
-        def is_gone(path: bytes) -> bool:
-            for place in (path, *paths.ancestors(path)):
-                if before := draft.base.get(place):
-                    now = draft.get(place)
-                    return now is None or now.ino != before.ino
-            return False
-
-        self._refuse(filter(is_gone, self._writers))
-
-    def _refuse(self, touched: Iterable[bytes]) -> None:
-        if not (busy := sorted(self._writers.keys() & touched)):
-            return
-        writers = [
-            writer | {"path": paths.absolute(path)}
-            for path in busy[:_LISTED]
-            for writer in self._writers[path]
-        ][:_LISTED]
-        names = list(dict.fromkeys(map(_named, writers)))
-        others = f" and {len(busy) - 1} more" * (len(busy) > 1)
-        message = (
-            f"{paths.absolute(busy[0])}{others} {'are' if others else 'is'} being written by "
-            f"{' or '.join(names[:3])}. Nothing was done. Stop that first, or choose other paths."
-        )
-        raise DeskhandError("EBUSY", message, busy[0], writers=writers)
+    def being_written(self, workspace: Workspace, thorough: bool) -> list[Writer]: ...
 
 
-def _named(writer: dict[str, Any]) -> str:
-    if not writer["is_job"]:
-        return f"the running execution {writer['execution']}"
-    origin = f" of execution {writer['execution']}" if writer["execution"] else ""
-    return f"the background job {writer['pid']} ({writer['command'][:80]!r}){origin}"
+providers: list[Provider] = []
+
+
+def commit_work_at(workspace: Workspace, targets: Targets) -> None:
+    """What processes have written there gets its revision first, so the later write wins."""
+    providers[0].commit_work_at(workspace, targets)
+
+
+def in_use(workspace: Workspace, *, thorough: bool = False) -> FilesInUse:
+    """With `thorough`, the jobs' work is committed, and the running commands' counts as in use."""
+    return FilesInUse(providers[0].being_written(workspace, thorough))

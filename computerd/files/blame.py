@@ -1,7 +1,8 @@
 """Works out who may have made each change. It names too many rather than the wrong one.
 
-fanotify gives the writer's process, and so its mark. Where that process has gone, or inotify
-gives none, the suspects are those that were awake when the change was heard of.
+Each process bears a mark: the number of the command that it descends from. fanotify gives the
+writer's process, and so its mark. Where that process has gone, or inotify gives none, the
+suspects are those that were awake when the change was heard of.
 """
 
 import bisect
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 from computerd.files.pending import JOBS, NOBODY, Writers
 from computerd.files.volume import Volume
-from computerd.files.watch import Clue, Clues, Window
+from computerd.files.watch import REUSED, Clue, Clues, Window
 from workspaces.store import paths
 from workspaces.store.diff import Change
 
@@ -73,11 +74,13 @@ class Blame:
     def _take(self) -> Clues | None:
         watch = self._volume.watch
         taken = watch.clues() if watch and self._is_listening else None
-        if taken is None or self._clues is None:
+        if taken is None:
             self._clues = None
-        else:
-            for event, clues in taken.items():
-                self._clues.setdefault(event, set()).update(clues)
+        for event, clues in (taken or {}).items():
+            earlier = () if REUSED in clues or not self._clues else self._clues.get(event, ())
+            clues.discard(REUSED)
+            if self._clues is not None:
+                self._clues[event] = clues.union(earlier)
         return taken
 
     def begin_scan(self) -> None:

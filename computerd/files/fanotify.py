@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from computerd import linux
-from computerd.files.watch import Clue, Event, Watch
+from computerd.files.watch import REUSED, Clue, Event, Watch
 from computerd.inside import processes
 
 log = logging.getLogger(__name__)
@@ -43,6 +43,8 @@ class Fanotify(Watch):
     def _parse(self, data: bytes) -> int:
         start = counted = 0
         self._writers.clear()
+        if self._clues is None:
+            self._generations.clear()
         while start < len(data) and self._heard is not None:
             length, fixed, mask, pid = _EVENT.unpack_from(data, start)
             subjects = dict(_subjects(mask, data[start + fixed : start + length]))
@@ -61,14 +63,12 @@ class Fanotify(Watch):
                 self._writers[pid] = processes.mark_of(pid)
             except OSError:
                 self._writers[pid] = self._exit_window
-        if not self._clues:
-            self._generations.clear()
         for event, generation in subjects.items():
             ino, name = event
             # ext4 gives a new file the number of the one that was just deleted.
             if not name and self._generations.setdefault(ino, generation) != generation:
                 self._generations[ino] = generation
-                self._clues.pop(event, None)
+                self._clues[event] = {REUSED}
             self._note(event, self._writers[pid])
 
 

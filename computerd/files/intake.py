@@ -92,7 +92,7 @@ class Intake(ExitStack):
         return Content(b"%d" % (len(self._copies) - 1), size)
 
     def stage_copies(self) -> dict[bytes, Content]:
-        """By their stand-ins."""
+        """Returns the real contents for each stand-in hash."""
         return {b"%d" % n: self._staging.add(pieces) for n, pieces in enumerate(self._copies)}
 
 

@@ -8,7 +8,7 @@ for any other reason, the container is behind, and a push mends that.
 import errno
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -68,6 +68,7 @@ def _contents(changes: Iterable[Change]) -> list[Content]:
 
 class Mirror:
     def __init__(self, store: Store, volume: Volume, blame: Blame | None = None) -> None:
+        """Without `blame`, there is only ever one writer."""
         self.observer = Observer(store, volume, blame or Blame(volume, lambda _: []))
         self.pending = self.observer.pending
         self._store = store
@@ -105,7 +106,6 @@ class Mirror:
         changes, refused = self._take(group)
         captured = self._describe(changes, refused)
         if any(self.pending.writers_of(change.path) for change in changes):
-            assert self.observer.staging
             is_all = not self.observer.has_garbage() and len(self.pending) == len(changes)
             keep = partial(self.observer.staging.keep, None if is_all else _contents(changes))
             conflicts = [c.path for c in significant(changes) if c.path in pushed] if pushed else []
@@ -127,18 +127,12 @@ class Mirror:
             self._behind.update((change.path, number) for change in changes)
         self._seen = number
 
-    def capture(self, author: Callable[[Captured], Author], running: Writers) -> Captured:
-        """All of the container's work as one revision, with no pause."""
-        self.observer.look(running)
-        return self.commit(author)
-
     def hold(self, author: Author, seconds: float) -> Captured:
         """Stores the container's work without committing it. Nothing of its may be running."""
         self.observer.look(NOBODY)
         changes, refused = self._take(None)
         captured = self._describe(changes, refused)
         if any(captured.changes.values()):
-            assert self.observer.staging
             self.observer.staging.retain(_contents(changes))
             layer = Layer(self._store.tree(self._seen))
             merge(layer, changes, self._synced)
@@ -148,7 +142,7 @@ class Mirror:
         return captured
 
     def measure(self) -> Captured:
-        """What `capture` would report, with nothing stored."""
+        """What a commit would report, with nothing stored."""
         scan = self.observer.compare()
         self.observer.note_left_out(scan)
         return self._describe(*sort_by_mounts(self._store, scan.changes()))
@@ -202,14 +196,16 @@ class Mirror:
         try:
             with self._volume.own_writes(lambda _, n: n in names or n.startswith(TEMPORARY)):
                 if self._follow_moves(news, work, push, before):
-                    changes = self._differences(head)
+                    changes, work = self._differences(head), self._work() if work else []
                 if changes := _unopposed(changes, work):
                     push.apply(changes)
         finally:
-            merge(self._synced, push.applied, head)
+            # A file that was spared counts as deleted, so the next look finds it as new work.
+            merge(self._synced, [*push.spared, *push.applied], head)
             self.pending.remove(change.path for change in push.applied)
-            for change in push.applied:
+            for change in (*push.spared, *push.applied):
                 del self._behind[change.path]
+            self.observer.reread(change.path for change in push.spared)
             self._unpin()
         if in_use is None:
             self.observer.remember(push.written)
@@ -221,6 +217,22 @@ class Mirror:
         changes = [change for change in everything if not identical(change.old, change.new)]
         self._behind = {change.path: self._behind[change.path] for change in changes}
         return changes
+
+    def work_at(self, targets: Collection[bytes]) -> list[bytes]:
+        """The uncommitted paths that are at or below these, or that a push to one would need."""
+        if not (work := self._work()):
+            return []
+        head, reached = self._store.tree(), set(map(paths.plain, targets))
+        for path in targets:
+            with suppress(DeskhandError):
+                reached.add(head.resolve(path).path)
+        above = {directory for path in reached for directory in paths.ancestors(path)}
+        return [
+            path
+            for path, _, new in work
+            if not reached.isdisjoint((path, *paths.ancestors(path)))
+            or (path in above and not (new and new.is_dir))
+        ]
 
     def _work(self) -> list[Change]:
         """All that is not committed, whether a look has seen it or not."""
@@ -243,7 +255,7 @@ class Mirror:
         Whatever this gets wrong or leaves out is behind, and is pushed like any other path."""
         synced, has_moved = self._synced, False
         gone = {c.old.ino: c.path for c in news if c.old and c.old.links == 1 and not c.new}
-        busy = {up for c in work for up in (c.path, *paths.ancestors(c.path))} if gone else set()
+        busy = {change.path for change in work}
         for path, _, new in news:
             source = gone.get(new.ino) if new else None
             if not source or paths.is_within(path, source) or synced.get(path):
@@ -256,6 +268,8 @@ class Mirror:
             if (node.is_dir or push.is_careful) and push.rename(source, path):
                 synced.place(before.ino, old_name, None)
                 synced.place(after.ino, name, node)
+                if node.is_dir:
+                    self.pending.move(source, path)
                 has_moved, below = True, synced.walk(Entry(path, node)) if node.is_dir else ()
                 for rest in [b"", *(paths.relative(entry.path, path) for entry in below)]:
                     for top in (source, path):

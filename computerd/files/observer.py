@@ -34,17 +34,23 @@ class Observer:
     def __init__(self, store: Store, volume: Volume, blame: Blame) -> None:
         self.synced = Layer(volume.base)  # What /workspace held at the last look or push.
         self.pending = Pending()
-        self.staging: Staging | None = None  # It has the contents of what is pending.
         self.blame = blame
         self.local: set[bytes] = set()  # The local paths that the last scan met.
         self.skipped: dict[bytes, str] = {}  # What cannot be stored, until that is reported.
         self._store, self._volume = store, volume
         self._survey = Survey(volume)
+        self._staging: Staging | None = None
         self._has_garbage = False
         self._oversized: set[bytes] = set()
         self._reported: set[bytes] = set()
         self._was_overtaken = False  # Something changed during the last scan.
         self._newest_ns = 0
+
+    @property
+    def staging(self) -> Staging:
+        """It has the contents of what is pending."""
+        self._staging = self._staging or self._store.staging()
+        return self._staging
 
     def look(self, running: Writers, wanted: Wanted = everything) -> Writers:
         """Reads what has changed, while the `running` go on. Returns those of them that may
@@ -89,7 +95,6 @@ class Observer:
         self._adopt(scan, running)
 
     def _intake(self, budget: int, wanted: Wanted) -> Intake:
-        self.staging = self.staging or self._store.staging()
         self.staging.limits = self._store.limits
         self._survey.doubts()  # A watch that had stopped listens again.
         self.blame.begin_scan()
@@ -121,10 +126,10 @@ class Observer:
         self.skipped |= {p: scan.skipped[p] for p in scan.skipped.keys() - self._reported}
         self._reported = scan.skipped.keys() | scan.unseen(self._reported)
 
-    def reread(self, mapped: Iterable[bytes]) -> None:
-        """A write through a mapping causes no event, and may change no time."""
+    def reread(self, files: Iterable[bytes]) -> None:
+        """The next look reads these whatever their times, which a mapping's write may leave."""
         root = os.fsencode(self._volume.changes)
-        for path in mapped:
+        for path in files:
             with suppress(OSError):
                 self._survey.forget(os.lstat(root + b"/" + path).st_ino)
                 self._survey.doubt(path)
@@ -166,9 +171,9 @@ class Observer:
                     self._newest_ns = max(self._newest_ns, seen.st_ctime_ns)
 
     def close(self) -> None:
-        if self.staging:
-            self.staging.close()
-            self.staging = None
+        if self._staging:
+            self._staging.close()
+            self._staging = None
 
     def has_garbage(self) -> bool:
         """Whether something may be staged that no pending change uses."""
@@ -182,7 +187,7 @@ class Observer:
         self._survey.forget_contents(unstored.union(dropped))
         self.pending.superseded.clear()
         self._has_garbage = False
-        if self.staging and needed:
+        if needed:
             self.staging.retain(needed)
         else:
             self.close()

@@ -32,10 +32,13 @@ class Pending:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def add(self, found: Iterable[tuple[Change, Writers]], backdated: Collection[bytes]) -> None:
+    def add(self, found: Collection[tuple[Change, Writers]], backdated: Collection[bytes]) -> None:
         """A directory's time is somebody's work only if it was set on purpose."""
         self._scans += 1
+        takings = self._takings(found)
         for change, writers in found:
+            if change.new and takings:
+                writers = writers.union(*(takings[taker] for taker in takings if taker & writers))
             if earlier := self._entries.pop(change.path, None):
                 if earlier.change.new and earlier.change.new.kind == FILE:
                     self.superseded.add(earlier.change.new.data)
@@ -47,6 +50,24 @@ class Pending:
             if change.is_directory_time and change.path not in backdated:
                 writers = NOBODY
             self._entries[change.path] = _Entry(change, writers, self._scans)
+
+    def _takings(self, found: Iterable[tuple[Change, Writers]]) -> dict[Writers, Writers]:
+        """Finds who has removed whose uncommitted work. That may have been a move, so the work
+        may be in any file that they wrote with it."""
+        takings: dict[Writers, Writers] = {}
+        for change, writers in found if self._entries else ():
+            if not change.new and (owners := self.writers_of(change.path) - writers):
+                takings[writers] = takings.get(writers, NOBODY) | owners
+        return takings
+
+    def move(self, source: bytes, destination: bytes) -> None:
+        """The work in a directory goes with it when a push renames it."""
+        for path in [path for path in self._entries if paths.is_within(path, source)]:
+            entry, moved = (
+                self._entries.pop(path),
+                paths.join(destination, paths.relative(path, source)),
+            )
+            self._entries[moved] = entry._replace(change=entry.change._replace(path=moved))
 
     def remove(self, doomed: Iterable[bytes]) -> None:
         for path in doomed:

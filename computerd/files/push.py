@@ -26,8 +26,9 @@ class Push:
     def __init__(self, volume: Volume, tree: Tree, in_use: Sequence[OpenFile] | None) -> None:
         self.is_careful = in_use is not None
         self._held = {paths.raw(one.path) for one in in_use or () if one.is_written}
-        self._mapped = {paths.raw(one.path) for one in in_use or () if not one.is_written}
+        self._executed = {paths.raw(one.path) for one in in_use or () if not one.is_written}
         self.applied: list[Change] = []
+        self.spared: list[Change] = []  # Deletions of files that are open for writing.
         self.written: dict[bytes, Node] = {}
         self._volume = volume
         self._tree = tree
@@ -72,7 +73,9 @@ class Push:
 
     def _apply(self, changes: Sequence[Change]) -> None:
         for change in reversed(changes):
-            if change.new is None:
+            if change.new is None and change.path in self._held:
+                self.spared.append(change)
+            elif change.new is None:
                 with self._attempt(change):
                     self._check(change)
                     self._remove(change.path)
@@ -200,13 +203,13 @@ class Push:
             self.written[path] = node
 
     def _overwrite(self, change: Change, node: Node, directory: int, temporary: bytes) -> bool:
-        """In place, as an editor saves, so that descriptors and watchers stay with the file. A
-        mapped library would crash its program, and a hard link would change its other names."""
+        """In place, as an editor saves, so that descriptors and watchers stay with the file. That
+        would derail a program that runs from it, and change a hard link's other names."""
         path, old, _ = change
         is_plain = old is not None and old.kind == node.kind == FILE and node.links == 1
         with ExitStack() as opened:
             try:
-                if not (self.is_careful and is_plain) or path in self._mapped:
+                if not (self.is_careful and is_plain) or path in self._executed:
                     raise OSError(errno.EINVAL, "to be replaced")
                 flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
                 fd = os.open(paths.split(path)[1], flags, dir_fd=directory)

@@ -35,6 +35,8 @@ class Window:
 # Who caused an event: a command's number, the time that it happened, or None for anyone.
 Clue = int | Window | None
 Clues = dict[Event, set[Clue]]
+# Among an inode's clues, this says that earlier ones were about a deleted file of that number.
+REUSED = Window(0)
 
 
 class Watch(ABC):

@@ -1,4 +1,4 @@
-"""Which files the container's processes have open for writing, or mapped."""
+"""Which files the container's processes have open for writing, or run from."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from . import processes
+
+_SHELLS = ("bash", "dash", "sh", "zsh", "ksh", "busybox")
 
 
 class OpenFile(NamedTuple):
@@ -27,6 +29,15 @@ def _descriptors(process: str) -> Iterator[str]:
         with suppress(OSError):
             if os.lstat(f"{process}/fd/{number}").st_mode & stat.S_IWUSR:
                 yield os.readlink(f"{process}/fd/{number}")
+
+
+def _scripts(process: str) -> Iterator[str]:
+    """A shell reads its script as it goes, from a descriptor above those that scripts use."""
+    if os.path.basename(os.readlink(f"{process}/exe")) in _SHELLS:
+        for number in os.listdir(f"{process}/fd"):
+            with suppress(OSError):
+                if int(number) >= 10:
+                    yield os.readlink(f"{process}/fd/{number}")
 
 
 def _mappings(process: str, top: str) -> Iterator[tuple[str, bool]]:
@@ -52,8 +63,8 @@ def _of_process(pid: int, top: str, proc: str) -> list[OpenFile]:
     mappings = list(_mappings(process, top))
     shared = {path for path, is_shared in mappings if is_shared}
     written = shared.union(_descriptors(process))
-    found = [p for p in written.union(path for path, _ in mappings) if p.startswith(top)]
-    found = [path for path in found if not path.endswith(" (deleted)")]
+    used = written.union(_scripts(process), (path for path, _ in mappings))
+    found = [path for path in used if path.startswith(top) and not path.endswith(" (deleted)")]
     if not found:
         return []
     owner = pid, processes.mark_of(pid, proc), processes.command_line(pid, proc)

@@ -23,7 +23,7 @@ def _is_still(pid: int) -> bool:
 
 
 def _parents(pids: set[int]) -> dict[int, int]:
-    """Of those to stop. A debugger would report the signal, and its own stop holds its target."""
+    """Leaves out a process that is stopped, or traced: its debugger would report the signal."""
     found = {}
     for pid in pids:
         with suppress(OSError, IndexError):

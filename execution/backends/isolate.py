@@ -19,9 +19,10 @@ from isolates.host import CANCELLED, Ending, Run
 from isolates.limits import Limits
 from isolates.network import Network
 from isolates.pool import Pool
+from workspaces import open_files
 from workspaces.models import Workspace
 from workspaces.store import Author, DeskhandError, Draft, Store, held, paths
-from workspaces.store.diff import count_changes
+from workspaces.store.diff import Change, changed_paths, count_changes
 from workspaces.stores import open_store
 
 _NOT_IN_DETAIL = ("revision", "conflicts", "held_until", "revisions")
@@ -103,8 +104,7 @@ class IsolateBackend(ABC):
             ending, result = self.in_isolate(channel, serve)
             try:
                 keep_value(execution, ending.value)
-                result.changes = count_changes(view.changes())
-                return commit(store, draft, execution, result)
+                return commit(store, draft, view.changes(), execution, result)
             except DeskhandError as error:
                 return result.spoilt_by(error)
 
@@ -135,17 +135,31 @@ def keep_value(execution: Execution, value: bytes) -> None:
         ) from error
 
 
-def commit(store: Store, draft: Draft, execution: Execution, result: Result) -> Result:
+def commit(
+    store: Store, draft: Draft, changes: list[Change], execution: Execution, result: Result
+) -> Result:
+    result.changes = count_changes(changes)
     is_guarded = execution.commit != Commit.ALWAYS
     if not (execution.may_write or is_guarded) or not any(result.changes.values()):
         return result
     draft.drop_overwritten()
     has_earned_it = execution.commit == Commit.ON_SUCCESS and result.status == Status.COMPLETED
     if is_guarded and not (has_earned_it and execution.may_write):
-        author = Author(execution.actor, "exec.hold", execution=execution.name)
-        until = held.hold(store, draft, draft.staging, author, settings.KEEP_HELD_SECONDS)
-        return replace(result, held_until=until)
+        return _hold(store, draft, execution, result)
+    try:
+        if result.changes["deleted"]:
+            open_files.in_use(execution.workspace).require_undeleted(changes)
+    except DeskhandError as error:
+        failed = replace(result.spoilt_by(error), changes=result.changes)
+        return _hold(store, draft, execution, failed)
+    open_files.commit_work_at(execution.workspace, lambda: changed_paths(changes))
     # The revision holds the outcome, so that a crash right after it loses neither.
     detail = {k: v for k, v in asdict(result).items() if k not in _NOT_IN_DETAIL}
     author = Author(execution.actor, "exec.commit", execution=execution.name, detail=detail)
     return Result.of(store.commit(draft, author))
+
+
+def _hold(store: Store, draft: Draft, execution: Execution, result: Result) -> Result:
+    author = Author(execution.actor, "exec.hold", execution=execution.name)
+    until = held.hold(store, draft, draft.staging, author, settings.KEEP_HELD_SECONDS)
+    return replace(result, held_until=until)

@@ -13,7 +13,6 @@ from isolates.host import Ending, Run
 from isolates.javascript.trusted import TrustedCalls
 from isolates.network import Network
 from workspaces.store import DeskhandError
-from workspaces.store.diff import count_changes
 from workspaces.stores import open_store
 
 
@@ -56,7 +55,7 @@ class ShellBackend(IsolateBackend):
                     lambda run: run.serve(start, timeout_ms, view),
                     lambda stream, data: output.append((stream, data)),
                 )
-                result.changes = count_changes(view.changes())
+                changes = view.changes()
             except DeskhandError as error:
                 raise GaveUp(error.message.rstrip(".")) from None
             finally:
@@ -72,6 +71,6 @@ class ShellBackend(IsolateBackend):
             for stream, data in output:
                 channel.write(stream, data)
             try:
-                return commit(store, draft, job.execution, result)
+                return commit(store, draft, changes, job.execution, result)
             except DeskhandError as error:
                 return result.spoilt_by(error)

@@ -11,8 +11,10 @@ from execution.backends.container import ContainerBackend
 from execution.services.executions import shut_down
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
+from workspaces.open_files import Targets
 from workspaces.services.revisions import audit_revisions
-from workspaces.store import DeskhandError
+from workspaces.store import DeskhandError, paths
+from workspaces.store.in_use import Writer
 from workspaces.stores import open_store
 
 READ = Action("container.read", (Scope.READ,))
@@ -79,12 +81,25 @@ def kill_job(actor: Actor, workspace: Workspace, backend: str, pid: int) -> None
             raise DeskhandError("ENOENT", f"There is no background job {pid}.") from None
 
 
-def being_written(workspace: Workspace, thorough: bool) -> list[dict[str, Any]]:
-    """A source for `workspaces.open_files`."""
+def _running(workspace: Workspace) -> dict[str, Path]:
+    every = backends.catalog().items()
+    folders = {
+        name: one.folder(workspace) for name, one in every if isinstance(one, ContainerBackend)
+    }
+    return {name: folder for name, folder in folders.items() if folder.exists()}
+
+
+def commit_work_at(workspace: Workspace, targets: Targets) -> None:
+    """A container that does not answer stops no write. Its work is then reported as a conflict."""
+    for folder in _running(workspace).values():
+        with suppress(client.NotRunning, DeskhandError):
+            client.ask(folder, "commit_work_at", paths=list(map(paths.text, targets())))
+
+
+def being_written(workspace: Workspace, thorough: bool) -> list[Writer]:
     found = []
-    for name, backend in backends.catalog().items():
+    for name, folder in _running(workspace).items():
         with suppress(client.NotRunning):
-            if isinstance(backend, ContainerBackend):
-                writers = client.ask(backend.folder(workspace), "being_written", thorough=thorough)
-                found += [writer | {"backend": name} for writer in writers]
+            writers = client.ask(folder, "being_written", thorough=thorough)
+            found += [writer | {"backend": name} for writer in writers]
     return found

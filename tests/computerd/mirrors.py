@@ -43,6 +43,11 @@ def mirrored(files, *, is_watched=True):
         shutil.rmtree(folder)
 
 
+def capture(mirror, running=frozenset()):
+    mirror.observer.look(running)
+    return mirror.commit(lambda _: AUTHOR)
+
+
 def by_api(store, verb, path, other, data):
     path, other = path.encode(), other.encode()
     change = {

@@ -8,7 +8,7 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from computerd.files.volume import why_no_fuse
-from tests.computerd.mirrors import JOB, by_api, mirrored, on_disk
+from tests.computerd.mirrors import JOB, by_api, capture, mirrored, on_disk
 from tests.parts import need
 from tests.trees import describe_disk, describe_tree
 from tests.workspaces.store.writing import AUTHOR, read, write
@@ -45,7 +45,7 @@ def test_both_sides_agree_in_the_end(files, steps):
         clean = True
         for number, step in enumerate(steps):
             if step == "capture":
-                mirror.capture(lambda _: AUTHOR, JOB)
+                capture(mirror, JOB)
                 clean = True
             elif step == "push":
                 mirror.push(clean=clean, in_use=[])
@@ -60,12 +60,12 @@ def test_both_sides_agree_in_the_end(files, steps):
             else:
                 on_disk(view, *step[1:], b"c" * number)
                 clean = False
-        mirror.capture(lambda _: AUTHOR, frozenset())
+        capture(mirror)
         mirror.push(clean=True)
 
         assert describe_disk(view) == describe_tree(store.tree())
         assert not mirror.is_behind()
-        assert mirror.capture(lambda _: AUTHOR, frozenset()).revision is None
+        assert capture(mirror).revision is None
         assert fsck(store.db.path) == []
 
 
@@ -73,9 +73,9 @@ def test_both_sides_agree_in_the_end(files, steps):
 def test_what_a_job_writes_between_capture_and_push_is_not_overwritten(path):
     with mirrored("copy") as (store, view, mirror):
         write(store, {path: b"api"})
-        mirror.capture(lambda _: AUTHOR, JOB)
+        capture(mirror, JOB)
         (view / path.decode()).write_bytes(b"job")
         mirror.push(clean=True, in_use=[])
 
-        assert mirror.capture(lambda _: AUTHOR, JOB).revision.conflicts == (path,)
+        assert capture(mirror, JOB).revision.conflicts == (path,)
         assert read(store, path) == b"job"

@@ -1,13 +1,17 @@
 """Two writers whose work is committed apart, in every order, with no container."""
 
+import os
 import random
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext
+from subprocess import PIPE, Popen
 
 import pytest
 from hypothesis import settings
 
 from computerd.files.volume import why_no_fuse
-from tests.computerd.mirrors import JOB, by_api, mirrored, on_disk
+from computerd.inside.open_files import OpenFile
+from computerd.inside.processes import MARK_BASE
+from tests.computerd.mirrors import JOB, by_api, capture, mirrored, on_disk
 from tests.computerd.test_watch import VERBS
 from tests.parts import need
 from tests.trees import describe_disk, describe_tree
@@ -45,7 +49,9 @@ def test_nothing_is_lost_whichever_writer_is_committed_first(files, watch, seed,
             if chance.random() < 0.5:
                 write(turn)
                 mirror.observer.look_in(nullcontext(), JOB)
-            if (groups := sorted(mirror.pending.groups({}), key=sorted)) and chance.random() < 0.4:
+            while (
+                groups := sorted(mirror.pending.groups({}), key=sorted)
+            ) and chance.random() < 0.4:
                 revision = mirror.commit(lambda _: AUTHOR, chance.choice(groups)).revision
                 assert not revision.conflicts, turn
                 outside.pins.keep_only()
@@ -54,7 +60,85 @@ def test_nothing_is_lost_whichever_writer_is_committed_first(files, watch, seed,
                 assert describe_tree(store.tree()) == describe_disk(view), turn
                 by_api(outside, chance.choice(["write", "remove", "move"]), path(), path(), b"api")
                 mirror.push(clean=False, in_use=[])
-        mirror.capture(lambda _: AUTHOR, frozenset())
+        capture(mirror)
 
         assert describe_tree(store.tree()) == describe_disk(view)
         assert fsck(store.db.path) == []
+
+
+@pytest.mark.parametrize("files", ["fuse", "copy"])
+@pytest.mark.parametrize("seed", range(settings().max_examples // 100))
+def test_disk_and_store_agree_after_moves_from_outside_amid_work(files, seed):
+    need(why_no_fuse())
+    chance = random.Random(seed)
+
+    def path():
+        return "/".join(chance.choices("abc", k=chance.randint(1, 3)))
+
+    with mirrored(files) as (store, view, mirror), closing(Store(store.db.path)) as outside:
+        for turn in range(60):
+            for _ in range(3):
+                on_disk(
+                    view, chance.choice(["write", "write", *VERBS]), path(), path(), b"%d" % turn
+                )
+                if chance.random() < 0.5:
+                    mirror.observer.look(JOB)
+            by_api(outside, "move", chance.choice("abc"), path(), b"")
+            mirror.push(clean=False, in_use=[])
+            capture(mirror)
+            mirror.push(clean=True)
+
+            assert describe_tree(store.tree()) == describe_disk(view), turn
+        assert fsck(store.db.path) == []
+
+
+@pytest.mark.parametrize("files", ["fuse", "copy"])
+def test_work_in_a_directory_goes_with_it(files):
+    need(why_no_fuse())
+    with mirrored(files) as (store, view, mirror):
+        (view / "a/seen").write_bytes(b"1")
+        (view / "a/b").unlink()
+        mirror.observer.look(JOB)
+        (view / "a/unseen").write_bytes(b"2")
+        by_api(store, "move", "a", "c", b"")
+        mirror.push(clean=False, in_use=[])
+
+        assert capture(mirror).revision.conflicts == ()
+        assert sorted(os.listdir(view)) == ["b", "c"]
+        assert sorted(os.listdir(view / "c")) == ["a", "seen", "unseen"]
+        assert describe_tree(store.tree()) == describe_disk(view)
+
+
+@pytest.mark.parametrize("files", ["fuse", "copy"])
+def test_a_file_that_a_push_could_not_delete_is_stored_again(files):
+    need(why_no_fuse())
+    with mirrored(files) as (store, view, mirror), (view / "a/b").open("ab"):
+        capture(mirror, JOB)
+        by_api(store, "remove", "a", "", b"")
+        mirror.push(clean=False, in_use=[OpenFile("a/b", 1, 1, "job", True, None)])
+        capture(mirror, JOB)
+
+        assert os.listdir(view / "a") == ["b"]
+        assert describe_tree(store.tree()) == describe_disk(view)
+
+
+def test_a_new_file_does_not_inherit_the_writers_of_its_inode_number():
+    need(why_no_fuse())
+    with mirrored("copy") as (_, view, mirror), ExitStack() as processes:
+        blame = mirror.observer.blame
+        blame.expect({1: frozenset({"one"}), 2: frozenset({"two"})}, has_jobs=False)
+        mirror.observer.look(JOB)
+
+        def inode_made_by(mark, script):
+            """The process stays alive, so that the kernel names it."""
+            command = ["prlimit", f"--locks={MARK_BASE + mark}", "bash", "-c", f"{script}; read"]
+            process = processes.enter_context(Popen(command, cwd=view, stdin=PIPE, stdout=PIPE))
+            number = int(process.stdout.readline())
+            blame.heard_since_scan()
+            return number
+
+        first = inode_made_by(1, "echo >journal; n=$(stat -c %i journal); rm journal; echo $n")
+        second = inode_made_by(2, "echo >mine; stat -c %i mine")
+        mirror.observer.look(JOB)
+
+        assert (second, mirror.pending.writers_of(b"mine")) == (first, {"two"})

@@ -39,7 +39,8 @@ def visited(monkeypatch):
 
 
 def capture(mirror, writers=frozenset()):
-    captured = mirror.capture(lambda _: AUTHOR, writers)
+    mirror.observer.look(writers)
+    captured = mirror.commit(lambda _: AUTHOR)
     mirror.observer.wait_for_tick()
     return captured
 

@@ -7,14 +7,14 @@ from computerd.files.volume import why_no_fuse
 from tests.computerd import test_mirror as plain
 from tests.parts import need
 from tests.trees import describe_disk, describe_tree
-from tests.workspaces.store.writing import AUTHOR, read
+from tests.workspaces.store.writing import read
 from workspaces.store.fsck import fsck
 
 pytestmark = [pytest.mark.container, pytest.mark.parametrize("files", ["fuse", "copy"])]
 
 
 def capture(mirror):
-    captured = mirror.capture(lambda _: AUTHOR, frozenset())
+    captured = plain.capture(mirror)
     mirror.observer.wait_for_tick()
     return captured
 

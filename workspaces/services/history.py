@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from workspaces import open_files
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
-from workspaces.open_files import OpenFiles
 from workspaces.services.reading import PAGE_BYTES, SEARCH_SECONDS, Page
 from workspaces.services.writing import committed
 from workspaces.store import (
@@ -197,7 +197,7 @@ def replaying(
         return Author(op.actor.name, op.action.name, path, execution, counted)
 
     op.detail = detail
-    vet = OpenFiles(op.workspace, thorough=True).require_untouched
+    vet = open_files.in_use(op.workspace, thorough=True).require_untouched
     with open_store(op.workspace) as store:
         result = work(store, sign, vet)
         if result.revision:

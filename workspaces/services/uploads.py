@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Generic, NamedTuple, TypeVar
 
-from workspaces import mounting
+from workspaces import mounting, open_files
 from workspaces.access import Action, Actor, operation
 from workspaces.fairness import storage
 from workspaces.models import Scope, Workspace
-from workspaces.open_files import OpenFiles
 from workspaces.services.writing import Condition, Written, committed
 from workspaces.store import DeskhandError, Draft, Entry, Revision
 from workspaces.store.archives.unpack import Unpacked, unpack
+from workspaces.store.diff import changed_paths, diff_layers
 from workspaces.store.errors import path_error
+from workspaces.store.layer import Layer
 from workspaces.store.nodes import equivalent
 from workspaces.store.staging import ContentWriter
 from workspaces.stores import open_store
@@ -32,7 +33,7 @@ class Upload(ABC, Generic[T]):
     """One operation that spans many calls. It ends with `finish`, `abort` or any error."""
 
     def __init__(self, actor: Actor, action: Action, workspace: Workspace, path: bytes) -> None:
-        self._path = path
+        self._workspace, self._path = workspace, path
         self._open = ExitStack()
         self._op = self._open.enter_context(operation(actor, action, workspace, path))
         with self._step():
@@ -118,6 +119,7 @@ class FileUpload(Upload[Written]):
 
     def _commit(self) -> Written:
         content = self._writer.seal()
+        open_files.commit_work_at(self._workspace, lambda: [self._path])
 
         def change(draft: Draft) -> Entry:
             self._condition.check(draft, self._path)
@@ -162,7 +164,10 @@ class ArchiveUpload(Upload[Imported]):
         self._file.seek(0)
         with self._store.draft() as draft:
             unpacked = unpack(draft, self._file, self._path, replace=self._replace)
-            if self._replace and self._op.workspace:
-                OpenFiles(self._op.workspace).require_in_place(draft)
+            if self._replace:
+                open_files.in_use(self._workspace).require_in_place(draft)
+            open_files.commit_work_at(
+                self._workspace, lambda: changed_paths(diff_layers(Layer(draft.base), draft))
+            )
             self._op.detail = {"entries": unpacked.entries, "replace": self._replace}
             return Imported(self._store.commit(draft, self._op.author(self._path)), unpacked)

@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from workspaces import mounting
+from workspaces import mounting, open_files
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
-from workspaces.open_files import OpenFiles
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import DeskhandError, Draft, Entry, Revision, Store, Tree, edits, paths
 from workspaces.store.errors import path_error
@@ -77,13 +76,15 @@ def _commit(
     workspace: Workspace,
     path: bytes,
     change: Callable[[Draft], Entry],
-    *other_paths: bytes,
+    *targets: bytes,
     **detail: Any,
 ) -> Written:
+    """`path` is the one in the event, and the only one that is touched unless `targets` says."""
     with operation(actor, action, workspace, path) as op, open_store(workspace) as store:
         op.detail = detail
-        mounting.load_for(actor.name, workspace, path, *other_paths, below=action == COPY)
-        in_use = OpenFiles(workspace) if action in (DELETE, MOVE, COPY) else None
+        mounting.load_for(actor.name, workspace, path, *targets, below=action == COPY)
+        in_use = open_files.in_use(workspace) if action in (DELETE, MOVE, COPY) else None
+        open_files.commit_work_at(workspace, lambda: targets or [path])
 
         def checked(draft: Draft) -> Entry:
             entry = change(draft)
@@ -168,18 +169,16 @@ def move(
             raise path_error("EEXIST", taken.path)
         return draft.move(source, destination, parents=True)
 
-    return _commit(
-        actor, MOVE, workspace, source, change, destination, destination=paths.absolute(destination)
-    )
+    shown = paths.absolute(destination)
+    return _commit(actor, MOVE, workspace, source, change, source, destination, destination=shown)
 
 
 def copy(actor: Actor, workspace: Workspace, source: bytes, destination: bytes) -> Written:
     def change(draft: Draft) -> Entry:
         return draft.copy(source, destination, parents=True)
 
-    return _commit(
-        actor, COPY, workspace, source, change, destination, destination=paths.absolute(destination)
-    )
+    shown = paths.absolute(destination)
+    return _commit(actor, COPY, workspace, source, change, source, destination, destination=shown)
 
 
 def symlink(actor: Actor, workspace: Workspace, path: bytes, target: bytes) -> Written:

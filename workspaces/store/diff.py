@@ -132,6 +132,10 @@ def significant(changes: list[Change]) -> Iterator[Change]:
             yield change
 
 
+def changed_paths(changes: list[Change]) -> list[bytes]:
+    return [change.path for change in significant(changes)]
+
+
 def count_changes(changes: list[Change]) -> dict[str, int]:
     counts = no_changes()
     for _, old, new in significant(changes):

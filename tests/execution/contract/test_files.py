@@ -128,17 +128,6 @@ def test_a_conflict_is_named_and_the_other_version_stays_in_history(workspace):
     assert (workspace.read("f"), workspace.read("f", revision=overwritten)) == (b"command", b"api")
 
 
-def test_a_push_does_not_overwrite_what_a_running_command_wrote(workspace):
-    name = workspace.begin(f"printf command >f; {WAIT}")
-    workspace.write("f", b"api")
-    workspace.write("g", b"pushed")
-    second = workspace.exec("cat f g")
-    first = release(workspace, name)
-
-    assert (second["stdout"], second["conflicts"]) == ("commandpushed", [])
-    assert (first["conflicts"], workspace.read("f")) == ([{"path": "/workspace/f"}], b"command")
-
-
 def test_a_pushed_file_is_not_taken_for_the_commands_work(workspace):
     workspace.sh("true")
     workspace.write("f", b"pushed")

@@ -2,11 +2,14 @@
 
 import pytest
 
+from tests.execution.contract.gates import asleep_until, wake
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import refusal
 
 pytestmark = [pytest.mark.container, pytest.mark.thorough("docker", "copy]")]
+
+EDIT = {"old_text": "early", "new_text": "later"}
 
 
 def test_a_running_command_sees_an_edit(workspace):
@@ -15,6 +18,37 @@ def test_a_running_command_sees_an_edit(workspace):
     workspace.write("d/f", b"new")
 
     assert workspace.outcome(name)["conflicts"] == [{"path": "/workspace/d/f"}]
+
+
+def test_a_later_write_wins_over_a_running_commands_and_both_are_kept(server):
+    workspace = server.workspace()
+    writers = {
+        "put": lambda: workspace.write("put", b"later"),
+        "edit": lambda: workspace.post("/tools/edit", path="edit", edits=[EDIT]),
+        "shell": lambda: workspace.sh("printf later >shell", backend="shell"),
+    }
+    if "fuse" in server.setup:
+        writers["private"] = lambda: workspace.sh("printf later >private", commit="on_success")
+    for path, write in writers.items():
+        source = f"printf early >{path}; echo waiting; until grep later {path}; do sleep 0.02; done"
+        name = workspace.begin(source, backend="container", timeout_ms=30_000)
+        write()
+        result, revision = workspace.outcome(name), workspace.show()["revision"]
+
+        assert (result["stdout"], result["uncertain"]) == (
+            "waiting\nlater\n",
+            [f"/workspace/{path}"],
+        )
+        assert [workspace.read(path, revision=revision - n) for n in (0, 1)] == [b"later", b"early"]
+    workspace.delete()
+
+
+def test_a_script_that_runs_is_replaced_and_not_overwritten(workspace):
+    workspace.write("run.sh", f"{asleep_until('go')}\necho old\n")
+    name = workspace.begin("bash run.sh; cat run.sh")
+    workspace.write("run.sh", new := "#" * 100 + "\necho new\n")
+
+    assert wake(workspace, "go", name)["stdout"] == f"waiting\nold\n{new}"
 
 
 def test_a_watcher_of_one_file_sees_every_write(workspace):

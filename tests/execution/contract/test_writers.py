@@ -96,13 +96,19 @@ def test_what_would_detach_a_job_from_its_file_is_refused_and_names_it(workspace
     assert workspace.sh("ls") == ""
 
 
-def test_a_deletion_by_another_backend_does_not_detach_a_job_either(server):
+def test_an_execution_that_would_delete_a_jobs_file_is_held_back(server):
     workspace = server.workspace()
-    workspace.exec('mkfifo /tmp/in /tmp/out; python3 -c "$S" & cat /tmp/out', env={"S": SERVER})
-    workspace.sh("rm app.log", backend="shell")
-    workspace.sh(tell("kept"), backend="container")
+    job = start_server(workspace)
+    ways = [{"backend": "shell"}, {"commit": "on_success"}][: 2 if "fuse" in server.setup else 1]
+    for way in ways:
+        result = workspace.exec("rm app.db; echo x >other", **way)
+        assert (result["status"], result["error"]["code"]) == ("failed", "EBUSY")
+        assert job["id"] in result["error"]["message"]
+        assert (workspace.read("other"), bool(workspace.read("app.db"))) == (None, True)
+    checked(workspace.delete("/container"))
+    checked(workspace.post(f"/executions/{result['id']}/apply", on_conflict="overwrite"))
 
-    eventually(lambda: workspace.read("app.log") == b"kept\n")
+    assert (workspace.read("other"), workspace.read("app.db")) == (b"x\n", None)
     workspace.delete()
 
 
@@ -118,6 +124,7 @@ def test_a_log_that_is_reopened_for_each_line_is_being_written(server, workspace
     assert checked(workspace.get("/revisions", jobs=False))["results"][0]["revision"] == written
     error = workspace.post("/restore", revision=1).json()["error"]
     assert (error["code"], error["writers"][0]["execution"]) == ("EBUSY", job["id"])
+    assert refusal(workspace.delete("/files/server.log")) == (409, "EBUSY")
     monkeypatch.setenv("DESKHAND_URL", server.url)
     monkeypatch.setenv("DESKHAND_TOKEN", server.admin_token)
     assert main(["undo", workspace.name]) == 0
@@ -143,6 +150,24 @@ def test_an_undo_keeps_what_another_command_was_writing(workspace):
     checked(undo(workspace, second))
 
     assert workspace.sh("cat report src/a") == "good\na"
+
+
+def test_a_file_that_is_moved_before_it_is_committed_stays_its_writers(workspace):
+    first = workspace.begin(f"echo good >report; {asleep_until('go')}")
+    second = workspace.exec("mv report moved")
+    wake(workspace, "go", first)
+    checked(undo(workspace, second, on_conflict="skip"))
+
+    assert (second["uncertain"], workspace.read("moved")) == (["/workspace/moved"], b"good\n")
+
+
+def test_a_command_that_stores_no_contents_is_committed_beside_a_job(workspace):
+    start_server(workspace)
+    workspace.write("src/a", b"a")
+    result = workspace.exec(f"rm -r src; mkdir empty; sleep 0.3; {tell('one')}")
+
+    assert (result["status"], result["committed"]) == ("completed", True)
+    assert {"src/a", "empty"} <= set(changed(workspace, f"/executions/{result['id']}"))
 
 
 def test_work_on_one_file_is_marked_and_an_undo_leaves_it(workspace):
@@ -235,4 +260,5 @@ def test_every_change_is_credited_to_its_writer_or_marked_uncertain(workspace, s
                 assert writer in credited or revision["target"] == f"/workspace/{path}", revision
 
     assert certain > 3
+    assert "lost" not in [one["status"] for one in checked(workspace.get("/executions"))["results"]]
     assert sorted(workspace.paths()) == sorted(listing)
