@@ -22,7 +22,7 @@ from workspaces.cluster import calls, folders, homes, notes, shipping
 from workspaces.models import Workspace
 from workspaces.services import retention
 from workspaces.store import DeskhandError
-from workspaces.store.collection import SHARE, Collected
+from workspaces.store.collection import HELD_OR_OUTPUT_SHARE, Collected
 from workspaces.stores import open_store
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,9 @@ def collect(
     most_bytes = settings.KEEP_HISTORY_BYTES if most_bytes is None else most_bytes
     folders.require_here(workspace)
     sizes = _output_sizes(workspace)
-    expired = _expired(workspace, sizes, seconds, most_bytes * SHARE, is_patient=actor == _SYSTEM)
+    expired = _expired(
+        workspace, sizes, seconds, most_bytes * HELD_OR_OUTPUT_SHARE, is_patient=actor == _SYSTEM
+    )
     _erase(workspace, expired)
     freed = sum(sizes.pop(key, 0) for key in expired.values())
     if expired:
@@ -66,7 +68,7 @@ def collect(
 
 
 def _output_sizes(workspace: Workspace) -> Counter[str]:
-    """By the key of each execution."""
+    """Gives the bytes on disk for each execution, by its key."""
     sizes: Counter[str] = Counter()
     with suppress(FileNotFoundError), os.scandir(workspace.folder / "executions") as files:
         for file in files:
@@ -195,4 +197,4 @@ def _has_much_output(workspace: Workspace) -> bool:
         return False
     size = _output_sizes(workspace).total()
     _next_measurement[workspace.pk] = began + _PAUSE_FACTOR * (time.monotonic() - began)
-    return bool(size > settings.KEEP_HISTORY_BYTES * SHARE)
+    return bool(size > settings.KEEP_HISTORY_BYTES * HELD_OR_OUTPUT_SHARE)

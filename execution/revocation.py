@@ -56,7 +56,7 @@ class Enforcer:
                 self._complained_at = time.monotonic()
                 log.warning("The work of revoked tokens could not be checked: %r", error)
 
-    def _apart(self, key: Hashable, work: Callable[[], None]) -> None:
+    def _in_thread(self, key: Hashable, work: Callable[[], None]) -> None:
         """A container or a worker that does not answer holds up only itself."""
 
         def run() -> None:
@@ -75,12 +75,12 @@ class Enforcer:
         ended = _ended(active.values())
         for pk, actor in active.items():
             if actor in ended:
-                self._apart(pk, partial(self._kill, pk, ended[actor]))
+                self._in_thread(pk, partial(self._kill, pk, ended[actor]))
         is_due = time.monotonic() - self._asked_at > _LATELY.total_seconds()
         if is_due or tokens.any_ended_within(_LATELY):
             self._asked_at = time.monotonic()
             for name in local.running():
-                self._apart(name, partial(_kill_jobs, name))
+                self._in_thread(name, partial(_kill_jobs, name))
 
     def _kill(self, pk: int, why: dict[str, str]) -> None:
         """It sends SIGKILL, since a second of grace would be a second more of access."""

@@ -17,7 +17,7 @@ from workspaces.fairness import limits
 from workspaces.models import Workspace
 from workspaces.store import DeskhandError, locks
 
-IN_USE = "that is running, and may have programs, settings and files of its own"
+IN_USE = "the running one may have programs, settings and files of its own"
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _beyond_the_shell(
     if container.options.image:
         return "its image has programs of its own"
     if workspace.local_paths:
-        return "only that has the workspace's local paths"
+        return "the workspace has local paths"
     # Many variables steer bash, its C library or a command, and no list of them would be whole.
     if workspace.env or request.env:
         return "it has variables in `env`"

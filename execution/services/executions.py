@@ -35,6 +35,8 @@ DROP = Action("exec.delete", (Scope.EXEC, Scope.WRITE), atomic=True)
 
 _CANCEL_SECONDS = 30
 
+_KEPT_BY = "DESKHAND_KEEP_HISTORY_SECONDS, DESKHAND_KEEP_HISTORY_BYTES"
+
 
 def start(actor: Actor, workspace: Workspace, request: Request) -> Execution:
     """Repeating an id returns the execution that has it, and runs nothing."""
@@ -192,7 +194,8 @@ def open_output(actor: Actor, workspace: Workspace, name: str) -> Execution:
     with operation(actor, OUTPUT, workspace, execution=name):
         execution = find(workspace, name)
         if execution.output_dropped:
-            raise DeskhandError("EEXPIRED", f"The output of execution {name} was deleted.")
+            why = "was purged" if execution.purged else f"has expired ({_KEPT_BY})"
+            raise DeskhandError("EEXPIRED", f"The output of execution {name} {why}.")
         return execution
 
 

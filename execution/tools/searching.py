@@ -143,6 +143,9 @@ def _grep(context: Context, /, path: bytes, exclude: Any, **asked: Any) -> Outco
 
     if not asked["regex"] and re.search(rb"[|^$\\]|\.[*+]|\[.+\]", asked["query"]):
         note += " The query was taken literally: for a pattern, set regex."
+    if page.guessed and not asked["query"].isascii():
+        others = f" and {len(page.guessed) - 1} more" * (len(page.guessed) > 1)
+        note += f" The encoding of {shown(page.guessed[0])}{others} was guessed: try `encoding`."
     return _fitted(context, page, lines, render_match, f"[No match.{note}]")
 
 

@@ -161,14 +161,14 @@ _CHANGERS = ("mkdir", "rmdir", "touch", "rm", "cp", "mv", "ln", "chmod")
 _BUILTINS = ("echo", "printf", "pwd", "cd", "true", "false", ":")
 
 
-def _lacks(what: str) -> Unsupported:
+def _unlisted(what: str) -> Unsupported:
     return Unsupported(what[:80].replace("\0", "..."))
 
 
 def arguments(name: str, words: list[str]) -> Args:
     """Checks one command. It is checked again once its globs have been expanded."""
     if sum(map(len, words)) > _MOST_ARGUMENT_CHARACTERS:
-        raise _lacks(f"`{name}` with such long arguments")
+        raise _unlisted(f"`{name}` with such long arguments")
     args, text = Args(name, operands=words), "".join(f"{word}\0" for word in words)
     if name == "find":
         is_listed = bool(_FIND.fullmatch(text))
@@ -184,9 +184,9 @@ def arguments(name: str, words: list[str]) -> Args:
             and rule.accepts(args)
         )
     else:
-        raise _lacks(f"`{name}`")
+        raise _unlisted(f"`{name}`")
     if not is_listed or any(word in ("", "-") or word[:5] == "/dev/" for word in args.operands):
-        raise _lacks(f"`{' '.join([name, *words])[:70]}`")
+        raise _unlisted(f"`{' '.join([name, *words])[:70]}`")
     return args
 
 
@@ -209,23 +209,23 @@ def _is_own_path(word: Word) -> bool:
 
 def _check_word(source: str, word: Word) -> None:
     if not _WORD.fullmatch(source, word.start, word.end):
-        raise _lacks(f"`{source[word.start : word.end][:60]}`")
+        raise _unlisted(f"`{source[word.start : word.end][:60]}`")
     if word.is_glob and not (
         _is_own_path(word) and re.fullmatch(r"[\w./*?-]{1,200}", source[word.start : word.end])
     ):
-        raise _lacks(f"the glob `{word.sketch[:60]}`")
+        raise _unlisted(f"the glob `{word.sketch[:60]}`")
 
 
 def _check_redirect(source: str, redirect: Redirect) -> None:
     text, target = source[redirect.start : redirect.end], redirect.target
     if source[max(redirect.start - 4, 0) : redirect.start].isdigit():
-        raise _lacks("a descriptor with a long number")
+        raise _unlisted("a descriptor with a long number")
     if _DOCUMENT.fullmatch(text):
         return
     _check_word(source, target)
     is_plain = target.sketch == "/dev/null" or (_is_own_path(target) and not target.is_glob)
     if not (_REDIRECT.fullmatch(text) and is_plain):
-        raise _lacks(f"the redirection `{text[:60]}`")
+        raise _unlisted(f"the redirection `{text[:60]}`")
 
 
 def _is_plain_builtin(simple: Simple) -> bool:
@@ -244,10 +244,10 @@ def _is_plain_builtin(simple: Simple) -> bool:
 
 def _command(source: str, simple: Simple) -> Args:
     if simple.assignments or not simple.name or simple.words[0].bare != simple.name:
-        raise _lacks(f"`{source[simple.start : simple.end][:60]}`")
+        raise _unlisted(f"`{source[simple.start : simple.end][:60]}`")
     name, words = simple.name, [word.sketch for word in simple.words[1:]]
     if name not in (*_BUILTINS, *_RULES, "find", "test", "["):
-        raise _lacks(f"`{name}`")
+        raise _unlisted(f"`{name}`")
     for word in simple.words:
         _check_word(source, word)
     for redirect in simple.redirects:
@@ -256,11 +256,11 @@ def _command(source: str, simple: Simple) -> Args:
     # `wc` pads its numbers by whether bash has made a pipe or a file of a here-document.
     counts_document = name == "wc" and any(r.operator == "<<" for r in simple.redirects)
     if len(streams) > len({*streams}) or counts_document:
-        raise _lacks(f"these redirections of `{name}`")
+        raise _unlisted(f"these redirections of `{name}`")
     if name not in _BUILTINS:
         return arguments(name, words)
     if not _is_plain_builtin(simple):
-        raise _lacks(f"`{' '.join([name, *words])[:70]}`")
+        raise _unlisted(f"`{' '.join([name, *words])[:70]}`")
     return Args(name)
 
 
@@ -285,10 +285,10 @@ def _check_pipeline(source: str, pipeline: Pipeline) -> bool:
     """Returns whether it may change files."""
     simples = [command for command in pipeline.commands if isinstance(command, Simple)]
     if len(simples) < len(pipeline.commands):
-        raise _lacks("blocks, loops and functions")
+        raise _unlisted("blocks, loops and functions")
     is_plain = all(_GAP.fullmatch(source, a.end, b.start) for a, b in pairwise(simples))
     if pipeline.in_background or pipeline.start != simples[0].start or not is_plain:
-        raise _lacks("`&`, `|&`, `!` and `time`")
+        raise _unlisted("`&`, `|&`, `!` and `time`")
     commands = [_command(source, simple) for simple in simples]
     written = outputs(simples[-1])
     for index, (simple, args) in enumerate(zip(simples, commands, strict=True)):
@@ -296,18 +296,18 @@ def _check_pipeline(source: str, pipeline: Pipeline) -> bool:
         acts = changes_files(args) or args.name == "cd"
         is_piped = len(simples) > 1
         if (acts and (is_piped or written)) or (simple is not simples[-1] and outputs(simple)):
-            raise _lacks(f"`{args.name}` in this place")
+            raise _unlisted(f"`{args.name}` in this place")
         if index and (args.name in _BUILTINS or any(r.is_stdin for r in simple.redirects)):
-            raise _lacks(f"`{args.name}` in this place")
+            raise _unlisted(f"`{args.name}` in this place")
         walks = args.name == "find" or (args.name == "grep" and "r" in args and "q" not in args)
         if walks and not _forgets_order(commands[index + 1 :]):
-            raise _lacks(f"`{args.name}` in the disk's order, with no `sort` or `wc` after it")
+            raise _unlisted(f"`{args.name}` in the disk's order, with no `sort` or `wc` after it")
     globs = [word.sketch for simple in simples for word in simple.words if word.is_glob]
     if len(written) > 4 or any(word.is_glob or len(word.sketch) > 4096 for word in written):
-        raise _lacks("these outputs")
+        raise _unlisted("these outputs")
     for name in (word.sketch.rpartition("/")[2] for word in written):
         if any(fnmatch.fnmatchcase(name, glob.rpartition("/")[2]) for glob in globs):
-            raise _lacks(f"a glob that may match the output {name}")
+            raise _unlisted(f"a glob that may match the output {name}")
     return bool(written) or any(map(changes_files, commands))
 
 
@@ -318,6 +318,6 @@ def parse(source: str) -> Script:
 def check(source: str) -> bool:
     """Returns whether the script may change files."""
     if re.search(r"[\x00-\x08\x0b-\x1f\x7f\ufffd]", source):
-        raise _lacks("control characters")
+        raise _unlisted("control characters")
     changes = [_check_pipeline(source, pipeline) for pipeline in parse(source)]
     return any(changes)

@@ -18,8 +18,8 @@ def error_message(data: bytes) -> Unsupported:
     return Unsupported(f"the real wording of an error ({said})")
 
 
-def respelt(source: str) -> str:
-    """No error message is hidden any more, and `__apart` comes before each output to a file."""
+def with_guards(source: str) -> str:
+    """Stops the script from hiding errors, and puts `__apart` before each output to a file."""
     edits: list[tuple[int, int, str]] = []
     for pipeline in allowlist.parse(source):
         simples = [command for command in pipeline.commands if isinstance(command, Simple)]

@@ -49,7 +49,7 @@ async def _serve(peer: socket.socket) -> NoReturn:
     context = Context(Files(link, cwd), ENVIRONMENT | request["env"], nothing, write)
     link.is_attempt = request.get("is_attempt", False)
     try:
-        source = attempt.respelt(source) if link.is_attempt else source
+        source = attempt.with_guards(source) if link.is_attempt else source
         # The clock of a shell starts when it is built.
         bash = ready if cwd == _HOME and not request["env"] and "SECONDS" not in source else None
         prepared = opening() + interpreter.prepare(source, bool(stdin))

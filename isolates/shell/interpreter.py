@@ -14,12 +14,12 @@ from isolates.shell import (
     allowlist,
     attempt,
     codec,
-    gaps,
     guards,
     programs,
     rewrites,
     rounding,
     syntax,
+    unsupported_syntax,
 )
 from isolates.shell.capsule import Capsule
 from isolates.shell.commands import COMMANDS
@@ -136,7 +136,7 @@ class Interpreter:
         """Not through its own `bash -c`, in which `exec >FILE` is lost."""
         source, argv, options, is_file, is_sh = script
         if is_sh:
-            gaps.check_sh(source)
+            unsupported_syntax.check_sh(source)
         stdin = await _read_all(context) if may_be_read(syntax.parse(source)) else b""
         body = self.prepare(source, bool(stdin))
         if context.is_merged and "exec" not in source:

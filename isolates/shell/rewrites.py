@@ -1,14 +1,23 @@
 """Steers a script around bashkit's faults, by spelling it in ways that mean the same to bash.
 
-What cannot be respelled exactly is refused first, by `gaps`. Names that start with two underscores
-are the shell's own.
+What cannot be respelled exactly is refused first, by `unsupported_syntax`. Names that start with
+two underscores are the shell's own.
 """
 
 import re
 import shlex
 from dataclasses import dataclass
 
-from isolates.shell import braces, codec, escapes, gaps, guards, programs, rounding, syntax
+from isolates.shell import (
+    braces,
+    codec,
+    escapes,
+    guards,
+    programs,
+    rounding,
+    syntax,
+    unsupported_syntax,
+)
 from isolates.shell.commands.conditions import FILE_TESTS, OF_TWO_FILES
 from isolates.shell.edits import Edits, fresh_name, quoted
 from isolates.shell.errors import Unsupported
@@ -49,8 +58,8 @@ def prepare(source: str, has_stdin: bool) -> Prepared:
     if "\0" in source:
         raise Unsupported("a way to run a binary file")
     script = syntax.parse(source)
-    gaps.check(source, script, has_stdin)
-    return Prepared(_Rewriter(source, script).result(), gaps.has_dot_dot(script))
+    unsupported_syntax.check(source, script, has_stdin)
+    return Prepared(_Rewriter(source, script).result(), unsupported_syntax.has_dot_dot(script))
 
 
 class _Rewriter:
@@ -104,7 +113,7 @@ class _Rewriter:
         """In [[ ]] it gets -x, -nt and the empty path wrong, so our `test` is asked."""
         for index, operator in enumerate(words[:-1]):
             if operator.bare in FILE_TESTS and (
-                not index or words[index - 1].bare not in gaps.COMPARISONS
+                not index or words[index - 1].bare not in unsupported_syntax.COMPARISONS
             ):
                 is_binary = operator.bare in OF_TWO_FILES
                 first, last = words[index - is_binary], words[index + 1]
@@ -134,7 +143,9 @@ class _Rewriter:
         elif name in ("eval", "trap") and arguments:
             self._nested(name, arguments)
         elif name in ("printf", "echo"):
-            self._byte_escapes(name, (escaped := gaps.escaped_arguments(name, arguments)))
+            self._byte_escapes(
+                name, (escaped := unsupported_syntax.escaped_arguments(name, arguments))
+            )
             if name == "printf" and any(map(_may_round, escaped)):
                 self._constants += guards.PRINTF * (guards.PRINTF not in self._constants)
                 edits.replace_span(simple.words[0].start, words[0].end, "__printf")

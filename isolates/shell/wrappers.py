@@ -2,7 +2,7 @@
 
 import re
 
-from isolates.shell import codec, gaps, guards, hoisting
+from isolates.shell import codec, guards, hoisting, unsupported_syntax
 from isolates.shell.edits import Edits, fresh_name
 from isolates.shell.errors import Unsupported
 from isolates.shell.nodes import Command, Compound, Node, Simple, Substitution, walk
@@ -55,7 +55,7 @@ class Wrappers:
             before, after = f"{before}__k=0; ", f"; {_status('$__k')}"
             for end in command.arm_ends:  # An arm that ends in a false && would end the script.
                 self._edits.insert(end, "; __k=$?")
-        if gaps.holds_output(command, self._functions):
+        if unsupported_syntax.holds_output(command, self._functions):
             paths, opening = self._open_first(command)
             before += paths + f"if {opening}; then " * bool(opening)
             after += "; else false; fi" * bool(opening)
@@ -77,7 +77,7 @@ class Wrappers:
         is_safe = self._may_clobber and not any(w.has_effects or w.is_glob for w in words)
         # Another job may use the file meanwhile, in any order.
         hold, release = (codec.HOLD, codec.RELEASE) if is_safe and not self._has_jobs else ("", "")
-        paths, openings, outputs = "", [], gaps.output_files(command)
+        paths, openings, outputs = "", [], unsupported_syntax.output_files(command)
         for redirect in command.redirects:
             text = self._edits.text(redirect.target) if redirect.operator[:2] != "<<" else ""
             if any(redirect is output for output in outputs) and not redirect.target.is_glob:

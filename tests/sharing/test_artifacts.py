@@ -279,3 +279,12 @@ def test_its_tokens_end_with_the_token_that_made_them_unless_that_is_rotated(ser
 
     assert lists_refs(made, made["token"]) == 401
     assert checked(workspace.get("/artifacts/site/tokens"))["results"] == []
+
+
+def test_a_token_that_a_command_makes_does_not_outlast_the_commands_own(server, workspace):
+    maker = checked(server.api.post("/tokens", json={"name": "maker", "expires_in": 600}))
+    script = "artifacts create site; artifacts token site write 7d"
+    workspace.using(server.client(maker["token"])).sh(script)
+    made = checked(workspace.get("/artifacts/site/tokens"))["results"]
+
+    assert [one["expires_at"] for one in made] == [maker["expires_at"]] * 2

@@ -139,3 +139,11 @@ def test_mcp_and_code_mode_take_and_name_the_encoding(server, workspace):
     assert asyncio.run(read()).content[0].text.startswith("[Read as GBK.]\n     1\tmode = 1 ; 模式")
     value = use(workspace, "code", code=code)["data"]["value"]
     assert value == ["GB18030", "GBK", SETTINGS.replace("端口", "端口号")]
+
+
+def test_a_search_that_finds_nothing_names_a_file_whose_encoding_was_guessed(workspace):
+    workspace.write("plain", "é")
+    assert "guessed" not in use(workspace, "grep", query="ü")["text"]
+    workspace.write("f", GBK)
+
+    assert "The encoding of f was guessed" in use(workspace, "grep", query="ü")["text"]

@@ -45,6 +45,7 @@ class Page(Generic[T]):
     results: list[T] = field(default_factory=list)
     cursor: bytes | None = None
     positions: list[bytes] = field(default_factory=list)  # A cursor for each result.
+    guessed: list[bytes] = field(default_factory=list)  # Files searched in a guessed encoding.
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,9 @@ def grep(
         for entry in search.candidates(tree, (entry for _, entry in visited), compiled, encoding):
             name = paths.relative(entry.path, above)
             skip = first_line if name == first_name else 0
-            for match in search.grep_file(tree, entry, compiled, context, skip, encoding):
+            for match in search.grep_file(
+                tree, entry, compiled, context, skip, encoding, page.guessed
+            ):
                 position = b"%s\0%d" % (name, match.line)
                 if len(page.results) == limit or size > PAGE_BYTES:
                     page.cursor = position

@@ -34,7 +34,7 @@ def collect(
     most_bytes = settings.KEEP_HISTORY_BYTES if most_bytes is None else most_bytes
     with open_store(workspace) as store:
         audit_revisions(workspace, store)  # A revision is the source of its event.
-        up_to = _but_for_mounts(workspace, workspace.audited_revision)
+        up_to = _newest_unneeded_by_mounts(workspace, workspace.audited_revision)
         done = collection.collect(store, seconds, most_bytes, up_to, output_bytes)
         needed_bytes = store.stored_bytes() + output_bytes + workspace.artifact_bytes
     if done.revisions:
@@ -49,10 +49,12 @@ def thin_unshipped(workspace: Workspace) -> None:
     """A job may write faster than its replica takes it, and each shipment would then be larger
     than the last. No client has seen these revisions, and the survivors' events cover them."""
     with open_store(workspace, secures=False) as store:
-        collection.collect(store, FOREVER, None, _but_for_mounts(workspace, store.head().number))
+        collection.collect(
+            store, FOREVER, None, _newest_unneeded_by_mounts(workspace, store.head().number)
+        )
 
 
-def _but_for_mounts(workspace: Workspace, up_to: int) -> int:
+def _newest_unneeded_by_mounts(workspace: Workspace, up_to: int) -> int:
     needed = mounting.providers[0].oldest_needed(workspace)
     return up_to if needed is None else min(up_to, needed - 1)
 

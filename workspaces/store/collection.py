@@ -20,7 +20,7 @@ _TURN_SECONDS = 0.003  # Longer than a waiting writer sleeps.
 _HELD_GRACE_NS = 600 * 10**9  # Somebody may still be reading its diff.
 _UNKEPT = "NOT EXISTS (SELECT 1 FROM revisions WHERE number >= born AND number < died)"
 # Of a workspace's limit on history, the most that its held changes take, and also its output.
-SHARE = 0.25
+HELD_OR_OUTPUT_SHARE = 0.25
 _HELD_SURPLUS = """
 SELECT execution FROM (
     SELECT execution, row_number() OVER newer AS count, sum(size) OVER newer AS bytes FROM held
@@ -58,9 +58,9 @@ def collect(
     most_bytes = FOREVER if most_bytes is None else most_bytes
     with alone(store):
         store.discard_abandoned_drafts()
-        share = int(most_bytes * SHARE)
+        share = int(most_bytes * HELD_OR_OUTPUT_SHARE)
         room = most_bytes - min(_drop_held(db, share), share) - min(output_bytes, share)
-        thinned = thinning.thin(store, up_to)  # First, so that jobs give way before anyone else.
+        thinned = thinning.thin(store, up_to)  # First, so that less has to expire.
         recent = f"SELECT {SINCE} FROM revisions WHERE time_ns > ? ORDER BY number LIMIT 1"
         oldest = db.value(recent, (max(time.time_ns() - int(seconds * 1e9), 0),))
         horizon = FOREVER if oldest is None else oldest

@@ -77,8 +77,9 @@ def grep_file(
     context: int = 0,
     first_line: int = 1,
     encoding: Encoding | None = None,
+    guessed: list[bytes] | None = None,
 ) -> Iterator[Match]:
-    """The matching lines of a text file. Binary files have none."""
+    """Gives the matching lines of a text file. It adds the path to `guessed` if its encoding is."""
     if entry.node.kind != FILE:
         return
     every_line = _is_anchored(query)
@@ -108,6 +109,8 @@ def grep_file(
                 recent.append(line[:SHOWN_BYTES])
                 number += 1
     yield from waiting
+    if guessed is not None and reader.encoding and reader.encoding.is_guess:
+        guessed.append(entry.path)
 
 
 def _shown(line: bytes, position: int = 0) -> str:

@@ -13,6 +13,8 @@ SNIFFED_BYTES = 8192  # A file that has a NUL character in these is not text.
 _SAMPLE_BYTES = 16 << 10  # chardet scores no more than this.
 WINDOW_BYTES = 64 << 10  # The sample is drawn from these.
 _LEAD_BYTES = 1024
+_STRAY_SHARE = 0.1  # Of the bytes that are not ASCII. Other encodings have far more.
+_TIE = 0.8
 _ASCII_RUN = re.compile(rb"([\0-\x7f]{16})[\0-\x7f]+([\0-\x7f]{16})")
 _DECLARATION = re.compile(rb"coding|charset", re.I)
 
@@ -103,16 +105,23 @@ def _sample(window: bytes) -> bytes:
     return b"".join(kept)
 
 
+def _is_utf8(window: bytes) -> bool:
+    """chardet rules UTF-8 out at the first stray byte, and logs often have one."""
+    sample = window[:_SAMPLE_BYTES]
+    valid, length = codecs.utf_8_decode(sample, "ignore", len(window) <= _SAMPLE_BYTES)
+    strays = length - len(valid.encode())
+    return not strays or strays < _STRAY_SHARE * (length - len(valid.encode("ascii", "ignore")))
+
+
 def _guess(window: bytes, *, may_be_wide: bool) -> Encoding:
-    """Valid UTF-8 needs no guess, so chardet and its models are loaded only for other files."""
-    if not may_be_wide:
-        with suppress(UnicodeDecodeError):
-            codecs.utf_8_decode(window[:_SAMPLE_BYTES], "strict", len(window) <= _SAMPLE_BYTES)
-            return UTF8
+    """UTF-8 needs no guess, so chardet and its models are loaded only for other files."""
+    if not may_be_wide and _is_utf8(window):
+        return UTF8
     import chardet
 
-    found = chardet.detect(
+    ranked = chardet.detect_all(
         window if may_be_wide else _sample(window),
+        ignore_threshold=True,
         max_bytes=_SAMPLE_BYTES,
         include_encodings=[
             name for name, one in _GUESSED.items() if may_be_wide or not one.is_wide
@@ -120,7 +129,11 @@ def _guess(window: bytes, *, may_be_wide: bool) -> Encoding:
         prefer_superset=True,
         compat_names=False,
     )
-    encoding = _GUESSED[found["encoding"] or "utf-8"]
+    # A few accents fit many encodings, and Windows-1252 is by far the most common of them.
+    tied = [
+        one["encoding"] for one in ranked if one["confidence"] >= _TIE * ranked[0]["confidence"]
+    ]
+    encoding = _GUESSED["cp1252" if "cp1252" in tied else tied[0] or "utf-8"]
     return encoding._replace(is_guess=not encoding.is_utf8)
 
 
@@ -195,7 +208,7 @@ class Reader:
             yield from map(str.encode, codecs.iterdecode(pieces, self.encoding.codec, self._errors))
 
     def with_lf(self) -> Iterator[bytes]:
-        """The same pieces, but that the lines of an old Mac's file end at LF too."""
+        """Gives the pieces, with LF in place of an old Mac's line ends."""
         pieces = iter(self)
         first = next(pieces, b"")
         pieces = chain([first], pieces)

@@ -29,7 +29,7 @@ _SCOPES = {Access.READ.value: {Scope.READ}, Access.WRITE.value: {Scope.READ, Sco
 def _revoked(makers: Iterable[str]) -> list[str]:
     """An agent must not keep its access through a token that it made for itself."""
     found = tokens.named(makers).items()
-    return [name for name, maker in found if maker.why_work_ends == "revoked"]
+    return [name for name, maker in found if maker.why_work_ends]
 
 
 def _usable(artifact: Artifact) -> QuerySet[ArtifactToken]:
@@ -40,7 +40,7 @@ def _usable(artifact: Artifact) -> QuerySet[ArtifactToken]:
 def _why_unusable(token: ArtifactToken | None) -> str | None:
     if token is None:
         return "unknown"
-    return "revoked" if _revoked([token.created_by]) else token.why_unusable
+    return token.why_unusable or ("revoked" if _revoked([token.created_by]) else None)
 
 
 def _require_standing(token_id: int) -> None:
@@ -62,13 +62,15 @@ def create(
         artifact, secret = find(workspace, name), _PREFIX + secrets.token_urlsafe(32)
         if _usable(artifact).count() >= _MOST:
             raise DeskhandError("EDQUOT", f"An artifact may have {_MOST} tokens. Revoke some.")
-        end = timezone.now() + timedelta(seconds=expires_in)
+        # A command's actor has only its token's name.
+        ends = [maker.expires_at for maker in tokens.named([actor.name]).values()]
+        ends.append(timezone.now() + timedelta(seconds=expires_in))
         token = artifact.tokens.create(
             digest=tokens.digest(secret),
             prefix=secret[:10],
             scope=scope,
             created_by=actor.name,
-            expires_at=min(end, actor.expires_at or end),
+            expires_at=min(filter(None, ends)),
         )
         op.detail = {"token": token.pk, "scope": scope, "expires_at": token.expires_at.isoformat()}
     return token, secret

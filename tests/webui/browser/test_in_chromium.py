@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.egress.policies import make_policy
 from tests.harness import programs
-from tests.harness.server import Workspace, checked
+from tests.harness.server import Workspace
 from tests.tools.calling import NAMES, list_with_settings
 
 pytestmark = [pytest.mark.browser, pytest.mark.container]
@@ -61,7 +61,6 @@ def test_from_signing_in_to_the_audit_log(page, server, origin):
     expect(output.locator(".fg2")).to_have_text("started")
     expect(status).to_have_text("running")
     workspace.write("go", b"")
-    checked(workspace.post("/container/sync"))
     expect(status).to_have_text("completed")
     expect(output).to_have_text("started\nfinished")
 
@@ -69,7 +68,6 @@ def test_from_signing_in_to_the_audit_log(page, server, origin):
     expect(page.locator("tr.del")).to_contain_text("two")
     expect(page.locator("tr.add")).to_contain_text("deux")
     press(page, "Undo")
-    press(page, "Undo, and keep later work")  # The sync counts as an overlap.
     expect(page.get_by_text("Undid the command's changes.")).to_be_visible()
     assert workspace.read("notes.txt") == b"one\ntwo\n"
 

@@ -25,6 +25,18 @@ def test_a_terminals_codes_do_not_hide_the_encoding(form):
     assert text.sniff(form.format(JAPANESE).encode("sjis")).name == "Shift_JIS"
 
 
+@pytest.mark.parametrize("line", ["price £5", "mañana", "£100", "1,Ibáñez", "café"])
+def test_windows_1252_wins_a_close_guess(line):
+    assert text.sniff((CODE * 80 + line).encode("cp1252")).name == "Windows-1252"
+
+
+@pytest.mark.parametrize("start", [JAPANESE, "# Résumé \u2013 naïve café ✓\n"])
+@pytest.mark.parametrize("stray", [b"\xff", b"caf\xe9"])
+def test_a_stray_byte_does_not_change_the_encoding_of_utf8(start, stray):
+    assert text.sniff(start.encode() + stray + b"\nport = 80\n") == text.UTF8
+    assert text.sniff(stray + b"\n" + start.encode()) == text.UTF8
+
+
 def test_a_file_that_declares_its_encoding_is_believed():
     assert text.sniff(b"# coding: latin-1\nprice = '\xa35'\n").decode(b"\xa3") == "£"
 
