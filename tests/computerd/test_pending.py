@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 from contextlib import ExitStack, closing, nullcontext
 from subprocess import PIPE, Popen
 
@@ -142,3 +143,19 @@ def test_a_new_file_does_not_inherit_the_writers_of_its_inode_number():
         mirror.observer.look(JOB)
 
         assert (second, mirror.pending.writers_of(b"mine")) == (first, {"two"})
+
+
+@pytest.mark.parametrize("files", ["fuse", "copy"])
+@pytest.mark.parametrize("is_seen", [True, False])
+def test_a_planted_link_does_not_lead_a_push_to_the_host(files, is_seen, tmp_path):
+    """A link is unseen if it is made between the look for work and the push."""
+    need(why_no_fuse())
+    with mirrored(files) as (store, view, mirror):
+        shutil.rmtree(view / "a")
+        (view / "a").symlink_to(tmp_path)
+        by_api(store, "write", "a/planted", "", b"x")
+        mirror.push(clean=not is_seen, in_use=[])
+        capture(mirror)
+
+        assert os.listdir(tmp_path) == []
+        assert store.tree().get(b"a").data == os.fsencode(tmp_path)

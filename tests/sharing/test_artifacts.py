@@ -287,4 +287,4 @@ def test_a_token_that_a_command_makes_does_not_outlast_the_commands_own(server, 
     workspace.using(server.client(maker["token"])).sh(script)
     made = checked(workspace.get("/artifacts/site/tokens"))["results"]
 
-    assert [one["expires_at"] for one in made] == [maker["expires_at"]] * 2
+    assert [one["expires_at"] for one in made] == [maker["expires_at"]]

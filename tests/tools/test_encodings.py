@@ -146,4 +146,4 @@ def test_a_search_that_finds_nothing_names_a_file_whose_encoding_was_guessed(wor
     assert "guessed" not in use(workspace, "grep", query="ü")["text"]
     workspace.write("f", GBK)
 
-    assert "The encoding of f was guessed" in use(workspace, "grep", query="ü")["text"]
+    assert "The encoding of /workspace/f was guessed" in use(workspace, "grep", query="ü")["text"]

@@ -13,7 +13,6 @@ SNIFFED_BYTES = 8192  # A file that has a NUL character in these is not text.
 _SAMPLE_BYTES = 16 << 10  # chardet scores no more than this.
 WINDOW_BYTES = 64 << 10  # The sample is drawn from these.
 _LEAD_BYTES = 1024
-_STRAY_SHARE = 0.1  # Of the bytes that are not ASCII. Other encodings have far more.
 _TIE = 0.8
 _ASCII_RUN = re.compile(rb"([\0-\x7f]{16})[\0-\x7f]+([\0-\x7f]{16})")
 _DECLARATION = re.compile(rb"coding|charset", re.I)
@@ -106,11 +105,12 @@ def _sample(window: bytes) -> bytes:
 
 
 def _is_utf8(window: bytes) -> bool:
-    """chardet rules UTF-8 out at the first stray byte, and logs often have one."""
+    """chardet rules UTF-8 out at the first stray byte, and logs often have one. A few pairs of
+    GBK can be valid by chance, so each further stray needs much more that is valid."""
     sample = window[:_SAMPLE_BYTES]
-    valid, length = codecs.utf_8_decode(sample, "ignore", len(window) <= _SAMPLE_BYTES)
-    strays = length - len(valid.encode())
-    return not strays or strays < _STRAY_SHARE * (length - len(valid.encode("ascii", "ignore")))
+    text, length = codecs.utf_8_decode(sample, "ignore", len(window) <= _SAMPLE_BYTES)
+    strays = length - len(text.encode())
+    return length - strays - len(text.encode("ascii", "ignore")) >= 6 + 20 * (strays - 1)
 
 
 def _guess(window: bytes, *, may_be_wide: bool) -> Encoding:
