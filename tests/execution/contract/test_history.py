@@ -165,12 +165,13 @@ def test_local_paths_stay_in_the_container(server):
 def test_collection_takes_nothing_from_a_running_container_and_a_purge_does(server, workspace):
     workspace.write("unread", b"mounted")
     workspace.write("secret", b"hush")
-    waiting = workspace.begin(f"{WAIT}; cp unread copy")
+    waiting = workspace.begin(f"exec 3<unread; {WAIT}; cat <&3 >copy")
     checked(workspace.delete("/files/unread"))
     workspace.write("other", b"")
-    assert "2 revision(s) expired" in server.run("gc", workspace.name, "--keep-seconds=0").stdout
-    checked(server.api.put(workspace.file_url("unread"), content=b"mounted"))
+    workspace.sh("true")  # The container is now at the newest revision.
+    collected = server.run("gc", workspace.name, "--keep-seconds=0").stdout
+    assert f"{2 if 'fuse' in server.setup else 3} revision(s) expired" in collected
     release(workspace, waiting)
     checked(workspace.post("/purge", path="secret"))
 
-    assert workspace.sh("ls; cat copy") == "copy\nother\nunread\nmounted"
+    assert workspace.sh("ls; cat copy") == "copy\nother\nmounted"
