@@ -1,9 +1,10 @@
 """The ways in which a scan reads a file: into the store, into a copy for later, or for its hash."""
 
+import mmap
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from blake3 import blake3
@@ -30,6 +31,15 @@ def _pieces(fd: int, start: int, size: int) -> Iterator[bytes]:
 
 def _slices(data: memoryview) -> Iterator[bytes]:
     return (bytes(data[start : start + CHUNK_BYTES]) for start in range(0, len(data), CHUNK_BYTES))
+
+
+def _ready_memory(size: int) -> memoryview:
+    """Filling it causes no page fault. In a VM, huge pages make that three times as fast again."""
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with suppress(OSError):  # The kernel may have none.
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    memory[:: mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))
+    return memoryview(memory)
 
 
 def _unchanged_pieces(fd: int, seen: os.stat_result) -> Iterator[bytes]:
@@ -73,7 +83,7 @@ class Intake(ExitStack):
     def prepare_copies(self, folder: Path, expected_bytes: int) -> None:
         """Memory that is ready fills five times as fast as a file, which takes the rest."""
         self._spool = self.enter_context(tempfile.TemporaryFile(dir=folder)).fileno()  # noqa: SIM115
-        self._room = memoryview(bytearray(min(expected_bytes, _MOST_MEMORY_BYTES) + _SLACK_BYTES))
+        self._room = _ready_memory(min(expected_bytes, _MOST_MEMORY_BYTES) + _SLACK_BYTES)
 
     def copy(self, path: bytes, fd: int, seen: os.stat_result) -> Content:
         """For a pause, which hashing would make several times as long. The hash is a stand-in."""
