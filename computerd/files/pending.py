@@ -63,10 +63,8 @@ class Pending:
     def move(self, source: bytes, destination: bytes) -> None:
         """The work in a directory goes with it when a push renames it."""
         for path in [path for path in self._entries if paths.is_within(path, source)]:
-            entry, moved = (
-                self._entries.pop(path),
-                paths.join(destination, paths.relative(path, source)),
-            )
+            entry = self._entries.pop(path)
+            moved = paths.join(destination, paths.relative(path, source))
             self._entries[moved] = entry._replace(change=entry.change._replace(path=moved))
 
     def remove(self, doomed: Iterable[bytes]) -> None:
