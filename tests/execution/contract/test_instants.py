@@ -29,7 +29,9 @@ def test_every_revision_of_a_busy_database_is_sound(server, workspace, mode, req
         if number > workspace.show()["revision"]:
             workspace.sh("date >note") if number % 3 else checked(workspace.post("/container/sync"))
         answer = workspace.post("/snapshots", name=f"s{number}", revision=number)
-        if answer.status_code != 410:  # It may have been thinned into the next.
+        if answer.status_code == 410:  # It was thinned into the next, so the row starts again.
+            counts.clear()
+        else:
             counts.append(bank.transactions(workspace, revision=checked(answer)["revision"]))
         number += 1
     made = checked(workspace.post("/fork", name=f"{workspace.name}-fork"))
