@@ -95,11 +95,7 @@ class Enforcer:
 
 def _ended(actors: Iterable[str]) -> dict[str, dict[str, str]]:
     """Gives an event's detail for each of these actors whose work must end."""
-    return {
-        name: {"token": name, "reason": reason}
-        for name, token in tokens.named(actors).items()
-        if (reason := token.why_work_ends)
-    }
+    return {name: {"token": name, "reason": why} for name, why in tokens.ended(actors).items()}
 
 
 def _kill_jobs(container: str) -> None:

@@ -112,7 +112,7 @@ class IsolateBackend(ABC):
 def directory(draft: Draft, cwd: str) -> str:
     """With its links resolved."""
     try:
-        return paths.absolute(draft.find_directory(paths.below_mount(paths.raw(cwd)) or b"").path)
+        return paths.absolute(draft.find_directory(paths.from_absolute(cwd)).path)
     except DeskhandError as error:
         problem = {"ENOENT": "does not exist", "ENOTDIR": "is not a directory"}.get(error.code)
         if problem is None:

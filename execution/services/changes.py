@@ -103,8 +103,7 @@ def undo(actor: Actor, workspace: Workspace, name: str, options: Options) -> Rep
         first, last = _span(execution) or (None, execution.revision)
         if last is None:
             uncertain = uncertain_paths(json.loads(execution.report))
-            elsewhere = (paths.below_mount(paths.raw(path)) or b"" for path in uncertain)
-            return Replayed(skipped=dict.fromkeys(elsewhere, _ELSEWHERE))
+            return Replayed(skipped=dict.fromkeys(map(paths.from_absolute, uncertain), _ELSEWHERE))
         return history.undo_revision(op, last, options, first, of_execution=name)
 
 

@@ -150,7 +150,7 @@ def _copy_sent(body: _Body, sent: object, path: str, file: IO[bytes], check: Che
         body.copy(sent, file)
     elif sent in _FILE_ERRORS:
         named = posixpath.normpath(posixpath.dirname(path) if sent == "ENOTDIR" else path)
-        raise path_error(str(sent), paths.below_mount(paths.raw(named)) or b"")
+        raise path_error(str(sent), paths.from_absolute(named))
     else:
         raise DeskhandError("EACCES", f"{path} is outside /workspace, or is no plain file.")
 

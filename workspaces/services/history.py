@@ -27,6 +27,7 @@ from workspaces.store import (
 from workspaces.store.diff import Change, diff_revisions
 from workspaces.store.patches import TEXT_BYTES, Difference, Patch, differences
 from workspaces.store.replay import Options, Replayed
+from workspaces.store.revisions import overlaps
 from workspaces.stores import open_store
 
 LIST = Action("revision.list", (Scope.READ,))
@@ -226,10 +227,9 @@ def _doubts(revisions: list[Revision], options: Options) -> Callable[[bytes], bo
     own = {revision.author.execution for revision in revisions}
     uncertain, others = set[bytes](), list[str]()
     for revision in revisions if options.on_conflict != replay.OVERWRITE else ():
-        detail = revision.author.detail
-        beside = detail.get("overlapped_with") or detail.get("during") or []
+        beside = overlaps(revision.author.detail)
         if revision.uncertain and not (beside and own.issuperset(beside)):
-            uncertain.update(paths.below_mount(paths.raw(p)) or b"" for p in revision.uncertain)
+            uncertain.update(map(paths.from_absolute, revision.uncertain))
             others += [name for name in beside if name not in own]
     named = {paths.plain(path) for path in options.paths or ()}
     uncertain = {

@@ -89,6 +89,11 @@ def named(actor_names: Iterable[str]) -> dict[str, Token]:
     return {name: rows[pk] for name, pk in ids.items() if pk in rows}
 
 
+def ended(actor_names: Iterable[str]) -> dict[str, str]:
+    """Gives the reason for each of these actors whose work may not go on."""
+    return {name: why for name, token in named(actor_names).items() if (why := token.why_work_ends)}
+
+
 def any_ended_within(period: timedelta) -> bool:
     now = timezone.now()
     lately = Q(revoked_at__gte=now - period) | Q(expires_at__range=(now - period, now))

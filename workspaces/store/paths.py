@@ -25,6 +25,11 @@ def below_mount(path: bytes) -> bytes | None:
     return rest.lstrip(b"/") if first == MOUNT[1:] else None
 
 
+def from_absolute(shown: str) -> bytes:
+    """Reverses `absolute`. A path outside the mount gives the root."""
+    return below_mount(raw(shown)) or b""
+
+
 def join(directory: bytes, name: bytes) -> bytes:
     return directory + b"/" + name if directory and name else directory or name
 

@@ -73,11 +73,15 @@ class Revision:
         return uncertain_paths(self.author.detail)
 
 
+def overlaps(report: Mapping[str, Any]) -> list[str]:
+    """Names what ran beside a command, or during a sync."""
+    return list(report.get("overlapped_with") or report.get("during") or ())
+
+
 def uncertain_paths(report: Mapping[str, Any]) -> list[str]:
     """Where its work may be mixed with another's. One that names only the others may be mixed
     anywhere."""
-    beside = report.get("overlapped_with") or report.get("during")
-    return list(report.get("uncertain", [paths.absolute(b"")] if beside else []))
+    return list(report.get("uncertain", [paths.absolute(b"")] if overlaps(report) else []))
 
 
 def select_revisions(db: Database, clause: str, bindings: Sequence[Any] = ()) -> list[Revision]:

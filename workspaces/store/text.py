@@ -109,7 +109,8 @@ def _is_utf8(window: bytes) -> bool:
     GBK can be valid by chance, so each further stray needs much more that is valid."""
     sample = window[:_SAMPLE_BYTES]
     text, length = codecs.utf_8_decode(sample, "ignore", len(window) <= _SAMPLE_BYTES)
-    strays = length - len(text.encode())
+    if not (strays := length - len(text.encode())):
+        return True
     return length - strays - len(text.encode("ascii", "ignore")) >= 6 + 20 * (strays - 1)
 
 

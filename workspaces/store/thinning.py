@@ -195,10 +195,6 @@ def _fold(store: Store, run: list[_Foldable]) -> int:
 def _joined(revisions: list[Revision]) -> dict[str, Any]:
     """Every writer that one of them names stays named, and every doubt stays marked."""
     jobs = {name for revision in revisions for name in revision.author.detail.get("jobs_of", ())}
-    uncertain = {
-        paths.below_mount(paths.raw(path)) or b""
-        for revision in revisions
-        for path in revision.uncertain
-    }
+    uncertain = {paths.from_absolute(path) for one in revisions for path in one.uncertain}
     joined = {"jobs_of": sorted(jobs), "uncertain": paths.summary(uncertain)}
     return revisions[-1].author.detail | joined

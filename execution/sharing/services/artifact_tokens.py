@@ -1,7 +1,6 @@
 """An artifact's own tokens, which git sends as its password."""
 
 import secrets
-from collections.abc import Iterable
 from datetime import timedelta
 
 from django.db.models import QuerySet
@@ -26,21 +25,17 @@ _MOST = 1000
 _SCOPES = {Access.READ.value: {Scope.READ}, Access.WRITE.value: {Scope.READ, Scope.WRITE}}
 
 
-def _revoked(makers: Iterable[str]) -> list[str]:
-    """An agent must not keep its access through a token that it made for itself."""
-    found = tokens.named(makers).items()
-    return [name for name, maker in found if maker.why_work_ends]
-
-
 def _usable(artifact: Artifact) -> QuerySet[ArtifactToken]:
+    """An agent must not keep its access through a token that it made for itself."""
     rows = artifact.tokens.filter(revoked_at=None, expires_at__gt=timezone.now())
-    return rows.exclude(created_by__in=_revoked(rows.values_list("created_by", flat=True)))
+    ended = tokens.ended(rows.values_list("created_by", flat=True))
+    return rows.exclude(created_by__in=list(ended))
 
 
 def _why_unusable(token: ArtifactToken | None) -> str | None:
     if token is None:
         return "unknown"
-    return token.why_unusable or ("revoked" if _revoked([token.created_by]) else None)
+    return token.why_unusable or ("revoked" if tokens.ended([token.created_by]) else None)
 
 
 def _require_standing(token_id: int) -> None:
