@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.timing import Row, compare
-from execution.egress.authority import Authority
+from egress.authority import Authority
 from tests.harness.server import Server, checked
 
 _MIB = os.urandom(1 << 20)
@@ -46,7 +46,7 @@ def _origin(tls: ssl.SSLContext | None) -> Iterator[int]:
 
 
 def _peak_mib(server: Server) -> float:
-    (gateway,) = server.processes("config.cli gateway")
+    (gateway,) = server.processes("operations.cli gateway")
     status = Path(f"/proc/{gateway.pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 

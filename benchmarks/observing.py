@@ -18,7 +18,7 @@ _REQUESTS = 1000
 
 def _request_ids(rounds: int) -> Row:
     """Too small to see through a socket."""
-    from config.observability.asgi import Observed
+    from operations.observability.asgi import Observed
 
     async def answer(scope: Any, receive: Any, send: Any) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": scope["headers"]})

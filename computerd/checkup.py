@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from computerd import client, runtimes
 from computerd.files.volume import why_no_fuse
 from computerd.spec import Options, Spec
-from workspaces.store import Author, DeskhandError, Limits, Store
+from primitives.errors import DeskhandError
+from workspaces.store import Author, Limits, Store
 
 OK, WEAK, FAULT = "ok", "weak", "FAULT"
 _SYS_ADMIN = 1 << 21

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from computerd import linux
-from computerd.inside import frames
 from computerd.spec import Spec
+from primitives import frames, paths
+from primitives.errors import DeskhandError
 from telemetry import logs
-from workspaces.store import DeskhandError, locks, paths
+from workspaces.store import locks
 
 SOCKET = "daemon.sock"
 DIRECT_MARK = "direct"  # In the folder of a container with an interface. It holds the backend.

@@ -12,8 +12,9 @@ from typing import Any
 from computerd.container import Container
 from computerd.files.mirror import Captured
 from computerd.files.pending import JOBS, Writers
-from computerd.inside import frames
-from workspaces.store import Author, DeskhandError, paths
+from primitives import frames, paths
+from primitives.errors import DeskhandError
+from workspaces.store import Author
 
 GRACE_SECONDS = 1  # Between a signal and SIGKILL: time for git to drop its locks.
 _CONFIRM_SECONDS = 10

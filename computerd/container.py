@@ -13,20 +13,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import primitives
 from computerd import inside, linux, runtimes, seccomp
 from computerd.client import DIRECT_MARK, PID_FILE
-from computerd.doorway import Doorway
 from computerd.files import inotify
 from computerd.files.blame import Blame, Span
 from computerd.files.mirror import Mirror
 from computerd.files.volume import Volume, remove_folder
-from computerd.inside import frames, open_files
+from computerd.inside import open_files
 from computerd.inside.agent import WORKSPACE
 from computerd.inside.open_files import OpenFile
 from computerd.link import MESSAGE_BYTES, Link
+from computerd.proxy_listener import Doorway
 from computerd.runtimes import cgroups
 from computerd.spec import Spec
-from workspaces.store import DeskhandError, Store, paths
+from primitives import frames, paths
+from primitives.errors import DeskhandError
+from workspaces.store import Store
 from workspaces.store.allowance import check_announced
 
 log = logging.getLogger(__name__)
@@ -95,8 +98,9 @@ class Container:
 
     def _start_agent(self) -> socket.socket:
         control = self.spec.folder / "control"
-        sources = Path(inside.__file__).parent
-        shutil.copytree(sources, control / "inside", ignore=shutil.ignore_patterns("__pycache__"))
+        for package in (inside, primitives):
+            sources = Path(package.__path__[0])
+            shutil.copytree(sources, control / sources.name, ignore=shutil.ignore_patterns("__py*"))
         (control / "seccomp.bpf").write_bytes(seccomp.compile_filter())
         network = self.spec.network
         for name, text in network.files.items() if network else ():

@@ -16,11 +16,12 @@ from computerd import linux
 from computerd.client import SOCKET, lock_path
 from computerd.command import Command
 from computerd.container import Container, remove_leftovers
-from computerd.inside import frames
 from computerd.session import NotStarted, Session
 from computerd.spec import Spec
+from primitives import frames, paths
+from primitives.errors import DeskhandError
 from telemetry import logs
-from workspaces.store import DeskhandError, locks, paths
+from workspaces.store import locks
 
 _TICK_SECONDS = 0.25
 

@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from computerd.container import Container
 from computerd.files.pending import NOBODY, Writers
 from computerd.inside.open_files import OpenFile
-from workspaces.store import DeskhandError, paths
+from primitives import paths
+from primitives.errors import DeskhandError
 
 _LOOKS = 3
 _LONG_SECONDS = 0.2

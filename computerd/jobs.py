@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from computerd.command import GRACE_SECONDS, Command
 from computerd.link import Link
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 
 _LISTED = 100
 _REMEMBERED_PATHS = 10_000

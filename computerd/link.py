@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from computerd.inside import frames
-from workspaces.store import DeskhandError
+from primitives import frames
+from primitives.errors import DeskhandError
 
 MESSAGE_BYTES = 4 << 20
 _ANSWER_SECONDS = 60

@@ -12,7 +12,9 @@ from computerd.files.pending import JOBS, NOBODY, Writers
 from computerd.gateway import BACKGROUND
 from computerd.instant import Gatherer
 from computerd.jobs import Jobs
-from workspaces.store import Author, DeskhandError, paths
+from primitives import paths
+from primitives.errors import DeskhandError
+from workspaces.store import Author
 from workspaces.store.diff import significant
 from workspaces.store.revisions import BY_JOBS
 

@@ -4,7 +4,7 @@ import errno
 import socket
 import tempfile
 
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 
 # Namespaces, mounts, and the parts of the kernel that most escapes have gone through.
 _DENIED = """

@@ -8,16 +8,16 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from computerd.branch import Branch
-from computerd.chore import Chore
 from computerd.command import GRACE_SECONDS, Command
 from computerd.container import Container
 from computerd.files.mirror import Captured, file_errors
 from computerd.files.pending import JOBS
 from computerd.jobs import Jobs
+from computerd.periodic_task import Chore
+from computerd.private_overlay import Branch
 from computerd.recorder import Recorder
 from computerd.writing import writers
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 from workspaces.store.diff import Change, changed_paths
 from workspaces.store.in_use import FilesInUse, Writer
 

@@ -7,7 +7,7 @@ from computerd.command import Command
 from computerd.files.pending import JOBS, Writers
 from computerd.inside.open_files import OpenFile
 from computerd.jobs import Jobs
-from workspaces.store import paths
+from primitives import paths
 
 _NAMED_JOBS = 5
 

@@ -1,1 +1,5 @@
-"""Settings, URLs, the ASGI router, the Celery app and the server's commands."""
+"""Settings, URLs, the ASGI router and the Celery app."""
+
+from config.celery import app as celery_app
+
+__all__ = ["celery_app"]

@@ -22,13 +22,13 @@ from django.db import close_old_connections
 from django.http import QueryDict, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 
+from primitives.errors import DeskhandError
 from workspaces import withdrawal
 from workspaces.access import Actor
 from workspaces.api.deferred import Body, Deferred, Handover, in_thread, work_for
 from workspaces.api.endpoint import bearer_secret, record_bad_request
 from workspaces.api.errors import error_response
 from workspaces.services import tokens
-from workspaces.store import DeskhandError
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]

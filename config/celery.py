@@ -2,6 +2,5 @@ from celery import Celery
 
 app = Celery("deskhand")
 app.config_from_object("django.conf:settings", namespace="CELERY")
-app.autodiscover_tasks(
-    ["config", "execution", "execution.mounts", "execution.sharing", "webui", "workspaces"]
-)
+app.autodiscover_tasks(["execution", "mounts", "operations", "sharing", "webui", "workspaces"])
+app.set_default()  # Otherwise only the thread that made it would find it.

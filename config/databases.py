@@ -48,11 +48,11 @@ def _pooled(given: dict[str, Any], size: int, **options: object) -> dict[str, An
         "reconnect_timeout": 2,
     }
     options = _TIMEOUTS | given.get("OPTIONS", {}) | options | {"pool": pool}
-    return given | {"ENGINE": "config.postgresql", "CONN_MAX_AGE": 0, "OPTIONS": options}
+    return given | {"ENGINE": "operations.postgresql", "CONN_MAX_AGE": 0, "OPTIONS": options}
 
 
 def of_a_node(given: dict[str, Any], node_id: UUID) -> dict[str, Any]:
-    """`workspaces.cluster.models` says why there are three."""
+    """`cluster.models` says why there are three."""
     # By this name, nodes end the transactions of one that has frozen.
     name = f"deskhand {node_id.hex}"
     sizes = {"default": given["OPTIONS"]["pool"]["max_size"], "replicas": 4, "leases": 2}

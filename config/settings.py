@@ -149,7 +149,7 @@ STORAGES = {
 # The control database
 
 # SQLite before 3.51.3 can corrupt a database when one connection checkpoints while another
-# commits. There, only `config.tasks.checkpoint` does it, and it holds the write lock meanwhile.
+# commits. There, only `operations.tasks.checkpoint` does it, and it holds the write lock meanwhile.
 SQLITE_HAS_WAL_RACE = sqlite3.sqlite_version_info < (3, 51, 3)
 DATABASES = {"default": databases.control(DATA_DIR / "control.sqlite3", SQLITE_HAS_WAL_RACE)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -196,14 +196,14 @@ CELERY_BEAT_SCHEDULE = {
     task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
     for task, seconds in {
         "execution.tasks.tend": 2,
-        "config.tasks.checkpoint": 2,
+        "operations.tasks.checkpoint": 2,
         "workspaces.tasks.sign_checkpoints": 2,
         "workspaces.tasks.delete_expired": 2,
         "execution.tasks.collect": COLLECT_SECONDS,
         "execution.tasks.collect_growing": 1,
-        "execution.mounts.tasks.write_back": 2,
-        "execution.sharing.tasks.remove_expired": 5,
-        "execution.sharing.tasks.forget_tokens": 3600,
+        "mounts.tasks.write_back": 2,
+        "sharing.tasks.remove_expired": 5,
+        "sharing.tasks.forget_tokens": 3600,
         "webui.tasks.tally": 5,
         "webui.tasks.forget": 3600,
         "workspaces.tasks.purge_deleted": min(3600, KEEP_DELETED_SECONDS),
@@ -237,7 +237,7 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_JSON_BYTES
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # The admin's form for a policy with 2,000 rules.
 ROOT_URLCONF = "config.urls"
 INSTALLED_APPS = [
-    "config.apps.DeskhandAdminConfig",
+    "operations.apps.DeskhandAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -247,17 +247,17 @@ INSTALLED_APPS = [
     "drf_spectacular_sidecar",
     "audit",
     "workspaces",
-    "workspaces.cluster",
+    "egress",
     "execution",
-    "execution.egress",
-    "execution.mounts",
-    "execution.sharing",
+    "mounts",
+    "sharing",
     "webui",
-    "config.apps.DeskhandConfig",
+    "cluster",
+    "operations",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "config.middleware.check_host",
+    "operations.middleware.check_host",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "webui.headers.protect",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -320,7 +320,8 @@ SPECTACULAR_SETTINGS = {
 METRICS_TOKEN = env.text("METRICS_TOKEN")
 ACCESS_LOG = env.flag("ACCESS_LOG")
 _level = env.choice("LOG_LEVEL", "warning", "debug", "info", "error").upper()
-_talkative = "audit celery computerd config execution isolates uvicorn.error webui workspaces"
+_talkative = """audit celery cluster computerd config egress execution isolates mounts operations
+sharing toolkit uvicorn.error webui workspaces"""
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,

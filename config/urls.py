@@ -5,14 +5,14 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 
-from config.cluster import views as cluster
-from config.health import healthz
-from config.observability import routes
-from config.observability.endpoint import metrics
-from execution.sharing import public
-from execution.tools import mcp
+from cluster import views as cluster
+from operations.health import healthz
+from operations.observability import routes
+from operations.observability.endpoint import metrics
+from primitives.errors import DeskhandError
+from sharing import public
+from toolkit import mcp
 from workspaces.api.errors import error_response
-from workspaces.store import DeskhandError
 
 
 @csrf_exempt
@@ -30,9 +30,9 @@ urlpatterns = [
     path("api/v1/docs", SpectacularSwaggerView.as_view(url_name="schema")),
     path("api/v1/", include("workspaces.api.urls")),
     path("api/v1/", include("execution.api.urls")),
-    path("api/v1/", include("execution.egress.api.urls")),
-    path("api/v1/", include("execution.mounts.api.urls")),
-    path("api/v1/", include("execution.sharing.api.urls")),
+    path("api/v1/", include("egress.api.urls")),
+    path("api/v1/", include("mounts.api.urls")),
+    path("api/v1/", include("sharing.api.urls")),
     re_path(r"^mcp/(?P<workspace>[^/]+)(?:/(?P<code>code))?/?\Z", mcp.endpoint),
     re_path(r"^(?:api/|mcp(?:/|\Z))", no_route, name=routes.UNMATCHED),
     path("cluster/call", cluster.call),

@@ -13,15 +13,15 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from audit.admin import ReadOnlyAdmin
+from cluster import calls, folders
 from execution import output
 from execution.models import Container, Execution, Kind, Module, NamedBackend
 from execution.services import backends, changes, executions
+from primitives.errors import DeskhandError
 from workspaces.access import Actor
-from workspaces.cluster import calls, folders
 from workspaces.forms import EditModelForm
 from workspaces.services.teams import record_for_installation
 from workspaces.signed_in import EditAdmin, actor_name
-from workspaces.store import DeskhandError
 
 
 @admin.register(Container)

@@ -8,9 +8,9 @@ class ExecutionConfig(AppConfig):
     def ready(self) -> None:
         from execution import trusted
         from execution.services import backends, containers, executions
-        from execution.sharing.services import artifact_tokens, assets
+        from sharing.services import artifact_tokens, assets
         from workspaces import backend_names, open_files
-        from workspaces.fairness import storage
+        from workspaces.quotas import storage
         from workspaces.services.workspaces import on_undelete, on_withdrawn, stoppers
 
         on_withdrawn.append(executions.withdraw)
@@ -20,11 +20,10 @@ class ExecutionConfig(AppConfig):
         open_files.providers.append(containers)
         storage.sources.append(assets.bytes_of_team)
         if settings.CLUSTER:
-            from execution import arrivals
+            from cluster import folders, nodes, reconcile
             from execution.models import Execution
-            from workspaces.cluster import folders, nodes
 
-            folders.on_arrival.append(arrivals.receive)
+            folders.on_arrival.append(reconcile.receive)
             running = Execution.objects.active().values_list("workspace__home", flat=True)
             nodes.work_sources.append(running.all)
         trusted.register_configured()

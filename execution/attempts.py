@@ -12,18 +12,18 @@ from django.conf import settings
 from django.db import transaction
 
 from audit import prepared
+from egress import loading, sandbox
 from execution import backends, routing, turns
+from execution.admission import containers, running
 from execution.backends.container import ContainerBackend
 from execution.backends.protocol import Channel, Job, Result
 from execution.backends.shell import GaveUp, ShellBackend
-from execution.egress import loading, sandbox
-from execution.fairness import containers, running
 from execution.models import Execution, Kind
 from execution.requests import Fallback
+from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, Operation
-from workspaces.fairness.errors import Throttled
 from workspaces.models import Workspace
-from workspaces.store import DeskhandError
+from workspaces.quotas.errors import Throttled
 
 _RETRY = Action("exec.retry", ())
 _ATTEMPT_SECONDS = 5

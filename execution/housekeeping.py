@@ -10,19 +10,20 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from cluster import homes
 from computerd import client
 from computerd.container import remove_leftovers
+from egress import loading
+from egress.decision import DIRECT
 from execution import lifecycle
+from execution.admission import container_registry
 from execution.backends.container import containers_folder
-from execution.egress import loading
-from execution.egress.decision import DIRECT
-from execution.fairness import census
 from execution.models import Execution, Status
+from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, Operation
-from workspaces.cluster import homes
 from workspaces.models import Workspace
 from workspaces.services.housekeeping import recover
-from workspaces.store import DeskhandError, locks
+from workspaces.store import locks
 
 _END = Action("container.end", ())
 _OVERDUE = timedelta(seconds=2)
@@ -76,7 +77,7 @@ def sweep_containers() -> None:
 def _sweep(folder: Path) -> None:
     with locks.held(client.lock_path(folder), wait=False, shared=True) as is_gone:
         if is_gone:
-            census.strike(folder)
+            container_registry.strike(folder)
         has_ended = is_gone and client.forget(folder, remove_leftovers)
     for workspace in Workspace.objects.filter(pk=folder.name[:32]):
         if homes.is_here(workspace) and workspace.folder.exists():

@@ -11,13 +11,14 @@ from django.utils import timezone
 
 from audit import chain, prepared
 from audit.models import Outcome
-from execution import bells, observing
+from cluster import homes, outbox, shipping
+from execution import notifications, observing
 from execution.backends.protocol import Result
 from execution.models import Execution, Status
-from workspaces.cluster import homes, notes, shipping
+from primitives.errors import DeskhandError
 from workspaces.models import Workspace
 from workspaces.services.revisions import audit_revisions
-from workspaces.store import DeskhandError, locks
+from workspaces.store import locks
 from workspaces.store.diff import count_changes, diff_revisions
 from workspaces.stores import open_store
 
@@ -77,7 +78,7 @@ def secure(execution: Execution, *more: str, always: bool = False) -> None:
     """In a cluster, its revision and its output ship before its status says that it has ended."""
     if settings.CLUSTER:
         paths = execution.output_path, execution.value_path, execution.denied_path
-        notes.add(execution.workspace, *(f"executions/{path.name}" for path in paths), *more)
+        outbox.add(execution.workspace, *(f"executions/{path.name}" for path in paths), *more)
         shipping.secure(execution.workspace, always=always)
 
 
@@ -119,7 +120,7 @@ def finish(execution: Execution, was: str, result: Result, *, truncated: bool = 
         )
     observing.ended(execution, result)
     execution.request_path.unlink(missing_ok=True)
-    transaction.on_commit(lambda: bells.progress.ring(execution.key.hex, "final"))
+    transaction.on_commit(lambda: notifications.progress.ring(execution.key.hex, "final"))
     return True
 
 

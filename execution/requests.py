@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
+from egress import loading, sandbox
 from execution.backends.protocol import Job
-from execution.egress import loading, sandbox
 from execution.models import Commit, Execution
+from primitives import paths
 from telemetry import context, spans
-from workspaces.store import paths
 
 AUTO = "auto"
 

@@ -15,13 +15,13 @@ from django.db.models import Max, Q
 from django.utils import timezone
 
 from audit.models import Event
-from execution.fairness import local
+from cluster import calls, folders, homes, outbox, shipping
+from execution.admission import local
 from execution.models import Execution
+from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, Operation
-from workspaces.cluster import calls, folders, homes, notes, shipping
 from workspaces.models import Workspace
 from workspaces.services import retention
-from workspaces.store import DeskhandError
 from workspaces.store.collection import HELD_OR_OUTPUT_SHARE, Collected
 from workspaces.stores import open_store
 
@@ -104,7 +104,7 @@ def _erase(workspace: Workspace, keys: dict[int, str]) -> None:
         names = [f"executions/{keys[pk]}{suffix}" for pk in batch for suffix in _SUFFIXES]
         for name in names:
             (workspace.folder / name).unlink(missing_ok=True)
-        notes.add(workspace, *names)
+        outbox.add(workspace, *names)
         shipping.secure(workspace, always=True)
         Execution.objects.filter(pk__in=batch).update(output_dropped=True)
 

@@ -17,14 +17,14 @@ from typing import Any
 
 from django.db import close_old_connections, connection
 
+from cluster import homes
 from computerd import client
 from execution import lifecycle
+from execution.admission import local
 from execution.backends.container import containers_folder
-from execution.fairness import local
 from execution.models import Execution
 from execution.services import containers, executions
 from workspaces.access import Action, Actor, Operation
-from workspaces.cluster import homes
 from workspaces.models import Workspace
 from workspaces.services import tokens
 from workspaces.withdrawal import CHECK_SECONDS

@@ -13,9 +13,10 @@ from execution.models import Execution
 from execution.requests import AUTO, Request
 from isolates.shell import allowlist
 from isolates.shell.errors import Unsupported
-from workspaces.fairness import limits
+from primitives.errors import DeskhandError
 from workspaces.models import Workspace
-from workspaces.store import DeskhandError, locks
+from workspaces.quotas import limits
+from workspaces.store import locks
 
 IN_USE = "the running one may have programs, settings and files of its own"
 

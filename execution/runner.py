@@ -10,17 +10,16 @@ from functools import partial
 
 from django.conf import settings
 
-from execution import attempts, backends, bells, lifecycle, observing, requests, turns
+from cluster.homes import Moved
+from execution import attempts, backends, lifecycle, notifications, observing, requests, turns
 from execution.backends.protocol import Backend, Channel, Result
 from execution.backends.shell import ShellBackend
 from execution.models import Execution, Kind, Status
 from execution.output import OutputWriter
+from primitives.errors import DeskhandError, is_disk_full
 from telemetry import spans
 from workspaces import mounting
-from workspaces.cluster.homes import Moved
 from workspaces.models import Workspace
-from workspaces.store import DeskhandError
-from workspaces.store.errors import is_disk_full
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,9 @@ def run(pk: int) -> None:
         return
     channel = Channel()
     # Listening before the claim, so that a kill which sees "running" is always heard.
-    with bells.signals.listening(execution.key.hex, lambda number: channel.kill(int(number))):
+    with notifications.signals.listening(
+        execution.key.hex, lambda number: channel.kill(int(number))
+    ):
         lock = lifecycle.claim(execution)
         if lock is None:
             return
@@ -52,7 +53,7 @@ def run(pk: int) -> None:
 def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: ExitStack) -> None:
     """Leaves the execution running if its fate is unknown."""
     execution.status = Status.RUNNING
-    announce = partial(bells.progress.ring, execution.key.hex, "output")
+    announce = partial(notifications.progress.ring, execution.key.hex, "output")
     writer = OutputWriter(lock, settings.MAX_OUTPUT_BYTES, execution.encoding == "utf8", announce)
     channel.write, channel.lock = writer.write, lock
     if _stopping.is_set():

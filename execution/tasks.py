@@ -5,7 +5,7 @@ from django.conf import settings
 from kombu.exceptions import KombuError
 
 from execution import housekeeping, retention, runner
-from execution.fairness import upkeep
+from execution.admission import upkeep
 from workspaces import stores
 from workspaces.store import locks
 

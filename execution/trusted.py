@@ -15,8 +15,8 @@ from execution.models import Execution
 from isolates.files import OUTSIDE, Files
 from isolates.host import Run
 from isolates.javascript.trusted import Functions
+from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, operation
-from workspaces.store import DeskhandError
 
 _CALL = Action("module.call", ())
 _registered: dict[str, dict[str, Callable[..., Any]]] = {}

@@ -8,13 +8,14 @@ from functools import partial
 
 from isolates.calls import Reply, call
 from isolates.limits import PIECE_BYTES, Limits
-from isolates.needles import may_hold
-from workspaces.store import DeskhandError, Draft, Store, paths
+from isolates.literal_prefilter import may_hold
+from primitives import paths
+from primitives.errors import DeskhandError, path_error
+from workspaces.store import Draft, Store
 from workspaces.store.diff import Change, diff_layers
-from workspaces.store.errors import path_error
 from workspaces.store.layer import Layer
+from workspaces.store.literal_prefilter import sift
 from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node, new_directory
-from workspaces.store.sifting import sift
 from workspaces.store.tree import Entry
 
 PAGE = 2000  # Names in one reply.

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import psutil
 
-from computerd.inside import frames
 from isolates.calls import Calls, Reply, call
 from isolates.limits import PIECE_BYTES, SHELL_OUTPUT_BYTES, LimitError, Limits
 from isolates.pool import Isolate
-from workspaces.store import DeskhandError
+from primitives import frames
+from primitives.errors import DeskhandError
 
 _WATCH_SECONDS = 0.025
 _HEADER_BYTES = 1 << 19

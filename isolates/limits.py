@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 
 MIB = 1 << 20
 PIECE_BYTES = MIB  # The most that one call reads or writes.

@@ -15,7 +15,7 @@ import h11
 
 from isolates.calls import Reply, call
 from isolates.limits import PIECE_BYTES
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 
 MOST_AT_ONCE = 64
 _MOST_IDLE = 8

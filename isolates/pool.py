@@ -10,10 +10,10 @@ import time
 from collections import defaultdict, deque
 from contextlib import suppress
 
-from computerd.inside import frames
+from isolates.forkserver import KILL, KINDS, MESSAGE
 from isolates.javascript import launch
-from isolates.nursery import KILL, KINDS, MESSAGE
-from workspaces.store import DeskhandError
+from primitives import frames
+from primitives.errors import DeskhandError
 
 _MOST_SORTS = 6  # Of spares. The ones that were used longest ago make room.
 _START_SECONDS = 60
@@ -40,7 +40,7 @@ class _Nursery:
                     "-X",
                     "utf8",
                     "-m",
-                    "isolates.nursery",
+                    "isolates.forkserver",
                     str(theirs.fileno()),
                 ],
                 stdin=subprocess.DEVNULL,

@@ -8,9 +8,9 @@ from typing import Any, cast
 from django import forms
 from django.utils import timezone
 
+from primitives.errors import DeskhandError
 from workspaces.api.errors import STATUSES
 from workspaces.models import validate_name
-from workspaces.store import DeskhandError
 
 VERBATIM = {"spellcheck": "false", "autocapitalize": "off", "autocomplete": "off"}
 _LIFETIMES = {"an hour": 1, "a day": 24, "a week": 7 * 24, "30 days": 30 * 24, "a year": 365 * 24}

@@ -15,6 +15,8 @@ from django.http.response import HttpResponseBase
 from django.template.loader import render_to_string
 from django.utils import timezone
 
+from primitives import paths
+from primitives.errors import DeskhandError
 from webui import links
 from webui.render.plain import visible
 from workspaces import withdrawal
@@ -24,7 +26,6 @@ from workspaces.api.files import path_in_url
 from workspaces.models import Scope, Team, Workspace
 from workspaces.services import members, refusals
 from workspaces.signed_in import actor_name
-from workspaces.store import DeskhandError, paths
 
 Handler = Callable[..., HttpResponseBase]
 

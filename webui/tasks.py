@@ -2,9 +2,9 @@ from celery import shared_task
 from django.conf import settings
 from django.contrib.sessions.backends.db import SessionStore
 
+from cluster.nodes import by_the_leader
 from webui import throttle
 from webui.review import tallies
-from workspaces.cluster.nodes import by_the_leader
 from workspaces.store import locks
 
 

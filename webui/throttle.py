@@ -10,8 +10,8 @@ from django.conf import settings
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
+from primitives.errors import DeskhandError
 from webui.models import Attempt
-from workspaces.store import DeskhandError
 
 _FROM_ONE_ADDRESS = 6  # Times the limit, for all names together.
 _FOR_ONE_NAME = 10  # The same, from all addresses.

@@ -2,6 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path, register_convert
 from django.urls.converters import IntConverter, StringConverter
 
 from execution.api.executions import ID
+from primitives import paths
 from webui import links
 from webui.views import (
     accounts,
@@ -20,7 +21,6 @@ from webui.views import (
     tokens,
     workspaces,
 )
-from workspaces.store import paths
 
 
 class Tail:

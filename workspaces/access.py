@@ -11,10 +11,11 @@ from django.db import transaction
 
 from audit import chain, prepared
 from audit.models import Outcome
+from primitives import paths
+from primitives.errors import DeskhandError, is_disk_full
 from workspaces.models import NAME, ROLE_SCOPES, Member, Scope, Token, Workspace
 from workspaces.services import refusals
-from workspaces.store import Author, DeskhandError, paths
-from workspaces.store.errors import is_disk_full
+from workspaces.store import Author
 
 # A client at a limit tends to try again at once, so past a rate these are only counted.
 _AT_A_LIMIT = ("EAGAIN", "EDQUOT")

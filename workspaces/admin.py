@@ -13,10 +13,10 @@ from django.utils import timezone
 
 from audit import chain
 from audit.admin import ReadOnlyAdmin
+from primitives.errors import DeskhandError
 from workspaces import mounting, policy_names
 from workspaces.api.errors import sentences
 from workspaces.api.workspaces import WorkspaceSettings, figures
-from workspaces.fairness import limits
 from workspaces.forms import EditModelForm
 from workspaces.models import (
     DEFAULT_TEAM,
@@ -30,9 +30,9 @@ from workspaces.models import (
     default_policies,
     default_scopes,
 )
+from workspaces.quotas import limits
 from workspaces.services import members, tokens, workspaces
 from workspaces.signed_in import EditAdmin, actor_name, actor_of, as_form_error
-from workspaces.store import DeskhandError
 
 
 @admin.register(Team)

@@ -10,8 +10,9 @@ from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.utils import timezone
 
+from primitives.errors import DeskhandError
 from workspaces import backend_names, sealing
-from workspaces.store import DeskhandError, Limits
+from workspaces.store import Limits
 
 DEFAULT_TEAM = "default"
 NO_NETWORK = "none"

@@ -2,9 +2,11 @@
 
 from typing import Protocol
 
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces.access import Actor
 from workspaces.models import Workspace
-from workspaces.store import DeskhandError, RevisionTree, paths
+from workspaces.store import RevisionTree
 from workspaces.stores import open_store
 
 

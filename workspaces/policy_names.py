@@ -4,9 +4,9 @@ there are."""
 from collections.abc import Callable, Collection
 from uuid import UUID
 
+from primitives.errors import DeskhandError
 from workspaces.access import Actor
 from workspaces.models import NO_NETWORK, Scope, Token, Workspace, policy_in
-from workspaces.store import DeskhandError
 
 FOR_OPERATORS = "needs the scope operator, or in the admin a superuser."
 

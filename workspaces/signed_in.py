@@ -10,10 +10,10 @@ from django.contrib import admin
 from django.db import connection
 from django.http import HttpRequest
 
+from primitives.errors import DeskhandError
 from workspaces.access import Actor
 from workspaces.forms import EditModelForm
 from workspaces.models import Scope
-from workspaces.store import DeskhandError
 
 
 def actor_name(request: HttpRequest) -> str:

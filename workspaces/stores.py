@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from django.conf import settings
 
-from workspaces.cluster import folders, shipping
-from workspaces.fairness import storage
+from cluster import folders, shipping
+from primitives.errors import DeskhandError
 from workspaces.models import Workspace
-from workspaces.store import DeskhandError, Store
+from workspaces.quotas import storage
+from workspaces.store import Store
 
 _MOST_IDLE = 64
 _idle: list[Store] = []

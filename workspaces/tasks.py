@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from workspaces.cluster.nodes import by_the_leader
+from cluster.nodes import by_the_leader
 from workspaces.services import housekeeping, workspaces
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from workspaces.cluster import notes
+from cluster import outbox
 from workspaces.models import Workspace
 from workspaces.store import locks
 
@@ -45,4 +45,4 @@ def clear_abandoned() -> None:
 
 def _remove(folder_name: str) -> None:
     shutil.rmtree(Path(settings.DATA_DIR, "workspaces", folder_name), ignore_errors=True)
-    notes.drop(folder_name)
+    outbox.drop(folder_name)

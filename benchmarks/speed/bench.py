@@ -58,7 +58,7 @@ def plain_container(server: Server) -> Iterator[Plain]:
 
 def _own_processes(server: Server) -> list[Path]:
     """Without what runs in containers."""
-    words = ("config.cli", "computerd.", "isolates.nursery")
+    words = ("operations.cli", "computerd.", "isolates.forkserver")
     return [Path(f"/proc/{one.pid}") for word in words for one in server.processes(word)]
 
 

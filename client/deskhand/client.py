@@ -7,7 +7,7 @@ import httpx
 
 from deskhand import records, team
 from deskhand.errors import Denied, Exists, NotFound
-from deskhand.modes import Async, M, Resource, Sync, call
+from deskhand.sync_async import Async, M, Resource, Sync, call
 from deskhand.transport import Transport
 from deskhand.wires import AsyncWire, BlockingWire
 from deskhand.workspace import Settings, Workspace

@@ -8,8 +8,8 @@ from contextlib import aclosing
 from typing import Any, Literal, NamedTuple
 
 from deskhand.errors import Expired, Unavailable, error
-from deskhand.modes import Async, M, Resource, call, series
 from deskhand.records import Committed, Difference, Result
+from deskhand.sync_async import Async, M, Resource, call, series
 from deskhand.transport import Transport, segment
 
 Stream = Literal["stdout", "stderr"]

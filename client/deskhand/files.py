@@ -9,8 +9,8 @@ from typing import IO, Any, Literal, cast
 
 from deskhand.encodings import Encoding
 from deskhand.errors import Conflict, FileNotFound, Invalid, NotADirectory, Unavailable, error
-from deskhand.modes import M, Resource, call, series
 from deskhand.records import Entry, Imported, Match, PathAt, Written
+from deskhand.sync_async import M, Resource, call, series
 from deskhand.transport import segment
 from deskhand.wires import Pieces
 

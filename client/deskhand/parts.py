@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from typing import Literal
 
 from deskhand import records
-from deskhand.modes import M, Resource, call, series
+from deskhand.sync_async import M, Resource, call, series
 from deskhand.transport import segment
 
 

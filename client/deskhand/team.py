@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
 from deskhand import records
-from deskhand.modes import M, Resource, call, series
+from deskhand.sync_async import M, Resource, call, series
 from deskhand.transport import segment
 from deskhand.workspace import Settings, Workspace
 

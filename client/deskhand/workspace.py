@@ -11,9 +11,9 @@ from deskhand import records
 from deskhand.errors import DeskhandError, Unreachable
 from deskhand.executions import Execution, OnConflict
 from deskhand.files import Files
-from deskhand.modes import Async, M, Resource, call, series
 from deskhand.parts import Artifacts, Assets, Container, Mounts, Snapshots
 from deskhand.records import Committed, Difference, Result, WorkspaceInfo
+from deskhand.sync_async import Async, M, Resource, call, series
 from deskhand.transport import FOREVER, Transport, given, segment
 
 Commit = Literal["always", "on_success", "never"]

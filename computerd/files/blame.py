@@ -14,7 +14,7 @@ from typing import NamedTuple
 from computerd.files.pending import JOBS, NOBODY, Writers
 from computerd.files.volume import Volume
 from computerd.files.watch import REUSED, Clue, Clues, Window
-from workspaces.store import paths
+from primitives import paths
 from workspaces.store.diff import Change
 
 _CLOCK_MONOTONIC_COARSE = 6

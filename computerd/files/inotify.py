@@ -9,7 +9,7 @@ from pathlib import Path
 from computerd import linux
 from computerd.files.opener import RACES, open_directory
 from computerd.files.watch import Event, Watch
-from workspaces.store import paths
+from primitives import paths
 
 ATTRIBUTES = 0x4
 _CONTENT = 0x2 | ATTRIBUTES | 0x8  # With MODIFY and CLOSE_WRITE.

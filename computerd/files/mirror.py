@@ -21,7 +21,9 @@ from computerd.files.push import TEMPORARY, Push
 from computerd.files.refusals import passed_limit, sort_by_mounts
 from computerd.files.volume import Volume
 from computerd.inside.open_files import OpenFile
-from workspaces.store import Author, DeskhandError, Entry, Revision, Store, Tree, held, paths
+from primitives import paths
+from primitives.errors import DeskhandError
+from workspaces.store import Author, Entry, Revision, Store, Tree, held
 from workspaces.store.diff import (
     Change,
     count_changes,

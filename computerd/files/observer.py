@@ -10,7 +10,7 @@ from computerd.files.intake import Intake, hash_if_like
 from computerd.files.pending import NOBODY, Pending, Writers, is_unread
 from computerd.files.refusals import passed_limit
 from computerd.files.scan import Reader, Scan, signature
-from computerd.files.survey import Known, Survey
+from computerd.files.scan_cache import Known, Survey
 from computerd.files.volume import Volume
 from workspaces.store import Store
 from workspaces.store.layer import Layer

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from workspaces.store import Tree, paths
+from primitives import paths
+from workspaces.store import Tree
 from workspaces.store.diff import Change
 from workspaces.store.nodes import FILE, Content, Node, identical
 

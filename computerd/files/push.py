@@ -11,7 +11,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from computerd.files.opener import RACES, Opener
 from computerd.files.volume import Volume
 from computerd.inside.open_files import OpenFile
-from workspaces.store import Tree, paths
+from primitives import paths
+from workspaces.store import Tree
 from workspaces.store.diff import Change
 from workspaces.store.nodes import FILE, Node, storable_time
 

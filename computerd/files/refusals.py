@@ -1,6 +1,8 @@
 """What the store would not take of a container's changes: those in mounts, and those too large."""
 
-from workspaces.store import DeskhandError, Store, Tree, paths
+from primitives import paths
+from primitives.errors import DeskhandError
+from workspaces.store import Store, Tree
 from workspaces.store.diff import Change
 from workspaces.store.layer import Layer
 from workspaces.store.merge import merge

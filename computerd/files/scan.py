@@ -10,9 +10,10 @@ from contextlib import closing
 from typing import NamedTuple
 
 from computerd.files.opener import RACES, Opener
-from computerd.files.survey import Doubt, Known, Survey
+from computerd.files.scan_cache import Doubt, Known, Survey
 from computerd.files.volume import Volume
-from workspaces.store import DeskhandError, paths
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces.store.diff import Change, Hints, compare, diff_layers
 from workspaces.store.layer import Amendment, Layer
 from workspaces.store.nodes import ROOT, Content, Node, new_directory, new_file, new_symlink

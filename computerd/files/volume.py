@@ -13,7 +13,8 @@ from computerd.files import fanotify
 from computerd.files.inotify import Excuse, Inotify
 from computerd.files.watch import Watch
 from computerd.spec import Spec
-from workspaces.store import DeskhandError, Store
+from primitives.errors import DeskhandError
+from workspaces.store import Store
 
 log = logging.getLogger(__name__)
 

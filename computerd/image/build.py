@@ -12,7 +12,8 @@ from computerd import linux
 from computerd.image.cache import RECIPE, ImageCache
 from computerd.runtimes.docker import REPOSITORY, Docker, engine_errors
 from computerd.spec import Options
-from workspaces.store import DeskhandError, locks
+from primitives.errors import DeskhandError
+from workspaces.store import locks
 
 Say = Callable[[str], None]
 _NODE = "/opt/node"

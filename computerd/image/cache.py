@@ -6,7 +6,8 @@ import stat
 from pathlib import Path
 
 from computerd import linux
-from workspaces.store import DeskhandError, locks
+from primitives.errors import DeskhandError
+from workspaces.store import locks
 
 RECIPE = Path(__file__).parent
 ID_RANGE = 65536

@@ -15,7 +15,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from . import frames, open_files, processes, sharing, stopping
+from primitives import frames
+
+from . import open_files, processes, sharing, stopping
 from .activity import Activity
 from .commands import Command
 

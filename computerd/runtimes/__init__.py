@@ -6,7 +6,7 @@ from computerd.runtimes.bubblewrap import Bubblewrap
 from computerd.runtimes.docker import Docker
 from computerd.runtimes.runtime import Runtime
 from computerd.spec import Options
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 
 RUNTIMES: dict[str, type[Runtime]] = {"docker": Docker, "bubblewrap": Bubblewrap}
 

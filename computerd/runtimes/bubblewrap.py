@@ -18,7 +18,7 @@ from computerd.inside.agent import CONTROL, WORKSPACE
 from computerd.runtimes import cgroups, slirp
 from computerd.runtimes.runtime import AGENT, CAPABILITIES, ENVIRONMENT, HOSTNAME, PATH, Runtime
 from computerd.spec import Options
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 
 _RECORD = "cgroups.json"
 _STAGE = "/sys"  # Always there, and holds nothing that bwrap needs.

@@ -14,7 +14,8 @@ from computerd.files.volume import Volume
 from computerd.image.cache import ImageCache, missing_image
 from computerd.inside.agent import CONTROL, WORKSPACE
 from computerd.runtimes.runtime import AGENT, CAPABILITIES, ENVIRONMENT, HOSTNAME, Runtime
-from workspaces.store import DeskhandError, locks
+from primitives.errors import DeskhandError
+from workspaces.store import locks
 
 if TYPE_CHECKING:
     from docker import DockerClient

@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from computerd import linux
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 
 RESOLV_CONF = "nameserver 10.0.2.3\n"
 _OPTIONS = ("--configure", "--mtu=65520", "--disable-host-loopback", "--enable-seccomp")

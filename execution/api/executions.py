@@ -18,6 +18,7 @@ from execution.api.replies import ExecutionReply, ExecutionSummary, render_execu
 from execution.models import Commit, Execution
 from execution.requests import AUTO, Request
 from execution.services import executions
+from primitives.errors import DeskhandError
 from workspaces.api import streams
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
@@ -30,7 +31,6 @@ from workspaces.api.parsing import (
     WorkspacePath,
 )
 from workspaces.api.workspaces import known_backend
-from workspaces.store import DeskhandError
 
 ID = r"[A-Za-z0-9_-][A-Za-z0-9._:-]{0,127}"
 _SIGNALS = (signal.SIGTERM, signal.SIGKILL, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)

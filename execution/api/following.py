@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 
-from execution import bells, lifecycle, output
+from execution import lifecycle, notifications, output
 from execution.api.replies import encode, render_execution, render_summary
 from execution.models import Execution, Status
 from workspaces.api.deferred import Deferred, in_thread
@@ -30,7 +30,7 @@ def _bell(execution: Execution, *messages: str) -> Iterator[asyncio.Event]:
         if message in messages:
             loop.call_soon_threadsafe(rung.set)
 
-    with bells.progress.listening(execution.key.hex, hear):
+    with notifications.progress.listening(execution.key.hex, hear):
         yield rung
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from django.conf import settings
 from rest_framework import serializers
 
+from egress import denials
 from execution import output
-from execution.egress import denials
 from execution.models import Commit, Execution, Status
 from workspaces.api.diffs import uncertain_field
 from workspaces.api.endpoint import Error

@@ -1,6 +1,6 @@
 from execution.api import backends, changes, containers, executions, team
 from execution.git.api import Git
-from execution.tools import api as tools
+from toolkit import api as tools
 from workspaces.api.urls import W, url
 
 E = rf"{W}/executions/(?P<execution>{executions.ID})"

@@ -6,7 +6,7 @@ from django.utils.module_loading import import_string
 from audit import prepared
 from execution.backends.protocol import Backend
 from execution.models import NamedBackend
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 
 
 def catalog() -> dict[str, Backend]:

@@ -11,17 +11,18 @@ from django.conf import settings
 
 from computerd import client, runtimes
 from computerd.spec import Options, Spec
+from egress import loading, sandbox
+from egress.decision import DIRECT
+from execution.admission import container_registry
 from execution.backends.protocol import Channel, Job, Result
-from execution.egress import loading, sandbox
-from execution.egress.decision import DIRECT
-from execution.fairness import census
 from execution.models import NamedBackend
-from execution.sharing.addresses import git_environment
+from primitives.errors import DeskhandError
+from sharing.addresses import git_environment
 from telemetry import spans
 from workspaces.access import Action, Actor, Operation
-from workspaces.fairness import storage
 from workspaces.models import Workspace
-from workspaces.store import DeskhandError, allowance
+from workspaces.quotas import storage
+from workspaces.store import allowance
 
 _START = Action("container.start", ())
 _ATTEMPTS = 4
@@ -148,7 +149,7 @@ class ContainerBackend:
         folder.parent.mkdir(0o700, exist_ok=True)
         if started := client.start(spec):
             if not spec.throwaway:
-                census.enter(folder, workspace)
+                container_registry.enter(folder, workspace)
             actor = Actor(execution.actor, workspace.team_id)
             detail = {**started, "throwaway": spec.throwaway}
             Operation(actor, _START, workspace, self._name, execution.name, detail).record()

@@ -10,18 +10,20 @@ from functools import cache, partial
 
 from django.conf import settings
 
+from egress import sandbox
 from execution.backends.protocol import Channel, Job, Result
-from execution.egress import sandbox
 from execution.models import Commit, Execution, NamedBackend, Status
-from execution.sharing.modules import DRY_RUN
 from isolates import files
 from isolates.host import CANCELLED, Ending, Run
 from isolates.limits import Limits
 from isolates.network import Network
 from isolates.pool import Pool
+from primitives import paths
+from primitives.errors import DeskhandError
+from sharing.modules import DRY_RUN
 from workspaces import open_files
 from workspaces.models import Workspace
-from workspaces.store import Author, DeskhandError, Draft, Store, held, paths
+from workspaces.store import Author, Draft, Store, held
 from workspaces.store.diff import Change, changed_paths, count_changes
 from workspaces.stores import open_store
 

@@ -6,20 +6,20 @@ from functools import partial
 
 import deno
 
-from computerd.inside import frames
 from execution import trusted
 from execution.backends.isolate import IsolateBackend, keep_value
 from execution.backends.protocol import Channel, Job, Result
 from execution.git.module import Git
-from execution.sharing.modules import Sharing
-from execution.tools.codemode import CodeMode
 from isolates.files import Files
 from isolates.host import Ending, Run
 from isolates.javascript.modules import Modules
 from isolates.javascript.trusted import Functions, TrustedCalls
 from isolates.network import Network
+from primitives import frames
+from primitives.errors import DeskhandError
+from sharing.modules import Sharing
+from toolkit.codemode import CodeMode
 from workspaces.api.parsing import parse_json_value
-from workspaces.store import DeskhandError
 
 
 class JavaScriptBackend(IsolateBackend):

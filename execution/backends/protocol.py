@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from execution.egress.decision import Policy
+from egress.decision import Policy
 from execution.models import Execution, NamedBackend, Status
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces.models import Workspace
-from workspaces.store import DeskhandError, Revision, paths
+from workspaces.store import Revision
 from workspaces.store.diff import no_changes
 
 

@@ -1,18 +1,18 @@
 """The shell backend."""
 
-from computerd.inside import frames
 from execution import trusted, turns
 from execution.backends.isolate import IsolateBackend, commit, directory
 from execution.backends.protocol import Channel, Job, Result
 from execution.models import Status
-from execution.sharing import commands
-from execution.sharing.modules import Sharing
 from isolates import files
 from isolates.files import Files
 from isolates.host import Ending, Run
 from isolates.javascript.trusted import TrustedCalls
 from isolates.network import Network
-from workspaces.store import DeskhandError
+from primitives import frames
+from primitives.errors import DeskhandError
+from sharing import commands
+from sharing.modules import Sharing
 from workspaces.stores import open_store
 
 

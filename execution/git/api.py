@@ -14,11 +14,11 @@ from execution.api.replies import ExecutionReply
 from execution.models import Commit, Execution
 from execution.requests import Request
 from execution.services import executions
+from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, operation
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.parsing import Bytes, Environment, StrictFields, Text, WorkspacePath
 from workspaces.models import Scope, Workspace
-from workspaces.store import DeskhandError
 
 RUN = Action("git.run", (Scope.WRITE,))
 

@@ -8,16 +8,16 @@ from typing import Any
 
 from rest_framework import serializers
 
-from computerd.inside import frames
 from execution.backends.isolate import network_of, pool
 from execution.backends.protocol import Job
 from execution.git.api import command
-from execution.sharing.modules import checked
 from isolates.files import Files
 from isolates.host import Run
 from isolates.limits import Limits
+from primitives import frames
+from primitives.errors import DeskhandError
+from sharing.modules import checked
 from workspaces.api.parsing import Environment, StrictFields, Text
-from workspaces.store import DeskhandError
 
 _LOG = ("oid", "parents", "author", "email", "date", "message")
 

@@ -4,13 +4,13 @@ from typing import Any
 
 from django.db.models import Q
 
+from cluster import calls, homes
 from execution import backends
 from execution.backends.container import containers_folder
 from execution.backends.protocol import Backend
 from execution.models import Execution, NamedBackend
 from execution.services.executions import shut_down
 from workspaces.access import Action, Actor, operation
-from workspaces.cluster import calls, homes
 from workspaces.models import Scope, Workspace
 
 LIST = Action("backend.list", (Scope.READ, Scope.MANAGE), either=True)

@@ -3,16 +3,18 @@
 import json
 from functools import partial
 
+from cluster import calls
 from execution import backends
 from execution.models import Execution
 from execution.services.executions import erase_output, find
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces import control
 from workspaces.access import Action, Actor, operation
-from workspaces.cluster import calls
 from workspaces.models import Scope, Workspace
 from workspaces.services import history
 from workspaces.services.history import Comparison, Sides
-from workspaces.store import DeskhandError, Store, held, paths, purge, replay
+from workspaces.store import Store, held, purge, replay
 from workspaces.store.diff import Change, no_changes
 from workspaces.store.replay import Options, Replayed
 from workspaces.store.revisions import uncertain_paths

@@ -9,11 +9,12 @@ from computerd.files.mirror import Captured
 from execution import backends, routing
 from execution.backends.container import ContainerBackend
 from execution.services.executions import shut_down
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.open_files import Targets
 from workspaces.services.revisions import audit_revisions
-from workspaces.store import DeskhandError, paths
 from workspaces.store.in_use import Writer
 from workspaces.stores import open_store
 

@@ -14,16 +14,17 @@ from django.db.models import QuerySet
 from django.db.models.functions import Left
 
 from audit import prepared
-from execution import backends, bells, lifecycle, requests, routing, tasks
+from cluster import calls, outbox
+from execution import backends, lifecycle, notifications, requests, routing, tasks
+from execution.admission import containers, running
 from execution.backends.container import ContainerBackend
 from execution.backends.protocol import Backend, Result
-from execution.fairness import containers, running
 from execution.models import Commit, Execution, Kind, Status
 from execution.requests import Request
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, Operation, operation
-from workspaces.cluster import calls, notes
 from workspaces.models import Scope, Workspace
-from workspaces.store import DeskhandError, paths
 from workspaces.stores import open_store
 
 START = Action("exec.start", (Scope.EXEC,))
@@ -212,7 +213,7 @@ def cancel(execution: Execution, number: int) -> None:
     if not execution.is_final and not lifecycle.finish(
         execution, Status.QUEUED, Result.cancelled()
     ):
-        bells.signals.ring(execution.key.hex, str(int(number)))
+        notifications.signals.ring(execution.key.hex, str(int(number)))
 
 
 def drop_output(actor: Actor, workspace: Workspace, name: str) -> None:
@@ -228,7 +229,7 @@ def erase_output(execution: Execution, *, for_good: bool = False) -> None:
     """The row says so last: until then, a failover could bring the output back."""
     for path in (execution.output_path, execution.value_path, execution.denied_path):
         path.unlink(missing_ok=True)
-    lifecycle.secure(execution, *[notes.ERASE] * for_good, always=True)
+    lifecycle.secure(execution, *[outbox.ERASE] * for_good, always=True)
     Execution.objects.filter(pk=execution.pk).update(output_dropped=True)
 
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from execution.fairness import containers, running
+from execution.admission import containers, running
 from workspaces.access import Action, Actor, operation
-from workspaces.fairness import limits, rate, storage
 from workspaces.models import Scope, Team
+from workspaces.quotas import limits, rate, storage
 
 READ = Action("team.read", (Scope.READ, Scope.MANAGE), either=True, team_wide=True)
 

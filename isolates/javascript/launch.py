@@ -8,10 +8,10 @@ from stat import S_IXOTH
 
 import deno
 
-from computerd.inside import frames
 from isolates import confine
 from isolates.javascript.modules import OF_THE_HOST, PURE
 from isolates.limits import MIB
+from primitives import frames
 
 _RUNTIME = Path(__file__).with_name("runtime")
 _RESERVED_BYTES = 768 * MIB  # An idle V8 counts 560 MB against the kernel's limit.

@@ -7,7 +7,7 @@ from functools import cache
 from isolates.calls import Reply, call
 from isolates.files import Files
 from isolates.limits import Limits
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 
 # Node's modules that only compute, those that the runtime makes afresh, and those that it lacks.
 PURE = """

@@ -9,7 +9,7 @@ from typing import Any
 
 from isolates.calls import Reply, call
 from isolates.limits import Limits
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 
 log = logging.getLogger(__name__)
 

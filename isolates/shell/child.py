@@ -4,7 +4,6 @@ import asyncio
 import socket
 from typing import NoReturn
 
-from computerd.inside import frames
 from isolates import confine
 from isolates.limits import MIB, PIECE_BYTES
 from isolates.shell import attempt
@@ -12,6 +11,7 @@ from isolates.shell.interpreter import Interpreter
 from isolates.shell.link import Files, Link
 from isolates.shell.process import Context, nothing
 from isolates.shell.rewrites import opening
+from primitives import frames
 
 ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PATH": "/usr/bin:/bin"}
 _RESERVED_BYTES = 256 * MIB  # Thread stacks count against the kernel's limit, used or not.

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
-from computerd.inside import frames
 from isolates.files import HELD, OUTSIDE, PAGE
 from isolates.limits import PIECE_BYTES
 from isolates.shell.errors import FileError, Unsupported
+from primitives import frames
 from workspaces.store.nodes import DIRECTORY, FILE, SYMLINK
 
 DEVICE = 4

@@ -12,7 +12,7 @@ from tests.harness.server import ALL_SCOPES, Workspace, checked
 from tests.harness.waiting import eventually
 from tests.isolates.git import real
 from tests.replies import refusal, server_sent_events
-from tests.tools.calling import NAMES, list_with_settings
+from tests.toolkit.calling import NAMES, list_with_settings
 
 pytestmark = pytest.mark.cluster
 

@@ -13,8 +13,9 @@ from django.conf import settings
 from computerd.files.mirror import Mirror
 from computerd.files.volume import Volume, remove_folder
 from computerd.spec import Spec
+from primitives.errors import DeskhandError
 from tests.workspaces.store.writing import AUTHOR, put, write
-from workspaces.store import DeskhandError, Limits, Store
+from workspaces.store import Limits, Store
 
 JOB = frozenset({"job"})
 

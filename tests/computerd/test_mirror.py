@@ -8,11 +8,12 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from computerd.files.volume import why_no_fuse
+from primitives.errors import DeskhandError
 from tests.computerd.mirrors import JOB, by_api, capture, mirrored, on_disk
 from tests.parts import need
 from tests.trees import describe_disk, describe_tree
 from tests.workspaces.store.writing import AUTHOR, read, write
-from workspaces.store import DeskhandError, Store
+from workspaces.store import Store
 from workspaces.store.collection import collect
 from workspaces.store.fsck import fsck
 from workspaces.store.replay import Options, undo

@@ -9,10 +9,10 @@ from django.urls import reverse
 from django.utils import timezone
 
 from audit.models import Event, Review
-from execution.egress.models import Policy, Rule, Secret
+from egress.models import Policy, Rule, Secret
 from execution.models import Container, Execution, Module, NamedBackend
-from execution.mounts.models import Mount, Source
-from execution.sharing.services import artifact_tokens, artifacts
+from mounts.models import Mount, Source
+from sharing.services import artifact_tokens, artifacts
 from workspaces.models import Member, Token, Workspace
 from workspaces.services import teams, tokens
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from config.backup import leftovers
-from execution.sharing import hosting
+from operations.backup import leftovers
+from sharing import hosting
 from tests.harness.server import Server, checked
 from tests.harness.waiting import eventually
 

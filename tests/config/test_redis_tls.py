@@ -12,7 +12,7 @@ from config import environment
 from tests.harness.cluster import Service
 from tests.harness.server import Server
 from tests.parts import need_program
-from workspaces.fairness.windows import Windows
+from workspaces.quotas.windows import Windows
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_a_missing_ca_file_is_named(monkeypatch, tmp_path):
 
 def test_a_worker_says_why_it_refuses_a_certificate(redis):
     server = Server({"REDIS_URL": f"rediss://127.0.0.1:{redis[0]}"}, isolate_spares=1)
-    command = [sys.executable, "-m", "config.cli", "worker"]
+    command = [sys.executable, "-m", "operations.cli", "worker"]
     piped = {"stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=server.environment, **piped) as worker:
         try:

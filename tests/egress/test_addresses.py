@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from execution.egress.addresses import why_refused
+from egress.addresses import why_refused
 
 INSIDE = ["127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16"]
 INSIDE += ["100.64.0.0/10", "0.0.0.0/8"]

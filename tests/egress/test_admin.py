@@ -5,8 +5,8 @@ import pytest
 from django.contrib.auth.models import Permission, User
 
 from audit.models import Event
-from execution.egress import loading, sealing
-from execution.egress.models import Policy, Secret
+from egress import loading, sealing
+from egress.models import Policy, Secret
 from workspaces.access import Actor
 from workspaces.models import Token, Workspace
 from workspaces.services import teams, workspaces

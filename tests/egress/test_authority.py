@@ -2,8 +2,8 @@ import ssl
 
 import pytest
 
-from execution.egress import authority
-from workspaces.store import DeskhandError
+from egress import authority
+from primitives.errors import DeskhandError
 
 PEM = authority.Authority(authority.Authority.generate()).certificate
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from execution.egress import ready_made
-from execution.egress.decision import NO_MATCH, Policy, Request, Rule, Secret, decide
+from egress import ready_made
+from egress.decision import NO_MATCH, Policy, Request, Rule, Secret, decide
 
 RULES = st.builds(
     Rule,

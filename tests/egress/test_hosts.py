@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from execution.egress import hosts, urls
+from egress import hosts, urls
 
 LABELS = st.lists(st.text("abcxyz-_", min_size=1, max_size=5), min_size=1, max_size=4)
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from execution.egress import sealing
-from execution.egress.decision import Secret
-from execution.egress.gateway.injection import Injection
-from execution.egress.gateway.refusals import Refusal
+from egress import sealing
+from egress.decision import Secret
+from egress.gateway.injection import Injection
+from egress.gateway.refusals import Refusal
 
 TEAM, VALUE = uuid.uuid4(), b"abab-abab"
 

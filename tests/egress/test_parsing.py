@@ -6,8 +6,8 @@ import socket
 import h11
 import pytest
 
-from execution.egress.gateway import messages, opening
-from execution.egress.gateway.wire import Wire
+from egress.gateway import messages, opening
+from egress.gateway.wire import Wire
 
 _POST = b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n"
 _RUN = 2_000_000

@@ -1,6 +1,6 @@
 import pytest
 
-from execution.egress import pasted
+from egress import pasted
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from execution.egress import paths
+from egress import paths
 
 _PIECES = "/ / / / . .. %2e %2E a %61 A b ; ;x %2f %5c %25 %252e %00 %20 é %C3%A9 %c0%ae \\"
 PATHS = st.lists(st.sampled_from(_PIECES.split()), max_size=10).map(lambda p: "/" + "".join(p))

@@ -9,7 +9,7 @@ import pytest
 
 from tests.harness.programs import run
 from tests.parts import ROOT
-from tests.tools.calling import NAMES, list_with_settings
+from tests.toolkit.calling import NAMES, list_with_settings
 
 pytestmark = pytest.mark.container
 

@@ -29,7 +29,7 @@ def running(make_server):
 @pytest.mark.container
 def test_a_task_that_redis_loses_is_sent_again_and_runs_once(running):
     workspace = running.container_workspace()
-    running.kill("config.cli worker")
+    running.kill("operations.cli worker")
     name = workspace.exec("echo x >>f", wait=False)["id"]
     running.kill("redis-server")
 
@@ -70,7 +70,7 @@ def test_waiting_clients_hold_no_thread(running):
 def test_a_command_outlives_the_web_process(running):
     workspace = running.container_workspace()
     name = workspace.begin("echo started; until [ -e /tmp/go ]; do sleep 0.02; done; echo x >f")
-    running.kill("config.cli web")
+    running.kill("operations.cli web")
     workspace.sh("touch /tmp/go")
 
     assert (workspace.outcome(name)["status"], workspace.read("f")) == ("completed", b"x\n")
@@ -88,7 +88,7 @@ def test_without_redis_the_worker_runs_in_the_web_process(make_server, public_fo
         name = workspace.begin("echo x >f; echo started; sleep 999")
         assert workspace.execution(name)["error"] is None
         assert "memory transport" in server.log
-        assert server.processes("redis") == server.processes("config.cli worker") == []
+        assert server.processes("redis") == server.processes("operations.cli worker") == []
         server.stop()
         server.start()
 

@@ -8,8 +8,8 @@ import pytest
 from audit.models import Event
 from computerd import client
 from execution import backends, housekeeping
+from execution.admission import container_registry, containers, local
 from execution.backends.container import containers_folder, shared_name
-from execution.fairness import census, containers, local
 from tests.webui.world import World
 from workspaces.store import locks
 
@@ -24,7 +24,7 @@ class Ended:
         self.folder = containers_folder() / shared_name(workspace, "container")
         self.folder.parent.mkdir(exist_ok=True)
         with locks.held(client.lock_path(self.folder)):
-            census.enter(self.folder, workspace)
+            container_registry.enter(self.folder, workspace)
             assert self.counted() == (1, True)
 
     def counted(self):
@@ -49,7 +49,9 @@ def before(monkeypatch, owner, name, action):
     monkeypatch.setattr(owner, name, interrupted)
 
 
-@pytest.mark.parametrize("step", [(census, "strike"), (housekeeping, "remove_leftovers")])
+@pytest.mark.parametrize(
+    "step", [(container_registry, "strike"), (housekeeping, "remove_leftovers")]
+)
 def test_one_that_is_being_cleared_away_does_not_count(ended, monkeypatch, step):
     seen = []
     before(monkeypatch, *step, lambda: seen.append(ended.counted()))
@@ -58,7 +60,9 @@ def test_one_that_is_being_cleared_away_does_not_count(ended, monkeypatch, step)
     assert seen == [(0, False)]
 
 
-@pytest.mark.parametrize("step", [(local, "ended"), (locks, "is_held"), (census, "living")])
+@pytest.mark.parametrize(
+    "step", [(local, "ended"), (locks, "is_held"), (container_registry, "living")]
+)
 def test_one_that_is_cleared_away_during_a_count_does_not_count(ended, monkeypatch, step):
     before(monkeypatch, *step, housekeeping.sweep_containers)
 
@@ -68,7 +72,7 @@ def test_one_that_is_cleared_away_during_a_count_does_not_count(ended, monkeypat
 
 def test_one_that_is_cleared_away_before_it_is_entered_does_not_count(ended):
     housekeeping.sweep_containers()
-    census.enter(ended.folder, ended.workspace)
+    container_registry.enter(ended.folder, ended.workspace)
 
     assert ended.counted() == (0, False)
 

@@ -4,12 +4,12 @@ import pytest
 from django.contrib.auth.models import Permission
 
 from audit.models import Event
+from primitives.errors import DeskhandError
 from tests.webui.world import Page, World
 from workspaces.access import Actor
-from workspaces.fairness import limits, rate
 from workspaces.models import Team
+from workspaces.quotas import limits, rate
 from workspaces.services import teams
-from workspaces.store import DeskhandError
 
 pytestmark = pytest.mark.django_db
 

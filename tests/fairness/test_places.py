@@ -8,7 +8,7 @@ from tests.fairness.teams import Team, accepted, ago, insert, is_running
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import message, refusal
-from tests.tools.calling import use
+from tests.toolkit.calling import use
 
 
 def test_executions_are_counted_across_a_teams_workspaces(server):

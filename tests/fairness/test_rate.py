@@ -8,7 +8,7 @@ from tests.harness.waiting import eventually
 from tests.parts import need_program
 from tests.replies import message, refusal
 from tests.sharing.clients import Artifact
-from workspaces.fairness.windows import Windows
+from workspaces.quotas.windows import Windows
 
 
 def test_rest_mcp_and_git_share_one_rate_that_spares_kills(server):

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from isolates.network import Network
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 
 
 def test_what_arrived_before_a_reply_broke_off_is_given_first():

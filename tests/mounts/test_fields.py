@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from execution.mounts.fields import ReportField
+from mounts.fields import ReportField
 
 
 @pytest.mark.parametrize("report", [{"a\udcff": True}, {"message": "\0"}, {"é": False}, {}, None])

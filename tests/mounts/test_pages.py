@@ -2,10 +2,10 @@
 
 import pytest
 
-from execution.mounts import provider, writing_back
-from execution.mounts.models import Mount, Source
-from execution.mounts.services import mounts, sources
-from execution.mounts.sources import skills
+from mounts import provider, writing_back
+from mounts.models import Mount, Source
+from mounts.services import mounts, sources
+from mounts.sources import skills
 from tests.webui.world import MARKUP, Page, World
 from workspaces.services import retention, workspaces
 

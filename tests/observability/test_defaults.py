@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from config.observability import startup
+from operations.observability import startup
 from telemetry import spans
 from tests.parts import ROOT
 from tests.replies import refusal
@@ -36,8 +36,8 @@ def test_there_are_no_metrics_without_a_token(server):
 
 def test_what_is_off_is_not_imported():
     script = """
-import sys, config.urls, config.management.commands.web, execution.egress.gateway.server
-from config.observability import startup
+import sys, config.urls, operations.management.commands.web, egress.gateway.server
+from operations.observability import startup
 startup.start("web")
 assert not {"prometheus_client", "opentelemetry"} & set(sys.modules)
 """

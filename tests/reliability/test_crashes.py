@@ -16,8 +16,8 @@ from tests.reliability.load import check_installation, check_records, working
 pytestmark = pytest.mark.container
 
 VICTIMS = {
-    "web": "config.cli web",
-    "worker": "config.cli worker",
+    "web": "operations.cli web",
+    "worker": "operations.cli worker",
     "computerd": "computerd.daemon",
     "container": "",
     "redis": "redis-server",

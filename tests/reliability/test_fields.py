@@ -5,9 +5,9 @@ from contextlib import suppress
 from django.urls import get_resolver
 from rest_framework.exceptions import ValidationError
 
-from execution.tools import catalog
+from primitives.errors import DeskhandError
+from toolkit import catalog
 from workspaces.api.parsing import StrictFields
-from workspaces.store import DeskhandError
 
 PLAIN = [None, True, -1, 2**70, 0.5, float("inf"), "", "*", "\0", "\ud800", "é" * 5000, [], {}]
 VALUES = [*PLAIN, *([one] for one in PLAIN), *({"a": one} for one in PLAIN)]

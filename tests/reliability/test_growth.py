@@ -15,8 +15,10 @@ import pytest
 from django.utils import timezone
 
 from audit.models import Event
+from cluster import shipping
 from execution import retention
 from execution.models import Execution
+from primitives.errors import DeskhandError
 from tests.archives import member, tar_of, zip_of
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
@@ -25,11 +27,10 @@ from tests.webui.world import World
 from tests.workspaces.store.test_thinning import DAY, age, job
 from tests.workspaces.store.writing import AUTHOR, read, write
 from workspaces.api.parsing import parse_json, parse_json_value
-from workspaces.cluster import shipping
 from workspaces.services import history, reading
 from workspaces.services.retention import thin_unshipped
 from workspaces.services.revisions import audit_revisions
-from workspaces.store import DeskhandError, Limits, Store
+from workspaces.store import Limits, Store
 from workspaces.store.archives.unpack import unpack
 from workspaces.store.fsck import fsck
 from workspaces.stores import open_store

@@ -12,17 +12,18 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from rest_framework.exceptions import ValidationError
 
-from computerd.inside import frames
-from execution.egress import pasted, urls
-from execution.egress.api.fields import RuleFields
-from execution.egress.decision import Rule
+from egress import pasted, urls
+from egress.api.fields import RuleFields
+from egress.decision import Rule
 from isolates import files
 from isolates.calls import Calls
 from isolates.limits import Limits
+from primitives import frames
+from primitives.errors import DeskhandError
 from tests.archives import directory, hard_link, member, symlink, tar_of, zip_of
 from tests.workspaces.store.writing import AUTHOR, write
-from workspaces.store import DeskhandError, Store
 from workspaces.store import Limits as StoreLimits
+from workspaces.store import Store
 from workspaces.store.archives.unpack import unpack
 from workspaces.store.fsck import fsck
 from workspaces.store.globs import Globs

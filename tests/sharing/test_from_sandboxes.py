@@ -219,8 +219,8 @@ def test_ws_git_ends_with_its_execution_and_refuses_bad_arguments(server, worksp
         ].map(code));
         for (let n = 0; n < 8; n++) git.cli(["init", "r" + n]).catch(() => {});
     """
-    before = len(server.processes("isolates.nursery"))
+    before = len(server.processes("isolates.forkserver"))
     result = workspace.exec(source, backend="javascript")
 
     assert result["value"] == ["EINVAL", "EINVAL", "EACCES", "EINVAL", "EINVAL"]
-    eventually(lambda: len(server.processes("isolates.nursery")) <= before)
+    eventually(lambda: len(server.processes("isolates.forkserver")) <= before)

@@ -7,12 +7,12 @@ from django.db.models import F
 from django.test import Client
 
 from audit.models import Event
+from primitives.errors import DeskhandError
 from tests.webui.world import Page, World
 from webui import throttle
 from webui.models import Attempt
 from workspaces.models import Member
 from workspaces.services import members, uploads
-from workspaces.store import DeskhandError
 
 
 @pytest.fixture

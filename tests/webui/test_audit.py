@@ -14,9 +14,9 @@ from django.utils import timezone
 from audit import chain, checkpoints
 from audit.filters import READS, Filter
 from audit.models import Event
-from execution.egress import loading
-from execution.egress.decision import Request, decide
-from execution.egress.services import policies
+from egress import loading
+from egress.decision import Request, decide
+from egress.services import policies
 from tests.webui.world import Page
 from webui.models import Tally
 from webui.review import search, tallies

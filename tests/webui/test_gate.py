@@ -10,8 +10,8 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import URLResolver
 
 from audit.models import Event
-from execution.egress.services import policies
-from execution.sharing.services import artifact_tokens, artifacts, assets
+from egress.services import policies
+from sharing.services import artifact_tokens, artifacts, assets
 from tests.egress.policies import allow
 from tests.webui.world import MARKUP, Page, World
 from webui.urls import urlpatterns

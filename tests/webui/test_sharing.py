@@ -2,8 +2,8 @@ import shlex
 
 from django.test import Client
 
-from execution.sharing.models import Artifact
-from execution.sharing.services import artifact_tokens, artifacts
+from sharing.models import Artifact
+from sharing.services import artifact_tokens, artifacts
 from tests.webui.world import Page
 
 

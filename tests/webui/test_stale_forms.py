@@ -9,10 +9,10 @@ from django.contrib.auth.models import Group, Permission, User
 from django.test import RequestFactory
 from django.utils import timezone
 
-from config.admin import PasswordForm
-from execution.egress.models import Policy
-from execution.egress.services import policies, secrets
+from egress.models import Policy
+from egress.services import policies, secrets
 from execution.models import NamedBackend
+from operations.admin import PasswordForm
 from tests.egress.policies import allow
 from workspaces.forms import EditForm
 from workspaces.models import Member, Team, Workspace

@@ -10,16 +10,17 @@ from django.test import Client
 
 from audit import chain
 from audit.models import Event
-from execution.egress.services import policies
+from egress.services import policies
 from execution.models import Execution
-from execution.mounts.services import mounts, sources
 from execution.output import OutputWriter
-from execution.sharing.services import artifact_tokens, artifacts, assets
+from mounts.services import mounts, sources
+from primitives import paths
+from sharing.services import artifact_tokens, artifacts, assets
 from tests.egress.policies import allow
 from workspaces.access import Actor
 from workspaces.models import Member
 from workspaces.services import reading, snapshots, teams, tokens, uploads, workspaces
-from workspaces.store import Author, paths
+from workspaces.store import Author
 from workspaces.stores import open_store
 
 MARKUP = "\"'><x-evil onx=1>&amp;"

@@ -1,8 +1,8 @@
 import pytest
 
+from primitives.errors import DeskhandError
 from tests.webui.world import World
 from workspaces.services import reading, retention
-from workspaces.store import DeskhandError
 
 
 @pytest.mark.django_db

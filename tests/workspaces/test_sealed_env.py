@@ -5,13 +5,13 @@ import sys
 
 import pytest
 
+from primitives.errors import DeskhandError
 from tests.harness import postgresql
 from tests.parts import need
 from workspaces.access import Actor
 from workspaces.api.workspaces import render_workspace
 from workspaces.models import Workspace
 from workspaces.services import forks, teams, workspaces
-from workspaces.store import DeskhandError
 
 UPGRADE = """
 import django, json, os

@@ -6,9 +6,10 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+from primitives.errors import DeskhandError
 from webui.render.plain import visible
 from workspaces.services.reading import Download
-from workspaces.store import DeskhandError, text
+from workspaces.store import text
 from workspaces.store.text import Encoding
 
 WINDOW_LINES = 2000

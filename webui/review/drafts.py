@@ -5,16 +5,16 @@ from ipaddress import ip_address
 from uuid import UUID
 
 from audit.models import Event
-from execution.egress import hosts, loading, ready_made
-from execution.egress.addresses import why_refused
-from execution.egress.decision import ALLOW, CUSTOM, DENY, NONE, USUAL_PORTS, Rule
-from execution.egress.gateway.records import ACTION as REQUEST
-from execution.egress.models import Policy
-from execution.egress.services import policies
+from egress import hosts, loading, ready_made
+from egress.addresses import why_refused
+from egress.decision import ALLOW, CUSTOM, DENY, NONE, USUAL_PORTS, Rule
+from egress.gateway.records import ACTION as REQUEST
+from egress.models import Policy
+from egress.services import policies
+from primitives.errors import DeskhandError
 from workspaces.access import Actor
 from workspaces.models import Workspace
 from workspaces.services import workspaces
-from workspaces.store import DeskhandError
 
 
 @dataclass(frozen=True)

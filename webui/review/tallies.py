@@ -14,8 +14,8 @@ from django.db.models.functions import Coalesce
 
 from audit.chain import storable
 from audit.models import Event, Outcome, read_detail
-from execution.egress import hosts
-from execution.egress.gateway.records import ACTION as REQUEST
+from egress import hosts
+from egress.gateway.records import ACTION as REQUEST
 from webui.models import Count, Counted, DeniedHost, Tally
 from workspaces.models import Team
 

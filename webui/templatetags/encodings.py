@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from django import template
 
-from workspaces.store import DeskhandError, text
+from primitives.errors import DeskhandError
+from workspaces.store import text
 
 register = template.Library()
 

@@ -11,12 +11,12 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
+from primitives.errors import DeskhandError
 from webui import throttle
 from webui.gate import render, see, to_sign_in
 from workspaces.services import refusals
 from workspaces.services.teams import record_for_installation
 from workspaces.signed_in import SavesPasswordAlone, actor_name
-from workspaces.store import DeskhandError
 
 
 class PasswordForm(SavesPasswordAlone, PasswordChangeForm):

@@ -18,8 +18,9 @@ from django.utils import timezone
 from audit import checkpoints, export
 from audit.filters import Filter
 from audit.models import Event, Outcome, Verdict
-from execution.egress.services import policies
+from egress.services import policies
 from execution.services import executions
+from primitives.errors import DeskhandError
 from webui import links
 from webui.forms import VERBATIM, shown_in, with_line_feeds
 from webui.gate import Visit, page
@@ -27,7 +28,6 @@ from webui.render.plain import visible_lines
 from webui.review import drafts, search
 from workspaces.api import streams
 from workspaces.services import events, workspaces
-from workspaces.store import DeskhandError
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 _RANGES = {"1h": "Hour", "24h": "Day", "7d": "Week", "30d": "Month"}

@@ -3,6 +3,8 @@
 from django import forms
 from django.http import HttpResponse, JsonResponse
 
+from primitives import paths
+from primitives.errors import DeskhandError
 from webui import links
 from webui.forms import VERBATIM, area, shown_in
 from webui.gate import Visit, page, see
@@ -13,7 +15,6 @@ from workspaces.api import streams
 from workspaces.api.files import condition_of
 from workspaces.services import history, reading, uploads, writing
 from workspaces.services.reading import Download, Source
-from workspaces.store import DeskhandError, paths
 from workspaces.store.documents import Document
 from workspaces.store.text import Encoding
 

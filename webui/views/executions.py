@@ -13,14 +13,15 @@ from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.utils.safestring import SafeString
 
+from egress.gateway.records import ACTION as REQUEST
 from execution import lifecycle, output
 from execution.api import following
 from execution.api.executions import Exec, download_output
 from execution.api.replies import render_listed, render_summary
-from execution.egress.gateway.records import ACTION as REQUEST
 from execution.models import Commit, Execution, Status
 from execution.requests import AUTO, Request
 from execution.services import backends, changes, executions
+from primitives.errors import DeskhandError
 from webui import links
 from webui.forms import VERBATIM, area, offer, shown_in, with_line_feeds
 from webui.gate import Visit, page, see
@@ -33,7 +34,6 @@ from workspaces.api.deferred import in_thread
 from workspaces.api.files import path_in_url
 from workspaces.forms import checked_as
 from workspaces.services import events, history
-from workspaces.store import DeskhandError
 
 PAGE = 50
 _REQUESTS = 200

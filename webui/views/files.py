@@ -6,6 +6,7 @@ from urllib.parse import quote
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 
+from primitives import paths
 from webui import links
 from webui.gate import Visit, page
 from webui.render import contents, renderer
@@ -13,7 +14,7 @@ from webui.render.plain import visible_lines
 from workspaces.api import streams
 from workspaces.services import reading
 from workspaces.services.reading import Download, Page, Source
-from workspaces.store import Entry, paths, text
+from workspaces.store import Entry, text
 from workspaces.store.nodes import FILE, KIND_NAMES, SYMLINK, new_directory
 
 PAGE = 200

@@ -9,13 +9,15 @@ from django.contrib import messages
 from django.http import HttpResponse
 
 from execution.services import changes, containers, executions
+from primitives import paths
+from primitives.errors import DeskhandError
 from webui.forms import name_field, shown_in
 from webui.gate import Visit, page
 from webui.render import diffs
 from webui.views.files import crumbs
 from workspaces.api.files import path_in_url
 from workspaces.services import history, snapshots
-from workspaces.store import DeskhandError, paths, replay
+from workspaces.store import replay
 from workspaces.store.replay import Options, Replayed
 
 PAGE = 50

@@ -2,10 +2,10 @@
 
 from django.http import HttpRequest, HttpResponse
 
+from primitives.errors import DeskhandError
 from webui import links
 from webui.gate import refuse, render, see, to_sign_in
 from workspaces.services import members
-from workspaces.store import DeskhandError
 
 
 def home(request: HttpRequest) -> HttpResponse:

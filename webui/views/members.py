@@ -3,12 +3,12 @@
 from django import forms
 from django.http import HttpResponse
 
+from primitives.errors import DeskhandError
 from webui.forms import VERBATIM, shown_in
 from webui.gate import Visit, page
 from workspaces.forms import EditForm
 from workspaces.models import Member, Role
 from workspaces.services import members
-from workspaces.store import DeskhandError
 
 
 class MemberForm(forms.Form):

@@ -6,9 +6,9 @@ from django import forms
 from django.http import HttpResponse
 from django.urls import path
 
-from execution.mounts.api.mounts import MountFields
-from execution.mounts.models import Mode
-from execution.mounts.services import mounts, sources
+from mounts.api.mounts import MountFields
+from mounts.models import Mode
+from mounts.services import mounts, sources
 from webui.forms import VERBATIM, offer, shown_in
 from webui.gate import Visit, page
 from workspaces.forms import checked_as

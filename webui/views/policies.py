@@ -2,8 +2,8 @@
 
 from django.http import HttpResponse
 
-from execution.egress.decision import Rule
-from execution.egress.services import policies
+from egress.decision import Rule
+from egress.services import policies
 from webui.gate import Visit, page
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from django.http import HttpResponse
 from django.utils.html import format_html
 
+from primitives.errors import DeskhandError
 from webui import links
 from webui.gate import Visit, page
 from webui.render import contents
@@ -17,7 +18,6 @@ from workspaces.api.errors import STATUSES
 from workspaces.api.paging import Cursor
 from workspaces.services import reading
 from workspaces.services.reading import Source
-from workspaces.store import DeskhandError
 from workspaces.store.nodes import KIND_NAMES
 from workspaces.store.search import Match, compile_query
 

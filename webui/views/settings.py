@@ -7,7 +7,7 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 
-from execution.egress.services import policies
+from egress.services import policies
 from webui.forms import Lifetime, area, name_field, offer, shown_in
 from webui.gate import Visit, page
 from workspaces import backend_names

@@ -7,14 +7,14 @@ from uuid import UUID
 from django import forms
 from django.http import HttpResponse
 
-from execution.sharing.addresses import origin
-from execution.sharing.api.fields import NewArtifact, NewArtifactToken, NewAsset
-from execution.sharing.models import Access
-from execution.sharing.services import artifact_tokens, artifacts, assets
+from primitives import paths
+from sharing.addresses import origin
+from sharing.api.fields import NewArtifact, NewArtifactToken, NewAsset
+from sharing.models import Access
+from sharing.services import artifact_tokens, artifacts, assets
 from webui.forms import VERBATIM, name_field, shown_in
 from webui.gate import Visit, page
 from workspaces.forms import checked_as
-from workspaces.store import paths
 
 _ASSETS = 200
 _REFS = 100

@@ -12,15 +12,15 @@ from django.http import HttpResponse
 
 from execution.models import Execution
 from execution.services import usage
+from primitives.errors import DeskhandError
 from webui import links
 from webui.forms import name_field, offer, shown_in
 from webui.gate import Visit, page, see
 from webui.views.executions import summary
 from webui.views.settings import policy_choices
-from workspaces.fairness import limits
 from workspaces.models import NO_NETWORK, Workspace
+from workspaces.quotas import limits
 from workspaces.services import forks, workspaces
-from workspaces.store import DeskhandError
 from workspaces.stores import figures_of
 
 PAGE = 50

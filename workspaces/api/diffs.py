@@ -7,13 +7,14 @@ from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
 
+from primitives import paths
 from workspaces.api import streams
 from workspaces.api.endpoint import Call
 from workspaces.api.entries import Changes, Conflict, Skipped
 from workspaces.api.paging import MOST_ROWS, PageQuery, page, page_of, position
 from workspaces.api.parsing import Fields, Mode, StrictFields, WorkspacePath
 from workspaces.services.history import Comparison, Shown
-from workspaces.store import paths, replay
+from workspaces.store import replay
 from workspaces.store.nodes import KIND_NAMES
 
 _PATCH = "text/x-diff"

@@ -14,13 +14,13 @@ from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, Operation, find_workspace
 from workspaces.api.errors import as_deskhand_error, error_response
 from workspaces.api.parsing import Fields, Query, parse_json
-from workspaces.fairness import rate
 from workspaces.models import Workspace
+from workspaces.quotas import rate
 from workspaces.services import tokens
-from workspaces.store import DeskhandError
 
 Handler = Callable[..., HttpResponseBase]
 

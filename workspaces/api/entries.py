@@ -5,9 +5,10 @@ from typing import Any
 
 from rest_framework import serializers
 
+from primitives import paths
 from workspaces.api.parsing import Fields, Mode, Query, WorkspacePath
 from workspaces.services.writing import Written
-from workspaces.store import Entry, paths
+from workspaces.store import Entry
 from workspaces.store.nodes import FILE, KIND_NAMES, SYMLINK
 
 

@@ -9,9 +9,8 @@ from django.db import OperationalError
 from django.http import HttpResponse, JsonResponse
 from rest_framework import exceptions
 
-from workspaces.fairness.errors import Throttled
-from workspaces.store import DeskhandError
-from workspaces.store.errors import disk_full, is_disk_full
+from primitives.errors import DeskhandError, disk_full, is_disk_full
+from workspaces.quotas.errors import Throttled
 
 log = logging.getLogger(__name__)
 

@@ -9,13 +9,14 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces.api import streams
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.entries import Conflict, Skipped, SourceQuery, WrittenReply, render_written
 from workspaces.api.errors import error_response
 from workspaces.api.parsing import Fields, Mode, Query, WorkspacePath
 from workspaces.services import reading, uploads, writing
-from workspaces.store import DeskhandError, paths
 
 _RAW = "application/octet-stream"
 _LISTED = 100

@@ -6,6 +6,7 @@ from typing import Any
 from django.http import HttpResponse, JsonResponse
 from rest_framework import serializers
 
+from primitives import paths
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.entries import (
     EntryReply,
@@ -17,7 +18,7 @@ from workspaces.api.entries import (
 from workspaces.api.paging import PageQuery, page, page_of
 from workspaces.api.parsing import Bytes, Fields, Mode, StrictFields, Text, WorkspacePath
 from workspaces.services import reading, writing
-from workspaces.store import paths, text
+from workspaces.store import text
 from workspaces.store.nodes import KIND_NAMES
 from workspaces.store.search import Match
 

@@ -6,6 +6,7 @@ from django.http import HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
 from rest_framework import serializers
 
+from primitives import paths
 from workspaces.api import diffs
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.entries import Changes, Conflict, moment
@@ -13,7 +14,7 @@ from workspaces.api.paging import MOST_ROWS, PageQuery, page, page_of, position
 from workspaces.api.parsing import Fields, RevisionNumber, StrictFields, Text, WorkspacePath
 from workspaces.models import validate_name
 from workspaces.services import history, retention, snapshots
-from workspaces.store import paths, replay
+from workspaces.store import replay
 from workspaces.store.snapshots import Snapshot
 
 

@@ -12,8 +12,8 @@ from django.http import HttpRequest, JsonResponse
 from drf_spectacular.utils import extend_schema_field, inline_serializer
 from rest_framework import serializers
 
+from primitives.errors import DeskhandError
 from workspaces.api.parsing import Fields, Query
-from workspaces.store import DeskhandError
 
 M = TypeVar("M", bound=Model)
 

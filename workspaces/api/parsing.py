@@ -10,7 +10,8 @@ from django.conf import settings
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from workspaces.store import DeskhandError, paths
+from primitives import paths
+from primitives.errors import DeskhandError
 
 LONGEST_SECONDS = 100 * 365 * 86400  # Until something expires.
 _BEFORE_VALUES = (b",", b"[", b"{")

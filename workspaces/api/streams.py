@@ -7,9 +7,9 @@ from django.http import HttpRequest, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 from django.utils.http import content_disposition_header
 
+from primitives import paths
 from workspaces.api.deferred import Body, Deferred, in_thread
 from workspaces.services.reading import Download
-from workspaces.store import paths
 
 TAR = "application/x-tar"
 _BATCH_BYTES = 1 << 20

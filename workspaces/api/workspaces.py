@@ -8,6 +8,7 @@ from django.http import HttpResponse, JsonResponse
 from django.utils import timezone
 from rest_framework import serializers
 
+from primitives import paths
 from workspaces import backend_names
 from workspaces.access import Actor
 from workspaces.api.endpoint import Call, Endpoint, route
@@ -15,7 +16,6 @@ from workspaces.api.paging import PageQuery, page_of, page_of_rows
 from workspaces.api.parsing import LONGEST_SECONDS, Environment, Fields, StrictFields, Text
 from workspaces.models import Scope, Workspace, default_egress, validate_name
 from workspaces.services import workspaces
-from workspaces.store import paths
 from workspaces.store.limits import ANY_DEPTH
 from workspaces.stores import figures_of
 

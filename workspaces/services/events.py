@@ -7,9 +7,9 @@ from django.db.models import QuerySet
 from audit import checkpoints, export, verification
 from audit.filters import Filter
 from audit.models import Event, Review
+from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope
-from workspaces.store import DeskhandError
 
 LIST = Action("audit.list", (Scope.AUDIT,))
 EXPORT = Action("audit.export", (Scope.AUDIT,))

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from workspaces import mounting, policy_names
 from workspaces.access import Action, Actor, operation
-from workspaces.fairness import storage
 from workspaces.models import Scope, Workspace
+from workspaces.quotas import storage
 from workspaces.services import workspaces
 from workspaces.services.history import revision_named
 from workspaces.store import Author

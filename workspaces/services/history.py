@@ -7,23 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces import open_files
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.reading import PAGE_BYTES, SEARCH_SECONDS, Page
 from workspaces.services.writing import committed
-from workspaces.store import (
-    Author,
-    DeskhandError,
-    Revision,
-    Store,
-    Tree,
-    log,
-    paths,
-    reads,
-    replay,
-    snapshots,
-)
+from workspaces.store import Author, Revision, Store, Tree, log, reads, replay, snapshots
 from workspaces.store.diff import Change, diff_revisions
 from workspaces.store.patches import TEXT_BYTES, Difference, Patch, differences
 from workspaces.store.replay import Options, Replayed

@@ -11,12 +11,13 @@ from django.db import transaction
 from django.utils import timezone
 
 from audit import chain, checkpoints
+from cluster import homes, outbox, shipping
+from primitives.errors import DeskhandError
 from workspaces import mounting, unfinished
-from workspaces.cluster import homes, notes, shipping
-from workspaces.fairness import storage
 from workspaces.models import Team, Workspace
+from workspaces.quotas import storage
 from workspaces.services.revisions import audit_revisions
-from workspaces.store import DeskhandError, mounts
+from workspaces.store import mounts
 from workspaces.stores import open_store
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ def recover_all() -> None:
         # Fetching or shipping it may take long, and is done once the node is up.
         if settings.CLUSTER and not workspace.folder.exists():
             continue
-        if settings.CLUSTER and notes.listed(workspace):
+        if settings.CLUSTER and outbox.listed(workspace):
             with suppress(DeskhandError), open_store(workspace, secures=False) as store:
                 storage.correct_size(workspace, store)
             continue

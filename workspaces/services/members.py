@@ -3,9 +3,9 @@
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
+from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, operation
 from workspaces.models import ROLE_SCOPES, Member, Role, Scope, Team
-from workspaces.store import DeskhandError
 
 LIST = Action("member.list", (Scope.READ,), team_wide=True)
 CREATE = Action("member.create", (Scope.ADMIN,), team_wide=True, atomic=True)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Generic, Self, TypeVar, cast
 
+from primitives import paths
 from workspaces import mounting
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
-from workspaces.store import Entry, RevisionTree, paths, reads, search, text
+from workspaces.store import Entry, RevisionTree, reads, search, text
 from workspaces.store.archives.pack import pack
 from workspaces.store.globs import Globs
 from workspaces.store.nodes import Node

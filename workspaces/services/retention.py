@@ -2,15 +2,17 @@
 
 from django.conf import settings
 
+from cluster import shipping
+from cluster.models import Replica
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
-from workspaces.cluster import shipping
-from workspaces.cluster.models import Replica
 from workspaces.models import Scope, Workspace
 from workspaces.services import workspaces
 from workspaces.services.revisions import audit_revisions
 from workspaces.services.writing import committed
-from workspaces.store import DeskhandError, collection, paths, purge
+from workspaces.store import collection, purge
 from workspaces.store.collection import Collected
 from workspaces.store.replicas.exporting import Depth
 from workspaces.store.schema import FOREVER

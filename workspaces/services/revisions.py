@@ -11,10 +11,11 @@ from django.conf import settings
 from django.db import transaction
 
 from audit import chain
-from workspaces.cluster import shipping
-from workspaces.cluster.homes import Moved
+from cluster import shipping
+from cluster.homes import Moved
+from primitives import paths
 from workspaces.models import Workspace
-from workspaces.store import Revision, Store, paths
+from workspaces.store import Revision, Store
 
 _BATCH = 1000
 

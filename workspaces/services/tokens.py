@@ -10,11 +10,11 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from audit import prepared
+from primitives.errors import DeskhandError
 from workspaces import policy_names, withdrawal
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Token, Workspace, default_policies
 from workspaces.services import refusals
-from workspaces.store import DeskhandError
 
 CREATE = Action("token.create", (Scope.ADMIN,), atomic=True, needs_files=False)
 LIST = Action("token.list", (Scope.ADMIN,))

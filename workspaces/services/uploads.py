@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Generic, NamedTuple, TypeVar
 
+from primitives.errors import DeskhandError, path_error
 from workspaces import mounting, open_files
 from workspaces.access import Action, Actor, operation
-from workspaces.fairness import storage
 from workspaces.models import Scope, Workspace
+from workspaces.quotas import storage
 from workspaces.services.writing import Condition, Written, committed
-from workspaces.store import DeskhandError, Draft, Entry, Revision
+from workspaces.store import Draft, Entry, Revision
 from workspaces.store.archives.unpack import Unpacked, unpack
 from workspaces.store.diff import changed_paths, diff_layers
-from workspaces.store.errors import path_error
 from workspaces.store.layer import Layer
 from workspaces.store.nodes import equivalent
 from workspaces.store.staging import ContentWriter

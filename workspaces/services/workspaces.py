@@ -10,14 +10,16 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from cluster import calls, shipping
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces import mounting, policy_names, unfinished
 from workspaces.access import Action, Actor, Operation, operation
-from workspaces.cluster import calls, shipping
-from workspaces.fairness import storage
 from workspaces.merging import merged
 from workspaces.models import DeletedWorkspace, Scope, Workspace
+from workspaces.quotas import storage
 from workspaces.services.revisions import audit_revisions
-from workspaces.store import DeskhandError, RevisionTree, Store, paths
+from workspaces.store import RevisionTree, Store
 from workspaces.store.limits import ANY_DEPTH
 from workspaces.stores import open_store
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from primitives import paths
+from primitives.errors import DeskhandError, path_error
 from workspaces import mounting, open_files
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
-from workspaces.store import DeskhandError, Draft, Entry, Revision, Store, Tree, edits, paths
-from workspaces.store.errors import path_error
+from workspaces.store import Draft, Entry, Revision, Store, Tree, edits
 from workspaces.store.nodes import FILE, Node
 from workspaces.store.text import Encoding
 from workspaces.stores import open_store

@@ -1,7 +1,7 @@
 """The SQLite file tree. Plain Python: nothing here knows of Django."""
 
+from primitives.errors import DeskhandError
 from workspaces.store.draft import Draft
-from workspaces.store.errors import DeskhandError
 from workspaces.store.limits import Limits
 from workspaces.store.revisions import Author, Revision, RevisionTree
 from workspaces.store.store import Store

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from workspaces.store.errors import DeskhandError
+from primitives.errors import DeskhandError
 
 
 class Allowance(NamedTuple):

@@ -9,8 +9,8 @@ from typing import Any
 
 import apsw
 
+from primitives.errors import DeskhandError, disk_full
 from workspaces.store import schema
-from workspaces.store.errors import DeskhandError, disk_full
 
 _BUSY_SECONDS = 120
 _BUSY_STEP = 0.001

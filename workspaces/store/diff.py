@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from workspaces.store import paths
-from workspaces.store.errors import DeskhandError
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces.store.layer import Layer
 from workspaces.store.nodes import Node, identical
 from workspaces.store.revisions import RevisionTree

@@ -12,8 +12,8 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+from primitives.errors import DeskhandError
 from workspaces.store import lines
-from workspaces.store.errors import DeskhandError
 from workspaces.store.text import UTF8, Encoding, sniff
 
 BLANKS = " \t\xa0"

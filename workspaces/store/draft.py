@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from functools import cached_property
 
-from workspaces.store import paths
-from workspaces.store.errors import DeskhandError, path_error
+from primitives import paths
+from primitives.errors import DeskhandError, path_error
 from workspaces.store.layer import Layer
 from workspaces.store.mounts import Mounts
 from workspaces.store.nodes import (

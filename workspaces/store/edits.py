@@ -7,7 +7,9 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from workspaces.store import lines, paths
+from primitives import paths
+from primitives.errors import DeskhandError
+from workspaces.store import lines
 from workspaces.store.documents import (
     BLANKS,
     Document,
@@ -17,7 +19,6 @@ from workspaces.store.documents import (
     locator,
     with_lf,
 )
-from workspaces.store.errors import DeskhandError
 from workspaces.store.text import Encoding, notice
 
 MOST_BYTES = 8 << 20

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from blake3 import blake3
 
+from primitives.errors import DeskhandError
 from workspaces.store.chunks import Chunks
 from workspaces.store.database import Database
-from workspaces.store.errors import DeskhandError
 from workspaces.store.nodes import DIRECTORY, FILE, ROOT, SYMLINK, Content
 from workspaces.store.revisions import TOTALS
 from workspaces.store.schema import FOREVER, HASH_BYTES

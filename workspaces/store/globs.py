@@ -5,7 +5,7 @@ from typing import Any
 
 import re2
 
-from workspaces.store.errors import DeskhandError
+from primitives.errors import DeskhandError
 
 
 def compile_regex(pattern: bytes, what: str, *, ignore_case: bool = False) -> Any:

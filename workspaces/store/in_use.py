@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from workspaces.store import paths
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces.store.diff import Change
-from workspaces.store.errors import DeskhandError
 from workspaces.store.layer import Layer
 
 _LISTED = 100

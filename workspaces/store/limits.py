@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from workspaces.store import paths
-from workspaces.store.errors import DeskhandError
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces.store.mounts import Mounts, Table
 
 GIB = 1 << 30

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from workspaces.store import paths
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces.store.diff import changes_between
-from workspaces.store.errors import DeskhandError
 from workspaces.store.nodes import ROOT, identical
 from workspaces.store.revisions import Revision, RevisionTree, select_revisions
 from workspaces.store.store import Store

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from workspaces.store import paths
+from primitives import paths
 from workspaces.store.diff import Change
 from workspaces.store.layer import Layer
 from workspaces.store.nodes import ROOT, Node, equivalent, new_directory

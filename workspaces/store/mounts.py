@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workspaces.store import paths
-from workspaces.store.errors import DeskhandError
+from primitives import paths
+from primitives.errors import DeskhandError
 
 if TYPE_CHECKING:
     from workspaces.store.diff import Change

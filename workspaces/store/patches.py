@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
-from workspaces.store import lines, paths, text
+from primitives import paths
+from workspaces.store import lines, text
 from workspaces.store.diff import Change, significant
 from workspaces.store.nodes import FILE, SYMLINK, Node
 from workspaces.store.tree import Tree

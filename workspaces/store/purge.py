@@ -3,10 +3,11 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from workspaces.store import collection, held, paths
+from primitives import paths
+from primitives.errors import DeskhandError
+from workspaces.store import collection, held
 from workspaces.store.commit import write_revision
 from workspaces.store.database import Database
-from workspaces.store.errors import DeskhandError
 from workspaces.store.layer import Layer
 from workspaces.store.marks import marking
 from workspaces.store.nodes import FILE, ROOT

@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from workspaces.store import git_index, held, paths
+from primitives import paths
+from primitives.errors import DeskhandError, path_error
+from workspaces.store import git_index, held
 from workspaces.store.commit import write_revision
 from workspaces.store.diff import (
     Change,
@@ -16,7 +18,6 @@ from workspaces.store.diff import (
     no_changes,
     significant,
 )
-from workspaces.store.errors import DeskhandError, path_error
 from workspaces.store.layer import Layer
 from workspaces.store.limits import STAYS_LOCAL
 from workspaces.store.merge import merge

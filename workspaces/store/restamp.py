@@ -2,7 +2,7 @@
 
 import time
 
-from workspaces.store import paths
+from primitives import paths
 from workspaces.store.diff import Change
 from workspaces.store.layer import Layer
 from workspaces.store.nodes import equivalent

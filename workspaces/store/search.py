@@ -8,10 +8,10 @@ from typing import Any
 
 import re2
 
-from workspaces.store import paths
+from primitives import paths
 from workspaces.store.globs import compile_regex
+from workspaces.store.literal_prefilter import sift
 from workspaces.store.nodes import FILE
-from workspaces.store.sifting import sift
 from workspaces.store.text import UTF8, Encoding, Reader
 from workspaces.store.tree import Entry, Tree
 

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from workspaces.store.errors import DeskhandError
+from primitives.errors import DeskhandError
 from workspaces.store.store import Store
 
 

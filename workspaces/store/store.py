@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from primitives.errors import DeskhandError
 from telemetry import spans
 from workspaces.store import mounts, schema
 from workspaces.store.commit import write_revision
 from workspaces.store.database import Database, damaged
 from workspaces.store.diff import Change, diff_layers
 from workspaces.store.draft import Draft
-from workspaces.store.errors import DeskhandError
 from workspaces.store.layer import Layer
 from workspaces.store.limits import Limits
 from workspaces.store.merge import merge

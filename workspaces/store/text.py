@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
-from workspaces.store.errors import DeskhandError
+from primitives.errors import DeskhandError
 
 SNIFFED_BYTES = 8192  # A file that has a NUL character in these is not text.
 _SAMPLE_BYTES = 16 << 10  # chardet scores no more than this.

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from workspaces.store import paths, reads
+from primitives import paths
+from workspaces.store import reads
 from workspaces.store.chunks import Chunks
 from workspaces.store.database import Database
 from workspaces.store.diff import count_changes, diff_revisions

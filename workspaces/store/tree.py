@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from workspaces.store import paths
+from primitives import paths
+from primitives.errors import DeskhandError, path_error
 from workspaces.store.chunks import Chunks
-from workspaces.store.errors import DeskhandError, path_error
 from workspaces.store.limits import Limits
 from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node
 

@@ -7,8 +7,8 @@ from shlex import quote
 
 from deskhand.errors import error
 from deskhand.executions import Execution
-from deskhand.modes import M, Resource, call
 from deskhand.records import Result
+from deskhand.sync_async import M, Resource, call
 from deskhand.workspace import Workspace
 
 ROOT = "/workspace"

@@ -8,7 +8,7 @@ from itertools import groupby
 
 import regex
 
-from isolates.needles import may_hold
+from isolates.literal_prefilter import may_hold
 from isolates.shell import codec, patterns
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.link import Stat

@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from contextlib import ExitStack, closing
 
-from execution.egress.authority import Authority
+from egress.authority import Authority
 from tests.egress.live.namespaces import Namespace
 from tests.egress.live.origins import Echo, Listener, Resolver, Web
 

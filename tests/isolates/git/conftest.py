@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from execution.egress.authority import Authority
+from egress.authority import Authority
 from tests.harness.server import Server
 from tests.parts import need_program
 

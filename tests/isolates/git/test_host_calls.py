@@ -13,7 +13,8 @@ from isolates.network import Network
 from isolates.shell.link import Files
 from isolates.shell.process import Context, Process, nothing
 from isolates.shell.usage import Args
-from workspaces.store import Author, DeskhandError, Store
+from primitives.errors import DeskhandError
+from workspaces.store import Author, Store
 
 
 class DirectLink:

@@ -1,6 +1,6 @@
 import pytest
 
-from execution.egress.authority import Authority
+from egress.authority import Authority
 from tests.egress.policies import allow, assign, make_policy, mark
 from tests.harness.server import checked
 from tests.isolates.git import hosting, real

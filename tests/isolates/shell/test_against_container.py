@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import pytest
 
-from computerd.inside import frames
 from isolates import files
 from isolates.host import Run
 from isolates.limits import Limits
 from isolates.pool import Pool
 from isolates.shell import allowlist
 from isolates.shell.errors import Unsupported
+from primitives import frames
 from tests.harness.server import checked
 from tests.isolates.shell import generator
 from tests.trees import describe_archive, describe_tree

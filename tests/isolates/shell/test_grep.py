@@ -7,7 +7,7 @@ import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
-from isolates.needles import may_hold
+from isolates.literal_prefilter import may_hold
 from isolates.shell import patterns
 from isolates.shell.commands.grep import _longest_literal
 from isolates.shell.errors import Failure, Unsupported

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.egress.policies import make_policy
 from tests.harness import programs
 from tests.harness.server import Workspace
-from tests.tools.calling import NAMES, list_with_settings
+from tests.toolkit.calling import NAMES, list_with_settings
 
 pytestmark = [pytest.mark.browser, pytest.mark.container]
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from hypothesis import strategies as st
 
+from primitives.errors import DeskhandError
 from tests.workspaces.store.writing import put
-from workspaces.store import DeskhandError
 from workspaces.store.schema import CHUNK_BYTES
 
 PATHS = st.lists(st.sampled_from([b"a", b"b", b"c"]), min_size=1, max_size=3).map(b"/".join)

@@ -12,9 +12,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
+from primitives.errors import DeskhandError
 from tests.trees import describe_disk, describe_tree, hard_links_in_tree, hard_links_on_disk
 from tests.workspaces.store.writing import AUTHOR
-from workspaces.store import DeskhandError, Store
+from workspaces.store import Store
 from workspaces.store.diff import diff_revisions
 from workspaces.store.fsck import fsck
 from workspaces.store.schema import CHUNK_BYTES

@@ -6,20 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from primitives.errors import DeskhandError
 from tests.trees import describe_tree
 from tests.workspaces.store.writing import AUTHOR, count, put, read, write
-from workspaces.store import (
-    Author,
-    DeskhandError,
-    Limits,
-    Store,
-    collection,
-    held,
-    pins,
-    purge,
-    replay,
-    snapshots,
-)
+from workspaces.store import Author, Limits, Store, collection, held, pins, purge, replay, snapshots
 from workspaces.store.fork import fork
 from workspaces.store.fsck import fsck
 from workspaces.store.schema import FOREVER

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from primitives.errors import DeskhandError
 from tests.texts import JAPANESE, SETTINGS
-from workspaces.store import DeskhandError, edits, text
+from workspaces.store import edits, text
 from workspaces.store.documents import Document, with_lf
 
 _ENDS = st.sampled_from(["\n", "\r\n", "\r"])

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from workspaces.store import DeskhandError
+from primitives.errors import DeskhandError
 from workspaces.store.edits import Edit, apply
 
 SAVED = [

@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
+from primitives.errors import DeskhandError
 from tests.workspaces.store.writing import AUTHOR, read, write
-from workspaces.store import DeskhandError
 from workspaces.store import fsck as checks
 from workspaces.store.database import Database
 from workspaces.store.fsck import fsck

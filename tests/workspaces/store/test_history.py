@@ -12,22 +12,13 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from primitives import paths
+from primitives.errors import DeskhandError
 from tests.trees import describe_exactly, describe_tree
 from tests.workspaces.store.edits import DATA, PATHS, edits, make
 from tests.workspaces.store.replica import Replica
 from tests.workspaces.store.writing import AUTHOR, count, put
-from workspaces.store import (
-    DeskhandError,
-    Store,
-    collection,
-    held,
-    log,
-    paths,
-    purge,
-    replay,
-    snapshots,
-    staging,
-)
+from workspaces.store import Store, collection, held, log, purge, replay, snapshots, staging
 from workspaces.store.fork import fork
 from workspaces.store.fsck import fsck
 from workspaces.store.replicas import parts

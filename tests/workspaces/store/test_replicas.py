@@ -5,9 +5,10 @@ from contextlib import closing
 
 import pytest
 
+from primitives.errors import DeskhandError
 from tests.workspaces.store.replica import Replica
 from tests.workspaces.store.writing import AUTHOR, put
-from workspaces.store import DeskhandError, Store, purge
+from workspaces.store import Store, purge
 from workspaces.store.replicas.exporting import Changing, Depth, Export
 
 BULK = random.Random(1).randbytes(12 << 20)

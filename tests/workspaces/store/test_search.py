@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from primitives.errors import DeskhandError
 from tests.workspaces.store.writing import AUTHOR, put, write
-from workspaces.store import DeskhandError, Store, search
+from workspaces.store import Store, search
 from workspaces.store.globs import Globs
 from workspaces.store.schema import CHUNK_BYTES
 from workspaces.store.search import SHOWN_BYTES, compile_query, grep_file

@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
+from primitives.errors import DeskhandError
 from tests.trees import describe_tree
 from tests.workspaces.store.writing import AUTHOR, count, put, read, write
-from workspaces.store import DeskhandError, Limits, Store
+from workspaces.store import Limits, Store
 from workspaces.store.diff import count_changes, diff_revisions
 from workspaces.store.fsck import fsck
 from workspaces.store.schema import CHUNK_BYTES

@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
+from primitives.errors import DeskhandError
 from tests.texts import JAPANESE, SAMPLES, SETTINGS
-from workspaces.store import DeskhandError, text
+from workspaces.store import text
 
 CODE = "    result = compute(the_first_value, the_second_value)  # Add them to the total.\n"
 

@@ -6,11 +6,13 @@ from itertools import pairwise
 
 import pytest
 
+from primitives import paths
+from primitives.errors import DeskhandError
 from tests.trees import describe_tree
 from tests.workspaces.store.replica import Replica
 from tests.workspaces.store.test_collection import MIB, collect
 from tests.workspaces.store.writing import AUTHOR, put, read, write
-from workspaces.store import Author, DeskhandError, Store, held, log, paths, reads, snapshots
+from workspaces.store import Author, Store, held, log, reads, snapshots
 from workspaces.store.diff import count_changes, diff_revisions
 from workspaces.store.fsck import fsck
 from workspaces.store.replicas.exporting import Depth

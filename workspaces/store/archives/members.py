@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import IO, Any, Literal, Self, cast
 
-from workspaces.store import paths
-from workspaces.store.errors import DeskhandError
+from primitives import paths
+from primitives.errors import DeskhandError
 from workspaces.store.schema import CHUNK_BYTES
 
 _HEADER_BYTES = 1 << 20

@@ -4,7 +4,7 @@ import tarfile
 from collections.abc import Iterator
 from decimal import Decimal
 
-from workspaces.store import paths
+from primitives import paths
 from workspaces.store.nodes import FILE, SYMLINK, Node
 from workspaces.store.tree import Entry, Tree
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import IO
 
-from workspaces.store import paths
+from primitives import paths
+from primitives.errors import DeskhandError, path_error
 from workspaces.store.archives.members import Member, read_members
 from workspaces.store.draft import Draft
-from workspaces.store.errors import DeskhandError, path_error
 from workspaces.store.limits import STAYS_LOCAL
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import zstandard
 
+from primitives.errors import DeskhandError
 from workspaces.store import schema
 from workspaces.store.database import Database
-from workspaces.store.errors import DeskhandError
 from workspaces.store.replicas import parts, sidecars
 from workspaces.store.replicas.ledger import Ledger
 from workspaces.store.replicas.parts import Part, Position

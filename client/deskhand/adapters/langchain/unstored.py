@@ -12,7 +12,7 @@ from deepagents.backends.sandbox import BaseSandbox
 from deskhand.adapters.container import ROOT, ContainerFiles
 from deskhand.adapters.notes import joined
 from deskhand.errors import error
-from deskhand.modes import Sync
+from deskhand.sync_async import Sync
 
 
 class UnstoredFiles(BaseSandbox):

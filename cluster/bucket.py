@@ -1,0 +1,141 @@
+"""The cluster's corner of the object storage. Every failure is EUNAVAILABLE, and comes soon."""
+
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from django.conf import settings
+from django.core.files.storage import storages
+
+from cluster.models import REPLICAS, Cluster
+from primitives.errors import DeskhandError
+
+PREFIX = "deskhand-cluster"
+_MARK = "mark"
+
+
+@cache
+def _client() -> Any:
+    """One for all threads. django-storages would make each its own, at 10 MB and 0.1 s."""
+    from botocore.config import Config
+
+    config = Config(
+        signature_version="s3v4",
+        connect_timeout=3,
+        read_timeout=settings.SHIP_PATIENCE_SECONDS / 3,
+        retries={"mode": "standard", "total_max_attempts": 2},
+        max_pool_connections=64,
+        # Parts have hashes of their own, and not every server knows the newer checksums.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
+    usual: Any = settings.STORAGES["default"]
+    storage: Any = storages.create_storage(
+        usual | {"OPTIONS": usual["OPTIONS"] | {"client_config": config}}
+    )
+    return storage.connection.meta.client
+
+
+@cache
+def _root() -> str:
+    return f"{PREFIX}/{Cluster.objects.using(REPLICAS).get().id.hex}/"
+
+
+def _at(name: str) -> dict[str, str]:
+    return {"Bucket": settings.S3_BUCKET, "Key": _root() + name}
+
+
+@contextmanager
+def _asking(name: str) -> Iterator[Any]:
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        yield _client()
+    except (BotoCoreError, ClientError) as error:
+        code = getattr(error, "response", None) and error.response.get("Error", {}).get("Code")
+        if code == "NoSuchKey":
+            raise FileNotFoundError(name) from None
+        why = f"{code or type(error).__name__}, on the node {settings.NODE_NAME}"
+        message = f"The object storage cannot be used ({why})."
+        raise DeskhandError("EUNAVAILABLE", message) from error
+
+
+def put(name: str, body: bytes | IO[bytes]) -> None:
+    with _asking(name) as client:
+        client.put_object(**_at(name), Body=body)
+
+
+def require_ours() -> None:
+    """A node with another bucket would acknowledge writes that no other node can read."""
+    cluster = Cluster.objects.get()
+    if not cluster.has_bucket:
+        put(_MARK, b"")
+        Cluster.objects.update(has_bucket=True)
+    elif not names_below(_MARK):
+        message = (
+            f"The bucket {settings.S3_BUCKET} is not the cluster's. Every node needs the same "
+            "DESKHAND_S3_BUCKET and DESKHAND_S3_ENDPOINT_URL."
+        )
+        raise DeskhandError("EINVAL", message)
+
+
+def upload(name: str, path: Path) -> None:
+    with path.open("rb") as file:
+        put(name, file)
+
+
+def download(name: str, path: Path) -> None:
+    path.touch(0o600)
+    with (
+        _asking(name) as client,
+        closing(client.get_object(**_at(name))["Body"]) as body,
+        path.open("wb") as file,
+    ):
+        shutil.copyfileobj(body, file, 1 << 20)
+
+
+def names_below(prefix: str) -> list[str]:
+    with _asking(prefix) as client:
+        pages = client.get_paginator("list_objects_v2").paginate(
+            Bucket=settings.S3_BUCKET, Prefix=_root() + prefix
+        )
+        found = (one["Key"] for page in pages for one in page.get("Contents", ()))
+        return [key.removeprefix(_root() + prefix) for key in found]
+
+
+def delete(names: Collection[str]) -> None:
+    keys = ({"Key": _root() + name} for name in names)
+    with _asking("") as client:
+        while batch := list(islice(keys, 1000)):
+            reply = client.delete_objects(Bucket=settings.S3_BUCKET, Delete={"Objects": batch})
+            for refused in reply.get("Errors", ()):
+                message = f"The object storage would not delete ({refused.get('Code')})."
+                raise DeskhandError("EUNAVAILABLE", message)
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    try:
+        yield
+    except DeskhandError as error:
+        raise OSError(error.message) from error
+
+
+class CheckpointShelf:
+    """For the audit log, whose checkpoints every node must see."""
+
+    def names(self) -> list[str]:
+        with _as_os_error():
+            return names_below("checkpoints/")
+
+    def read(self, name: str) -> bytes:
+        with _as_os_error(), _asking(name) as client:
+            return bytes(client.get_object(**_at(f"checkpoints/{name}"))["Body"].read())
+
+    def write(self, name: str, data: bytes) -> None:
+        with _as_os_error():
+            put(f"checkpoints/{name}", data)

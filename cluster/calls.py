@@ -1,0 +1,119 @@
+"""Calling a service on another node, for what no single request is about: the admin's actions on
+many rows, the command line, and jobs."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.apps import apps
+from django.conf import settings
+from django.db.models import Model
+
+from cluster import folders, homes, node_auth
+from cluster.models import Node
+from primitives.errors import DeskhandError
+from workspaces.access import Actor
+from workspaces.models import Workspace
+
+log = logging.getLogger(__name__)
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PATH = "/cluster/call"
+_SECONDS = 600
+_offered: dict[str, Callable[..., Any]] = {}
+
+
+def _name(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}.{function.__name__}"
+
+
+def offered(function: F) -> F:
+    """Its arguments are actors, rows and JSON. Of its result, only a tuple comes back."""
+    _offered[_name(function)] = function
+    return function
+
+
+def at_home(workspace: Workspace, function: Callable[..., Any], *arguments: Any) -> Any:
+    if (node := homes.find(workspace)) is None:
+        folders.require_here(workspace)
+        return function(*arguments)
+    return _call(node, function, arguments)
+
+
+def where_it_runs(workspace: Workspace, function: Callable[[Workspace], None]) -> None:
+    """For stopping things, which a workspace without a living home has none of."""
+    if homes.is_here(workspace):
+        function(workspace)
+    elif workspace.home and (node := Node.objects.alive().filter(pk=workspace.home).first()):
+        _tell(node, function, (workspace,))
+
+
+def on_the_others(function: Callable[..., None], *arguments: Any) -> None:
+    for node in Node.objects.alive().exclude(pk=settings.NODE_ID) if settings.CLUSTER else ():
+        _tell(node, function, arguments)
+
+
+def _tell(node: Node, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    try:
+        _call(node, function, arguments, needs_files=False)
+    except DeskhandError as error:
+        log.error("%s failed on the node %s: %s", _name(function), node, error)
+
+
+def _encoded(value: Any) -> dict[str, Any]:
+    if isinstance(value, Actor):
+        return {"actor": asdict(value) | {"scopes": sorted(value.scopes), "expires_at": None}}
+    if isinstance(value, Model):
+        return {"row": [value._meta.label, str(value.pk)]}
+    return {"plain": value}
+
+
+def _decoded(value: dict[str, Any]) -> Any:
+    if fields := value.get("actor"):
+        ids = {name: fields[name] and UUID(fields[name]) for name in ("team_id", "workspace_id")}
+        return Actor(**fields | ids | {"scopes": frozenset(fields["scopes"])})
+    if "row" not in value:
+        return value["plain"]
+    return apps.get_model(value["row"][0])._default_manager.get(pk=value["row"][1])
+
+
+def _subject(node_id: UUID, body: bytes) -> list[Any]:
+    return [node_id.hex, PATH, hashlib.sha256(body).hexdigest()]
+
+
+def _call(
+    node: Node, function: Callable[..., Any], arguments: tuple[Any, ...], needs_files: bool = True
+) -> Any:
+    import httpx
+
+    body = json.dumps(
+        [_name(function), [*map(_encoded, arguments)], needs_files], default=str
+    ).encode()
+    headers = {node_auth.HEADER: node_auth.seal(_subject(node.id, body), {})}
+    try:
+        timeout = httpx.Timeout(_SECONDS if needs_files else 60, connect=3)
+        reply = httpx.post(
+            node.url + PATH, content=body, headers=headers, timeout=timeout, trust_env=False
+        ).json()
+    except (httpx.HTTPError, ValueError) as error:
+        raise DeskhandError("EUNAVAILABLE", f"The node {node} does not answer.") from error
+    if "error" in reply:
+        raise DeskhandError(reply["error"]["code"], reply["error"]["message"])
+    return reply["result"]
+
+
+def answer(header: str, body: bytes) -> dict[str, Any]:
+    node_auth.opened(_subject(settings.NODE_ID, body), header)
+    name, arguments, needs_files = json.loads(body)
+    if name not in _offered:
+        raise DeskhandError("EUNAVAILABLE", "That node runs another release of Deskhand.")
+    decoded = [*map(_decoded, arguments)]
+    for workspace in (value for value in decoded if isinstance(value, Workspace) and needs_files):
+        folders.require_here(workspace)
+    result = _offered[name](*decoded)
+    return {"result": result if isinstance(result, tuple) else None}

@@ -1,0 +1,198 @@
+"""A workspace's folder arriving from its replica, and leaving this node's disk."""
+
+import os
+import re
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from cluster import bucket, homes, outbox, shipping, usage_locks
+from cluster.homes import Moved
+from cluster.models import REPLICAS, Replica
+from cluster.shipping import Receipt
+from primitives.errors import DeskhandError
+from telemetry import metrics, spans
+from workspaces.access import Action, Actor, Operation
+from workspaces.models import Workspace
+from workspaces.store import collection, locks
+from workspaces.store.database import Database
+from workspaces.store.replicas import importing
+from workspaces.store.replicas.exporting import Depth
+from workspaces.store.store import sync_folder
+
+_LOSE = Action("revision.lose", ())
+_NAME = re.compile(r"([0-9a-f]{32})(?:\.([0-9]+))?")
+_TRIES = 3
+_SECONDS = metrics.Histogram("fetch_seconds", "Restoring a workspace from its replica.")
+
+# Each is given the workspace, its new folder before that is in place, and its newest revision.
+on_arrival: list[Callable[[Workspace, Path, int], None]] = []
+
+
+def require_here(workspace: Workspace) -> None:
+    if not settings.CLUSTER:
+        return
+    if not homes.is_here(workspace):
+        raise Moved
+    if workspace.folder.exists():
+        return
+    fd = locks.acquire_within(usage_locks.arrival_lock(workspace), settings.SHIP_PATIENCE_SECONDS)
+    if fd is None:
+        raise DeskhandError("EUNAVAILABLE", "The workspace is still being fetched. Try again.")
+    try:
+        if not workspace.folder.exists():
+            with spans.span("fetch"), _SECONDS.timing():
+                _arrive(workspace)
+    finally:
+        os.close(fd)
+
+
+@contextmanager
+def copy_of(workspace: Workspace) -> Iterator[tuple[Path, Replica]]:
+    """As its replica has it, in a scratch folder."""
+    prefix = shipping.prefix_of(workspace.pk)
+    for _ in range(_TRIES):
+        replica = Replica.objects.using(REPLICAS).filter(pk=workspace.pk, serial__gt=0).first()
+        if replica is None:
+            raise DeskhandError("EIO", "The workspace has no replica.")
+        with tempfile.TemporaryDirectory(dir=_scratch()) as top, locks.held(Path(top, "lock")):
+            (folder := Path(top, "folder")).mkdir()
+            try:
+                importing.restore(
+                    folder, replica.chain, lambda n, p: bucket.download(prefix + n, p)
+                )
+            except FileNotFoundError as error:  # Its home may just have compacted it.
+                missing = error
+                continue
+            yield folder, replica
+            return
+    raise DeskhandError("EIO", f"The workspace's replica lacks its part {missing}.")
+
+
+def _scratch() -> Path:
+    (folder := Path(settings.DATA_DIR, "scratch")).mkdir(0o700, exist_ok=True)
+    return folder
+
+
+def _require_epoch(workspace: Workspace) -> None:
+    if not Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch).exists():
+        raise Moved
+
+
+def _arrive(workspace: Workspace) -> None:
+    _require_epoch(workspace)
+    with copy_of(workspace) as (folder, replica):
+        _require_epoch(workspace)
+        Receipt(replica.serial, replica.position).save(folder)
+        _own_up_to_losses(workspace, replica.revision)
+        for hook in on_arrival:
+            hook(workspace, folder, replica.revision)
+        folder.rename(workspace.folder)
+    sync_folder(workspace.folder.parent)
+    Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch).update(
+        collect_at=None
+    )
+
+
+def _own_up_to_losses(workspace: Workspace, newest: int) -> None:
+    """With a loss window, revisions may have their events and not have shipped."""
+    row = Workspace.objects.filter(pk=workspace.pk, audited_revision__gt=newest)
+    with transaction.atomic():
+        for last in row.select_for_update().values_list("audited_revision", flat=True):
+            row.update(audited_revision=newest)
+            detail = {"first": newest + 1, "last": last}
+            Operation(Actor("system", workspace.team_id), _LOSE, workspace, detail=detail).record(
+                "error"
+            )
+    workspace.audited_revision = min(workspace.audited_revision, newest)
+
+
+def leave(workspace: Workspace) -> None:
+    """The caller has `closed` it, and nothing runs in it."""
+    keep = timedelta(seconds=settings.KEEP_HISTORY_SECONDS)
+    due: object = Coalesce(F("collect_at"), timezone.now() + keep)
+    if workspace.folder.exists():
+        shipping.ship(workspace, Depth.REBASE if has_expired(workspace) else Depth.APPEND)
+        with closing(Database(workspace.store_path)) as db:
+            times = [collection.next_to_age(db), *_output_times(workspace)]
+        due = since = min(filter(None, times), default=None)
+        if since is not None:  # Not at once: each return costs a download.
+            due = max(datetime.fromtimestamp(since / 1e9, UTC) + keep, timezone.now() + keep / 10)
+    if homes.move(workspace, None, collect_at=due):
+        discard(workspace.folder.name)
+
+
+def _output_times(workspace: Workspace) -> Iterator[int]:
+    files = (path.stat() for path in workspace.folder.glob("executions/*"))
+    return (file.st_mtime_ns for file in files if file.st_size)
+
+
+def has_expired(workspace: Workspace) -> bool:
+    return Replica.objects.filter(pk=workspace.pk, has_expired=True).exists()
+
+
+def discard(name: str) -> None:
+    """It vanishes in one step. `empty_scratch` frees the space."""
+    folder = Path(settings.DATA_DIR, "workspaces", name)
+    if folder.exists():
+        folder.rename(_scratch() / f"gone-{secrets.token_hex(8)}")
+    outbox.drop(name)
+    usage_locks.forget(name)
+
+
+def empty_scratch() -> None:
+    for path in _scratch().iterdir():
+        is_old = (
+            path.name.startswith("gone-") or timezone.now().timestamp() - path.stat().st_mtime > 60
+        )
+        if is_old and not locks.is_held(path / "lock"):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _parsed(names: list[str]) -> dict[str, tuple[UUID, int]]:
+    """Each folder's workspace and epoch, by its name."""
+    found = filter(None, map(_NAME.fullmatch, names))
+    return {match[0]: (UUID(match[1]), int(match[2] or 0)) for match in found}
+
+
+def unshipped() -> list[Workspace]:
+    waiting = _parsed(outbox.waiting())
+    rows = Workspace.objects.filter(pk__in={pk for pk, _ in waiting.values()}, **homes.here())
+    return [row for row in rows if row.folder.name in waiting]
+
+
+def outdated() -> list[str]:
+    """Only those whose replica has moved on. A folder that the database knows nothing of stays,
+    since the database may be the wrong one."""
+    found = _parsed(os.listdir(Path(settings.DATA_DIR, "workspaces")))
+    elsewhere = Replica.objects.filter(pk__in={pk for pk, _ in found.values()})
+    epochs = dict(elsewhere.values_list("pk", "epoch"))
+    return [name for name, (pk, epoch) in found.items() if epochs.get(pk, 0) > epoch]
+
+
+def take_stock() -> None:
+    """As a node starts. It adopts what it held as a single machine, and gives up a folder that is
+    behind its replica, as after a disk was restored."""
+    Path(settings.DATA_DIR, "visits").mkdir(0o700, exist_ok=True)
+    for workspace in Workspace.objects.filter(home=None, epoch=0):
+        if workspace.store_path.exists():
+            with transaction.atomic():
+                Replica.objects.create(pk=workspace.pk)
+                Workspace.objects.filter(pk=workspace.pk).update(home=settings.NODE_ID)
+            outbox.add(workspace)
+    serials = dict(Replica.objects.filter(**homes.here("workspace__")).values_list("pk", "serial"))
+    for workspace in Workspace.objects.filter(**homes.here()).only("home", "epoch"):
+        is_behind = Receipt.of(workspace.folder).serial < serials.get(workspace.pk, 0)
+        if is_behind and workspace.folder.exists():
+            homes.move(workspace, None)

@@ -1,0 +1,77 @@
+"""Which node a workspace lives on. Each change of home begins a new epoch.
+
+A folder's name has its epoch, and so has each commit to the replica. So a node that has lost a
+workspace without knowing can only write to a folder that nobody will read.
+"""
+
+import logging
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+
+from cluster import nodes
+from cluster.models import REPLICAS, Node, Replica
+from primitives.errors import DeskhandError
+from telemetry import metrics
+from workspaces.access import Action, Actor, Operation
+from workspaces.models import Workspace
+
+log = logging.getLogger(__name__)
+
+_FAIL_OVER = Action("workspace.fail_over", ())
+_FAILOVERS = metrics.Counter("failovers", "Workspaces taken from a node whose lease had lapsed.")
+
+
+class Moved(DeskhandError):
+    def __init__(self) -> None:
+        super().__init__("EUNAVAILABLE", "The workspace has moved to another node. Try again.")
+
+
+def is_here(workspace: Workspace) -> bool:
+    return not settings.CLUSTER or workspace.home == settings.NODE_ID
+
+
+def here(prefix: str = "") -> dict[str, UUID]:
+    """A filter for this node's workspaces, or with "workspace__", for what belongs to them."""
+    return {f"{prefix}home": settings.NODE_ID} if settings.CLUSTER else {}
+
+
+def move(
+    workspace: Workspace, to: UUID | None, *, if_lapsed: bool = False, **replica: object
+) -> bool:
+    """Unless it has moved since the row was read. The row is left as it is."""
+    same = {"pk": workspace.pk, "epoch": workspace.epoch}
+    with transaction.atomic(REPLICAS):
+        # In this order. A transaction that holds the first row may be waiting to ship.
+        rows = Workspace.objects.using(REPLICAS).filter(**same)
+        if if_lapsed:
+            rows = rows.exclude(home__in=Node.objects.using(REPLICAS).alive().values("id"))
+        if not rows.update(home=to, epoch=F("epoch") + 1):
+            return False
+        shipped = Replica.objects.using(REPLICAS).filter(**same, serial__gt=0)
+        if not shipped.update(epoch=F("epoch") + 1, **replica):
+            message = "The workspace is only on the node that first held it. Start that node."
+            raise DeskhandError("EUNAVAILABLE", message)
+    return True
+
+
+def find(workspace: Workspace) -> Node | None:
+    """Its home, or None for this node. One that has no living home is given one, and the row is
+    brought up to date."""
+    while not is_here(workspace):
+        if home := Node.objects.alive().filter(pk=workspace.home or UUID(int=0)).first():
+            return home
+        able = Node.objects.settled() if workspace.home else Node.objects.alive()
+        if (node := nodes.least_loaded(able)) is None:
+            raise DeskhandError("EUNAVAILABLE", "No node can take the workspace yet. Try again.")
+        if move(workspace, node.id, if_lapsed=True) and workspace.home:
+            detail = {"from": str(workspace.home), "to": str(node.id), "epoch": workspace.epoch + 1}
+            Operation(
+                Actor("system", workspace.team_id), _FAIL_OVER, workspace, node.name, detail=detail
+            ).record()
+            _FAILOVERS.add()
+            log.warning("Workspace %s (%s) failed over to %s.", workspace, workspace.pk, node)
+        workspace.refresh_from_db(fields=["home", "epoch"])
+    return None

@@ -1,0 +1,92 @@
+"""Workspaces leaving this node: when they are idle, and when it is drained."""
+
+import shutil
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from functools import partial
+
+from django.conf import settings
+from django.utils import timezone
+
+from cluster import folders, homes, nodes, shipping, usage_locks
+from cluster.models import Node
+from execution import housekeeping
+from execution.services import executions
+from mounts import writing_back
+from primitives.errors import DeskhandError
+from workspaces.models import Workspace
+from workspaces.services.housekeeping import recover
+
+_LOW_DISK_SHARE = 0.05
+_LOW_DISK_IDLE_SECONDS = 300
+_HOLD_SECONDS = 2  # How long requests are held back for those before them.
+
+
+def idle() -> list[Workspace]:
+    """The longest idle first."""
+    disk, least = shutil.disk_usage(settings.DATA_DIR), settings.EVICT_SECONDS
+    if disk.free < _LOW_DISK_SHARE * disk.total:
+        least = min(least, _LOW_DISK_IDLE_SECONDS)
+    rows = Workspace.objects.filter(**homes.here()).only("home", "epoch").iterator()
+    ages = sorted(((usage_locks.idle_seconds(row), row.pk) for row in rows), reverse=True)
+    wanted = [pk for age, pk in ages if age > least]
+    owing = writing_back.owed().values("workspace")
+    found = Workspace.objects.filter(**homes.here()).exclude(pk__in=owing).in_bulk(wanted[:1000])
+    return [found[pk] for pk in wanted if pk in found]
+
+
+def _is_running(workspace: Workspace) -> bool:
+    return workspace.executions.active().exists()
+
+
+def _prepare(workspace: Workspace) -> None:
+    """The slow part, while requests are still served."""
+    if workspace.folder.exists():
+        recover(workspace)
+        shipping.ship(workspace)
+
+
+def evict(workspace: Workspace) -> None:
+    if _is_running(workspace) or housekeeping.has_container(workspace):
+        return
+    _prepare(workspace)
+    with usage_locks.closed(workspace, 0) as is_unused:
+        if is_unused and not (_is_running(workspace) or housekeeping.has_container(workspace)):
+            folders.leave(workspace)
+
+
+def _hand_over(deadline: float, workspace: Workspace) -> str:
+    """Why it is still here, if that is a fault."""
+    try:
+        _prepare(workspace)
+        is_late = time.monotonic() > deadline
+        began = timezone.now() - timedelta(seconds=_HOLD_SECONDS)
+        if workspace.executions.active().filter(created_at__lt=began).exists() and not is_late:
+            return ""  # Holding requests back would not help.
+        with usage_locks.closed(workspace, _HOLD_SECONDS) as is_unused:
+            if is_late or (is_unused and not _is_running(workspace)):
+                executions.stop_everything(workspace)
+                _prepare(workspace)
+                folders.leave(workspace)
+    except homes.Moved:
+        pass
+    except DeskhandError as error:
+        return f"{workspace.team}/{workspace}: {error.message}"
+    return ""
+
+
+def drain(seconds: float, say: Callable[[str], None]) -> None:
+    """Commands and transfers get that long to end. Background jobs are ended."""
+    nodes.this().update(is_draining=True)
+    if not Node.objects.alive().filter(is_draining=False).exists():
+        say("No other node can take its workspaces. They will wait for one.")
+    deadline, pause = time.monotonic() + seconds, 0.1
+    with ThreadPoolExecutor(8) as pool:
+        while rows := list(Workspace.objects.filter(**homes.here()).select_related("team")):
+            say(f"{len(rows)} workspace(s) to go.")
+            if faults := list(filter(None, pool.map(partial(_hand_over, deadline), rows))):
+                raise DeskhandError("EUNAVAILABLE", "\n".join(["These could not leave:", *faults]))
+            time.sleep(pause := min(2 * pause, 5))
+    folders.empty_scratch()

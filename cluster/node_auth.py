@@ -1,0 +1,25 @@
+"""How one node proves itself to another: a signed header, for one method and URL on one node."""
+
+import json
+from typing import Any, Final
+
+from django.core import signing
+
+from primitives.errors import DeskhandError
+
+HEADER: Final = "Deskhand-Link"
+_SECONDS = 120  # Also how far the nodes' clocks may differ.
+_SALT = "cluster link"
+
+
+def seal(subject: list[Any], facts: dict[str, Any]) -> str:
+    """`subject` is what the receiver knows by itself: its own id, and the request."""
+    return signing.dumps(facts, salt=f"{_SALT} {json.dumps(subject)}")
+
+
+def opened(subject: list[Any], header: str) -> dict[str, Any]:
+    try:
+        return dict(signing.loads(header, salt=f"{_SALT} {json.dumps(subject)}", max_age=_SECONDS))
+    except signing.BadSignature:
+        message = "The link between nodes refused this. Their keys or their clocks differ."
+        raise DeskhandError("EACCES", message) from None

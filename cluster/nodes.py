@@ -1,0 +1,143 @@
+"""This node's place among the others: joining, its lease, and who gets the next workspace."""
+
+import random
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from functools import cache, wraps
+from importlib.metadata import version
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connections
+from django.db.models import Case, Count, F, When
+from django.db.models.functions import Now
+from django.utils.crypto import salted_hmac
+
+from cluster.models import LEASES, Cluster, Node, NodeQuerySet
+from primitives.errors import DeskhandError
+from workspaces.models import Workspace
+
+_KEYS = ("SECRET_KEY", "AUDIT_KEY", "SECRETS_KEY")
+_WORK_WEIGHT = 10  # A running execution counts for this many workspaces.
+
+# A stalled connection is between statements, or in one whose result it does not read. Those
+# queued behind it may be as frozen, and would each hold the lock in turn.
+_END_STALLED = """
+    WITH busy AS (
+        SELECT *, extract(epoch FROM now() - state_change) AS seconds
+        FROM pg_stat_activity WHERE datname = current_database() AND state <> 'idle'
+        AND application_name ~ '^deskhand [0-9a-f]{32}$'
+    ), stalled AS (
+        SELECT * FROM busy WHERE wait_event_type = 'Client' AND CASE
+            WHEN application_name = ANY(%(lapsed)s) THEN seconds > %(lease)s / 2.0
+            WHEN seconds > %(lease)s
+            THEN pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory')
+        END
+    )
+    SELECT pg_terminate_backend(pid) FROM busy
+    WHERE pid IN (SELECT pid FROM stalled)
+    OR wait_event_type = 'Lock' AND application_name IN (SELECT application_name FROM stalled)
+"""
+
+# Each gives a node's id for every piece of work that runs there.
+work_sources: list[Callable[[], Iterable[UUID | None]]] = []
+
+
+def require_same_keys() -> None:
+    """The caller keeps other nodes from starting meanwhile."""
+    ours = {
+        name: salted_hmac("cluster", "", getattr(settings, name), algorithm="sha256").hexdigest()[
+            :16
+        ]
+        for name in _KEYS
+    }
+    cluster = Cluster.objects.first() or Cluster.objects.create(keys=ours)
+    for name in (name for name in _KEYS if cluster.keys[name] != ours[name]):
+        message = f"DESKHAND_{name} is not the cluster's. Every node needs the same keys."
+        raise DeskhandError("EINVAL", message)
+
+
+@cache
+def _version() -> str:
+    return version("deskhand")
+
+
+def register(url: str) -> None:
+    """Also ends a drain. The lease begins with the first heartbeat."""
+    for twin in Node.objects.alive().filter(pk=settings.NODE_ID).exclude(url=url):
+        message = (
+            f"The node {twin} is running at {twin.url} with this data folder's identity. If the "
+            "folder is a copy, start from an empty one. If that node has just died, try again."
+        )
+        raise DeskhandError("EEXIST", message)
+    for other in Node.objects.alive().filter(url=url).exclude(pk=settings.NODE_ID):
+        message = (
+            f"The node {other} has the address {url}. Set DESKHAND_NODE_URL on each node to how "
+            "the others reach it. If that node has just died, try again."
+        )
+        raise DeskhandError("EEXIST", message)
+    fields = {"name": settings.NODE_NAME, "url": url, "version": _version(), "is_draining": False}
+    Node.objects.update_or_create(
+        pk=settings.NODE_ID,
+        defaults=fields,
+        create_defaults=fields | {"expires_at": Now(), "alive_since": Now()},
+    )
+
+
+def beat(is_ready: bool, unshipped: int) -> None:
+    Node.objects.using(LEASES).filter(pk=settings.NODE_ID).update(
+        alive_since=Case(When(expires_at__gt=Now(), then=F("alive_since")), default=Now()),
+        expires_at=Now() + timedelta(seconds=settings.LEASE_SECONDS),
+        is_ready=is_ready,
+        unshipped=unshipped,
+        free_bytes=shutil.disk_usage(settings.DATA_DIR).free,
+    )
+
+
+def this() -> NodeQuerySet:
+    return Node.objects.filter(pk=settings.NODE_ID)
+
+
+def resign() -> None:
+    """So that nobody has to wait for the lease to lapse."""
+    this().update(expires_at=Now())
+
+
+def is_leader() -> bool:
+    """Of the jobs that one node does for all. Two may believe it for a moment, without harm."""
+    if not settings.CLUSTER:
+        return True
+    first = Node.objects.alive().filter(is_ready=True).order_by("id").values_list("id", flat=True)
+    return first.first() == settings.NODE_ID
+
+
+def by_the_leader(job: Callable[[], None]) -> Callable[[], None]:
+    @wraps(job)
+    def run() -> None:
+        if is_leader():
+            job()
+
+    return run
+
+
+def least_loaded(among: NodeQuerySet) -> Node | None:
+    if len(nodes := list(among.filter(is_draining=False))) < 2:
+        return next(iter(nodes), None)
+    homes = Workspace.objects.filter(home__isnull=False).values_list("home").annotate(n=Count("*"))
+    load: Counter[UUID | None] = Counter(dict(homes))
+    for node_id in (node_id for source in work_sources for node_id in source()):
+        load[node_id] += _WORK_WEIGHT
+    return min(nodes, key=lambda node: (not node.is_ready, load[node.id], random.random()))
+
+
+def end_stalled_transactions() -> None:
+    """A node that is frozen, or cut off, keeps its locks. One whose lease has lapsed loses them
+    all. A live one may have a frozen worker, and loses only the lock of a team's audit log."""
+    if not this().using(LEASES).settled().exists():
+        return
+    lapsed = Node.objects.using(LEASES).lapsed().values_list("id", flat=True)
+    names = [f"deskhand {node_id.hex}" for node_id in lapsed]
+    with connections[LEASES].cursor() as cursor:
+        cursor.execute(_END_STALLED, {"lapsed": names, "lease": settings.LEASE_SECONDS})

@@ -1,0 +1,217 @@
+"""Sending a workspace's changes to its replica, and holding replies back until they are there."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+from uuid import UUID
+
+from django.conf import settings
+from django.db import DatabaseError
+from django.db.models import F, QuerySet
+from django.db.models.functions import Now
+
+from cluster import bucket, outbox, usage_locks
+from cluster.homes import Moved
+from cluster.models import REPLICAS, Replica
+from primitives.errors import DeskhandError
+from telemetry import metrics, spans
+from workspaces.models import Workspace
+from workspaces.store import locks
+from workspaces.store.database import Database
+from workspaces.store.replicas.exporting import Changing, Depth, Export, Exported
+from workspaces.store.replicas.parts import Part, Position
+
+MERGE_STEPS = 32  # From here on, a background job merges them.
+_MOST_STEPS = 256  # From here on, the writer does.
+_TRIES = 5
+
+_SECONDS = metrics.Histogram("ship_seconds", "Shipments to a replica, failed ones too.")
+_BYTES = metrics.Counter("shipped_bytes", "What was uploaded to replicas.")
+_FAILURES = metrics.Counter("ship_failures", "Shipments that failed.")
+
+
+class Receipt(NamedTuple):
+    """What a folder knows of its replica, so that a read needs no query."""
+
+    serial: int = 0
+    position: Position | None = None
+    has_failed: bool = False
+
+    @classmethod
+    def of(cls, folder: Path) -> "Receipt":
+        try:
+            serial, position, has_failed = json.loads((folder / "receipt").read_bytes())
+        except (FileNotFoundError, ValueError):  # A power cut may leave it empty.
+            return cls()
+        return cls(serial, position and Position(*position), has_failed)
+
+    def save(self, folder: Path) -> None:
+        (partial := folder / "receipt-new").write_text(json.dumps(self))
+        os.replace(partial, folder / "receipt")
+
+
+def prefix_of(workspace_id: UUID) -> str:
+    return f"workspaces/{workspace_id.hex}/"
+
+
+def require_flowing(workspace: Workspace) -> None:
+    """Before a change. While shipping fails, only the first is left in doubt."""
+    if not settings.SHIP_SECONDS and Receipt.of(workspace.folder).has_failed:
+        ship(workspace)
+
+
+def secure(workspace: Workspace, db: Database | None = None, *, always: bool = False) -> None:
+    """Returns once all that the folder holds now may be told to a client."""
+    if not settings.CLUSTER:
+        return
+    position = Position.of(db) if db else _position(workspace)
+    if position == Receipt.of(workspace.folder).position and not outbox.listed(workspace):
+        return
+    if settings.SHIP_SECONDS and not always:
+        outbox.add(workspace, once_for="-".join(map(str, position)))
+        # In this order: either its last shipment has this change, or it shows as leaving.
+        if not usage_locks.is_leaving(workspace) and workspace.folder.exists():
+            return
+    ship(workspace)
+
+
+def _position(workspace: Workspace) -> Position:
+    if not workspace.folder.exists():
+        raise Moved
+    with closing(Database(workspace.store_path)) as db:
+        return Position.of(db)
+
+
+@contextmanager
+def _alone(workspace: Workspace, seconds: float) -> Iterator[None]:
+    try:
+        fd = locks.acquire_within(workspace.folder / "ship.lock", seconds)
+    except FileNotFoundError:
+        raise Moved from None
+    if fd is None:
+        raise _in_doubt("Shipping to the object storage is taking long.")
+    try:
+        yield
+    finally:
+        os.close(fd)
+
+
+def _in_doubt(reason: str) -> DeskhandError:
+    return DeskhandError("EUNAVAILABLE", f"{reason} A change may yet take effect.")
+
+
+def ship(workspace: Workspace, depth: Depth = Depth.APPEND) -> None:
+    """Those who waited for the lock usually find that one shipment has served them all."""
+    wanted, theirs = _position(workspace), outbox.listed(workspace)
+    # In an outage one caller tries, and the others give their threads back.
+    had_failed = Receipt.of(workspace.folder).has_failed
+    with _alone(workspace, 1 if had_failed else settings.SHIP_PATIENCE_SECONDS):
+        receipt = Receipt.of(workspace.folder)
+        if receipt.has_failed and not had_failed:
+            raise _in_doubt("Shipping to the object storage has just failed.")
+        is_served = receipt.position == wanted and not any(note.exists() for note in theirs)
+        if is_served and not (depth or receipt.has_failed):
+            return outbox.clear(workspace, [])
+        try:
+            with spans.span("ship"), _SECONDS.timing():
+                _ship(workspace, receipt, depth)
+        except (DeskhandError, DatabaseError, OSError) as error:
+            if not workspace.folder.exists():
+                raise Moved from None
+            _FAILURES.add()
+            Receipt.of(workspace.folder)._replace(has_failed=True).save(workspace.folder)
+            outbox.add(workspace, once_for="again")
+            if isinstance(error, DatabaseError):
+                raise _in_doubt("The control database cannot be used.") from error
+            if isinstance(error, DeskhandError) and type(error) is not Moved:
+                raise _in_doubt(error.message) if error.code == "EUNAVAILABLE" else error from None
+            raise
+    return None
+
+
+def _ship(workspace: Workspace, receipt: Receipt, depth: Depth) -> None:
+    replica = Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch).first()
+    if replica is None or receipt.serial < replica.serial:  # The latter: an older copy of a disk.
+        raise Moved
+    pending = outbox.listed(workspace)
+    names = outbox.names_in(pending)
+    depth = max(
+        depth, Depth.ERASE if outbox.ERASE in names else Depth(replica.steps >= _MOST_STEPS)
+    )
+    position = replica.position
+    if depth or names or position != _position(workspace):
+        exported = _export(workspace, replica.chain, names - {outbox.ERASE}, depth)
+        receipt._replace(serial=replica.serial + 1).save(workspace.folder)
+        _commit(workspace, replica, exported)
+        position = replica.position
+    if replica.has_litter:
+        _sweep(workspace, replica)
+    Receipt(replica.serial, position).save(workspace.folder)
+    outbox.clear(workspace, pending)
+
+
+def _export(workspace: Workspace, chain: list[Part], names: set[str], depth: Depth) -> Exported:
+    def new_name() -> str:
+        return f"{workspace.epoch}-{secrets.token_hex(8)}"
+
+    def upload(name: str, path: Path) -> None:
+        bucket.upload(prefix_of(workspace.pk) + name, path)
+        _BYTES.add(path.stat().st_size)
+
+    for _ in range(_TRIES):
+        with suppress(Changing):
+            return Export(workspace.folder, new_name, upload).run(chain, names, depth)
+    raise DeskhandError("EUNAVAILABLE", "An artifact keeps changing while it is shipped.")
+
+
+def _commit(workspace: Workspace, replica: Replica, exported: Exported) -> None:
+    chain, old = exported.chain, replica.chain
+    fields = {
+        "serial": replica.serial + 1,
+        "parts": json.loads(json.dumps(chain)),
+        "steps": sum(bool(part.reaches) for part in chain),
+        "revision": chain[-1].reaches[0] if chain[-1].reaches else 0,
+        "figures": exported.figures,
+        "has_litter": replica.has_litter or not {*old} <= {*chain},
+    }
+    anew = {"has_expired": False, "rebased_at": Now()} if exported.depth >= Depth.REBASE else {}
+    if not _same(replica).update(**fields, **anew):
+        with suppress(DeskhandError):
+            bucket.delete([prefix_of(workspace.pk) + part.name for part in {*chain} - {*old}])
+        raise Moved
+    vars(replica).update(fields)
+
+
+def _same(replica: Replica) -> QuerySet[Replica]:
+    return Replica.objects.using(REPLICAS).filter(
+        pk=replica.pk, epoch=replica.epoch, serial=replica.serial
+    )
+
+
+def _sweep(workspace: Workspace, replica: Replica) -> None:
+    """Also takes what failed shipments left. What a later epoch made is not ours to judge."""
+    prefix, kept = prefix_of(workspace.pk), {part.name for part in replica.chain}
+    ours = (n for n in bucket.names_below(prefix) if int(n.partition("-")[0]) <= replica.epoch)
+    bucket.delete([prefix + name for name in ours if name not in kept])
+    _same(replica).update(has_litter=False)
+
+
+def begin(workspace: Workspace) -> None:
+    """For a new workspace, before its row is saved."""
+    if settings.CLUSTER:
+        workspace.home = settings.NODE_ID
+        Replica.objects.using(REPLICAS).create(pk=workspace.pk)
+        ship(workspace)
+
+
+def erase(workspace_id: UUID) -> None:
+    """For good. No node can ship to it afterwards, and each deletes its folder."""
+    row = Replica.objects.using(REPLICAS).filter(pk=workspace_id)
+    row.update(epoch=F("epoch") + 1, parts=[], figures={}, serial=0, collect_at=None)
+    prefix = prefix_of(workspace_id)
+    bucket.delete([prefix + name for name in bucket.names_below(prefix)])
+    row.update(is_erased=True)

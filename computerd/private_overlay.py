@@ -1,0 +1,133 @@
+"""A private /workspace for one command, in a container that goes on being shared.
+
+The container cannot mount, so the host mounts a second view of its whole file system inside it,
+with another overlay at /workspace. The agent starts the command with that view as its root. This
+keeps the command's files apart; it is no barrier, and needs to be none.
+"""
+
+import os
+import secrets
+import shlex
+import stat
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from computerd import linux
+from computerd.command import Command
+from computerd.container import Container
+from computerd.files.mirror import Captured, Mirror, file_errors
+from computerd.files.opener import RACES
+from computerd.files.pending import NOBODY
+from computerd.files.volume import Volume, remove_folder
+from computerd.inside.agent import CONTROL, WORKSPACE
+from primitives import paths
+from primitives.errors import DeskhandError
+from workspaces.store import Store
+from workspaces.store.diff import Change
+
+_COPY_SECONDS = 600
+
+
+class Branch(ExitStack):
+    def __init__(self, container: Container, local: Iterable[bytes]) -> None:
+        """`local` are the local paths that the container has. Both views share them."""
+        super().__init__()
+        self._container = container
+        name = f"private-{secrets.token_hex(4)}"
+        self.root = f"{CONTROL}/{name}"
+        try:
+            self._open(name, local)
+        except BaseException as error:
+            self.close()
+            if not isinstance(error, OSError):
+                raise
+            message = f"The command's private overlay could not be mounted: {error}."
+            raise DeskhandError("EUNAVAILABLE", message) from error
+
+    def _open(self, name: str, local: Iterable[bytes]) -> None:
+        spec, shared = self._container.spec, self._container.volume
+        limits = self._container.store.limits
+        store = self.enter_context(closing(Store(Path(spec.store_path), limits)))
+        self.callback(remove_folder, shared.disk / name)
+        self.callback(remove_folder, shared.folder / name)
+        self._volume = self.enter_context(
+            closing(Volume(spec, store, shared.owner, (shared, name)))
+        )
+        self.mirror = self.enter_context(closing(Mirror(store, self._volume)))
+        self._lent = {path for path in local if self._lend(path)}
+        place = spec.folder / "control" / name
+        place.mkdir()
+        self.callback(place.rmdir)  # That also takes down what the container has mounted on it.
+        linux.graft(self._container.mounts, self.root, self._volume.view, WORKSPACE)
+
+    def _lend(self, path: bytes) -> bool:
+        above = self._volume.base.get(paths.split(path)[0])
+        if not (above and above.is_dir) or self._volume.base.get(path):
+            return False
+        # No link is followed: the container may be changing these names.
+        with ExitStack() as opened:
+            opened.callback(os.close, fd := os.open(self._container.volume.view, os.O_PATH))
+            try:
+                for name in paths.parts(path):
+                    opened.callback(
+                        os.close, fd := os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=fd)
+                    )
+            except OSError as error:
+                if error.errno in RACES:
+                    return False
+                raise
+            target, mode = self._volume.view / os.fsdecode(path), os.fstat(fd).st_mode
+            if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)):
+                return False
+            target.mkdir() if stat.S_ISDIR(mode) else target.touch()
+            os.utime(target.parent, ns=(above.mtime_ns, above.mtime_ns))
+            linux.mount(f"/proc/self/fd/{fd}", target, flags=linux.MS_BIND)
+        return True
+
+    def conclude(self, command: Command, make_way: Callable[[list[Change]], None]) -> Captured:
+        """If `make_way` refuses the changes, they are held back."""
+        if not self._volume.is_served():
+            command.status = "lost"
+        if command.status == "lost":
+            return Captured()
+        with file_errors():
+            if not command.is_to_be_held:
+                self.mirror.observer.look(NOBODY)
+                try:
+                    make_way([change for change, _ in self.mirror.pending.work()])
+                except DeskhandError as error:
+                    command.error = error
+                else:
+                    return self.mirror.commit(command.author)
+            return self.mirror.hold(command.author(Captured()), command.hold_seconds)
+
+    @contextmanager
+    def keeping_new_local_paths(self) -> Iterator[None]:
+        """Around the push that makes their directories, and may remove those that they came from.
+        The container copies them itself, so that the host need not trust what is there."""
+        saving, placing = [], []
+        for number, path in enumerate(sorted(self.mirror.observer.local - self._lent)):
+            target = shlex.quote(paths.absolute(path))
+            aside = f"/tmp/.{self.root.rpartition('/')[2]}-{number}"
+            saving.append(f"cp -aT {self.root}{target} {aside}")
+            placing.append(f'mkdir -p "$(dirname {target})"; cp -aT {aside} {target}')
+            placing.append(f"rm -rf {aside}")
+        self._run(saving)
+        yield
+        self._run(placing)
+
+    def _run(self, lines: list[str]) -> None:
+        if not lines:
+            return
+        source, done = paths.raw("\n".join(lines)), threading.Event()
+
+        def listen(message: dict[str, Any] | None, _: bytes) -> None:
+            if message is None or message.get("done"):
+                done.set()
+
+        request = {"op": "run", "cwd": "/", "env": {}, "output_limit": 0}
+        self._container.link.send(request | {"source_size": len(source)}, source, listen)
+        done.wait(_COPY_SECONDS)

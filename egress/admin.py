@@ -1,0 +1,169 @@
+"""The admin for policies and secrets. It goes through the same services as the API."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Count, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django.utils.decorators import method_decorator
+from django.utils.html import format_html_join
+from django.views.decorators.debug import sensitive_post_parameters
+
+from egress import forms
+from egress.api.fields import Trial
+from egress.decision import MOST_RULES
+from egress.models import Policy, Rule, Secret
+from egress.services import policies, secrets
+from workspaces.access import Actor
+from workspaces.api.errors import sentences
+from workspaces.signed_in import EditAdmin, actor_of
+
+
+def _actor(request: HttpRequest, owned: Policy | Secret) -> Actor:
+    return actor_of(request, owned.team_id)
+
+
+class _OwnedAdmin(EditAdmin):
+    list_select_related = ("team",)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
+        return ("team", "name", "used_by") if obj else ("used_by",)
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
+        for owned in queryset:
+            self.delete_model(request, owned)
+
+
+class RuleInline(admin.TabularInline[Rule, Policy]):
+    model = Rule
+    form = forms.RuleForm
+    formset = forms.RuleFormSet
+    fields = ("action", "host", "ports", "methods", "path_prefix")
+    extra = 1
+    max_num = MOST_RULES
+
+    # A rule is a part of its policy, and has no permissions of its own.
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return True
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.has_perm(f"egress.{'change' if obj else 'add'}_policy")
+
+    has_add_permission = has_delete_permission = has_change_permission
+
+
+@admin.register(Policy)
+class PolicyAdmin(_OwnedAdmin):
+    form = forms.PolicyForm
+    change_form_template = "admin/policy.html"
+    change_list_template = "admin/policies.html"
+    inlines = (RuleInline,)
+    list_display = ("name", "team", "mode", "report_only", "rule_count", "updated_at")
+    list_filter = ("team", "mode")
+    search_fields = ("name", "rules__host")
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        may_edit = obj is None or self.has_change_permission(request, obj)
+        return (
+            *("team", "name", "mode", "report_only", "include", "allow_networks", "secrets"),
+            *(("used_by",) if obj else ()),
+            *(("allow", "deny", "opened_at") if may_edit else ()),
+        )
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).annotate(rule_count=Count("rules", distinct=True))
+
+    @admin.display(description="rules", ordering="rule_count")
+    def rule_count(self, policy: Any) -> int:
+        return int(policy.rule_count)
+
+    @admin.display
+    def used_by(self, policy: Policy) -> str:
+        links = [
+            (
+                reverse("admin:workspaces_workspace_change", args=[workspace.pk]),
+                workspace.name,
+                ", ".join(key for key, name in workspace.egress.items() if name == policy.name),
+            )
+            for workspace in policies.users(policy.team_id, policy.name)
+        ]
+        return format_html_join(", ", '<a href="{}">{}</a> ({})', links) or "No workspace"
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **options: Any
+    ) -> HttpResponse:
+        policy = context["original"]
+        if policy and request.GET.get("url"):
+            asked = {"url": request.GET["url"], "method": request.GET.get("method") or "GET"}
+            trial = Trial(data=asked)
+            if trial.is_valid():
+                actor = _actor(request, policy)
+                context["verdict"] = policies.test(actor, policy.name, **trial.validated_data)
+            else:
+                context["problem"] = " ".join(sentences(trial.errors))
+        return super().render_change_form(request, context, *args, **options)
+
+    def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: bool) -> None:
+        if change:
+            policies.update(_actor(request, obj), obj.name, **form.policy)
+        else:
+            policies.create(_actor(request, obj), **form.policy)
+            obj.pk = obj.team.policies.get(name=obj.name).pk
+        if added := [str(Rule(**rule)) for rule in form.pasted_rules]:
+            self.message_user(
+                request, f"Added: {'; '.join(added[:20])}{'; ...' * bool(added[20:])}"
+            )
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        """The service has saved the rules and the secrets."""
+
+    def construct_change_message(
+        self, request: HttpRequest, form: Any, formsets: Any, add: bool = False
+    ) -> Any:
+        return super().construct_change_message(request, form, [], add)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        in_use = [f"Workspace: {w}" for p in objs for w in policies.users(p.team_id, p.name)]
+        return [str(policy) for policy in objs], {"policies": len(objs)}, set(), in_use
+
+    def delete_model(self, request: HttpRequest, obj: Policy) -> None:
+        policies.delete(_actor(request, obj), obj.name)
+
+
+@admin.register(Secret)
+class SecretAdmin(_OwnedAdmin):
+    form = forms.SecretForm
+    list_display = ("name", "team", "sent_to", "header", "updated_at")
+    list_filter = ("team",)
+    search_fields = ("name",)
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        may_edit = obj is None or self.has_change_permission(request, obj)
+        middle = ("value",) * may_edit + ("hosts", "header", "format", "env")
+        return ("team", "name", *middle, *(("used_by",) if obj else ()))
+
+    @admin.display
+    def sent_to(self, secret: Secret) -> str:
+        return ", ".join(secret.hosts)
+
+    @admin.display
+    def used_by(self, secret: Secret) -> str:
+        return ", ".join(policy.name for policy in secret.policies.all()) or "No policy"
+
+    @method_decorator(sensitive_post_parameters("value"))
+    def changeform_view(self, request: HttpRequest, *args: Any, **options: Any) -> Any:
+        return super().changeform_view(request, *args, **options)
+
+    def save_model(self, request: HttpRequest, obj: Secret, form: Any, change: bool) -> None:
+        if change:
+            secrets.update(_actor(request, obj), obj.name, **form.secret)
+        else:
+            obj.pk = secrets.create(_actor(request, obj), **form.secret).pk
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        listed = [f"{secret} (used by: {self.used_by(secret)})" for secret in objs]
+        return listed, {"secrets": len(objs)}, set(), []
+
+    def delete_model(self, request: HttpRequest, obj: Secret) -> None:
+        secrets.delete(_actor(request, obj), obj.name)

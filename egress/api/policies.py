@@ -1,0 +1,70 @@
+"""/egress-policies"""
+
+from typing import Any
+
+from django.http import HttpResponse, JsonResponse
+from rest_framework import serializers
+
+from egress.api.fields import PolicyFields, Trial
+from egress.decision import DIRECT
+from egress.services import policies
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.paging import PageQuery, page, page_of
+from workspaces.api.parsing import Fields
+
+
+class PolicyReply(PolicyFields):
+    built_in = serializers.BooleanField()
+    audited = serializers.BooleanField(help_text="False for direct.")
+
+
+class Verdict(Fields):
+    allowed = serializers.BooleanField()
+    rule = serializers.CharField()
+    reason = serializers.CharField()
+    would_deny = serializers.BooleanField(help_text="Allowed only by `report_only`.")
+    secrets = serializers.ListField(child=serializers.CharField())
+
+
+def _render(fields: policies.Fields) -> dict[str, Any]:
+    return {"name": "", "built_in": False} | fields | {"audited": fields["mode"] != DIRECT}
+
+
+class Policies(Endpoint):
+    @route(policies.LIST, "List policies", query=PageQuery, replies={200: page_of(PolicyReply)})
+    def get(self, call: Call) -> HttpResponse:
+        cursor, limit = call.query["cursor"], call.query["limit"]
+        found = [p for p in policies.list_policies(call.actor) if p["name"].encode() >= cursor]
+        following = found[limit]["name"].encode() if len(found) > limit else None
+        return page(call.request, map(_render, found[:limit]), following)
+
+    @route(policies.CREATE, "Create a policy", body=PolicyFields, replies={201: PolicyReply})
+    def post(self, call: Call) -> HttpResponse:
+        """`direct` and `allow_networks` also need `operator`."""
+        return JsonResponse(_render(policies.create(call.actor, **call.body)), status=201)
+
+
+class OnePolicy(Endpoint):
+    @route(policies.READ, "Show a policy", replies={200: PolicyReply})
+    def get(self, call: Call, policy: str) -> HttpResponse:
+        return JsonResponse(_render(policies.read(call.actor, policy)))
+
+    @route(policies.UPDATE, "Change a policy", body=PolicyFields, replies={200: PolicyReply})
+    def patch(self, call: Call, policy: str) -> HttpResponse:
+        """Each field that is sent replaces the old value whole. What it no longer allows ends."""
+        return JsonResponse(_render(policies.update(call.actor, policy, **call.body)))
+
+    @route(policies.DELETE, "Delete a policy", replies={204: None})
+    def delete(self, call: Call, policy: str) -> HttpResponse:
+        """Refused while a workspace uses it."""
+        policies.delete(call.actor, policy)
+        return HttpResponse(status=204)
+
+
+class TestPolicy(Endpoint):
+    @route(policies.TEST, "Ask whether a URL would pass", body=Trial, replies={200: Verdict})
+    def post(self, call: Call, policy: str) -> HttpResponse:
+        """Nothing is sent, and no name is looked up."""
+        decision = policies.test(call.actor, policy, **call.body)
+        shown = {"allowed": decision.is_allowed, "secrets": [s.name for s in decision.secrets]}
+        return JsonResponse(Verdict(vars(decision) | shown).data)

@@ -1,0 +1,176 @@
+"""Reaching a server: its name is resolved once, and only an address that was judged is dialled."""
+
+import asyncio
+import base64
+import os
+import socket
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import unquote_to_bytes
+from weakref import WeakValueDictionary
+
+import aiohappyeyeballs
+import h11
+import psutil
+from django.conf import settings
+
+from egress import authority, hosts
+from egress.addresses import Address
+from egress.gateway.attempts import Attempt
+from egress.gateway.messages import Headers, Peer
+from egress.gateway.refusals import Refusal
+from egress.gateway.wire import TlsWire, Wire
+
+_CONNECT_SECONDS = 20
+_NEXT_ADDRESS_SECONDS = 0.25
+_LOOK_UPS_EACH = 8
+_resolvers = ThreadPoolExecutor(256)
+_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+
+@dataclass
+class Upstream:
+    wire: Wire
+    address: Address | None = None
+    own: frozenset[Address] = field(default_factory=frozenset)
+    is_proxy: bool = False  # It takes whole URLs.
+    is_used: bool = False
+
+
+def _own_addresses() -> frozenset[Address]:
+    found = (one for interface in psutil.net_if_addrs().values() for one in interface)
+    families = (socket.AF_INET, socket.AF_INET6)
+    return frozenset(_address(one.address) for one in found if one.family in families)
+
+
+def _address(text: str) -> Address:
+    return ip_address(text.partition("%")[0])
+
+
+async def _resolve(host: str, port: int, asker: str) -> tuple[list[Any], frozenset[Address]]:
+    def look_up() -> tuple[list[Any], frozenset[Address]]:
+        try:
+            return socket.getaddrinfo(
+                host.encode(), port, type=socket.SOCK_STREAM
+            ), _own_addresses()
+        except socket.gaierror as error:
+            message = f"The gateway could not resolve {host}: {error.strerror}."
+            raise Refusal(502, "unresolved", message) from error
+
+    def release(ended: asyncio.Future[Any]) -> None:
+        ended.exception()  # Whoever asked may have given up.
+        turns.release()
+
+    if hosts.is_address(host):
+        return look_up()
+    # A look-up cannot be cancelled, so slow ones of one workspace could take every thread.
+    turns = _turns.setdefault(asker, asyncio.Semaphore(_LOOK_UPS_EACH))
+    await turns.acquire()
+    running = asyncio.get_running_loop().run_in_executor(_resolvers, look_up)
+    running.add_done_callback(release)
+    return await asyncio.shield(running)
+
+
+async def _connect(candidates: list[Any]) -> Wire:
+    return Wire(
+        await aiohappyeyeballs.start_connection(
+            candidates, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
+        )
+    )
+
+
+async def dial(attempt: Attempt) -> Upstream:
+    place = hosts.join(*attempt.request[:2])
+    try:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            return await _dial(attempt)
+    except TimeoutError as error:
+        message = f"The gateway could not reach {place} in {_CONNECT_SECONDS} seconds."
+        raise Refusal(504, "unreachable", message) from error
+    except OSError as error:
+        problem = os.strerror(error.errno) if error.errno else "no address answered"
+        message = f"The gateway could not reach {place}: {problem}."
+        raise Refusal(502, "unreachable", message) from error
+
+
+async def _dial(attempt: Attempt) -> Upstream:
+    request, proxy = attempt.request, settings.EGRESS_PROXY
+    if proxy and settings.EGRESS_UNSAFE_PROXY_RESOLVES and not hosts.is_address(request.host):
+        if request.method and not request.is_https:
+            return Upstream(await _reach_proxy(), is_proxy=True)
+        return Upstream(await _through_proxy(request.host, request.port))
+    found, own = await _resolve(request.host, request.port, attempt.caller.workspace)
+    permitted, refusals = [], []
+    for candidate in found:
+        try:
+            attempt.use(_address(candidate[4][0]), own)
+            permitted.append(candidate)
+        except Refusal as refusal:
+            refusals.append(refusal)
+    if not permitted:
+        raise refusals[0]
+    attempt.use(address := _address(permitted[0][4][0]), own)
+    if proxy and not any(address in network for network in attempt.policy.allow_networks):
+        return Upstream(await _through_proxy(str(address), request.port), address, own)
+    wire = await _connect(permitted)
+    try:
+        attempt.use(address := _address(wire.socket.getpeername()[0]), own)
+    except BaseException:
+        wire.close()
+        raise
+    return Upstream(wire, address, own)
+
+
+def proxy_credentials() -> Headers:
+    proxy = settings.EGRESS_PROXY
+    if not proxy or proxy.username is None:
+        return []
+    login = b":".join(unquote_to_bytes(part or "") for part in (proxy.username, proxy.password))
+    return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(login))]
+
+
+async def _reach_proxy() -> Wire:
+    proxy = settings.EGRESS_PROXY
+    assert proxy
+    try:
+        return await _connect((await _resolve(str(proxy.hostname), proxy.port or 80, ""))[0])
+    except (OSError, Refusal) as error:
+        message = "The gateway could not reach its upstream proxy (DESKHAND_EGRESS_PROXY)."
+        raise Refusal(502, "unreachable", message) from error
+
+
+async def _through_proxy(host: str, port: int) -> Wire:
+    proxy, place = Peer(await _reach_proxy(), h11.CLIENT), hosts.join(host, port).encode()
+    try:
+        headers = [(b"Host", place), *proxy_credentials()]
+        await proxy.send(h11.Request(method=b"CONNECT", target=place, headers=headers))
+        await proxy.send(h11.EndOfMessage())
+        try:
+            status = (await proxy.next()).status_code
+        except h11.ProtocolError:
+            status = 0
+        if not 200 <= status < 300:
+            said = f"answered {status}" if status else "did not answer in HTTP"
+            raise Refusal(502, "unreachable", f"The gateway's upstream proxy {said}.")
+    except BaseException:
+        proxy.wire.close()
+        raise
+    proxy.release()
+    return proxy.wire
+
+
+async def secure(upstream: Upstream, host: str) -> None:
+    upstream.wire = wire = TlsWire(upstream.wire, authority.verifying(), host)
+    try:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            await wire.shake_hands()
+    except ssl.SSLCertVerificationError as error:
+        problem = error.verify_message.rstrip(".")
+        message = f"The gateway could not verify the certificate of {host}: {problem}."
+        raise Refusal(502, "certificate", message) from error
+    except (OSError, EOFError) as error:
+        problem = getattr(error, "reason", None) or "it did not answer"
+        raise Refusal(502, "tls", f"The gateway's TLS with {host} failed: {problem}.") from error

@@ -1,0 +1,114 @@
+"""The gateway's process. It listens on no port: the server's own processes hand it sockets."""
+
+import asyncio
+import json
+import logging
+import signal
+import socket
+from collections import Counter
+from collections.abc import Coroutine
+from typing import Any
+
+from django.conf import settings
+
+from computerd import gateway
+from egress import authority
+from egress.gateway import attempts, records
+from egress.gateway.connection import Connection
+from egress.gateway.refusals import Refusal
+from egress.gateway.wire import Wire
+from workspaces.store import locks
+
+log = logging.getLogger(__name__)
+
+_REVIEW_SECONDS = 1  # For an edit whose own call did not arrive.
+_TOLD_OF_CROWDING = 32  # Beyond these, a connection is closed, and only counted.
+
+
+def _crowding(more: str = "") -> Refusal:
+    limit = f"{settings.EGRESS_CONNECTIONS} connections (DESKHAND_EGRESS_CONNECTIONS)"
+    return Refusal(429, "crowded", f"A workspace may have {limit}.{more}", "connections")
+
+
+class _Server:
+    def __init__(self, inbox: socket.socket) -> None:
+        self._inbox = inbox
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._open: Counter[str] = Counter()
+        self._dropped: Counter[tuple[str, str]] = Counter()
+        self._reviewing = asyncio.Lock()  # Or an older policy could be applied after a newer one.
+
+    async def serve(self) -> None:
+        loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_signal_handler(signal.SIGTERM, stopping.set)
+        loop.add_reader(self._inbox, self._receive)
+        self._begin(self._review_regularly())
+        await stopping.wait()
+        loop.remove_reader(self._inbox)
+        self._inbox.close()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _begin(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and task.exception():
+            log.error("A connection of the gateway failed", exc_info=task.exception())
+
+    def _receive(self) -> None:
+        message, fds, _, _ = socket.recv_fds(self._inbox, gateway.MESSAGE_BYTES, 1)
+        for fd in fds:  # None comes if this process has no descriptor to spare.
+            peer = socket.socket(fileno=fd)
+            if message == gateway.REVIEW:
+                self._begin(self._review_for(peer))
+            else:
+                self._begin(self._serve(peer, gateway.Caller(*json.loads(message))))
+
+    async def _serve(self, peer: socket.socket, caller: gateway.Caller) -> None:
+        self._open[caller.workspace] += 1
+        excess = self._open[caller.workspace] - settings.EGRESS_CONNECTIONS
+        try:
+            with peer:
+                if excess <= _TOLD_OF_CROWDING:
+                    await Connection(
+                        Wire(peer), caller, _crowding() if excess > 0 else None
+                    ).serve()
+                else:
+                    self._dropped[caller.workspace, caller.backend] += 1
+        finally:
+            self._open -= Counter([caller.workspace])
+
+    async def _review(self) -> None:
+        async with self._reviewing:
+            await attempts.review_all()
+
+    async def _review_for(self, waiter: socket.socket) -> None:
+        with waiter:
+            await self._review()
+
+    async def _review_regularly(self) -> None:
+        while True:
+            await asyncio.sleep(_REVIEW_SECONDS)
+            if not self._reviewing.locked():
+                self._begin(self._review())
+            while self._dropped:
+                place, count = self._dropped.popitem()
+                refusal = _crowding(f" {count} more were closed unread.")
+                self._begin(attempts.record_refusal(gateway.Caller(*place), refusal))
+
+
+def run() -> None:
+    locks.acquire(settings.RUN_DIR / "gateway.start", wait=True)  # There is only ever one.
+    authority.verifying()
+    authority.ours()
+    records.recover()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as inbox:
+        settings.GATEWAY_SOCKET.unlink(missing_ok=True)
+        inbox.bind(str(settings.GATEWAY_SOCKET))
+        inbox.setblocking(False)
+        with locks.held(settings.GATEWAY_LOCK):
+            asyncio.run(_Server(inbox).serve())

@@ -1,0 +1,46 @@
+"""From a name to the policy that is in force. Each call sees the latest edit."""
+
+from functools import lru_cache
+from ipaddress import ip_network
+from uuid import UUID
+
+from audit import prepared
+from egress import models, ready_made
+from egress.decision import NONE, Policy, Rule, Secret
+from workspaces.models import NAME, Workspace
+
+
+def find(team_id: UUID, name: str) -> Policy | None:
+    while name not in ready_made.RESERVED and NAME.match(name):
+        if not (rows := prepared.select(models.Policy, team_id=team_id, name=name)):
+            break
+        if policy := _compiled(rows[0], rows[0].version):
+            return policy
+    return ready_made.POLICIES.get(name)
+
+
+def mode_of(team_id: UUID, name: str) -> str | None:
+    policy = find(team_id, name)
+    return policy.mode if policy else None
+
+
+def in_force(workspace: Workspace, backend: str) -> Policy:
+    """A policy that is missing denies everything."""
+    name = workspace.policy_for(backend)
+    found = None if workspace.deleted_at else find(workspace.team_id, name)
+    return found or Policy(name, NONE)
+
+
+@lru_cache(256)
+def _compiled(row: models.Policy, version: UUID) -> Policy | None:
+    """None if it was edited while it was being read."""
+    rules = [Rule.of(rule.described()) for rule in row.rules.all()]
+    rules += [rule for name in row.include for rule in ready_made.POLICIES[name].rules]
+    secrets = [
+        Secret(one.name, tuple(one.hosts), one.header, one.format, one.env, one.sealed)
+        for one in row.secrets.all()
+    ]
+    if not prepared.select(models.Policy, pk=row.pk, version=version):
+        return None
+    networks = tuple(map(ip_network, row.allow_networks))
+    return Policy(row.name, row.mode, tuple(rules), networks, tuple(secrets), row.report_only)

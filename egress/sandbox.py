@@ -1,0 +1,71 @@
+"""What a sandbox is given so that its programs find the gateway, and trust it."""
+
+import socket
+
+from django.conf import settings
+
+from computerd import gateway
+from computerd.inside.agent import CONTROL, PROXY_PORT
+from computerd.runtimes.runtime import HOSTNAME
+from computerd.spec import Network
+from egress import authority
+from egress.decision import DIRECT, Policy
+from execution.models import Commit, Execution
+
+PLACEHOLDER = "added-by-the-deskhand-gateway"
+
+_PROXY = f"http://127.0.0.1:{PROXY_PORT}"
+_OWN = f"localhost,.localhost,127.0.0.1,127.0.0.0/8,0.0.0.0,::1,{HOSTNAME}"
+_ROOTS = f"{CONTROL}/roots.pem"
+_TRUST = {
+    **dict.fromkeys(
+        "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT GIT_SSL_CAINFO "
+        "CARGO_HTTP_CAINFO NODE_EXTRA_CA_CERTS".split(),
+        _ROOTS,
+    ),
+    "APT_CONFIG": f"{CONTROL}/apt.conf",
+}
+_PROXIED = {
+    **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), _PROXY),
+    **dict.fromkeys(("no_proxy", "NO_PROXY"), _OWN),
+    "NODE_USE_ENV_PROXY": "1",
+    # pip takes a denial for a passing fault, and would wait eight seconds for it to clear.
+    "PIP_RETRIES": "2",
+}
+# Node 22 calls its proxy support experimental at every start. The flag that drops one warning
+# would keep older versions from starting at all.
+_QUIET_NODE = {"NODE_OPTIONS": f"--require {CONTROL}/quiet.cjs"}
+_QUIET = """const listeners = process.listeners("warning");
+process.removeAllListeners("warning").on("warning", (warning) => {
+  if (warning.code !== "UNDICI-EHPA") for (const listener of listeners) listener(warning);
+});
+"""
+VARIABLES = frozenset(_TRUST | _PROXIED | _QUIET_NODE)
+_APT = f'Acquire::https::CAInfo "{_ROOTS}";\nAcquire::Retries::Delay "false";\n'
+
+
+def placeholders(policy: Policy) -> dict[str, str]:
+    return {secret.env: PLACEHOLDER for secret in policy.secrets if secret.env}
+
+
+def container_environment(policy: Policy, has_own_image: bool) -> dict[str, str]:
+    if policy.mode == DIRECT:
+        return _TRUST
+    return _TRUST | _PROXIED | ({} if has_own_image else _QUIET_NODE)  # It may set its own.
+
+
+def container_network(execution: Execution, policy: Policy) -> Network:
+    files = {"roots.pem": authority.trusted_by_containers(), "apt.conf": _APT, "quiet.cjs": _QUIET}
+    address, workspace = str(settings.GATEWAY_SOCKET), execution.workspace_id.hex
+    return Network(address, workspace, execution.backend, files, policy.mode == DIRECT)
+
+
+def caller_of(execution: Execution) -> gateway.Caller:
+    who = execution.workspace_id.hex, execution.backend, execution.actor, execution.name
+    is_dry_run = execution.commit == Commit.NEVER
+    return gateway.Caller(*who, [str(execution.denied_path)], execution.may_write, is_dry_run)
+
+
+def connect(execution: Execution, peer: socket.socket) -> None:
+    """Gives the gateway a connection of an isolate's."""
+    gateway.hand_over(str(settings.GATEWAY_SOCKET), caller_of(execution), peer)

@@ -1,0 +1,63 @@
+"""This node's shared containers, by the names of their folders: which run, and stopping one
+that is idle."""
+
+from contextlib import suppress
+
+from computerd import client
+from execution import backends
+from execution.backends.container import containers_folder
+from execution.models import Kind
+from primitives.errors import DeskhandError
+from workspaces.access import Action, Actor, Operation
+from workspaces.models import Workspace
+from workspaces.store import locks
+
+_EVICT = Action("container.evict", ())
+
+
+def workspace_id(name: str) -> str:
+    return name[:32]
+
+
+def _backend(name: str) -> str:
+    return name.partition("-")[2]
+
+
+def running() -> set[str]:
+    held = [path.stem for path in containers_folder().glob("*.lock") if locks.is_held(path)]
+    shared = backends.of_kind(Kind.CONTAINER) if held else ()
+    return {name for name in held if _backend(name) in shared}
+
+
+def ended() -> set[str]:
+    """So lately that nothing has cleared up after them."""
+    return {path.stem for path in containers_folder().glob("*.lock") if not locks.is_held(path)}
+
+
+def idle_seconds(name: str) -> float | None:
+    """None if it is not idle. One that is stopping anyway has been idle longest."""
+    try:
+        return client.idle_seconds(containers_folder() / name)
+    except client.NotRunning:
+        return float("inf")
+    except (DeskhandError, OSError):
+        return None
+
+
+def longest_idle(names: set[str]) -> list[str]:
+    """Those of them that are idle, the longest first."""
+    idle = {name: seconds for name in names if (seconds := idle_seconds(name)) is not None}
+    return sorted(idle, key=idle.__getitem__, reverse=True)
+
+
+def evict(name: str, limit: str) -> None:
+    """Unless it has found work meanwhile."""
+    with suppress(DeskhandError):
+        if client.stop_if_idle(containers_folder() / name):
+            record_eviction(name, {"limit": limit})
+
+
+def record_eviction(name: str, detail: dict[str, object]) -> None:
+    for workspace in Workspace.objects.filter(pk=workspace_id(name)):
+        system = Actor("system", workspace.team_id)
+        Operation(system, _EVICT, workspace, _backend(name), detail=detail).record()

@@ -1,0 +1,118 @@
+"""The admin for sources and mounts. It goes through the same services as the API."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from audit.admin import ReadOnlyAdmin
+from cluster import calls
+from mounts.models import Kind, Mount, Source
+from mounts.services import mounts, sources
+from mounts.sources import storage
+from primitives.errors import DeskhandError
+from workspaces.access import Actor
+from workspaces.models import Workspace
+from workspaces.signed_in import actor_of, as_form_error
+
+_DEFINITION = ("kind", "location", "ref", "writable")
+
+
+class SourceForm(forms.ModelForm[Source]):
+    def clean(self) -> dict[str, Any]:
+        cleaned = super().clean() or {}
+        if not self.errors:
+            with as_form_error():
+                location = sources.checked_location(*(cleaned[name] for name in _DEFINITION))
+                if cleaned["kind"] == Kind.STORAGE:
+                    storage.prepare(location)
+        return cleaned
+
+
+@admin.register(Source)
+class SourceAdmin(admin.ModelAdmin[Source]):
+    """A source reaches the host, so only superusers add and delete them."""
+
+    form = SourceForm
+    fields = ("team", "name", *_DEFINITION)
+    list_display = ("name", "team", *_DEFINITION)
+    list_filter = ("team", "kind")
+    list_select_related = ("team",)
+    search_fields = ("name", "location")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return bool(getattr(request.user, "is_superuser", False))
+
+    def has_change_permission(self, request: HttpRequest, obj: Source | None = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Source | None = None) -> bool:
+        return self.has_add_permission(request)
+
+    def save_model(self, request: HttpRequest, obj: Source, form: Any, change: bool) -> None:
+        definition = {name: getattr(obj, name) for name in _DEFINITION}
+        obj.pk = sources.create(actor_of(request, obj.team_id), obj.name, **definition).pk
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        in_use = [f"Workspace: {w}" for source in objs for w in sources.users(source)]
+        return [str(source) for source in objs], {"sources": len(objs)}, set(), in_use
+
+    def delete_model(self, request: HttpRequest, obj: Source) -> None:
+        sources.delete(actor_of(request, obj.team_id), obj.name)
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Source]) -> None:
+        for source in queryset:
+            self.delete_model(request, source)
+
+
+@admin.register(Mount)
+class MountAdmin(ReadOnlyAdmin):
+    list_display = ("__str__", "workspace", "source", "mode", "state", "waiting", "problem")
+    fields = ("workspace", "path", *list_display[2:], "retry_at", "loaded_at", "version")
+    list_filter = ("workspace__team", "mode")
+    list_select_related = ("workspace", "source")
+    search_fields = ("path", "workspace__name", "source__name")
+    actions = ("refresh", "unmount")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Mount]:
+        return Mount.objects.filter(workspace__deleted_at=None)
+
+    @admin.display(description="files to write back")
+    def waiting(self, mount: Mount) -> int:
+        return len(mount.pending)
+
+    @admin.display
+    def problem(self, mount: Mount) -> str:
+        return str(mount.error["message"]) if mount.error else ""
+
+    def has_refresh_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("mounts.change_mount")
+
+    def has_unmount_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm("mounts.delete_mount")
+
+    @admin.action(description="Refresh the selected mounts", permissions=["refresh"])
+    def refresh(self, request: HttpRequest, queryset: QuerySet[Mount]) -> None:
+        self._each(request, queryset, mounts.refresh, "refreshed")
+
+    @admin.action(description="Unmount the selected mounts", permissions=["unmount"])
+    def unmount(self, request: HttpRequest, queryset: QuerySet[Mount]) -> None:
+        self._each(request, queryset, mounts.delete, "unmounted")
+
+    def _each(
+        self,
+        request: HttpRequest,
+        queryset: QuerySet[Mount],
+        service: Callable[[Actor, Workspace, int], object],
+        done: str,
+    ) -> None:
+        for mount in queryset:
+            try:
+                actor = actor_of(request, (workspace := mount.workspace).team_id)
+                calls.at_home(workspace, service, actor, workspace, mount.pk)
+                self.message_user(request, f"{mount} of {mount.workspace} is {done}.")
+            except DeskhandError as error:
+                self.message_user(request, f"{mount.workspace}: {error.message}", messages.ERROR)

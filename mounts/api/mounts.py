@@ -1,0 +1,111 @@
+"""W/mounts"""
+
+from typing import Any
+
+from django.http import HttpResponse, JsonResponse
+from rest_framework import serializers
+
+from mounts.api.sources import one_of
+from mounts.models import Mode, Mount
+from mounts.services import mounts
+from primitives import paths
+from workspaces.api.endpoint import Call, Endpoint, Error, route
+from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.parsing import Fields, Query, StrictFields, Text, WorkspacePath
+from workspaces.api.workspaces import figures
+
+_PATH_BYTES = 1024
+
+
+class MountFields(StrictFields):
+    path = WorkspacePath(help_text="It must be missing, or an empty directory.")
+    source = Text(max_length=64, help_text="The name of a mount source.")  # type: ignore[assignment]
+    mode = one_of(Mode.values, required=False)
+
+    def validate_path(self, path: bytes) -> bytes:
+        if not paths.plain(path) or b".." in paths.parts(path):
+            raise serializers.ValidationError("Give a path below /workspace, without .. in it.")
+        if len(path) > _PATH_BYTES or not paths.text(path).isprintable():
+            raise serializers.ValidationError(f"Give up to {_PATH_BYTES} bytes of printable text.")
+        return path
+
+
+class UnmountQuery(Query):
+    force = serializers.BooleanField(
+        default=False, help_text="Give up the changes that cannot be written back."
+    )
+
+
+class NotMounted(Fields):
+    path = serializers.CharField()
+    reason = serializers.CharField()
+
+
+class MountReply(Fields):
+    id = serializers.IntegerField()
+    path = serializers.CharField()
+    source = serializers.CharField(allow_null=True, help_text="Null for the skills.")  # type: ignore[assignment]
+    mode = serializers.CharField()
+    state = serializers.CharField(help_text="unloaded, loaded, writing or failed.")
+    version = serializers.CharField(allow_null=True, help_text="For git, the commit.")
+    pending = serializers.IntegerField(help_text="Files that wait to be written back.")
+    skipped = NotMounted(many=True)
+    error = Error(allow_null=True)
+    retry_at = serializers.DateTimeField(allow_null=True)
+    loaded_at = serializers.DateTimeField(allow_null=True)
+    created_at = serializers.DateTimeField()
+
+
+class ChangedMountReply(MountReply):
+    revision = serializers.IntegerField(allow_null=True, help_text="The workspace's newest.")
+
+
+def _fields(mount: Mount) -> dict[str, Any]:
+    return vars(mount) | {
+        "path": str(mount),
+        "source": mount.source and mount.source.name,
+        "state": mount.state,
+        "version": mount.version or None,
+        "pending": len(mount.pending),
+        "skipped": [{"path": path, "reason": why} for path, why in mount.skipped.items()],
+    }
+
+
+def _render(mount: Mount) -> dict[str, Any]:
+    return MountReply(_fields(mount)).data
+
+
+def _changed(mount: Mount, status: int = 200) -> HttpResponse:
+    shown = ChangedMountReply(_fields(mount) | figures(mount.workspace)).data
+    return JsonResponse(shown, status=status)
+
+
+class Mounts(Endpoint):
+    @route(mounts.LIST, "List mounts", query=PageQuery, replies={200: page_of(MountReply)})
+    def get(self, call: Call) -> HttpResponse:
+        rows = mounts.list_mounts(call.actor, call.workspace)
+        return page_of_rows(call.request, call.query, rows, "path", _render)
+
+    @route(mounts.CREATE, "Mount a source", body=MountFields, replies={201: ChangedMountReply})
+    def post(self, call: Call) -> HttpResponse:
+        """Its contents are loaded on first use."""
+        return _changed(mounts.create(call.actor, call.workspace, **call.body), 201)
+
+
+class OneMount(Endpoint):
+    @route(mounts.READ, "Show a mount", replies={200: MountReply})
+    def get(self, call: Call, mount: str) -> HttpResponse:
+        return JsonResponse(_render(mounts.read(call.actor, call.workspace, int(mount))))
+
+    @route(mounts.DELETE, "Unmount", query=UnmountQuery, replies={204: None})
+    def delete(self, call: Call, mount: str) -> HttpResponse:
+        """Its files leave the workspace. Nothing is deleted from the source."""
+        mounts.delete(call.actor, call.workspace, int(mount), **call.query)
+        return HttpResponse(status=204)
+
+
+class Refresh(Endpoint):
+    @route(mounts.REFRESH, "Load a mount again", replies={200: ChangedMountReply})
+    def post(self, call: Call, mount: str) -> HttpResponse:
+        """A read-write one is written back first."""
+        return _changed(mounts.refresh(call.actor, call.workspace, int(mount)))

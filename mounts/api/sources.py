@@ -1,0 +1,83 @@
+"""/mount-sources"""
+
+from functools import partial
+from typing import Any
+
+from django.http import HttpResponse, JsonResponse
+from rest_framework import serializers
+
+from mounts.models import Kind, Source
+from mounts.services import sources
+from workspaces.access import Actor
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.parsing import Fields, StrictFields, Text
+from workspaces.models import Scope, validate_name
+
+
+def one_of(names: list[str], **options: Any) -> Text:
+    def check(value: str) -> None:
+        if value not in names:
+            raise serializers.ValidationError(f"Give one of {', '.join(names)}.")
+
+    return Text(validators=[check], help_text=f"One of {', '.join(names)}.", **options)
+
+
+class MountSourceFields(StrictFields):
+    name = Text(validators=[validate_name])
+    kind = one_of(Kind.values)
+    location = Text(max_length=1024, help_text="A prefix, a folder's absolute path, or a URL.")
+    ref = Text(
+        max_length=255, required=False, allow_blank=True, help_text="For git. Default: HEAD."
+    )
+    writable = serializers.BooleanField(
+        required=False, help_text="For storage: it may be mounted read-write."
+    )
+
+
+class MountSourceReply(Fields):
+    name = serializers.CharField()
+    kind = serializers.CharField()
+    location = serializers.CharField(allow_null=True, help_text="Null without `operator`.")
+    ref = serializers.CharField()
+    writable = serializers.BooleanField()
+    created_at = serializers.DateTimeField()
+
+
+def _render(actor: Actor, source: Source) -> dict[str, Any]:
+    hidden = {} if actor.has(Scope.OPERATOR) else {"location": None}
+    return MountSourceReply(vars(source) | hidden).data
+
+
+class Sources(Endpoint):
+    @route(
+        sources.LIST,
+        "List mount sources",
+        query=PageQuery,
+        replies={200: page_of(MountSourceReply)},
+    )
+    def get(self, call: Call) -> HttpResponse:
+        rows = sources.list_sources(call.actor)
+        return page_of_rows(call.request, call.query, rows, "name", partial(_render, call.actor))
+
+    @route(
+        sources.CREATE,
+        "Define a mount source",
+        body=MountSourceFields,
+        replies={201: MountSourceReply},
+    )
+    def post(self, call: Call) -> HttpResponse:
+        source = sources.create(call.actor, **call.body)
+        return JsonResponse(_render(call.actor, source), status=201)
+
+
+class OneSource(Endpoint):
+    @route(sources.READ, "Show a mount source", replies={200: MountSourceReply})
+    def get(self, call: Call, source: str) -> HttpResponse:
+        return JsonResponse(_render(call.actor, sources.read(call.actor, source)))
+
+    @route(sources.DELETE, "Delete a mount source", replies={204: None})
+    def delete(self, call: Call, source: str) -> HttpResponse:
+        """Refused while a workspace has it mounted. What it holds is not touched."""
+        sources.delete(call.actor, source)
+        return HttpResponse(status=204)

@@ -1,0 +1,128 @@
+"""Reading a source into its mount, as one revision or not at all."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from django.db import transaction
+from django.utils import timezone
+
+from computerd.gateway import Caller
+from mounts import state, writing_back
+from mounts.contents import Contents
+from mounts.models import Kind, Mode, Mount
+from mounts.sources import folders, skills, storage
+from mounts.sources.items import Item
+from primitives import paths
+from primitives.errors import DeskhandError
+from sharing import hosting
+from workspaces import mounting
+from workspaces.access import Action, Actor, Operation
+from workspaces.models import Workspace
+from workspaces.services.revisions import audit_revisions
+from workspaces.store import Author, Store
+from workspaces.store.archives.members import read_members
+from workspaces.stores import open_store
+
+_LOAD = Action(writing_back.LOAD, ())
+_LONGEST_PAUSE_SECONDS = 30
+
+
+def on_first_use(actor: str, workspace: Workspace, path: str) -> None:
+    with state.alone(workspace):
+        for mount in workspace.mounts.filter(path=path, loaded_at=None):
+            if mount.error and state.is_pausing(mount):
+                raise DeskhandError(mount.error["code"], mount.error["message"], mount.top)
+            load(actor, mount)
+        workspace.refresh_from_db(fields=["mounted", "unloaded"])
+        if path in workspace.unloaded:  # A load died just before its end.
+            _open(workspace)
+
+
+def load(actor: str, mount: Mount) -> None:
+    """The caller is `alone`, and has written back what there was."""
+    workspace = mount.workspace
+    detail = {"mount": mount.pk, "source_name": mount.source and mount.source.name}
+    with open_store(workspace) as store:
+        try:
+            _load(store, mount, Author(actor, _LOAD.name, mount.top, detail=detail))
+        except DeskhandError as cause:
+            code = cause.code if cause.code in ("EDQUOT", "EFBIG", "EBUSY") else "EUNAVAILABLE"
+            message = f"The mount at {mount} could not be loaded. {cause.message}"
+            if mount.source and mount.source.kind == Kind.GIT:  # Its URL is for operators.
+                message = message.replace(mount.source.location.rstrip("/"), mount.source.name)
+            error = DeskhandError(code, message, mount.top)
+            state.note_failure(mount, error, _LONGEST_PAUSE_SECONDS)
+            op = Operation(
+                Actor(actor, workspace.team_id), _LOAD, workspace, str(mount), "", detail
+            )
+            op.record_failure(DeskhandError(cause.code, message))
+            raise error from cause
+        audit_revisions(workspace, store)
+
+
+def _load(store: Store, mount: Mount, author: Author) -> None:
+    since = store.head().number
+    with closing(store.staging()) as staging:
+        contents = Contents(staging, mount.top)
+        version = _read(mount, contents, author.actor)
+        if version:
+            author.detail["version"] = version
+        with store.db.transaction():
+            store.require_unpurged(since)
+            if mount.writes_back and writing_back.changes(store, mount, store.tree()):
+                raise DeskhandError("EBUSY", "Its files were changed meanwhile. Try again.")
+            made = contents.commit(store, author, keeps_modes=mount.mode == Mode.READ_WRITE)
+            head = store.tree().number
+    with transaction.atomic():
+        state.save(
+            mount,
+            loaded_at=timezone.now(),
+            first_revision=head if mount.first_revision is None else mount.first_revision,
+            revision=made or mount.revision or head,
+            cursor=head,
+            version=version,
+            skipped=contents.skipped,
+            **state.RECOVERED,
+        )
+        is_first = mount.path in mount.workspace.unloaded
+        state.summarise(mount.workspace, loading=mount.path if is_first else None)
+    _open(mount.workspace)
+
+
+def _open(workspace: Workspace) -> None:
+    """In this order, or a writer could stop waiting for the load and still find it read-only."""
+    mounting.announce(workspace)
+    state.summarise(workspace)
+
+
+def _read(mount: Mount, contents: Contents, actor: str) -> str:
+    """Gives the source's version, if it has one."""
+    source, workspace = mount.source, mount.workspace
+    if source is None:
+        contents.read(skills.items())
+        return skills.version()
+    if source.kind == Kind.FOLDER:
+        contents.read(folders.Folder(Path("/"), paths.raw(source.location)).items())
+        return ""
+    if source.kind == Kind.STORAGE:
+        contents.read(_fit(source.location, contents))
+        return ""
+    with folders.host_errors(), tempfile.TemporaryFile(dir=workspace.folder) as file:
+        caller, most = Caller(workspace.id.hex, "default", actor), workspace.limits.workspace_bytes
+        commit = hosting.export(source.location, source.ref, caller, most, file)
+        file.seek(0)
+        contents.read(
+            Item(m.name, m.kind, m.mtime_ns, m.size, m.pieces, m.target, bool(m.mode & 0o100))
+            for m in read_members(file)
+        )
+    return commit
+
+
+def _fit(prefix: str, contents: Contents) -> Iterator[Item]:
+    for item in storage.opened(prefix).items():
+        if reason := storage.why_unfit(prefix, item.name):
+            contents.skip(item.name, reason)
+        else:
+            yield item

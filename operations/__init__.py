@@ -1,0 +1,1 @@
+"""Running the server: its commands, processes, backups and metrics."""

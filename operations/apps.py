@@ -1,0 +1,6 @@
+from django.contrib.admin import apps
+
+
+class DeskhandAdminConfig(apps.AdminConfig):
+    default = False  # Or Django would take it for this app's own configuration.
+    default_site = "operations.admin_site.DeskhandAdminSite"

@@ -1,0 +1,149 @@
+"""Making a backup while the server runs.
+
+Each part is whole as of its own moment, and they are taken in the order in which a crash could
+have left them: checkpoints, then the control database, then each store. A restore then mends
+the differences as a start after a crash does.
+"""
+
+import io
+import json
+import os
+import sqlite3
+import tarfile
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from importlib.metadata import version
+from pathlib import Path
+from typing import IO, Any
+
+from blake3 import blake3
+from django.conf import settings
+from django.db import connection
+
+from audit import checkpoints
+from cluster import folders, homes, shipping
+from operations.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
+from primitives.errors import DeskhandError
+from sharing import hosting
+from workspaces.models import Workspace
+from workspaces.store.store import sync_folder
+from workspaces.stores import open_store
+
+_PIECE_BYTES = 1 << 20
+
+
+class _Hashing:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.digest = file, blake3()
+
+    def read(self, size: int = -1) -> bytes:
+        # Output can be cut back while it is read. Its reader stops at the zeros.
+        data = self._file.read(size).ljust(size, b"\0")
+        self.digest.update(data)
+        return data
+
+
+class _Archive:
+    def __init__(self, tar: tarfile.TarFile, scratch: Path) -> None:
+        self._tar, self._scratch = tar, scratch
+        self.hashes: dict[str, str] = {}
+
+    def add(self, name: str, file: IO[bytes]) -> None:
+        member, reader = tarfile.TarInfo(name), _Hashing(file)
+        member.size, member.mode, member.mtime = file.seek(0, os.SEEK_END), 0o600, int(time.time())
+        file.seek(0)
+        self._tar.addfile(member, reader)
+        self.hashes[name] = reader.digest.hexdigest()
+
+    def add_if_there(self, name: str, path: Path) -> None:
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(path.open("rb"))
+            except FileNotFoundError:
+                return
+            self.add(name, file)
+
+    def add_copy(self, name: str, write: Callable[[Path], None]) -> None:
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            write(path := Path(folder, "copy"))
+            with path.open("rb") as file:
+                self.add(name, file)
+
+
+def create(path: Path) -> tuple[int, list[str]]:
+    """How many workspaces it holds, and why each of the others is missing."""
+    if os.path.lexists(path):
+        raise DeskhandError("EEXIST", f"{path} exists already. Name a new file.")
+    with leftovers.backup_scratch(path.parent) as scratch:
+        partial = scratch / "partial"
+        partial.touch(0o600)
+        with partial.open("wb") as file:
+            with tarfile.TarFile(fileobj=file, mode="w", copybufsize=_PIECE_BYTES) as tar:
+                outcome = _write(_Archive(tar, scratch))
+            file.flush()
+            os.fsync(file.fileno())
+        path.touch(0o600, exist_ok=False)  # It may have appeared meanwhile.
+        partial.rename(path)
+    sync_folder(path.parent)
+    return outcome
+
+
+def _write(archive: _Archive) -> tuple[int, list[str]]:
+    for setting, name in KEYS.items():  # Wherever they come from.
+        archive.add(f"keys/{name}", io.BytesIO(f"{getattr(settings, setting)}\n".encode()))
+    archive.add_if_there("keys/gateway.pem", settings.DATA_DIR / "keys" / "gateway.pem")
+    for name in (shelf := checkpoints.shelves[-1]).names():
+        archive.add(f"checkpoints/{name}", io.BytesIO(shelf.read(name)))
+    if connection.vendor == "sqlite":
+        archive.add_copy(SQLITE, _copy_control)
+    else:
+        archive.add_copy(POSTGRESQL, postgresql.dump)
+    count, faults = 0, []
+    for workspace in list(Workspace.objects.select_related("team")):
+        try:
+            _add_workspace(archive, workspace)
+            count += 1
+        except DeskhandError as error:
+            if error.code in ("ENOSPC", "EUNAVAILABLE"):
+                raise
+            if Workspace.objects.filter(pk=workspace.pk).exists():  # Or it has just been erased.
+                faults.append(f"{workspace.team}/{workspace}: {error.message}")
+    manifest: dict[str, Any] = {"format": FORMAT, "deskhand": version("deskhand")}
+    archive.add(MANIFEST, io.BytesIO(json.dumps(manifest | {"files": archive.hashes}).encode()))
+    return count, faults
+
+
+def _copy_control(path: Path) -> None:
+    connection.ensure_connection()
+    with closing(sqlite3.connect(path)) as copy:
+        connection.connection.backup(copy)
+
+
+def _add_workspace(archive: _Archive, workspace: Workspace) -> None:
+    top, name = f"workspaces/{workspace.id.hex}", workspace.store_path.name
+    if not settings.CLUSTER:
+        with open_store(workspace) as store:
+            archive.add_copy(f"{top}/{name}", store.db.copy_to)
+        _add_the_rest(archive, top, workspace.folder)
+        return
+    if homes.is_here(workspace) and workspace.folder.exists():
+        shipping.secure(workspace, always=True)
+    with folders.copy_of(workspace) as (folder, _):
+        archive.add_if_there(f"{top}/{name}", folder / name)
+        _add_the_rest(archive, top, folder)
+
+
+def _add_the_rest(archive: _Archive, top: str, folder: Path) -> None:
+    for path in sorted(folder.glob("executions/*")):
+        if path.suffix != ".request":  # It holds a command's env, and is of no use afterwards.
+            archive.add_if_there(f"{top}/executions/{path.name}", path)
+    for repository in sorted(folder.glob("artifacts/*")):
+        try:
+            with hosting.locked(repository, to_change=False):
+                for path in hosting.files_of(repository):
+                    archive.add_if_there(f"{top}/{path.relative_to(folder)}", path)
+        except DeskhandError as error:
+            if error.code != "ENOENT":  # Or it has just been deleted.
+                raise

@@ -1,0 +1,52 @@
+"""Whether executions can be accepted."""
+
+from pathlib import Path
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+from django.http import HttpRequest, HttpResponse, JsonResponse
+
+from cluster import nodes
+from config.celery import app
+from primitives.errors import DeskhandError
+from workspaces.api.errors import error_response
+from workspaces.store import locks
+
+
+def worker_lock() -> Path:
+    """The worker holds it from the moment that it consumes tasks."""
+    return Path(settings.RUN_DIR, "worker.lock")
+
+
+def why_not_started() -> str | None:
+    for name, lock in (("worker", worker_lock()), ("gateway", settings.GATEWAY_LOCK)):
+        if not locks.is_held(lock):
+            cause = ", or cannot reach REDIS_URL" * bool(name == "worker" and settings.REDIS_URL)
+            return f"The {name} is not running{cause}."
+    return None
+
+
+def why_unready() -> str | None:
+    if reason := why_not_started():
+        return reason
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT 1")
+    except DatabaseError:
+        return "The database does not answer."
+    if settings.CLUSTER and not nodes.this().alive().filter(is_draining=False).exists():
+        return "The node is drained, or has no lease."
+    try:
+        with app.connection_for_write() as broker:
+            broker.ensure_connection(max_retries=0)
+    except Exception:  # Each transport has errors of its own.
+        return "The broker does not answer."
+    return None
+
+
+def healthz(request: HttpRequest) -> HttpResponse:
+    if reason := why_unready():
+        response = error_response(DeskhandError("EUNAVAILABLE", reason))
+        response._has_been_logged = True  # type: ignore[attr-defined]
+        return response
+    return JsonResponse({"ok": True})

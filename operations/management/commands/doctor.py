@@ -1,0 +1,67 @@
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError
+
+from computerd import checkup
+from computerd.memory import of_host
+from execution.admission import memory
+from isolates import confine
+from isolates.forkserver import KINDS
+from isolates.pool import Pool
+from operations.management.base import ServerCommand
+from operations.supervisor import find_redis
+from primitives.errors import DeskhandError
+
+
+class Command(ServerCommand):
+    help = "Say what this host can run and enforce. Starts a trial of each backend."
+
+    def handle(self, **_: Any) -> None:
+        findings = [
+            *_server(),
+            *_isolates(),
+            *checkup.examine(settings.CONTAINER, settings.DATA_DIR),
+        ]
+        for level, topic, text in findings:
+            self.say(f"{level:<5} {topic:<12} {text}")
+        if any(finding.level == checkup.FAULT for finding in findings):
+            raise CommandError("Some commands cannot run on this host until the faults are mended.")
+
+
+def _server() -> list[checkup.Finding]:
+    free = shutil.disk_usage(settings.DATA_DIR).free >> 30
+    redis = "REDIS_URL" if settings.REDIS_URL else find_redis()
+    database = (
+        "DATABASE_URL" if os.environ.get("DATABASE_URL") else f"SQLite {sqlite3.sqlite_version}"
+    )
+    host = of_host()
+    said = (
+        f"{host.available >> 20} of {host.total >> 20} MiB available, "
+        f"{memory.reserve(host) >> 20} kept in reserve"
+    )
+    return [
+        checkup.judge("data", free >= 1, f"{settings.DATA_DIR}, {free} GiB free"),
+        checkup.judge("host memory", memory.room() >= memory.CONTAINER_BYTES, said),
+        checkup.judge("database", True, database),
+        checkup.judge(
+            "broker", bool(redis), redis or "no Redis: the worker runs in the web process"
+        ),
+    ]
+
+
+def _isolates() -> Iterator[checkup.Finding]:
+    with closing(Pool(spares=0)) as pool:
+        for kind in KINDS:
+            try:
+                pool.take(kind, settings.ISOLATE.memory_bytes).close()
+            except DeskhandError as error:
+                yield checkup.Finding(checkup.FAULT, kind, error.message)
+            else:
+                unfiltered = "starts, with no filter on system calls: libseccomp is missing"
+                yield checkup.judge(kind, confine.has_filters(), "starts, filtered", unfiltered)

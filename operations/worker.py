@@ -1,0 +1,57 @@
+"""The Celery worker, with the scheduler of periodic jobs beside it."""
+
+import threading
+import warnings
+from typing import Any
+
+from celery import beat, signals
+from celery import current_app as app
+from celery.exceptions import SecurityWarning
+from django.conf import settings
+
+from execution import runner
+from execution.admission import memory_guard
+from operations.health import worker_lock
+from workspaces.store import locks
+
+_SPARE_THREADS = 16  # Periodic jobs must run even when every execution slot is taken.
+
+
+def _on_ready(*_: Any) -> None:
+    runner.get_ready()
+    memory_guard.start()
+    locks.acquire(worker_lock(), wait=True)
+    if settings.SCHEDULES_JOBS:
+        threading.Thread(target=schedule, daemon=True).start()
+
+
+def schedule() -> None:
+    beat.Service(app, 1, scheduler_cls=beat.Scheduler).start()  # The plain one keeps no file.
+
+
+def _options() -> dict[str, Any]:
+    alone = {f"without_{chatter}": True for chatter in ("gossip", "mingle", "heartbeat")}
+    places = settings.MAX_RUNNING_TOTAL + settings.ISOLATE_RESERVED
+    # Threads: a task only waits for a backend, which enforces its own limits. In Code Mode, each
+    # execution may have one child past the limit.
+    return {
+        "pool_cls": "threads",
+        "concurrency": 2 * places + _SPARE_THREADS,
+        **alone,
+    }
+
+
+def run() -> None:
+    # Mounting needs root. Celery's objection is to pickled tasks, which are not accepted.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
+    signals.worker_shutting_down.connect(lambda **_: runner.stop(), weak=False)
+    signals.worker_ready.connect(lambda **_: _on_ready(), weak=False)
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # Django's settings stand.
+    app.Worker(quiet=True, **_options()).start()
+
+
+def run_in_background() -> None:
+    """For the memory transport, which reaches no other process."""
+    app.loader.import_default_modules()
+    worker = app.WorkController(ready_callback=_on_ready, **_options())
+    threading.Thread(target=worker.start, daemon=True).start()

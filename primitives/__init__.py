@@ -1,0 +1,1 @@
+"""What every process shares: paths, errors and frames. Standard library only."""

@@ -1,0 +1,92 @@
+"""W/artifacts"""
+
+from typing import Any
+
+from django.http import HttpResponse, JsonResponse
+
+from sharing.addresses import origin
+from sharing.api import fields
+from sharing.models import Artifact, ArtifactToken
+from sharing.services import artifact_tokens, artifacts
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.paging import PageQuery, page_of, page_of_rows
+
+
+def render_new(artifact: Artifact, token: ArtifactToken, secret: str, at: str) -> dict[str, Any]:
+    more = {"token": secret, "token_id": token.pk, "token_expires_at": token.expires_at}
+    return fields.NewArtifactReply(artifacts.described(artifact, at, with_refs=True) | more).data
+
+
+def render_token(token: ArtifactToken, secret: str) -> dict[str, Any]:
+    return fields.NewArtifactTokenReply(vars(token) | {"token": secret}).data
+
+
+class Artifacts(Endpoint):
+    @route(
+        artifacts.LIST,
+        "List artifacts",
+        query=PageQuery,
+        replies={200: page_of(fields.ArtifactSummary)},
+    )
+    def get(self, call: Call) -> HttpResponse:
+        def render(artifact: Artifact) -> Any:
+            return fields.ArtifactSummary(artifacts.described(artifact, origin(call.request))).data
+
+        rows = artifacts.list_artifacts(call.actor, call.workspace)
+        return page_of_rows(call.request, call.query, rows, "name", render)
+
+    @route(
+        artifacts.CREATE,
+        "Create or import an artifact",
+        body=fields.NewArtifact,
+        replies={201: fields.NewArtifactReply},
+    )
+    def post(self, call: Call) -> HttpResponse:
+        """git sends the token as its password, with any user name."""
+        artifact = artifacts.create(call.actor, call.workspace, **call.body)
+        made = artifact_tokens.create(call.actor, call.workspace, artifact.name)
+        return JsonResponse(render_new(artifact, *made, origin(call.request)), status=201)
+
+
+class OneArtifact(Endpoint):
+    @route(artifacts.READ, "Show an artifact", replies={200: fields.ArtifactReply})
+    def get(self, call: Call, artifact: str) -> HttpResponse:
+        found = artifacts.read(call.actor, call.workspace, artifact)
+        shown = artifacts.described(found, origin(call.request), with_refs=True)
+        return JsonResponse(fields.ArtifactReply(shown).data)
+
+    @route(artifacts.DELETE, "Delete an artifact", replies={204: None})
+    def delete(self, call: Call, artifact: str) -> HttpResponse:
+        """With its tokens. It cannot be undone."""
+        artifacts.delete(call.actor, call.workspace, artifact)
+        return HttpResponse(status=204)
+
+
+class Tokens(Endpoint):
+    @route(
+        artifact_tokens.LIST,
+        "List an artifact's tokens",
+        query=PageQuery,
+        replies={200: page_of(fields.ArtifactTokenReply)},
+    )
+    def get(self, call: Call, artifact: str) -> HttpResponse:
+        rows = artifact_tokens.list_tokens(call.actor, call.workspace, artifact)
+        render = fields.ArtifactTokenReply().to_representation
+        return page_of_rows(call.request, call.query, rows, "id", render)
+
+    @route(
+        artifact_tokens.CREATE,
+        "Create a token for an artifact",
+        body=fields.NewArtifactToken,
+        replies={201: fields.NewArtifactTokenReply},
+    )
+    def post(self, call: Call, artifact: str) -> HttpResponse:
+        made = artifact_tokens.create(call.actor, call.workspace, artifact, **call.body)
+        return JsonResponse(render_token(*made), status=201)
+
+
+class OneToken(Endpoint):
+    @route(artifact_tokens.REVOKE, "Revoke an artifact's token", replies={204: None})
+    def delete(self, call: Call, artifact: str, token: str) -> HttpResponse:
+        artifact_tokens.revoke(call.actor, call.workspace, artifact, int(token))
+        return HttpResponse(status=204)

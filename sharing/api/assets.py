@@ -1,0 +1,37 @@
+"""W/assets"""
+
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpResponse, JsonResponse
+
+from sharing.addresses import origin
+from sharing.api.fields import AssetReply, NewAsset
+from sharing.models import Asset
+from sharing.services import assets
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.paging import PageQuery, page_of, page_of_rows
+
+
+def render_asset(asset: Asset, at: str) -> dict[str, Any]:
+    return AssetReply(assets.described(asset, at)).data
+
+
+class Assets(Endpoint):
+    @route(assets.LIST, "List assets", query=PageQuery, replies={200: page_of(AssetReply)})
+    def get(self, call: Call) -> HttpResponse:
+        rows, at = assets.list_assets(call.actor, call.workspace), origin(call.request)
+        return page_of_rows(call.request, call.query, rows, "id", lambda one: render_asset(one, at))
+
+    @route(assets.PUBLISH, "Publish a file as a link", body=NewAsset, replies={201: AssetReply})
+    def post(self, call: Call) -> HttpResponse:
+        """Anyone who has the link gets the file as it is now, until the link expires."""
+        asset = assets.publish(call.actor, call.workspace, **call.body)
+        return JsonResponse(render_asset(asset, origin(call.request)), status=201)
+
+
+class OneAsset(Endpoint):
+    @route(assets.DELETE, "Withdraw an asset", replies={204: None})
+    def delete(self, call: Call, asset: str) -> HttpResponse:
+        assets.delete(call.actor, call.workspace, UUID(asset))
+        return HttpResponse(status=204)

@@ -1,0 +1,99 @@
+"""Artifacts and assets in requests and replies. The shell and JavaScript use the same."""
+
+from typing import Any
+
+from rest_framework import serializers
+
+from egress import urls
+from sharing.models import Access
+from sharing.services import artifact_tokens, assets
+from workspaces.api.parsing import Fields, StrictFields, Text, WorkspacePath
+from workspaces.models import validate_name
+
+
+def _lifetime(usual: int, longest: int) -> serializers.IntegerField:
+    return serializers.IntegerField(
+        min_value=1, max_value=longest, default=usual, help_text="Seconds."
+    )
+
+
+class NewArtifact(StrictFields):
+    name = Text(validators=[validate_name])
+    description = Text(default="", allow_blank=True, max_length=1000)
+    url = Text(default="", max_length=4096, help_text="A repository to import, under the policy.")
+    branch = Text(default="", max_length=255, help_text="Import only this branch or tag.")
+
+    def validate_name(self, name: str) -> str:
+        if name.endswith(".git"):
+            raise serializers.ValidationError("Leave .git out. The remote has it.")
+        return name
+
+    def validate_url(self, url: str) -> str:
+        try:
+            if url:
+                urls.parse(urls.without_password(url))
+        except ValueError:  # Its text could quote a part of the password.
+            message = "Give an HTTP(S) URL. In a password, percent-encode / ? # and @."
+            raise serializers.ValidationError(message) from None
+        return url
+
+    def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if fields["branch"] and not fields["url"]:
+            raise serializers.ValidationError({"branch": "It is only for an import."})
+        return fields
+
+
+class ArtifactSummary(Fields):
+    name = serializers.CharField()
+    remote = serializers.CharField()
+    description = serializers.CharField()
+    size = serializers.IntegerField()
+    imported_from = serializers.CharField(allow_null=True)
+    created_by = serializers.CharField()
+    created_at = serializers.DateTimeField()
+    pushed_at = serializers.DateTimeField(allow_null=True)
+
+
+class ArtifactReply(ArtifactSummary):
+    default_branch = serializers.CharField()
+    refs = serializers.DictField(child=serializers.CharField())
+
+
+class NewArtifactReply(ArtifactReply):
+    token = serializers.CharField(help_text="It may push. Shown only here.")
+    token_id = serializers.IntegerField()
+    token_expires_at = serializers.DateTimeField()
+
+
+class NewArtifactToken(StrictFields):
+    scope = serializers.ChoiceField(Access.values, default=Access.READ.value)
+    expires_in = _lifetime(artifact_tokens.USUAL_SECONDS, artifact_tokens.LONGEST_SECONDS)
+
+
+class ArtifactTokenReply(Fields):
+    id = serializers.IntegerField()
+    prefix = serializers.CharField()
+    scope = serializers.ChoiceField(Access.values)
+    created_by = serializers.CharField()
+    created_at = serializers.DateTimeField()
+    expires_at = serializers.DateTimeField()
+
+
+class NewArtifactTokenReply(ArtifactTokenReply):
+    token = serializers.CharField(help_text="Shown only here.")
+
+
+class NewAsset(StrictFields):
+    path = WorkspacePath()
+    expires_in = _lifetime(assets.USUAL_SECONDS, assets.LONGEST_SECONDS)
+
+
+class AssetReply(Fields):
+    id = serializers.CharField()
+    url = serializers.CharField()
+    name = serializers.CharField()
+    path = serializers.CharField()
+    size = serializers.IntegerField()
+    created_by = serializers.CharField()
+    created_at = serializers.DateTimeField()
+    expires_at = serializers.DateTimeField()

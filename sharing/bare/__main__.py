@@ -1,0 +1,59 @@
+"""One job. It is described in the environment, since a URL may hold a password. The request is on
+stdin, the reply goes to stdout, and the last line of stderr says how it ended."""
+
+import gzip
+import json
+import os
+import resource
+import sys
+from pathlib import Path
+from typing import IO, Any, cast
+
+from computerd import linux
+from primitives.errors import DeskhandError
+from sharing.bare import serving
+from sharing.bare.repository import Repository
+
+
+def _work(verb: str, folder: str, is_gzipped: bool = False, **more: Any) -> dict[str, Any]:
+    repository, out = Repository(Path(folder)), sys.stdout.buffer
+    body = cast(IO[bytes], gzip.open(sys.stdin.buffer)) if is_gzipped else sys.stdin.buffer  # noqa: SIM115
+    if verb == "advertise":
+        serving.advertise(repository, more["service"], out)
+        return {}
+    if verb == "tidy":
+        repository.tidy(**more)
+        return {}
+    if verb == serving.UPLOAD:
+        return serving.upload(repository, body, out)
+    if verb == serving.RECEIVE:
+        return serving.receive(repository, body, out, **more)
+    from sharing.bare import fetching
+
+    if verb == "import":
+        return fetching.copy(repository, **more)
+    return fetching.export(repository, out=out, **more)
+
+
+def main() -> None:
+    job = json.loads(os.environ["JOB"])
+    for limit, name in ((resource.RLIMIT_DATA, "memory"), (resource.RLIMIT_FSIZE, "file_bytes")):
+        resource.setrlimit(limit, (value := job.pop(name), value))
+    linux.die_with_parent()
+    outcome: dict[str, Any]
+    try:
+        outcome = {"result": _work(**job)}
+        sys.stdout.flush()
+    except DeskhandError as error:
+        outcome = error.as_json()
+    except MemoryError:
+        outcome = {"code": "ENOMEM"}
+    except Exception as error:  # dulwich's errors share no narrower base.
+        code = {27: "EDQUOT", 28: "ENOSPC"}.get(getattr(error, "errno", 0), "EINVAL")
+        said = getattr(error, "strerror", None) or str(error)[:200] or type(error).__name__
+        outcome = {"code": code, "message": f"The exchange with git failed: {said}"}
+    print(f"\n{json.dumps(outcome)}", file=sys.stderr, flush=True)
+    os._exit(0)
+
+
+main()

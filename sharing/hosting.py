@@ -1,0 +1,179 @@
+"""Bare repositories on disk, and the process that works on one."""
+
+import fcntl
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from django.conf import settings
+
+from computerd.gateway import Caller
+from isolates.pool import python_environment
+from primitives.errors import DeskhandError
+from workspaces.store.allowance import Allowance
+from workspaces.store.store import sync_folder
+
+_SLACK_BYTES = 16 << 20
+_PATIENCE_SECONDS = 120
+# Each job may use as much memory as an isolate. Those that wait on other servers queue apart.
+_turns = {is_fetching: threading.Semaphore(8) for is_fetching in (False, True)}
+_BUSY = "Other work on repositories is taking too long. Try again."
+
+
+def make(folder: Path) -> None:
+    """Whatever is missing of an empty repository."""
+    if (folder / "refs").exists():
+        return
+    (folder / "objects" / "pack").mkdir(parents=True, exist_ok=True)
+    for name, text in {"packed-refs": "", "HEAD": "ref: refs/heads/main\n"}.items():
+        with suppress(FileExistsError), (folder / name).open("x") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+    (folder / "refs").mkdir()
+    for made in (folder / "objects", folder, folder.parent, folder.parent.parent):
+        sync_folder(made)
+
+
+def files_of(folder: Path) -> list[Path]:
+    return [folder / "HEAD", folder / "packed-refs", *sorted(folder.glob("objects/pack/pack-*"))]
+
+
+def size_of(folder: Path) -> int:
+    return sum(path.stat().st_size for path in files_of(folder))
+
+
+def refs_of(folder: Path) -> tuple[str, dict[str, str]]:
+    """The default branch, and every ref. Each file is replaced whole, so this needs no lock."""
+    head, refs = ((folder / name).read_text(errors="replace") for name in ("HEAD", "packed-refs"))
+    pairs = (line.split(" ", 1) for line in refs.split("\n") if line)
+    return head.strip().removeprefix("ref: refs/heads/"), {name: sha for sha, name in pairs}
+
+
+def move(folder: Path, to: Path) -> None:
+    to.parent.mkdir(exist_ok=True)
+    folder.rename(to)
+    for changed in (to.parent, to.parent.parent):
+        sync_folder(changed)
+
+
+@contextmanager
+def _holding(fd: int, kind: int) -> Iterator[None]:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    try:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(fd, kind | fcntl.LOCK_NB)
+                break
+            if time.monotonic() > deadline:
+                raise DeskhandError("EBUSY", _BUSY)
+            time.sleep(0.02)
+        yield
+    finally:
+        os.close(fd)
+
+
+def alone(path: Path) -> AbstractContextManager[None]:
+    return _holding(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX)
+
+
+@contextmanager
+def locked(folder: Path, *, to_change: bool) -> Iterator[None]:
+    gone = DeskhandError("ENOENT", "The artifact has been deleted.")
+    try:
+        fd = os.open(folder, os.O_RDONLY)
+    except FileNotFoundError:
+        raise gone from None
+    with _holding(fd, fcntl.LOCK_EX if to_change else fcntl.LOCK_SH):
+        if not (folder / "HEAD").exists():
+            raise gone
+        yield
+
+
+@contextmanager
+def _turn(is_fetching: bool) -> Iterator[None]:
+    if not _turns[is_fetching].acquire(timeout=_PATIENCE_SECONDS):
+        raise DeskhandError("EBUSY", _BUSY)
+    try:
+        yield
+    finally:
+        _turns[is_fetching].release()
+
+
+def work(
+    verb: str,
+    folder: Path,
+    body: IO[bytes] | None,
+    out: IO[bytes] | None,
+    if_full: str = "",
+    **more: Any,
+) -> dict[str, Any]:
+    limits = settings.ISOLATE
+    job = more | {"verb": verb, "folder": str(folder), "memory": limits.memory_bytes}
+    job["file_bytes"] = 2 * (size_of(folder) + more.get("room", 0)) + _SLACK_BYTES
+    job["file_bytes"] += settings.LIMITS.workspace_bytes * (verb != "git-receive-pack")
+    environment = python_environment()
+    with _turn("url" in more), tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
+        try:
+            done = subprocess.run(
+                [sys.executable, "-P", "-m", "sharing.bare"],
+                stdin=body or subprocess.DEVNULL,
+                stdout=out or subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                env=environment | {"JOB": json.dumps(job), "TMPDIR": scratch},
+                timeout=limits.timeout_ms / 1000,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            limit = f"{limits.timeout_ms} ms (DESKHAND_ISOLATE_TIMEOUT_MS)"
+            raise DeskhandError("ETIMEDOUT", f"Work on a repository may take {limit}.") from None
+    # It exits otherwise only where native code could get no memory.
+    outcome: Any = (
+        {"code": "ENOMEM"} if done.returncode else json.loads(done.stderr.splitlines()[-1])
+    )
+    if outcome.get("code") == "ENOMEM":
+        limit = f"{limits.memory_bytes} bytes of memory (DESKHAND_ISOLATE_MEMORY_BYTES)"
+        raise DeskhandError("EFBIG", f"Work on a repository may use {limit}, and ran out.")
+    if outcome.get("code") == "EDQUOT":
+        raise DeskhandError("EDQUOT", if_full or too_large(more.get("room", 0)))
+    if "code" in outcome:
+        raise DeskhandError(outcome["code"], outcome["message"])
+    return dict(outcome["result"])
+
+
+def too_large(room: int) -> str:
+    return f"The workspace has room for {max(room, 0)} more bytes (DESKHAND_MAX_WORKSPACE_BYTES)."
+
+
+def scratch_folder() -> Path:
+    """On the same file system as the repositories. Each start empties it."""
+    folder = Path(settings.DATA_DIR, "transfers")
+    folder.mkdir(0o700, exist_ok=True)
+    return folder
+
+
+def _from(url: str, ref: str, caller: Caller, room: int) -> dict[str, Any]:
+    address = str(settings.GATEWAY_SOCKET)
+    return {"url": url, "ref": ref, "address": address, "caller": caller, "room": room}
+
+
+def copy(folder: Path, url: str, ref: str, caller: Caller, room: Allowance) -> None:
+    work("import", folder, None, None, room.refusal, **_from(url, ref, caller, room.most_bytes))
+
+
+def export(url: str, ref: str, caller: Caller, most_bytes: int, into: IO[bytes]) -> str:
+    """Writes one commit's tree as a tar file, and gives the commit's id. `into` is a real file."""
+    into.flush()
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
+        make(folder := Path(scratch, "repository"))
+        return str(
+            work("export", folder, None, into, **_from(url, ref, caller, most_bytes))["commit"]
+        )

@@ -1,0 +1,111 @@
+"""An artifact's own tokens, which git sends as its password."""
+
+import secrets
+from datetime import timedelta
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from primitives.errors import DeskhandError
+from sharing.models import Access, Artifact, ArtifactToken
+from sharing.services.artifacts import find
+from workspaces import withdrawal
+from workspaces.access import Action, Actor, operation
+from workspaces.models import Scope, Workspace
+from workspaces.services import refusals, tokens
+
+CREATE = Action("artifact.token_create", (Scope.WRITE,), atomic=True)
+LIST = Action("artifact.token_list", (Scope.READ, Scope.WRITE), either=True)
+REVOKE = Action("artifact.token_revoke", (Scope.WRITE,), atomic=True)
+
+USUAL_SECONDS = 7 * 86400
+LONGEST_SECONDS = 365 * 86400
+_PREFIX = "dha_"
+_MOST = 1000
+_SCOPES = {Access.READ.value: {Scope.READ}, Access.WRITE.value: {Scope.READ, Scope.WRITE}}
+
+
+def _usable(artifact: Artifact) -> QuerySet[ArtifactToken]:
+    """An agent must not keep its access through a token that it made for itself."""
+    rows = artifact.tokens.filter(revoked_at=None, expires_at__gt=timezone.now())
+    ended = tokens.ended(rows.values_list("created_by", flat=True))
+    return rows.exclude(created_by__in=list(ended))
+
+
+def _why_unusable(token: ArtifactToken | None) -> str | None:
+    if token is None:
+        return "unknown"
+    return token.why_unusable or ("revoked" if tokens.ended([token.created_by]) else None)
+
+
+def _require_standing(token_id: int) -> None:
+    rows = ArtifactToken.objects.filter(pk=token_id, artifact__workspace__deleted_at=None)
+    if reason := _why_unusable(rows.first()):
+        raise DeskhandError("EAUTH", f"The token is {reason}.")
+
+
+def create(
+    actor: Actor,
+    workspace: Workspace,
+    name: str,
+    scope: str = Access.WRITE,
+    expires_in: int = USUAL_SECONDS,
+    execution: str = "",
+) -> tuple[ArtifactToken, str]:
+    """Returns the secret, which is not stored. It does not outlast the token that makes it."""
+    with operation(actor, CREATE, workspace, name, execution) as op:
+        artifact, secret = find(workspace, name), _PREFIX + secrets.token_urlsafe(32)
+        if _usable(artifact).count() >= _MOST:
+            raise DeskhandError("EDQUOT", f"An artifact may have {_MOST} tokens. Revoke some.")
+        # A command's actor has only its token's name.
+        ends = [maker.expires_at for maker in tokens.named([actor.name]).values()]
+        ends.append(timezone.now() + timedelta(seconds=expires_in))
+        token = artifact.tokens.create(
+            digest=tokens.digest(secret),
+            prefix=secret[:10],
+            scope=scope,
+            created_by=actor.name,
+            expires_at=min(filter(None, ends)),
+        )
+        op.detail = {"token": token.pk, "scope": scope, "expires_at": token.expires_at.isoformat()}
+    return token, secret
+
+
+def list_tokens(actor: Actor, workspace: Workspace, name: str) -> QuerySet[ArtifactToken]:
+    with operation(actor, LIST, workspace, name):
+        return _usable(find(workspace, name))
+
+
+def revoke(actor: Actor, workspace: Workspace, name: str, token_id: int) -> None:
+    with operation(actor, REVOKE, workspace, name) as op:
+        op.detail = {"token": token_id}
+        if not _usable(find(workspace, name)).filter(pk=token_id).update(revoked_at=timezone.now()):
+            raise DeskhandError("ENOENT", f"There is no token {token_id}.")
+
+
+def revoke_all(workspace: Workspace) -> None:
+    rows = ArtifactToken.objects.filter(artifact__workspace=workspace, revoked_at=None)
+    rows.update(revoked_at=timezone.now())
+
+
+def authenticate(secret: str, address: str, workspace_id: str, name: str) -> Actor:
+    """A token of the API works too, by its scopes."""
+    if not secret.startswith(_PREFIX):
+        return tokens.authenticate(secret, address)
+    rows = ArtifactToken.objects.select_related("artifact__workspace")
+    token = rows.filter(digest=tokens.digest(secret)).first()
+    reason = _why_unusable(token)
+    if token and (token.artifact.workspace_id.hex, token.artifact.name) != (workspace_id, name):
+        reason = "for another artifact"
+    if token is None or reason:
+        known = (str(token), token.artifact.workspace.team_id) if token else ()
+        refusals.record("auth.token", {"reason": reason, "address": address}, *known)
+        raise DeskhandError("EAUTH", f"The token is {reason}.")
+    withdrawal.require(_require_standing, token.pk)
+    workspace = token.artifact.workspace
+    return Actor(str(token), workspace.team_id, frozenset(_SCOPES[token.scope]), workspace.id)
+
+
+def forget_expired() -> None:
+    """After a while, during which its user is still told why it fails."""
+    ArtifactToken.objects.filter(expires_at__lt=timezone.now() - timedelta(days=30)).delete()

@@ -1,0 +1,235 @@
+"""Publishing a copy of a file as a link that expires."""
+
+import logging
+import tempfile
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import IO, Any, cast
+from urllib.parse import quote
+from uuid import UUID
+
+from django.conf import settings
+from django.core import signing
+from django.core.files import File
+from django.core.files.storage import default_storage
+from django.db import transaction
+from django.db.models import Count, Q, QuerySet, Sum
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+
+from audit.chain import storable
+from primitives import paths
+from primitives.errors import DeskhandError
+from sharing import hosting
+from sharing.models import Asset
+from workspaces import mounting, withdrawal
+from workspaces.access import Action, Actor, Operation, operation
+from workspaces.models import Scope, Workspace
+from workspaces.quotas import storage
+from workspaces.services import refusals
+from workspaces.store import text
+from workspaces.stores import open_store
+
+log = logging.getLogger(__name__)
+
+PUBLISH = Action("asset.publish", (Scope.WRITE,))
+LIST = Action("asset.list", (Scope.READ, Scope.WRITE), either=True)
+DELETE = Action("asset.delete", (Scope.WRITE,))
+_DOWNLOADED = Action("asset.download", ())
+_EXPIRE = Action("asset.expire", ())
+
+USUAL_SECONDS = 3600
+LONGEST_SECONDS = 7 * 86400  # S3 signs for no longer.
+_MOST = 10_000
+_DOWNLOAD = "application/octet-stream"
+_PICTURES = {kind: f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp", "avif")}
+_PICTURES["jpg"] = "image/jpeg"
+_DOCUMENTS = ("html", "htm", "xhtml", "svg", "pdf", "csv", "tsv")  # Of no use as plain text.
+_GONE = "This link has expired, or was withdrawn."
+_SIGNER = signing.Signer(salt="asset", sep=".")
+
+
+def _content_type(name: str, start: bytes) -> str:
+    """None of these can run a script, on S3 either."""
+    extension, encoding = name.rpartition(".")[2].lower(), text.sniff(start)
+    if extension in _PICTURES or extension in _DOCUMENTS or encoding is None:
+        return _PICTURES.get(extension, _DOWNLOAD)
+    charset = encoding.name.lower().replace(" ", "")
+    return _DOWNLOAD if "32" in charset else f"text/plain; charset={charset}"
+
+
+def disposition(asset: Asset) -> str:
+    return content_disposition_header(asset.content_type == _DOWNLOAD, asset.name) or ""
+
+
+def _living() -> QuerySet[Asset]:
+    rows = Asset.objects.filter(expires_at__gt=timezone.now(), workspace__isnull=False)
+    return rows.filter(workspace__deleted_at=None)
+
+
+def bytes_of_team(team_id: UUID) -> int:
+    rows = _living().filter(workspace__team=team_id)
+    return int(rows.aggregate(total=Sum("size", default=0))["total"])
+
+
+def publish(
+    actor: Actor,
+    workspace: Workspace,
+    path: bytes,
+    expires_in: int = USUAL_SECONDS,
+    copy: Callable[[IO[bytes], Callable[[int], None]], None] | None = None,
+    execution: str = "",
+) -> Asset:
+    """`copy` writes the file as an execution sees it, after passing its size to the check."""
+
+    def check(size: int) -> None:
+        used = (
+            _living()
+            .filter(workspace=workspace)
+            .aggregate(bytes=Sum("size", default=0), count=Count("id"))
+        )
+        if used["bytes"] + size > settings.MAX_ASSET_BYTES or used["count"] >= _MOST:
+            limit = f"{settings.MAX_ASSET_BYTES} bytes (DESKHAND_MAX_ASSET_BYTES) in {_MOST} files"
+            raise DeskhandError("EDQUOT", f"A workspace's assets may hold {limit}.")
+        storage.check_room(workspace.team_id, size)
+
+    with (
+        operation(actor, PUBLISH, workspace, path, execution) as op,
+        tempfile.TemporaryFile(dir=hosting.scratch_folder()) as file,
+    ):
+        if copy:
+            copy(file, check)
+        else:
+            mounting.load_for(actor.name, workspace, path, below=False)
+            _copy_stored(workspace, path, file, check)
+        size, name = file.tell(), paths.split(paths.plain(path))[1].decode(errors="replace")
+        name = "".join(c if c.isprintable() else "_" for c in name)
+        file.seek(0)
+        with transaction.atomic():  # The row first, so that no file is ever left without one.
+            Workspace.objects.select_for_update().get(pk=workspace.pk)
+            storage.take_room(workspace.team_id, size)
+            check(size)
+            asset = workspace.assets.create(
+                name=name,
+                path=storable(paths.absolute(path)),
+                size=size,
+                content_type=_content_type(name, file.read(text.WINDOW_BYTES)),
+                created_by=actor.name,
+                expires_at=timezone.now() + timedelta(seconds=LONGEST_SECONDS),
+            )
+        _store(asset, file, expires_in)
+        op.detail = {
+            "asset": asset.id.hex,
+            "size": size,
+            "expires_at": asset.expires_at.isoformat(),
+        }
+    return asset
+
+
+def _copy_stored(
+    workspace: Workspace, path: bytes, file: IO[bytes], check: Callable[[int], None]
+) -> None:
+    with open_store(workspace) as store:
+        node = (tree := store.tree()).find_file(path).node
+        check(node.size)
+        file.writelines(tree.read(node))
+
+
+def _store(asset: Asset, file: IO[bytes], seconds: int) -> None:
+    file.seek(0)
+    try:
+        default_storage.save(asset.key, File(file))
+    except Exception as error:  # Each storage has errors of its own.
+        seconds = 0
+        log.error("An asset could not be stored: %s", error)
+        message = "The storage did not take the file; see the server's log."
+        raise DeskhandError("EUNAVAILABLE", message) from error
+    finally:
+        asset.expires_at, asset.is_stored = timezone.now() + timedelta(seconds=seconds), seconds > 0
+        asset.save(update_fields=["expires_at", "is_stored"])
+
+
+def described(asset: Asset, origin: str) -> dict[str, Any]:
+    plain = ("name", "path", "size", "created_by", "created_at", "expires_at")
+    return {"id": asset.id.hex, "url": _url(asset, origin)} | {n: getattr(asset, n) for n in plain}
+
+
+def _url(asset: Asset, origin: str) -> str:
+    if not settings.S3_BUCKET:
+        return f"{origin}/assets/{_SIGNER.sign(asset.id.hex)}/{quote(asset.name, safe='')}"
+    headers = {
+        "ResponseContentType": asset.content_type,
+        "ResponseContentDisposition": disposition(asset),
+    }
+    seconds = max(round((asset.expires_at - timezone.now()).total_seconds()), 1)
+    return str(cast(Any, default_storage).url(asset.key, headers, seconds))
+
+
+def list_assets(actor: Actor, workspace: Workspace) -> QuerySet[Asset]:
+    with operation(actor, LIST, workspace):
+        return _living().filter(workspace=workspace, is_stored=True)
+
+
+def delete(actor: Actor, workspace: Workspace, asset_id: UUID) -> None:
+    with operation(actor, DELETE, workspace) as op:
+        rows = _living().filter(workspace=workspace, pk=asset_id, is_stored=True)
+        if (asset := rows.first()) is None:
+            raise DeskhandError("ENOENT", f"There is no asset {asset_id.hex}.")
+        op.target, op.detail = asset.path, {"asset": asset.id.hex}
+        if not _remove(asset):  # On S3 the link would still work.
+            raise DeskhandError("EUNAVAILABLE", "The storage did not answer, so it is still there.")
+
+
+def open_link(signed: str, address: str) -> tuple[Asset, IO[bytes]]:
+    try:
+        asset_id = UUID(_SIGNER.unsign(signed))
+    except signing.BadSignature:
+        raise DeskhandError("ENOENT", "This is not a link of this server's.") from None
+    gone = DeskhandError("EEXPIRED", _GONE)
+    asset = _living().filter(pk=asset_id, is_stored=True).select_related("workspace").first()
+    if asset is None or asset.workspace is None:
+        raise gone
+    try:
+        file = default_storage.open(asset.key)
+    except FileNotFoundError:  # As after a backup was restored.
+        raise gone from None
+    if (unrecorded := refusals.admit(_DOWNLOADED.name, asset.id.hex)) is not None:
+        detail = {"asset": asset.id.hex, "address": address} | unrecorded
+        anyone = Actor("anonymous", asset.workspace.team_id)
+        Operation(anyone, _DOWNLOADED, asset.workspace, asset.path, detail=detail).record()
+    withdrawal.require(_require_standing, asset.pk, asset.expires_at)
+    return asset, file
+
+
+def _require_standing(asset_id: UUID, expires_at: datetime) -> None:
+    """A download that began in time may finish after the link expires, as on S3."""
+    if not _living().filter(pk=asset_id).exists() and timezone.now() < expires_at:
+        raise DeskhandError("EEXPIRED", _GONE)
+
+
+def expire_all(workspace: Workspace) -> None:
+    now = timezone.now()
+    workspace.assets.filter(expires_at__gt=now).update(expires_at=now)
+
+
+def _remove(asset: Asset) -> bool:
+    try:
+        default_storage.delete(asset.key)
+    except Exception as error:  # Each storage has errors of its own.
+        log.error("An asset could not be removed: %s", error)
+        return False
+    Asset.objects.filter(pk=asset.pk).delete()
+    return True
+
+
+def remove_expired() -> None:
+    over = Q(expires_at__lte=timezone.now()) | Q(workspace=None)
+    over |= Q(workspace__deleted_at__isnull=False, is_stored=True)
+    failures = 0
+    for asset in Asset.objects.filter(over).select_related("workspace").order_by("?")[:500]:
+        if not _remove(asset):
+            if (failures := failures + 1) == 3:  # Then it is the storage, and not one file.
+                return
+        elif asset.workspace and asset.is_stored:
+            system, detail = Actor("system", asset.workspace.team_id), {"asset": asset.id.hex}
+            Operation(system, _EXPIRE, asset.workspace, asset.path, detail=detail).record()

@@ -1,0 +1,78 @@
+"""/tools and W/tools"""
+
+from django.http import HttpResponse, JsonResponse
+from drf_spectacular.types import OpenApiTypes
+from rest_framework import serializers
+
+from toolkit import catalog, serving
+from workspaces.api.deferred import Body, Deferred
+from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.paging import PageQuery, page_of, page_of_list
+from workspaces.api.parsing import Fields, parse_json
+from workspaces.models import Workspace
+
+
+class ToolReply(Fields):
+    name = serializers.CharField()
+    description = serializers.CharField()
+    input_schema = serializers.DictField(help_text="JSON Schema.")
+    read_only = serializers.BooleanField()  # type: ignore[assignment]
+
+
+class MediaReply(Fields):
+    media_type = serializers.CharField()
+    data = serializers.CharField(help_text="Base64.")  # type: ignore[assignment]
+
+
+class ToolResultReply(Fields):
+    text = serializers.CharField(help_text="For a model.")
+    media = MediaReply(many=True)
+    data = serializers.DictField(help_text="For a program.")  # type: ignore[assignment]
+    is_error = serializers.BooleanField(help_text="A command could not run to its end.")
+    revision = serializers.IntegerField(allow_null=True, help_text="If it made one.")
+
+
+class ToolsQuery(PageQuery):
+    code_mode = serializers.BooleanField(default=False, help_text="List `code` in their place.")
+
+
+class Tools(Endpoint):
+    @route(catalog.LIST, "List tools", query=PageQuery, replies={200: page_of(ToolReply)})
+    def get(self, call: Call) -> HttpResponse:
+        """Those that the token's scopes allow."""
+        only = call.actor.workspace_id
+        its_own = Workspace.objects.filter(pk=only, deleted_at=None).first() if only else None
+        found = catalog.describe(catalog.TOOLS, call.actor, its_own)
+        return page_of_list(call.request, call.query, found)
+
+
+class WorkspaceTools(Endpoint):
+    @route(
+        catalog.LIST,
+        "List tools, described for this workspace",
+        query=ToolsQuery,
+        replies={200: page_of(ToolReply)},
+        operation_id="tool_list_for_workspace",
+    )
+    def get(self, call: Call) -> HttpResponse:
+        tools = (catalog.CODE,) if call.query["code_mode"] else catalog.TOOLS
+        found = catalog.describe(tools, call.actor, call.workspace)
+        return page_of_list(call.request, call.query, found)
+
+
+class OneTool(Endpoint):
+    @route(
+        catalog.CALL,
+        "Call a tool",
+        replies={200: ToolResultReply},
+        request={"application/json": OpenApiTypes.OBJECT},
+    )
+    def post(self, call: Call, tool: str) -> HttpResponse:
+        """The body is its arguments. Each tool also needs the scopes of what it does."""
+        context = serving.context_of(call.request, call.actor, call.workspace)
+        tools, arguments = (*catalog.TOOLS, catalog.CODE), parse_json(call.request.body)
+
+        async def finish(_: Body) -> HttpResponse:
+            return JsonResponse(await serving.call(tools, context, tool, arguments))
+
+        return Deferred(finish)

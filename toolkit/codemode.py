@@ -1,0 +1,112 @@
+"""The host's side of Code Mode. There is no draft: each call is gated, audited and committed."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from execution import lifecycle, notifications, trusted
+from execution.admission import running
+from execution.backends.protocol import Job
+from execution.models import Execution
+from execution.services import executions
+from isolates.javascript.trusted import Functions
+from primitives.errors import DeskhandError
+from toolkit import catalog
+from toolkit.definition import Context, Outcome, Started
+from workspaces.access import Actor, Operation
+
+_POLL_SECONDS = 0.1
+
+
+class CodeMode:
+    def __init__(self, job: Job, value_bytes: int) -> None:
+        assert job.code_mode
+        self._execution = job.execution
+        caller = Actor.of_json(job.code_mode["actor"], job.execution.workspace)
+        actor = replace(caller, parent=job.execution.name)
+        # So that what was read can be written back, with what JSON adds.
+        room = value_bytes * 3 // 4
+        self._context = Context(actor, job.execution.workspace, job.code_mode["origin"], room)
+        self._own_place = threading.Lock()
+        self._is_over = False
+        self._calls = threading.Condition()
+        self._open = 0
+
+    def functions(self) -> Functions:
+        calls: dict[str, Callable[..., Any]] = {
+            tool.name: partial(self._call, tool.name) for tool in catalog.TOOLS
+        }
+        return trusted.guarded({"codemode": calls})
+
+    def _require_running(self) -> None:
+        if self._is_over:
+            raise DeskhandError("EEXPIRED", "The execution has ended.")
+
+    def _call(self, name: str, arguments: Any = None) -> dict[str, Any]:
+        with self._calls:
+            self._require_running()
+            self._open += 1
+        try:
+            return self._outcome(name, {} if arguments is None else arguments).data
+        finally:
+            with self._calls:
+                self._open -= 1
+                self._calls.notify_all()
+
+    def _outcome(self, name: str, arguments: Any) -> Outcome:
+        while True:
+            with self._place(name == "exec") as is_own:
+                context = self._current(is_own)
+                try:
+                    outcome = catalog.call(catalog.TOOLS, context, name, arguments)
+                except running.NoPlace:
+                    continue  # Another took the place first.
+                return self._wait(outcome) if isinstance(outcome, Started) else outcome
+
+    def _current(self, is_own: bool) -> Context:
+        """A token that is revoked, or a workspace that is changed, counts from the next call."""
+        actor, workspace = self._context.actor, self._context.workspace
+        Operation(actor, catalog.CALL, workspace).check_again()
+        current = (lifecycle.load(self._execution.pk) or self._execution).workspace
+        return replace(self._context, actor=replace(actor, has_place=is_own), workspace=current)
+
+    @contextmanager
+    def _place(self, is_needed: bool) -> Iterator[bool]:
+        """One child at a time runs in its parent's place, whatever the limits on executions.
+        So parents that fill them all still get on. Further children wait for a free place."""
+        is_own = is_needed and self._own_place.acquire(blocking=False)
+        while is_needed and not is_own and running.why_full(self._context.workspace):
+            self._require_running()
+            is_own = self._own_place.acquire(timeout=_POLL_SECONDS)
+        try:
+            self._require_running()
+            yield is_own
+        finally:
+            if is_own:
+                self._own_place.release()
+
+    def _wait(self, started: Started) -> Outcome:
+        child: Execution = started.execution
+        has_ended, is_killed = threading.Event(), False
+
+        def hear(message: str) -> None:
+            if message == "final":
+                has_ended.set()
+
+        with notifications.progress.listening(child.key.hex, hear):
+            while not (child := lifecycle.refresh(child)).is_final:
+                if self._is_over and not is_killed:
+                    is_killed = True
+                    executions.cancel(child, signal.SIGTERM)
+                has_ended.wait(_POLL_SECONDS)
+        return started.outcome(child)
+
+    def close(self) -> None:
+        """Kills its children, and waits for them: nothing is changed once the parent is final."""
+        with self._calls:
+            self._is_over = True
+            self._calls.wait_for(lambda: not self._open)

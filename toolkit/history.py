@@ -1,0 +1,136 @@
+"""diff and undo."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from rest_framework import serializers
+
+from execution import output
+from execution.services import changes
+from primitives.errors import DeskhandError
+from toolkit.definition import Arguments, Context, Outcome, Tool, go_on, shown
+from toolkit.reports import about_changes
+from workspaces.api.diffs import render_replay
+from workspaces.api.parsing import RevisionNumber, Text, WorkspacePath
+from workspaces.services import history
+from workspaces.store import replay
+
+_FILES_AT_ONCE = 20
+
+
+class _Which(Arguments):
+    execution = Text(default=None, help_text="An execution's id.")
+    revision = RevisionNumber(help_text="A revision's number.")
+
+
+class _Diff(_Which):
+    since = RevisionNumber(help_text="Everything after this revision. 0 is the empty workspace.")
+    path = WorkspacePath(default=b"", help_text="Only at and below this.")
+    cursor = Text(default="", allow_blank=True, help_text="From the reply before, to go on.")
+
+
+def _described(one: history.Shown) -> bytes:
+    if one.patch and one.is_whole and not one.is_binary:
+        return one.patch
+    difference = one.difference
+    node = difference.new or difference.old
+    why = "" if one.is_whole else ", too large to show"
+    why = ", binary" if one.is_binary else ", a directory" if node and node.is_dir else why
+    source = "" if difference.old_path is None else f" from {shown(difference.old_path)}"
+    return f"[{difference.change}: {shown(difference.path)}{source}{why}]\n".encode()
+
+
+def _patches(comparison: history.Comparison, first: int) -> Iterator[tuple[int, bytes]]:
+    following: int | None = first
+    while following is not None:
+        first = following
+        found, following = comparison.page(first, _FILES_AT_ONCE, with_patches=True, as_text=True)
+        yield from enumerate(map(_described, found), first)
+
+
+def _page(
+    comparison: history.Comparison, first: int, skip: int, room: int
+) -> tuple[bytes, str | None]:
+    page = b""
+    for index, patch in _patches(comparison, first):
+        if len(page) + len(patch) - skip > room:
+            if page:
+                return page, f"{index}.0"
+            part = patch[skip : skip + room]
+            end = part.rfind(b"\n", room // 2) + 1 or output.whole_characters(part)
+            return part[:end], f"{index}.{skip + end}"
+        page, skip = page + patch[skip:], 0
+    return page, None
+
+
+def _diff(
+    context: Context,
+    execution: str | None,
+    revision: int | None,
+    since: int | None,
+    path: bytes,
+    cursor: str,
+) -> Outcome:
+    # It names the revisions too, so that later writes do not shift the pages.
+    if not (found := re.fullmatch(r"(?:(\d{1,18})\.(\d{1,18})\.(\d{1,9})\.(\d{1,9}))?", cursor)):
+        raise DeskhandError("EINVAL", "cursor: Give it as it came.")
+    old, new, first, skip = map(int, found.groups("0"))
+    if execution is None:
+        span = (old, new) if cursor else (since, revision)
+        comparison = history.compare(context.actor, context.workspace, *span, path)
+    elif revision is None and since is None:
+        comparison = changes.compare(context.actor, context.workspace, execution, path)
+    else:
+        raise DeskhandError("EINVAL", "Give an execution or revisions, and not both.")
+    (start, end), (page, position) = comparison.span, _page(comparison, first, skip, context.room)
+    patch = page.decode(errors="backslashreplace")
+    following = position and f"{start}.{end or 0}.{position}"
+    title = f"Execution {execution}" if execution else f"From revision {start} to {end}"
+    rows = [f"{title}:", patch.removesuffix("\n") or "[No changes.]"]
+    rows += [go_on("There is more.", cursor=following)] if following else []
+    return Outcome("\n".join(rows), {"diff": patch, "from": start, "to": end, "cursor": following})
+
+
+class _Undo(_Which):
+    paths = serializers.ListField(
+        child=WorkspacePath(), default=None, min_length=1, help_text="Only these."
+    )
+    on_conflict = serializers.ChoiceField(
+        replay.ON_CONFLICT, default=replay.FAIL, help_text="For paths that have changed since."
+    )
+
+
+def _undo(context: Context, execution: str | None, revision: int | None, **asked: Any) -> Outcome:
+    options = replay.Options(**asked)
+    if execution is not None and revision is None:
+        result = changes.undo(context.actor, context.workspace, execution, options)
+    elif revision is not None and execution is None:
+        result = history.undo(context.actor, context.workspace, revision, options)
+    else:
+        raise DeskhandError("EINVAL", "Give either an execution or a revision.")
+    data = render_replay(result)
+    verdict = "Undone." if result.revision else "Nothing was undone."
+    return Outcome("\n".join([verdict, *about_changes(data)]), data)
+
+
+DIFF = Tool(
+    "diff",
+    history.DIFF,
+    _Diff,
+    _diff,
+    "Show what changed, as a unified diff: by one execution, in one revision, or since a revision. "
+    "Every write, edit, delete and command that changes files is one revision. With no arguments, "
+    "it shows the newest that no background job made.",
+    "{ diff: string; cursor: string | null }",
+)
+UNDO = Tool(
+    "undo",
+    history.UNDO,
+    _Undo,
+    _undo,
+    "Take back the file changes of one execution or one revision, and keep later work on other "
+    "files. It makes a new revision, which can be undone too. It cannot take back what was sent "
+    "over the network.",
+    "{ revision: number | null; changes: { added: number; modified: number; deleted: number } }",
+)

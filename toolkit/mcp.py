@@ -1,0 +1,159 @@
+"""/mcp/{workspace} and /mcp/{workspace}/code: MCP over streamable HTTP.
+
+It stores no sessions. Each request is authenticated by itself, so a revoked token stops at once,
+and a restart of the server breaks no client. The session id that a client is given only tells
+whose call a cancellation means.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Coroutine, MutableMapping
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.http.request import split_domain_port, validate_host
+from django.views.decorators.csrf import csrf_exempt
+
+from deskhand.errors import error
+from primitives.errors import DeskhandError
+from toolkit import cancellation, catalog, serving
+from toolkit.definition import Context, Tool
+from workspaces import withdrawal
+from workspaces.access import Operation, find_workspace
+from workspaces.api.deferred import Handover, in_thread
+from workspaces.api.endpoint import bearer_secret
+from workspaces.api.errors import error_response
+from workspaces.api.parsing import parse_json
+from workspaces.quotas import rate
+from workspaces.services import tokens
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+_SESSION = "Mcp-Session-Id"
+_CANCELLED = "notifications/cancelled"
+_CANCELLATION_BYTES = 1 << 16
+_LONGEST_ID = 200
+
+
+def _is_foreign(origin: str) -> bool:
+    """MCP requires this check, against pages that rebind their own name."""
+    try:
+        return not validate_host(
+            split_domain_port(urlsplit(origin).netloc)[0], settings.ALLOWED_HOSTS
+        )
+    except ValueError:
+        return True
+
+
+def _message(request: HttpRequest) -> Message:
+    try:
+        return dict(parse_json(request.body))
+    except DeskhandError as problem:
+        if problem.code != "EINVAL":
+            raise
+        return {}  # The SDK answers it in JSON-RPC's own way.
+
+
+def _call_id(request: HttpRequest, context: Context, number: object) -> cancellation.CallId:
+    session = request.headers.get(_SESSION, "")[:_LONGEST_ID]
+    own = repr(number)[:_LONGEST_ID]
+    return cancellation.CallId(context.actor.token_id, context.workspace.id, session, own)
+
+
+def _admit(request: HttpRequest, name: str) -> Context:
+    secret = bearer_secret(request.headers.get("Authorization", ""))
+    actor = tokens.authenticate(secret, request.META.get("REMOTE_ADDR", ""))
+    # Like a kill, a cancellation ends something that may be running away.
+    if len(request.body) > _CANCELLATION_BYTES or _message(request).get("method") != _CANCELLED:
+        rate.admit(actor)
+    op = Operation(actor, catalog.CALL, workspace := find_workspace(actor, catalog.CALL, name))
+    op.check()
+    if "Origin" in request.headers and _is_foreign(request.headers["Origin"]):
+        raise op.deny(DeskhandError("EACCES", "Its Origin is not in DESKHAND_ALLOWED_HOSTS."))
+    return serving.context_of(request, actor, workspace)
+
+
+async def _call(tools: tuple[Tool, ...], context: Context, name: str, arguments: Any) -> Any:
+    try:
+        async with withdrawal.interruptible():
+            return await serving.call(tools, context, name, arguments)
+    except DeskhandError as refusal:
+        raise error(refusal.code, refusal.message, **refusal.as_json()) from None
+
+
+@csrf_exempt
+def endpoint(request: HttpRequest, workspace: str, code: str = "") -> HttpResponse:
+    try:
+        context, message = _admit(request, workspace), _message(request)
+    except Exception as failure:
+        return error_response(failure)
+    # Here, since they take most of a second to load, and many installations never need them.
+    from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+    from deskhand import mcp
+
+    tools = (catalog.CODE,) if code else catalog.TOOLS
+    describe = partial(in_thread, catalog.describe, tools, context.actor, context.workspace)
+    server = mcp.server(workspace, describe, partial(_call, tools, context))
+    manager = StreamableHTTPSessionManager(
+        server, stateless=True, max_request_body_size=settings.MAX_JSON_BYTES
+    )
+
+    method, params = message.get("method"), message.get("params")
+    own_id = _call_id(request, context, message.get("id"))
+
+    async def handle(scope: Message, receive: Receive, send: Send) -> None:
+        async with manager.run():
+            await manager.handle_request(scope, receive, send)
+
+    async def serve(scope: Message, receive: Receive, send: Send) -> None:
+        if method == "tools/call":
+            with cancellation.cancellable(own_id) as is_cancelled:
+                await _until(is_cancelled, partial(handle, scope, receive), send)
+            return
+        if method == _CANCELLED and isinstance(params, dict):
+            cancellation.cancel(_call_id(request, context, params.get("requestId")))
+        await handle(scope, receive, _with_session(send) if method == "initialize" else send)
+
+    return Handover(serve)
+
+
+def _with_session(send: Send) -> Send:
+    header = _SESSION.lower().encode(), secrets.token_hex(16).encode()
+
+    async def sending(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            message = {**message, "headers": [*message["headers"], header]}
+        await send(message)
+
+    return sending
+
+
+async def _until(
+    is_cancelled: asyncio.Event, answer: Callable[[Send], Coroutine[Any, Any, None]], send: Send
+) -> None:
+    """A call that is cancelled gets no answer, as MCP asks. Its stream just ends."""
+    last: Message = {}
+
+    async def sending(message: Message) -> None:
+        nonlocal last
+        await send(message)
+        last = message
+
+    if not is_cancelled.is_set():
+        async with asyncio.TaskGroup() as tasks:
+            both = tasks.create_task(answer(sending)), tasks.create_task(is_cancelled.wait())
+            await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+            for task in both:
+                task.cancel()
+    if is_cancelled.is_set():
+        if not last:
+            headers = [(b"content-type", b"text/event-stream")]
+            await sending({"type": "http.response.start", "status": 200, "headers": headers})
+        if last.get("more_body", "status" in last):
+            await send({"type": "http.response.body"})

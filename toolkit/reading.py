@@ -1,0 +1,197 @@
+"""read: a file, or an execution's output, a page at a time."""
+
+import base64
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Any, NamedTuple, cast
+
+from rest_framework import serializers
+
+from execution import output
+from execution.api.executions import ID
+from execution.services import executions
+from primitives import paths
+from primitives.errors import DeskhandError
+from toolkit.definition import Arguments, Context, Media, Outcome, Tool, go_on, shown
+from workspaces.api.fs import EncodingName
+from workspaces.api.parsing import RevisionNumber, WorkspacePath
+from workspaces.services import reading
+from workspaces.store import text
+
+_USUAL_LINES = 2000
+_NUMBER_BYTES = 8
+# In base64 such an image is under 5 MB. Past that, a model's API may refuse the conversation.
+_IMAGE_BYTES, _PDF_BYTES = 3_700_000, 10 << 20
+_MEDIA = {
+    "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8[79]a.{0,64}\0", re.S),
+    "image/webp": re.compile(rb"RIFF.{4}WEBPVP8", re.S),
+    "application/pdf": re.compile(rb"%PDF-[12]\.\d"),
+}
+_OUTPUT = re.compile(rf"/executions/({ID})/(stdout|stderr)")
+
+
+def output_path(execution: str, stream: str) -> str:
+    return f"/executions/{execution}/{stream}"
+
+
+class _Place(WorkspacePath):
+    def to_internal_value(self, data: Any) -> Any:
+        found = isinstance(data, str) and _OUTPUT.fullmatch(data)
+        return found.groups() if found else super().to_internal_value(data)
+
+
+class _Read(Arguments):
+    path = _Place(help_text="Relative to /workspace, or absolute.")
+    offset = serializers.IntegerField(min_value=1, default=1, help_text="The first line.")
+    limit = serializers.IntegerField(min_value=1, default=None, help_text="The most lines.")
+    column = serializers.IntegerField(
+        min_value=0, default=0, help_text="Bytes to skip in the first line, if it is very long."
+    )
+    revision = RevisionNumber(help_text="Read it as it was at this revision.")
+    encoding = EncodingName()
+
+
+class _Page(NamedTuple):
+    lines: list[bytes]
+    following: dict[str, int] | None
+
+
+def _after_lines(pieces: Iterator[bytes], count: int) -> Iterator[bytes]:
+    seen, is_open = 0, False
+    for piece in pieces:
+        if seen < count:
+            ends = piece.count(b"\n")
+            is_open = not piece.endswith(b"\n") if piece else is_open
+            piece = piece.split(b"\n", count - seen)[-1] if seen + ends >= count else b""
+            seen = min(seen + ends, count)
+        yield piece
+    if seen < count:
+        raise DeskhandError("EINVAL", f"offset: It has only {seen + is_open} lines.")
+
+
+def _page(
+    pieces: Iterator[bytes], offset: int, column: int, limit: int, room: int, margin: int
+) -> _Page:
+    """Costs no more memory for a huge file, or a huge line."""
+    data, skip = b"", column
+    for piece in _after_lines(pieces, offset - 1):
+        end = piece.find(b"\n", 0, skip)
+        data += piece[skip if end < 0 else end :]
+        skip = max(skip - len(piece), 0) if end < 0 else 0
+        if len(data) > room:
+            break
+    lines, at = list[bytes](), 0
+    while at < len(data) and len(lines) < limit:
+        end = data.find(b"\n", at) + 1 or len(data)
+        if end + margin * len(lines) > room:
+            break
+        lines.append(data[at:end])
+        at = end
+    if at == len(data):
+        return _Page(lines, None)
+    if lines:
+        return _Page(lines, {"offset": offset + len(lines)} | ({"column": 0} if column else {}))
+    size = output.whole_characters(data[:room])
+    return _Page([data[:size]], {"offset": offset, "column": column + size})
+
+
+def _text(
+    context: Context,
+    pieces: Iterator[bytes],
+    encoding: Callable[[], text.Encoding | None],
+    offset: int,
+    column: int,
+    limit: int | None,
+) -> Outcome:
+    """The encoding is known only once the page has been read."""
+    is_program = bool(context.actor.parent)
+    most = limit or (context.room if is_program else _USUAL_LINES)
+    margin = 0 if is_program else _NUMBER_BYTES
+    raw, following = _page(pieces, offset, column, most, context.room, margin)
+    if following and is_program and not limit:  # It would take a part for the whole.
+        message = f"It is over {context.room} bytes. Give a `limit` and follow `next`, or use exec."
+        raise DeskhandError("EFBIG", message)
+    lines = [line.decode(errors="replace") for line in raw]
+    bare = (line.removesuffix("\n").removesuffix("\r") for line in lines)
+    rows = [f"{number:>6}\t{line}" for number, line in enumerate(bare, offset)]
+    content, found = "".join(lines), encoding() or text.UTF8
+    rows = _about(found, content) + rows if rows else []
+    if following:
+        is_cut = following["offset"] == offset
+        rows.append(go_on("This line is not over." if is_cut else "There is more.", **following))
+    nothing = "[It is empty.]" if offset == 1 else f"[It has only {offset - 1} lines.]"
+    data = {"content": content, "next": following, "encoding": found.name}
+    return Outcome("\n".join(rows) or nothing, data)
+
+
+def _about(encoding: text.Encoding, content: str) -> list[str]:
+    notes = [] if encoding.is_utf8 else [text.notice(encoding)]
+    if is_damaged := "\ufffd" in content:
+        notes.append(f"\ufffd may stand for bytes that are not valid {encoding.name}.")
+    if is_damaged or encoding.is_guess:
+        notes.append("If the text looks wrong, give `encoding`.")
+    return [f"[{' '.join(notes)}]"] if notes else []
+
+
+def _media(context: Context, file: reading.Download, kind: str) -> Outcome:
+    path, size = file.entry.path, file.entry.node.size
+    if size > (most := _PDF_BYTES if kind == "application/pdf" else _IMAGE_BYTES):
+        message = f"{shown(path)} is {kind} of {size} bytes, and at most {most} can be shown."
+        raise DeskhandError("EFBIG", f"{message} Make a smaller one with exec.", path)
+    content = b"".join(file.read())
+    data = {"path": paths.absolute(path), "size": size, "media_type": kind}
+    if context.actor.parent:
+        data["base64"] = base64.b64encode(content).decode()
+    return Outcome(f"{shown(path)}: {kind}, {size} bytes", data, (Media(kind, content),))
+
+
+def _read(
+    context: Context,
+    path: bytes | tuple[str, str],
+    revision: int | None,
+    encoding: text.Encoding | None,
+    **window: Any,
+) -> Outcome:
+    if isinstance(path, tuple):
+        execution = executions.open_output(context.actor, context.workspace, path[0])
+        reader = output.OutputReader(execution.output_path)
+        records = reader.records(lambda _, stream: output.STREAMS[stream] == path[1])
+        pieces: Iterator[bytes] = (record.data for record in records)
+        if encoding:  # Output is otherwise UTF-8, as exec shows it.
+            source = text.Reader(pieces, encoding)
+            if source.encoding is None:
+                raise DeskhandError("EINVAL", f"The output is not text in {encoding.name}.")
+            pieces = iter(source)
+        with closing(cast(Any, records)):
+            return _text(context, pieces, lambda: encoding, **window)
+    file = reading.open_file(context.actor, reading.Source(context.workspace, path, revision))
+    start, size = b"".join(file.read(0, text.SNIFFED_BYTES)), file.entry.node.size
+    for kind in (kind for kind, magic in _MEDIA.items() if magic.match(start)):
+        return _media(context, file, kind)
+    with closing(cast(Any, file.read())) as pieces:
+        source = text.Reader(pieces, encoding)
+        if source.encoding is None:
+            message = f"{shown(path)} is binary ({size} bytes, some of them NUL)."
+            message += " Look at it with exec, as with xxd."
+            raise DeskhandError("EINVAL", message, path)
+        outcome = _text(context, source.with_lf(), lambda: source.encoding, **window)
+    outcome.data.update(path=paths.absolute(file.entry.path), size=size)
+    return outcome
+
+
+READ = Tool(
+    "read",
+    reading.READ,
+    _Read,
+    _read,
+    "Read a file in /workspace.",
+    "{ content: string /* The whole text, unless there is a limit. */; size: number; "
+    "encoding: string; next: { offset: number; column?: number } | null } "
+    "| { media_type: string; base64: string } /* An image or a PDF. */",
+    f"Text comes with line numbers, which are not part of the file, up to {_USUAL_LINES} lines at "
+    "a time; the last line says how to go on if there is more. PNG, JPEG, GIF, WebP and PDF files "
+    "come as media.",
+)

@@ -1,0 +1,180 @@
+"""ls, find and grep."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from rest_framework import serializers
+
+from primitives import paths
+from toolkit.definition import Arguments, Context, Outcome, Tool, cut, go_on, shown
+from workspaces.api.entries import render_entry
+from workspaces.api.fs import EncodingName, render_match
+from workspaces.api.paging import Cursor
+from workspaces.api.parsing import Bytes, WorkspacePath
+from workspaces.services import reading
+from workspaces.store import Entry
+from workspaces.store.nodes import KIND_NAMES, SYMLINK
+from workspaces.store.search import Match
+from workspaces.store.text import notice
+
+T = TypeVar("T")
+
+_CLUTTER = [".git", "node_modules", ".venv", "__pycache__"]
+_SHOWN_BYTES = 500
+_ENTRIES = (
+    '{ results: { path: string; name: string; type: "file" | "directory" | "symlink"; '
+    "size: number }[]; cursor: string | null }"
+)
+
+
+class _Globs(serializers.ListField):
+    child = Bytes()
+
+    def to_internal_value(self, data: Any) -> list[Any]:
+        return super().to_internal_value([data] if isinstance(data, str) else data)
+
+
+class _Listing(Arguments):
+    path = WorkspacePath(default=b"", help_text="Where to look. Default: /workspace.")
+    limit = serializers.IntegerField(min_value=1, max_value=10_000, default=200)
+    cursor = Cursor(default=b"", help_text="From the reply before, to go on.")
+
+
+class _Search(_Listing):
+    exclude = _Globs(default=_CLUTTER, help_text="Globs to leave out.")
+
+
+class _Find(_Search):
+    pattern = Bytes(default=b"", help_text="A glob, such as *.py or src/test_*.{js,ts}.")
+    type = serializers.ChoiceField(list(KIND_NAMES.values()), default=None)
+
+
+class _Grep(_Search):
+    query = Bytes(help_text="Literal text, unless regex is true.")
+    regex = serializers.BooleanField(default=False, help_text="RE2 syntax.")
+    ignore_case = serializers.BooleanField(default=False)
+    include = _Globs(default=list, help_text="Only files that match these globs.")
+    context = serializers.IntegerField(  # type: ignore[assignment]
+        min_value=0, max_value=20, default=0, help_text="Lines to show around each match."
+    )
+    encoding = EncodingName("Read every file in this encoding, and do not guess.")
+
+
+def _fitted(
+    context: Context,
+    page: reading.Page[T],
+    line: Callable[[T], str],
+    render: Callable[[T], dict[str, Any]],
+    nothing: str,
+) -> Outcome:
+    rows, left, position = list[str](), context.room, page.cursor
+    for result, at in zip(page.results, page.positions, strict=True):
+        row = cut(line(result), context.room)
+        left -= len(json.dumps(render(result)) if context.actor.parent else row.encode()) + 1
+        if left < 0 and rows:
+            position = at
+            break
+        rows.append(row)
+    cursor = None if position is None else Cursor().to_representation(position)
+    data = {"results": [render(one) for one in page.results[: len(rows)]], "cursor": cursor}
+    rows += [go_on("There may be more.", cursor=cursor)] if cursor else []
+    return Outcome("\n".join(filter(None, rows)) or nothing, data)
+
+
+def _entry(name: str | bytes, entry: Entry) -> str:
+    if entry.node.kind == SYMLINK:
+        return f"{shown(name)} -> {shown(paths.text(entry.node.data))}"
+    return f"{shown(name)}/" if entry.node.is_dir else f"{shown(name)}\t{entry.node.size}"
+
+
+def _ls(context: Context, path: bytes, **window: Any) -> Outcome:
+    def line(entry: Entry) -> str:
+        return _entry(paths.text(paths.split(entry.path)[1]), entry)
+
+    page = reading.list_directory(context.actor, reading.Source(context.workspace, path), **window)
+    return _fitted(context, page, line, render_entry, "[The directory is empty.]")
+
+
+def _left_out(exclude: Any) -> tuple[list[bytes], str]:
+    if exclude != _CLUTTER:  # Those that were given are bytes.
+        return exclude, ""
+    return list(map(str.encode, exclude)), f" Left out: {', '.join(exclude)}."
+
+
+def _find(
+    context: Context, path: bytes, pattern: bytes, type: str | None, exclude: Any, **window: Any
+) -> Outcome:
+    globs, note = _left_out(exclude)
+    page = reading.find(
+        context.actor,
+        reading.Source(context.workspace, path),
+        pattern=[pattern] if pattern else [],
+        exclude=globs,
+        accept=lambda node: type in (None, KIND_NAMES[node.kind]),
+        **window,
+    )
+    return _fitted(context, page, lambda e: _entry(e.path, e), render_entry, f"[No match.{note}]")
+
+
+def _grep(context: Context, /, path: bytes, exclude: Any, **asked: Any) -> Outcome:
+    globs, note = _left_out(exclude)
+    page = reading.grep(
+        context.actor, reading.Source(context.workspace, path), exclude=globs, **asked
+    )
+    matched = {(name, match.line) for name, match in page.results}
+    seen: set[tuple[bytes, int]] = set()
+    named: set[bytes] = set()
+
+    def lines(found: tuple[bytes, Match]) -> str:
+        name, match = found
+        rows = []
+        if not match.encoding.is_utf8 and name not in named:
+            named.add(name)
+            rows.append(f"[{shown(name)}: {notice(match.encoding)}]")
+        around = (*match.before, match.text, *match.after)
+        for number, text in enumerate(around, match.line - len(match.before)):
+            if (name, number) not in seen:
+                seen.add((name, number))
+                mark = ":" if (name, number) in matched else "-"
+                short = text if mark == ":" else cut(text, _SHOWN_BYTES)
+                rows.append(f"{shown(name)}{mark}{number}{mark}{short}")
+        return "\n".join(rows)
+
+    if not asked["regex"] and re.search(rb"[|^$\\]|\.[*+]|\[.+\]", asked["query"]):
+        note += " The query was taken literally: for a pattern, set regex."
+    if page.guessed and not asked["query"].isascii():
+        others = f" and {len(page.guessed) - 1} more" * (len(page.guessed) > 1)
+        note += f" The encoding of {shown(page.guessed[0])}{others} was guessed: try `encoding`."
+    return _fitted(context, page, lines, render_match, f"[No match.{note}]")
+
+
+LS = Tool(
+    "ls",
+    reading.LIST,
+    _Listing,
+    _ls,
+    "List one directory.",
+    _ENTRIES,
+    "Directories end in a slash, and files have their size in bytes.",
+)
+FIND = Tool(
+    "find",
+    reading.FIND,
+    _Find,
+    _find,
+    "Find files and directories by name, at any depth. A glob without a slash matches names "
+    "anywhere below `path`. One with a slash matches from `path`, and ** spans directories.",
+    _ENTRIES,
+)
+GREP = Tool(
+    "grep",
+    reading.GREP,
+    _Grep,
+    _grep,
+    "Search the contents of text files, line by line. It is faster than grep through exec.",
+    "{ results: { path: string; line: number; text: string; before: string[]; after: string[]; "
+    "encoding?: string }[]; cursor: string | null }",
+    "It gives path:line:text.",
+)

@@ -1,0 +1,70 @@
+"""A team's storage: the files, artifacts and assets of its workspaces, from the control database.
+
+A commit is checked in its workspace's store and counted here just afterwards, so commits that
+overlap in different workspaces do not see each other.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from uuid import UUID
+
+from django.db.models import Q, Sum
+
+from workspaces.models import Workspace
+from workspaces.quotas import limits
+from workspaces.store import Limits, Store
+from workspaces.store.allowance import Allowance
+
+# Apps above this one add what else a team stores.
+sources: list[Callable[[UUID], int]] = []
+
+
+def used(team_id: UUID, *, but_files_of: UUID | None = None) -> int:
+    totals = Workspace.objects.filter(team_id=team_id, deleted_at=None).aggregate(
+        files=Sum("size", default=0, filter=~Q(pk=but_files_of) if but_files_of else None),
+        artifacts=Sum("artifact_bytes", default=0),
+    )
+    return int(sum(totals.values())) + sum(source(team_id) for source in sources)
+
+
+def room(team_id: UUID, *, but_files_of: UUID | None = None) -> Allowance | None:
+    """What the team may still add. None if it has no limit."""
+    if (limit := limits.of(team_id).storage_bytes) is None:
+        return None
+    left = limit.most - used(team_id, but_files_of=but_files_of)
+    return Allowance(left, limit.refusal("store", "bytes in all"))
+
+
+def for_files(workspace: Workspace) -> Allowance | None:
+    """What its files may come to, in all."""
+    return room(workspace.team_id, but_files_of=workspace.id)
+
+
+def limits_of(workspace: Workspace) -> Limits:
+    """Its own, and the team's as it stands at each commit that grows it."""
+    return replace(workspace.limits, check_team=partial(_check_files, workspace))
+
+
+def _check_files(workspace: Workspace, size: int) -> None:
+    if allowed := for_files(workspace):
+        allowed.check(size)
+
+
+def check_room(team_id: UUID, size: int) -> None:
+    if size and (left := room(team_id)):
+        left.check(size)
+
+
+def take_room(team_id: UUID, size: int) -> None:
+    """In the transaction that makes those bytes count, so that no two get the same room."""
+    if size and limits.of(team_id).storage_bytes:
+        limits.lock(team_id)
+        check_room(team_id, size)
+
+
+def correct_size(workspace: Workspace, store: Store) -> None:
+    """For a row that an older release wrote. Each revision's event keeps it right from then on."""
+    if (head := store.head()).size != workspace.size:
+        unchanged = Workspace.objects.filter(pk=workspace.pk, audited_revision=head.number)
+        unchanged.update(size=head.size)
