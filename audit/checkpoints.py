@@ -6,11 +6,13 @@ import logging
 import os
 import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Protocol
 from uuid import UUID
 
 from django.conf import settings
+from django.utils.module_loading import import_string
 
 from audit import prepared, signing
 from audit.models import Event
@@ -29,7 +31,7 @@ class ForgedCheckpoint(Exception):
     pass
 
 
-class Shelf(Protocol):
+class CheckpointStore(Protocol):
     """Each method may raise OSError, and `read` FileNotFoundError."""
 
     def names(self) -> list[str]: ...
@@ -37,7 +39,7 @@ class Shelf(Protocol):
     def write(self, name: str, data: bytes) -> None: ...
 
 
-class Folder:
+class FolderCheckpoints:
     def names(self) -> list[str]:
         return sorted(path.name for path in Path(settings.AUDIT_CHECKPOINT_DIR).glob("*.json"))
 
@@ -54,7 +56,10 @@ class Folder:
         os.replace(file.name, path)
 
 
-shelves: list[Shelf] = [Folder()]  # The last is in use. A cluster adds one that all nodes see.
+@cache
+def store() -> CheckpointStore:
+    chosen: CheckpointStore = import_string(settings.AUDIT_CHECKPOINT_STORE)()
+    return chosen
 
 
 def _signature(team_id: UUID, checkpoint: Checkpoint) -> str:
@@ -63,7 +68,7 @@ def _signature(team_id: UUID, checkpoint: Checkpoint) -> str:
 
 def teams() -> set[UUID]:
     found = set()
-    for name in shelves[-1].names():
+    for name in store().names():
         with suppress(ValueError):
             found.add(UUID(name.removesuffix(".json")))
     return found
@@ -71,7 +76,7 @@ def teams() -> set[UUID]:
 
 def read(team_id: UUID) -> Checkpoint | None:
     try:
-        fields = json.loads(shelves[-1].read(f"{team_id}.json"))
+        fields = json.loads(store().read(f"{team_id}.json"))
         checkpoint = Checkpoint(fields["seq"], fields["hash"])
         if hmac.compare_digest(fields["signature"], _signature(team_id, checkpoint)):
             return checkpoint
@@ -91,7 +96,7 @@ def tail(team_id: UUID) -> Checkpoint:
 def begin(team_id: UUID) -> None:
     """Before a chain's first event, so that a chain without a checkpoint is always a fault."""
     try:
-        shelves[-1].read(f"{team_id}.json")
+        store().read(f"{team_id}.json")
     except FileNotFoundError:
         _write(team_id, Checkpoint(0, signing.GENESIS))
 
@@ -127,4 +132,4 @@ def advance(team_id: UUID) -> None:
 
 def _write(team_id: UUID, new: Checkpoint) -> None:
     fields = new._asdict() | {"signature": _signature(team_id, new)}
-    shelves[-1].write(f"{team_id}.json", json.dumps(fields).encode())
+    store().write(f"{team_id}.json", json.dumps(fields).encode())

@@ -9,8 +9,8 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from audit.admin import ReadOnlyAdmin
-from cluster import nodes
 from cluster.models import Node
+from execution.models import Execution
 from workspaces.models import Workspace
 from workspaces.services.teams import record_for_installation
 from workspaces.signed_in import actor_name
@@ -40,7 +40,7 @@ class NodeAdmin(ReadOnlyAdmin):
         return format_html('<a href="{}?home={}">{}</a>', url, node.pk, node.homed or 0)
 
     def running(self, node: Node) -> int:
-        return sum(home == node.pk for source in nodes.work_sources for home in source())
+        return Execution.objects.active().filter(workspace__home=node.pk).count()
 
     def free_disk(self, node: Node) -> str:
         return filesizeformat(node.free_bytes)

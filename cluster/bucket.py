@@ -11,10 +11,12 @@ from typing import IO, Any
 from django.conf import settings
 from django.core.files.storage import storages
 
+from audit.checkpoints import FolderCheckpoints
 from cluster.models import REPLICAS, Cluster
 from primitives.errors import DeskhandError
+from workspaces.models import Team
+from workspaces.services import teams
 
-PREFIX = "deskhand-cluster"
 _MARK = "mark"
 
 
@@ -42,7 +44,7 @@ def _client() -> Any:
 
 @cache
 def _root() -> str:
-    return f"{PREFIX}/{Cluster.objects.using(REPLICAS).get().id.hex}/"
+    return f"{settings.REPLICA_PREFIX}/{Cluster.objects.using(REPLICAS).get().id.hex}/"
 
 
 def _at(name: str) -> dict[str, str]:
@@ -125,8 +127,8 @@ def _as_os_error() -> Iterator[None]:
         raise OSError(error.message) from error
 
 
-class CheckpointShelf:
-    """For the audit log, whose checkpoints every node must see."""
+class BucketCheckpoints:
+    """Stores the audit log's checkpoints where every node sees them."""
 
     def names(self) -> list[str]:
         with _as_os_error():
@@ -139,3 +141,19 @@ class CheckpointShelf:
     def write(self, name: str, data: bytes) -> None:
         with _as_os_error():
             put(f"checkpoints/{name}", data)
+
+
+def share_checkpoints() -> None:
+    """Hands over the checkpoints that this node kept as a single machine."""
+    own, shared = FolderCheckpoints(), BucketCheckpoints()
+    try:
+        ours = {f"{team}.json" for team in Team.objects.values_list("id", flat=True)}
+        names = own.names() if ours & {*own.names()} else []  # Or they are another installation's.
+        if names:
+            for name in {*names} - {*shared.names()}:
+                shared.write(name, own.read(name))
+        for path in (settings.AUDIT_CHECKPOINT_DIR / name for name in names):
+            path.rename(path.with_suffix(".adopted"))
+        teams.default()
+    except OSError as error:
+        raise DeskhandError("EUNAVAILABLE", str(error)) from error

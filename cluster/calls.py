@@ -6,61 +6,34 @@ import json
 import logging
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 from django.apps import apps
 from django.conf import settings
 from django.db.models import Model
 
-from cluster import folders, homes, node_auth
+from cluster import folders, node_auth
 from cluster.models import Node
 from primitives.errors import DeskhandError
 from workspaces.access import Actor
 from workspaces.models import Workspace
+from workspaces.placement import remote_functions
 
 log = logging.getLogger(__name__)
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 PATH = "/cluster/call"
 _SECONDS = 600
-_offered: dict[str, Callable[..., Any]] = {}
 
 
 def _name(function: Callable[..., Any]) -> str:
-    return f"{function.__module__}.{function.__name__}"
+    return next(name for name, known in remote_functions.items() if known is function)
 
 
-def offered(function: F) -> F:
-    """Its arguments are actors, rows and JSON. Of its result, only a tuple comes back."""
-    _offered[_name(function)] = function
-    return function
-
-
-def at_home(workspace: Workspace, function: Callable[..., Any], *arguments: Any) -> Any:
-    if (node := homes.find(workspace)) is None:
-        folders.require_here(workspace)
-        return function(*arguments)
-    return _call(node, function, arguments)
-
-
-def where_it_runs(workspace: Workspace, function: Callable[[Workspace], None]) -> None:
-    """For stopping things, which a workspace without a living home has none of."""
-    if homes.is_here(workspace):
-        function(workspace)
-    elif workspace.home and (node := Node.objects.alive().filter(pk=workspace.home).first()):
-        _tell(node, function, (workspace,))
-
-
-def on_the_others(function: Callable[..., None], *arguments: Any) -> None:
-    for node in Node.objects.alive().exclude(pk=settings.NODE_ID) if settings.CLUSTER else ():
-        _tell(node, function, arguments)
-
-
-def _tell(node: Node, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+def tell(node: Node, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    """Calls a function that needs no files, and only logs a failure."""
     try:
-        _call(node, function, arguments, needs_files=False)
+        call(node, function, arguments, needs_files=False)
     except DeskhandError as error:
         log.error("%s failed on the node %s: %s", _name(function), node, error)
 
@@ -86,7 +59,7 @@ def _subject(node_id: UUID, body: bytes) -> list[Any]:
     return [node_id.hex, PATH, hashlib.sha256(body).hexdigest()]
 
 
-def _call(
+def call(
     node: Node, function: Callable[..., Any], arguments: tuple[Any, ...], needs_files: bool = True
 ) -> Any:
     import httpx
@@ -110,10 +83,10 @@ def _call(
 def answer(header: str, body: bytes) -> dict[str, Any]:
     node_auth.opened(_subject(settings.NODE_ID, body), header)
     name, arguments, needs_files = json.loads(body)
-    if name not in _offered:
+    if name not in remote_functions:
         raise DeskhandError("EUNAVAILABLE", "That node runs another release of Deskhand.")
     decoded = [*map(_decoded, arguments)]
     for workspace in (value for value in decoded if isinstance(value, Workspace) and needs_files):
-        folders.require_here(workspace)
-    result = _offered[name](*decoded)
+        folders.fetch(workspace)
+    result = remote_functions[name](*decoded)
     return {"result": result if isinstance(result, tuple) else None}

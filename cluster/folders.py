@@ -5,7 +5,7 @@ import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -17,32 +17,26 @@ from django.db.models import F
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from cluster import bucket, homes, outbox, shipping, usage_locks
-from cluster.homes import Moved
+from cluster import bucket, homes, outbox, reconcile, shipping, usage_locks
 from cluster.models import REPLICAS, Replica
 from cluster.shipping import Receipt
 from primitives.errors import DeskhandError
 from telemetry import metrics, spans
-from workspaces.access import Action, Actor, Operation
+from workspaces.errors import Moved
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.store import collection, locks
 from workspaces.store.database import Database
 from workspaces.store.replicas import importing
 from workspaces.store.replicas.exporting import Depth
 from workspaces.store.store import sync_folder
 
-_LOSE = Action("revision.lose", ())
 _NAME = re.compile(r"([0-9a-f]{32})(?:\.([0-9]+))?")
 _TRIES = 3
 _SECONDS = metrics.Histogram("fetch_seconds", "Restoring a workspace from its replica.")
 
-# Each is given the workspace, its new folder before that is in place, and its newest revision.
-on_arrival: list[Callable[[Workspace, Path, int], None]] = []
 
-
-def require_here(workspace: Workspace) -> None:
-    if not settings.CLUSTER:
-        return
+def fetch(workspace: Workspace) -> None:
     if not homes.is_here(workspace):
         raise Moved
     if workspace.folder.exists():
@@ -95,27 +89,12 @@ def _arrive(workspace: Workspace) -> None:
     with copy_of(workspace) as (folder, replica):
         _require_epoch(workspace)
         Receipt(replica.serial, replica.position).save(folder)
-        _own_up_to_losses(workspace, replica.revision)
-        for hook in on_arrival:
-            hook(workspace, folder, replica.revision)
+        reconcile.with_replica(workspace, folder, replica)
         folder.rename(workspace.folder)
     sync_folder(workspace.folder.parent)
     Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch).update(
         collect_at=None
     )
-
-
-def _own_up_to_losses(workspace: Workspace, newest: int) -> None:
-    """With a loss window, revisions may have their events and not have shipped."""
-    row = Workspace.objects.filter(pk=workspace.pk, audited_revision__gt=newest)
-    with transaction.atomic():
-        for last in row.select_for_update().values_list("audited_revision", flat=True):
-            row.update(audited_revision=newest)
-            detail = {"first": newest + 1, "last": last}
-            Operation(Actor("system", workspace.team_id), _LOSE, workspace, detail=detail).record(
-                "error"
-            )
-    workspace.audited_revision = min(workspace.audited_revision, newest)
 
 
 def leave(workspace: Workspace) -> None:
@@ -168,7 +147,7 @@ def _parsed(names: list[str]) -> dict[str, tuple[UUID, int]]:
 
 def unshipped() -> list[Workspace]:
     waiting = _parsed(outbox.waiting())
-    rows = Workspace.objects.filter(pk__in={pk for pk, _ in waiting.values()}, **homes.here())
+    rows = Workspace.objects.filter(pk__in={pk for pk, _ in waiting.values()}, **placement.here())
     return [row for row in rows if row.folder.name in waiting]
 
 
@@ -191,8 +170,10 @@ def take_stock() -> None:
                 Replica.objects.create(pk=workspace.pk)
                 Workspace.objects.filter(pk=workspace.pk).update(home=settings.NODE_ID)
             outbox.add(workspace)
-    serials = dict(Replica.objects.filter(**homes.here("workspace__")).values_list("pk", "serial"))
-    for workspace in Workspace.objects.filter(**homes.here()).only("home", "epoch"):
+    serials = dict(
+        Replica.objects.filter(**placement.here("workspace__")).values_list("pk", "serial")
+    )
+    for workspace in Workspace.objects.filter(**placement.here()).only("home", "epoch"):
         is_behind = Receipt.of(workspace.folder).serial < serials.get(workspace.pk, 0)
         if is_behind and workspace.folder.exists():
             homes.move(workspace, None)

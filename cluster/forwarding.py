@@ -5,7 +5,7 @@ import logging
 import re
 import string
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -13,15 +13,22 @@ import httpcore
 from django.conf import settings
 
 from cluster import node_auth, request_routing
-from cluster.peer_health import PING, WATCH_SECONDS, Lookout
+from cluster.peer_health import PING, WATCH_SECONDS, PeerHealth
 from cluster.request_routing import Place
-from config.asgi import Message, Receive, Send, caller_of, next_message, send_error
 from primitives.errors import DeskhandError
-from workspaces.api.deferred import in_thread, work_for
+from workspaces.api.asgi import (
+    Application,
+    Message,
+    Receive,
+    Send,
+    in_thread,
+    next_message,
+    work_for_caller,
+)
+from workspaces.api.errors import error_response
 
 log = logging.getLogger(__name__)
 
-Application = Callable[[Message, Receive, Send], Awaitable[None]]
 
 _LINK = node_auth.HEADER.lower().encode()
 _OF_ONE_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect", _LINK}
@@ -90,20 +97,28 @@ async def _send_status(status: int, send: Send) -> None:
     await send({"type": "http.response.body"})
 
 
+async def _send_error(error: Exception, send: Send) -> None:
+    response = error_response(error)
+    response["Content-Length"] = len(response.content)
+    headers = [(name.encode(), value.encode()) for name, value in response.items()]
+    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+    await send({"type": "http.response.body", "body": response.content})
+
+
 class Forwarder:
     def __init__(self, application: Application) -> None:
         self._application = application
         self._pool = httpcore.AsyncConnectionPool(
             max_connections=None, max_keepalive_connections=64, keepalive_expiry=30
         )
-        self._lookout = Lookout(self._pool)
+        self._peer_health = PeerHealth(self._pool)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope.get("path") == PING:
             return await _send_status(204, send)
         if scope["type"] != "http" or not (route := request_routing.route_of(scope)):
             return await self._application(scope, receive, send)
-        work_for(caller_of(scope))
+        work_for_caller(scope)
         has_begun = False
 
         async def sending(message: Message) -> None:
@@ -117,7 +132,7 @@ class Forwarder:
             return await self._serve(route, scope, _Body(receive), sending)
         except Exception as error:
             if not has_begun:
-                return await send_error(error, send)
+                return await _send_error(error, send)
             if not isinstance(error, DeskhandError):
                 raise
             # A reply that is left unfinished breaks the connection, so nobody takes it for whole.
@@ -178,7 +193,7 @@ class Forwarder:
                     (relay, leaving), timeout=WATCH_SECONDS, return_when="FIRST_COMPLETED"
                 )
             )[0]:
-                if await self._lookout.is_hopeless(place, since) and not relay.done():
+                if await self._peer_health.is_hopeless(place, since) and not relay.done():
                     break
             if relay.done():
                 relay.result()

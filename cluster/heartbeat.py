@@ -20,10 +20,11 @@ from execution import housekeeping, retention
 from execution.models import Container, Execution
 from execution.services import executions
 from mounts import writing_back
-from operations.health import why_not_started
 from primitives.errors import DeskhandError
 from workspaces import stores
+from workspaces.errors import Moved
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.services.housekeeping import recover
 from workspaces.store.replicas.exporting import Depth
 
@@ -36,10 +37,13 @@ _under_way: set[tuple[str, object]] = set()
 _complaints: dict[str, float] = {}
 
 
-def start() -> None:
+def start(why_not_started: Callable[[], str | None]) -> None:
+    def beat() -> None:
+        nodes.beat(why_not_started() is None, len(outbox.waiting()))
+
     lease = settings.LEASE_SECONDS
     for chore, seconds in (
-        (_beat, lease / 6),
+        (beat, lease / 6),
         (nodes.end_stalled_transactions, lease / 6),
         (_watch_the_others, min(lease / 6, 1)),
         (_ship, settings.SHIP_SECONDS or 1),
@@ -51,7 +55,7 @@ def start() -> None:
 def _guarded(name: str, work: Callable[[], object]) -> None:
     try:
         work()
-    except homes.Moved:
+    except Moved:
         pass
     except Exception as error:
         if time.monotonic() > _complaints.get(name, 0):  # An outage would fill the log.
@@ -80,10 +84,6 @@ def _later(work: Callable[..., object], workspace: Workspace, *arguments: object
         _pools[key[0]].submit(run)
 
 
-def _beat() -> None:
-    nodes.beat(why_not_started() is None, len(outbox.waiting()))
-
-
 def _ship() -> None:
     for workspace in folders.unshipped():
         _later(shipping.ship, workspace)
@@ -99,7 +99,7 @@ def _adopt(wanted: Q) -> None:
     """Each is given a home, and each of ours is fetched."""
     others = Node.objects.alive().exclude(pk=settings.NODE_ID).values("id")
     for workspace in Workspace.objects.filter(wanted).exclude(home__in=others):
-        if not (homes.is_here(workspace) and workspace.folder.exists()):
+        if not placement.has_files(workspace):
             _later(_fetch, workspace)
 
 
@@ -129,7 +129,7 @@ def _tidy() -> None:
         _later(leaving.evict, workspace)
     _stop_withdrawn()
     due = Workspace.objects.filter(deleted_at=None, replica__collect_at__lt=Now())
-    for workspace in due.filter(**homes.here())[:_AT_ONCE]:
+    for workspace in due.filter(**placement.here())[:_AT_ONCE]:
         _later(_collect, workspace)
     if nodes.is_leader() and not nodes.this().filter(is_draining=True).exists():
         for workspace in due.exclude(home__in=Node.objects.alive().values("id"))[:_AT_ONCE]:
@@ -144,8 +144,8 @@ def _stop_withdrawn() -> None:
     """The node that deleted a workspace, or took a backend from it, may not have reached us."""
     is_active = Q(pk__in=Execution.objects.active().values("workspace"))
     is_busy = is_active | Q(pk__in=Container.objects.values("workspace"))
-    for workspace in Workspace.objects.filter(is_busy, **homes.here()):
-        _later(executions.withdraw, workspace)
+    for workspace in Workspace.objects.filter(is_busy, **placement.here()):
+        _later(executions.stop_withdrawn, workspace)
 
 
 def _compact() -> None:
@@ -153,7 +153,7 @@ def _compact() -> None:
     is_stale = Q(replica__has_expired=True, replica__rebased_at__lt=settled)
     is_long = Q(replica__steps__gte=shipping.MERGE_STEPS) | Q(replica__has_litter=True)
     for wanted, depth in ((is_stale, Depth.REBASE), (is_long, Depth.MERGE)):
-        for workspace in Workspace.objects.filter(wanted, **homes.here()):
+        for workspace in Workspace.objects.filter(wanted, **placement.here()):
             if workspace.folder.exists():
                 _later(_rewrite, workspace, depth)
 

@@ -15,27 +15,15 @@ from cluster import nodes
 from cluster.models import REPLICAS, Node, Replica
 from primitives.errors import DeskhandError
 from telemetry import metrics
-from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
 
 log = logging.getLogger(__name__)
 
-_FAIL_OVER = Action("workspace.fail_over", ())
 _FAILOVERS = metrics.Counter("failovers", "Workspaces taken from a node whose lease had lapsed.")
 
 
-class Moved(DeskhandError):
-    def __init__(self) -> None:
-        super().__init__("EUNAVAILABLE", "The workspace has moved to another node. Try again.")
-
-
 def is_here(workspace: Workspace) -> bool:
-    return not settings.CLUSTER or workspace.home == settings.NODE_ID
-
-
-def here(prefix: str = "") -> dict[str, UUID]:
-    """A filter for this node's workspaces, or with "workspace__", for what belongs to them."""
-    return {f"{prefix}home": settings.NODE_ID} if settings.CLUSTER else {}
+    return bool(workspace.home == settings.NODE_ID)
 
 
 def move(
@@ -68,9 +56,7 @@ def find(workspace: Workspace) -> Node | None:
             raise DeskhandError("EUNAVAILABLE", "No node can take the workspace yet. Try again.")
         if move(workspace, node.id, if_lapsed=True) and workspace.home:
             detail = {"from": str(workspace.home), "to": str(node.id), "epoch": workspace.epoch + 1}
-            Operation(
-                Actor("system", workspace.team_id), _FAIL_OVER, workspace, node.name, detail=detail
-            ).record()
+            workspace.record_event("workspace.fail_over", target=node.name, detail=detail)
             _FAILOVERS.add()
             log.warning("Workspace %s (%s) failed over to %s.", workspace, workspace.pk, node)
         workspace.refresh_from_db(fields=["home", "epoch"])

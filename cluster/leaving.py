@@ -10,13 +10,15 @@ from functools import partial
 from django.conf import settings
 from django.utils import timezone
 
-from cluster import folders, homes, nodes, shipping, usage_locks
+from cluster import folders, nodes, shipping, usage_locks
 from cluster.models import Node
 from execution import housekeeping
 from execution.services import executions
 from mounts import writing_back
 from primitives.errors import DeskhandError
+from workspaces.errors import Moved
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.services.housekeeping import recover
 
 _LOW_DISK_SHARE = 0.05
@@ -29,11 +31,13 @@ def idle() -> list[Workspace]:
     disk, least = shutil.disk_usage(settings.DATA_DIR), settings.EVICT_SECONDS
     if disk.free < _LOW_DISK_SHARE * disk.total:
         least = min(least, _LOW_DISK_IDLE_SECONDS)
-    rows = Workspace.objects.filter(**homes.here()).only("home", "epoch").iterator()
+    rows = Workspace.objects.filter(**placement.here()).only("home", "epoch").iterator()
     ages = sorted(((usage_locks.idle_seconds(row), row.pk) for row in rows), reverse=True)
     wanted = [pk for age, pk in ages if age > least]
     owing = writing_back.owed().values("workspace")
-    found = Workspace.objects.filter(**homes.here()).exclude(pk__in=owing).in_bulk(wanted[:1000])
+    found = (
+        Workspace.objects.filter(**placement.here()).exclude(pk__in=owing).in_bulk(wanted[:1000])
+    )
     return [found[pk] for pk in wanted if pk in found]
 
 
@@ -70,7 +74,7 @@ def _hand_over(deadline: float, workspace: Workspace) -> str:
                 executions.stop_everything(workspace)
                 _prepare(workspace)
                 folders.leave(workspace)
-    except homes.Moved:
+    except Moved:
         pass
     except DeskhandError as error:
         return f"{workspace.team}/{workspace}: {error.message}"
@@ -84,7 +88,7 @@ def drain(seconds: float, say: Callable[[str], None]) -> None:
         say("No other node can take its workspaces. They will wait for one.")
     deadline, pause = time.monotonic() + seconds, 0.1
     with ThreadPoolExecutor(8) as pool:
-        while rows := list(Workspace.objects.filter(**homes.here()).select_related("team")):
+        while rows := list(Workspace.objects.filter(**placement.here()).select_related("team")):
             say(f"{len(rows)} workspace(s) to go.")
             if faults := list(filter(None, pool.map(partial(_hand_over, deadline), rows))):
                 raise DeskhandError("EUNAVAILABLE", "\n".join(["These could not leave:", *faults]))

@@ -3,9 +3,8 @@
 import random
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable
 from datetime import timedelta
-from functools import cache, wraps
+from functools import cache
 from importlib.metadata import version
 from uuid import UUID
 
@@ -16,6 +15,7 @@ from django.db.models.functions import Now
 from django.utils.crypto import salted_hmac
 
 from cluster.models import LEASES, Cluster, Node, NodeQuerySet
+from execution.models import Execution
 from primitives.errors import DeskhandError
 from workspaces.models import Workspace
 
@@ -40,9 +40,6 @@ _END_STALLED = """
     WHERE pid IN (SELECT pid FROM stalled)
     OR wait_event_type = 'Lock' AND application_name IN (SELECT application_name FROM stalled)
 """
-
-# Each gives a node's id for every piece of work that runs there.
-work_sources: list[Callable[[], Iterable[UUID | None]]] = []
 
 
 def require_same_keys() -> None:
@@ -106,20 +103,8 @@ def resign() -> None:
 
 
 def is_leader() -> bool:
-    """Of the jobs that one node does for all. Two may believe it for a moment, without harm."""
-    if not settings.CLUSTER:
-        return True
     first = Node.objects.alive().filter(is_ready=True).order_by("id").values_list("id", flat=True)
     return first.first() == settings.NODE_ID
-
-
-def by_the_leader(job: Callable[[], None]) -> Callable[[], None]:
-    @wraps(job)
-    def run() -> None:
-        if is_leader():
-            job()
-
-    return run
 
 
 def least_loaded(among: NodeQuerySet) -> Node | None:
@@ -127,7 +112,7 @@ def least_loaded(among: NodeQuerySet) -> Node | None:
         return next(iter(nodes), None)
     homes = Workspace.objects.filter(home__isnull=False).values_list("home").annotate(n=Count("*"))
     load: Counter[UUID | None] = Counter(dict(homes))
-    for node_id in (node_id for source in work_sources for node_id in source()):
+    for node_id in Execution.objects.active().values_list("workspace__home", flat=True):
         load[node_id] += _WORK_WEIGHT
     return min(nodes, key=lambda node: (not node.is_ready, load[node.id], random.random()))
 

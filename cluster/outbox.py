@@ -28,8 +28,6 @@ def waiting() -> list[str]:
 
 def add(workspace: Workspace, *names: str, once_for: str = "") -> None:
     """`names` are of files in its folder that have changed, or of folders, with a slash."""
-    if not settings.CLUSTER:
-        return
     with tempfile.NamedTemporaryFile("w", dir=settings.DATA_DIR, prefix="note-") as partial:
         partial.write("\n".join(names))
         partial.flush()

@@ -14,7 +14,7 @@ from cluster import request_routing
 from cluster.models import Node
 from cluster.request_routing import Place
 from primitives.errors import DeskhandError
-from workspaces.api.deferred import in_thread, work_for
+from workspaces.api.asgi import in_thread, work_for
 
 PING: Final = "/cluster/ping"
 WATCH_SECONDS: Final = 0.25
@@ -22,7 +22,7 @@ WATCH_SECONDS: Final = 0.25
 Check = Callable[[], Coroutine[Any, Any, bool]]
 
 
-class Lookout:
+class PeerHealth:
     def __init__(self, pool: httpcore.AsyncConnectionPool) -> None:
         self._pool = pool
         self._checks: dict[object, tuple[float, asyncio.Task[bool]]] = {}

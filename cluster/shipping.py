@@ -15,10 +15,10 @@ from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
 from cluster import bucket, outbox, usage_locks
-from cluster.homes import Moved
 from cluster.models import REPLICAS, Replica
 from primitives.errors import DeskhandError
 from telemetry import metrics, spans
+from workspaces.errors import Moved
 from workspaces.models import Workspace
 from workspaces.store import locks
 from workspaces.store.database import Database
@@ -58,16 +58,14 @@ def prefix_of(workspace_id: UUID) -> str:
     return f"workspaces/{workspace_id.hex}/"
 
 
-def require_flowing(workspace: Workspace) -> None:
-    """Before a change. While shipping fails, only the first is left in doubt."""
+def require_replicating(workspace: Workspace) -> None:
     if not settings.SHIP_SECONDS and Receipt.of(workspace.folder).has_failed:
         ship(workspace)
 
 
-def secure(workspace: Workspace, db: Database | None = None, *, always: bool = False) -> None:
-    """Returns once all that the folder holds now may be told to a client."""
-    if not settings.CLUSTER:
-        return
+def wait_replicated(
+    workspace: Workspace, db: Database | None = None, *, always: bool = False
+) -> None:
     position = Position.of(db) if db else _position(workspace)
     if position == Receipt.of(workspace.folder).position and not outbox.listed(workspace):
         return
@@ -198,14 +196,6 @@ def _sweep(workspace: Workspace, replica: Replica) -> None:
     ours = (n for n in bucket.names_below(prefix) if int(n.partition("-")[0]) <= replica.epoch)
     bucket.delete([prefix + name for name in ours if name not in kept])
     _same(replica).update(has_litter=False)
-
-
-def begin(workspace: Workspace) -> None:
-    """For a new workspace, before its row is saved."""
-    if settings.CLUSTER:
-        workspace.home = settings.NODE_ID
-        Replica.objects.using(REPLICAS).create(pk=workspace.pk)
-        ship(workspace)
 
 
 def erase(workspace_id: UUID) -> None:

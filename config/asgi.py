@@ -8,7 +8,7 @@ threads, and bodies, streams and long waits stay on the event loop.
 import asyncio
 import io
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import aclosing, nullcontext
 from typing import Any, cast
 from urllib.parse import parse_qsl, unquote
@@ -21,22 +21,28 @@ from django.core.handlers.base import BaseHandler
 from django.db import close_old_connections
 from django.http import QueryDict, StreamingHttpResponse
 from django.http.response import HttpResponseBase
+from django.urls import Resolver404, get_resolver, resolve
 
 from primitives.errors import DeskhandError
 from workspaces import withdrawal
 from workspaces.access import Actor
-from workspaces.api.deferred import Body, Deferred, Handover, in_thread, work_for
+from workspaces.api.asgi import (
+    Body,
+    Deferred,
+    Handover,
+    Message,
+    Receive,
+    Send,
+    in_thread,
+    next_message,
+    work_for_caller,
+)
 from workspaces.api.endpoint import bearer_secret, record_bad_request
 from workspaces.api.errors import error_response
 from workspaces.services import tokens
 
-Message = dict[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
-
 _ANONYMOUS_BYTES = 1 << 20
 _BATCH_BYTES = 1 << 20
-_STALL_SECONDS = 120
 _IN_A_WORKSPACE = re.compile(r"/(api/v1|teams/[\w.-]+)/workspaces/")
 
 
@@ -44,11 +50,12 @@ class Router:
     def __init__(self) -> None:
         self._django = BaseHandler()
         self._django.load_middleware()
+        get_resolver().url_patterns  # noqa: B018  Otherwise the event loop would import the views.
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        work_for(caller_of(scope))
+        work_for_caller(scope)
         with withdrawal.watching():
             await self._serve(scope, receive, send)
 
@@ -57,8 +64,7 @@ class Router:
         gone: asyncio.Task[None] | None = None
         try:
             try:
-                # The view of an upload or a push takes the body, after checking the token.
-                is_upload = _is_upload(scope)
+                is_upload = _streams_body(scope)
                 whole = b"" if is_upload else await _read_whole(scope, body)
                 if not is_upload:
                     gone = asyncio.create_task(_disconnected(receive))
@@ -82,19 +88,24 @@ class Router:
         return self._django.get_response(_request(scope, body))
 
 
-def caller_of(scope: Message) -> bytes:
-    login = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")[2].strip()
-    return bytes(login or scope["raw_path"])
+def _path(scope: Message) -> tuple[str, str]:
+    """Also gives the error handler. Under a workspace, it keeps the bytes that are not UTF-8,
+    which Django would replace."""
+    errors = "surrogateescape" if _IN_A_WORKSPACE.match(scope["path"]) else "replace"
+    path = unquote(scope["raw_path"].decode("utf-8", errors), errors=errors)
+    return path.rstrip("/") if path.startswith("/api/") else path, errors
 
 
-async def send_error(error: Exception, send: Send) -> None:
-    response = error_response(error)
-    await _send(response, response.content, send, None)
-
-
-def _is_upload(scope: Message) -> bool:
-    path: str = scope["path"]
-    return path.startswith("/git/") or (scope["method"] == "PUT" and not path.startswith("/mcp/"))
+def _streams_body(scope: Message) -> bool:
+    """Says whether the request's view is marked with `streams_body`."""
+    if scope["method"] in ("GET", "HEAD"):
+        return False
+    try:
+        view = resolve(_path(scope)[0]).func
+    except Resolver404:
+        return False
+    handler = getattr(getattr(view, "view_class", None), scope["method"].lower(), view)
+    return getattr(handler, "streams_body", False)
 
 
 def _secret(scope: Message) -> str:
@@ -102,11 +113,7 @@ def _secret(scope: Message) -> str:
 
 
 def _request(scope: Message, body: bytes) -> ASGIRequest:
-    """Under a workspace it keeps bytes that are not UTF-8, which Django would replace."""
-    errors = "surrogateescape" if _IN_A_WORKSPACE.match(scope["path"]) else "replace"
-    path = unquote(scope["raw_path"].decode("utf-8", errors), errors=errors)
-    if path.startswith("/api/"):
-        path = path.rstrip("/")
+    path, errors = _path(scope)
     try:
         request = ASGIRequest(scope | {"path": path, "query_string": b""}, io.BytesIO(body))
     except (ValueError, LookupError) as error:
@@ -117,18 +124,6 @@ def _request(scope: Message, body: bytes) -> ASGIRequest:
     for name, value in parse_qsl(query, keep_blank_values=True, errors=errors):
         cast(QueryDict, request.GET).appendlist(name, value)
     return request
-
-
-async def next_message(receive: Receive) -> Message:
-    """Of a request's body."""
-    try:
-        async with asyncio.timeout(_STALL_SECONDS):
-            message = await receive()
-    except TimeoutError:
-        raise DeskhandError("ETIMEDOUT", f"No data came for {_STALL_SECONDS} s.") from None
-    if message["type"] == "http.disconnect":
-        raise DeskhandError("ECONNABORTED", "The request was cut off.")
-    return message
 
 
 async def _body(receive: Receive) -> Body:

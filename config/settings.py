@@ -12,9 +12,9 @@ import django_stubs_ext
 from django.core.exceptions import ImproperlyConfigured
 
 from computerd.spec import Options
-from config import databases
-from config import environment as env
 from isolates import limits as isolate
+from operations import databases
+from operations import environment as env
 from workspaces.store import Limits
 
 django_stubs_ext.monkeypatch()
@@ -170,7 +170,12 @@ LEASE_SECONDS = env.amount("LEASE_SECONDS", 15)
 SHIP_SECONDS = env.amount("UNSAFE_SHIP_SECONDS", 0) if env.text("UNSAFE_SHIP_SECONDS") else 0
 SHIP_PATIENCE_SECONDS = env.amount("SHIP_PATIENCE_SECONDS", 30)
 EVICT_SECONDS = env.amount("EVICT_SECONDS", 3600)
+REPLICA_PREFIX = "deskhand-cluster"
+PLACEMENT = "workspaces.placement.Placement"
+AUDIT_CHECKPOINT_STORE = "audit.checkpoints.FolderCheckpoints"
 if CLUSTER:
+    PLACEMENT = "cluster.placement.ClusterPlacement"
+    AUDIT_CHECKPOINT_STORE = "cluster.bucket.BucketCheckpoints"
     DATABASES = databases.of_a_node(DATABASES["default"], NODE_ID)
 
 # Celery
@@ -192,23 +197,6 @@ CELERY_WORKER_REDIRECT_STDOUTS = False
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_DB_REUSE_MAX = 1000
-CELERY_BEAT_SCHEDULE = {
-    task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
-    for task, seconds in {
-        "execution.tasks.tend": 2,
-        "operations.tasks.checkpoint": 2,
-        "workspaces.tasks.sign_checkpoints": 2,
-        "workspaces.tasks.delete_expired": 2,
-        "execution.tasks.collect": COLLECT_SECONDS,
-        "execution.tasks.collect_growing": 1,
-        "mounts.tasks.write_back": 2,
-        "sharing.tasks.remove_expired": 5,
-        "sharing.tasks.forget_tokens": 3600,
-        "webui.tasks.tally": 5,
-        "webui.tasks.forget": 3600,
-        "workspaces.tasks.purge_deleted": min(3600, KEEP_DELETED_SECONDS),
-    }.items()
-}
 
 # The web
 
@@ -235,6 +223,7 @@ SECURE_HSTS_PRELOAD = env.flag("HSTS_PRELOAD")
 APPEND_SLASH = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_JSON_BYTES
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # The admin's form for a policy with 2,000 rules.
+ASGI_APPLICATION = "config.asgi.Router"
 ROOT_URLCONF = "config.urls"
 INSTALLED_APPS = [
     "operations.apps.DeskhandAdminConfig",
@@ -298,7 +287,7 @@ TIME_ZONE = "UTC"
 USE_I18N = False
 
 REST_FRAMEWORK = {
-    # `workspaces.api.endpoint` authenticates, and the services check permission.
+    # `workspaces.api.endpoint.Endpoint` has its own classes, and the services check permission.
     "DEFAULT_AUTHENTICATION_CLASSES": [],
     "DEFAULT_PERMISSION_CLASSES": [],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],

@@ -33,6 +33,7 @@ urlpatterns = [
     path("api/v1/", include("egress.api.urls")),
     path("api/v1/", include("mounts.api.urls")),
     path("api/v1/", include("sharing.api.urls")),
+    path("api/v1/", include("toolkit.api")),
     re_path(r"^mcp/(?P<workspace>[^/]+)(?:/(?P<code>code))?/?\Z", mcp.endpoint),
     re_path(r"^(?:api/|mcp(?:/|\Z))", no_route, name=routes.UNMATCHED),
     path("cluster/call", cluster.call),

@@ -16,7 +16,7 @@ from egress.decision import MOST_RULES
 from egress.models import Policy, Rule, Secret
 from egress.services import policies, secrets
 from workspaces.access import Actor
-from workspaces.api.errors import sentences
+from workspaces.errors import sentences
 from workspaces.signed_in import EditAdmin, actor_of
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from egress.decision import Request
-from egress.gateway.refusals import Refusal
+from egress.refusals import Refusal
 
 _MOST = 20
 

@@ -19,11 +19,6 @@ def find(team_id: UUID, name: str) -> Policy | None:
     return ready_made.POLICIES.get(name)
 
 
-def mode_of(team_id: UUID, name: str) -> str | None:
-    policy = find(team_id, name)
-    return policy.mode if policy else None
-
-
 def in_force(workspace: Workspace, backend: str) -> Policy:
     """A policy that is missing denies everything."""
     name = workspace.policy_for(backend)

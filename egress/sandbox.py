@@ -1,16 +1,14 @@
 """What a sandbox is given so that its programs find the gateway, and trust it."""
 
-import socket
+from uuid import UUID
 
 from django.conf import settings
 
-from computerd import gateway
 from computerd.inside.agent import CONTROL, PROXY_PORT
 from computerd.runtimes.runtime import HOSTNAME
 from computerd.spec import Network
 from egress import authority
 from egress.decision import DIRECT, Policy
-from execution.models import Commit, Execution
 
 PLACEHOLDER = "added-by-the-deskhand-gateway"
 
@@ -54,18 +52,7 @@ def container_environment(policy: Policy, has_own_image: bool) -> dict[str, str]
     return _TRUST | _PROXIED | ({} if has_own_image else _QUIET_NODE)  # It may set its own.
 
 
-def container_network(execution: Execution, policy: Policy) -> Network:
+def container_network(workspace_id: UUID, backend: str, policy: Policy) -> Network:
     files = {"roots.pem": authority.trusted_by_containers(), "apt.conf": _APT, "quiet.cjs": _QUIET}
-    address, workspace = str(settings.GATEWAY_SOCKET), execution.workspace_id.hex
-    return Network(address, workspace, execution.backend, files, policy.mode == DIRECT)
-
-
-def caller_of(execution: Execution) -> gateway.Caller:
-    who = execution.workspace_id.hex, execution.backend, execution.actor, execution.name
-    is_dry_run = execution.commit == Commit.NEVER
-    return gateway.Caller(*who, [str(execution.denied_path)], execution.may_write, is_dry_run)
-
-
-def connect(execution: Execution, peer: socket.socket) -> None:
-    """Gives the gateway a connection of an isolate's."""
-    gateway.hand_over(str(settings.GATEWAY_SOCKET), caller_of(execution), peer)
+    address = str(settings.GATEWAY_SOCKET)
+    return Network(address, workspace_id.hex, backend, files, policy.mode == DIRECT)

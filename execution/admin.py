@@ -13,13 +13,13 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from audit.admin import ReadOnlyAdmin
-from cluster import calls, folders
 from execution import output
 from execution.models import Container, Execution, Kind, Module, NamedBackend
 from execution.services import backends, changes, executions
 from primitives.errors import DeskhandError
 from workspaces.access import Actor
 from workspaces.forms import EditModelForm
+from workspaces.placement import placement
 from workspaces.services.teams import record_for_installation
 from workspaces.signed_in import EditAdmin, actor_name
 
@@ -54,7 +54,9 @@ class ExecutionAdmin(ReadOnlyAdmin):
             actor = Actor(actor_name(request), execution.workspace.team_id)
             workspace, number = execution.workspace, signal.SIGTERM
             try:
-                calls.at_home(workspace, executions.kill, actor, workspace, execution.name, number)
+                placement.call_at_home(
+                    workspace, executions.kill, actor, workspace, execution.name, number
+                )
             except DeskhandError as error:
                 self.message_user(request, error.message, messages.ERROR)
 
@@ -64,7 +66,9 @@ class ExecutionAdmin(ReadOnlyAdmin):
             actor = Actor(actor_name(request), execution.workspace.team_id)
             try:
                 workspace = execution.workspace
-                calls.at_home(workspace, changes.purge_execution, actor, workspace, execution.name)
+                placement.call_at_home(
+                    workspace, changes.purge_execution, actor, workspace, execution.name
+                )
             except DeskhandError as error:
                 self.message_user(request, error.message, messages.ERROR)
 
@@ -76,7 +80,7 @@ class ExecutionAdmin(ReadOnlyAdmin):
 
     def _head(self, execution: Execution, stream: int) -> str:
         try:
-            folders.require_here(execution.workspace)
+            placement.fetch(execution.workspace)
         except DeskhandError as error:
             return error.message
         data = output.heads(execution.output_path, settings.MAX_REPLY_OUTPUT_BYTES)[stream]

@@ -13,19 +13,18 @@ from django.db import transaction
 
 from audit import prepared
 from egress import loading, sandbox
-from execution import backends, routing, turns
+from execution import backends, routing
 from execution.admission import containers, running
+from execution.backends import turns
 from execution.backends.container import ContainerBackend
 from execution.backends.protocol import Channel, Job, Result
 from execution.backends.shell import GaveUp, ShellBackend
 from execution.models import Execution, Kind
 from execution.requests import Fallback
 from primitives.errors import DeskhandError
-from workspaces.access import Action, Actor, Operation
+from workspaces.errors import Throttled
 from workspaces.models import Workspace
-from workspaces.quotas.errors import Throttled
 
-_RETRY = Action("exec.retry", ())
 _ATTEMPT_SECONDS = 5
 _PLACE_SECONDS = 30
 _POLL_SECONDS = 0.2
@@ -78,12 +77,11 @@ def _move(execution: Execution, container: ContainerBackend, may_write: bool, re
             raise DeskhandError("ENOENT", f"The workspace {execution.workspace.name} was deleted.")
         routing.named(workspace := found[0], name)
         _require_unreserved_place(execution)
-        containers.take_place(workspace, container, is_shared=may_write)
+        containers.acquire_slot(workspace, container, is_shared=may_write)
         changed = {"backend": name, "backend_reason": reason, "may_write": may_write}
         prepared.update(Execution, {"pk": execution.pk}, **changed)
         detail = {"backend": name, "may_write": may_write}
-        actor = Actor(execution.actor, workspace.team_id)
-        Operation(actor, _RETRY, workspace, execution=execution.name, detail=detail).record()
+        execution.record_event("exec.retry", detail=detail)
     vars(execution).update(changed)
 
 

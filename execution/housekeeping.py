@@ -10,27 +10,24 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from cluster import homes
 from computerd import client
 from computerd.container import remove_leftovers
 from egress import loading
 from egress.decision import DIRECT
-from execution import lifecycle
-from execution.admission import container_registry
+from execution import container_registry, lifecycle
 from execution.backends.container import containers_folder
 from execution.models import Execution, Status
 from primitives.errors import DeskhandError
-from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.services.housekeeping import recover
 from workspaces.store import locks
 
-_END = Action("container.end", ())
 _OVERDUE = timedelta(seconds=2)
 
 
 def _active(status: str) -> QuerySet[Execution]:
-    active = Execution.objects.active().filter(status=status, **homes.here("workspace__"))
+    active = Execution.objects.active().filter(status=status, **placement.here("workspace__"))
     return active.select_related("workspace").defer("source")
 
 
@@ -80,10 +77,10 @@ def _sweep(folder: Path) -> None:
             container_registry.strike(folder)
         has_ended = is_gone and client.forget(folder, remove_leftovers)
     for workspace in Workspace.objects.filter(pk=folder.name[:32]):
-        if homes.is_here(workspace) and workspace.folder.exists():
+        if placement.has_files(workspace) and workspace.folder.exists():
             recover(workspace)
         if has_ended:
-            Operation(Actor("system", workspace.team_id), _END, workspace).record()
+            workspace.record_event("container.end")
 
 
 def stop_direct_containers() -> None:

@@ -5,18 +5,17 @@ import os
 from contextlib import suppress
 from dataclasses import asdict
 
-from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from audit import chain, prepared
+from audit import prepared
 from audit.models import Outcome
-from cluster import homes, outbox, shipping
 from execution import notifications, observing
 from execution.backends.protocol import Result
 from execution.models import Execution, Status
 from primitives.errors import DeskhandError
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import locks
 from workspaces.store.diff import count_changes, diff_revisions
@@ -33,16 +32,10 @@ def load(pk: int) -> Execution | None:
     return None
 
 
-def _is_in_reach(execution: Execution) -> bool:
-    """Its locks tell something only on its home, and only once the workspace has arrived."""
-    workspace = execution.workspace
-    return not settings.CLUSTER or (homes.is_here(workspace) and workspace.folder.exists())
-
-
 def claim(execution: Execution) -> int | None:
     """The locked output file, for the one worker that may run the command. Redis may deliver a
     task twice."""
-    if execution.status != Status.QUEUED or not _is_in_reach(execution):
+    if execution.status != Status.QUEUED or not placement.has_files(execution.workspace):
         return None
     # Locked first: a running execution without its lock counts as lost.
     lock = locks.acquire(execution.output_path, wait=False)
@@ -63,7 +56,7 @@ def _add_its_calls(execution: Execution, result: Result) -> None:
     workspace, name = execution.workspace, execution.name
     later = Execution.objects.filter(pk__gt=execution.pk, workspace=workspace, parent=name)
     children = set(later.values_list("name", flat=True))
-    with open_store(workspace, secures=False) as store:
+    with open_store(workspace, wait_replicated=False) as store:
         result.revisions = numbers = [
             revision.number
             for revision in store.revisions_since(int(execution.created_at.timestamp() * 1e9))
@@ -74,18 +67,18 @@ def _add_its_calls(execution: Execution, result: Result) -> None:
             result.changes = count_changes(diff_revisions(*trees))
 
 
-def secure(execution: Execution, *more: str, always: bool = False) -> None:
-    """In a cluster, its revision and its output ship before its status says that it has ended."""
-    if settings.CLUSTER:
-        paths = execution.output_path, execution.value_path, execution.denied_path
-        outbox.add(execution.workspace, *(f"executions/{path.name}" for path in paths), *more)
-        shipping.secure(execution.workspace, always=always)
+def replicate(execution: Execution, *, always: bool = False, erase: bool = False) -> None:
+    """Its revision and its output must be safe before its row says what has become of them."""
+    paths = execution.output_path, execution.value_path, execution.denied_path
+    names = (f"executions/{path.name}" for path in paths)
+    placement.note_changed(execution.workspace, *names, erase=erase)
+    placement.wait_replicated(execution.workspace, always=always)
 
 
 def finish(execution: Execution, was: str, result: Result, *, truncated: bool = False) -> bool:
     workspace = execution.workspace
     if was == Status.RUNNING:
-        secure(execution)
+        replicate(execution)
     if execution.is_code_mode:
         with suppress(DeskhandError):  # A damaged store must not keep it from ending.
             _add_its_calls(execution, result)
@@ -104,23 +97,18 @@ def finish(execution: Execution, was: str, result: Result, *, truncated: bool = 
         if not won:
             return False
         if result.revision is not None:
-            with open_store(workspace, secures=False) as store:
+            with open_store(workspace, wait_replicated=False) as store:
                 audit_revisions(workspace, store)
         detail = {name: columns[name] for name in ("status", "exit_code", "duration_ms")}
-        chain.record(
-            workspace.team_id,
-            execution.actor,
+        execution.record_event(
             "exec.finish",
             outcome=Outcome.ERROR if result.error else Outcome.ALLOWED,
-            workspace_id=workspace.id,
-            workspace=workspace.name,
-            execution=execution.name,
             revision=result.revision,
             detail=detail | ({"code": result.error["code"]} if result.error else {}),
         )
     observing.ended(execution, result)
     execution.request_path.unlink(missing_ok=True)
-    transaction.on_commit(lambda: notifications.progress.ring(execution.key.hex, "final"))
+    transaction.on_commit(lambda: notifications.progress.notify(execution.key.hex, "final"))
     return True
 
 
@@ -133,13 +121,13 @@ def settle_if_abandoned(execution: Execution) -> bool:
     the revision says how it ended."""
     if execution.status != Status.RUNNING or locks.is_held(execution.output_path):
         return False
-    if not _is_in_reach(execution):
+    if not placement.has_files(execution.workspace):  # Only there does its lock tell anything.
         return False
-    result = lost(f"Its {'node, its ' * settings.CLUSTER}worker or its container died.")
+    result = lost("Its worker, its container or its machine died.")
     if execution.is_code_mode and result.error:
         result.error["message"] = "Its worker died. What its calls had changed stays."
     try:
-        with open_store(execution.workspace, secures=False) as store:
+        with open_store(execution.workspace, wait_replicated=False) as store:
             if revision := store.revision_of(execution.name):
                 result = Result.of(revision)
     except DeskhandError as error:

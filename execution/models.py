@@ -2,7 +2,7 @@ import json
 import re
 import uuid
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -101,6 +101,9 @@ class Execution(models.Model):
         """In nanoseconds, if its changes were held back."""
         until: int | None = json.loads(self.report).get("held_until")
         return until
+
+    def record_event(self, action: str, **fields: Any) -> None:
+        self.workspace.record_event(action, self.actor, execution=self.name, **fields)
 
     def report_without_messages(self) -> str:
         """An error's message may quote the source."""

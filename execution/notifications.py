@@ -14,7 +14,7 @@ from pathlib import Path
 from django.conf import settings
 
 
-class Bell:
+class Notifier:
     def __init__(self, name: str, patience: float) -> None:
         self._name = name
         self._patience = patience
@@ -26,7 +26,7 @@ class Bell:
     def _folder(self) -> Path:
         return Path(settings.RUN_DIR, self._name)
 
-    def ring(self, topic: str, message: str = "") -> None:
+    def notify(self, topic: str, message: str = "") -> None:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
             sender.settimeout(self._patience)
             for path in self._folder.glob("*"):
@@ -67,5 +67,5 @@ class Bell:
                     callback(message)
 
 
-progress = Bell("progress", patience=0.01)  # Workers to web: "output" or "final".
-signals = Bell("signals", patience=2)  # Web to workers: a signal's number.
+progress = Notifier("progress", patience=0.01)  # Workers to web: "output" or "final".
+signals = Notifier("signals", patience=2)  # Web to workers: a signal's number.

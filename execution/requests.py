@@ -51,7 +51,7 @@ class Request:
         return salted_hmac("execution", text + self.stdin, algorithm="sha256").hexdigest()
 
 
-def leave(execution: Execution, request: Request, **decided: Any) -> None:
+def spool(execution: Execution, request: Request, **decided: Any) -> None:
     """In a file and not in the task, so that a task which Redis loses can be sent again."""
     fields = {
         "cwd": paths.absolute(request.cwd),

@@ -15,19 +15,18 @@ from django.db.models import Max, Q
 from django.utils import timezone
 
 from audit.models import Event
-from cluster import calls, folders, homes, outbox, shipping
 from execution.admission import local
 from execution.models import Execution
 from primitives.errors import DeskhandError
-from workspaces.access import Action, Actor, Operation
+from workspaces.errors import Moved
 from workspaces.models import Workspace
+from workspaces.placement import placement, remote
 from workspaces.services import retention
 from workspaces.store.collection import HELD_OR_OUTPUT_SHARE, Collected
 from workspaces.stores import open_store
 
 log = logging.getLogger(__name__)
 
-_EXPIRE = Action("exec.expire", ())
 _SYSTEM = "system"
 _SUFFIXES = (".output", ".value", ".denied")
 _READING = timedelta(seconds=10)  # Whoever waited for a command gets this long to read its output.
@@ -44,7 +43,7 @@ _next_measurement: dict[UUID, float] = {}
 _under_way: set[object] = set()
 
 
-@calls.offered
+@remote("workspace.collect")
 def collect(
     workspace: Workspace,
     actor: str = _SYSTEM,
@@ -53,7 +52,7 @@ def collect(
 ) -> Collected:
     seconds = settings.KEEP_HISTORY_SECONDS if seconds is None else seconds
     most_bytes = settings.KEEP_HISTORY_BYTES if most_bytes is None else most_bytes
-    folders.require_here(workspace)
+    placement.fetch(workspace)
     sizes = _output_sizes(workspace)
     expired = _expired(
         workspace, sizes, seconds, most_bytes * HELD_OR_OUTPUT_SHARE, is_patient=actor == _SYSTEM
@@ -62,7 +61,7 @@ def collect(
     freed = sum(sizes.pop(key, 0) for key in expired.values())
     if expired:
         detail = {"executions": len(expired), "freed_bytes": freed}
-        Operation(Actor(actor, workspace.team_id), _EXPIRE, workspace, detail=detail).record()
+        workspace.record_event("exec.expire", actor, detail=detail)
     done = retention.collect(workspace, actor, seconds, most_bytes, sizes.total())
     return done._replace(freed_bytes=done.freed_bytes + freed)
 
@@ -104,8 +103,8 @@ def _erase(workspace: Workspace, keys: dict[int, str]) -> None:
         names = [f"executions/{keys[pk]}{suffix}" for pk in batch for suffix in _SUFFIXES]
         for name in names:
             (workspace.folder / name).unlink(missing_ok=True)
-        outbox.add(workspace, *names)
-        shipping.secure(workspace, always=True)
+        placement.note_changed(workspace, *names)
+        placement.wait_replicated(workspace, always=True)
         Execution.objects.filter(pk__in=batch).update(output_dropped=True)
 
 
@@ -114,7 +113,7 @@ def _logging_faults(workspace: Workspace) -> Iterator[None]:
     """One broken workspace must not keep the rest from being collected."""
     try:
         yield
-    except homes.Moved:
+    except Moved:
         pass
     except (DeskhandError, OSError) as error:
         log.error("Workspace %s (%s): %s", workspace.name, workspace.id, error)
@@ -122,10 +121,10 @@ def _logging_faults(workspace: Workspace) -> Iterator[None]:
 
 def _living(pks: set[UUID] | None = None) -> Iterator[Workspace]:
     """A deleted workspace is left as it was, to be brought back."""
-    rows = Workspace.objects.filter(deleted_at=None, **homes.here())
+    rows = Workspace.objects.filter(deleted_at=None, **placement.here())
     for pk in list(rows.values_list("pk", flat=True)) if pks is None else pks:
         for workspace in rows.filter(pk=pk):
-            if workspace.folder.exists() or not settings.CLUSTER:
+            if placement.has_files(workspace):
                 yield workspace
 
 
@@ -138,10 +137,12 @@ def collect_all() -> None:
 def collect_growing() -> None:
     """A job can write gigabytes between two rounds of `collect_all`. Calls may overlap, so that
     a slow workspace holds up only itself."""
-    if settings.CLUSTER:
-        running = {UUID(local.workspace_id(name)) for name in local.running()}
-        _for_each(running, _thin_if_behind)
     _for_each(_lately_written(), _collect_if_grown)
+
+
+def thin_unreplicated() -> None:
+    """Only a cluster schedules this."""
+    _for_each({UUID(local.workspace_id(name)) for name in local.running()}, _thin_if_behind)
 
 
 def _for_each(pks: set[UUID], work: Callable[[Workspace], None]) -> None:
@@ -173,7 +174,7 @@ def _collect_if_grown(workspace: Workspace) -> None:
 
 def _thin_if_behind(workspace: Workspace) -> None:
     """Events wait for the replica, and so does an ordinary collection."""
-    with open_store(workspace, secures=False) as store:
+    with open_store(workspace, wait_replicated=False) as store:
         is_behind = store.head().number - workspace.audited_revision > _MOST_UNSHIPPED
     if is_behind and _has_grown(workspace):
         retention.thin_unshipped(workspace)
@@ -187,7 +188,7 @@ def _has_grown(workspace: Workspace) -> bool:
 
 
 def _stored_bytes(workspace: Workspace) -> int:
-    with open_store(workspace, secures=False) as store:
+    with open_store(workspace, wait_replicated=False) as store:
         return store.stored_bytes()
 
 

@@ -13,19 +13,17 @@ from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import Any
 
 from django.db import close_old_connections, connection
 
-from cluster import homes
 from computerd import client
 from execution import lifecycle
 from execution.admission import local
 from execution.backends.container import containers_folder
 from execution.models import Execution
-from execution.services import containers, executions
-from workspaces.access import Action, Actor, Operation
+from execution.services import executions
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.services import tokens
 from workspaces.withdrawal import CHECK_SECONDS
 
@@ -69,7 +67,7 @@ class Enforcer:
             thread.start()
 
     def _look(self) -> None:
-        rows = Execution.objects.active().filter(**homes.here("workspace__"))
+        rows = Execution.objects.active().filter(**placement.here("workspace__"))
         active = dict(rows.values_list("pk", "actor"))
         self._audited.intersection_update(active)
         ended = _ended(active.values())
@@ -90,7 +88,7 @@ class Enforcer:
         if pk not in self._audited:
             self._audited.add(pk)
             detail = {"signal": signal.SIGKILL.name, **why}
-            _record(executions.KILL, execution.workspace, detail, execution.name)
+            execution.workspace.record_event("exec.kill", execution=execution.name, detail=detail)
 
 
 def _ended(actors: Iterable[str]) -> dict[str, dict[str, str]]:
@@ -104,11 +102,4 @@ def _kill_jobs(container: str) -> None:
         for actor, why in _ended(client.ask(folder, "job_owners")).items():
             if count := client.ask(folder, "kill_jobs_of", actor=actor):
                 for workspace in Workspace.objects.filter(pk=local.workspace_id(container)):
-                    _record(containers.KILL_JOB, workspace, {"processes": count, **why})
-
-
-def _record(
-    action: Action, workspace: Workspace, detail: dict[str, Any], execution: str = ""
-) -> None:
-    system = Actor("system", workspace.team_id)
-    Operation(system, action, workspace, execution=execution, detail=detail).record()
+                    workspace.record_event("process.kill", detail={"processes": count, **why})

@@ -30,9 +30,7 @@ class Route:
 
 
 def offered(workspace: Workspace) -> dict[str, Backend]:
-    known = backends.catalog()
-    names = known if workspace.backends is None else workspace.backends
-    if found := {name: known[name] for name in names if name in known}:
+    if found := backends.catalog(workspace):
         return found
     message = f"{workspace.name} has no backend: it holds files only. Set its `backends`."
     raise DeskhandError("EINVAL", message)

@@ -10,8 +10,8 @@ from functools import partial
 
 from django.conf import settings
 
-from cluster.homes import Moved
-from execution import attempts, backends, lifecycle, notifications, observing, requests, turns
+from execution import attempts, backends, lifecycle, notifications, observing, requests
+from execution.backends import turns
 from execution.backends.protocol import Backend, Channel, Result
 from execution.backends.shell import ShellBackend
 from execution.models import Execution, Kind, Status
@@ -19,6 +19,7 @@ from execution.output import OutputWriter
 from primitives.errors import DeskhandError, is_disk_full
 from telemetry import spans
 from workspaces import mounting
+from workspaces.errors import Moved
 from workspaces.models import Workspace
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ def run(pk: int) -> None:
 def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: ExitStack) -> None:
     """Leaves the execution running if its fate is unknown."""
     execution.status = Status.RUNNING
-    announce = partial(notifications.progress.ring, execution.key.hex, "output")
+    announce = partial(notifications.progress.notify, execution.key.hex, "output")
     writer = OutputWriter(lock, settings.MAX_OUTPUT_BYTES, execution.encoding == "utf8", announce)
     channel.write, channel.lock = writer.write, lock
     if _stopping.is_set():

@@ -7,12 +7,12 @@ from kombu.exceptions import KombuError
 from execution import housekeeping, retention, runner
 from execution.admission import upkeep
 from workspaces import stores
-from workspaces.store import locks
+from workspaces.periodic import every
 
 log = logging.getLogger(__name__)
 
 
-@shared_task
+@shared_task(name="execution.run")
 def run(pk: int) -> None:
     runner.run(pk)
 
@@ -24,11 +24,8 @@ def enqueue(pk: int) -> None:
         log.warning("The broker is down, so an execution waits to be sent again: %s", error)
 
 
-@shared_task
-def tend() -> None:
-    if settings.CLUSTER:
-        runner.stop_moved()
-        stores.close_gone()
+def _tend() -> None:
+    stores.close_gone()
     housekeeping.settle_abandoned()
     for pk in housekeeping.overdue():
         enqueue(pk)
@@ -37,13 +34,6 @@ def tend() -> None:
     upkeep.tend()
 
 
-@shared_task
-def collect() -> None:
-    with locks.held(settings.RUN_DIR / "collect.lock", wait=False) as is_only_one:
-        if is_only_one:
-            retention.collect_all()
-
-
-@shared_task
-def collect_growing() -> None:
-    retention.collect_growing()
+every(2, "execution.tend", _tend)
+every(settings.COLLECT_SECONDS, "execution.collect", retention.collect_all, overlaps=False)
+every(1, "execution.collect_growing", retention.collect_growing)

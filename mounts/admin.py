@@ -9,13 +9,13 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from audit.admin import ReadOnlyAdmin
-from cluster import calls
 from mounts.models import Kind, Mount, Source
 from mounts.services import mounts, sources
 from mounts.sources import storage
 from primitives.errors import DeskhandError
 from workspaces.access import Actor
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.signed_in import actor_of, as_form_error
 
 _DEFINITION = ("kind", "location", "ref", "writable")
@@ -112,7 +112,7 @@ class MountAdmin(ReadOnlyAdmin):
         for mount in queryset:
             try:
                 actor = actor_of(request, (workspace := mount.workspace).team_id)
-                calls.at_home(workspace, service, actor, workspace, mount.pk)
+                placement.call_at_home(workspace, service, actor, workspace, mount.pk)
                 self.message_user(request, f"{mount} of {mount.workspace} is {done}.")
             except DeskhandError as error:
                 self.message_user(request, f"{mount.workspace}: {error.message}", messages.ERROR)

@@ -126,3 +126,12 @@ def _fit(prefix: str, contents: Contents) -> Iterator[Item]:
             contents.skip(item.name, reason)
         else:
             yield item
+
+
+def renew_skills() -> None:
+    """After an upgrade, each workspace loads the new ones when it next uses them."""
+    old = Mount.objects.filter(source=None).exclude(loaded_at=None)
+    for mount in old.exclude(version=skills.version()).select_related("workspace"):
+        with transaction.atomic():
+            state.save(mount, loaded_at=None)
+            state.summarise(mount.workspace)

@@ -1,13 +1,14 @@
 from functools import cache
 
-from celery import shared_task
+from mounts import loading, writing_back
+from workspaces.periodic import every
 
-from mounts import provider, writing_back
-
-_renew_skills_once = cache(provider.renew_skills)
+_renew_skills_once = cache(loading.renew_skills)
 
 
-@shared_task
-def write_back() -> None:
+def _tend() -> None:
     writing_back.tend()
     _renew_skills_once()
+
+
+every(2, "mounts.tend", _tend)

@@ -8,7 +8,6 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from audit.models import Outcome
-from cluster import folders, homes, shipping
 from mounts import attaching, state
 from mounts.contents import LISTED
 from mounts.models import Mode, Mount
@@ -17,6 +16,7 @@ from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces import mounting
 from workspaces.access import Action, Actor, Operation
+from workspaces.placement import placement
 from workspaces.store import Revision, RevisionTree, Store
 from workspaces.store.diff import Change, changes_between
 from workspaces.store.nodes import FILE, SYMLINK, Node
@@ -38,10 +38,10 @@ def owed() -> QuerySet[Mount]:
 
 
 def tend() -> None:
-    due = owed().filter(**homes.here("workspace__"))
+    due = owed().filter(**placement.here("workspace__"))
     for found in list(due.select_related("workspace").defer("pending", "skipped")):
         try:
-            folders.require_here(found.workspace)
+            placement.fetch(found.workspace)
             with state.alone(found.workspace, 0):
                 for mount in Mount.objects.filter(pk=found.pk):
                     write_back(mount, patiently=True)
@@ -66,7 +66,9 @@ def write_back(mount: Mount, *, patiently: bool = False) -> DeskhandError | None
     """The caller is `alone`. What fails stays pending, and the first failure is returned."""
     with open_store(mount.workspace) as store:
         head = store.tree()
-        shipping.secure(mount.workspace, store.db, always=True)  # A source cannot take it back.
+        placement.wait_replicated(
+            mount.workspace, store.db, always=True
+        )  # A source cannot take it back.
         # A backup's stores are newer than its rows. An unmount must not count as deletions.
         if _since(store, mount, head, attaching.DETACH):
             attaching.forget(mount, mount.workspace)

@@ -24,22 +24,14 @@ def record(request: HttpRequest, action: str, *args: Any, **detail: Any) -> None
     _accounts().record(request, action, *args, **detail)
 
 
-def _as_django_would(response: HttpResponse) -> HttpResponse:
-    """Scripts that sign in to the admin go by these statuses."""
-    response.status_code = {303: 302, 400: 200}.get(response.status_code, response.status_code)
-    return response
-
-
 def _record_view(request: HttpRequest, shown: object) -> None:
     """A team gets to know who looked at its workspaces and executions."""
-    from workspaces.access import Action, Actor, Operation
     from workspaces.models import Workspace
     from workspaces.signed_in import actor_name
 
     workspace = getattr(shown, "workspace", shown)
     if isinstance(workspace, Workspace):
-        actor = Actor(actor_name(request), workspace.team_id)
-        Operation(actor, Action("admin.view", ()), workspace, request.path).record()
+        workspace.record_event("admin.view", actor_name(request), target=request.path)
     else:
         record(request, "admin.view", request.path)
 
@@ -50,13 +42,13 @@ class DeskhandAdminSite(admin.AdminSite):
     site_url = "/"
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        return _as_django_would(_accounts().sign_in(request, reverse("admin:index")))
+        return _accounts().sign_in(request, reverse("admin:index"))
 
     def logout(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        return _as_django_would(_accounts().sign_out(request))
+        return _accounts().sign_out(request)
 
     def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        return _as_django_would(_accounts().change_password(request))
+        return _accounts().change_password(request)
 
     def get_urls(self) -> list[Any]:
         return [path("search/", self.admin_view(self.search), name="search"), *super().get_urls()]

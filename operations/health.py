@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from celery import current_app
 from django.conf import settings
 from django.db import DatabaseError, connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
-from cluster import nodes
-from config.celery import app
 from primitives.errors import DeskhandError
 from workspaces.api.errors import error_response
+from workspaces.placement import placement
 from workspaces.store import locks
 
 
@@ -34,10 +34,10 @@ def why_unready() -> str | None:
             cursor.execute("SELECT 1")
     except DatabaseError:
         return "The database does not answer."
-    if settings.CLUSTER and not nodes.this().alive().filter(is_draining=False).exists():
+    if not placement.is_taking_work():
         return "The node is drained, or has no lease."
     try:
-        with app.connection_for_write() as broker:
+        with current_app.connection_for_write() as broker:
             broker.ensure_connection(max_retries=0)
     except Exception:  # Each transport has errors of its own.
         return "The broker does not answer."

@@ -1,25 +1,23 @@
 """Bringing a data folder up to date, and what the first start creates."""
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from pathlib import Path
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import call_command
-from django.db import connection, connections, transaction
+from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
-from audit import checkpoints, signing
+from audit import signing
 from audit.models import Event
-from cluster import bucket, nodes
-from cluster.models import REPLICAS, Cluster, Node, Replica
+from cluster.models import Cluster, Node, Replica
 from execution import housekeeping
-from operations.moving import marks
 from primitives.errors import DeskhandError
 from sharing.services import artifacts
 from workspaces.access import Actor
 from workspaces.models import Team, Workspace, default_scopes
+from workspaces.placement import placement
 from workspaces.services import teams, tokens
 from workspaces.services.housekeeping import recover_all, sign_checkpoints
 from workspaces.store import locks
@@ -34,52 +32,45 @@ def _is_behind() -> bool:
 
 
 def migrate() -> None:
-    with locks.held(settings.DATA_DIR / "migrate.lock"), one_node_at_a_time():
-        marks.require_matching_database()
-        _check_keys()  # A migration may seal values, and must not do so with a stray key.
+    with locks.held(settings.DATA_DIR / "migrate.lock"), placement.migrating():
+        _require_matching_database()
+        # A migration may seal values, and must not do so with a stray key.
+        placement.check_keys()
+        if Event._meta.db_table in connection.introspection.table_names():
+            _check_audit_key()
         if _is_behind():
             call_command("migrate", verbosity=0, interactive=False)
-        if settings.CLUSTER:
-            nodes.require_same_keys()
-            bucket.require_ours()
-            _share_with_the_cluster()
+        placement.join()
         teams.default()
 
 
-def _check_keys() -> None:
-    tables = connection.introspection.table_names()
-    if settings.CLUSTER and Cluster._meta.db_table in tables and Cluster.objects.exists():
-        nodes.require_same_keys()  # Its advice is the better one.
-    if Event._meta.db_table in tables:
-        _check_audit_key()
+def moved_mark() -> Path:
+    """Names the file that `deskhand move` leaves in the data folder."""
+    return Path(settings.DATA_DIR, "moved")
 
 
-@contextmanager
-def one_node_at_a_time() -> Iterator[None]:
-    if not settings.CLUSTER:
-        yield
-        return
-    with transaction.atomic(REPLICAS), connections[REPLICAS].cursor() as cursor:
-        # Under another name, so that it is not taken for a stalled transaction of a dead node.
-        cursor.execute("SET LOCAL application_name = 'deskhand start'")
-        cursor.execute("SELECT pg_advisory_xact_lock(1, 1)")
-        yield
+def sqlite_file() -> Path | None:
+    """Ignores the empty file that the settings make whenever DATABASE_URL is unset."""
+    path = Path(settings.DATA_DIR, "control.sqlite3")
+    return path if path.exists() and path.stat().st_size else None
 
 
-def _share_with_the_cluster() -> None:
-    """The checkpoints that this node kept as a single machine."""
-    own, shared = checkpoints.shelves
-    try:
-        ours = {f"{team}.json" for team in Team.objects.values_list("id", flat=True)}
-        names = own.names() if ours & {*own.names()} else []  # Or they are another installation's.
-        if names:
-            for name in {*names} - {*shared.names()}:
-                shared.write(name, own.read(name))
-        for path in (settings.AUDIT_CHECKPOINT_DIR / name for name in names):
-            path.rename(path.with_suffix(".adopted"))
-        teams.default()
-    except OSError as error:
-        raise DeskhandError("EUNAVAILABLE", str(error)) from error
+def _require_matching_database() -> None:
+    """Refuses a start that would split the data folder from its database."""
+    if connection.vendor == "sqlite" and moved_mark().exists():
+        raise DeskhandError(
+            "EINVAL",
+            f"{settings.DATA_DIR} has been moved into a cluster, and its SQLite database is out "
+            "of date. Set DATABASE_URL, REDIS_URL and DESKHAND_S3_BUCKET.",
+        )
+    # A new cluster would take the folder's checkpoints, and none of its rows.
+    if settings.CLUSTER and sqlite_file() and not connection.introspection.table_names():
+        advice = "Check DATABASE_URL" if moved_mark().exists() else "Run `deskhand move` first"
+        raise DeskhandError(
+            "EINVAL",
+            f"The database is empty, and {settings.DATA_DIR} holds an installation. {advice}, "
+            "or start a new cluster from an empty DESKHAND_DATA_DIR.",
+        )
 
 
 def require_not_clustered() -> None:
@@ -122,7 +113,7 @@ def settle() -> None:
 
 def require() -> None:
     """For checks, which must not pass just because they looked in the wrong folder."""
-    marks.require_matching_database()
+    _require_matching_database()
     if Team._meta.db_table not in connection.introspection.table_names():
         message = f"There is no installation in {settings.DATA_DIR} (DESKHAND_DATA_DIR)."
         raise DeskhandError("ENOENT", message)
@@ -132,7 +123,7 @@ def require() -> None:
 
 def create_first_logins() -> tuple[str, str] | None:
     """The admin's password and an agent's token, unless there already is a user."""
-    with one_node_at_a_time(), transaction.atomic():
+    with placement.migrating(), transaction.atomic():
         if User.objects.exists():
             return None
         password = secrets.token_urlsafe(15)

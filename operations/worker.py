@@ -26,6 +26,7 @@ def _on_ready(*_: Any) -> None:
 
 
 def schedule() -> None:
+    app.loader.import_default_modules()  # Each app's tasks add themselves to the schedule.
     beat.Service(app, 1, scheduler_cls=beat.Scheduler).start()  # The plain one keeps no file.
 
 

@@ -6,10 +6,10 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from audit.admin import ReadOnlyAdmin
-from cluster import calls
 from primitives.errors import DeskhandError
 from sharing.models import Artifact, ArtifactToken, Asset
 from sharing.services import artifact_tokens, artifacts, assets
+from workspaces.placement import placement
 from workspaces.signed_in import actor_of
 
 
@@ -50,7 +50,7 @@ class ArtifactAdmin(_Shared):
 
     def remove(self, request: HttpRequest, shared: Artifact) -> None:
         actor = actor_of(request, (workspace := shared.workspace).team_id)
-        calls.at_home(workspace, artifacts.delete, actor, workspace, shared.name)
+        placement.call_at_home(workspace, artifacts.delete, actor, workspace, shared.name)
 
 
 @admin.register(ArtifactToken)

@@ -22,15 +22,17 @@ from computerd.gateway import Caller
 from computerd.inside.sharing import COMMAND_URL
 from egress.gateway import messages
 from egress.gateway.messages import Peer
-from egress.gateway.refusals import Refusal
+from egress.refusals import Refusal
 from egress.urls import Url
+from execution.network import DRY_RUN
 from primitives import paths
 from primitives.errors import DeskhandError, path_error
 from sharing import addresses, commands
-from sharing.modules import DRY_RUN, Check, Sharing, actor_of
+from sharing.modules import Check, Sharing, actor_of
 from sharing.services.transfers import ADDRESS, PUSH, Transfer
 from workspaces.access import Operation
-from workspaces.api.errors import STATUSES, as_deskhand_error
+from workspaces.api.errors import STATUSES
+from workspaces.errors import as_deskhand_error
 from workspaces.models import Workspace
 
 T = TypeVar("T")
@@ -44,11 +46,20 @@ _threads = ThreadPoolExecutor(64)
 _commands: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
-def own_address(caller: Caller, url: Url) -> re.Match[str] | None:
-    """The host counts too: a restored copy of the server has the same paths."""
-    found = ADDRESS.fullmatch(url.path)
-    is_own = found and found["workspace"] == caller.workspace
-    return found if is_own and addresses.is_this_server(url.origin) else None
+async def serve(caller: Caller, client: Peer, request: h11.Request, url: Url) -> bool:
+    address = ADDRESS.fullmatch(url.path)
+    # The host counts too, since a restored copy of the server has the same paths.
+    if (
+        address
+        and address["workspace"] == caller.workspace
+        and addresses.is_this_server(url.origin)
+    ):
+        await _serve_git(caller, address, client, request, url)
+    elif f"{url.origin}{url.path}" == COMMAND_URL:
+        await _serve_command(caller, client)
+    else:
+        return False
+    return True
 
 
 def refusal_of(caller: Caller, url: Url) -> Refusal | None:
@@ -75,14 +86,13 @@ def _begin(caller: Caller, address: re.Match[str], request: h11.Request, url: Ur
     workspace = Workspace.objects.get(pk=caller.workspace)
     actor = actor_of(caller, workspace)
     if caller.is_dry_run and "git-receive-pack" in address["verb"] + url.query:
-        op = Operation(actor, PUSH, workspace, address["name"], caller.execution)
-        raise op.deny(DeskhandError("EACCES", DRY_RUN))
+        Operation(actor, PUSH, workspace, address["name"], caller.execution).deny("EACCES", DRY_RUN)
     is_gzipped = messages.value(request.headers, b"content-encoding").endswith(b"gzip")
     method, query = request.method.decode(), url.query[1:]
     return Transfer(lambda: actor, address, method, query, is_gzipped, caller.execution)
 
 
-async def serve(
+async def _serve_git(
     caller: Caller, address: re.Match[str], client: Peer, request: h11.Request, url: Url
 ) -> None:
     transfer = await _in_thread(_begin, caller, address, request, url)
@@ -107,10 +117,6 @@ async def serve(
             await client.send(h11.Data(data=piece))
     await client.send(h11.EndOfMessage())
     client.release()
-
-
-def is_command(url: Url) -> bool:
-    return f"{url.origin}{url.path}" == COMMAND_URL
 
 
 class _Body:
@@ -168,7 +174,7 @@ def _command(caller: Caller, line: bytes, body: _Body) -> tuple[int, str] | str:
     return commands.run(Sharing(workspace, caller, cwd, partial(_copy_sent, body, sent)), argv)
 
 
-async def serve_command(caller: Caller, client: Peer) -> None:
+async def _serve_command(caller: Caller, client: Peer) -> None:
     body = _Body(client)
     # The sandbox decides how long a command takes, so it gets none of the threads that all share.
     async with _commands.setdefault(caller.workspace, asyncio.Semaphore(_COMMANDS_AT_ONCE)):

@@ -5,8 +5,8 @@ from functools import partial
 from typing import IO, Any
 
 from computerd.gateway import Caller
-from egress import sandbox
 from execution.models import Execution
+from execution.network import DRY_RUN, caller_of
 from isolates.files import OUTSIDE, Files
 from isolates.host import Run
 from primitives import paths
@@ -17,11 +17,8 @@ from sharing.api.artifacts import render_new, render_token
 from sharing.api.assets import render_asset
 from sharing.services import artifact_tokens, artifacts, assets
 from workspaces.access import Action, Actor, Operation
-from workspaces.api.errors import sentences
-from workspaces.api.parsing import StrictFields
+from workspaces.api.parsing import checked
 from workspaces.models import Scope, Workspace
-
-DRY_RUN = 'A dry run ("commit": "never") publishes and pushes nothing.'
 
 Check = Callable[[int], None]  # Refuses a size that is too large.
 Copy = Callable[[str, IO[bytes], Check], None]  # Writes out a file as the sandbox sees it.
@@ -30,19 +27,6 @@ Copy = Callable[[str, IO[bytes], Check], None]  # Writes out a file as the sandb
 def actor_of(caller: Caller, workspace: Workspace) -> Actor:
     scopes = frozenset([Scope.READ, *[Scope.WRITE] * caller.may_write])
     return Actor(caller.actor, workspace.team_id, scopes, workspace.id)
-
-
-def checked(shape: type[StrictFields], options: Any, **given: Any) -> dict[str, Any]:
-    """As the API would, for options in camelCase too."""
-    if not isinstance(options, dict | None):
-        raise DeskhandError("EINVAL", "Its options must be an object.")
-    named = {
-        "".join(f"_{c.lower()}" if c.isupper() else c for c in name): value
-        for name, value in (options or {}).items()
-    }
-    if not (found := shape(data=named | given)).is_valid():
-        raise DeskhandError("EINVAL", " ".join(sentences(found.errors))[:1000])
-    return dict(found.validated_data)
 
 
 def _text(value: Any, name: str) -> str:
@@ -71,7 +55,7 @@ class Sharing:
     @classmethod
     def for_isolate(cls, execution: Execution, run: Run, files: Files, cwd: str) -> "Sharing":
         copy = partial(_copy_from_draft, run, files)
-        return cls(execution.workspace, sandbox.caller_of(execution), cwd, copy)
+        return cls(execution.workspace, caller_of(execution), cwd, copy)
 
     def exports(self) -> dict[str, dict[str, Callable[..., Any]]]:
         return {
@@ -89,7 +73,7 @@ class Sharing:
     def _to_do(self, action: Action, target: str) -> Actor:
         if self._caller.is_dry_run:
             op = Operation(self._actor, action, self._workspace, target, self._name)
-            raise op.deny(DeskhandError("EACCES", DRY_RUN))
+            op.deny("EACCES", DRY_RUN)
         return self._actor
 
     def create(self, name: Any = None, options: Any = None) -> Any:

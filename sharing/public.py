@@ -13,9 +13,10 @@ from primitives.errors import DeskhandError
 from sharing.services import artifact_tokens, assets
 from sharing.services.transfers import ADDRESS, Answer, Transfer
 from workspaces.api import streams
-from workspaces.api.deferred import Body, Deferred
+from workspaces.api.asgi import Body, Deferred, streams_body
 from workspaces.api.endpoint import bearer_secret
-from workspaces.api.errors import STATUSES, as_deskhand_error, say_when_to_retry
+from workspaces.api.errors import STATUSES, say_when_to_retry
+from workspaces.errors import as_deskhand_error
 from workspaces.quotas import rate
 
 
@@ -46,6 +47,7 @@ def _reply(answer: Answer) -> HttpResponseBase:
 
 
 @csrf_exempt
+@streams_body
 def git(request: HttpRequest) -> HttpResponseBase:
     try:
         if not (address := ADDRESS.fullmatch(request.path)):

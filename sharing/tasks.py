@@ -1,20 +1,5 @@
-from celery import shared_task
-from django.conf import settings
-
-from cluster.nodes import by_the_leader
 from sharing.services import artifact_tokens, assets
-from workspaces.store import locks
+from workspaces.periodic import every
 
-
-@shared_task
-@by_the_leader
-def remove_expired() -> None:
-    with locks.held(settings.RUN_DIR / "assets.lock", wait=False) as is_only_one:
-        if is_only_one:
-            assets.remove_expired()
-
-
-@shared_task
-@by_the_leader
-def forget_tokens() -> None:
-    artifact_tokens.forget_expired()
+every(5, "sharing.remove_expired", assets.remove_expired, on_leader=True, overlaps=False)
+every(3600, "sharing.forget_tokens", artifact_tokens.forget_expired, on_leader=True)

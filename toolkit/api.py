@@ -5,10 +5,11 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
 
 from toolkit import catalog, serving
-from workspaces.api.deferred import Body, Deferred
+from workspaces.api.asgi import Body, Deferred
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_list
 from workspaces.api.parsing import Fields, parse_json
+from workspaces.api.urls import W, url
 from workspaces.models import Workspace
 
 
@@ -76,3 +77,10 @@ class OneTool(Endpoint):
             return JsonResponse(await serving.call(tools, context, tool, arguments))
 
         return Deferred(finish)
+
+
+urlpatterns = [
+    url("tools", Tools),
+    url(W + "/tools", WorkspaceTools),
+    url(W + "/tools/(?P<tool>[^/]+)", OneTool),
+]

@@ -11,8 +11,7 @@ from execution.services import executions
 from primitives.errors import DeskhandError
 from toolkit import changing, history, reading, reports, running, schemas, searching
 from toolkit.definition import Context, Outcome, Started, Tool
-from workspaces.access import Action, Actor, Operation, operation
-from workspaces.api.errors import as_deskhand_error
+from workspaces.access import Action, Actor, gate, operation
 from workspaces.api.parsing import Text
 from workspaces.models import Scope, Workspace
 
@@ -108,9 +107,7 @@ def describe(
 def call(tools: tuple[Tool, ...], context: Context, name: str, arguments: Any) -> Outcome | Started:
     """The service behind the tool writes the event, unless the call never gets that far."""
     tool = next((tool for tool in tools if tool.name == name), None)
-    op = Operation(context.actor, tool.action if tool else CALL, context.workspace)
-    op.check()
-    try:
+    with gate(context.actor, tool.action if tool else CALL, context.workspace):
         if tool is None:
             known = ", ".join(one.name for one in _visible(tools, context.actor, context.workspace))
             raise DeskhandError("ENOENT", f"There is no tool {name[:100]}. There are: {known}.")
@@ -119,8 +116,3 @@ def call(tools: tuple[Tool, ...], context: Context, name: str, arguments: Any) -
         checked = tool.arguments(data=arguments)
         checked.is_valid(raise_exception=True)
         return tool.run(context, **checked.validated_data)
-    except Exception as failure:
-        error = as_deskhand_error(failure)
-        op.record_failure(failure if hasattr(failure, "is_audited") else error)
-        error.is_audited = True  # type: ignore[attr-defined]
-        raise error from None

@@ -17,7 +17,7 @@ from isolates.javascript.trusted import Functions
 from primitives.errors import DeskhandError
 from toolkit import catalog
 from toolkit.definition import Context, Outcome, Started
-from workspaces.access import Actor, Operation
+from workspaces.access import Actor, gate
 
 _POLL_SECONDS = 0.1
 
@@ -63,16 +63,17 @@ class CodeMode:
                 context = self._current(is_own)
                 try:
                     outcome = catalog.call(catalog.TOOLS, context, name, arguments)
-                except running.NoPlace:
+                except running.NoSlot:
                     continue  # Another took the place first.
                 return self._wait(outcome) if isinstance(outcome, Started) else outcome
 
     def _current(self, is_own: bool) -> Context:
         """A token that is revoked, or a workspace that is changed, counts from the next call."""
         actor, workspace = self._context.actor, self._context.workspace
-        Operation(actor, catalog.CALL, workspace).check_again()
+        with gate(actor, catalog.CALL, workspace) as entry:
+            entry.check_again()
         current = (lifecycle.load(self._execution.pk) or self._execution).workspace
-        return replace(self._context, actor=replace(actor, has_place=is_own), workspace=current)
+        return replace(self._context, actor=replace(actor, has_slot=is_own), workspace=current)
 
     @contextmanager
     def _place(self, is_needed: bool) -> Iterator[bool]:

@@ -22,13 +22,13 @@ from primitives.errors import DeskhandError
 from toolkit import cancellation, catalog, serving
 from toolkit.definition import Context, Tool
 from workspaces import withdrawal
-from workspaces.access import Operation, find_workspace
-from workspaces.api.deferred import Handover, in_thread
-from workspaces.api.endpoint import bearer_secret
+from workspaces.access import find_workspace, gate
+from workspaces.api.asgi import Handover, in_thread
+from workspaces.api.endpoint import actor_of_token
 from workspaces.api.errors import error_response
 from workspaces.api.parsing import parse_json
+from workspaces.errors import Denied
 from workspaces.quotas import rate
-from workspaces.services import tokens
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -65,17 +65,19 @@ def _call_id(request: HttpRequest, context: Context, number: object) -> cancella
     return cancellation.CallId(context.actor.token_id, context.workspace.id, session, own)
 
 
-def _admit(request: HttpRequest, name: str) -> Context:
-    secret = bearer_secret(request.headers.get("Authorization", ""))
-    actor = tokens.authenticate(secret, request.META.get("REMOTE_ADDR", ""))
+def _admit(request: HttpRequest, name: str) -> tuple[Context, Message]:
+    actor = actor_of_token(request)
+    is_small = len(request.body) <= _CANCELLATION_BYTES
+    message = _message(request) if is_small else {}
     # Like a kill, a cancellation ends something that may be running away.
-    if len(request.body) > _CANCELLATION_BYTES or _message(request).get("method") != _CANCELLED:
+    if message.get("method") != _CANCELLED:
         rate.admit(actor)
-    op = Operation(actor, catalog.CALL, workspace := find_workspace(actor, catalog.CALL, name))
-    op.check()
-    if "Origin" in request.headers and _is_foreign(request.headers["Origin"]):
-        raise op.deny(DeskhandError("EACCES", "Its Origin is not in DESKHAND_ALLOWED_HOSTS."))
-    return serving.context_of(request, actor, workspace)
+    workspace = find_workspace(actor, catalog.CALL, name)
+    with gate(actor, catalog.CALL, workspace):
+        if "Origin" in request.headers and _is_foreign(request.headers["Origin"]):
+            raise Denied("EACCES", "Its Origin is not in DESKHAND_ALLOWED_HOSTS.")
+        context = serving.context_of(request, actor, workspace)
+        return context, message if is_small else _message(request)
 
 
 async def _call(tools: tuple[Tool, ...], context: Context, name: str, arguments: Any) -> Any:
@@ -89,7 +91,7 @@ async def _call(tools: tuple[Tool, ...], context: Context, name: str, arguments:
 @csrf_exempt
 def endpoint(request: HttpRequest, workspace: str, code: str = "") -> HttpResponse:
     try:
-        context, message = _admit(request, workspace), _message(request)
+        context, message = _admit(request, workspace)
     except Exception as failure:
         return error_response(failure)
     # Here, since they take most of a second to load, and many installations never need them.

@@ -17,7 +17,7 @@ from telemetry import spans
 from toolkit import catalog
 from toolkit.definition import Context, Outcome, Started, Tool
 from workspaces.access import Actor
-from workspaces.api.deferred import in_thread
+from workspaces.api.asgi import in_thread
 from workspaces.models import Workspace
 
 _calls: set[asyncio.Task[Any]] = set()  # The loop itself keeps only weak references.

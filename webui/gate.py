@@ -20,9 +20,10 @@ from primitives.errors import DeskhandError
 from webui import links
 from webui.render.plain import visible
 from workspaces import withdrawal
-from workspaces.access import Action, Actor, Operation, find_workspace
-from workspaces.api.errors import STATUSES, as_deskhand_error, error_response
+from workspaces.access import Action, Actor, find_workspace, gate
+from workspaces.api.errors import STATUSES, error_response
 from workspaces.api.files import path_in_url
+from workspaces.errors import as_deskhand_error
 from workspaces.models import Scope, Team, Workspace
 from workspaces.services import members, refusals
 from workspaces.signed_in import actor_name
@@ -110,7 +111,7 @@ def page(action: Action, *methods: str) -> Callable[[Handler], Handler]:
         def gated(request: HttpRequest, team: str, **parts: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
                 return to_sign_in(request)
-            visit = op = None
+            visit = None
             try:
                 visit = _enter(request, team, action)
                 if (name := parts.pop("workspace", None)) is not None:
@@ -119,16 +120,13 @@ def page(action: Action, *methods: str) -> Callable[[Handler], Handler]:
                 if parts.get("path", b"").startswith(b"/"):
                     parts["path"] = path_in_url(paths.text(parts["path"]))
                 target = paths.absolute(parts["path"]) if "path" in parts else ""
-                op = Operation(visit.actor, action, visit.workspace, target, parts.get("name", ""))
-                op.check()
-                if ("GET" if request.method == "HEAD" else request.method) not in allowed:
-                    raise DeskhandError("EMETHOD", f"This address takes {' or '.join(allowed)}.")
-                return handler(visit, **parts)
+                with gate(visit.actor, action, visit.workspace, target, parts.get("name", "")):
+                    if ("GET" if request.method == "HEAD" else request.method) not in allowed:
+                        message = f"This address takes {' or '.join(allowed)}."
+                        raise DeskhandError("EMETHOD", message)
+                    return handler(visit, **parts)
             except Exception as failure:
-                error = as_deskhand_error(failure)
-                if op:
-                    op.record_failure(failure if hasattr(failure, "is_audited") else error)
-                return refuse(request, error, visit)
+                return refuse(request, as_deskhand_error(failure), visit)
 
         vars(gated).update(action=action, methods=allowed)
         return gated

@@ -1,24 +1,10 @@
-from celery import shared_task
-from django.conf import settings
 from django.contrib.sessions.backends.db import SessionStore
 
-from cluster.nodes import by_the_leader
 from webui import throttle
 from webui.review import tallies
-from workspaces.store import locks
+from workspaces.periodic import every
 
-
-@shared_task
-@by_the_leader
-def tally() -> None:
-    with locks.held(settings.RUN_DIR / "tally.lock", wait=False) as is_only_one:
-        if is_only_one:
-            tallies.catch_up_all()
-
-
-@shared_task
-@by_the_leader
-def forget() -> None:
-    SessionStore.clear_expired()
-    throttle.forget_old()
-    tallies.forget_old()
+every(5, "webui.tally", tallies.catch_up_all, on_leader=True, overlaps=False)
+every(3600, "webui.forget_tallies", tallies.forget_old, on_leader=True)
+every(3600, "webui.forget_sessions", SessionStore.clear_expired, on_leader=True)
+every(3600, "webui.forget_attempts", throttle.forget_old, on_leader=True)

@@ -1,20 +1,27 @@
-"""Who may do what. Every service passes through `operation`, which gates it and audits it."""
+"""Who may do what, and the events that say what they did.
 
-from collections.abc import Callable, Iterator
+Every service runs inside `operation`, which checks permission and writes the event. Every route,
+page and tool call runs inside `gate`, which makes the same check before any input is parsed, and
+writes an event only for a failure that no service has recorded.
+"""
+
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NoReturn
 from uuid import UUID
 
 from django.db import transaction
 
-from audit import chain, prepared
+from audit import chain, prepared, sampling
 from audit.models import Outcome
 from primitives import paths
 from primitives.errors import DeskhandError, is_disk_full
+from workspaces.errors import Denied, as_deskhand_error
 from workspaces.models import NAME, ROLE_SCOPES, Member, Scope, Token, Workspace
-from workspaces.services import refusals
+from workspaces.placement import placement
 from workspaces.store import Author
 
 # A client at a limit tends to try again at once, so past a rate these are only counted.
@@ -32,7 +39,7 @@ class Actor:
     token_id: int | None = None
     member_id: int | None = None
     parent: str = ""  # The Code Mode execution through which it acts.
-    has_place: bool = False  # An execution that it starts runs in that one's place.
+    has_slot: bool = False  # An execution that it starts runs in that one's slot.
 
     def as_json(self) -> dict[str, Any]:
         """Enough for a worker to act for it."""
@@ -67,10 +74,6 @@ class Action:
     needs_files: bool = True  # Otherwise a workspace is not fetched from its replica for it.
 
 
-# Each is called before a request's work on a workspace.
-preparers: list[Callable[[Workspace], None]] = []
-
-
 @dataclass
 class Operation:
     actor: Actor
@@ -79,7 +82,7 @@ class Operation:
     target: str = ""
     execution: str = ""
     detail: dict[str, Any] = field(default_factory=dict)
-    is_recorded: bool = False
+    is_recorded: bool = False  # Its event is written already, or will be with its revision.
 
     def author(self, path: bytes) -> Author:
         return Author(
@@ -100,50 +103,77 @@ class Operation:
         )
 
     def record_failure(self, error: BaseException) -> None:
-        """Once for each error, however many layers it passes. Messages may quote input, so
-        only the code is kept."""
-        if getattr(error, "is_audited", False):
+        """Keeps only the code of most errors, since their messages may quote input."""
+        if entry := _gate.get(None):
+            entry.is_recorded = True
+        if isinstance(error, Denied):
+            self.detail = {"code": error.code, "reason": error.message}
+            self.record(Outcome.DENIED)
             return
         unknown = "ENOSPC" if is_disk_full(error) else "EINTERNAL"
         code = error.code if isinstance(error, DeskhandError) else unknown
         more: dict[str, Any] | None = {}
         if code in _AT_A_LIMIT:
             kind = f"{code} {self.action.name} {self.actor.team_id}"
-            more = refusals.admit(kind, self.actor.name, _AT_A_LIMIT_A_MINUTE)
+            more = sampling.admit(kind, self.actor.name, _AT_A_LIMIT_A_MINUTE)
         if more is not None:
             self.detail = self.detail | {"code": code} | more
             self.record(Outcome.DENIED if code == "EACCES" else Outcome.ERROR)
-        error.is_audited = True  # type: ignore[attr-defined]
 
-    def deny(self, error: DeskhandError) -> DeskhandError:
-        self.detail = {"code": error.code, "reason": error.message}
-        self.record(Outcome.DENIED)
-        error.is_audited = True  # type: ignore[attr-defined]
-        return error
+    def deny(self, code: str, message: str) -> NoReturn:
+        """Records a denial and raises it. Inside `operation`, raising `Denied` is enough."""
+        self.record_failure(error := Denied(code, message))
+        raise error
 
     def check(self) -> None:
         actor, action = self.actor, self.action
         if self.workspace and not actor.sees(self.workspace):
             hidden, self.workspace = self.workspace, None
-            raise self.deny(_no_workspace(hidden.name))
+            self.deny("ENOENT", _no_workspace(hidden.name))
         if not (any if action.either else all)(map(actor.has, action.scopes)):
             needed = (" or " if action.either else " and ").join(action.scopes)
-            raise self.deny(DeskhandError("EACCES", f"{action.name} needs the scope {needed}."))
+            self.deny("EACCES", f"{action.name} needs the scope {needed}.")
         if action.team_wide and actor.workspace_id:
             message = f"A token that is limited to one workspace cannot do {action.name}."
-            raise self.deny(DeskhandError("EACCES", message))
+            self.deny("EACCES", message)
 
     def check_again(self) -> None:
-        """For an operation whose length the caller decides."""
+        """Raises `Denied` if access has been withdrawn during a long operation."""
         for token in Token.objects.filter(pk=self.actor.token_id or 0):
             if token.why_work_ends:
-                raise self.deny(DeskhandError("EAUTH", f"The token is {token.why_work_ends}."))
+                raise Denied("EAUTH", f"The token is {token.why_work_ends}.")
         if self.actor.member_id:
             rows = Member.objects.filter(pk=self.actor.member_id, user__is_active=True)
             if not any(ROLE_SCOPES[member.role] >= self.actor.scopes for member in rows):
-                raise self.deny(DeskhandError("EACCES", "Your role in the team has changed."))
+                raise Denied("EACCES", "Your role in the team has changed.")
         if self.workspace and not Workspace.objects.filter(pk=self.workspace.pk, deleted_at=None):
-            raise self.deny(_no_workspace(self.workspace.name))
+            raise Denied("ENOENT", _no_workspace(self.workspace.name))
+
+
+_gate: ContextVar[Operation] = ContextVar("gate")
+
+
+@contextmanager
+def gate(
+    actor: Actor,
+    action: Action,
+    workspace: Workspace | None = None,
+    target: str = "",
+    execution: str = "",
+) -> Iterator[Operation]:
+    """Whatever fails in the block comes out as a DeskhandError, and has an event."""
+    entry = Operation(actor, action, workspace, target, execution)
+    entry.check()
+    token = _gate.set(entry)
+    try:
+        yield entry
+    except Exception as failure:
+        error = as_deskhand_error(failure)
+        if not entry.is_recorded:
+            entry.record_failure(error)
+        raise error from None
+    finally:
+        _gate.reset(token)
 
 
 @contextmanager
@@ -154,6 +184,7 @@ def operation(
     target: str | bytes = "",
     execution: str = "",
 ) -> Iterator[Operation]:
+    """Runs the block if the actor may, and writes one event for how it ends."""
     named = paths.absolute(target) if isinstance(target, bytes) else target
     current = Operation(actor, action, workspace, named, execution)
     current.check()
@@ -168,16 +199,17 @@ def operation(
 
 
 def find_workspace(actor: Actor, action: Action, name: str) -> Workspace:
-    """One that does not exist and one that the actor may not see look the same."""
+    """A workspace that does not exist and one that the actor may not see look the same."""
     living: dict[str, Any] = {"team_id": actor.team_id, "deleted_at": None, "name": name}
-    for workspace in prepared.select(Workspace, **living) if NAME.match(name) else ():
-        if actor.sees(workspace):
-            for prepare in preparers if action.needs_files else ():
-                prepare(workspace)
-            return workspace
-        raise Operation(actor, action, workspace).deny(_no_workspace(name))
-    raise Operation(actor, action, target=name).deny(_no_workspace(name))
+    found = prepared.select(Workspace, **living) if NAME.match(name) else []
+    if not found:
+        Operation(actor, action, target=name).deny("ENOENT", _no_workspace(name))
+    if not actor.sees(workspace := found[0]):
+        Operation(actor, action, workspace).deny("ENOENT", _no_workspace(name))
+    if action.needs_files:
+        placement.fetch(workspace)
+    return workspace
 
 
-def _no_workspace(name: str) -> DeskhandError:
-    return DeskhandError("ENOENT", f"There is no workspace named {name[:100]}.")
+def _no_workspace(name: str) -> str:
+    return f"There is no workspace named {name[:100]}."

@@ -14,9 +14,9 @@ from django.utils import timezone
 from audit import chain
 from audit.admin import ReadOnlyAdmin
 from primitives.errors import DeskhandError
-from workspaces import mounting, policy_names
-from workspaces.api.errors import sentences
+from workspaces import hooks
 from workspaces.api.workspaces import WorkspaceSettings, figures
+from workspaces.errors import sentences
 from workspaces.forms import EditModelForm
 from workspaces.models import (
     DEFAULT_TEAM,
@@ -31,7 +31,7 @@ from workspaces.models import (
     default_scopes,
 )
 from workspaces.quotas import limits
-from workspaces.services import members, tokens, workspaces
+from workspaces.services import members, policy_assignment, tokens, workspaces
 from workspaces.signed_in import EditAdmin, actor_name, actor_of, as_form_error
 
 
@@ -128,14 +128,16 @@ class WorkspaceForm(EditModelForm):
         before = self.instance.egress
         with as_form_error():
             actor = actor_of(self.request, team.id)
-            policy_names.check_assignment(actor, before, self.settings["egress"])
+            policy_assignment.check_assignment(actor, before, self.settings["egress"])
             edited = Workspace(team=team, **self.settings)
-            policy_names.check_new_backends(actor, edited, self.instance.offered_backends)
+            policy_assignment.check_new_backends(
+                actor, edited, hooks.execution.backend_names(self.instance)
+            )
             if self.instance.created_at:
                 workspaces.check_local_paths(self.instance, self.settings["local_paths"])
             if edited.skills and not self.instance.skills:
                 edited.id, edited.created_at = self.instance.id, self.instance.created_at
-                mounting.providers[0].check_skills(edited)
+                hooks.mounts.check_skills(edited)
         return cleaned | self.settings
 
 
@@ -254,7 +256,9 @@ class TokenForm(forms.ModelForm[Token]):
             ):
                 raise forms.ValidationError({"scopes": "Only a superuser can grant operator."})
             with as_form_error():
-                policy_names.require(cleaned["team"].id, "Policies", cleaned.get("policies", ()))
+                policy_assignment.require(
+                    cleaned["team"].id, "Policies", cleaned.get("policies", ())
+                )
         if cleaned.get("workspace") and cleaned["workspace"].team != cleaned.get("team"):
             raise forms.ValidationError({"workspace": "That workspace belongs to another team."})
         if cleaned.get("expires_at") and cleaned["expires_at"] <= timezone.now():

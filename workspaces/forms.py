@@ -11,8 +11,8 @@ from django import forms
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from workspaces.api.errors import sentences
 from workspaces.api.parsing import StrictFields
+from workspaces.errors import sentences
 from workspaces.merging import merged
 
 

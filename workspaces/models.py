@@ -3,15 +3,16 @@ import uuid
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from django.conf import settings
 from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.utils import timezone
 
+from audit import chain
 from primitives.errors import DeskhandError
-from workspaces import backend_names, sealing
+from workspaces import sealing
 from workspaces.store import Limits
 
 DEFAULT_TEAM = "default"
@@ -206,13 +207,14 @@ class Workspace(models.Model):
             seconds=settings.KEEP_DELETED_SECONDS
         )
 
-    @property
-    def offered_backends(self) -> list[str]:
-        known = backend_names.known()
-        return known if self.backends is None else [n for n in self.backends if n in known]
-
     def policy_for(self, backend: str) -> str:
         return policy_in(self.egress, backend)
+
+    def record_event(self, action: str, actor: str = "system", **fields: Any) -> None:
+        """Writes an event for something that needs no permission, such as the system's own work."""
+        chain.record(
+            self.team_id, actor, action, workspace_id=self.id, workspace=self.name, **fields
+        )
 
 
 class _Deleted(models.Manager["DeletedWorkspace"]):

@@ -1,33 +1,11 @@
-"""What this app asks of the one that owns mounts."""
-
-from typing import Protocol
+"""Loading mounts on first use, and telling running work of them."""
 
 from primitives import paths
 from primitives.errors import DeskhandError
-from workspaces.access import Actor
+from workspaces import hooks
 from workspaces.models import Workspace
 from workspaces.store import RevisionTree
 from workspaces.stores import open_store
-
-
-class Provider(Protocol):
-    def load(self, actor: str, workspace: Workspace, path: str) -> None:
-        """Also brings `workspace` up to date with its mounts."""
-
-    def check_skills(self, workspace: Workspace) -> None:
-        """Refuses if their path is taken."""
-
-    def follow_skills(self, actor: Actor, workspace: Workspace) -> None:
-        """Mounts or unmounts them as `workspace.skills` says, in the caller's transaction."""
-
-    def inherit(self, source: Workspace, tree: RevisionTree, fork: Workspace) -> None:
-        """In the transaction that saves the fork."""
-
-    def oldest_needed(self, workspace: Workspace) -> int | None:
-        """The revision from which changes are yet to be found and written back."""
-
-
-providers: list[Provider] = []
 
 
 def announce(workspace: Workspace, sealed: str | None = None) -> None:
@@ -41,7 +19,7 @@ def announce(workspace: Workspace, sealed: str | None = None) -> None:
 def load_all(actor: str, workspace: Workspace) -> None:
     """Before work that may touch any path. With nothing to load, it makes no query."""
     for path in list(workspace.unloaded):
-        providers[0].load(actor, workspace, path)
+        hooks.mounts.load(actor, workspace, path)
 
 
 def load_for(actor: str, workspace: Workspace, *used: bytes, below: bool = True) -> None:
@@ -60,7 +38,7 @@ def load_for(actor: str, workspace: Workspace, *used: bytes, below: bool = True)
         )
         if (top := next(needed, None)) is None:
             return
-        providers[0].load(actor, workspace, top)
+        hooks.mounts.load(actor, workspace, top)
         done.add(top)
 
 

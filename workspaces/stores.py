@@ -3,13 +3,10 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
 
-from django.conf import settings
-
-from cluster import folders, shipping
 from primitives.errors import DeskhandError
 from workspaces.models import Workspace
+from workspaces.placement import Figures, placement
 from workspaces.quotas import storage
 from workspaces.store import Store
 
@@ -19,13 +16,13 @@ _lock = threading.Lock()
 
 
 @contextmanager
-def open_store(workspace: Workspace, *, secures: bool = True) -> Iterator[Store]:
-    """In a cluster, what was read or written has shipped when the block ends, so no client
-    hears of what a failover could take back. Without `secures`, that is up to the caller."""
-    if settings.CLUSTER:
-        folders.require_here(workspace)
-        if secures:
-            shipping.require_flowing(workspace)
+def open_store(workspace: Workspace, *, wait_replicated: bool = True) -> Iterator[Store]:
+    """In a cluster, the block ends only once what it read or wrote is in the replica, so no
+    client hears of what a failover could take back. This one wait covers every service, and
+    writers that wait together share a shipment. A caller that turns it off must wait itself."""
+    placement.fetch(workspace)
+    if wait_replicated:
+        placement.require_replicating(workspace)
     path = workspace.store_path
     with _lock:
         store = next((store for store in reversed(_idle) if store.db.path == path), None)
@@ -35,8 +32,8 @@ def open_store(workspace: Workspace, *, secures: bool = True) -> Iterator[Store]
     try:
         store.limits = storage.limits_of(workspace)
         yield store
-        if secures:
-            shipping.secure(workspace, store.db)
+        if wait_replicated:
+            placement.wait_replicated(workspace, store.db)
     finally:
         store.pins.keep_only()
         with _lock:
@@ -55,21 +52,11 @@ def close_gone() -> None:
         store.close()
 
 
-class Figures(NamedTuple):
-    revision: int
-    size: int
-    entries: int
-    time_ns: int
-    stored_bytes: int
-
-
 def figures_of(workspace: Workspace) -> Figures | None:
     """For lists, which fetch nothing. None if it is damaged, since it must still be listed."""
-    if settings.CLUSTER and not (settings.SHIP_SECONDS and workspace.folder.exists()):
-        replica = getattr(workspace, "replica", None)
-        if replica and replica.figures:
-            return Figures(replica.revision, **replica.figures)
-    with suppress(DeskhandError), open_store(workspace, secures=False) as store:
+    if known := placement.figures(workspace):
+        return known
+    with suppress(DeskhandError), open_store(workspace, wait_replicated=False) as store:
         head = store.head()
         return Figures(head.number, head.size, head.entries, head.time_ns, store.stored_bytes())
     return None

@@ -1,22 +1,13 @@
-from celery import shared_task
+from django.conf import settings
 
-from cluster.nodes import by_the_leader
+from workspaces.periodic import every
 from workspaces.services import housekeeping, workspaces
 
-
-@shared_task
-@by_the_leader
-def sign_checkpoints() -> None:
-    housekeeping.sign_checkpoints()
-
-
-@shared_task
-@by_the_leader
-def purge_deleted() -> None:
-    housekeeping.purge_deleted()
-
-
-@shared_task
-@by_the_leader
-def delete_expired() -> None:
-    workspaces.delete_expired()
+every(2, "audit.sign_checkpoints", housekeeping.sign_checkpoints, on_leader=True)
+every(2, "workspaces.delete_expired", workspaces.delete_expired, on_leader=True)
+every(
+    min(3600, settings.KEEP_DELETED_SECONDS),
+    "workspaces.purge_deleted",
+    housekeeping.purge_deleted,
+    on_leader=True,
+)

@@ -4,15 +4,14 @@ A folder without a row cannot simply be deleted, since the database may be the w
 an abandoned mark here can: it is what a crash left of a new workspace or a fork.
 """
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from django.conf import settings
 
-from cluster import outbox
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.store import locks
 
 
@@ -28,7 +27,7 @@ def marked(workspace: Workspace) -> Iterator[None]:
         try:
             yield
         except BaseException:
-            _remove(mark.name)
+            placement.discard(mark.name)
             raise
         finally:
             mark.unlink()
@@ -39,10 +38,5 @@ def clear_abandoned() -> None:
         with locks.held(mark, wait=False) as is_abandoned:
             if is_abandoned:
                 if not Workspace.objects.filter(pk=mark.name[:32]).exists():
-                    _remove(mark.name)
+                    placement.discard(mark.name)
                 mark.unlink()
-
-
-def _remove(folder_name: str) -> None:
-    shutil.rmtree(Path(settings.DATA_DIR, "workspaces", folder_name), ignore_errors=True)
-    outbox.drop(folder_name)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from django.db import close_old_connections
 
 from primitives.errors import DeskhandError
-from workspaces.api.errors import as_deskhand_error
+from workspaces.errors import as_deskhand_error
 
 CHECK_SECONDS = 0.5
 

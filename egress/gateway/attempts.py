@@ -13,7 +13,7 @@ from computerd.gateway import Caller
 from egress import addresses, denials, hosts
 from egress.decision import Decision, Policy, Request, decide, denial, judge_address
 from egress.gateway import records
-from egress.gateway.refusals import Refusal
+from egress.refusals import Refusal
 from workspaces.models import Workspace
 
 _under_way: set["Attempt"] = set()

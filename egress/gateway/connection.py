@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 import h11
 
@@ -15,10 +15,9 @@ from egress.gateway import dialling, messages, opening, socks
 from egress.gateway.attempts import Attempt, attempt, record_refusal
 from egress.gateway.exchange import Exchange
 from egress.gateway.messages import Peer
-from egress.gateway.refusals import Refusal
 from egress.gateway.relay import relay
 from egress.gateway.wire import TlsWire, Wire, first_readable
-from sharing import inside
+from egress.refusals import Refusal
 
 _IDLE_SECONDS = 120
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
@@ -26,10 +25,25 @@ _ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"  # A fatal alert of TLS.
 _WEB_PORTS = (80, 443)
 
 
+class Internal(Protocol):
+    """The gateway answers some addresses by itself, under any policy, through this."""
+
+    async def serve(
+        self, caller: Caller, client: Peer, request: h11.Request, url: urls.Url
+    ) -> bool:
+        """Returns False, having done nothing, if the URL is not one of those."""
+
+    def refusal_of(self, caller: Caller, url: urls.Url) -> Refusal | None:
+        """May refuse any other URL before the policy is asked."""
+
+
 class Connection:
-    def __init__(self, client: Wire, caller: Caller, crowding: Refusal | None) -> None:
+    def __init__(
+        self, client: Wire, caller: Caller, internal: Internal, crowding: Refusal | None
+    ) -> None:
         """With `crowding`, that is the answer to whatever it asks."""
         self._client, self._caller, self._crowding = client, caller, crowding
+        self._internal = internal
         self._upstream: dialling.Upstream | None = None
         self._reaches: urls.Origin | None = None
         # How to word a refusal, in whatever the client speaks by now.
@@ -104,13 +118,9 @@ class Connection:
         is_https = origin.scheme == "https"
         asked = Request(origin.host, origin.port, request.method.decode(), url.path, is_https)
         self._wording = partial(_wording_for, client, request)
-        if not self._crowding and (address := inside.own_address(self._caller, url)):
-            await inside.serve(self._caller, address, client, request, url)
+        if not self._crowding and await self._internal.serve(self._caller, client, request, url):
             return
-        if not self._crowding and inside.is_command(url):
-            await inside.serve_command(self._caller, client)
-            return
-        refusal = self._crowding or inside.refusal_of(self._caller, url)
+        refusal = self._crowding or self._internal.refusal_of(self._caller, url)
         async with attempt(self._caller, asked, refusal) as current:
             current.require_agreement("URL", url.origin.host, url.origin.port)
             if named := messages.value(request.headers, b"host").decode("latin-1"):

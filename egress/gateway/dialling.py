@@ -21,8 +21,8 @@ from egress import authority, hosts
 from egress.addresses import Address
 from egress.gateway.attempts import Attempt
 from egress.gateway.messages import Headers, Peer
-from egress.gateway.refusals import Refusal
 from egress.gateway.wire import TlsWire, Wire
+from egress.refusals import Refusal
 
 _CONNECT_SECONDS = 20
 _NEXT_ADDRESS_SECONDS = 0.25

@@ -11,8 +11,8 @@ from egress.gateway import dialling, messages
 from egress.gateway.attempts import Attempt
 from egress.gateway.injection import Injection
 from egress.gateway.messages import Headers, Peer
-from egress.gateway.refusals import Refusal
 from egress.gateway.relay import alongside, relay
+from egress.refusals import Refusal
 from egress.urls import Url
 
 # With these a server acts on another method, path or host than the one that was judged.

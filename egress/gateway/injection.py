@@ -7,7 +7,7 @@ from uuid import UUID
 from egress import sealing
 from egress.decision import SLOT, Secret
 from egress.gateway import messages
-from egress.gateway.refusals import Refusal
+from egress.refusals import Refusal
 
 _SHORTEST_HIDDEN = 8  # A shorter one would be found in replies by chance.
 _LAST_BREAK = re.compile(rb".*[^\x20-\x7e]", re.S)

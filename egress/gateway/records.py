@@ -22,7 +22,7 @@ from django.db import Error, close_old_connections
 from audit import chain, prepared
 from egress import loading
 from egress.decision import Policy
-from egress.gateway.refusals import Refusal
+from egress.refusals import Refusal
 from telemetry import metrics
 from workspaces.models import Workspace
 

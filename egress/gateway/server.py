@@ -14,9 +14,9 @@ from django.conf import settings
 from computerd import gateway
 from egress import authority
 from egress.gateway import attempts, records
-from egress.gateway.connection import Connection
-from egress.gateway.refusals import Refusal
+from egress.gateway.connection import Connection, Internal
 from egress.gateway.wire import Wire
+from egress.refusals import Refusal
 from workspaces.store import locks
 
 log = logging.getLogger(__name__)
@@ -31,8 +31,8 @@ def _crowding(more: str = "") -> Refusal:
 
 
 class _Server:
-    def __init__(self, inbox: socket.socket) -> None:
-        self._inbox = inbox
+    def __init__(self, inbox: socket.socket, internal: Internal) -> None:
+        self._inbox, self._internal = inbox, internal
         self._tasks: set[asyncio.Task[None]] = set()
         self._open: Counter[str] = Counter()
         self._dropped: Counter[tuple[str, str]] = Counter()
@@ -74,9 +74,8 @@ class _Server:
         try:
             with peer:
                 if excess <= _TOLD_OF_CROWDING:
-                    await Connection(
-                        Wire(peer), caller, _crowding() if excess > 0 else None
-                    ).serve()
+                    crowding = _crowding() if excess > 0 else None
+                    await Connection(Wire(peer), caller, self._internal, crowding).serve()
                 else:
                     self._dropped[caller.workspace, caller.backend] += 1
         finally:
@@ -101,7 +100,7 @@ class _Server:
                 self._begin(attempts.record_refusal(gateway.Caller(*place), refusal))
 
 
-def run() -> None:
+def run(internal: Internal) -> None:
     locks.acquire(settings.RUN_DIR / "gateway.start", wait=True)  # There is only ever one.
     authority.verifying()
     authority.ours()
@@ -111,4 +110,4 @@ def run() -> None:
         inbox.bind(str(settings.GATEWAY_SOCKET))
         inbox.setblocking(False)
         with locks.held(settings.GATEWAY_LOCK):
-            asyncio.run(_Server(inbox).serve())
+            asyncio.run(_Server(inbox, internal).serve())

@@ -2,8 +2,8 @@
 
 from ipaddress import ip_address
 
-from egress.gateway.refusals import Refusal
 from egress.gateway.wire import Wire
+from egress.refusals import Refusal
 
 VERSION = b"\5"
 _NO_LOGIN, _PASSWORD, _NEITHER = 0, 2, 255

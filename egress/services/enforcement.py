@@ -4,12 +4,12 @@ from django.conf import settings
 from django.db import transaction
 
 from computerd import gateway
-from execution import housekeeping
+from workspaces import hooks
 
 
 def apply_now() -> None:
     gateway.review(str(settings.GATEWAY_SOCKET))
-    housekeeping.stop_direct_containers()
+    hooks.execution.stop_direct_containers()
 
 
 def apply_on_commit() -> None:

@@ -15,7 +15,7 @@ from egress.services import enforcement
 from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, operation
 from workspaces.models import NAME, Scope, Token, Workspace
-from workspaces.policy_names import FOR_OPERATORS
+from workspaces.services.policy_assignment import FOR_OPERATORS
 
 LIST = Action("policy.list", (Scope.ADMIN,))
 READ = Action("policy.read", (Scope.ADMIN,))

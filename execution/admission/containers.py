@@ -14,13 +14,13 @@ from django.conf import settings
 from django.utils import timezone
 
 from computerd import client
-from execution import backends
-from execution.admission import container_registry, local, memory, running
+from execution import backends, container_registry
+from execution.admission import local, memory, running
 from execution.backends.container import ContainerBackend, shared_name
 from execution.models import ExecutionQuerySet, Kind
+from workspaces.errors import Throttled
 from workspaces.models import Workspace
 from workspaces.quotas import limits
-from workspaces.quotas.errors import Throttled
 from workspaces.store import locks
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ def unused() -> set[str]:
     return local.running() - _needed_by(running.on_this_node())
 
 
-def take_place(workspace: Workspace, backend: ContainerBackend, *, is_shared: bool) -> None:
+def acquire_slot(workspace: Workspace, backend: ContainerBackend, *, is_shared: bool) -> None:
     """In the transaction that inserts the execution, inside `making_room`."""
     name = backend.folder(workspace).name if is_shared else None
 

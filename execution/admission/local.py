@@ -8,11 +8,8 @@ from execution import backends
 from execution.backends.container import containers_folder
 from execution.models import Kind
 from primitives.errors import DeskhandError
-from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
 from workspaces.store import locks
-
-_EVICT = Action("container.evict", ())
 
 
 def workspace_id(name: str) -> str:
@@ -59,5 +56,4 @@ def evict(name: str, limit: str) -> None:
 
 def record_eviction(name: str, detail: dict[str, object]) -> None:
     for workspace in Workspace.objects.filter(pk=workspace_id(name)):
-        system = Actor("system", workspace.team_id)
-        Operation(system, _EVICT, workspace, _backend(name), detail=detail).record()
+        workspace.record_event("container.evict", target=_backend(name), detail=detail)

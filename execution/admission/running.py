@@ -7,22 +7,22 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from audit import prepared
-from cluster import homes
 from execution import backends
 from execution.admission import memory
 from execution.models import Execution, ExecutionQuerySet, Kind, Status
+from workspaces.errors import Throttled
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.quotas import limits
-from workspaces.quotas.errors import Throttled
 
 
-class NoPlace(Throttled):
+class NoSlot(Throttled):
     """Another execution has to end first."""
 
 
 def on_this_node() -> ExecutionQuerySet:
     """All that the node's own limits count. Its SQL is built once, so it must never vary."""
-    return Execution.objects.active().filter(**homes.here("workspace__"))
+    return Execution.objects.active().filter(**placement.here("workspace__"))
 
 
 def of_team(team_id: UUID) -> ExecutionQuerySet:
@@ -33,12 +33,12 @@ def _places() -> QuerySet[Execution, Any]:
     return on_this_node().values_list("active_in", "backend")
 
 
-def take_place(workspace: Workspace, kind: str) -> None:
+def acquire_slot(workspace: Workspace, kind: str) -> None:
     """In the transaction that inserts the execution."""
     if limits.of(workspace.team_id).running:
         limits.lock(workspace.team_id)
     if refusal := why_full(workspace, kind):
-        raise NoPlace(refusal)
+        raise NoSlot(refusal)
     if kind != Kind.CONTAINER:
         _require_memory_for_isolate()
 

@@ -7,7 +7,8 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from execution.admission import container_registry, local
+from execution import container_registry
+from execution.admission import local
 from execution.backends.container import containers_folder
 from execution.models import Container
 from workspaces.models import Workspace

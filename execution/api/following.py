@@ -12,7 +12,7 @@ from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 from execution import lifecycle, notifications, output
 from execution.api.replies import encode, render_execution, render_summary
 from execution.models import Execution, Status
-from workspaces.api.deferred import Deferred, in_thread
+from workspaces.api.asgi import Deferred, in_thread
 
 T = TypeVar("T")
 

@@ -1,15 +1,10 @@
-from execution.api import backends, changes, containers, executions, team
-from execution.git.api import Git
-from toolkit import api as tools
+from execution.api import backends, changes, containers, executions, git, team
 from workspaces.api.urls import W, url
 
 E = rf"{W}/executions/(?P<execution>{executions.ID})"
 
 urlpatterns = [
-    url(W + "/git", Git),
-    url("tools", tools.Tools),
-    url(W + "/tools", tools.WorkspaceTools),
-    url(W + "/tools/(?P<tool>[^/]+)", tools.OneTool),
+    url(W + "/git", git.Git),
     url("team", team.OwnTeam),
     url("backends", backends.Backends),
     url(W + "/exec", executions.Start),

@@ -7,13 +7,16 @@ from audit import prepared
 from execution.backends.protocol import Backend
 from execution.models import NamedBackend
 from primitives.errors import DeskhandError
+from workspaces.models import Workspace
 
 
-def catalog() -> dict[str, Backend]:
-    """The built-in backends, which a row of the same id adjusts, and then the admin's own."""
+def catalog(workspace: Workspace | None = None) -> dict[str, Backend]:
+    """Gives those that a workspace offers, or else all: the built-in backends, which a row of the
+    same id adjusts, and then the admin's own."""
     rows = {kind: NamedBackend(id=kind, kind=kind) for kind in settings.BACKENDS}
     rows |= {row.id: row for row in sorted(prepared.select(NamedBackend), key=str)}
-    return {name: build(row) for name, row in rows.items()}
+    names = rows if workspace is None or workspace.backends is None else workspace.backends
+    return {name: build(rows[name]) for name in names if name in rows}
 
 
 def of_kind(kind: str) -> set[str]:

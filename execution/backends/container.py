@@ -13,18 +13,16 @@ from computerd import client, runtimes
 from computerd.spec import Options, Spec
 from egress import loading, sandbox
 from egress.decision import DIRECT
-from execution.admission import container_registry
+from execution import container_registry
 from execution.backends.protocol import Channel, Job, Result
 from execution.models import NamedBackend
+from execution.network import git_environment
 from primitives.errors import DeskhandError
-from sharing.addresses import git_environment
 from telemetry import spans
-from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
 from workspaces.quotas import storage
 from workspaces.store import allowance
 
-_START = Action("container.start", ())
 _ATTEMPTS = 4
 _checked: dict[Options, tuple[float, str | None]] = {}
 
@@ -144,15 +142,14 @@ class ContainerBackend:
             options=self.options,
             throwaway=not execution.may_write,
             supervisor=settings.SUPERVISOR_PID,
-            network=sandbox.container_network(execution, job.policy),
+            network=sandbox.container_network(workspace.id, execution.backend, job.policy),
         )
         folder.parent.mkdir(0o700, exist_ok=True)
         if started := client.start(spec):
             if not spec.throwaway:
                 container_registry.enter(folder, workspace)
-            actor = Actor(execution.actor, workspace.team_id)
             detail = {**started, "throwaway": spec.throwaway}
-            Operation(actor, _START, workspace, self._name, execution.name, detail).record()
+            execution.record_event("container.start", target=self._name, detail=detail)
 
     def release(self, workspace: Workspace) -> None:
         client.stop(self.folder(workspace))

@@ -10,9 +10,9 @@ from functools import cache, partial
 
 from django.conf import settings
 
-from egress import sandbox
 from execution.backends.protocol import Channel, Job, Result
 from execution.models import Commit, Execution, NamedBackend, Status
+from execution.network import DRY_RUN, connect
 from isolates import files
 from isolates.host import CANCELLED, Ending, Run
 from isolates.limits import Limits
@@ -20,8 +20,7 @@ from isolates.network import Network
 from isolates.pool import Pool
 from primitives import paths
 from primitives.errors import DeskhandError
-from sharing.modules import DRY_RUN
-from workspaces import open_files
+from workspaces import hooks
 from workspaces.models import Workspace
 from workspaces.store import Author, Draft, Store, held
 from workspaces.store.diff import Change, changed_paths, count_changes
@@ -37,7 +36,7 @@ def pool() -> Pool:
 
 def network_of(execution: Execution) -> Network:
     refusal = DRY_RUN if execution.commit == Commit.NEVER else ""
-    return Network(partial(sandbox.connect, execution), refusal)
+    return Network(partial(connect, execution), refusal)
 
 
 class IsolateBackend(ABC):
@@ -91,7 +90,7 @@ class IsolateBackend(ABC):
     def run(self, job: Job, channel: Channel) -> Result:
         execution, is_writable = job.execution, not self.config.is_read_only
         with (
-            open_store(execution.workspace, secures=False) as store,
+            open_store(execution.workspace, wait_replicated=False) as store,
             files.opened(store, self.limits, writable=is_writable, scratch=self.has_scratch) as (
                 draft,
                 view,
@@ -150,11 +149,11 @@ def commit(
         return _hold(store, draft, execution, result)
     try:
         if result.changes["deleted"]:
-            open_files.in_use(execution.workspace).require_undeleted(changes)
+            hooks.execution.files_in_use(execution.workspace).require_undeleted(changes)
     except DeskhandError as error:
         failed = replace(result.spoilt_by(error), changes=result.changes)
         return _hold(store, draft, execution, failed)
-    open_files.commit_work_at(execution.workspace, lambda: changed_paths(changes))
+    hooks.execution.commit_work_at(execution.workspace, lambda: changed_paths(changes))
     # The revision holds the outcome, so that a crash right after it loses neither.
     detail = {k: v for k, v in asdict(result).items() if k not in _NOT_IN_DETAIL}
     author = Author(execution.actor, "exec.commit", execution=execution.name, detail=detail)

@@ -7,9 +7,9 @@ from functools import partial
 import deno
 
 from execution import trusted
+from execution.backends.git import Git
 from execution.backends.isolate import IsolateBackend, keep_value
 from execution.backends.protocol import Channel, Job, Result
-from execution.git.module import Git
 from isolates.files import Files
 from isolates.host import Ending, Run
 from isolates.javascript.modules import Modules
@@ -17,8 +17,7 @@ from isolates.javascript.trusted import Functions, TrustedCalls
 from isolates.network import Network
 from primitives import frames
 from primitives.errors import DeskhandError
-from sharing.modules import Sharing
-from toolkit.codemode import CodeMode
+from workspaces import hooks
 from workspaces.api.parsing import parse_json_value
 
 
@@ -33,9 +32,9 @@ class JavaScriptBackend(IsolateBackend):
         return None
 
     def serve(self, run: Run, job: Job, view: Files, network: Network) -> Ending:
-        ours = Sharing.for_isolate(job.execution, run, view, job.cwd).exports()
+        ours = hooks.sharing.for_isolate(job.execution, run, view, job.cwd).exports()
         ours["git"] = Git(job, run, view, self.limits).exports()
-        # An operator's module may have had one of these names before Deskhand did.
+        # An operator's module takes the place of a built-in one of the same name.
         functions = {**trusted.guarded(ours), **trusted.bind(job.execution, run, view)}
         modules = Modules(view, self.config.module_sources, self.limits)
         return self._serve(run, job, functions, view, modules, network)
@@ -66,7 +65,7 @@ class JavaScriptBackend(IsolateBackend):
     def run(self, job: Job, channel: Channel) -> Result:
         if not job.code_mode:
             return super().run(job, channel)
-        with closing(CodeMode(job, self.limits.value_bytes)) as mode:
+        with closing(hooks.toolkit.code_mode(job, self.limits.value_bytes)) as mode:
             serve = partial(self._serve, job=job, functions=mode.functions())
             ending, result = self.in_isolate(channel, serve)
         try:

@@ -1,6 +1,7 @@
 """The shell backend."""
 
-from execution import trusted, turns
+from execution import trusted
+from execution.backends import turns
 from execution.backends.isolate import IsolateBackend, commit, directory
 from execution.backends.protocol import Channel, Job, Result
 from execution.models import Status
@@ -11,8 +12,7 @@ from isolates.javascript.trusted import TrustedCalls
 from isolates.network import Network
 from primitives import frames
 from primitives.errors import DeskhandError
-from sharing import commands
-from sharing.modules import Sharing
+from workspaces import hooks
 from workspaces.stores import open_store
 
 
@@ -30,7 +30,8 @@ class ShellBackend(IsolateBackend):
 
     def serve(self, run: Run, job: Job, view: Files, network: Network) -> Ending:
         def share(argv: list[str], cwd: str) -> tuple[int, str]:
-            return commands.run(Sharing.for_isolate(job.execution, run, view, cwd), argv)
+            sharing = hooks.sharing.for_isolate(job.execution, run, view, cwd)
+            return hooks.sharing.run_command(sharing, argv)
 
         request = {"source": job.execution.source, "cwd": job.cwd, "env": job.env}
         calls = TrustedCalls(trusted.guarded({"commands": {"run": share}}), self.limits)
@@ -43,7 +44,7 @@ class ShellBackend(IsolateBackend):
         start = frames.encode(request, job.stdin)
         output: list[tuple[int, bytes]] = []
         with (
-            open_store(job.execution.workspace, secures=False) as store,
+            open_store(job.execution.workspace, wait_replicated=False) as store,
             files.opened(store, self.limits, writable=not self.config.is_read_only) as opened,
         ):
             draft, view = opened

@@ -4,7 +4,6 @@ from typing import Any
 
 from django.db.models import Q
 
-from cluster import calls, homes
 from execution import backends
 from execution.backends.container import containers_folder
 from execution.backends.protocol import Backend
@@ -12,6 +11,7 @@ from execution.models import Execution, NamedBackend
 from execution.services.executions import shut_down
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
+from workspaces.placement import placement, remote
 
 LIST = Action("backend.list", (Scope.READ, Scope.MANAGE), either=True)
 
@@ -19,10 +19,6 @@ LIST = Action("backend.list", (Scope.READ, Scope.MANAGE), either=True)
 def list_backends(actor: Actor) -> list[Backend]:
     with operation(actor, LIST):
         return list(backends.catalog().values())
-
-
-def names() -> list[str]:
-    return list(backends.catalog())
 
 
 def kind_of(name: str) -> str | None:
@@ -33,16 +29,15 @@ def kind_of(name: str) -> str | None:
 def stop_everywhere(config: NamedBackend) -> None:
     """So that nothing goes on with the access, the image or the limits that it had before."""
     fields = {field.name: getattr(config, field.name) for field in config._meta.fields}
-    _stop_here(fields)
-    calls.on_the_others(_stop_here, fields)
+    placement.call_everywhere(_stop_here, fields)
 
 
-@calls.offered
+@remote("backend.stop")
 def _stop_here(fields: dict[str, Any]) -> None:
     config = NamedBackend(**fields)  # Its row may be gone.
     running = Execution.objects.active().filter(backend=config.id).values("workspace")
     started = [path.name[:32] for path in containers_folder().glob(f"*-{config.id}.lock")]
     for workspace in Workspace.objects.filter(
-        Q(pk__in=running) | Q(pk__in=started), **homes.here()
+        Q(pk__in=running) | Q(pk__in=started), **placement.here()
     ):
         shut_down(workspace, backends.build(config))

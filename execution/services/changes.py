@@ -3,7 +3,6 @@
 import json
 from functools import partial
 
-from cluster import calls
 from execution import backends
 from execution.models import Execution
 from execution.services.executions import erase_output, find
@@ -12,6 +11,7 @@ from primitives.errors import DeskhandError
 from workspaces import control
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
+from workspaces.placement import remote
 from workspaces.services import history
 from workspaces.services.history import Comparison, Sides
 from workspaces.store import Store, held, purge, replay
@@ -131,7 +131,7 @@ def apply(actor: Actor, workspace: Workspace, name: str, options: Options) -> Re
         return result
 
 
-@calls.offered
+@remote("exec.purge")
 def purge_execution(actor: Actor, workspace: Workspace, name: str) -> None:
     """The row stays, so that its id still cannot run a second time."""
     with operation(actor, PURGE, workspace, execution=name), open_store(workspace) as store:

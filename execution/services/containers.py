@@ -6,16 +6,13 @@ from typing import Any
 
 from computerd import client
 from computerd.files.mirror import Captured
-from execution import backends, routing
+from execution import routing
 from execution.backends.container import ContainerBackend
 from execution.services.executions import shut_down
-from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
-from workspaces.open_files import Targets
 from workspaces.services.revisions import audit_revisions
-from workspaces.store.in_use import Writer
 from workspaces.stores import open_store
 
 READ = Action("container.read", (Scope.READ,))
@@ -80,27 +77,3 @@ def kill_job(actor: Actor, workspace: Workspace, backend: str, pid: int) -> None
             client.ask(_folder(workspace, backend), "kill_job", pid=pid)
         except client.NotRunning:
             raise DeskhandError("ENOENT", f"There is no background job {pid}.") from None
-
-
-def _running(workspace: Workspace) -> dict[str, Path]:
-    every = backends.catalog().items()
-    folders = {
-        name: one.folder(workspace) for name, one in every if isinstance(one, ContainerBackend)
-    }
-    return {name: folder for name, folder in folders.items() if folder.exists()}
-
-
-def commit_work_at(workspace: Workspace, targets: Targets) -> None:
-    """A container that does not answer stops no write. Its work is then reported as a conflict."""
-    for folder in _running(workspace).values():
-        with suppress(client.NotRunning, DeskhandError):
-            client.ask(folder, "commit_work_at", paths=list(map(paths.text, targets())))
-
-
-def being_written(workspace: Workspace, thorough: bool) -> list[Writer]:
-    found = []
-    for name, folder in _running(workspace).items():
-        with suppress(client.NotRunning):
-            writers = client.ask(folder, "being_written", thorough=thorough)
-            found += [writer | {"backend": name} for writer in writers]
-    return found

@@ -14,7 +14,6 @@ from django.db.models import QuerySet
 from django.db.models.functions import Left
 
 from audit import prepared
-from cluster import calls, outbox
 from execution import backends, lifecycle, notifications, requests, routing, tasks
 from execution.admission import containers, running
 from execution.backends.container import ContainerBackend
@@ -25,6 +24,7 @@ from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
+from workspaces.placement import remote
 from workspaces.stores import open_store
 
 START = Action("exec.start", (Scope.EXEC,))
@@ -66,10 +66,10 @@ def _accept(
             raise DeskhandError("ENOENT", f"The workspace {workspace.name} was deleted.")
         if earlier := _repeated(op, workspace, request):
             return earlier
-        if not op.actor.has_place:
-            running.take_place(workspace, backend.kind)
+        if not op.actor.has_slot:
+            running.acquire_slot(workspace, backend.kind)
         if isinstance(backend, ContainerBackend):
-            containers.take_place(workspace, backend, is_shared=_may_write(op.actor, backend))
+            containers.acquire_slot(workspace, backend, is_shared=_may_write(op.actor, backend))
         return _create(op, workspace, request, route)
 
 
@@ -137,7 +137,7 @@ def _create(
         _may_write(op.actor, route.fallback),
         _timeout_ms(request, route.fallback),
     )
-    requests.leave(
+    requests.spool(
         execution,
         request,
         timeout_ms=_timeout_ms(request, backend),
@@ -200,7 +200,7 @@ def open_output(actor: Actor, workspace: Workspace, name: str) -> Execution:
         return execution
 
 
-@calls.offered
+@remote("exec.kill")
 def kill(actor: Actor, workspace: Workspace, name: str, number: int) -> Execution:
     with operation(actor, KILL, workspace, execution=name) as op:
         op.detail = {"signal": signal.Signals(number).name}
@@ -213,7 +213,7 @@ def cancel(execution: Execution, number: int) -> None:
     if not execution.is_final and not lifecycle.finish(
         execution, Status.QUEUED, Result.cancelled()
     ):
-        notifications.signals.ring(execution.key.hex, str(int(number)))
+        notifications.signals.notify(execution.key.hex, str(int(number)))
 
 
 def drop_output(actor: Actor, workspace: Workspace, name: str) -> None:
@@ -229,7 +229,7 @@ def erase_output(execution: Execution, *, for_good: bool = False) -> None:
     """The row says so last: until then, a failover could bring the output back."""
     for path in (execution.output_path, execution.value_path, execution.denied_path):
         path.unlink(missing_ok=True)
-    lifecycle.secure(execution, *[outbox.ERASE] * for_good, always=True)
+    lifecycle.replicate(execution, always=True, erase=for_good)
     Execution.objects.filter(pk=execution.pk).update(output_dropped=True)
 
 
@@ -247,9 +247,9 @@ def shut_down(workspace: Workspace, backend: Backend) -> None:
         backend.release(workspace)
 
 
-def withdraw(workspace: Workspace) -> None:
+def stop_withdrawn(workspace: Workspace) -> None:
     """Stops what runs on backends that the workspace no longer offers, or with other settings."""
-    offered = [] if workspace.deleted_at else workspace.offered_backends
+    offered = {} if workspace.deleted_at else backends.catalog(workspace)
     for name, backend in backends.catalog().items():
         is_outdated = isinstance(backend, ContainerBackend) and backend.is_outdated(workspace)
         if name not in offered or is_outdated:

@@ -2,7 +2,6 @@
 
 from django.db.models import QuerySet
 
-from cluster import calls
 from mounts import attaching, loading, state, writing_back
 from mounts.models import Mode, Mount
 from mounts.services import sources
@@ -11,6 +10,7 @@ from primitives.errors import DeskhandError
 from workspaces import mounting
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
+from workspaces.placement import remote
 
 LIST = Action("mount.list", (Scope.READ, Scope.MANAGE), either=True)
 READ = Action("mount.read", (Scope.READ, Scope.MANAGE), either=True)
@@ -55,7 +55,7 @@ def create(
     return mount
 
 
-@calls.offered
+@remote("mount.refresh")
 def refresh(actor: Actor, workspace: Workspace, number: int) -> Mount:
     """Changes are written back first, or they would be lost."""
     with operation(actor, REFRESH, workspace) as op, state.alone(workspace):
@@ -66,7 +66,7 @@ def refresh(actor: Actor, workspace: Workspace, number: int) -> Mount:
     return mount
 
 
-@calls.offered
+@remote("mount.delete")
 def delete(actor: Actor, workspace: Workspace, number: int, *, force: bool = False) -> None:
     """Removes its files from the workspace, and nothing from the source."""
     with operation(actor, DELETE, workspace) as op, state.alone(workspace):

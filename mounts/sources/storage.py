@@ -17,7 +17,6 @@ from typing import Any, Protocol, cast
 from django.conf import settings
 from django.core.files.storage import default_storage
 
-from cluster import bucket
 from mounts.sources.folders import Folder, host_errors
 from mounts.sources.items import Item, unavailable
 from primitives import paths
@@ -58,8 +57,9 @@ def checked(location: str) -> str:
         raise DeskhandError("EINVAL", message)
     if prefix.partition("/")[0].casefold() == "assets":
         raise DeskhandError("EINVAL", "location: The prefix assets/ holds published files.")
-    if prefix.partition("/")[0].casefold() == bucket.PREFIX:
-        raise DeskhandError("EINVAL", f"location: The prefix {bucket.PREFIX}/ holds replicas.")
+    if prefix.partition("/")[0].casefold() == settings.REPLICA_PREFIX:
+        message = f"location: The prefix {settings.REPLICA_PREFIX}/ holds replicas."
+        raise DeskhandError("EINVAL", message)
     return prefix
 
 

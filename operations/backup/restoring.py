@@ -15,7 +15,7 @@ from blake3 import blake3
 from django.conf import settings
 from django.db import connection
 
-from config import environment
+from operations import environment
 from operations.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
 from primitives.errors import DeskhandError
 from workspaces.store import locks

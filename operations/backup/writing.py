@@ -23,11 +23,11 @@ from django.conf import settings
 from django.db import connection
 
 from audit import checkpoints
-from cluster import folders, homes, shipping
 from operations.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
 from primitives.errors import DeskhandError
 from sharing import hosting
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.store.store import sync_folder
 from workspaces.stores import open_store
 
@@ -94,8 +94,8 @@ def _write(archive: _Archive) -> tuple[int, list[str]]:
     for setting, name in KEYS.items():  # Wherever they come from.
         archive.add(f"keys/{name}", io.BytesIO(f"{getattr(settings, setting)}\n".encode()))
     archive.add_if_there("keys/gateway.pem", settings.DATA_DIR / "keys" / "gateway.pem")
-    for name in (shelf := checkpoints.shelves[-1]).names():
-        archive.add(f"checkpoints/{name}", io.BytesIO(shelf.read(name)))
+    for name in checkpoints.store().names():
+        archive.add(f"checkpoints/{name}", io.BytesIO(checkpoints.store().read(name)))
     if connection.vendor == "sqlite":
         archive.add_copy(SQLITE, _copy_control)
     else:
@@ -123,16 +123,15 @@ def _copy_control(path: Path) -> None:
 
 def _add_workspace(archive: _Archive, workspace: Workspace) -> None:
     top, name = f"workspaces/{workspace.id.hex}", workspace.store_path.name
-    if not settings.CLUSTER:
-        with open_store(workspace) as store:
-            archive.add_copy(f"{top}/{name}", store.db.copy_to)
-        _add_the_rest(archive, top, workspace.folder)
-        return
-    if homes.is_here(workspace) and workspace.folder.exists():
-        shipping.secure(workspace, always=True)
-    with folders.copy_of(workspace) as (folder, _):
-        archive.add_if_there(f"{top}/{name}", folder / name)
-        _add_the_rest(archive, top, folder)
+    if placement.has_files(workspace):
+        placement.wait_replicated(workspace, always=True)
+    with placement.replica_copy(workspace) as copy:
+        if copy:
+            archive.add_if_there(f"{top}/{name}", copy / name)
+        else:
+            with open_store(workspace) as store:
+                archive.add_copy(f"{top}/{name}", store.db.copy_to)
+        _add_the_rest(archive, top, copy or workspace.folder)
 
 
 def _add_the_rest(archive: _Archive, top: str, folder: Path) -> None:

@@ -9,12 +9,13 @@ from django.db import connection
 
 from audit import signing
 from audit.models import Event
-from config import environment
-from operations import installation
+from operations import environment, installation
 from operations.backup import KEYS
-from operations.moving import database, marks, storage
+from operations.moving import database, storage
 from primitives.errors import DeskhandError
+from workspaces.placement import placement
 from workspaces.store import locks
+from workspaces.store.store import sync_folder
 
 Say = Callable[[str], None]
 
@@ -28,12 +29,14 @@ def move(say: Say) -> bool:
             "DESKHAND_S3_BUCKET, and not DESKHAND_CLUSTER=false.",
         )
     with _server_stopped():
-        is_new = not marks.has_moved()
+        is_new = not installation.moved_mark().exists()
         if is_new:
             _require_same_keys()
-            with installation.one_node_at_a_time():
-                _copy_both(path, say) if (path := marks.sqlite_file()) else _copy_storage(say)
-            marks.note_moved()
+            with placement.migrating():
+                path = installation.sqlite_file()
+                _copy_both(path, say) if path else _copy_storage(say)
+            installation.moved_mark().touch(0o600)
+            sync_folder(settings.DATA_DIR)
         installation.migrate()  # Hands the audit checkpoints over.
     return is_new
 

@@ -7,17 +7,16 @@ import logging
 import os
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import AbstractContextManager, nullcontext
 from http import HTTPMethod
 
 from django.conf import settings
 
-from config.asgi import Message, Receive, Send
 from operations.observability import routes
 from telemetry import context, metrics, spans
+from workspaces.api.asgi import Application, Message, Receive, Send
 
-Application = Callable[[Message, Receive, Send], Awaitable[None]]
 Headers = list[tuple[bytes, bytes]]
 
 access_log = logging.getLogger("access")

@@ -8,13 +8,12 @@ from contextlib import suppress
 import psutil
 from django.conf import settings
 
-from cluster import homes, outbox
-from cluster.models import Node
 from execution.backends.container import containers_folder
 from execution.models import ACTIVE, Execution
 from operations.observability import process_slots
 from telemetry.metrics import gauge
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.store import locks
 
 
@@ -22,7 +21,7 @@ from workspaces.store import locks
 def executions_active() -> dict[str, int]:
     found = Counter(
         Execution.objects.active()
-        .filter(**homes.here("workspace__"))
+        .filter(**placement.here("workspace__"))
         .values_list("status", flat=True)
     )
     return {str(status): found[status] for status in ACTIVE}
@@ -36,15 +35,6 @@ def containers() -> int:
 @gauge("workspaces", "Workspaces that are not deleted.")
 def workspaces() -> int:
     return Workspace.objects.filter(deleted_at=None).count()
-
-
-def nodes() -> dict[str, int]:
-    return {"alive": Node.objects.alive().count(), "down": Node.objects.lapsed().count()}
-
-
-if settings.CLUSTER:
-    gauge("nodes", "The cluster's nodes.", "state")(nodes)
-    gauge("unshipped", "Workspaces that wait to ship.")(lambda: len(outbox.waiting()))
 
 
 @gauge("disk_free_bytes", "Free space on the data folder's disk.")

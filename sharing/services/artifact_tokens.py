@@ -83,11 +83,6 @@ def revoke(actor: Actor, workspace: Workspace, name: str, token_id: int) -> None
             raise DeskhandError("ENOENT", f"There is no token {token_id}.")
 
 
-def revoke_all(workspace: Workspace) -> None:
-    rows = ArtifactToken.objects.filter(artifact__workspace=workspace, revoked_at=None)
-    rows.update(revoked_at=timezone.now())
-
-
 def authenticate(secret: str, address: str, workspace_id: str, name: str) -> Actor:
     """A token of the API works too, by its scopes."""
     if not secret.startswith(_PREFIX):

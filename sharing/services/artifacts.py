@@ -11,7 +11,6 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet, Sum
 
-from cluster import calls, folders, homes, outbox, shipping
 from computerd.gateway import Caller
 from egress.urls import without_password
 from primitives.errors import DeskhandError
@@ -19,6 +18,7 @@ from sharing import hosting
 from sharing.models import Artifact
 from workspaces.access import Action, Actor, operation
 from workspaces.models import NAME, Scope, Workspace
+from workspaces.placement import placement, remote
 from workspaces.quotas import storage
 from workspaces.store.allowance import Allowance
 from workspaces.stores import open_store
@@ -47,15 +47,15 @@ def room_of(workspace: Workspace) -> Allowance:
 @contextmanager
 def growing(workspace: Workspace) -> Iterator[Allowance]:
     """The room that is left. One thing at a time may take from it, and is then accounted for."""
-    folders.require_here(workspace)
+    placement.fetch(workspace)
     with hosting.alone(workspace.folder / "artifacts.lock"):
         _unsure(workspace).touch()
         try:
             yield room_of(workspace)
         finally:
             Workspace.objects.filter(pk=workspace.pk).update(artifact_bytes=_total(workspace))
-            outbox.add(workspace, "artifacts/")
-        shipping.secure(workspace)
+            placement.note_changed(workspace, "artifacts/")
+        placement.wait_replicated(workspace)
         _unsure(workspace).unlink()
 
 
@@ -63,11 +63,11 @@ def _unsure(workspace: Workspace) -> Path:
     return workspace.folder / "artifacts.changing"
 
 
-def secure(workspace: Workspace) -> None:
+def wait_replicated(workspace: Workspace) -> None:
     """Before refs are shown. A push that broke off may have changed them and left no note."""
     if _unsure(workspace).exists():
-        outbox.add(workspace, "artifacts/")
-    shipping.secure(workspace)
+        placement.note_changed(workspace, "artifacts/")
+    placement.wait_replicated(workspace)
 
 
 def _total(workspace: Workspace) -> int:
@@ -127,7 +127,7 @@ def read(actor: Actor, workspace: Workspace, name: str, execution: str = "") -> 
         return find(workspace, name)
 
 
-@calls.offered
+@remote("artifact.delete")
 def delete(actor: Actor, workspace: Workspace, name: str, execution: str = "") -> None:
     with operation(actor, DELETE, workspace, name, execution) as op, growing(workspace):
         artifact = find(workspace, name)
@@ -152,10 +152,8 @@ def clear_up() -> None:
     """While nothing runs. A backup may hold a row whose size is not yet its folder's, or which was
     deleted before its turn. A folder without a row stays: the database may be the wrong one."""
     shutil.rmtree(hosting.scratch_folder())
-    for artifact in Artifact.objects.filter(**homes.here("workspace__")).select_related(
-        "workspace"
-    ):
-        if artifact.workspace.folder.exists() or not settings.CLUSTER:
+    for artifact in Artifact.objects.select_related("workspace"):
+        if placement.has_files(artifact.workspace):
             mend(artifact, artifact.folder)
 
 

@@ -17,16 +17,16 @@ from django.db.models import Count, Q, QuerySet, Sum
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 
+from audit import sampling
 from audit.chain import storable
 from primitives import paths
 from primitives.errors import DeskhandError
 from sharing import hosting
 from sharing.models import Asset
 from workspaces import mounting, withdrawal
-from workspaces.access import Action, Actor, Operation, operation
+from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.quotas import storage
-from workspaces.services import refusals
 from workspaces.store import text
 from workspaces.stores import open_store
 
@@ -35,8 +35,6 @@ log = logging.getLogger(__name__)
 PUBLISH = Action("asset.publish", (Scope.WRITE,))
 LIST = Action("asset.list", (Scope.READ, Scope.WRITE), either=True)
 DELETE = Action("asset.delete", (Scope.WRITE,))
-_DOWNLOADED = Action("asset.download", ())
-_EXPIRE = Action("asset.expire", ())
 
 USUAL_SECONDS = 3600
 LONGEST_SECONDS = 7 * 86400  # S3 signs for no longer.
@@ -193,10 +191,11 @@ def open_link(signed: str, address: str) -> tuple[Asset, IO[bytes]]:
         file = default_storage.open(asset.key)
     except FileNotFoundError:  # As after a backup was restored.
         raise gone from None
-    if (unrecorded := refusals.admit(_DOWNLOADED.name, asset.id.hex)) is not None:
+    if (unrecorded := sampling.admit("asset.download", asset.id.hex)) is not None:
         detail = {"asset": asset.id.hex, "address": address} | unrecorded
-        anyone = Actor("anonymous", asset.workspace.team_id)
-        Operation(anyone, _DOWNLOADED, asset.workspace, asset.path, detail=detail).record()
+        asset.workspace.record_event(
+            "asset.download", "anonymous", target=asset.path, detail=detail
+        )
     withdrawal.require(_require_standing, asset.pk, asset.expires_at)
     return asset, file
 
@@ -205,11 +204,6 @@ def _require_standing(asset_id: UUID, expires_at: datetime) -> None:
     """A download that began in time may finish after the link expires, as on S3."""
     if not _living().filter(pk=asset_id).exists() and timezone.now() < expires_at:
         raise DeskhandError("EEXPIRED", _GONE)
-
-
-def expire_all(workspace: Workspace) -> None:
-    now = timezone.now()
-    workspace.assets.filter(expires_at__gt=now).update(expires_at=now)
 
 
 def _remove(asset: Asset) -> bool:
@@ -231,5 +225,5 @@ def remove_expired() -> None:
             if (failures := failures + 1) == 3:  # Then it is the storage, and not one file.
                 return
         elif asset.workspace and asset.is_stored:
-            system, detail = Actor("system", asset.workspace.team_id), {"asset": asset.id.hex}
-            Operation(system, _EXPIRE, asset.workspace, asset.path, detail=detail).record()
+            detail = {"asset": asset.id.hex}
+            asset.workspace.record_event("asset.expire", target=asset.path, detail=detail)

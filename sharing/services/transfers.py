@@ -13,13 +13,13 @@ from weakref import WeakKeyDictionary
 
 from django.utils import timezone
 
-from cluster import folders
 from primitives.errors import DeskhandError
 from sharing import hosting
 from sharing.models import Artifact
 from sharing.services import artifacts
 from workspaces.access import Action, Actor, Operation
 from workspaces.models import Scope, Workspace
+from workspaces.placement import placement
 
 log = logging.getLogger(__name__)
 
@@ -74,13 +74,13 @@ class Transfer:
             raise DeskhandError("EINVAL", "This server speaks only git's smart HTTP protocol.")
         rows = Workspace.objects.filter(pk=UUID(address["workspace"]), deleted_at=None)
         if (workspace := rows.first()) is None or not actor.sees(workspace):
-            error = DeskhandError("ENOENT", f"There is no artifact named {address['name']}.")
-            raise Operation(actor, action, target=address["name"]).deny(error)
+            message = f"There is no artifact named {address['name']}."
+            Operation(actor, action, target=address["name"]).deny("ENOENT", message)
         self._op = Operation(actor, action, workspace, address["name"], execution)
         self._op.check()
         self._open = ExitStack()
         try:
-            folders.require_here(workspace)
+            placement.fetch(workspace)
             self._artifact = artifacts.find(workspace, address["name"])
             self._body = self._spool()
         except Exception as error:
@@ -141,7 +141,7 @@ class Transfer:
                     hosting.work("advertise", folder, None, out, service=self._service)
                 else:
                     op.detail = hosting.work(self._verb, folder, self._body, out, is_gzipped=zipped)
-            artifacts.secure(self._artifact.workspace)
+            artifacts.wait_replicated(self._artifact.workspace)
             if op.detail or (self._is_listing and op.action is FETCH):
                 op.record()
             return

@@ -8,7 +8,7 @@ import kombu
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from config import environment
+from operations import environment
 from tests.harness.cluster import Service
 from tests.harness.server import Server
 from tests.parts import need_program

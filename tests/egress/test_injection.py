@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from egress import sealing
 from egress.decision import Secret
 from egress.gateway.injection import Injection
-from egress.gateway.refusals import Refusal
+from egress.refusals import Refusal
 
 TEAM, VALUE = uuid.uuid4(), b"abab-abab"
 

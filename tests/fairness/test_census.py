@@ -7,8 +7,8 @@ import pytest
 
 from audit.models import Event
 from computerd import client
-from execution import backends, housekeeping
-from execution.admission import container_registry, containers, local
+from execution import backends, container_registry, housekeeping
+from execution.admission import containers, local
 from execution.backends.container import containers_folder, shared_name
 from tests.webui.world import World
 from workspaces.store import locks

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mounts import provider, writing_back
+from mounts import hooks, writing_back
 from mounts.models import Mount, Source
 from mounts.services import mounts, sources
 from mounts.sources import skills
@@ -95,10 +95,10 @@ def test_the_admin_turns_skills_on(world, admin_client):
 def test_skills_are_loaded_again_after_an_upgrade(world):
     workspaces.update(world.actor, world.workspace, skills=True)
     world.read(SKILL)
-    provider.renew_skills()
+    hooks.renew_skills()
     assert Mount.objects.get().state == "loaded"
     Mount.objects.update(version="older")
-    provider.renew_skills()
+    hooks.renew_skills()
     world.workspace.refresh_from_db()
     world.read(SKILL)
     assert Mount.objects.get().version == skills.version()

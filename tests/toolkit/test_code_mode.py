@@ -1,11 +1,18 @@
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+from audit.models import Event
+from execution.models import Execution
+from primitives.errors import DeskhandError
 from tests.harness.server import Server, checked
 from tests.harness.waiting import eventually
 from tests.replies import refusal
 from tests.toolkit.calling import ask, use
+from tests.webui.world import World
+from toolkit.codemode import CodeMode
+from workspaces.services import tokens
 
 PRELUDE = 'const sh = (command) => codemode.exec({command, backend: "shell"});'
 
@@ -137,17 +144,29 @@ def test_it_reaches_nothing_but_the_tools(server, code):
     }
 
 
-def test_calls_have_the_tokens_scopes_for_as_long_as_it_lasts(server, workspace):
-    token = checked(server.api.post("/tokens", json={"name": "brief", "scopes": ["exec"]}))
-    code = """const codes = [await codemode.write({path: "a", content: ""}).catch((e) => e.code)];
-        for (;;) try { await codemode.ls() } catch (error) { return [...codes, error.code] }"""
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(run, workspace.using(server.client(token["token"])), code)
-        eventually(lambda: workspace.events(action="file.list"))
-        checked(server.api.delete(f"/tokens/{token['id']}"))
+def test_calls_have_the_tokens_scopes(server, workspace):
+    code = 'return await codemode.write({path: "a", content: ""}).catch((error) => error.code)'
 
-    assert running.result()["data"]["value"] == ["EACCES", "EAUTH"]
+    assert run(workspace.using(server.client_with("exec")), code)["data"]["value"] == "EACCES"
     assert refusal(ask(server.workspace(backends=[]), "code", code="1")) == (400, "EINVAL")
+
+
+@pytest.mark.django_db
+def test_a_revoked_token_makes_no_further_call():
+    """In process, since on a server the revocation also ends the execution, which may be first."""
+    world = World()
+    token, secret = tokens.create(world.actor, "brief", ["exec"])
+    caller = {"actor": tokens.authenticate(secret, "").as_json(), "origin": ""}
+    execution = Execution(workspace=world.workspace, name="parent")
+    job = SimpleNamespace(execution=execution, code_mode=caller)
+    call = CodeMode(job, 1 << 20)._call
+
+    assert call("ls")["results"] == []
+    tokens.revoke(world.actor, token.pk)
+    with pytest.raises(DeskhandError, match="revoked"):
+        call("ls")
+    denied = Event.objects.get(action="tool.call")
+    assert (denied.outcome, denied.details["code"]) == ("denied", "EAUTH")
 
 
 def test_children_end_before_their_parent_does(workspace):

@@ -12,6 +12,7 @@ from webui.render import diffs
 from webui.render.plain import visible
 from webui.views.files import EDITED_BYTES, chosen_encoding, crumbs
 from workspaces.api import streams
+from workspaces.api.asgi import streams_body
 from workspaces.api.files import condition_of
 from workspaces.services import history, reading, uploads, writing
 from workspaces.services.reading import Download, Source
@@ -44,6 +45,7 @@ class NewFileForm(TextForm, PathForm):
 
 
 @page(uploads.WRITE, "PUT")
+@streams_body
 def upload(visit: Visit, path: bytes) -> HttpResponse:
     request = visit.request
     size, condition = streams.declared_size(request), condition_of(request)

@@ -30,7 +30,8 @@ from webui.render.plain import visible, visible_lines
 from webui.render.terminal import Terminal
 from webui.review import drafts
 from webui.review.search import by_index
-from workspaces.api.deferred import in_thread
+from workspaces import hooks
+from workspaces.api.asgi import in_thread
 from workspaces.api.files import path_in_url
 from workspaces.forms import checked_as
 from workspaces.services import events, history
@@ -77,7 +78,11 @@ def summary(execution: Execution) -> dict[str, Any]:
 def _form(visit: Visit) -> RunForm:
     kept = {name: visit.text(name) for name in ("backend", "cwd", "commit") if visit.text(name)}
     form = RunForm(visit.posted, initial=kept)
-    offer(form, "backend", [(name, name) for name in (AUTO, *visit.workspace.offered_backends)])
+    offer(
+        form,
+        "backend",
+        [(name, name) for name in (AUTO, *hooks.execution.backend_names(visit.workspace))],
+    )
     return form
 
 

@@ -10,7 +10,7 @@ from django.http import HttpResponse
 from egress.services import policies
 from webui.forms import Lifetime, area, name_field, offer, shown_in
 from webui.gate import Visit, page
-from workspaces import backend_names
+from workspaces import hooks
 from workspaces.access import Actor
 from workspaces.api.workspaces import WorkspaceSettings, figures
 from workspaces.forms import EditForm, checked_as
@@ -98,11 +98,14 @@ class SettingsForm(EditForm, forms.Form):
     )
 
     def __init__(self, data: Any, actor: Actor, workspace: Workspace) -> None:
-        self.known = backend_names.known()
+        self.known = hooks.execution.backend_names()
         plain = ("name", "env", "labels", "skills")
         initial = {name: workspaces.setting(workspace, name) for name in plain}
         initial |= {f"egress_{name}": workspace.egress.get(name, "") for name in self.known}
-        initial |= {"backends": workspace.offered_backends, "egress": workspace.policy_for("")}
+        initial |= {
+            "backends": hooks.execution.backend_names(workspace),
+            "egress": workspace.policy_for(""),
+        }
         initial |= {"local_paths": "\n".join(workspace.local_paths)}
         initial |= {"expires_at": Lifetime.KEEP if workspace.expires_at else ""}
         super().__init__(data, initial=initial)

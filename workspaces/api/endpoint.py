@@ -10,13 +10,15 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.authentication import BaseAuthentication
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.request import Request
+from rest_framework.throttling import BaseThrottle
 from rest_framework.views import APIView
 
 from primitives.errors import DeskhandError
-from workspaces.access import Action, Actor, Operation, find_workspace
-from workspaces.api.errors import as_deskhand_error, error_response
+from workspaces.access import Action, Actor, Operation, find_workspace, gate
+from workspaces.api.errors import error_response
 from workspaces.api.parsing import Fields, Query, parse_json
 from workspaces.models import Workspace
 from workspaces.quotas import rate
@@ -50,6 +52,11 @@ def bearer_secret(header: str) -> str:
     return secret.strip() if scheme.lower() == "bearer" else ""
 
 
+def actor_of_token(request: HttpRequest) -> Actor:
+    secret = bearer_secret(request.META.get("HTTP_AUTHORIZATION", ""))
+    return tokens.authenticate(secret, request.META.get("REMOTE_ADDR", ""))
+
+
 def record_bad_request(actor: Actor, path: str, error: DeskhandError) -> None:
     """For one that is refused before it is known what it asks for."""
     Operation(actor, Action("api.request", ()), target=path).record_failure(error)
@@ -62,23 +69,31 @@ class _NoNegotiation(BaseContentNegotiation):
         return renderers[0], renderers[0].media_type
 
 
+class BearerToken(BaseAuthentication):
+    """Makes `request.auth` the token's actor. No user stands behind a token."""
+
+    def authenticate(self, request: Request) -> tuple[None, Actor]:
+        return None, actor_of_token(request._request)
+
+
+class TeamRate(BaseThrottle):
+    def allow_request(self, request: Request, view: APIView) -> bool:
+        """Raises in place of returning False, so that the refusal names its limit."""
+        action = getattr(getattr(view, str(request.method).lower(), None), "action", None)
+        if not (action and action.stops):
+            rate.admit(cast(Actor, request.auth))
+        return True
+
+
 class Endpoint(APIView):
+    authentication_classes = [BearerToken]
+    throttle_classes = [TeamRate]
     content_negotiation_class = _NoNegotiation
     http_method_names = ["get", "head", "post", "put", "patch", "delete"]
-    actor: Actor
-
-    def perform_authentication(self, request: Request) -> None:
-        secret = bearer_secret(request.META.get("HTTP_AUTHORIZATION", ""))
-        self.actor = tokens.authenticate(secret, request.META.get("REMOTE_ADDR", ""))
-
-    def check_throttles(self, request: Request) -> None:
-        action = getattr(getattr(self, str(request.method).lower(), None), "action", None)
-        if not (action and action.stops):
-            rate.admit(self.actor)
 
     def http_method_not_allowed(self, request: HttpRequest, *args: Any, **parts: Any) -> Any:
         error = DeskhandError("EMETHOD", f"This route takes {', '.join(self.allowed_methods)}.")
-        record_bad_request(self.actor, request.path, error)
+        record_bad_request(cast(Actor, self.request.auth), request.path, error)
         raise error
 
     def handle_exception(self, exc: Exception) -> Any:
@@ -99,22 +114,16 @@ def route(
     def decorate(handler: Handler) -> Handler:
         @functools.wraps(handler)
         def gated(view: Endpoint, request: Request, **parts: str) -> HttpResponseBase:
-            name = parts.pop("workspace", None)
-            workspace = None if name is None else find_workspace(view.actor, action, name)
+            actor, name = cast(Actor, request.auth), parts.pop("workspace", None)
+            workspace = None if name is None else find_workspace(actor, action, name)
             target = posixpath.join("/workspace", parts["path"]) if "path" in parts else ""
-            op = Operation(view.actor, action, workspace, target, parts.get("execution", ""))
-            op.check()
-            plain = request._request
-            try:
+            with gate(actor, action, workspace, target, parts.get("execution", "")):
+                plain = request._request
                 asked = _validated((query or Query)(data=plain.GET))
                 patch = plain.method == "PATCH"
                 sent = _validated(body(data=parse_json(plain.body), partial=patch)) if body else {}
-                call = Call(plain, view.actor, cast(Workspace, workspace), asked, sent)
+                call = Call(plain, actor, cast(Workspace, workspace), asked, sent)
                 return handler(view, call, **parts)
-            except Exception as failure:
-                error = as_deskhand_error(failure)
-                op.record_failure(failure if hasattr(failure, "is_audited") else error)
-                raise error from None
 
         gated.action = action  # type: ignore[attr-defined]
         scopes = (" or " if action.either else " and ").join(f"`{s}`" for s in action.scopes)

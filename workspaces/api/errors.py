@@ -1,16 +1,11 @@
 """Every error as {"error": {"code", "message", "path"}}, with the status that its code implies."""
 
 import logging
-from collections.abc import Iterator
-from typing import Any
 
-from django.core.exceptions import SuspiciousOperation
-from django.db import OperationalError
 from django.http import HttpResponse, JsonResponse
-from rest_framework import exceptions
 
-from primitives.errors import DeskhandError, disk_full, is_disk_full
-from workspaces.quotas.errors import Throttled
+from primitives.errors import DeskhandError
+from workspaces.errors import Throttled, as_deskhand_error
 
 log = logging.getLogger(__name__)
 
@@ -31,33 +26,6 @@ _CODES = {
     507: "EDQUOT ENOSPC",
 }
 STATUSES = {code: status for status, codes in _CODES.items() for code in codes.split()}
-
-
-def as_deskhand_error(error: Exception) -> DeskhandError:
-    if isinstance(error, DeskhandError):
-        return error
-    if isinstance(error, exceptions.ValidationError):
-        return DeskhandError("EINVAL", " ".join(sentences(error.detail))[:2000])
-    if isinstance(error, SuspiciousOperation):
-        return DeskhandError("EINVAL", str(error))
-    if is_disk_full(error):
-        return disk_full()
-    log.error("A request failed", exc_info=error)
-    if isinstance(error, OperationalError):
-        return DeskhandError("EUNAVAILABLE", f"The control database cannot be used: {error}")
-    return DeskhandError("EINTERNAL", "Something went wrong on the server; its log says what.")
-
-
-def sentences(detail: Any, field: str = "") -> Iterator[str]:
-    if isinstance(detail, dict):
-        for name, inner in detail.items():
-            own = "" if name == "non_field_errors" else str(name)[:100]
-            yield from sentences(inner, ".".join(filter(None, (field, own))))
-    elif isinstance(detail, list):
-        for inner in detail:
-            yield from sentences(inner, field)
-    else:
-        yield f"{field}: {detail}" if field else str(detail)
 
 
 def error_response(failure: Exception) -> JsonResponse:

@@ -12,6 +12,7 @@ from rest_framework import serializers
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.api import streams
+from workspaces.api.asgi import streams_body
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.entries import Conflict, Skipped, SourceQuery, WrittenReply, render_written
 from workspaces.api.errors import error_response
@@ -142,6 +143,7 @@ class File(Endpoint):
         request={_RAW: OpenApiTypes.BINARY},
         parameters=_CONDITIONS,
     )
+    @streams_body
     def put(self, call: Call, path: str) -> HttpResponse:
         """Makes missing parents, and writes through symlinks."""
         _require_plain_body(call.request)
@@ -199,6 +201,7 @@ class Archive(Endpoint):
         replies={200: ImportReply},
         request={_RAW: OpenApiTypes.BINARY},
     )
+    @streams_body
     def put(self, call: Call) -> HttpResponse:
         """One revision, or nothing if any entry is refused."""
         _require_plain_body(call.request)

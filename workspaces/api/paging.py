@@ -1,4 +1,7 @@
-"""Lists as {"results", "next"}. A cursor is a position, so a page costs the same anywhere."""
+"""Lists as {"results", "next"}. A cursor is a position, so a page costs the same anywhere.
+
+DRF's cursor pagination takes only querysets, while most lists here come from a store.
+"""
 
 import base64
 from collections.abc import Callable, Iterable, Sequence

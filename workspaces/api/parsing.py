@@ -12,6 +12,7 @@ from rest_framework import serializers
 
 from primitives import paths
 from primitives.errors import DeskhandError
+from workspaces.errors import sentences
 
 LONGEST_SECONDS = 100 * 365 * 86400  # Until something expires.
 _BEFORE_VALUES = (b",", b"[", b"{")
@@ -114,6 +115,19 @@ class StrictFields(Fields):
             reason = f"Unknown {self.noun}. Known: {', '.join(sorted(known)) or 'none'}."
             raise serializers.ValidationError({unknown[0]: [reason]})
         return super().to_internal_value(data)
+
+
+def checked(shape: type[StrictFields], options: Any, **given: Any) -> dict[str, Any]:
+    """Validates a sandbox's options as the API would a body. Their names may be in camelCase."""
+    if not isinstance(options, dict | None):
+        raise DeskhandError("EINVAL", "Its options must be an object.")
+    named = {
+        "".join(f"_{c.lower()}" if c.isupper() else c for c in name): value
+        for name, value in (options or {}).items()
+    }
+    if not (found := shape(data=named | given)).is_valid():
+        raise DeskhandError("EINVAL", " ".join(sentences(found.errors))[:1000])
+    return dict(found.validated_data)
 
 
 class Query(StrictFields):

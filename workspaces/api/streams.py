@@ -8,7 +8,7 @@ from django.http.response import HttpResponseBase
 from django.utils.http import content_disposition_header
 
 from primitives import paths
-from workspaces.api.deferred import Body, Deferred, in_thread
+from workspaces.api.asgi import Body, Deferred, in_thread
 from workspaces.services.reading import Download
 
 TAR = "application/x-tar"

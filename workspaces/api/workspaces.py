@@ -9,7 +9,7 @@ from django.utils import timezone
 from rest_framework import serializers
 
 from primitives import paths
-from workspaces import backend_names
+from workspaces import hooks
 from workspaces.access import Actor
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
@@ -24,8 +24,8 @@ _MOST_LABELS = 64
 
 def known_backend(name: str) -> str:
     found: str = settings.BACKEND_ALIASES.get(name, name)
-    if found not in settings.BACKENDS and found not in backend_names.known():
-        known = ", ".join(backend_names.known())
+    if found not in settings.BACKENDS and found not in hooks.execution.backend_names():
+        known = ", ".join(hooks.execution.backend_names())
         raise serializers.ValidationError(f"There is no backend {name[:100]!r}. Known: {known}.")
     return found
 
@@ -125,7 +125,7 @@ def figures(workspace: Workspace) -> dict[str, int | None]:
 def render_workspace(actor: Actor, workspace: Workspace) -> dict[str, Any]:
     may_see_env = actor.has(Scope.EXEC) or actor.has(Scope.MANAGE)
     fields = {
-        "backends": workspace.offered_backends,
+        "backends": hooks.execution.backend_names(workspace),
         "env": dict.fromkeys(workspace.sealed_env)
         | (workspace.readable_env if may_see_env else {}),
     }

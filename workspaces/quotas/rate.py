@@ -8,8 +8,8 @@ from uuid import UUID
 from django.conf import settings
 
 from workspaces.access import Action, Actor, Operation
+from workspaces.errors import Throttled
 from workspaces.quotas import limits
-from workspaces.quotas.errors import Throttled
 
 if TYPE_CHECKING:
     from workspaces.quotas.windows import Windows

@@ -4,20 +4,17 @@ A commit is checked in its workspace's store and counted here just afterwards, s
 overlap in different workspaces do not see each other.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from uuid import UUID
 
 from django.db.models import Q, Sum
 
+from workspaces import hooks
 from workspaces.models import Workspace
 from workspaces.quotas import limits
-from workspaces.store import Limits, Store
+from workspaces.store import Limits
 from workspaces.store.allowance import Allowance
-
-# Apps above this one add what else a team stores.
-sources: list[Callable[[UUID], int]] = []
 
 
 def used(team_id: UUID, *, but_files_of: UUID | None = None) -> int:
@@ -25,7 +22,7 @@ def used(team_id: UUID, *, but_files_of: UUID | None = None) -> int:
         files=Sum("size", default=0, filter=~Q(pk=but_files_of) if but_files_of else None),
         artifacts=Sum("artifact_bytes", default=0),
     )
-    return int(sum(totals.values())) + sum(source(team_id) for source in sources)
+    return int(sum(totals.values())) + hooks.sharing.asset_bytes(team_id)
 
 
 def room(team_id: UUID, *, but_files_of: UUID | None = None) -> Allowance | None:
@@ -61,10 +58,3 @@ def take_room(team_id: UUID, size: int) -> None:
     if size and limits.of(team_id).storage_bytes:
         limits.lock(team_id)
         check_room(team_id, size)
-
-
-def correct_size(workspace: Workspace, store: Store) -> None:
-    """For a row that an older release wrote. Each revision's event keeps it right from then on."""
-    if (head := store.head()).size != workspace.size:
-        unchanged = Workspace.objects.filter(pk=workspace.pk, audited_revision=head.number)
-        unchanged.update(size=head.size)

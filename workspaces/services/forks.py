@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from workspaces import mounting, policy_names
+from workspaces import hooks
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.quotas import storage
-from workspaces.services import workspaces
+from workspaces.services import policy_assignment, workspaces
 from workspaces.services.history import revision_named
 from workspaces.store import Author
 from workspaces.store.fork import fork as copy_tree
@@ -33,7 +33,7 @@ def fork(
         made = Workspace(team_id=source.team_id, name=name, expires_at=expires_at, **fields)
         made.size = tree.revision.size
         storage.check_room(made.team_id, made.size)  # Before the long copy.
-        policy_names.check_new_backends(actor, made, [])
+        policy_assignment.check_new_backends(actor, made, [])
         origin = {"source": source.name, "source_id": str(source.id), "at_revision": tree.number}
         author = Author(actor.name, FORK.name, detail=origin)
         workspaces.add(
@@ -41,7 +41,7 @@ def fork(
             made,
             lambda: copy_tree(tree, made.store_path, author),
             fields,
-            lambda: mounting.providers[0].inherit(source, tree, made),
+            lambda: hooks.mounts.inherit(source, tree, made),
         )
         op.detail = {"at_revision": tree.number, "fork_id": str(made.id)}
     return made

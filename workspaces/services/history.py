@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from primitives import paths
 from primitives.errors import DeskhandError
-from workspaces import open_files
+from workspaces import hooks
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.reading import PAGE_BYTES, SEARCH_SECONDS, Page
@@ -189,7 +189,7 @@ def replaying(
         return Author(op.actor.name, op.action.name, path, execution, counted)
 
     op.detail = detail
-    vet = open_files.in_use(op.workspace, thorough=True).require_untouched
+    vet = hooks.execution.files_in_use(op.workspace, thorough=True).require_untouched
     with open_store(op.workspace) as store:
         result = work(store, sign, vet)
         if result.revision:

@@ -1,7 +1,6 @@
 """Work that the system does for itself, after a crash and on a schedule."""
 
 import logging
-import shutil
 from contextlib import suppress
 from datetime import timedelta
 from uuid import UUID
@@ -10,12 +9,11 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from audit import chain, checkpoints
-from cluster import homes, outbox, shipping
+from audit import checkpoints
 from primitives.errors import DeskhandError
 from workspaces import mounting, unfinished
 from workspaces.models import Team, Workspace
-from workspaces.quotas import storage
+from workspaces.placement import placement
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import mounts
 from workspaces.stores import open_store
@@ -23,6 +21,7 @@ from workspaces.stores import open_store
 log = logging.getLogger(__name__)
 
 _signed: dict[UUID, checkpoints.Checkpoint] = {}
+_unsigned: set[UUID] = set()
 
 
 def recover(workspace: Workspace) -> None:
@@ -30,7 +29,6 @@ def recover(workspace: Workspace) -> None:
     try:
         with open_store(workspace) as store:
             audit_revisions(workspace, store)
-            storage.correct_size(workspace, store)
             store.discard_abandoned_drafts()
     except DeskhandError as error:
         log.error("Workspace %s (%s): %s", workspace.name, workspace.id, error)
@@ -38,14 +36,10 @@ def recover(workspace: Workspace) -> None:
 
 def recover_all() -> None:
     unfinished.clear_abandoned()
-    rows = Workspace.objects.filter(**homes.here())
-    for workspace in rows.only("name", "team_id", "audited_revision", "home", "epoch", "size"):
+    rows = Workspace.objects.filter(**placement.here())
+    for workspace in rows.only("name", "team_id", "audited_revision", "home", "epoch"):
         # Fetching or shipping it may take long, and is done once the node is up.
-        if settings.CLUSTER and not workspace.folder.exists():
-            continue
-        if settings.CLUSTER and outbox.listed(workspace):
-            with suppress(DeskhandError), open_store(workspace, secures=False) as store:
-                storage.correct_size(workspace, store)
+        if not placement.has_files(workspace) or placement.is_behind(workspace):
             continue
         recover(workspace)
         if mounts.announced(workspace.store_path) is not None:  # It may be behind the row.
@@ -55,28 +49,26 @@ def recover_all() -> None:
 
 def sign_checkpoints() -> None:
     for team_id in Team.objects.values_list("id", flat=True):
-        if not settings.CLUSTER:
+        # Each reading of a checkpoint may be a request to the object storage.
+        if (tail := checkpoints.tail(team_id)) == _signed.get(team_id):
+            continue
+        try:
             checkpoints.advance(team_id)
-        elif (tail := checkpoints.tail(team_id)) != _signed.get(team_id):  # Each look is a request.
-            with suppress(OSError):  # The next round tries again.
-                checkpoints.advance(team_id)
-                _signed[team_id] = tail
+        except OSError as error:  # The next round tries again.
+            if team_id not in _unsigned:
+                log.error("The checkpoint of team %s could not be signed: %s", team_id, error)
+            _unsigned.add(team_id)
+        else:
+            _signed[team_id] = tail
+            _unsigned.discard(team_id)
 
 
 def purge_deleted() -> None:
     cutoff = timezone.now() - timedelta(seconds=settings.KEEP_DELETED_SECONDS)
     for workspace in Workspace.objects.filter(deleted_at__lt=cutoff):
-        if settings.CLUSTER:
-            shipping.erase(workspace.pk)
-        elif workspace.folder.exists():
+        if placement.has_files(workspace) and workspace.folder.exists():
             recover(workspace)
-            shutil.rmtree(workspace.folder)
+        placement.erase(workspace)
         with transaction.atomic():
-            chain.record(
-                workspace.team_id,
-                "system",
-                "workspace.purge",
-                workspace_id=workspace.id,
-                workspace=workspace.name,
-            )
+            workspace.record_event("workspace.purge")
             workspace.delete()

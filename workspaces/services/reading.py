@@ -66,7 +66,7 @@ class Download:
         return download
 
     def read(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-        with open_store(self.workspace, secures=False) as store:
+        with open_store(self.workspace, wait_replicated=False) as store:
             yield from store.tree(self.revision).read(self.entry.node, start, end)
 
     def encoding(
@@ -81,7 +81,7 @@ class Download:
             return reader.encoding
 
     def pack(self) -> Iterator[bytes]:
-        with open_store(self.workspace, secures=False) as store:
+        with open_store(self.workspace, wait_replicated=False) as store:
             yield from pack(store.tree(self.revision), self.entry)
 
 

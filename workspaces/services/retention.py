@@ -2,26 +2,20 @@
 
 from django.conf import settings
 
-from cluster import shipping
-from cluster.models import Replica
 from primitives import paths
 from primitives.errors import DeskhandError
-from workspaces import mounting
-from workspaces.access import Action, Actor, Operation, operation
+from workspaces import hooks
+from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
-from workspaces.services import workspaces
+from workspaces.placement import placement
 from workspaces.services.revisions import audit_revisions
 from workspaces.services.writing import committed
 from workspaces.store import collection, purge
 from workspaces.store.collection import Collected
-from workspaces.store.replicas.exporting import Depth
 from workspaces.store.schema import FOREVER
 from workspaces.stores import open_store
 
 PURGE = Action("revision.purge", (Scope.ADMIN,))
-_EXPIRE = Action("revision.expire", ())
-_REPLICA_FACTOR = 3
-_REPLICA_SLACK = 64 << 20
 
 
 def collect(
@@ -41,32 +35,24 @@ def collect(
         needed_bytes = store.stored_bytes() + output_bytes + workspace.artifact_bytes
     if done.revisions:
         detail = {"revisions": done.revisions, "freed_bytes": done.freed_bytes}
-        Operation(Actor(actor, workspace.team_id), _EXPIRE, workspace, detail=detail).record()
-    if settings.CLUSTER and (done.revisions or done.thinned):
-        _shrink_replica(workspace, needed_bytes)
+        workspace.record_event("revision.expire", actor, detail=detail)
+    if done.revisions or done.thinned:
+        placement.note_expired(workspace, needed_bytes)
     return done
 
 
 def thin_unshipped(workspace: Workspace) -> None:
     """A job may write faster than its replica takes it, and each shipment would then be larger
     than the last. No client has seen these revisions, and the survivors' events cover them."""
-    with open_store(workspace, secures=False) as store:
+    with open_store(workspace, wait_replicated=False) as store:
         collection.collect(
             store, FOREVER, None, _newest_unneeded_by_mounts(workspace, store.head().number)
         )
 
 
 def _newest_unneeded_by_mounts(workspace: Workspace, up_to: int) -> int:
-    needed = mounting.providers[0].oldest_needed(workspace)
+    needed = hooks.mounts.oldest_needed(workspace)
     return up_to if needed is None else min(up_to, needed - 1)
-
-
-def _shrink_replica(workspace: Workspace, needed_bytes: int) -> None:
-    """It is written again within the hour, or now if most of it is garbage."""
-    (rows := Replica.objects.filter(pk=workspace.pk)).update(has_expired=True)
-    size = sum(part.size for replica in rows for part in replica.chain)
-    if size > _REPLICA_FACTOR * needed_bytes + _REPLICA_SLACK:
-        shipping.ship(workspace, Depth.REBASE)
 
 
 def purge_path(actor: Actor, workspace: Workspace, path: bytes) -> purge.Purged:
@@ -77,10 +63,10 @@ def purge_path(actor: Actor, workspace: Workspace, path: bytes) -> purge.Purged:
                 purge.erase(store)
             message = f"No revision has {paths.absolute(path)}. Links in it are not followed."
             raise DeskhandError("ENOENT", message, path)
-        workspaces.stop_everything(workspace)  # A container has its own copy, and unsaved work.
+        hooks.execution.stop_everything(workspace)  # A container has its own copy of the files.
         purged = purge.purge(store, path, op.author(path))
         committed(op, store)
-        workspaces.stop_everything(workspace)  # Whatever started in between.
+        hooks.execution.stop_everything(workspace)  # Whatever started in between.
         purge.erase(store)
-        shipping.secure(workspace, store.db, always=True)
+        placement.wait_replicated(workspace, store.db, always=True)
         return purged

@@ -2,6 +2,7 @@
 
 A revision is committed in the workspace's file, and its event in the control database. The
 revision holds all that the event says, so one function serves both a write and the recovery
+from workspaces.errors import Moved
 from a crash between the two.
 """
 
@@ -10,11 +11,10 @@ from datetime import UTC, datetime
 from django.conf import settings
 from django.db import transaction
 
-from audit import chain
-from cluster import shipping
-from cluster.homes import Moved
 from primitives import paths
+from workspaces.errors import Moved
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.store import Revision, Store
 
 _BATCH = 1000
@@ -24,7 +24,7 @@ def audit_revisions(workspace: Workspace, store: Store) -> None:
     row = Workspace.objects.filter(pk=workspace.pk)
     head = store.head().number
     if workspace.audited_revision < head:
-        shipping.secure(workspace, store.db)  # An event cannot be taken back.
+        placement.wait_replicated(workspace, store.db)  # An event cannot be taken back.
     while workspace.audited_revision < head:
         with transaction.atomic():
             done, epoch = row.select_for_update().values_list("audited_revision", "epoch").get()
@@ -47,12 +47,9 @@ def _record(workspace: Workspace, revision: Revision) -> None:
     conflicts = {"conflicts": len(revision.conflicts)} if revision.conflicts else {}
     error = author.detail.get("error")  # Its message may quote input, and an event is for ever.
     code = {"error": {"code": error["code"]}} if error else {}
-    chain.record(
-        workspace.team_id,
-        author.actor,
+    workspace.record_event(
         author.operation,
-        workspace_id=workspace.id,
-        workspace=workspace.name,
+        author.actor,
         target="" if author.target is None else paths.absolute(author.target),
         execution=author.execution or author.detail.get("parent", ""),
         revision=revision.number,

@@ -11,10 +11,10 @@ from django.utils import timezone
 
 from audit import prepared
 from primitives.errors import DeskhandError
-from workspaces import policy_names, withdrawal
+from workspaces import withdrawal
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Token, Workspace, default_policies
-from workspaces.services import refusals
+from workspaces.services import policy_assignment, refusals
 
 CREATE = Action("token.create", (Scope.ADMIN,), atomic=True, needs_files=False)
 LIST = Action("token.list", (Scope.ADMIN,))
@@ -42,7 +42,7 @@ def create(
             raise DeskhandError("EACCES", f"You cannot grant {', '.join(extra)}: you lack it.")
         if actor.expires_at and expires_at and expires_at > actor.expires_at:
             raise DeskhandError("EACCES", "A token cannot outlast the token that makes it.")
-        policy_names.require(actor.team_id, "policies", policies or ())
+        policy_assignment.require(actor.team_id, "policies", policies or ())
         secret = "dh_" + secrets.token_urlsafe(32)
         token = Token.objects.create(
             team_id=actor.team_id,

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import Generic, NamedTuple, TypeVar
 
 from primitives.errors import DeskhandError, path_error
-from workspaces import mounting, open_files
+from workspaces import hooks, mounting
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.quotas import storage
@@ -119,7 +119,7 @@ class FileUpload(Upload[Written]):
 
     def _commit(self) -> Written:
         content = self._writer.seal()
-        open_files.commit_work_at(self._workspace, lambda: [self._path])
+        hooks.execution.commit_work_at(self._workspace, lambda: [self._path])
 
         def change(draft: Draft) -> Entry:
             self._condition.check(draft, self._path)
@@ -165,8 +165,8 @@ class ArchiveUpload(Upload[Imported]):
         with self._store.draft() as draft:
             unpacked = unpack(draft, self._file, self._path, replace=self._replace)
             if self._replace:
-                open_files.in_use(self._workspace).require_in_place(draft)
-            open_files.commit_work_at(
+                hooks.execution.files_in_use(self._workspace).require_in_place(draft)
+            hooks.execution.commit_work_at(
                 self._workspace, lambda: changed_paths(diff_layers(Layer(draft.base), draft))
             )
             self._op.detail = {"entries": unpacked.entries, "replace": self._replace}

@@ -5,19 +5,19 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from cluster import calls, shipping
 from primitives import paths
 from primitives.errors import DeskhandError
-from workspaces import mounting, policy_names, unfinished
+from workspaces import hooks, unfinished
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.merging import merged
 from workspaces.models import DeletedWorkspace, Scope, Workspace
+from workspaces.placement import placement, remote
 from workspaces.quotas import storage
+from workspaces.services import policy_assignment
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import RevisionTree, Store
 from workspaces.store.limits import ANY_DEPTH
@@ -31,18 +31,11 @@ DELETE = Action("workspace.delete", (Scope.MANAGE,), atomic=True, needs_files=Fa
 LIST_DELETED = Action("workspace.list_deleted", (Scope.ADMIN,), team_wide=True)
 UNDELETE = Action("workspace.undelete", (Scope.ADMIN,), team_wide=True, atomic=True)
 
-# Called after a workspace is changed or deleted. Apps above this one stop what may no longer run.
-on_withdrawn: list[Callable[[Workspace], None]] = []
-# Each ends all that runs in a workspace, and returns once its work is committed.
-stoppers: list[Callable[[Workspace], None]] = []
-# Called as a workspace is brought back. What it had shared with others must stay dead.
-on_undelete: list[Callable[[Workspace], None]] = []
-
 
 def create(actor: Actor, **fields: Any) -> Workspace:
     with operation(actor, CREATE, target=fields["name"]) as op:
         workspace = Workspace(team_id=actor.team_id, **fields)
-        policy_names.check_assignment(actor, {}, workspace.egress)
+        policy_assignment.check_assignment(actor, {}, workspace.egress)
         author = op.author(b"")
         add(actor, workspace, lambda: Store.create(workspace.store_path, author).close(), fields)
         op.is_recorded = True
@@ -62,7 +55,7 @@ def add(
         raise _taken(workspace.name)
     with unfinished.marked(workspace):
         make_store()
-        shipping.begin(workspace)
+        placement.adopt(workspace)
         with _unique_name(workspace.name):
             storage.take_room(workspace.team_id, workspace.size)
             workspace.save(force_insert=True)
@@ -70,7 +63,7 @@ def add(
             if make_mounts:
                 make_mounts()
             elif workspace.skills:
-                mounting.providers[0].follow_skills(actor, workspace)
+                hooks.mounts.follow_skills(actor.name, workspace)
     with open_store(workspace) as store:
         audit_revisions(workspace, store)
 
@@ -78,9 +71,7 @@ def add(
 def list_workspaces(actor: Actor) -> QuerySet[Workspace]:
     with operation(actor, LIST):
         found = Workspace.objects.filter(team_id=actor.team_id, deleted_at=None)
-        found = (
-            found.select_related("replica").defer("replica__parts") if settings.CLUSTER else found
-        )
+        found = placement.with_figures(found)
         return found.filter(pk=actor.workspace_id) if actor.workspace_id else found
 
 
@@ -105,7 +96,7 @@ def update(
         # First, so that the check below sees what the container had not yet committed.
         Operation(actor, UPDATE, workspace).check()
         check_local_paths(workspace, fields["local_paths"])
-        stop_everything(workspace)
+        hooks.execution.stop_everything(workspace)
     with operation(actor, UPDATE, workspace) as op:
         # Read again, under a lock: another request may have narrowed its network meanwhile.
         workspace.refresh_from_db(from_queryset=Workspace.objects.select_for_update())
@@ -116,15 +107,15 @@ def update(
         before = {name: setting(workspace, name) for name in fields}
         op.detail = {"before": _audited(before), "after": _audited(fields)}
         if "egress" in fields:
-            policy_names.check_assignment(actor, workspace.egress, fields["egress"])
+            policy_assignment.check_assignment(actor, workspace.egress, fields["egress"])
         check_local_paths(workspace, fields.get("local_paths", ()))
-        had = workspace.offered_backends
+        had = hooks.execution.backend_names(workspace)
         with _unique_name(fields.get("name", workspace.name)):
             Workspace.objects.filter(pk=workspace.pk).update(**_columns(workspace, fields, merge))
         workspace.refresh_from_db()
-        policy_names.check_new_backends(actor, workspace, had)
+        policy_assignment.check_new_backends(actor, workspace, had)
         if "skills" in fields:
-            mounting.providers[0].follow_skills(actor, workspace)
+            hooks.mounts.follow_skills(actor.name, workspace)
         if fields.keys() & {"backends", "egress", "local_paths"}:
             _withdraw(workspace)
     return workspace
@@ -192,31 +183,25 @@ def undelete(actor: Actor, workspace_id: str, name: str | None = None) -> Worksp
             raise DeskhandError("ENOENT", f"There is no workspace {workspace_id} to bring back.")
         workspace.name = name or workspace.name
         workspace.deleted_at = workspace.expires_at = None
-        workspace.egress = policy_names.without_missing(actor.team_id, workspace.egress)
-        policy_names.check_assignment(actor, {}, workspace.egress)
+        workspace.egress = policy_assignment.without_missing(actor.team_id, workspace.egress)
+        policy_assignment.check_assignment(actor, {}, workspace.egress)
         storage.take_room(actor.team_id, workspace.size + workspace.artifact_bytes)
         with _unique_name(workspace.name):
             workspace.save()
-        for hook in on_undelete:
-            hook(workspace)
+        hooks.sharing.withdraw_all(workspace)  # What it had shared must stay dead.
         op.workspace, op.detail = workspace, {"egress": workspace.egress}
     return workspace
 
 
-def stop_everything(workspace: Workspace) -> None:
-    for hook in stoppers:
-        hook(workspace)
-
-
-@calls.offered
+@remote("workspace.stop_withdrawn")
 def _stop_withdrawn(workspace: Workspace) -> None:
-    for hook in on_withdrawn:
-        hook(workspace)
+    hooks.egress.enforce()
+    hooks.execution.stop_withdrawn(workspace)
 
 
 def _withdraw(workspace: Workspace) -> None:
     # After the commit: stopping a container waits for workers, which need the database.
-    transaction.on_commit(lambda: calls.where_it_runs(workspace, _stop_withdrawn))
+    transaction.on_commit(lambda: placement.call_if_at_home(workspace, _stop_withdrawn))
 
 
 def _audited(fields: dict[str, Any]) -> dict[str, Any]:

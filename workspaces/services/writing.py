@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from primitives import paths
 from primitives.errors import DeskhandError, path_error
-from workspaces import mounting, open_files
+from workspaces import hooks, mounting
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
@@ -84,8 +84,8 @@ def _commit(
     with operation(actor, action, workspace, path) as op, open_store(workspace) as store:
         op.detail = detail
         mounting.load_for(actor.name, workspace, path, *targets, below=action == COPY)
-        in_use = open_files.in_use(workspace) if action in (DELETE, MOVE, COPY) else None
-        open_files.commit_work_at(workspace, lambda: targets or [path])
+        in_use = hooks.execution.files_in_use(workspace) if action in (DELETE, MOVE, COPY) else None
+        hooks.execution.commit_work_at(workspace, lambda: targets or [path])
 
         def checked(draft: Draft) -> Entry:
             entry = change(draft)

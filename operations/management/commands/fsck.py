@@ -1,29 +1,27 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.conf import settings
 from django.core.management.base import CommandError
 
-from cluster import folders, homes
 from operations import installation
 from operations.management.base import ServerCommand, named_workspaces
 from primitives.errors import DeskhandError
 from workspaces.models import Workspace
+from workspaces.placement import placement
 from workspaces.store.fsck import fsck
 
 
 def _faults(workspace: Workspace) -> list[str]:
     """In a cluster, of its replica, and of this node's copy if there is one."""
-    has_copy = not settings.CLUSTER or (homes.is_here(workspace) and workspace.folder.exists())
-    faults = fsck(workspace.store_path) if has_copy else []
-    if settings.CLUSTER:
-        try:
-            with folders.copy_of(workspace) as (folder, _):
+    faults = fsck(workspace.store_path) if placement.has_files(workspace) else []
+    try:
+        with placement.replica_copy(workspace) as folder:
+            if folder:
                 faults += [f"In its replica: {f}" for f in fsck(folder / workspace.store_path.name)]
-        except DeskhandError as error:
-            if error.code != "EIO":
-                raise
-            faults.append(error.message)
+    except DeskhandError as error:
+        if error.code != "EIO":
+            raise
+        faults.append(error.message)
     return faults
 
 

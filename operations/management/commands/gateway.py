@@ -3,6 +3,7 @@ from typing import Any
 from computerd import linux
 from egress.gateway import server
 from operations.management.base import ServerCommand
+from sharing import inside
 
 
 class Command(ServerCommand):
@@ -11,4 +12,4 @@ class Command(ServerCommand):
 
     def handle(self, **_: Any) -> None:
         linux.raise_descriptor_limit()
-        server.run()
+        server.run(inside)

@@ -3,12 +3,12 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from cluster import calls
-from config.environment import bytes_in
 from execution import retention
 from operations import installation
+from operations.environment import bytes_in
 from operations.management.base import ServerCommand, local_actor_name, named_workspaces
 from primitives.errors import DeskhandError
+from workspaces.placement import placement
 
 
 def _whole(text: str) -> int:
@@ -40,7 +40,9 @@ class Command(ServerCommand):
         for workspace in named_workspaces(names, deleted_at=None):
             try:
                 asked = workspace, local_actor_name(), keep_seconds, keep_bytes
-                expired, freed, thinned = calls.at_home(workspace, retention.collect, *asked)
+                expired, freed, thinned = placement.call_at_home(
+                    workspace, retention.collect, *asked
+                )
                 said = f"{expired} revision(s) expired, {freed} bytes freed"
                 said += f", {thinned} revision(s) of jobs thinned out" * bool(thinned)
             except DeskhandError as error:

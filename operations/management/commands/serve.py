@@ -13,7 +13,6 @@ from django.conf import settings
 from django.core.management.base import CommandError
 from django.db import DatabaseError, close_old_connections
 
-from cluster import folders, nodes, shipping
 from egress import authority
 from execution import backends, housekeeping
 from operations import installation
@@ -21,6 +20,7 @@ from operations.backup import leftovers
 from operations.health import why_not_started
 from operations.management.base import ServerCommand
 from operations.supervisor import Child, find_redis
+from workspaces.placement import placement
 from workspaces.services.housekeeping import recover_all
 from workspaces.store import locks
 
@@ -68,10 +68,7 @@ class Command(ServerCommand):
         installation.require_not_clustered()
         if logins := installation.create_first_logins():
             self._welcome(url, *logins)
-        if settings.CLUSTER:
-            folders.take_stock()
-            if listener:
-                nodes.register(settings.NODE_URL or url)
+        placement.start(url if listener else None)
         if "worker" in only:
             leftovers.clear_restores()
             installation.settle()
@@ -129,12 +126,11 @@ class Command(ServerCommand):
     def _is_ready(self) -> bool:
         if "worker" in self._roles and why_not_started():
             return False
-        if settings.CLUSTER and "web" in self._roles:
-            needed = {"is_ready": True} if "worker" in self._roles else {}
-            with suppress(DatabaseError):
-                return nodes.this().alive().filter(**needed).exists()
-            return False
-        return True
+        if "web" not in self._roles:
+            return True
+        with suppress(DatabaseError):
+            return placement.is_taking_work(needs_worker="worker" in self._roles)
+        return False
 
     def _supervise(self, children: dict[str, Child], url: str) -> None:
         is_ready, failures = False, 0
@@ -163,15 +159,7 @@ class Command(ServerCommand):
             child.stop()
         if "worker" in self._roles:
             _guarded(installation.settle)()
-        if settings.CLUSTER:
-            _guarded(_ship_the_rest)()
-        if settings.CLUSTER and "web" in self._roles:
-            _guarded(nodes.resign)()
-
-
-def _ship_the_rest() -> None:
-    for workspace in folders.unshipped():
-        shipping.ship(workspace)
+        _guarded(lambda: placement.stop(resign="web" in self._roles))()
 
 
 def _roles(text: str) -> set[str]:

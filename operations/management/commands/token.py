@@ -7,8 +7,8 @@ from django.core.management.base import CommandError
 from operations import installation
 from operations.management.base import ServerCommand, local_actor_name
 from workspaces.access import Actor, find_workspace
-from workspaces.api.errors import sentences
 from workspaces.api.tokens import NewToken
+from workspaces.errors import sentences
 from workspaces.models import DEFAULT_TEAM, Scope, default_scopes, validate_name
 from workspaces.services import teams, tokens
 

@@ -6,15 +6,39 @@ from typing import Any
 
 import uvicorn
 from django.conf import settings
+from django.utils.module_loading import import_string
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from computerd import linux
-from config.asgi import Router
 from execution.revocation import Enforcer
 from operations import worker
-from operations.http import BoundedProtocol
+from operations.health import why_not_started
 from operations.management.base import ServerCommand
 from operations.observability import startup
 from operations.observability.asgi import Observed
+from workspaces.placement import placement
+
+_HEAD_BYTES = 128 * 1024
+
+
+class _BoundedProtocol(HttpToolsProtocol):
+    """uvicorn's fast HTTP parser has no bound on headers, so this adds one."""
+
+    _unparsed = 0  # It counts from the last piece of a body, so trailers count as well.
+
+    def data_received(self, data: bytes) -> None:
+        self._unparsed += len(data)
+        super().data_received(data)
+        if self._unparsed > _HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"A request's headers may be at most {_HEAD_BYTES} bytes.")
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._unparsed = 0
+        super().on_message_complete()
 
 
 class _Server(uvicorn.Server):
@@ -36,15 +60,10 @@ class Command(ServerCommand):
         if settings.CELERY_BROKER_URL.startswith("memory:"):
             worker.run_in_background()
         threading.Thread(target=Enforcer().run_for_ever, daemon=True).start()
-        application: Any = Router()
-        if settings.CLUSTER:
-            from cluster import forwarding, heartbeat
-
-            application = forwarding.Forwarder(application)
-            heartbeat.start()
+        router = import_string(settings.ASGI_APPLICATION)()
         config = uvicorn.Config(
-            Observed(application),
-            http=BoundedProtocol,
+            Observed(placement.serve(router, why_not_started)),
+            http=_BoundedProtocol,
             interface="asgi3",
             lifespan="off",
             ws="none",

@@ -1,4 +1,4 @@
-"""What workspaces ask of this app, as `workspaces.mounting.Provider` describes it."""
+"""What the apps below ask of this one. `workspaces.hooks` describes each call."""
 
 from functools import partial
 
@@ -7,28 +7,27 @@ from django.db.models import Min
 
 from mounts import attaching, contents, loading, state
 from mounts.models import SKILLS_PATH, Mode, Mount
-from mounts.sources import skills
 from primitives import paths
 from primitives.errors import DeskhandError
-from workspaces.access import Actor
+from workspaces import hooks
 from workspaces.models import Workspace
 from workspaces.store import RevisionTree
 
 
-class Provider:
+class Hooks(hooks.Mounts):
     def load(self, actor: str, workspace: Workspace, path: str) -> None:
         loading.on_first_use(actor, workspace, path)
 
     def check_skills(self, workspace: Workspace) -> None:
         attaching.check_place(workspace, paths.raw(SKILLS_PATH))
 
-    def follow_skills(self, actor: Actor, workspace: Workspace) -> None:
+    def follow_skills(self, actor: str, workspace: Workspace) -> None:
         mount = workspace.mounts.filter(source=None).first()
         if workspace.skills and not mount:
-            attaching.attach(actor.name, workspace, paths.raw(SKILLS_PATH), None)
+            attaching.attach(actor, workspace, paths.raw(SKILLS_PATH), None)
         elif mount and not workspace.skills:
             attaching.forget(mount, workspace)
-            transaction.on_commit(partial(_clear, actor.name, workspace, mount.top))
+            transaction.on_commit(partial(_clear, actor, workspace, mount.top))
 
     def inherit(self, source: Workspace, tree: RevisionTree, fork: Workspace) -> None:
         """All become read-only: an experiment must not write to what its origin uses."""
@@ -58,12 +57,3 @@ def _clear(actor: str, workspace: Workspace, top: bytes) -> None:
         workspace.refresh_from_db(fields=["mounted", "unloaded"])
         if not workspace.limits.mounts.holding(top):  # Unless they were turned on again.
             attaching.clear(actor, workspace, top)
-
-
-def renew_skills() -> None:
-    """After an upgrade, each workspace loads the new ones when it next uses them."""
-    old = Mount.objects.filter(source=None).exclude(loaded_at=None)
-    for mount in old.exclude(version=skills.version()).select_related("workspace"):
-        with transaction.atomic():
-            state.save(mount, loaded_at=None)
-            state.summarise(mount.workspace)

@@ -1,25 +1,33 @@
 """`ws:git`. Each call runs the shell's git in an isolate of its own, on the caller's draft."""
 
 import posixpath
+import shlex
 import threading
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
+from django.conf import settings
 from rest_framework import serializers
 
 from execution.backends.isolate import network_of, pool
 from execution.backends.protocol import Job
-from execution.git.api import command
 from isolates.files import Files
 from isolates.host import Run
 from isolates.limits import Limits
 from primitives import frames
 from primitives.errors import DeskhandError
-from sharing.modules import checked
-from workspaces.api.parsing import Environment, StrictFields, Text
+from workspaces.api.parsing import Environment, StrictFields, Text, checked
 
 _LOG = ("oid", "parents", "author", "email", "date", "message")
+
+
+def command(argv: list[str]) -> str:
+    source = shlex.join(["git", *argv[argv[:1] == ["git"] :]])
+    if len(source.encode()) > settings.MAX_SOURCE_BYTES:
+        limit = f"{settings.MAX_SOURCE_BYTES} bytes (DESKHAND_MAX_SOURCE_BYTES)"
+        raise DeskhandError("E2BIG", f"argv: May be at most {limit}.")
+    return source
 
 
 def _texts(**options: Any) -> serializers.ListField:

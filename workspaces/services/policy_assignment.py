@@ -1,20 +1,18 @@
-"""The policies that a workspace may be given, and by whom. The app that owns them says which
-there are."""
+"""Which policies a workspace may be given, and by whom."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from uuid import UUID
 
 from primitives.errors import DeskhandError
+from workspaces import hooks
 from workspaces.access import Actor
 from workspaces.models import NO_NETWORK, Scope, Token, Workspace, policy_in
 
 FOR_OPERATORS = "needs the scope operator, or in the admin a superuser."
 
-sources: list[Callable[[UUID, str], str | None]] = []  # Each gives the mode of a team's policy.
-
 
 def _modes(team_id: UUID, names: Collection[str]) -> dict[str, str]:
-    return {name: mode for name in names for find in sources if (mode := find(team_id, name))}
+    return {name: mode for name in names if (mode := hooks.egress.policy_mode(team_id, name))}
 
 
 def require(team_id: UUID, field: str, names: Collection[str]) -> dict[str, str]:
@@ -52,7 +50,7 @@ def check_assignment(actor: Actor, before: dict[str, str], after: dict[str, str]
 
 def check_new_backends(actor: Actor, workspace: Workspace, had: list[str]) -> None:
     """To a container, `direct` means more than it did to the isolates."""
-    added = {*workspace.offered_backends} - {*had}
+    added = {*hooks.execution.backend_names(workspace)} - {*had}
     _check_direct(actor, _modes(actor.team_id, {*map(workspace.policy_for, added)}))
 
 

@@ -7,7 +7,7 @@ from uuid import UUID
 
 import dj_database_url
 
-from config import environment as env
+from operations import environment as env
 
 _PATIENCE_SECONDS = 10
 # Without these, a server that has vanished would keep its callers waiting for a quarter hour.

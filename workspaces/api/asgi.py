@@ -9,17 +9,25 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 
+from primitives.errors import DeskhandError
+
 P = ParamSpec("P")
 T = TypeVar("T")
+V = TypeVar("V", bound=Callable[..., HttpResponseBase])
 
 Body = AsyncIterator[bytes]
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+Application = Callable[[Message, Receive, Send], Awaitable[None]]
 
+_STALL_SECONDS = 120
 _THREADS = 48
 _THREADS_FOR_ONE_CALLER = 8  # So that one token's slow searches cannot stall everyone else.
 
@@ -33,10 +41,34 @@ def work_for(caller: bytes) -> None:
     _share.set(_shares.setdefault(caller, asyncio.Semaphore(_THREADS_FOR_ONE_CALLER)))
 
 
+def work_for_caller(scope: Message) -> None:
+    login = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")[2].strip()
+    work_for(bytes(login or scope["raw_path"]))
+
+
 async def in_thread(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     async with _share.get():
         work = partial(copy_context().run, call, *args, **kwargs)
         return await asyncio.get_running_loop().run_in_executor(_pool, work)
+
+
+async def next_message(receive: Receive) -> Message:
+    """Gives the next piece of a request's body, unless the client stalls or leaves."""
+    try:
+        async with asyncio.timeout(_STALL_SECONDS):
+            message = await receive()
+    except TimeoutError:
+        raise DeskhandError("ETIMEDOUT", f"No data came for {_STALL_SECONDS} s.") from None
+    if message["type"] == "http.disconnect":
+        raise DeskhandError("ECONNABORTED", "The request was cut off.")
+    return message
+
+
+def streams_body(view: V) -> V:
+    """Tells the router not to read the body. The view checks the caller first, and then takes the
+    body in a `Deferred`."""
+    vars(view)["streams_body"] = True
+    return view
 
 
 class Deferred(HttpResponse):

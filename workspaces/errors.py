@@ -1,0 +1,59 @@
+"""Errors that mean more than their code, and turning any exception into one for a caller."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.exceptions import SuspiciousOperation
+from django.db import OperationalError
+from rest_framework import exceptions
+
+from primitives.errors import DeskhandError, disk_full, is_disk_full
+
+log = logging.getLogger(__name__)
+
+
+class Denied(DeskhandError):
+    """The actor may not do this. The message quotes no secret, so the audit log keeps it."""
+
+
+class Throttled(DeskhandError):
+    """A limit has been reached, and the caller may try again after `retry_after` seconds."""
+
+    def __init__(self, message: str, retry_after: int = 1) -> None:
+        super().__init__("EAGAIN", message)
+        self.retry_after = retry_after
+
+
+class Moved(DeskhandError):
+    """Another node has taken the workspace since its row was read."""
+
+    def __init__(self) -> None:
+        super().__init__("EUNAVAILABLE", "The workspace has moved to another node. Try again.")
+
+
+def as_deskhand_error(error: Exception) -> DeskhandError:
+    if isinstance(error, DeskhandError):
+        return error
+    if isinstance(error, exceptions.ValidationError):
+        return DeskhandError("EINVAL", " ".join(sentences(error.detail))[:2000])
+    if isinstance(error, SuspiciousOperation):
+        return DeskhandError("EINVAL", str(error))
+    if is_disk_full(error):
+        return disk_full()
+    log.error("A request failed", exc_info=error)
+    if isinstance(error, OperationalError):
+        return DeskhandError("EUNAVAILABLE", f"The control database cannot be used: {error}")
+    return DeskhandError("EINTERNAL", "Something went wrong on the server; its log says what.")
+
+
+def sentences(detail: Any, field: str = "") -> Iterator[str]:
+    if isinstance(detail, dict):
+        for name, inner in detail.items():
+            own = "" if name == "non_field_errors" else str(name)[:100]
+            yield from sentences(inner, ".".join(filter(None, (field, own))))
+    elif isinstance(detail, list):
+        for inner in detail:
+            yield from sentences(inner, field)
+    else:
+        yield f"{field}: {detail}" if field else str(detail)
