@@ -2,7 +2,6 @@
 
 A revision is committed in the workspace's file, and its event in the control database. The
 revision holds all that the event says, so one function serves both a write and the recovery
-from workspaces.errors import Moved
 from a crash between the two.
 """
 
