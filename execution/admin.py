@@ -1,5 +1,6 @@
 import hashlib
 import signal
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,11 +18,10 @@ from execution import output
 from execution.models import Container, Execution, Kind, Module, NamedBackend
 from execution.services import backends, changes, executions
 from primitives.errors import DeskhandError
-from workspaces.access import Actor
 from workspaces.forms import EditModelForm
 from workspaces.placement import placement
 from workspaces.services.teams import record_for_installation
-from workspaces.signed_in import EditAdmin, actor_name
+from workspaces.signed_in import EditAdmin, actor_name, actor_of
 
 
 @admin.register(Container)
@@ -50,25 +50,19 @@ class ExecutionAdmin(ReadOnlyAdmin):
 
     @admin.action(description="Kill the selected executions", permissions=["kill"])
     def kill(self, request: HttpRequest, queryset: QuerySet[Execution]) -> None:
-        for execution in queryset.select_related("workspace"):
-            actor = Actor(actor_name(request), execution.workspace.team_id)
-            workspace, number = execution.workspace, signal.SIGTERM
-            try:
-                placement.call_at_home(
-                    workspace, executions.kill, actor, workspace, execution.name, number
-                )
-            except DeskhandError as error:
-                self.message_user(request, error.message, messages.ERROR)
+        self._for_each(request, queryset, executions.kill, signal.SIGTERM)
 
     @admin.action(description="Erase the source and output of the selected", permissions=["purge"])
     def purge(self, request: HttpRequest, queryset: QuerySet[Execution]) -> None:
-        for execution in queryset.select_related("workspace"):
-            actor = Actor(actor_name(request), execution.workspace.team_id)
+        self._for_each(request, queryset, changes.purge_execution)
+
+    def _for_each(
+        self, request: HttpRequest, rows: QuerySet[Execution], call: Callable[..., Any], *more: Any
+    ) -> None:
+        for execution in rows.select_related("workspace"):
+            actor = actor_of(request, (workspace := execution.workspace).team_id)
             try:
-                workspace = execution.workspace
-                placement.call_at_home(
-                    workspace, changes.purge_execution, actor, workspace, execution.name
-                )
+                placement.call_at_home(workspace, call, actor, workspace, execution.name, *more)
             except DeskhandError as error:
                 self.message_user(request, error.message, messages.ERROR)
 
@@ -121,7 +115,7 @@ class BackendAdmin(EditAdmin):
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         backend = form.instance
-        # Hashes, so that the log shows which code was on offer without holding it.
+        # The log gets hashes, so that it shows which code was on offer without holding it.
         sources = backend.module_sources().items()
         modules = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in sources}
         detail: dict[str, Any] = {"after": model_to_dict(backend), "modules": modules}

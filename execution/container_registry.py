@@ -1,5 +1,8 @@
-"""The running containers of every node, in the control database. Only shared ones are listed:
-a throw-away container lasts as long as its execution, which stands for it."""
+"""The running containers of every node, in the control database.
+
+Only shared containers are listed. A throwaway one lasts as long as its execution, which is counted
+in its place.
+"""
 
 from datetime import timedelta
 from pathlib import Path
@@ -16,7 +19,7 @@ LAPSE = timedelta(seconds=30)
 
 
 def living() -> QuerySet[Container]:
-    """Those of a node that died are no longer renewed."""
+    """Leaves out the containers of a dead node, whose rows are no longer renewed."""
     return Container.objects.filter(renewed_at__gt=timezone.now() - LAPSE)
 
 

@@ -23,7 +23,7 @@ class Hooks(hooks.Execution):
         return list(backends.catalog(workspace))
 
     def commit_work_at(self, workspace: Workspace, targets: hooks.Targets) -> None:
-        """A container that does not answer stops no write. Its work becomes a conflict later."""
+        """A silent container does not hold up the write. Its work becomes a conflict later."""
         for folder in _containers_of(workspace).values():
             with suppress(client.NotRunning, DeskhandError):
                 client.ask(folder, "commit_work_at", paths=list(map(paths.text, targets())))

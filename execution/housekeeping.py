@@ -1,5 +1,6 @@
-"""Clearing up after workers and containers that died, and auditing background work."""
+"""Cleans up after workers and containers that died, and keeps the container registry current."""
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -15,25 +16,26 @@ from computerd.container import remove_leftovers
 from egress import loading
 from egress.decision import DIRECT
 from execution import container_registry, lifecycle
+from execution.admission import local, running
 from execution.backends.container import containers_folder
-from execution.models import Execution, Status
+from execution.models import Container, Execution, Status
 from primitives.errors import DeskhandError
 from workspaces.models import Workspace
 from workspaces.placement import placement
+from workspaces.quotas import limits, storage
 from workspaces.services.housekeeping import recover
-from workspaces.store import locks
+from workspaces.store import allowance, locks
 
 _OVERDUE = timedelta(seconds=2)
 
 
 def _active(status: str) -> QuerySet[Execution]:
-    active = Execution.objects.active().filter(status=status, **placement.here("workspace__"))
-    return active.select_related("workspace").defer("source")
+    return running.on_this_node().filter(status=status).select_related("workspace").defer("source")
 
 
 @contextmanager
-def _if_it_ships() -> Iterator[None]:
-    """Otherwise a later round does it, on whichever node."""
+def _unless_unavailable() -> Iterator[None]:
+    """Skips work while the replica cannot be written. A later round does it, on some node."""
     try:
         yield
     except DeskhandError as error:
@@ -43,22 +45,14 @@ def _if_it_ships() -> Iterator[None]:
 
 def settle_abandoned() -> None:
     for execution in _active(Status.RUNNING):
-        with _if_it_ships():
+        with _unless_unavailable():
             lifecycle.settle_if_abandoned(execution)
 
 
 def overdue() -> list[int]:
-    """Queued executions whose task may have died with Redis or a worker."""
+    """Lists queued executions whose task may have been lost with Redis or a worker."""
     waiting = _active(Status.QUEUED).filter(created_at__lt=timezone.now() - _OVERDUE)
     return [execution.pk for execution in waiting]
-
-
-def give_up_queued() -> None:
-    """Across a restart nobody expects a command to start late."""
-    for execution in _active(Status.QUEUED):
-        execution.request_path.unlink(missing_ok=True)
-        with _if_it_ships():
-            lifecycle.finish(execution, Status.QUEUED, lifecycle.lost("The server stopped first."))
 
 
 def _container_folders() -> Iterator[Path]:
@@ -76,19 +70,52 @@ def _sweep(folder: Path) -> None:
         if is_gone:
             container_registry.strike(folder)
         has_ended = is_gone and client.forget(folder, remove_leftovers)
-    for workspace in Workspace.objects.filter(pk=folder.name[:32]):
+    for workspace in Workspace.objects.filter(pk=local.workspace_id(folder.name)):
         if placement.has_files(workspace) and workspace.folder.exists():
             recover(workspace)
         if has_ended:
             workspace.record_event("container.end")
 
 
+def renew_containers() -> None:
+    """Renews this node's rows in the registry, tells each container how much it may still write,
+    and evicts those that another node has asked for."""
+    if not (names := local.running()):
+        return
+    found = Workspace.objects.filter(pk__in={local.workspace_id(name) for name in names})
+    workspaces = {workspace.id.hex: workspace for workspace in found}
+    rows = Container.objects.in_bulk(names, field_name="name")
+    for name in names:
+        if row := rows.get(name):
+            _renew(row, workspaces[local.workspace_id(name)])
+        elif owner := workspaces.get(local.workspace_id(name)):
+            container_registry.enter(containers_folder() / name, owner)
+    for workspace in workspaces.values():  # computerd has no database, so it reads a file.
+        with suppress(FileNotFoundError):  # The workspace has moved to another node.
+            allowance.announce(workspace.store_path, storage.for_files(workspace))
+    for row in rows.values():  # This comes last, since it takes a while.
+        if row.is_asked_to_stop:
+            Container.objects.filter(pk=row.pk).update(is_asked_to_stop=False, idle_since=None)
+            local.evict(row.name, "team")
+
+
+def _renew(row: Container, workspace: Workspace) -> None:
+    now, idle_since = timezone.now(), None
+    if limits.of(workspace.team_id).containers:  # Otherwise no other node wants to know.
+        seconds = local.idle_seconds(row.name)
+        if seconds is not None and seconds != math.inf:
+            idle_since = now - timedelta(seconds=seconds)
+    is_due = now - row.renewed_at > container_registry.LAPSE / 3
+    if is_due or bool(idle_since) != bool(row.idle_since):
+        Container.objects.filter(pk=row.pk).update(renewed_at=now, idle_since=idle_since)
+
+
 def stop_direct_containers() -> None:
-    """Those whose policy is no longer direct. An interface cannot be taken from a container."""
+    """Stops containers whose policy is no longer direct, since they cannot lose an interface."""
     for mark in containers_folder().glob(f"*/{client.DIRECT_MARK}"):
-        workspace = Workspace.objects.filter(pk=mark.parent.name[:32]).first()
+        workspace = Workspace.objects.filter(pk=local.workspace_id(mark.parent.name)).first()
         with suppress(FileNotFoundError):
-            backend = mark.read_text()  # Empty for an instant, while the container starts.
+            backend = mark.read_text()  # It is empty for an instant, while the container starts.
             if backend and (not workspace or loading.in_force(workspace, backend).mode != DIRECT):
                 client.stop(mark.parent)
 
@@ -102,14 +129,13 @@ def stop_containers_of(folder_name: str) -> None:
         client.stop(path.with_suffix(""))
 
 
-def stop_containers() -> None:
+def settle_everything() -> None:
+    """Runs while there is no worker: before the server starts, and after it stops."""
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(client.stop, _container_folders()))
-
-
-def settle_everything() -> None:
-    """While no worker runs: before the server starts, and after it stops."""
-    stop_containers()
     settle_abandoned()
-    give_up_queued()
+    for execution in _active(Status.QUEUED):  # Nobody expects one to start after a restart.
+        execution.request_path.unlink(missing_ok=True)
+        with _unless_unavailable():
+            lifecycle.finish(execution, Status.QUEUED, lifecycle.lost("The server stopped first."))
     sweep_containers()

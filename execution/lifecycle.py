@@ -10,10 +10,11 @@ from django.utils import timezone
 
 from audit import prepared
 from audit.models import Outcome
-from execution import notifications, observing
-from execution.backends.protocol import Result
-from execution.models import Execution, Status
+from execution import notifications
+from execution.backends.base import Result
+from execution.models import OUTPUT_SUFFIXES, Execution, Status
 from primitives.errors import DeskhandError
+from telemetry import context, metrics, spans
 from workspaces.models import Workspace
 from workspaces.placement import placement
 from workspaces.services.revisions import audit_revisions
@@ -22,6 +23,8 @@ from workspaces.store.diff import count_changes, diff_revisions
 from workspaces.stores import open_store
 
 _COLUMNS = ("status", "exit_code", "duration_ms", "revision")
+_ENDED = metrics.Counter("executions", "Executions that have ended.")
+_RAN = metrics.Histogram("execution_seconds", "How long commands ran.")
 
 
 def load(pk: int) -> Execution | None:
@@ -33,11 +36,11 @@ def load(pk: int) -> Execution | None:
 
 
 def claim(execution: Execution) -> int | None:
-    """The locked output file, for the one worker that may run the command. Redis may deliver a
-    task twice."""
+    """Returns the locked output file to the one worker that may run the command, and None to any
+    other. Redis may deliver a task twice, and a command must run at most once."""
     if execution.status != Status.QUEUED or not placement.has_files(execution.workspace):
         return None
-    # Locked first: a running execution without its lock counts as lost.
+    # The lock comes first, since a running execution without it counts as lost.
     lock = locks.acquire(execution.output_path, wait=False)
     if lock is None:
         return None
@@ -51,8 +54,8 @@ def claim(execution: Execution) -> int | None:
     return lock if won else None
 
 
-def _add_its_calls(execution: Execution, result: Result) -> None:
-    """From the store, which knows them even if the worker died."""
+def _add_code_mode_revisions(execution: Execution, result: Result) -> None:
+    """Finds the revisions of its calls in the store, which has them even after a crash."""
     workspace, name = execution.workspace, execution.name
     later = Execution.objects.filter(pk__gt=execution.pk, workspace=workspace, parent=name)
     children = set(later.values_list("name", flat=True))
@@ -67,21 +70,17 @@ def _add_its_calls(execution: Execution, result: Result) -> None:
             result.changes = count_changes(diff_revisions(*trees))
 
 
-def replicate(execution: Execution, *, always: bool = False, erase: bool = False) -> None:
-    """Its revision and its output must be safe before its row says what has become of them."""
-    paths = execution.output_path, execution.value_path, execution.denied_path
-    names = (f"executions/{path.name}" for path in paths)
-    placement.note_changed(execution.workspace, *names, erase=erase)
-    placement.wait_replicated(execution.workspace, always=always)
-
-
 def finish(execution: Execution, was: str, result: Result, *, truncated: bool = False) -> bool:
+    """Ends the execution if its status is still `was`, and returns whether it did."""
     workspace = execution.workspace
     if was == Status.RUNNING:
-        replicate(execution)
+        # The revision and the output must be in the replica before the row says that they exist.
+        names = (f"executions/{execution.key.hex}{suffix}" for suffix in OUTPUT_SUFFIXES)
+        placement.note_changed(workspace, *names)
+        placement.wait_replicated(workspace)
     if execution.is_code_mode:
         with suppress(DeskhandError):  # A damaged store must not keep it from ending.
-            _add_its_calls(execution, result)
+            _add_code_mode_revisions(execution, result)
     report = asdict(result)
     columns = {name: report.pop(name) for name in _COLUMNS}
     with transaction.atomic():
@@ -106,10 +105,21 @@ def finish(execution: Execution, was: str, result: Result, *, truncated: bool = 
             revision=result.revision,
             detail=detail | ({"code": result.error["code"]} if result.error else {}),
         )
-    observing.ended(execution, result)
+    _observe_end(execution, result)
     execution.request_path.unlink(missing_ok=True)
     transaction.on_commit(lambda: notifications.progress.notify(execution.key.hex, "final"))
     return True
+
+
+def _observe_end(execution: Execution, result: Result) -> None:
+    _ENDED.add(backend=execution.backend, status=str(result.status))
+    if result.duration_ms is not None:
+        _RAN.observe(result.duration_ms / 1000, backend=execution.backend)
+    if context.execution.get() == execution.name:  # A kill, for one, has a span of its own.
+        span = spans.current()
+        span.set(status=str(result.status), exit_code=result.exit_code, revision=result.revision)
+        if result.error:
+            span.fail(result.error["code"])
 
 
 def lost(reason: str) -> Result:
@@ -117,11 +127,14 @@ def lost(reason: str) -> Result:
 
 
 def settle_if_abandoned(execution: Execution) -> bool:
-    """Ends a running execution that nothing works on any more. If it got as far as its commit,
-    the revision says how it ended."""
+    """Ends a running execution that nothing works on any more.
+
+    The worker shares the output file's lock with computerd, so a free lock proves that both are
+    gone, with no timeout to guess at. If the execution made a revision, that gives its result.
+    """
     if execution.status != Status.RUNNING or locks.is_held(execution.output_path):
         return False
-    if not placement.has_files(execution.workspace):  # Only there does its lock tell anything.
+    if not placement.has_files(execution.workspace):  # The lock tells nothing on another node.
         return False
     result = lost("Its worker, its container or its machine died.")
     if execution.is_code_mode and result.error:

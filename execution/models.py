@@ -29,27 +29,28 @@ class Commit(models.TextChoices):
     NEVER = "never"
 
 
-_USUAL = "Empty: as the server's settings say."
+_DEFAULT_HELP = "Empty: as the server's settings say."
 ACTIVE = (Status.QUEUED, Status.RUNNING)
+OUTPUT_SUFFIXES = (".output", ".value", ".denied")  # A finished execution keeps these files.
 
 
 class ExecutionQuerySet(models.QuerySet["Execution"]):
     def active(self) -> Self:
-        # A range, because SQLite does not use an index for IS NOT NULL.
+        # This is a range, because SQLite does not use an index for IS NOT NULL.
         return self.filter(active_in__gte=uuid.UUID(int=0))
 
 
 class Execution(models.Model):
-    """Its `env` and `stdin` are never here: they wait in a file until a worker takes them."""
+    """A row never holds `env` or `stdin`. They wait in a file until a worker takes them."""
 
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="executions")
-    # What the API calls `id`. The caller may choose it, so it names nothing on disk.
+    # The API calls this `id`. The caller may choose it, so `key` names the files on disk.
     name = models.CharField(max_length=128)
     key = models.UUIDField(default=uuid.uuid4)
     fingerprint = models.CharField(max_length=64)
     actor = models.TextField()
     is_code_mode = models.BooleanField(default=False)
-    parent = models.CharField(max_length=128, blank=True)  # The one in Code Mode that started it.
+    parent = models.CharField(max_length=128, blank=True)  # It names a Code Mode execution.
     may_write = models.BooleanField()
     backend = models.CharField(max_length=64)
     backend_reason = models.TextField(blank=True)
@@ -57,13 +58,13 @@ class Execution(models.Model):
     encoding = models.CharField(max_length=8)
     commit = models.CharField(max_length=16, choices=Commit, default=Commit.ALWAYS)
     status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED)
-    # Set while active, so that the few active rows have an index of their own.
+    # It holds the workspace's id while active, so that the few active rows have an index.
     active_in = models.UUIDField(null=True, db_index=True)
     exit_code = models.SmallIntegerField(null=True)
     duration_ms = models.PositiveBigIntegerField(null=True)
     revision = models.PositiveBigIntegerField(null=True)
-    # Changes, conflicts, skipped paths, overlaps and the error, as JSON text: paths may hold
-    # bytes that PostgreSQL's own JSON type refuses.
+    # It holds the rest of the `Result`. It is JSON text, since paths may hold bytes that
+    # PostgreSQL's own JSON type refuses.
     report = models.TextField(default="{}")
     truncated = models.BooleanField(default=False)
     output_dropped = models.BooleanField(default=False)
@@ -93,28 +94,21 @@ class Execution(models.Model):
 
     @property
     def revisions(self) -> list[int]:
-        """Those that its calls made, in Code Mode."""
+        """Lists the revisions that its Code Mode calls made, or that applied it in parts."""
         return list(json.loads(self.report).get("revisions", []))
 
     @property
     def held_until(self) -> int | None:
-        """In nanoseconds, if its changes were held back."""
+        """Returns when its held changes expire, in nanoseconds."""
         until: int | None = json.loads(self.report).get("held_until")
         return until
 
     def record_event(self, action: str, **fields: Any) -> None:
         self.workspace.record_event(action, self.actor, execution=self.name, **fields)
 
-    def report_without_messages(self) -> str:
-        """An error's message may quote the source."""
-        report = json.loads(self.report)
-        if report.get("error"):
-            report["error"] = {"code": report["error"]["code"], "message": "It was purged."}
-        return json.dumps(report)
-
     @property
     def output_path(self) -> Path:
-        """Locked for as long as anything is still working on the execution."""
+        """The file is locked for as long as anything still works on the execution."""
         return self.workspace.folder / "executions" / f"{self.key.hex}.output"
 
     @property
@@ -131,12 +125,12 @@ class Execution(models.Model):
 
 
 class Container(models.Model):
-    """A shared container that runs on some node. It counts for as long as that renews it."""
+    """A row stands for a running shared container, for as long as its node renews the row."""
 
-    name = models.CharField(max_length=100, unique=True)  # Its folder's.
+    name = models.CharField(max_length=100, unique=True)  # It is the name of its folder.
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="containers")
     renewed_at = models.DateTimeField()
-    # These let another node choose it when the team is at its limit, and are kept only under one.
+    # These let another node evict it. They are kept only for a team with a limit on containers.
     idle_since = models.DateTimeField(null=True)
     is_asked_to_stop = models.BooleanField(default=False)
 
@@ -176,14 +170,14 @@ class NamedBackend(models.Model):
         null=True,
         blank=True,
         validators=[MinValueValidator(128 << 20), MaxValueValidator(1 << 40)],
-        help_text=_USUAL,
+        help_text=_DEFAULT_HELP,
     )
     timeout_ms = models.PositiveIntegerField(
         "longest timeout (ms)",
         null=True,
         blank=True,
         validators=[MinValueValidator(1)],
-        help_text=_USUAL,
+        help_text=_DEFAULT_HELP,
     )
     image = models.CharField(
         max_length=500,
@@ -225,7 +219,7 @@ class NamedBackend(models.Model):
 
 
 class Module(models.Model):
-    """What a bare import gives on one JavaScript backend. It runs as untrusted as any other."""
+    """JavaScript on one backend can import this by name. It runs untrusted, like agent code."""
 
     backend = models.ForeignKey(NamedBackend, models.CASCADE, related_name="modules")
     name = models.CharField(max_length=214, help_text="Such as lodash-es or @team/text.")

@@ -1,7 +1,7 @@
 """Wakes other processes on this machine, with or without Redis.
 
-A bell is a folder with one datagram socket for each listening process. A message is only a
-hint to look again: the truth is in the database and the output file.
+A notifier is a folder with one datagram socket for each listening process. A message is only a hint
+to check again: the truth is in the database and the output file.
 """
 
 import os
@@ -15,9 +15,9 @@ from django.conf import settings
 
 
 class Notifier:
-    def __init__(self, name: str, patience: float) -> None:
+    def __init__(self, name: str, timeout: float) -> None:
         self._name = name
-        self._patience = patience
+        self._timeout = timeout
         self._listeners: dict[str, list[Callable[[str], None]]] = {}
         self._lock = threading.Lock()
         self._is_listening = False
@@ -28,7 +28,7 @@ class Notifier:
 
     def notify(self, topic: str, message: str = "") -> None:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-            sender.settimeout(self._patience)
+            sender.settimeout(self._timeout)
             for path in self._folder.glob("*"):
                 try:
                     sender.sendto(f"{topic} {message}".encode(), str(path))
@@ -39,7 +39,7 @@ class Notifier:
 
     @contextmanager
     def listening(self, topic: str, callback: Callable[[str], None]) -> Iterator[None]:
-        """The callback runs on the bell's thread, and must not block."""
+        """The callback runs on the notifier's thread, and must not block."""
         with self._lock:
             if not self._is_listening:
                 self._open()
@@ -67,5 +67,5 @@ class Notifier:
                     callback(message)
 
 
-progress = Notifier("progress", patience=0.01)  # Workers to web: "output" or "final".
-signals = Notifier("signals", patience=2)  # Web to workers: a signal's number.
+progress = Notifier("progress", timeout=0.01)  # Workers send "output" or "final".
+signals = Notifier("signals", timeout=2)  # Workers are sent a signal's number.

@@ -4,12 +4,12 @@ import codecs
 import os
 import struct
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 STREAMS = {1: "stdout", 2: "stderr"}
-ANNOUNCE_SECONDS = 0.02  # Writes within this time of an announcement get none of their own.
+NOTIFY_SECONDS = 0.02  # Writes within this time of a notification get none of their own.
 _HEADER = struct.Struct("!BI")
 
 
@@ -20,7 +20,7 @@ class Record(NamedTuple):
 
 
 def whole_characters(data: bytes) -> int:
-    """How many bytes come before an unfinished UTF-8 character at the end."""
+    """Returns how many bytes come before an unfinished UTF-8 character at the end."""
     tail = data[-3:]
     return len(data) - len(tail) + codecs.utf_8_decode(tail, "ignore", False)[1]
 
@@ -28,19 +28,19 @@ def whole_characters(data: bytes) -> int:
 class OutputWriter:
     """Text is cut only between characters, so that any record decodes by itself."""
 
-    def __init__(self, fd: int, limit: int, is_text: bool, announce: Callable[[], None]) -> None:
+    def __init__(self, fd: int, limit: int, is_text: bool, notify: Callable[[], None]) -> None:
         self.truncated = False
         self._fd = fd
-        self._room = dict.fromkeys(STREAMS, limit)
+        self._bytes_left = dict.fromkeys(STREAMS, limit)
         self._held = dict.fromkeys(STREAMS, b"")
         self._is_text = is_text
-        self._announce = announce
-        self._announced = 0.0
+        self._notify = notify
+        self._notified_at = 0.0
         self._size = 0
 
     def write(self, stream: int, data: bytes) -> None:
-        kept = data[: self._room[stream]]
-        self._room[stream] -= len(kept)
+        kept = data[: self._bytes_left[stream]]
+        self._bytes_left[stream] -= len(kept)
         was_cut = len(kept) < len(data)
         self.truncated |= was_cut
         kept = self._held[stream] + kept
@@ -58,12 +58,12 @@ class OutputWriter:
             written = 0
         if written < len(record):  # The disk is full. The command matters more than its output.
             os.ftruncate(self._fd, self._size)
-            self._room, self.truncated = dict.fromkeys(STREAMS, 0), True
+            self._bytes_left, self.truncated = dict.fromkeys(STREAMS, 0), True
             return
         self._size += written
-        if time.monotonic() - self._announced > ANNOUNCE_SECONDS:
-            self._announced = time.monotonic()
-            self._announce()
+        if time.monotonic() - self._notified_at > NOTIFY_SECONDS:
+            self._notified_at = time.monotonic()
+            self._notify()
 
     def close(self) -> None:
         for stream, rest in self._held.items():
@@ -73,7 +73,7 @@ class OutputWriter:
 
 
 class OutputReader:
-    """Goes on where it left off, and never shows a record that is only half written."""
+    """Resumes where it last stopped, and never returns a record that is only half written."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -99,8 +99,13 @@ class OutputReader:
                     yield Record(self.count, stream, file.read(length))
 
 
+def read_stream(path: Path, name: str) -> Generator[bytes, None, None]:
+    for record in OutputReader(path).records(lambda _, stream: STREAMS[stream] == name):
+        yield record.data
+
+
 def heads(path: Path, limit: int) -> dict[int, bytes]:
-    """The start of each stream: `limit` bytes, and one more if there is more."""
+    """Returns the first `limit` bytes of each stream, and one more byte if it goes on."""
     found = {stream: bytearray() for stream in STREAMS}
     for record in OutputReader(path).records(lambda _, stream: len(found[stream]) <= limit):
         found[record.stream] += record.data

@@ -1,4 +1,8 @@
-"""A request to run something, and the file in which its private parts wait for a worker."""
+"""A request to run something, and the spool file in which it waits for a worker.
+
+The file holds `env` and `stdin`, which may be secret, and the request's id and span. The task holds
+only the row's id, so it can be sent again if Redis loses it.
+"""
 
 import json
 import os
@@ -10,7 +14,7 @@ from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from egress import loading, sandbox
-from execution.backends.protocol import Job
+from execution.backends.base import Job
 from execution.models import Commit, Execution
 from primitives import paths
 from telemetry import context, spans
@@ -19,7 +23,7 @@ AUTO = "auto"
 
 
 class Fallback(NamedTuple):
-    """How the container runs a script that `auto` has tried in the shell."""
+    """Says how the container runs a script if `auto`'s attempt in the shell gives up."""
 
     backend: str
     may_write: bool
@@ -38,11 +42,11 @@ class Request:
     id: str | None = None
     input: Any = None
     commit: str = Commit.ALWAYS
-    takes_turns: bool = False  # With other writers in the shell.
-    code_mode: dict[str, Any] | None = None  # For whom it calls tools.
+    takes_turns: bool = False  # It waits for the shell's other writers.
+    code_mode: dict[str, Any] | None = None  # It names the actor for whom tools are called.
 
     def fingerprint(self) -> str:
-        """Keyed, so that it cannot be used to guess a short secret in `env`."""
+        """The hash is keyed, so that it cannot be used to guess a short secret in `env`."""
         timeout_ms = self.timeout_ms or settings.DEFAULT_TIMEOUT_MS
         fields = [self.source, timeout_ms, self.backend, paths.text(self.cwd), self.env]
         fields += [self.encoding] if self.input is None else [self.encoding, self.input]
@@ -52,7 +56,6 @@ class Request:
 
 
 def spool(execution: Execution, request: Request, **decided: Any) -> None:
-    """In a file and not in the task, so that a task which Redis loses can be sent again."""
     fields = {
         "cwd": paths.absolute(request.cwd),
         "env": execution.workspace.env | request.env,
@@ -61,14 +64,14 @@ def spool(execution: Execution, request: Request, **decided: Any) -> None:
         **decided,
     }
     fields["takes_turns"] |= request.takes_turns
-    sent_by = json.dumps([context.request_id.get(), spans.current().headers()])
+    trace = json.dumps([context.request_id.get(), spans.current().headers()])
     execution.request_path.parent.mkdir(exist_ok=True)
     with open(os.open(execution.request_path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-        file.writelines((f"{sent_by}\n{json.dumps(fields)}\n".encode(), request.stdin))
+        file.writelines((f"{trace}\n{json.dumps(fields)}\n".encode(), request.stdin))
 
 
-def sender(execution: Execution) -> tuple[str, dict[str, str]]:
-    """The id of the request that asked for it, and the headers of its span."""
+def trace_context(execution: Execution) -> tuple[str, dict[str, str]]:
+    """Returns the id of the HTTP request that started the execution, and its span's headers."""
     with suppress(OSError, ValueError), execution.request_path.open("rb") as file:
         request_id, parent = json.loads(file.readline())
         return request_id, parent
@@ -78,7 +81,7 @@ def sender(execution: Execution) -> tuple[str, dict[str, str]]:
 def take(execution: Execution) -> tuple[Job, Fallback | None]:
     policy = loading.in_force(execution.workspace, execution.backend)
     with execution.request_path.open("rb") as file:
-        file.readline()  # The sender.
+        file.readline()  # The first line is the trace context.
         fields = json.loads(file.readline())
         fields["env"] = sandbox.placeholders(policy) | fields["env"]
         fallback = fields.pop("fallback", None)

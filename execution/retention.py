@@ -1,11 +1,12 @@
-"""Collecting workspaces: their executions' output, and then their history, under one limit."""
+"""Garbage collection of workspaces: first their executions' output and then their history, under
+one limit."""
 
 import logging
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 from uuid import UUID
@@ -16,7 +17,7 @@ from django.utils import timezone
 
 from audit.models import Event
 from execution.admission import local
-from execution.models import Execution
+from execution.models import OUTPUT_SUFFIXES, Execution
 from primitives.errors import DeskhandError
 from workspaces.errors import Moved
 from workspaces.models import Workspace
@@ -28,14 +29,14 @@ from workspaces.stores import open_store
 log = logging.getLogger(__name__)
 
 _SYSTEM = "system"
-_SUFFIXES = (".output", ".value", ".denied")
-_READING = timedelta(seconds=10)  # Whoever waited for a command gets this long to read its output.
-_AT_ONCE = 500
-# A collection costs as much as its store is large, so an early one waits for this much growth.
+_GRACE = timedelta(seconds=10)  # Whoever waited for a command gets this long to read its output.
+_BATCH = 500
+# A collection costs as much as the store is large. An early one waits for this much growth, so that
+# its cost follows what is written.
 _GROWTH_SHARE = 1 / 16
 _LEAST_GROWTH = 4 << 20
 _PAUSE_FACTOR = 50
-_MOST_UNSHIPPED = 3
+_MOST_UNREPLICATED = 3
 
 _last_event: int | None = None
 _collected_size: dict[UUID, int] = {}
@@ -55,9 +56,9 @@ def collect(
     placement.fetch(workspace)
     sizes = _output_sizes(workspace)
     expired = _expired(
-        workspace, sizes, seconds, most_bytes * HELD_OR_OUTPUT_SHARE, is_patient=actor == _SYSTEM
+        workspace, sizes, seconds, most_bytes * HELD_OR_OUTPUT_SHARE, has_grace=actor == _SYSTEM
     )
-    _erase(workspace, expired)
+    erase_output(workspace, expired)
     freed = sum(sizes.pop(key, 0) for key in expired.values())
     if expired:
         detail = {"executions": len(expired), "freed_bytes": freed}
@@ -67,23 +68,23 @@ def collect(
 
 
 def _output_sizes(workspace: Workspace) -> Counter[str]:
-    """Gives the bytes on disk for each execution, by its key."""
+    """Returns the bytes on disk for each execution, by its key."""
     sizes: Counter[str] = Counter()
     with suppress(FileNotFoundError), os.scandir(workspace.folder / "executions") as files:
         for file in files:
             key, suffix = os.path.splitext(file.name)
             with suppress(FileNotFoundError):
-                sizes[key] += file.stat().st_size if suffix in _SUFFIXES else 0
+                sizes[key] += file.stat().st_size if suffix in OUTPUT_SUFFIXES else 0
     return sizes
 
 
 def _expired(
-    workspace: Workspace, sizes: Counter[str], seconds: float, room: float, *, is_patient: bool
+    workspace: Workspace, sizes: Counter[str], seconds: float, most_bytes: float, *, has_grace: bool
 ) -> dict[int, str]:
-    """The rows and keys of the executions that are too old, and of the oldest past a size."""
-    now, excess = timezone.now(), sizes.total() - room
+    """Returns the executions that are too old, and the oldest of those past `most_bytes`."""
+    now, excess = timezone.now(), sizes.total() - most_bytes
     rows = workspace.executions.filter(
-        output_dropped=False, finished_at__lt=now - _READING if is_patient else now
+        output_dropped=False, finished_at__lt=now - _GRACE if has_grace else now
     )
     if excess <= 0:
         rows = rows.filter(finished_at__lt=now - timedelta(seconds=min(seconds, now.timestamp())))
@@ -96,68 +97,54 @@ def _expired(
     return expired
 
 
-def _erase(workspace: Workspace, keys: dict[int, str]) -> None:
-    """The rows say so last: until then, a failover could bring the output back."""
+def erase_output(workspace: Workspace, keys: dict[int, str], *, for_good: bool = False) -> None:
+    """Takes each execution's key by its row's id. The rows are marked last, since until then a
+    failover could bring the output back."""
     rest = iter(keys)
-    while batch := list(islice(rest, _AT_ONCE)):
-        names = [f"executions/{keys[pk]}{suffix}" for pk in batch for suffix in _SUFFIXES]
+    while batch := list(islice(rest, _BATCH)):
+        names = [f"executions/{keys[pk]}{suffix}" for pk in batch for suffix in OUTPUT_SUFFIXES]
         for name in names:
             (workspace.folder / name).unlink(missing_ok=True)
-        placement.note_changed(workspace, *names)
+        placement.note_changed(workspace, *names, erase=for_good)
         placement.wait_replicated(workspace, always=True)
         Execution.objects.filter(pk__in=batch).update(output_dropped=True)
 
 
-@contextmanager
-def _logging_faults(workspace: Workspace) -> Iterator[None]:
-    """One broken workspace must not keep the rest from being collected."""
-    try:
-        yield
-    except Moved:
-        pass
-    except (DeskhandError, OSError) as error:
-        log.error("Workspace %s (%s): %s", workspace.name, workspace.id, error)
-
-
-def _living(pks: set[UUID] | None = None) -> Iterator[Workspace]:
-    """A deleted workspace is left as it was, to be brought back."""
-    rows = Workspace.objects.filter(deleted_at=None, **placement.here())
-    for pk in list(rows.values_list("pk", flat=True)) if pks is None else pks:
-        for workspace in rows.filter(pk=pk):
-            if placement.has_files(workspace):
-                yield workspace
-
-
 def collect_all() -> None:
-    for workspace in _living():
-        with _logging_faults(workspace):
-            collect(workspace)
+    rows = Workspace.objects.filter(deleted_at=None, **placement.here())
+    _for_each(list(rows.values_list("pk", flat=True)), collect)
 
 
 def collect_growing() -> None:
     """A job can write gigabytes between two rounds of `collect_all`. Calls may overlap, so that
     a slow workspace holds up only itself."""
-    _for_each(_lately_written(), _collect_if_grown)
+    _for_each(_recently_written(), _collect_if_grown)
 
 
 def thin_unreplicated() -> None:
-    """Only a cluster schedules this."""
+    """Folds jobs' revisions while the replica is behind. Only a cluster schedules this."""
     _for_each({UUID(local.workspace_id(name)) for name in local.running()}, _thin_if_behind)
 
 
-def _for_each(pks: set[UUID], work: Callable[[Workspace], None]) -> None:
-    for workspace in _living(pks):
-        if (key := (workspace.pk, work)) not in _under_way:
-            _under_way.add(key)
-            try:
-                with _logging_faults(workspace):
-                    work(workspace)
-            finally:
-                _under_way.discard(key)
+def _for_each(pks: Iterable[UUID], work: Callable[[Workspace], object]) -> None:
+    """Skips deleted workspaces, which stay as they were in case they are brought back."""
+    for pk in pks:
+        workspace = Workspace.objects.filter(pk=pk, deleted_at=None, **placement.here()).first()
+        if not workspace or not placement.has_files(workspace) or (pk, work) in _under_way:
+            continue
+        _under_way.add((pk, work))
+        try:
+            work(workspace)
+        except Moved:
+            pass
+        except (DeskhandError, OSError) as error:  # The other workspaces still get their turn.
+            log.error("Workspace %s (%s): %s", workspace.name, workspace.id, error)
+        finally:
+            _under_way.discard((pk, work))
 
 
-def _lately_written() -> set[UUID]:
-    """The workspaces that got a revision or output since the last call."""
+def _recently_written() -> set[UUID]:
+    """Asks the audit log which workspaces got a revision or output since the last call."""
     global _last_event
     after, _last_event = _last_event, Event.objects.aggregate(last=Max("pk", default=0))["last"]
     if after in (None, _last_event):
@@ -173,9 +160,9 @@ def _collect_if_grown(workspace: Workspace) -> None:
 
 
 def _thin_if_behind(workspace: Workspace) -> None:
-    """Events wait for the replica, and so does an ordinary collection."""
+    """An ordinary collection would wait for the replica, as events do."""
     with open_store(workspace, wait_replicated=False) as store:
-        is_behind = store.head().number - workspace.audited_revision > _MOST_UNSHIPPED
+        is_behind = store.head().number - workspace.audited_revision > _MOST_UNREPLICATED
     if is_behind and _has_grown(workspace):
         retention.thin_unshipped(workspace)
         _collected_size[workspace.pk] = _stored_bytes(workspace)

@@ -1,7 +1,7 @@
 """Ends the commands and jobs of tokens that are revoked or have expired.
 
-Each node looks for its own in the control database, so no message can be lost on the way, and
-none depends on Redis.
+A thread of each web process polls the control database, and is sent no message. It therefore needs
+no Redis, and also notices an expiry, an edit in the admin and another node's work.
 """
 
 import logging
@@ -18,12 +18,10 @@ from django.db import close_old_connections, connection
 
 from computerd import client
 from execution import lifecycle
-from execution.admission import local
+from execution.admission import local, running
 from execution.backends.container import containers_folder
-from execution.models import Execution
 from execution.services import executions
 from workspaces.models import Workspace
-from workspaces.placement import placement
 from workspaces.services import tokens
 from workspaces.withdrawal import CHECK_SECONDS
 
@@ -31,14 +29,14 @@ log = logging.getLogger(__name__)
 
 # Containers are asked in every round for this long after a token has ended, since a command may
 # leave a job just then. Otherwise they are asked once in this time.
-_LATELY = timedelta(seconds=30)
+_RECENTLY = timedelta(seconds=30)
 
 
 class Enforcer:
     def __init__(self) -> None:
         self._under_way: dict[Hashable, threading.Thread] = {}
         self._audited: set[int] = set()
-        self._asked_at = self._complained_at = -math.inf
+        self._asked_at = self._logged_at = -math.inf
 
     def run_for_ever(self) -> None:
         while True:
@@ -50,8 +48,8 @@ class Enforcer:
             close_old_connections()
             work()
         except Exception as error:  # The next round tries again.
-            if time.monotonic() - self._complained_at > 60:  # An outage would fill the log.
-                self._complained_at = time.monotonic()
+            if time.monotonic() - self._logged_at > 60:  # An outage would fill the log.
+                self._logged_at = time.monotonic()
                 log.warning("The work of revoked tokens could not be checked: %r", error)
 
     def _in_thread(self, key: Hashable, work: Callable[[], None]) -> None:
@@ -67,15 +65,14 @@ class Enforcer:
             thread.start()
 
     def _look(self) -> None:
-        rows = Execution.objects.active().filter(**placement.here("workspace__"))
-        active = dict(rows.values_list("pk", "actor"))
+        active = dict(running.on_this_node().values_list("pk", "actor"))
         self._audited.intersection_update(active)
         ended = _ended(active.values())
         for pk, actor in active.items():
             if actor in ended:
                 self._in_thread(pk, partial(self._kill, pk, ended[actor]))
-        is_due = time.monotonic() - self._asked_at > _LATELY.total_seconds()
-        if is_due or tokens.any_ended_within(_LATELY):
+        is_due = time.monotonic() - self._asked_at > _RECENTLY.total_seconds()
+        if is_due or tokens.any_ended_within(_RECENTLY):
             self._asked_at = time.monotonic()
             for name in local.running():
                 self._in_thread(name, partial(_kill_jobs, name))
@@ -92,7 +89,7 @@ class Enforcer:
 
 
 def _ended(actors: Iterable[str]) -> dict[str, dict[str, str]]:
-    """Gives an event's detail for each of these actors whose work must end."""
+    """Returns an event's detail for each of these actors whose work must end."""
     return {name: {"token": name, "reason": why} for name, why in tokens.ended(actors).items()}
 
 

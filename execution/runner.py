@@ -1,28 +1,31 @@
-"""What a worker does with one execution."""
+"""The worker's part of an execution: it claims the row, runs the backend and records the end."""
 
 import logging
 import os
 import signal
 import threading
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from django.conf import settings
+from django.utils import timezone
 
-from execution import attempts, backends, lifecycle, notifications, observing, requests
-from execution.backends import turns
-from execution.backends.protocol import Backend, Channel, Result
+from execution import auto, backends, lifecycle, notifications, requests
+from execution.backends.base import Channel, Result
 from execution.backends.shell import ShellBackend
-from execution.models import Execution, Kind, Status
+from execution.models import Execution, Status
 from execution.output import OutputWriter
 from primitives.errors import DeskhandError, is_disk_full
-from telemetry import spans
+from telemetry import context, metrics, spans
 from workspaces import mounting
 from workspaces.errors import Moved
 from workspaces.models import Workspace
 
 log = logging.getLogger(__name__)
+
+_WAITED = metrics.Histogram("execution_queue_seconds", "From a request until a worker took it.")
 
 _channels: dict[Channel, Workspace] = {}
 _stopping = threading.Event()
@@ -32,16 +35,14 @@ def run(pk: int) -> None:
     execution = lifecycle.load(pk)
     if execution is None or _stopping.is_set():
         return
-    channel = Channel()
-    # Listening before the claim, so that a kill which sees "running" is always heard.
-    with notifications.signals.listening(
-        execution.key.hex, lambda number: channel.kill(int(number))
-    ):
+    channel, topic = Channel(), execution.key.hex
+    # It listens before the claim, so that a kill which sees "running" is always heard.
+    with notifications.signals.listening(topic, lambda number: channel.kill(int(number))):
         lock = lifecycle.claim(execution)
         if lock is None:
             return
         _channels[channel] = execution.workspace
-        with ExitStack() as afterwards, observing.task(execution):
+        with ExitStack() as afterwards, _traced(execution):
             try:
                 _run_claimed(execution, channel, lock, afterwards)
             finally:
@@ -51,23 +52,46 @@ def run(pk: int) -> None:
         lifecycle.settle_if_abandoned(execution)
 
 
+@contextmanager
+def _traced(execution: Execution) -> Iterator[None]:
+    """Ties this thread's logs and spans to the request that started the execution."""
+    request_id, parent = requests.trace_context(execution)
+    tokens = context.request_id.set(request_id), context.execution.set(execution.name)
+    waited = (timezone.now() - execution.created_at).total_seconds()
+    _WAITED.observe(max(waited, 0), backend=execution.backend)
+    since_ns = int(execution.created_at.timestamp() * 1e9)
+    with spans.span("queue", kind="producer", parent=parent, since_ns=since_ns) as queue:
+        pass
+    try:
+        with spans.span("task", kind="consumer", parent=queue) as span:
+            span.set(workspace=execution.workspace.name, execution=execution.name)
+            yield
+    finally:
+        for token in tokens:
+            token.var.reset(token)
+
+
 def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: ExitStack) -> None:
     """Leaves the execution running if its fate is unknown."""
     execution.status = Status.RUNNING
-    announce = partial(notifications.progress.notify, execution.key.hex, "output")
-    writer = OutputWriter(lock, settings.MAX_OUTPUT_BYTES, execution.encoding == "utf8", announce)
+    notify = partial(notifications.progress.notify, execution.key.hex, "output")
+    writer = OutputWriter(lock, settings.MAX_OUTPUT_BYTES, execution.encoding == "utf8", notify)
     channel.write, channel.lock = writer.write, lock
     if _stopping.is_set():
         channel.kill(signal.SIGTERM)
     try:
         backend = backends.get(execution.backend)
-        afterwards.callback(backend.get_ready)
+        afterwards.callback(backend.warm_up)
         # An admin may have taken the right away while it was queued.
         execution.may_write &= not backend.config.is_read_only
         mounting.load_all(execution.actor, execution.workspace)
         if execution.request_path.exists():
             with spans.span("backend", backend=execution.backend):
-                result = _dispatch(backend, execution, channel)
+                job, fallback = requests.take(execution)
+                if fallback and isinstance(backend, ShellBackend):
+                    result = auto.attempt(backend, job, fallback, channel)
+                else:
+                    result = backend.run(job, channel)
         else:
             result = lifecycle.lost("Its node died before it started.")
     except DeskhandError as error:
@@ -79,22 +103,13 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: 
         writer.close()
     if result.status == Status.LOST and result.error is None:
         result.error = lifecycle.lost("Its container died.").error
-    _finish(execution, result, writer.truncated or channel.is_cut)
+    _finish(execution, result, writer.truncated or channel.is_truncated)
     execution.status = result.status
 
 
-def _dispatch(backend: Backend, execution: Execution, channel: Channel) -> Result:
-    job, fallback = requests.take(execution)
-    if fallback and isinstance(backend, ShellBackend):
-        return attempts.run(backend, job, fallback, channel)
-    if backend.kind == Kind.CONTAINER:
-        turns.wait_for_writer(job, channel)
-    return backend.run(job, channel)
-
-
 def _finish(execution: Execution, result: Result, is_truncated: bool) -> None:
-    """Waits out a short outage of the object storage, or a full disk. After a long one, its
-    revision tells."""
+    """Retries through a short outage of the object storage, or a full disk. After a long one, the
+    execution is settled later from its revision."""
     deadline = time.monotonic() + 2 * settings.SHIP_PATIENCE_SECONDS
     while True:
         try:
@@ -112,18 +127,18 @@ def _finish(execution: Execution, result: Result, is_truncated: bool) -> None:
 
 def get_ready() -> None:
     for backend in backends.catalog().values():
-        backend.get_ready()
+        backend.warm_up()
 
 
 def stop_moved() -> None:
-    """What they did can no longer be kept, and they may still be using the network."""
+    """Kills executions whose workspace has moved to another node. Their work can no longer be
+    kept, and they may still be using the network."""
     if running := list(_channels.items()):
         rows = Workspace.objects.filter(pk__in={workspace.pk for _, workspace in running})
         epochs = dict(rows.values_list("pk", "epoch"))
-        for channel in (
-            c for c, workspace in running if epochs.get(workspace.pk) != workspace.epoch
-        ):
-            channel.kill(signal.SIGKILL)
+        for channel, workspace in running:
+            if epochs.get(workspace.pk) != workspace.epoch:
+                channel.kill(signal.SIGKILL)
 
 
 def stop() -> None:

@@ -5,7 +5,6 @@ from django.conf import settings
 from kombu.exceptions import KombuError
 
 from execution import housekeeping, retention, runner
-from execution.admission import upkeep
 from workspaces import stores
 from workspaces.periodic import every
 
@@ -31,7 +30,7 @@ def _tend() -> None:
         enqueue(pk)
     housekeeping.stop_direct_containers()
     housekeeping.sweep_containers()
-    upkeep.tend()
+    housekeeping.renew_containers()
 
 
 every(2, "execution.tend", _tend)

@@ -24,7 +24,7 @@ _registered: dict[str, dict[str, Callable[..., Any]]] = {}
 
 @dataclass(frozen=True)
 class Caller:
-    """The first argument of each function. The others are untrusted JSON from agent code."""
+    """Each function gets this as its first argument. The others are untrusted JSON."""
 
     actor: str
     workspace: str
@@ -34,12 +34,12 @@ class Caller:
     _files: Files = field(repr=False)
 
     def read_file(self, path: str) -> bytes:
-        """As the execution sees it. Refused once that has ended."""
+        """Reads the file as the execution sees it. It raises once the execution has ended."""
         with self._run.turn():
             return self._files.read_whole(_absolute(path))
 
     def write_file(self, path: str, content: bytes) -> None:
-        """Becomes part of the execution's revision. Refused once that has ended."""
+        """Adds the file to the execution's revision. It raises once the execution has ended."""
         with self._run.turn():
             self._files.write(_absolute(path), 0o644, False, content)
 
@@ -85,6 +85,8 @@ def bind(execution: Execution, run: Run, files: Files) -> Functions:
 
 
 def guarded(functions: Functions) -> Functions:
+    """Wraps functions so that agent code can call them, each call in a thread of its own."""
+
     def call(function: Callable[..., Any], *arguments: Any) -> Any:
         try:
             try:
@@ -93,9 +95,9 @@ def guarded(functions: Functions) -> Functions:
                 raise DeskhandError("EINVAL", "It takes fewer arguments.") from None
             return function(*arguments)
         except DeskhandError as error:
-            raise (
-                DeskhandError("EACCES", error.message) if error.code == OUTSIDE else error
-            ) from None
+            if error.code == OUTSIDE:
+                raise DeskhandError("EACCES", error.message) from None
+            raise
         finally:
             connections.close_all()  # This thread ends with the call.
 

@@ -11,6 +11,7 @@ from django.http import HttpRequest
 from audit.admin import ReadOnlyAdmin
 from mounts.models import Kind, Mount, Source
 from mounts.services import mounts, sources
+from mounts.services.sources import DEFINITION
 from mounts.sources import storage
 from primitives.errors import DeskhandError
 from workspaces.access import Actor
@@ -18,15 +19,13 @@ from workspaces.models import Workspace
 from workspaces.placement import placement
 from workspaces.signed_in import actor_of, as_form_error
 
-_DEFINITION = ("kind", "location", "ref", "writable")
-
 
 class SourceForm(forms.ModelForm[Source]):
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
         if not self.errors:
             with as_form_error():
-                location = sources.checked_location(*(cleaned[name] for name in _DEFINITION))
+                location = sources.checked_location(*(cleaned[name] for name in DEFINITION))
                 if cleaned["kind"] == Kind.STORAGE:
                     storage.prepare(location)
         return cleaned
@@ -37,8 +36,8 @@ class SourceAdmin(admin.ModelAdmin[Source]):
     """A source reaches the host, so only superusers add and delete them."""
 
     form = SourceForm
-    fields = ("team", "name", *_DEFINITION)
-    list_display = ("name", "team", *_DEFINITION)
+    fields = ("team", "name", *DEFINITION)
+    list_display = ("name", "team", *DEFINITION)
     list_filter = ("team", "kind")
     list_select_related = ("team",)
     search_fields = ("name", "location")
@@ -53,7 +52,7 @@ class SourceAdmin(admin.ModelAdmin[Source]):
         return self.has_add_permission(request)
 
     def save_model(self, request: HttpRequest, obj: Source, form: Any, change: bool) -> None:
-        definition = {name: getattr(obj, name) for name in _DEFINITION}
+        definition = forms.model_to_dict(obj, DEFINITION)
         obj.pk = sources.create(actor_of(request, obj.team_id), obj.name, **definition).pk
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
@@ -96,13 +95,13 @@ class MountAdmin(ReadOnlyAdmin):
 
     @admin.action(description="Refresh the selected mounts", permissions=["refresh"])
     def refresh(self, request: HttpRequest, queryset: QuerySet[Mount]) -> None:
-        self._each(request, queryset, mounts.refresh, "refreshed")
+        self._for_each(request, queryset, mounts.refresh, "refreshed")
 
     @admin.action(description="Unmount the selected mounts", permissions=["unmount"])
     def unmount(self, request: HttpRequest, queryset: QuerySet[Mount]) -> None:
-        self._each(request, queryset, mounts.delete, "unmounted")
+        self._for_each(request, queryset, mounts.delete, "unmounted")
 
-    def _each(
+    def _for_each(
         self,
         request: HttpRequest,
         queryset: QuerySet[Mount],

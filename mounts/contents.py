@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from mounts.sources.items import Item
+from mounts.sources import Item
 from primitives import paths
 from primitives.errors import DeskhandError, path_error
 from workspaces.store import Author, Entry, Store, Tree
@@ -12,7 +12,7 @@ from workspaces.store.limits import STAYS_LOCAL
 from workspaces.store.nodes import ROOT, Node, new_directory, new_file, new_symlink
 from workspaces.store.staging import Staging
 
-LISTED = 100
+MOST_SKIPPED = 100  # A mount lists no more of the paths that it left out.
 
 
 def check_vacant(tree: Tree, top: bytes) -> None:
@@ -26,7 +26,7 @@ def check_vacant(tree: Tree, top: bytes) -> None:
 
 
 class Contents:
-    """What a source holds, staged and ready to take the place of what the mount has."""
+    """Stages what a source holds, and then replaces the mount's files with it."""
 
     def __init__(self, staging: Staging, top: bytes) -> None:
         self._staging, self._top = staging, top
@@ -36,16 +36,16 @@ class Contents:
 
     def read(self, items: Iterable[Item]) -> None:
         for item in items:
-            if reason := self._why_not(item):
+            if reason := self._why_skipped(item):
                 self.skip(item.name, reason)
             else:
                 self._add(item)
 
     def skip(self, name: bytes, reason: str) -> None:
-        if len(self.skipped) < LISTED:
+        if len(self.skipped) < MOST_SKIPPED:
             self.skipped[paths.absolute(self._top + b"/" + name)] = reason
 
-    def _why_not(self, item: Item) -> str | None:
+    def _why_skipped(self, item: Item) -> str | None:
         limits, path = self._staging.limits, paths.join(self._top, item.name)
         if {b"", b".", b".."} & {*item.name.split(b"/")}:
             return "Its name is not a plain path."
@@ -84,9 +84,9 @@ class Contents:
         limits.check_entries(len(self._nodes))
 
     def commit(self, store: Store, author: Author, *, keeps_modes: bool) -> int | None:
-        """Under the write lock. Gives the new revision, unless the mount was the same already."""
+        """Call it under the store's write lock. It returns the new revision, if there is one."""
         layer = Layer(store.tree())
-        top = _made(layer, self._top)
+        top = _make_directories(layer, self._top)
         directories = {b"": top.ino}
         for path, old in reversed(list(layer.walk(Entry(b"", top)))):
             new = self._nodes.get(path)
@@ -111,7 +111,7 @@ class Contents:
         return write_revision(layer, author, []).number
 
 
-def _made(layer: Layer, top: bytes) -> Node:
+def _make_directories(layer: Layer, top: bytes) -> Node:
     directory, here = layer.node(ROOT), b""
     for name in paths.parts(top):
         here = paths.join(here, name)
@@ -122,9 +122,9 @@ def _made(layer: Layer, top: bytes) -> Node:
     return directory
 
 
-def make_point(store: Store, top: bytes, author: Author) -> None:
+def make_mount_point(store: Store, top: bytes, author: Author) -> None:
     with store.db.transaction():
-        _made(layer := Layer(store.tree()), top)
+        _make_directories(layer := Layer(store.tree()), top)
         if layer.nodes:
             write_revision(layer, author, [])
 

@@ -9,7 +9,8 @@ _WRAPPER = "/"  # No path below a mount is this, and no error has such a field.
 
 
 class ReportField(models.JSONField):
-    """May quote names that are not UTF-8. PostgreSQL's JSON holds those only inside a text."""
+    """Holds JSON that may quote names which are not UTF-8. PostgreSQL takes those only escaped, so
+    such a value is wrapped as a string."""
 
     def get_prep_value(self, value: Any) -> Any:
         if isinstance(value, dict) and _UNFIT.search(json.dumps(value, ensure_ascii=False)):

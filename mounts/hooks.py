@@ -15,11 +15,10 @@ from workspaces.store import RevisionTree
 
 
 class Hooks(hooks.Mounts):
-    def load(self, actor: str, workspace: Workspace, path: str) -> None:
-        loading.on_first_use(actor, workspace, path)
+    load = staticmethod(loading.on_first_use)
 
     def check_skills(self, workspace: Workspace) -> None:
-        attaching.check_place(workspace, paths.raw(SKILLS_PATH))
+        attaching.check_mount_point(workspace, paths.raw(SKILLS_PATH))
 
     def follow_skills(self, actor: str, workspace: Workspace) -> None:
         mount = workspace.mounts.filter(source=None).first()
@@ -27,10 +26,10 @@ class Hooks(hooks.Mounts):
             attaching.attach(actor, workspace, paths.raw(SKILLS_PATH), None)
         elif mount and not workspace.skills:
             attaching.forget(mount, workspace)
-            transaction.on_commit(partial(_clear, actor, workspace, mount.top))
+            transaction.on_commit(partial(_remove_skills, actor, workspace, mount.top))
 
     def inherit(self, source: Workspace, tree: RevisionTree, fork: Workspace) -> None:
-        """All become read-only: an experiment must not write to what its origin uses."""
+        """A fork's mounts are read-only: an experiment must not write to what its origin uses."""
         for mount in source.mounts.order_by("pk"):
             copy = Mount(workspace=fork, source_id=mount.source_id, path=mount.path)
             if mount.first_revision is not None and tree.number >= mount.first_revision:
@@ -52,8 +51,8 @@ class Hooks(hooks.Mounts):
         return oldest
 
 
-def _clear(actor: str, workspace: Workspace, top: bytes) -> None:
-    with state.alone(workspace):
+def _remove_skills(actor: str, workspace: Workspace, top: bytes) -> None:
+    with state.locked(workspace):
         workspace.refresh_from_db(fields=["mounted", "unloaded"])
-        if not workspace.limits.mounts.holding(top):  # Unless they were turned on again.
-            attaching.clear(actor, workspace, top)
+        if not workspace.limits.mounts.holding(top):  # They may have been turned on again.
+            attaching.remove_files(actor, workspace, top)

@@ -1,7 +1,6 @@
 """Reading a source into its mount, as one revision or not at all."""
 
 import tempfile
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -12,8 +11,7 @@ from computerd.gateway import Caller
 from mounts import state, writing_back
 from mounts.contents import Contents
 from mounts.models import Kind, Mode, Mount
-from mounts.sources import folders, skills, storage
-from mounts.sources.items import Item
+from mounts.sources import Item, folders, skills, storage
 from primitives import paths
 from primitives.errors import DeskhandError
 from sharing import hosting
@@ -26,22 +24,22 @@ from workspaces.store.archives.members import read_members
 from workspaces.stores import open_store
 
 _LOAD = Action(writing_back.LOAD, ())
-_LONGEST_PAUSE_SECONDS = 30
+_LONGEST_BACKOFF_SECONDS = 30
 
 
 def on_first_use(actor: str, workspace: Workspace, path: str) -> None:
-    with state.alone(workspace):
+    with state.locked(workspace):
         for mount in workspace.mounts.filter(path=path, loaded_at=None):
-            if mount.error and state.is_pausing(mount):
+            if mount.error and state.is_backing_off(mount):
                 raise DeskhandError(mount.error["code"], mount.error["message"], mount.top)
             load(actor, mount)
         workspace.refresh_from_db(fields=["mounted", "unloaded"])
         if path in workspace.unloaded:  # A load died just before its end.
-            _open(workspace)
+            _finish_load(workspace)
 
 
 def load(actor: str, mount: Mount) -> None:
-    """The caller is `alone`, and has written back what there was."""
+    """Call it inside `state.locked`, after writing back any changes."""
     workspace = mount.workspace
     detail = {"mount": mount.pk, "source_name": mount.source and mount.source.name}
     with open_store(workspace) as store:
@@ -53,10 +51,9 @@ def load(actor: str, mount: Mount) -> None:
             if mount.source and mount.source.kind == Kind.GIT:  # Its URL is for operators.
                 message = message.replace(mount.source.location.rstrip("/"), mount.source.name)
             error = DeskhandError(code, message, mount.top)
-            state.note_failure(mount, error, _LONGEST_PAUSE_SECONDS)
-            op = Operation(
-                Actor(actor, workspace.team_id), _LOAD, workspace, str(mount), "", detail
-            )
+            state.record_failure(mount, error, _LONGEST_BACKOFF_SECONDS)
+            op = Operation(Actor(actor, workspace.team_id), _LOAD, workspace, str(mount))
+            op.detail = detail
             op.record_failure(DeskhandError(cause.code, message))
             raise error from cause
         audit_revisions(workspace, store)
@@ -88,17 +85,17 @@ def _load(store: Store, mount: Mount, author: Author) -> None:
         )
         is_first = mount.path in mount.workspace.unloaded
         state.summarise(mount.workspace, loading=mount.path if is_first else None)
-    _open(mount.workspace)
+    _finish_load(mount.workspace)
 
 
-def _open(workspace: Workspace) -> None:
-    """In this order, or a writer could stop waiting for the load and still find it read-only."""
+def _finish_load(workspace: Workspace) -> None:
+    """The order matters, or a writer could stop waiting and still find the mount read-only."""
     mounting.announce(workspace)
     state.summarise(workspace)
 
 
 def _read(mount: Mount, contents: Contents, actor: str) -> str:
-    """Gives the source's version, if it has one."""
+    """Stages the source's files, and returns its version if it has one."""
     source, workspace = mount.source, mount.workspace
     if source is None:
         contents.read(skills.items())
@@ -107,7 +104,11 @@ def _read(mount: Mount, contents: Contents, actor: str) -> str:
         contents.read(folders.Folder(Path("/"), paths.raw(source.location)).items())
         return ""
     if source.kind == Kind.STORAGE:
-        contents.read(_fit(source.location, contents))
+        for item in storage.opened(source.location).items():
+            if reason := storage.why_unfit(source.location, item.name):
+                contents.skip(item.name, reason)
+            else:
+                contents.read([item])
         return ""
     with folders.host_errors(), tempfile.TemporaryFile(dir=workspace.folder) as file:
         caller, most = Caller(workspace.id.hex, "default", actor), workspace.limits.workspace_bytes
@@ -120,16 +121,8 @@ def _read(mount: Mount, contents: Contents, actor: str) -> str:
     return commit
 
 
-def _fit(prefix: str, contents: Contents) -> Iterator[Item]:
-    for item in storage.opened(prefix).items():
-        if reason := storage.why_unfit(prefix, item.name):
-            contents.skip(item.name, reason)
-        else:
-            yield item
-
-
 def renew_skills() -> None:
-    """After an upgrade, each workspace loads the new ones when it next uses them."""
+    """After an upgrade, each workspace loads the new skills when it next uses them."""
     old = Mount.objects.filter(source=None).exclude(loaded_at=None)
     for mount in old.exclude(version=skills.version()).select_related("workspace"):
         with transaction.atomic():

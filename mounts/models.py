@@ -19,7 +19,7 @@ class Mode(models.TextChoices):
 
 
 class Source(models.Model):
-    """Never changed: what was loaded from one place must not be written back to another."""
+    """A source never changes, since what was loaded from one must not be written to another."""
 
     team = models.ForeignKey(Team, models.PROTECT, related_name="mount_sources")
     name = models.CharField(max_length=64, validators=[validate_name])
@@ -41,31 +41,29 @@ class Source(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    def described(self) -> dict[str, str | bool]:
-        return {name: getattr(self, name) for name in ("kind", "location", "ref", "writable")}
-
 
 class Mount(models.Model):
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="mounts")
-    # None for the skills that ship with Deskhand.
+    # It is None for the skills that ship with Deskhand.
     source = models.ForeignKey(Source, models.PROTECT, null=True, related_name="mounts")
     path = models.CharField(max_length=1024)
     mode = models.CharField(max_length=10, choices=Mode, default=Mode.READ_ONLY)
     created_at = models.DateTimeField(auto_now_add=True)
 
     loaded_at = models.DateTimeField(null=True)
-    first_revision = models.PositiveBigIntegerField(null=True)  # That had its contents.
-    revision = models.PositiveBigIntegerField(null=True)  # Of the last load that changed any.
-    version = models.CharField(max_length=64, blank=True)  # A commit's id, or the skills' hash.
-    skipped = ReportField(default=dict)  # For each path, the reason.
+    first_revision = models.PositiveBigIntegerField(null=True)  # It first had the contents.
+    # The last load that changed a file made it.
+    revision = models.PositiveBigIntegerField(null=True)
+    version = models.CharField(max_length=64, blank=True)  # It is a commit's id or a hash.
+    skipped = ReportField(default=dict)  # It maps each path that was left out to the reason.
 
-    # Every change up to `cursor` is in the source, or in `pending`: for each path below the
-    # mount, whether to write it (true) or to delete it.
+    # Every change up to the revision `cursor` is in the source or in `pending`. That says of each
+    # path below the mount whether to write it (true) or to delete it.
     cursor = models.PositiveBigIntegerField(default=0)
     pending = ReportField(default=dict)
 
     error = ReportField(null=True)
-    failures = models.PositiveIntegerField(default=0)  # In a row.
+    failures = models.PositiveIntegerField(default=0)  # A success resets it.
     retry_at = models.DateTimeField(null=True)
 
     class Meta:
@@ -79,6 +77,7 @@ class Mount(models.Model):
 
     @property
     def top(self) -> bytes:
+        """Returns the mount point, as the store spells paths."""
         return paths.raw(self.path)
 
     @property

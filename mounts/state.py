@@ -14,14 +14,13 @@ from primitives.errors import DeskhandError
 from workspaces.models import Workspace
 from workspaces.store import locks
 
-_LONGEST_PAUSE_SECONDS = 300
 _WAIT_SECONDS = 600
 RECOVERED: dict[str, Any] = {"error": None, "failures": 0, "retry_at": None}
 
 
 @contextmanager
-def alone(workspace: Workspace, seconds: float = _WAIT_SECONDS) -> Iterator[None]:
-    """One load, write-back or unmount at a time. Take it before any transaction."""
+def locked(workspace: Workspace, seconds: float = _WAIT_SECONDS) -> Iterator[None]:
+    """Allows one load, write-back or unmount at a time. Take it before any transaction."""
     if (fd := locks.acquire_within(workspace.folder / "mounts.lock", seconds)) is None:
         raise DeskhandError("EBUSY", "A mount is being loaded or written back. Try again.")
     try:
@@ -36,8 +35,8 @@ def lock_row(workspace: Workspace) -> None:
 
 
 def summarise(workspace: Workspace, loading: str | None = None) -> None:
-    """Copies to the workspace's row what every operation needs. Until it is loaded, even a
-    read-write mount is read-only."""
+    """Lists the mounts in the workspace's row, so that an execution needs no further query. Until
+    it is loaded, even a read-write mount is read-only."""
     with transaction.atomic():
         lock_row(workspace)
         mounts = list(workspace.mounts.defer("pending", "skipped").order_by("path"))
@@ -52,10 +51,11 @@ def save(mount: Mount, **fields: Any) -> None:
     Mount.objects.filter(pk=mount.pk).update(**fields)
 
 
-def note_failure(mount: Mount, error: DeskhandError, longest: int = _LONGEST_PAUSE_SECONDS) -> None:
-    pause = timedelta(seconds=min(2 ** min(mount.failures + 1, 10), longest))
+def record_failure(mount: Mount, error: DeskhandError, longest_seconds: int = 300) -> None:
+    """Each failure in a row doubles the time until the next try."""
+    pause = timedelta(seconds=min(2 ** min(mount.failures + 1, 10), longest_seconds))
     save(mount, error=error.as_json(), failures=mount.failures + 1, retry_at=timezone.now() + pause)
 
 
-def is_pausing(mount: Mount) -> bool:
+def is_backing_off(mount: Mount) -> bool:
     return mount.retry_at is not None and mount.retry_at > timezone.now()

@@ -1,11 +1,11 @@
-"""Where the server is reached: from outside, and from a container."""
+"""The addresses at which the server is reached, from outside and from a container."""
 
 from django.conf import settings
 from django.http import HttpRequest
 from django.http.request import validate_host
 
 from egress import hosts, urls
-from execution.network import INSIDE
+from execution.backends.network import INSIDE
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 

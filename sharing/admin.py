@@ -13,7 +13,7 @@ from workspaces.placement import placement
 from workspaces.signed_in import actor_of
 
 
-class _Shared(ReadOnlyAdmin):
+class _WithdrawAdmin(ReadOnlyAdmin):
     """Its one action goes through the service, and outside any transaction of the admin's."""
 
     actions = ("withdraw",)
@@ -43,7 +43,7 @@ class _Shared(ReadOnlyAdmin):
 
 
 @admin.register(Artifact)
-class ArtifactAdmin(_Shared):
+class ArtifactAdmin(_WithdrawAdmin):
     list_display = ("name", "workspace", "size", "created_by", "pushed_at")
     search_fields = ("name", "workspace__name", "imported_from")
     permission = "sharing.delete_artifact"
@@ -54,7 +54,7 @@ class ArtifactAdmin(_Shared):
 
 
 @admin.register(ArtifactToken)
-class ArtifactTokenAdmin(_Shared):
+class ArtifactTokenAdmin(_WithdrawAdmin):
     list_display = ("prefix", "artifact", "scope", "created_by", "expires_at", "revoked_at")
     list_filter = ("scope",)
     list_select_related = ("artifact",)
@@ -70,7 +70,7 @@ class ArtifactTokenAdmin(_Shared):
 
 
 @admin.register(Asset)
-class AssetAdmin(_Shared):
+class AssetAdmin(_WithdrawAdmin):
     list_display = ("name", "workspace", "size", "created_by", "expires_at")
     search_fields = ("path", "workspace__name")
     permission = "sharing.delete_asset"

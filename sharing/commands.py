@@ -1,4 +1,8 @@
-"""The `artifacts` and `assets` commands. The shell and the container both send them here."""
+"""The `artifacts` and `assets` commands.
+
+They run on the host. The shell and the container only pass on the arguments and a file, so any
+image has them.
+"""
 
 import json
 import posixpath
@@ -36,7 +40,7 @@ def run(sharing: Sharing, argv: list[str]) -> tuple[int, str]:
         args = _OPTIONS[name].parse(name, argv[1:])
         if "h" in args:
             return 0, _USAGE[name]
-        value, lines = _carry_out(sharing, args)
+        value, lines = _dispatch(sharing, args)
     except Unsupported:
         return 2, _USAGE[name]
     except Failure as failure:
@@ -49,6 +53,7 @@ def run(sharing: Sharing, argv: list[str]) -> tuple[int, str]:
 
 
 def file_needed(argv: list[str], cwd: str) -> str | None:
+    """Returns the path of the file that a container must send along with this command."""
     try:
         words = _OPTIONS["assets"].parse("assets", argv[1:]).operands
     except Unsupported:
@@ -56,8 +61,8 @@ def file_needed(argv: list[str], cwd: str) -> str | None:
     return posixpath.join(cwd, words[1]) if argv[0] == "assets" and words[1:] else None
 
 
-def _carry_out(sharing: Sharing, args: Args) -> tuple[Any, list[str]]:
-    """Returns all that is known, and the lines to print without --json."""
+def _dispatch(sharing: Sharing, args: Args) -> tuple[Any, list[str]]:
+    """Returns the value that --json prints, and the lines to print without it."""
     # Whoever may read the output would get a token that was printed unasked.
     options = {"description": args.get("description"), "token": False}
     match args.name, *args.operands:
@@ -66,20 +71,20 @@ def _carry_out(sharing: Sharing, args: Args) -> tuple[Any, list[str]]:
             return made, [made["remote"]]
         case "artifacts", "import", name, url:
             source = {"url": url} | ({"branch": args.get("b")} if "b" in args else {})
-            made = sharing.copy(name, options | source)
+            made = sharing.import_url(name, options | source)
             return made, [made["remote"]]
         case "artifacts", "get", name:
             found = sharing.get(name)
             return found, [found["remote"]]
         case "artifacts", "list":
-            found = sharing.listing()
+            found = sharing.list_all()
             return found, [f"{one['name']}\t{one['remote']}" for one in found]
         case "artifacts", "delete", name:
             sharing.delete(name)
             return None, []
         case "artifacts", "token", name, *rest if len(rest) <= 2:
             scope = {"scope": rest.pop(0)} if rest and not rest[0][:1].isdigit() else {}
-            made = sharing.token(name, scope | _lifetime(rest))
+            made = sharing.create_token(name, scope | _lifetime(rest))
             return made, [made["token"]]
         case "assets", "publish", path, *rest if len(rest) <= 1:
             made = sharing.publish(path, _lifetime(rest))

@@ -1,4 +1,8 @@
-"""Bare repositories on disk, and the process that works on one."""
+"""Bare repositories on disk, and running the process that works on one.
+
+All of a repository's refs are in one file, so a push lands whole by one rename, and real git can
+read it. The work is done in a process with limits, since a pack can unpack to any size.
+"""
 
 import fcntl
 import json
@@ -22,14 +26,14 @@ from workspaces.store.allowance import Allowance
 from workspaces.store.store import sync_folder
 
 _SLACK_BYTES = 16 << 20
-_PATIENCE_SECONDS = 120
+_WAIT_SECONDS = 120
 # Each job may use as much memory as an isolate. Those that wait on other servers queue apart.
-_turns = {is_fetching: threading.Semaphore(8) for is_fetching in (False, True)}
+_slots = {is_fetching: threading.Semaphore(8) for is_fetching in (False, True)}
 _BUSY = "Other work on repositories is taking too long. Try again."
 
 
-def make(folder: Path) -> None:
-    """Whatever is missing of an empty repository."""
+def init(folder: Path) -> None:
+    """Makes whatever is missing of an empty repository."""
     if (folder / "refs").exists():
         return
     (folder / "objects" / "pack").mkdir(parents=True, exist_ok=True)
@@ -52,7 +56,7 @@ def size_of(folder: Path) -> int:
 
 
 def refs_of(folder: Path) -> tuple[str, dict[str, str]]:
-    """The default branch, and every ref. Each file is replaced whole, so this needs no lock."""
+    """Returns the default branch and every ref. Files are replaced whole, so it needs no lock."""
     head, refs = ((folder / name).read_text(errors="replace") for name in ("HEAD", "packed-refs"))
     pairs = (line.split(" ", 1) for line in refs.split("\n") if line)
     return head.strip().removeprefix("ref: refs/heads/"), {name: sha for sha, name in pairs}
@@ -67,7 +71,7 @@ def move(folder: Path, to: Path) -> None:
 
 @contextmanager
 def _holding(fd: int, kind: int) -> Iterator[None]:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _WAIT_SECONDS
     try:
         while True:
             with suppress(BlockingIOError):
@@ -81,7 +85,7 @@ def _holding(fd: int, kind: int) -> Iterator[None]:
         os.close(fd)
 
 
-def alone(path: Path) -> AbstractContextManager[None]:
+def exclusive(path: Path) -> AbstractContextManager[None]:
     return _holding(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX)
 
 
@@ -99,16 +103,16 @@ def locked(folder: Path, *, to_change: bool) -> Iterator[None]:
 
 
 @contextmanager
-def _turn(is_fetching: bool) -> Iterator[None]:
-    if not _turns[is_fetching].acquire(timeout=_PATIENCE_SECONDS):
+def _slot(is_fetching: bool) -> Iterator[None]:
+    if not _slots[is_fetching].acquire(timeout=_WAIT_SECONDS):
         raise DeskhandError("EBUSY", _BUSY)
     try:
         yield
     finally:
-        _turns[is_fetching].release()
+        _slots[is_fetching].release()
 
 
-def work(
+def run(
     verb: str,
     folder: Path,
     body: IO[bytes] | None,
@@ -116,12 +120,13 @@ def work(
     if_full: str = "",
     **more: Any,
 ) -> dict[str, Any]:
+    """Runs `sharing.bare` on a repository. `if_full` is the message for a quota that it meets."""
     limits = settings.ISOLATE
     job = more | {"verb": verb, "folder": str(folder), "memory": limits.memory_bytes}
     job["file_bytes"] = 2 * (size_of(folder) + more.get("room", 0)) + _SLACK_BYTES
     job["file_bytes"] += settings.LIMITS.workspace_bytes * (verb != "git-receive-pack")
     environment = python_environment()
-    with _turn("url" in more), tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
+    with _slot("url" in more), tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
         try:
             done = subprocess.run(
                 [sys.executable, "-P", "-m", "sharing.bare"],
@@ -135,11 +140,9 @@ def work(
         except subprocess.TimeoutExpired:
             limit = f"{limits.timeout_ms} ms (DESKHAND_ISOLATE_TIMEOUT_MS)"
             raise DeskhandError("ETIMEDOUT", f"Work on a repository may take {limit}.") from None
-    # It exits otherwise only where native code could get no memory.
-    outcome: Any = (
-        {"code": "ENOMEM"} if done.returncode else json.loads(done.stderr.splitlines()[-1])
-    )
-    if outcome.get("code") == "ENOMEM":
+    # The process exits with a failure only when native code could get no memory.
+    outcome = {} if done.returncode else json.loads(done.stderr.splitlines()[-1])
+    if done.returncode or outcome.get("code") == "ENOMEM":
         limit = f"{limits.memory_bytes} bytes of memory (DESKHAND_ISOLATE_MEMORY_BYTES)"
         raise DeskhandError("EFBIG", f"Work on a repository may use {limit}, and ran out.")
     if outcome.get("code") == "EDQUOT":
@@ -154,26 +157,25 @@ def too_large(room: int) -> str:
 
 
 def scratch_folder() -> Path:
-    """On the same file system as the repositories. Each start empties it."""
+    """The folder is on the same file system as the repositories. Each start empties it."""
     folder = Path(settings.DATA_DIR, "transfers")
     folder.mkdir(0o700, exist_ok=True)
     return folder
 
 
-def _from(url: str, ref: str, caller: Caller, room: int) -> dict[str, Any]:
+def _remote(url: str, ref: str, caller: Caller, room: int) -> dict[str, Any]:
     address = str(settings.GATEWAY_SOCKET)
     return {"url": url, "ref": ref, "address": address, "caller": caller, "room": room}
 
 
-def copy(folder: Path, url: str, ref: str, caller: Caller, room: Allowance) -> None:
-    work("import", folder, None, None, room.refusal, **_from(url, ref, caller, room.most_bytes))
+def import_url(folder: Path, url: str, ref: str, caller: Caller, room: Allowance) -> None:
+    run("import", folder, None, None, room.refusal, **_remote(url, ref, caller, room.most_bytes))
 
 
 def export(url: str, ref: str, caller: Caller, most_bytes: int, into: IO[bytes]) -> str:
-    """Writes one commit's tree as a tar file, and gives the commit's id. `into` is a real file."""
+    """Writes one commit's tree as a tar into a real file, and returns the commit's id."""
     into.flush()
     with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
-        make(folder := Path(scratch, "repository"))
-        return str(
-            work("export", folder, None, into, **_from(url, ref, caller, most_bytes))["commit"]
-        )
+        init(folder := Path(scratch, "repository"))
+        exported = run("export", folder, None, into, **_remote(url, ref, caller, most_bytes))
+    return str(exported["commit"])

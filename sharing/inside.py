@@ -1,7 +1,8 @@
-"""A workspace's own artifacts, and the container's `artifacts` and `assets` commands, as the
-gateway serves them under any policy.
+"""What the gateway serves to a sandbox itself, under any policy: its workspace's artifacts, and the
+container's `artifacts` and `assets` commands.
 
-Nothing leaves the server, and no token is needed: the gateway knows whose connection it is.
+Nothing leaves the server, whose port stays out of the sandbox's reach. No token is needed, since
+the gateway knows whose connection it is.
 """
 
 import asyncio
@@ -24,10 +25,11 @@ from egress.gateway import messages
 from egress.gateway.messages import Peer
 from egress.refusals import Refusal
 from egress.urls import Url
-from execution.network import DRY_RUN
+from execution.backends.network import DRY_RUN
 from primitives import paths
 from primitives.errors import DeskhandError, path_error
-from sharing import addresses, commands
+from sharing import commands
+from sharing.addresses import is_this_server
 from sharing.modules import Check, Sharing, actor_of
 from sharing.services.transfers import ADDRESS, PUSH, Transfer
 from workspaces.access import Operation
@@ -39,21 +41,18 @@ T = TypeVar("T")
 
 _BATCH_BYTES = 1 << 20
 _MOST_COMMAND_BYTES = 1 << 20
-_PATIENCE_SECONDS = 60
+_STALL_SECONDS = 60
 _FILE_ERRORS = ("ENOENT", "ENOTDIR", "EISDIR")
-_COMMANDS_AT_ONCE = 8  # In one workspace.
+_COMMANDS_AT_ONCE = 8  # The limit is for each workspace.
 _threads = ThreadPoolExecutor(64)
 _commands: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
 async def serve(caller: Caller, client: Peer, request: h11.Request, url: Url) -> bool:
+    """Answers the request if it is for this module, and returns whether it was."""
     address = ADDRESS.fullmatch(url.path)
     # The host counts too, since a restored copy of the server has the same paths.
-    if (
-        address
-        and address["workspace"] == caller.workspace
-        and addresses.is_this_server(url.origin)
-    ):
+    if address and address["workspace"] == caller.workspace and is_this_server(url.origin):
         await _serve_git(caller, address, client, request, url)
     elif f"{url.origin}{url.path}" == COMMAND_URL:
         await _serve_command(caller, client)
@@ -63,7 +62,7 @@ async def serve(caller: Caller, client: Peer, request: h11.Request, url: Url) ->
 
 
 def refusal_of(caller: Caller, url: Url) -> Refusal | None:
-    """For a dry run's push to another server."""
+    """Refuses a dry run's push to another server."""
     is_push = caller.is_dry_run and "git-receive-pack" in unquote(url.path + url.query)
     return Refusal(403, "denied", DRY_RUN, "dry run") if is_push else None
 
@@ -127,7 +126,7 @@ class _Body:
         self._held = bytearray()
 
     async def _more(self) -> bytes:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_STALL_SECONDS):
             event = await self._client.next()
         if not isinstance(event, h11.Data):
             raise ConnectionAbortedError
@@ -162,10 +161,10 @@ def _copy_sent(body: _Body, sent: object, path: str, file: IO[bytes], check: Che
 
 
 def _command(caller: Caller, line: bytes, body: _Body) -> tuple[int, str] | str:
-    """The answer is the status and the text, or else the path of the file that must be sent."""
+    """Returns the status and the output, or else the path of a file that must be sent."""
     try:
         argv, cwd, sent = json.loads(line)
-        "".join([cwd, argv[0], *argv])
+        "".join([cwd, argv[0], *argv])  # This raises unless all are strings.
     except (ValueError, TypeError, LookupError, RecursionError):
         raise DeskhandError("EINVAL", "This is not a command line.") from None
     if sent is None and (path := commands.file_needed(argv, cwd)):

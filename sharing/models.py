@@ -2,13 +2,12 @@ import uuid
 from pathlib import Path
 
 from django.db import models
-from django.utils import timezone
 
 from workspaces.models import Workspace, validate_name
 
 
 class Artifact(models.Model):
-    """A hosted git repository."""
+    """An artifact is a hosted git repository."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="artifacts")
@@ -35,7 +34,7 @@ class Artifact(models.Model):
 
     @property
     def path(self) -> str:
-        """By the workspace's id, so that it outlasts a change of name."""
+        """The path has the workspace's id, so that it outlasts a change of name."""
         return f"/git/{self.workspace_id.hex}/{self.name}.git"
 
 
@@ -60,15 +59,9 @@ class ArtifactToken(models.Model):
     def __str__(self) -> str:
         return f"artifact-token:{self.artifact}#{self.pk}"
 
-    @property
-    def why_unusable(self) -> str | None:
-        if self.revoked_at:
-            return "revoked"
-        return "expired" if self.expires_at <= timezone.now() else None
-
 
 class Asset(models.Model):
-    """A copy of a file, behind a link that expires."""
+    """An asset is a copy of a file, behind a link that expires."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     # It outlives an erased workspace until its file is removed.

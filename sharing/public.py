@@ -4,7 +4,7 @@ import base64
 from contextlib import suppress
 from functools import partial
 
-from django.http import FileResponse, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import FileResponse, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
@@ -20,8 +20,12 @@ from workspaces.errors import as_deskhand_error
 from workspaces.quotas import rate
 
 
+class _Download(FileResponse):
+    block_size = 1 << 18
+
+
 def _refusal(failure: Exception) -> HttpResponse:
-    """As plain text, which git prints."""
+    """The reply is plain text, which git prints."""
     error = as_deskhand_error(failure)
     status = STATUSES.get(error.code, 500)
     response = HttpResponse(f"{error.message}\n", "text/plain; charset=utf-8", status)
@@ -41,9 +45,7 @@ def _secret(header: str) -> str:
 
 
 def _reply(answer: Answer) -> HttpResponseBase:
-    response = StreamingHttpResponse(answer.pieces(), content_type=answer.content_type)
-    response["Content-Length"] = answer.size
-    return response
+    return _Download(answer.file, content_type=answer.content_type)
 
 
 @csrf_exempt
@@ -56,12 +58,14 @@ def git(request: HttpRequest) -> HttpResponseBase:
         if not (secret := _secret(request.headers.get("Authorization", ""))):
             raise DeskhandError("EAUTH", "Give the artifact's token as the password.")
         sender = request.META.get("REMOTE_ADDR", "")
-        who = partial(
+        authenticate = partial(
             artifact_tokens.authenticate, secret, sender, address["workspace"], address["name"]
         )
         is_gzipped = request.headers.get("Content-Encoding", "").endswith("gzip")
         query = request.META["QUERY_STRING"]
-        transfer = Transfer(who, address, request.method or "", query, is_gzipped, admit=rate.admit)
+        transfer = Transfer(
+            authenticate, address, request.method or "", query, is_gzipped, admit=rate.admit
+        )
         if request.method == "GET":
             return _reply(transfer.finish())
     except Exception as error:
@@ -82,8 +86,7 @@ def asset(request: HttpRequest, signed: str) -> HttpResponseBase:
         found, file = assets.open_link(signed, request.META.get("REMOTE_ADDR", ""))
     except DeskhandError as error:
         return _refusal(error)
-    response = FileResponse(file, content_type=found.content_type)
-    response.block_size = 1 << 18
+    response = _Download(file, content_type=found.content_type)
     response["Content-Disposition"] = assets.disposition(found)
     response["Content-Security-Policy"] = "sandbox; default-src 'none'; img-src 'self'"
     response["Referrer-Policy"] = "no-referrer"

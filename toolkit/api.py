@@ -1,10 +1,10 @@
-"""/tools and W/tools"""
+"""The routes that list and call tools."""
 
 from django.http import HttpResponse, JsonResponse
 from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
 
-from toolkit import catalog, serving
+from toolkit import catalog
 from workspaces.api.asgi import Body, Deferred
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_list
@@ -40,10 +40,10 @@ class ToolsQuery(PageQuery):
 class Tools(Endpoint):
     @route(catalog.LIST, "List tools", query=PageQuery, replies={200: page_of(ToolReply)})
     def get(self, call: Call) -> HttpResponse:
-        """Those that the token's scopes allow."""
+        """It lists the tools that the token's scopes allow."""
         only = call.actor.workspace_id
-        its_own = Workspace.objects.filter(pk=only, deleted_at=None).first() if only else None
-        found = catalog.describe(catalog.TOOLS, call.actor, its_own)
+        workspace = Workspace.objects.filter(pk=only, deleted_at=None).first() if only else None
+        found = catalog.describe(catalog.TOOLS, call.actor, workspace)
         return page_of_list(call.request, call.query, found)
 
 
@@ -70,11 +70,11 @@ class OneTool(Endpoint):
     )
     def post(self, call: Call, tool: str) -> HttpResponse:
         """The body is its arguments. Each tool also needs the scopes of what it does."""
-        context = serving.context_of(call.request, call.actor, call.workspace)
+        context = catalog.context_of(call.request, call.actor, call.workspace)
         tools, arguments = (*catalog.TOOLS, catalog.CODE), parse_json(call.request.body)
 
         async def finish(_: Body) -> HttpResponse:
-            return JsonResponse(await serving.call(tools, context, tool, arguments))
+            return JsonResponse(await catalog.call_async(tools, context, tool, arguments))
 
         return Deferred(finish)
 

@@ -1,17 +1,29 @@
 """The tools, who sees which, and the one way to call them."""
 
+import asyncio
+import base64
 import copy
+import signal
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from django.conf import settings
+from django.http import HttpRequest
+
 from audit.filters import READS
+from execution.api import following
 from execution.models import Kind
 from execution.services import executions
 from primitives.errors import DeskhandError
-from toolkit import changing, history, reading, reports, running, schemas, searching
+from sharing.addresses import origin
+from telemetry import spans
+from toolkit import schemas
 from toolkit.definition import Context, Outcome, Started, Tool
+from toolkit.tools import history, publishing, reading, reports, running, searching, writing
 from workspaces.access import Action, Actor, gate, operation
+from workspaces.api.asgi import in_thread
 from workspaces.api.parsing import Text
 from workspaces.models import Scope, Workspace
 
@@ -19,19 +31,11 @@ _ANY = (Scope.READ, Scope.WRITE, Scope.EXEC)
 LIST = Action("tool.list", _ANY, either=True)
 CALL = Action("tool.call", _ANY, either=True)
 
-TOOLS = (
-    reading.READ,
-    searching.LS,
-    searching.FIND,
-    searching.GREP,
-    changing.WRITE,
-    changing.EDIT,
-    changing.DELETE,
-    running.EXEC,
-    changing.PUBLISH,
-    history.DIFF,
-    history.UNDO,
-)
+# Models see the tools in this order.
+_MODULES = (reading, searching, writing, running, publishing, history)
+TOOLS = tuple(one for module in _MODULES for one in vars(module).values() if isinstance(one, Tool))
+
+_kills: set[asyncio.Task[Any]] = set()  # The loop itself keeps only weak references.
 
 
 class _Code(running.Timed):
@@ -39,12 +43,12 @@ class _Code(running.Timed):
 
 
 def _code(context: Context, code: str, timeout_ms: int | None) -> Started:
-    """It reaches nothing but the tools, so the workspace need not offer `javascript`."""
-    offering = copy.copy(context.workspace)
-    offering.backends = [Kind.JAVASCRIPT.value] * _has_backends(offering)
+    """The code reaches nothing but the tools, so the workspace need not offer `javascript`."""
+    with_javascript = copy.copy(context.workspace)
+    with_javascript.backends = [Kind.JAVASCRIPT.value] * _has_backends(with_javascript)
     request = running.request_for(code, backend=Kind.JAVASCRIPT.value, timeout_ms=timeout_ms)
     caller = {"actor": context.actor.as_json(), "origin": context.origin}
-    execution = executions.start(context.actor, offering, replace(request, code_mode=caller))
+    execution = executions.start(context.actor, with_javascript, replace(request, code_mode=caller))
     return Started(execution, partial(reports.outcome, context, must_succeed=True))
 
 
@@ -60,8 +64,6 @@ def _declarations(actor: Actor, workspace: Workspace) -> str:
 
 CODE = Tool(
     "code",
-    executions.START,
-    _Code,
     _code,
     "Run JavaScript that works in /workspace through the functions of `codemode`, so that many "
     "steps take one call. Await each one: it has taken effect when it resolves, and stays even if "
@@ -70,8 +72,10 @@ CODE = Tool(
     "node:fs. For example:\n"
     'await codemode.write({path: "a.py", content: "print(6 * 7)"});\n'
     'return (await codemode.exec({command: "python3 a.py"})).stdout;',
-    "unknown",
-    particulars=_declarations,
+    executions.START,
+    _Code,
+    returns="unknown",
+    about_workspace=_declarations,
 )
 
 
@@ -84,9 +88,9 @@ def _visible(tools: tuple[Tool, ...], actor: Actor, workspace: Workspace | None)
     return [tool for tool in allowed if tool.action != executions.START or _has_backends(workspace)]
 
 
-def _description(tool: Tool, actor: Actor, workspace: Workspace | None, shows: str = "") -> str:
-    more = [tool.particulars(actor, workspace)] if tool.particulars and workspace else []
-    return "\n\n".join([f"{tool.description} {shows}".rstrip(), *more])
+def _description(tool: Tool, actor: Actor, workspace: Workspace | None, extra: str = "") -> str:
+    more = [tool.about_workspace(actor, workspace)] if tool.about_workspace and workspace else []
+    return "\n\n".join([f"{tool.description} {extra}".rstrip(), *more])
 
 
 def describe(
@@ -96,7 +100,7 @@ def describe(
         return [
             {
                 "name": tool.name,
-                "description": _description(tool, actor, workspace, tool.shows),
+                "description": _description(tool, actor, workspace, tool.about_text),
                 "input_schema": schemas.of(tool.arguments()),
                 "read_only": tool.action.name in READS,
             }
@@ -116,3 +120,42 @@ def call(tools: tuple[Tool, ...], context: Context, name: str, arguments: Any) -
         checked = tool.arguments(data=arguments)
         checked.is_valid(raise_exception=True)
         return tool.run(context, **checked.validated_data)
+
+
+def context_of(request: HttpRequest, actor: Actor, workspace: Workspace) -> Context:
+    return Context(actor, workspace, origin(request), settings.TOOL_OUTPUT_BYTES)
+
+
+async def _kill_started(context: Context, starting: asyncio.Future[Outcome | Started]) -> None:
+    with suppress(DeskhandError):
+        if isinstance(started := await starting, Started):
+            name = started.execution.name
+            await in_thread(executions.kill, context.actor, context.workspace, name, signal.SIGTERM)
+
+
+async def call_async(
+    tools: tuple[Tool, ...], context: Context, name: str, arguments: Any
+) -> dict[str, Any]:
+    """Calls a tool from the event loop, for REST and MCP alike. If the caller gives up, a command
+    that it started is killed, since nobody knows its id."""
+    is_known = any(tool.name == name for tool in tools)
+    with spans.span(f"tool {name}" if is_known else "tool", workspace=context.workspace.name):
+        starting = asyncio.ensure_future(in_thread(call, tools, context, name, arguments))
+        try:
+            outcome = await asyncio.shield(starting)
+            if isinstance(outcome, Started):
+                outcome = await following.when_final(outcome.execution, outcome.outcome)
+        except asyncio.CancelledError:
+            _kills.add(task := asyncio.create_task(_kill_started(context, starting)))
+            task.add_done_callback(_kills.discard)
+            raise
+    return {
+        "text": outcome.text,
+        "media": [
+            {"media_type": kind, "data": base64.b64encode(data).decode()}
+            for kind, data in outcome.media
+        ],
+        "data": outcome.data,
+        "is_error": outcome.is_error,
+        "revision": outcome.data.get("revision"),
+    }

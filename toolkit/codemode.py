@@ -1,4 +1,8 @@
-"""The host's side of Code Mode. There is no draft: each call is gated, audited and committed."""
+"""The host's side of Code Mode, in which JavaScript calls the tools.
+
+There is no draft, since a command in the container must see what the call before it wrote. Each
+call is checked, audited and committed by itself.
+"""
 
 import signal
 import threading
@@ -10,7 +14,7 @@ from typing import Any
 
 from execution import lifecycle, notifications, trusted
 from execution.admission import running
-from execution.backends.protocol import Job
+from execution.backends.base import Job
 from execution.models import Execution
 from execution.services import executions
 from isolates.javascript.trusted import Functions
@@ -28,10 +32,10 @@ class CodeMode:
         self._execution = job.execution
         caller = Actor.of_json(job.code_mode["actor"], job.execution.workspace)
         actor = replace(caller, parent=job.execution.name)
-        # So that what was read can be written back, with what JSON adds.
-        room = value_bytes * 3 // 4
-        self._context = Context(actor, job.execution.workspace, job.code_mode["origin"], room)
-        self._own_place = threading.Lock()
+        # The margin is for what JSON adds, so that whatever was read can be written back.
+        most_bytes = value_bytes * 3 // 4
+        self._context = Context(actor, job.execution.workspace, job.code_mode["origin"], most_bytes)
+        self._own_slot = threading.Lock()
         self._is_over = False
         self._calls = threading.Condition()
         self._open = 0
@@ -59,15 +63,15 @@ class CodeMode:
 
     def _outcome(self, name: str, arguments: Any) -> Outcome:
         while True:
-            with self._place(name == "exec") as is_own:
-                context = self._current(is_own)
+            with self._slot(name == "exec") as is_own:
+                context = self._current_context(is_own)
                 try:
                     outcome = catalog.call(catalog.TOOLS, context, name, arguments)
                 except running.NoSlot:
-                    continue  # Another took the place first.
+                    continue  # Another execution took the slot first.
                 return self._wait(outcome) if isinstance(outcome, Started) else outcome
 
-    def _current(self, is_own: bool) -> Context:
+    def _current_context(self, is_own: bool) -> Context:
         """A token that is revoked, or a workspace that is changed, counts from the next call."""
         actor, workspace = self._context.actor, self._context.workspace
         with gate(actor, catalog.CALL, workspace) as entry:
@@ -76,29 +80,29 @@ class CodeMode:
         return replace(self._context, actor=replace(actor, has_slot=is_own), workspace=current)
 
     @contextmanager
-    def _place(self, is_needed: bool) -> Iterator[bool]:
-        """One child at a time runs in its parent's place, whatever the limits on executions.
-        So parents that fill them all still get on. Further children wait for a free place."""
-        is_own = is_needed and self._own_place.acquire(blocking=False)
+    def _slot(self, is_needed: bool) -> Iterator[bool]:
+        """One child at a time runs in its parent's slot, whatever the limits on executions, so
+        parents that fill every slot cannot deadlock. Further children wait for a free slot."""
+        is_own = is_needed and self._own_slot.acquire(blocking=False)
         while is_needed and not is_own and running.why_full(self._context.workspace):
             self._require_running()
-            is_own = self._own_place.acquire(timeout=_POLL_SECONDS)
+            is_own = self._own_slot.acquire(timeout=_POLL_SECONDS)
         try:
             self._require_running()
             yield is_own
         finally:
             if is_own:
-                self._own_place.release()
+                self._own_slot.release()
 
     def _wait(self, started: Started) -> Outcome:
         child: Execution = started.execution
         has_ended, is_killed = threading.Event(), False
 
-        def hear(message: str) -> None:
+        def on_message(message: str) -> None:
             if message == "final":
                 has_ended.set()
 
-        with notifications.progress.listening(child.key.hex, hear):
+        with notifications.progress.listening(child.key.hex, on_message):
             while not (child := lifecycle.refresh(child)).is_final:
                 if self._is_over and not is_killed:
                     is_killed = True

@@ -16,8 +16,8 @@ from workspaces.models import Workspace
 class Context:
     actor: Actor
     workspace: Workspace
-    origin: str  # For links.
-    room: int  # Bytes of output.
+    origin: str  # Links start with this.
+    output_bytes: int
 
 
 class Media(NamedTuple):
@@ -36,13 +36,16 @@ class Outcome:
 
 
 class Started(NamedTuple):
-    """The caller waits, in its own way, and then asks for the outcome."""
+    """A tool returns this after starting an execution. The caller waits, in its own way, and then
+    asks for the outcome."""
 
     execution: Execution
     outcome: Callable[[Execution], Outcome]
 
 
 class Arguments(StrictFields):
+    """A tool's JSON Schema and TypeScript follow from these fields, so they cannot drift."""
+
     noun = "argument"
 
     def to_internal_value(self, data: Any) -> Any:
@@ -55,30 +58,40 @@ class Arguments(StrictFields):
 @dataclass(frozen=True)
 class Tool:
     name: str
-    action: Action  # Its scopes decide who sees the tool.
-    arguments: type[Arguments]
     run: Callable[..., Outcome | Started]
     description: str
-    returns: str  # `data`, as a TypeScript type.
-    shows: str = ""  # How to take `text`, which Code Mode does not get.
-    particulars: Callable[[Actor, Workspace], str] | None = None  # More, about one workspace.
+    action: Action  # Its scopes decide who sees the tool.
+    arguments: type[Arguments]
+    returns: str  # This is the TypeScript type of `Outcome.data`.
+    about_text: str = ""  # This explains `Outcome.text`, which Code Mode does not get.
+    about_workspace: Callable[[Actor, Workspace], str] | None = None
 
 
-def shown(path: str | bytes) -> str:
-    """A name on one line. An odd one is a JSON string, so that it cannot pose as other output."""
+def tool(action: Action, arguments: type[Arguments], **fields: Any) -> Callable[[Any], Tool]:
+    """Makes a tool of a function, whose name and docstring are what models see."""
+
+    def define(run: Callable[..., Outcome | Started]) -> Tool:
+        description = " ".join(str(run.__doc__).split())
+        return Tool(run.__name__, run, description, action, arguments, **fields)
+
+    return define
+
+
+def quoted(path: str | bytes) -> str:
+    """Puts a name on one line. An odd one becomes a JSON string, so that it cannot pose as other
+    output."""
     text = paths.absolute(path) if isinstance(path, bytes) else path
     return text if text.isprintable() and text == text.strip() else json.dumps(text)
 
 
-def counted(number: int, noun: str) -> str:
+def plural(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def go_on(reason: str, **arguments: Any) -> str:
+def continue_hint(reason: str, **arguments: Any) -> str:
     named = json.dumps({name: value for name, value in arguments.items() if value is not None})
     return f"[{reason} To go on, call again with the same arguments and {named}.]"
 
 
-def cut(text: str, room: int) -> str:
-    """Its start, in at most `room` bytes."""
-    return text[:room].encode(errors="backslashreplace")[:room].decode(errors="ignore")
+def truncate(text: str, most_bytes: int) -> str:
+    return text[:most_bytes].encode(errors="backslashreplace")[:most_bytes].decode(errors="ignore")

@@ -1,13 +1,15 @@
-"""/mcp/{workspace} and /mcp/{workspace}/code: MCP over streamable HTTP.
+"""MCP over streamable HTTP, at /mcp/{workspace} and /mcp/{workspace}/code.
 
-It stores no sessions. Each request is authenticated by itself, so a revoked token stops at once,
-and a restart of the server breaks no client. The session id that a client is given only tells
-whose call a cancellation means.
+Each request passes the API's gate in a Django view, and then gets an SDK server of its own. No
+session is stored, so a revoked token stops at once and a restart breaks no client. The session id
+that a client is given only tells whose call a cancellation means.
 """
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Coroutine, MutableMapping
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, MutableMapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,7 +21,7 @@ from django.views.decorators.csrf import csrf_exempt
 
 from deskhand.errors import error
 from primitives.errors import DeskhandError
-from toolkit import cancellation, catalog, serving
+from toolkit import catalog
 from toolkit.definition import Context, Tool
 from workspaces import withdrawal
 from workspaces.access import find_workspace, gate
@@ -33,21 +35,26 @@ from workspaces.quotas import rate
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
+CallId = tuple[object, ...]
 
 _SESSION = "Mcp-Session-Id"
 _CANCELLED = "notifications/cancelled"
 _CANCELLATION_BYTES = 1 << 16
 _LONGEST_ID = 200
 
+# A cancellation comes in another request than the call that it ends. All of a workspace's
+# requests reach one process, in a cluster too, so memory is enough to match them.
+_running: dict[CallId, list[asyncio.Event]] = {}
+_cancelled_early: deque[CallId] = deque(maxlen=1000)  # A cancellation can overtake its call.
+
 
 def _is_foreign(origin: str) -> bool:
     """MCP requires this check, against pages that rebind their own name."""
     try:
-        return not validate_host(
-            split_domain_port(urlsplit(origin).netloc)[0], settings.ALLOWED_HOSTS
-        )
+        host, _ = split_domain_port(urlsplit(origin).netloc)
     except ValueError:
         return True
+    return not validate_host(host, settings.ALLOWED_HOSTS)
 
 
 def _message(request: HttpRequest) -> Message:
@@ -59,10 +66,34 @@ def _message(request: HttpRequest) -> Message:
         return {}  # The SDK answers it in JSON-RPC's own way.
 
 
-def _call_id(request: HttpRequest, context: Context, number: object) -> cancellation.CallId:
+def _call_id(request: HttpRequest, context: Context, number: object) -> CallId:
+    """Every client counts its requests from the start, so the session tells them apart."""
     session = request.headers.get(_SESSION, "")[:_LONGEST_ID]
-    own = repr(number)[:_LONGEST_ID]
-    return cancellation.CallId(context.actor.token_id, context.workspace.id, session, own)
+    return context.actor.token_id, context.workspace.id, session, repr(number)[:_LONGEST_ID]
+
+
+@contextmanager
+def _cancellable(call: CallId) -> Iterator[asyncio.Event]:
+    """The event is set when the client gives the call up."""
+    is_cancelled = asyncio.Event()
+    if call in _cancelled_early:
+        _cancelled_early.remove(call)
+        is_cancelled.set()
+    _running.setdefault(call, []).append(is_cancelled)
+    try:
+        yield is_cancelled
+    finally:
+        _running[call].remove(is_cancelled)
+        if not _running[call]:
+            del _running[call]
+
+
+def _cancel(request: HttpRequest, call: CallId) -> None:
+    match _running.get(call, []):
+        case [only]:  # Among several, it might end another client's command.
+            only.set()
+        case [] if request.headers.get(_SESSION):  # Only within a session is an id never reused.
+            _cancelled_early.append(call)
 
 
 def _admit(request: HttpRequest, name: str) -> tuple[Context, Message]:
@@ -76,14 +107,14 @@ def _admit(request: HttpRequest, name: str) -> tuple[Context, Message]:
     with gate(actor, catalog.CALL, workspace):
         if "Origin" in request.headers and _is_foreign(request.headers["Origin"]):
             raise Denied("EACCES", "Its Origin is not in DESKHAND_ALLOWED_HOSTS.")
-        context = serving.context_of(request, actor, workspace)
+        context = catalog.context_of(request, actor, workspace)
         return context, message if is_small else _message(request)
 
 
 async def _call(tools: tuple[Tool, ...], context: Context, name: str, arguments: Any) -> Any:
     try:
         async with withdrawal.interruptible():
-            return await serving.call(tools, context, name, arguments)
+            return await catalog.call_async(tools, context, name, arguments)
     except DeskhandError as refusal:
         raise error(refusal.code, refusal.message, **refusal.as_json()) from None
 
@@ -94,7 +125,7 @@ def endpoint(request: HttpRequest, workspace: str, code: str = "") -> HttpRespon
         context, message = _admit(request, workspace)
     except Exception as failure:
         return error_response(failure)
-    # Here, since they take most of a second to load, and many installations never need them.
+    # The SDK takes most of a second to load, and many installations never need it.
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
     from deskhand import mcp
@@ -115,11 +146,11 @@ def endpoint(request: HttpRequest, workspace: str, code: str = "") -> HttpRespon
 
     async def serve(scope: Message, receive: Receive, send: Send) -> None:
         if method == "tools/call":
-            with cancellation.cancellable(own_id) as is_cancelled:
+            with _cancellable(own_id) as is_cancelled:
                 await _until(is_cancelled, partial(handle, scope, receive), send)
             return
         if method == _CANCELLED and isinstance(params, dict):
-            cancellation.cancel(_call_id(request, context, params.get("requestId")))
+            _cancel(request, _call_id(request, context, params.get("requestId")))
         await handle(scope, receive, _with_session(send) if method == "initialize" else send)
 
     return Handover(serve)

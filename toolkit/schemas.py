@@ -10,7 +10,7 @@ Schema = dict[str, Any]
 
 
 def of(field: Field[Any, Any, Any, Any]) -> Schema:
-    """With no references and no unions, which some models' APIs refuse."""
+    """The schema has no references and no unions, which some models' APIs refuse."""
     schema = _kind(field)
     if field.help_text:
         schema["description"] = str(field.help_text)
@@ -49,9 +49,8 @@ def typescript(schema: Schema) -> str:
         members = []
         for name, one in schema["properties"].items():
             note = f" {comment(one['description'])}" if "description" in one else ""
-            members.append(
-                f"{name}{'?' * (name not in schema['required'])}: {typescript(one)}{note}"
-            )
+            optional = "" if name in schema["required"] else "?"
+            members.append(f"{name}{optional}: {typescript(one)}{note}")
         return f"{{ {'; '.join(members)} }}"
     if "enum" in schema:
         return " | ".join(map(json.dumps, schema["enum"]))

@@ -1,1 +1,2 @@
-"""Who gets a place to run: the limits on executions and on containers."""
+"""Admission control. `running` limits executions, `containers` limits containers, and `memory`
+keeps a reserve for the server."""

@@ -1,12 +1,11 @@
-"""This node's shared containers, by the names of their folders: which run, and stopping one
-that is idle."""
+"""This node's shared containers. Each goes by its folder's name, which starts with its workspace's
+id and ends with its backend."""
 
 from contextlib import suppress
 
 from computerd import client
 from execution import backends
 from execution.backends.container import containers_folder
-from execution.models import Kind
 from primitives.errors import DeskhandError
 from workspaces.models import Workspace
 from workspaces.store import locks
@@ -22,17 +21,17 @@ def _backend(name: str) -> str:
 
 def running() -> set[str]:
     held = [path.stem for path in containers_folder().glob("*.lock") if locks.is_held(path)]
-    shared = backends.of_kind(Kind.CONTAINER) if held else ()
+    shared = backends.container_names() if held else ()
     return {name for name in held if _backend(name) in shared}
 
 
 def ended() -> set[str]:
-    """So lately that nothing has cleared up after them."""
+    """Returns the containers that have ended and are not yet swept away."""
     return {path.stem for path in containers_folder().glob("*.lock") if not locks.is_held(path)}
 
 
 def idle_seconds(name: str) -> float | None:
-    """None if it is not idle. One that is stopping anyway has been idle longest."""
+    """Returns None for a busy container, and infinity for one that is stopping anyway."""
     try:
         return client.idle_seconds(containers_folder() / name)
     except client.NotRunning:
@@ -42,13 +41,13 @@ def idle_seconds(name: str) -> float | None:
 
 
 def longest_idle(names: set[str]) -> list[str]:
-    """Those of them that are idle, the longest first."""
+    """Returns those that are idle, with the longest idle first."""
     idle = {name: seconds for name in names if (seconds := idle_seconds(name)) is not None}
     return sorted(idle, key=idle.__getitem__, reverse=True)
 
 
 def evict(name: str, limit: str) -> None:
-    """Unless it has found work meanwhile."""
+    """Stops the container, unless it has found work meanwhile."""
     with suppress(DeskhandError):
         if client.stop_if_idle(containers_folder() / name):
             record_eviction(name, {"limit": limit})

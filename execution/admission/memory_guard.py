@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 End = Callable[[DeskhandError], None]
 
-_BYTES_A_SECOND = 4 << 30  # The nearer the reserve at this pace, the sooner the next look.
+_BYTES_A_SECOND = 4 << 30  # The next check comes before this pace could reach the reserve.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 1
 _LEAST_WORTH_ENDING = 32 << 20
 _RELEASE_SECONDS = 2
@@ -35,7 +35,7 @@ _is_evicting = threading.Event()
 
 
 def start() -> None:
-    """Stopping a container takes a while, during which the other thread keeps watch."""
+    """There are two threads, since one must keep watch while the other stops a container."""
     for duty in ((1, _stop_idle), (1 / 2, _end_largest)):
         threading.Thread(target=_watch, args=duty, daemon=True).start()
 
@@ -76,7 +76,7 @@ def _end_largest() -> None:
     # Idle containers get the time that a further quarter of the reserve gives them.
     if host.available >= memory.reserve(host) // (4 if _is_evicting.is_set() else 2):
         return
-    sandboxes = dict([*_isolates(), *_containers()])
+    sandboxes = dict(_sandboxes())
     pid, size = max(host_memory.used_by(sandboxes), key=lambda found: found[1], default=(0, 0))
     deadline = time.monotonic() + _RELEASE_SECONDS
     if size < _LEAST_WORTH_ENDING:  # Something else has the memory.
@@ -88,30 +88,28 @@ def _end_largest() -> None:
     )
     error = DeskhandError("ENOMEM", message)
     threading.Thread(target=sandboxes[pid], args=(error,), daemon=True).start()
-    while time.monotonic() < deadline:  # Or the next would be ended for the same shortage.
+    while time.monotonic() < deadline:  # Otherwise the same shortage would end another.
         time.sleep(_SHORTEST_PAUSE)
         if dict(host_memory.used_by([pid])).get(pid, 0) < _LEAST_WORTH_ENDING:
             break
 
 
-def _isolates() -> Iterator[tuple[int, End]]:
+def _sandboxes() -> Iterator[tuple[int, End]]:
+    """Yields each one's pid and a way to end it. Containers outlive a worker, so they are found
+    by their folders."""
     for pid, run in list(isolates.running.items()):
         yield pid, partial(_end_isolate, run)
+    for path in containers_folder().glob(f"*/{client.PID_FILE}"):
+        with suppress(OSError, ValueError):
+            if locks.is_held(client.lock_path(path.parent)):
+                yield int(path.read_text()), partial(_end_container, path.parent)
 
 
 def _end_isolate(run: isolates.Run, error: DeskhandError) -> None:
     run.end(isolates.Ending.failure(error))
 
 
-def _containers() -> Iterator[tuple[int, End]]:
-    """They are found by their folders, since they outlive a worker."""
-    for path in containers_folder().glob(f"*/{client.PID_FILE}"):
-        with suppress(OSError, ValueError):
-            if locks.is_held(client.lock_path(path.parent)):
-                yield int(path.read_text()), partial(_abort, path.parent)
-
-
-def _abort(folder: Path, error: DeskhandError) -> None:
+def _end_container(folder: Path, error: DeskhandError) -> None:
     with _logging_faults(), suppress(client.NotRunning):
         client.ask(folder, "abort", code=error.code, message=error.message)
         local.record_eviction(folder.name, {"limit": "memory", "busy": True})

@@ -1,4 +1,4 @@
-"""Places for executions: a workspace's, a team's and this node's."""
+"""Slots for executions, under the limits of the workspace, the team and this node."""
 
 from typing import Any
 from uuid import UUID
@@ -10,10 +10,13 @@ from audit import prepared
 from execution import backends
 from execution.admission import memory
 from execution.models import Execution, ExecutionQuerySet, Kind, Status
+from primitives.errors import DeskhandError
 from workspaces.errors import Throttled
 from workspaces.models import Workspace
 from workspaces.placement import placement
 from workspaces.quotas import limits
+
+_NODE_IS_FULL = "The server may run {} executions at once (DESKHAND_MAX_RUNNING_TOTAL)."
 
 
 class NoSlot(Throttled):
@@ -21,7 +24,7 @@ class NoSlot(Throttled):
 
 
 def on_this_node() -> ExecutionQuerySet:
-    """All that the node's own limits count. Its SQL is built once, so it must never vary."""
+    """Returns what the node's own limits count. Its SQL is built once, so it must never vary."""
     return Execution.objects.active().filter(**placement.here("workspace__"))
 
 
@@ -29,12 +32,19 @@ def of_team(team_id: UUID) -> ExecutionQuerySet:
     return Execution.objects.active().filter(workspace__team=team_id)
 
 
-def _places() -> QuerySet[Execution, Any]:
+def _slots() -> QuerySet[Execution, Any]:
     return on_this_node().values_list("active_in", "backend")
 
 
+def lock_workspace(workspace: Workspace) -> Workspace:
+    """Rereads the row under a lock. On PostgreSQL, that makes checking and taking a slot atomic."""
+    for current in prepared.select(Workspace, for_update=True, pk=workspace.pk, deleted_at=None):
+        return current
+    raise DeskhandError("ENOENT", f"The workspace {workspace.name} was deleted.")
+
+
 def acquire_slot(workspace: Workspace, kind: str) -> None:
-    """In the transaction that inserts the execution."""
+    """Call it in the transaction that inserts the execution, whose row then is the slot."""
     if limits.of(workspace.team_id).running:
         limits.lock(workspace.team_id)
     if refusal := why_full(workspace, kind):
@@ -44,18 +54,18 @@ def acquire_slot(workspace: Workspace, kind: str) -> None:
 
 
 def count_on_this_node() -> int:
-    return len(prepared.rows(_places))
+    return len(prepared.rows(_slots))
 
 
 def promised_to_isolates() -> int:
-    """The memory of those that are accepted, and have not started."""
+    """Returns the memory set aside for isolates that are accepted but have not started."""
     queued = on_this_node().filter(status=Status.QUEUED)
-    isolates = queued.exclude(backend__in=backends.of_kind(Kind.CONTAINER))
+    isolates = queued.exclude(backend__in=backends.container_names())
     return isolates.count() * memory.ISOLATE_BYTES
 
 
 def _require_memory_for_isolate() -> None:
-    """It may use a quarter of the reserve, by when the idle containers are being stopped."""
+    """An isolate may use a quarter of the reserve, since idle containers are then being stopped."""
     room = memory.room(3 / 4) - memory.ISOLATE_BYTES
     most = (settings.MAX_RUNNING_TOTAL + settings.ISOLATE_RESERVED) * memory.ISOLATE_BYTES
     is_tight = room < most and room < count_on_this_node() * memory.ISOLATE_BYTES
@@ -64,23 +74,30 @@ def _require_memory_for_isolate() -> None:
 
 
 def why_full(workspace: Workspace, kind: str = Kind.CONTAINER) -> str:
-    """Where there is a place for a container's command, there is one for any."""
-    places = prepared.rows(_places)
-    if sum(UUID(str(where)) == workspace.id for where, _ in places) >= settings.MAX_RUNNING:
+    """Returns "" if a slot is free. A slot for a container's command would do for any kind."""
+    slots = prepared.rows(_slots)
+    if sum(UUID(str(where)) == workspace.id for where, _ in slots) >= settings.MAX_RUNNING:
         limit = f"{settings.MAX_RUNNING} executions at once (DESKHAND_MAX_RUNNING)"
         return f"A workspace may run {limit}."
     teams = limits.of(workspace.team_id).running
     if teams and of_team(workspace.team_id).count() >= teams.most:
         return teams.refusal("run", "executions at once")
-    if len(places) >= settings.MAX_RUNNING_TOTAL and not _is_reserved(kind, places):
-        limit = f"{settings.MAX_RUNNING_TOTAL} executions at once (DESKHAND_MAX_RUNNING_TOTAL)"
-        return f"The server may run {limit}."
+    if len(slots) >= settings.MAX_RUNNING_TOTAL and not _is_reserved(kind, slots):
+        return _NODE_IS_FULL.format(settings.MAX_RUNNING_TOTAL)
     return ""
 
 
-def _is_reserved(kind: str, places: list[tuple[Any, ...]]) -> bool:
-    """Isolates have places that no container can take, however long those run."""
+def _is_reserved(kind: str, slots: list[tuple[Any, ...]]) -> bool:
+    """Isolates have slots on top of the node's total, so containers can use all of the total and
+    still never keep an isolate out."""
     if kind == Kind.CONTAINER:
         return False
-    containers = backends.of_kind(Kind.CONTAINER)
-    return bool(sum(name not in containers for _, name in places) < settings.ISOLATE_RESERVED)
+    containers = backends.container_names()
+    return bool(sum(name not in containers for _, name in slots) < settings.ISOLATE_RESERVED)
+
+
+def require_unreserved_slot() -> None:
+    """An execution that moves to a container may be in a slot that is reserved for isolates."""
+    in_containers = on_this_node().filter(backend__in=backends.container_names())
+    if in_containers.count() >= settings.MAX_RUNNING_TOTAL:
+        raise Throttled(_NODE_IS_FULL.format(settings.MAX_RUNNING_TOTAL))

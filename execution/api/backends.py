@@ -1,11 +1,11 @@
-"""/backends"""
+"""The route /backends."""
 
 from typing import Any
 
 from django.http import HttpResponse
 from rest_framework import serializers
 
-from execution.backends.protocol import Backend
+from execution.backends.base import Backend
 from execution.models import Access, Kind
 from execution.services import backends
 from workspaces.api.endpoint import Call, Endpoint, route

@@ -1,4 +1,4 @@
-"""W/executions/{id}/diff, undo, apply and purge"""
+"""The routes that diff, undo, apply and purge an execution."""
 
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
@@ -24,7 +24,7 @@ class ChangesQuery(DiffQuery):
 class Diff(Endpoint):
     @route(changes.DIFF, "Show what an execution changed", query=ChangesQuery, replies=DIFF_REPLIES)
     def get(self, call: Call, execution: str) -> HttpResponseBase:
-        """Also if that was held back."""
+        """It also shows changes that were held back."""
         path, held = call.query["path"], call.query["held"]
         comparison = changes.compare(call.actor, call.workspace, execution, path, only_held=held)
         return reply_with_diff(call, comparison)
@@ -50,6 +50,6 @@ class Apply(Endpoint):
 class Purge(Endpoint):
     @route(changes.PURGE, "Erase an execution's source and output", replies={204: None})
     def post(self, call: Call, execution: str) -> HttpResponse:
-        """With any changes that are held for it. Files that it committed stay."""
+        """Any changes that are held for it are erased too. Files that it committed stay."""
         changes.purge_execution(call.actor, call.workspace, execution)
         return HttpResponse(status=204)

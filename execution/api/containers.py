@@ -1,4 +1,4 @@
-"""W/container and W/processes"""
+"""The routes for a workspace's container and its background jobs."""
 
 from django.http import HttpResponse, JsonResponse
 from rest_framework import serializers
@@ -73,6 +73,6 @@ class Processes(Endpoint):
 class OneProcess(Endpoint):
     @route(containers.KILL_JOB, "End a background job", query=BackendQuery, replies={204: None})
     def delete(self, call: Call, pid: str) -> HttpResponse:
-        """With its descendants: SIGTERM, then SIGKILL after a second."""
+        """The job and its descendants get SIGTERM, and SIGKILL after a second."""
         containers.kill_job(call.actor, call.workspace, call.query["backend"], int(pid))
         return HttpResponse(status=204)

@@ -1,6 +1,7 @@
-"""W/exec and W/executions"""
+"""The routes that start, follow and kill executions."""
 
 import base64
+import math
 import signal
 from typing import Any
 
@@ -22,14 +23,7 @@ from primitives.errors import DeskhandError
 from workspaces.api import streams
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
-from workspaces.api.parsing import (
-    Bytes,
-    Environment,
-    Query,
-    StrictFields,
-    Text,
-    WorkspacePath,
-)
+from workspaces.api.parsing import Bytes, Environment, Query, StrictFields, Text, WorkspacePath
 from workspaces.api.workspaces import known_backend
 
 ID = r"[A-Za-z0-9_-][A-Za-z0-9._:-]{0,127}"
@@ -82,6 +76,14 @@ class Exec(StrictFields):
         return fields
 
 
+class GitFields(StrictFields):
+    argv = serializers.ListField(child=Text(allow_blank=True), help_text="What follows `git`.")
+    cwd = WorkspacePath(default=b"")
+    env = Environment(default=dict, help_text="Such as GIT_AUTHOR_NAME.")
+    stdin = Bytes(default=b"")
+    commit = serializers.ChoiceField(Commit.values, default="always")
+
+
 class Kill(StrictFields):
     signal = serializers.CharField(default="SIGTERM", help_text="SIGKILL follows after a second.")
 
@@ -104,14 +106,21 @@ class Start(Endpoint):
         replies={200: ExecutionReply, 202: ExecutionReply},
     )
     def post(self, call: Call) -> HttpResponse:
-        """202 means that it goes on. Without `write`, nothing is committed."""
+        """202 means that the command is still running. Without `write`, nothing is committed."""
         wait, wait_ms = call.body.pop("wait"), call.body.pop("wait_ms")
         execution = executions.start(call.actor, call.workspace, Request(**call.body))
         if not wait:
             return following.reply(execution)
-        return following.reply_when_final(
-            execution, float("inf" if wait_ms is None else wait_ms) / 1000
-        )
+        seconds = math.inf if wait_ms is None else wait_ms / 1000
+        return following.reply_when_final(execution, seconds)
+
+
+class Git(Endpoint):
+    @route(executions.RUN_GIT, "Run git", body=GitFields, replies={200: ExecutionReply})
+    def post(self, call: Call) -> HttpResponse:
+        """The reply is an execution's, with `exit_code`, `stdout` and `stderr`."""
+        execution = executions.run_git(call.actor, call.workspace, **call.body)
+        return following.reply_when_final(execution)
 
 
 class Executions(Endpoint):
@@ -147,7 +156,7 @@ class Events(Endpoint):
         operation_id="exec_events",
     )
     def get(self, call: Call, execution: str) -> HttpResponseBase:
-        """Server-sent events: `stdout` and `stderr` from the start, then `exit`."""
+        """It sends server-sent events: `stdout` and `stderr` from the start, then `exit`."""
         last = call.request.headers.get("Last-Event-ID") or "0"
         if not (last.isascii() and last.isdigit() and len(last) < 20):
             raise DeskhandError("EINVAL", "Last-Event-ID must be the id of an event.")
@@ -168,9 +177,7 @@ class Output(Endpoint):
 
 
 def download_output(execution: Execution, name: str) -> HttpResponseBase:
-    reader = output.OutputReader(execution.output_path)
-    records = reader.records(lambda _, stream: output.STREAMS[stream] == name)
-    return streams.download((record.data for record in records), name.encode())
+    return streams.download(output.read_stream(execution.output_path, name), name.encode())
 
 
 class KillExecution(Endpoint):

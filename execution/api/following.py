@@ -16,31 +16,31 @@ from workspaces.api.asgi import Deferred, in_thread
 
 T = TypeVar("T")
 
-_POLL_SECONDS = 1.0  # How soon a dead worker, which rings no bell, is noticed.
-_FIRST_LOOK_SECONDS = 0.025  # Looking at once would take a core from a quick command.
+_POLL_SECONDS = 1.0  # A dead worker sends no notification, so there is polling too.
+_FIRST_POLL_SECONDS = 0.025  # Checking at once would take a core from a quick command.
 _KEEP_ALIVE_SECONDS = 15
 _BATCH_BYTES = 1 << 20
 
 
 @contextmanager
-def _bell(execution: Execution, *messages: str) -> Iterator[asyncio.Event]:
-    loop, rung = asyncio.get_running_loop(), asyncio.Event()
+def _notified(execution: Execution, *messages: str) -> Iterator[asyncio.Event]:
+    loop, woken = asyncio.get_running_loop(), asyncio.Event()
 
-    def hear(message: str) -> None:
+    def on_message(message: str) -> None:
         if message in messages:
-            loop.call_soon_threadsafe(rung.set)
+            loop.call_soon_threadsafe(woken.set)
 
-    with notifications.progress.listening(execution.key.hex, hear):
-        yield rung
+    with notifications.progress.listening(execution.key.hex, on_message):
+        yield woken
 
 
-async def _wait(rung: asyncio.Event, seconds: float) -> bool:
+async def _wait(woken: asyncio.Event, seconds: float) -> bool:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            await rung.wait()
-    was_rung = rung.is_set()
-    rung.clear()
-    return was_rung
+            await woken.wait()
+    was_woken = woken.is_set()
+    woken.clear()
+    return was_woken
 
 
 def reply(execution: Execution) -> HttpResponse:
@@ -50,18 +50,18 @@ def reply(execution: Execution) -> HttpResponse:
 async def when_final(
     execution: Execution, render: Callable[[Execution], T], seconds: float = float("inf")
 ) -> T:
-    """`render` runs in a thread."""
+    """Waits until the execution ends or the time is up, and then renders it in a thread."""
     deadline = time.monotonic() + seconds
 
-    def look() -> T | None:
+    def poll() -> T | None:
         current = lifecycle.refresh(execution)
         return render(current) if current.is_final or time.monotonic() >= deadline else None
 
-    with _bell(execution, "final") as rung:
+    with _notified(execution, "final") as woken:
         if execution.status == Status.QUEUED:
-            await _wait(rung, min(_FIRST_LOOK_SECONDS, seconds))
-        while (result := await in_thread(look)) is None:
-            await _wait(rung, min(_POLL_SECONDS, deadline - time.monotonic()))
+            await _wait(woken, min(_FIRST_POLL_SECONDS, seconds))
+        while (result := await in_thread(poll)) is None:
+            await _wait(woken, min(_POLL_SECONDS, deadline - time.monotonic()))
     return result
 
 
@@ -81,8 +81,8 @@ def event(number: int, name: str, data: object) -> bytes:
 def events(execution: Execution, after: int) -> AsyncIterator[bytes]:
     reader = output.OutputReader(execution.output_path)
 
-    def look() -> tuple[bytes, bool]:
-        # The status first: once it is final, the file is whole.
+    def poll() -> tuple[bytes, bool]:
+        # The status is read first. Once it is final, the file is complete.
         current = lifecycle.refresh(execution)
         batch = bytearray()
         for number, stream, data in reader.records(lambda number, _: number > after):
@@ -94,24 +94,23 @@ def events(execution: Execution, after: int) -> AsyncIterator[bytes]:
             batch += event(reader.count + 1, "exit", render_summary(current))
         return bytes(batch), current.is_final
 
-    return follow(execution, look)
+    return follow(execution, poll)
 
 
 async def follow(
-    execution: Execution, look: Callable[[], tuple[bytes, bool]]
+    execution: Execution, poll: Callable[[], tuple[bytes, bool]]
 ) -> AsyncIterator[bytes]:
-    """`look` gives the events since its last call, and whether they are the last."""
-    with _bell(execution, "output", "final") as rung:
-        was_rung, last_sent = True, time.monotonic()
+    """`poll` returns the events since its last call, and whether they are the last."""
+    with _notified(execution, "output", "final") as woken:
+        was_woken, last_sent = True, time.monotonic()
         while True:
-            batch, is_last = await in_thread(look)
+            batch, is_last = await in_thread(poll)
             if batch or time.monotonic() - last_sent > _KEEP_ALIVE_SECONDS:
                 yield batch or b": keep-alive\n\n"
                 last_sent = time.monotonic()
             if is_last:
                 return
             if len(batch) <= _BATCH_BYTES:
-                # Soon after a ring, look once more for what came too close behind it.
-                was_rung = await _wait(
-                    rung, 2 * output.ANNOUNCE_SECONDS if was_rung else _POLL_SECONDS
-                )
+                # Output that closely follows a notification gets none of its own.
+                seconds = 2 * output.NOTIFY_SECONDS if was_woken else _POLL_SECONDS
+                was_woken = await _wait(woken, seconds)

@@ -18,6 +18,10 @@ from workspaces.store.diff import no_changes
 from workspaces.store.revisions import uncertain_paths
 
 _LISTED_VALUE_BYTES = 4096
+_COLUMNS = (
+    "actor backend status exit_code truncated duration_ms revision encoding output_dropped "
+    "commit purged"
+).split()
 _TIME = serializers.DateTimeField()
 
 
@@ -104,14 +108,10 @@ def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str
     report = json.loads(execution.report)
     until = None if execution.purged else report.get("held_until")
     is_held = execution.revision is None or report.get("is_partly_held")
-    plain = ("actor", "backend", "status", "exit_code", "truncated", "duration_ms", "revision")
     times = {n: getattr(execution, n) for n in ("created_at", "started_at", "finished_at")}
     return {
         "id": execution.name,
-        **{
-            name: getattr(execution, name)
-            for name in (*plain, "encoding", "output_dropped", "commit", "purged")
-        },
+        **{name: getattr(execution, name) for name in _COLUMNS},
         "value": _value(execution, value_bytes),
         "committed": execution.revision is not None or bool(report.get("revisions")),
         "held_until": moment(until) if until and is_held else None,

@@ -1,4 +1,4 @@
-"""/team"""
+"""The route /team."""
 
 from django.http import HttpResponse, JsonResponse
 from rest_framework import serializers

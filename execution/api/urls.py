@@ -1,10 +1,10 @@
-from execution.api import backends, changes, containers, executions, git, team
+from execution.api import backends, changes, containers, executions, team
 from workspaces.api.urls import W, url
 
 E = rf"{W}/executions/(?P<execution>{executions.ID})"
 
 urlpatterns = [
-    url(W + "/git", git.Git),
+    url(W + "/git", executions.Git),
     url("team", team.OwnTeam),
     url("backends", backends.Backends),
     url(W + "/exec", executions.Start),

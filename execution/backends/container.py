@@ -1,4 +1,4 @@
-"""The container backend: a client of computerd."""
+"""The container backend, which is a client of computerd."""
 
 import secrets
 import time
@@ -14,9 +14,10 @@ from computerd.spec import Options, Spec
 from egress import loading, sandbox
 from egress.decision import DIRECT
 from execution import container_registry
-from execution.backends.protocol import Channel, Job, Result
+from execution.backends import turns
+from execution.backends.base import Backend, Channel, Job, Result
+from execution.backends.network import git_environment
 from execution.models import NamedBackend
-from execution.network import git_environment
 from primitives.errors import DeskhandError
 from telemetry import spans
 from workspaces.models import Workspace
@@ -24,6 +25,8 @@ from workspaces.quotas import storage
 from workspaces.store import allowance
 
 _ATTEMPTS = 4
+_OPTIONS = ("image", "memory_bytes", "cpus", "processes")
+_STANDARD_IMAGE = ": Debian, as root, with Python 3, pip, Node.js, npm, git and make"
 _checked: dict[Options, tuple[float, str | None]] = {}
 
 
@@ -45,26 +48,21 @@ def _result(reply: dict[str, Any]) -> Result:
     return result
 
 
-class ContainerBackend:
-    kind = "container"
-
+class ContainerBackend(Backend):
     def __init__(self, config: NamedBackend) -> None:
-        self.config = config
-        self._name = config.id
-        self.longest_timeout_ms = min(config.timeout_ms or 1 << 62, int(settings.MAX_TIMEOUT_MS))
-        own = {
-            name: getattr(config, name) for name in ("image", "memory_bytes", "cpus", "processes")
-        }
-        self.options: Options = replace(settings.CONTAINER, **{k: v for k, v in own.items() if v})
+        super().__init__(config, settings.MAX_TIMEOUT_MS)
+        own = {name: value for name in _OPTIONS if (value := getattr(config, name))}
+        self.options: Options = replace(settings.CONTAINER, **own)
+        self.summary = (
+            f"bash in a Linux container{'' if self.options.image else _STANDARD_IMAGE}. Packages, "
+            "/tmp and background jobs (`cmd &`) last until it has been idle for some minutes."
+        )
 
     def folder(self, workspace: Workspace) -> Path:
-        return containers_folder() / shared_name(workspace, self._name)
-
-    def get_ready(self) -> None:
-        """A container belongs to one workspace, so none can be started ahead."""
+        return containers_folder() / shared_name(workspace, self.config.id)
 
     def why_unavailable(self, *, may_be_stale: bool = False) -> str | None:
-        """Finding out starts a process, or asks the engine."""
+        """The check starts a process or asks Docker, so `may_be_stale` allows a cached answer."""
         until, reason = _checked.get(self.options, (0, None))
         if not may_be_stale or time.monotonic() > until:
             try:
@@ -86,6 +84,7 @@ class ContainerBackend:
             client.ask(self.folder(workspace), "require_room_to_hold_back")
 
     def run(self, job: Job, channel: Channel) -> Result:
+        turns.wait_for_writer(job, channel)  # The command must see what the shell is committing.
         execution = job.execution
         folder = self.folder(execution.workspace)
         if not execution.may_write:
@@ -97,9 +96,9 @@ class ContainerBackend:
                 with spans.span("start container"):
                     self._start(job, folder)
             if attempt and job.policy.mode == DIRECT:
-                # An edit stops only the containers that it finds, and this one was not yet there.
+                # A policy edit stops only running containers, and this one had not started.
                 execution.workspace.refresh_from_db()
-                job = replace(job, policy=loading.in_force(execution.workspace, self._name))
+                job = replace(job, policy=loading.in_force(execution.workspace, self.config.id))
             if channel.signal:
                 return Result.cancelled()
             with suppress(client.NotRunning):
@@ -149,7 +148,7 @@ class ContainerBackend:
             if not spec.throwaway:
                 container_registry.enter(folder, workspace)
             detail = {**started, "throwaway": spec.throwaway}
-            execution.record_event("container.start", target=self._name, detail=detail)
+            execution.record_event("container.start", target=self.config.id, detail=detail)
 
     def release(self, workspace: Workspace) -> None:
         client.stop(self.folder(workspace))

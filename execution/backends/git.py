@@ -1,4 +1,8 @@
-"""`ws:git`. Each call runs the shell's git in an isolate of its own, on the caller's draft."""
+"""The JavaScript module `ws:git`.
+
+Each call runs the shell's git on the caller's draft, in an isolate of its own. That gives git the
+isolate's limits and its filter of system calls.
+"""
 
 import posixpath
 import shlex
@@ -10,8 +14,8 @@ from typing import Any
 from django.conf import settings
 from rest_framework import serializers
 
+from execution.backends.base import Job
 from execution.backends.isolate import network_of, pool
-from execution.backends.protocol import Job
 from isolates.files import Files
 from isolates.host import Run
 from isolates.limits import Limits
@@ -34,7 +38,7 @@ def _texts(**options: Any) -> serializers.ListField:
     return serializers.ListField(child=Text(allow_blank=True), **options)
 
 
-class _In(StrictFields):
+class _InRepository(StrictFields):
     dir = Text(default=".")
 
 
@@ -45,13 +49,13 @@ class _Cli(StrictFields):
     stdin = Text(default="", allow_blank=True)
 
 
-class _Clone(_In):
+class _Clone(_InRepository):
     url = Text()
     ref = Text(default="")
     depth = serializers.IntegerField(min_value=1, default=None)
 
 
-class _Paths(_In):
+class _Paths(_InRepository):
     paths = _texts(default=list)
 
 
@@ -70,7 +74,7 @@ class _Author(StrictFields):
     email = Text()
 
 
-class _Commit(_In):
+class _Commit(_InRepository):
     message = Text()
     author = _Author(default=None)
     all = serializers.BooleanField(default=False)
@@ -86,7 +90,7 @@ def _revision(ref: str) -> list[str]:
 class Git:
     def __init__(self, job: Job, run: Run, files: Files, limits: Limits) -> None:
         self._job, self._run, self._files, self._limits = job, run, files, limits
-        self._one_at_a_time = threading.Lock()  # Its git keeps no lock files.
+        self._one_at_a_time = threading.Lock()  # The shell's git uses no lock files.
 
     def exports(self) -> dict[str, Callable[..., Any]]:
         names = ("clone", "status", "diff", "log", "add", "commit", "cli")
@@ -105,7 +109,7 @@ class Git:
         )
         printed = {1: bytearray(), 2: bytearray()}
         with self._one_at_a_time:
-            with self._run.turn():  # None starts after the execution has ended.
+            with self._run.turn():  # This raises once the execution has ended.
                 memory = self._limits.memory_bytes
             with (
                 closing(pool().take("shell", memory)) as isolate,
@@ -122,8 +126,8 @@ class Git:
     def _output(self, folder: str, *argv: str) -> str:
         done = self.cli({"argv": list(argv), "cwd": folder})
         if done["exitCode"]:
-            said = (done["stderr"] or done["stdout"]).strip()[-1000:]
-            raise DeskhandError("EGIT", said or f"git exited with {done['exitCode']}.")
+            message = (done["stderr"] or done["stdout"]).strip()[-1000:]
+            raise DeskhandError("EGIT", message or f"git exited with {done['exitCode']}.")
         return str(done["stdout"])
 
     def clone(self, options: Any = None) -> dict[str, str]:
@@ -134,7 +138,7 @@ class Git:
         return {"dir": posixpath.normpath(posixpath.join(self._job.cwd, asked["dir"]))}
 
     def status(self, options: Any = None) -> list[dict[str, str]]:
-        folder, found = checked(_In, options)["dir"], []
+        folder, found = checked(_InRepository, options)["dir"], []
         words = iter(
             self._output(folder, "status", "--porcelain=v1", "-z", "-uall").split("\0")[:-1]
         )

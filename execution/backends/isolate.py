@@ -1,18 +1,22 @@
-"""What the shell and JavaScript backends share: a draft, a fresh process, and one commit."""
+"""What the shell and JavaScript backends share: a draft, a fresh process, and one commit.
+
+The draft stays in the worker, which answers the isolate's file calls from it. The isolate never has
+the store, so killing it at any moment leaves a draft that can be committed.
+"""
 
 import os
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import closing
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from functools import cache, partial
 
 from django.conf import settings
 
-from execution.backends.protocol import Channel, Job, Result
+from execution.backends.base import Backend, Channel, Job, Result
+from execution.backends.network import DRY_RUN, connect
 from execution.models import Commit, Execution, NamedBackend, Status
-from execution.network import DRY_RUN, connect
 from isolates import files
 from isolates.host import CANCELLED, Ending, Run
 from isolates.limits import Limits
@@ -21,7 +25,6 @@ from isolates.pool import Pool
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces import hooks
-from workspaces.models import Workspace
 from workspaces.store import Author, Draft, Store, held
 from workspaces.store.diff import Change, changed_paths, count_changes
 from workspaces.stores import open_store
@@ -39,29 +42,19 @@ def network_of(execution: Execution) -> Network:
     return Network(partial(connect, execution), refusal)
 
 
-class IsolateBackend(ABC):
-    kind: str
-    has_scratch = False  # Whether it has a /tmp.
+class IsolateBackend(Backend):
+    has_tmp = False
 
     def __init__(self, config: NamedBackend) -> None:
-        self.config = config
-        usual: Limits = settings.ISOLATE
-        self.longest_timeout_ms = min(
-            config.timeout_ms or usual.timeout_ms, settings.MAX_TIMEOUT_MS
-        )
+        default: Limits = settings.ISOLATE
+        super().__init__(config, default.timeout_ms)
         self.limits = replace(
-            usual,
-            memory_bytes=config.memory_bytes or usual.memory_bytes,
+            default,
+            memory_bytes=config.memory_bytes or default.memory_bytes,
             has_own_memory=bool(config.memory_bytes),
         )
 
-    def why_unavailable(self) -> str | None:
-        return None
-
-    def release(self, workspace: Workspace) -> None:  # noqa: B027  It keeps nothing running.
-        pass
-
-    def get_ready(self) -> None:
+    def warm_up(self) -> None:
         pool().refill(self.kind, self.limits.memory_bytes)
 
     @abstractmethod
@@ -82,36 +75,37 @@ class IsolateBackend(ABC):
         finally:
             channel.on_kill(None)
             pool().retire(isolate)
-        channel.is_cut = run.is_cut
+        channel.is_truncated = run.is_cut
         result = Result(ending.status, ending.exit_code, round((time.monotonic() - started) * 1000))
         result.error = ending.error.as_json() if ending.error else None
         return ending, result
 
-    def run(self, job: Job, channel: Channel) -> Result:
-        execution, is_writable = job.execution, not self.config.is_read_only
+    @contextmanager
+    def open_draft(self, job: Job, *, has_tmp: bool) -> Iterator[tuple[Store, Draft, files.Files]]:
+        writable = not self.config.is_read_only
         with (
-            open_store(execution.workspace, wait_replicated=False) as store,
-            files.opened(store, self.limits, writable=is_writable, scratch=self.has_scratch) as (
-                draft,
-                view,
-            ),
+            open_store(job.execution.workspace, wait_replicated=False) as store,
+            files.opened(store, self.limits, writable=writable, scratch=has_tmp) as (draft, view),
         ):
-            job = replace(job, cwd=directory(draft, job.cwd))
+            yield store, draft, view
+
+    def run(self, job: Job, channel: Channel) -> Result:
+        with self.open_draft(job, has_tmp=self.has_tmp) as (store, draft, view):
+            job = replace(job, cwd=resolve_cwd(draft, job.cwd))
 
             def serve(run: Run) -> Ending:
-                with closing(network_of(execution)) as network:
+                with closing(network_of(job.execution)) as network:
                     return self.serve(run, job, view, network)
 
             ending, result = self.in_isolate(channel, serve)
             try:
-                keep_value(execution, ending.value)
-                return commit(store, draft, view.changes(), execution, result)
+                store_value(job.execution, ending.value)
+                return commit(store, draft, view.changes(), job.execution, result)
             except DeskhandError as error:
-                return result.spoilt_by(error)
+                return result.with_error(error)
 
 
-def directory(draft: Draft, cwd: str) -> str:
-    """With its links resolved."""
+def resolve_cwd(draft: Draft, cwd: str) -> str:
     try:
         return paths.absolute(draft.find_directory(paths.from_absolute(cwd)).path)
     except DeskhandError as error:
@@ -121,7 +115,7 @@ def directory(draft: Draft, cwd: str) -> str:
         raise DeskhandError(error.code, f"The working directory {cwd} {problem}.") from None
 
 
-def keep_value(execution: Execution, value: bytes) -> None:
+def store_value(execution: Execution, value: bytes) -> None:
     if value in (b"", b"null"):
         return
     try:
@@ -131,27 +125,26 @@ def keep_value(execution: Execution, value: bytes) -> None:
             os.fsync(file.fileno())
     except OSError as error:
         execution.value_path.unlink(missing_ok=True)
-        raise DeskhandError(
-            "ENOSPC", f"The result could not be stored: {error.strerror}."
-        ) from error
+        message = f"The result could not be stored: {error.strerror}."
+        raise DeskhandError("ENOSPC", message) from error
 
 
 def commit(
     store: Store, draft: Draft, changes: list[Change], execution: Execution, result: Result
 ) -> Result:
     result.changes = count_changes(changes)
-    is_guarded = execution.commit != Commit.ALWAYS
-    if not (execution.may_write or is_guarded) or not any(result.changes.values()):
+    may_hold = execution.commit != Commit.ALWAYS
+    if not (execution.may_write or may_hold) or not any(result.changes.values()):
         return result
     draft.drop_overwritten()
-    has_earned_it = execution.commit == Commit.ON_SUCCESS and result.status == Status.COMPLETED
-    if is_guarded and not (has_earned_it and execution.may_write):
+    has_succeeded = execution.commit == Commit.ON_SUCCESS and result.status == Status.COMPLETED
+    if may_hold and not (has_succeeded and execution.may_write):
         return _hold(store, draft, execution, result)
     try:
         if result.changes["deleted"]:
             hooks.execution.files_in_use(execution.workspace).require_undeleted(changes)
     except DeskhandError as error:
-        failed = replace(result.spoilt_by(error), changes=result.changes)
+        failed = replace(result.with_error(error), changes=result.changes)
         return _hold(store, draft, execution, failed)
     hooks.execution.commit_work_at(execution.workspace, lambda: changed_paths(changes))
     # The revision holds the outcome, so that a crash right after it loses neither.

@@ -7,9 +7,9 @@ from functools import partial
 import deno
 
 from execution import trusted
+from execution.backends.base import Channel, Job, Result
 from execution.backends.git import Git
-from execution.backends.isolate import IsolateBackend, keep_value
-from execution.backends.protocol import Channel, Job, Result
+from execution.backends.isolate import IsolateBackend, store_value
 from isolates.files import Files
 from isolates.host import Ending, Run
 from isolates.javascript.modules import Modules
@@ -22,7 +22,10 @@ from workspaces.api.parsing import parse_json_value
 
 
 class JavaScriptBackend(IsolateBackend):
-    kind = "javascript"
+    summary = (
+        "`command` is an ES module with fetch and node:fs, and no npm packages. Its default "
+        "export is the result."
+    )
 
     def why_unavailable(self) -> str | None:
         try:
@@ -32,18 +35,18 @@ class JavaScriptBackend(IsolateBackend):
         return None
 
     def serve(self, run: Run, job: Job, view: Files, network: Network) -> Ending:
-        ours = hooks.sharing.for_isolate(job.execution, run, view, job.cwd).exports()
-        ours["git"] = Git(job, run, view, self.limits).exports()
+        built_in = hooks.sharing.for_isolate(job.execution, run, view, job.cwd).exports()
+        built_in["git"] = Git(job, run, view, self.limits).exports()
         # An operator's module takes the place of a built-in one of the same name.
-        functions = {**trusted.guarded(ours), **trusted.bind(job.execution, run, view)}
+        functions = {**trusted.guarded(built_in), **trusted.bind(job.execution, run, view)}
         modules = Modules(view, self.config.module_sources, self.limits)
         return self._serve(run, job, functions, view, modules, network)
 
     def _serve(self, run: Run, job: Job, functions: Functions, *providers: object) -> Ending:
         # A tool bounds its own output, which JSON can make six times as long. To refuse it here
         # would hide a change that has been made.
-        room = self.limits.value_bytes * (8 if job.code_mode else 1)
-        calls = TrustedCalls(functions, replace(self.limits, value_bytes=room))
+        value_bytes = self.limits.value_bytes * (8 if job.code_mode else 1)
+        calls = TrustedCalls(functions, replace(self.limits, value_bytes=value_bytes))
         request = {
             "source": job.execution.source,
             "cwd": job.cwd,
@@ -69,7 +72,7 @@ class JavaScriptBackend(IsolateBackend):
             serve = partial(self._serve, job=job, functions=mode.functions())
             ending, result = self.in_isolate(channel, serve)
         try:
-            keep_value(job.execution, ending.value)
+            store_value(job.execution, ending.value)
         except DeskhandError as error:
-            return result.spoilt_by(error)
+            return result.with_error(error)
         return result

@@ -2,10 +2,9 @@
 
 from execution import trusted
 from execution.backends import turns
-from execution.backends.isolate import IsolateBackend, commit, directory
-from execution.backends.protocol import Channel, Job, Result
+from execution.backends.base import Channel, Job, Result
+from execution.backends.isolate import IsolateBackend, commit, resolve_cwd
 from execution.models import Status
-from isolates import files
 from isolates.files import Files
 from isolates.host import Ending, Run
 from isolates.javascript.trusted import TrustedCalls
@@ -13,7 +12,6 @@ from isolates.network import Network
 from primitives import frames
 from primitives.errors import DeskhandError
 from workspaces import hooks
-from workspaces.stores import open_store
 
 
 class GaveUp(Exception):
@@ -21,8 +19,11 @@ class GaveUp(Exception):
 
 
 class ShellBackend(IsolateBackend):
-    kind = "shell"
-    has_scratch = True
+    summary = (
+        "bash with built-in commands only, such as grep, sed, awk, jq, find, diff, tar, curl and "
+        "git. It starts at once. Its /tmp lasts for one call."
+    )
+    has_tmp = True
 
     def run(self, job: Job, channel: Channel) -> Result:
         with turns.taken(job, channel):
@@ -38,18 +39,15 @@ class ShellBackend(IsolateBackend):
         return run.serve(frames.encode(request, job.stdin), job.timeout_ms, view, calls, network)
 
     def attempt(self, job: Job, channel: Channel, timeout_ms: int) -> Result:
-        """Runs a script of the allowlist with no network and no /tmp, and holds its output back
-        until it is known to stand. Raises GaveUp if it does not."""
+        """Runs an allowlisted script for `auto`, with no network, no /tmp and its output held back,
+        so that the attempt can be dropped whole. Any error raises GaveUp, since its message, status
+        and half-done work would otherwise each have to match GNU's."""
         request = {"source": job.execution.source, "cwd": job.cwd, "env": {}, "is_attempt": True}
         start = frames.encode(request, job.stdin)
         output: list[tuple[int, bytes]] = []
-        with (
-            open_store(job.execution.workspace, wait_replicated=False) as store,
-            files.opened(store, self.limits, writable=not self.config.is_read_only) as opened,
-        ):
-            draft, view = opened
+        with self.open_draft(job, has_tmp=False) as (store, draft, view):
             try:
-                if directory(draft, job.cwd) != job.cwd:
+                if resolve_cwd(draft, job.cwd) != job.cwd:
                     raise GaveUp("its working directory is reached through a link")
                 ending, result = self.in_isolate(
                     channel,
@@ -60,7 +58,7 @@ class ShellBackend(IsolateBackend):
             except DeskhandError as error:
                 raise GaveUp(error.message.rstrip(".")) from None
             finally:
-                channel.is_cut = False
+                channel.is_truncated = False
             if ending.status == Status.CANCELLED:
                 return Result.cancelled()
             if ending.status == Status.TIMED_OUT:
@@ -74,4 +72,4 @@ class ShellBackend(IsolateBackend):
             try:
                 return commit(store, draft, changes, job.execution, result)
             except DeskhandError as error:
-                return result.spoilt_by(error)
+                return result.with_error(error)

@@ -1,1 +1,1 @@
-"""What can be done. Each function takes an actor, checks permission, acts, and audits."""
+"""The services. Each takes an actor, checks permission, acts and writes an event."""

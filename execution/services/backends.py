@@ -5,8 +5,9 @@ from typing import Any
 from django.db.models import Q
 
 from execution import backends
+from execution.admission import local
+from execution.backends.base import Backend
 from execution.backends.container import containers_folder
-from execution.backends.protocol import Backend
 from execution.models import Execution, NamedBackend
 from execution.services.executions import shut_down
 from workspaces.access import Action, Actor, operation
@@ -27,7 +28,7 @@ def kind_of(name: str) -> str | None:
 
 
 def stop_everywhere(config: NamedBackend) -> None:
-    """So that nothing goes on with the access, the image or the limits that it had before."""
+    """Stops the backend's work, so that none keeps its old access, image or limits."""
     fields = {field.name: getattr(config, field.name) for field in config._meta.fields}
     placement.call_everywhere(_stop_here, fields)
 
@@ -36,8 +37,8 @@ def stop_everywhere(config: NamedBackend) -> None:
 def _stop_here(fields: dict[str, Any]) -> None:
     config = NamedBackend(**fields)  # Its row may be gone.
     running = Execution.objects.active().filter(backend=config.id).values("workspace")
-    started = [path.name[:32] for path in containers_folder().glob(f"*-{config.id}.lock")]
-    for workspace in Workspace.objects.filter(
-        Q(pk__in=running) | Q(pk__in=started), **placement.here()
-    ):
+    lock_files = containers_folder().glob(f"*-{config.id}.lock")
+    started = [local.workspace_id(path.name) for path in lock_files]
+    is_affected = Q(pk__in=running) | Q(pk__in=started)
+    for workspace in Workspace.objects.filter(is_affected, **placement.here()):
         shut_down(workspace, backends.build(config))

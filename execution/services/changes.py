@@ -3,9 +3,9 @@
 import json
 from functools import partial
 
-from execution import backends
+from execution import backends, retention
 from execution.models import Execution
-from execution.services.executions import erase_output, find
+from execution.services.executions import find
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces import control
@@ -33,12 +33,12 @@ def _finished(workspace: Workspace, name: str) -> Execution:
     if not execution.is_final:
         raise DeskhandError("EBUSY", f"Execution {name} is still running.")
     if execution.held_until:
-        _note_applied(execution)
+        _record_applied(execution)
     return execution
 
 
-def _note_applied(execution: Execution) -> None:
-    """An apply is committed in the store first, and noted here afterwards."""
+def _record_applied(execution: Execution) -> None:
+    """Brings the row up to date with the store, in which an apply is committed first."""
     with open_store(execution.workspace) as store:
         applied = store.revisions_of(execution.name)
         if not applied or applied[-1].number <= (execution.revision or 0):
@@ -54,16 +54,14 @@ def _note_applied(execution: Execution) -> None:
 
 
 def _gone(execution: Execution) -> DeskhandError:
-    why = (
-        "are no longer held"
-        if execution.held_until
-        else "were not stored. With commit: never, they are"
-    )
+    why = "were not stored. With commit: never, they are"
+    if execution.held_until:
+        why = "are no longer held"
     return DeskhandError("EEXPIRED", f"The changes of execution {execution.name} {why}.")
 
 
 def _span(execution: Execution) -> tuple[int, int] | None:
-    """The first and last revision that Code Mode's calls made, or that applied it in parts."""
+    """Returns the first and last revision that Code Mode made, or that applied it in parts."""
     if not (numbers := execution.revisions):
         return None
     if numbers[-1] - numbers[0] >= len(numbers):
@@ -139,10 +137,10 @@ def purge_execution(actor: Actor, workspace: Workspace, name: str) -> None:
         held.drop(store.db, name)
         if purge.forget_error(store, execution.revision or 0) or execution.held_until:
             purge.erase(store)
-        erase_output(execution, for_good=True)
-        rows, report = (
-            Execution.objects.filter(pk=execution.pk),
-            execution.report_without_messages(),
-        )
-        rows.update(source="", backend_reason="", report=report, purged=True)
+        retention.erase_output(workspace, {execution.pk: execution.key.hex}, for_good=True)
+        report = json.loads(execution.report)
+        if report.get("error"):  # Its message may quote the source.
+            report["error"] = {"code": report["error"]["code"], "message": "It was purged."}
+        rows = Execution.objects.filter(pk=execution.pk)
+        rows.update(source="", backend_reason="", report=json.dumps(report), purged=True)
         control.erase_deleted()

@@ -1,12 +1,11 @@
-"""Looking at a workspace's container, syncing it and stopping it."""
+"""Inspecting, syncing and stopping a workspace's container, and its background jobs."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from computerd import client
 from computerd.files.mirror import Captured
-from execution import routing
+from execution import backends
 from execution.backends.container import ContainerBackend
 from execution.services.executions import shut_down
 from primitives.errors import DeskhandError
@@ -23,14 +22,14 @@ KILL_JOB = Action("process.kill", (Scope.EXEC,), stops=True)
 
 
 def _container(workspace: Workspace, name: str) -> ContainerBackend:
-    backend = routing.named(workspace, name)
+    backend = backends.named(workspace, name)
     if not isinstance(backend, ContainerBackend):
         raise DeskhandError("EINVAL", f"The backend {name} has no container.")
     return backend
 
 
-def _folder(workspace: Workspace, name: str) -> Path:
-    return _container(workspace, name).folder(workspace)
+def _ask(workspace: Workspace, backend: str, op: str, **fields: Any) -> Any:
+    return client.ask(_container(workspace, backend).folder(workspace), op, **fields)
 
 
 def _audit_revisions(workspace: Workspace) -> None:
@@ -41,7 +40,7 @@ def _audit_revisions(workspace: Workspace) -> None:
 def read(actor: Actor, workspace: Workspace, backend: str) -> dict[str, Any]:
     with operation(actor, READ, workspace, backend):
         with suppress(client.NotRunning):
-            found = client.ask(_folder(workspace, backend), "status")
+            found = _ask(workspace, backend, "status")
             return {"state": "running", "runtime": found["runtime"], "files": found["files"]}
         return {"state": "stopped", "runtime": None, "files": None}
 
@@ -56,7 +55,7 @@ def sync(actor: Actor, workspace: Workspace, backend: str) -> dict[str, Any]:
     with operation(actor, SYNC, workspace, backend) as op:
         synced: dict[str, Any]
         try:
-            synced = client.ask(_folder(workspace, backend), "sync", actor=actor.name)
+            synced = _ask(workspace, backend, "sync", actor=actor.name)
         except client.NotRunning:
             synced = Captured().as_json()
         op.is_recorded = synced["revision"] is not None
@@ -67,13 +66,13 @@ def sync(actor: Actor, workspace: Workspace, backend: str) -> dict[str, Any]:
 def list_jobs(actor: Actor, workspace: Workspace, backend: str) -> list[dict[str, Any]]:
     with operation(actor, LIST_JOBS, workspace, backend):
         with suppress(client.NotRunning):
-            return list(client.ask(_folder(workspace, backend), "jobs"))
+            return list(_ask(workspace, backend, "jobs"))
         return []
 
 
 def kill_job(actor: Actor, workspace: Workspace, backend: str, pid: int) -> None:
     with operation(actor, KILL_JOB, workspace, str(pid)):
         try:
-            client.ask(_folder(workspace, backend), "kill_job", pid=pid)
+            _ask(workspace, backend, "kill_job", pid=pid)
         except client.NotRunning:
             raise DeskhandError("ENOENT", f"There is no background job {pid}.") from None

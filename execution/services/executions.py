@@ -1,12 +1,15 @@
 """Starting, reading and killing executions."""
 
+import copy
 import hashlib
 import json
 import signal
 import time
 import uuid
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -14,10 +17,11 @@ from django.db.models import QuerySet
 from django.db.models.functions import Left
 
 from audit import prepared
-from execution import backends, lifecycle, notifications, requests, routing, tasks
+from execution import auto, backends, lifecycle, notifications, requests, retention, tasks
 from execution.admission import containers, running
+from execution.backends import git
+from execution.backends.base import Backend, Result
 from execution.backends.container import ContainerBackend
-from execution.backends.protocol import Backend, Result
 from execution.models import Commit, Execution, Kind, Status
 from execution.requests import Request
 from primitives import paths
@@ -33,9 +37,9 @@ READ = Action("exec.read", (Scope.READ,))
 OUTPUT = Action("exec.output", (Scope.READ,))
 KILL = Action("exec.kill", (Scope.EXEC,), stops=True)
 DROP = Action("exec.delete", (Scope.EXEC, Scope.WRITE), atomic=True)
+RUN_GIT = Action("git.run", (Scope.WRITE,))
 
 _CANCEL_SECONDS = 30
-
 _KEPT_BY = "DESKHAND_KEEP_HISTORY_SECONDS, DESKHAND_KEEP_HISTORY_BYTES"
 
 
@@ -44,26 +48,24 @@ def start(actor: Actor, workspace: Workspace, request: Request) -> Execution:
     with operation(actor, START, workspace, request.cwd, request.id or "") as op:
         if earlier := _repeated(op, workspace, request):
             return earlier
-        route = _route(actor, workspace, request)  # Before the transaction, which blocks writers.
-        is_guarded = request.commit != Commit.ALWAYS and actor.has(Scope.WRITE)
-        if is_guarded and isinstance(route.backend, ContainerBackend):
-            route.backend.require_room_to_hold_back(workspace)
+        # This stays out of the transaction, which blocks writers.
+        route = _route(actor, workspace, request)
         accept = partial(_accept, op, workspace, request, route)
-        is_container = isinstance(route.backend, ContainerBackend)
-        execution = containers.making_room(accept) if is_container else accept()
+        if isinstance(route.backend, ContainerBackend):
+            if request.commit != Commit.ALWAYS and actor.has(Scope.WRITE):
+                route.backend.require_room_to_hold_back(workspace)
+            execution = containers.making_room(accept)
+        else:
+            execution = accept()
     if op.is_recorded:  # Otherwise it is a repeat.
         tasks.enqueue(execution.pk)
     return execution
 
 
-def _accept(
-    op: Operation, workspace: Workspace, request: Request, route: routing.Route
-) -> Execution:
+def _accept(op: Operation, workspace: Workspace, request: Request, route: auto.Route) -> Execution:
     backend = route.backend
     with transaction.atomic():
-        # On PostgreSQL this makes the checks below and the insert one step.
-        if not prepared.select(Workspace, for_update=True, pk=workspace.pk, deleted_at=None):
-            raise DeskhandError("ENOENT", f"The workspace {workspace.name} was deleted.")
+        running.lock_workspace(workspace)
         if earlier := _repeated(op, workspace, request):
             return earlier
         if not op.actor.has_slot:
@@ -87,22 +89,21 @@ def _repeated(op: Operation, workspace: Workspace, request: Request) -> Executio
     return None
 
 
-def _route(actor: Actor, workspace: Workspace, request: Request) -> routing.Route:
+def _route(actor: Actor, workspace: Workspace, request: Request) -> auto.Route:
     with open_store(workspace) as store:
-        store.tree().resolve(request.cwd)  # It may be missing: a command's are not yet stored.
-    route = routing.route(workspace, request, actor.has(Scope.WRITE))
+        # A missing directory passes, since a running command may have made it.
+        store.tree().resolve(request.cwd)
+    route = auto.route(workspace, request, actor.has(Scope.WRITE))
     backend, name = route.backend, route.backend.config.id
     if (request.timeout_ms or 0) > backend.longest_timeout_ms:
-        setting = (
-            "its longest timeout" if backend.config.timeout_ms else "DESKHAND_ISOLATE_TIMEOUT_MS"
-        )
+        is_own = backend.config.timeout_ms
+        setting = "its longest timeout" if is_own else "DESKHAND_ISOLATE_TIMEOUT_MS"
         limit = f"{backend.longest_timeout_ms} on the backend {name} ({setting})"
         raise DeskhandError("EINVAL", f"timeout_ms: May be at most {limit}.")
     if request.input is not None:
         if backend.kind != Kind.JAVASCRIPT:
-            raise DeskhandError(
-                "EINVAL", f"input: The backend {name} takes none. Use javascript, or stdin."
-            )
+            message = f"input: The backend {name} takes none. Use javascript, or stdin."
+            raise DeskhandError("EINVAL", message)
         text = json.dumps(request.input, ensure_ascii=False, separators=(",", ":"))
         settings.ISOLATE.check("value_bytes", len(text.encode(errors="replace")))
     return route
@@ -112,9 +113,7 @@ def _timeout_ms(request: Request, backend: Backend) -> int:
     return min(request.timeout_ms or int(settings.DEFAULT_TIMEOUT_MS), backend.longest_timeout_ms)
 
 
-def _create(
-    op: Operation, workspace: Workspace, request: Request, route: routing.Route
-) -> Execution:
+def _create(op: Operation, workspace: Workspace, request: Request, route: auto.Route) -> Execution:
     backend = route.backend
     execution = Execution(
         workspace=workspace,
@@ -158,6 +157,18 @@ def _create(
     return execution
 
 
+def run_git(actor: Actor, workspace: Workspace, argv: list[str], **more: Any) -> Execution:
+    """Runs the shell's git as an execution, which gives it limits, a diff and an undo. git runs
+    nothing else, so it needs neither `exec` nor a workspace that offers the shell."""
+    with operation(actor, RUN_GIT, workspace, more["cwd"]) as op:
+        with_shell = copy.copy(workspace)
+        with_shell.backends = ["shell"]
+        request = Request(git.command(argv), backend="shell", takes_turns=True, **more)
+        execution = start(replace(actor, scopes=actor.scopes | {Scope.EXEC}), with_shell, request)
+        op.execution = execution.name
+    return execution
+
+
 def find(workspace: Workspace, name: str) -> Execution:
     for execution in workspace.executions.filter(name=name):
         return lifecycle.refresh(execution) if execution.status == Status.RUNNING else execution
@@ -172,17 +183,17 @@ def list_executions(actor: Actor, workspace: Workspace) -> QuerySet[Execution]:
 def beginnings(
     actor: Actor, wanted: Collection[tuple[uuid.UUID | None, str]], within: Workspace | None = None
 ) -> dict[tuple[uuid.UUID | None, str], str]:
-    """The start of each one's source, by its workspace's id and its own."""
+    """Returns the start of each execution's source, by its workspace's id and its own id."""
     with operation(actor, LIST, within):
         rows = Execution.objects.filter(
-            workspace__in={uuid.UUID(int=0), *(place for place, _ in wanted if place)},
+            workspace__in={uuid.UUID(int=0), *(pk for pk, _ in wanted if pk)},
             name__in={"", *(name for _, name in wanted)},
         )
         found = rows.values_list("workspace__team", "workspace", "name", Left("source", 500))
         return {
-            (place, name): source
-            for team, place, name, source in found
-            if actor.sees(Workspace(id=place, team_id=team))
+            (pk, name): source
+            for team, pk, name, source in found
+            if actor.sees(Workspace(id=pk, team_id=team))
         }
 
 
@@ -210,10 +221,10 @@ def kill(actor: Actor, workspace: Workspace, name: str, number: int) -> Executio
 
 
 def cancel(execution: Execution, number: int) -> None:
-    if not execution.is_final and not lifecycle.finish(
-        execution, Status.QUEUED, Result.cancelled()
-    ):
-        notifications.signals.notify(execution.key.hex, str(int(number)))
+    """Ends a queued execution here, and sends the signal to the worker of a running one."""
+    if execution.is_final or lifecycle.finish(execution, Status.QUEUED, Result.cancelled()):
+        return
+    notifications.signals.notify(execution.key.hex, str(int(number)))
 
 
 def drop_output(actor: Actor, workspace: Workspace, name: str) -> None:
@@ -222,15 +233,7 @@ def drop_output(actor: Actor, workspace: Workspace, name: str) -> None:
         execution = find(workspace, name)
         if not execution.is_final:
             raise DeskhandError("EBUSY", f"Execution {name} is still running. Kill it first.")
-        erase_output(execution)
-
-
-def erase_output(execution: Execution, *, for_good: bool = False) -> None:
-    """The row says so last: until then, a failover could bring the output back."""
-    for path in (execution.output_path, execution.value_path, execution.denied_path):
-        path.unlink(missing_ok=True)
-    lifecycle.replicate(execution, always=True, erase=for_good)
-    Execution.objects.filter(pk=execution.pk).update(output_dropped=True)
+        retention.erase_output(workspace, {execution.pk: execution.key.hex})
 
 
 def shut_down(workspace: Workspace, backend: Backend) -> None:

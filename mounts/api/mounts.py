@@ -1,4 +1,4 @@
-"""W/mounts"""
+"""The routes for a workspace's mounts."""
 
 from typing import Any
 
@@ -107,5 +107,5 @@ class OneMount(Endpoint):
 class Refresh(Endpoint):
     @route(mounts.REFRESH, "Load a mount again", replies={200: ChangedMountReply})
     def post(self, call: Call, mount: str) -> HttpResponse:
-        """A read-write one is written back first."""
+        """A read-write mount is written back first."""
         return _changed(mounts.refresh(call.actor, call.workspace, int(mount)))

@@ -1,4 +1,4 @@
-"""/mount-sources"""
+"""The routes for a team's mount sources."""
 
 from functools import partial
 from typing import Any
@@ -78,6 +78,6 @@ class OneSource(Endpoint):
 
     @route(sources.DELETE, "Delete a mount source", replies={204: None})
     def delete(self, call: Call, source: str) -> HttpResponse:
-        """Refused while a workspace has it mounted. What it holds is not touched."""
+        """It is refused while a workspace has the source mounted. No file is touched."""
         sources.delete(call.actor, source)
         return HttpResponse(status=204)

@@ -1,1 +1,1 @@
-"""Each checks permission, acts and audits."""
+"""The services. Each takes an actor, checks permission, acts and writes an event."""

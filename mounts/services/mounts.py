@@ -58,7 +58,7 @@ def create(
 @remote("mount.refresh")
 def refresh(actor: Actor, workspace: Workspace, number: int) -> Mount:
     """Changes are written back first, or they would be lost."""
-    with operation(actor, REFRESH, workspace) as op, state.alone(workspace):
+    with operation(actor, REFRESH, workspace) as op, state.locked(workspace):
         mount = _find(op, workspace, number)
         if mount.writes_back and (error := writing_back.write_back(mount)):
             raise error
@@ -69,18 +69,19 @@ def refresh(actor: Actor, workspace: Workspace, number: int) -> Mount:
 @remote("mount.delete")
 def delete(actor: Actor, workspace: Workspace, number: int, *, force: bool = False) -> None:
     """Removes its files from the workspace, and nothing from the source."""
-    with operation(actor, DELETE, workspace) as op, state.alone(workspace):
+    with operation(actor, DELETE, workspace) as op, state.locked(workspace):
         mount = _find(op, workspace, number)
         if mount.source is None:
             raise DeskhandError("EINVAL", "To unmount the skills, turn `skills` off.")
         try:
             if mount.writes_back:
-                mounting.announce(workspace, sealed=mount.path)  # So that no write comes too late.
+                # It turns read-only first, so that no write comes too late.
+                mounting.announce(workspace, sealed=mount.path)
                 if (error := writing_back.write_back(mount)) and not force:
                     message = f"{error.message} Try again, or force the unmount to give that up."
                     raise DeskhandError("EBUSY", message, error.path)
                 op.detail["unwritten"] = len(mount.pending)
             attaching.forget(mount, workspace)
-            attaching.clear(actor.name, workspace, mount.top)
+            attaching.remove_files(actor.name, workspace, mount.top)
         finally:
             mounting.announce(workspace)

@@ -1,9 +1,10 @@
-"""What an operator offers to a team's workspaces."""
+"""Mount sources, which an operator offers to a team's workspaces."""
 
 from functools import partial
 
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
+from django.forms import model_to_dict
 
 from egress import urls
 from mounts import attaching
@@ -18,6 +19,7 @@ LIST = Action("mount_source.list", (Scope.MANAGE, Scope.OPERATOR), either=True)
 READ = Action("mount_source.read", (Scope.MANAGE, Scope.OPERATOR), either=True)
 CREATE = Action("mount_source.create", (Scope.OPERATOR,), team_wide=True, atomic=True)
 DELETE = Action("mount_source.delete", (Scope.OPERATOR,), team_wide=True, atomic=True)
+DEFINITION = ("kind", "location", "ref", "writable")
 
 
 def find(actor: Actor, name: str, *, locked: bool = False) -> Source:
@@ -68,7 +70,7 @@ def create(
             raise DeskhandError("EEXIST", f"A mount source named {name} already exists.") from None
         if kind == Kind.STORAGE:
             storage.prepare(source.location)
-        op.detail = {"after": source.described()}
+        op.detail = {"after": model_to_dict(source, DEFINITION)}
     return source
 
 
@@ -85,5 +87,5 @@ def delete(actor: Actor, name: str) -> None:
         for mount in source.mounts.select_related("workspace"):
             attaching.forget(mount, mount.workspace)
             transaction.on_commit(partial(mounting.announce, mount.workspace), robust=True)
-        op.detail = {"before": source.described()}
+        op.detail = {"before": model_to_dict(source, DEFINITION)}
         source.delete()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from mounts.sources.items import Item, unavailable
+from mounts.sources import Item, unavailable
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.store.schema import CHUNK_BYTES
@@ -24,7 +24,7 @@ def _private() -> list[Path]:
 
 
 def checked(location: str) -> str:
-    """With its links resolved, once and for all."""
+    """Returns the folder's path with its links resolved. They are never followed again."""
     if not os.path.isabs(location) or not os.path.isdir(location):
         raise DeskhandError("EINVAL", "location: Give the absolute path of a folder that exists.")
     folder = Path(os.path.realpath(location))
@@ -54,7 +54,7 @@ class Folder:
 
     def _enter(self, opened: ExitStack, directory: int, name: bytes) -> int:
         opened.callback(os.close, fd := os.open(name, _DIRECTORY, dir_fd=directory))
-        # By inode, since a bind mount gives the data folder another path.
+        # The comparison is by inode, since a bind mount gives the data folder another path.
         if any(map(partial(os.path.samestat, os.fstat(fd)), self._private)):
             raise unavailable("it reaches the server's own data")
         return fd
@@ -66,7 +66,7 @@ class Folder:
             try:
                 for name in self._names:
                     fd = self._enter(opened, fd, name)
-            except OSError as error:  # Never to be taken for a missing file in it.
+            except OSError as error:  # This must not be mistaken for a missing file in the source.
                 raise unavailable(error.strerror) from error
             for name in below:
                 if make:
@@ -88,24 +88,24 @@ class Folder:
                 yield from self._visit(directory, name, paths.join(above, name))
 
     def _visit(self, directory: int, name: bytes, path: bytes) -> Iterator[Item]:
-        seen = os.stat(name, dir_fd=directory, follow_symlinks=False)
+        status = os.stat(name, dir_fd=directory, follow_symlinks=False)
         with ExitStack() as opened:
-            if stat.S_ISDIR(seen.st_mode):
+            if stat.S_ISDIR(status.st_mode):
                 fd = self._enter(opened, directory, name)
-                yield Item(path, "directory", seen.st_mtime_ns)
+                yield Item(path, "directory", status.st_mtime_ns)
                 yield from self._walk(fd, path)
-            elif stat.S_ISLNK(seen.st_mode):
+            elif stat.S_ISLNK(status.st_mode):
                 target = os.readlink(name, dir_fd=directory)
-                yield Item(path, "symlink", seen.st_mtime_ns, target=target)
-            elif stat.S_ISREG(seen.st_mode):
+                yield Item(path, "symlink", status.st_mtime_ns, target=target)
+            elif stat.S_ISREG(status.st_mode):
                 flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
                 opened.callback(os.close, fd := os.open(name, flags, dir_fd=directory))
-                seen = os.fstat(fd)
-                kind = "file" if stat.S_ISREG(seen.st_mode) else "special"
-                runs = bool(seen.st_mode & stat.S_IXUSR)
-                yield Item(path, kind, seen.st_mtime_ns, seen.st_size, _pieces(fd), b"", runs)
+                status = os.fstat(fd)
+                kind = "file" if stat.S_ISREG(status.st_mode) else "special"
+                item = Item(path, kind, status.st_mtime_ns, status.st_size, _pieces(fd))
+                yield item._replace(is_executable=bool(status.st_mode & stat.S_IXUSR))
             else:
-                yield Item(path, "special", seen.st_mtime_ns)
+                yield Item(path, "special", status.st_mtime_ns)
 
 
 def _pieces(fd: int) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from blake3 import blake3
 
-from mounts.sources.items import Item
+from mounts.sources import Item
 
 _FOLDER = Path(__file__).parent.parent / "skills"
 

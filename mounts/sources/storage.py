@@ -12,13 +12,13 @@ import secrets
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 from django.conf import settings
 from django.core.files.storage import default_storage
 
+from mounts.sources import Item, unavailable
 from mounts.sources.folders import Folder, host_errors
-from mounts.sources.items import Item, unavailable
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.store.schema import CHUNK_BYTES
@@ -29,16 +29,6 @@ _UNFIT = re.compile("[\\\\\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 _PARTIAL = b".deskhand-partial-"
 _SMALL_BYTES = 64 << 10
 _FETCHERS = 8
-
-
-class Prefix(Protocol):
-    def items(self) -> Iterator[Item]: ...
-
-    def put(self, name: bytes, pieces: Iterable[bytes]) -> None:
-        """A reader sees the old file or the new one, never a part."""
-
-    def delete(self, name: bytes) -> None:
-        """One that is not there is no error."""
 
 
 def why_unfit(prefix: str, name: bytes) -> str | None:
@@ -55,16 +45,17 @@ def checked(location: str) -> str:
     if why_unfit(prefix, b"x"):
         message = "location: Give a prefix such as data/reports, with no ., .. or backslash in it."
         raise DeskhandError("EINVAL", message)
-    if prefix.partition("/")[0].casefold() == "assets":
+    first = prefix.partition("/")[0].casefold()
+    if first == "assets":
         raise DeskhandError("EINVAL", "location: The prefix assets/ holds published files.")
-    if prefix.partition("/")[0].casefold() == settings.REPLICA_PREFIX:
-        message = f"location: The prefix {settings.REPLICA_PREFIX}/ holds replicas."
-        raise DeskhandError("EINVAL", message)
+    if first == settings.REPLICA_PREFIX:
+        raise DeskhandError("EINVAL", f"location: The prefix {first}/ holds replicas.")
     return prefix
 
 
 def prepare(prefix: str) -> None:
-    """From here on, a folder that is missing means a fault, and not that there are no files."""
+    """Makes the prefix's folder. If it is missing later, that is a fault and not an empty
+    source."""
     if not settings.S3_BUCKET:
         with host_errors():
             settings.STORAGE_DIR.mkdir(parents=True, exist_ok=True)
@@ -72,7 +63,7 @@ def prepare(prefix: str) -> None:
                 pass
 
 
-def opened(prefix: str) -> Prefix:
+def opened(prefix: str) -> "_Bucket | _Local":
     return _Bucket(prefix) if settings.S3_BUCKET else _Local(prefix)
 
 
@@ -87,6 +78,7 @@ class _Local:
                 yield item._replace(kind=kind, is_executable=False)
 
     def put(self, name: bytes, pieces: Iterable[bytes]) -> None:
+        """A reader sees the old file or the new one, never a part, as on S3."""
         *above, last = paths.parts(name)
         partial = _PARTIAL + secrets.token_hex(8).encode()
         with host_errors(), self._folder.opened(above, make=True) as directory:
@@ -105,12 +97,13 @@ class _Local:
             os.fsync(directory)
 
     def delete(self, name: bytes) -> None:
+        """A file that is missing is no error, as on S3."""
         *above, last = paths.parts(name)
         absent = suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError)
         with host_errors(), self._folder.opened(), absent, self._folder.opened(above) as directory:
             os.unlink(last, dir_fd=directory)
             os.fsync(directory)
-        with suppress(OSError):  # Up to the first folder that holds something else.
+        with suppress(OSError):  # This removes the folders that have become empty.
             while above:
                 last = above.pop()
                 with self._folder.opened(above) as directory:

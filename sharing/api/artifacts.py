@@ -1,5 +1,6 @@
-"""W/artifacts"""
+"""The routes for artifacts and their tokens."""
 
+from functools import partial
 from typing import Any
 
 from django.http import HttpResponse, JsonResponse
@@ -10,6 +11,14 @@ from sharing.models import Artifact, ArtifactToken
 from sharing.services import artifact_tokens, artifacts
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
+
+
+def render_summary(artifact: Artifact, at: str) -> dict[str, Any]:
+    return fields.ArtifactSummary(artifacts.described(artifact, at)).data
+
+
+def render_artifact(artifact: Artifact, at: str) -> dict[str, Any]:
+    return fields.ArtifactReply(artifacts.described(artifact, at, with_refs=True)).data
 
 
 def render_new(artifact: Artifact, token: ArtifactToken, secret: str, at: str) -> dict[str, Any]:
@@ -29,9 +38,7 @@ class Artifacts(Endpoint):
         replies={200: page_of(fields.ArtifactSummary)},
     )
     def get(self, call: Call) -> HttpResponse:
-        def render(artifact: Artifact) -> Any:
-            return fields.ArtifactSummary(artifacts.described(artifact, origin(call.request))).data
-
+        render = partial(render_summary, at=origin(call.request))
         rows = artifacts.list_artifacts(call.actor, call.workspace)
         return page_of_rows(call.request, call.query, rows, "name", render)
 
@@ -52,12 +59,11 @@ class OneArtifact(Endpoint):
     @route(artifacts.READ, "Show an artifact", replies={200: fields.ArtifactReply})
     def get(self, call: Call, artifact: str) -> HttpResponse:
         found = artifacts.read(call.actor, call.workspace, artifact)
-        shown = artifacts.described(found, origin(call.request), with_refs=True)
-        return JsonResponse(fields.ArtifactReply(shown).data)
+        return JsonResponse(render_artifact(found, origin(call.request)))
 
     @route(artifacts.DELETE, "Delete an artifact", replies={204: None})
     def delete(self, call: Call, artifact: str) -> HttpResponse:
-        """With its tokens. It cannot be undone."""
+        """Its tokens are deleted too. This cannot be undone."""
         artifacts.delete(call.actor, call.workspace, artifact)
         return HttpResponse(status=204)
 

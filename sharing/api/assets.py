@@ -1,4 +1,4 @@
-"""W/assets"""
+"""The routes for assets."""
 
 from typing import Any
 from uuid import UUID

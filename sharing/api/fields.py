@@ -11,9 +11,9 @@ from workspaces.api.parsing import Fields, StrictFields, Text, WorkspacePath
 from workspaces.models import validate_name
 
 
-def _lifetime(usual: int, longest: int) -> serializers.IntegerField:
+def _lifetime(default: int, longest: int) -> serializers.IntegerField:
     return serializers.IntegerField(
-        min_value=1, max_value=longest, default=usual, help_text="Seconds."
+        min_value=1, max_value=longest, default=default, help_text="Seconds."
     )
 
 
@@ -67,7 +67,7 @@ class NewArtifactReply(ArtifactReply):
 
 class NewArtifactToken(StrictFields):
     scope = serializers.ChoiceField(Access.values, default=Access.READ.value)
-    expires_in = _lifetime(artifact_tokens.USUAL_SECONDS, artifact_tokens.LONGEST_SECONDS)
+    expires_in = _lifetime(artifact_tokens.DEFAULT_SECONDS, artifact_tokens.LONGEST_SECONDS)
 
 
 class ArtifactTokenReply(Fields):
@@ -85,7 +85,7 @@ class NewArtifactTokenReply(ArtifactTokenReply):
 
 class NewAsset(StrictFields):
     path = WorkspacePath()
-    expires_in = _lifetime(assets.USUAL_SECONDS, assets.LONGEST_SECONDS)
+    expires_in = _lifetime(assets.DEFAULT_SECONDS, assets.LONGEST_SECONDS)
 
 
 class AssetReply(Fields):

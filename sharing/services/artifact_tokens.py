@@ -18,7 +18,7 @@ CREATE = Action("artifact.token_create", (Scope.WRITE,), atomic=True)
 LIST = Action("artifact.token_list", (Scope.READ, Scope.WRITE), either=True)
 REVOKE = Action("artifact.token_revoke", (Scope.WRITE,), atomic=True)
 
-USUAL_SECONDS = 7 * 86400
+DEFAULT_SECONDS = 7 * 86400
 LONGEST_SECONDS = 365 * 86400
 _PREFIX = "dha_"
 _MOST = 1000
@@ -35,10 +35,12 @@ def _usable(artifact: Artifact) -> QuerySet[ArtifactToken]:
 def _why_unusable(token: ArtifactToken | None) -> str | None:
     if token is None:
         return "unknown"
-    return token.why_unusable or ("revoked" if tokens.ended([token.created_by]) else None)
+    if not token.revoked_at and token.expires_at <= timezone.now():
+        return "expired"
+    return "revoked" if token.revoked_at or tokens.ended([token.created_by]) else None
 
 
-def _require_standing(token_id: int) -> None:
+def _require_usable(token_id: int) -> None:
     rows = ArtifactToken.objects.filter(pk=token_id, artifact__workspace__deleted_at=None)
     if reason := _why_unusable(rows.first()):
         raise DeskhandError("EAUTH", f"The token is {reason}.")
@@ -49,10 +51,10 @@ def create(
     workspace: Workspace,
     name: str,
     scope: str = Access.WRITE,
-    expires_in: int = USUAL_SECONDS,
+    expires_in: int = DEFAULT_SECONDS,
     execution: str = "",
 ) -> tuple[ArtifactToken, str]:
-    """Returns the secret, which is not stored. It does not outlast the token that makes it."""
+    """Also returns the secret, which is not stored. The token does not outlast its maker's."""
     with operation(actor, CREATE, workspace, name, execution) as op:
         artifact, secret = find(workspace, name), _PREFIX + secrets.token_urlsafe(32)
         if _usable(artifact).count() >= _MOST:
@@ -84,7 +86,7 @@ def revoke(actor: Actor, workspace: Workspace, name: str, token_id: int) -> None
 
 
 def authenticate(secret: str, address: str, workspace_id: str, name: str) -> Actor:
-    """A token of the API works too, by its scopes."""
+    """An API token works too, with its own scopes."""
     if not secret.startswith(_PREFIX):
         return tokens.authenticate(secret, address)
     rows = ArtifactToken.objects.select_related("artifact__workspace")
@@ -96,11 +98,11 @@ def authenticate(secret: str, address: str, workspace_id: str, name: str) -> Act
         known = (str(token), token.artifact.workspace.team_id) if token else ()
         refusals.record("auth.token", {"reason": reason, "address": address}, *known)
         raise DeskhandError("EAUTH", f"The token is {reason}.")
-    withdrawal.require(_require_standing, token.pk)
+    withdrawal.require(_require_usable, token.pk)
     workspace = token.artifact.workspace
     return Actor(str(token), workspace.team_id, frozenset(_SCOPES[token.scope]), workspace.id)
 
 
 def forget_expired() -> None:
-    """After a while, during which its user is still told why it fails."""
+    """An expired token is kept for a while, so that its user is told why it fails."""
     ArtifactToken.objects.filter(expires_at__lt=timezone.now() - timedelta(days=30)).delete()

@@ -37,7 +37,7 @@ def find(workspace: Workspace, name: str) -> Artifact:
 
 
 def room_of(workspace: Workspace) -> Allowance:
-    """Its own or its team's, whichever is less."""
+    """Returns the bytes that the workspace or its team has left, whichever is less."""
     with open_store(workspace) as store:
         left = int(settings.LIMITS.workspace_bytes - store.head().size - _total(workspace))
     own = Allowance(left, hosting.too_large(left))
@@ -45,27 +45,29 @@ def room_of(workspace: Workspace) -> Allowance:
 
 
 @contextmanager
-def growing(workspace: Workspace) -> Iterator[Allowance]:
-    """The room that is left. One thing at a time may take from it, and is then accounted for."""
+def changing(workspace: Workspace) -> Iterator[Allowance]:
+    """Allows one change to a workspace's artifacts at a time. It yields the room that is left, and
+    afterwards updates their total size and their replica."""
     placement.fetch(workspace)
-    with hosting.alone(workspace.folder / "artifacts.lock"):
-        _unsure(workspace).touch()
+    with hosting.exclusive(workspace.folder / "artifacts.lock"):
+        _dirty_mark(workspace).touch()
         try:
             yield room_of(workspace)
         finally:
             Workspace.objects.filter(pk=workspace.pk).update(artifact_bytes=_total(workspace))
             placement.note_changed(workspace, "artifacts/")
         placement.wait_replicated(workspace)
-        _unsure(workspace).unlink()
+        _dirty_mark(workspace).unlink()
 
 
-def _unsure(workspace: Workspace) -> Path:
+def _dirty_mark(workspace: Workspace) -> Path:
     return workspace.folder / "artifacts.changing"
 
 
 def wait_replicated(workspace: Workspace) -> None:
-    """Before refs are shown. A push that broke off may have changed them and left no note."""
-    if _unsure(workspace).exists():
+    """Call it before showing refs. A push that broke off may have changed them without telling the
+    placement."""
+    if _dirty_mark(workspace).exists():
         placement.note_changed(workspace, "artifacts/")
     placement.wait_replicated(workspace)
 
@@ -84,22 +86,23 @@ def create(
     *,
     caller: Caller | None = None,
 ) -> Artifact:
-    """With `url`, a copy of that, or of its one `branch`. `caller` is an execution's."""
+    """With `url`, it imports that repository or its one `branch`. An execution passes `caller`."""
     caller = caller or Caller(workspace.id.hex, "default", actor.name)
     with operation(actor, IMPORT if url else CREATE, workspace, name, caller.execution) as op:
         source = without_password(url)
         op.detail = {"url": source, "branch": branch} if url else {}
         artifact = Artifact(workspace=workspace, name=name, description=description)
         artifact.imported_from, artifact.created_by = source, actor.name
-        _require_vacancy(workspace, name)
-        # Made apart, so that a slow server holds no lock, and a crash leaves nothing behind.
+        _check_name_and_count(workspace, name)
+        # It is made in a scratch folder, so that a slow server holds no lock, and a crash leaves
+        # nothing behind.
         with tempfile.TemporaryDirectory(dir=hosting.scratch_folder()) as scratch:
-            hosting.make(folder := Path(scratch, "repository"))
+            hosting.init(folder := Path(scratch, "repository"))
             if url:
-                hosting.copy(folder, url, branch, caller, room_of(workspace))
+                hosting.import_url(folder, url, branch, caller, room_of(workspace))
             artifact.size = hosting.size_of(folder)
-            with growing(workspace) as room, transaction.atomic():
-                _require_vacancy(workspace, name)
+            with changing(workspace) as room, transaction.atomic():
+                _check_name_and_count(workspace, name)
                 room.check(artifact.size)
                 op.check_again()
                 artifact.save(force_insert=True)
@@ -109,7 +112,7 @@ def create(
     return artifact
 
 
-def _require_vacancy(workspace: Workspace, name: str) -> None:
+def _check_name_and_count(workspace: Workspace, name: str) -> None:
     if workspace.artifacts.filter(name=name).exists():
         raise DeskhandError("EEXIST", f"An artifact named {name} already exists.")
     if workspace.artifacts.count() >= settings.MAX_ARTIFACTS:
@@ -129,7 +132,7 @@ def read(actor: Actor, workspace: Workspace, name: str, execution: str = "") -> 
 
 @remote("artifact.delete")
 def delete(actor: Actor, workspace: Workspace, name: str, execution: str = "") -> None:
-    with operation(actor, DELETE, workspace, name, execution) as op, growing(workspace):
+    with operation(actor, DELETE, workspace, name, execution) as op, changing(workspace):
         artifact = find(workspace, name)
         folder = artifact.folder
         with transaction.atomic():
@@ -149,8 +152,8 @@ def described(artifact: Artifact, origin: str, *, with_refs: bool = False) -> di
 
 
 def clear_up() -> None:
-    """While nothing runs. A backup may hold a row whose size is not yet its folder's, or which was
-    deleted before its turn. A folder without a row stays: the database may be the wrong one."""
+    """Runs at start-up. A restored backup may have a row whose size is wrong, or whose folder is
+    missing. A folder without a row stays, since the database may be the wrong one."""
     shutil.rmtree(hosting.scratch_folder())
     for artifact in Artifact.objects.select_related("workspace"):
         if placement.has_files(artifact.workspace):
@@ -158,7 +161,7 @@ def clear_up() -> None:
 
 
 def mend(artifact: Artifact, folder: Path) -> None:
-    hosting.make(folder)
+    hosting.init(folder)
     if (size := hosting.size_of(folder)) != artifact.size:
         Artifact.objects.filter(pk=artifact.pk).update(size=size)
         rows = Workspace.objects.filter(pk=artifact.workspace_id)

@@ -36,19 +36,20 @@ PUBLISH = Action("asset.publish", (Scope.WRITE,))
 LIST = Action("asset.list", (Scope.READ, Scope.WRITE), either=True)
 DELETE = Action("asset.delete", (Scope.WRITE,))
 
-USUAL_SECONDS = 3600
+DEFAULT_SECONDS = 3600
 LONGEST_SECONDS = 7 * 86400  # S3 signs for no longer.
 _MOST = 10_000
 _DOWNLOAD = "application/octet-stream"
 _PICTURES = {kind: f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp", "avif")}
 _PICTURES["jpg"] = "image/jpeg"
-_DOCUMENTS = ("html", "htm", "xhtml", "svg", "pdf", "csv", "tsv")  # Of no use as plain text.
+# These are of no use as plain text.
+_DOCUMENTS = ("html", "htm", "xhtml", "svg", "pdf", "csv", "tsv")
 _GONE = "This link has expired, or was withdrawn."
 _SIGNER = signing.Signer(salt="asset", sep=".")
 
 
 def _content_type(name: str, start: bytes) -> str:
-    """None of these can run a script, on S3 either."""
+    """Returns only types that cannot run a script, on S3 either."""
     extension, encoding = name.rpartition(".")[2].lower(), text.sniff(start)
     if extension in _PICTURES or extension in _DOCUMENTS or encoding is None:
         return _PICTURES.get(extension, _DOWNLOAD)
@@ -74,18 +75,15 @@ def publish(
     actor: Actor,
     workspace: Workspace,
     path: bytes,
-    expires_in: int = USUAL_SECONDS,
+    expires_in: int = DEFAULT_SECONDS,
     copy: Callable[[IO[bytes], Callable[[int], None]], None] | None = None,
     execution: str = "",
 ) -> Asset:
     """`copy` writes the file as an execution sees it, after passing its size to the check."""
 
     def check(size: int) -> None:
-        used = (
-            _living()
-            .filter(workspace=workspace)
-            .aggregate(bytes=Sum("size", default=0), count=Count("id"))
-        )
+        rows = _living().filter(workspace=workspace)
+        used = rows.aggregate(bytes=Sum("size", default=0), count=Count("id"))
         if used["bytes"] + size > settings.MAX_ASSET_BYTES or used["count"] >= _MOST:
             limit = f"{settings.MAX_ASSET_BYTES} bytes (DESKHAND_MAX_ASSET_BYTES) in {_MOST} files"
             raise DeskhandError("EDQUOT", f"A workspace's assets may hold {limit}.")
@@ -99,11 +97,14 @@ def publish(
             copy(file, check)
         else:
             mounting.load_for(actor.name, workspace, path, below=False)
-            _copy_stored(workspace, path, file, check)
+            with open_store(workspace) as store:
+                node = (tree := store.tree()).find_file(path).node
+                check(node.size)
+                file.writelines(tree.read(node))
         size, name = file.tell(), paths.split(paths.plain(path))[1].decode(errors="replace")
         name = "".join(c if c.isprintable() else "_" for c in name)
         file.seek(0)
-        with transaction.atomic():  # The row first, so that no file is ever left without one.
+        with transaction.atomic():  # The row comes first, so that no file is ever left without one.
             Workspace.objects.select_for_update().get(pk=workspace.pk)
             storage.take_room(workspace.team_id, size)
             check(size)
@@ -116,21 +117,9 @@ def publish(
                 expires_at=timezone.now() + timedelta(seconds=LONGEST_SECONDS),
             )
         _store(asset, file, expires_in)
-        op.detail = {
-            "asset": asset.id.hex,
-            "size": size,
-            "expires_at": asset.expires_at.isoformat(),
-        }
+        expires_at = asset.expires_at.isoformat()
+        op.detail = {"asset": asset.id.hex, "size": size, "expires_at": expires_at}
     return asset
-
-
-def _copy_stored(
-    workspace: Workspace, path: bytes, file: IO[bytes], check: Callable[[int], None]
-) -> None:
-    with open_store(workspace) as store:
-        node = (tree := store.tree()).find_file(path).node
-        check(node.size)
-        file.writelines(tree.read(node))
 
 
 def _store(asset: Asset, file: IO[bytes], seconds: int) -> None:
@@ -189,18 +178,18 @@ def open_link(signed: str, address: str) -> tuple[Asset, IO[bytes]]:
         raise gone
     try:
         file = default_storage.open(asset.key)
-    except FileNotFoundError:  # As after a backup was restored.
+    except FileNotFoundError:  # A restored backup has the row, but not the file.
         raise gone from None
     if (unrecorded := sampling.admit("asset.download", asset.id.hex)) is not None:
         detail = {"asset": asset.id.hex, "address": address} | unrecorded
         asset.workspace.record_event(
             "asset.download", "anonymous", target=asset.path, detail=detail
         )
-    withdrawal.require(_require_standing, asset.pk, asset.expires_at)
+    withdrawal.require(_require_unwithdrawn, asset.pk, asset.expires_at)
     return asset, file
 
 
-def _require_standing(asset_id: UUID, expires_at: datetime) -> None:
+def _require_unwithdrawn(asset_id: UUID, expires_at: datetime) -> None:
     """A download that began in time may finish after the link expires, as on S3."""
     if not _living().filter(pk=asset_id).exists() and timezone.now() < expires_at:
         raise DeskhandError("EEXPIRED", _GONE)
@@ -222,7 +211,7 @@ def remove_expired() -> None:
     failures = 0
     for asset in Asset.objects.filter(over).select_related("workspace").order_by("?")[:500]:
         if not _remove(asset):
-            if (failures := failures + 1) == 3:  # Then it is the storage, and not one file.
+            if (failures := failures + 1) == 3:  # The storage is then at fault, and not one file.
                 return
         elif asset.workspace and asset.is_stored:
             detail = {"asset": asset.id.hex}

@@ -4,7 +4,7 @@ import logging
 import re
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -32,7 +32,7 @@ ADDRESS = re.compile(
     re.ASCII,
 )
 _ACTIONS = {"git-upload-pack": FETCH, "git-receive-pack": PUSH}
-_REQUEST_BYTES = 16 << 20  # Of all but the pack.
+_REQUEST_BYTES = 16 << 20  # This limits everything but the pack.
 _MOST_AT_ONCE = 16
 
 _spools: WeakKeyDictionary[IO[bytes], UUID] = WeakKeyDictionary()
@@ -44,18 +44,14 @@ class Answer(NamedTuple):
     size: int
     file: IO[bytes]
 
-    def pieces(self) -> Iterator[bytes]:
-        with self.file:
-            yield from iter(lambda: self.file.read(1 << 18), b"")
-
 
 class Transfer:
-    """It ends with `finish`, `abort` or any error. The reply is whole before any of it is sent, so
-    a slow client holds no lock."""
+    """A transfer ends with `finish`, `abort` or any error. The request and the reply are spooled
+    whole, so a slow client holds no lock."""
 
     def __init__(
         self,
-        who: Callable[[], Actor],
+        authenticate: Callable[[], Actor],
         address: re.Match[str],
         method: str,
         query: str,
@@ -63,11 +59,11 @@ class Transfer:
         execution: str = "",
         admit: Callable[[Actor], None] | None = None,
     ) -> None:
-        """`who` is asked again after the upload, by when a token may have been revoked."""
-        self._who, self._is_gzipped, self._verb = who, is_gzipped, address["verb"]
+        """`authenticate` runs again after the upload, in case the token was revoked meanwhile."""
+        self._authenticate, self._is_gzipped, self._verb = authenticate, is_gzipped, address["verb"]
         self._is_listing = self._verb == "info/refs"
         self._service = query.removeprefix("service=") if self._is_listing else self._verb
-        actor, action = who(), _ACTIONS.get(self._service)
+        actor, action = authenticate(), _ACTIONS.get(self._service)
         if admit:
             admit(actor)
         if action is None or method != ("GET" if self._is_listing else "POST"):
@@ -93,16 +89,15 @@ class Transfer:
             self._most += max(room, 0)
 
     def _spool(self, *, is_admitted: bool = False) -> IO[bytes]:
-        """These take disk that no quota counts, so a workspace may have only so many."""
+        """Spool files take disk that no quota counts, so a workspace may have only so many."""
         with _lock:
-            others = sum(
-                not f.closed for f, w in _spools.items() if w == self._artifact.workspace_id
-            )
+            owner = self._artifact.workspace_id
+            others = sum(not file.closed for file, pk in _spools.items() if pk == owner)
             if others >= _MOST_AT_ONCE and not is_admitted:
                 limit = f"{_MOST_AT_ONCE} transfers at once"
                 raise DeskhandError("EAGAIN", f"A workspace's artifacts take {limit}. Try again.")
             file = self._open.enter_context(tempfile.TemporaryFile(dir=hosting.scratch_folder()))  # noqa: SIM115
-            _spools[file] = self._artifact.workspace_id
+            _spools[file] = owner
         return file
 
     def abort(self, reason: Exception) -> None:
@@ -120,7 +115,7 @@ class Transfer:
         try:
             out = self._spool(is_admitted=True)
             self._body.seek(0)
-            self._who()
+            self._authenticate()
             self._op.check_again()
             self._work(out)
         except Exception as error:
@@ -133,42 +128,42 @@ class Transfer:
         return Answer(f"application/x-{self._service}-{kind}", size, out)
 
     def _work(self, out: IO[bytes]) -> None:
-        """Only what moves objects or refs is an event, and not each round that leads to it."""
+        """Only a round that moves objects or refs gets an event."""
         op, folder, zipped = self._op, self._artifact.folder, self._is_gzipped
         if self._verb != "git-receive-pack":
             with hosting.locked(folder, to_change=False):
                 if self._is_listing:
-                    hosting.work("advertise", folder, None, out, service=self._service)
+                    hosting.run("advertise", folder, None, out, service=self._service)
                 else:
-                    op.detail = hosting.work(self._verb, folder, self._body, out, is_gzipped=zipped)
+                    op.detail = hosting.run(self._verb, folder, self._body, out, is_gzipped=zipped)
             artifacts.wait_replicated(self._artifact.workspace)
             if op.detail or (self._is_listing and op.action is FETCH):
                 op.record()
             return
         with (
-            artifacts.growing(self._artifact.workspace) as room,
+            artifacts.changing(self._artifact.workspace) as room,
             hosting.locked(folder, to_change=True),
         ):
             more = {"room": room.most_bytes, "too_large": room.refusal, "is_gzipped": zipped}
             row = Artifact.objects.filter(pk=self._artifact.pk)
             try:
-                op.detail = hosting.work(self._verb, folder, self._body, out, room.refusal, **more)
+                op.detail = hosting.run(self._verb, folder, self._body, out, room.refusal, **more)
                 if not op.detail:
                     return
                 if op.detail["updated"]:
                     row.update(pushed_at=timezone.now())
                 op.record("allowed" if op.detail["updated"] else "error")
-                _tidy(folder, op.detail)
+                _repack(folder, op.detail)
             finally:
                 row.update(size=hosting.size_of(folder))
 
 
-def _tidy(folder: Path, pushed: dict[str, Any]) -> None:
-    """The push has landed, whatever becomes of this."""
+def _repack(folder: Path, pushed: dict[str, Any]) -> None:
+    """The push has landed, so a failure here is only logged."""
     moves = [(one["from"], one["to"]) for one in pushed["refs"].values()]
     is_partial = bool(pushed["refused"]) or len(moves) < pushed["updated"]
     if is_partial or any(old.strip("0") for old, _ in moves) or len(hosting.files_of(folder)) > 80:
         try:
-            hosting.work("tidy", folder, None, None, moves=moves, is_partial=is_partial)
+            hosting.run("tidy", folder, None, None, moves=moves, is_partial=is_partial)
         except DeskhandError as error:
             log.warning("The artifact in %s was not repacked: %s", folder, error)

@@ -1,9 +1,12 @@
-"""What a worker asks of a backend."""
+"""The interface between the worker and a backend."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
+
+from django.conf import settings
 
 from egress.decision import Policy
 from execution.models import Execution, NamedBackend, Status
@@ -17,7 +20,7 @@ from workspaces.store.diff import no_changes
 @dataclass(frozen=True)
 class Job:
     execution: Execution
-    policy: Policy  # As it is at the start. The gateway looks again for each request.
+    policy: Policy  # This is the policy at the start. The gateway rereads it for each request.
     cwd: str
     env: dict[str, str]
     stdin: bytes
@@ -39,14 +42,14 @@ class Result:
     overlapped_with: list[str] = field(default_factory=list)
     uncertain: list[str] = field(default_factory=list)
     error: dict[str, Any] | None = None
-    held_until: int | None = None  # In nanoseconds.
-    revisions: list[int] = field(default_factory=list)  # Of its calls, in Code Mode.
+    held_until: int | None = None  # The unit is nanoseconds.
+    revisions: list[int] = field(default_factory=list)  # Code Mode's calls made these.
 
     @classmethod
     def failure(cls, error: DeskhandError) -> "Result":
         return cls(Status.FAILED, error=error.as_json())
 
-    def spoilt_by(self, error: DeskhandError) -> "Result":
+    def with_error(self, error: DeskhandError) -> "Result":
         status = Status.FAILED if self.status == Status.COMPLETED else self.status
         return Result(status, self.exit_code, self.duration_ms, error=error.as_json())
 
@@ -56,20 +59,20 @@ class Result:
 
     @classmethod
     def of(cls, revision: Revision) -> "Result":
-        """A backend stores the rest of the result as the detail of the revision it makes."""
+        """Reads back the result that a backend stored in the detail of its revision."""
         conflicts = [paths.absolute(path) for path in revision.conflicts]
         return cls(**revision.author.detail, revision=revision.number, conflicts=conflicts)
 
 
 class Channel:
-    """A running job's ties to its worker."""
+    """Carries a running job's output to the worker, and kill signals to the job."""
 
-    write: Callable[[int, bytes], None]  # Takes a stream's number and its next bytes.
+    write: Callable[[int, bytes], None]  # It takes a stream's number and its next bytes.
     lock: int  # Any other process that may still commit the job must hold this too.
 
     def __init__(self) -> None:
         self.signal: int | None = None
-        self.is_cut = False  # The backend itself kept back some output.
+        self.is_truncated = False  # The backend itself dropped some output.
         self._handler: Callable[[int], None] | None = None
         self._mutex = threading.Lock()
 
@@ -80,28 +83,33 @@ class Channel:
                 self._handler(signal)
 
     def on_kill(self, handler: Callable[[int], None] | None) -> None:
-        """Also delivers a kill that came earlier."""
+        """Sets the handler, and calls it at once if a kill came earlier."""
         with self._mutex:
             self._handler = handler
             if handler and self.signal:
                 handler(self.signal)
 
 
-class Backend(Protocol):
-    kind: str
-    config: NamedBackend
-    longest_timeout_ms: int
+class Backend(ABC):
+    summary: str  # The `exec` tool tells models this about the backend.
 
-    def get_ready(self) -> None:
-        """Prepares for the next job, while nobody is waiting."""
+    def __init__(self, config: NamedBackend, default_limit_ms: int) -> None:
+        self.config, self.kind = config, config.kind
+        limit_ms = config.timeout_ms or default_limit_ms
+        self.longest_timeout_ms: int = min(limit_ms, settings.MAX_TIMEOUT_MS)
 
-    def why_unavailable(self) -> str | None: ...
-
+    @abstractmethod
     def run(self, job: Job, channel: Channel) -> Result:
         """Runs the job at most once, and returns after its revision is durable.
 
         Raises DeskhandError if it could not start, and ConnectionError if its fate is unknown.
         """
 
-    def release(self, workspace: Workspace) -> None:
-        """Stops whatever it keeps running for the workspace."""
+    def why_unavailable(self) -> str | None:
+        return None
+
+    def warm_up(self) -> None:  # noqa: B027
+        """Prepares for the next job, while nobody is waiting."""
+
+    def release(self, workspace: Workspace) -> None:  # noqa: B027
+        """Stops whatever the backend keeps running for the workspace."""

@@ -1,4 +1,4 @@
-"""read: a file, or an execution's output, a page at a time."""
+"""The tool `read`, which pages through a file or an execution's output."""
 
 import base64
 import re
@@ -13,13 +13,13 @@ from execution.api.executions import ID
 from execution.services import executions
 from primitives import paths
 from primitives.errors import DeskhandError
-from toolkit.definition import Arguments, Context, Media, Outcome, Tool, go_on, shown
+from toolkit.definition import Arguments, Context, Media, Outcome, continue_hint, quoted, tool
 from workspaces.api.fs import EncodingName
 from workspaces.api.parsing import RevisionNumber, WorkspacePath
 from workspaces.services import reading
 from workspaces.store import text
 
-_USUAL_LINES = 2000
+_DEFAULT_LINES = 2000
 _NUMBER_BYTES = 8
 # In base64 such an image is under 5 MB. Past that, a model's API may refuse the conversation.
 _IMAGE_BYTES, _PDF_BYTES = 3_700_000, 10 << 20
@@ -37,14 +37,14 @@ def output_path(execution: str, stream: str) -> str:
     return f"/executions/{execution}/{stream}"
 
 
-class _Place(WorkspacePath):
+class _PathOrOutput(WorkspacePath):
     def to_internal_value(self, data: Any) -> Any:
         found = isinstance(data, str) and _OUTPUT.fullmatch(data)
         return found.groups() if found else super().to_internal_value(data)
 
 
 class _Read(Arguments):
-    path = _Place(help_text="Relative to /workspace, or absolute.")
+    path = _PathOrOutput(help_text="Relative to /workspace, or absolute.")
     offset = serializers.IntegerField(min_value=1, default=1, help_text="The first line.")
     limit = serializers.IntegerField(min_value=1, default=None, help_text="The most lines.")
     column = serializers.IntegerField(
@@ -75,7 +75,7 @@ def _after_lines(pieces: Iterator[bytes], count: int) -> Iterator[bytes]:
 def _page(
     pieces: Iterator[bytes], offset: int, column: int, limit: int, room: int, margin: int
 ) -> _Page:
-    """Costs no more memory for a huge file, or a huge line."""
+    """Its use of memory does not grow with the file, or with a line."""
     data, skip = b"", column
     for piece in _after_lines(pieces, offset - 1):
         end = piece.find(b"\n", 0, skip)
@@ -107,27 +107,29 @@ def _text(
     limit: int | None,
 ) -> Outcome:
     """The encoding is known only once the page has been read."""
-    is_program = bool(context.actor.parent)
-    most = limit or (context.room if is_program else _USUAL_LINES)
+    is_program, room = bool(context.actor.parent), context.output_bytes
+    most = limit or (room if is_program else _DEFAULT_LINES)
     margin = 0 if is_program else _NUMBER_BYTES
-    raw, following = _page(pieces, offset, column, most, context.room, margin)
-    if following and is_program and not limit:  # It would take a part for the whole.
-        message = f"It is over {context.room} bytes. Give a `limit` and follow `next`, or use exec."
+    raw, following = _page(pieces, offset, column, most, room, margin)
+    if following and is_program and not limit:  # Code would mistake a part for the whole.
+        message = f"It is over {room} bytes. Give a `limit` and follow `next`, or use exec."
         raise DeskhandError("EFBIG", message)
     lines = [line.decode(errors="replace") for line in raw]
     bare = (line.removesuffix("\n").removesuffix("\r") for line in lines)
     rows = [f"{number:>6}\t{line}" for number, line in enumerate(bare, offset)]
     content, found = "".join(lines), encoding() or text.UTF8
-    rows = _about(found, content) + rows if rows else []
+    rows = _encoding_notes(found, content) + rows if rows else []
     if following:
         is_cut = following["offset"] == offset
-        rows.append(go_on("This line is not over." if is_cut else "There is more.", **following))
+        rows.append(
+            continue_hint("This line is not over." if is_cut else "There is more.", **following)
+        )
     nothing = "[It is empty.]" if offset == 1 else f"[It has only {offset - 1} lines.]"
     data = {"content": content, "next": following, "encoding": found.name}
     return Outcome("\n".join(rows) or nothing, data)
 
 
-def _about(encoding: text.Encoding, content: str) -> list[str]:
+def _encoding_notes(encoding: text.Encoding, content: str) -> list[str]:
     notes = [] if encoding.is_utf8 else [text.notice(encoding)]
     if is_damaged := "\ufffd" in content:
         notes.append(f"\ufffd may stand for bytes that are not valid {encoding.name}.")
@@ -139,34 +141,41 @@ def _about(encoding: text.Encoding, content: str) -> list[str]:
 def _media(context: Context, file: reading.Download, kind: str) -> Outcome:
     path, size = file.entry.path, file.entry.node.size
     if size > (most := _PDF_BYTES if kind == "application/pdf" else _IMAGE_BYTES):
-        message = f"{shown(path)} is {kind} of {size} bytes, and at most {most} can be shown."
+        message = f"{quoted(path)} is {kind} of {size} bytes, and at most {most} can be shown."
         raise DeskhandError("EFBIG", f"{message} Make a smaller one with exec.", path)
     content = b"".join(file.read())
     data = {"path": paths.absolute(path), "size": size, "media_type": kind}
     if context.actor.parent:
         data["base64"] = base64.b64encode(content).decode()
-    return Outcome(f"{shown(path)}: {kind}, {size} bytes", data, (Media(kind, content),))
+    return Outcome(f"{quoted(path)}: {kind}, {size} bytes", data, (Media(kind, content),))
 
 
-def _read(
+@tool(
+    reading.READ,
+    _Read,
+    returns="{ content: string /* The whole text, unless there is a limit. */; size: number; "
+    "encoding: string; next: { offset: number; column?: number } | null } "
+    "| { media_type: string; base64: string } /* An image or a PDF. */",
+    about_text="Text comes with line numbers, which are not part of the file, up to "
+    f"{_DEFAULT_LINES} lines at a time; the last line says how to go on if there is more. PNG, "
+    "JPEG, GIF, WebP and PDF files come as media.",
+)
+def read(
     context: Context,
     path: bytes | tuple[str, str],
     revision: int | None,
     encoding: text.Encoding | None,
     **window: Any,
 ) -> Outcome:
+    """Read a file in /workspace."""
     if isinstance(path, tuple):
         execution = executions.open_output(context.actor, context.workspace, path[0])
-        reader = output.OutputReader(execution.output_path)
-        records = reader.records(lambda _, stream: output.STREAMS[stream] == path[1])
-        pieces: Iterator[bytes] = (record.data for record in records)
-        if encoding:  # Output is otherwise UTF-8, as exec shows it.
-            source = text.Reader(pieces, encoding)
-            if source.encoding is None:
+        with closing(output.read_stream(execution.output_path, path[1])) as pieces:
+            if not encoding:  # It is then UTF-8, as exec shows it.
+                return _text(context, pieces, lambda: None, **window)
+            if (source := text.Reader(pieces, encoding)).encoding is None:
                 raise DeskhandError("EINVAL", f"The output is not text in {encoding.name}.")
-            pieces = iter(source)
-        with closing(cast(Any, records)):
-            return _text(context, pieces, lambda: encoding, **window)
+            return _text(context, iter(source), lambda: encoding, **window)
     file = reading.open_file(context.actor, reading.Source(context.workspace, path, revision))
     start, size = b"".join(file.read(0, text.SNIFFED_BYTES)), file.entry.node.size
     for kind in (kind for kind, magic in _MEDIA.items() if magic.match(start)):
@@ -174,24 +183,9 @@ def _read(
     with closing(cast(Any, file.read())) as pieces:
         source = text.Reader(pieces, encoding)
         if source.encoding is None:
-            message = f"{shown(path)} is binary ({size} bytes, some of them NUL)."
+            message = f"{quoted(path)} is binary ({size} bytes, some of them NUL)."
             message += " Look at it with exec, as with xxd."
             raise DeskhandError("EINVAL", message, path)
         outcome = _text(context, source.with_lf(), lambda: source.encoding, **window)
     outcome.data.update(path=paths.absolute(file.entry.path), size=size)
     return outcome
-
-
-READ = Tool(
-    "read",
-    reading.READ,
-    _Read,
-    _read,
-    "Read a file in /workspace.",
-    "{ content: string /* The whole text, unless there is a limit. */; size: number; "
-    "encoding: string; next: { offset: number; column?: number } | null } "
-    "| { media_type: string; base64: string } /* An image or a PDF. */",
-    f"Text comes with line numbers, which are not part of the file, up to {_USUAL_LINES} lines at "
-    "a time; the last line says how to go on if there is more. PNG, JPEG, GIF, WebP and PDF files "
-    "come as media.",
-)

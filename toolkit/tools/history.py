@@ -1,4 +1,4 @@
-"""diff and undo."""
+"""The tools `diff` and `undo`."""
 
 import re
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from rest_framework import serializers
 from execution import output
 from execution.services import changes
 from primitives.errors import DeskhandError
-from toolkit.definition import Arguments, Context, Outcome, Tool, go_on, shown
-from toolkit.reports import about_changes
+from toolkit.definition import Arguments, Context, Outcome, continue_hint, quoted, tool
+from toolkit.tools.reports import describe_changes
 from workspaces.api.diffs import render_replay
 from workspaces.api.parsing import RevisionNumber, Text, WorkspacePath
 from workspaces.services import history
@@ -19,12 +19,12 @@ from workspaces.store import replay
 _FILES_AT_ONCE = 20
 
 
-class _Which(Arguments):
+class _Target(Arguments):
     execution = Text(default=None, help_text="An execution's id.")
     revision = RevisionNumber(help_text="A revision's number.")
 
 
-class _Diff(_Which):
+class _Diff(_Target):
     since = RevisionNumber(help_text="Everything after this revision. 0 is the empty workspace.")
     path = WorkspacePath(default=b"", help_text="Only at and below this.")
     cursor = Text(default="", allow_blank=True, help_text="From the reply before, to go on.")
@@ -37,8 +37,8 @@ def _described(one: history.Shown) -> bytes:
     node = difference.new or difference.old
     why = "" if one.is_whole else ", too large to show"
     why = ", binary" if one.is_binary else ", a directory" if node and node.is_dir else why
-    source = "" if difference.old_path is None else f" from {shown(difference.old_path)}"
-    return f"[{difference.change}: {shown(difference.path)}{source}{why}]\n".encode()
+    source = "" if difference.old_path is None else f" from {quoted(difference.old_path)}"
+    return f"[{difference.change}: {quoted(difference.path)}{source}{why}]\n".encode()
 
 
 def _patches(comparison: history.Comparison, first: int) -> Iterator[tuple[int, bytes]]:
@@ -64,7 +64,8 @@ def _page(
     return page, None
 
 
-def _diff(
+@tool(history.DIFF, _Diff, returns="{ diff: string; cursor: string | null }")
+def diff(
     context: Context,
     execution: str | None,
     revision: int | None,
@@ -72,7 +73,10 @@ def _diff(
     path: bytes,
     cursor: str,
 ) -> Outcome:
-    # It names the revisions too, so that later writes do not shift the pages.
+    """Show what changed, as a unified diff: by one execution, in one revision, or since a revision.
+    Every write, edit, delete and command that changes files is one revision. With no arguments, it
+    shows the newest that no background job made."""
+    # The cursor names the revisions too, so that later writes do not shift the pages.
     if not (found := re.fullmatch(r"(?:(\d{1,18})\.(\d{1,18})\.(\d{1,9})\.(\d{1,9}))?", cursor)):
         raise DeskhandError("EINVAL", "cursor: Give it as it came.")
     old, new, first, skip = map(int, found.groups("0"))
@@ -83,16 +87,17 @@ def _diff(
         comparison = changes.compare(context.actor, context.workspace, execution, path)
     else:
         raise DeskhandError("EINVAL", "Give an execution or revisions, and not both.")
-    (start, end), (page, position) = comparison.span, _page(comparison, first, skip, context.room)
+    start, end = comparison.span
+    page, position = _page(comparison, first, skip, context.output_bytes)
     patch = page.decode(errors="backslashreplace")
     following = position and f"{start}.{end or 0}.{position}"
     title = f"Execution {execution}" if execution else f"From revision {start} to {end}"
     rows = [f"{title}:", patch.removesuffix("\n") or "[No changes.]"]
-    rows += [go_on("There is more.", cursor=following)] if following else []
+    rows += [continue_hint("There is more.", cursor=following)] if following else []
     return Outcome("\n".join(rows), {"diff": patch, "from": start, "to": end, "cursor": following})
 
 
-class _Undo(_Which):
+class _Undo(_Target):
     paths = serializers.ListField(
         child=WorkspacePath(), default=None, min_length=1, help_text="Only these."
     )
@@ -101,7 +106,16 @@ class _Undo(_Which):
     )
 
 
-def _undo(context: Context, execution: str | None, revision: int | None, **asked: Any) -> Outcome:
+@tool(
+    history.UNDO,
+    _Undo,
+    returns="{ revision: number | null; "
+    "changes: { added: number; modified: number; deleted: number } }",
+)
+def undo(context: Context, execution: str | None, revision: int | None, **asked: Any) -> Outcome:
+    """Take back the file changes of one execution or one revision, and keep later work on other
+    files. It makes a new revision, which can be undone too. It cannot take back what was sent over
+    the network."""
     options = replay.Options(**asked)
     if execution is not None and revision is None:
         result = changes.undo(context.actor, context.workspace, execution, options)
@@ -111,26 +125,4 @@ def _undo(context: Context, execution: str | None, revision: int | None, **asked
         raise DeskhandError("EINVAL", "Give either an execution or a revision.")
     data = render_replay(result)
     verdict = "Undone." if result.revision else "Nothing was undone."
-    return Outcome("\n".join([verdict, *about_changes(data)]), data)
-
-
-DIFF = Tool(
-    "diff",
-    history.DIFF,
-    _Diff,
-    _diff,
-    "Show what changed, as a unified diff: by one execution, in one revision, or since a revision. "
-    "Every write, edit, delete and command that changes files is one revision. With no arguments, "
-    "it shows the newest that no background job made.",
-    "{ diff: string; cursor: string | null }",
-)
-UNDO = Tool(
-    "undo",
-    history.UNDO,
-    _Undo,
-    _undo,
-    "Take back the file changes of one execution or one revision, and keep later work on other "
-    "files. It makes a new revision, which can be undone too. It cannot take back what was sent "
-    "over the network.",
-    "{ revision: number | null; changes: { added: number; modified: number; deleted: number } }",
-)
+    return Outcome("\n".join([verdict, *describe_changes(data)]), data)

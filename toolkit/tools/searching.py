@@ -1,4 +1,4 @@
-"""ls, find and grep."""
+"""The tools `ls`, `find` and `grep`."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from rest_framework import serializers
 
 from primitives import paths
-from toolkit.definition import Arguments, Context, Outcome, Tool, cut, go_on, shown
+from toolkit.definition import Arguments, Context, Outcome, continue_hint, quoted, tool, truncate
 from workspaces.api.entries import render_entry
 from workspaces.api.fs import EncodingName, render_match
 from workspaces.api.paging import Cursor
@@ -21,7 +21,7 @@ from workspaces.store.text import notice
 
 T = TypeVar("T")
 
-_CLUTTER = [".git", "node_modules", ".venv", "__pycache__"]
+_DEFAULT_EXCLUDE = [".git", "node_modules", ".venv", "__pycache__"]
 _SHOWN_BYTES = 500
 _ENTRIES = (
     '{ results: { path: string; name: string; type: "file" | "directory" | "symlink"; '
@@ -43,7 +43,7 @@ class _Listing(Arguments):
 
 
 class _Search(_Listing):
-    exclude = _Globs(default=_CLUTTER, help_text="Globs to leave out.")
+    exclude = _Globs(default=_DEFAULT_EXCLUDE, help_text="Globs to leave out.")
 
 
 class _Find(_Search):
@@ -62,16 +62,17 @@ class _Grep(_Search):
     encoding = EncodingName("Read every file in this encoding, and do not guess.")
 
 
-def _fitted(
+def _fit_page(
     context: Context,
     page: reading.Page[T],
     line: Callable[[T], str],
     render: Callable[[T], dict[str, Any]],
     nothing: str,
 ) -> Outcome:
-    rows, left, position = list[str](), context.room, page.cursor
+    """Returns as many results as fit in the output, with a cursor for the rest."""
+    rows, left, position = list[str](), context.output_bytes, page.cursor
     for result, at in zip(page.results, page.positions, strict=True):
-        row = cut(line(result), context.room)
+        row = truncate(line(result), context.output_bytes)
         left -= len(json.dumps(render(result)) if context.actor.parent else row.encode()) + 1
         if left < 0 and rows:
             position = at
@@ -79,34 +80,45 @@ def _fitted(
         rows.append(row)
     cursor = None if position is None else Cursor().to_representation(position)
     data = {"results": [render(one) for one in page.results[: len(rows)]], "cursor": cursor}
-    rows += [go_on("There may be more.", cursor=cursor)] if cursor else []
+    rows += [continue_hint("There may be more.", cursor=cursor)] if cursor else []
     return Outcome("\n".join(filter(None, rows)) or nothing, data)
 
 
 def _entry(name: str | bytes, entry: Entry) -> str:
     if entry.node.kind == SYMLINK:
-        return f"{shown(name)} -> {shown(paths.text(entry.node.data))}"
-    return f"{shown(name)}/" if entry.node.is_dir else f"{shown(name)}\t{entry.node.size}"
+        return f"{quoted(name)} -> {quoted(paths.text(entry.node.data))}"
+    return f"{quoted(name)}/" if entry.node.is_dir else f"{quoted(name)}\t{entry.node.size}"
 
 
-def _ls(context: Context, path: bytes, **window: Any) -> Outcome:
+@tool(
+    reading.LIST,
+    _Listing,
+    returns=_ENTRIES,
+    about_text="Directories end in a slash, and files have their size in bytes.",
+)
+def ls(context: Context, path: bytes, **window: Any) -> Outcome:
+    """List one directory."""
+
     def line(entry: Entry) -> str:
         return _entry(paths.text(paths.split(entry.path)[1]), entry)
 
     page = reading.list_directory(context.actor, reading.Source(context.workspace, path), **window)
-    return _fitted(context, page, line, render_entry, "[The directory is empty.]")
+    return _fit_page(context, page, line, render_entry, "[The directory is empty.]")
 
 
-def _left_out(exclude: Any) -> tuple[list[bytes], str]:
-    if exclude != _CLUTTER:  # Those that were given are bytes.
+def _excluded(exclude: Any) -> tuple[list[bytes], str]:
+    if exclude != _DEFAULT_EXCLUDE:  # A caller's globs are bytes, so they never equal the default.
         return exclude, ""
     return list(map(str.encode, exclude)), f" Left out: {', '.join(exclude)}."
 
 
-def _find(
+@tool(reading.FIND, _Find, returns=_ENTRIES)
+def find(
     context: Context, path: bytes, pattern: bytes, type: str | None, exclude: Any, **window: Any
 ) -> Outcome:
-    globs, note = _left_out(exclude)
+    """Find files and directories by name, at any depth. A glob without a slash matches names
+    anywhere below `path`. One with a slash matches from `path`, and ** spans directories."""
+    globs, note = _excluded(exclude)
     page = reading.find(
         context.actor,
         reading.Source(context.workspace, path),
@@ -115,14 +127,21 @@ def _find(
         accept=lambda node: type in (None, KIND_NAMES[node.kind]),
         **window,
     )
-    return _fitted(context, page, lambda e: _entry(e.path, e), render_entry, f"[No match.{note}]")
+    return _fit_page(context, page, lambda e: _entry(e.path, e), render_entry, f"[No match.{note}]")
 
 
-def _grep(context: Context, /, path: bytes, exclude: Any, **asked: Any) -> Outcome:
-    globs, note = _left_out(exclude)
-    page = reading.grep(
-        context.actor, reading.Source(context.workspace, path), exclude=globs, **asked
-    )
+@tool(
+    reading.GREP,
+    _Grep,
+    returns="{ results: { path: string; line: number; text: string; before: string[]; "
+    "after: string[]; encoding?: string }[]; cursor: string | null }",
+    about_text="It gives path:line:text.",
+)
+def grep(context: Context, /, path: bytes, exclude: Any, **asked: Any) -> Outcome:
+    """Search the contents of text files, line by line. It is faster than grep through exec."""
+    globs, note = _excluded(exclude)
+    source = reading.Source(context.workspace, path)
+    page = reading.grep(context.actor, source, exclude=globs, **asked)
     matched = {(name, match.line) for name, match in page.results}
     seen: set[tuple[bytes, int]] = set()
     named: set[bytes] = set()
@@ -132,49 +151,19 @@ def _grep(context: Context, /, path: bytes, exclude: Any, **asked: Any) -> Outco
         rows = []
         if not match.encoding.is_utf8 and name not in named:
             named.add(name)
-            rows.append(f"[{shown(name)}: {notice(match.encoding)}]")
+            rows.append(f"[{quoted(name)}: {notice(match.encoding)}]")
         around = (*match.before, match.text, *match.after)
         for number, text in enumerate(around, match.line - len(match.before)):
             if (name, number) not in seen:
                 seen.add((name, number))
                 mark = ":" if (name, number) in matched else "-"
-                short = text if mark == ":" else cut(text, _SHOWN_BYTES)
-                rows.append(f"{shown(name)}{mark}{number}{mark}{short}")
+                short = text if mark == ":" else truncate(text, _SHOWN_BYTES)
+                rows.append(f"{quoted(name)}{mark}{number}{mark}{short}")
         return "\n".join(rows)
 
     if not asked["regex"] and re.search(rb"[|^$\\]|\.[*+]|\[.+\]", asked["query"]):
         note += " The query was taken literally: for a pattern, set regex."
     if page.guessed and not asked["query"].isascii():
         others = f" and {len(page.guessed) - 1} more" * (len(page.guessed) > 1)
-        note += f" The encoding of {shown(page.guessed[0])}{others} was guessed: try `encoding`."
-    return _fitted(context, page, lines, render_match, f"[No match.{note}]")
-
-
-LS = Tool(
-    "ls",
-    reading.LIST,
-    _Listing,
-    _ls,
-    "List one directory.",
-    _ENTRIES,
-    "Directories end in a slash, and files have their size in bytes.",
-)
-FIND = Tool(
-    "find",
-    reading.FIND,
-    _Find,
-    _find,
-    "Find files and directories by name, at any depth. A glob without a slash matches names "
-    "anywhere below `path`. One with a slash matches from `path`, and ** spans directories.",
-    _ENTRIES,
-)
-GREP = Tool(
-    "grep",
-    reading.GREP,
-    _Grep,
-    _grep,
-    "Search the contents of text files, line by line. It is faster than grep through exec.",
-    "{ results: { path: string; line: number; text: string; before: string[]; after: string[]; "
-    "encoding?: string }[]; cursor: string | null }",
-    "It gives path:line:text.",
-)
+        note += f" The encoding of {quoted(page.guessed[0])}{others} was guessed: try `encoding`."
+    return _fit_page(context, page, lines, render_match, f"[No match.{note}]")

@@ -10,7 +10,8 @@ from execution.models import Commit, Execution
 
 DRY_RUN = 'A dry run ("commit": "never") publishes and pushes nothing.'
 INSIDE = "http://artifacts.internal"
-# The gateway refuses it in plain words. The real URL becomes its query, which is in no event.
+# A dry run's pushes go here, and the gateway refuses them in plain words. The real URL becomes the
+# query, which no event records.
 _NOWHERE = f"{INSIDE}/dry-run?"
 
 
@@ -21,14 +22,14 @@ def caller_of(execution: Execution) -> gateway.Caller:
 
 
 def connect(execution: Execution, peer: socket.socket) -> None:
-    """Gives the gateway a connection of an isolate's."""
+    """Hands one of an isolate's connections to the gateway."""
     gateway.hand_over(str(settings.GATEWAY_SOCKET), caller_of(execution), peer)
 
 
 def git_environment(execution: Execution) -> dict[str, str]:
-    """For a container, whose git would take a loopback address for its own, and hide an HTTPS
-    request from the gateway."""
-    # The command itself may make the first artifact.
+    """Points a container's git at `artifacts.internal`. It would otherwise take the server's
+    loopback address for its own, or hide an HTTPS request from the gateway."""
+    # This is always set, since the command itself may make the first artifact.
     own, port = f"/git/{execution.workspace_id.hex}/", settings.SERVED_URL.rpartition(":")[2]
     served = settings.PUBLIC_URL or settings.SERVED_URL
     origins = {served, *(f"http://{host}:{port}" for host in settings.ALLOWED_HOSTS)}
@@ -36,7 +37,8 @@ def git_environment(execution: Execution) -> dict[str, str]:
     if execution.commit == Commit.NEVER:
         starts = ("https://", "http://", "ssh://", "git://", "git@")
         config += [(f"url.{_NOWHERE}.pushInsteadOf", start) for start in starts]
-    config += [(f"http.{INSIDE}.proxy", f"http://127.0.0.1:{PROXY_PORT}")]  # Under `direct` too.
+    # A container with the `direct` policy needs the gateway for this host too.
+    config += [(f"http.{INSIDE}.proxy", f"http://127.0.0.1:{PROXY_PORT}")]
     variables = {"GIT_CONFIG_COUNT": str(len(config))}
     for number, (key, value) in enumerate(config):
         variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}

@@ -7,8 +7,8 @@ from typing import Any
 from execution import output
 from execution.api.replies import render_summary
 from execution.models import Execution, Status
-from toolkit.definition import Context, Outcome, counted, cut, shown
-from toolkit.reading import output_path
+from toolkit.definition import Context, Outcome, plural, quoted, truncate
+from toolkit.tools.reading import output_path
 
 _LISTED = 5
 _ALWAYS = ("id", "status", "exit_code", "stdout", "stderr", "truncated", "revision", "backend")
@@ -20,8 +20,8 @@ _ENDINGS = {
 }
 
 
-class _Ends:
-    """The first and last `room` bytes of a stream."""
+class _HeadAndTail:
+    """Keeps the first and last `room` bytes of a stream."""
 
     def __init__(self, room: int) -> None:
         self._room = room
@@ -42,7 +42,7 @@ class _Ends:
         tail = tail[tail.find(b"\n", 0, len(tail) // 2) + 1 :]
         more = json.dumps({"path": path, "offset": head.count(b"\n") + 1})
         lines = self._lines - head.count(b"\n") - tail.count(b"\n")
-        gap = f"{counted(lines, 'line')}, {counted(self.size - len(head) - len(tail), 'byte')}"
+        gap = f"{plural(lines, 'line')}, {plural(self.size - len(head) - len(tail), 'byte')}"
         note = f"[Left out: {gap}. To see them, call read with {more}.]"
         start = head.decode(errors="replace").removesuffix("\n")
         return f"{start}\n{note}\n{tail.decode(errors='replace')}"
@@ -50,7 +50,7 @@ class _Ends:
 
 def _streams(execution: Execution, room: int) -> tuple[dict[str, str], bool]:
     """A short stream leaves its share to the other."""
-    ends = {name: _Ends(room) for name in output.STREAMS.values()}
+    ends = {name: _HeadAndTail(room) for name in output.STREAMS.values()}
     for record in output.OutputReader(execution.output_path).records():
         ends[output.STREAMS[record.stream]].add(record.data)
     total = sum(one.size for one in ends.values())
@@ -61,29 +61,28 @@ def _streams(execution: Execution, room: int) -> tuple[dict[str, str], bool]:
     return texts, total > room
 
 
-def _some(title: str, items: list[str]) -> list[str]:
-    rest = [f"and {len(items) - _LISTED} more"] * (len(items) > _LISTED)
-    return [f"[{title}: {'; '.join([cut(i, 500) for i in items[:_LISTED]] + rest)}]"] * bool(items)
+def _listed(title: str, items: list[str]) -> list[str]:
+    """Returns a line that names the first few items, or no line if there are none."""
+    first = [truncate(item, 500) for item in items[:_LISTED]]
+    rest = [f"and {len(items) - _LISTED} more"] if len(items) > _LISTED else []
+    return [f"[{title}: {'; '.join(first + rest)}]"] if items else []
 
 
-def about_changes(reply: dict[str, Any]) -> list[str]:
+def describe_changes(reply: dict[str, Any]) -> list[str]:
     counts = ", ".join(f"{count} {how}" for how, count in reply["changes"].items() if count)
     numbers = [reply["revision"]] if reply["revision"] else reply.get("revisions", [])
     fate = ", ".join(map(str, [*numbers[:3], "…", numbers[-1]] if numbers[_LISTED:] else numbers))
     fate = f"revision{'s' * (len(numbers) > 1)} {fate}" if numbers else "not kept"
-    fate = (
-        f'held back, for diff with {{"execution": "{reply.get("id")}"}}'
-        if reply.get("held_until")
-        else fate
-    )
+    if reply.get("held_until"):
+        fate = f'held back, for diff with {{"execution": "{reply.get("id")}"}}'
+    conflicts = [quoted(one["path"]) for one in reply["conflicts"]]
+    uncertain = [quoted(path) for path in reply.get("uncertain", ())]
+    skipped = [f"{quoted(one['path'])}: {one['reason']}" for one in reply["skipped"]]
     return [
         *[f"[Files: {'; '.join(filter(None, (counts, fate)))}]"] * bool(counts or numbers),
-        *_some("Overwrote newer changes to", [shown(one["path"]) for one in reply["conflicts"]]),
-        *_some(
-            "Another command or a job may have written",
-            list(map(shown, reply.get("uncertain", ()))),
-        ),
-        *_some("Left out", [f"{shown(one['path'])}: {one['reason']}" for one in reply["skipped"]]),
+        *_listed("Overwrote newer changes to", conflicts),
+        *_listed("Another command or a job may have written", uncertain),
+        *_listed("Left out", skipped),
     ]
 
 
@@ -91,15 +90,15 @@ def _returned(value: Any, room: int) -> list[str]:
     if value is None:
         return []
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    short = cut(text, room)
+    short = truncate(text, room)
     note = "[The result is cut. Return less, or write it to a file and read that.]"
     return ["[Result]", short, *[note] * (len(short) < len(text))]
 
 
 def outcome(context: Context, execution: Execution, *, must_succeed: bool = False) -> Outcome:
     reply = render_summary(execution)
-    value = _returned(reply["value"], context.room * 3 // 4)
-    streams, is_cut = _streams(execution, context.room - len("".join(value).encode()))
+    value = _returned(reply["value"], context.output_bytes * 3 // 4)
+    streams, is_cut = _streams(execution, context.output_bytes - len("".join(value).encode()))
     stdout, stderr = (_COLOURS.sub("", text).removesuffix("\n") for text in streams.values())
     code = "" if execution.exit_code is None else f"Exit code {execution.exit_code}. "
     rows = [
@@ -107,17 +106,16 @@ def outcome(context: Context, execution: Execution, *, must_succeed: bool = Fals
         *["[stderr]", stderr] * bool(stderr),
         *value,
         f"[{code}Execution {execution.name}, on {execution.backend}.]",
-        *_some("Error", [reply["error"]["message"]] if reply["error"] else []),
+        *_listed("Error", [reply["error"]["message"]] if reply["error"] else []),
         *[f"[{_ENDINGS.get(Status(execution.status))}]"] * (execution.status in _ENDINGS),
         *["[It printed too much, and the end was not kept.]"] * execution.truncated,
-        *about_changes(reply),
-        *_some("Denied by the network policy", [one["message"] for one in reply["denied"]]),
-        *_some("Could not connect", [one["message"] for one in reply["network_errors"]]),
+        *describe_changes(reply),
+        *_listed("Denied by the network policy", [one["message"] for one in reply["denied"]]),
+        *_listed("Could not connect", [one["message"] for one in reply["network_errors"]]),
     ]
     has_run = execution.status == Status.FAILED and not (reply["error"] or must_succeed)
     data = reply | streams | {"truncated": execution.truncated or is_cut}
-    if context.actor.parent:  # Code often returns it whole, to the model.
+    if context.actor.parent:  # Code often returns all of this to the model.
         data = {name: data[name] for name in _ALWAYS} | {n: data[n] for n in _IF_ANY if data[n]}
-    return Outcome(
-        "\n".join(rows), data, is_error=execution.status != Status.COMPLETED and not has_run
-    )
+    is_error = execution.status != Status.COMPLETED and not has_run
+    return Outcome("\n".join(rows), data, is_error=is_error)
