@@ -1,5 +1,5 @@
-"""Which addresses a sandbox may be connected to. The tables are here, since those of
-`ipaddress` differ between versions of Python."""
+"""Which addresses a sandbox may connect to. The ranges are listed here because those of `ipaddress`
+differ between versions of Python."""
 
 from collections.abc import Collection
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
@@ -26,7 +26,7 @@ _ISATAP = (b"\0\0\x5e\xfe", b"\2\0\x5e\xfe")
 def why_refused(
     address: Address, own: Collection[Address] = (), allowed: Collection[Network] = ()
 ) -> str | None:
-    """What kind of address it is, unless it is public or in an allowed network."""
+    """Names the kind of address, or returns None if it is public or in an allowed network."""
     if isinstance(address, IPv6Address):
         address = address.ipv4_mapped or address
     if any(address in network for network in allowed):
@@ -45,5 +45,5 @@ def why_refused(
 def _embedded(address: IPv6Address) -> IPv4Address | None:
     if address.sixtofour:
         return address.sixtofour
-    is_last = address.packed[8:12] in _ISATAP or any(address in n for n in _ENDING_IN_IPV4)
-    return IPv4Address(address.packed[12:]) if is_last else None
+    has_ipv4 = address.packed[8:12] in _ISATAP or any(address in n for n in _ENDING_IN_IPV4)
+    return IPv4Address(address.packed[12:]) if has_ipv4 else None

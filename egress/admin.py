@@ -12,19 +12,14 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from egress import forms
 from egress.api.fields import Trial
-from egress.decision import MOST_RULES
+from egress.decision import MAX_RULES
 from egress.models import Policy, Rule, Secret
 from egress.services import policies, secrets
-from workspaces.access import Actor
 from workspaces.errors import sentences
 from workspaces.signed_in import EditAdmin, actor_of
 
 
-def _actor(request: HttpRequest, owned: Policy | Secret) -> Actor:
-    return actor_of(request, owned.team_id)
-
-
-class _OwnedAdmin(EditAdmin):
+class _TeamOwnedAdmin(EditAdmin):
     list_select_related = ("team",)
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
@@ -41,7 +36,7 @@ class RuleInline(admin.TabularInline[Rule, Policy]):
     formset = forms.RuleFormSet
     fields = ("action", "host", "ports", "methods", "path_prefix")
     extra = 1
-    max_num = MOST_RULES
+    max_num = MAX_RULES
 
     # A rule is a part of its policy, and has no permissions of its own.
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
@@ -54,7 +49,7 @@ class RuleInline(admin.TabularInline[Rule, Policy]):
 
 
 @admin.register(Policy)
-class PolicyAdmin(_OwnedAdmin):
+class PolicyAdmin(_TeamOwnedAdmin):
     form = forms.PolicyForm
     change_form_template = "admin/policy.html"
     change_list_template = "admin/policies.html"
@@ -98,7 +93,7 @@ class PolicyAdmin(_OwnedAdmin):
             asked = {"url": request.GET["url"], "method": request.GET.get("method") or "GET"}
             trial = Trial(data=asked)
             if trial.is_valid():
-                actor = _actor(request, policy)
+                actor = actor_of(request, policy.team_id)
                 context["verdict"] = policies.test(actor, policy.name, **trial.validated_data)
             else:
                 context["problem"] = " ".join(sentences(trial.errors))
@@ -106,9 +101,9 @@ class PolicyAdmin(_OwnedAdmin):
 
     def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: bool) -> None:
         if change:
-            policies.update(_actor(request, obj), obj.name, **form.policy)
+            policies.update(actor_of(request, obj.team_id), obj.name, **form.policy)
         else:
-            policies.create(_actor(request, obj), **form.policy)
+            policies.create(actor_of(request, obj.team_id), **form.policy)
             obj.pk = obj.team.policies.get(name=obj.name).pk
         if added := [str(Rule(**rule)) for rule in form.pasted_rules]:
             self.message_user(
@@ -128,11 +123,11 @@ class PolicyAdmin(_OwnedAdmin):
         return [str(policy) for policy in objs], {"policies": len(objs)}, set(), in_use
 
     def delete_model(self, request: HttpRequest, obj: Policy) -> None:
-        policies.delete(_actor(request, obj), obj.name)
+        policies.delete(actor_of(request, obj.team_id), obj.name)
 
 
 @admin.register(Secret)
-class SecretAdmin(_OwnedAdmin):
+class SecretAdmin(_TeamOwnedAdmin):
     form = forms.SecretForm
     list_display = ("name", "team", "sent_to", "header", "updated_at")
     list_filter = ("team",)
@@ -157,13 +152,13 @@ class SecretAdmin(_OwnedAdmin):
 
     def save_model(self, request: HttpRequest, obj: Secret, form: Any, change: bool) -> None:
         if change:
-            secrets.update(_actor(request, obj), obj.name, **form.secret)
+            secrets.update(actor_of(request, obj.team_id), obj.name, **form.secret)
         else:
-            obj.pk = secrets.create(_actor(request, obj), **form.secret).pk
+            obj.pk = secrets.create(actor_of(request, obj.team_id), **form.secret).pk
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         listed = [f"{secret} (used by: {self.used_by(secret)})" for secret in objs]
         return listed, {"secrets": len(objs)}, set(), []
 
     def delete_model(self, request: HttpRequest, obj: Secret) -> None:
-        secrets.delete(_actor(request, obj), obj.name)
+        secrets.delete(actor_of(request, obj.team_id), obj.name)

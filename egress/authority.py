@@ -1,4 +1,4 @@
-"""The installation's certificate authority, and the roots that it trusts itself."""
+"""The gateway's certificate authority (CA), and the root certificates that it trusts."""
 
 import ssl
 import tempfile
@@ -45,9 +45,9 @@ class Authority:
         return _bundle(key, builder.sign(key, hashes.SHA256()))
 
     def issue(self, *names: str) -> bytes:
-        """A server's key and certificate."""
+        """Returns a new key and certificate for a server with these names, as PEM."""
         key = ec.generate_private_key(ec.SECP256R1())
-        known_as = [
+        alt_names = [
             x509.IPAddress(ip_address(name)) if hosts.is_address(name) else x509.DNSName(name)
             for name in names
         ]
@@ -55,7 +55,7 @@ class Authority:
         builder = (
             _builder(key, _name(names[0][-64:]), self._certificate.subject, _LEAF_DAYS)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-            .add_extension(x509.SubjectAlternativeName(known_as), critical=False)
+            .add_extension(x509.SubjectAlternativeName(alt_names), critical=False)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
             .add_extension(issuer, critical=False)
         )
@@ -96,6 +96,7 @@ def _bundle(key: ec.EllipticCurvePrivateKey, certificate: x509.Certificate) -> b
 
 @cache
 def ours() -> Authority:
+    """Each node of a cluster has its own CA, since a container meets only its node's gateway."""
     path = Path(settings.DATA_DIR, "keys", "gateway.pem")
     try:
         return Authority(keyfiles.made_once(path, Authority.generate))
@@ -105,17 +106,18 @@ def ours() -> Authority:
 
 
 def serving(host: str) -> ssl.SSLContext:
+    """Returns the context with which the gateway answers a client's TLS as this host."""
     return _serving(host, datetime.now(UTC).toordinal())
 
 
 @lru_cache(256)
 def _serving(host: str, day: int) -> ssl.SSLContext:
-    return ours().serving(host)
+    return ours().serving(host)  # `day` makes the cache renew each certificate daily.
 
 
 @cache
 def extra_roots() -> bytes:
-    """As PEM, from files in PEM or DER."""
+    """Returns the operator's root certificates as PEM. Their files may hold PEM or DER."""
     found: list[x509.Certificate] = []
     for name in settings.EGRESS_CA_FILES:
         try:
@@ -148,6 +150,6 @@ def verifying() -> ssl.SSLContext:
 
 
 def trusted_by_containers() -> str:
-    """Where TLS passes through, the container is the one to verify: it gets the same roots."""
+    """A container gets the gateway's roots too, since it verifies the TLS that passes through."""
     public = Path(_public_roots()).read_text(errors="replace")
     return f"{public}\n{(extra_roots() + ours().certificate).decode()}"

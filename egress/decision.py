@@ -1,4 +1,7 @@
-"""Whether a policy allows a request. It needs no database, no DNS and no network."""
+"""Decides whether a policy allows a request, with no database, DNS or network.
+
+`decide` judges every request, for the gateway and the policy tester alike, so they cannot differ.
+"""
 
 import re
 from collections.abc import Collection
@@ -10,21 +13,21 @@ from egress.addresses import Address, Network, why_refused
 
 NONE, ALL, CUSTOM, DIRECT = MODES = ("none", "all", "custom", "direct")
 ALLOW, DENY = "allow", "deny"
-USUAL_PORTS = (80, 443)
-MOST_RULES = 2000
+DEFAULT_PORTS = (80, 443)
+MAX_RULES = 2000
 NO_MATCH = "no allow rule matches"
-SLOT = re.compile(r"\{(value|base64|)\}")  # In the format of a secret.
-_MOST_QUOTED = 3
+VALUE_FIELD = re.compile(r"\{(value|base64|)\}")  # A secret's value replaces it in its format.
+_MAX_QUOTED = 3
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Its host and its path prefix are normalised. Without ports, an allow covers the usual ones
-    and a deny covers all."""
+    """The host and the path prefix are normalised. Without ports, an allow rule covers 80 and 443,
+    and a deny rule covers every port."""
 
     action: str
     host: str
-    ports: tuple[int | str, ...] = ()  # Numbers, or ranges such as "8000-8999".
+    ports: tuple[int | str, ...] = ()  # Each is a number, or a range such as "8000-8999".
     methods: tuple[str, ...] = ()
     path_prefix: str = ""
 
@@ -35,7 +38,7 @@ class Rule:
 
     @property
     def is_narrow(self) -> bool:
-        """Whether it tells one request to its host from another."""
+        """A narrow rule applies only to some methods or paths of its host."""
         return bool(self.methods or self.path_prefix)
 
     def covers(self, host: str, port: int) -> bool:
@@ -43,10 +46,10 @@ class Rule:
             return False
         if self.action == DENY and not self.ports:
             return True
-        ranges = (str(one).split("-") for one in self.ports or USUAL_PORTS)
+        ranges = (str(one).split("-") for one in self.ports or DEFAULT_PORTS)
         return any(int(ends[0]) <= port <= int(ends[-1]) for ends in ranges)
 
-    def fits(self, method: str, path: str) -> bool:
+    def matches(self, method: str, path: str) -> bool:
         if self.methods and method.upper() not in self.methods:
             return False
         is_deny = self.action == DENY
@@ -54,8 +57,8 @@ class Rule:
 
     def __str__(self) -> str:
         ports = ",".join(map(str, self.ports))
-        place = hosts.join(self.host) + (ports and f":{ports}") + self.path_prefix
-        return " ".join(filter(None, (self.action, ",".join(self.methods), place)))
+        target = hosts.join(self.host) + (ports and f":{ports}") + self.path_prefix
+        return " ".join(filter(None, (self.action, ",".join(self.methods), target)))
 
 
 @dataclass(frozen=True)
@@ -79,12 +82,12 @@ class Policy:
 
 
 class Request(NamedTuple):
-    """With a normalised host. Without a method it is a tunnel, whose requests are not yet known."""
+    """The host is normalised. Without a method it is a tunnel, whose requests are not known yet."""
 
     host: str
     port: int
     method: str = ""
-    path: str = ""  # As it was sent, without the query.
+    path: str = ""  # It is as the client sent it, without the query.
     is_https: bool = False
 
     def __str__(self) -> str:
@@ -94,11 +97,11 @@ class Request(NamedTuple):
 @dataclass(frozen=True)
 class Decision:
     is_allowed: bool
-    rule: str  # The one that decided, or what stood in for one.
+    rule: str  # This names the rule that decided, or a stand-in such as "mode none".
     reason: str
-    would_deny: bool = False  # Allowed only because the policy is report-only.
+    would_deny: bool = False  # It is allowed only because the policy is report-only.
     is_narrow: bool = False  # Method or path matter here, so each request must be judged.
-    path: str = ""  # To send on: the one that was judged.
+    path: str = ""  # The server gets this path, which is the one that was judged.
     secrets: tuple[Secret, ...] = ()
 
 
@@ -128,7 +131,7 @@ def _may_carry_secrets(request: Request) -> bool:
 def _judge(policy: Policy, request: Request, rules: list[Rule]) -> Decision:
     path = request.path
     if not request.method:
-        fitting = [rule for rule in rules if rule.action == ALLOW or not rule.is_narrow]
+        matching = [rule for rule in rules if rule.action == ALLOW or not rule.is_narrow]
     else:
         if any(rule.path_prefix for rule in rules):
             try:
@@ -136,28 +139,28 @@ def _judge(policy: Policy, request: Request, rules: list[Rule]) -> Decision:
             except ValueError as error:
                 advice = f"Since a rule here is about paths, none may have {error}."
                 return denial(policy, request, "plain paths only", advice)
-        fitting = [rule for rule in rules if rule.fits(request.method, path)]
-    if denying := next((rule for rule in fitting if rule.action == DENY), None):
+        matching = [rule for rule in rules if rule.matches(request.method, path)]
+    if denying := next((rule for rule in matching if rule.action == DENY), None):
         return denial(policy, request, str(denying), "Only an admin can lift that rule.")
-    if fitting or policy.mode != CUSTOM:
-        rule = str(fitting[0]) if fitting else f"mode {policy.mode}"
+    if matching or policy.mode != CUSTOM:
+        rule = str(matching[0]) if matching else f"mode {policy.mode}"
         reason = f"The policy '{policy.name}' allows {request} (rule: {rule})."
         return Decision(True, rule, reason, path=path)
     return denial(policy, request, NO_MATCH, _advice(policy, request))
 
 
 def _advice(policy: Policy, request: Request) -> str:
-    near = [r for r in policy.rules if r.action == ALLOW and hosts.matches(r.host, request.host)]
-    if request.port not in USUAL_PORTS:  # Then the ports that go without saying are the point.
-        near = [replace(rule, ports=rule.ports or USUAL_PORTS) for rule in near]
-    listed = "; ".join(map(str, near[:_MOST_QUOTED])) + "; ..." * (len(near) > _MOST_QUOTED)
-    return f"For this host it has only: {listed}. " * bool(near) + "Ask an admin to allow this."
+    allows = [r for r in policy.rules if r.action == ALLOW and hosts.matches(r.host, request.host)]
+    if request.port not in DEFAULT_PORTS:  # The default ports then explain the denial.
+        allows = [replace(rule, ports=rule.ports or DEFAULT_PORTS) for rule in allows]
+    listed = "; ".join(map(str, allows[:_MAX_QUOTED])) + "; ..." * (len(allows) > _MAX_QUOTED)
+    return f"For this host it has only: {listed}. " * bool(allows) + "Ask an admin to allow this."
 
 
 def judge_address(
     policy: Policy, request: Request, address: Address, own: Collection[Address] = ()
 ) -> Decision | None:
-    """A denial, unless the address that the host led to may be dialled."""
+    """Returns a denial, or None if the address that the host resolved to may be dialled."""
     if kind := why_refused(address, own, policy.allow_networks):
         advice = f"It leads to {kind}. An operator can list that in allow_networks."
         return denial(policy, request, "public addresses only", advice)

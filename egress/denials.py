@@ -1,5 +1,5 @@
-"""What was denied, or failed, while an execution ran. Most clients do not show a proxy's reply,
-so the execution's own reply does."""
+"""Lists the requests that were denied or failed while an execution ran. Most clients do not show a
+proxy's reply, so the execution's own reply includes them."""
 
 import json
 import os
@@ -11,17 +11,17 @@ from typing import Any
 from egress.decision import Request
 from egress.refusals import Refusal
 
-_MOST = 20
+_MAX_ENTRIES = 20
 
 
-def note(files: Iterable[str], request: Request, policy: str, refusal: Refusal) -> None:
+def append(files: Iterable[str], request: Request, policy: str, refusal: Refusal) -> None:
     fields = {"host": request.host, "port": request.port, "message": refusal.message}
     fields |= {"policy": policy, "rule": refusal.rule} if refusal.is_denial else {}
     line = json.dumps(fields) + "\n"
     for path in files:
         with suppress(OSError), open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
             earlier = file.readlines()
-            if line not in earlier and len(earlier) < _MOST:
+            if line not in earlier and len(earlier) < _MAX_ENTRIES:
                 file.write(line)
 
 

@@ -10,19 +10,19 @@ from django.http import HttpRequest
 
 from egress import decision, pasted, ready_made
 from egress.api.fields import PolicyFields, RuleFields, SecretFields
-from egress.decision import MOST_RULES
+from egress.decision import MAX_RULES
 from egress.models import Secret
 from egress.services import policies
 from workspaces.forms import EditModelForm, checked_as
 from workspaces.models import Team
 from workspaces.signed_in import actor_of, as_form_error
 
-_TOO_MANY = f"A policy may have {MOST_RULES} rules."
-_NARROW = forms.TextInput({"size": 9})
+_TOO_MANY = f"A policy may have {MAX_RULES} rules."
+_SHORT_INPUT = forms.TextInput({"size": 9})
 
 
-class Words(forms.Field):
-    """A list, with commas, spaces or line ends between its items."""
+class WordsField(forms.Field):
+    """Takes a list with commas, spaces or line ends between its items."""
 
     def prepare_value(self, value: Any) -> Any:
         return ", ".join(map(str, value)) if isinstance(value, list) else value
@@ -34,7 +34,7 @@ class Words(forms.Field):
         return [str(item) for item in initial or ()] != self.to_python(data)
 
 
-class _Owned(EditModelForm):
+class _TeamOwnedForm(EditModelForm):
     request: HttpRequest
 
     @property
@@ -48,12 +48,12 @@ class _Owned(EditModelForm):
 
 
 class RuleForm(EditModelForm):
-    ports = Words(
+    ports = WordsField(
         required=False,
-        widget=_NARROW,
+        widget=_SHORT_INPUT,
         help_text="Such as 443, 8000-8999. Empty: 80 and 443 to allow, and every port to deny.",
     )
-    methods = Words(required=False, widget=_NARROW, help_text="Empty: all.")
+    methods = WordsField(required=False, widget=_SHORT_INPUT, help_text="Empty: all.")
 
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
@@ -70,13 +70,13 @@ class RuleFormSet(BaseInlineFormSet):  # type: ignore[type-arg]
         return [form.rule for form in kept]
 
     def clean(self) -> None:
-        """The rules decide, with the rest, whether the policy as a whole can stand."""
+        """Checks the policy as a whole, which is possible only once its rules are known."""
         super().clean()
         form = getattr(self.instance, "form", None)
         if any(self.errors) or form is None or form.errors:
             return
         form.policy["rules"] = _without_repeats(self.rules() + form.pasted_rules)
-        if len(form.policy["rules"]) > MOST_RULES:
+        if len(form.policy["rules"]) > MAX_RULES:
             raise forms.ValidationError(_TOO_MANY)
         with as_form_error():
             policies.check(actor_of(form.request, form.team.id), form.policy)
@@ -86,7 +86,7 @@ def _without_repeats(rules: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return list({decision.Rule.of(rule): rule for rule in rules}.values())
 
 
-def _pasting(label: str, help_text: str) -> forms.CharField:
+def _paste_field(label: str, help_text: str) -> forms.CharField:
     area = forms.Textarea({"rows": 3})
     return forms.CharField(label=label, required=False, widget=area, help_text=help_text)
 
@@ -96,7 +96,7 @@ class SecretChoice(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
         return f"{obj.team}/{obj}"
 
 
-class PolicyForm(_Owned):
+class PolicyForm(_TeamOwnedForm):
     include = forms.MultipleChoiceField(
         label="Ready-made rules",
         choices=[(name, name) for name in ready_made.HOSTS],
@@ -104,7 +104,7 @@ class PolicyForm(_Owned):
         widget=forms.CheckboxSelectMultiple,
         required=False,
     )
-    allow_networks = Words(
+    allow_networks = WordsField(
         required=False,
         widget=forms.TextInput({"class": "vTextField"}),
         help_text="Private networks that allowed hosts may resolve to, such as 10.1.0.0/16. "
@@ -113,17 +113,18 @@ class PolicyForm(_Owned):
     secrets = SecretChoice(
         Secret.objects.select_related("team"), widget=forms.CheckboxSelectMultiple, required=False
     )
-    allow = _pasting(
+    allow = _paste_field(
         "Add hosts to allow", "Hosts or URLs, in any case, on lines or with commas between them."
     )
-    deny = _pasting("Add hosts to deny", "An entry with no port is denied on every port.")
+    deny = _paste_field("Add hosts to deny", "An entry with no port is denied on every port.")
     opened_at = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         if self.instance.pk and isinstance(choice := self.fields.get("secrets"), SecretChoice):
             choice.queryset = self.instance.team.secrets.all()
-            self.fields["allow"].initial = self.request.GET.get("allow", "")  # It is a draft.
+            # The audit page links here with a proposed rule.
+            self.fields["allow"].initial = self.request.GET.get("allow", "")
             self.initial["opened_at"] = self.instance.updated_at.isoformat()
 
     def _pasted(self, action: str) -> list[dict[str, Any]]:
@@ -131,7 +132,7 @@ class PolicyForm(_Owned):
             found = pasted.rules(self.cleaned_data[action], action)
         except ValueError as error:
             raise forms.ValidationError({action: str(error)}) from error
-        if len(found) > MOST_RULES:
+        if len(found) > MAX_RULES:
             raise forms.ValidationError({action: _TOO_MANY})
         return [asdict(rule) for rule in found]
 
@@ -157,17 +158,17 @@ class PolicyForm(_Owned):
         }
         self.policy = checked_as(self, PolicyFields(data=sent))
         self.pasted_rules = self.policy.get("rules", [])
-        self.instance.form = self  # For the rules, which are checked later.
+        self.instance.form = self  # `RuleFormSet.clean` runs later, and needs this form.
         return self.cleaned_data
 
 
-class SecretForm(_Owned):
+class SecretForm(_TeamOwnedForm):
     value = forms.CharField(
         required=False,
         widget=forms.PasswordInput({"autocomplete": "new-password", "class": "vTextField"}),
         help_text="It is never shown again. Leave it empty to keep it.",
     )
-    hosts = Words(
+    hosts = WordsField(
         widget=forms.Textarea({"rows": 2}),
         help_text="It is added to HTTPS requests to these, on any port that the policy allows.",
     )

@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from egress import loading
-from egress.services import enforcement
+from egress.services import policies
 from workspaces import hooks
 
 
@@ -13,4 +13,4 @@ class Hooks(hooks.Egress):
         return policy.mode if policy else None
 
     def enforce(self) -> None:
-        enforcement.apply_now()
+        policies.enforce()

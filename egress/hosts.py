@@ -1,6 +1,6 @@
-"""One spelling for each host, so that no other spelling gets past a rule.
+"""Gives each host one spelling, so that no other spelling gets past a rule.
 
-Every function raises ValueError, in words for whoever typed the text.
+Bad input raises ValueError, with a message for whoever typed it.
 """
 
 import re
@@ -10,15 +10,15 @@ from ipaddress import IPv4Address, IPv6Address
 import idna
 
 ANY = "*"
-_LONGEST = 253
+_MAX_LENGTH = 253
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
-# No name ends in a number, and resolvers read what does as an address: 0x7f.1 is 127.0.0.1.
+# Resolvers read a host that ends in a number as an address: 0x7f.1 is 127.0.0.1.
 _NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*")
 _AUTHORITY = re.compile(r"(\[[^\]]*\]|[^:]*)(?::([0-9]{0,5}))?")
 
 
 def normalise(text: str) -> str:
-    """A lower-case ASCII name, or an address. IPv6 comes without brackets."""
+    """Returns a lower-case ASCII name or an address. An IPv6 address has no brackets."""
     try:
         return _normalise(text)
     except (ValueError, OSError):
@@ -26,7 +26,7 @@ def normalise(text: str) -> str:
 
 
 def _normalise(text: str) -> str:
-    if len(text) > 4 * _LONGEST or "%" in text:
+    if len(text) > 4 * _MAX_LENGTH or "%" in text:
         raise ValueError
     if ":" in text:
         address = IPv6Address(text[1:-1] if text[0] + text[-1] == "[]" else text)
@@ -35,7 +35,7 @@ def _normalise(text: str) -> str:
         labels = idna.uts46_remap(text, std3_rules=False).split(".")
         text = ".".join(x if x.isascii() else idna.alabel(x).decode() for x in labels)
     name = text.lower().rstrip(".")
-    if len(name) > _LONGEST or not _NAME.fullmatch(name):
+    if len(name) > _MAX_LENGTH or not _NAME.fullmatch(name):
         raise ValueError
     if _NUMBER.fullmatch(name.rpartition(".")[2]):
         return str(IPv4Address(socket.inet_aton(name)))
@@ -47,7 +47,7 @@ def is_address(host: str) -> bool:
 
 
 def split(authority: str) -> tuple[str, int | None]:
-    """ "host:port", with the host as it was typed."""
+    """Splits "host:port", and leaves the host as it was typed."""
     found = _AUTHORITY.fullmatch(authority)
     if not found or (found[2] and not 0 < int(found[2]) < 65536):
         raise ValueError(f"{authority[:80]!r} is not a host with a port from 1 to 65535.")
@@ -59,7 +59,7 @@ def join(host: str, port: int | None = None) -> str:
 
 
 def pattern(text: str) -> str:
-    """A host, `*.example.com` for every name below that one, or `*`."""
+    """Normalises a host, `*.example.com` (every name below that one) or `*`."""
     if text == ANY:
         return text
     name = text.removeprefix("*.")

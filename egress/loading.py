@@ -1,4 +1,4 @@
-"""From a name to the policy that is in force. Each call sees the latest edit."""
+"""Loads policies. Each call reads the policy's version, so the cache is never stale."""
 
 from functools import lru_cache
 from ipaddress import ip_network
@@ -28,7 +28,7 @@ def in_force(workspace: Workspace, backend: str) -> Policy:
 
 @lru_cache(256)
 def _compiled(row: models.Policy, version: UUID) -> Policy | None:
-    """None if it was edited while it was being read."""
+    """Returns None if the policy was edited while it was being read."""
     rules = [Rule.of(rule.described()) for rule in row.rules.all()]
     rules += [rule for name in row.include for rule in ready_made.POLICIES[name].rules]
     secrets = [

@@ -48,7 +48,7 @@ class Policy(models.Model):
     include = models.JSONField(default=list, blank=True)
     allow_networks = models.JSONField(default=list, blank=True)
     secrets = models.ManyToManyField(Secret, blank=True, related_name="policies")
-    # New with each change to it, its rules or its secrets, so that readers can keep the rest.
+    # Each edit of the policy, its rules or its secrets renews this, so readers can cache by it.
     version = models.UUIDField(default=uuid.uuid4, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
     updated_at = models.DateTimeField(auto_now=True)
@@ -83,7 +83,7 @@ class Rule(models.Model):
 
     class Meta:
         ordering = ("id",)
-        default_permissions = ()  # Those of its policy count.
+        default_permissions = ()  # The permissions of its policy apply.
 
     def __str__(self) -> str:
         return str(decision.Rule.of(self.described()))

@@ -1,4 +1,4 @@
-"""Rules from a list of hosts or URLs, as people type and paste them."""
+"""Makes rules from a list of hosts or URLs, as people type and paste them."""
 
 import re
 
@@ -15,18 +15,18 @@ _ENTRY = re.compile(r"(?:(\w+)://)?([^/?#]*)([^?#]*).*")
 
 def entries(text: str) -> list[str]:
     text = "\n".join(text.replace("\ufeff", "").splitlines()).strip()
-    if text.startswith("[") and '"' in text:  # A JSON list.
+    if text.startswith("[") and '"' in text:  # It is a JSON list.
         text = text.removeprefix("[").removesuffix("]")
     words = _SEPARATORS.split(_BULLET.sub("", _COMMENT.sub("", text)))
     return [entry for word in words if (entry := word.strip(_WRAPPING))]
 
 
 def rules(text: str, action: str) -> list[Rule]:
-    """Raises ValueError at the first entry that is neither."""
+    """Raises ValueError at the first entry that is neither a host nor a URL."""
     for word in text.split():
         if _LIST_IN_QUERY.search(word.partition("?")[2]):
-            place = word.partition("?")[0].rpartition("@")[2][:80]
-            raise ValueError(f"Where does the query of {place!r} end? Leave the query out.")
+            url = word.partition("?")[0].rpartition("@")[2][:80]
+            raise ValueError(f"Where does the query of {url!r} end? Leave the query out.")
     return list(dict.fromkeys(_rule(entry, action) for entry in entries(text)))
 
 

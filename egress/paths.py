@@ -1,10 +1,10 @@
-"""The path that a server will act on, as far as servers agree about that."""
+"""Works out which path a server will act on, as far as servers agree about that."""
 
 import re
 from functools import lru_cache
 from urllib.parse import quote, unquote_to_bytes
 
-_LONGEST = 8192
+_MAX_LENGTH = 8192
 _CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
 _STILL_ENCODED = re.compile(rb"%u?[0-9a-f]{2}", re.I)
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
@@ -12,9 +12,9 @@ _DOTS_IN_DISGUISE = re.compile(rb"\.\.?(;.*|[ .]*)", re.S)  # Tomcat and Windows
 
 
 def normalise(path: str) -> str:
-    """Without dot segments and doubled slashes. Raises ValueError where servers differ."""
-    if len(path) > _LONGEST:
-        raise ValueError(f"more than {_LONGEST} characters")
+    """Removes dot segments and doubled slashes. Raises ValueError where servers would differ."""
+    if len(path) > _MAX_LENGTH:
+        raise ValueError(f"more than {_MAX_LENGTH} characters")
     kept: list[str] = []
     plain = b""
     for segment in path.split("/"):
@@ -47,7 +47,7 @@ def _decoded(segment: str) -> bytes:
 
 
 def is_below(path: str, prefix: str, *, loosely: bool = False) -> bool:
-    """By whole segments, for normalised paths. `loosely` is for deny rules, and covers servers
+    """Compares normalised paths by whole segments. `loosely` is for deny rules, and covers servers
     that ignore case or `;parameters`."""
     wanted = _of_prefix(prefix, loosely)
     return _of_path(path, loosely)[: len(wanted)] == wanted
@@ -60,5 +60,5 @@ def _segments(path: str, loosely: bool) -> list[str]:
     return [one for one in segments if one]
 
 
-# One path meets every rule of its host, and a rule meets every path.
+# A path is compared with all rules of its host in a row, while a prefix recurs across requests.
 _of_path, _of_prefix = lru_cache(2)(_segments), lru_cache(4096)(_segments)

@@ -1,8 +1,8 @@
-"""The policies that need no row."""
+"""The built-in policies, which have no row in the database."""
 
 from egress.decision import ALL, ALLOW, CUSTOM, NONE, Policy, Rule
 
-# By host alone, so that their TLS is never terminated.
+# The rules name hosts alone, so that the gateway never has to terminate their TLS.
 HOSTS = {
     "npm": "registry.npmjs.org registry.yarnpkg.com",
     "pypi": "pypi.org files.pythonhosted.org",

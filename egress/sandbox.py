@@ -13,7 +13,7 @@ from egress.decision import DIRECT, Policy
 PLACEHOLDER = "added-by-the-deskhand-gateway"
 
 _PROXY = f"http://127.0.0.1:{PROXY_PORT}"
-_OWN = f"localhost,.localhost,127.0.0.1,127.0.0.0/8,0.0.0.0,::1,{HOSTNAME}"
+_NO_PROXY = f"localhost,.localhost,127.0.0.1,127.0.0.0/8,0.0.0.0,::1,{HOSTNAME}"
 _ROOTS = f"{CONTROL}/roots.pem"
 _TRUST = {
     **dict.fromkeys(
@@ -25,9 +25,9 @@ _TRUST = {
 }
 _PROXIED = {
     **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), _PROXY),
-    **dict.fromkeys(("no_proxy", "NO_PROXY"), _OWN),
+    **dict.fromkeys(("no_proxy", "NO_PROXY"), _NO_PROXY),
     "NODE_USE_ENV_PROXY": "1",
-    # pip takes a denial for a passing fault, and would wait eight seconds for it to clear.
+    # pip takes a denial for a temporary fault, and would wait eight seconds for it to clear.
     "PIP_RETRIES": "2",
 }
 # Node 22 calls its proxy support experimental at every start. The flag that drops one warning
@@ -49,7 +49,8 @@ def placeholders(policy: Policy) -> dict[str, str]:
 def container_environment(policy: Policy, has_own_image: bool) -> dict[str, str]:
     if policy.mode == DIRECT:
         return _TRUST
-    return _TRUST | _PROXIED | ({} if has_own_image else _QUIET_NODE)  # It may set its own.
+    # A custom image may set NODE_OPTIONS itself.
+    return _TRUST | _PROXIED | ({} if has_own_image else _QUIET_NODE)
 
 
 def container_network(workspace_id: UUID, backend: str, policy: Policy) -> Network:

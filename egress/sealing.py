@@ -1,4 +1,4 @@
-"""A secret's value is sealed to its team and its name."""
+"""Encrypts a secret's value, so that it decrypts only under the same team and name."""
 
 from uuid import UUID
 

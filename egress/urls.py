@@ -1,4 +1,4 @@
-"""A URL, in the parts that a policy judges."""
+"""Splits a URL into the parts that a policy judges."""
 
 import re
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from egress import hosts
 
-USUAL_PORTS = {"http": 80, "https": 443}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 _URL = re.compile(r"(https?)://([^/?#]*)([^?#]*)([^#]*)(#.*)?", re.I | re.S)
 
 
@@ -17,7 +17,7 @@ class Origin(NamedTuple):
 
     @property
     def authority(self) -> str:
-        return hosts.join(self.host, None if self.port == USUAL_PORTS[self.scheme] else self.port)
+        return hosts.join(self.host, None if self.port == DEFAULT_PORTS[self.scheme] else self.port)
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.authority}"
@@ -26,7 +26,7 @@ class Origin(NamedTuple):
 class Url(NamedTuple):
     origin: Origin
     path: str
-    query: str  # With its question mark.
+    query: str  # It includes the question mark.
 
 
 def parse(text: str) -> Url:
@@ -36,10 +36,10 @@ def parse(text: str) -> Url:
     if "@" in found[2]:
         raise ValueError("The URL has a user name in it. Send that in a header.")
     scheme, (host, port) = found[1].lower(), hosts.split(found[2])
-    origin = Origin(scheme, hosts.normalise(unquote(host)), port or USUAL_PORTS[scheme])
+    origin = Origin(scheme, hosts.normalise(unquote(host)), port or DEFAULT_PORTS[scheme])
     return Url(origin, found[3] or "/", found[4])
 
 
 def without_password(url: str) -> str:
-    """Nor its query, which may hold one too."""
+    """Removes the login, and the query too, since that may also hold a password."""
     return re.sub(r"(?<=://)[^/]*@", "", url, count=1).partition("?")[0]

@@ -1,1 +1,1 @@
-"""/egress-policies and /secrets"""
+"""The routes under /egress-policies and /secrets."""

@@ -9,13 +9,13 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from egress import hosts, paths, ready_made, sandbox, urls
-from egress.decision import ALLOW, DENY, MODES, MOST_RULES, SLOT, Request
+from egress.decision import ALLOW, DENY, MAX_RULES, MODES, VALUE_FIELD, Request
 from workspaces.api.parsing import StrictFields, Text
 from workspaces.models import validate_name
 
 T = TypeVar("T")
 
-_MOST = 100
+_MAX_ITEMS = 100
 _METHODS = """
     GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY PURGE PROPFIND PROPPATCH MKCOL COPY MOVE LOCK
     UNLOCK REPORT SEARCH
@@ -41,12 +41,14 @@ def _unique(items: list[T]) -> list[T]:
 
 
 def _texts(**options: Any) -> serializers.ListField:
-    return serializers.ListField(child=Text(), **{"required": False, "max_length": _MOST} | options)
+    return serializers.ListField(
+        child=Text(), **{"required": False, "max_length": _MAX_ITEMS} | options
+    )
 
 
 def _one_of(*choices: str, **options: Any) -> serializers.ChoiceField:
-    complaint: dict[str, Any] = {"invalid_choice": f"Give one of {', '.join(choices)}."}
-    return serializers.ChoiceField(choices, error_messages=complaint, **options)
+    errors: dict[str, Any] = {"invalid_choice": f"Give one of {', '.join(choices)}."}
+    return serializers.ChoiceField(choices, error_messages=errors, **options)
 
 
 @extend_schema_field({"oneOf": [{"type": "integer"}, {"type": "string", "example": "8000-8999"}]})
@@ -65,7 +67,7 @@ class RuleFields(StrictFields):
     ports = serializers.ListField(
         child=Port(),
         required=False,
-        max_length=_MOST,
+        max_length=_MAX_ITEMS,
         help_text="Default: 80 and 443 for an allow, and every port for a deny.",
     )
     methods = _texts(help_text="Default: all.")
@@ -76,8 +78,10 @@ class RuleFields(StrictFields):
 
     def validate_methods(self, methods: list[str]) -> list[str]:
         # A deny rule with a misspelt method would match nothing.
-        if odd := [one for one in methods if one.upper() not in _METHODS]:
-            raise serializers.ValidationError(f"{odd[0][:30]!r} is none of {', '.join(_METHODS)}.")
+        if unknown := [one for one in methods if one.upper() not in _METHODS]:
+            raise serializers.ValidationError(
+                f"{unknown[0][:30]!r} is none of {', '.join(_METHODS)}."
+            )
         return _unique([method.upper() for method in methods])
 
     def validate_path_prefix(self, text: str) -> str:
@@ -92,7 +96,7 @@ class RuleFields(StrictFields):
         # A PATCH makes every field optional, those of a rule too.
         for name in {"action", "host"} - fields.keys():
             raise serializers.ValidationError({name: "This field is required."})
-        if fields.get("path_prefix") == "/":  # It is every path, so no reason to read requests.
+        if fields.get("path_prefix") == "/":  # It matches every path, so TLS need not be opened.
             del fields["path_prefix"]
         return fields
 
@@ -100,7 +104,7 @@ class RuleFields(StrictFields):
 class PolicyFields(StrictFields):
     name = Text(validators=[validate_name])
     mode = _one_of(*MODES, required=False, help_text="Default: custom.")
-    rules = serializers.ListField(child=RuleFields(), required=False, max_length=MOST_RULES)
+    rules = serializers.ListField(child=RuleFields(), required=False, max_length=MAX_RULES)
     include = serializers.ListField(
         child=_one_of(*ready_made.HOSTS),
         required=False,
@@ -111,7 +115,7 @@ class PolicyFields(StrictFields):
     report_only = serializers.BooleanField(required=False)
 
     def to_internal_value(self, data: Any) -> Any:
-        """A reply can be edited and sent back."""
+        """Ignores the fields that only replies have, so that one can be edited and sent back."""
         return super().to_internal_value(
             {k: data[k] for k in data.keys() - {"built_in", "audited"}}
         )
@@ -134,7 +138,7 @@ class SecretFields(StrictFields):
     env = Text(required=False, allow_blank=True, allow_null=True, max_length=100)
 
     def validate_value(self, text: str) -> str:
-        # From a file it comes with a line end, and perhaps a byte order mark.
+        # A value from a file comes with a line end, and perhaps a byte order mark.
         if not _PRINTABLE.fullmatch(text := text.lstrip("\ufeff").strip()):
             raise serializers.ValidationError("A header takes one line of printable ASCII.")
         return text
@@ -151,7 +155,7 @@ class SecretFields(StrictFields):
         return name
 
     def validate_format(self, text: str) -> str:
-        if not _PRINTABLE.fullmatch(text) or not SLOT.search(text):
+        if not _PRINTABLE.fullmatch(text) or not VALUE_FIELD.search(text):
             raise serializers.ValidationError("Give one line with {value} or {base64} in it.")
         return text.strip()
 

@@ -1,4 +1,4 @@
-"""/egress-policies"""
+"""The routes under /egress-policies."""
 
 from typing import Any
 
@@ -56,7 +56,7 @@ class OnePolicy(Endpoint):
 
     @route(policies.DELETE, "Delete a policy", replies={204: None})
     def delete(self, call: Call, policy: str) -> HttpResponse:
-        """Refused while a workspace uses it."""
+        """It is refused while a workspace uses it."""
         policies.delete(call.actor, policy)
         return HttpResponse(status=204)
 

@@ -1,4 +1,4 @@
-"""/secrets"""
+"""The routes under /secrets."""
 
 from typing import Any
 

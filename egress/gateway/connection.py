@@ -21,12 +21,12 @@ from egress.refusals import Refusal
 
 _IDLE_SECONDS = 120
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
-_ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"  # A fatal alert of TLS.
+_ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"  # This is a fatal TLS alert.
 _WEB_PORTS = (80, 443)
 
 
 class Internal(Protocol):
-    """The gateway answers some addresses by itself, under any policy, through this."""
+    """Serves the addresses that the gateway answers by itself, under any policy."""
 
     async def serve(
         self, caller: Caller, client: Peer, request: h11.Request, url: urls.Url
@@ -34,20 +34,20 @@ class Internal(Protocol):
         """Returns False, having done nothing, if the URL is not one of those."""
 
     def refusal_of(self, caller: Caller, url: urls.Url) -> Refusal | None:
-        """May refuse any other URL before the policy is asked."""
+        """Returns a refusal for any other URL that must not even reach the policy."""
 
 
 class Connection:
     def __init__(
-        self, client: Wire, caller: Caller, internal: Internal, crowding: Refusal | None
+        self, client: Wire, caller: Caller, internal: Internal, over_limit: Refusal | None
     ) -> None:
-        """With `crowding`, that is the answer to whatever it asks."""
-        self._client, self._caller, self._crowding = client, caller, crowding
+        """If `over_limit` is given, every request is refused with it."""
+        self._client, self._caller, self._over_limit = client, caller, over_limit
         self._internal = internal
         self._upstream: dialling.Upstream | None = None
-        self._reaches: urls.Origin | None = None
-        # How to word a refusal, in whatever the client speaks by now.
-        self._wording: Callable[[Refusal], bytes] = Refusal.as_reply
+        self._upstream_origin: urls.Origin | None = None
+        # This changes with the protocol that the client speaks: HTTP, SOCKS or TLS.
+        self._encode_refusal: Callable[[Refusal], bytes] = Refusal.as_reply
 
     async def serve(self) -> None:
         is_clean = False
@@ -58,7 +58,7 @@ class Connection:
                 is_clean = True
         finally:
             self._client.close(abruptly=not is_clean)
-            self._hang_up()
+            self._close_upstream()
 
     async def _serve(self) -> None:
         try:
@@ -66,32 +66,32 @@ class Connection:
                 self._client.unread(first := await self._client.receive())
             await (self._socks() if first.startswith(socks.VERSION) else self._requests())
         except Refusal as refusal:
-            await self._client.send(self._wording(refusal))
+            await self._client.send(self._encode_refusal(refusal))
         await self._client.linger()
 
-    def _hang_up(self) -> None:
+    def _close_upstream(self) -> None:
         if self._upstream:
             self._upstream.wire.close()
         self._upstream = None
 
-    async def _unreadable(self, problem: object) -> NoReturn:
+    async def _reject(self, problem: object) -> NoReturn:
         await record_refusal(self._caller, refusal := Refusal.invalid(problem))
         raise refusal
 
     async def _socks(self) -> None:
-        self._wording = socks.reply
+        self._encode_refusal = socks.reply
         try:
             async with asyncio.timeout(_IDLE_SECONDS):
                 host, port = await socks.read_target(self._client)
             host = hosts.normalise(host)
         except ValueError as error:
-            await self._unreadable(error)
+            await self._reject(error)
         await self._tunnel(host, port, socks.reply())
 
     async def _requests(self, within: urls.Origin | None = None) -> None:
-        """`within` is the tunnel's own target, which is all that a request in it may name."""
+        """Serves HTTP requests in turn. In a tunnel, they may name only its target, `within`."""
         while True:
-            self._wording, client = Refusal.as_reply, Peer(self._client, h11.SERVER)
+            self._encode_refusal, client = Refusal.as_reply, Peer(self._client, h11.SERVER)
             try:
                 async with asyncio.timeout(_IDLE_SECONDS):
                     request = await messages.read_request(client)
@@ -101,9 +101,9 @@ class Connection:
             except TimeoutError:
                 return None
             except h11.RemoteProtocolError:  # Its text would quote the request.
-                await self._unreadable(f"It is not HTTP/1, or is over {messages.HEAD_BYTES} bytes.")
+                await self._reject(f"It is not HTTP/1, or is over {messages.HEAD_BYTES} bytes.")
             except ValueError as error:
-                await self._unreadable(error)
+                await self._reject(error)
             if request.method == b"CONNECT":
                 client.release()
                 return await self._tunnel(url.origin.host, url.origin.port, _ESTABLISHED)
@@ -116,114 +116,117 @@ class Connection:
     ) -> None:
         origin = within or url.origin
         is_https = origin.scheme == "https"
-        asked = Request(origin.host, origin.port, request.method.decode(), url.path, is_https)
-        self._wording = partial(_wording_for, client, request)
-        if not self._crowding and await self._internal.serve(self._caller, client, request, url):
+        judged = Request(origin.host, origin.port, request.method.decode(), url.path, is_https)
+        self._encode_refusal = partial(_http_refusal, client, request)
+        if not self._over_limit and await self._internal.serve(self._caller, client, request, url):
             return
-        refusal = self._crowding or self._internal.refusal_of(self._caller, url)
-        async with attempt(self._caller, asked, refusal) as current:
+        refusal = self._over_limit or self._internal.refusal_of(self._caller, url)
+        async with attempt(self._caller, judged, refusal) as current:
             current.require_agreement("URL", url.origin.host, url.origin.port)
             if named := messages.value(request.headers, b"host").decode("latin-1"):
                 current.require_agreement("Host header", *_split(named))
-            upstream = await self._reach(current, origin)
+            upstream = await self._connect(current, origin)
             if is_https and not isinstance(upstream.wire, TlsWire):
-                await dialling.secure(upstream, origin.host)
-            # Only now, since an edit may have changed its secrets meanwhile.
+                await dialling.start_tls(upstream, origin.host)
+            # The exchange is made last, since an edit may have changed the secrets meanwhile.
             exchange = Exchange(current, client, request, url._replace(origin=origin))
             if not await exchange.run(upstream):
-                self._hang_up()
+                self._close_upstream()
 
-    async def _reach(self, current: Attempt, origin: urls.Origin) -> dialling.Upstream:
-        if self._upstream and self._reaches == origin and self._upstream.wire.is_quiet():
-            current.use(self._upstream.address, self._upstream.own)
+    async def _connect(self, current: Attempt, origin: urls.Origin) -> dialling.Upstream:
+        if self._upstream and self._upstream_origin == origin and self._upstream.wire.is_idle():
+            current.check_address(self._upstream.address, self._upstream.own)
         else:
-            self._hang_up()
-            self._upstream, self._reaches = await dialling.dial(current), origin
+            self._close_upstream()
+            self._upstream, self._upstream_origin = await dialling.dial(current), origin
         return self._upstream
 
     async def _tunnel(self, host: str, port: int, established: bytes) -> None:
-        async with attempt(self._caller, Request(host, port), self._crowding) as current:
-            self._hang_up()
+        async with attempt(self._caller, Request(host, port), self._over_limit) as current:
+            self._close_upstream()
             self._upstream = await dialling.dial(current)
             await current.opened()
             outer = self._client
             await outer.send(established)
-            self._wording = lambda refusal: b""
-            before = outer.bytes_in - outer.held_bytes, outer.bytes_out
+            self._encode_refusal = lambda refusal: b""
+            before = outer.bytes_in - outer.buffered_bytes, outer.bytes_out
             try:
-                with suppress(ConnectionError):  # Many end a tunnel with a reset.
+                with suppress(ConnectionError):  # Many clients end a tunnel with a reset.
                     return await self._carry(current, self._upstream.wire)
             except Refusal as refusal:
-                if self._reaches is None:  # Otherwise it is a request's, and on record as that.
+                if self._upstream_origin is None:  # Otherwise a request in it has recorded this.
                     raise
-                return await self._client.send(self._wording(refusal))
+                return await self._client.send(self._encode_refusal(refusal))
             finally:
                 current.count(outer.bytes_in - before[0], outer.bytes_out - before[1])
         raise ConnectionAbortedError
 
     async def _carry(self, tunnel: Attempt, server: Wire) -> None:
-        self._reaches = None
-        if not _must_be_read(tunnel, tunnel.decision):
+        """Relays the tunnel's bytes, or serves it as HTTP where its requests must be judged."""
+        self._upstream_origin = None
+        if not _must_read(tunnel, tunnel.decision):
             await first_readable(self._client, server)
-            if self._client.is_quiet():  # As in SSH and SMTP, the server speaks first.
-                tunnel.holds = lambda decision: not _must_be_read(tunnel, decision)
+            if self._client.is_idle():  # As in SSH and SMTP, the server speaks first.
+                tunnel.may_continue = lambda decision: not _must_read(tunnel, decision)
                 return await relay(
-                    self._client, server, first=partial(self._vet_late, tunnel, server)
+                    self._client, server, first=partial(self._inspect_late, tunnel, server)
                 )
         async with asyncio.timeout(_IDLE_SECONDS):
-            protocol = await self._vet(tunnel)
+            protocol = await self._inspect(tunnel)
         decision, (host, port) = tunnel.decision, tunnel.request[:2]
         if protocol == opening.TLS and (decision.is_narrow or decision.secrets):
             tunnel.detail["terminated"] = True
-            await self._terminate(host)
+            await self._terminate_tls(host)
         elif protocol != opening.HTTP:
             is_tls = protocol == opening.TLS
-            tunnel.holds = lambda new: not (new.is_narrow or (is_tls and new.secrets))
+            tunnel.may_continue = lambda new: not (new.is_narrow or (is_tls and new.secrets))
             first = None if is_tls else partial(self._require_no_http, tunnel, server)
             return await relay(self._client, server, first=first)
-        self._reaches = urls.Origin("http" if protocol == opening.HTTP else "https", host, port)
-        return await self._requests(self._reaches)
+        scheme = "http" if protocol == opening.HTTP else "https"
+        self._upstream_origin = urls.Origin(scheme, host, port)
+        return await self._requests(self._upstream_origin)
 
-    async def _vet(self, tunnel: Attempt) -> str:
-        said = await opening.read(self._client)
-        if said is None:
+    async def _inspect(self, tunnel: Attempt) -> str:
+        """Returns the protocol that the client speaks, and refuses one that may not pass."""
+        first = await opening.read(self._client)
+        if first is None:
             return ""
-        tunnel.detail["protocol"] = said.protocol
-        if said.server_name is not None:
-            self._wording = lambda refusal: _ACCESS_DENIED
-            tunnel.require_agreement("TLS hello", said.server_name)
-        if said.protocol == opening.OTHER and tunnel.request.port in _WEB_PORTS:
+        tunnel.detail["protocol"] = first.protocol
+        if first.server_name is not None:
+            self._encode_refusal = lambda refusal: _ACCESS_DENIED
+            tunnel.require_agreement("TLS hello", first.server_name)
+        if first.protocol == opening.OTHER and tunnel.request.port in _WEB_PORTS:
             advice = "On ports 80 and 443 a tunnel carries only TLS, HTTP or SSH."
             raise tunnel.refusal("names must agree", advice)
-        if said.protocol in (opening.OTHER, opening.SSH) and _must_be_read(tunnel, tunnel.decision):
+        if first.protocol in (opening.OTHER, opening.SSH) and _must_read(tunnel, tunnel.decision):
             advice = "It has rules on methods or paths here, so only HTTP can pass."
             raise tunnel.refusal(tunnel.decision.rule, advice)
-        return said.protocol
+        return first.protocol
 
-    async def _vet_late(self, tunnel: Attempt, server: Wire) -> None:
-        if await self._vet(tunnel) != opening.TLS:
+    async def _inspect_late(self, tunnel: Attempt, server: Wire) -> None:
+        if await self._inspect(tunnel) != opening.TLS:
             await self._require_no_http(tunnel, server)
 
     async def _require_no_http(self, tunnel: Attempt, server: Wire) -> None:
         if await opening.turns_out_http(self._client, server):
             raise tunnel.refusal("names must agree", "Its HTTP request came too late to be read.")
 
-    async def _terminate(self, host: str) -> None:
+    async def _terminate_tls(self, host: str) -> None:
         self._client = secured = TlsWire(self._client, authority.serving(host), None)
-        self._wording = lambda refusal: b""
+        self._encode_refusal = lambda refusal: b""
         try:
             async with asyncio.timeout(_IDLE_SECONDS):
-                await secured.shake_hands()
+                await secured.handshake()
         except (OSError, EOFError) as error:
             message = "The client broke off TLS. It must trust the gateway's CA, and use HTTP/1.1."
             raise Refusal(502, "tls", message) from error
 
 
-def _must_be_read(tunnel: Attempt, decision: Decision) -> bool:
+def _must_read(tunnel: Attempt, decision: Decision) -> bool:
     return decision.is_narrow and not tunnel.policy.report_only
 
 
-def _wording_for(client: Peer, request: h11.Request, refusal: Refusal) -> bytes:
+def _http_refusal(client: Peer, request: h11.Request, refusal: Refusal) -> bytes:
     if client.http.our_state is not h11.SEND_RESPONSE:
         raise ConnectionAbortedError  # Half of a reply has gone.
     return refusal.as_reply(has_body=request.method != b"HEAD")

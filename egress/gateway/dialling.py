@@ -1,4 +1,4 @@
-"""Reaching a server: its name is resolved once, and only an address that was judged is dialled."""
+"""Connects to a server. Its name is resolved once, and only a judged address is dialled."""
 
 import asyncio
 import base64
@@ -26,9 +26,9 @@ from egress.refusals import Refusal
 
 _CONNECT_SECONDS = 20
 _NEXT_ADDRESS_SECONDS = 0.25
-_LOOK_UPS_EACH = 8
+_LOOKUPS_PER_WORKSPACE = 8
 _resolvers = ThreadPoolExecutor(256)
-_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+_lookup_slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Upstream:
     wire: Wire
     address: Address | None = None
     own: frozenset[Address] = field(default_factory=frozenset)
-    is_proxy: bool = False  # It takes whole URLs.
+    is_proxy: bool = False  # A proxy is sent whole URLs.
     is_used: bool = False
 
 
@@ -50,25 +50,24 @@ def _address(text: str) -> Address:
     return ip_address(text.partition("%")[0])
 
 
-async def _resolve(host: str, port: int, asker: str) -> tuple[list[Any], frozenset[Address]]:
+async def _resolve(host: str, port: int, workspace: str) -> tuple[list[Any], frozenset[Address]]:
     def look_up() -> tuple[list[Any], frozenset[Address]]:
         try:
-            return socket.getaddrinfo(
-                host.encode(), port, type=socket.SOCK_STREAM
-            ), _own_addresses()
+            found = socket.getaddrinfo(host.encode(), port, type=socket.SOCK_STREAM)
         except socket.gaierror as error:
             message = f"The gateway could not resolve {host}: {error.strerror}."
             raise Refusal(502, "unresolved", message) from error
+        return found, _own_addresses()
 
     def release(ended: asyncio.Future[Any]) -> None:
         ended.exception()  # Whoever asked may have given up.
-        turns.release()
+        slots.release()
 
     if hosts.is_address(host):
         return look_up()
     # A look-up cannot be cancelled, so slow ones of one workspace could take every thread.
-    turns = _turns.setdefault(asker, asyncio.Semaphore(_LOOK_UPS_EACH))
-    await turns.acquire()
+    slots = _lookup_slots.setdefault(workspace, asyncio.Semaphore(_LOOKUPS_PER_WORKSPACE))
+    await slots.acquire()
     running = asyncio.get_running_loop().run_in_executor(_resolvers, look_up)
     running.add_done_callback(release)
     return await asyncio.shield(running)
@@ -83,16 +82,16 @@ async def _connect(candidates: list[Any]) -> Wire:
 
 
 async def dial(attempt: Attempt) -> Upstream:
-    place = hosts.join(*attempt.request[:2])
+    host_port = hosts.join(*attempt.request[:2])
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
             return await _dial(attempt)
     except TimeoutError as error:
-        message = f"The gateway could not reach {place} in {_CONNECT_SECONDS} seconds."
+        message = f"The gateway could not reach {host_port} in {_CONNECT_SECONDS} seconds."
         raise Refusal(504, "unreachable", message) from error
     except OSError as error:
         problem = os.strerror(error.errno) if error.errno else "no address answered"
-        message = f"The gateway could not reach {place}: {problem}."
+        message = f"The gateway could not reach {host_port}: {problem}."
         raise Refusal(502, "unreachable", message) from error
 
 
@@ -100,24 +99,24 @@ async def _dial(attempt: Attempt) -> Upstream:
     request, proxy = attempt.request, settings.EGRESS_PROXY
     if proxy and settings.EGRESS_UNSAFE_PROXY_RESOLVES and not hosts.is_address(request.host):
         if request.method and not request.is_https:
-            return Upstream(await _reach_proxy(), is_proxy=True)
+            return Upstream(await _connect_to_proxy(), is_proxy=True)
         return Upstream(await _through_proxy(request.host, request.port))
     found, own = await _resolve(request.host, request.port, attempt.caller.workspace)
     permitted, refusals = [], []
     for candidate in found:
         try:
-            attempt.use(_address(candidate[4][0]), own)
+            attempt.check_address(_address(candidate[4][0]), own)
             permitted.append(candidate)
         except Refusal as refusal:
             refusals.append(refusal)
     if not permitted:
         raise refusals[0]
-    attempt.use(address := _address(permitted[0][4][0]), own)
+    attempt.check_address(address := _address(permitted[0][4][0]), own)
     if proxy and not any(address in network for network in attempt.policy.allow_networks):
         return Upstream(await _through_proxy(str(address), request.port), address, own)
     wire = await _connect(permitted)
     try:
-        attempt.use(address := _address(wire.socket.getpeername()[0]), own)
+        attempt.check_address(address := _address(wire.socket.getpeername()[0]), own)
     except BaseException:
         wire.close()
         raise
@@ -132,7 +131,7 @@ def proxy_credentials() -> Headers:
     return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(login))]
 
 
-async def _reach_proxy() -> Wire:
+async def _connect_to_proxy() -> Wire:
     proxy = settings.EGRESS_PROXY
     assert proxy
     try:
@@ -143,18 +142,18 @@ async def _reach_proxy() -> Wire:
 
 
 async def _through_proxy(host: str, port: int) -> Wire:
-    proxy, place = Peer(await _reach_proxy(), h11.CLIENT), hosts.join(host, port).encode()
+    proxy, host_port = Peer(await _connect_to_proxy(), h11.CLIENT), hosts.join(host, port).encode()
     try:
-        headers = [(b"Host", place), *proxy_credentials()]
-        await proxy.send(h11.Request(method=b"CONNECT", target=place, headers=headers))
+        headers = [(b"Host", host_port), *proxy_credentials()]
+        await proxy.send(h11.Request(method=b"CONNECT", target=host_port, headers=headers))
         await proxy.send(h11.EndOfMessage())
         try:
             status = (await proxy.next()).status_code
         except h11.ProtocolError:
             status = 0
         if not 200 <= status < 300:
-            said = f"answered {status}" if status else "did not answer in HTTP"
-            raise Refusal(502, "unreachable", f"The gateway's upstream proxy {said}.")
+            problem = f"answered {status}" if status else "did not answer in HTTP"
+            raise Refusal(502, "unreachable", f"The gateway's upstream proxy {problem}.")
     except BaseException:
         proxy.wire.close()
         raise
@@ -162,11 +161,11 @@ async def _through_proxy(host: str, port: int) -> Wire:
     return proxy.wire
 
 
-async def secure(upstream: Upstream, host: str) -> None:
+async def start_tls(upstream: Upstream, host: str) -> None:
     upstream.wire = wire = TlsWire(upstream.wire, authority.verifying(), host)
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
-            await wire.shake_hands()
+            await wire.handshake()
     except ssl.SSLCertVerificationError as error:
         problem = error.verify_message.rstrip(".")
         message = f"The gateway could not verify the certificate of {host}: {problem}."

@@ -1,4 +1,4 @@
-"""Passing one allowed request on, and its reply back. Redirects are the client's to follow."""
+"""Passes one allowed request on, and its reply back. The client follows redirects itself."""
 
 import asyncio
 from contextlib import suppress
@@ -30,15 +30,15 @@ class Exchange:
         self._decision = attempt.decision
         self._injection = Injection(attempt.workspace.team_id, self._decision.secrets)
         self._is_switched = False
-        if messages.value(request.headers, b"upgrade"):  # It would keep what a secret opened.
-            attempt.holds = lambda decision: decision.secrets == self._decision.secrets
+        if messages.value(request.headers, b"upgrade"):  # It must not outlast a secret's removal.
+            attempt.may_continue = lambda decision: decision.secrets == self._decision.secrets
 
     async def run(self, upstream: dialling.Upstream) -> bool:
-        """Whether the upstream can take another request."""
+        """Returns whether the upstream connection can take another request."""
         self._upstream, self._server = upstream, Peer(upstream.wire, h11.CLIENT)
         if self._injection.names:
             self._attempt.detail["secrets"] = self._injection.names
-        with suppress(OSError):  # Reading its reply will tell.
+        with suppress(OSError):  # Reading the reply will report the failure.
             await self._server.send(self._outgoing())
         await alongside(self._download(), self._upload())
         self._server.release()
@@ -56,7 +56,7 @@ class Exchange:
         headers = [(b"Host", origin.authority.encode()), *self._injection.added_to(headers)]
         if messages.value(request.headers, b"transfer-encoding"):
             headers.append((b"Transfer-Encoding", b"chunked"))
-        # No other upgrade: after one to HTTP/2, later requests would pass unseen.
+        # Only WebSocket may upgrade. After an upgrade to HTTP/2, requests would pass unseen.
         if messages.value(request.headers, b"upgrade").lower() == b"websocket":
             headers += _UPGRADE
         target = self._decision.path + self._url.query
@@ -65,6 +65,7 @@ class Exchange:
         return h11.Request(method=request.method, target=target, headers=headers)
 
     async def _upload(self) -> None:
+        """Sends the request's body, and then raises if the client leaves before the reply ends."""
         while True:
             event = await self._client.next()
             is_data = isinstance(event, h11.Data)
@@ -121,7 +122,7 @@ class Exchange:
         length = 0 if is_empty else int(stated) if stated else None
         pending, is_last = self._head(reply, []), False
         while True:
-            # Before the client has it all: its execution must not end ahead of its events.
+            # The event precedes the last byte, so that an execution cannot end before its events.
             if is_last or attempt.received == length:
                 await attempt.record()
             await client.wire.send(pending)

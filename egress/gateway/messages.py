@@ -1,4 +1,4 @@
-"""One HTTP/1.1 exchange on a wire. h11 parses and frames it."""
+"""HTTP/1.1 messages on a connection. h11 parses and frames them."""
 
 import asyncio
 import re
@@ -21,16 +21,16 @@ _HOP_BY_HOP = frozenset(
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 
 
-def _mend(name: str, slow: bytes, linear: bytes) -> None:
-    """Two of h11's patterns take quadratic time on a run of spaces, and would stop the loop."""
+def _patch_pattern(name: str, slow: bytes, linear: bytes) -> None:
+    """Two of h11's patterns take quadratic time on a run of spaces, and would block the loop."""
     pattern = getattr(_readers, name).pattern
     if pattern.count(slow) != 1:
         raise ImportError(f"This version of h11 has another {name}.")
     setattr(_readers, name, re.compile(pattern.replace(slow, linear)))
 
 
-_mend("header_field_re", rb":[ \t]*", rb":[ \t]*+")
-_mend("chunk_header_re", rb";.*", rb";[^\r\n]*+")
+_patch_pattern("header_field_re", rb":[ \t]*", rb":[ \t]*+")
+_patch_pattern("chunk_header_re", rb";.*", rb";[^\r\n]*+")
 
 
 class Peer:
@@ -39,21 +39,21 @@ class Peer:
         self.http = h11.Connection(our_role, HEAD_BYTES)
 
     @property
-    def _room(self) -> int | None:
+    def _read_limit(self) -> int | None:
         """h11 limits a head only while it is incomplete."""
         return None if self.http.their_state is h11.SEND_BODY else _HEAD_PIECE_BYTES
 
     async def next(self) -> Any:
         await asyncio.sleep(0)  # One read may hold thousands of chunks.
         while (event := self.http.next_event()) is h11.NEED_DATA:
-            self.http.receive_data(await self.wire.receive(self._room))
+            self.http.receive_data(await self.wire.receive(self._read_limit))
         return event
 
     async def send(self, event: h11.Event) -> None:
         await self.wire.send(self.http.send(event) or b"")
 
     def release(self) -> None:
-        """Gives back to the wire what was read beyond this exchange."""
+        """Gives back to the wire the bytes that were read beyond this exchange."""
         self.wire.unread(self.http.trailing_data[0])
 
     @property
@@ -62,7 +62,7 @@ class Peer:
 
 
 async def read_request(client: Peer) -> h11.Request | None:
-    """None if the client has left."""
+    """Returns None if the client has left."""
     data = bytearray()
     while len(data) < HEAD_BYTES and (more := await client.wire.receive(_HEAD_PIECE_BYTES)):
         data += more if data else more.lstrip(b"\r\n")
@@ -82,7 +82,7 @@ def value(headers: Iterable[tuple[bytes, bytes]], name: bytes) -> bytes:
 
 
 def without(headers: Headers, *names: bytes) -> Headers:
-    """Some servers take _ in a name for -."""
+    """Drops the named headers, also if spelt with _ for -, which some servers treat alike."""
     unwanted = {name.lower().replace(b"_", b"-") for name in names}
     return [(n, text) for n, text in headers if n.lower().replace(b"_", b"-") not in unwanted]
 

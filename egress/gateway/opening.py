@@ -1,4 +1,4 @@
-"""What a client's first bytes in a tunnel say that it speaks. They stay on the wire."""
+"""Sniffs a tunnel's protocol from the client's first bytes, and leaves them to be read again."""
 
 import asyncio
 import re
@@ -10,10 +10,10 @@ from egress.gateway.wire import Wire
 
 TLS, HTTP, SSH, OTHER = "tls", "http", "ssh", "other"
 
-_MOST_BYTES = 1 << 17
-_REST_SECONDS = {True: 20, False: 1}  # For TLS, and for text that may never be a whole line.
+_MAX_BYTES = 1 << 17
+_TLS_SECONDS, _TEXT_SECONDS = 20, 1  # Text may never become a whole line, so its wait is short.
 _TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")
-_VERSION = re.compile(rb"\sHTTP/0*1", re.I)  # As loosely as any server reads it.
+_VERSION = re.compile(rb"\sHTTP/0*1", re.I)  # This is as loose as any server's parser.
 
 
 class Opening(NamedTuple):
@@ -31,7 +31,7 @@ class _Hello:
         self._tls = self._context.wrap_bio(self._incoming, ssl.MemoryBIO(), server_side=True)
 
     @staticmethod
-    def heard(tls: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: object) -> int:
+    def on_server_name(tls: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: object) -> int:
         vars(tls)["opening"] = Opening(TLS, name)
         return ssl.ALERT_DESCRIPTION_HANDSHAKE_FAILURE
 
@@ -47,20 +47,20 @@ class _Hello:
         return found
 
 
-_Hello._context.sni_callback = _Hello.heard
-_UNREADABLE = Opening(TLS, "")  # A name that agrees with no host.
+_Hello._context.sni_callback = _Hello.on_server_name
+_UNREADABLE = Opening(TLS, "")  # The empty name agrees with no host.
 
 
 async def read(client: Wire) -> Opening | None:
-    """None if the client leaves without a word."""
+    """Returns None if the client leaves without sending anything."""
     seen = bytearray(more := await client.receive())
     if not more:
         return None
     hello = _Hello() if more[0] == 0x16 else None
     found = None
     with suppress(TimeoutError):
-        async with asyncio.timeout(_REST_SECONDS[bool(hello)]):
-            while more and not (found := _classify(seen, more, hello)) and len(seen) < _MOST_BYTES:
+        async with asyncio.timeout(_TLS_SECONDS if hello else _TEXT_SECONDS):
+            while more and not (found := _classify(seen, more, hello)) and len(seen) < _MAX_BYTES:
                 seen += (more := await client.receive())
     client.unread(bytes(seen))
     return found or (_UNREADABLE if hello else Opening(OTHER))
@@ -82,9 +82,9 @@ def _by_first_line(seen: bytearray) -> Opening | None:
 
 
 async def turns_out_http(client: Wire, server: Wire) -> bool:
-    """Passes on a first line that is slow to come, but never the end of a request line."""
+    """Relays a slow first line, and returns True instead of relaying a request line's end."""
     seen = bytearray()
-    while len(seen) < _MOST_BYTES and (more := await client.receive()):
+    while len(seen) < _MAX_BYTES and (more := await client.receive()):
         seen += more
         if found := _by_first_line(seen):
             client.unread(more)

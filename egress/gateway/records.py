@@ -1,7 +1,7 @@
 """The gateway's use of the database, on threads of its own.
 
-An attempt's event is written when it ends, since it holds the bytes. Until then a file stands
-for it, so that one which a crash cuts short still gets its event.
+An attempt's event holds its byte counts, so it is written at the end. Until then a pending file
+stands for it, so that a crash loses no event. The file is not synced, so a power cut can.
 """
 
 import asyncio
@@ -36,7 +36,7 @@ _VERDICTS = metrics.Counter("egress_requests", "Requests and tunnels that the ga
 _reader, _writer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
 
 
-async def _on(thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+async def _in_thread(thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:
     def guarded() -> T:
         try:
             return work()
@@ -55,19 +55,19 @@ async def load(workspace_id: str, backend: str) -> tuple[Workspace, Policy]:
             return workspace, loading.in_force(workspace, backend)
         raise Refusal(403, "denied", "The workspace no longer exists.")
 
-    return await _on(_reader, read)
+    return await _in_thread(_reader, read)
 
 
-async def catch_up() -> None:
+async def wait_for_loads() -> None:
     """Returns after every `load` that began before it."""
-    await _on(_reader, lambda: None)
+    await _in_thread(_reader, lambda: None)
 
 
 def _folder() -> Path:
     return Path(settings.DATA_DIR, "egress")
 
 
-def announce(name: str, event: Event) -> None:
+def save_pending(name: str, event: Event) -> None:
     try:
         (_folder() / name).write_text(json.dumps(event, default=str))
     except OSError as error:
@@ -75,22 +75,22 @@ def announce(name: str, event: Event) -> None:
         raise Refusal(503, "error", message) from error
 
 
-async def record(event: Event, announced: str = "") -> None:
+async def record(event: Event, pending_name: str = "") -> None:
     def write() -> None:
         chain.record(action=ACTION, **event)
-        if announced:
-            (_folder() / announced).unlink(missing_ok=True)
+        if pending_name:
+            (_folder() / pending_name).unlink(missing_ok=True)
 
     if event["detail"].get("phase") != "close":  # A tunnel is counted when it opens.
         _VERDICTS.add(verdict=str(event["outcome"]))
-    await _on(_writer, write)
+    await _in_thread(_writer, write)
 
 
 def recover() -> None:
-    """The caller is the only gateway, and has not begun to serve."""
+    """Records the events that a crash left pending. No gateway may be serving meanwhile."""
     _folder().mkdir(0o700, exist_ok=True)
     for path in sorted(_folder().iterdir(), key=os.path.getmtime):
-        with suppress(ValueError):  # Cut short as it was written, so nothing had left.
+        with suppress(ValueError):  # If the file is cut short, its request was never sent.
             event = json.loads(path.read_text())
             event |= {name: UUID(event[name]) for name in ("team_id", "workspace_id")}
             began = datetime.fromtimestamp(path.stat().st_mtime, UTC)

@@ -1,4 +1,4 @@
-"""Copying bytes both ways, and running two such jobs side by side."""
+"""Copies bytes both ways between a client and a server."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -13,7 +13,7 @@ _HALF_OPEN_SECONDS = 60
 
 
 async def alongside(main: Job, beside: Job) -> None:
-    """Ends with `main`, or with the first error of either. Neither outlives it."""
+    """Runs both until `main` ends or either fails. Neither outlives the call."""
     tasks = [asyncio.create_task(main), asyncio.create_task(beside)]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -32,7 +32,7 @@ async def relay(
     count: Callable[[int, int], None] = lambda sent, received: None,
     first: Callable[[], Job] | None = None,
 ) -> None:
-    """Until both have finished. `first` sees the client's bytes before any is passed on."""
+    """Runs until both sides finish. `first` sees the client's bytes before any is passed on."""
     has_finished = {client: asyncio.Event(), server: asyncio.Event()}
     moves = 0
 

@@ -1,4 +1,7 @@
-"""The gateway's process. It listens on no port: the server's own processes hand it sockets."""
+"""The gateway's process. It listens on no port: the server's own processes hand it sockets.
+
+It therefore keeps no socket for each container, and can restart while containers run.
+"""
 
 import asyncio
 import json
@@ -21,11 +24,11 @@ from workspaces.store import locks
 
 log = logging.getLogger(__name__)
 
-_REVIEW_SECONDS = 1  # For an edit whose own call did not arrive.
-_TOLD_OF_CROWDING = 32  # Beyond these, a connection is closed, and only counted.
+_REVIEW_SECONDS = 1  # This catches an edit whose notification was lost.
+_MAX_REFUSING = 32  # So many over the limit get a 429. Further ones are closed, and only counted.
 
 
-def _crowding(more: str = "") -> Refusal:
+def _over_limit(more: str = "") -> Refusal:
     limit = f"{settings.EGRESS_CONNECTIONS} connections (DESKHAND_EGRESS_CONNECTIONS)"
     return Refusal(429, "crowded", f"A workspace may have {limit}.{more}", "connections")
 
@@ -36,13 +39,13 @@ class _Server:
         self._tasks: set[asyncio.Task[None]] = set()
         self._open: Counter[str] = Counter()
         self._dropped: Counter[tuple[str, str]] = Counter()
-        self._reviewing = asyncio.Lock()  # Or an older policy could be applied after a newer one.
+        self._reviewing = asyncio.Lock()  # No older policy may be applied after a newer one.
 
     async def serve(self) -> None:
         loop, stopping = asyncio.get_running_loop(), asyncio.Event()
         loop.add_signal_handler(signal.SIGTERM, stopping.set)
         loop.add_reader(self._inbox, self._receive)
-        self._begin(self._review_regularly())
+        self._spawn(self._review_regularly())
         await stopping.wait()
         loop.remove_reader(self._inbox)
         self._inbox.close()
@@ -50,7 +53,7 @@ class _Server:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _begin(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._ended)
 
@@ -61,21 +64,21 @@ class _Server:
 
     def _receive(self) -> None:
         message, fds, _, _ = socket.recv_fds(self._inbox, gateway.MESSAGE_BYTES, 1)
-        for fd in fds:  # None comes if this process has no descriptor to spare.
+        for fd in fds:  # The list is empty if this process has no descriptor to spare.
             peer = socket.socket(fileno=fd)
             if message == gateway.REVIEW:
-                self._begin(self._review_for(peer))
+                self._spawn(self._review_for(peer))
             else:
-                self._begin(self._serve(peer, gateway.Caller(*json.loads(message))))
+                self._spawn(self._serve(peer, gateway.Caller(*json.loads(message))))
 
     async def _serve(self, peer: socket.socket, caller: gateway.Caller) -> None:
         self._open[caller.workspace] += 1
         excess = self._open[caller.workspace] - settings.EGRESS_CONNECTIONS
         try:
             with peer:
-                if excess <= _TOLD_OF_CROWDING:
-                    crowding = _crowding() if excess > 0 else None
-                    await Connection(Wire(peer), caller, self._internal, crowding).serve()
+                if excess <= _MAX_REFUSING:
+                    over_limit = _over_limit() if excess > 0 else None
+                    await Connection(Wire(peer), caller, self._internal, over_limit).serve()
                 else:
                     self._dropped[caller.workspace, caller.backend] += 1
         finally:
@@ -93,15 +96,15 @@ class _Server:
         while True:
             await asyncio.sleep(_REVIEW_SECONDS)
             if not self._reviewing.locked():
-                self._begin(self._review())
+                self._spawn(self._review())
             while self._dropped:
-                place, count = self._dropped.popitem()
-                refusal = _crowding(f" {count} more were closed unread.")
-                self._begin(attempts.record_refusal(gateway.Caller(*place), refusal))
+                key, count = self._dropped.popitem()
+                refusal = _over_limit(f" {count} more were closed unread.")
+                self._spawn(attempts.record_refusal(gateway.Caller(*key), refusal))
 
 
 def run(internal: Internal) -> None:
-    locks.acquire(settings.RUN_DIR / "gateway.start", wait=True)  # There is only ever one.
+    locks.acquire(settings.RUN_DIR / "gateway.start", wait=True)  # Only one gateway may run.
     authority.verifying()
     authority.ours()
     records.recover()

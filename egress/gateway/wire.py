@@ -17,32 +17,32 @@ _LINGER_SECONDS = 2
 
 
 class Wire:
-    """`receive` may be cancelled without losing a byte."""
+    """Wraps a socket. `receive` may be cancelled without losing a byte."""
 
     def __init__(self, peer: socket.socket) -> None:
         peer.setblocking(False)
-        with suppress(OSError):  # An isolate's is not TCP.
+        with suppress(OSError):  # An isolate's socket is not TCP.
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             peer.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         self.socket = peer
         self.bytes_in = self.bytes_out = 0
-        self._held = b""
+        self._buffer = b""
 
     @property
-    def held_bytes(self) -> int:
-        return len(self._held)
+    def buffered_bytes(self) -> int:
+        return len(self._buffer)
 
     def unread(self, data: bytes) -> None:
-        self._held = data + self._held
+        self._buffer = data + self._buffer
 
-    async def receive(self, most: int | None = None) -> bytes:
-        """Empty at the end of the stream."""
-        data = self._held or await self._receive()
-        self._held = data[most:] if most else b""
-        return data[:most]
+    async def receive(self, limit: int | None = None) -> bytes:
+        """Returns no bytes at the end of the stream."""
+        data = self._buffer or await self._receive()
+        self._buffer = data[limit:] if limit else b""
+        return data[:limit]
 
     async def _receive(self) -> bytes:
-        await asyncio.sleep(0)  # Or one fast stream would keep the loop to itself.
+        await asyncio.sleep(0)  # A fast stream must not keep the loop to itself.
         while True:
             try:
                 data = self.socket.recv(_READ_BYTES)
@@ -72,25 +72,25 @@ class Wire:
         finally:
             loop.remove_writer(self.socket.fileno())
 
-    def is_quiet(self) -> bool:
-        """An idle server that is not quiet has closed, or is about to."""
+    def is_idle(self) -> bool:
+        """Says whether there is nothing to read. Between requests, input means a close."""
         poller = select.poll()
         poller.register(self.socket, select.POLLIN)
-        return not self._held and not poller.poll(0)
+        return not self._buffer and not poller.poll(0)
 
     def has_finished(self) -> bool:
-        """Whether the peer has, even if some of its bytes are unread."""
+        """Says whether the peer has stopped sending, even if some of its bytes are unread."""
         poller = select.poll()
         poller.register(self.socket, getattr(select, "POLLRDHUP", 0))
         return bool(poller.poll(0))
 
     async def finish(self) -> None:
-        """Nothing more will be sent."""
+        """Tells the peer that nothing more will be sent."""
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_WR)
 
     async def linger(self) -> None:
-        """To close with input unread would reset the connection, and lose the last reply."""
+        """Drains the input, since closing with some unread would reset and lose the last reply."""
         with suppress(OSError):
             async with asyncio.timeout(_LINGER_SECONDS):
                 await self.finish()
@@ -98,14 +98,14 @@ class Wire:
                     pass
 
     def close(self, *, abruptly: bool = False) -> None:
-        if abruptly:  # So that the peer cannot take what it has for the whole.
+        if abruptly:  # A reset keeps the peer from taking a part for the whole.
             with suppress(OSError):
                 self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.socket.close()
 
 
 async def first_readable(*wires: Wire) -> None:
-    if any(wire.held_bytes for wire in wires):
+    if any(wire.buffered_bytes for wire in wires):
         return
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     for wire in wires:
@@ -118,7 +118,8 @@ async def first_readable(*wires: Wire) -> None:
 
 
 class TlsWire(Wire):
-    """With a `server_name` it is the client, and verifies the server."""
+    """Runs TLS over memory buffers, since a tunnel's first bytes are read before it is known
+    whether to terminate its TLS. With a `server_name` it is the client, and verifies the server."""
 
     def __init__(self, below: Wire, context: ssl.SSLContext, server_name: str | None) -> None:
         super().__init__(below.socket)
@@ -127,7 +128,7 @@ class TlsWire(Wire):
         self._tls = context.wrap_bio(self._incoming, self._outgoing, not server_name, server_name)
         self._sending = asyncio.Lock()
 
-    async def shake_hands(self) -> None:
+    async def handshake(self) -> None:
         await self._drive(self._tls.do_handshake)
         await self._flush()
 
@@ -153,7 +154,7 @@ class TlsWire(Wire):
             with suppress(ssl.SSLWantReadError):
                 while pieces[-1] and self._incoming.pending:
                     pieces.append(self._tls.read(_READ_BYTES))
-        except (EOFError, ssl.SSLZeroReturnError):  # Many close without saying so in TLS.
+        except (EOFError, ssl.SSLZeroReturnError):  # Many peers close without a TLS alert.
             return b""
         return b"".join(pieces)
 
@@ -162,8 +163,8 @@ class TlsWire(Wire):
             self._tls.write(data)
             await self._flush()
 
-    def is_quiet(self) -> bool:
-        return not self._held and self._below.is_quiet()
+    def is_idle(self) -> bool:
+        return not self._buffer and self._below.is_idle()
 
     async def finish(self) -> None:
         with suppress(OSError):

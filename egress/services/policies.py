@@ -6,13 +6,15 @@ from ipaddress import ip_address
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.db import IntegrityError, transaction
 
+from computerd import gateway
 from egress import hosts, loading, ready_made
-from egress.decision import DIRECT, MOST_RULES, Decision, Request, decide, judge_address
+from egress.decision import DIRECT, MAX_RULES, Decision, Request, decide, judge_address
 from egress.models import Policy, Rule, Secret
-from egress.services import enforcement
 from primitives.errors import DeskhandError
+from workspaces import hooks
 from workspaces.access import Action, Actor, operation
 from workspaces.models import NAME, Scope, Token, Workspace
 from workspaces.services.policy_assignment import FOR_OPERATORS
@@ -30,6 +32,12 @@ _LISTS = ("rules", "include", "allow_networks", "secrets")
 EMPTY: Fields = {"mode": "custom", "report_only": False} | {name: [] for name in _LISTS}
 
 
+def enforce() -> None:
+    """Applies an edit to the connections and containers that are already open."""
+    gateway.review(str(settings.GATEWAY_SOCKET))
+    hooks.execution.stop_direct_containers()
+
+
 def _built_in(name: str) -> Fields:
     policy = ready_made.POLICIES[name]
     rules = [{"action": rule.action, "host": rule.host} for rule in policy.rules]
@@ -40,8 +48,8 @@ def _missing(name: str) -> DeskhandError:
     return DeskhandError("ENOENT", f"There is no policy named {name[:100]}.")
 
 
-def _row(team_id: UUID, name: str, *, to_change: bool = False) -> Policy | None:
-    rows = Policy.objects.select_for_update() if to_change else Policy.objects.all()
+def _row(team_id: UUID, name: str, *, lock: bool = False) -> Policy | None:
+    rows = Policy.objects.select_for_update() if lock else Policy.objects.all()
     found = rows.filter(team_id=team_id, name=name).first() if NAME.match(name) else None
     if found is None and name not in ready_made.POLICIES:
         raise _missing(name)
@@ -49,7 +57,7 @@ def _row(team_id: UUID, name: str, *, to_change: bool = False) -> Policy | None:
 
 
 def _own_row(team_id: UUID, name: str) -> Policy:
-    if row := _row(team_id, name, to_change=True):
+    if row := _row(team_id, name, lock=True):
         return row
     advice = "" if name in ready_made.RESERVED else " A new policy of that name takes its place."
     raise DeskhandError("EROFS", f"The policy {name} is built in.{advice}")
@@ -81,9 +89,9 @@ def test(actor: Actor, name: str, request: Request) -> Decision:
 
 
 def check(actor: Actor, fields: Fields) -> None:
-    """Of a whole policy, as it would be saved."""
+    """Refuses a policy that cannot be saved. `fields` must be the whole policy."""
     is_direct = fields["mode"] == DIRECT
-    # Any edit of such a policy could widen what it reaches inside.
+    # Any edit of such a policy could widen what it reaches on private networks.
     if (is_direct or fields["allow_networks"]) and not actor.has(Scope.OPERATOR):
         message = f"A policy that is direct or has allow_networks {FOR_OPERATORS}"
         raise DeskhandError("EACCES", message)
@@ -105,7 +113,7 @@ def _save(actor: Actor, row: Policy, fields: Fields) -> Fields:
     row.rules.all().delete()
     Rule.objects.bulk_create(Rule(policy=row, **rule) for rule in fields["rules"])
     row.secrets.set(Secret.objects.filter(team_id=row.team_id, name__in=fields["secrets"]))
-    enforcement.apply_on_commit()
+    transaction.on_commit(enforce)
     return row.described()
 
 
@@ -115,8 +123,7 @@ def create(actor: Actor, name: str, **fields: Any) -> Fields:
         if name in ready_made.RESERVED:
             raise taken
         try:
-            with transaction.atomic():
-                saved = _save(actor, Policy(team_id=actor.team_id, name=name), EMPTY | fields)
+            saved = _save(actor, Policy(team_id=actor.team_id, name=name), EMPTY | fields)
         except IntegrityError:
             raise taken from None
         op.detail = {"after": saved}
@@ -141,8 +148,8 @@ def update(
         if without_rule is not None and kept == wanted["rules"]:
             raise DeskhandError("ENOENT", f"The policy {row.name} has no such rule.")
         wanted["rules"] = [*kept, *more_rules]
-        if len(wanted["rules"]) > MOST_RULES:
-            raise DeskhandError("EINVAL", f"A policy may have {MOST_RULES} rules.")
+        if len(wanted["rules"]) > MAX_RULES:
+            raise DeskhandError("EINVAL", f"A policy may have {MAX_RULES} rules.")
         saved = _save(actor, row, wanted)
         op.detail = {"before": before, "after": saved}
     return saved
@@ -160,7 +167,7 @@ def delete(actor: Actor, name: str) -> None:
         _release_name(actor, name)
         op.detail = {"before": row.described()}
         row.delete()
-        enforcement.apply_on_commit()
+        transaction.on_commit(enforce)
 
 
 def _release_name(actor: Actor, name: str) -> None:

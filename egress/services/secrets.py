@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from egress import sealing
 from egress.models import Secret
-from egress.services import enforcement
+from egress.services import policies
 from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, operation
 from workspaces.models import NAME, Scope
@@ -20,8 +20,8 @@ UPDATE = Action("secret.update", (Scope.ADMIN,), team_wide=True, atomic=True)
 DELETE = Action("secret.delete", (Scope.ADMIN,), team_wide=True, atomic=True)
 
 
-def _find(actor: Actor, name: str, *, to_change: bool = False) -> Secret:
-    rows = Secret.objects.select_for_update() if to_change else Secret.objects.all()
+def _find(actor: Actor, name: str, *, lock: bool = False) -> Secret:
+    rows = Secret.objects.select_for_update() if lock else Secret.objects.all()
     for secret in rows.filter(team_id=actor.team_id, name=name) if NAME.match(name) else ():
         return secret
     raise DeskhandError("ENOENT", f"There is no secret named {name[:100]}.")
@@ -39,12 +39,10 @@ def read(actor: Actor, name: str) -> Secret:
 
 def create(actor: Actor, name: str, value: str, **fields: Any) -> Secret:
     with operation(actor, CREATE, target=name) as op:
-        sealed = sealing.seal(actor.team_id, name, value)
+        secret = Secret(team_id=actor.team_id, name=name, **fields)
+        secret.sealed = sealing.seal(actor.team_id, name, value)
         try:
-            with transaction.atomic():
-                secret = Secret.objects.create(
-                    team_id=actor.team_id, name=name, sealed=sealed, **fields
-                )
+            secret.save()
         except IntegrityError:
             raise DeskhandError("EEXIST", f"A secret named {name} already exists.") from None
         op.detail = {"after": secret.described()}
@@ -53,7 +51,7 @@ def create(actor: Actor, name: str, value: str, **fields: Any) -> Secret:
 
 def update(actor: Actor, current_name: str, value: str = "", **fields: Any) -> Secret:
     with operation(actor, UPDATE, target=current_name) as op:
-        secret = _find(actor, current_name, to_change=True)
+        secret = _find(actor, current_name, lock=True)
         if fields.get("name", secret.name) != secret.name:
             raise DeskhandError("EINVAL", "name: A secret keeps its name.")
         before = secret.described()
@@ -67,9 +65,9 @@ def update(actor: Actor, current_name: str, value: str = "", **fields: Any) -> S
 
 
 def delete(actor: Actor, name: str) -> None:
-    """Its policies go on without it."""
+    """The policies that list the secret go on without it."""
     with operation(actor, DELETE, target=name) as op:
-        secret = _find(actor, name, to_change=True)
+        secret = _find(actor, name, lock=True)
         listed_by = [policy.name for policy in secret.policies.all()]
         op.detail = {"before": secret.described(), "policies": listed_by}
         _touch_policies(secret)
@@ -78,4 +76,4 @@ def delete(actor: Actor, name: str) -> None:
 
 def _touch_policies(secret: Secret) -> None:
     secret.policies.update(version=uuid.uuid4())
-    enforcement.apply_on_commit()
+    transaction.on_commit(policies.enforce)
