@@ -1,4 +1,4 @@
-"""What the pages' forms share."""
+"""Fields and error handling that the pages' forms share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,13 +17,13 @@ _LIFETIMES = {"an hour": 1, "a day": 24, "a week": 7 * 24, "30 days": 30 * 24, "
 
 
 @contextmanager
-def shown_in(form: forms.BaseForm) -> Iterator[None]:
+def show_errors_in(form: forms.BaseForm) -> Iterator[None]:
     """A service's refusal becomes the form's error, so that nothing typed is lost."""
     try:
         yield
     except DeskhandError as error:
         form.add_error(None, error.message)
-        vars(form).update(status=STATUSES.get(error.code, 500), refusal=error)
+        vars(form)["status"] = STATUSES.get(error.code, 500)
 
 
 def name_field(**options: Any) -> forms.CharField:
@@ -31,16 +31,21 @@ def name_field(**options: Any) -> forms.CharField:
     return forms.CharField(validators=[validate_name], widget=widget, **options)
 
 
-def area(rows: int, placeholder: str = "") -> forms.Textarea:
+def revision_field() -> forms.IntegerField:
+    hint = "Empty: the newest."
+    return forms.IntegerField(min_value=0, max_value=2**62, required=False, help_text=hint)
+
+
+def textarea(rows: int, placeholder: str = "") -> forms.Textarea:
     return forms.Textarea(VERBATIM | {"rows": rows, "class": "mono", "placeholder": placeholder})
 
 
-def offer(form: forms.BaseForm, name: str, choices: list[tuple[str, str]]) -> None:
+def set_choices(form: forms.BaseForm, name: str, choices: list[tuple[str, str]]) -> None:
     cast(forms.ChoiceField, form.fields[name]).choices = choices
 
 
 class Lifetime(forms.ChoiceField):
-    """Gives the time at which something ends, or None."""
+    """Cleans to the time at which something expires, or to None for never."""
 
     KEEP = "keep"
 

@@ -1,14 +1,16 @@
-"""The base of every page in a team: find the person's role, the workspace, and check the scope."""
+"""The gate of every page in a team. `page` is to a view what `route` is to an API endpoint: it
+finds the person's role and the workspace, and checks the scope."""
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.sessions.models import Session
+from django.db.models import QuerySet
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.http.response import HttpResponseBase
@@ -33,11 +35,13 @@ Handler = Callable[..., HttpResponseBase]
 
 @dataclass(frozen=True)
 class Visit:
+    """Holds one request for a page, with who made it and the team that the page is in."""
+
     request: HttpRequest
     teams: list[Team]
     team: Team
     actor: Actor
-    workspace: Workspace  # On pages under a workspace.
+    workspace: Workspace  # It is None on a page that is not under a workspace.
 
     @property
     def team_url(self) -> str:
@@ -52,7 +56,7 @@ class Visit:
         return self.request.POST if self.request.method == "POST" else None
 
     def text(self, name: str) -> str:
-        """From the query, and fit for the database."""
+        """Returns a parameter of the query, without characters that a database would refuse."""
         return self.request.GET.get(name, "").replace("\0", "").encode(errors="replace").decode()
 
     def raw(self, name: str) -> bytes:
@@ -64,6 +68,13 @@ class Visit:
             raise DeskhandError("EINVAL", f"{name}: Give a whole number.")
         return int(typed) if typed else None
 
+    def page_of(self, rows: QuerySet[Any], size: int) -> tuple[list[Any], int | None]:
+        """Returns the newest rows below the id in `before`, and `before` for the next page."""
+        if before := self.number("before"):
+            rows = rows.filter(id__lt=before)
+        found = list(rows.order_by("-id")[: size + 1])
+        return found[:size], found[size - 1].pk if found[size:] else None
+
     def file_url(self, path: bytes, revision: int | None = None, page: str = "files") -> str:
         return f"{self.url}/{page}{links.tail(path)}{links.query(revision=revision)}"
 
@@ -73,11 +84,12 @@ class Visit:
         return render(self.request, template, status, **shared | context)
 
     def done(self, message: str, url: str, level: int = messages.SUCCESS) -> HttpResponse:
+        """Redirects to `url`, whose page shows the message."""
         messages.add_message(self.request, level, visible(message)[:500])
-        return see(url)
+        return see_other(url)
 
 
-def see(url: str) -> HttpResponse:
+def see_other(url: str) -> HttpResponse:
     return HttpResponseRedirect(url, status=303)
 
 
@@ -91,12 +103,13 @@ def render(request: HttpRequest, template: str, status: int = 200, **context: An
 
 def to_sign_in(request: HttpRequest) -> HttpResponse:
     if request.method in ("GET", "HEAD"):
-        return see(settings.LOGIN_URL + links.query(next=links.here(request)))
+        return see_other(settings.LOGIN_URL + links.query(next=links.here(request)))
     return refuse(request, DeskhandError("EAUTH", "You are signed out, so nothing was done."))
 
 
 def refuse(request: HttpRequest, error: DeskhandError, visit: Visit | None = None) -> HttpResponse:
-    if request.method == "PUT":  # Only scripts send it.
+    """Answers with the error page, or with JSON for an upload."""
+    if request.method == "PUT":
         return error_response(error)
     show = visit.render if visit else functools.partial(render, request)
     return show("error.html", STATUSES.get(error.code, 500), error=error)
@@ -113,10 +126,10 @@ def page(action: Action, *methods: str) -> Callable[[Handler], Handler]:
                 return to_sign_in(request)
             visit = None
             try:
-                visit = _enter(request, team, action)
+                visit = _enter_team(request, team, action)
                 if (name := parts.pop("workspace", None)) is not None:
                     found = find_workspace(visit.actor, action, name)
-                    visit = Visit(request, visit.teams, visit.team, visit.actor, found)
+                    visit = replace(visit, workspace=found)
                 if parts.get("path", b"").startswith(b"/"):
                     parts["path"] = path_in_url(paths.text(parts["path"]))
                 target = paths.absolute(parts["path"]) if "path" in parts else ""
@@ -134,22 +147,22 @@ def page(action: Action, *methods: str) -> Callable[[Handler], Handler]:
     return decorate
 
 
-def _enter(request: HttpRequest, name: str, action: Action) -> Visit:
+def _enter_team(request: HttpRequest, name: str, action: Action) -> Visit:
     """A team that does not exist and one that the person is not in look the same."""
     user = cast(User, request.user)
     actors = members.actors_of(user)
     for team, actor in actors.items():
         if team.name == name:
             session = request.session.session_key
-            withdrawal.require(_require_standing, session, user.pk, user.password, actor)
+            withdrawal.require(_require_access, session, user.pk, user.password, actor)
             return Visit(request, list(actors), team, actor, cast(Workspace, None))
-    told = Team.objects.filter(name=name).values_list("id", flat=True).first()
+    team_id = Team.objects.filter(name=name).values_list("id", flat=True).first()
     detail = {"code": "ENOENT", "reason": "Not a member of the team."}
-    refusals.record(action.name, detail, actor_name(request), told, request.path[:200])
+    refusals.record(action.name, detail, actor_name(request), team_id, request.path[:200])
     raise DeskhandError("ENOENT", f"You are in no team named {name}.")
 
 
-def _require_standing(session: str, user_id: int, password_hash: str, actor: Actor) -> None:
+def _require_access(session: str, user_id: int, password_hash: str, actor: Actor) -> None:
     user = User.objects.filter(pk=user_id, is_active=True, password=password_hash).first()
     if user is None or not Session.objects.filter(pk=session, expire_date__gt=timezone.now()):
         raise DeskhandError("EAUTH", "You are signed out.")

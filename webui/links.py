@@ -1,4 +1,4 @@
-"""Addresses of pages. `reverse` cannot carry the bytes of a name that is not UTF-8."""
+"""Builds the URLs of pages. `reverse` cannot carry the bytes of a name that is not UTF-8."""
 
 from urllib.parse import quote, urlencode
 
@@ -23,5 +23,5 @@ def query(**values: object) -> str:
 
 
 def here(request: HttpRequest, **changes: object) -> str:
-    """This page, with some of its query changed. None drops a parameter."""
+    """Returns this page's URL with some of its query changed. None drops a parameter."""
     return quote(request.path, errors="surrogateescape") + query(**request.GET.dict() | changes)

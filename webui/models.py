@@ -1,10 +1,12 @@
+# ruff: noqa: DJ008 (No page shows these rows, so they need no __str__.)
+
 from django.db import models
 
 
 class Attempt(models.Model):
-    """A sign-in that failed, or is still being checked."""
+    """Records a sign-in that failed, or is still being checked."""
 
-    # Keyed hashes: people paste passwords into the wrong box.
+    # Both are keyed hashes, because people paste passwords into the wrong box.
     name = models.CharField(max_length=64, db_index=True)
     address = models.CharField(max_length=64, db_index=True)
     time = models.DateTimeField(auto_now_add=True)
@@ -12,12 +14,9 @@ class Attempt(models.Model):
     class Meta:
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"attempt {self.pk}"
-
 
 class Counted(models.Model):
-    """How far a team's events have been tallied."""
+    """Records how far a team's events have been tallied."""
 
     team_id = models.UUIDField(primary_key=True)
     seq = models.PositiveBigIntegerField(default=0)
@@ -25,15 +24,12 @@ class Counted(models.Model):
     class Meta:
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"up to {self.seq}"
-
 
 class Count(models.Model):
-    """How many events of one kind fell into one period. It can be made again from the log."""
+    """Counts the events of one kind in one period. It can be rebuilt from the log."""
 
     team_id = models.UUIDField()
-    span = models.PositiveIntegerField()  # In seconds. 0 is all time.
+    span = models.PositiveIntegerField()  # It is the period's length in seconds, or 0 for all time.
     start = models.BigIntegerField()
     workspace = models.TextField()
     actor = models.TextField()
@@ -59,12 +55,9 @@ class Tally(Count):
             models.UniqueConstraint(fields=(*Count.KEY, "action", "outcome"), name="one_tally")
         ]
 
-    def __str__(self) -> str:
-        return f"{self.count} of {self.action}"
-
 
 class DeniedHost(Count):
-    """Apart from the tallies, since an agent can make up any number of hosts."""
+    """These are kept apart from the tallies, since an agent can make up any number of hosts."""
 
     host = models.TextField()
 
@@ -73,6 +66,3 @@ class DeniedHost(Count):
     class Meta:
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=(*Count.KEY, "host"), name="one_denied_host")]
-
-    def __str__(self) -> str:
-        return f"{self.count} to {self.host}"

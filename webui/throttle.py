@@ -1,5 +1,8 @@
-"""Limits on guessing passwords. An attempt counts from before its password is checked, so that
-guesses sent side by side get no further than guesses sent in turn."""
+"""Limits the guessing of passwords.
+
+Unlike a stock throttle, it counts an attempt before the password is checked, so parallel guesses
+gain nothing. It also stores no name that was typed.
+"""
 
 import math
 from contextlib import suppress
@@ -13,8 +16,8 @@ from django.utils.crypto import salted_hmac
 from primitives.errors import DeskhandError
 from webui.models import Attempt
 
-_FROM_ONE_ADDRESS = 6  # Times the limit, for all names together.
-_FOR_ONE_NAME = 10  # The same, from all addresses.
+# The limit is for one name from one address. These multiples apply to either of them alone.
+_FROM_ONE_ADDRESS, _FOR_ONE_NAME = 6, 10
 
 
 def _keys(name: str, address: str) -> dict[str, str]:
@@ -32,27 +35,27 @@ def _window() -> timedelta:
 
 
 def begin(name: str, address: str) -> None:
-    """Raises EAGAIN if there have been too many."""
-    keys, usual = _keys(name, address), settings.LOGIN_ATTEMPTS
-    _check(keys, usual)  # A flood then costs no writes.
+    """Counts an attempt, or raises EAGAIN if there have been too many."""
+    keys, limit = _keys(name, address), settings.LOGIN_ATTEMPTS
+    _check(keys, limit)  # A flood then costs no writes.
     own = Attempt.objects.create(**keys)
     try:
-        _check(keys, usual, own.pk)
+        _check(keys, limit, own.pk)
     except DeskhandError:
         own.delete()
         raise
 
 
-def _check(keys: dict[str, str], usual: int, own: int = 0) -> None:
-    began = timezone.now() - _window()
-    recent = Attempt.objects.filter(time__gt=began).exclude(pk=own).order_by("-time")
-    for alike, most in (
-        (recent.filter(**keys), usual),
-        (recent.filter(address=keys["address"]), usual * _FROM_ONE_ADDRESS),
-        (recent.filter(name=keys["name"]), usual * _FOR_ONE_NAME),
+def _check(keys: dict[str, str], limit: int, own: int = 0) -> None:
+    since = timezone.now() - _window()
+    recent = Attempt.objects.filter(time__gt=since).exclude(pk=own).order_by("-time")
+    for alike, allowed in (
+        (recent.filter(**keys), limit),
+        (recent.filter(address=keys["address"]), limit * _FROM_ONE_ADDRESS),
+        (recent.filter(name=keys["name"]), limit * _FOR_ONE_NAME),
     ):
-        for oldest in alike[most - 1 : most]:
-            seconds = math.ceil((oldest.time - began).total_seconds())
+        for oldest in alike[allowed - 1 : allowed]:
+            seconds = math.ceil((oldest.time - since).total_seconds())
             minutes = math.ceil(seconds / 60)
             wait = "a minute" if minutes == 1 else f"{minutes} minutes"
             message = f"Too many failed attempts. Try again in {wait}."

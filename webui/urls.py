@@ -24,7 +24,7 @@ from webui.views import (
 
 
 class Tail:
-    """The rest of the address as a path in the workspace, which may be empty. One that lies
+    """Converts the rest of the URL to a path in the workspace, which may be empty. A path that lies
     outside keeps its leading slash, and the gate refuses it."""
 
     regex = r"(?:/[\s\S]*)?"
@@ -69,7 +69,7 @@ _WORKSPACE = [
     path("rename<tail:path>", editing.rename),
     path("remove<tail:path>", editing.delete),
     path("console", executions.console),
-    path("console/live", executions.news),
+    path("console/live", executions.watch),
     path("run", executions.run),
     path("executions/<name:name>", executions.show, name="execution"),
     path("executions/<name:name>/live", executions.follow),
@@ -93,7 +93,10 @@ _WORKSPACE = [
     path("artifacts/<name:artifact>/tokens/<number:key>/revoke", sharing.revoke),
     path("publish<tail:path>", sharing.publish),
     path("assets/<hex:asset>/withdraw", sharing.withdraw),
-    *mounts.urlpatterns,
+    path("mounts", mounts.listing),
+    path("mounts/add", mounts.add),
+    path("mounts/<int:mount>/refresh", mounts.refresh),
+    path("mounts/<int:mount>/unmount", mounts.unmount),
     path("fork", workspaces.fork),
     path("delete", workspaces.delete),
     *_CONNECT,

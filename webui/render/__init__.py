@@ -1,1 +1,1 @@
-"""Untrusted files, diffs and output as HTML in which they stay text."""
+"""Turns untrusted files, diffs and output into HTML in which they stay text."""

@@ -1,4 +1,4 @@
-"""What a file's page shows of it. It reads no further than it shows."""
+"""Reads the part of a file that its page shows, and no more."""
 
 import time
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ IMAGES |= {"jpg": "image/jpeg", "ico": "image/x-icon", "svg": "image/svg+xml"}
 
 @dataclass
 class Window:
-    first: int | None  # The number of its first line, which is not known at the end of a file.
+    first: int | None  # This is the first line's number, which is unknown at a file's end.
     lines: list[str] = field(default_factory=list)
     following: int | None = None
     has_cut_lines: bool = False
@@ -41,7 +41,7 @@ class Window:
         self.has_crlf |= line.endswith(b"\r")
         if len(line) > _LINE_BYTES:
             self.has_cut_lines, end = True, _LINE_BYTES
-            while end > _LINE_BYTES - 3 and line[end] & 0xC0 == 0x80:  # Inside a character.
+            while end > _LINE_BYTES - 3 and line[end] & 0xC0 == 0x80:  # Never split a character.
                 end -= 1
             self.lines.append(visible(line[:end]) + " […]")
         else:
@@ -50,10 +50,6 @@ class Window:
 
 def extension(path: bytes) -> str:
     return path.rpartition(b".")[2].decode("latin-1").lower() if b"." in path else ""
-
-
-def start_of(file: Download) -> bytes:
-    return b"".join(file.read(0, _DUMPED_BYTES))
 
 
 def window(file: Download, first: int, chosen: Encoding | None = None) -> Window:
@@ -83,7 +79,7 @@ def end_of(file: Download, encoding: Encoding) -> Window:
 
 
 def _lines(pieces: Iterator[bytes], skip: int) -> Iterator[bytes | None]:
-    """Each is cut soon after `_LINE_BYTES`. None stands for the rest, once much has been read."""
+    """Yields lines, each cut soon after `_LINE_BYTES`, and None if it gives up on a long one."""
     deadline, rest, read = time.monotonic() + _SEEK_SECONDS, b"", 0
     for piece in pieces:
         if skip and (count := piece.count(b"\n")) < skip:
@@ -100,7 +96,8 @@ def _lines(pieces: Iterator[bytes], skip: int) -> Iterator[bytes | None]:
         yield rest
 
 
-def hex_dump(data: bytes) -> str:
+def hex_dump(file: Download) -> str:
+    data = b"".join(file.read(0, _DUMPED_BYTES))
     rows = ((at, data[at : at + 16]) for at in range(0, min(len(data), _DUMPED_BYTES), 16))
     return "\n".join(
         f"{at:08x}  {row.hex(' '):47}  {''.join(chr(b) if 32 <= b < 127 else '.' for b in row)}"

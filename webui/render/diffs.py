@@ -1,5 +1,5 @@
-"""A comparison as rows to show. Unlike a patch, it compares text and not bytes, so a file in
-UTF-16 has a diff too."""
+"""Turns a comparison into rows to show. Unlike a patch, it compares text and not bytes, so a file
+in UTF-16 has a diff too."""
 
 import re
 import time
@@ -17,7 +17,7 @@ from workspaces.store.nodes import FILE, KIND_NAMES, SYMLINK, Node
 from workspaces.store.patches import Difference, is_gits_own
 
 _FILES = 100
-_ROWS = 4000  # For a page, and for a file that has one to itself.
+_ROWS = 4000  # This limits a page, and a file that has a page to itself.
 _ROWS_AMONG_OTHERS = 500
 _PAGE_CHARACTERS = 2 << 20
 _LINE_CHARACTERS = 2000
@@ -70,9 +70,9 @@ def page(comparison: Comparison, first: int = 0, encoding: str = "") -> DiffPage
     rows, characters, deadline = 0, 0, time.monotonic() + _SECONDS
     with comparison.opened() as (sides, found):
         shown = DiffPage(comparison.span, len(found), first, chosen=chosen)
-        most = _ROWS if len(found) == 1 else _ROWS_AMONG_OTHERS
+        max_rows = _ROWS if len(found) == 1 else _ROWS_AMONG_OTHERS
         for difference in sorted(found, key=lambda d: is_gits_own(d.path))[first : first + _FILES]:
-            shown.files.append(one := _file(difference, sides, most, chosen))
+            shown.files.append(one := _file(difference, sides, max_rows, chosen))
             rows += len(one.rows)
             characters += sum(len(row.html) for row in one.rows)
             if rows >= _ROWS or characters > _PAGE_CHARACTERS or time.monotonic() > deadline:
@@ -81,7 +81,7 @@ def page(comparison: Comparison, first: int = 0, encoding: str = "") -> DiffPage
 
 
 def _file(
-    difference: Difference, sides: Sides, most_rows: int, chosen: text.Encoding | None
+    difference: Difference, sides: Sides, max_rows: int, chosen: text.Encoding | None
 ) -> FileDiff:
     shown, (old, new) = FileDiff(difference), (difference.old, difference.new)
     present = [node for node in (old, new) if node]
@@ -106,7 +106,7 @@ def _file(
         elif max(side.count(b"\n") for side in texts) > _TEXT_LINES:
             shown.notes.append(f"Too many lines to compare here: {sizes}.")
         else:
-            _compare(shown, texts, most_rows)
+            _compare(shown, texts, max_rows)
             if not (shown.rows or shown.notes or note.startswith("Encoding changed")):
                 shown.notes.append("The bytes differ, and the text reads the same.")
             shown.notes += [note] if note else []
@@ -120,13 +120,13 @@ def _read(tree: Tree, node: Node | None) -> bytes:
     return b"".join(tree.read(node)) if node and node.kind == FILE else b""
 
 
-def _compare(shown: FileDiff, texts: list[bytes], most_rows: int) -> None:
+def _compare(shown: FileDiff, texts: list[bytes], max_rows: int) -> None:
     old, new = map(lines.with_ends, texts)
     changes = lines.changes(old, new, _CONTEXT, _EFFORT)
     shown.removed, shown.added = (sum(len(one[side]) for one in changes) for side in (0, 1))
     characters = 0
     for row in _rows(old, new, changes):
-        if len(shown.rows) == most_rows or characters > most_rows * 500:
+        if len(shown.rows) == max_rows or characters > max_rows * 500:
             shown.is_cut = True
             return
         shown.rows.append(row)
@@ -176,7 +176,7 @@ def _text(line: bytes, shows_end: bool = False) -> str:
 
 
 def _first_difference(a: str, b: str) -> int:
-    """Near enough for a long line to be shown from there."""
+    """Finds roughly where two long lines begin to differ, so they can be shown from there."""
     step = _LINE_CHARACTERS // 2
     starts = range(0, min(len(a), len(b)) + 1, step)
     return next((at for at in starts if a[at : at + step] != b[at : at + step]), 0)

@@ -1,4 +1,4 @@
-"""Source as lines of HTML, with a class for each kind of token. Runs in the renderer process."""
+"""Turns source into lines of HTML, with a class for each kind of token. It runs in `renderer`."""
 
 from functools import lru_cache
 from html import escape

@@ -1,4 +1,4 @@
-"""Markdown with no HTML of its own, and nothing loaded from elsewhere. Runs in the renderer."""
+"""Renders Markdown with no raw HTML, and nothing loaded from elsewhere. It runs in `renderer`."""
 
 import posixpath
 import re
@@ -24,7 +24,7 @@ _parser = MarkdownIt("js-default", {"html": False, "highlight": _fence})
 
 
 def render(text: str, url: str, folder: str, query: str) -> str:
-    """`url` is the workspace's. `folder` holds the file, and is percent-encoded."""
+    """`url` is the workspace's URL. `folder` holds the file, and is percent-encoded."""
 
     def local(address: str, page: str) -> str | None:
         found = _ADDRESS.match(address)
@@ -51,7 +51,7 @@ def render(text: str, url: str, folder: str, query: str) -> str:
         children, is_in_link = [], False
         for child in token.children or ():
             if child.type == "link_open":
-                _aim(child, str(child.attrs.pop("href")), local)
+                _set_href(child, str(child.attrs.pop("href")), local)
             is_in_link = child.type == "link_open" or (is_in_link and child.type != "link_close")
             if child.type != "image":
                 children.append(child)
@@ -60,14 +60,14 @@ def render(text: str, url: str, folder: str, query: str) -> str:
                 children.append(child)
             else:  # Loading it would tell another server who reads what.
                 opening, closing = Token("link_open", "a", 1), Token("link_close", "a", -1)
-                _aim(opening, address, local)
+                _set_href(opening, address, local)
                 label = Token("text", "", 0, content=f"[image: {child.content or address[:80]}]")
                 children += [label] if is_in_link else [opening, label, closing]
         token.children = children or token.children
     return str(_parser.renderer.render(tokens, _parser.options, {}))
 
 
-def _aim(link: Token, address: str, local: Callable[[str, str], str | None]) -> None:
+def _set_href(link: Token, address: str, local: Callable[[str, str], str | None]) -> None:
     if _OUTSIDE.match(address):
         link.attrs |= {"href": address, "rel": "nofollow noopener noreferrer"}
     elif target := local(address, "files"):

@@ -2,7 +2,7 @@
 
 import re
 
-# Controls, marks that reorder what follows them, and bytes that were not UTF-8.
+# These are control characters, marks that reorder text, and bytes that were not UTF-8.
 _UNSEEN = "\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff"
 _HIDDEN, _HIDDEN_IN_LINES = re.compile(f"[\n{_UNSEEN}]"), re.compile(f"[{_UNSEEN}]")
 _NAMES = {0: "NUL", 10: "LF", 12: "FF", 13: "CR", 27: "ESC", 0xFEFF: "BOM"}

@@ -18,28 +18,28 @@ from django.utils.safestring import SafeString
 
 SECONDS = 3
 _MEMORY_BYTES = 1 << 30
-MOST_CHARACTERS = 300_000
+MAX_CHARACTERS = 300_000
 _ANSWER_BYTES = 6 << 20
 
-_turns = threading.Semaphore(2)
+_slots = threading.Semaphore(2)
 _idle: list[subprocess.Popen[bytes]] = []
 
 
 def highlighted(lines: list[str], filename: str = "", language: str = "") -> list[SafeString]:
-    found = _ask("highlight", "\n".join(lines), filename, language) if lines else None
+    found = _call("highlight", "\n".join(lines), filename, language) if lines else None
     return list(map(SafeString, found or map(escape, lines)))
 
 
 def markdown(text: str, url: str, folder: str, query: str) -> SafeString | None:
-    found = _ask("markdown", text, url, folder, query)
+    found = _call("markdown", text, url, folder, query)
     return None if found is None else SafeString(found)
 
 
-def _ask(job: str, text: str, *more: str) -> Any:
-    if len(text) > MOST_CHARACTERS or not _turns.acquire(timeout=SECONDS):
+def _call(job: str, text: str, *more: str) -> Any:
+    if len(text) > MAX_CHARACTERS or not _slots.acquire(timeout=SECONDS):
         return None
     try:
-        process = _take()
+        process = _take_process()
         assert process.stdin
         assert process.stdout
         with suppress(OSError, ValueError):
@@ -52,10 +52,10 @@ def _ask(job: str, text: str, *more: str) -> Any:
         process.communicate()
         return None
     finally:
-        _turns.release()
+        _slots.release()
 
 
-def _take() -> subprocess.Popen[bytes]:
+def _take_process() -> subprocess.Popen[bytes]:
     with suppress(IndexError):
         return _idle.pop()
     command = [sys.executable, "-P", "-m", "webui.render.renderer"]
@@ -63,7 +63,7 @@ def _take() -> subprocess.Popen[bytes]:
 
 
 def _serve() -> None:
-    """Until the server closes the pipe."""
+    """Answers one job for each line of input, until the server closes the pipe."""
     from telemetry import logs
     from webui.render.highlight import highlight
     from webui.render.markdown import render
@@ -75,7 +75,7 @@ def _serve() -> None:
         signal.alarm(SECONDS)
         answer = json.dumps((highlight if job == "highlight" else render)(*arguments))
         signal.alarm(0)
-        # A link's address is repeated wherever it is referred to.
+        # Small Markdown can yield huge HTML, since each reference to a link repeats its URL.
         print(answer if len(answer) <= _ANSWER_BYTES else "null", flush=True)
 
 

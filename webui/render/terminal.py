@@ -1,4 +1,8 @@
-"""A command's output with its colours. Other escape sequences are dropped."""
+"""Turns a command's output into HTML with its colours, and drops other escape sequences.
+
+The server does this for live and finished commands alike, so there is one parser for escape
+sequences, and a page never gets all of a huge output.
+"""
 
 import codecs
 import re
@@ -10,8 +14,8 @@ from typing import NamedTuple
 from execution.output import STREAMS, Record
 from webui.render.plain import size, visible_lines
 
-KEPT_BYTES = 128 << 10  # At each end of what one step reads.
-_LONGEST = 4096  # Of a sequence that has not ended, and of a line that can still be redrawn.
+KEPT_BYTES = 128 << 10  # One step keeps this much at each end of what it reads.
+_MAX_OPEN_LINE = 4096  # A longer line can no longer be redrawn.
 _PIECE = re.compile(
     r"(?P<text>[^\x1b\r\b\a]+)|(?P<control>[\r\b\a])"
     r"|\x1b\[(?P<colours>[0-9;:]{0,200})m"
@@ -25,7 +29,8 @@ _RESETS |= {39: ("fg",), 49: ("bg",)}
 
 
 def _nearest(red: int, green: int, blue: int) -> int:
-    """Of the eight basic colours: the policy allows no inline styles."""
+    """Picks one of the eight basic colours, since the Content-Security-Policy bans inline
+    styles."""
     high, low = max(red, green, blue), min(red, green, blue)
     if high - low < high / 4 or not high:
         return 7 if high > 150 else 0
@@ -61,8 +66,8 @@ def _restyle(style: dict[str, str], parameters: str) -> None:
 
 
 class Step(NamedTuple):
-    settled: str  # HTML to append.
-    open: str  # HTML of the last line, which the next step replaces.
+    settled: str  # The page appends this HTML.
+    open: str  # This is the last line's HTML, which the next step replaces.
 
 
 class Terminal:
@@ -76,7 +81,7 @@ class Terminal:
         self._has_returned = False
 
     def step(self, records: Iterable[Record], *, is_last: bool = False) -> Step:
-        """Of a long stretch, only the start and the end."""
+        """Renders the next records. If they are long, it keeps only their start and their end."""
         room, skipped, held = KEPT_BYTES, 0, 0
         tail: deque[tuple[int, bytes]] = deque()
         for _, stream, data in records:
@@ -126,7 +131,7 @@ class Terminal:
             self._settle(end)
         self._line += [(classes, text)] * bool(text)
         self._length += len(text)
-        if self._length > _LONGEST:
+        if self._length > _MAX_OPEN_LINE:
             self._settle("")
 
     def _settle(self, end: str) -> None:

@@ -1,1 +1,1 @@
-"""What the audit pages show of a log that may be very long."""
+"""Searches, counts and charts an audit log that may be very long."""

@@ -14,15 +14,15 @@ from audit.models import Outcome
 from webui.models import DeniedHost, Tally
 from webui.review.tallies import DAY, HOUR, KEPT_SECONDS, MINUTE
 
-_FEWEST_BARS = 30
-_MOST_BARS = 96
-_USUAL_DAYS = 30
+_MIN_BARS = 30
+_MAX_BARS = 96
+_DEFAULT_DAYS = 30
 _HOSTS = 8
 
 
 @dataclass(frozen=True)
 class Period:
-    """Whole spans, so at each end it may take in a little more than the filter does."""
+    """Covers whole spans, so at each end it may take in a little more than the filter does."""
 
     span: int
     start: int
@@ -36,13 +36,13 @@ class Period:
         if chosen.since:
             first = max(int(chosen.since.timestamp()), 0)
         elif not chosen.until:
-            first = min(max(first, now - (_USUAL_DAYS - 1) * DAY), now - _FEWEST_BARS * MINUTE)
+            first = min(max(first, now - (_DEFAULT_DAYS - 1) * DAY), now - _MIN_BARS * MINUTE)
         last = max(last, 0)
         first = min(first, last)
         fitting = (
             span
             for span, kept in KEPT_SECONDS.items()
-            if last - first <= 2 * _MOST_BARS * span and now - first < kept
+            if last - first <= 2 * _MAX_BARS * span and now - first < kept
         )
         span = next(fitting, DAY)
         return cls(span, first - first % span, last - last % span + span)
@@ -71,11 +71,11 @@ class Bar:
 class Chart:
     bars: list[Bar]
     step: str
-    seqs: list[int] = field(default_factory=list)  # Its events lie between the least and greatest.
+    seqs: list[int] = field(default_factory=list)  # Their least and greatest bound its events.
 
     @property
     def series(self) -> list[dict[str, Any]]:
-        """Each has a scale of its own, or a few denials would not show beside much work."""
+        """Each series has its own scale, or a few denials would not show beside much work."""
         found = []
         for name in ("events", "denied"):
             counts = [getattr(bar, name) for bar in self.bars]
@@ -87,13 +87,13 @@ class Chart:
 
 
 def chart(team_id: UUID, chosen: Filter, period: Period) -> Chart:
-    spans = math.ceil((period.end - period.start) / period.span / _MOST_BARS)
+    spans = math.ceil((period.end - period.start) / period.span / _MAX_BARS)
     width, unit = spans * period.span, {MINUTE: "minute", HOUR: "hour", DAY: "day"}[period.span]
     starts = range(period.start, period.end, width)
     bars = [
         Bar(datetime.fromtimestamp(s, UTC), datetime.fromtimestamp(s + width, UTC)) for s in starts
     ]
-    made = Chart(bars, unit if spans == 1 else f"{spans} {unit}s")
+    drawn = Chart(bars, unit if spans == 1 else f"{spans} {unit}s")
     rows = Tally.objects.filter(period.condition(team_id), chosen.of_kind()).values_list("start")
     denied = Sum("count", filter=Q(outcome=Outcome.DENIED), default=0)
     for start, events, denials, *seqs in rows.annotate(
@@ -101,8 +101,8 @@ def chart(team_id: UUID, chosen: Filter, period: Period) -> Chart:
     ):
         bar = bars[(start - period.start) // width]
         bar.events, bar.denied = bar.events + events, bar.denied + denials
-        made.seqs += seqs
-    return made
+        drawn.seqs += seqs
+    return drawn
 
 
 def denied_hosts(team_id: UUID, chosen: Filter, period: Period) -> list[Any]:

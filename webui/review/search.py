@@ -1,6 +1,7 @@
-"""One page of a filtered log, found without reading the rest of it.
+"""Finds one page of a filtered log without reading the rest of it.
 
 The tallies say where the matching events lie, and which of the filter's fields is the rarest.
+SQLite has no statistics here, and would read the whole log for a rare actor.
 """
 
 from dataclasses import dataclass
@@ -17,16 +18,17 @@ from workspaces.access import Actor
 from workspaces.services import events
 
 PAGE = 50
-# No index serves a text. So many events are read for one: at first, and for each further page.
+# A search for text reads this many events at a time, and the open page asks for more. A
+# full-text index would cost every operation a write, and differ between the databases.
 _FIRST_STRETCH = 5000
 _LATER_STRETCH = 250_000
 _SUGGESTED = 200
 
 
 @dataclass
-class Found:
+class Results:
     events: list[Event]
-    before: int | None  # Where the next page begins.
+    before: int | None  # The next page begins below this number.
     chart: chart.Chart
     hosts: list[Any]
     suggestions: dict[str, list[str]]
@@ -34,11 +36,11 @@ class Found:
 
 
 def by_index(rows: QuerySet[Event], indexed: Q, rest: Q) -> QuerySet[Event]:
-    """SQLite has no statistics to choose an index by. It uses none for a double negation."""
+    """Makes SQLite pick its index by `indexed` alone: it uses none for a double negation."""
     return rows.filter(indexed, ~Q(~rest) if rest else Q())
 
 
-def search(actor: Actor, chosen: Filter, before: int | None) -> Found:
+def search(actor: Actor, chosen: Filter, before: int | None) -> Results:
     log, team_id = events.list_events(actor), actor.team_id
     is_counted = tallies.catch_up(team_id)
     kinds = Tally.objects.filter(team_id=team_id, span=tallies.EVER)
@@ -70,14 +72,16 @@ def search(actor: Actor, chosen: Filter, before: int | None) -> Found:
     within, rest = Q(seq__range=(bottom, top)), chosen.condition()
     # Beside a range, SQLite would not look the few reviewed events up one by one.
     indexed, rest = (indexed, rest & within) if chosen.review else (indexed & within, rest)
-    page = list(_with_verdicts(by_index(log, indexed, rest)).order_by("-seq")[: PAGE + 1])
+    verdict = Review.objects.filter(event=OuterRef("pk"), is_latest=True).values("verdict")[:1]
+    rows: QuerySet[Event] = by_index(log, indexed, rest).annotate(verdict=Subquery(verdict))
+    page = list(rows.order_by("-seq")[: PAGE + 1])
     following = page[PAGE - 1].seq if len(page) > PAGE else bottom if bottom > low else None
     suggestions = {
         name: list(kinds.order_by(name).values_list(name, flat=True).distinct()[:_SUGGESTED])
         for name in ("workspace", "actor", "action")
     }
     hosts = chart.denied_hosts(team_id, chosen, period)
-    return Found(page[:PAGE], following, drawn, hosts, suggestions, is_counted)
+    return Results(page[:PAGE], following, drawn, hosts, suggestions, is_counted)
 
 
 def _rarest(chosen: Filter, kinds: QuerySet[Tally], matching: QuerySet[Tally]) -> Q:
@@ -97,8 +101,3 @@ def _rarest(chosen: Filter, kinds: QuerySet[Tally], matching: QuerySet[Tally]) -
     # A family of actions, or a token's name, stands for several values.
     values = list(matching.values_list(name, flat=True).distinct()[: _SUGGESTED + 1])
     return Q(**{f"{name}__in": values or [""]}) if len(values) <= _SUGGESTED else Q()
-
-
-def _with_verdicts(rows: QuerySet[Event]) -> QuerySet[Event]:
-    latest = Review.objects.filter(event=OuterRef("pk"), is_latest=True)
-    return rows.annotate(verdict=Subquery(latest.values("verdict")[:1]))

@@ -1,6 +1,6 @@
-"""Counting events by period and kind, so that a chart costs the same however many there are.
+"""Counts events by period and kind, so that a chart costs the same however many there are.
 
-It is done after the fact, in batches: an operation pays nothing for it.
+A periodic task and each audit page bring the counts up to date, so an operation pays nothing.
 """
 
 import time
@@ -27,7 +27,7 @@ _Sums = dict[tuple[Any, ...], list[int]]
 
 
 def catch_up(team_id: UUID) -> bool:
-    """One batch. Whether that was the last."""
+    """Counts one batch of events, and returns whether that was the last."""
     is_denial = When(action=REQUEST, outcome=Outcome.DENIED, then=F("detail"))
     events = Event.objects.annotate(
         denial=Case(is_denial, default=Value(""), output_field=TextField())
@@ -40,11 +40,11 @@ def catch_up(team_id: UUID) -> bool:
         tallies: _Sums = {}
         denials: _Sums = {}
         for seq, moment, workspace, actor, action, outcome, denial in found:
-            place = _place(denial)
+            host = _denied_host(denial)
             for period in _periods(int(moment.timestamp())):
                 _count(tallies, (*period, workspace, actor, action, outcome), seq)
-                if place:
-                    _count(denials, (*period, workspace, actor, place), seq)
+                if host:
+                    _count(denials, (*period, workspace, actor, host), seq)
             counted.seq = seq
         _add(Tally, team_id, tallies)
         _add(DeniedHost, team_id, denials)
@@ -52,7 +52,7 @@ def catch_up(team_id: UUID) -> bool:
     return len(found) < _BATCH
 
 
-def _place(denial: str) -> str:
+def _denied_host(denial: str) -> str:
     detail = read_detail(denial) if denial else {}
     host = storable(str(detail.get("host") or "")[:300])
     return host and hosts.join(host, detail.get("port"))

@@ -1,4 +1,9 @@
+"""The filters and tags that every template has."""
+
+from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
 
 from django import template
 from django.utils import timezone
@@ -6,15 +11,18 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from audit.models import Event
+from primitives import paths
+from primitives.errors import DeskhandError
 from webui import links
 from webui.render import plain
+from workspaces.store import text
 
 register = template.Library()
 register.filter("tail", links.tail)
 register.filter("size", plain.size)
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
-_DEEDS = {
+_OPERATION_LABELS = {
     "workspace.create": "Created the workspace",
     "workspace.fork": "Forked from",
     "file.write": "Wrote",
@@ -37,7 +45,7 @@ _DEEDS = {
 
 
 @register.filter
-def shown(value: object) -> str:
+def visible(value: object) -> str:
     return plain.visible(value if isinstance(value, bytes) else str(value))
 
 
@@ -66,13 +74,13 @@ def words(code: str) -> str:
 
 
 @register.filter
-def deed(operation: str) -> str:
-    return _DEEDS.get(operation, operation)
+def operation_label(operation: str) -> str:
+    return _OPERATION_LABELS.get(operation, operation)
 
 
 @register.filter
 def subject(event: Event) -> str:
-    """The target, or where that says little, the gist of the detail."""
+    """Returns the event's target or, where that says little, the gist of its detail."""
     detail = event.details
     if event.action.startswith("exec.") and event.execution:
         command = first_line(getattr(event, "source", None) or event.execution)
@@ -83,18 +91,18 @@ def subject(event: Event) -> str:
 
 @register.filter
 def ago(time: datetime | int) -> SafeString:
-    """Takes nanoseconds too."""
+    """Shows a time, or nanoseconds since the epoch, relative to now."""
     moment = datetime.fromtimestamp(time // 10**9, UTC) if isinstance(time, int) else time
     seconds = (timezone.now() - moment).total_seconds()
-    text = "just now"
+    label = "just now"
     if abs(seconds) > 30 * 86400:
-        text = f"{moment.day} {moment:%b %Y}"
+        label = f"{moment.day} {moment:%b %Y}"
     elif unit := next((unit for unit in _UNITS if abs(seconds) >= unit[1]), None):
         count = round(abs(seconds) / unit[1])
         amount = f"{count} {unit[0]}{'s' * (count != 1)}"
-        text = f"{amount} ago" if seconds > 0 else f"in {amount}"
-    exact = f"{moment:%Y-%m-%d %H:%M:%S} UTC"
-    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, text)
+        label = f"{amount} ago" if seconds > 0 else f"in {amount}"
+    utc = f"{moment:%Y-%m-%d %H:%M:%S} UTC"
+    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), utc, label)
 
 
 @register.simple_tag
@@ -105,3 +113,45 @@ def icon(name: str) -> SafeString:
 @register.simple_tag(takes_context=True)
 def here(context: template.RequestContext, **changes: object) -> str:
     return links.here(context.request, **changes)
+
+
+@register.simple_tag(takes_context=True)
+def current_for(context: template.RequestContext, *modules: str) -> SafeString:
+    """Marks a tab as the current one on the pages of these modules of `webui.views`."""
+    match = context.request.resolver_match
+    is_current = match and match.func.__module__.removeprefix("webui.views.") in modules
+    return SafeString(' aria-current="page"' if is_current and "error" not in context else "")
+
+
+@register.inclusion_tag("webui/parts/crumbs.html", takes_context=True)
+def crumbs(context: template.RequestContext) -> dict[str, Any]:
+    """Links each step of the page's `path`, at the page's `revision` if it has one."""
+    path = context["path"]
+    steps = [*reversed(paths.ancestors(path)), path] if path else []
+    at = links.query(revision=context.get("revision"))
+    return {"steps": [(paths.split(one)[1], one) for one in steps], "url": context["url"], "at": at}
+
+
+@register.filter
+def described(encoding: text.Encoding) -> str:
+    return encoding.label + " (guessed)" * encoding.is_guess
+
+
+@register.filter
+def in_query(chosen: text.Encoding | None) -> str:
+    return f"&encoding={quote(chosen.name)}" if chosen else ""
+
+
+@register.inclusion_tag("webui/parts/encoding_select.html", takes_context=True)
+def encoding_select(context: template.RequestContext) -> dict[str, Any]:
+    names, chosen = [one.name for one in text.CHOICES], ""
+    with suppress(DeskhandError):
+        chosen = text.named(context.request.GET.get("encoding", "")).name
+    return {"encodings": dict.fromkeys([*names, chosen or names[0]]), "chosen": chosen}
+
+
+@register.inclusion_tag("webui/parts/encoding_form.html", takes_context=True)
+def encoding_form(context: template.RequestContext, anchor: str = "") -> dict[str, Any]:
+    """The form opens the same page again, in the chosen encoding."""
+    kept = {name: value for name, value in context.request.GET.items() if name != "encoding"}
+    return encoding_select(context) | {"kept": kept.items(), "anchor": anchor}

@@ -6,7 +6,6 @@ import re
 from datetime import timedelta
 from itertools import chain
 from typing import Any
-from uuid import UUID
 
 from django import forms
 from django.contrib import messages
@@ -22,19 +21,19 @@ from egress.services import policies
 from execution.services import executions
 from primitives.errors import DeskhandError
 from webui import links
-from webui.forms import VERBATIM, shown_in, with_line_feeds
+from webui.forms import VERBATIM, show_errors_in, with_line_feeds
 from webui.gate import Visit, page
 from webui.render.plain import visible_lines
-from webui.review import drafts, search
+from webui.review import proposals, search
 from workspaces.api import streams
-from workspaces.services import events, workspaces
+from workspaces.services import events
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 _RANGES = {"1h": "Hour", "24h": "Day", "7d": "Week", "30d": "Month"}
 
 
-class Moment(forms.DateTimeField):
-    """A time in UTC, or so long ago, as in 24h."""
+class TimeField(forms.DateTimeField):
+    """Takes a time in UTC, or an age such as 24h."""
 
     default_error_messages = {"invalid": "Give a time such as 2026-03-01 14:30, or 90m, 24h or 7d."}
 
@@ -51,7 +50,7 @@ class Moment(forms.DateTimeField):
         return moment
 
 
-def _suggested(name: str) -> forms.CharField:
+def _field_with_suggestions(name: str) -> forms.CharField:
     widget = forms.TextInput(VERBATIM | {"list": f"{name}-values", "placeholder": "Any"})
     return forms.CharField(required=False, max_length=200, widget=widget)
 
@@ -62,12 +61,12 @@ class FilterForm(forms.Form):
         max_length=200,
         widget=forms.SearchInput(VERBATIM | {"placeholder": "A path, a host, a rule"}),
     )
-    workspace = _suggested("workspace")
-    actor = _suggested("actor")
-    action = _suggested("action")
+    workspace = _field_with_suggestions("workspace")
+    actor = _field_with_suggestions("actor")
+    action = _field_with_suggestions("action")
     outcome = forms.ChoiceField(choices=[("", "Any"), *Outcome.choices], required=False)
-    since = Moment("From (UTC)", "24h")
-    until = Moment("To (UTC)", "2026-03-01")
+    since = TimeField("From (UTC)", "24h")
+    until = TimeField("To (UTC)", "2026-03-01")
     review = forms.ChoiceField(choices=[("", "Any"), *Verdict.choices], required=False)
     hide_reads = forms.BooleanField(required=False)
     execution = forms.CharField(required=False, max_length=200, widget=forms.HiddenInput)
@@ -83,22 +82,17 @@ class ReviewForm(forms.Form):
     note = forms.CharField(required=False, max_length=2000, widget=forms.Textarea({"rows": 2}))
 
 
-def _chain(visit: Visit) -> dict[str, Any]:
-    """What can be known at once. A full check reads every event, so only its last result shows."""
+def _chain_status(visit: Visit) -> dict[str, Any]:
+    """Reports the last full check and makes no new one, since that would read every event."""
     team_id = visit.team.id
     checks = search.by_index(
         Event.objects.filter(team_id=team_id), Q(action=events.VERIFY.name), Q(outcome="allowed")
     )
-    last = checks.order_by("-seq").first()
-    return {
-        "checkpoint": checkpoints.sound(team_id),
-        "check": last,
-        "result": last and last.details,
-    }
+    return {"check": checks.order_by("-seq").first(), "checkpoint": checkpoints.sound(team_id)}
 
 
 def _add_sources(visit: Visit, shown: list[Event]) -> None:
-    """An event holds only a hash of its command."""
+    """Adds each execution's command, of which an event holds only a hash."""
     keys = [(event.workspace_id, event.execution) for event in shown]
     sources = executions.beginnings(visit.actor, keys)
     for event, key in zip(shown, keys, strict=True):
@@ -120,7 +114,7 @@ def listing(visit: Visit) -> HttpResponse:
         chosen=chosen,
         found=found,
         is_unfinished=found.before is not None and len(found.events) < search.PAGE,
-        chain=_chain(visit),
+        chain=_chain_status(visit),
         filters=links.query(**{name: visit.text(name) for name in form.fields})[1:],
     )
 
@@ -131,7 +125,7 @@ def download(visit: Visit, kind: str) -> HttpResponseBase:
     if not form.is_valid():
         return visit.render("audit.html", form=form, ranges=_RANGES)
     pieces = events.export_events(visit.actor, Filter(**form.cleaned_data), kind)
-    mark = [codecs.BOM_UTF8] * (kind == "csv")  # Or Excel reads it as Windows-1252.
+    mark = [codecs.BOM_UTF8] * (kind == "csv")  # Without it, Excel assumes Windows-1252.
     name = f"audit-{visit.team}-{timezone.now():%Y%m%d-%H%M}.{kind}"
     return streams.download(chain(mark, pieces), name.encode(), export.CONTENT_TYPES[kind])
 
@@ -143,9 +137,7 @@ def verify(visit: Visit) -> HttpResponse:
 
 def _event(visit: Visit, seq: int, form: ReviewForm) -> HttpResponse:
     event = events.find(events.list_events(visit.actor), seq)
-    living = (
-        workspaces.list_workspaces(visit.actor).filter(pk=event.workspace_id or UUID(int=0)).first()
-    )
+    workspace = proposals.workspace_of(visit.actor, event)
     detail = event.details
     _add_sources(visit, [event])
     has_file = event.target.startswith("/workspace/") and event.action.startswith("file.")
@@ -158,10 +150,10 @@ def _event(visit: Visit, seq: int, form: ReviewForm) -> HttpResponse:
         ],
         reviewed=detail.get("event") if event.action == events.REVIEW.name else None,
         reviews=event.reviews.order_by("id"),
-        living=living and links.of_workspace(visit.team.name, living.name),
+        workspace_url=workspace and links.of_workspace(visit.team.name, workspace.name),
         execution=event.execution or detail.get("of_execution"),
         file=has_file and links.tail(event.target.removeprefix("/workspace/").encode()),
-        can_draft=drafts.can_draft(event),
+        can_propose=proposals.can_propose(event),
     )
 
 
@@ -180,7 +172,7 @@ def event(visit: Visit, seq: int) -> HttpResponse:
 def review(visit: Visit, seq: int) -> HttpResponse:
     form = ReviewForm(visit.posted)
     if form.is_valid():
-        with shown_in(form):
+        with show_errors_in(form):
             verdict, note = form.cleaned_data["verdict"], with_line_feeds(form.cleaned_data["note"])
             events.review(visit.actor, seq, verdict, note)
             return visit.done(f"Marked as {verdict}.", f"{visit.team_url}/audit/{seq}")
@@ -190,15 +182,13 @@ def review(visit: Visit, seq: int) -> HttpResponse:
 @page(policies.UPDATE, "GET", "POST")
 def allow(visit: Visit, seq: int) -> HttpResponse:
     denial = events.find(events.list_events(visit.actor), seq)
-    draft = drafts.draft(visit.actor, denial)
+    proposal = proposals.propose(visit.actor, denial)
     if visit.posted is None:
-        why = denial.details
-        return visit.render("allow.html", event=denial, draft=draft, why=why)
-    if visit.posted.get("policy") != draft.policy:
+        return visit.render("allow.html", event=denial, proposal=proposal)
+    if visit.posted.get("policy") != proposal.policy:
         raise DeskhandError("ECONFLICT", "The workspace has another policy by now. Look again.")
     back = f"{visit.team_url}/audit/{seq}"
-    if draft.is_allowed:
-        return visit.done(f"The policy {draft.policy} has that already.", back, messages.INFO)
-    return visit.done(
-        f"Added to the policy {drafts.accept(visit.actor, draft)}: {draft.rule}.", back
-    )
+    if proposal.is_allowed:
+        return visit.done(f"The policy {proposal.policy} has that already.", back, messages.INFO)
+    policy = proposals.accept(visit.actor, proposal)
+    return visit.done(f"Added to the policy {policy}: {proposal.rule}.", back)

@@ -6,11 +6,11 @@ from django.http import HttpResponse, JsonResponse
 from primitives import paths
 from primitives.errors import DeskhandError
 from webui import links
-from webui.forms import VERBATIM, area, shown_in
-from webui.gate import Visit, page, see
+from webui.forms import VERBATIM, show_errors_in, textarea
+from webui.gate import Visit, page, see_other
 from webui.render import diffs
 from webui.render.plain import visible
-from webui.views.files import EDITED_BYTES, chosen_encoding, crumbs
+from webui.views.files import EDITED_BYTES, chosen_encoding
 from workspaces.api import streams
 from workspaces.api.asgi import streams_body
 from workspaces.api.files import condition_of
@@ -24,15 +24,15 @@ _NEW = writing.Condition(none_match=frozenset("*"))
 
 
 class TextForm(forms.Form):
-    text = forms.CharField(strip=False, required=False, widget=area(24))
+    text = forms.CharField(strip=False, required=False, widget=textarea(24))
 
 
 class PathForm(forms.Form):
-    """A name, or a path from the folder that the page is about."""
+    """Takes a name, or a path that starts from the page's folder."""
 
     name = forms.CharField(strip=False, widget=forms.TextInput(VERBATIM | {"autofocus": True}))
 
-    def place(self, folder: bytes) -> bytes:
+    def destination(self, folder: bytes) -> bytes:
         typed = paths.raw(self.cleaned_data["name"])
         path = paths.below_mount(typed) if typed[:1] == b"/" else paths.join(folder, typed)
         if path is None or b".." in paths.parts(paths.plain(path)):
@@ -49,10 +49,10 @@ class NewFileForm(TextForm, PathForm):
 def upload(visit: Visit, path: bytes) -> HttpResponse:
     request = visit.request
     size, condition = streams.declared_size(request), condition_of(request)
-    arriving = uploads.FileUpload(
+    receiver = uploads.FileUpload(
         visit.actor, visit.workspace, path, condition=condition, size=size
     )
-    return streams.receive(arriving, lambda done: JsonResponse({"revision": done.revision.number}))
+    return streams.receive(receiver, lambda done: JsonResponse({"revision": done.revision.number}))
 
 
 def _write(
@@ -65,9 +65,8 @@ def _write(
     saving = uploads.FileUpload(visit.actor, visit.workspace, path, condition=condition)
     saving.write(data)
     revision, entry = saving.finish()
-    return visit.done(
-        f"Saved as revision {revision.number}.", _page_of(visit, entry.path, encoding)
-    )
+    url = _page_of(visit, entry.path, encoding)
+    return visit.done(f"Saved as revision {revision.number}.", url)
 
 
 def _page_of(visit: Visit, path: bytes, encoding: Encoding | None) -> str:
@@ -98,44 +97,40 @@ def edit(visit: Visit, path: bytes) -> HttpResponse:
     a reload, while the browser kept the old text."""
     base, posted = visit.number("base"), visit.request.POST
     now = _open(visit, path, None, *(_MISSING if base is not None else ()))
+    current = now.entry.node.data.hex() if now else "none"
     if base is None:
         assert now
-        return see(links.here(visit.request, base=now.revision, hash=now.entry.node.data.hex()))
+        return see_other(links.here(visit.request, base=now.revision, hash=current))
     opened = _open(visit, path, base, "EEXPIRED")
     source, chosen = opened or now, chosen_encoding(visit)
     document = _document(source, chosen) if source else Document()
     form = TextForm(visit.posted, initial={"text": document.text})
-    current = now.entry.node.data.hex() if now else "none"
     # A job's revision is soon thinned out, and the hash then still tells whether the file changed.
     is_stale = current != (opened.entry.node.data.hex() if opened else visit.text("hash"))
     if form.is_valid() and (not is_stale or posted.get("overwrite") == current):
-        with shown_in(form):
-            save, kept = (
-                (document.converted, None) if "utf8" in posted else (document.edited, chosen)
-            )
+        with show_errors_in(form):
+            save = document.converted if "utf8" in posted else document.edited
+            kept = None if "utf8" in posted else chosen
             data = save(form.cleaned_data["text"])
             if not is_stale and data == document.data:
                 return visit.done("Nothing changed.", _page_of(visit, path, kept))
             condition = writing.Condition(frozenset([current])) if now else _NEW
             return _write(visit, path, data, condition, kept)
-    meanwhile = None
+    diff = None
     if is_stale and opened:
-        meanwhile = diffs.page(
-            history.compare(visit.actor, visit.workspace, base, None, opened.entry.path),
-            encoding=visit.text("encoding"),
-        )
+        comparison = history.compare(visit.actor, visit.workspace, base, None, opened.entry.path)
+        diff = diffs.page(comparison, encoding=visit.text("encoding"))
     return visit.render(
         "edit.html",
         409 if is_stale and form.is_bound else 200,
         form=form,
         path=path,
-        crumbs=crumbs(visit, path),
         document=document,
         cancel=_page_of(visit, path, chosen),
         ends={"\n": "LF", "\r\n": "CRLF", "\r": "CR"}[document.usual_end],
         is_stale=is_stale,
         current=current,
-        diff=meanwhile,
+        diff=diff,
     )
 
 
@@ -143,26 +138,21 @@ def edit(visit: Visit, path: bytes) -> HttpResponse:
 def new_file(visit: Visit, path: bytes) -> HttpResponse:
     form = NewFileForm(visit.posted)
     if form.is_valid():
-        with shown_in(form):
+        with show_errors_in(form):
             data = Document().edited(form.cleaned_data["text"])
-            return _write(visit, form.place(path), data, _NEW)
-    return visit.render("new_file.html", form=form, path=path, crumbs=crumbs(visit, path))
+            return _write(visit, form.destination(path), data, _NEW)
+    return visit.render("new_file.html", form=form, path=path)
 
 
 @page(writing.MKDIR, "GET", "POST")
 def new_folder(visit: Visit, path: bytes) -> HttpResponse:
     form = PathForm(visit.posted)
     if form.is_valid():
-        with shown_in(form):
-            made = writing.mkdir(visit.actor, visit.workspace, form.place(path))
-            return see(visit.file_url(made.entry.path))
+        with show_errors_in(form):
+            made = writing.mkdir(visit.actor, visit.workspace, form.destination(path))
+            return see_other(visit.file_url(made.entry.path))
     return visit.render(
-        "name.html",
-        form=form,
-        path=path,
-        crumbs=crumbs(visit, path),
-        heading="New folder in",
-        verb="Make the folder",
+        "name.html", form=form, path=path, heading="New folder in", verb="Make the folder"
     )
 
 
@@ -172,21 +162,14 @@ def rename(visit: Visit, path: bytes) -> HttpResponse:
     form = PathForm(visit.posted, initial={"name": visible(name)})
     form.fields["name"].help_text = "Give a path, such as ../old/notes.txt, to move it."
     if form.is_valid():
-        with shown_in(form):
+        with show_errors_in(form):
             if not form.has_changed():
-                return see(visit.file_url(path))
+                return see_other(visit.file_url(path))
             revision, entry = writing.move(
-                visit.actor, visit.workspace, path, form.place(folder), replace=False
+                visit.actor, visit.workspace, path, form.destination(folder), replace=False
             )
             return visit.done(f"Renamed in revision {revision.number}.", visit.file_url(entry.path))
-    return visit.render(
-        "name.html",
-        form=form,
-        path=path,
-        crumbs=crumbs(visit, path),
-        heading="Rename",
-        verb="Rename",
-    )
+    return visit.render("name.html", form=form, path=path, heading="Rename", verb="Rename")
 
 
 @page(writing.DELETE, "POST")

@@ -23,12 +23,12 @@ from execution.requests import AUTO, Request
 from execution.services import backends, changes, executions
 from primitives.errors import DeskhandError
 from webui import links
-from webui.forms import VERBATIM, area, offer, shown_in, with_line_feeds
-from webui.gate import Visit, page, see
+from webui.forms import VERBATIM, set_choices, show_errors_in, textarea, with_line_feeds
+from webui.gate import Visit, page, see_other
 from webui.render import diffs, renderer
 from webui.render.plain import visible, visible_lines
 from webui.render.terminal import Terminal
-from webui.review import drafts
+from webui.review import proposals
 from webui.review.search import by_index
 from workspaces import hooks
 from workspaces.api.asgi import in_thread
@@ -38,13 +38,14 @@ from workspaces.services import events, history
 
 PAGE = 50
 _REQUESTS = 200
-_NEWS_SECONDS = 2
-_NEWS_ROUNDS = 300
+_WATCH_SECONDS = 2
+_WATCH_ROUNDS = 300
 _VALUE_CHARACTERS = 100_000
+_KEPT = ("backend", "cwd", "commit")  # These fields keep their values for the next command.
 
 
 class RunForm(forms.Form):
-    source = forms.CharField(label="Command", strip=False, widget=area(3, "ls -la"))
+    source = forms.CharField(label="Command", strip=False, widget=textarea(3, "ls -la"))
     backend = forms.ChoiceField(initial=AUTO)
     cwd = forms.CharField(
         label="Folder",
@@ -60,13 +61,18 @@ class RunForm(forms.Form):
         ],
     )
 
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit.posted, initial={n: visit.text(n) for n in _KEPT if visit.text(n)})
+        self.backends = hooks.execution.backend_names(visit.workspace)
+        set_choices(self, "backend", [(name, name) for name in (AUTO, *self.backends)])
+
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
         if not self.errors:
-            with shown_in(self):
+            with show_errors_in(self):
                 sent = cleaned | {"source": with_line_feeds(cleaned["source"])}
                 checked = checked_as(self, Exec(data=sent))
-                self.asked: dict[str, Any] = {name: checked.get(name) for name in sent}
+                self.request_fields: dict[str, Any] = {name: checked.get(name) for name in sent}
         return self.cleaned_data
 
 
@@ -75,54 +81,40 @@ def summary(execution: Execution) -> dict[str, Any]:
     return render_listed(execution) | times | {"has_changes": execution.has_changes}
 
 
-def _form(visit: Visit) -> RunForm:
-    kept = {name: visit.text(name) for name in ("backend", "cwd", "commit") if visit.text(name)}
-    form = RunForm(visit.posted, initial=kept)
-    offer(
-        form,
-        "backend",
-        [(name, name) for name in (AUTO, *hooks.execution.backend_names(visit.workspace))],
-    )
-    return form
-
-
 def _console(visit: Visit, form: RunForm) -> HttpResponse:
-    rows = executions.list_executions(visit.actor, visit.workspace).order_by("-id")
+    rows = executions.list_executions(visit.actor, visit.workspace)
     state = _state(visit, rows)
-    if before := visit.number("before"):
-        rows = rows.filter(id__lt=before)
     if visit.text("status") in Status.values:
         rows = rows.filter(status=visit.text("status"))
-    found = list(rows[: PAGE + 1])
+    found, before = visit.page_of(rows, PAGE)
     shown = {}
     if name := visit.text("run"):
-        shown = _card(visit, executions.read(visit.actor, visit.workspace, name[:200]))
+        shown = _run_context(visit, executions.read(visit.actor, visit.workspace, name[:200]))
     return visit.render(
         "console.html",
         form=form,
         state=state,
-        rows=[summary(one) for one in found[:PAGE]],
-        before=found[PAGE - 1].pk if found[PAGE:] else None,
+        rows=[summary(one) for one in found],
+        before=before,
         statuses=Status.choices,
-        has_backends=len(form.fields["backend"].widget.choices) > 1,
         **shown,
     )
 
 
 @page(executions.LIST)
 def console(visit: Visit) -> HttpResponse:
-    return _console(visit, _form(visit))
+    return _console(visit, RunForm(visit))
 
 
 @page(executions.LIST)
-def news(visit: Visit) -> HttpResponseBase:
+def watch(visit: Visit) -> HttpResponseBase:
     """Says when the list has changed. Fetching that every few seconds would flood the audit log."""
     rows = executions.list_executions(visit.actor, visit.workspace)
 
     async def changes() -> AsyncIterator[bytes]:
-        for _ in range(_NEWS_ROUNDS):  # Then the browser connects, and is checked, again.
+        for _ in range(_WATCH_ROUNDS):  # The browser then reconnects, and is checked again.
             yield following.event(0, "message", await in_thread(_state, visit, rows))
-            await asyncio.sleep(_NEWS_SECONDS)
+            await asyncio.sleep(_WATCH_SECONDS)
 
     return following.event_stream(changes())
 
@@ -135,16 +127,16 @@ def _state(visit: Visit, rows: QuerySet[Execution]) -> str:
 
 @page(executions.START, "POST")
 def run(visit: Visit) -> HttpResponse:
-    form = _form(visit)
+    form = RunForm(visit)
     if form.is_valid():
-        with shown_in(form):
-            started = executions.start(visit.actor, visit.workspace, Request(**form.asked))
-            kept = {name: form.cleaned_data[name] for name in ("backend", "cwd", "commit")}
-            return see(f"{visit.url}/console{links.query(run=started.name, **kept)}")
+        with show_errors_in(form):
+            started = executions.start(visit.actor, visit.workspace, Request(**form.request_fields))
+            kept = {name: form.cleaned_data[name] for name in _KEPT}
+            return see_other(f"{visit.url}/console{links.query(run=started.name, **kept)}")
     return _console(visit, form)
 
 
-def _card(visit: Visit, execution: Execution) -> dict[str, Any]:
+def _run_context(visit: Visit, execution: Execution) -> dict[str, Any]:
     records = output.OutputReader(execution.output_path).records()
     is_javascript = backends.kind_of(execution.backend) == "javascript"
     lines = [visible(line) for line in execution.source.removesuffix("\n").split("\n")]
@@ -174,7 +166,7 @@ def _requests(visit: Visit, name: str) -> dict[str, Any]:
     found, shown = list(rows[: _REQUESTS + 1]), {}
     for event in found[:_REQUESTS]:
         detail = event.details
-        one = {"event": event, "detail": detail, "can_draft": drafts.can_draft(event)}
+        one = {"event": event, "detail": detail, "can_propose": proposals.can_propose(event)}
         shown[detail.get("tunnel", event.seq)] = one  # A tunnel's second event says more.
     return {"requests": list(shown.values()), "has_more_requests": len(found) > _REQUESTS}
 
@@ -184,7 +176,7 @@ def show(visit: Visit, name: str) -> HttpResponse:
     actor, workspace = visit.actor, visit.workspace
     execution = executions.read(actor, workspace, name)
     last = max(execution.revisions, default=execution.revision)
-    shown = _card(visit, execution) | _requests(visit, name)
+    shown = _run_context(visit, execution) | _requests(visit, name)
     try:
         if execution.is_final and execution.has_changes:
             shown["only_held"] = only_held = bool(visit.text("held"))
@@ -193,9 +185,9 @@ def show(visit: Visit, name: str) -> HttpResponse:
             first = visit.number("first") or 0
             shown["diff"] = diffs.page(comparison, first, visit.text("encoding"))
         if last:
-            shown["story"] = history.read_revision(actor, workspace, last)
+            shown["info"] = history.read_revision(actor, workspace, last)
     except DeskhandError as error:
-        if error.code not in ("EEXPIRED", "ECONFLICT"):  # Its revisions may lie apart.
+        if error.code not in ("EEXPIRED", "ECONFLICT"):  # Its revisions may not be adjacent.
             raise
         shown["no_diff"] = error.message
     return visit.render("execution.html", **shown)
@@ -203,14 +195,14 @@ def show(visit: Visit, name: str) -> HttpResponse:
 
 @page(executions.OUTPUT)
 def follow(visit: Visit, name: str) -> HttpResponseBase:
-    """Always from the start, since what a line looks like depends on those before it."""
+    """Streams the output from its start, since a line's colours depend on earlier lines."""
     execution = executions.open_output(visit.actor, visit.workspace, name)
     reader, terminal = output.OutputReader(execution.output_path), Terminal()
     last_line, status = "", ""
 
-    def look() -> tuple[bytes, bool]:
+    def poll() -> tuple[bytes, bool]:
         nonlocal last_line, status
-        current = lifecycle.refresh(execution)  # First: once it is final, the file is whole.
+        current = lifecycle.refresh(execution)  # Read first: a final status means whole output.
         step = terminal.step(reader.records(), is_last=current.is_final)
         batch = b""
         if current.status == Status.RUNNING != status:
@@ -222,7 +214,7 @@ def follow(visit: Visit, name: str) -> HttpResponseBase:
         last_line, status = step.open, current.status
         return batch, current.is_final
 
-    return following.event_stream(following.follow(execution, look))
+    return following.event_stream(following.follow(execution, poll))
 
 
 @page(executions.OUTPUT)
@@ -233,4 +225,4 @@ def download(visit: Visit, name: str, stream: str) -> HttpResponseBase:
 @page(executions.KILL, "POST")
 def stop(visit: Visit, name: str) -> HttpResponse:
     executions.kill(visit.actor, visit.workspace, name, signal.SIGTERM)
-    return see(f"{visit.url}/executions/{name}")
+    return see_other(f"{visit.url}/executions/{name}")

@@ -25,14 +25,8 @@ _IMAGE_BYTES = 32 << 20
 _MARKDOWN = ("md", "markdown")
 
 
-def crumbs(visit: Visit, path: bytes, revision: int | None = None) -> list[tuple[bytes, str]]:
-    trail = [*reversed(paths.ancestors(path)), path] if path else []
-    named = [(paths.split(one)[1], visit.file_url(one, revision)) for one in trail]
-    return [(b"workspace", visit.file_url(b"", revision)), *named]
-
-
 def _items(visit: Visit, listed: Page[Entry], revision: int | None, whole: bool) -> list[Any]:
-    """Folders come first only where all entries are at hand."""
+    """Sorts folders first, but only if all of the entries are on this page."""
     entries = listed.results
     if whole and listed.cursor is None:
         entries = sorted(entries, key=lambda one: (not one.node.is_dir, one.path.lower()))
@@ -80,10 +74,8 @@ def browse(visit: Visit, path: bytes = b"") -> HttpResponse:
     elif node.kind == SYMLINK:
         template, shown = "file.html", {"target": _target(visit, around.entry, revision)}
     else:
-        template, shown = (
-            "file.html",
-            _file(visit, reading.open_file(visit.actor, source), revision),
-        )
+        file = reading.open_file(visit.actor, source)
+        template, shown = "file.html", _file(visit, file, revision)
     return visit.render(
         template,
         **_item(visit, around.entry, revision) | {"url": visit.url},
@@ -95,21 +87,18 @@ def browse(visit: Visit, path: bytes = b"") -> HttpResponse:
         may_change=visit.actor.has("write") and revision is None and not mounts.is_read_only(path),
         mount=mounts.holding(path) if revision is None else None,
         is_read_only=mounts.is_read_only(path),
-        crumbs=crumbs(visit, path, revision),
         branch=_branch(visit, around, b"", revision),
     )
 
 
 @page(reading.LIST)
 def tree(visit: Visit, path: bytes) -> HttpResponse:
-    """One branch, for a folder that is opened in the tree."""
+    """Renders one branch, for a folder that is opened in the tree."""
     revision = visit.number("revision")
     source = Source(visit.workspace, path, revision)
     listed = reading.list_directory(visit.actor, source, _TREE_WIDTH)
-    items, more = (
-        _items(visit, listed, revision, True),
-        listed.cursor and visit.file_url(path, revision),
-    )
+    items = _items(visit, listed, revision, True)
+    more = listed.cursor and visit.file_url(path, revision)
     return visit.render("parts/tree.html", branch={"items": items, "more": more})
 
 
@@ -120,12 +109,9 @@ def _folder(visit: Visit, source: Source, revision: int | None) -> dict[str, Any
     for path, node in listed.results:
         if node.kind == FILE and paths.split(path)[1].lower() == b"readme.md":
             file = reading.open_file(visit.actor, Source(visit.workspace, path, source.revision))
-            readme = _item(visit, file.entry, revision)
             encoding = file.encoding() if node.size <= EDITED_BYTES else None
-            return shown | {
-                "readme": readme
-                | {"html": _markdown(visit, file, revision, encoding), "encoding": encoding}
-            }
+            readme = {"html": _markdown(visit, file, revision, encoding), "encoding": encoding}
+            return shown | {"readme": _item(visit, file.entry, revision) | readme}
     return shown
 
 
@@ -139,7 +125,7 @@ def _markdown(
     if file.entry.node.size > EDITED_BYTES:
         return None
     whole = b"".join(text.Reader(file.read(), encoding).with_lf())
-    if whole.count(b"\n") > renderer.MOST_CHARACTERS // 10:
+    if whole.count(b"\n") > renderer.MAX_CHARACTERS // 10:
         return None
     source = visible_lines(paths.text(b"\n".join(whole.splitlines())))
     folder = quote(paths.split(file.entry.path)[0])
@@ -159,7 +145,7 @@ def _target(visit: Visit, link: Entry, revision: int | None) -> dict[str, Any]:
 def _file(visit: Visit, file: Download, revision: int | None) -> dict[str, Any]:
     (path, node), view, first = file.entry, visit.text("view"), visit.number("line")
     kind, chosen = contents.extension(path), chosen_encoding(visit)
-    # A window finds the encoding on its way, so only the end of a file needs a long look.
+    # A window finds the encoding on its way, so only the end of a file needs a long scan.
     encoding = file.encoding(chosen, reading.SCANNED_BYTES if view == "end" else EDITED_BYTES)
     is_image = kind in contents.IMAGES and 0 < node.size <= _IMAGE_BYTES
     shown: dict[str, Any] = {
@@ -172,7 +158,7 @@ def _file(visit: Visit, file: Download, revision: int | None) -> dict[str, Any]:
     if is_image and (wants_preview or not encoding):
         return shown | {"image": visit.file_url(path, file.revision, "raw")}
     if encoding is None:
-        return shown | {"dump": contents.hex_dump(contents.start_of(file))}
+        return shown | {"dump": contents.hex_dump(file)}
     if kind in _MARKDOWN and wants_preview and (html := _markdown(visit, file, revision, encoding)):
         return shown | {"markdown": html}
     if view == "end":
@@ -188,7 +174,7 @@ def _file(visit: Visit, file: Download, revision: int | None) -> dict[str, Any]:
 
 @page(reading.READ)
 def raw(visit: Visit, path: bytes) -> HttpResponseBase:
-    """Always an attachment. A browser still shows one in an <img>, where no script runs."""
+    """Always sends an attachment. A browser still shows one in an <img>, where no script runs."""
     file = reading.open_file(visit.actor, Source(visit.workspace, path, visit.number("revision")))
     kind = contents.IMAGES.get(contents.extension(path), "application/octet-stream")
     response = streams.download(file.read(), paths.split(path)[1], kind)

@@ -11,10 +11,9 @@ from django.http import HttpResponse
 from execution.services import changes, containers, executions
 from primitives import paths
 from primitives.errors import DeskhandError
-from webui.forms import name_field, shown_in
+from webui.forms import name_field, revision_field, show_errors_in
 from webui.gate import Visit, page
 from webui.render import diffs
-from webui.views.files import crumbs
 from workspaces.api.files import path_in_url
 from workspaces.services import history, snapshots
 from workspaces.store import replay
@@ -26,9 +25,7 @@ _SNAPSHOTS = 50
 
 class SnapshotForm(forms.Form):
     name = name_field(autofocus=False)
-    revision = forms.IntegerField(
-        min_value=0, max_value=2**62, required=False, help_text="Empty: the newest."
-    )
+    revision = revision_field()
 
 
 def _timeline(visit: Visit, path: bytes, form: SnapshotForm) -> HttpResponse:
@@ -41,7 +38,6 @@ def _timeline(visit: Visit, path: bytes, form: SnapshotForm) -> HttpResponse:
         "timeline.html",
         form=form,
         path=path,
-        crumbs=crumbs(visit, path),
         head=found.revision,
         rows=[
             (*logged, sources.get(name)) for logged, name in zip(found.results, names, strict=True)
@@ -61,7 +57,7 @@ def timeline(visit: Visit, path: bytes) -> HttpResponse:
 def snapshot(visit: Visit) -> HttpResponse:
     form = SnapshotForm(visit.posted)
     if form.is_valid():
-        with shown_in(form):
+        with show_errors_in(form):
             made = snapshots.create(visit.actor, visit.workspace, **form.cleaned_data)
             message = f"Revision {made.revision} is kept as {made.name}."
             return visit.done(message, f"{visit.url}/timeline")
@@ -82,11 +78,11 @@ def _diff(visit: Visit, start: int | None, end: int | None, within: bytes = b"")
 
 @page(history.DIFF)
 def revision(visit: Visit, number: int) -> HttpResponse:
-    story = history.read_revision(visit.actor, visit.workspace, number)
+    info = history.read_revision(visit.actor, visit.workspace, number)
     rows = executions.list_executions(visit.actor, visit.workspace)
-    execution = rows.filter(name=story.revision.author.execution or "").first()
-    others = story.revision.author.detail.get("overlapped_with")
-    show = partial(visit.render, "revision.html", story=story, execution=execution, others=others)
+    execution = rows.filter(name=info.revision.author.execution or "").first()
+    others = info.revision.author.detail.get("overlapped_with")
+    show = partial(visit.render, "revision.html", info=info, execution=execution, others=others)
     try:
         return show(diff=_diff(visit, None, number))
     except DeskhandError as error:
@@ -102,13 +98,13 @@ def compare(visit: Visit) -> HttpResponse:
 
 @page(history.RESTORE, "GET", "POST")
 def restore(visit: Visit, number: int) -> HttpResponse:
-    """Shows first what it would change. `only` limits the restore, and `path` just the preview."""
+    """Previews the change first. `only` limits the restore, and `path` just the preview."""
     only, seen = visit.raw("only"), visit.number("head")
-    story = history.read_revision(visit.actor, visit.workspace, number)
+    info = history.read_revision(visit.actor, visit.workspace, number)
     # Jobs make revisions faster than anyone can read a diff.
-    if visit.posted is not None and (seen is None or seen >= story.newest_but_jobs):
+    if visit.posted is not None and (seen is None or seen >= info.newest_but_jobs):
         work = partial(history.restore, visit.actor, visit.workspace, number, path=only)
-        return _beside_jobs(visit, "Restore", work, f"Restored revision {number}.")
+        return _unless_busy(visit, "Restore", work, f"Restored revision {number}.")
     has_moved = visit.posted is not None
     return visit.render(
         "restore.html",
@@ -116,7 +112,7 @@ def restore(visit: Visit, number: int) -> HttpResponse:
         number=number,
         only=only,
         has_moved=has_moved,
-        diff=_diff(visit, story.head, number, only),
+        diff=_diff(visit, info.head, number, only),
     )
 
 
@@ -135,8 +131,8 @@ def _back(visit: Visit) -> str:
     return visit.request.path.rpartition("/")[0]
 
 
-def _beside_jobs(visit: Visit, verb: str, work: Callable[[], Replayed], done: str) -> HttpResponse:
-    """Names the jobs that are in the way, and offers to stop them."""
+def _unless_busy(visit: Visit, verb: str, work: Callable[[], Replayed], done: str) -> HttpResponse:
+    """Does the work, or else names the jobs that are in the way and offers to stop them."""
     sent = visit.request.POST
     for backend, pid in re.findall(r"([\w-]+):(\d{1,9})", sent.get("stop", "")):
         try:
@@ -167,12 +163,12 @@ def _replay(
     if choice not in replay.ON_CONFLICT:
         raise DeskhandError("EINVAL", f"on_conflict: Give one of {', '.join(replay.ON_CONFLICT)}.")
     try:
-        return _beside_jobs(visit, verb, partial(work, Options(on_conflict=choice)), done)
+        return _unless_busy(visit, verb, partial(work, Options(on_conflict=choice)), done)
     except DeskhandError as error:
         if error.code != "ECONFLICT" or "paths" not in error.more:
             raise
-        clashes = [paths.below_mount(paths.raw(path)) for path in error.more["paths"]]
-        more = error.more | {"paths": clashes, "verb": verb, "back": _back(visit)}
+        conflicts = [paths.below_mount(paths.raw(path)) for path in error.more["paths"]]
+        more = error.more | {"paths": conflicts, "verb": verb, "back": _back(visit)}
         return visit.render("conflict.html", 409, **more)
 
 

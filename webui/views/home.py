@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 
 from primitives.errors import DeskhandError
 from webui import links
-from webui.gate import refuse, render, see, to_sign_in
+from webui.gate import refuse, render, see_other, to_sign_in
 from workspaces.services import members
 
 
@@ -13,14 +13,14 @@ def home(request: HttpRequest) -> HttpResponse:
         return to_sign_in(request)
     teams = list(members.actors_of(request.user))
     if len(teams) == 1:
-        return see(links.of_team(teams[0].name))
+        return see_other(links.of_team(teams[0].name))
     return render(request, "teams.html", teams=teams)
 
 
 def no_page(request: HttpRequest, exception: Exception) -> HttpResponse:
     if request.path.startswith("/teams/") and request.path.endswith("/"):
         request.path = request.path.rstrip("/")
-        return see(links.here(request))
+        return see_other(links.here(request))
     return refuse(request, DeskhandError("ENOENT", "There is no such page."))
 
 

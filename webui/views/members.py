@@ -4,7 +4,7 @@ from django import forms
 from django.http import HttpResponse
 
 from primitives.errors import DeskhandError
-from webui.forms import VERBATIM, shown_in
+from webui.forms import VERBATIM, show_errors_in
 from webui.gate import Visit, page
 from workspaces.forms import EditForm
 from workspaces.models import Member, Role
@@ -41,7 +41,7 @@ def listing(visit: Visit) -> HttpResponse:
 def add(visit: Visit) -> HttpResponse:
     form = MemberForm(visit.posted)
     if form.is_valid():
-        with shown_in(form):
+        with show_errors_in(form):
             member = members.add(visit.actor, **form.cleaned_data)
             return visit.done(f"Added {member.user}.", f"{visit.team_url}/members")
     return _listing(visit, form)
@@ -49,7 +49,7 @@ def add(visit: Visit) -> HttpResponse:
 
 @page(members.UPDATE, "POST")
 def change_role(visit: Visit, member: int) -> HttpResponse:
-    form = RoleForm(visit.posted, initial={"role": ""})  # It needs only what the page showed.
+    form = RoleForm(visit.posted, initial={"role": ""})  # The page posts what it showed.
     if not form.is_valid() or not form["role"].data:
         raise DeskhandError("EINVAL", f"role: Give one of {', '.join(Role.values)}.")
     if not form.has_changed():

@@ -4,12 +4,11 @@ from typing import Any
 
 from django import forms
 from django.http import HttpResponse
-from django.urls import path
 
 from mounts.api.mounts import MountFields
 from mounts.models import Mode
 from mounts.services import mounts, sources
-from webui.forms import VERBATIM, offer, shown_in
+from webui.forms import VERBATIM, set_choices, show_errors_in
 from webui.gate import Visit, page
 from workspaces.forms import checked_as
 from workspaces.models import Scope
@@ -30,7 +29,7 @@ class MountForm(forms.Form):
         may_mount = visit.actor.has(Scope.MANAGE)
         self.sources = list(sources.list_sources(visit.actor).order_by("name")) if may_mount else []
         labelled = [(s.name, f"{s} ({s.kind}{', writable' * s.writable})") for s in self.sources]
-        offer(self, "source", labelled)
+        set_choices(self, "source", labelled)
 
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
@@ -52,7 +51,7 @@ def listing(visit: Visit) -> HttpResponse:
 def add(visit: Visit) -> HttpResponse:
     form = MountForm(visit)
     if form.is_valid():
-        with shown_in(form):
+        with show_errors_in(form):
             mount = mounts.create(visit.actor, visit.workspace, **form.wanted)
             return visit.done(f"Mounted at {mount}.", f"{visit.url}/mounts")
     return _listing(visit, form)
@@ -68,11 +67,3 @@ def refresh(visit: Visit, mount: int) -> HttpResponse:
 def unmount(visit: Visit, mount: int) -> HttpResponse:
     mounts.delete(visit.actor, visit.workspace, mount, force="force" in visit.request.POST)
     return visit.done("Unmounted. The source keeps its files.", f"{visit.url}/mounts")
-
-
-urlpatterns = [
-    path("mounts", listing),
-    path("mounts/add", add),
-    path("mounts/<int:mount>/refresh", refresh),
-    path("mounts/<int:mount>/unmount", unmount),
-]

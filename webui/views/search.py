@@ -13,7 +13,7 @@ from webui import links
 from webui.gate import Visit, page
 from webui.render import contents
 from webui.render.plain import visible
-from webui.views.files import chosen_encoding, crumbs
+from webui.views.files import chosen_encoding
 from workspaces.api.errors import STATUSES
 from workspaces.api.paging import Cursor
 from workspaces.services import reading
@@ -41,7 +41,7 @@ def search(visit: Visit, path: bytes) -> HttpResponse:
     except DeskhandError as error:
         shown["problem"], status = error.message, STATUSES.get(error.code, 500)
     shown["following"] = following and base64.urlsafe_b64encode(following).decode()
-    return visit.render("search.html", status, crumbs=crumbs(visit, path, revision), **shown)
+    return visit.render("search.html", status, **shown)
 
 
 def _names(visit: Visit, source: Source, query: str, cursor: bytes) -> tuple[Any, bytes | None]:

@@ -8,7 +8,7 @@ from django import forms
 from django.http import HttpResponse
 
 from egress.services import policies
-from webui.forms import Lifetime, area, name_field, offer, shown_in
+from webui.forms import Lifetime, name_field, set_choices, show_errors_in, textarea
 from webui.gate import Visit, page
 from workspaces import hooks
 from workspaces.access import Actor
@@ -30,7 +30,7 @@ def policy_choices(actor: Actor, *in_use: str) -> list[tuple[str, str]]:
 
 
 class Pairs(forms.CharField):
-    """NAME=value on each line, as in a .env file. What a line cannot hold is a JSON string."""
+    """Takes NAME=value lines, as in a .env file. Text that a line cannot hold is a JSON string."""
 
     def prepare_value(self, value: Any) -> Any:
         if not isinstance(value, dict):
@@ -84,13 +84,13 @@ class SettingsForm(EditForm, forms.Form):
     env = Pairs(
         label="Environment",
         required=False,
-        widget=area(4, "NAME=value"),
+        widget=textarea(4, "NAME=value"),
         help_text="Every command gets these, and agents can read them.",
     )
-    labels = Pairs(required=False, widget=area(2, "project=billing"))
+    labels = Pairs(required=False, widget=textarea(2, "project=billing"))
     local_paths = Lines(
         required=False,
-        widget=area(2, "**/node_modules"),
+        widget=textarea(2, "**/node_modules"),
         help_text="One on each line. They stay on the container's disk, and have no history.",
     )
     skills = forms.BooleanField(
@@ -98,21 +98,19 @@ class SettingsForm(EditForm, forms.Form):
     )
 
     def __init__(self, data: Any, actor: Actor, workspace: Workspace) -> None:
-        self.known = hooks.execution.backend_names()
+        self.all_backends = hooks.execution.backend_names()
         plain = ("name", "env", "labels", "skills")
         initial = {name: workspaces.setting(workspace, name) for name in plain}
-        initial |= {f"egress_{name}": workspace.egress.get(name, "") for name in self.known}
-        initial |= {
-            "backends": hooks.execution.backend_names(workspace),
-            "egress": workspace.policy_for(""),
-        }
-        initial |= {"local_paths": "\n".join(workspace.local_paths)}
-        initial |= {"expires_at": Lifetime.KEEP if workspace.expires_at else ""}
+        initial |= {f"egress_{name}": workspace.egress.get(name, "") for name in self.all_backends}
+        initial["backends"] = hooks.execution.backend_names(workspace)
+        initial["egress"] = workspace.policy_for("")
+        initial["local_paths"] = "\n".join(workspace.local_paths)
+        initial["expires_at"] = Lifetime.KEEP if workspace.expires_at else ""
         super().__init__(data, initial=initial)
         choices = policy_choices(actor, *workspace.egress.values())
-        offer(self, "backends", [(name, name) for name in self.known])
-        offer(self, "egress", choices)
-        for name in self.known:
+        set_choices(self, "backends", [(name, name) for name in self.all_backends])
+        set_choices(self, "egress", choices)
+        for name in self.all_backends:
             self.fields[f"egress_{name}"] = forms.ChoiceField(
                 label=name, choices=[("", "The same"), *choices], required=False
             )
@@ -120,7 +118,7 @@ class SettingsForm(EditForm, forms.Form):
 
     @property
     def overrides(self) -> list[forms.BoundField]:
-        return [self[f"egress_{name}"] for name in self.known]
+        return [self[f"egress_{name}"] for name in self.all_backends]
 
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
@@ -129,8 +127,8 @@ class SettingsForm(EditForm, forms.Form):
         sent = {name: cleaned[name] for name in self.changed_data}
         entries = [name for name in sent if name.startswith("egress")]
         assign = {name.partition("_")[2] or "default": sent.pop(name) for name in entries}
-        if {*sent.get("backends", ())} == {*self.known}:
-            sent["backends"] = None  # Those that are added later too.
+        if {*sent.get("backends", ())} == {*self.all_backends}:
+            sent["backends"] = None  # This also offers backends that are added later.
         expiry = {"expires_at": sent.pop("expires_at")} if "expires_at" in sent else {}
         self.changes = checked_as(self, WorkspaceSettings(data=sent, partial=True)) | expiry
         self.changes |= {"assign": assign} if assign else {}
@@ -142,7 +140,7 @@ def configure(visit: Visit) -> HttpResponse:
     workspace = workspaces.read(visit.actor, visit.workspace)
     form = SettingsForm(visit.posted, visit.actor, workspace)
     if form.is_valid():
-        with shown_in(form):
+        with show_errors_in(form):
             if form.changes:
                 workspaces.update(visit.actor, workspace, merge=True, **form.changes)
             return visit.done(

@@ -12,7 +12,7 @@ from sharing.addresses import origin
 from sharing.api.fields import NewArtifact, NewArtifactToken, NewAsset
 from sharing.models import Access
 from sharing.services import artifact_tokens, artifacts, assets
-from webui.forms import VERBATIM, name_field, shown_in
+from webui.forms import VERBATIM, name_field, show_errors_in
 from webui.gate import Visit, page
 from workspaces.forms import checked_as
 
@@ -68,7 +68,7 @@ def create(visit: Visit) -> HttpResponse:
         {name: text for name, text in form.cleaned_data.items() if text} if form.is_valid() else {}
     )
     if given and (asked := checked_as(form, NewArtifact(data=given))):
-        with shown_in(form):
+        with show_errors_in(form):
             made = artifacts.create(visit.actor, visit.workspace, **asked)
             return visit.done(f"Created {made}.", f"{visit.url}/artifacts/{made}")
     return _listing(visit, form)
@@ -118,7 +118,7 @@ def delete(visit: Visit, artifact: str) -> HttpResponse:
 def publish(visit: Visit, path: bytes) -> HttpResponse:
     form = AssetForm(visit.posted)
     if form.is_valid():
-        with shown_in(form):
+        with show_errors_in(form):
             asked = checked_as(form, NewAsset(data=form.cleaned_data | {"path": paths.text(path)}))
             made = assets.publish(visit.actor, visit.workspace, **asked)
             return visit.done(f"Published {made}. Its link is below.", f"{visit.url}/shared")

@@ -7,7 +7,7 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 
-from webui.forms import VERBATIM, Lifetime, shown_in
+from webui.forms import VERBATIM, Lifetime, show_errors_in
 from webui.gate import Visit, page
 from workspaces.models import Scope, Token
 from workspaces.services import tokens
@@ -39,7 +39,7 @@ class TokenForm(forms.Form):
 
 
 def _curl(visit: Visit, token: Token, secret: str) -> str:
-    """A call that this token may make."""
+    """Returns a curl command that this token may run."""
     scopes, body = set(token.scopes), ""
     route = f"workspaces/{visit.workspace.name}" if visit.workspace else "workspaces"
     if scopes == {Scope.AUDIT}:
@@ -55,7 +55,8 @@ def _curl(visit: Visit, token: Token, secret: str) -> str:
 
 
 def _snippets(visit: Visit, token: Token, secret: str) -> dict[str, str]:
-    """For an agent that works on files. Without a workspace of its own, it names one."""
+    """Returns Python and MCP examples if the token can read files. For a token of the whole team,
+    they name a sample workspace."""
     scopes, name = set(token.scopes), visit.workspace.name if visit.workspace else "project"
     if not scopes & {Scope.READ, Scope.EXEC}:
         return {}
@@ -82,25 +83,18 @@ def connect(visit: Visit) -> HttpResponse:
     form = TokenForm(visit.posted)
     made: dict[str, Any] = {}
     if form.is_valid():
-        with shown_in(form):
+        with show_errors_in(form):
             token, secret = tokens.create(
                 visit.actor, workspace=visit.workspace, **form.cleaned_data
             )
-            # In the page itself: a message would be kept in a cookie or the session.
+            # The secret goes in the page, since a message would be kept in a cookie or the session.
             made = {"token": token, "secret": secret, "curl": _curl(visit, token, secret)}
             made |= _snippets(visit, token, secret)
-    rows = tokens.list_tokens(visit.actor).order_by("-id")
+    rows = tokens.list_tokens(visit.actor)
     rows = rows.filter(workspace=visit.workspace) if visit.workspace else rows
-    if before := visit.number("before"):
-        rows = rows.filter(id__lt=before)
-    listed = list(rows[: _LISTED + 1])
+    listed, before = visit.page_of(rows, _LISTED)
     return visit.render(
-        "connect.html",
-        form=form,
-        made=made,
-        tokens=listed[:_LISTED],
-        before=listed[_LISTED - 1].pk if listed[_LISTED:] else None,
-        address=_address(visit),
+        "connect.html", form=form, made=made, tokens=listed, before=before, address=_address(visit)
     )
 
 

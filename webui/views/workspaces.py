@@ -14,8 +14,8 @@ from execution.models import Execution
 from execution.services import usage
 from primitives.errors import DeskhandError
 from webui import links
-from webui.forms import name_field, offer, shown_in
-from webui.gate import Visit, page, see
+from webui.forms import name_field, revision_field, set_choices, show_errors_in
+from webui.gate import Visit, page, see_other
 from webui.views.executions import summary
 from webui.views.settings import policy_choices
 from workspaces.models import NO_NETWORK, Workspace
@@ -35,9 +35,7 @@ class NewForm(forms.Form):
 
 class ForkForm(forms.Form):
     name = name_field(label="Name of the fork")
-    revision = forms.IntegerField(
-        min_value=0, max_value=2**62, required=False, help_text="Empty: the newest."
-    )
+    revision = revision_field()
 
 
 def _row(visit: Visit, workspace: Workspace, last: Execution | None) -> dict[str, Any]:
@@ -86,12 +84,12 @@ def listing(visit: Visit) -> HttpResponse:
 @page(workspaces.CREATE, "GET", "POST")
 def create(visit: Visit) -> HttpResponse:
     form = NewForm(visit.posted)
-    offer(form, "policy", policy_choices(visit.actor))
+    set_choices(form, "policy", policy_choices(visit.actor))
     if form.is_valid():
-        with shown_in(form):
+        with show_errors_in(form):
             egress = {"default": form.cleaned_data["policy"]}
             made = workspaces.create(visit.actor, name=form.cleaned_data["name"], egress=egress)
-            return see(links.of_workspace(visit.team.name, made.name))
+            return see_other(links.of_workspace(visit.team.name, made.name))
     return visit.render("new_workspace.html", form=form)
 
 
@@ -100,7 +98,7 @@ def fork(visit: Visit) -> HttpResponse:
     initial = {"name": f"{visit.workspace.name[:59]}-fork", "revision": visit.text("revision")}
     form = ForkForm(visit.posted, initial=initial)
     if form.is_valid():
-        with shown_in(form):
+        with show_errors_in(form):
             made = forks.fork(visit.actor, visit.workspace, **form.cleaned_data)
             url = links.of_workspace(visit.team.name, made.name)
             return visit.done(f"Forked from {visit.workspace}.", url)

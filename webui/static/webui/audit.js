@@ -5,7 +5,7 @@ document.querySelector("[data-tidy]").addEventListener("formdata", ({ formData }
   for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
 
-// A search for a text reads the log a stretch at a time, until it has a page or reaches the start.
+// A search for a text reads the log in batches, until it has a page or reaches the start.
 const rows = document.querySelector("#events tbody");
 for (let link; (link = document.querySelector("[data-continue]")) && rows.children.length < 50; ) {
   link.textContent = "Searching older events…";

@@ -1,4 +1,4 @@
-// Parts of pages, fetched again. They are the server's own HTML, in which nothing can run.
+// Fetches parts of pages again. They are the server's own HTML, in which nothing can run.
 
 export async function load(address) {
   const response = await fetch(address);
@@ -8,7 +8,7 @@ export async function load(address) {
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
-// Leaves the rest alone, since somebody may be typing there.
+// The rest of the page is left alone, since somebody may be typing there.
 export async function refresh(parts = "[data-refreshed]") {
   const fresh = await load(location.href);
   for (const part of document.querySelectorAll(parts)) {

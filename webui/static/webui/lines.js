@@ -19,7 +19,7 @@ document.getElementById("lines")?.addEventListener("click", (event) => {
   mark();
 });
 
-function arrive() {
+function showRange() {
   const first = range() && Math.min(...range());
   if (!first) return;
   const [row, address] = [document.getElementById(`L${first}`), new URL(location)];
@@ -32,5 +32,5 @@ function arrive() {
   }
 }
 
-addEventListener("hashchange", arrive);
-arrive();
+addEventListener("hashchange", showRange);
+showRange();

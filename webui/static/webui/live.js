@@ -1,4 +1,4 @@
-// Output as it arrives. The server has made it into HTML.
+// Shows output as it arrives. The server has already made it into HTML.
 
 import { refresh } from "./fetching.js";
 
@@ -66,17 +66,17 @@ prompt?.addEventListener("keydown", (event) => {
 });
 if (matchMedia("(pointer: fine)").matches) prompt?.focus({ preventScroll: true });
 
-let news;
+let watcher;
 
 function watchList() {
-  news?.close();
-  const list = () => document.querySelector("[data-news]");
+  watcher?.close();
+  const list = () => document.querySelector("[data-watch]");
   if (!list() || document.hidden) return;
-  news = new EventSource(list().dataset.news);
-  news.onmessage = ({ data }) => {
-    // Not under somebody who is working through it by keyboard.
+  watcher = new EventSource(list().dataset.watch);
+  watcher.onmessage = ({ data }) => {
+    // The list is not replaced while somebody works through it by keyboard.
     const isInUse = list().contains(document.activeElement);
-    if (JSON.parse(data) !== list().dataset.state && !isInUse) refresh("[data-news]").catch(() => news.close());
+    if (JSON.parse(data) !== list().dataset.state && !isInUse) refresh("[data-watch]").catch(() => watcher.close());
   };
 }
 

@@ -1,4 +1,4 @@
-// What all pages share. Each works without it, apart from uploads and live output.
+// All pages share this. Only uploads and live output need JavaScript.
 
 import { load } from "./fetching.js";
 
@@ -78,6 +78,6 @@ addEventListener("beforeunload", (event) => {
   if (document.querySelector("[data-unsaved]")) event.preventDefault();
 });
 
-// Or loading the page again would make another token.
+// Without this, loading the page again would make another token.
 const once = document.querySelector("[data-shown-once]");
 if (once) history.replaceState(null, "", once.dataset.shownOnce);

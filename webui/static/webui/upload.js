@@ -1,4 +1,4 @@
-// Uploads, one file at a time and one revision each.
+// Uploads files one at a time. Each becomes a revision.
 
 import { refresh } from "./fetching.js";
 
@@ -39,7 +39,7 @@ async function upload(files) {
   for (const [path, file] of files) {
     status.textContent = `Uploading ${path}`;
     const attempt = () => send(path, file, replaces, (bytes) => (progress.value = sent + bytes));
-    // Asked beforehand where that is possible, since a browser sends all before it hears no.
+    // Ask first where possible, since a browser sends the whole file before it sees a refusal.
     let reply = listed.has(path) && !mayReplace(path) ? { status: 412 } : await attempt();
     if (reply?.status === 412 && mayReplace(path)) reply = await attempt();
     if (!reply) break;
