@@ -1,4 +1,4 @@
-"""The settings for production, as docs/operations.md gives them."""
+"""The settings for production, as docs/guides/production.md gives them."""
 
 import re
 import subprocess
@@ -14,7 +14,7 @@ PROXIED = {"Host": "deskhand.example.com", "X-Forwarded-Proto": "https"}
 
 
 def documented():
-    page = (ROOT / "docs" / "operations.md").read_text()
+    page = (ROOT / "docs" / "guides" / "production.md").read_text()
     block = re.search(r"## Settings for production\n.*?```sh\n(.*?)```", page, re.DOTALL)[1]
     return dict(line.split("=", 1) for line in block.splitlines())
 

@@ -1,40 +1,86 @@
-"""The documentation's snippets, as they are written but for the address, token and name."""
+"""The documentation's snippets, as they are written but for the address, the token and names."""
 
 import asyncio
 import json
 import re
-import shutil
 
 import pytest
 
+from computerd import linux
+from tests.egress.live import packages
+from tests.egress.live.internet import Internet
 from tests.harness.programs import run
-from tests.parts import ROOT
+from tests.harness.server import Workspace
+from tests.parts import ROOT, need, need_program, need_root
 from tests.toolkit.calling import NAMES, list_with_settings
 
 pytestmark = pytest.mark.container
 
+# The guides' package, repository and host are replaced by those of the tests' own internet.
+STAND_INS = {
+    "pip install six": "pip install greet",
+    "/acme/app.git": "/acme/greet.git",
+    "/acme": "/team",
+    "example.com": "example.test",
+}
 
-def snippets(server, page, language):
+
+def snippets(server, page, language, token=None):
     text = (ROOT / page).read_text().replace("http://127.0.0.1:8000", server.url)
-    text = text.replace("project", "snippets")  # The adapters' page has that one on this server.
-    return re.findall(rf"(?s)```{language}\n(.*?)```", text.replace("dh_...", server.admin_token))
+    text = text.replace("dh_...", token or server.admin_token)
+    for name, stand_in in STAND_INS.items():
+        text = text.replace(name, stand_in)
+    return re.findall(rf"(?s)```{language}\n(.*?)```", text)
 
 
-def test_the_readme(container_server, tmp_path):
-    server = container_server
-    (python,), (settings,) = (snippets(server, "README.md", kind) for kind in ("python", "json"))
-    make, *scripts = snippets(server, "README.md", "sh")
-    shutil.copytree(ROOT / "docs", tmp_path / "docs")
-    shutil.copy(ROOT / "README.md", tmp_path)
-    for name in ("deskhand", ".venv"):
-        (tmp_path / name).symlink_to(ROOT / name)
-    printed = run(server, "bash", "-ec", "\n".join(scripts), cwd=tmp_path)
+@pytest.fixture
+def internet(tmp_path):
+    need_root()
+    need_program("dpkg-deb")
+    need(None if linux.which("ip") else "iproute2 is not installed")
+    packages.publish(tmp_path)
+    with Internet(tmp_path) as made, made.home.entered():
+        yield made
+
+
+@pytest.fixture
+def online_server(internet, make_server):
+    made = internet.connect(make_server("bubblewrap-fuse"))
+    made.environment["SSL_CERT_FILE"] = str(internet.root)
+    with made:
+        yield made
+
+
+def test_the_readme(container_server):
+    make, script = snippets(container_server, "README.md", "sh")
+    printed = run(container_server, "bash", "-ec", script)
 
     assert re.findall(r"(?m)^make (\w+)", make) == ["run", "test"]
-    assert run(server, "python", "-c", python) == "42\n"
+    assert all(text in printed for text in ("+++ b/version.txt", "+Python 3.", "1 deleted"))
+
+
+def test_the_tutorial_and_the_guides_in_order(online_server, internet, tmp_path):
+    server, token = online_server, online_server.token("read,write,exec,manage")
+    pages = ["tutorial", "guides/connect", "guides/network", "guides/review"]
+    steps = [step for page in pages for step in snippets(server, f"docs/{page}.md", "sh", token)]
+    # `deskhand token create` needs the server's own settings.
+    own = ("DESKHAND_", "DATABASE_URL")
+    settings = [f"{k}={v}" for k, v in server.environment.items() if k.startswith(own)]
+    printed = run(server, "env", f"TMPDIR={tmp_path}", *settings, "bash", "-ec", "\n".join(steps))
+    (python,) = snippets(server, "docs/guides/connect.md", "python")
+    over_http, _ = snippets(server, "docs/guides/connect.md", "json")
+
     assert '"error": {' not in printed
-    assert all(text in printed for text in ("+++ b/counts.txt", "Python 3.", '"value": 42'))
-    assert asyncio.run(list_with_settings(json.loads(settings))) == NAMES
+    assert all(
+        text in printed
+        for text in ("\n-Hello\n", "Successfully installed greet", "'build' denies", "+# Edited")
+    )
+    assert [path.read_text() for path in tmp_path.glob("*/result/greeting.txt")] == ["Hello\n"]
+    assert internet.requests_with("greet.git")[0].headers["Authorization"].startswith("Basic ")
+    assert Workspace(server.api, "experiment", "").read("greeting.txt") == b"Hello\n"
+    assert "greeting.txt" not in run(server, "deskhand", "ls", "project")
+    assert "Hello" in run(server, "python", "-c", python)
+    assert asyncio.run(list_with_settings(json.loads(over_http))) == NAMES
 
 
 def test_the_clients_page(container_server, tmp_path):
