@@ -9,7 +9,7 @@ from audit.models import Event, Review
 
 
 class ReadOnlyAdmin(admin.ModelAdmin[Any]):
-    """For superusers too."""
+    """Nobody may change these rows, not even a superuser."""
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -30,7 +30,7 @@ class EventAdmin(ReadOnlyAdmin):
     show_full_result_count = False
 
     def view_on_site(self, event: Event) -> str:
-        # By name: this app lies below the one that has teams.
+        # The model is looked up by name, because this app may not import the one that has teams.
         team = apps.get_model("workspaces.Team").objects.filter(pk=event.team_id).first()
         return reverse("webui:event", args=[team.name, event.seq]) if team else ""
 

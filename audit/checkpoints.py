@@ -1,4 +1,4 @@
-"""The signed end of each chain, kept outside the database so that a cut tail shows."""
+"""The signed end of each chain, kept outside the database so that a truncated log is detected."""
 
 import hmac
 import json
@@ -8,7 +8,7 @@ import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 from uuid import UUID
 
 from django.conf import settings
@@ -31,15 +31,10 @@ class ForgedCheckpoint(Exception):
     pass
 
 
-class CheckpointStore(Protocol):
-    """Each method may raise OSError, and `read` FileNotFoundError."""
+class CheckpointStore:
+    """Keeps checkpoints in a folder; a cluster has a subclass that uses its bucket. Each method may
+    raise OSError, and `read` raises FileNotFoundError for a missing name."""
 
-    def names(self) -> list[str]: ...
-    def read(self, name: str) -> bytes: ...
-    def write(self, name: str, data: bytes) -> None: ...
-
-
-class FolderCheckpoints:
     def names(self) -> list[str]:
         return sorted(path.name for path in Path(settings.AUDIT_CHECKPOINT_DIR).glob("*.json"))
 
@@ -94,36 +89,36 @@ def tail(team_id: UUID) -> Checkpoint:
 
 
 def begin(team_id: UUID) -> None:
-    """Before a chain's first event, so that a chain without a checkpoint is always a fault."""
+    """Precedes a chain's first event, so that a chain without a checkpoint is always a fault."""
     try:
         store().read(f"{team_id}.json")
     except FileNotFoundError:
         _write(team_id, Checkpoint(0, signing.GENESIS))
 
 
-def _holds(team_id: UUID, checkpoint: Checkpoint) -> bool:
+def _is_in_chain(team_id: UUID, checkpoint: Checkpoint) -> bool:
     signed = Event.objects.filter(team_id=team_id, seq=checkpoint.seq, hash=checkpoint.hash)
     return signed.exists() or not checkpoint.seq
 
 
 def sound(team_id: UUID) -> Checkpoint | None:
-    """The checkpoint, if it is genuine and the chain still has the event that it signed."""
+    """Returns the checkpoint if it is genuine and the chain still has the event that it signed."""
     with suppress(ForgedCheckpoint, OSError):
-        if (found := read(team_id)) and _holds(team_id, found):
+        if (found := read(team_id)) and _is_in_chain(team_id, found):
             return found
     return None
 
 
 def advance(team_id: UUID) -> None:
-    """A checkpoint that is missing, or that the chain no longer leads through, is evidence.
-    It stays as it is, for `verify` to report."""
+    """Signs the chain's newest event. A checkpoint that is missing, or that the chain no longer
+    leads through, is evidence, so it stays as it is for `verify` to report."""
     old = None
     with suppress(ForgedCheckpoint):
         old = read(team_id)
     new = tail(team_id)
     if new == old:
         return
-    if (old and _holds(team_id, old)) or settings.AUDIT_START_OVER:
+    if (old and _is_in_chain(team_id, old)) or settings.AUDIT_START_OVER:
         _write(team_id, new)
     elif team_id not in _reported:
         _reported.add(team_id)

@@ -19,7 +19,7 @@ FIELDS = (
     "seq prev_hash key_id hash"
 ).split()
 
-# A cell's start, and wherever a spreadsheet that is set to other separators would begin one.
+# A formula may begin at a cell's start, or after what another locale takes for a separator.
 _FORMULA = re.compile(
     r"""(?:\A|(?<=[;\t\r\n]))(?=[ "\xa0]*[=+\-@\uff1d\uff0b\uff0d\uff20])|\A(?=[\t\r\n])"""
 )
@@ -35,7 +35,7 @@ def described(event: Event) -> dict[str, Any]:
 
 
 def cell(value: object) -> str:
-    """Text that a spreadsheet shows, and does not run."""
+    """Quotes the value so that a spreadsheet shows it and does not run it."""
     return "" if value is None else _FORMULA.sub("'", str(value))
 
 

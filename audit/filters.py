@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from audit.models import Outcome, Review
 
-_LOOKING = {
+_READ_VERBS = {
     "team": "read",
     "file": "read stat list find grep",
     "exec": "read list output diff",
@@ -24,7 +24,7 @@ _LOOKING = {
     "admin": "view",
     **dict.fromkeys(("snapshot", "process", "backend", "token", "member", "audit", "tool"), "list"),
 }
-READS = [f"{family}.{verb}" for family, verbs in _LOOKING.items() for verb in verbs.split()]
+READS = [f"{family}.{verb}" for family, verbs in _READ_VERBS.items() for verb in verbs.split()]
 _SEARCHED = ("target", "detail", "actor", "action", "workspace", "execution")
 
 
@@ -42,7 +42,7 @@ class Filter:
     review: str = ""
 
     def of_kind(self) -> Q:
-        """The part that is about who did what, where, and how it came out."""
+        """Returns the conditions on who did what, where, and with what outcome."""
         found = _equal(workspace=self.workspace, outcome=self.outcome) & self.by_actor()
         if self.action:
             found &= Q(action=self.action) | Q(action__startswith=self.action.rstrip(".") + ".")
@@ -60,10 +60,10 @@ class Filter:
             reviews = Review.objects.filter(verdict=self.review, is_latest=True)
             found &= Q(pk__in=reviews.values("event"))
         if self.text:
-            places = [(f"{name}__icontains", self.text) for name in _SEARCHED]
+            matches = [(f"{name}__icontains", self.text) for name in _SEARCHED]
             if (escaped := json.dumps(self.text)[1:-1]) != self.text:
-                places.append(("detail__icontains", escaped))
-            found &= Q(*places, _connector=Q.OR)
+                matches.append(("detail__icontains", escaped))
+            found &= Q(*matches, _connector=Q.OR)
         return found
 
 

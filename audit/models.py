@@ -12,7 +12,7 @@ class Outcome(models.TextChoices):
 
 
 def read_detail(text: str) -> dict[str, Any]:
-    """A log that was tampered with must still open."""
+    """Accepts any text, because a log that was tampered with must still open."""
     with suppress(ValueError, TypeError):
         if isinstance(found := json.loads(text), dict):
             return found
@@ -20,7 +20,7 @@ def read_detail(text: str) -> dict[str, Any]:
 
 
 class Event(models.Model):
-    """Holds names and ids, never foreign keys, so that it outlives what it describes.
+    """An event holds names and ids, never foreign keys, so that it outlives what it describes.
 
     Database triggers refuse every UPDATE and DELETE.
     """
@@ -36,7 +36,7 @@ class Event(models.Model):
     target = models.TextField(blank=True)
     execution = models.TextField(blank=True)
     revision = models.PositiveBigIntegerField(null=True)
-    # Text, not JSONField: PostgreSQL rewrites JSON, and the hash covers these exact characters.
+    # This is no JSONField, because PostgreSQL rewrites JSON and the hash covers the exact text.
     detail = models.TextField()
     prev_hash = models.CharField(max_length=64)
     key_id = models.CharField(max_length=16)
@@ -72,7 +72,7 @@ class Verdict(models.TextChoices):
 
 
 class Review(models.Model):
-    """What a person made of an event. Each is also an event itself, which the chain protects."""
+    """A review is a person's verdict on an event. It is also an event, which the chain protects."""
 
     event = models.ForeignKey(Event, models.PROTECT, related_name="reviews")
     verdict = models.CharField(max_length=8, choices=Verdict)

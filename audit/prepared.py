@@ -54,7 +54,7 @@ def _reading(model: type[models.Model]) -> tuple[str, list[str], list[tuple[int,
 
 
 def select(model: type[M], *, for_update: bool = False, last_by: str = "", **equal: Any) -> list[M]:
-    """As `filter(**equal)`, in no order. With `last_by`, only the last row by that field."""
+    """Acts as `filter(**equal)`, unordered. With `last_by`, it returns only the last row."""
     (sql, names, converters), (where, values) = _reading(model), _condition(model, equal)
     database = connections["default"]
     if last_by:
@@ -75,7 +75,7 @@ def _compiled(query: Callable[[], models.QuerySet[Any, Any]]) -> tuple[str, Any]
 
 
 def rows(query: Callable[[], models.QuerySet[Any, Any]]) -> list[tuple[Any, ...]]:
-    """Of a query that never varies, as the database gives them."""
+    """Returns the raw rows of a query that never varies."""
     with connections["default"].cursor() as cursor:
         cursor.execute(*_compiled(query))
         return list(cursor.fetchall())
@@ -87,7 +87,7 @@ def _changing(model: type[models.Model], names: tuple[str, ...]) -> str:
 
 
 def update(model: type[models.Model], equal: dict[str, Any], **values: Any) -> bool:
-    """Whether any row was changed."""
+    """Says whether any row was changed."""
     where, compared = _condition(model, equal)
     with connections["default"].cursor() as cursor:
         cursor.execute(_changing(model, tuple(values)) + where, _values(model, values) + compared)
@@ -103,7 +103,7 @@ def _adding(model: type[models.Model]) -> tuple[str, list[Any]]:
 
 
 def insert(row: M) -> M:
-    """For a model whose key the database assigns."""
+    """Inserts a row of a model whose key the database assigns."""
     (sql, fields), database = _adding(type(row)), connections["default"]
     if not database.features.can_return_columns_from_insert:
         row.save(force_insert=True)

@@ -1,4 +1,4 @@
-"""Bounds the events that a caller can cause at will. Past a rate they are only counted, and the
+"""A bound on the events that a caller can cause at will. Past a rate they are only counted, and the
 next one that is written has the count. Each caller has its own, so no flood can hide another."""
 
 import threading
@@ -12,7 +12,7 @@ _seen: Counter[tuple[str, str]] = Counter()
 _dropped: Counter[tuple[str, str]] = Counter()
 
 
-def admit(kind: str, who: str, a_minute: int = 600) -> dict[str, Any] | None:
+def admit(kind: str, who: str, per_minute: int = 600) -> dict[str, Any] | None:
     """Returns what to add to the event's detail, or None if the event is only to be counted."""
     global _minute
     key = kind, who
@@ -21,7 +21,7 @@ def admit(kind: str, who: str, a_minute: int = 600) -> dict[str, Any] | None:
             _minute = minute
             _seen.clear()
         _seen[key] += 1
-        if _seen[key] > a_minute:
+        if _seen[key] > per_minute:
             _dropped[key] += 1
             return None
         return {"unrecorded_before": _dropped.pop(key)} if key in _dropped else {}

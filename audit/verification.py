@@ -31,7 +31,7 @@ class Report:
 
 
 def teams() -> set[UUID]:
-    """Also those whose whole chain has been removed."""
+    """Returns every team that has a chain, or whose whole chain has been removed."""
     found = checkpoints.teams()
     for text in Event.objects.values_list(Cast("team_id", TextField()), flat=True).distinct():
         with suppress(ValueError):  # Such a row is missing from the chain that it was in.
@@ -41,7 +41,7 @@ def teams() -> set[UUID]:
 
 def verify(team_id: UUID) -> Report:
     report = Report()
-    try:  # Read first: the chain can only have grown since.
+    try:  # The checkpoint is read first, since the chain can only have grown afterwards.
         checkpoint = checkpoints.read(team_id)
         if checkpoint is None:
             report.add("The checkpoint is missing, so a cut tail would not show.")

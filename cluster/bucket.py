@@ -1,4 +1,4 @@
-"""The cluster's corner of the object storage. Every failure is EUNAVAILABLE, and comes soon."""
+"""The cluster's prefix in the object storage. Requests fail fast, and always with EUNAVAILABLE."""
 
 import shutil
 from collections.abc import Collection, Iterator
@@ -11,18 +11,18 @@ from typing import IO, Any
 from django.conf import settings
 from django.core.files.storage import storages
 
-from audit.checkpoints import FolderCheckpoints
+from audit.checkpoints import CheckpointStore
 from cluster.models import REPLICAS, Cluster
 from primitives.errors import DeskhandError
 from workspaces.models import Team
 from workspaces.services import teams
 
-_MARK = "mark"
+_MARKER = "mark"
 
 
 @cache
 def _client() -> Any:
-    """One for all threads. django-storages would make each its own, at 10 MB and 0.1 s."""
+    """Makes one client for all threads. django-storages would make one each, at 10 MB and 0.1 s."""
     from botocore.config import Config
 
     config = Config(
@@ -47,12 +47,12 @@ def _root() -> str:
     return f"{settings.REPLICA_PREFIX}/{Cluster.objects.using(REPLICAS).get().id.hex}/"
 
 
-def _at(name: str) -> dict[str, str]:
+def _location(name: str) -> dict[str, str]:
     return {"Bucket": settings.S3_BUCKET, "Key": _root() + name}
 
 
 @contextmanager
-def _asking(name: str) -> Iterator[Any]:
+def _request(name: str) -> Iterator[Any]:
     from botocore.exceptions import BotoCoreError, ClientError
 
     try:
@@ -67,17 +67,17 @@ def _asking(name: str) -> Iterator[Any]:
 
 
 def put(name: str, body: bytes | IO[bytes]) -> None:
-    with _asking(name) as client:
-        client.put_object(**_at(name), Body=body)
+    with _request(name) as client:
+        client.put_object(**_location(name), Body=body)
 
 
 def require_ours() -> None:
-    """A node with another bucket would acknowledge writes that no other node can read."""
+    """Refuses a bucket without the cluster's marker, whose writes no other node could read."""
     cluster = Cluster.objects.get()
     if not cluster.has_bucket:
-        put(_MARK, b"")
+        put(_MARKER, b"")
         Cluster.objects.update(has_bucket=True)
-    elif not names_below(_MARK):
+    elif not names_below(_MARKER):
         message = (
             f"The bucket {settings.S3_BUCKET} is not the cluster's. Every node needs the same "
             "DESKHAND_S3_BUCKET and DESKHAND_S3_ENDPOINT_URL."
@@ -85,23 +85,18 @@ def require_ours() -> None:
         raise DeskhandError("EINVAL", message)
 
 
-def upload(name: str, path: Path) -> None:
-    with path.open("rb") as file:
-        put(name, file)
-
-
 def download(name: str, path: Path) -> None:
     path.touch(0o600)
     with (
-        _asking(name) as client,
-        closing(client.get_object(**_at(name))["Body"]) as body,
+        _request(name) as client,
+        closing(client.get_object(**_location(name))["Body"]) as body,
         path.open("wb") as file,
     ):
         shutil.copyfileobj(body, file, 1 << 20)
 
 
 def names_below(prefix: str) -> list[str]:
-    with _asking(prefix) as client:
+    with _request(prefix) as client:
         pages = client.get_paginator("list_objects_v2").paginate(
             Bucket=settings.S3_BUCKET, Prefix=_root() + prefix
         )
@@ -111,7 +106,7 @@ def names_below(prefix: str) -> list[str]:
 
 def delete(names: Collection[str]) -> None:
     keys = ({"Key": _root() + name} for name in names)
-    with _asking("") as client:
+    with _request("") as client:
         while batch := list(islice(keys, 1000)):
             reply = client.delete_objects(Bucket=settings.S3_BUCKET, Delete={"Objects": batch})
             for refused in reply.get("Errors", ()):
@@ -127,7 +122,7 @@ def _as_os_error() -> Iterator[None]:
         raise OSError(error.message) from error
 
 
-class BucketCheckpoints:
+class BucketCheckpoints(CheckpointStore):
     """Stores the audit log's checkpoints where every node sees them."""
 
     def names(self) -> list[str]:
@@ -135,8 +130,8 @@ class BucketCheckpoints:
             return names_below("checkpoints/")
 
     def read(self, name: str) -> bytes:
-        with _as_os_error(), _asking(name) as client:
-            return bytes(client.get_object(**_at(f"checkpoints/{name}"))["Body"].read())
+        with _as_os_error(), _request(name) as client:
+            return bytes(client.get_object(**_location(f"checkpoints/{name}"))["Body"].read())
 
     def write(self, name: str, data: bytes) -> None:
         with _as_os_error():
@@ -145,10 +140,11 @@ class BucketCheckpoints:
 
 def share_checkpoints() -> None:
     """Hands over the checkpoints that this node kept as a single machine."""
-    own, shared = FolderCheckpoints(), BucketCheckpoints()
+    own, shared = CheckpointStore(), BucketCheckpoints()
     try:
         ours = {f"{team}.json" for team in Team.objects.values_list("id", flat=True)}
-        names = own.names() if ours & {*own.names()} else []  # Or they are another installation's.
+        # Checkpoints that match none of the teams are another installation's.
+        names = own.names() if ours & {*own.names()} else []
         if names:
             for name in {*names} - {*shared.names()}:
                 shared.write(name, own.read(name))

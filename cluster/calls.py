@@ -1,5 +1,5 @@
-"""Calling a service on another node, for what no single request is about: the admin's actions on
-many rows, the command line, and jobs."""
+"""Calling a service on another node, for work that is not one forwarded request: the admin's
+actions on many rows, the command line, and periodic tasks."""
 
 import hashlib
 import json
@@ -12,11 +12,14 @@ from uuid import UUID
 from django.apps import apps
 from django.conf import settings
 from django.db.models import Model
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
 
 from cluster import folders, node_auth
 from cluster.models import Node
 from primitives.errors import DeskhandError
 from workspaces.access import Actor
+from workspaces.api.errors import error_response
 from workspaces.models import Workspace
 from workspaces.placement import remote_functions
 
@@ -30,7 +33,7 @@ def _name(function: Callable[..., Any]) -> str:
     return next(name for name, known in remote_functions.items() if known is function)
 
 
-def tell(node: Node, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+def notify(node: Node, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
     """Calls a function that needs no files, and only logs a failure."""
     try:
         call(node, function, arguments, needs_files=False)
@@ -67,7 +70,7 @@ def call(
     body = json.dumps(
         [_name(function), [*map(_encoded, arguments)], needs_files], default=str
     ).encode()
-    headers = {node_auth.HEADER: node_auth.seal(_subject(node.id, body), {})}
+    headers = {node_auth.HEADER: node_auth.sign(_subject(node.id, body), {})}
     try:
         timeout = httpx.Timeout(_SECONDS if needs_files else 60, connect=3)
         reply = httpx.post(
@@ -80,8 +83,18 @@ def call(
     return reply["result"]
 
 
-def answer(header: str, body: bytes) -> dict[str, Any]:
-    node_auth.opened(_subject(settings.NODE_ID, body), header)
+@csrf_exempt
+def endpoint(request: HttpRequest) -> HttpResponse:
+    try:
+        if not settings.CLUSTER or request.method != "POST":
+            raise DeskhandError("ENOENT", "There is no such route.")
+        return JsonResponse(_answer(request.headers.get(node_auth.HEADER, ""), request.body))
+    except Exception as error:
+        return error_response(error)
+
+
+def _answer(header: str, body: bytes) -> dict[str, Any]:
+    node_auth.verify(_subject(settings.NODE_ID, body), header)
     name, arguments, needs_files = json.loads(body)
     if name not in remote_functions:
         raise DeskhandError("EUNAVAILABLE", "That node runs another release of Deskhand.")

@@ -1,4 +1,4 @@
-"""A workspace's folder arriving from its replica, and leaving this node's disk."""
+"""Fetching a workspace's folder from its replica, and removing it from this node's disk."""
 
 import os
 import re
@@ -24,7 +24,6 @@ from primitives.errors import DeskhandError
 from telemetry import metrics, spans
 from workspaces.errors import Moved
 from workspaces.models import Workspace
-from workspaces.placement import placement
 from workspaces.store import collection, locks
 from workspaces.store.database import Database
 from workspaces.store.replicas import importing
@@ -41,20 +40,20 @@ def fetch(workspace: Workspace) -> None:
         raise Moved
     if workspace.folder.exists():
         return
-    fd = locks.acquire_within(usage_locks.arrival_lock(workspace), settings.SHIP_PATIENCE_SECONDS)
+    fd = locks.acquire_within(usage_locks.fetch_lock(workspace), settings.SHIP_PATIENCE_SECONDS)
     if fd is None:
         raise DeskhandError("EUNAVAILABLE", "The workspace is still being fetched. Try again.")
     try:
         if not workspace.folder.exists():
             with spans.span("fetch"), _SECONDS.timing():
-                _arrive(workspace)
+                _restore(workspace)
     finally:
         os.close(fd)
 
 
 @contextmanager
 def copy_of(workspace: Workspace) -> Iterator[tuple[Path, Replica]]:
-    """As its replica has it, in a scratch folder."""
+    """Restores the workspace's replica into a scratch folder."""
     prefix = shipping.prefix_of(workspace.pk)
     for _ in range(_TRIES):
         replica = Replica.objects.using(REPLICAS).filter(pk=workspace.pk, serial__gt=0).first()
@@ -79,34 +78,31 @@ def _scratch() -> Path:
     return folder
 
 
-def _require_epoch(workspace: Workspace) -> None:
-    if not Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch).exists():
+def _restore(workspace: Workspace) -> None:
+    this_epoch = Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch)
+    if not this_epoch.exists():
         raise Moved
-
-
-def _arrive(workspace: Workspace) -> None:
-    _require_epoch(workspace)
     with copy_of(workspace) as (folder, replica):
-        _require_epoch(workspace)
+        if not this_epoch.exists():  # It moved again during the download.
+            raise Moved
         Receipt(replica.serial, replica.position).save(folder)
         reconcile.with_replica(workspace, folder, replica)
         folder.rename(workspace.folder)
     sync_folder(workspace.folder.parent)
-    Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch).update(
-        collect_at=None
-    )
+    this_epoch.update(collect_at=None)
 
 
-def leave(workspace: Workspace) -> None:
-    """The caller has `closed` it, and nothing runs in it."""
+def release(workspace: Workspace) -> None:
+    """Ships the workspace and gives it up. It must be idle, and its usage lock held exclusively."""
     keep = timedelta(seconds=settings.KEEP_HISTORY_SECONDS)
     due: object = Coalesce(F("collect_at"), timezone.now() + keep)
     if workspace.folder.exists():
-        shipping.ship(workspace, Depth.REBASE if has_expired(workspace) else Depth.APPEND)
+        has_expired = Replica.objects.filter(pk=workspace.pk, has_expired=True).exists()
+        shipping.ship(workspace, Depth.REBASE if has_expired else Depth.APPEND)
         with closing(Database(workspace.store_path)) as db:
             times = [collection.next_to_age(db), *_output_times(workspace)]
         due = since = min(filter(None, times), default=None)
-        if since is not None:  # Not at once: each return costs a download.
+        if since is not None:  # Collection is put off a little, since it costs a download.
             due = max(datetime.fromtimestamp(since / 1e9, UTC) + keep, timezone.now() + keep / 10)
     if homes.move(workspace, None, collect_at=due):
         discard(workspace.folder.name)
@@ -117,12 +113,8 @@ def _output_times(workspace: Workspace) -> Iterator[int]:
     return (file.st_mtime_ns for file in files if file.st_size)
 
 
-def has_expired(workspace: Workspace) -> bool:
-    return Replica.objects.filter(pk=workspace.pk, has_expired=True).exists()
-
-
 def discard(name: str) -> None:
-    """It vanishes in one step. `empty_scratch` frees the space."""
+    """Removes a folder by one rename. `empty_scratch` frees its space later."""
     folder = Path(settings.DATA_DIR, "workspaces", name)
     if folder.exists():
         folder.rename(_scratch() / f"gone-{secrets.token_hex(8)}")
@@ -140,29 +132,29 @@ def empty_scratch() -> None:
 
 
 def _parsed(names: list[str]) -> dict[str, tuple[UUID, int]]:
-    """Each folder's workspace and epoch, by its name."""
+    """Maps each folder's name to its workspace's id and its epoch."""
     found = filter(None, map(_NAME.fullmatch, names))
     return {match[0]: (UUID(match[1]), int(match[2] or 0)) for match in found}
 
 
 def unshipped() -> list[Workspace]:
     waiting = _parsed(outbox.waiting())
-    rows = Workspace.objects.filter(pk__in={pk for pk, _ in waiting.values()}, **placement.here())
+    rows = homes.workspaces_here().filter(pk__in={pk for pk, _ in waiting.values()})
     return [row for row in rows if row.folder.name in waiting]
 
 
 def outdated() -> list[str]:
-    """Only those whose replica has moved on. A folder that the database knows nothing of stays,
-    since the database may be the wrong one."""
+    """Names the folders whose replica is in a later epoch. A folder that the database knows nothing
+    of stays, since the database may be the wrong one."""
     found = _parsed(os.listdir(Path(settings.DATA_DIR, "workspaces")))
     elsewhere = Replica.objects.filter(pk__in={pk for pk, _ in found.values()})
     epochs = dict(elsewhere.values_list("pk", "epoch"))
     return [name for name, (pk, epoch) in found.items() if epochs.get(pk, 0) > epoch]
 
 
-def take_stock() -> None:
-    """As a node starts. It adopts what it held as a single machine, and gives up a folder that is
-    behind its replica, as after a disk was restored."""
+def check_at_start() -> None:
+    """Adopts the workspaces that this node held as a single machine, and gives up any whose folder
+    is behind its replica, as after a disk was restored."""
     Path(settings.DATA_DIR, "visits").mkdir(0o700, exist_ok=True)
     for workspace in Workspace.objects.filter(home=None, epoch=0):
         if workspace.store_path.exists():
@@ -170,10 +162,9 @@ def take_stock() -> None:
                 Replica.objects.create(pk=workspace.pk)
                 Workspace.objects.filter(pk=workspace.pk).update(home=settings.NODE_ID)
             outbox.add(workspace)
-    serials = dict(
-        Replica.objects.filter(**placement.here("workspace__")).values_list("pk", "serial")
-    )
-    for workspace in Workspace.objects.filter(**placement.here()).only("home", "epoch"):
+    replicas = Replica.objects.filter(workspace__home=settings.NODE_ID)
+    serials = dict(replicas.values_list("pk", "serial"))
+    for workspace in homes.workspaces_here().only("home", "epoch"):
         is_behind = Receipt.of(workspace.folder).serial < serials.get(workspace.pk, 0)
         if is_behind and workspace.folder.exists():
             homes.move(workspace, None)

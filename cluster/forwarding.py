@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-import re
 import string
 import time
 from collections.abc import AsyncIterator
+from contextlib import closing
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -13,74 +13,74 @@ import httpcore
 from django.conf import settings
 
 from cluster import node_auth, request_routing
+from cluster.models import Node
 from cluster.peer_health import PING, WATCH_SECONDS, PeerHealth
-from cluster.request_routing import Place
+from cluster.request_routing import Destination, Route
 from primitives.errors import DeskhandError
-from workspaces.api.asgi import (
-    Application,
-    Message,
-    Receive,
-    Send,
-    in_thread,
-    next_message,
-    work_for_caller,
-)
+from workspaces.api import asgi
+from workspaces.api.asgi import Application, Message, Receive, Send, in_thread
 from workspaces.api.errors import error_response
 
 log = logging.getLogger(__name__)
 
 
-_LINK = node_auth.HEADER.lower().encode()
-_OF_ONE_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect", _LINK}
+_SIGNATURE = node_auth.HEADER.lower().encode()
+_HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect", _SIGNATURE}
 _MISDIRECTED = 421
 _KEPT_BYTES = 1 << 20
 _PAUSE_SECONDS = 0.05
 
 
-class _NotTaken(Exception):
-    """The other node has done nothing."""
+class _Misdirected(Exception):
+    """The other node cannot serve the workspace now, and has done nothing."""
 
 
-class _Unreachable(Exception):
-    """Nothing was sent."""
+class _Unreachable(DeskhandError):
+    def __init__(self, node: Node) -> None:
+        message = f"The node {node} cannot be reached at its DESKHAND_NODE_URL. Nothing was done."
+        super().__init__("EUNAVAILABLE", message)
 
 
-class _Body:
-    """Keeps what it has read, while that is little, for another try."""
+class _Request:
+    """Tracks one request and its reply. A small body is kept, so that it can be sent again."""
 
-    def __init__(self, receive: Receive) -> None:
-        self._receive = receive
+    def __init__(self, scope: Message, receive: Receive, send: Send) -> None:
+        self.scope, self.receive, self._send = scope, receive, send
+        self.has_reply = False
         self._kept: list[Message] = []
         self._size = 0
-        self.has_ended = asyncio.Event()
+        self._has_ended = asyncio.Event()
+
+    async def send(self, message: Message) -> None:
+        self.has_reply = True
+        await self._send(message)
 
     @property
     def can_repeat(self) -> bool:
         return self._size <= _KEPT_BYTES
 
-    def again(self) -> Receive:
+    def replay(self) -> Receive:
         waiting = self._kept[::-1]
 
         async def receive() -> Message:
-            return waiting.pop() if waiting else await self._receive()
+            return waiting.pop() if waiting else await self.receive()
 
         return receive
 
     async def pieces(self) -> AsyncIterator[bytes]:
         for message in list(self._kept):
             yield message["body"]
-        while not self.has_ended.is_set():
-            message = await next_message(self._receive)
+        while not self._has_ended.is_set():
+            message = await asgi.next_message(self.receive)
             self._size += len(message["body"])
             self._kept = [*self._kept, message] if self.can_repeat else []
             if not message["more_body"]:
-                self.has_ended.set()
+                self._has_ended.set()
             yield message["body"]
 
-    async def until_client_leaves(self) -> None:
-        await self.has_ended.wait()
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
+    async def until_disconnected(self) -> None:
+        await self._has_ended.wait()
+        await asgi.until_disconnected(self.receive)
 
 
 def _target(scope: Message) -> bytes:
@@ -97,14 +97,6 @@ async def _send_status(status: int, send: Send) -> None:
     await send({"type": "http.response.body"})
 
 
-async def _send_error(error: Exception, send: Send) -> None:
-    response = error_response(error)
-    response["Content-Length"] = len(response.content)
-    headers = [(name.encode(), value.encode()) for name, value in response.items()]
-    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
-    await send({"type": "http.response.body", "body": response.content})
-
-
 class Forwarder:
     def __init__(self, application: Application) -> None:
         self._application = application
@@ -118,136 +110,118 @@ class Forwarder:
             return await _send_status(204, send)
         if scope["type"] != "http" or not (route := request_routing.route_of(scope)):
             return await self._application(scope, receive, send)
-        work_for_caller(scope)
-        has_begun = False
-
-        async def sending(message: Message) -> None:
-            nonlocal has_begun
-            has_begun = True
-            await send(message)
-
+        asgi.charge_to_caller(scope)
+        request = _Request(scope, receive, send)
         try:
-            if header := dict(scope["headers"]).get(_LINK):
-                return await self._serve_forwarded(header, route, scope, receive, sending)
-            return await self._serve(route, scope, _Body(receive), sending)
+            if signature := dict(scope["headers"]).get(_SIGNATURE):
+                return await self._serve_forwarded(route, request, signature.decode("latin-1"))
+            return await self._serve(route, request)
         except Exception as error:
-            if not has_begun:
-                return await _send_error(error, send)
+            if not request.has_reply:
+                response = error_response(error)
+                return await asgi.start_response(response, response.content, send)
             if not isinstance(error, DeskhandError):
                 raise
             # A reply that is left unfinished breaks the connection, so nobody takes it for whole.
             return None
 
-    async def _here(self, place: Place, scope: Message, receive: Receive, send: Send) -> None:
-        try:
-            await self._application(scope, receive, send)
-        finally:
-            place.leave()
+    async def _serve_forwarded(self, route: Route, request: _Request, signature: str) -> None:
+        """Never forwards the request again. It may have sat in this node's socket while the node
+        was frozen, and must not then overtake the client's later writes."""
+        claims = node_auth.verify(_subject(settings.NODE_ID, request.scope), signature)
+        headers = [(n, v) for n, v in request.scope["headers"] if n not in (_SIGNATURE, b"host")]
+        scope = request.scope | {"client": claims["client"], "scheme": claims["scheme"]}
+        scope["headers"] = [(b"host", claims["host"].encode("latin-1")), *headers]
+        destination = await in_thread(request_routing.find, route, dict(headers), may_assign=False)
+        with closing(destination):
+            if not destination.must_wait and destination.epoch == claims["epoch"]:
+                return await self._application(scope, request.receive, request.send)
+        return await _send_status(_MISDIRECTED, request.send)
 
-    async def _serve_forwarded(
-        self, header: bytes, route: re.Match[str], scope: Message, receive: Receive, send: Send
-    ) -> None:
-        """It is never sent on. Its sender may have given up long ago, while this node was frozen,
-        and it must not then overtake what the client did next."""
-        facts = node_auth.opened(_subject(settings.NODE_ID, scope), header.decode("latin-1"))
-        headers = [(n, v) for n, v in scope["headers"] if n not in (_LINK, b"host")]
-        scope = scope | {"client": facts["client"], "scheme": facts["scheme"]}
-        scope["headers"] = [(b"host", facts["host"].encode("latin-1")), *headers]
-        place = await in_thread(request_routing.find, route, dict(headers), may_place=False)
-        if not place.is_closed and (place.workspace and place.workspace.epoch) == facts["epoch"]:
-            return await self._here(place, scope, receive, send)
-        place.leave()
-        return await _send_status(_MISDIRECTED, send)
-
-    async def _serve(self, route: re.Match[str], scope: Message, body: _Body, send: Send) -> None:
+    async def _serve(self, route: Route, request: _Request) -> None:
         """Waits out a failover, so that a client sees only a delay."""
+        headers = dict(request.scope["headers"])
         deadline = time.monotonic() + 2 * settings.LEASE_SECONDS + 5
         problem = DeskhandError("EUNAVAILABLE", "The workspace is moving. Nothing was done.")
-        while time.monotonic() < deadline and body.can_repeat:
+        while time.monotonic() < deadline and request.can_repeat:
             try:
-                place = await in_thread(
-                    request_routing.find, route, dict(scope["headers"]), may_place=True
-                )
+                destination = await in_thread(request_routing.find, route, headers, may_assign=True)
             except DeskhandError as error:
                 problem = error
             else:
-                if not (place.node or place.is_closed):
-                    return await self._here(place, scope, body.again(), send)
+                if not (destination.node or destination.must_wait):
+                    with closing(destination):
+                        await self._application(request.scope, request.replay(), request.send)
+                    return
                 try:
-                    if place.node and await self._forward(place, scope, body, send):
-                        return None
-                except _Unreachable:
-                    message = f"The node {place.node} cannot be reached at its DESKHAND_NODE_URL."
-                    problem = DeskhandError("EUNAVAILABLE", f"{message} Nothing was done.")
+                    if destination.node and await self._forward(destination, request):
+                        return
+                except _Unreachable as error:
+                    problem = error
             await asyncio.sleep(_PAUSE_SECONDS)
         raise problem
 
-    async def _forward(self, place: Place, scope: Message, body: _Body, send: Send) -> bool:
-        """False if it may be tried again."""
-        has_begun, since = asyncio.Event(), time.monotonic()
-        relay = asyncio.create_task(self._relay(place, scope, body, send, has_begun))
-        leaving = asyncio.create_task(body.until_client_leaves())
+    async def _forward(self, destination: Destination, request: _Request) -> bool:
+        """Returns False if the request got no reply and is safe to try again."""
+        since = time.monotonic()
+        relay = asyncio.create_task(self._relay(destination, request))
+        disconnect = asyncio.create_task(request.until_disconnected())
         try:
-            while not (
-                await asyncio.wait(
-                    (relay, leaving), timeout=WATCH_SECONDS, return_when="FIRST_COMPLETED"
+            while True:
+                done, _ = await asyncio.wait(
+                    (relay, disconnect), timeout=WATCH_SECONDS, return_when="FIRST_COMPLETED"
                 )
-            )[0]:
-                if await self._peer_health.is_hopeless(place, since) and not relay.done():
+                if done or await self._peer_health.should_give_up(destination, since):
                     break
             if relay.done():
                 relay.result()
-            if relay.done() or leaving.done():
+            if relay.done() or disconnect.done():
                 return True
-        except _NotTaken:
+        except _Misdirected:
             return False
         except (httpcore.NetworkError, httpcore.RemoteProtocolError) as error:
-            log.info("The link to the node %s broke: %r", place.node, error)
+            log.info("The link to the node %s broke: %r", destination.node, error)
         finally:
             relay.cancel()
-            leaving.cancel()
-            await asyncio.wait((relay, leaving))
-        if scope["method"] in ("GET", "HEAD") and not has_begun.is_set():
+            disconnect.cancel()
+            await asyncio.wait((relay, disconnect))
+        if request.scope["method"] in ("GET", "HEAD") and not request.has_reply:
             return False
-        message = f"The node {place.node} stopped answering. A change may have taken effect."
+        message = f"The node {destination.node} stopped answering. A change may have taken effect."
         raise DeskhandError("EUNAVAILABLE", message)
 
-    async def _relay(
-        self, place: Place, scope: Message, body: _Body, send: Send, has_begun: asyncio.Event
-    ) -> None:
-        assert place.node
+    async def _relay(self, destination: Destination, request: _Request) -> None:
+        node, scope, send = destination.node, request.scope, request.send
+        assert node
         sent = dict(scope["headers"])
-        facts = {
+        claims = {
             "client": scope["client"],
             "scheme": scope["scheme"],
             "host": sent.get(b"host", b"").decode("latin-1"),
-            "epoch": place.workspace and place.workspace.epoch,
+            "epoch": destination.epoch,
         }
-        headers = [(n, v) for n, v in scope["headers"] if n not in _OF_ONE_HOP and n != b"host"]
-        headers.append((_LINK, node_auth.seal(_subject(place.node.id, scope), facts).encode()))
+        headers = [(n, v) for n, v in scope["headers"] if n not in _HOP_BY_HOP and n != b"host"]
+        headers.append((_SIGNATURE, node_auth.sign(_subject(node.id, scope), claims).encode()))
         if not sent.keys() & {b"content-length", b"transfer-encoding"}:
             headers.append((b"content-length", b"0"))
-        node = urlsplit(place.node.url)
+        peer = urlsplit(node.url)
         url = httpcore.URL(
-            scheme=node.scheme, host=node.hostname or "", port=node.port, target=_target(scope)
+            scheme=peer.scheme, host=peer.hostname or "", port=peer.port, target=_target(scope)
         )
         options = {"timeout": {"connect": 3}}
         try:
             async with self._pool.stream(
-                scope["method"], url, headers=headers, content=body.pieces(), extensions=options
+                scope["method"], url, headers=headers, content=request.pieces(), extensions=options
             ) as reply:
                 if reply.status == _MISDIRECTED:
-                    raise _NotTaken
-                dropped = _OF_ONE_HOP | {b"date", b"transfer-encoding"}
-                kept = [
-                    (name, value) for name, value in reply.headers if name.lower() not in dropped
-                ]
-                has_begun.set()
+                    raise _Misdirected
+                dropped = _HOP_BY_HOP | {b"date", b"transfer-encoding"}
+                kept = [(n, v) for n, v in reply.headers if n.lower() not in dropped]
                 await send({"type": "http.response.start", "status": reply.status, "headers": kept})
                 async for piece in reply.aiter_stream():
                     await send({"type": "http.response.body", "body": piece, "more_body": True})
         except (httpcore.ConnectError, httpcore.ConnectTimeout):
-            raise _Unreachable from None
+            raise _Unreachable(node) from None
         except httpcore.LocalProtocolError:
             raise DeskhandError("EINVAL", "The request is not valid HTTP.") from None
         await send({"type": "http.response.body"})

@@ -1,5 +1,5 @@
-"""A node's own chores. They run in threads of the web process, and not through Redis: the lease
-should last exactly as long as the node can be reached."""
+"""A node's periodic tasks. They run in threads of the web process and not through Redis, because
+the lease should last exactly as long as the node can be reached."""
 
 import logging
 import threading
@@ -14,7 +14,7 @@ from django.db import DatabaseError
 from django.db.models import F, Q
 from django.db.models.functions import Now
 
-from cluster import folders, homes, leaving, nodes, outbox, shipping
+from cluster import eviction, folders, homes, nodes, outbox, shipping
 from cluster.models import Node, Replica
 from execution import housekeeping, retention
 from execution.models import Container, Execution
@@ -30,77 +30,81 @@ from workspaces.store.replicas.exporting import Depth
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE = 20
-# One for each kind of work, so that no shipment waits behind a thousand evictions.
+_BATCH = 20
+# Each kind of work has its own pool, so that no shipment waits behind a thousand evictions.
 _pools = defaultdict[str, ThreadPoolExecutor](lambda: ThreadPoolExecutor(4))
-_under_way: set[tuple[str, object]] = set()
-_complaints: dict[str, float] = {}
+_in_progress: set[tuple[str, object]] = set()
+_quiet_until: dict[str, float] = {}
 
 
 def start(why_not_started: Callable[[], str | None]) -> None:
-    def beat() -> None:
-        nodes.beat(why_not_started() is None, len(outbox.waiting()))
+    def renew_lease() -> None:
+        nodes.renew_lease(why_not_started() is None, len(outbox.waiting()))
 
     lease = settings.LEASE_SECONDS
-    for chore, seconds in (
-        (beat, lease / 6),
+    for task, seconds in (
+        (renew_lease, lease / 6),
         (nodes.end_stalled_transactions, lease / 6),
-        (_watch_the_others, min(lease / 6, 1)),
+        (_fail_over, min(lease / 6, 1)),
         (_ship, settings.SHIP_SECONDS or 1),
-        (_tidy, min(settings.EVICT_SECONDS / 2, lease)),
+        (_maintain, min(settings.EVICT_SECONDS / 2, lease)),
     ):
-        threading.Thread(target=_repeat, args=(chore, seconds), daemon=True).start()
+        threading.Thread(target=_repeat, args=(task, seconds), daemon=True).start()
 
 
-def _guarded(name: str, work: Callable[[], object]) -> None:
+def _logging_failures(name: str, work: Callable[[], object]) -> None:
     try:
         work()
     except Moved:
         pass
     except Exception as error:
-        if time.monotonic() > _complaints.get(name, 0):  # An outage would fill the log.
-            _complaints[name] = time.monotonic() + 60
+        if time.monotonic() > _quiet_until.get(name, 0):  # An outage would fill the log.
+            _quiet_until[name] = time.monotonic() + 60
             is_expected = isinstance(error, DeskhandError | DatabaseError)
-            log.error("The chore %s failed: %s", name, error, exc_info=not is_expected)
+            log.error("The periodic task %s failed: %s", name, error, exc_info=not is_expected)
 
 
-def _repeat(chore: Callable[[], None], seconds: float) -> None:
+def _repeat(task: Callable[[], None], seconds: float) -> None:
     while True:
         began = time.monotonic()
-        _guarded(chore.__name__.strip("_"), chore)
+        _logging_failures(task.__name__.strip("_"), task)
         time.sleep(max(began + seconds - time.monotonic(), seconds / 10))
 
 
-def _later(work: Callable[..., object], workspace: Workspace, *arguments: object) -> None:
-    """A large or broken workspace holds up only itself."""
+def _submit(work: Callable[..., object], workspace: Workspace, *arguments: object) -> None:
+    """Runs the work in a pool, so that a large or broken workspace holds up only itself."""
     key = work.__name__.strip("_"), workspace.pk
 
     def run() -> None:
-        _guarded(key[0], lambda: work(workspace, *arguments))
-        _under_way.discard(key)
+        _logging_failures(key[0], lambda: work(workspace, *arguments))
+        _in_progress.discard(key)
 
-    if key not in _under_way:
-        _under_way.add(key)
+    if key not in _in_progress:
+        _in_progress.add(key)
         _pools[key[0]].submit(run)
 
 
 def _ship() -> None:
     for workspace in folders.unshipped():
-        _later(shipping.ship, workspace)
+        _submit(shipping.ship, workspace)
 
 
-def _watch_the_others() -> None:
-    """Most workspaces of a dead node wait for their next request. These cannot."""
+def _is_running() -> Q:
+    return Q(pk__in=Execution.objects.active().values("workspace"))
+
+
+def _fail_over() -> None:
+    """Moves a dead node's workspaces that have executions. The rest wait for their next request."""
     if Node.objects.lapsed().exists():
-        _adopt(Q(pk__in=Execution.objects.active().values("workspace")))
+        _ensure_homes(_is_running())
 
 
-def _adopt(wanted: Q) -> None:
-    """Each is given a home, and each of ours is fetched."""
+def _ensure_homes(wanted: Q) -> None:
+    """Gives each of these workspaces a living home, and fetches those that land on this node."""
     others = Node.objects.alive().exclude(pk=settings.NODE_ID).values("id")
     for workspace in Workspace.objects.filter(wanted).exclude(home__in=others):
         if not placement.has_files(workspace):
-            _later(_fetch, workspace)
+            _submit(_fetch, workspace)
 
 
 def _fetch(workspace: Workspace) -> None:
@@ -109,43 +113,41 @@ def _fetch(workspace: Workspace) -> None:
 
 
 def _collect(workspace: Workspace) -> None:
-    """Here, whatever the load, since nobody else would know why it came."""
+    """Takes the workspace whatever this node's load, since no other would know to collect it."""
     if homes.is_here(workspace) or homes.move(workspace, settings.NODE_ID, if_lapsed=True):
         workspace.refresh_from_db()
         retention.collect(workspace)
 
 
-def _tidy() -> None:
+def _maintain() -> None:
     for name in folders.outdated():
         housekeeping.stop_containers_of(name)
         folders.discard(name)
     stores.close_gone()
     folders.empty_scratch()
     is_unaudited = Q(replica__revision__gt=F("audited_revision"))
-    is_active = Q(pk__in=Execution.objects.active().values("workspace"))
-    _adopt(is_unaudited | is_active | Q(pk__in=writing_back.owed().values("workspace")))
+    _ensure_homes(is_unaudited | _is_running() | Q(pk__in=writing_back.owed().values("workspace")))
     _compact()
-    for workspace in leaving.idle()[: _AT_ONCE * 50]:
-        _later(leaving.evict, workspace)
+    for workspace in eviction.idle()[: _BATCH * 50]:
+        _submit(eviction.evict, workspace)
     _stop_withdrawn()
     due = Workspace.objects.filter(deleted_at=None, replica__collect_at__lt=Now())
-    for workspace in due.filter(**placement.here())[:_AT_ONCE]:
-        _later(_collect, workspace)
+    for workspace in due.filter(home=settings.NODE_ID)[:_BATCH]:
+        _submit(_collect, workspace)
     if nodes.is_leader() and not nodes.this().filter(is_draining=True).exists():
-        for workspace in due.exclude(home__in=Node.objects.alive().values("id"))[:_AT_ONCE]:
-            _later(_collect, workspace)
-        # A crash between the two steps of making a workspace leaves the first.
+        for workspace in due.exclude(home__in=Node.objects.alive().values("id"))[:_BATCH]:
+            _submit(_collect, workspace)
+        # A crash while a workspace is being made can leave a replica without a workspace.
         stray = Replica.objects.filter(is_erased=False, rebased_at__lt=Now() - timedelta(days=1))
         for pk in stray.exclude(pk__in=Workspace.objects.values("pk")).values_list("pk", flat=True):
             shipping.erase(pk)
 
 
 def _stop_withdrawn() -> None:
-    """The node that deleted a workspace, or took a backend from it, may not have reached us."""
-    is_active = Q(pk__in=Execution.objects.active().values("workspace"))
-    is_busy = is_active | Q(pk__in=Container.objects.values("workspace"))
-    for workspace in Workspace.objects.filter(is_busy, **placement.here()):
-        _later(executions.stop_withdrawn, workspace)
+    """Catches up, in case the node that deleted or changed a workspace could not reach this one."""
+    is_busy = _is_running() | Q(pk__in=Container.objects.values("workspace"))
+    for workspace in homes.workspaces_here().filter(is_busy):
+        _submit(executions.stop_withdrawn, workspace)
 
 
 def _compact() -> None:
@@ -153,10 +155,11 @@ def _compact() -> None:
     is_stale = Q(replica__has_expired=True, replica__rebased_at__lt=settled)
     is_long = Q(replica__steps__gte=shipping.MERGE_STEPS) | Q(replica__has_litter=True)
     for wanted, depth in ((is_stale, Depth.REBASE), (is_long, Depth.MERGE)):
-        for workspace in Workspace.objects.filter(wanted, **placement.here()):
+        for workspace in homes.workspaces_here().filter(wanted):
             if workspace.folder.exists():
-                _later(_rewrite, workspace, depth)
+                _submit(_rewrite, workspace, depth)
 
 
 def _rewrite(workspace: Workspace, depth: Depth) -> None:
+    """Exists so that `_submit` gives it a pool of its own, apart from ordinary shipments."""
     shipping.ship(workspace, depth)

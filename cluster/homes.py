@@ -9,7 +9,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 
 from cluster import nodes
 from cluster.models import REPLICAS, Node, Replica
@@ -26,13 +26,18 @@ def is_here(workspace: Workspace) -> bool:
     return bool(workspace.home == settings.NODE_ID)
 
 
+def workspaces_here() -> QuerySet[Workspace]:
+    return Workspace.objects.filter(home=settings.NODE_ID)
+
+
 def move(
     workspace: Workspace, to: UUID | None, *, if_lapsed: bool = False, **replica: object
 ) -> bool:
-    """Unless it has moved since the row was read. The row is left as it is."""
+    """Changes the home in the database only, unless the workspace has moved since it was read."""
     same = {"pk": workspace.pk, "epoch": workspace.epoch}
     with transaction.atomic(REPLICAS):
-        # In this order. A transaction that holds the first row may be waiting to ship.
+        # The workspace's row is locked first, as a transaction that holds it may be waiting to
+        # ship.
         rows = Workspace.objects.using(REPLICAS).filter(**same)
         if if_lapsed:
             rows = rows.exclude(home__in=Node.objects.using(REPLICAS).alive().values("id"))
@@ -46,8 +51,8 @@ def move(
 
 
 def find(workspace: Workspace) -> Node | None:
-    """Its home, or None for this node. One that has no living home is given one, and the row is
-    brought up to date."""
+    """Returns the workspace's home, or None for this node. If it has no living home it is given
+    one, and `workspace` is brought up to date."""
     while not is_here(workspace):
         if home := Node.objects.alive().filter(pk=workspace.home or UUID(int=0)).first():
             return home

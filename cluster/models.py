@@ -9,18 +9,18 @@ from django.db.models.functions import Now
 from workspaces.models import Workspace
 from workspaces.store.replicas.parts import Part, Position
 
-# Further connections. What this one commits stands, whatever becomes of the caller's transaction.
+# Commits on this second connection stand even if the caller's transaction rolls back.
 REPLICAS: Final = "replicas"
-# This one never waits for a lock, so it is free when a frozen node's locks tie up all the others.
+# This third one never waits for a lock, so it is free when a frozen node blocks the others.
 LEASES: Final = "leases"
 
 
 class Cluster(models.Model):
-    """There is one. A restored backup gets a new one, and so leaves the old replicas alone."""
+    """The table has one row. A restored backup gets a new one, and so leaves old replicas alone."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    keys = models.JSONField()  # A fingerprint of each.
-    has_bucket = models.BooleanField(default=False)  # Its mark is in one.
+    keys = models.JSONField()  # It holds a fingerprint of each key.
+    has_bucket = models.BooleanField(default=False)  # A bucket has the cluster's marker.
 
     class Meta:
         default_permissions = ()
@@ -39,13 +39,16 @@ class NodeQuerySet(models.QuerySet["Node"]):
         return self.filter(expires_at__lte=Now())
 
     def settled(self) -> Self:
-        """After an outage of the database, the first node back must not take the others' work."""
+        """Keeps the nodes whose lease is half a period old. An outage of the database lets every
+        lease lapse, and the first node back must not take the others' work."""
         return self.alive().filter(
             alive_since__lt=Now() - timedelta(seconds=settings.LEASE_SECONDS / 2)
         )
 
 
 class Node(models.Model):
+    """The lease is the node's and not each workspace's, so a heartbeat updates only one row."""
+
     id = models.UUIDField(primary_key=True)
     name = models.CharField(max_length=200)
     url = models.CharField("URL", max_length=300)
@@ -68,9 +71,10 @@ class Node(models.Model):
 
 
 class Replica(models.Model):
-    """Updating this row, under the epoch, is what commits a change to a workspace.
+    """Updating this row, if its epoch is unchanged, is what commits a change to a workspace. An
+    upload cannot be the commit, because a frozen node can still write to S3.
 
-    It is made before its workspace's row. It also outlasts that, empty, so that a node which was
+    The row is made before its workspace's. It also outlasts that, empty, so that a node which was
     away learns that its folder is to be deleted.
     """
 
@@ -78,7 +82,7 @@ class Replica(models.Model):
         Workspace, models.DO_NOTHING, primary_key=True, db_constraint=False, related_name="replica"
     )
     epoch = models.PositiveBigIntegerField(default=0)
-    serial = models.PositiveBigIntegerField(default=0)  # Counts shipments.
+    serial = models.PositiveBigIntegerField(default=0)  # It counts shipments.
     parts = models.JSONField(default=list)
     steps = models.PositiveIntegerField(default=0)
     revision = models.PositiveBigIntegerField(default=0)
@@ -86,7 +90,8 @@ class Replica(models.Model):
     has_litter = models.BooleanField(default=False)  # Parts that left the chain may still exist.
     has_expired = models.BooleanField(default=False)  # It holds history that the store has not.
     rebased_at = models.DateTimeField(db_default=Now())
-    collect_at = models.DateTimeField(null=True)  # Without a home: when history is due to expire.
+    # While the workspace has no home, this is when its history is due to expire.
+    collect_at = models.DateTimeField(null=True)
     is_erased = models.BooleanField(default=False)
 
     class Meta:

@@ -8,16 +8,16 @@ from django.core import signing
 from primitives.errors import DeskhandError
 
 HEADER: Final = "Deskhand-Link"
-_SECONDS = 120  # Also how far the nodes' clocks may differ.
+_SECONDS = 120  # The nodes' clocks may differ by this much too.
 _SALT = "cluster link"
 
 
-def seal(subject: list[Any], facts: dict[str, Any]) -> str:
+def sign(subject: list[Any], claims: dict[str, Any]) -> str:
     """`subject` is what the receiver knows by itself: its own id, and the request."""
-    return signing.dumps(facts, salt=f"{_SALT} {json.dumps(subject)}")
+    return signing.dumps(claims, salt=f"{_SALT} {json.dumps(subject)}")
 
 
-def opened(subject: list[Any], header: str) -> dict[str, Any]:
+def verify(subject: list[Any], header: str) -> dict[str, Any]:
     try:
         return dict(signing.loads(header, salt=f"{_SALT} {json.dumps(subject)}", max_age=_SECONDS))
     except signing.BadSignature:

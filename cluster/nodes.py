@@ -1,10 +1,9 @@
-"""This node's place among the others: joining, its lease, and who gets the next workspace."""
+"""This node's membership: joining, renewing its lease, and choosing the home of a workspace."""
 
 import random
 import shutil
 from collections import Counter
 from datetime import timedelta
-from functools import cache
 from importlib.metadata import version
 from uuid import UUID
 
@@ -43,26 +42,20 @@ _END_STALLED = """
 
 
 def require_same_keys() -> None:
-    """The caller keeps other nodes from starting meanwhile."""
-    ours = {
-        name: salted_hmac("cluster", "", getattr(settings, name), algorithm="sha256").hexdigest()[
-            :16
-        ]
-        for name in _KEYS
-    }
+    """Records the keys, or checks them against the record. Call it in `placement.migrating`."""
+    ours = {name: _fingerprint(getattr(settings, name)) for name in _KEYS}
     cluster = Cluster.objects.first() or Cluster.objects.create(keys=ours)
     for name in (name for name in _KEYS if cluster.keys[name] != ours[name]):
         message = f"DESKHAND_{name} is not the cluster's. Every node needs the same keys."
         raise DeskhandError("EINVAL", message)
 
 
-@cache
-def _version() -> str:
-    return version("deskhand")
+def _fingerprint(key: str) -> str:
+    return salted_hmac("cluster", "", key, algorithm="sha256").hexdigest()[:16]
 
 
 def register(url: str) -> None:
-    """Also ends a drain. The lease begins with the first heartbeat."""
+    """Saves this node's row and ends any drain. The lease begins with the first heartbeat."""
     for twin in Node.objects.alive().filter(pk=settings.NODE_ID).exclude(url=url):
         message = (
             f"The node {twin} is running at {twin.url} with this data folder's identity. If the "
@@ -75,7 +68,8 @@ def register(url: str) -> None:
             "the others reach it. If that node has just died, try again."
         )
         raise DeskhandError("EEXIST", message)
-    fields = {"name": settings.NODE_NAME, "url": url, "version": _version(), "is_draining": False}
+    release = version("deskhand")
+    fields = {"name": settings.NODE_NAME, "url": url, "version": release, "is_draining": False}
     Node.objects.update_or_create(
         pk=settings.NODE_ID,
         defaults=fields,
@@ -83,7 +77,7 @@ def register(url: str) -> None:
     )
 
 
-def beat(is_ready: bool, unshipped: int) -> None:
+def renew_lease(is_ready: bool, unshipped: int) -> None:
     Node.objects.using(LEASES).filter(pk=settings.NODE_ID).update(
         alive_since=Case(When(expires_at__gt=Now(), then=F("alive_since")), default=Now()),
         expires_at=Now() + timedelta(seconds=settings.LEASE_SECONDS),
@@ -98,7 +92,7 @@ def this() -> NodeQuerySet:
 
 
 def resign() -> None:
-    """So that nobody has to wait for the lease to lapse."""
+    """Ends the lease now, so that no other node has to wait for it to lapse."""
     this().update(expires_at=Now())
 
 
@@ -118,8 +112,8 @@ def least_loaded(among: NodeQuerySet) -> Node | None:
 
 
 def end_stalled_transactions() -> None:
-    """A node that is frozen, or cut off, keeps its locks. One whose lease has lapsed loses them
-    all. A live one may have a frozen worker, and loses only the lock of a team's audit log."""
+    """Frees the locks of frozen or unreachable nodes. One whose lease has lapsed loses them all. A
+    live one may have a frozen worker, and loses only the lock of a team's audit chain."""
     if not this().using(LEASES).settled().exists():
         return
     lapsed = Node.objects.using(LEASES).lapsed().values_list("id", flat=True)

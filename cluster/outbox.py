@@ -1,4 +1,4 @@
-"""What is yet to be shipped, as files, so that any process can ship it, also after a crash."""
+"""What is yet to be shipped. Entries are files, so all processes see them, even after a crash."""
 
 import os
 import secrets
@@ -11,52 +11,54 @@ from django.conf import settings
 
 from workspaces.models import Workspace
 
-ERASE = "!erase"  # In place of a file's name: nothing that is gone may stay in the replica.
+ERASE = "!erase"  # An entry with this name asks that nothing deleted stays in the replica.
 
 
-def _top() -> Path:
+def _root() -> Path:
     return Path(settings.DATA_DIR, "unshipped")
 
 
-def waiting() -> list[str]:
-    """The names of workspaces' folders."""
+def _list(folder: Path) -> list[Path]:
     try:
-        return os.listdir(_top())
+        return list(folder.iterdir())
     except FileNotFoundError:
         return []
 
 
-def add(workspace: Workspace, *names: str, once_for: str = "") -> None:
-    """`names` are of files in its folder that have changed, or of folders, with a slash."""
+def waiting() -> list[str]:
+    """Returns the folder names of the workspaces that have entries."""
+    return [path.name for path in _list(_root())]
+
+
+def add(workspace: Workspace, *names: str, key: str = "") -> None:
+    """Queues files in the workspace's folder, or folders with a slash, once for each `key`."""
     with tempfile.NamedTemporaryFile("w", dir=settings.DATA_DIR, prefix="note-") as partial:
         partial.write("\n".join(names))
         partial.flush()
-        note = _top() / workspace.folder.name / (once_for or secrets.token_hex(8))
+        entry = _root() / workspace.folder.name / (key or secrets.token_hex(8))
         while True:
-            with suppress(FileNotFoundError, FileExistsError):  # An empty folder is removed.
-                os.makedirs(note.parent, 0o700, exist_ok=True)
+            # `clear` may remove the empty folder.
+            with suppress(FileNotFoundError, FileExistsError):
+                os.makedirs(entry.parent, 0o700, exist_ok=True)
                 with suppress(FileExistsError):
-                    os.link(partial.name, note)
+                    os.link(partial.name, entry)
                 return
 
 
-def listed(workspace: Workspace) -> list[Path]:
-    try:
-        return list((_top() / workspace.folder.name).iterdir())
-    except FileNotFoundError:
-        return []
+def entries_of(workspace: Workspace) -> list[Path]:
+    return _list(_root() / workspace.folder.name)
 
 
-def names_in(notes: list[Path]) -> set[str]:
-    return {name for note in notes for name in note.read_text().split()}
+def names_in(entries: list[Path]) -> set[str]:
+    return {name for entry in entries for name in entry.read_text().split()}
 
 
-def clear(workspace: Workspace, notes: list[Path]) -> None:
-    for note in notes:
-        note.unlink(missing_ok=True)
+def clear(workspace: Workspace, entries: list[Path]) -> None:
+    for entry in entries:
+        entry.unlink(missing_ok=True)
     with suppress(OSError):
-        (_top() / workspace.folder.name).rmdir()
+        (_root() / workspace.folder.name).rmdir()
 
 
 def drop(folder_name: str) -> None:
-    shutil.rmtree(_top() / folder_name, ignore_errors=True)
+    shutil.rmtree(_root() / folder_name, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Whether it is still worth waiting for another node. All waiting requests share each check."""
+"""Deciding when to stop waiting for another node. All waiting requests share each check."""
 
 import asyncio
 import time
@@ -12,9 +12,9 @@ from django.db import DatabaseError
 
 from cluster import request_routing
 from cluster.models import Node
-from cluster.request_routing import Place
+from cluster.request_routing import Destination
 from primitives.errors import DeskhandError
-from workspaces.api.asgi import in_thread, work_for
+from workspaces.api.asgi import charge_to, in_thread
 
 PING: Final = "/cluster/ping"
 WATCH_SECONDS: Final = 0.25
@@ -28,22 +28,22 @@ class PeerHealth:
         self._checks: dict[object, tuple[float, asyncio.Task[bool]]] = {}
         self._found: dict[object, tuple[float, bool]] = {}
 
-    async def is_hopeless(self, place: Place, since: float) -> bool:
-        assert place.node
-        node, lease = place.node, settings.LEASE_SECONDS
-        if self._says((PING, node.url), partial(self._is_silent, node), since, lease / 3):
+    async def should_give_up(self, destination: Destination, since: float) -> bool:
+        assert destination.node
+        node, lease = destination.node, settings.LEASE_SECONDS
+        if self._latest_verdict((PING, node.url), partial(self._is_silent, node), since, lease / 3):
             return True
-        if not self._says(node.pk, partial(_has_lapsed, node), since, WATCH_SECONDS):
+        if not self._latest_verdict(node.pk, partial(_has_lapsed, node), since, WATCH_SECONDS):
             return False
         try:
-            return await in_thread(request_routing.has_lost, place)
+            return await in_thread(request_routing.has_failed_over, destination)
         except DeskhandError:
             return True
         except DatabaseError:
             return False
 
-    def _says(self, key: object, check: Check, since: float, seconds: float) -> bool:
-        """The verdict of the newest check that began after `since`. It never waits for one."""
+    def _latest_verdict(self, key: object, check: Check, since: float, seconds: float) -> bool:
+        """Returns the result of the newest check that began after `since`, and never waits."""
         began, task = self._checks.get(key, (0, None))
         if task and task.done():
             self._found[key] = began, task.result()
@@ -53,7 +53,7 @@ class PeerHealth:
         return verdict and began >= since
 
     async def _is_silent(self, node: Node) -> bool:
-        """It may keep its lease while the link to it is cut. A failover comes sooner than this."""
+        """Detects a node that keeps its lease but cannot be reached. A failover is quicker."""
         try:
             async with asyncio.timeout(2 * settings.LEASE_SECONDS):
                 while True:
@@ -67,8 +67,8 @@ class PeerHealth:
 
 
 async def _has_lapsed(node: Node) -> bool:
-    """Trouble with the database says nothing of that node."""
-    work_for(node.pk.bytes)
+    """Returns False if the database fails, since that says nothing about the node."""
+    charge_to(node.pk.bytes)
     try:
         return not await in_thread(Node.objects.alive().filter(pk=node.pk).exists)
     except DatabaseError:

@@ -49,7 +49,7 @@ class ClusterPlacement(Placement):
         outbox.add(workspace, *names, *[outbox.ERASE] * erase)
 
     def is_behind(self, workspace: Workspace) -> bool:
-        return bool(outbox.listed(workspace))
+        return bool(outbox.entries_of(workspace))
 
     def note_expired(self, workspace: Workspace, needed_bytes: int) -> None:
         """The replica is written again within the hour, or now if most of it is garbage."""
@@ -82,12 +82,12 @@ class ClusterPlacement(Placement):
         if homes.is_here(workspace):
             function(workspace)
         elif workspace.home and (node := Node.objects.alive().filter(pk=workspace.home).first()):
-            calls.tell(node, function, (workspace,))
+            calls.notify(node, function, (workspace,))
 
     def call_everywhere(self, function: Callable[..., None], *args: Any) -> None:
         function(*args)
         for node in Node.objects.alive().exclude(pk=settings.NODE_ID):
-            calls.tell(node, function, args)
+            calls.notify(node, function, args)
 
     @contextmanager
     def migrating(self) -> Iterator[None]:
@@ -108,7 +108,7 @@ class ClusterPlacement(Placement):
         bucket.share_checkpoints()
 
     def start(self, url: str | None) -> None:
-        folders.take_stock()
+        folders.check_at_start()
         if url:
             nodes.register(settings.NODE_URL or url)
 

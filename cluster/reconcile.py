@@ -16,13 +16,13 @@ from workspaces.models import Workspace
 
 
 def with_replica(workspace: Workspace, folder: Path, replica: Replica) -> None:
-    """`folder` is the workspace's new one, which is not yet in place."""
+    """Updates the rows. `folder` is the workspace's new one, which is not yet in place."""
     _record_lost_revisions(workspace, replica)
     newest = replica.revision
     (folder / "executions").mkdir(exist_ok=True)
     for artifact in workspace.artifacts.all():
         artifacts.mend(artifact, folder / "artifacts" / artifact.folder.name)
-    # The rest is for a loss window. Those revisions' numbers will be used again.
+    # With a loss window, later revisions are gone, and their numbers will be used again.
     report = json.dumps({"error": lifecycle.lost("Its node died before it had shipped.").error})
     workspace.executions.filter(revision__gt=newest).update(
         status=Status.LOST, exit_code=None, revision=None, report=report

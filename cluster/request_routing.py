@@ -1,4 +1,4 @@
-"""Where a request is to be served. Nothing is checked here: the node that serves it does that."""
+"""Finding the node that is to serve a request. Permission is checked there, and not here."""
 
 import os
 import re
@@ -15,6 +15,8 @@ from workspaces.api.endpoint import bearer_secret
 from workspaces.models import Workspace
 from workspaces.services import tokens
 
+Route = re.Match[str]
+
 _NAME = r"[\w.-]{1,64}"
 _ROUTES = re.compile(
     rf"/(?:api/v1/workspaces|mcp)/(?P<name>{_NAME})(?:/|\Z)"
@@ -28,28 +30,33 @@ _ROUTES = re.compile(
 
 
 @dataclass
-class Place:
-    """With no node, it is this one."""
+class Destination:
+    """A `node` of None means this one, which holds `usage_lock` while it serves the request."""
 
     node: Node | None = None
     workspace: Workspace | None = None
-    visit: int | None = None
+    usage_lock: int | None = None
 
     @property
-    def is_closed(self) -> bool:
-        return bool(self.workspace and not self.node and self.visit is None)
+    def must_wait(self) -> bool:
+        """Says whether the workspace is being evicted, or has yet to get a home."""
+        return bool(self.workspace and not self.node and self.usage_lock is None)
 
-    def leave(self) -> None:
-        if self.visit is not None:
-            os.close(self.visit)
+    @property
+    def epoch(self) -> int | None:
+        return self.workspace.epoch if self.workspace else None
+
+    def close(self) -> None:
+        if self.usage_lock is not None:
+            os.close(self.usage_lock)
 
 
-def route_of(scope: dict[str, Any]) -> re.Match[str] | None:
+def route_of(scope: dict[str, Any]) -> Route | None:
     found = _ROUTES.match(unquote(scope["raw_path"].decode("latin-1")))
     return None if found and found["new"] and scope["method"] != "POST" else found
 
 
-def _workspace(route: re.Match[str], headers: dict[bytes, bytes]) -> Workspace | None:
+def _workspace(route: Route, headers: dict[bytes, bytes]) -> Workspace | None:
     rows = Workspace.objects.only("home", "epoch", "team_id", "name")
     living = rows.filter(deleted_at=None)
     login = headers.get(b"authorization", b"").decode("latin-1")
@@ -71,33 +78,30 @@ def _workspace(route: re.Match[str], headers: dict[bytes, bytes]) -> Workspace |
     return next(iter(rows), None)
 
 
-def find(route: re.Match[str], headers: dict[bytes, bytes], *, may_place: bool) -> Place:
-    """A request from another node may not be sent on, so it places nothing."""
+def find(route: Route, headers: dict[bytes, bytes], *, may_assign: bool) -> Destination:
+    """Only with `may_assign` does it choose a node, since a forwarded request is not sent on."""
     if route["new"]:
-        node = nodes.least_loaded(Node.objects.alive()) if may_place else None
-        return Place(None if node and node.id == settings.NODE_ID else node)
+        node = nodes.least_loaded(Node.objects.alive()) if may_assign else None
+        return Destination(None if node and node.id == settings.NODE_ID else node)
     while workspace := _workspace(route, headers):
-        if may_place and (node := homes.find(workspace)):
-            return Place(node, workspace)
+        if may_assign and (node := homes.find(workspace)):
+            return Destination(node, workspace)
         if not homes.is_here(workspace):
-            return Place(None, workspace)
-        place = Place(None, workspace, usage_locks.enter(workspace))
-        # It may have left between the query and the visit.
-        if (
-            workspace.folder.exists()
-            or Workspace.objects.filter(pk=workspace.pk, epoch=workspace.epoch).exists()
-        ):
-            return place
-        place.leave()
-    return Place()
+            return Destination(None, workspace)
+        destination = Destination(None, workspace, usage_locks.acquire(workspace))
+        # The workspace may have been evicted between the query and the lock.
+        unmoved = {"pk": workspace.pk, "epoch": workspace.epoch}
+        if workspace.folder.exists() or Workspace.objects.filter(**unmoved).exists():
+            return destination
+        destination.close()
+    return Destination()
 
 
-def has_lost(place: Place) -> bool:
-    """Whether that node can no longer do what it was asked to."""
-    assert place.node
-    if Node.objects.alive().filter(pk=place.node.pk).exists():
+def has_failed_over(destination: Destination) -> bool:
+    """Says whether the node can no longer do what it was asked to."""
+    node, asked = destination.node, destination.workspace
+    assert node
+    if Node.objects.alive().filter(pk=node.pk).exists():
         return False
-    for workspace in Workspace.objects.filter(pk=place.workspace.pk) if place.workspace else ():
-        home = homes.find(workspace)
-        return home != place.node
-    return True
+    workspace = asked and Workspace.objects.filter(pk=asked.pk).first()
+    return not workspace or homes.find(workspace) != node

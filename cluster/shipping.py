@@ -25,8 +25,8 @@ from workspaces.store.database import Database
 from workspaces.store.replicas.exporting import Changing, Depth, Export, Exported
 from workspaces.store.replicas.parts import Part, Position
 
-MERGE_STEPS = 32  # From here on, a background job merges them.
-_MOST_STEPS = 256  # From here on, the writer does.
+MERGE_STEPS = 32  # From this many steps on, a periodic task merges them.
+_MOST_STEPS = 256  # From this many on, the writer merges them itself.
 _TRIES = 5
 
 _SECONDS = metrics.Histogram("ship_seconds", "Shipments to a replica, failed ones too.")
@@ -35,7 +35,7 @@ _FAILURES = metrics.Counter("ship_failures", "Shipments that failed.")
 
 
 class Receipt(NamedTuple):
-    """What a folder knows of its replica, so that a read needs no query."""
+    """A receipt records in the folder what the replica holds, so that a read needs no query."""
 
     serial: int = 0
     position: Position | None = None
@@ -67,11 +67,11 @@ def wait_replicated(
     workspace: Workspace, db: Database | None = None, *, always: bool = False
 ) -> None:
     position = Position.of(db) if db else _position(workspace)
-    if position == Receipt.of(workspace.folder).position and not outbox.listed(workspace):
+    if position == Receipt.of(workspace.folder).position and not outbox.entries_of(workspace):
         return
     if settings.SHIP_SECONDS and not always:
-        outbox.add(workspace, once_for="-".join(map(str, position)))
-        # In this order: either its last shipment has this change, or it shows as leaving.
+        outbox.add(workspace, key="-".join(map(str, position)))
+        # The entry comes first, so an eviction either ships this change or is seen here.
         if not usage_locks.is_leaving(workspace) and workspace.folder.exists():
             return
     ship(workspace)
@@ -85,7 +85,7 @@ def _position(workspace: Workspace) -> Position:
 
 
 @contextmanager
-def _alone(workspace: Workspace, seconds: float) -> Iterator[None]:
+def _shipping_lock(workspace: Workspace, seconds: float) -> Iterator[None]:
     try:
         fd = locks.acquire_within(workspace.folder / "ship.lock", seconds)
     except FileNotFoundError:
@@ -103,15 +103,15 @@ def _in_doubt(reason: str) -> DeskhandError:
 
 
 def ship(workspace: Workspace, depth: Depth = Depth.APPEND) -> None:
-    """Those who waited for the lock usually find that one shipment has served them all."""
-    wanted, theirs = _position(workspace), outbox.listed(workspace)
+    """Brings the replica up to date. Callers that wait together usually share one shipment."""
+    wanted, entries = _position(workspace), outbox.entries_of(workspace)
     # In an outage one caller tries, and the others give their threads back.
     had_failed = Receipt.of(workspace.folder).has_failed
-    with _alone(workspace, 1 if had_failed else settings.SHIP_PATIENCE_SECONDS):
+    with _shipping_lock(workspace, 1 if had_failed else settings.SHIP_PATIENCE_SECONDS):
         receipt = Receipt.of(workspace.folder)
         if receipt.has_failed and not had_failed:
             raise _in_doubt("Shipping to the object storage has just failed.")
-        is_served = receipt.position == wanted and not any(note.exists() for note in theirs)
+        is_served = receipt.position == wanted and not any(entry.exists() for entry in entries)
         if is_served and not (depth or receipt.has_failed):
             return outbox.clear(workspace, [])
         try:
@@ -122,7 +122,7 @@ def ship(workspace: Workspace, depth: Depth = Depth.APPEND) -> None:
                 raise Moved from None
             _FAILURES.add()
             Receipt.of(workspace.folder)._replace(has_failed=True).save(workspace.folder)
-            outbox.add(workspace, once_for="again")
+            outbox.add(workspace, key="again")
             if isinstance(error, DatabaseError):
                 raise _in_doubt("The control database cannot be used.") from error
             if isinstance(error, DeskhandError) and type(error) is not Moved:
@@ -133,9 +133,10 @@ def ship(workspace: Workspace, depth: Depth = Depth.APPEND) -> None:
 
 def _ship(workspace: Workspace, receipt: Receipt, depth: Depth) -> None:
     replica = Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch).first()
-    if replica is None or receipt.serial < replica.serial:  # The latter: an older copy of a disk.
+    # A receipt that is behind means that this disk is an older copy.
+    if replica is None or receipt.serial < replica.serial:
         raise Moved
-    pending = outbox.listed(workspace)
+    pending = outbox.entries_of(workspace)
     names = outbox.names_in(pending)
     depth = max(
         depth, Depth.ERASE if outbox.ERASE in names else Depth(replica.steps >= _MOST_STEPS)
@@ -157,7 +158,8 @@ def _export(workspace: Workspace, chain: list[Part], names: set[str], depth: Dep
         return f"{workspace.epoch}-{secrets.token_hex(8)}"
 
     def upload(name: str, path: Path) -> None:
-        bucket.upload(prefix_of(workspace.pk) + name, path)
+        with path.open("rb") as file:
+            bucket.put(prefix_of(workspace.pk) + name, file)
         _BYTES.add(path.stat().st_size)
 
     for _ in range(_TRIES):
@@ -191,7 +193,7 @@ def _same(replica: Replica) -> QuerySet[Replica]:
 
 
 def _sweep(workspace: Workspace, replica: Replica) -> None:
-    """Also takes what failed shipments left. What a later epoch made is not ours to judge."""
+    """Deletes unused parts, also those of failed shipments, but none that a later epoch made."""
     prefix, kept = prefix_of(workspace.pk), {part.name for part in replica.chain}
     ours = (n for n in bucket.names_below(prefix) if int(n.partition("-")[0]) <= replica.epoch)
     bucket.delete([prefix + name for name in ours if name not in kept])
@@ -199,7 +201,7 @@ def _sweep(workspace: Workspace, replica: Replica) -> None:
 
 
 def erase(workspace_id: UUID) -> None:
-    """For good. No node can ship to it afterwards, and each deletes its folder."""
+    """Deletes the replica for good. Nodes can then ship nothing to it, and delete their folders."""
     row = Replica.objects.using(REPLICAS).filter(pk=workspace_id)
     row.update(epoch=F("epoch") + 1, parts=[], figures={}, serial=0, collect_at=None)
     prefix = prefix_of(workspace_id)

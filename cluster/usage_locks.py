@@ -1,9 +1,9 @@
-"""Who is using a workspace on this node, so that it leaves between requests and not during one."""
+"""Locks that requests hold on a workspace, so that it is evicted only between requests."""
 
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from django.conf import settings
@@ -20,8 +20,8 @@ def is_leaving(workspace: Workspace) -> bool:
     return locks.is_held(_path(workspace.folder.name, "leaving"))
 
 
-def enter(workspace: Workspace) -> int | None:
-    """A descriptor to close afterwards, or None while the workspace is leaving."""
+def acquire(workspace: Workspace) -> int | None:
+    """Returns a descriptor to close afterwards, or None while the workspace is being evicted."""
     if is_leaving(workspace):
         return None
     fd = locks.acquire(_path(workspace.folder.name, "use"), wait=False, shared=True)
@@ -39,8 +39,8 @@ def idle_seconds(workspace: Workspace) -> float:
 
 
 @contextmanager
-def closed(workspace: Workspace, seconds: float) -> Iterator[bool]:
-    """Holds new requests back. Says whether those under way ended within that time."""
+def exclusive(workspace: Workspace, seconds: float) -> Iterator[bool]:
+    """Holds new requests back, and says whether those under way ended within `seconds`."""
     with locks.held(_path(workspace.folder.name, "leaving")):
         fd = locks.acquire_within(_path(workspace.folder.name, "use"), seconds)
         try:
@@ -52,9 +52,8 @@ def closed(workspace: Workspace, seconds: float) -> Iterator[bool]:
 
 def forget(folder_name: str) -> None:
     for suffix in ("use", "leaving", "arriving"):
-        with suppress(FileNotFoundError):
-            _path(folder_name, suffix).unlink()
+        _path(folder_name, suffix).unlink(missing_ok=True)
 
 
-def arrival_lock(workspace: Workspace) -> Path:
+def fetch_lock(workspace: Workspace) -> Path:
     return _path(workspace.folder.name, "arriving")

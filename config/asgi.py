@@ -1,8 +1,9 @@
 """The ASGI router.
 
-Django's own ASGI handler spools an upload before any view has checked its token, buffers
-streamed replies, and opens a database connection for every request. Here views run in a pool of
-threads, and bodies, streams and long waits stay on the event loop.
+Django's own ASGI handler spools an upload before any view has checked its token, buffers streamed
+replies, and opens a database connection for every request. Under WSGI, a chunked upload reads as
+empty. Here views run in a pool of threads, and bodies, streams and long waits stay on the event
+loop.
 """
 
 import asyncio
@@ -26,17 +27,8 @@ from django.urls import Resolver404, get_resolver, resolve
 from primitives.errors import DeskhandError
 from workspaces import withdrawal
 from workspaces.access import Actor
-from workspaces.api.asgi import (
-    Body,
-    Deferred,
-    Handover,
-    Message,
-    Receive,
-    Send,
-    in_thread,
-    next_message,
-    work_for_caller,
-)
+from workspaces.api import asgi
+from workspaces.api.asgi import Body, Deferred, Handover, Message, Receive, Send, in_thread
 from workspaces.api.endpoint import bearer_secret, record_bad_request
 from workspaces.api.errors import error_response
 from workspaces.services import tokens
@@ -55,33 +47,33 @@ class Router:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        work_for_caller(scope)
+        asgi.charge_to_caller(scope)
         with withdrawal.watching():
             await self._serve(scope, receive, send)
 
     async def _serve(self, scope: Message, receive: Receive, send: Send) -> None:
         body = _body(receive)
-        gone: asyncio.Task[None] | None = None
+        disconnect: asyncio.Task[None] | None = None
         try:
             try:
                 is_upload = _streams_body(scope)
                 whole = b"" if is_upload else await _read_whole(scope, body)
                 if not is_upload:
-                    gone = asyncio.create_task(_disconnected(receive))
+                    disconnect = asyncio.create_task(asgi.until_disconnected(receive))
                 response = await in_thread(self._view, scope, whole)
-                if isinstance(response, Handover) and gone:
-                    await response.application(scope, _replaying(whole, gone), send)
+                if isinstance(response, Handover) and disconnect:
+                    await response.application(scope, _replaying(whole, disconnect), send)
                     return
                 if isinstance(response, Deferred):
-                    response = await _finish(response, body, gone)
+                    response = await _finish(response, body, disconnect)
                 first = await _first_batch(scope, response)
             except Exception as error:
                 response = error_response(error)
                 first = response.content
-            await _send(response, first, send, gone)
+            await _send(response, first, send, disconnect)
         finally:
-            if gone:
-                gone.cancel()
+            if disconnect:
+                disconnect.cancel()
 
     def _view(self, scope: Message, body: bytes) -> HttpResponseBase:
         close_old_connections()
@@ -89,8 +81,8 @@ class Router:
 
 
 def _path(scope: Message) -> tuple[str, str]:
-    """Also gives the error handler. Under a workspace, it keeps the bytes that are not UTF-8,
-    which Django would replace."""
+    """Returns the decoded path and the error handler that it used. Under a workspace, that keeps
+    the bytes that are not UTF-8, which Django would replace."""
     errors = "surrogateescape" if _IN_A_WORKSPACE.match(scope["path"]) else "replace"
     path = unquote(scope["raw_path"].decode("utf-8", errors), errors=errors)
     return path.rstrip("/") if path.startswith("/api/") else path, errors
@@ -106,10 +98,6 @@ def _streams_body(scope: Message) -> bool:
         return False
     handler = getattr(getattr(view, "view_class", None), scope["method"].lower(), view)
     return getattr(handler, "streams_body", False)
-
-
-def _secret(scope: Message) -> str:
-    return bearer_secret(dict(scope["headers"]).get(b"authorization", b"").decode("latin-1"))
 
 
 def _request(scope: Message, body: bytes) -> ASGIRequest:
@@ -129,19 +117,20 @@ def _request(scope: Message, body: bytes) -> ASGIRequest:
 async def _body(receive: Receive) -> Body:
     while True:
         async with withdrawal.interruptible():
-            message = await next_message(receive)
+            message = await asgi.next_message(receive)
         yield message["body"]
         if not message["more_body"]:
             return
 
 
-def _sender(scope: Message) -> Actor | None:
+def _authenticate(scope: Message) -> Actor | None:
     """Raises unless the request has a token, or is for a page and has a session."""
     if not scope["path"].startswith(("/api/", "/mcp/")):
         session = _request(scope, b"").COOKIES.get(settings.SESSION_COOKIE_NAME)
         if SESSION_KEY in SessionStore(session):
             return None
-    return tokens.authenticate(_secret(scope), (scope["client"] or [""])[0])
+    header = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
+    return tokens.authenticate(bearer_secret(header), (scope["client"] or [""])[0])
 
 
 async def _read_whole(scope: Message, body: Body) -> bytes:
@@ -154,7 +143,7 @@ async def _read_whole(scope: Message, body: Body) -> bytes:
         if size <= min(_ANONYMOUS_BYTES, settings.MAX_JSON_BYTES):
             continue
         if not is_known:
-            actor, is_known = await in_thread(_sender, scope), True
+            actor, is_known = await in_thread(_authenticate, scope), True
         if size > settings.MAX_JSON_BYTES:
             limit = f"{settings.MAX_JSON_BYTES} bytes (DESKHAND_MAX_JSON_BYTES)"
             error = DeskhandError("E2BIG", f"A request's body may be at most {limit}.")
@@ -164,29 +153,24 @@ async def _read_whole(scope: Message, body: Body) -> bytes:
     return bytes(whole)
 
 
-async def _disconnected(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
-
-
-def _replaying(body: bytes, gone: asyncio.Task[None]) -> Receive:
+def _replaying(body: bytes, disconnect: asyncio.Task[None]) -> Receive:
     waiting = [{"type": "http.request", "body": body}]
 
     async def receive() -> Message:
         if waiting:
             return waiting.pop()
-        await asyncio.wait((gone,))
+        await asyncio.wait((disconnect,))
         return {"type": "http.disconnect"}
 
     return receive
 
 
-async def _unless(gone: asyncio.Task[None] | None, work: Awaitable[Any]) -> Any:
-    """Stops waiting when the client does."""
-    if gone is None:
+async def _unless_disconnected(disconnect: asyncio.Task[None] | None, work: Awaitable[Any]) -> Any:
+    """Awaits the work, and cancels it if the client disconnects first."""
+    if disconnect is None:
         return await work
     task = asyncio.ensure_future(work)
-    await asyncio.wait((task, gone), return_when=asyncio.FIRST_COMPLETED)
+    await asyncio.wait((task, disconnect), return_when=asyncio.FIRST_COMPLETED)
     if task.done():
         return task.result()
     task.cancel()
@@ -195,15 +179,15 @@ async def _unless(gone: asyncio.Task[None] | None, work: Awaitable[Any]) -> Any:
 
 
 async def _finish(
-    deferred: Deferred, body: Body, gone: asyncio.Task[None] | None
+    deferred: Deferred, body: Body, disconnect: asyncio.Task[None] | None
 ) -> HttpResponseBase:
     async def finish() -> HttpResponseBase:
         # An upload is interrupted only between the pieces of its body, where it can clear up.
-        async with withdrawal.interruptible() if gone else nullcontext():
+        async with withdrawal.interruptible() if disconnect else nullcontext():
             return await deferred.finish(body)
 
-    response: HttpResponseBase = await _unless(gone, finish())
-    for name, value in deferred.items():  # What the middleware added.
+    response: HttpResponseBase = await _unless_disconnected(disconnect, finish())
+    for name, value in deferred.items():  # The middleware has put its headers here.
         response.setdefault(name, value)
     return response
 
@@ -218,7 +202,7 @@ def _batch(pieces: Iterator[bytes]) -> bytes:
 
 
 async def _first_batch(scope: Message, response: HttpResponseBase) -> bytes:
-    """Read before the headers go out, so that an early failure still gets its own status."""
+    """Reads the body's start before the headers go out, so an early failure gets its own status."""
     if not isinstance(response, StreamingHttpResponse):
         return cast(bytes, cast(Any, response).content)
     if scope["method"] == "HEAD":
@@ -228,7 +212,7 @@ async def _first_batch(scope: Message, response: HttpResponseBase) -> bytes:
     return await in_thread(_batch, cast(Iterator[bytes], response.streaming_content))
 
 
-async def _rest(response: StreamingHttpResponse, first: bytes) -> AsyncIterator[bytes]:
+async def _remaining_batches(response: StreamingHttpResponse, first: bytes) -> AsyncIterator[bytes]:
     if response.is_async:
         async for piece in cast(AsyncIterator[bytes], response.streaming_content):
             yield piece
@@ -239,24 +223,19 @@ async def _rest(response: StreamingHttpResponse, first: bytes) -> AsyncIterator[
 
 
 async def _send(
-    response: HttpResponseBase, first: bytes, send: Send, gone: asyncio.Task[None] | None
+    response: HttpResponseBase, first: bytes, send: Send, disconnect: asyncio.Task[None] | None
 ) -> None:
-    if not response.streaming and response.status_code not in (204, 304):
-        response["Content-Length"] = len(first)
-    headers = [(name.encode(), value.encode("latin-1")) for name, value in response.items()]
-    headers += [(b"Set-Cookie", c.OutputString().encode()) for c in response.cookies.values()]
-    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
-    await send({"type": "http.response.body", "body": first, "more_body": response.streaming})
+    await asgi.start_response(response, first, send)
     if not isinstance(response, StreamingHttpResponse):
         return
 
     async def stream() -> None:
-        async with aclosing(cast(Any, _rest(response, first))) as pieces:
+        async with aclosing(cast(Any, _remaining_batches(response, first))) as pieces:
             async for piece in pieces:
                 # A thread cannot be interrupted, so a download is ended only while it sends.
                 async with nullcontext() if response.is_async else withdrawal.interruptible():
                     await send({"type": "http.response.body", "body": piece, "more_body": True})
-                if gone and gone.done():
+                if disconnect and disconnect.done():
                     return
         await send({"type": "http.response.body"})
 
@@ -266,7 +245,7 @@ async def _send(
 
     watch = withdrawal.begin_stream()
     try:
-        await (_unless(gone, events()) if response.is_async else stream())
+        await (_unless_disconnected(disconnect, events()) if response.is_async else stream())
     except DeskhandError as error:
         if error is watch.error:
             # Events end in good order, and their client learns why when it connects again. A
@@ -274,6 +253,6 @@ async def _send(
             if response.is_async:
                 await send({"type": "http.response.body"})
         elif error.code != "ECONNABORTED":
-            raise  # Breaks the connection, so that the client does not take the body for whole.
+            raise  # This breaks the connection, so the client does not take the body for whole.
     finally:
         await in_thread(response.close)

@@ -53,27 +53,27 @@ MAX_TIMEOUT_MS = env.count("MAX_TIMEOUT_MS", 86_400_000)
 DEFAULT_TIMEOUT_MS = min(env.count("DEFAULT_TIMEOUT_MS", 600_000), MAX_TIMEOUT_MS)
 MAX_RUNNING = env.count("MAX_RUNNING", 24)
 MAX_RUNNING_TOTAL = env.count("MAX_RUNNING_TOTAL", 256)
-# Beyond MAX_RUNNING_TOTAL, so that containers can still take all of that.
+# These slots come on top of MAX_RUNNING_TOTAL, so that containers can still use all of that.
 ISOLATE_RESERVED = min(
     env.count("ISOLATE_RESERVED", max(MAX_RUNNING_TOTAL // 8, 1)), MAX_RUNNING_TOTAL
 )
 MAX_CONTAINERS = env.optional(env.count, "MAX_CONTAINERS")
 MEMORY_RESERVE_BYTES = env.optional(env.size, "MEMORY_RESERVE_BYTES")
-# For a team that has no limit of its own.
+# These apply to a team that has no limit of its own.
 TEAM_MAX_RUNNING = env.optional(env.count, "TEAM_MAX_RUNNING")
 TEAM_MAX_CONTAINERS = env.optional(env.count, "TEAM_MAX_CONTAINERS")
 TEAM_MAX_STORAGE_BYTES = env.optional(env.size, "TEAM_MAX_STORAGE_BYTES")
 TEAM_MAX_REQUESTS_PER_MINUTE = env.optional(env.count, "TEAM_MAX_REQUESTS_PER_MINUTE")
 KEEP_DELETED_SECONDS = env.amount("KEEP_DELETED_SECONDS", 7 * 86_400)
 KEEP_HISTORY_SECONDS = env.amount("KEEP_HISTORY_SECONDS", 30 * 86_400)
-# Half is sure to be left for revisions, so that deleting a whole full workspace can be undone.
+# Half is reserved for revisions, so that deleting a whole full workspace can be undone.
 KEEP_HISTORY_BYTES = env.size("KEEP_HISTORY_BYTES", str(2 * LIMITS.workspace_bytes))
 KEEP_HELD_SECONDS = env.amount("KEEP_HELD_SECONDS", 3600)
 COLLECT_SECONDS = env.amount("COLLECT_SECONDS", min(600, KEEP_HISTORY_SECONDS))
 
 # Backends
 
-# Each kind, which is also the id of a built-in backend.
+# Each key is a kind of backend, and also the id of a built-in one.
 BACKENDS = {
     "container": "execution.backends.container.ContainerBackend",
     "shell": "execution.backends.shell.ShellBackend",
@@ -121,7 +121,7 @@ SUPERVISOR_PID = int(env.text("SUPERVISOR_PID", "0")) or None
 # Egress
 
 GATEWAY_SOCKET = RUN_DIR / "gateway.sock"
-GATEWAY_LOCK = RUN_DIR / "gateway.lock"  # Held from the moment that it takes connections.
+GATEWAY_LOCK = RUN_DIR / "gateway.lock"  # The gateway holds it once it takes connections.
 EGRESS_CONNECTIONS = env.count("EGRESS_CONNECTIONS", 512)
 EGRESS_CA_FILES = [name.strip() for name in env.text("EGRESS_CA_FILES").split(",") if name.strip()]
 EGRESS_PROXY = env.proxy("EGRESS_PROXY")
@@ -137,7 +137,7 @@ _s3 = {
     "endpoint_url": env.text("S3_ENDPOINT_URL") or None,
     "region_name": env.text("S3_REGION", "us-east-1"),
     "signature_version": "s3v4",
-    "max_memory_size": 1 << 20,  # Or a file that is read is held in memory whole.
+    "max_memory_size": 1 << 20,  # Otherwise a file that is read is held in memory whole.
 }
 STORAGES = {
     "default": {"BACKEND": "storages.backends.s3.S3Storage", "OPTIONS": _s3}
@@ -157,9 +157,9 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 # The cluster
 
 REDIS_URL = env.redis_url(os.environ.get("REDIS_URL", ""), "REDIS_CA_FILE")
-_has_parts = DATABASES["default"]["ENGINE"].endswith("postgresql") and REDIS_URL and S3_BUCKET
-CLUSTER = env.flag("CLUSTER") if env.text("CLUSTER") else bool(_has_parts)
-if CLUSTER and not _has_parts:
+_has_services = DATABASES["default"]["ENGINE"].endswith("postgresql") and REDIS_URL and S3_BUCKET
+CLUSTER = env.flag("CLUSTER") if env.text("CLUSTER") else bool(_has_services)
+if CLUSTER and not _has_services:
     raise ImproperlyConfigured(
         "DESKHAND_CLUSTER needs a DATABASE_URL for PostgreSQL, REDIS_URL and DESKHAND_S3_BUCKET."
     )
@@ -172,7 +172,7 @@ SHIP_PATIENCE_SECONDS = env.amount("SHIP_PATIENCE_SECONDS", 30)
 EVICT_SECONDS = env.amount("EVICT_SECONDS", 3600)
 REPLICA_PREFIX = "deskhand-cluster"
 PLACEMENT = "workspaces.placement.Placement"
-AUDIT_CHECKPOINT_STORE = "audit.checkpoints.FolderCheckpoints"
+AUDIT_CHECKPOINT_STORE = "audit.checkpoints.CheckpointStore"
 if CLUSTER:
     PLACEMENT = "cluster.placement.ClusterPlacement"
     AUDIT_CHECKPOINT_STORE = "cluster.bucket.BucketCheckpoints"
@@ -181,6 +181,7 @@ if CLUSTER:
 # Celery
 
 REDIS_SOCKET = RUN_DIR / "redis.sock"
+WORKER_LOCK = RUN_DIR / "worker.lock"  # The worker holds it once it consumes tasks.
 CELERY_BROKER_URL = env.text("BROKER") or REDIS_URL or f"redis+socket://{REDIS_SOCKET}"
 # A lost task is sent again from its row, so Redis need not keep a copy until it has started.
 CELERY_BROKER_TRANSPORT_OPTIONS = (
@@ -222,7 +223,7 @@ SECURE_HSTS_INCLUDE_SUBDOMAINS = env.flag("HSTS_SUBDOMAINS")
 SECURE_HSTS_PRELOAD = env.flag("HSTS_PRELOAD")
 APPEND_SLASH = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_JSON_BYTES
-DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # The admin's form for a policy with 2,000 rules.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # The admin's form for a policy may have 2,000 rules.
 ASGI_APPLICATION = "config.asgi.Router"
 ROOT_URLCONF = "config.urls"
 INSTALLED_APPS = [
@@ -273,7 +274,7 @@ TEMPLATES = [
     }
 ]
 STATIC_URL = "/static/"
-WHITENOISE_USE_FINDERS = True  # So that there is no collectstatic step.
+WHITENOISE_USE_FINDERS = True  # It spares the collectstatic step.
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword")
@@ -309,7 +310,7 @@ SPECTACULAR_SETTINGS = {
 METRICS_TOKEN = env.text("METRICS_TOKEN")
 ACCESS_LOG = env.flag("ACCESS_LOG")
 _level = env.choice("LOG_LEVEL", "warning", "debug", "info", "error").upper()
-_talkative = """audit celery cluster computerd config egress execution isolates mounts operations
+_own_loggers = """audit celery cluster computerd config egress execution isolates mounts operations
 sharing toolkit uvicorn.error webui workspaces"""
 LOGGING = {
     "version": 1,
@@ -324,7 +325,7 @@ LOGGING = {
     # Below warnings, other libraries log whole messages, addresses and signed headers.
     "root": {"handlers": ["stderr"], "level": "ERROR" if _level == "ERROR" else "WARNING"},
     "loggers": {
-        **{name: {"level": _level} for name in _talkative.split()},
+        **{name: {"level": _level} for name in _own_loggers.split()},
         "access": {"level": "INFO"},
         "django": {"handlers": [], "level": "NOTSET"},
         "django.request": {"level": "ERROR"},  # Refusals are in the audit log.

@@ -5,9 +5,9 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 
-from cluster import views as cluster
+from cluster import calls
 from operations.health import healthz
-from operations.observability import routes
+from operations.observability.asgi import UNMATCHED
 from operations.observability.endpoint import metrics
 from primitives.errors import DeskhandError
 from sharing import public
@@ -25,7 +25,7 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     re_path(r"^healthz/?\Z", healthz),
     re_path(r"^metrics/?\Z", metrics),
-    # Public: they describe the product, not an installation.
+    # These need no token, because they describe the product and not an installation.
     path("api/v1/schema", SpectacularJSONAPIView.as_view(), name="schema"),
     path("api/v1/docs", SpectacularSwaggerView.as_view(url_name="schema")),
     path("api/v1/", include("workspaces.api.urls")),
@@ -35,8 +35,8 @@ urlpatterns = [
     path("api/v1/", include("sharing.api.urls")),
     path("api/v1/", include("toolkit.api")),
     re_path(r"^mcp/(?P<workspace>[^/]+)(?:/(?P<code>code))?/?\Z", mcp.endpoint),
-    re_path(r"^(?:api/|mcp(?:/|\Z))", no_route, name=routes.UNMATCHED),
-    path("cluster/call", cluster.call),
+    re_path(r"^(?:api/|mcp(?:/|\Z))", no_route, name=UNMATCHED),
+    path("cluster/call", calls.endpoint),
     re_path(r"^git/", public.git),
     re_path(r"^assets/(?P<signed>[\w.-]{1,200})(?:/[^/]*)?\Z", public.asset),
     path("", include("webui.urls")),

@@ -1,1 +1,4 @@
-"""Running the server: its commands, processes, backups and metrics."""
+"""Running the server: its commands, processes, backups and metrics.
+
+Start at `management/commands/serve.py`, which prepares the `installation` and supervises the rest.
+"""

@@ -14,7 +14,7 @@ from workspaces.signed_in import EditAdmin, SavesPasswordAlone
 
 
 class Audited(EditAdmin):
-    """Django calls these inside the transaction of the edit. `message` names fields only."""
+    """Django calls these methods inside the edit's transaction. `message` names fields only."""
 
     def _record(self, request: HttpRequest, verb: str, obj: Any, **detail: Any) -> None:
         record(request, f"{self.opts.model_name}.{verb}", str(obj), **detail)

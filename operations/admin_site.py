@@ -14,7 +14,7 @@ _FOUND = 10
 
 
 def _accounts() -> Any:
-    # Imported late: Django makes the site before any model can be loaded.
+    # It is imported late, because Django makes the site before any model can be loaded.
     from webui.views import accounts
 
     return accounts
@@ -25,7 +25,7 @@ def record(request: HttpRequest, action: str, *args: Any, **detail: Any) -> None
 
 
 def _record_view(request: HttpRequest, shown: object) -> None:
-    """A team gets to know who looked at its workspaces and executions."""
+    """Logs a view of a workspace's data in its team's chain, so the team knows who saw it."""
     from workspaces.models import Workspace
     from workspaces.signed_in import actor_name
 
@@ -54,7 +54,7 @@ class DeskhandAdminSite(admin.AdminSite):
         return [path("search/", self.admin_view(self.search), name="search"), *super().get_urls()]
 
     def search(self, request: HttpRequest) -> HttpResponse:
-        """In every list that the user may see."""
+        """Searches every list that the user may see."""
         query, sections = request.GET.get("q", "").replace("\0", "").strip()[:200], []
         for model, shown in self._registry.items() if query else ():
             if not shown.has_view_or_change_permission(request):
@@ -83,9 +83,8 @@ class DeskhandAdminSite(admin.AdminSite):
                 raise
             is_page = response.status_code == 200 and not request.path.endswith("/jsi18n/")
             if is_page and request.user.is_authenticated:
-                _record_view(
-                    request, (getattr(response, "context_data", None) or {}).get("original")
-                )
+                context = getattr(response, "context_data", None) or {}
+                _record_view(request, context.get("original"))
             return response
 
         return super().admin_view(audited, cacheable)

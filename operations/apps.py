@@ -2,5 +2,5 @@ from django.contrib.admin import apps
 
 
 class DeskhandAdminConfig(apps.AdminConfig):
-    default = False  # Or Django would take it for this app's own configuration.
+    default = False  # Otherwise Django would take it for this app's own configuration.
     default_site = "operations.admin_site.DeskhandAdminSite"

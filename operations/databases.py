@@ -52,7 +52,7 @@ def _pooled(given: dict[str, Any], size: int, **options: object) -> dict[str, An
 
 
 def of_a_node(given: dict[str, Any], node_id: UUID) -> dict[str, Any]:
-    """`cluster.models` says why there are three."""
+    """Returns a cluster node's three databases. `cluster.models` says what each is for."""
     # By this name, nodes end the transactions of one that has frozen.
     name = f"deskhand {node_id.hex}"
     sizes = {"default": given["OPTIONS"]["pool"]["max_size"], "replicas": 4, "leases": 2}

@@ -60,7 +60,7 @@ def count(name: str, default: int) -> int:
 
 
 def optional(read: Callable[[str, Any], int], name: str) -> int | None:
-    """A `count` or a `size` that is no limit unless it is set."""
+    """Reads a `count` or a `size`, or returns None, for no limit, if it is not set."""
     return read(name, "") if text(name) else None
 
 
@@ -91,7 +91,7 @@ def proxy(name: str) -> SplitResult | None:
 
 
 def redis_url(given: str, ca_name: str) -> str:
-    """Spells out the checks of TLS for every client: without them, Celery's makes none."""
+    """Adds explicit TLS checks to the URL, because Celery's client makes none by default."""
     checks = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
     if ca_file := text(ca_name):
         if not os.path.isfile(ca_file):
@@ -121,7 +121,7 @@ def private(path: Path) -> Path:
 
 
 def key(name: str, path: Path) -> str:
-    """From the environment, or from a file that is made on first use."""
+    """Reads a key from the environment, or else from a file that is made on first use."""
     if given := text(name):
         return given
     private(path.parent)
@@ -141,7 +141,7 @@ def node_id(path: Path) -> uuid.UUID:
 
 
 def run_folder(data_dir: Path) -> Path:
-    """For sockets and locks. In the data folder, unless its path is too long for a socket."""
+    """Returns the folder for sockets and locks, in the data folder unless that path is too long."""
     if len(os.fsencode(data_dir / "run")) <= _LONGEST_RUN_DIR and re.fullmatch(
         r"[\w./-]+", str(data_dir), re.ASCII
     ):

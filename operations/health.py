@@ -1,7 +1,5 @@
 """Whether executions can be accepted."""
 
-from pathlib import Path
-
 from celery import current_app
 from django.conf import settings
 from django.db import DatabaseError, connection
@@ -13,20 +11,15 @@ from workspaces.placement import placement
 from workspaces.store import locks
 
 
-def worker_lock() -> Path:
-    """The worker holds it from the moment that it consumes tasks."""
-    return Path(settings.RUN_DIR, "worker.lock")
-
-
 def why_not_started() -> str | None:
-    for name, lock in (("worker", worker_lock()), ("gateway", settings.GATEWAY_LOCK)):
+    for name, lock in (("worker", settings.WORKER_LOCK), ("gateway", settings.GATEWAY_LOCK)):
         if not locks.is_held(lock):
             cause = ", or cannot reach REDIS_URL" * bool(name == "worker" and settings.REDIS_URL)
             return f"The {name} is not running{cause}."
     return None
 
 
-def why_unready() -> str | None:
+def _why_unready() -> str | None:
     if reason := why_not_started():
         return reason
     try:
@@ -45,8 +38,6 @@ def why_unready() -> str | None:
 
 
 def healthz(request: HttpRequest) -> HttpResponse:
-    if reason := why_unready():
-        response = error_response(DeskhandError("EUNAVAILABLE", reason))
-        response._has_been_logged = True  # type: ignore[attr-defined]
-        return response
+    if reason := _why_unready():
+        return error_response(DeskhandError("EUNAVAILABLE", reason))
     return JsonResponse({"ok": True})

@@ -23,6 +23,7 @@ from workspaces.services.housekeeping import recover_all, sign_checkpoints
 from workspaces.store import locks
 
 ADMIN = "admin"
+NOT_FOUND = f"There is no installation in {settings.DATA_DIR} (DESKHAND_DATA_DIR)."
 SERVER_LOCKS = {"web": "web.lock", "worker": "serve.lock", "jobs": "jobs.lock"}
 
 
@@ -83,7 +84,7 @@ def require_not_clustered() -> None:
 
 
 def forget_the_cluster() -> None:
-    """For a restored backup, which has every workspace's folder."""
+    """Makes a restored backup a single machine's, since it has every workspace's folder."""
     with locks.held(settings.DATA_DIR / "migrate.lock"):
         call_command("migrate", verbosity=0, interactive=False)
     with transaction.atomic():
@@ -93,7 +94,7 @@ def forget_the_cluster() -> None:
 
 
 def _check_audit_key() -> None:
-    """An event signed with the wrong key could never be taken back."""
+    """Refuses the wrong key, because an event signed with it could never be taken back."""
     newest = Event.objects.order_by("-id").values_list("key_id", flat=True).first()
     if newest not in (None, signing.key_id()) and not settings.AUDIT_START_OVER:
         raise DeskhandError(
@@ -104,7 +105,11 @@ def _check_audit_key() -> None:
 
 
 def settle() -> None:
-    """While no worker runs: mends whatever a crash, or a backup, caught half done."""
+    """Repairs whatever a crash, or a backup, caught half done. No worker may be running.
+
+    It takes down leftover containers, settles active executions, writes missing events and deletes
+    abandoned drafts. Only background work since its last timed commit is lost.
+    """
     housekeeping.settle_everything()
     recover_all()
     artifacts.clear_up()
@@ -112,17 +117,16 @@ def settle() -> None:
 
 
 def require() -> None:
-    """For checks, which must not pass just because they looked in the wrong folder."""
+    """Raises if there is no installation, so that a check cannot pass in the wrong folder."""
     _require_matching_database()
     if Team._meta.db_table not in connection.introspection.table_names():
-        message = f"There is no installation in {settings.DATA_DIR} (DESKHAND_DATA_DIR)."
-        raise DeskhandError("ENOENT", message)
+        raise DeskhandError("ENOENT", NOT_FOUND)
     if _is_behind():  # Its tables are an older release's.
         migrate()
 
 
 def create_first_logins() -> tuple[str, str] | None:
-    """The admin's password and an agent's token, unless there already is a user."""
+    """Returns a new admin's password and an agent's token, unless there already is a user."""
     with placement.migrating(), transaction.atomic():
         if User.objects.exists():
             return None

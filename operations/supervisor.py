@@ -1,4 +1,4 @@
-"""Runs the server's processes, starts again any that dies, and stops them in order."""
+"""A child process of `serve`, which is started again when it dies."""
 
 import logging
 import os
@@ -33,8 +33,8 @@ class Child:
     _pause: float = 0
     _due: float = 0
 
-    def tend(self) -> bool:
-        """Starts it if it is not running. Says whether it had died. Main thread only."""
+    def ensure_running(self) -> bool:
+        """Starts it if need be, and says whether it had died. It must run in the main thread."""
         now = time.monotonic()
         if self.process is None and now >= self._due:
             self._started = now
@@ -43,7 +43,7 @@ class Child:
                 env=os.environ | self.environment,
                 stdin=subprocess.DEVNULL,
                 pass_fds=self.pass_fds,
-                # Out of reach of Ctrl-C, so that the order of stopping is ours.
+                # Its own group keeps Ctrl-C from it, so that `serve` decides the order of stopping.
                 process_group=0,
                 preexec_fn=die_with_parent,
             )

@@ -1,4 +1,4 @@
-"""The Celery worker, with the scheduler of periodic jobs beside it."""
+"""The Celery worker, with the scheduler of periodic tasks beside it."""
 
 import threading
 import warnings
@@ -11,35 +11,30 @@ from django.conf import settings
 
 from execution import runner
 from execution.admission import memory_guard
-from operations.health import worker_lock
 from workspaces.store import locks
 
-_SPARE_THREADS = 16  # Periodic jobs must run even when every execution slot is taken.
+_SPARE_THREADS = 16  # Periodic tasks must run even when every execution slot is taken.
 
 
 def _on_ready(*_: Any) -> None:
     runner.get_ready()
     memory_guard.start()
-    locks.acquire(worker_lock(), wait=True)
+    locks.acquire(settings.WORKER_LOCK, wait=True)
     if settings.SCHEDULES_JOBS:
         threading.Thread(target=schedule, daemon=True).start()
 
 
 def schedule() -> None:
     app.loader.import_default_modules()  # Each app's tasks add themselves to the schedule.
-    beat.Service(app, 1, scheduler_cls=beat.Scheduler).start()  # The plain one keeps no file.
+    beat.Service(app, 1, scheduler_cls=beat.Scheduler).start()  # This scheduler keeps no file.
 
 
 def _options() -> dict[str, Any]:
-    alone = {f"without_{chatter}": True for chatter in ("gossip", "mingle", "heartbeat")}
-    places = settings.MAX_RUNNING_TOTAL + settings.ISOLATE_RESERVED
-    # Threads: a task only waits for a backend, which enforces its own limits. In Code Mode, each
-    # execution may have one child past the limit.
-    return {
-        "pool_cls": "threads",
-        "concurrency": 2 * places + _SPARE_THREADS,
-        **alone,
-    }
+    without = {f"without_{name}": True for name in ("gossip", "mingle", "heartbeat")}
+    slots = settings.MAX_RUNNING_TOTAL + settings.ISOLATE_RESERVED
+    # Threads suffice, because a task only waits for a backend, which enforces its own limits. The
+    # slots are doubled because in Code Mode each execution may have one child past the limit.
+    return {"pool_cls": "threads", "concurrency": 2 * slots + _SPARE_THREADS, **without}
 
 
 def run() -> None:
@@ -52,7 +47,7 @@ def run() -> None:
 
 
 def run_in_background() -> None:
-    """For the memory transport, which reaches no other process."""
+    """Runs the worker in a thread, for the memory transport, which reaches no other process."""
     app.loader.import_default_modules()
     worker = app.WorkController(ready_callback=_on_ready, **_options())
     threading.Thread(target=worker.start, daemon=True).start()

@@ -24,9 +24,12 @@ from workspaces.models import NAME, ROLE_SCOPES, Member, Scope, Token, Workspace
 from workspaces.placement import placement
 from workspaces.store import Author
 
-# A client at a limit tends to try again at once, so past a rate these are only counted.
-_AT_A_LIMIT = ("EAGAIN", "EDQUOT")
-_AT_A_LIMIT_A_MINUTE = 30
+# A client at a limit tends to retry at once, so past a rate its failures are only counted.
+_LIMIT_CODES = ("EAGAIN", "EDQUOT")
+_LIMIT_EVENTS_PER_MINUTE = 30
+
+# These are the errors that have had their event since the current gate was entered.
+_recorded_errors: ContextVar[list[BaseException]] = ContextVar("recorded_errors")
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,15 @@ class Actor:
     name: str
     team_id: UUID
     scopes: frozenset[str] = frozenset(Scope.values)
-    workspace_id: UUID | None = None  # Set for a token that is limited to one workspace.
+    workspace_id: UUID | None = None  # A token may be limited to one workspace.
     expires_at: datetime | None = None
     token_id: int | None = None
     member_id: int | None = None
-    parent: str = ""  # The Code Mode execution through which it acts.
-    has_slot: bool = False  # An execution that it starts runs in that one's slot.
+    parent: str = ""  # This names the Code Mode execution that it acts through, if any.
+    has_slot: bool = False  # The executions that it starts use the parent's slot.
 
     def as_json(self) -> dict[str, Any]:
-        """Enough for a worker to act for it."""
+        """Returns the fields that a worker needs in order to act for it."""
         fields = {"name": self.name, "token_id": self.token_id, "member_id": self.member_id}
         return fields | {"team_id": str(self.team_id), "scopes": sorted(self.scopes)}
 
@@ -53,7 +56,7 @@ class Actor:
 
     @property
     def lineage(self) -> dict[str, str]:
-        """For the detail of its revisions and events."""
+        """Returns what its revisions and events add to their detail."""
         return {"parent": self.parent} if self.parent else {}
 
     def has(self, scope: str) -> bool:
@@ -68,10 +71,10 @@ class Action:
     name: str
     scopes: tuple[str, ...]
     either: bool = False  # Any one of the scopes is enough.
-    team_wide: bool = False  # Not for a token that is limited to one workspace.
-    atomic: bool = False  # Changes the control database, in one transaction with its event.
-    stops: bool = False  # It ends something that may be running away, so no request rate holds.
-    needs_files: bool = True  # Otherwise a workspace is not fetched from its replica for it.
+    team_wide: bool = False  # A token that is limited to one workspace may not do it.
+    atomic: bool = False  # It changes the control database, in one transaction with its event.
+    stops: bool = False  # It stops something that may be running away, so no rate limit applies.
+    needs_files: bool = True  # A cluster first fetches the workspace from its replica.
 
 
 @dataclass
@@ -103,9 +106,11 @@ class Operation:
         )
 
     def record_failure(self, error: BaseException) -> None:
-        """Keeps only the code of most errors, since their messages may quote input."""
-        if entry := _gate.get(None):
-            entry.is_recorded = True
+        """Writes a failure's event. Most errors leave only a code, as messages may quote input."""
+        recorded = _recorded_errors.get([])
+        if error in recorded:  # One service called another, which has written the event.
+            return
+        recorded.append(error)
         if isinstance(error, Denied):
             self.detail = {"code": error.code, "reason": error.message}
             self.record(Outcome.DENIED)
@@ -113,9 +118,9 @@ class Operation:
         unknown = "ENOSPC" if is_disk_full(error) else "EINTERNAL"
         code = error.code if isinstance(error, DeskhandError) else unknown
         more: dict[str, Any] | None = {}
-        if code in _AT_A_LIMIT:
+        if code in _LIMIT_CODES:
             kind = f"{code} {self.action.name} {self.actor.team_id}"
-            more = sampling.admit(kind, self.actor.name, _AT_A_LIMIT_A_MINUTE)
+            more = sampling.admit(kind, self.actor.name, _LIMIT_EVENTS_PER_MINUTE)
         if more is not None:
             self.detail = self.detail | {"code": code} | more
             self.record(Outcome.DENIED if code == "EACCES" else Outcome.ERROR)
@@ -150,9 +155,6 @@ class Operation:
             raise Denied("ENOENT", _no_workspace(self.workspace.name))
 
 
-_gate: ContextVar[Operation] = ContextVar("gate")
-
-
 @contextmanager
 def gate(
     actor: Actor,
@@ -161,19 +163,19 @@ def gate(
     target: str = "",
     execution: str = "",
 ) -> Iterator[Operation]:
-    """Whatever fails in the block comes out as a DeskhandError, and has an event."""
+    """Checks permission, and turns any failure in the block into an audited DeskhandError."""
     entry = Operation(actor, action, workspace, target, execution)
     entry.check()
-    token = _gate.set(entry)
+    token = _recorded_errors.set([])
     try:
         yield entry
     except Exception as failure:
         error = as_deskhand_error(failure)
-        if not entry.is_recorded:
+        if failure not in _recorded_errors.get():
             entry.record_failure(error)
         raise error from None
     finally:
-        _gate.reset(token)
+        _recorded_errors.reset(token)
 
 
 @contextmanager

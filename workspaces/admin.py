@@ -15,8 +15,8 @@ from audit import chain
 from audit.admin import ReadOnlyAdmin
 from primitives.errors import DeskhandError
 from workspaces import hooks
+from workspaces.api.parsing import checked
 from workspaces.api.workspaces import WorkspaceSettings, figures
-from workspaces.errors import sentences
 from workspaces.forms import EditModelForm
 from workspaces.models import (
     DEFAULT_TEAM,
@@ -54,7 +54,7 @@ class TeamAdmin(EditAdmin):
         return has_fields and super().has_change_permission(request, obj)
 
     def has_delete_permission(self, request: HttpRequest, obj: Team | None = None) -> bool:
-        return False  # Its audit log would be left with no one to read it.
+        return False  # Nobody would be left to read its audit log.
 
     def save_model(self, request: HttpRequest, obj: Team, form: Any, change: bool) -> None:
         obj.save(update_fields=form.changed_data if change else None)
@@ -88,10 +88,6 @@ class MemberAdmin(EditAdmin):
     def delete_model(self, request: HttpRequest, obj: Member) -> None:
         members.remove(actor_of(request, obj.team_id), obj.pk)
 
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Member]) -> None:
-        for member in queryset:
-            self.delete_model(request, member)
-
 
 class ExactJSON(forms.JSONField):
     empty_values = [None, ""]  # Django's own field also turns [] and {} into null.
@@ -117,24 +113,21 @@ class WorkspaceForm(EditModelForm):
             return cleaned
         sent = {name: cleaned[name] or {} for name in ("egress", "env", "labels")}
         sent |= {name: cleaned[name] for name in ("name", "backends", "skills")}
-        checked = WorkspaceSettings(data=sent | {"local_paths": cleaned["local_paths"] or []})
-        if not checked.is_valid():
-            raise forms.ValidationError(list(sentences(checked.errors)))
+        with as_form_error():
+            valid = checked(WorkspaceSettings, sent, local_paths=cleaned["local_paths"] or [])
         team = cleaned.get("team") or self.instance.team
         others = team.workspaces.filter(deleted_at=None).exclude(pk=self.instance.pk)
         if others.filter(name=cleaned["name"]).exists():
             raise forms.ValidationError({"name": "The team has a workspace of that name."})
-        self.settings = dict(checked.validated_data) | {"expires_at": cleaned["expires_at"]}
-        before = self.instance.egress
+        self.settings = valid | {"expires_at": cleaned["expires_at"]}
         with as_form_error():
             actor = actor_of(self.request, team.id)
-            policy_assignment.check_assignment(actor, before, self.settings["egress"])
             edited = Workspace(team=team, **self.settings)
-            policy_assignment.check_new_backends(
-                actor, edited, hooks.execution.backend_names(self.instance)
-            )
+            policy_assignment.check_assignment(actor, self.instance.egress, edited.egress)
+            had = hooks.execution.backend_names(self.instance)
+            policy_assignment.check_new_backends(actor, edited, had)
             if self.instance.created_at:
-                workspaces.check_local_paths(self.instance, self.settings["local_paths"])
+                workspaces.check_local_paths(self.instance, edited.local_paths)
             if edited.skills and not self.instance.skills:
                 edited.id, edited.created_at = self.instance.id, self.instance.created_at
                 hooks.mounts.check_skills(edited)
@@ -161,7 +154,7 @@ class WorkspaceAdmin(EditAdmin):
     search_fields = ("name",)
 
     def view_on_site(self, workspace: Workspace) -> str:
-        if not NAME.match(workspace.name):  # A form that is refused leaves what was typed here.
+        if not NAME.match(workspace.name):  # An invalid form leaves the typed name here.
             return ""
         return reverse("webui:workspace", args=[workspace.team.name, workspace.name])
 
@@ -179,7 +172,7 @@ class WorkspaceAdmin(EditAdmin):
         return ", ".join(workspace.sealed_env)
 
     def get_fields(self, request: HttpRequest, obj: Workspace | None = None) -> Any:
-        """As in the API, who may only look sees the names in `env`, and not the values."""
+        """Shows a read-only user the names in `env` and not the values, as the API does."""
         if obj is None or self.has_change_permission(request, obj):
             return self.fields
         return ["variables" if name == "env" else name for name in self.fields]
@@ -202,10 +195,6 @@ class WorkspaceAdmin(EditAdmin):
 
     def delete_model(self, request: HttpRequest, obj: Workspace) -> None:
         workspaces.delete(actor_of(request, obj.team_id), obj)
-
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Workspace]) -> None:
-        for workspace in queryset:
-            self.delete_model(request, workspace)
 
 
 @admin.register(DeletedWorkspace)
@@ -250,16 +239,12 @@ class TokenForm(forms.ModelForm[Token]):
 
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
-        if "team" in cleaned:
-            if not all(
-                map(actor_of(self.request, cleaned["team"].id).has, cleaned.get("scopes", ()))
-            ):
+        if team := cleaned.get("team"):
+            if not all(map(actor_of(self.request, team.id).has, cleaned.get("scopes", ()))):
                 raise forms.ValidationError({"scopes": "Only a superuser can grant operator."})
             with as_form_error():
-                policy_assignment.require(
-                    cleaned["team"].id, "Policies", cleaned.get("policies", ())
-                )
-        if cleaned.get("workspace") and cleaned["workspace"].team != cleaned.get("team"):
+                policy_assignment.require(team.id, "Policies", cleaned.get("policies", ()))
+        if cleaned.get("workspace") and cleaned["workspace"].team != team:
             raise forms.ValidationError({"workspace": "That workspace belongs to another team."})
         if cleaned.get("expires_at") and cleaned["expires_at"] <= timezone.now():
             raise forms.ValidationError({"expires_at": "That time has passed."})
@@ -290,18 +275,12 @@ class TokenAdmin(EditAdmin):
         return False
 
     def save_model(self, request: HttpRequest, obj: Token, form: Any, change: bool) -> None:
-        token, secret = tokens.create(
-            actor_of(request, obj.team_id),
-            obj.name,
-            obj.scopes,
-            obj.workspace,
-            obj.expires_at,
-            obj.policies,
-        )
+        fields = {name: getattr(obj, name) for name in self.fields if name != "team"}
+        token, secret = tokens.create(actor_of(request, obj.team_id), **fields)
         obj.pk, vars(obj)["secret"] = token.pk, secret
 
     def response_add(self, request: HttpRequest, obj: Token, *args: Any, **_: Any) -> HttpResponse:
-        # In the page itself: a message would be kept in a cookie or the session.
+        # The secret goes in the page, because a message would be kept in a cookie or session.
         context = {"title": "New token", "token": obj, "secret": vars(obj)["secret"]}
         return TemplateResponse(
             request, "admin/new_token.html", self.admin_site.each_context(request) | context

@@ -1,4 +1,4 @@
-"""The control database as a file."""
+"""Erasing deleted rows from the control database's files."""
 
 import time
 
@@ -6,10 +6,10 @@ from django.db import connection
 
 
 def erase_deleted() -> None:
-    """SQLite zeroes what it deletes, but its log still has the pages as they were.
+    """Empties SQLite's write-ahead log, which still has the pages that a deletion has zeroed.
 
-    This kind of checkpoint takes the write lock, so it cannot race with a commit. PostgreSQL
-    keeps old rows until it vacuums, and its own log for as long as it is set to.
+    This kind of checkpoint takes the write lock, so it cannot race with a commit. PostgreSQL keeps
+    old rows until it vacuums, and its own log for as long as it is set to.
     """
     if connection.vendor == "sqlite" and not connection.in_atomic_block:
         with connection.cursor() as cursor:

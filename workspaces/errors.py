@@ -48,6 +48,7 @@ def as_deskhand_error(error: Exception) -> DeskhandError:
 
 
 def sentences(detail: Any, field: str = "") -> Iterator[str]:
+    """Flattens DRF's nested errors into messages that each name their field."""
     if isinstance(detail, dict):
         for name, inner in detail.items():
             own = "" if name == "non_field_errors" else str(name)[:100]

@@ -1,4 +1,4 @@
-"""HTML forms: checked as the API checks its bodies, and saving only what their user changed."""
+"""HTML forms that validate as the API does, and save only what their user changed."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from workspaces.merging import merged
 
 
 def checked_as(form: forms.BaseForm, fields: StrictFields) -> dict[str, Any]:
-    """Puts each complaint beside its field."""
+    """Returns the serializer's valid data, or else puts each error beside its field in the form."""
     if fields.is_valid():
         return dict(fields.validated_data)
     for name, detail in fields.errors.items():
@@ -49,7 +49,7 @@ class _TrackedField(forms.BoundField):
     def is_multiple(self) -> bool:
         return isinstance(self.field, forms.MultipleChoiceField | forms.ModelMultipleChoiceField)
 
-    def _spelt(self, value: Any) -> Any:
+    def _normalized(self, value: Any) -> Any:
         return sorted(_as_sent(value or [])) if self.is_multiple else _as_sent(value)
 
     @cached_property
@@ -58,11 +58,11 @@ class _TrackedField(forms.BoundField):
         if isinstance(widget, forms.MultiWidget):
             parts = zip(widget.widgets, widget.decompress(value) or (), strict=True)
             value = [part.format_value(one) for part, one in parts]
-        return self._spelt(value)
+        return self._normalized(value)
 
     @cached_property
     def shown(self) -> Any:
-        """A script sends no hidden input, and is taken to have seen what is stored."""
+        """Returns what the page showed, or what is stored if a script sent no hidden input."""
         with suppress(KeyError, ValueError, RecursionError):
             shown = _as_sent(json.loads(self.form.data[self.html_initial_name]))
             if type(shown) is type(self.stored):
@@ -71,11 +71,11 @@ class _TrackedField(forms.BoundField):
 
     @property
     def is_edited(self) -> bool:
-        return bool(self._spelt(self.data) != self.shown)
+        return bool(self._normalized(self.data) != self.shown)
 
     def merged(self, cleaned: Any) -> Any:
         if self.is_multiple:
-            return self.field.clean(merged(self.shown, self._spelt(self.data), self.stored))
+            return self.field.clean(merged(self.shown, self._normalized(self.data), self.stored))
         if isinstance(cleaned, dict | list):
             base, stored = map(self.field.to_python, (self.shown, self.stored))
             return merged(base, cleaned, stored)
@@ -89,11 +89,11 @@ class _TrackedField(forms.BoundField):
 
 
 class EditForm(forms.BaseForm):
-    """The base of every form that edits something stored, whose values are its `initial`.
+    """Every form that edits stored values, given as `initial`, derives from this class.
 
-    A page may have been open for hours. After `clean`, a field that its user left alone holds
-    what is stored now, and so does each entry of a mapping or a list that they left alone.
-    `changed_data` names only what they changed.
+    A page may have been open for hours, so a save is a three-way merge, which no view then has to
+    remember. After `clean`, each field, mapping entry or list item that the user left alone holds
+    what is stored now. `changed_data` names only what they changed.
     """
 
     bound_field_class = _TrackedField
@@ -115,7 +115,7 @@ class EditForm(forms.BaseForm):
     def clean(self) -> dict[str, Any] | None:
         for name, field in self._tracked().items():
             if not field.is_edited:
-                self.errors.pop(name, None)  # Such as a choice that is no longer on offer.
+                self.errors.pop(name, None)  # The stored choice may no longer be on offer.
                 self.cleaned_data[name] = self.stored[name]
             elif name in self.cleaned_data:
                 try:
@@ -128,7 +128,7 @@ class EditForm(forms.BaseForm):
 class EditModelForm(EditForm, forms.ModelForm[Any]):
     @property
     def _is_gone(self) -> bool:
-        """Whether it is an inline whose row was deleted after the page was opened."""
+        """Says whether this is an inline whose row was deleted after the page was opened."""
         has_key = "id" in self.fields and self["id"].is_hidden and bool(self["id"].data)
         return has_key and self.instance._state.adding
 

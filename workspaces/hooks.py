@@ -28,7 +28,7 @@ class Egress(Protocol):
 
 
 class Execution(Protocol):
-    """Ask about running processes before taking the store's lock, which they may be waiting for."""
+    """Call these before taking the store's lock, which running processes may be waiting for."""
 
     def backend_names(self, workspace: Workspace | None = None) -> list[str]:
         """Lists all backends, or those that a workspace offers."""
@@ -37,7 +37,7 @@ class Execution(Protocol):
         """Commits what running processes have written there, so that the later write wins."""
 
     def files_in_use(self, workspace: Workspace, *, thorough: bool = False) -> FilesInUse:
-        """With `thorough`, jobs' work is committed, and running commands' counts as in use."""
+        """With `thorough`, it commits jobs' work and counts running commands' work as in use."""
 
     def stop_everything(self, workspace: Workspace) -> None:
         """Ends all that runs in the workspace, and returns once its work is committed."""
@@ -54,10 +54,10 @@ class Mounts(Protocol):
         """Loads one mount, and brings `workspace` up to date with its mounts."""
 
     def check_skills(self, workspace: Workspace) -> None:
-        """Refuses if the path of the skills is taken."""
+        """Raises if the path where the skills are mounted is taken."""
 
     def follow_skills(self, actor: str, workspace: Workspace) -> None:
-        """Mounts or unmounts them as `workspace.skills` says, in the caller's transaction."""
+        """Mounts or unmounts the skills as `workspace.skills` says, in the caller's transaction."""
 
     def inherit(self, source: Workspace, tree: RevisionTree, fork: Workspace) -> None:
         """Gives a fork its source's mounts, in the transaction that saves the fork."""

@@ -1,10 +1,10 @@
-"""Laying one person's edit of a value over what others have stored meanwhile."""
+"""The three-way merge of a person's edit with what others have stored meanwhile."""
 
 from typing import Any
 
 
 def merged(base: Any, edited: Any, stored: Any) -> Any:
-    """`edited` was made from `base`. Mappings merge by key, and lists by item."""
+    """Applies the change from `base` to `edited` onto `stored`, by key or by item if it can."""
     if edited == base:
         return stored
     if stored == base:

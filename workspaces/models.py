@@ -93,7 +93,7 @@ class Team(models.Model):
 
 
 class Member(models.Model):
-    """A person in a team. A role is a set of the scopes that tokens have."""
+    """A member is a person in a team. A role is a set of the same scopes that tokens have."""
 
     team = models.ForeignKey(Team, models.PROTECT, related_name="members")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
@@ -125,17 +125,17 @@ class Workspace(models.Model):
     skills = models.BooleanField(
         default=False, help_text="Mounts a guide for agents at /workspace/.agents/skills."
     )
-    # Of its mounts, what every operation needs: the store's table, and the paths not yet loaded.
+    # These copy the table of mounts and the paths not yet loaded, so an execution needs no query.
     mounted = models.JSONField(default=dict, editable=False)
     unloaded = models.JSONField(default=list, editable=False)
     expires_at = models.DateTimeField(null=True, blank=True, db_index=True)
-    # Of its files. Kept here, since a team's total cannot open every store.
+    # The size is written with each revision's event, so a team's total needs to open no store.
     size = models.PositiveBigIntegerField(default=0, editable=False)
-    # Its artifacts count toward its quota. Kept here, since every operation needs the limits.
+    # Artifacts count toward its quota, and every operation needs the limits without a query.
     artifact_bytes = models.PositiveBigIntegerField(default=0, editable=False)
     # Every revision up to this one has its audit event.
     audited_revision = models.PositiveBigIntegerField(default=0, editable=False)
-    # In a cluster: the node that holds it, if any does, and how often that has changed.
+    # In a cluster, `home` is the node that holds it, and `epoch` counts the changes of home.
     home = models.UUIDField(null=True, editable=False, db_index=True)
     epoch = models.PositiveBigIntegerField(default=0, db_default=0, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -155,7 +155,7 @@ class Workspace(models.Model):
 
     @property
     def readable_env(self) -> dict[str, str]:
-        """It lacks the variables that were sealed under another key."""
+        """Returns the variables, without any that were sealed under another key."""
         opened = {
             name: sealing.unseal(sealing.variable_label(self.id, name), sealed)
             for name, sealed in self.sealed_env.items()
@@ -185,6 +185,8 @@ class Workspace(models.Model):
 
     @property
     def folder(self) -> Path:
+        """The name has the epoch, so work from an earlier epoch keeps its own files, and SQLite
+        never meets another database's log."""
         name = f"{self.id.hex}.{self.epoch}" if self.epoch else self.id.hex
         return Path(settings.DATA_DIR, "workspaces", name)
 
@@ -224,7 +226,7 @@ class _Deleted(models.Manager["DeletedWorkspace"]):
 
 
 class DeletedWorkspace(Workspace):
-    """One that can still be brought back."""
+    """This is a workspace that has been deleted and can still be brought back."""
 
     objects: ClassVar[_Deleted] = _Deleted()
 
@@ -260,7 +262,7 @@ class Token(models.Model):
 
     @property
     def why_work_ends(self) -> str | None:
-        """Why what it has started may not go on."""
+        """Says why the work that it has started may not go on, or returns None."""
         if self.revoked_at and not self.keeps_running:
             return "revoked"
         return "expired" if self.expires_at and self.expires_at <= timezone.now() else None

@@ -9,15 +9,16 @@ from workspaces.stores import open_store
 
 
 def announce(workspace: Workspace, sealed: str | None = None) -> None:
-    """Tells work that is under way of its mounts. `sealed` is read-only until the next call."""
+    """Lists the mounts in a file beside the store, where running work finds them at its next commit
+    and so need not restart. The path `sealed` is read-only until the next call."""
     with open_store(workspace) as store, store.db.transaction():
-        # Read under the store's lock, so that the last to announce has the newest.
+        # The row is read under the store's lock, so the last to announce has the newest.
         workspace.refresh_from_db(fields=["mounted", "unloaded"])
         store.announce_mounts(workspace.mounted | ({sealed: None} if sealed else {}))
 
 
 def load_all(actor: str, workspace: Workspace) -> None:
-    """Before work that may touch any path. With nothing to load, it makes no query."""
+    """Loads every mount, for work that may touch any path. It makes no query if all are loaded."""
     for path in list(workspace.unloaded):
         hooks.mounts.load(actor, workspace, path)
 
@@ -25,7 +26,7 @@ def load_all(actor: str, workspace: Workspace) -> None:
 def load_for(actor: str, workspace: Workspace, *used: bytes, below: bool = True) -> None:
     """Loads the mounts that these paths lead into and, with `below`, those under them."""
     done: set[str] = set()
-    # Again after each, since a link in one mount may lead into another.
+    # The paths are resolved again after each load, since a link in one mount may lead into another.
     while waiting := [path for path in workspace.unloaded if path not in done]:
         with open_store(workspace) as store:
             reached = [_reached(store.tree(), path) for path in used]

@@ -18,8 +18,8 @@ def every(
     on_leader: bool = False,
     overlaps: bool = True,
 ) -> None:
-    """With `on_leader`, one node does it for all. Without `overlaps`, a round is left out while
-    the last is still running."""
+    """Schedules `work`. With `on_leader`, one node runs it for the whole cluster. Without
+    `overlaps`, a run is skipped while the previous one is still going."""
 
     @shared_task(name=name)
     def run() -> None:

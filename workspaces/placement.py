@@ -47,11 +47,11 @@ class Placement:
     # Finding a workspace
 
     def here(self, prefix: str = "") -> dict[str, UUID]:
-        """Gives a filter for this node's workspaces, or with "workspace__" for their rows."""
+        """Returns a filter for this node's workspaces, or with "workspace__" for related rows."""
         return {}
 
     def has_files(self, workspace: Workspace) -> bool:
-        """Says whether this node is its home, and need not fetch it first."""
+        """Says whether this node is the workspace's home and has its folder already."""
         return True
 
     def fetch(self, workspace: Workspace) -> None:
@@ -75,8 +75,8 @@ class Placement:
         """Raises while its replica cannot be written, so that only one change is left in doubt."""
 
     def note_changed(self, workspace: Workspace, *names: str, erase: bool = False) -> None:
-        """Names changed files beside its store, or folders with a slash. With `erase`, nothing
-        that has been deleted may stay in the replica."""
+        """Queues changed files beside the store for replication; a folder's name ends in a slash.
+        With `erase`, nothing that has been deleted may stay in the replica."""
 
     def wait_replicated(
         self, workspace: Workspace, db: Database | None = None, *, always: bool = False
@@ -89,14 +89,14 @@ class Placement:
         return False
 
     def note_expired(self, workspace: Workspace, needed_bytes: int) -> None:
-        """Says that history has expired, which the replica still holds."""
+        """Reports that history has expired from the store, while the replica still holds it."""
 
     def with_figures(self, rows: QuerySet[Workspace]) -> QuerySet[Workspace]:
         """Selects what `figures` reads along with the rows."""
         return rows
 
     def figures(self, workspace: Workspace) -> Figures | None:
-        """Gives them if they are known without opening the store."""
+        """Returns the workspace's figures if they are known without opening the store."""
         return None
 
     def replica_copy(self, workspace: Workspace) -> AbstractContextManager[Path | None]:
@@ -106,35 +106,35 @@ class Placement:
     # Other nodes. Each function must be marked `remote`.
 
     def call_at_home(self, workspace: Workspace, function: Callable[..., Any], *args: Any) -> Any:
-        """Calls it on the workspace's home, which is chosen now if there is none."""
+        """Calls the function on the workspace's home, which is chosen now if there is none."""
         return function(*args)
 
     def call_if_at_home(self, workspace: Workspace, function: Callable[[Workspace], None]) -> None:
-        """Calls it only on a living home. Without one, nothing runs that could need stopping."""
+        """Calls the function on the home if that is alive. Otherwise nothing runs there to stop."""
         function(workspace)
 
     def call_everywhere(self, function: Callable[..., None], *args: Any) -> None:
         function(*args)
 
     def is_leader(self) -> bool:
-        """Says whether this node does the periodic work that one does for all. Two may believe
-        it for a moment, without harm."""
+        """Says whether this node runs the cluster-wide periodic tasks. Two nodes may believe so for
+        a moment, without harm."""
         return True
 
-    # This node's life
+    # Starting and stopping this node
 
     def migrating(self) -> AbstractContextManager[None]:
         """Keeps other nodes from setting up the control database meanwhile."""
         return nullcontext()
 
     def check_keys(self) -> None:
-        """Refuses keys that are not the other nodes'."""
+        """Raises if this node's keys differ from the other nodes'."""
 
     def join(self) -> None:
         """Records or checks what all nodes share, once the control database is migrated."""
 
     def start(self, url: str | None) -> None:
-        """Is called as `serve` starts, with its address if it runs the web server."""
+        """Prepares the node as `serve` starts. `url` is given if it runs the web server."""
 
     def serve(self, application: Any, why_not_started: Callable[[], str | None]) -> Any:
         """Starts the web process's share of the node's work, and wraps its ASGI application."""
@@ -145,7 +145,7 @@ class Placement:
         return True
 
     def stop(self, *, resign: bool) -> None:
-        """Is called after the server's processes have ended."""
+        """Finishes replicating once the server has stopped. `resign` also gives up the lease."""
 
 
 placement = cast(Placement, SimpleLazyObject(lambda: import_string(settings.PLACEMENT)()))

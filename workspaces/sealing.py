@@ -1,6 +1,6 @@
-"""Values at rest: AES-GCM, under a key that is kept outside the database.
+"""Encryption of stored values by AES-GCM, under a key that is kept outside the database.
 
-A label says where a value belongs, so one that is copied to another row does not open.
+A label says where a value belongs, so a value that is copied to another row does not decrypt.
 """
 
 import base64
@@ -27,7 +27,7 @@ def seal(label: bytes, value: str) -> str:
 
 
 def unseal(label: bytes, sealed: str) -> bytes | None:
-    """None if it was sealed under another key, or is damaged."""
+    """Returns None if the value was sealed under another key, or is damaged."""
     try:
         raw = base64.b64decode(sealed.removeprefix(_VERSION))
         return _cipher().decrypt(raw[:_NONCE_BYTES], raw[_NONCE_BYTES:], label)

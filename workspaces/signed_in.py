@@ -8,6 +8,7 @@ from uuid import UUID
 from django import forms
 from django.contrib import admin
 from django.db import connection
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from primitives.errors import DeskhandError
@@ -21,7 +22,7 @@ def actor_name(request: HttpRequest) -> str:
 
 
 def actor_of(request: HttpRequest, team_id: UUID) -> Actor:
-    """The admin checks its own model permissions. What reaches the host is for superusers."""
+    """The admin checks its own permissions, so the only scope withheld is a superuser's."""
     withheld = () if getattr(request.user, "is_superuser", False) else (Scope.OPERATOR,)
     return Actor(actor_name(request), team_id, frozenset(Scope.values) - {*withheld})
 
@@ -35,12 +36,12 @@ def as_form_error() -> Iterator[None]:
 
 
 class EditAdmin(admin.ModelAdmin[Any]):
-    """The base of every admin that edits rows. Its form is an `EditForm`, and has `request`."""
+    """Every admin that edits rows derives from this. Its form is an `EditForm` with `request`."""
 
     form: Any = EditModelForm
 
     def get_object(self, request: HttpRequest, *args: Any, **options: Any) -> Any:
-        """The row cannot change between this read, which the form merges with, and the save."""
+        """Locks the row, so it cannot change between the form's merge and the save."""
         found = super().get_object(request, *args, **options)
         if found is None or request.method != "POST" or not connection.in_atomic_block:
             return found
@@ -48,14 +49,20 @@ class EditAdmin(admin.ModelAdmin[Any]):
         return super().get_object(request, *args, **options)
 
     def get_form(self, request: HttpRequest, *args: Any, **options: Any) -> Any:
-        form: Any = super().get_form(request, *args, **options)  # A new class each time.
+        # Django makes a new class each time.
+        form: Any = super().get_form(request, *args, **options)
         form.request = request
         return form
 
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
+        """Deletes row by row, because Django's bulk deletion would bypass the services."""
+        for row in queryset:
+            self.delete_model(request, row)
+
 
 class SavesPasswordAlone:
-    """Django's forms write the whole row, as they read it before the slow hashing. That would
-    enable again an account that was disabled meanwhile."""
+    """Saves only the password. Django's forms write the whole row as they read it before the slow
+    hashing, which would enable again an account that was disabled meanwhile."""
 
     def save(self, commit: bool = True) -> Any:
         user = cast(Any, super()).save(commit=False)

@@ -17,9 +17,9 @@ _lock = threading.Lock()
 
 @contextmanager
 def open_store(workspace: Workspace, *, wait_replicated: bool = True) -> Iterator[Store]:
-    """In a cluster, the block ends only once what it read or wrote is in the replica, so no
-    client hears of what a failover could take back. This one wait covers every service, and
-    writers that wait together share a shipment. A caller that turns it off must wait itself."""
+    """Lends an open store. In a cluster, the block ends only once what it read or wrote is in the
+    replica, so no client hears of what a failover could take back. This one wait covers every
+    service, so computerd needs no network. A caller that turns it off must wait itself."""
     placement.fetch(workspace)
     if wait_replicated:
         placement.require_replicating(workspace)
@@ -44,7 +44,7 @@ def open_store(workspace: Workspace, *, wait_replicated: bool = True) -> Iterato
 
 
 def close_gone() -> None:
-    """An open file keeps its disk space."""
+    """Closes idle stores whose files were deleted, because an open file keeps its disk space."""
     with _lock:
         gone = [store for store in _idle if not store.db.path.exists()]
         _idle[:] = [store for store in _idle if store not in gone]
@@ -53,7 +53,7 @@ def close_gone() -> None:
 
 
 def figures_of(workspace: Workspace) -> Figures | None:
-    """For lists, which fetch nothing. None if it is damaged, since it must still be listed."""
+    """Returns None if the store is damaged, so that a list can still show the workspace."""
     if known := placement.figures(workspace):
         return known
     with suppress(DeskhandError), open_store(workspace, wait_replicated=False) as store:

@@ -1,7 +1,7 @@
 """The folders of workspaces that are being made, and have no row yet.
 
-A folder without a row cannot simply be deleted, since the database may be the wrong one. One with
-an abandoned mark here can: it is what a crash left of a new workspace or a fork.
+A folder without a row cannot simply be deleted, since the database may be the wrong one. A folder
+with an abandoned marker can: a crash left it behind while making a workspace or a fork.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from workspaces.placement import placement
 from workspaces.store import locks
 
 
-def _marks() -> Path:
+def _markers() -> Path:
     (folder := Path(settings.DATA_DIR, "unfinished")).mkdir(0o700, exist_ok=True)
     return folder
 
@@ -23,20 +23,20 @@ def _marks() -> Path:
 @contextmanager
 def marked(workspace: Workspace) -> Iterator[None]:
     """The block makes the folder and saves the row. If it fails, the folder is removed."""
-    with locks.held(mark := _marks() / workspace.folder.name):
+    with locks.held(marker := _markers() / workspace.folder.name):
         try:
             yield
         except BaseException:
-            placement.discard(mark.name)
+            placement.discard(marker.name)
             raise
         finally:
-            mark.unlink()
+            marker.unlink()
 
 
 def clear_abandoned() -> None:
-    for mark in _marks().iterdir():
-        with locks.held(mark, wait=False) as is_abandoned:
+    for marker in _markers().iterdir():
+        with locks.held(marker, wait=False) as is_abandoned:
             if is_abandoned:
-                if not Workspace.objects.filter(pk=mark.name[:32]).exists():
-                    placement.discard(mark.name)
-                mark.unlink()
+                if not Workspace.objects.filter(pk=marker.name[:32]).exists():
+                    placement.discard(marker.name)
+                marker.unlink()

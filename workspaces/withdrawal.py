@@ -1,8 +1,8 @@
-"""Ends a request that is under way when the access that let it in is withdrawn.
+"""Ending a request that is under way when the access that let it in is withdrawn.
 
-Whatever admits a request leaves a check with `require`. While the request waits or streams, its
-checks are repeated. They read the control database, so every node learns of a withdrawal by
-itself, however that was made.
+Whatever admits a request registers a check with `require`, which is repeated while the request
+waits or streams. Checks read the control database and need no message, so they also notice an
+expiry, an edit in the admin and another node's work.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ class _Check(NamedTuple):
 
 
 class Watch:
-    """The checks of one request."""
+    """A watch holds the checks of one request."""
 
     def __init__(self) -> None:
         self.error: DeskhandError | None = None
@@ -54,7 +54,7 @@ _thread = ThreadPoolExecutor(1, thread_name_prefix="withdrawal")
 
 
 def require(check: Callable[..., None], *arguments: Hashable, only_streams: bool = False) -> None:
-    """The current request, if there is one, lasts until `check` raises a DeskhandError."""
+    """Ends the current request, if there is one, as soon as `check` raises a DeskhandError."""
     if watch := _current.get(None):
         watch._checks.add((_Check(check, arguments), not only_streams))
 

@@ -24,7 +24,7 @@ _CONTENTS = re.compile(r"lock|partial|tmp\w{8}")
 
 @contextmanager
 def backup_scratch(parent: Path) -> Iterator[Path]:
-    """A link in the data folder leads to it, since the next backup may be written elsewhere."""
+    """Makes a scratch folder, with a link in the data folder by which later backups find it."""
     # Others wait until it has its lock, and so never take it for abandoned.
     with locks.held(settings.DATA_DIR / "backup.lock"):
         for link in settings.DATA_DIR.glob("backup-*.link"):
@@ -39,14 +39,15 @@ def backup_scratch(parent: Path) -> Iterator[Path]:
         yield scratch
     finally:
         assert lock is not None
-        os.close(lock)  # First, since NFS cannot remove a folder that has an open file.
+        # It is closed first, since NFS cannot remove a folder that has an open file.
+        os.close(lock)
         if _clear(scratch):
             link.unlink(missing_ok=True)
 
 
 def _clear(folder: Path) -> bool:
-    """Says whether it is gone. The folder around it is the user's, so whatever does not look
-    exactly like a backup's own stays."""
+    """Removes a backup's scratch folder, and says whether it is gone. It lies among the user's own
+    files, so anything that does not look exactly like one stays."""
     with suppress(OSError):
         seen = folder.lstat()
         is_ours = (
@@ -59,16 +60,16 @@ def _clear(folder: Path) -> bool:
     return not os.path.lexists(folder)
 
 
-def clear_restores(*, take_back: bool = False) -> None:
-    """The caller holds the server's lock. With `take_back`, there is no control database, so
-    what a restore had already put in place goes too."""
-    places = {
+def clear_restores(*, roll_back: bool = False) -> None:
+    """Removes what interrupted restores left, under the server's lock. With `roll_back`, there is
+    no control database, so what they had already put in place goes too."""
+    destinations = {
         "workspaces": settings.DATA_DIR / "workspaces",
         "checkpoints": settings.AUDIT_CHECKPOINT_DIR,
     }
     for scratch in settings.DATA_DIR.glob(f"{RESTORING}*"):
-        for top, name in _moved_out_of(scratch) if take_back else ():
-            if top in places and (path := places[top] / name).exists():
+        for top, name in _moved_out_of(scratch) if roll_back else ():
+            if top in destinations and (path := destinations[top] / name).exists():
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
         shutil.rmtree(scratch)
 

@@ -32,7 +32,7 @@ def restore(path: Path) -> None:
     data_dir: Path = settings.DATA_DIR
     with locks.held(data_dir / "serve.lock", wait=False) as is_free:
         if is_unused := is_free and not connection.introspection.table_names():
-            leftovers.clear_restores(take_back=True)
+            leftovers.clear_restores(roll_back=True)
         if not is_unused or any(data_dir.glob("workspaces/*")):
             message = (
                 f"{data_dir} or its database holds an installation. Restore into an empty one."
@@ -43,7 +43,7 @@ def restore(path: Path) -> None:
             _check_settings(Path(scratch))
             Path(scratch, leftovers.CHECKED).touch()
             _move_in(Path(scratch), data_dir)
-        # In a new process, which reads the keys that have just arrived.
+        # A new process is needed, to read the keys that have just arrived.
         settle = "operations.cli", "settle", "--unsafe-forget-replicas"
         if subprocess.call([sys.executable, "-P", "-m", *settle]):
             raise DeskhandError(
@@ -91,12 +91,12 @@ def _check_settings(folder: Path) -> None:
 
 
 def _move_in(folder: Path, data_dir: Path) -> None:
-    """The control database comes last: without it there is no installation."""
-    places = {"checkpoints": settings.AUDIT_CHECKPOINT_DIR, "keys": data_dir / "keys"}
-    for name, place in (places | {"workspaces": data_dir / "workspaces"}).items():
-        environment.private(place)
+    """Moves the control database last, since without it there is no installation."""
+    destinations = {"checkpoints": settings.AUDIT_CHECKPOINT_DIR, "keys": data_dir / "keys"}
+    for name, destination in (destinations | {"workspaces": data_dir / "workspaces"}).items():
+        environment.private(destination)
         for entry in folder.glob(f"{name}/*"):
-            shutil.move(entry, place / entry.name)
+            shutil.move(entry, destination / entry.name)
     os.sync()
     if connection.vendor != "sqlite":
         postgresql.load(folder / POSTGRESQL)

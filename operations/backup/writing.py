@@ -13,7 +13,7 @@ import tarfile
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any
@@ -58,11 +58,7 @@ class _Archive:
         self.hashes[name] = reader.digest.hexdigest()
 
     def add_if_there(self, name: str, path: Path) -> None:
-        with ExitStack() as stack:
-            try:
-                file = stack.enter_context(path.open("rb"))
-            except FileNotFoundError:
-                return
+        with suppress(FileNotFoundError), path.open("rb") as file:
             self.add(name, file)
 
     def add_copy(self, name: str, write: Callable[[Path], None]) -> None:
@@ -73,7 +69,7 @@ class _Archive:
 
 
 def create(path: Path) -> tuple[int, list[str]]:
-    """How many workspaces it holds, and why each of the others is missing."""
+    """Returns the number of workspaces in the backup, and why each of the others is missing."""
     if os.path.lexists(path):
         raise DeskhandError("EEXIST", f"{path} exists already. Name a new file.")
     with leftovers.backup_scratch(path.parent) as scratch:
@@ -91,7 +87,7 @@ def create(path: Path) -> tuple[int, list[str]]:
 
 
 def _write(archive: _Archive) -> tuple[int, list[str]]:
-    for setting, name in KEYS.items():  # Wherever they come from.
+    for setting, name in KEYS.items():  # Keys from the environment are included too.
         archive.add(f"keys/{name}", io.BytesIO(f"{getattr(settings, setting)}\n".encode()))
     archive.add_if_there("keys/gateway.pem", settings.DATA_DIR / "keys" / "gateway.pem")
     for name in checkpoints.store().names():
@@ -108,7 +104,8 @@ def _write(archive: _Archive) -> tuple[int, list[str]]:
         except DeskhandError as error:
             if error.code in ("ENOSPC", "EUNAVAILABLE"):
                 raise
-            if Workspace.objects.filter(pk=workspace.pk).exists():  # Or it has just been erased.
+            # A workspace that has just been erased is no fault.
+            if Workspace.objects.filter(pk=workspace.pk).exists():
                 faults.append(f"{workspace.team}/{workspace}: {error.message}")
     manifest: dict[str, Any] = {"format": FORMAT, "deskhand": version("deskhand")}
     archive.add(MANIFEST, io.BytesIO(json.dumps(manifest | {"files": archive.hashes}).encode()))
@@ -144,5 +141,5 @@ def _add_the_rest(archive: _Archive, top: str, folder: Path) -> None:
                 for path in hosting.files_of(repository):
                     archive.add_if_there(f"{top}/{path.relative_to(folder)}", path)
         except DeskhandError as error:
-            if error.code != "ENOENT":  # Or it has just been deleted.
+            if error.code != "ENOENT":  # An artifact that has just been deleted is no fault.
                 raise

@@ -18,7 +18,7 @@ def local_actor_name() -> str:
 
 
 def named_workspaces(names: list[str], **conditions: Any) -> list[Workspace]:
-    """Of any team. Without names, all."""
+    """Finds workspaces by name in every team. Without names, it returns them all."""
     rows = Workspace.objects.filter(**conditions).select_related("team")
     chosen = list((rows.filter(name__in=names) if names else rows).order_by("team__name", "name"))
     if unknown := set(names) - {workspace.name for workspace in chosen}:
@@ -29,7 +29,7 @@ def named_workspaces(names: list[str], **conditions: Any) -> list[Workspace]:
 class ServerCommand(BaseCommand):
     """Shows an expected failure as one line, and leaves Django's own options out of the help."""
 
-    process = ""  # What logs, metrics and spans call it, if it is one of the server's.
+    process = ""  # A long-running process has this name in logs, metrics and spans.
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
         *("--version", "--verbosity", "--settings", "--pythonpath"),

@@ -22,7 +22,7 @@ _BATCH = 100  # An execution's source may have a MiB.
 
 @contextmanager
 def opened(path: Path) -> Iterator[None]:
-    """As `SOURCE`, and with its write lock, so that no other command changes it meanwhile."""
+    """Opens the file as `SOURCE` and takes its write lock, so no other command changes it."""
     options = {"transaction_mode": "IMMEDIATE", "timeout": 30}
     given = {"ENGINE": "django.db.backends.sqlite3", "NAME": path, "OPTIONS": options}
     connections.settings[SOURCE] = connections.configure_settings({"default": given})["default"]
@@ -44,7 +44,7 @@ def require_this_release() -> None:
 
 
 def is_copied() -> bool:
-    """An event's hash is the same nowhere else, and the copy is all or nothing."""
+    """Compares only the newest event, since its hash is unique and the copy is all or nothing."""
     newest = Event.objects.using(SOURCE).order_by("id").last()
     if newest is None or Event._meta.db_table not in connection.introspection.table_names():
         return False
@@ -66,10 +66,11 @@ def copy() -> int:
     models = [one for one in apps.get_models(include_auto_created=True) if not one._meta.proxy]
     with transaction.atomic():
         call_command("migrate", verbosity=0, interactive=False)
-        # With their permissions. Migrating has numbered them anew, and rows name the old numbers.
+        # Migrating has numbered content types and permissions anew, but rows use the old numbers.
         ContentType.objects.all().delete()
         ContentType.objects.clear_cache()
-        rows = sum(map(_copy_table, models))  # In any order: keys are checked at the commit.
+        # The order is free, as keys are checked at the commit.
+        rows = sum(map(_copy_table, models))
         _continue_sequences(models)
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE")
@@ -92,7 +93,7 @@ def _copy_table(model: type[Model]) -> int:
 
 
 def _write(model: type[Model], rows: list[tuple[Any, ...]]) -> None:
-    """By COPY, since the ORM would give each `auto_now` field the time of the move."""
+    """Uses COPY, since the ORM would give each `auto_now` field the time of the move."""
     fields, target = model._meta.concrete_fields, connections["default"]
     columns = ", ".join(f'"{field.column}"' for field in fields)
     with (
@@ -106,7 +107,7 @@ def _write(model: type[Model], rows: list[tuple[Any, ...]]) -> None:
 
 
 def _continue_sequences(models: list[type[Model]]) -> None:
-    """From the last number given out, not the highest left: events name deleted rows by theirs."""
+    """Continues from the last id given out, not the highest left, as events name deleted rows."""
     with connections[SOURCE].cursor() as cursor:
         cursor.execute("SELECT name, seq FROM sqlite_sequence WHERE seq > 0")
         last = dict(cursor.fetchall())

@@ -49,7 +49,7 @@ def _client() -> Iterator[Any]:
 
 
 def _keys(say: Callable[[str], None], above: str = "") -> Iterator[str]:
-    """Of the files that a mount or a link could read. It says what else there is."""
+    """Yields the keys of the files that a mount or a link could read, and reports the others."""
     if not above and not settings.STORAGE_DIR.exists():
         return
     with os.scandir(settings.STORAGE_DIR / above) as entries:
@@ -72,7 +72,7 @@ def _why_left(entry: os.DirEntry[str], above: str) -> str | None:
 
 
 def _require_only_ours(client: Any) -> None:
-    """Anything else would appear in mounts, or is another installation's."""
+    """Refuses any other object, which would appear in mounts or belong to another installation."""
     for page in client.get_paginator("list_objects_v2").paginate(Bucket=settings.S3_BUCKET):
         for key in (one["Key"] for one in page.get("Contents", ())):
             if not _is_same(client, key):
@@ -85,7 +85,7 @@ def _require_only_ours(client: Any) -> None:
 
 
 def _abort_unfinished(client: Any) -> None:
-    """A move that was killed leaves the parts of a large file, which no listing of keys shows."""
+    """Deletes the parts of large files that a killed move left, which no listing of keys shows."""
     from botocore.exceptions import ClientError
 
     bucket = settings.S3_BUCKET
@@ -102,20 +102,17 @@ def _is_same(client: Any, key: str) -> bool:
     path = Path(settings.STORAGE_DIR, key)
     if not (os.path.isfile(path) and path.is_relative_to(settings.STORAGE_DIR)):
         return False
-    theirs, ours = blake3(), blake3()
+    theirs = blake3()
     with closing(client.get_object(Bucket=settings.S3_BUCKET, Key=key)["Body"]) as body:
         for piece in body.iter_chunks(1 << 20):
             theirs.update(piece)
-    with path.open("rb") as file:
-        while piece := file.read(1 << 20):
-            ours.update(piece)
-    return theirs.digest() == ours.digest()
+    return theirs.digest() == blake3().update_mmap(path).digest()
 
 
 def _send(client: Any, key: str) -> None:
     from boto3.s3.transfer import TransferConfig
 
-    # A key is listed before those that it is the start of.
+    # A key is listed before the longer keys that start with it.
     first = client.list_objects_v2(Bucket=settings.S3_BUCKET, Prefix=key, MaxKeys=1)
     if [one["Key"] for one in first.get("Contents", ())] == [key]:
         return

@@ -9,11 +9,13 @@ import re
 import time
 from collections.abc import Awaitable
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache, lru_cache
 from http import HTTPMethod
 
 from django.conf import settings
+from django.contrib.admindocs.views import simplify_regex
+from django.urls import Resolver404, resolve
 
-from operations.observability import routes
 from telemetry import context, metrics, spans
 from workspaces.api.asgi import Application, Message, Receive, Send
 
@@ -21,6 +23,8 @@ Headers = list[tuple[bytes, bytes]]
 
 access_log = logging.getLogger("access")
 
+UNMATCHED = "unmatched"
+_LONGEST_CACHED = 200
 _REQUESTS = metrics.Counter("http_requests", "Requests that have ended.")
 _SECONDS = metrics.Histogram("http_request_seconds", "From a request to its reply's headers.")
 _ID = b"x-request-id"
@@ -40,7 +44,7 @@ class Observed:
             return
         given = dict(scope["headers"]).get(_ID, b"")
         request_id = given if _PLAIN_ID.fullmatch(given) else os.urandom(16).hex().encode()
-        # Never reset: the task is this request's own, and uvicorn logs a failure in it afterwards.
+        # It is never reset, since uvicorn logs a failure later in this request's own task.
         context.request_id.set(request_id.decode())
         scope["headers"] = _with_id(scope["headers"], request_id)
 
@@ -52,15 +56,15 @@ class Observed:
         await (self._watch if self._is_watched else self._application)(scope, receive, send_with_id)
 
     async def _watch(self, scope: Message, receive: Receive, send: Send) -> None:
-        started, route = time.perf_counter(), routes.template(scope["path"])
+        started, route = time.perf_counter(), _route(scope["path"])
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "_OTHER"
-        status = 500  # What uvicorn answers if the application does not.
+        status = 500  # uvicorn answers with this if the application does not.
 
         def send_watched(message: Message) -> Awaitable[None]:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                # A stream lasts as long as its client likes, so its end says nothing of us.
+                # The time ends at the headers, since a stream lasts as long as its client likes.
                 _SECONDS.observe(time.perf_counter() - started, method=method, route=route)
             return send(message)
 
@@ -106,3 +110,27 @@ def _report(
             "client": (scope.get("client") or [""])[0],
         }
         access_log.info("Request", extra={"fields": fields})
+
+
+def _route(path: str) -> str:
+    """Returns the route's template, which holds nothing that the caller chose. It comes from the
+    URL table, so it is known before the view runs, and for a request that never reaches one."""
+    return (_cached_template if len(path) <= _LONGEST_CACHED else _template)(path)
+
+
+def _template(path: str) -> str:
+    if path.startswith(settings.STATIC_URL):
+        return settings.STATIC_URL + "{path}"
+    try:
+        match = resolve(path.rstrip("/") if path.startswith("/api/") else path)
+    except Resolver404:
+        return UNMATCHED
+    return UNMATCHED if match.url_name == UNMATCHED else _readable(match.route)
+
+
+_cached_template = lru_cache(1024)(_template)
+
+
+@cache
+def _readable(pattern: str) -> str:
+    return re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", simplify_regex(pattern)).rstrip("/") or "/"

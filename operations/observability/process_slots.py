@@ -1,7 +1,7 @@
-"""Each process that records metrics holds a numbered place, by a lock.
+"""Each process that records metrics holds a numbered slot, by a lock.
 
-A process that is started again takes a free place and counts on in its files. So totals survive
-it, and files do not pile up as they would under process ids.
+A process that is started again takes a free slot and counts on in its files. So totals survive a
+restart, and files do not pile up as they would under process ids.
 """
 
 import itertools
@@ -23,8 +23,8 @@ def _taken() -> list[Path]:
     return [path for path in folder().glob("*.lock") if locks.is_held(path)]
 
 
-def take(process: str) -> int:
-    """Until this process ends."""
+def acquire(process: str) -> int:
+    """Returns the number of a free slot, which this process holds until it ends."""
     folder().mkdir(0o700, exist_ok=True)
     with locks.held(folder().with_suffix(".lock")):
         if not _taken():  # What is left may be another release's, or torn by a power cut.
@@ -40,7 +40,7 @@ def take(process: str) -> int:
 
 
 def holders() -> Iterator[tuple[str, int]]:
-    """The name and id of each living process."""
+    """Yields the name and id of each living process."""
     for path in _taken():
         with suppress(ValueError):  # It is being written.
             process, pid = path.read_text().split()

@@ -27,9 +27,9 @@ Recorded = metrics.Counter | metrics.Histogram
 
 class Recorder:
     def __init__(self, process: str) -> None:
-        place = process_slots.take(process)
+        slot = process_slots.acquire(process)
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(process_slots.folder())
-        values.ValueClass = values.MultiProcessValue(lambda: place)  # type: ignore[no-untyped-call]
+        values.ValueClass = values.MultiProcessValue(lambda: slot)  # type: ignore[no-untyped-call]
         self._series: dict[tuple[Any, ...], Callable[[float], None]] = {}
         self._lock = threading.Lock()
 
@@ -57,7 +57,7 @@ def _new_series(metric: Recorded, labels: dict[str, str]) -> Callable[[float], N
     return (histogram.labels(**labels) if labels else histogram).observe
 
 
-class _Everything(Collector):
+class _AllMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from MultiProcessCollector(None, str(process_slots.folder())).collect()  # type: ignore[no-untyped-call]
         for gauge in metrics.gauges:
@@ -78,4 +78,4 @@ def _read(gauge: metrics.Gauge) -> Metric:
 
 
 def scrape() -> bytes:
-    return prometheus_client.generate_latest(_Everything())
+    return prometheus_client.generate_latest(_AllMetrics())

@@ -30,7 +30,7 @@ def stop() -> None:
 
 
 def _otel(*names: str) -> str:
-    """The first of these variables that is set."""
+    """Returns the value of the first of these variables that is set."""
     values = (os.environ.get(f"OTEL_{name}", "").strip().lower() for name in names)
     return next(filter(None, values), "")
 
@@ -44,13 +44,11 @@ def _wants_tracing() -> bool:
 
 
 def start_tracing(process: str) -> None:
-    """A platform may set OTEL_ variables for all that it runs, so none of them stops the server."""
+    """Only warns of bad OTEL_ variables, since a platform may set them for all that it runs."""
     if not _wants_tracing():
         return
-    if _otel("EXPORTER_OTLP_TRACES_PROTOCOL", "EXPORTER_OTLP_PROTOCOL") not in (
-        "",
-        "http/protobuf",
-    ):
+    protocol = _otel("EXPORTER_OTLP_TRACES_PROTOCOL", "EXPORTER_OTLP_PROTOCOL")
+    if protocol not in ("", "http/protobuf"):
         log.warning("Tracing is off: OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf.")
         return
     try:

@@ -49,11 +49,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return wrapped
 
     def get_autocommit(self) -> bool:
-        """Django would connect to answer this, and nothing would give the connection back."""
+        """Answers without connecting. Django would connect, and nothing would release that."""
         return self.connection is None or self.autocommit
 
     def set_autocommit(self, autocommit: bool, *arguments: Any, **options: Any) -> None:
-        """Django ends each transaction with this."""
+        """Releases the connection, since Django ends each transaction with this call."""
         try:
             super().set_autocommit(autocommit, *arguments, **options)
         finally:

@@ -29,21 +29,21 @@ Application = Callable[[Message, Receive, Send], Awaitable[None]]
 
 _STALL_SECONDS = 120
 _THREADS = 48
-_THREADS_FOR_ONE_CALLER = 8  # So that one token's slow searches cannot stall everyone else.
+_THREADS_FOR_ONE_CALLER = 8  # One token's slow searches must not stall everyone else.
 
 _pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="web")
 _shares: WeakValueDictionary[bytes, asyncio.Semaphore] = WeakValueDictionary()
 _share: ContextVar[asyncio.Semaphore] = ContextVar("share")
 
 
-def work_for(caller: bytes) -> None:
+def charge_to(caller: bytes) -> None:
     """Charges the rest of this request's thread time to the caller's share of the pool."""
     _share.set(_shares.setdefault(caller, asyncio.Semaphore(_THREADS_FOR_ONE_CALLER)))
 
 
-def work_for_caller(scope: Message) -> None:
+def charge_to_caller(scope: Message) -> None:
     login = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")[2].strip()
-    work_for(bytes(login or scope["raw_path"]))
+    charge_to(bytes(login or scope["raw_path"]))
 
 
 async def in_thread(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -53,7 +53,7 @@ async def in_thread(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
 
 
 async def next_message(receive: Receive) -> Message:
-    """Gives the next piece of a request's body, unless the client stalls or leaves."""
+    """Returns the next piece of a request's body. Raises if the client stalls or disconnects."""
     try:
         async with asyncio.timeout(_STALL_SECONDS):
             message = await receive()
@@ -64,6 +64,21 @@ async def next_message(receive: Receive) -> Message:
     return message
 
 
+async def until_disconnected(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def start_response(response: HttpResponseBase, first: bytes, send: Send) -> None:
+    """Sends the headers and `first`, which is the whole body unless the response streams."""
+    if not response.streaming and response.status_code not in (204, 304):
+        response["Content-Length"] = len(first)
+    headers = [(name.encode(), value.encode("latin-1")) for name, value in response.items()]
+    headers += [(b"Set-Cookie", c.OutputString().encode()) for c in response.cookies.values()]
+    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+    await send({"type": "http.response.body", "body": first, "more_body": response.streaming})
+
+
 def streams_body(view: V) -> V:
     """Tells the router not to read the body. The view checks the caller first, and then takes the
     body in a `Deferred`."""
@@ -72,7 +87,9 @@ def streams_body(view: V) -> V:
 
 
 class Deferred(HttpResponse):
-    _has_been_logged = True  # The status below shows only under some other server.
+    """The event loop calls `finish` with the request's body, and sends the response it returns."""
+
+    _has_been_logged = True  # The router replaces the 501, which only another server would send.
 
     def __init__(self, finish: Callable[[Body], Awaitable[HttpResponseBase]]) -> None:
         super().__init__(b"This route needs `deskhand serve`.", status=501)

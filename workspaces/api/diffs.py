@@ -1,4 +1,4 @@
-"""How a diff, and the outcome of an undo, look in requests and replies."""
+"""Diffs and the outcome of an undo, in requests and replies."""
 
 from typing import Any
 

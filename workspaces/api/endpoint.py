@@ -11,7 +11,6 @@ from django.http.response import HttpResponseBase
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.authentication import BaseAuthentication
-from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 from rest_framework.views import APIView
@@ -42,7 +41,7 @@ class ErrorReply(Fields):
 class Call:
     request: HttpRequest
     actor: Actor
-    workspace: Workspace  # On routes under a workspace.
+    workspace: Workspace  # This is None unless the route is under a workspace.
     query: dict[str, Any]
     body: dict[str, Any]
 
@@ -58,15 +57,8 @@ def actor_of_token(request: HttpRequest) -> Actor:
 
 
 def record_bad_request(actor: Actor, path: str, error: DeskhandError) -> None:
-    """For one that is refused before it is known what it asks for."""
+    """Writes the event of a request that is refused before its action is known."""
     Operation(actor, Action("api.request", ()), target=path).record_failure(error)
-
-
-class _NoNegotiation(BaseContentNegotiation):
-    """Each route has one kind of reply, whatever the Accept header says."""
-
-    def select_renderer(self, request: Request, renderers: Any, format_suffix: Any = None) -> Any:
-        return renderers[0], renderers[0].media_type
 
 
 class BearerToken(BaseAuthentication):
@@ -78,7 +70,7 @@ class BearerToken(BaseAuthentication):
 
 class TeamRate(BaseThrottle):
     def allow_request(self, request: Request, view: APIView) -> bool:
-        """Raises in place of returning False, so that the refusal names its limit."""
+        """Raises instead of returning False, so that the refusal names its limit."""
         action = getattr(getattr(view, str(request.method).lower(), None), "action", None)
         if not (action and action.stops):
             rate.admit(cast(Actor, request.auth))
@@ -88,8 +80,11 @@ class TeamRate(BaseThrottle):
 class Endpoint(APIView):
     authentication_classes = [BearerToken]
     throttle_classes = [TeamRate]
-    content_negotiation_class = _NoNegotiation
     http_method_names = ["get", "head", "post", "put", "patch", "delete"]
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        """Skips negotiation, because a route has one kind of reply whatever Accept says."""
+        return None, None
 
     def http_method_not_allowed(self, request: HttpRequest, *args: Any, **parts: Any) -> Any:
         error = DeskhandError("EMETHOD", f"This route takes {', '.join(self.allowed_methods)}.")

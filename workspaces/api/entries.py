@@ -53,7 +53,7 @@ def moment(time_ns: int) -> str:
 
 
 def render_entry(entry: Entry) -> dict[str, Any]:
-    """Without a serializer, which would take ten times as long on a large page."""
+    """Uses no serializer, which would take ten times as long on a large page."""
     path, node = entry
     return {
         "path": paths.absolute(path),

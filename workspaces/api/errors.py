@@ -31,7 +31,7 @@ STATUSES = {code: status for status, codes in _CODES.items() for code in codes.s
 def error_response(failure: Exception) -> JsonResponse:
     error = as_deskhand_error(failure)
     response = JsonResponse({"error": error.as_json()}, status=STATUSES.get(error.code, 500))
-    if response.status_code >= 500:  # Django's own line has no cause.
+    if response.status_code >= 500:  # Django's own log line would not give the cause.
         response._has_been_logged = True  # type: ignore[attr-defined]
         if error.code not in ("EDQUOT", "EINTERNAL"):
             log.warning("A request got %s: %s", error.code, error.message)

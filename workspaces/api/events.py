@@ -1,4 +1,4 @@
-"""/audit"""
+"""The routes under /audit."""
 
 from dataclasses import asdict
 
@@ -66,7 +66,7 @@ class Verification(Fields):
 class Events(Endpoint):
     @route(events.LIST, "List events", query=EventQuery, replies={200: page_of(EventReply)})
     def get(self, call: Call) -> HttpResponse:
-        """Newest first."""
+        """The newest event comes first."""
         paging = {name: call.query.pop(name) for name in ("limit", "cursor")}
         rows = events.list_events(call.actor).filter(Filter(**call.query).condition())
         return page_of_rows(call.request, paging, rows, "-seq", export.described)
@@ -80,7 +80,7 @@ class Export(Endpoint):
         replies={(200, kind): OpenApiTypes.BINARY for kind in export.CONTENT_TYPES.values()},
     )
     def get(self, call: Call) -> HttpResponseBase:
-        """Oldest first, and all of them. CSV cells that a spreadsheet would run start with '."""
+        """It has every match, oldest first. CSV cells that a spreadsheet would run start with '."""
         kind = call.query.pop("format")
         pieces = events.export_events(call.actor, Filter(**call.query), kind)
         return streams.download(pieces, f"audit.{kind}".encode(), export.CONTENT_TYPES[kind])

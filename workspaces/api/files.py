@@ -1,4 +1,4 @@
-"""W/files/{path} and W/archive: raw bytes."""
+"""The routes that carry raw bytes: a workspace's /files/{path} and /archive."""
 
 import re
 
@@ -55,14 +55,14 @@ class ImportReply(Fields):
 
 
 def path_in_url(path: str) -> bytes:
-    """It means what it does in JSON, so an absolute one must start with /workspace."""
+    """Parses a path as in JSON, so an absolute one must start with /workspace."""
     field = WorkspacePath()
     field.field_name = "path"
     return field.to_internal_value(path).rstrip(b"/")
 
 
 def condition_of(request: HttpRequest) -> writing.Condition:
-    """Takes a hash with or without its quotes."""
+    """Parses If-Match and If-None-Match, whose hashes may come with or without quotes."""
 
     def tags(header: str) -> frozenset[str]:
         return frozenset(tag.strip().removeprefix("W/").strip('"') for tag in header.split(","))
@@ -74,15 +74,15 @@ def condition_of(request: HttpRequest) -> writing.Condition:
 
 
 def _require_plain_body(request: HttpRequest) -> None:
-    """Each of these would be stored as something other than what the sender meant."""
+    """Refuses the bodies that would be stored as something other than what the sender meant."""
     if "Content-Range" in request.headers:
         raise DeskhandError("EINVAL", "Content-Range is not supported. Send the whole file.")
     if request.content_type == "multipart/form-data":
         raise DeskhandError("EINVAL", "Send the bytes themselves, not a form: curl -T FILE.")
 
 
-def _span(request: HttpRequest, size: int, etag: str) -> range | None:
-    """None means the whole file: a Range that is not understood is ignored, as HTTP allows."""
+def _requested_range(request: HttpRequest, size: int, etag: str) -> range | None:
+    """Returns None for the whole file. HTTP lets it ignore a Range that it does not understand."""
     found = re.fullmatch(r"bytes=([0-9]{0,30})-([0-9]{0,30})", request.headers.get("Range", ""))
     if not found or not any(found.groups()) or request.headers.get("If-Range", etag) != etag:
         return None
@@ -92,35 +92,6 @@ def _span(request: HttpRequest, size: int, etag: str) -> range | None:
     if last and int(last) < int(first):
         return None
     return range(min(int(first), size), min(int(last) + 1, size) if last else size)
-
-
-def _send(call: Call, path: str) -> HttpResponseBase:
-    source = reading.Source(call.workspace, path_in_url(path), call.query["revision"])
-    file = reading.open_file(call.actor, source)
-    node, condition = file.entry.node, condition_of(call.request)
-    etag = f'"{node.data.hex()}"'
-    span = _span(call.request, node.size, etag)
-    response: HttpResponseBase
-    if error := condition.mismatch(node, source.path):
-        response = error_response(error)
-    elif condition.excludes(node):
-        response = HttpResponse(status=304)
-    elif span is not None and not span:
-        message = f"The range lies past the end of the file, which has {node.size} bytes."
-        response = error_response(DeskhandError("ERANGE", message, source.path))
-        response["Content-Range"] = f"bytes */{node.size}"
-    else:
-        sent = span or range(node.size)
-        response = streams.download(file.read(sent.start, sent.stop), paths.split(source.path)[1])
-        response["Content-Length"] = len(sent)
-        if span:
-            response.status_code = 206
-            response["Content-Range"] = f"bytes {span.start}-{span.stop - 1}/{node.size}"
-    response["ETag"] = etag
-    response["Accept-Ranges"] = "bytes"
-    response["Last-Modified"] = http_date(node.mtime_ns // 10**9)
-    response["Deskhand-Revision"] = file.revision
-    return response
 
 
 class File(Endpoint):
@@ -133,7 +104,33 @@ class File(Endpoint):
     )
     def get(self, call: Call, path: str) -> HttpResponseBase:
         """HEAD gives the same headers."""
-        return _send(call, path)
+        source = reading.Source(call.workspace, path_in_url(path), call.query["revision"])
+        file = reading.open_file(call.actor, source)
+        node, condition = file.entry.node, condition_of(call.request)
+        etag = f'"{node.data.hex()}"'
+        span = _requested_range(call.request, node.size, etag)
+        response: HttpResponseBase
+        if error := condition.mismatch(node, source.path):
+            response = error_response(error)
+        elif condition.excludes(node):
+            response = HttpResponse(status=304)
+        elif span is not None and not span:
+            message = f"The range lies past the end of the file, which has {node.size} bytes."
+            response = error_response(DeskhandError("ERANGE", message, source.path))
+            response["Content-Range"] = f"bytes */{node.size}"
+        else:
+            sent = span or range(node.size)
+            name = paths.split(source.path)[1]
+            response = streams.download(file.read(sent.start, sent.stop), name)
+            response["Content-Length"] = len(sent)
+            if span:
+                response.status_code = 206
+                response["Content-Range"] = f"bytes {span.start}-{span.stop - 1}/{node.size}"
+        response["ETag"] = etag
+        response["Accept-Ranges"] = "bytes"
+        response["Last-Modified"] = http_date(node.mtime_ns // 10**9)
+        response["Deskhand-Revision"] = file.revision
+        return response
 
     @route(
         uploads.WRITE,
@@ -203,7 +200,7 @@ class Archive(Endpoint):
     )
     @streams_body
     def put(self, call: Call) -> HttpResponse:
-        """One revision, or nothing if any entry is refused."""
+        """The import is one revision. If any entry is refused, nothing changes."""
         _require_plain_body(call.request)
         size = streams.declared_size(call.request)
         upload = uploads.ArchiveUpload(call.actor, call.workspace, size=size, **call.query)

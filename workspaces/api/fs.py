@@ -1,4 +1,4 @@
-"""W/fs/*: looking at the tree and rearranging it."""
+"""The routes under a workspace's /fs, which inspect and rearrange its tree."""
 
 from functools import partial
 from typing import Any
@@ -58,6 +58,9 @@ class StatQuery(SourceQuery):
 class ListQuery(SourceQuery, PageQuery):
     limit = serializers.IntegerField(min_value=1, default=1000)
 
+    def validate_limit(self, limit: int) -> int:
+        return min(limit, _MOST_ENTRIES)
+
 
 class FindQuery(ListQuery):
     pattern = _globs("A glob. Without a slash it matches a name at any depth.")
@@ -109,10 +112,6 @@ def _source(call: Call) -> reading.Source:
     return reading.Source(call.workspace, call.query.pop("path"), call.query.pop("revision"))
 
 
-def _limit(call: Call) -> int:
-    return int(min(call.query.pop("limit"), _MOST_ENTRIES))
-
-
 def _page(call: Call, found: reading.Page[Any], render: Any = render_entry) -> HttpResponse:
     # Later pages read the same revision, whatever is written meanwhile.
     return page(call.request, map(render, found.results), found.cursor, revision=found.revision)
@@ -125,7 +124,7 @@ def render_match(found: tuple[bytes, Match], with_context: bool = True) -> dict[
     return fields | around | ({} if match.encoding.is_utf8 else {"encoding": match.encoding.name})
 
 
-class Doomed(StrictFields):
+class PathsToDelete(StrictFields):
     paths = serializers.ListField(child=WorkspacePath(), min_length=1, max_length=50_000)
 
 
@@ -164,8 +163,7 @@ class Encoding(Endpoint):
 class List(Endpoint):
     @route(reading.LIST, "List a directory", query=ListQuery, replies={200: page_of(EntryReply)})
     def get(self, call: Call) -> HttpResponse:
-        found = reading.list_directory(call.actor, _source(call), _limit(call), **call.query)
-        return _page(call, found)
+        return _page(call, reading.list_directory(call.actor, _source(call), **call.query))
 
 
 class Find(Endpoint):
@@ -175,14 +173,14 @@ class Find(Endpoint):
     def get(self, call: Call) -> HttpResponse:
         kind = call.query.pop("type")
         call.query["accept"] = lambda node: kind in (None, KIND_NAMES[node.kind])
-        return _page(call, reading.find(call.actor, _source(call), _limit(call), **call.query))
+        return _page(call, reading.find(call.actor, _source(call), **call.query))
 
 
 class Grep(Endpoint):
     @route(reading.GREP, "Search text files", query=GrepQuery, replies={200: page_of(MatchReply)})
     def get(self, call: Call) -> HttpResponse:
         render = partial(render_match, with_context=bool(call.query["context"]))
-        found = reading.grep(call.actor, _source(call), _limit(call), **call.query)
+        found = reading.grep(call.actor, _source(call), **call.query)
         return _page(call, found, render)
 
 
@@ -221,7 +219,7 @@ class Delete(Endpoint):
     @route(
         writing.DELETE,
         "Delete many paths in one revision",
-        body=Doomed,
+        body=PathsToDelete,
         replies={200: RevisionMade},
         operation_id="file_delete_all",
     )

@@ -1,4 +1,4 @@
-"""W/revisions, W/diff, W/restore, W/snapshots and W/purge"""
+"""A workspace's /revisions, /diff, /restore, /snapshots and /purge."""
 
 from typing import Any
 
@@ -43,7 +43,7 @@ class RevisionReply(Fields):
     entries = serializers.IntegerField()
 
 
-def _render_revision(logged: history.Logged) -> dict[str, Any]:
+def _render_revision(logged: history.LogEntry) -> dict[str, Any]:
     revision, author = logged.revision, logged.revision.author
     return {
         "revision": revision.number,

@@ -65,6 +65,7 @@ def page(
     more: dict[str, Any] | None = None,
     **pinned: object,
 ) -> JsonResponse:
+    """`cursor` and `pinned` go into the `next` link's query, and `more` into the reply itself."""
     link = None
     if cursor is not None:
         pinned["cursor"] = Cursor().to_representation(cursor)

@@ -14,14 +14,14 @@ from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.errors import sentences
 
-LONGEST_SECONDS = 100 * 365 * 86400  # Until something expires.
+LONGEST_SECONDS = 100 * 365 * 86400  # Nothing may be set to expire later than this.
 _BEFORE_VALUES = (b",", b"[", b"{")
 _ENV_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_ENV_BYTES = 128 * 1024 - 1  # The most that Linux takes for one variable.
+_ENV_BYTES = 128 * 1024 - 1  # Linux takes no more than this for one variable.
 
 
 def parse_json(body: bytes) -> Any:
-    """Whatever the Content-Type, so that `curl -d` works. A BOM and UTF-16 are understood."""
+    """Ignores the Content-Type, so that `curl -d` works. A BOM and UTF-16 are understood."""
     value = parse_json_value(body, "The body") if body.strip() else {}
     if not isinstance(value, dict):
         raise DeskhandError("EINVAL", "The body must be a JSON object.")
@@ -56,8 +56,8 @@ def parse_json_value(text: bytes, subject: str) -> Any:
 
 
 def check_json_values(text: bytes) -> None:
-    """Call it before parsing. The parser holds the interpreter's lock throughout, and each value
-    costs it up to 40 times its size in memory."""
+    """Refuses too many values before they are parsed. The parser holds the interpreter's lock
+    throughout, and each value costs it up to 40 times its size in memory."""
     most = settings.MAX_JSON_VALUES
     if len(text) > most and _has_more_values(text, most):
         message = f"JSON may hold at most {most} values (DESKHAND_MAX_JSON_VALUES)."
@@ -82,29 +82,29 @@ def _no_constant(name: str) -> NoReturn:
 
 
 class Fields(serializers.Serializer[Any]):
-    """A shape for a reply."""
+    """These fields describe a reply."""
 
 
-def _has_parts(field: Any) -> bool:
+def _has_children(field: Any) -> bool:
     return hasattr(field, "child") or isinstance(field, serializers.BaseSerializer)
 
 
-def _twin(field: Any) -> Any:
-    twin = object.__new__(type(field))
-    vars(twin).update(vars(field))
-    return twin
+def _shallow_copy(field: Any) -> Any:
+    clone = object.__new__(type(field))
+    vars(clone).update(vars(field))
+    return clone
 
 
 class StrictFields(Fields):
-    """A shape for a body. A misspelt field is refused, not ignored."""
+    """These fields describe a request. A misspelt field is refused, not ignored."""
 
     noun = "field"
 
     def get_fields(self) -> dict[str, Any]:
-        """DRF builds each field anew, which is half of the time that a body takes to check.
-        Only one that holds other fields has anything to keep apart."""
+        """Copies fields shallowly, unless they hold other fields. DRF builds each one anew, which
+        is half of the time that a body takes to validate."""
         return {
-            name: (copy.deepcopy if _has_parts(field) else _twin)(field)
+            name: (copy.deepcopy if _has_children(field) else _shallow_copy)(field)
             for name, field in self._declared_fields.items()
         }
 
@@ -118,7 +118,7 @@ class StrictFields(Fields):
 
 
 def checked(shape: type[StrictFields], options: Any, **given: Any) -> dict[str, Any]:
-    """Validates a sandbox's options as the API would a body. Their names may be in camelCase."""
+    """Validates options as the API would a body. Their names may be in camelCase."""
     if not isinstance(options, dict | None):
         raise DeskhandError("EINVAL", "Its options must be an object.")
     named = {
@@ -135,7 +135,7 @@ class Query(StrictFields):
 
 
 class Text(serializers.CharField):
-    """Exactly as sent: not trimmed, and never made from a number."""
+    """The text stays exactly as sent: it is not trimmed, and never made from a number."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(trim_whitespace=False, **options)
@@ -148,7 +148,7 @@ class Text(serializers.CharField):
 
 @extend_schema_field(str)
 class Bytes(serializers.Field[bytes, str, str, Any]):
-    """Text in which bytes that are not UTF-8 are surrogate-escaped."""
+    """Bytes travel as text, in which those that are not UTF-8 are surrogate-escaped."""
 
     def to_internal_value(self, data: Any) -> bytes:
         if not isinstance(data, str):

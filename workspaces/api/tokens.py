@@ -1,4 +1,4 @@
-"""/tokens"""
+"""The routes under /tokens."""
 
 from datetime import timedelta
 from typing import Any
@@ -11,7 +11,7 @@ from workspaces.access import find_workspace
 from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
 from workspaces.api.parsing import LONGEST_SECONDS, Fields, Query, StrictFields, Text
-from workspaces.models import Scope, Token, default_scopes
+from workspaces.models import Scope, default_scopes
 from workspaces.services import tokens
 
 
@@ -61,14 +61,11 @@ class RevokeQuery(Query):
     )
 
 
-def _render(token: Token) -> dict[str, Any]:
-    return TokenReply(token).data
-
-
 class Tokens(Endpoint):
     @route(tokens.LIST, "List tokens", query=PageQuery, replies={200: page_of(TokenReply)})
     def get(self, call: Call) -> HttpResponse:
-        return page_of_rows(call.request, call.query, tokens.list_tokens(call.actor), "id", _render)
+        rows = tokens.list_tokens(call.actor)
+        return page_of_rows(call.request, call.query, rows, "id", TokenReply().to_representation)
 
     @route(tokens.CREATE, "Create a token", body=NewToken, replies={201: NewTokenReply})
     def post(self, call: Call) -> HttpResponse:
@@ -76,7 +73,7 @@ class Tokens(Endpoint):
         name = call.body.pop("workspace", None)
         workspace = find_workspace(call.actor, tokens.CREATE, name) if name else None
         token, secret = tokens.create(call.actor, workspace=workspace, **call.body)
-        return JsonResponse(_render(token) | {"token": secret}, status=201)
+        return JsonResponse(TokenReply(token).data | {"token": secret}, status=201)
 
 
 class OneToken(Endpoint):

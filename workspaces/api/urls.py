@@ -1,6 +1,6 @@
 from django.urls import URLPattern, re_path
 
-from workspaces.api import copies, events, files, fs, history, tokens, workspaces
+from workspaces.api import events, files, fs, history, tokens, workspaces
 from workspaces.api.endpoint import Endpoint
 
 W = r"workspaces/(?P<workspace>[^/]+)"
@@ -35,9 +35,9 @@ urlpatterns = [
     url(W + "/snapshots", history.Snapshots),
     url(W + "/snapshots/(?P<snapshot>[^/]+)", history.OneSnapshot),
     url(W + "/purge", history.Purge),
-    url(W + "/fork", copies.Fork),
-    url("deleted-workspaces", copies.DeletedWorkspaces),
-    url(f"deleted-workspaces/(?P<deleted>{_UUID})/restore", copies.Undelete),
+    url(W + "/fork", workspaces.Fork),
+    url("deleted-workspaces", workspaces.DeletedWorkspaces),
+    url(f"deleted-workspaces/(?P<deleted>{_UUID})/restore", workspaces.Undelete),
     url("tokens", tokens.Tokens),
     url("tokens/(?P<token>[0-9]{1,18})", tokens.OneToken),
     url("audit", events.Events),

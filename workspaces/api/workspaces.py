@@ -1,4 +1,4 @@
-"""/workspaces"""
+"""The routes that create, configure, fork, delete and bring back workspaces."""
 
 from datetime import timedelta
 from typing import Any
@@ -12,10 +12,11 @@ from primitives import paths
 from workspaces import hooks
 from workspaces.access import Actor
 from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.history import RevisionOrSnapshot
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
 from workspaces.api.parsing import LONGEST_SECONDS, Environment, Fields, StrictFields, Text
 from workspaces.models import Scope, Workspace, default_egress, validate_name
-from workspaces.services import workspaces
+from workspaces.services import forks, workspaces
 from workspaces.store.limits import ANY_DEPTH
 from workspaces.stores import figures_of
 
@@ -42,7 +43,7 @@ def _local_path(typed: str) -> str:
 
 
 class ExpiresIn(serializers.IntegerField):
-    """Seconds, which become `expires_at`."""
+    """The field takes seconds, and turns them into `expires_at`."""
 
     def __init__(self, **options: Any) -> None:
         usual = {"source": "expires_at", "help_text": "Seconds until it is deleted. null: never."}
@@ -176,3 +177,48 @@ class OneWorkspace(Endpoint):
         """Cancels its executions, stops its container and frees its name."""
         workspaces.delete(call.actor, call.workspace)
         return HttpResponse(status=204)
+
+
+class ForkFields(RevisionOrSnapshot):
+    name = Text(validators=[validate_name])
+    expires_in = ExpiresIn()
+
+
+class Fork(Endpoint):
+    @route(forks.FORK, "Fork a workspace", body=ForkFields, replies={201: WorkspaceReply})
+    def post(self, call: Call) -> HttpResponse:
+        """Its revision 1 is the chosen tree, by default the newest."""
+        made = forks.fork(call.actor, call.workspace, **call.body)
+        return JsonResponse(render_workspace(call.actor, made), status=201)
+
+
+class DeletedReply(Fields):
+    id = serializers.UUIDField()
+    name = serializers.CharField()
+    deleted_at = serializers.DateTimeField()
+    erased_at = serializers.DateTimeField(help_text="It can be brought back until then.")
+
+
+class DeletedWorkspaces(Endpoint):
+    @route(
+        workspaces.LIST_DELETED,
+        "List deleted workspaces",
+        query=PageQuery,
+        replies={200: page_of(DeletedReply)},
+    )
+    def get(self, call: Call) -> HttpResponse:
+        rows = workspaces.list_deleted(call.actor)
+        return page_of_rows(call.request, call.query, rows, "id", DeletedReply().to_representation)
+
+
+class NewName(StrictFields):
+    name = Text(validators=[validate_name], default=None, help_text="Default: its old one.")
+
+
+class Undelete(Endpoint):
+    @route(
+        workspaces.UNDELETE, "Bring a workspace back", body=NewName, replies={200: WorkspaceReply}
+    )
+    def post(self, call: Call, deleted: str) -> HttpResponse:
+        workspace = workspaces.undelete(call.actor, deleted, **call.body)
+        return JsonResponse(render_workspace(call.actor, workspace))

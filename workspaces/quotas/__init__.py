@@ -1,1 +1,1 @@
-"""A team's limits, and those of them that need no backend: storage and the request rate."""
+"""A team's limits. `storage` and `rate` enforce two of them, and `execution` the others."""

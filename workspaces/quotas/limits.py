@@ -14,14 +14,14 @@ _FRESH_SECONDS = 1
 
 class Limit(NamedTuple):
     most: int
-    source: str  # Where it is set, for a refusal to name.
+    source: str  # A refusal names the field or setting that the limit comes from.
 
     def refusal(self, verb: str, what: str) -> str:
         return f"The team may {verb} {self.most} {what} ({self.source})."
 
 
 class TeamLimits(NamedTuple):
-    """Each is the field max_NAME of a team, and the setting TEAM_MAX_NAME. None is no limit."""
+    """Each comes from the team's max_NAME, or else the setting TEAM_MAX_NAME. None is no limit."""
 
     running: Limit | None
     containers: Limit | None
@@ -47,7 +47,7 @@ def _limit(team: Team, field: str) -> Limit | None:
 
 
 def of(team_id: UUID) -> TeamLimits:
-    """Up to a second old, so that a request does not pay a query to learn that there are none."""
+    """Caches the limits for a second, so a request pays no query to learn that there are none."""
     known = _known.get(team_id)
     if known is None or known[0] < time.monotonic():
         (team,) = prepared.select(Team, pk=team_id)
@@ -60,9 +60,9 @@ def forget(team_id: UUID) -> None:
 
 
 def lock(team_id: UUID) -> None:
-    """Until the transaction ends, no other on any node takes from this team's limits.
+    """Keeps other transactions, on any node, from using up the team's limits until this one ends.
 
-    Take it after a workspace's row and before recording an event, as everyone does.
+    To avoid deadlocks, take it after a workspace's row and before recording an event.
     """
     # Without no_key it would also hold up every insert that refers to the team.
     list(Team.objects.select_for_update(no_key=True).filter(pk=team_id).values_list("pk"))

@@ -1,11 +1,11 @@
 """A team's storage: the files, artifacts and assets of its workspaces, from the control database.
 
-A commit is checked in its workspace's store and counted here just afterwards, so commits that
-overlap in different workspaces do not see each other.
+A commit reads the team's total and reserves nothing: it holds its store's lock, and taking the
+control database's too could deadlock. So overlapping commits in different workspaces do not see
+each other.
 """
 
 from dataclasses import replace
-from functools import partial
 from uuid import UUID
 
 from django.db.models import Q, Sum
@@ -26,7 +26,7 @@ def used(team_id: UUID, *, but_files_of: UUID | None = None) -> int:
 
 
 def room(team_id: UUID, *, but_files_of: UUID | None = None) -> Allowance | None:
-    """What the team may still add. None if it has no limit."""
+    """Returns what the team may still add, or None if it has no limit."""
     if (limit := limits.of(team_id).storage_bytes) is None:
         return None
     left = limit.most - used(team_id, but_files_of=but_files_of)
@@ -34,18 +34,18 @@ def room(team_id: UUID, *, but_files_of: UUID | None = None) -> Allowance | None
 
 
 def for_files(workspace: Workspace) -> Allowance | None:
-    """What its files may come to, in all."""
+    """Returns the total size that the team's limit allows this workspace's files."""
     return room(workspace.team_id, but_files_of=workspace.id)
 
 
 def limits_of(workspace: Workspace) -> Limits:
-    """Its own, and the team's as it stands at each commit that grows it."""
-    return replace(workspace.limits, check_team=partial(_check_files, workspace))
+    """Adds a check of the team's current total, made at each commit that grows the workspace."""
 
+    def check_team(size: int) -> None:
+        if allowed := for_files(workspace):
+            allowed.check(size)
 
-def _check_files(workspace: Workspace, size: int) -> None:
-    if allowed := for_files(workspace):
-        allowed.check(size)
+    return replace(workspace.limits, check_team=check_team)
 
 
 def check_room(team_id: UUID, size: int) -> None:
@@ -54,7 +54,7 @@ def check_room(team_id: UUID, size: int) -> None:
 
 
 def take_room(team_id: UUID, size: int) -> None:
-    """In the transaction that makes those bytes count, so that no two get the same room."""
+    """Call this in the transaction that makes the bytes count, so that no two get the same room."""
     if size and limits.of(team_id).storage_bytes:
         limits.lock(team_id)
         check_room(team_id, size)

@@ -1,4 +1,4 @@
-"""Counting the last minute's requests: in Redis, or in this process where that cannot be."""
+"""Counting the last minute's requests in Redis, or in this process when there is no Redis."""
 
 import logging
 import math
@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from django.conf import settings
 from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage, RedisStorage
 from limits.strategies import MovingWindowRateLimiter
@@ -16,7 +17,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ANSWER_SECONDS = 0.5
-_PAUSE_SECONDS = 5  # So that a Redis which hangs does not delay every request.
+_PAUSE_SECONDS = 5  # A Redis that hangs must not delay every request.
 
 
 class Windows:
@@ -26,7 +27,7 @@ class Windows:
         self._paused_until = 0.0
 
     def spend(self, key: str, most: int) -> int:
-        """0 if the request was counted, or else the seconds until one would be."""
+        """Returns 0 if the request was counted, or else the seconds until one would be."""
         item = RateLimitItemPerMinute(most)
 
         def spend_in(window: MovingWindowRateLimiter) -> int:
@@ -51,7 +52,7 @@ class Windows:
 
 
 def _storage(url: str) -> RedisStorage:
-    # REDIS_URL is spelt for Celery.
+    # REDIS_URL has Celery's syntax, which differs from this library's.
     url = url.replace("redis+socket://", "redis+unix://").replace("virtual_host=", "db=")
     for need in ("required", "optional", "none"):
         url = url.replace(f"=CERT_{need.upper()}", f"={need}")
@@ -61,3 +62,6 @@ def _storage(url: str) -> RedisStorage:
         socket_timeout=_ANSWER_SECONDS,
         socket_connect_timeout=_ANSWER_SECONDS,
     )
+
+
+in_use = Windows(settings.REDIS_URL)

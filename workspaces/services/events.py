@@ -34,10 +34,10 @@ def find(events: QuerySet[Event], seq: int) -> Event:
 
 
 def export_events(actor: Actor, chosen: Filter, kind: str) -> Iterator[bytes]:
-    """Up to the export's own event, so that it ends on a busy log too."""
+    """Stops at the export's own event, so that it ends on a busy log too."""
     with operation(actor, EXPORT) as op:
         asked = {name: str(value) for name, value in vars(chosen).items() if value}
-        # As elsewhere, what was searched for may be a secret.
+        # The search text is not recorded, because it may be a secret.
         op.detail = asked | {"format": kind, "text": bool(chosen.text)}
     last = checkpoints.tail(actor.team_id).seq
     return export.pieces(_visible(actor).filter(chosen.condition(), seq__lte=last), kind)

@@ -32,7 +32,7 @@ def fork(
         fields["local_paths"] = [p for p in source.local_paths if not workspaces.is_stored(tree, p)]
         made = Workspace(team_id=source.team_id, name=name, expires_at=expires_at, **fields)
         made.size = tree.revision.size
-        storage.check_room(made.team_id, made.size)  # Before the long copy.
+        storage.check_room(made.team_id, made.size)  # It fails early, before the long copy.
         policy_assignment.check_new_backends(actor, made, [])
         origin = {"source": source.name, "source_id": str(source.id), "at_revision": tree.number}
         author = Author(actor.name, FORK.name, detail=origin)

@@ -30,7 +30,7 @@ _BINARY_BYTES = 1 << 20
 _PATCH_BYTES = 4 << 20
 
 
-class Logged(NamedTuple):
+class LogEntry(NamedTuple):
     revision: Revision
     snapshots: list[str]
 
@@ -43,9 +43,9 @@ def list_revisions(
     start: int | None = None,
     *,
     jobs: bool = True,
-) -> Page[Logged]:
+) -> Page[LogEntry]:
     with operation(actor, LIST, workspace, path), open_store(workspace) as store:
-        page: Page[Logged] = Page(store.head().number)
+        page: Page[LogEntry] = Page(store.head().number)
         deadline = time.monotonic() + SEARCH_SECONDS
         first = page.revision if start is None else start
         for revision, has_changed in log.newest_first(store, paths.plain(path), first):
@@ -55,30 +55,30 @@ def list_revisions(
                 page.cursor = b"%d" % revision.number
                 break
             if has_changed:
-                page.results.append(Logged(revision, snapshots.names_of(store, revision.number)))
+                page.results.append(LogEntry(revision, snapshots.names_of(store, revision.number)))
         return page
 
 
-class Story(NamedTuple):
+class RevisionDetails(NamedTuple):
     revision: Revision
     snapshots: list[str]
     undone_by: int | None
     head: int
-    following: int  # The next that is kept, or the head itself.
+    following: int  # This is the next revision that is kept, or else the head itself.
     newest_but_jobs: int
 
 
-def read_revision(actor: Actor, workspace: Workspace, number: int) -> Story:
+def read_revision(actor: Actor, workspace: Workspace, number: int) -> RevisionDetails:
     with operation(actor, LIST, workspace) as op, open_store(workspace) as store:
         op.detail = {"at_revision": number}
         revision, names = store.tree(number).revision, snapshots.names_of(store, number)
         head, following = store.head().number, (*store.revisions_after(number, 1), revision)[0]
         undone_by, newest = log.undoing(store, number), store.newest_but_jobs().number
-        return Story(revision, names, undone_by, head, following.number, newest)
+        return RevisionDetails(revision, names, undone_by, head, following.number, newest)
 
 
 class Sides(NamedTuple):
-    """Two trees to compare. `name` is the same only for the same two."""
+    """These are two trees to compare. `name` identifies the pair, as a key for the cache."""
 
     old: Tree
     new: Tree
@@ -94,13 +94,14 @@ class Shown(NamedTuple):
     is_whole: bool
 
 
-_latest: dict[object, list[Difference]] = {}  # For the next page of a large diff.
+# The next page of a large diff is read from here.
+_recent_diffs: dict[object, list[Difference]] = {}
 _lock = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Holds nothing open until it is read."""
+    """A comparison holds no store open until it is read."""
 
     workspace: Workspace
     open_sides: Callable[[Store], Sides]
@@ -111,13 +112,13 @@ class Comparison:
         with open_store(self.workspace) as store:
             sides = self.open_sides(store)
             key = self.workspace.id, sides.name, store.last_purge()
-            if (found := _latest.get(key)) is None:
+            if (found := _recent_diffs.get(key)) is None:
                 found = differences(sides.changes())
             if len(found) > 100:
                 with _lock:
-                    _latest[key] = found
-                    for old in list(_latest)[:-2]:
-                        del _latest[old]
+                    _recent_diffs[key] = found
+                    for old in list(_recent_diffs)[:-2]:
+                        del _recent_diffs[old]
             yield sides, found
 
     def page(
@@ -166,7 +167,7 @@ def between(store: Store, start: int | None, end: int | None, path: bytes) -> Si
 def compare(
     actor: Actor, workspace: Workspace, start: int | None, end: int | None, path: bytes = b""
 ) -> Comparison:
-    """By default, what the newest revision changed that is not the jobs'."""
+    """Without revisions, it shows the changes of the newest one that no background job made."""
     with operation(actor, DIFF, workspace, path) as op, open_store(workspace) as store:
         if start is end is None:
             end = store.newest_but_jobs().number or None
@@ -201,20 +202,23 @@ def replaying(
 def undo_revision(
     op: Operation, number: int, options: Options, first: int | None = None, **detail: Any
 ) -> Replayed:
-    """With `first`, all from that one to `number`, as one."""
+    """With `first`, it undoes all revisions from that one to `number` as one."""
 
     def work(store: Store, sign: replay.Sign, vet: replay.Vet) -> Replayed:
         store.tree(number)
         if not number:
             raise DeskhandError("EINVAL", "Revision 0 is the empty tree, and changed nothing.")
         revisions = store.revisions_after((first or number) - 1, number - (first or number) + 1)
-        return replay.undo(store, number, options, sign, first, vet, _doubts(revisions, options))
+        return replay.undo(
+            store, number, options, sign, first, vet, _uncertain_paths(revisions, options)
+        )
 
     return replaying(op, work, undoes=number, **detail)
 
 
-def _doubts(revisions: list[Revision], options: Options) -> Callable[[bytes], bool] | None:
-    """Tells the paths that an undo must leave, or refuses it. Naming a path settles its doubt."""
+def _uncertain_paths(revisions: list[Revision], options: Options) -> Callable[[bytes], bool] | None:
+    """Returns a test for the paths that an undo must skip because their writer is uncertain, or
+    refuses the undo. A path that the caller names is no longer in doubt."""
     own = {revision.author.execution for revision in revisions}
     uncertain, others = set[bytes](), list[str]()
     for revision in revisions if options.on_conflict != replay.OVERWRITE else ():

@@ -25,7 +25,8 @@ _unsigned: set[UUID] = set()
 
 
 def recover(workspace: Workspace) -> None:
-    """One broken workspace must not keep the rest from being served."""
+    """Writes missing events and deletes abandoned drafts. It only logs a failure, so that one
+    broken workspace does not keep the rest from being served."""
     try:
         with open_store(workspace) as store:
             audit_revisions(workspace, store)

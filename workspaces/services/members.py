@@ -14,7 +14,7 @@ DELETE = Action("member.delete", (Scope.ADMIN,), team_wide=True, atomic=True)
 
 
 def actors_of(user: User) -> dict[Team, Actor]:
-    """For each team that the user may enter. A superuser has every scope in every team."""
+    """Returns an actor for each of the user's teams. A superuser has every scope in every team."""
     name = f"user:{user.get_username()}"
     if user.is_superuser:
         return {team: Actor(name, team.id) for team in Team.objects.order_by("name")}

@@ -16,7 +16,7 @@ def _modes(team_id: UUID, names: Collection[str]) -> dict[str, str]:
 
 
 def require(team_id: UUID, field: str, names: Collection[str]) -> dict[str, str]:
-    """The mode of each."""
+    """Returns the mode of each policy, and raises if one does not exist."""
     modes = _modes(team_id, names)
     if missing := [name for name in names if name not in modes]:
         message = f"{field}: There is no policy {missing[0][:100]!r}."
@@ -30,7 +30,7 @@ def without_missing(team_id: UUID, egress: dict[str, str]) -> dict[str, str]:
 
 
 def check_assignment(actor: Actor, before: dict[str, str], after: dict[str, str]) -> None:
-    """By what each backend ends up with: dropping its entry hands it the default."""
+    """Compares each backend's resulting policy, since dropping its entry gives it the default."""
     changed = {
         policy_in(after, backend)
         for backend in before | after
@@ -49,7 +49,7 @@ def check_assignment(actor: Actor, before: dict[str, str], after: dict[str, str]
 
 
 def check_new_backends(actor: Actor, workspace: Workspace, had: list[str]) -> None:
-    """To a container, `direct` means more than it did to the isolates."""
+    """Checks `direct` again for added backends, since it gives a container more than an isolate."""
     added = {*hooks.execution.backend_names(workspace)} - {*had}
     _check_direct(actor, _modes(actor.team_id, {*map(workspace.policy_for, added)}))
 

@@ -26,7 +26,7 @@ FIND = Action("file.find", (Scope.READ,))
 GREP = Action("file.grep", (Scope.READ,))
 EXPORT = Action("archive.export", (Scope.READ,))
 
-SEARCH_SECONDS = 20  # Then a page ends early, and its cursor carries on.
+SEARCH_SECONDS = 20  # After this a page ends early, and its cursor carries on.
 PAGE_BYTES = 8 << 20
 SCANNED_BYTES = 64 << 20
 
@@ -45,13 +45,13 @@ class Page(Generic[T]):
     revision: int
     results: list[T] = field(default_factory=list)
     cursor: bytes | None = None
-    positions: list[bytes] = field(default_factory=list)  # A cursor for each result.
-    guessed: list[bytes] = field(default_factory=list)  # Files searched in a guessed encoding.
+    positions: list[bytes] = field(default_factory=list)  # Each result has a cursor here.
+    guessed: list[bytes] = field(default_factory=list)  # These files had their encoding guessed.
 
 
 @dataclass(frozen=True)
 class Download:
-    """Takes a store from the pool only while it is read."""
+    """A download takes a store from the pool only while it is read."""
 
     workspace: Workspace
     revision: int
@@ -59,7 +59,7 @@ class Download:
 
     @classmethod
     def of(cls, workspace: Workspace, tree: RevisionTree, entry: Entry) -> Self:
-        """Its revision cannot expire for as long as it lives."""
+        """Pins the revision, which then cannot expire for as long as the download lives."""
         download, pins = cls(workspace, tree.number, entry), Pins(tree.db.path)
         weakref.finalize(download, pins.close)
         pins.pin(tree.number)
@@ -72,7 +72,7 @@ class Download:
     def encoding(
         self, chosen: text.Encoding | None = None, within: int = SCANNED_BYTES
     ) -> text.Encoding | None:
-        """None if it is not text. It counts as UTF-8 if its first `within` bytes are ASCII."""
+        """Returns None for a binary file. It is UTF-8 if its first `within` bytes are ASCII."""
         with closing(cast(Any, self.read(0, within))) as pieces:
             reader = text.Reader(pieces, chosen)
             for _ in reader:
@@ -131,11 +131,11 @@ def _listing(tree: RevisionTree, top: Entry, limit: int, cursor: bytes = b"") ->
 class Surroundings:
     revision: int
     entry: Entry
-    listings: dict[bytes, Page[Entry]]  # Of the directories that lead to it, by their paths.
+    listings: dict[bytes, Page[Entry]]  # Each directory that leads to it is listed here.
 
 
 def look_around(actor: Actor, source: Source, limit: int, depth: int) -> Surroundings:
-    """A link at the end of the path is not followed."""
+    """Returns an entry and its parents' listings. It does not follow a link at the path's end."""
     with _reading(actor, STAT, source) as tree:
         entry = tree.find(source.path, follow=False)
         above = [b"", *reversed(paths.ancestors(entry.path)), *[entry.path] * entry.node.is_dir]
@@ -155,7 +155,7 @@ def find(
 ) -> Page[Entry]:
     with _reading(actor, FIND, source) as tree:
         page: Page[Entry] = Page(tree.number)
-        for name, entry in _visit(tree, source.path, page, cursor, pattern, exclude):
+        for name, entry in _walk(tree, source.path, page, cursor, pattern, exclude):
             if accept(entry.node):
                 if len(page.results) == limit:
                     page.cursor = name
@@ -186,9 +186,9 @@ def grep(
         compiled = search.compile_query(query, regex=regex, ignore_case=ignore_case)
         page: Page[tuple[bytes, search.Match]] = Page(tree.number)
         size = 0
-        visited = _visit(tree, source.path, page, first_name, include, exclude)
-        above = _above(tree.find(source.path))
-        for entry in search.candidates(tree, (entry for _, entry in visited), compiled, encoding):
+        walked = _walk(tree, source.path, page, first_name, include, exclude)
+        above = _base_directory(tree.find(source.path))
+        for entry in search.candidates(tree, (entry for _, entry in walked), compiled, encoding):
             name = paths.relative(entry.path, above)
             skip = first_line if name == first_name else 0
             for match in search.grep_file(
@@ -204,11 +204,11 @@ def grep(
         return page
 
 
-def _above(top: Entry) -> bytes:
+def _base_directory(top: Entry) -> bytes:
     return top.path if top.node.is_dir else paths.split(top.path)[0]
 
 
-def _visit(
+def _walk(
     tree: RevisionTree,
     path: bytes,
     page: Page[T],
@@ -216,9 +216,9 @@ def _visit(
     include: Sequence[bytes],
     exclude: Sequence[bytes],
 ) -> Iterator[tuple[bytes, Entry]]:
-    """Entries with their relative paths. Sets the page's cursor when time runs out."""
+    """Yields entries with their relative paths, and sets the page's cursor when time runs out."""
     top = tree.find(path)
-    above = _above(top)
+    above = _base_directory(top)
     prefix = paths.join(paths.MOUNT, above) + b"/"
     wanted, unwanted = (
         Globs([b"/" + glob[len(prefix) :] if glob.startswith(prefix) else glob for glob in globs])

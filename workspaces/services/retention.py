@@ -1,4 +1,4 @@
-"""Letting go of history: as it ages, and at once for what should never have been stored."""
+"""Removing history: by expiry as it ages, and by a purge of what should never have been stored."""
 
 from django.conf import settings
 
@@ -25,7 +25,8 @@ def collect(
     most_bytes: int | None = None,
     output_bytes: int = 0,
 ) -> Collected:
-    """Thinning writes no event: it takes no change out of the log, and comes every few seconds."""
+    """Expires old revisions, and thins out those of jobs. Thinning writes no event, because it
+    takes no change out of the log and happens every few seconds."""
     seconds = settings.KEEP_HISTORY_SECONDS if seconds is None else seconds
     most_bytes = settings.KEEP_HISTORY_BYTES if most_bytes is None else most_bytes
     with open_store(workspace) as store:
@@ -42,8 +43,8 @@ def collect(
 
 
 def thin_unshipped(workspace: Workspace) -> None:
-    """A job may write faster than its replica takes it, and each shipment would then be larger
-    than the last. No client has seen these revisions, and the survivors' events cover them."""
+    """A job may write faster than its replica takes it, and each shipment would then be larger than
+    the last. No client has seen these revisions, and the survivors' events cover them."""
     with open_store(workspace, wait_replicated=False) as store:
         collection.collect(
             store, FOREVER, None, _newest_unneeded_by_mounts(workspace, store.head().number)
@@ -66,7 +67,7 @@ def purge_path(actor: Actor, workspace: Workspace, path: bytes) -> purge.Purged:
         hooks.execution.stop_everything(workspace)  # A container has its own copy of the files.
         purged = purge.purge(store, path, op.author(path))
         committed(op, store)
-        hooks.execution.stop_everything(workspace)  # Whatever started in between.
+        hooks.execution.stop_everything(workspace)  # Something may have started in between.
         purge.erase(store)
         placement.wait_replicated(workspace, store.db, always=True)
         return purged

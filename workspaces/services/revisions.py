@@ -1,8 +1,8 @@
-"""No change without its event.
+"""Writing the audit event of every revision.
 
-A revision is committed in the workspace's file, and its event in the control database. The
-revision holds all that the event says, so one function serves both a write and the recovery
-from a crash between the two.
+A revision is committed in the workspace's file, and its event in the control database. The revision
+holds all that the event says, so one function serves both a write and the recovery from a crash
+between the two.
 """
 
 from datetime import UTC, datetime

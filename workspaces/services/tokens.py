@@ -20,7 +20,7 @@ CREATE = Action("token.create", (Scope.ADMIN,), atomic=True, needs_files=False)
 LIST = Action("token.list", (Scope.ADMIN,))
 REVOKE = Action("token.revoke", (Scope.ADMIN,), atomic=True, stops=True)
 
-_USE_NOTED_EVERY = timedelta(minutes=1)
+_LAST_USED_PRECISION = timedelta(minutes=1)
 _ACTOR_NAME = re.compile(r"token:.*#([0-9]+)", re.DOTALL)
 
 
@@ -83,7 +83,7 @@ def revoke(actor: Actor, token_id: int, *, keep_running: bool = False) -> None:
 
 
 def named(actor_names: Iterable[str]) -> dict[str, Token]:
-    """Gives the tokens behind those of the names that are tokens'."""
+    """Maps each actor's name that stands for a token to that token."""
     ids = {name: int(found[1]) for name in actor_names if (found := _ACTOR_NAME.fullmatch(name))}
     rows = Token.objects.in_bulk({*ids.values()})
     return {name: rows[pk] for name, pk in ids.items() if pk in rows}
@@ -100,8 +100,8 @@ def any_ended_within(period: timedelta) -> bool:
     return Token.objects.filter(lately).exists()
 
 
-def _require_standing(token_id: int, is_stream: bool) -> None:
-    """With `keep_running`, a call still gets its answer, and only streams end."""
+def _require_valid(token_id: int, is_stream: bool) -> None:
+    """After a revocation with `keep_running`, streams end, but a call still gets its answer."""
     reason: str | None = "unknown"
     for token in prepared.select(Token, pk=token_id):
         reason = token.why_unusable if is_stream else token.why_work_ends
@@ -118,9 +118,9 @@ def authenticate(secret: str, address: str) -> Actor:
         hint = "" if token else " Send it as: Authorization: Bearer TOKEN"
         raise DeskhandError("EAUTH", f"The token is {reason}.{hint}")
     now = timezone.now()
-    if token.last_used_at is None or now - token.last_used_at > _USE_NOTED_EVERY:
+    if token.last_used_at is None or now - token.last_used_at > _LAST_USED_PRECISION:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
     for is_stream in (False, True):
-        withdrawal.require(_require_standing, token.pk, is_stream, only_streams=is_stream)
+        withdrawal.require(_require_valid, token.pk, is_stream, only_streams=is_stream)
     scopes = frozenset(token.scopes)
     return Actor(str(token), token.team_id, scopes, token.workspace_id, token.expires_at, token.pk)

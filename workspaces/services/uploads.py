@@ -1,13 +1,12 @@
 """Files and archives that arrive piece by piece. Until `finish`, the workspace is unchanged."""
 
-import errno
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Generic, NamedTuple, TypeVar
 
-from primitives.errors import DeskhandError, path_error
+from primitives.errors import disk_full, is_disk_full, path_error
 from workspaces import hooks, mounting
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
@@ -24,13 +23,13 @@ from workspaces.stores import open_store
 WRITE = Action("file.write", (Scope.WRITE,))
 IMPORT = Action("archive.import", (Scope.WRITE,))
 
-_HEADER_BYTES = 2048  # What an archive may spend on each entry, beside its contents.
+_HEADER_BYTES = 2048  # An archive may spend this much on each entry, beside its contents.
 
 T = TypeVar("T")
 
 
 class Upload(ABC, Generic[T]):
-    """One operation that spans many calls. It ends with `finish`, `abort` or any error."""
+    """An upload is one operation over many calls. It ends with `finish`, `abort` or any error."""
 
     def __init__(self, actor: Actor, action: Action, workspace: Workspace, path: bytes) -> None:
         self._workspace, self._path = workspace, path
@@ -45,9 +44,7 @@ class Upload(ABC, Generic[T]):
         try:
             yield
         except Exception as error:
-            failure = error
-            if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-                failure = DeskhandError("ENOSPC", "The server's disk is full.")
+            failure = disk_full() if isinstance(error, OSError) and is_disk_full(error) else error
             self.abort(failure)
             raise failure from error.__cause__
 
@@ -84,7 +81,7 @@ class FileUpload(Upload[Written]):
         condition: Condition | None = None,
         size: int = 0,
     ) -> None:
-        """Refuses at once what can be known before any byte is sent."""
+        """Makes every check that it can before the first byte is sent."""
         super().__init__(actor, WRITE, workspace, path)
         self._mode = mode
         self._condition = condition or Condition()
@@ -101,7 +98,7 @@ class FileUpload(Upload[Written]):
             self.creates = old is None
             self._old_size = old.size if old else 0
             self._others_size = tree.revision.size - self._old_size
-            self._teams_room = storage.for_files(workspace)
+            self._team_allowance = storage.for_files(workspace)
             self._check(size)
             self._staging = self._open.enter_context(closing(self._store.staging()))
             self._writer = ContentWriter(self._staging, path)
@@ -110,8 +107,8 @@ class FileUpload(Upload[Written]):
         self._store.limits.check_file(size, self._path)
         if size > self._old_size:
             self._store.limits.check_size(self._others_size + size)
-            if self._teams_room:
-                self._teams_room.check(self._others_size + size)
+            if self._team_allowance:
+                self._team_allowance.check(self._others_size + size)
 
     def _write(self, data: bytes) -> None:
         self._check(self._writer.size + len(data))
@@ -138,7 +135,7 @@ class Imported(NamedTuple):
 
 
 class ArchiveUpload(Upload[Imported]):
-    """Goes to a temporary file first: a zip is read from its end."""
+    """The archive goes to a temporary file first, because a zip is read from its end."""
 
     def __init__(
         self, actor: Actor, workspace: Workspace, path: bytes, *, replace: bool, size: int = 0

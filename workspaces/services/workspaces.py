@@ -49,9 +49,9 @@ def add(
     fields: Any,
     make_mounts: Callable[[], None] | None = None,
 ) -> None:
-    """The file first, so that a crash never leaves a row without files."""
+    """Makes the store before it saves the row, so that a crash never leaves a row without files."""
     living = Workspace.objects.filter(team_id=workspace.team_id, deleted_at=None)
-    if living.filter(name=workspace.name).exists():  # Before a fork's long copy.
+    if living.filter(name=workspace.name).exists():  # It fails before a fork's long copy.
         raise _taken(workspace.name)
     with unfinished.marked(workspace):
         make_store()
@@ -91,14 +91,14 @@ def update(
     """`assign` changes single entries of `egress`. An empty policy drops its entry. With `merge`,
     only what differs from `workspace`, as the caller read it, is changed."""
     base = {name: setting(workspace, name) for name in fields}
-    is_relisted = fields.get("local_paths", workspace.local_paths) != workspace.local_paths
-    if is_relisted and not transaction.get_connection().in_atomic_block:
-        # First, so that the check below sees what the container had not yet committed.
+    changes_local_paths = fields.get("local_paths", workspace.local_paths) != workspace.local_paths
+    if changes_local_paths and not transaction.get_connection().in_atomic_block:
+        # The container stops first, so that the check below sees the work it had not committed.
         Operation(actor, UPDATE, workspace).check()
         check_local_paths(workspace, fields["local_paths"])
         hooks.execution.stop_everything(workspace)
     with operation(actor, UPDATE, workspace) as op:
-        # Read again, under a lock: another request may have narrowed its network meanwhile.
+        # The row is read again under a lock, since another request may have narrowed its network.
         workspace.refresh_from_db(from_queryset=Workspace.objects.select_for_update())
         if merge:
             fields = {n: merged(base[n], v, setting(workspace, n)) for n, v in fields.items()}
@@ -117,7 +117,7 @@ def update(
         if "skills" in fields:
             hooks.mounts.follow_skills(actor.name, workspace)
         if fields.keys() & {"backends", "egress", "local_paths"}:
-            _withdraw(workspace)
+            _stop_withdrawn_on_commit(workspace)
     return workspace
 
 
@@ -144,7 +144,7 @@ def is_stored(tree: RevisionTree, local_path: str) -> bool:
 
 
 def check_local_paths(workspace: Workspace, wanted: Sequence[str]) -> None:
-    """Making a stored path local would either hide files or delete them."""
+    """Refuses to make a stored path local, which would either hide files or delete them."""
     for path in sorted({*wanted} - {*workspace.local_paths}):
         if workspace.limits.mounts.holding(paths.raw(path)):
             raise DeskhandError("EEXIST", f"local_paths: {path} is in a mount.")
@@ -159,13 +159,13 @@ def delete(actor: Actor, workspace: Workspace) -> None:
     with operation(actor, DELETE, workspace):
         workspace.deleted_at = timezone.now()
         workspace.save(update_fields=["deleted_at"])
-        _withdraw(workspace)
+        _stop_withdrawn_on_commit(workspace)
 
 
 def delete_expired() -> None:
     for workspace in Workspace.objects.filter(expires_at__lte=timezone.now(), deleted_at=None):
         with transaction.atomic():
-            # Unless its time was extended just now.
+            # Its expiry may have been extended just now.
             same = Workspace.objects.filter(pk=workspace.pk, expires_at=workspace.expires_at)
             if same.filter(deleted_at=None).select_for_update().exists():
                 delete(Actor("system", workspace.team_id), workspace)
@@ -188,7 +188,7 @@ def undelete(actor: Actor, workspace_id: str, name: str | None = None) -> Worksp
         storage.take_room(actor.team_id, workspace.size + workspace.artifact_bytes)
         with _unique_name(workspace.name):
             workspace.save()
-        hooks.sharing.withdraw_all(workspace)  # What it had shared must stay dead.
+        hooks.sharing.withdraw_all(workspace)  # Its old links and tokens must stay invalid.
         op.workspace, op.detail = workspace, {"egress": workspace.egress}
     return workspace
 
@@ -199,8 +199,8 @@ def _stop_withdrawn(workspace: Workspace) -> None:
     hooks.execution.stop_withdrawn(workspace)
 
 
-def _withdraw(workspace: Workspace) -> None:
-    # After the commit: stopping a container waits for workers, which need the database.
+def _stop_withdrawn_on_commit(workspace: Workspace) -> None:
+    # This must follow the commit: stopping a container waits for workers, which need the database.
     transaction.on_commit(lambda: placement.call_if_at_home(workspace, _stop_withdrawn))
 
 

@@ -32,7 +32,7 @@ class Written(NamedTuple):
 
 @dataclass(frozen=True)
 class Condition:
-    """Hashes that a file must have, or must not have. "*" stands for anything that exists."""
+    """These are hashes that a file must have, or must not. "*" matches anything that exists."""
 
     match: frozenset[str] | None = None
     none_match: frozenset[str] = frozenset()
@@ -66,6 +66,7 @@ def _unmet(path: bytes, reason: str) -> DeskhandError:
 
 
 def committed(op: Operation, store: Store) -> None:
+    """Writes the new revision's event, which stands for the operation's own."""
     assert op.workspace is not None
     op.is_recorded = True
     audit_revisions(op.workspace, store)
@@ -80,7 +81,7 @@ def _commit(
     *targets: bytes,
     **detail: Any,
 ) -> Written:
-    """`path` is the one in the event, and the only one that is touched unless `targets` says."""
+    """Commits `change`. The event names `path`, which is also what changes unless `targets` do."""
     with operation(actor, action, workspace, path) as op, open_store(workspace) as store:
         op.detail = detail
         mounting.load_for(actor.name, workspace, path, *targets, below=action == COPY)
@@ -114,11 +115,11 @@ def delete(
     return _commit(actor, DELETE, workspace, path, change, recursive=recursive)
 
 
-def delete_all(actor: Actor, workspace: Workspace, doomed: Sequence[bytes]) -> Written:
-    """With their contents. One that is missing is no error. The entry is the root."""
+def delete_all(actor: Actor, workspace: Workspace, unwanted: Sequence[bytes]) -> Written:
+    """Deletes paths with their contents, ignoring missing ones. The result's entry is the root."""
 
     def change(draft: Draft) -> Entry:
-        for path in doomed:
+        for path in unwanted:
             try:
                 draft.remove(path, recursive=True)
             except DeskhandError as error:
@@ -126,8 +127,8 @@ def delete_all(actor: Actor, workspace: Workspace, doomed: Sequence[bytes]) -> W
                     raise
         return draft.find(b"")
 
-    above = posixpath.commonpath([paths.plain(path) for path in doomed])
-    return _commit(actor, DELETE, workspace, above, change, *doomed, paths=len(doomed))
+    above = posixpath.commonpath([paths.plain(path) for path in unwanted])
+    return _commit(actor, DELETE, workspace, above, change, *unwanted, paths=len(unwanted))
 
 
 def edit(

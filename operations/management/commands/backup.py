@@ -24,7 +24,11 @@ class Command(ServerCommand):
 
     def handle(self, verb: str, file: Path, **_: Any) -> None:
         try:
-            self._create(file) if verb == "create" else self._restore(file)
+            if verb == "create":
+                self._create(file)
+            else:
+                restoring.restore(file)
+                self.say(f"{file} is restored in {settings.DATA_DIR}.")
         except OSError as error:
             raise CommandError(f"{file}: {error.strerror}.") from error
 
@@ -35,7 +39,3 @@ class Command(ServerCommand):
         self.say(f"{file} holds {count} workspace(s) and all keys. Keep it as safe as the server.")
         if faults:
             raise CommandError("It lacks these damaged workspaces:\n" + "\n".join(faults))
-
-    def _restore(self, file: Path) -> None:
-        restoring.restore(file)
-        self.say(f"{file} is restored in {settings.DATA_DIR}.")

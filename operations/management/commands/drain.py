@@ -4,7 +4,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandError
 
-from cluster import leaving, nodes
+from cluster import eviction, nodes
 from operations import installation
 from operations.management.base import ServerCommand, local_actor_name
 from workspaces.services.teams import record_for_installation
@@ -35,5 +35,5 @@ class Command(ServerCommand):
         if undo:
             nodes.this().update(is_draining=False)
         else:
-            leaving.drain(timeout, self.say)
+            eviction.drain(timeout, self.say)
         self.say(f"{settings.NODE_NAME} {'takes workspaces again' if undo else 'is empty'}.")

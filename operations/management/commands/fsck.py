@@ -12,7 +12,7 @@ from workspaces.store.fsck import fsck
 
 
 def _faults(workspace: Workspace) -> list[str]:
-    """In a cluster, of its replica, and of this node's copy if there is one."""
+    """Checks this node's copy if there is one, and in a cluster the replica too."""
     faults = fsck(workspace.store_path) if placement.has_files(workspace) else []
     try:
         with placement.replica_copy(workspace) as folder:

@@ -56,8 +56,9 @@ class Command(ServerCommand):
         if only != set(_LOCKS) and not (settings.REDIS_URL or find_redis()):
             raise CommandError("--only needs Redis: set REDIS_URL, or install redis-server.")
         for role in sorted(only, reverse=True):
-            _lock_data_folder(_LOCKS[role])
-        # A bad file is named here, and not in a loop of restarts.
+            if locks.acquire_within(settings.DATA_DIR / _LOCKS[role], _PREDECESSOR_SECONDS) is None:
+                raise CommandError(f"Another `deskhand serve` is using {settings.DATA_DIR}.")
+        # A bad CA file fails here, once, and not in a loop of restarts.
         authority.trusted_by_containers()
         listener = _listen(host, port) if "web" in only else None
         name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
@@ -112,7 +113,7 @@ class Command(ServerCommand):
             add("jobs")
         if listener:
             fd = listener.fileno()
-            add("web", str(fd), pass_fds=(fd,), after_death=_guarded(recover_all))
+            add("web", str(fd), pass_fds=(fd,), after_death=lambda: _clean_up(recover_all))
         if not (redis or settings.REDIS_URL):
             self.say(
                 "Neither redis-server nor valkey-server is on the PATH, so the worker runs inside "
@@ -135,7 +136,7 @@ class Command(ServerCommand):
     def _supervise(self, children: dict[str, Child], url: str) -> None:
         is_ready, failures = False, 0
         while not self._is_stopping:
-            failures += sum(child.tend() for child in children.values())
+            failures += sum(child.ensure_running() for child in children.values())
             if not is_ready and failures >= _FAILED_STARTS:
                 raise CommandError("The server could not start; the log above says why.")
             if not is_ready and self._is_ready():
@@ -154,12 +155,12 @@ class Command(ServerCommand):
         if "worker" in children:
             children["worker"].stop()
         if "worker" in self._roles:
-            _guarded(housekeeping.settle_everything)()
+            _clean_up(housekeeping.settle_everything)
         for child in reversed(children.values()):
             child.stop()
         if "worker" in self._roles:
-            _guarded(installation.settle)()
-        _guarded(lambda: placement.stop(resign="web" in self._roles))()
+            _clean_up(installation.settle)
+        _clean_up(lambda: placement.stop(resign="web" in self._roles))
 
 
 def _roles(text: str) -> set[str]:
@@ -168,29 +169,17 @@ def _roles(text: str) -> set[str]:
     return roles
 
 
-def _guarded(work: Callable[[], None]) -> Callable[[], None]:
-    """Trouble with the database must not end the process that supervises the others."""
-
-    def guarded() -> None:
-        try:
-            close_old_connections()
-            work()
-        except Exception:
-            log.exception("Clearing up failed. The next start does it again.")
-
-    return guarded
-
-
-def _lock_data_folder(name: str) -> None:
-    deadline = time.monotonic() + _PREDECESSOR_SECONDS
-    while locks.acquire(settings.DATA_DIR / name, wait=False) is None:
-        if time.monotonic() > deadline:
-            raise CommandError(f"Another `deskhand serve` is using {settings.DATA_DIR}.")
-        time.sleep(0.05)
+def _clean_up(work: Callable[[], None]) -> None:
+    """Only logs a failure, because trouble with the database must not end the supervisor."""
+    try:
+        close_old_connections()
+        work()
+    except Exception:
+        log.exception("Clearing up failed. The next start does it again.")
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    """Bound here, so that connections wait while the web process starts, or starts again."""
+    """Binds the port in the supervisor, so that connections wait while the web process restarts."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     deadline = time.monotonic() + _PREDECESSOR_SECONDS
     while True:

@@ -7,8 +7,8 @@ from django.core.management.base import CommandError
 from operations import installation
 from operations.management.base import ServerCommand, local_actor_name
 from workspaces.access import Actor, find_workspace
+from workspaces.api.parsing import checked
 from workspaces.api.tokens import NewToken
-from workspaces.errors import sentences
 from workspaces.models import DEFAULT_TEAM, Scope, default_scopes, validate_name
 from workspaces.services import teams, tokens
 
@@ -37,9 +37,7 @@ class Command(ServerCommand):
         }
         if options["policies"] is not None:
             given["policies"] = options["policies"].replace(",", " ").split()
-        checked = NewToken(data=given | {"scopes": scopes.lower().replace(",", " ").split()})
-        if not checked.is_valid():
-            raise CommandError(" ".join(sentences(checked.errors)))
+        fields = checked(NewToken, given, scopes=scopes.lower().replace(",", " ").split())
         try:
             validate_name(team)
         except ValidationError as error:
@@ -47,4 +45,4 @@ class Command(ServerCommand):
         installation.migrate()
         actor = Actor(local_actor_name(), teams.ensure(team, local_actor_name()).id)
         limit = None if workspace is None else find_workspace(actor, tokens.CREATE, workspace)
-        self.say(tokens.create(actor, workspace=limit, **checked.validated_data)[1])
+        self.say(tokens.create(actor, workspace=limit, **fields)[1])

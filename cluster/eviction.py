@@ -1,4 +1,4 @@
-"""Workspaces leaving this node: when they are idle, and when it is drained."""
+"""Moving workspaces off this node, when they are idle and when it is drained."""
 
 import shutil
 import time
@@ -10,7 +10,7 @@ from functools import partial
 from django.conf import settings
 from django.utils import timezone
 
-from cluster import folders, nodes, shipping, usage_locks
+from cluster import folders, homes, nodes, shipping, usage_locks
 from cluster.models import Node
 from execution import housekeeping
 from execution.services import executions
@@ -18,26 +18,23 @@ from mounts import writing_back
 from primitives.errors import DeskhandError
 from workspaces.errors import Moved
 from workspaces.models import Workspace
-from workspaces.placement import placement
 from workspaces.services.housekeeping import recover
 
 _LOW_DISK_SHARE = 0.05
 _LOW_DISK_IDLE_SECONDS = 300
-_HOLD_SECONDS = 2  # How long requests are held back for those before them.
+_HOLD_SECONDS = 2  # New requests wait this long for those under way to end.
 
 
 def idle() -> list[Workspace]:
-    """The longest idle first."""
+    """Returns the workspaces that are due for eviction, the longest idle first."""
     disk, least = shutil.disk_usage(settings.DATA_DIR), settings.EVICT_SECONDS
     if disk.free < _LOW_DISK_SHARE * disk.total:
         least = min(least, _LOW_DISK_IDLE_SECONDS)
-    rows = Workspace.objects.filter(**placement.here()).only("home", "epoch").iterator()
+    rows = homes.workspaces_here().only("home", "epoch").iterator()
     ages = sorted(((usage_locks.idle_seconds(row), row.pk) for row in rows), reverse=True)
     wanted = [pk for age, pk in ages if age > least]
     owing = writing_back.owed().values("workspace")
-    found = (
-        Workspace.objects.filter(**placement.here()).exclude(pk__in=owing).in_bulk(wanted[:1000])
-    )
+    found = homes.workspaces_here().exclude(pk__in=owing).in_bulk(wanted[:1000])
     return [found[pk] for pk in wanted if pk in found]
 
 
@@ -46,7 +43,7 @@ def _is_running(workspace: Workspace) -> bool:
 
 
 def _prepare(workspace: Workspace) -> None:
-    """The slow part, while requests are still served."""
+    """Does the slow part of an eviction, while requests are still served."""
     if workspace.folder.exists():
         recover(workspace)
         shipping.ship(workspace)
@@ -56,24 +53,24 @@ def evict(workspace: Workspace) -> None:
     if _is_running(workspace) or housekeeping.has_container(workspace):
         return
     _prepare(workspace)
-    with usage_locks.closed(workspace, 0) as is_unused:
+    with usage_locks.exclusive(workspace, 0) as is_unused:
         if is_unused and not (_is_running(workspace) or housekeeping.has_container(workspace)):
-            folders.leave(workspace)
+            folders.release(workspace)
 
 
 def _hand_over(deadline: float, workspace: Workspace) -> str:
-    """Why it is still here, if that is a fault."""
+    """Tries to move a workspace off the node. Returns an error's message, or else ""."""
     try:
         _prepare(workspace)
         is_late = time.monotonic() > deadline
         began = timezone.now() - timedelta(seconds=_HOLD_SECONDS)
         if workspace.executions.active().filter(created_at__lt=began).exists() and not is_late:
             return ""  # Holding requests back would not help.
-        with usage_locks.closed(workspace, _HOLD_SECONDS) as is_unused:
+        with usage_locks.exclusive(workspace, _HOLD_SECONDS) as is_unused:
             if is_late or (is_unused and not _is_running(workspace)):
                 executions.stop_everything(workspace)
                 _prepare(workspace)
-                folders.leave(workspace)
+                folders.release(workspace)
     except Moved:
         pass
     except DeskhandError as error:
@@ -82,13 +79,13 @@ def _hand_over(deadline: float, workspace: Workspace) -> str:
 
 
 def drain(seconds: float, say: Callable[[str], None]) -> None:
-    """Commands and transfers get that long to end. Background jobs are ended."""
+    """Empties the node. Commands and transfers get `seconds` to end, but background jobs do not."""
     nodes.this().update(is_draining=True)
     if not Node.objects.alive().filter(is_draining=False).exists():
         say("No other node can take its workspaces. They will wait for one.")
     deadline, pause = time.monotonic() + seconds, 0.1
     with ThreadPoolExecutor(8) as pool:
-        while rows := list(Workspace.objects.filter(**placement.here()).select_related("team")):
+        while rows := list(homes.workspaces_here().select_related("team")):
             say(f"{len(rows)} workspace(s) to go.")
             if faults := list(filter(None, pool.map(partial(_hand_over, deadline), rows))):
                 raise DeskhandError("EUNAVAILABLE", "\n".join(["These could not leave:", *faults]))
