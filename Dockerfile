@@ -1,4 +1,4 @@
-# The server. docs/operations.md describes it. The sandbox has an image of its own.
+# The server. docs/guides/production.md describes it. The sandbox has an image of its own.
 ARG BASE=debian:bookworm-slim
 
 FROM ${BASE} AS build

@@ -1,4 +1,4 @@
-# Three nodes and all that they share, on one host. docs/operations.md describes it.
+# Three nodes and all that they share, on one host. docs/cluster.md describes it.
 name: deskhand-cluster
 
 x-settings: &settings

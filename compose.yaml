@@ -1,4 +1,4 @@
-# A single machine. docs/operations.md describes it, and compose.cluster.yaml is a cluster.
+# A single machine. docs/guides/production.md describes it, and compose.cluster.yaml is a cluster.
 name: deskhand
 
 services:

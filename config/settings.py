@@ -73,12 +73,6 @@ COLLECT_SECONDS = env.amount("COLLECT_SECONDS", min(600, KEEP_HISTORY_SECONDS))
 
 # Backends
 
-# Each key is a kind of backend, and also the id of a built-in one.
-BACKENDS = {
-    "container": "execution.backends.container.ContainerBackend",
-    "shell": "execution.backends.shell.ShellBackend",
-    "javascript": "execution.backends.javascript.JavaScriptBackend",
-}
 BACKEND_ALIASES = {
     "container-shell": "container",
     "worker-shell": "shell",

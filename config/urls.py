@@ -1,6 +1,9 @@
+from importlib import import_module
+from pkgutil import iter_modules
+
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
-from django.urls import include, path, re_path
+from django.urls import URLPattern, include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
@@ -12,12 +15,21 @@ from operations.observability.endpoint import metrics
 from primitives.errors import DeskhandError
 from sharing import public
 from toolkit import mcp
+from workspaces.api.endpoint import Endpoint
 from workspaces.api.errors import error_response
 
 
 @csrf_exempt
 def no_route(request: HttpRequest) -> HttpResponse:
     return error_response(DeskhandError("ENOENT", "There is no such route. See /api/v1/docs."))
+
+
+def _api() -> list[URLPattern]:
+    for app in ("workspaces", "execution", "egress", "mounts", "sharing", "toolkit"):
+        api = import_module(f"{app}.api")
+        for module in iter_modules(getattr(api, "__path__", []), f"{app}.api."):
+            import_module(module.name)
+    return [re_path(view.pattern, view.as_view()) for view in Endpoint.__subclasses__()]
 
 
 urlpatterns = [
@@ -28,12 +40,7 @@ urlpatterns = [
     # These need no token, because they describe the product and not an installation.
     path("api/v1/schema", SpectacularJSONAPIView.as_view(), name="schema"),
     path("api/v1/docs", SpectacularSwaggerView.as_view(url_name="schema")),
-    path("api/v1/", include("workspaces.api.urls")),
-    path("api/v1/", include("execution.api.urls")),
-    path("api/v1/", include("egress.api.urls")),
-    path("api/v1/", include("mounts.api.urls")),
-    path("api/v1/", include("sharing.api.urls")),
-    path("api/v1/", include("toolkit.api")),
+    *_api(),
     re_path(r"^mcp/(?P<workspace>[^/]+)(?:/(?P<code>code))?/?\Z", mcp.endpoint),
     re_path(r"^(?:api/|mcp(?:/|\Z))", no_route, name=UNMATCHED),
     path("cluster/call", calls.endpoint),

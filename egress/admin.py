@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Count, QuerySet
+from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.decorators import method_decorator
@@ -24,10 +24,6 @@ class _TeamOwnedAdmin(EditAdmin):
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
         return ("team", "name", "used_by") if obj else ("used_by",)
-
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
-        for owned in queryset:
-            self.delete_model(request, owned)
 
 
 class RuleInline(admin.TabularInline[Rule, Policy]):

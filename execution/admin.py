@@ -128,7 +128,3 @@ class BackendAdmin(EditAdmin):
         record_for_installation(actor_name(request), "backend.delete", obj.id)
         NamedBackend.objects.filter(pk=obj.pk).delete()
         transaction.on_commit(partial(backends.stop_everywhere, obj))
-
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[NamedBackend]) -> None:
-        for backend in queryset:
-            self.delete_model(request, backend)

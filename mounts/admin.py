@@ -17,7 +17,7 @@ from primitives.errors import DeskhandError
 from workspaces.access import Actor
 from workspaces.models import Workspace
 from workspaces.placement import placement
-from workspaces.signed_in import actor_of, as_form_error
+from workspaces.signed_in import EditAdmin, actor_of, as_form_error
 
 
 class SourceForm(forms.ModelForm[Source]):
@@ -32,7 +32,7 @@ class SourceForm(forms.ModelForm[Source]):
 
 
 @admin.register(Source)
-class SourceAdmin(admin.ModelAdmin[Source]):
+class SourceAdmin(EditAdmin):
     """A source reaches the host, so only superusers add and delete them."""
 
     form = SourceForm
@@ -61,10 +61,6 @@ class SourceAdmin(admin.ModelAdmin[Source]):
 
     def delete_model(self, request: HttpRequest, obj: Source) -> None:
         sources.delete(actor_of(request, obj.team_id), obj.name)
-
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Source]) -> None:
-        for source in queryset:
-            self.delete_model(request, source)
 
 
 @admin.register(Mount)

@@ -6,10 +6,9 @@ from rest_framework import serializers
 
 from toolkit import catalog
 from workspaces.api.asgi import Body, Deferred
-from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.endpoint import Call, Endpoint, W, route
 from workspaces.api.paging import PageQuery, page_of, page_of_list
 from workspaces.api.parsing import Fields, parse_json
-from workspaces.api.urls import W, url
 from workspaces.models import Workspace
 
 
@@ -37,7 +36,7 @@ class ToolsQuery(PageQuery):
     code_mode = serializers.BooleanField(default=False, help_text="List `code` in their place.")
 
 
-class Tools(Endpoint):
+class Tools(Endpoint, path="tools"):
     @route(catalog.LIST, "List tools", query=PageQuery, replies={200: page_of(ToolReply)})
     def get(self, call: Call) -> HttpResponse:
         """It lists the tools that the token's scopes allow."""
@@ -47,7 +46,7 @@ class Tools(Endpoint):
         return page_of_list(call.request, call.query, found)
 
 
-class WorkspaceTools(Endpoint):
+class WorkspaceTools(Endpoint, path=W + "/tools"):
     @route(
         catalog.LIST,
         "List tools, described for this workspace",
@@ -61,7 +60,7 @@ class WorkspaceTools(Endpoint):
         return page_of_list(call.request, call.query, found)
 
 
-class OneTool(Endpoint):
+class OneTool(Endpoint, path=W + "/tools/(?P<tool>[^/]+)"):
     @route(
         catalog.CALL,
         "Call a tool",
@@ -77,10 +76,3 @@ class OneTool(Endpoint):
             return JsonResponse(await catalog.call_async(tools, context, tool, arguments))
 
         return Deferred(finish)
-
-
-urlpatterns = [
-    url("tools", Tools),
-    url(W + "/tools", WorkspaceTools),
-    url(W + "/tools/(?P<tool>[^/]+)", OneTool),
-]

@@ -12,6 +12,8 @@ from workspaces.api.endpoint import Call, Endpoint, route
 from workspaces.api.paging import PageQuery, page, page_of
 from workspaces.api.parsing import Fields
 
+_POLICY = "egress-policies/(?P<policy>[^/]+)"
+
 
 class PolicyReply(PolicyFields):
     built_in = serializers.BooleanField()
@@ -30,7 +32,7 @@ def _render(fields: policies.Fields) -> dict[str, Any]:
     return {"name": "", "built_in": False} | fields | {"audited": fields["mode"] != DIRECT}
 
 
-class Policies(Endpoint):
+class Policies(Endpoint, path="egress-policies"):
     @route(policies.LIST, "List policies", query=PageQuery, replies={200: page_of(PolicyReply)})
     def get(self, call: Call) -> HttpResponse:
         cursor, limit = call.query["cursor"], call.query["limit"]
@@ -44,7 +46,7 @@ class Policies(Endpoint):
         return JsonResponse(_render(policies.create(call.actor, **call.body)), status=201)
 
 
-class OnePolicy(Endpoint):
+class OnePolicy(Endpoint, path=_POLICY):
     @route(policies.READ, "Show a policy", replies={200: PolicyReply})
     def get(self, call: Call, policy: str) -> HttpResponse:
         return JsonResponse(_render(policies.read(call.actor, policy)))
@@ -61,7 +63,7 @@ class OnePolicy(Endpoint):
         return HttpResponse(status=204)
 
 
-class TestPolicy(Endpoint):
+class TestPolicy(Endpoint, path=_POLICY + "/test"):
     @route(policies.TEST, "Ask whether a URL would pass", body=Trial, replies={200: Verdict})
     def post(self, call: Call, policy: str) -> HttpResponse:
         """Nothing is sent, and no name is looked up."""

@@ -27,7 +27,7 @@ def _render(secret: Secret) -> dict[str, Any]:
     return SecretReply(vars(secret) | {"env": secret.env or None}).data
 
 
-class Secrets(Endpoint):
+class Secrets(Endpoint, path="secrets"):
     @route(secrets.LIST, "List secrets", query=PageQuery, replies={200: page_of(SecretReply)})
     def get(self, call: Call) -> HttpResponse:
         rows = secrets.list_secrets(call.actor)
@@ -39,7 +39,7 @@ class Secrets(Endpoint):
         return JsonResponse(_render(secrets.create(call.actor, **call.body)), status=201)
 
 
-class OneSecret(Endpoint):
+class OneSecret(Endpoint, path="secrets/(?P<secret>[^/]+)"):
     @route(secrets.READ, "Show a secret, without its value", replies={200: SecretReply})
     def get(self, call: Call, secret: str) -> HttpResponse:
         return JsonResponse(_render(secrets.read(call.actor, secret)))

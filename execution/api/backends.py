@@ -38,7 +38,7 @@ def _render(backend: Backend) -> dict[str, Any]:
     }
 
 
-class Backends(Endpoint):
+class Backends(Endpoint, path="backends"):
     @route(backends.LIST, "List backends", query=PageQuery, replies={200: page_of(BackendReply)})
     def get(self, call: Call) -> HttpResponse:
         return page_of_list(call.request, call.query, backends.list_backends(call.actor), _render)

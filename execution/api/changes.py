@@ -4,6 +4,7 @@ from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from rest_framework import serializers
 
+from execution.api.executions import EXECUTION
 from execution.services import changes
 from workspaces.api.diffs import (
     DIFF_REPLIES,
@@ -21,7 +22,7 @@ class ChangesQuery(DiffQuery):
     held = serializers.BooleanField(default=False, help_text="Only what is not yet applied.")
 
 
-class Diff(Endpoint):
+class Diff(Endpoint, path=EXECUTION + "/diff"):
     @route(changes.DIFF, "Show what an execution changed", query=ChangesQuery, replies=DIFF_REPLIES)
     def get(self, call: Call, execution: str) -> HttpResponseBase:
         """It also shows changes that were held back."""
@@ -30,14 +31,14 @@ class Diff(Endpoint):
         return reply_with_diff(call, comparison)
 
 
-class Undo(Endpoint):
+class Undo(Endpoint, path=EXECUTION + "/undo"):
     @route(changes.UNDO, "Undo an execution", body=ReplayOptions, replies={200: ReplayReply})
     def post(self, call: Call, execution: str) -> HttpResponse:
         options = Options(**call.body)
         return reply_with_replay(changes.undo(call.actor, call.workspace, execution, options))
 
 
-class Apply(Endpoint):
+class Apply(Endpoint, path=EXECUTION + "/apply"):
     @route(
         changes.APPLY, "Commit what was held back", body=ReplayOptions, replies={200: ReplayReply}
     )
@@ -47,7 +48,7 @@ class Apply(Endpoint):
         return reply_with_replay(changes.apply(call.actor, call.workspace, execution, options))
 
 
-class Purge(Endpoint):
+class Purge(Endpoint, path=EXECUTION + "/purge"):
     @route(changes.PURGE, "Erase an execution's source and output", replies={204: None})
     def post(self, call: Call, execution: str) -> HttpResponse:
         """Any changes that are held for it are erased too. Files that it committed stay."""

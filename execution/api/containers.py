@@ -5,7 +5,7 @@ from rest_framework import serializers
 
 from execution.api.replies import CommitReply, render_conflicts
 from execution.services import containers
-from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.endpoint import Call, Endpoint, W, route
 from workspaces.api.paging import PageQuery, page, page_of
 from workspaces.api.parsing import Fields, Query, Text
 from workspaces.api.workspaces import known_backend
@@ -35,7 +35,7 @@ class ProcessReply(Fields):
     execution = serializers.CharField(allow_null=True, help_text="The one that started it.")
 
 
-class Container(Endpoint):
+class Container(Endpoint, path=W + "/container"):
     @route(containers.READ, "Show the container", query=BackendQuery, replies={200: ContainerReply})
     def get(self, call: Call) -> HttpResponse:
         return JsonResponse(containers.read(call.actor, call.workspace, **call.query))
@@ -47,14 +47,14 @@ class Container(Endpoint):
         return HttpResponse(status=204)
 
 
-class Sync(Endpoint):
+class Sync(Endpoint, path=W + "/container/sync"):
     @route(containers.SYNC, "Commit and push now", query=BackendQuery, replies={200: CommitReply})
     def post(self, call: Call) -> HttpResponse:
         synced = containers.sync(call.actor, call.workspace, **call.query)
         return JsonResponse(synced | {"conflicts": render_conflicts(synced["conflicts"])})
 
 
-class Processes(Endpoint):
+class Processes(Endpoint, path=W + "/processes"):
     @route(
         containers.LIST_JOBS,
         "List background jobs",
@@ -70,7 +70,7 @@ class Processes(Endpoint):
         return page(call.request, jobs[:limit], following)
 
 
-class OneProcess(Endpoint):
+class OneProcess(Endpoint, path=W + "/processes/(?P<pid>[0-9]{1,10})"):
     @route(containers.KILL_JOB, "End a background job", query=BackendQuery, replies={204: None})
     def delete(self, call: Call, pid: str) -> HttpResponse:
         """The job and its descendants get SIGTERM, and SIGKILL after a second."""

@@ -21,12 +21,13 @@ from execution.requests import AUTO, Request
 from execution.services import executions
 from primitives.errors import DeskhandError
 from workspaces.api import streams
-from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.endpoint import Call, Endpoint, W, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
 from workspaces.api.parsing import Bytes, Environment, Query, StrictFields, Text, WorkspacePath
 from workspaces.api.workspaces import known_backend
 
 ID = r"[A-Za-z0-9_-][A-Za-z0-9._:-]{0,127}"
+EXECUTION = W + f"/executions/(?P<execution>{ID})"
 _SIGNALS = (signal.SIGTERM, signal.SIGKILL, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _KILL_WAIT_SECONDS = 5
 
@@ -98,7 +99,7 @@ class OutputQuery(Query):
     stream = serializers.ChoiceField(list(output.STREAMS.values()), default="stdout")
 
 
-class Start(Endpoint):
+class Start(Endpoint, path=W + "/exec"):
     @route(
         executions.START,
         "Run a command",
@@ -115,7 +116,7 @@ class Start(Endpoint):
         return following.reply_when_final(execution, seconds)
 
 
-class Git(Endpoint):
+class Git(Endpoint, path=W + "/git"):
     @route(executions.RUN_GIT, "Run git", body=GitFields, replies={200: ExecutionReply})
     def post(self, call: Call) -> HttpResponse:
         """The reply is an execution's, with `exit_code`, `stdout` and `stderr`."""
@@ -123,7 +124,7 @@ class Git(Endpoint):
         return following.reply_when_final(execution)
 
 
-class Executions(Endpoint):
+class Executions(Endpoint, path=W + "/executions"):
     @route(
         executions.LIST,
         "List executions, newest first",
@@ -135,7 +136,7 @@ class Executions(Endpoint):
         return page_of_rows(call.request, call.query, rows, "-id", render_listed)
 
 
-class OneExecution(Endpoint):
+class OneExecution(Endpoint, path=EXECUTION):
     @route(executions.READ, "Show an execution", replies={200: ExecutionReply})
     def get(self, call: Call, execution: str) -> HttpResponse:
         found = executions.read(call.actor, call.workspace, execution)
@@ -147,7 +148,7 @@ class OneExecution(Endpoint):
         return HttpResponse(status=204)
 
 
-class Events(Endpoint):
+class Events(Endpoint, path=EXECUTION + "/events"):
     @route(
         executions.OUTPUT,
         "Follow an execution",
@@ -164,7 +165,7 @@ class Events(Endpoint):
         return following.event_stream(following.events(found, int(last)))
 
 
-class Output(Endpoint):
+class Output(Endpoint, path=EXECUTION + "/output"):
     @route(
         executions.OUTPUT,
         "Download all that was kept of one stream",
@@ -180,7 +181,7 @@ def download_output(execution: Execution, name: str) -> HttpResponseBase:
     return streams.download(output.read_stream(execution.output_path, name), name.encode())
 
 
-class KillExecution(Endpoint):
+class KillExecution(Endpoint, path=EXECUTION + "/kill"):
     @route(
         executions.KILL,
         "Kill an execution and all that it started",

@@ -25,7 +25,7 @@ class TeamReply(Fields):
     usage = Amounts()
 
 
-class OwnTeam(Endpoint):
+class OwnTeam(Endpoint, path="team"):
     @route(usage.READ, "Show the team's limits and usage", replies={200: TeamReply})
     def get(self, call: Call) -> HttpResponse:
         return JsonResponse(usage.read(call.actor))

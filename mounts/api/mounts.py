@@ -9,11 +9,12 @@ from mounts.api.sources import one_of
 from mounts.models import Mode, Mount
 from mounts.services import mounts
 from primitives import paths
-from workspaces.api.endpoint import Call, Endpoint, Error, route
+from workspaces.api.endpoint import Call, Endpoint, Error, W, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
 from workspaces.api.parsing import Fields, Query, StrictFields, Text, WorkspacePath
 from workspaces.api.workspaces import figures
 
+_MOUNT = W + "/mounts/(?P<mount>[0-9]{1,18})"
 _PATH_BYTES = 1024
 
 
@@ -80,7 +81,7 @@ def _changed(mount: Mount, status: int = 200) -> HttpResponse:
     return JsonResponse(shown, status=status)
 
 
-class Mounts(Endpoint):
+class Mounts(Endpoint, path=W + "/mounts"):
     @route(mounts.LIST, "List mounts", query=PageQuery, replies={200: page_of(MountReply)})
     def get(self, call: Call) -> HttpResponse:
         rows = mounts.list_mounts(call.actor, call.workspace)
@@ -92,7 +93,7 @@ class Mounts(Endpoint):
         return _changed(mounts.create(call.actor, call.workspace, **call.body), 201)
 
 
-class OneMount(Endpoint):
+class OneMount(Endpoint, path=_MOUNT):
     @route(mounts.READ, "Show a mount", replies={200: MountReply})
     def get(self, call: Call, mount: str) -> HttpResponse:
         return JsonResponse(_render(mounts.read(call.actor, call.workspace, int(mount))))
@@ -104,7 +105,7 @@ class OneMount(Endpoint):
         return HttpResponse(status=204)
 
 
-class Refresh(Endpoint):
+class Refresh(Endpoint, path=_MOUNT + "/refresh"):
     @route(mounts.REFRESH, "Load a mount again", replies={200: ChangedMountReply})
     def post(self, call: Call, mount: str) -> HttpResponse:
         """A read-write mount is written back first."""

@@ -49,7 +49,7 @@ def _render(actor: Actor, source: Source) -> dict[str, Any]:
     return MountSourceReply(vars(source) | hidden).data
 
 
-class Sources(Endpoint):
+class Sources(Endpoint, path="mount-sources"):
     @route(
         sources.LIST,
         "List mount sources",
@@ -71,7 +71,7 @@ class Sources(Endpoint):
         return JsonResponse(_render(call.actor, source), status=201)
 
 
-class OneSource(Endpoint):
+class OneSource(Endpoint, path="mount-sources/(?P<source>[^/]+)"):
     @route(sources.READ, "Show a mount source", replies={200: MountSourceReply})
     def get(self, call: Call, source: str) -> HttpResponse:
         return JsonResponse(_render(call.actor, sources.read(call.actor, source)))

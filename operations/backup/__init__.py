@@ -1,4 +1,4 @@
-"""The whole installation as one tar file. docs/backup.md describes it."""
+"""The whole installation as one tar file. docs/operations.md describes it."""
 
 MANIFEST = "manifest.json"
 FORMAT = 2

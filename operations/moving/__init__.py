@@ -1,1 +1,1 @@
-"""A single machine becoming the first node of a cluster. docs/operations.md has the steps."""
+"""A single machine becoming the first node of a cluster. docs/cluster.md has the steps."""

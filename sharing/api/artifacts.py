@@ -9,8 +9,10 @@ from sharing.addresses import origin
 from sharing.api import fields
 from sharing.models import Artifact, ArtifactToken
 from sharing.services import artifact_tokens, artifacts
-from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.endpoint import Call, Endpoint, W, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
+
+_ARTIFACT = W + "/artifacts/(?P<artifact>[^/]+)"
 
 
 def render_summary(artifact: Artifact, at: str) -> dict[str, Any]:
@@ -30,7 +32,7 @@ def render_token(token: ArtifactToken, secret: str) -> dict[str, Any]:
     return fields.NewArtifactTokenReply(vars(token) | {"token": secret}).data
 
 
-class Artifacts(Endpoint):
+class Artifacts(Endpoint, path=W + "/artifacts"):
     @route(
         artifacts.LIST,
         "List artifacts",
@@ -55,7 +57,7 @@ class Artifacts(Endpoint):
         return JsonResponse(render_new(artifact, *made, origin(call.request)), status=201)
 
 
-class OneArtifact(Endpoint):
+class OneArtifact(Endpoint, path=_ARTIFACT):
     @route(artifacts.READ, "Show an artifact", replies={200: fields.ArtifactReply})
     def get(self, call: Call, artifact: str) -> HttpResponse:
         found = artifacts.read(call.actor, call.workspace, artifact)
@@ -68,7 +70,7 @@ class OneArtifact(Endpoint):
         return HttpResponse(status=204)
 
 
-class Tokens(Endpoint):
+class Tokens(Endpoint, path=_ARTIFACT + "/tokens"):
     @route(
         artifact_tokens.LIST,
         "List an artifact's tokens",
@@ -91,7 +93,7 @@ class Tokens(Endpoint):
         return JsonResponse(render_token(*made), status=201)
 
 
-class OneToken(Endpoint):
+class OneToken(Endpoint, path=_ARTIFACT + "/tokens/(?P<token>[0-9]{1,18})"):
     @route(artifact_tokens.REVOKE, "Revoke an artifact's token", replies={204: None})
     def delete(self, call: Call, artifact: str, token: str) -> HttpResponse:
         artifact_tokens.revoke(call.actor, call.workspace, artifact, int(token))

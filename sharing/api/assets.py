@@ -9,7 +9,7 @@ from sharing.addresses import origin
 from sharing.api.fields import AssetReply, NewAsset
 from sharing.models import Asset
 from sharing.services import assets
-from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.endpoint import Call, Endpoint, W, route
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
 
 
@@ -17,7 +17,7 @@ def render_asset(asset: Asset, at: str) -> dict[str, Any]:
     return AssetReply(assets.described(asset, at)).data
 
 
-class Assets(Endpoint):
+class Assets(Endpoint, path=W + "/assets"):
     @route(assets.LIST, "List assets", query=PageQuery, replies={200: page_of(AssetReply)})
     def get(self, call: Call) -> HttpResponse:
         rows, at = assets.list_assets(call.actor, call.workspace), origin(call.request)
@@ -30,7 +30,7 @@ class Assets(Endpoint):
         return JsonResponse(render_asset(asset, origin(call.request)), status=201)
 
 
-class OneAsset(Endpoint):
+class OneAsset(Endpoint, path=W + "/assets/(?P<asset>[0-9a-f]{32})"):
     @route(assets.DELETE, "Withdraw an asset", replies={204: None})
     def delete(self, call: Call, asset: str) -> HttpResponse:
         assets.delete(call.actor, call.workspace, UUID(asset))

@@ -25,6 +25,8 @@ from workspaces.services import tokens
 
 Handler = Callable[..., HttpResponseBase]
 
+W = r"workspaces/(?P<workspace>[^/]+)"
+
 
 class Error(Fields):
     code = serializers.CharField()
@@ -78,9 +80,15 @@ class TeamRate(BaseThrottle):
 
 
 class Endpoint(APIView):
+    """A subclass in any module of an app's `api` is served at its `path`, below /api/v1/."""
+
+    pattern: str
     authentication_classes = [BearerToken]
     throttle_classes = [TeamRate]
     http_method_names = ["get", "head", "post", "put", "patch", "delete"]
+
+    def __init_subclass__(cls, path: str) -> None:
+        cls.pattern = rf"^api/v1/{path}\Z"  # The router has already dropped any trailing slash.
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         """Skips negotiation, because a route has one kind of reply whatever Accept says."""

@@ -63,7 +63,7 @@ class Verification(Fields):
     faults = serializers.ListField(child=serializers.CharField())
 
 
-class Events(Endpoint):
+class Events(Endpoint, path="audit"):
     @route(events.LIST, "List events", query=EventQuery, replies={200: page_of(EventReply)})
     def get(self, call: Call) -> HttpResponse:
         """The newest event comes first."""
@@ -72,7 +72,7 @@ class Events(Endpoint):
         return page_of_rows(call.request, paging, rows, "-seq", export.described)
 
 
-class Export(Endpoint):
+class Export(Endpoint, path="audit/export"):
     @route(
         events.EXPORT,
         "Download events",
@@ -86,7 +86,7 @@ class Export(Endpoint):
         return streams.download(pieces, f"audit.{kind}".encode(), export.CONTENT_TYPES[kind])
 
 
-class Verify(Endpoint):
+class Verify(Endpoint, path="audit/verify"):
     @route(events.VERIFY, "Verify the team's chain", replies={200: Verification})
     def get(self, call: Call) -> HttpResponse:
         report = events.verify(call.actor)

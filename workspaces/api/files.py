@@ -13,7 +13,7 @@ from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.api import streams
 from workspaces.api.asgi import streams_body
-from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.endpoint import Call, Endpoint, W, route
 from workspaces.api.entries import Conflict, Skipped, SourceQuery, WrittenReply, render_written
 from workspaces.api.errors import error_response
 from workspaces.api.parsing import Fields, Mode, Query, WorkspacePath
@@ -94,7 +94,7 @@ def _requested_range(request: HttpRequest, size: int, etag: str) -> range | None
     return range(min(int(first), size), min(int(last) + 1, size) if last else size)
 
 
-class File(Endpoint):
+class File(Endpoint, path=W + r"/files/(?P<path>[\s\S]+)"):
     @route(
         reading.READ,
         "Read a file",
@@ -178,7 +178,7 @@ class File(Endpoint):
         return JsonResponse(Deleted({"path": entry.path, "revision": revision.number}).data)
 
 
-class Archive(Endpoint):
+class Archive(Endpoint, path=W + "/archive"):
     @route(
         reading.EXPORT,
         "Download a tree as a tar file",

@@ -7,7 +7,7 @@ from django.http import HttpResponse, JsonResponse
 from rest_framework import serializers
 
 from primitives import paths
-from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.endpoint import Call, Endpoint, W, route
 from workspaces.api.entries import (
     EntryReply,
     SourceQuery,
@@ -132,13 +132,13 @@ class RevisionMade(Fields):
     revision = serializers.IntegerField()
 
 
-class Stat(Endpoint):
+class Stat(Endpoint, path=W + "/fs/stat"):
     @route(reading.STAT, "Describe one entry", query=StatQuery, replies={200: EntryReply})
     def get(self, call: Call) -> HttpResponse:
         return JsonResponse(render_entry(reading.stat(call.actor, _source(call), **call.query)))
 
 
-class Encoding(Endpoint):
+class Encoding(Endpoint, path=W + "/fs/encoding"):
     @route(
         reading.READ,
         "Tell a text file's encoding",
@@ -160,13 +160,13 @@ class Encoding(Endpoint):
         return JsonResponse(EncodingReply(fields).data)
 
 
-class List(Endpoint):
+class List(Endpoint, path=W + "/fs/list"):
     @route(reading.LIST, "List a directory", query=ListQuery, replies={200: page_of(EntryReply)})
     def get(self, call: Call) -> HttpResponse:
         return _page(call, reading.list_directory(call.actor, _source(call), **call.query))
 
 
-class Find(Endpoint):
+class Find(Endpoint, path=W + "/fs/find"):
     @route(
         reading.FIND, "Find entries by name", query=FindQuery, replies={200: page_of(EntryReply)}
     )
@@ -176,7 +176,7 @@ class Find(Endpoint):
         return _page(call, reading.find(call.actor, _source(call), **call.query))
 
 
-class Grep(Endpoint):
+class Grep(Endpoint, path=W + "/fs/grep"):
     @route(reading.GREP, "Search text files", query=GrepQuery, replies={200: page_of(MatchReply)})
     def get(self, call: Call) -> HttpResponse:
         render = partial(render_match, with_context=bool(call.query["context"]))
@@ -184,38 +184,38 @@ class Grep(Endpoint):
         return _page(call, found, render)
 
 
-class Mkdir(Endpoint):
+class Mkdir(Endpoint, path=W + "/fs/mkdir"):
     @route(writing.MKDIR, "Make a directory", body=NewDirectory, replies={200: WrittenReply})
     def post(self, call: Call) -> HttpResponse:
         return JsonResponse(render_written(writing.mkdir(call.actor, call.workspace, **call.body)))
 
 
-class Move(Endpoint):
+class Move(Endpoint, path=W + "/fs/move"):
     @route(writing.MOVE, "Move or rename", body=Transfer, replies={200: WrittenReply})
     def post(self, call: Call) -> HttpResponse:
         return JsonResponse(render_written(writing.move(call.actor, call.workspace, **call.body)))
 
 
-class Copy(Endpoint):
+class Copy(Endpoint, path=W + "/fs/copy"):
     @route(writing.COPY, "Copy a file or a tree", body=Transfer, replies={200: WrittenReply})
     def post(self, call: Call) -> HttpResponse:
         return JsonResponse(render_written(writing.copy(call.actor, call.workspace, **call.body)))
 
 
-class Symlink(Endpoint):
+class Symlink(Endpoint, path=W + "/fs/symlink"):
     @route(writing.SYMLINK, "Make a symbolic link", body=NewLink, replies={200: WrittenReply})
     def post(self, call: Call) -> HttpResponse:
         written = writing.symlink(call.actor, call.workspace, **call.body)
         return JsonResponse(render_written(written))
 
 
-class Chmod(Endpoint):
+class Chmod(Endpoint, path=W + "/fs/chmod"):
     @route(writing.CHMOD, "Set a mode", body=NewMode, replies={200: WrittenReply})
     def post(self, call: Call) -> HttpResponse:
         return JsonResponse(render_written(writing.chmod(call.actor, call.workspace, **call.body)))
 
 
-class Delete(Endpoint):
+class Delete(Endpoint, path=W + "/fs/delete"):
     @route(
         writing.DELETE,
         "Delete many paths in one revision",

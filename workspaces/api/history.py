@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from primitives import paths
 from workspaces.api import diffs
-from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.endpoint import Call, Endpoint, W, route
 from workspaces.api.entries import Changes, Conflict, moment
 from workspaces.api.paging import MOST_ROWS, PageQuery, page, page_of, position
 from workspaces.api.parsing import Fields, RevisionNumber, StrictFields, Text, WorkspacePath
@@ -62,7 +62,7 @@ def _render_revision(logged: history.LogEntry) -> dict[str, Any]:
     }
 
 
-class Revisions(Endpoint):
+class Revisions(Endpoint, path=W + "/revisions"):
     @route(
         history.LIST,
         "List revisions, newest first",
@@ -88,7 +88,7 @@ class SpanQuery(diffs.DiffQuery):
         }
 
 
-class Diff(Endpoint):
+class Diff(Endpoint, path=W + "/diff"):
     @route(history.DIFF, "Compare two revisions", query=SpanQuery, replies=diffs.DIFF_REPLIES)
     def get(self, call: Call) -> HttpResponseBase:
         asked = (call.query[name] for name in ("from", "to", "path"))
@@ -96,7 +96,7 @@ class Diff(Endpoint):
         return diffs.reply_with_diff(call, comparison, to=comparison.span[1])
 
 
-class Undo(Endpoint):
+class Undo(Endpoint, path=W + "/revisions/(?P<revision>[0-9]{1,18})/undo"):
     @route(
         history.UNDO,
         "Undo one revision",
@@ -130,7 +130,7 @@ class RestoreFields(RevisionOrSnapshot):
         return super().validate(fields)
 
 
-class Restore(Endpoint):
+class Restore(Endpoint, path=W + "/restore"):
     @route(
         history.RESTORE,
         "Put the tree, or one path, back as it was",
@@ -158,7 +158,7 @@ def _render_snapshot(snapshot: Snapshot) -> dict[str, Any]:
     return {"name": name, "revision": revision, "actor": actor, "created_at": moment(time_ns)}
 
 
-class Snapshots(Endpoint):
+class Snapshots(Endpoint, path=W + "/snapshots"):
     @route(snapshots.LIST, "List snapshots", query=PageQuery, replies={200: page_of(SnapshotReply)})
     def get(self, call: Call) -> HttpResponse:
         first, limit = call.query["cursor"].decode("latin-1"), min(call.query["limit"], MOST_ROWS)
@@ -173,7 +173,7 @@ class Snapshots(Endpoint):
         return JsonResponse(_render_snapshot(snapshot), status=201)
 
 
-class OneSnapshot(Endpoint):
+class OneSnapshot(Endpoint, path=W + "/snapshots/(?P<snapshot>[^/]+)"):
     @route(snapshots.DELETE, "Delete a snapshot", replies={204: None})
     def delete(self, call: Call, snapshot: str) -> HttpResponse:
         snapshots.delete(call.actor, call.workspace, snapshot)
@@ -193,7 +193,7 @@ class PurgeReply(Fields):
     copies = Copy(many=True, help_text="Other paths that have, or had, the same contents.")
 
 
-class Purge(Endpoint):
+class Purge(Endpoint, path=W + "/purge"):
     @route(
         retention.PURGE,
         "Remove a path from all history",

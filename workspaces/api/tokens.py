@@ -61,7 +61,7 @@ class RevokeQuery(Query):
     )
 
 
-class Tokens(Endpoint):
+class Tokens(Endpoint, path="tokens"):
     @route(tokens.LIST, "List tokens", query=PageQuery, replies={200: page_of(TokenReply)})
     def get(self, call: Call) -> HttpResponse:
         rows = tokens.list_tokens(call.actor)
@@ -76,7 +76,7 @@ class Tokens(Endpoint):
         return JsonResponse(TokenReply(token).data | {"token": secret}, status=201)
 
 
-class OneToken(Endpoint):
+class OneToken(Endpoint, path="tokens/(?P<token>[0-9]{1,18})"):
     @route(tokens.REVOKE, "Revoke a token", query=RevokeQuery, replies={204: None})
     def delete(self, call: Call, token: str) -> HttpResponse:
         """Its streams, commands and background jobs end within two seconds."""

@@ -11,7 +11,7 @@ from rest_framework import serializers
 from primitives import paths
 from workspaces import hooks
 from workspaces.access import Actor
-from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.endpoint import Call, Endpoint, W, route
 from workspaces.api.history import RevisionOrSnapshot
 from workspaces.api.paging import PageQuery, page_of, page_of_rows
 from workspaces.api.parsing import LONGEST_SECONDS, Environment, Fields, StrictFields, Text
@@ -20,12 +20,16 @@ from workspaces.services import forks, workspaces
 from workspaces.store.limits import ANY_DEPTH
 from workspaces.stores import figures_of
 
+_UUID = "-".join(f"[0-9a-f]{{{count}}}" for count in (8, 4, 4, 4, 12))
 _MOST_LABELS = 64
 
 
 def known_backend(name: str) -> str:
     found: str = settings.BACKEND_ALIASES.get(name, name)
-    if found not in settings.BACKENDS and found not in hooks.execution.backend_names():
+    if (
+        found not in settings.BACKEND_ALIASES.values()
+        and found not in hooks.execution.backend_names()
+    ):
         known = ", ".join(hooks.execution.backend_names())
         raise serializers.ValidationError(f"There is no backend {name[:100]!r}. Known: {known}.")
     return found
@@ -133,7 +137,7 @@ def render_workspace(actor: Actor, workspace: Workspace) -> dict[str, Any]:
     return WorkspaceReply(vars(workspace) | fields | figures(workspace)).data
 
 
-class Workspaces(Endpoint):
+class Workspaces(Endpoint, path="workspaces"):
     @route(
         workspaces.LIST, "List workspaces", query=PageQuery, replies={200: page_of(WorkspaceReply)}
     )
@@ -154,7 +158,7 @@ class Workspaces(Endpoint):
         return JsonResponse(render_workspace(call.actor, workspace), status=201)
 
 
-class OneWorkspace(Endpoint):
+class OneWorkspace(Endpoint, path=W):
     @route(workspaces.READ, "Show a workspace", replies={200: WorkspaceReply})
     def get(self, call: Call) -> HttpResponse:
         return JsonResponse(
@@ -184,7 +188,7 @@ class ForkFields(RevisionOrSnapshot):
     expires_in = ExpiresIn()
 
 
-class Fork(Endpoint):
+class Fork(Endpoint, path=W + "/fork"):
     @route(forks.FORK, "Fork a workspace", body=ForkFields, replies={201: WorkspaceReply})
     def post(self, call: Call) -> HttpResponse:
         """Its revision 1 is the chosen tree, by default the newest."""
@@ -199,7 +203,7 @@ class DeletedReply(Fields):
     erased_at = serializers.DateTimeField(help_text="It can be brought back until then.")
 
 
-class DeletedWorkspaces(Endpoint):
+class DeletedWorkspaces(Endpoint, path="deleted-workspaces"):
     @route(
         workspaces.LIST_DELETED,
         "List deleted workspaces",
@@ -215,7 +219,7 @@ class NewName(StrictFields):
     name = Text(validators=[validate_name], default=None, help_text="Default: its old one.")
 
 
-class Undelete(Endpoint):
+class Undelete(Endpoint, path=f"deleted-workspaces/(?P<deleted>{_UUID})/restore"):
     @route(
         workspaces.UNDELETE, "Bring a workspace back", body=NewName, replies={200: WorkspaceReply}
     )
