@@ -1,4 +1,4 @@
-"""The host's side of a call: finding its function, and distrusting its arguments."""
+"""Dispatches an isolate's calls on the host, and checks their untrusted arguments."""
 
 import inspect
 from collections.abc import Callable
@@ -8,7 +8,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Reply(NamedTuple):
-    """For a call that answers with bytes as well as JSON."""
+    """A call returns this to answer with bytes as well as JSON."""
 
     value: Any
     data: bytes

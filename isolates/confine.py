@@ -1,6 +1,6 @@
-"""What an isolate's process gives up before it sees any agent code.
+"""The limits and seccomp filters that an isolate takes on before it sees any agent code.
 
-The interpreters have no way out by design. This is for the day that one of them has a bug.
+The interpreters are designed to have no way out. These limits hold if one of them has a bug.
 """
 
 import errno
@@ -16,16 +16,16 @@ from computerd import linux
 _NOBODY = 65534
 _CLONE_THREAD = 0x10000
 
-# Memory, threads, time, and the descriptors that it already has. Nothing that takes a path.
-_SHELL_MAY = """
+# The shell may use memory, threads, time and its open descriptors, but no call that takes a path.
+_SHELL_ALLOWED = """
     brk clock_getres clock_gettime clock_nanosleep close epoll_create1 epoll_ctl epoll_pwait
     epoll_pwait2 epoll_wait eventfd2 exit exit_group fcntl fstat futex getpid getrandom getsockname
     gettid gettimeofday madvise membarrier mmap mprotect mremap munmap nanosleep poll ppoll pselect6
     read readv recvfrom recvmsg restart_syscall rseq rt_sigaction rt_sigprocmask rt_sigreturn
     sched_getaffinity sched_yield select sendmsg sendto set_robust_list sigaltstack write writev
 """
-# Deno must still start, so it is told what it may not do: reach out, or change a file.
-_DENO_MAY_NOT = """
+# Deno needs many calls to start, so it gets a denylist: it may not connect or change a file.
+_DENO_DENIED = """
     accept accept4 bind bpf chmod chown connect creat fchmodat fchownat fork io_uring_setup keyctl
     kill lchown link linkat listen mkdir mkdirat mknod mknodat mount openat2 perf_event_open
     pidfd_open process_vm_readv process_vm_writev ptrace rename renameat renameat2 rmdir setns
@@ -33,22 +33,16 @@ _DENO_MAY_NOT = """
 """
 
 
-def _seccomp() -> Any:
-    try:
-        import pyseccomp
-    except (ImportError, RuntimeError):
-        return None
-    return pyseccomp
-
-
 def has_filters() -> bool:
-    return _seccomp() is not None
+    return call_filter("shell") is not None
 
 
 @cache
 def call_filter(kind: str) -> Any:
-    """None where there is no libseccomp. Built once, before the forks."""
-    if (seccomp := _seccomp()) is None:
+    """Returns None where there is no libseccomp. The fork server builds each filter once."""
+    try:
+        import pyseccomp as seccomp
+    except (ImportError, RuntimeError):
         return None
     refuse = seccomp.ERRNO(errno.EPERM)
     rules = seccomp.SyscallFilter(refuse if kind == "shell" else seccomp.ALLOW)
@@ -60,12 +54,12 @@ def call_filter(kind: str) -> Any:
     # A filter cannot read the flags of clone3. ENOSYS makes libc fall back to clone.
     add(seccomp.ERRNO(errno.ENOSYS), "clone3")
     if kind == "shell":
-        for name in _SHELL_MAY.split():
+        for name in _SHELL_ALLOWED.split():
             add(seccomp.ALLOW, name)
         add(seccomp.ALLOW, "clone", seccomp.Arg(0, seccomp.MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
         rules.set_attr(seccomp.Attr.CTL_TSYNC, 1)
         return rules
-    for name in _DENO_MAY_NOT.split():
+    for name in _DENO_DENIED.split():
         add(refuse, name)
     add(refuse, "clone", seccomp.Arg(0, seccomp.MASKED_EQ, _CLONE_THREAD, 0))
     for flag in (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC):
@@ -89,7 +83,7 @@ def limit_process(data_bytes: int, *, as_nobody: bool = True) -> None:
             os.setgid(_NOBODY)
         with suppress(OSError):
             os.setuid(_NOBODY)
-    linux.die_with_parent()  # After the change of user, which would undo it.
+    linux.die_with_parent()  # This comes last, because a change of user would undo it.
 
 
 def limit_calls(kind: str) -> None:

@@ -18,16 +18,16 @@ from workspaces.store.literal_prefilter import sift
 from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node, new_directory
 from workspaces.store.tree import Entry
 
-PAGE = 2000  # Names in one reply.
-_SURVEYED = 20_000  # Names in one survey.
-OUTSIDE = "EOUTSIDE"  # Not the workspace's. What that means is up to the runtime.
+PAGE = 2000  # One reply holds at most this many names.
+_SURVEYED = 20_000  # One reply about several directories holds at most this many names.
+OUTSIDE = "EOUTSIDE"  # The path is outside the workspace. Each runtime reports that in its own way.
 HELD = "EHELD"  # The shell has yet to write what a block has printed for this file.
 _USUAL_PATH_BYTES = 256
 _SCRATCH = b"/tmp"
 
 
 class _Scratch(Draft):
-    """An empty tree that is never committed."""
+    """This tree backs /tmp. It starts empty and is never committed."""
 
     def __init__(self, store: Store) -> None:
         super().__init__(store.tree(), store.staging())
@@ -61,10 +61,10 @@ class Files:
         self._writable = writable
         self._written = 0
         self._moves = 0
-        self._held: dict[str, int] = {}  # The inode at each path.
+        self._held: dict[str, int] = {}  # This maps each held path to its inode.
 
     def _locate(self, path: str, follow: bool = True) -> tuple[Draft, bytes, Node | None]:
-        """The tree, the resolved path in it, and what is there."""
+        """Returns the tree, the resolved path in it, and the node there, if any."""
         whole = _raw(path)
         first, _, rest = whole.lstrip(b"/").partition(b"/")
         tree = self._mounts.get(b"/" + first)
@@ -72,12 +72,12 @@ class Files:
             raise _outside(whole)
         wants_directory = whole.endswith(b"/")
         try:
-            place = tree.resolve(rest, follow=follow or wants_directory)
+            found = tree.resolve(rest, follow=follow or wants_directory)
         except DeskhandError as error:
             raise _outside(whole) if error.code == "EACCES" else error from None
-        if wants_directory and place.node and not place.node.is_dir:
+        if wants_directory and found.node and not found.node.is_dir:
             raise path_error("ENOTDIR", rest)
-        return tree, place.path, place.node
+        return tree, found.path, found.node
 
     def _find(self, path: str, follow: bool = True) -> tuple[Draft, bytes, Node]:
         tree, resolved, node = self._locate(path, follow)
@@ -100,7 +100,7 @@ class Files:
         tree, _, node = self._find(path + "/")
         return tree, node
 
-    def _will_change(self, tree: Draft, size: int = 0) -> None:
+    def _check_change(self, tree: Draft, size: int = 0) -> None:
         if tree is self._draft and not self._writable:
             raise DeskhandError("EROFS", "This backend is read-only.")
         # An append after a copy or a read stores a part of the file again.
@@ -113,17 +113,17 @@ class Files:
         held = sum(len(tree.nodes) for tree in self._mounts.values())
         self._limits.check("changed_entries", held + self._moves + more)
 
-    def _new_file(self, path: str, size: int, follow: bool = True) -> tuple[Draft, bytes, bool]:
-        """Where a file is about to be written, and whether something is there already."""
+    def _check_write(self, path: str, size: int, follow: bool = True) -> tuple[Draft, bytes, bool]:
+        """Checks a coming write. Returns the tree, the resolved path and whether it exists."""
         tree, resolved, node = self._locate(path, follow)
         if path.endswith("/"):
             raise path_error("EISDIR", resolved)
         self._check_not_held(node)
-        self._will_change(tree, size)
+        self._check_change(tree, size)
         return tree, resolved, node is not None
 
     def changes(self) -> list[Change]:
-        """A few moves can give a tree very many new paths, or very long ones."""
+        """Lists the draft's changes within limits, since a few moves can make very many paths."""
         listed = 0
 
         def admit(directory: Change, names: list[bytes]) -> None:
@@ -136,7 +136,8 @@ class Files:
         return diff_layers(Layer(self._draft.base), self._draft, admit) if self._draft.nodes else []
 
     def has_plain_changes(self) -> bool:
-        """Linux hands set-id bits down or clears them, and an overlay may part hard links."""
+        """Returns whether a container would have made the same changes. Linux inherits or clears
+        set-id bits, and an overlay may split hard links."""
         nodes = self._draft.nodes.values()
         return not any(n.mode & 0o7000 or (n.links > 1 and not n.is_dir) for n in nodes)
 
@@ -144,7 +145,7 @@ class Files:
         return self._file(path)[1].size
 
     def read_whole(self, path: str) -> bytes:
-        """For the host's own use."""
+        """Reads a file for the host. Isolates cannot call this."""
         tree, node = self._file(path)
         self._limits.check("memory_bytes", node.size)
         return b"".join(tree.read(node))
@@ -170,15 +171,15 @@ class Files:
 
     @call
     def scan(self, path: str, after: str) -> list[list[str | int]]:
-        """A page of a directory in byte order. A full page means that there may be more."""
+        """Returns a page of a directory in byte order. After a full page there may be more."""
         tree, node = self._directory(path)
         children = tree.children(node.ino, _raw(after) + b"\0" if after else b"")
         return [[paths.text(n), *_describe(c)] for n, c in itertools.islice(children, PAGE)]
 
     @call
     def survey(self, top: str, directories: list[str], after: str) -> Reply:
-        """The inodes in many directories below `top`, by name, reached through no link. The
-        first starts after `after`. The value says whether the last was cut short."""
+        """Lists the inodes of many directories below `top`, following no link. The first listing
+        starts after `after`. The reply's value says whether the last one was cut short."""
         tree, root = self._directory(top)
         listings: list[dict[str, tuple[object, ...]]] = []
         room, start = _SURVEYED, _raw(after) + b"\0" if after else b""
@@ -191,19 +192,19 @@ class Files:
             start = b""
             if not (room := room - len(listings[-1])):
                 break
-        # Several times faster than JSON, and it is only ever the isolate that loads it.
+        # marshal is several times faster than JSON, and safe since only the isolate loads it.
         return Reply(not room, marshal.dumps(listings))
 
     @call
     def read(self, path: str, start: int) -> Reply:
-        """One piece, and the size of the whole file."""
+        """Returns the size of the whole file, and one piece of it."""
         tree, node = self._file(path)
         start = max(start, 0)
         return Reply(node.size, b"".join(tree.read(node, start, start + PIECE_BYTES)))
 
     @call
     def read_small(self, directory: str, names: list[str]) -> Reply:
-        """As many files as fit one piece, end to end, and their sizes. -1 is one left unread."""
+        """Returns the sizes and contents of as many files as fit one piece. -1 means unread."""
         tree, parent = self._directory(directory)
         pieces: list[bytes] = []
         sizes, room = [], PIECE_BYTES
@@ -221,8 +222,8 @@ class Files:
 
     @call
     def containing(self, top: str, after: str, ignore_case: bool, data: bytes) -> list[str]:
-        """A page of the files below a directory, in order, without small ones that lack `data`.
-        The last name says where to go on, and is empty at the end."""
+        """Returns a page of the files below `top`, in order, without small ones that lack `data`.
+        The last item is where the next page starts, and is empty on the last page."""
         tree, root = self._directory(top)
         walked = tree.walk(Entry(b"", root), _raw(after))
         page = list(itertools.islice(walked, PAGE + 1))
@@ -232,8 +233,8 @@ class Files:
 
     @call
     def write(self, path: str, mode: int, exclusive: bool, data: bytes) -> None:
-        """`mode` is for a file that is new."""
-        tree, resolved, exists = self._new_file(path, len(data), follow=not exclusive)
+        """`mode` applies only if the file is new."""
+        tree, resolved, exists = self._check_write(path, len(data), follow=not exclusive)
         if exists and exclusive:
             raise path_error("EEXIST", resolved)
         content = tree.staging.add((data,), resolved)
@@ -242,7 +243,7 @@ class Files:
     @call
     def replace(self, path: str, mode: int, data: bytes) -> None:
         """Puts a new file in the place of a file or a link, in one step."""
-        tree, resolved, exists = self._new_file(path, len(data), follow=False)
+        tree, resolved, exists = self._check_write(path, len(data), follow=False)
         content = tree.staging.add((data,), resolved)
         if exists:
             self.unlink(path)
@@ -250,7 +251,7 @@ class Files:
 
     @call
     def append(self, path: str, data: bytes) -> None:
-        tree, resolved, exists = self._new_file(path, len(data))
+        tree, resolved, exists = self._check_write(path, len(data))
         if data or not exists:
             tree.append(resolved, data)
         else:
@@ -261,21 +262,21 @@ class Files:
         tree, resolved, node = self._find(path)
         size = max(size, 0)
         tree.limits.check_file(size, resolved)
-        self._will_change(tree, size)
+        self._check_change(tree, size)
         gaps, piece = range(self._file(path)[1].size, size, PIECE_BYTES), bytes(PIECE_BYTES)
         zeros = (piece[: size - at] for at in gaps)
         tree.write(resolved, tree.staging.add(itertools.chain(tree.read(node, 0, size), zeros)))
 
     @call
     def copy(self, source: str, path: str, mode: int) -> None:
-        """Shares the content. `mode` is for a file that is new."""
+        """Shares the content within one tree. `mode` applies only if the file is new."""
         origin, node = self._file(source)
-        tree, resolved, exists = self._new_file(path, 0)
+        tree, resolved, exists = self._check_write(path, 0)
         if tree is origin:
             tree.seal_file(node)
             content = node.content
         else:
-            self._will_change(tree, node.size)
+            self._check_change(tree, node.size)
             content = tree.staging.add(origin.read(node), resolved)
         tree.write(resolved, content, mode=None if exists else mode)
 
@@ -284,7 +285,7 @@ class Files:
         tree, resolved, node = self._locate(path.rstrip("/"), follow=False)
         if node:
             raise path_error("EEXIST", resolved)
-        self._will_change(tree)
+        self._check_change(tree)
         tree.mkdir(resolved, mode=mode)
 
     @call
@@ -292,7 +293,7 @@ class Files:
         tree, resolved, node = self._find(path, follow=False)
         if node.is_dir:
             raise path_error("EISDIR", resolved)
-        self._will_change(tree)
+        self._check_change(tree)
         tree.remove(resolved)
 
     @call
@@ -302,7 +303,7 @@ class Files:
             raise path_error("ENOTDIR", resolved)
         if paths.split(_raw(path.rstrip("/")))[1] in (b".", b".."):
             raise DeskhandError("EINVAL", "A path that ends in a dot cannot be removed.")
-        self._will_change(tree)
+        self._check_change(tree)
         below, todo = 0, [node.ino] * recursive
         while todo:
             for _, child in tree.children(todo.pop()):
@@ -319,12 +320,12 @@ class Files:
         if tree is not origin:
             raise DeskhandError("EXDEV", "The two paths are on different file systems.")
         self._moves += 1
-        self._will_change(tree)
+        self._check_change(tree)
         tree.move(old, new)
 
     @call
     def symlink(self, target: str, path: str) -> None:
-        tree, resolved, _ = self._new_file(path, 0, follow=False)
+        tree, resolved, _ = self._check_write(path, 0, follow=False)
         if tree is not self._draft and target.startswith("/"):
             raise _outside(_raw(path))  # Its tree would take /workspace for its own root.
         tree.symlink(resolved, _raw(target))
@@ -332,7 +333,7 @@ class Files:
     @call
     def link(self, source: str, path: str) -> None:
         origin, old, _ = self._find(source, follow=False)
-        tree, new, _ = self._new_file(path, 0, follow=False)
+        tree, new, _ = self._check_write(path, 0, follow=False)
         if tree is not origin:
             raise DeskhandError("EXDEV", "The two paths are on different file systems.")
         self._moves += 1
@@ -354,13 +355,13 @@ class Files:
     @call
     def chmod(self, path: str, mode: int) -> None:
         tree, resolved, _ = self._find(path)
-        self._will_change(tree)
+        self._check_change(tree)
         tree.chmod(resolved, mode)
 
     @call
     def utime(self, path: str, mtime_ns: int, follow: bool) -> None:
         tree, resolved, _ = self._find(path, follow)
-        self._will_change(tree)
+        self._check_change(tree)
         tree.set_mtime(resolved, mtime_ns, follow=False)
 
 
@@ -369,8 +370,7 @@ def opened(
     store: Store, limits: Limits, *, writable: bool, scratch: bool = False
 ) -> Iterator[tuple[Draft, Files]]:
     """With `scratch`, there is also a /tmp that starts empty and is thrown away."""
-    with ExitStack() as stack:
-        draft = stack.enter_context(store.draft())
+    with store.draft() as draft, ExitStack() as stack:
         private = _Scratch(store) if scratch else None
         if private:
             stack.enter_context(closing(private.staging))

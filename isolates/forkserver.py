@@ -1,7 +1,8 @@
 """The process that forks isolates, kills them and reaps them.
 
-It has one thread and holds no secret, so a fork of it is cheap and starts clean. It ends, and
-takes its children along, when the worker's end of its socket closes.
+The worker has threads and secrets. This process has neither, and has already imported the shell, so
+a fork of it is cheap and starts clean. It kills its children and exits when the worker's end of its
+socket closes.
 """
 
 import gc
@@ -15,12 +16,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-MESSAGE = struct.Struct("!cq")  # What to do, and a memory limit or a process id.
+MESSAGE = struct.Struct("!cq")  # It holds the request, and a memory limit or a process id.
 KILL = b"k"
 KINDS = {"shell": b"s", "javascript": b"j"}
 
 
-def _become(main: Callable[[int], None], memory_bytes: int, link: int, errors: int) -> NoReturn:
+def _run_child(main: Callable[[int], None], memory_bytes: int, link: int, errors: int) -> NoReturn:
     try:
         for number, fd in enumerate((link, link, errors)):
             os.dup2(fd, number)
@@ -33,6 +34,7 @@ def _become(main: Callable[[int], None], memory_bytes: int, link: int, errors: i
 
 
 def serve(control: socket.socket) -> None:
+    # The worker imports this module for its constants, and should not load the interpreters.
     import isolates.git.main  # noqa: F401  A confined child can import nothing.
     from isolates import confine
     from isolates.javascript import launch
@@ -41,32 +43,32 @@ def serve(control: socket.socket) -> None:
     mains = {KINDS["shell"]: child.main, KINDS["javascript"]: launch.main}
     for kind in KINDS:
         confine.call_filter(kind)
-    with suppress(FileNotFoundError):  # Then each child says so.
+    with suppress(FileNotFoundError):  # Without Deno, each child reports the error.
         launch.program()
     os.environ.clear()
     os.chdir("/")
-    gc.freeze()  # Or each child's first collection would copy every page.
+    gc.freeze()  # Otherwise each child's first collection would copy every page.
     children: set[int] = set()
     dying: set[int] = set()
     while True:
         message, fds, _, _ = socket.recv_fds(control, MESSAGE.size, 2)
         if not message:
             break
-        order, number = MESSAGE.unpack(message)
+        request, number = MESSAGE.unpack(message)
         # Only the killed are reaped, so an id that the worker holds is never another process's.
         dying = {pid for pid in dying if not os.waitpid(pid, os.WNOHANG)[0]}
-        if order != KILL:
+        if request != KILL:
             try:
                 pid = os.fork()
-            except OSError as error:  # Those that already run must not suffer for it.
+            except OSError as error:  # A failed fork must not end the isolates that are running.
                 pid = -(error.errno or 1)
             if not pid:
                 control.detach()
-                _become(mains[order], number, *fds)
+                _run_child(mains[request], number, *fds)
             children |= {pid} if pid > 0 else set()
             for fd in fds:
                 os.close(fd)
-            control.sendall(MESSAGE.pack(order, pid))
+            control.sendall(MESSAGE.pack(request, pid))
         elif number in children:
             os.kill(number, signal.SIGKILL)
             children.remove(number)

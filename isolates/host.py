@@ -1,4 +1,4 @@
-"""Sees one isolate through: answers its calls, watches its time and memory, and ends it."""
+"""Supervises one isolate: answers its calls, watches its time and memory, and ends it."""
 
 import re
 import threading
@@ -18,7 +18,8 @@ from primitives.errors import DeskhandError
 _WATCH_SECONDS = 0.025
 _HEADER_BYTES = 1 << 19
 _OUT_OF_MEMORY = re.compile("out of memory|memory allocation|MemoryError|OOM|bad_alloc", re.I)
-_REPORTABLE = ("ENOTSUP", "E2BIG", "EINVAL")  # Agent code must not pose as the server's trouble.
+# Agent code may report only these codes, so that it cannot fake a failure of the server.
+_REPORTABLE_CODES = ("ENOTSUP", "E2BIG", "EINVAL")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Ending:
     status: str
     exit_code: int | None
     error: DeskhandError | None = None
-    value: bytes = b""  # JSON, as the isolate sent it.
+    value: bytes = b""  # This is JSON, as the isolate sent it.
 
     @classmethod
     def failure(cls, error: DeskhandError, exit_code: int = 1) -> "Ending":
@@ -36,7 +37,7 @@ class Ending:
 CANCELLED = Ending("cancelled", 130)
 TIMED_OUT = Ending("timed_out", 124)
 
-# By process id, so that the worker can end the largest when the host is short of memory.
+# The worker looks runs up by process id, to end the largest when the host is short of memory.
 running: dict[int, "Run"] = {}
 
 
@@ -48,31 +49,31 @@ class Run:
         write: Callable[[int, bytes], None],
         parent: "Run | None" = None,
     ) -> None:
-        """With a `parent`, it uses that one's draft, and ends when that does."""
+        """A run with a `parent` uses the parent's draft, and ends when the parent does."""
         self._parent = parent
         self._isolate = isolate
         self._limits = limits
         self._write = write
         self._ending: Ending | None = None
-        self._over = threading.Event()
+        self._has_ended = threading.Event()
         self._lock = threading.Lock()
-        self._turn = threading.Lock()  # Whose turn it is with the draft.
+        self._draft_lock = threading.Lock()  # One thread at a time uses the draft.
         self._output_bytes = {1: 0, 2: 0}
 
     @property
     def is_cut(self) -> bool:
-        """Whether it was stopped while it still had a great deal to print."""
+        """It is true if an error stopped the run after it had printed all that bashkit keeps."""
         return (
             bool(self._ending and self._ending.error)
             and max(self._output_bytes.values()) >= SHELL_OUTPUT_BYTES
         )
 
     def end(self, ending: Ending, *, has_stopped: bool = False) -> None:
-        """From any thread. The first to say so decides how it ended."""
+        """Any thread may call this. The first call decides how the run ended."""
         with self._lock:
             if self._ending is None:
                 self._ending = ending
-                self._over.set()
+                self._has_ended.set()
                 if not has_stopped:
                     self._isolate.kill()
 
@@ -89,18 +90,23 @@ class Run:
         except LimitError as error:
             self.end(Ending.failure(error))
         except OSError:
-            self.end(self._crash())
+            if _OUT_OF_MEMORY.search(self._isolate.crash_output()):
+                self.end(self._out_of_memory())
+            else:
+                self.end(
+                    Ending("failed", None, DeskhandError("EIO", "The isolate's process died."))
+                )
         finally:
             running.pop(self._isolate.pid, None)
             self.end(CANCELLED)
-        with self._turn:
+        with self._draft_lock:
             assert self._ending
             return self._ending
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """For another thread that uses the draft. Refused once the execution has ended."""
-        with self._turn:
+        """Lets another thread use the draft. Raises EEXPIRED once the execution has ended."""
+        with self._draft_lock:
             if self._ending:
                 raise DeskhandError("EEXPIRED", "The execution has ended.")
             yield
@@ -116,7 +122,7 @@ class Run:
             if counts_calls and message.get("call") not in ("poll", "http_poll"):
                 self._limits.check("host_calls", count := count + 1)
             try:
-                with self._parent.turn() if self._parent else self._turn:
+                with self._parent.turn() if self._parent else self._draft_lock:
                     reply = calls.dispatch(message, data)
             except LimitError:
                 raise
@@ -127,23 +133,20 @@ class Run:
                 link.sendall(frames.encode({"value": value}, data))
 
     def _watch(self, deadline: float) -> None:
-        while not self._over.wait(min(_WATCH_SECONDS, deadline - time.monotonic())):
+        """The host enforces time and memory, because bashkit's own limits are soft and V8's heap
+        limit misses ArrayBuffers."""
+        while not self._has_ended.wait(min(_WATCH_SECONDS, deadline - time.monotonic())):
             if time.monotonic() >= deadline:
                 self.end(TIMED_OUT)
-            if self._parent and self._parent._over.is_set():
+            if self._parent and self._parent._has_ended.is_set():
                 self.end(CANCELLED)
-            # The kernel's limit is looser, since it counts what is reserved and never used.
+            # RLIMIT_DATA is only the backstop, since it also counts memory that is never used.
             with suppress(psutil.Error):
                 if psutil.Process(self._isolate.pid).memory_info().rss > self._limits.memory_bytes:
                     self.end(self._out_of_memory())
 
     def _out_of_memory(self) -> Ending:
         return Ending.failure(self._limits.refusal("memory_bytes"))
-
-    def _crash(self) -> Ending:
-        if _OUT_OF_MEMORY.search(self._isolate.last_words()):
-            return self._out_of_memory()
-        return Ending("failed", None, DeskhandError("EIO", "The isolate's process died."))
 
     @call
     def output(self, stream: int, data: bytes) -> None:
@@ -160,12 +163,9 @@ class Run:
             self.end(self._out_of_memory())
         elif code == "value_bytes" or len(data) > self._limits.value_bytes:
             raise self._limits.refusal("value_bytes")
-        elif code in _REPORTABLE:
-            self.end(Ending.failure(DeskhandError(code, _plain(message)), exit_code or 1))
+        elif code in _REPORTABLE_CODES:
+            message = message[:1000].encode(errors="replace").decode().replace("\0", "")
+            self.end(Ending.failure(DeskhandError(code, message), exit_code or 1))
         else:
             status = "failed" if exit_code else "completed"
             self.end(Ending(status, exit_code, value=data), has_stopped=True)
-
-
-def _plain(message: str) -> str:
-    return message[:1000].encode(errors="replace").decode().replace("\0", "")

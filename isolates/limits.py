@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from primitives.errors import DeskhandError
 
 MIB = 1 << 20
-PIECE_BYTES = MIB  # The most that one call reads or writes.
+PIECE_BYTES = MIB  # One call reads or writes at most this much.
 SHELL_OUTPUT_BYTES = 10 * MIB  # bashkit silently drops what it prints or holds beyond this.
 
 
@@ -20,7 +20,7 @@ class Limits:
     module_bytes: int = 32 * MIB
     host_calls: int = 200_000
     output_bytes: int = 64 * MIB
-    has_own_memory: bool = False  # Its backend sets that, and not the setting.
+    has_own_memory: bool = False  # The backend sets `memory_bytes`, in place of the setting.
 
     def refusal(self, name: str) -> DeskhandError:
         code, template = _REFUSALS[name]
@@ -36,7 +36,7 @@ class Limits:
 
 
 class LimitError(DeskhandError):
-    """Ends the execution: code that could catch it could also go on spending."""
+    """This error ends the execution, since code that could catch it could go on spending."""
 
 
 _REFUSALS = {

@@ -1,6 +1,7 @@
-"""An isolate's HTTP requests, which go to the gateway as whole URLs.
+"""An isolate's HTTP requests, which the worker sends to the gateway as whole URLs.
 
-No call waits for long, so requests overlap, and a kill or a timeout needs no thread to be stopped.
+The isolate then needs neither sockets nor TLS, and gets the verdicts that a container gets. No call
+waits for long, so requests overlap, and a kill or a timeout needs no thread to be stopped.
 """
 
 import itertools
@@ -17,9 +18,9 @@ from isolates.calls import Reply, call
 from isolates.limits import PIECE_BYTES
 from primitives.errors import DeskhandError
 
-MOST_AT_ONCE = 64
-_MOST_IDLE = 8
-_LONGEST_WAIT_MS = 25
+MAX_CONCURRENT = 64
+_MAX_IDLE = 8
+_MAX_WAIT_MS = 25
 _HEAD_BYTES = 1 << 18
 _PRINTABLE = "".join(map(chr, range(33, 127)))
 
@@ -32,36 +33,36 @@ class _Request:
         self.peer, self.is_reused = peer, is_reused
         self.http = h11.Connection(h11.CLIENT, _HEAD_BYTES)
         self.unsent = memoryview(self.http.send(self.head))
-        self.owed = self.length
-        self.give(b"")
+        self.body_left = self.length
+        self.add_body(b"")
 
-    def give(self, data: bytes) -> None:
-        self.owed -= len(data)
+    def add_body(self, data: bytes) -> None:
+        self.body_left -= len(data)
         if data:
             self.unsent = memoryview(self.http.send(h11.Data(data=data)))
-        if not self.owed:
+        if not self.body_left:
             self.http.send(h11.EndOfMessage())
 
     def advance(self, wait_ms: int) -> Reply:
-        """`wants` asks for the next piece of the body."""
+        """Sends and receives what it can. In the reply, `wants` asks for more of the body."""
         poller = select.poll()
         poller.register(self.peer, select.POLLIN | (select.POLLOUT if self.unsent else 0))
-        poller.poll(0 if self.owed and not self.unsent else wait_ms)
+        poller.poll(0 if self.body_left and not self.unsent else wait_ms)
         try:
             while self.unsent:
                 self.unsent = self.unsent[self.peer.send(self.unsent) :]
         except BlockingIOError:
             pass
-        except OSError:  # The reply says why.
-            self.unsent, self.owed = memoryview(b""), 0
-        news: dict[str, Any] = {"wants": bool(self.owed and not self.unsent)}
+        except OSError:  # The gateway has stopped reading, and its reply says why.
+            self.unsent, self.body_left = memoryview(b""), 0
+        update: dict[str, Any] = {"wants": bool(self.body_left and not self.unsent)}
         body = bytearray()
         with suppress(BlockingIOError):
-            while "done" not in news:
+            while "done" not in update:
                 try:
                     event = self.http.next_event()
                 except h11.RemoteProtocolError:
-                    if body or "head" in news:  # What did arrive comes first. h11 raises again.
+                    if body or "head" in update:  # Deliver what did arrive. h11 will raise again.
                         break
                     raise
                 if event is h11.NEED_DATA:
@@ -70,12 +71,12 @@ class _Request:
                     self.http.receive_data(self._receive())
                     self.is_reused &= self.http.trailing_data[0] == b""
                 elif isinstance(event, h11.Response):
-                    news["head"] = _described(event)
+                    update["head"] = _head_as_json(event)
                 elif isinstance(event, h11.Data):
                     body += event.data
                 elif not isinstance(event, h11.InformationalResponse):
-                    news["done"] = True
-        return Reply(news, bytes(body))
+                    update["done"] = True
+        return Reply(update, bytes(body))
 
     def _receive(self) -> bytes:
         try:
@@ -84,19 +85,19 @@ class _Request:
             return b""
 
 
-def _described(head: h11.Response) -> dict[str, Any]:
+def _head_as_json(head: h11.Response) -> dict[str, Any]:
     headers = [[part.decode("latin-1") for part in pair] for pair in head.headers.raw_items()]
     return {"status": head.status_code, "reason": head.reason.decode("latin-1"), "headers": headers}
 
 
 class Network:
     def __init__(
-        self, hand_over: Callable[[socket.socket], object], push_refusal: str = ""
+        self, to_gateway: Callable[[socket.socket], object], push_refusal: str = ""
     ) -> None:
-        """`hand_over` gives the gateway the far end of a new connection. `push_refusal` says why
+        """`to_gateway` gives the gateway the far end of a new connection. `push_refusal` says why
         git may not push, if it may not."""
         self._push_refusal = push_refusal
-        self._hand_over = hand_over
+        self._to_gateway = to_gateway
         self._numbers = itertools.count(1)
         self._open: dict[int, _Request] = {}
         self._idle: list[_Request] = []
@@ -108,7 +109,7 @@ class Network:
     def _connect(self) -> socket.socket:
         ours, theirs = socket.socketpair()
         with theirs:
-            self._hand_over(theirs)
+            self._to_gateway(theirs)
         ours.setblocking(False)
         return ours
 
@@ -125,8 +126,8 @@ class Network:
     @call
     def http_begin(self, method: str, url: str, headers: list[str], length: int) -> int:
         """`headers` alternates names and values, in Latin-1. `length` is -1 without a body."""
-        if len(self._open) >= MOST_AT_ONCE:
-            raise DeskhandError("EMFILE", f"At most {MOST_AT_ONCE} requests may be open at once.")
+        if len(self._open) >= MAX_CONCURRENT:
+            raise DeskhandError("EMFILE", f"At most {MAX_CONCURRENT} requests may be open at once.")
         try:
             head = _head(method, url, headers, length)
         except (h11.LocalProtocolError, ValueError) as error:
@@ -143,14 +144,14 @@ class Network:
 
     @call
     def http_poll(self, number: int, wait_ms: int, data: bytes) -> Reply:
-        """Sends `data`, if the last reply wanted some, and gives what has arrived."""
+        """Sends `data`, if the last reply asked for some, and returns what has arrived."""
         request = self._find(number)
         if data:
-            if request.unsent or len(data) > request.owed:
+            if request.unsent or len(data) > request.body_left:
                 raise ConnectionError("a body that was not asked for")
-            request.give(data)
+            request.add_body(data)
         try:
-            return request.advance(min(max(wait_ms, 0), _LONGEST_WAIT_MS))
+            return request.advance(min(max(wait_ms, 0), _MAX_WAIT_MS))
         except h11.RemoteProtocolError:
             request.peer.close()
             if not request.is_reused:
@@ -166,7 +167,7 @@ class Network:
             self._idle.append(request)
         else:
             request.peer.close()
-        if len(self._idle) > _MOST_IDLE:
+        if len(self._idle) > _MAX_IDLE:
             self._idle.pop(0).peer.close()
 
 

@@ -15,38 +15,30 @@ from isolates.javascript import launch
 from primitives import frames
 from primitives.errors import DeskhandError
 
-_MOST_SORTS = 6  # Of spares. The ones that were used longest ago make room.
+_MAX_SPARE_SETS = 6  # Spares are kept for this many recent pairs of kind and memory limit.
 _START_SECONDS = 60
 _REFILL_PAUSE_SECONDS = 0.005
 
 
 def python_environment() -> dict[str, str]:
-    """All that a Python which reads untrusted input may know of the server's."""
+    """Returns the only variables of the server's that a Python on untrusted input may see."""
     names = ("PYTHONPATH", "LD_LIBRARY_PATH")
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
-class _Nursery:
+class _ForkServer:
     def __init__(self) -> None:
         self._control, theirs = socket.socketpair()
         self._control.settimeout(_START_SECONDS)
         self._lock = threading.Lock()
-        environment = python_environment()
+        module = ["-m", "isolates.forkserver", str(theirs.fileno())]
         with theirs:
             self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-X",
-                    "utf8",
-                    "-m",
-                    "isolates.forkserver",
-                    str(theirs.fileno()),
-                ],
+                [sys.executable, "-P", "-X", "utf8", *module],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=environment | {"TZ": "UTC0"},
+                env=python_environment() | {"TZ": "UTC0"},
                 start_new_session=True,  # Ctrl-C is for the server, which ends executions itself.
             )
 
@@ -59,7 +51,7 @@ class _Nursery:
                 # A late answer would be taken for the next one's.
                 self.process.kill()
                 self.process.wait()
-                raise ConnectionError("the nursery is gone") from error
+                raise ConnectionError("the fork server is gone") from error
         if pid < 0:
             raise OSError(-pid, os.strerror(-pid))
         return pid
@@ -77,23 +69,23 @@ class _Nursery:
 
 
 class Isolate:
-    """The worker's handle on one process."""
+    """The worker holds one of these for each isolate's process."""
 
-    def __init__(self, nursery: _Nursery, kind: str, memory_bytes: int) -> None:
-        self._nursery = nursery
+    def __init__(self, fork_server: _ForkServer, kind: str, memory_bytes: int) -> None:
+        self._fork_server = fork_server
         self._is_killed = False
         self.link, link = socket.socketpair()
         self._errors, errors = socket.socketpair()
         with link, errors:
             try:
-                self.pid = nursery.fork(kind, memory_bytes, [link.fileno(), errors.fileno()])
+                self.pid = fork_server.fork(kind, memory_bytes, [link.fileno(), errors.fileno()])
             except OSError:
                 self.link.close()
                 self._errors.close()
                 raise
         if kind == "javascript":
             with suppress(OSError):  # `wait_until_ready` finds out why.
-                self.link.sendall(launch.greeting())
+                self.link.sendall(launch.runtime_frame())
 
     def wait_until_ready(self) -> None:
         self.link.settimeout(_START_SECONDS)
@@ -103,18 +95,18 @@ class Isolate:
             self.link.recv(1, socket.MSG_DONTWAIT)
             raise ConnectionError("it died while it waited")
 
-    def last_words(self) -> str:
-        """What the runtime itself wrote, which is only ever about a crash."""
+    def crash_output(self) -> str:
+        """Returns the runtime's own stderr, to which it writes only when it crashes."""
         try:
             return self._errors.recv(1 << 16, socket.MSG_DONTWAIT).decode(errors="replace")
         except OSError:
             return ""
 
     def kill(self) -> None:
-        """From any thread. Nothing that it sends is heard after this."""
+        """Any thread may call this. Nothing that the isolate sends afterwards is read."""
         if not self._is_killed:
             self._is_killed = True
-            self._nursery.kill(self.pid)
+            self._fork_server.kill(self.pid)
             with suppress(OSError):
                 self.link.shutdown(socket.SHUT_RDWR)
 
@@ -126,26 +118,26 @@ class Isolate:
 
 class Pool:
     def __init__(self, spares: int) -> None:
-        self._most = spares
-        # By kind and memory limit, since V8 learns its heap size when it starts.
+        self._spare_count = spares
+        # The key is the kind and the memory limit, since V8's heap size is fixed at its start.
         self._spares: defaultdict[tuple[str, int], deque[Isolate]] = defaultdict(deque)
         self._used: list[Isolate] = []
-        self._nursery: _Nursery | None = None
+        self._fork_server: _ForkServer | None = None
         self._lock = threading.RLock()
 
     def _start(self, kind: str, memory_bytes: int) -> Isolate:
         with self._lock:
-            self._nursery = self._nursery or _Nursery()
+            self._fork_server = self._fork_server or _ForkServer()
             try:
-                return Isolate(self._nursery, kind, memory_bytes)
+                return Isolate(self._fork_server, kind, memory_bytes)
             except OSError:
-                if self._nursery.process.poll() is not None:
+                if self._fork_server.process.poll() is not None:
                     self.close()
                 raise
 
     def take(self, kind: str, memory_bytes: int) -> Isolate:
-        said = ""
-        for _ in range(self._most + 3):  # Every spare may be dead, and the nursery too.
+        reason = ""
+        for _ in range(self._spare_count + 3):  # Every spare may be dead, and the fork server too.
             isolate = None
             try:
                 with self._lock:
@@ -153,31 +145,30 @@ class Pool:
                     isolate = spares.popleft() if spares else self._start(kind, memory_bytes)
                 isolate.wait_until_ready()
             except OSError as error:
-                said = (
-                    isolate.last_words().strip().rpartition("\n")[2][:300] if isolate else ""
-                ) or str(error)
+                reason = str(error)
                 if isolate:
+                    reason = isolate.crash_output().strip().rpartition("\n")[2][:300] or reason
                     isolate.close()
             else:
                 return isolate
-        raise DeskhandError("EUNAVAILABLE", f"The {kind} isolate did not start: {said}")
+        raise DeskhandError("EUNAVAILABLE", f"The {kind} isolate did not start: {reason}")
 
     def retire(self, isolate: Isolate) -> None:
-        """Nobody listens to it any more. The next `refill` ends it."""
+        """Takes an isolate that nobody reads any more. The next `refill` kills it."""
         self._used.append(isolate)
 
     def refill(self, kind: str, memory_bytes: int) -> None:
-        """Ending one and starting one each take a core, so they wait for the answer to go out."""
+        """Replaces used isolates. That takes a core, so it first lets the reply go out."""
         time.sleep(_REFILL_PAUSE_SECONDS)
         with self._lock:
             while self._used:
                 self._used.pop().close()
         with self._lock, suppress(OSError):  # The next `take` says what is wrong.
             self._spares[kind, memory_bytes] = self._spares.pop((kind, memory_bytes), deque())
-            for unused in list(self._spares)[:-_MOST_SORTS]:
+            for unused in list(self._spares)[:-_MAX_SPARE_SETS]:
                 for isolate in self._spares.pop(unused):
                     isolate.close()
-            while len(self._spares[kind, memory_bytes]) < self._most:
+            while len(self._spares[kind, memory_bytes]) < self._spare_count:
                 self._spares[kind, memory_bytes].append(self._start(kind, memory_bytes))
 
     def close(self) -> None:
@@ -185,6 +176,6 @@ class Pool:
             for spares in self._spares.values():
                 while spares:
                     spares.pop().close()
-            if self._nursery:
-                self._nursery.close()
-            self._nursery = None
+            if self._fork_server:
+                self._fork_server.close()
+            self._fork_server = None

@@ -9,7 +9,7 @@ from stat import S_IXOTH
 import deno
 
 from isolates import confine
-from isolates.javascript.modules import OF_THE_HOST, PURE
+from isolates.javascript.modules import HOST_MODULES, PURE
 from isolates.limits import MIB
 from primitives import frames
 
@@ -27,23 +27,24 @@ _ENVIRONMENT = {
 
 
 @cache
-def greeting() -> bytes:
-    """The first frame: the runtime's modules. Deno itself may read no file."""
+def runtime_frame() -> bytes:
+    """Returns the first frame, which holds the runtime's modules, since Deno may read no file."""
     sources = {path.name: path.read_text() for path in _RUNTIME.glob("*.js")}
-    lists = f"export const PURE = new Set({PURE}), OF_THE_HOST = new Set({OF_THE_HOST});"
+    lists = f"export const PURE = new Set({PURE}), HOST_MODULES = new Set({HOST_MODULES});"
     return frames.encode(sources | {"built-in.js": lists})
 
 
 @cache
 def program() -> tuple[str, str]:
-    """The binary, and a main module that is never agent code: its imports skip the permissions."""
+    """Returns Deno's binary and its main module. Agent code is never the main module, because that
+    module's static imports read host files despite the permissions."""
     boot = base64.b64encode((_RUNTIME / "boot.js").read_bytes()).decode()
     return deno.find_deno_bin(), f"data:text/javascript;base64,{boot}"
 
 
 def main(memory_bytes: int) -> None:
     path, boot = program()
-    # Opened first: the user that it becomes may not be allowed into the installation.
+    # The binary is opened first, since the user nobody may be unable to reach the installation.
     binary = os.open(path, os.O_RDONLY) if os.execve in os.supports_fd else path
     heap = f"--v8-flags=--max-old-space-size={max(memory_bytes // MIB * 3 // 4, 16)}"
     confine.limit_process(

@@ -9,19 +9,20 @@ from isolates.files import Files
 from isolates.limits import Limits
 from primitives.errors import DeskhandError
 
-# Node's modules that only compute, those that the runtime makes afresh, and those that it lacks.
+# Node's modules are of three kinds: those that only compute, those that would reach the host and
+# are refused, and the four that the runtime replaces.
 PURE = """
     assert assert/strict async_hooks buffer crypto events path path/posix querystring readline
     readline/promises stream stream/consumers stream/promises stream/web string_decoder timers
     timers/promises url util util/types zlib
 """.split()
-OF_THE_HOST = """
+HOST_MODULES = """
     child_process cluster dgram dns http http2 https inspector module net os perf_hooks repl tls
     tty v8 vm wasi worker_threads
 """.split()
-BUILT_IN = {*PURE, "fs", "fs/promises", "process", "console", *OF_THE_HOST}
+BUILT_IN = {*PURE, "fs", "fs/promises", "process", "console", *HOST_MODULES}
 
-_MARKS = ((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"), (b"", "utf-8-sig"))
+_BOMS = ((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"), (b"", "utf-8-sig"))
 
 
 class Modules:
@@ -39,7 +40,7 @@ class Modules:
     def file_module(self, path: str) -> Reply:
         self._admit(self._files.size_of(path))
         data = self._files.read_whole(path)
-        encoding = next(name for mark, name in _MARKS if data.startswith(mark))
+        encoding = next(name for mark, name in _BOMS if data.startswith(mark))
         try:
             return Reply(None, data.decode(encoding).encode())
         except UnicodeDecodeError as error:

@@ -13,8 +13,8 @@ from primitives.errors import DeskhandError
 
 log = logging.getLogger(__name__)
 
-MOST_AT_ONCE = 16
-Functions = Mapping[str, Mapping[str, Callable[..., Any]]]  # By module, then by name.
+MAX_CONCURRENT = 16
+Functions = Mapping[str, Mapping[str, Callable[..., Any]]]  # The keys are a module, then a name.
 
 
 class TrustedCalls:
@@ -31,7 +31,7 @@ class TrustedCalls:
     @call
     def begin(self, number: int, module: str, name: str, data: bytes) -> None:
         function = self._functions.get(module, {}).get(name)
-        if function is None or self._open >= MOST_AT_ONCE:
+        if function is None or self._open >= MAX_CONCURRENT:
             raise ConnectionError("a call that the runtime would not make")
         self._limits.check("value_bytes", len(data))
         self._open += 1
@@ -40,7 +40,7 @@ class TrustedCalls:
 
     @call
     def poll(self) -> Reply:
-        """The number of a call that has ended, if any has, and its outcome."""
+        """Returns the number and the outcome of a call that has ended, if any has."""
         if not self._done:
             return Reply(None, b"")
         self._open -= 1

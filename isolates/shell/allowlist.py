@@ -1,6 +1,7 @@
 """The scripts that `auto` tries in the shell: plain file work, whose answer is known to be bash's.
 
-Whatever is not listed here raises Unsupported. This runs in the web process on untrusted text, so
+This is an allowlist because a list of doubts is wrong about all that it has not thought of.
+Whatever is not listed raises Unsupported. The check runs in the web process on untrusted text, so
 it only reads, in linear time. `attempt` has the checks that need the files.
 """
 
@@ -15,9 +16,9 @@ from isolates.shell.errors import Unsupported
 from isolates.shell.nodes import Pipeline, Redirect, Script, Simple, Word
 from isolates.shell.usage import Args, Options
 
-_MOST_PARTS = 2000
-_MOST_ARGUMENT_CHARACTERS = 30_000  # Linux refuses one of 128 KiB, and a character has 4 bytes.
-_LONGEST_PATTERN = 500
+_MAX_PARTS = 2000
+_MAX_ARGUMENT_CHARACTERS = 30_000  # Linux refuses one of 128 KiB, and a character has 4 bytes.
+_MAX_PATTERN_LENGTH = 500
 
 _WORD = re.compile(
     r"""(?:[\w./+,:@%=^*?-]++ | '[^']*+' | \\[ -/:-@]
@@ -25,11 +26,11 @@ _WORD = re.compile(
     re.X,
 )
 _REDIRECT = re.compile(r"(?:<|>>?) *+[^<>&|].*|2>&1|2> ?/dev/null", re.S)
-_DOCUMENT = re.compile(r"""<< ?(['"])\w+\1""", re.A)
+_HEREDOC = re.compile(r"""<< ?(['"])\w+\1""", re.A)
 _GAP = re.compile(r"[ \t]*+\|[ \t\n]*+")
 _FORMAT = re.compile(r"(?!-)(?:[^%\\]|%[s%]|\\[nt\\])*+")
 
-# Regular expressions for which backtracking finds the match that POSIX asks for.
+# For these regular expressions, backtracking finds the match that POSIX asks for.
 _CLASS = r"\[:(?:alnum|alpha|digit|space):\]"
 _BRACKET = rf"""\[\^?+(?:{_CLASS}|a-z|A-Z|0-9|[A-Za-z0-9_ .,;=/"'()])++-?\]"""
 _COMMON = rf"{_BRACKET}|\\[.*\[\]^$\\sw]|[^\\\[\]*^$(){{}}+?|\x00-\x1f]"
@@ -47,9 +48,9 @@ _SEARCHES = {
     True: rf"{_BRANCH}(?:\|{_BRANCH})*+",
 }
 _LINE = r"[1-9][0-9]{0,8}"
-_PLACE = rf"(?:{_LINE}|\$|/(?:[^/\\\n]|\\[^/\n])++/)"
+_ADDRESS = rf"(?:{_LINE}|\$|/(?:[^/\\\n]|\\[^/\n])++/)"
 _SED = re.compile(
-    rf"""\ *+(?P<places>{_PLACE}(?:,{_PLACE})?+)?+
+    rf"""\ *+(?P<addresses>{_ADDRESS}(?:,{_ADDRESS})?+)?+
     (?: [pd] | s(?P<mark>[/|\#]) (?P<pattern>(?:(?!(?P=mark))(?:[^\\\n]|\\(?!(?P=mark)).))++)
         (?P=mark) (?:(?!(?P=mark))(?:[^\\\n]|\\[1-9&\\nt]))*+ (?P=mark) g?p? )
     (?:;(?!\ *\Z)|\Z)""",
@@ -62,11 +63,11 @@ _FIND = re.compile(
 )
 
 
-def _some(args: Args) -> bool:
+def _has_operands(args: Args) -> bool:
     return bool(args.operands)
 
 
-def _ends(args: Args) -> bool:
+def _head_or_tail(args: Args) -> bool:
     is_old_form = any(word[:1] == "-" and word[1:].isdigit() for word in args.typed)
     is_first_of_two = args.typed[:1] == [f"-{args.get('n')}"] and len(args.typed) <= 2
     has_sign = any(word.startswith("+") for word in args.operands)
@@ -74,7 +75,7 @@ def _ends(args: Args) -> bool:
 
 
 def _is_pattern(grammar: str, text: str) -> bool:
-    return 0 < len(text) <= _LONGEST_PATTERN and bool(re.fullmatch(grammar, text))
+    return 0 < len(text) <= _MAX_PATTERN_LENGTH and bool(re.fullmatch(grammar, text))
 
 
 def _patterns(args: Args) -> list[str]:
@@ -98,8 +99,8 @@ def _grep(args: Args) -> bool:
 def _sed(args: Args) -> bool:
     for script in _patterns(args):
         at = 0
-        while at < len(script) <= _LONGEST_PATTERN and (found := _SED.match(script, at)):
-            texts = [*re.findall("/([^/]+)/", found["places"] or ""), found["pattern"] or "x"]
+        while at < len(script) <= _MAX_PATTERN_LENGTH and (found := _SED.match(script, at)):
+            texts = [*re.findall("/([^/]+)/", found["addresses"] or ""), found["pattern"] or "x"]
             if not all(_is_pattern(_SEQUENCES["E" in args], text) for text in texts):
                 return False
             at = found.end()
@@ -120,7 +121,7 @@ def _chmod(args: Args) -> bool:
 @dataclass(frozen=True)
 class _Rule:
     options: Options
-    values: dict[str, str] = field(default_factory=dict)  # A pattern for each option's value.
+    values: dict[str, str] = field(default_factory=dict)  # Each option's value must match these.
     accepts: Callable[[Args], bool] = lambda args: True
 
 
@@ -128,8 +129,8 @@ _COUNT = "[0-9]{1,9}"
 _NAMES = r"[\w.*-]+"
 _RULES = {
     "cat": _Rule(Options("n")),
-    "head": _Rule(Options("n= c=", "n"), {"n": _LINE, "c": _LINE}, _ends),
-    "tail": _Rule(Options("n= c=", "n"), {"n": rf"\+?{_LINE}", "c": _LINE}, _ends),
+    "head": _Rule(Options("n= c=", "n"), {"n": _LINE, "c": _LINE}, _head_or_tail),
+    "tail": _Rule(Options("n= c=", "n"), {"n": rf"\+?{_LINE}", "c": _LINE}, _head_or_tail),
     "wc": _Rule(Options("l w c")),
     "grep": _Rule(
         Options("E F e= i v w x c l q n h H r A= B= C= include= exclude-dir="),
@@ -147,17 +148,17 @@ _RULES = {
     "sha256sum": _Rule(Options("")),
     "ls": _Rule(Options("1 a A d p R")),
     "tee": _Rule(Options("a")),
-    "mkdir": _Rule(Options("p"), accepts=_some),
-    "rmdir": _Rule(Options(""), accepts=_some),
-    "touch": _Rule(Options(""), accepts=_some),
-    "rm": _Rule(Options("r f"), accepts=_some),
-    "cp": _Rule(Options("r"), accepts=_some),
-    "mv": _Rule(Options(""), accepts=_some),
+    "mkdir": _Rule(Options("p"), accepts=_has_operands),
+    "rmdir": _Rule(Options(""), accepts=_has_operands),
+    "touch": _Rule(Options(""), accepts=_has_operands),
+    "rm": _Rule(Options("r f"), accepts=_has_operands),
+    "cp": _Rule(Options("r"), accepts=_has_operands),
+    "mv": _Rule(Options(""), accepts=_has_operands),
     "ln": _Rule(Options("s"), accepts=lambda args: "s" in args and len(args.operands) == 2),
     "chmod": _Rule(Options(""), accepts=_chmod),
 }
 _REPEATABLE = ("e", "k", "include", "exclude-dir")
-_CHANGERS = ("mkdir", "rmdir", "touch", "rm", "cp", "mv", "ln", "chmod")
+_WRITERS = ("mkdir", "rmdir", "touch", "rm", "cp", "mv", "ln", "chmod")
 _BUILTINS = ("echo", "printf", "pwd", "cd", "true", "false", ":")
 
 
@@ -167,7 +168,7 @@ def _unlisted(what: str) -> Unsupported:
 
 def arguments(name: str, words: list[str]) -> Args:
     """Checks one command. It is checked again once its globs have been expanded."""
-    if sum(map(len, words)) > _MOST_ARGUMENT_CHARACTERS:
+    if sum(map(len, words)) > _MAX_ARGUMENT_CHARACTERS:
         raise _unlisted(f"`{name}` with such long arguments")
     args, text = Args(name, operands=words), "".join(f"{word}\0" for word in words)
     if name == "find":
@@ -191,39 +192,39 @@ def arguments(name: str, words: list[str]) -> Args:
 
 
 def changes_files(args: Args) -> bool:
-    return args.name in _CHANGERS or (args.name == "sed" and "i" in args)
+    return args.name in _WRITERS or (args.name == "sed" and "i" in args)
 
 
 def needs_ascii(args: Args) -> bool:
-    """Whether it asks what a letter or a space is. The container's C library may think otherwise
-    of other characters than the shell's."""
+    """Returns whether the command asks what a letter or a space is. Beyond ASCII, the container's C
+    library may answer differently from the shell."""
     has_class = any(re.search(r"\[:|\\[sw]", text) for text in _patterns(args))
     return args.name == "wc" or has_class or (args.name == "grep" and args.has("i", "w"))
 
 
-def _is_own_path(word: Word) -> bool:
-    """bashkit follows these paths itself, and by their spelling alone."""
-    path = word.sketch.removeprefix("/workspace/").removeprefix("./")
-    return word.sketch == "/workspace" or not {"", ".", ".."} & {*path.split("/")}
+def _is_plain_path(word: Word) -> bool:
+    """bashkit follows globs and redirections itself, by their spelling, so they must be plain."""
+    path = word.text.removeprefix("/workspace/").removeprefix("./")
+    return word.text == "/workspace" or not {"", ".", ".."} & {*path.split("/")}
 
 
 def _check_word(source: str, word: Word) -> None:
     if not _WORD.fullmatch(source, word.start, word.end):
         raise _unlisted(f"`{source[word.start : word.end][:60]}`")
     if word.is_glob and not (
-        _is_own_path(word) and re.fullmatch(r"[\w./*?-]{1,200}", source[word.start : word.end])
+        _is_plain_path(word) and re.fullmatch(r"[\w./*?-]{1,200}", source[word.start : word.end])
     ):
-        raise _unlisted(f"the glob `{word.sketch[:60]}`")
+        raise _unlisted(f"the glob `{word.text[:60]}`")
 
 
 def _check_redirect(source: str, redirect: Redirect) -> None:
     text, target = source[redirect.start : redirect.end], redirect.target
     if source[max(redirect.start - 4, 0) : redirect.start].isdigit():
         raise _unlisted("a descriptor with a long number")
-    if _DOCUMENT.fullmatch(text):
+    if _HEREDOC.fullmatch(text):
         return
     _check_word(source, target)
-    is_plain = target.sketch == "/dev/null" or (_is_own_path(target) and not target.is_glob)
+    is_plain = target.text == "/dev/null" or (_is_plain_path(target) and not target.is_glob)
     if not (_REDIRECT.fullmatch(text) and is_plain):
         raise _unlisted(f"the redirection `{text[:60]}`")
 
@@ -231,21 +232,21 @@ def _check_redirect(source: str, redirect: Redirect) -> None:
 def _is_plain_builtin(simple: Simple) -> bool:
     words = simple.words[1:]
     if simple.name == "cd":
-        is_plain = len(words) == 1 and words[0].literal and _is_own_path(words[0])
-        return bool(is_plain) and words[0].sketch[0] != "-" and not simple.redirects
+        is_plain = len(words) == 1 and words[0].literal and _is_plain_path(words[0])
+        return bool(is_plain) and words[0].text[0] != "-" and not simple.redirects
     if simple.name == "printf":
-        return bool(words and words[0].literal and _FORMAT.fullmatch(words[0].sketch))
+        return bool(words and words[0].literal and _FORMAT.fullmatch(words[0].text))
     if simple.name != "echo":
         return not words
     # The first word, after any -n, must not be an option or a glob that could give one.
     words = words[bool(words) and words[0].literal == "-n" :]
-    return not words or not re.fullmatch(r"[-*?][-*?neE]*", words[0].sketch)
+    return not words or not re.fullmatch(r"[-*?][-*?neE]*", words[0].text)
 
 
 def _command(source: str, simple: Simple) -> Args:
     if simple.assignments or not simple.name or simple.words[0].bare != simple.name:
         raise _unlisted(f"`{source[simple.start : simple.end][:60]}`")
-    name, words = simple.name, [word.sketch for word in simple.words[1:]]
+    name, words = simple.name, [word.text for word in simple.words[1:]]
     if name not in (*_BUILTINS, *_RULES, "find", "test", "["):
         raise _unlisted(f"`{name}`")
     for word in simple.words:
@@ -265,14 +266,14 @@ def _command(source: str, simple: Simple) -> Args:
 
 
 def outputs(simple: Simple) -> list[Word]:
-    """The files that get a command's output."""
-    words = [r.target for r in simple.redirects if r.writes_file and r.target.sketch != "/dev/null"]
-    named = [word for word in simple.words[1:] if word.sketch not in ("-a", "--")]
+    """Returns the files that get a command's output."""
+    words = [r.target for r in simple.redirects if r.writes_file and r.target.text != "/dev/null"]
+    named = [word for word in simple.words[1:] if word.text not in ("-a", "--")]
     return words + named * (simple.name == "tee")
 
 
-def _forgets_order(commands: list[Args]) -> bool:
-    """Whether these commands give one answer for any order of the lines that they read."""
+def _ignores_order(commands: list[Args]) -> bool:
+    """Returns whether these commands give one answer for any order of their input lines."""
     for args in commands:
         if args.name == "wc" or (args.name == "sort" and not ("u" in args and args.has("n", "k"))):
             return True
@@ -300,19 +301,19 @@ def _check_pipeline(source: str, pipeline: Pipeline) -> bool:
         if index and (args.name in _BUILTINS or any(r.is_stdin for r in simple.redirects)):
             raise _unlisted(f"`{args.name}` in this place")
         walks = args.name == "find" or (args.name == "grep" and "r" in args and "q" not in args)
-        if walks and not _forgets_order(commands[index + 1 :]):
+        if walks and not _ignores_order(commands[index + 1 :]):
             raise _unlisted(f"`{args.name}` in the disk's order, with no `sort` or `wc` after it")
-    globs = [word.sketch for simple in simples for word in simple.words if word.is_glob]
-    if len(written) > 4 or any(word.is_glob or len(word.sketch) > 4096 for word in written):
+    globs = [word.text for simple in simples for word in simple.words if word.is_glob]
+    if len(written) > 4 or any(word.is_glob or len(word.text) > 4096 for word in written):
         raise _unlisted("these outputs")
-    for name in (word.sketch.rpartition("/")[2] for word in written):
+    for name in (word.text.rpartition("/")[2] for word in written):
         if any(fnmatch.fnmatchcase(name, glob.rpartition("/")[2]) for glob in globs):
             raise _unlisted(f"a glob that may match the output {name}")
     return bool(written) or any(map(changes_files, commands))
 
 
 def parse(source: str) -> Script:
-    return syntax.parse(source, _MOST_PARTS)
+    return syntax.parse(source, _MAX_PARTS)
 
 
 def check(source: str) -> bool:

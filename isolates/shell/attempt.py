@@ -1,6 +1,7 @@
 """What the shell checks while it tries a script of the allowlist in place of the container.
 
-To raise Unsupported here costs only time: the container then runs the script instead.
+Such a script has no network and no /tmp, and its output is held back, so an attempt can be dropped
+whole. To raise Unsupported here costs only time: the container then runs the script instead.
 """
 
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from isolates.shell.nodes import Pipeline, Simple
 
 
 def error_message(data: bytes) -> Unsupported:
-    """A failure has its own words, status and half-done work, so the real program must fail."""
+    """Any error ends an attempt, since its words, status and partial work must all be GNU's."""
     said = data.decode(errors="replace").strip().partition("\n")[0][:120]
     return Unsupported(f"the real wording of an error ({said})")
 
@@ -46,8 +47,8 @@ def _guard(source: str, pipeline: Pipeline, simples: list[Simple]) -> list[tuple
 
 
 def _walks(simple: Simple) -> bool:
-    """Whether it names no place, and so goes through the working directory."""
-    words = [word.sketch for word in simple.words[1:]]
+    """Returns whether the command names no path, and so walks the working directory."""
+    words = [word.text for word in simple.words[1:]]
     args = allowlist.arguments(simple.name or "", words)
     if args.name == "grep":
         return "r" in args and len(args.operands) == ("e" not in args)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from isolates.shell.nodes import Command, Compound, Text, Word
 
-MOST_WORDS = 50_000
+MAX_WORDS = 50_000
 _LONGEST_RANGE = 10_000
 _RANGE = re.compile(r"\{(-?[0-9]{1,18})\.\.(-?[0-9]{1,18})(?:\.\.-?([0-9]{1,18}))?\}")
 _LETTERS = re.compile(r"\{([A-Za-z])\.\.([A-Za-z])")
@@ -27,9 +27,9 @@ def _numbers(found: re.Match[str]) -> range:
 
 
 def count(word: Word) -> int:
-    """At least as many words as it becomes."""
+    """Returns an upper bound on the number of words that it expands to."""
     bare, total = word.bare, 1
-    while "{" in bare and total <= MOST_WORDS and (found := _INNERMOST.search(bare)):
+    while "{" in bare and total <= MAX_WORDS and (found := _INNERMOST.search(bare)):
         if numbers := _RANGE.fullmatch(found[0]):
             total *= len(_numbers(numbers))
         elif letters := _LETTERS.match(found[0]):
@@ -41,7 +41,7 @@ def count(word: Word) -> int:
 
 
 def long_ranges(word: Word) -> Iterator[tuple[int, int, str]]:
-    """Where each stands in the source, and the list that means the same."""
+    """Yields each long range's span in the source, and the list that means the same."""
     for part in (part for part in word.parts if isinstance(part, Text) and not part.quote):
         for found in _RANGE.finditer(part.value):
             if abs(int(found[2]) - int(found[1])) >= _LONGEST_RANGE:

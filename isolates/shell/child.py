@@ -10,13 +10,13 @@ from isolates.shell import attempt
 from isolates.shell.interpreter import Interpreter
 from isolates.shell.link import Files, Link
 from isolates.shell.process import Context, nothing
-from isolates.shell.rewrites import opening
+from isolates.shell.rewrites import prelude
 from primitives import frames
 
 ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PATH": "/usr/bin:/bin"}
 _RESERVED_BYTES = 256 * MIB  # Thread stacks count against the kernel's limit, used or not.
 _HOME = "/workspace"
-_WARM_UP = 'echo "$PWD" | grep -v workspace || :'  # Leaves no trace, and calls no host.
+_WARM_UP = 'echo "$PWD" | grep -v workspace || :'  # It leaves no trace and makes no host call.
 _HINT = b'deskhand: The shell has few programs. "backend": "container" has the rest.\n'
 
 
@@ -37,7 +37,7 @@ async def _serve(peer: socket.socket) -> NoReturn:
         if stream == 2 and b": command not found" in data and data.endswith(b"\n"):
             link.tell("output", 2, data=_HINT)
 
-    # Starts bashkit's threads and touches its pages while nobody is waiting.
+    # The warm-up starts bashkit's threads and touches its pages while nobody is waiting.
     ready = interpreter.build(_HOME, ENVIRONMENT, 1)
     idle = Context(Files(link, _HOME), ENVIRONMENT, nothing, write)
     await interpreter.execute(idle, interpreter.prepare(_WARM_UP), b"", bash=ready)
@@ -52,9 +52,9 @@ async def _serve(peer: socket.socket) -> NoReturn:
         source = attempt.with_guards(source) if link.is_attempt else source
         # The clock of a shell starts when it is built.
         bash = ready if cwd == _HOME and not request["env"] and "SECONDS" not in source else None
-        prepared = opening() + interpreter.prepare(source, bool(stdin))
+        prepared = prelude() + interpreter.prepare(source, bool(stdin))
         status = await interpreter.execute(context, prepared, stdin, bash=bash)
-        interpreter.finish()
+        interpreter.file_system.flush()
     except Exception as error:
         link.abort(error)
     link.exit(status)

@@ -8,11 +8,14 @@ import codecs
 import re
 
 from isolates.shell.errors import Unsupported
+from primitives import paths
 
-_BYTE = 0x10FF00  # Plus a byte's value.
-SCRIPT = "\U0010fef0"  # Ends the path of a file that is about to be sourced.
-HOLD = "\U0010fef1"  # Ends the path of a file as it is opened for a block's output.
-RELEASE = "\U0010fef2"  # Ends that path as the output is written.
+text, raw = paths.text, paths.raw  # Outside bashkit, such bytes are surrogate escapes.
+
+_BYTE = 0x10FF00  # A byte's character is this plus its value.
+SCRIPT = "\U0010fef0"  # This ends the path of a file that is about to be sourced.
+HOLD = "\U0010fef1"  # This ends the path of a file as it is opened for a block's output.
+RELEASE = "\U0010fef2"  # This ends that path as the output is written.
 
 _BINARY_BYTES = 4096  # From this size on, data with a NUL takes a faster way.
 _EVERY_HIGH_BYTE = "".join(chr(byte if byte < 128 else _BYTE + byte) for byte in range(256))
@@ -27,7 +30,7 @@ _BAD_IN_NAMES = re.compile("[\x00-\x1f\x7f-\x9f\u200b-\u200f\u202a-\u202e\u2060-
 _has_seen_replacement = False
 
 
-def _disguise(data: bytes) -> str:
+def _to_private_use(data: bytes) -> str:
     return "".join(chr(_BYTE + byte) for byte in data)
 
 
@@ -47,12 +50,12 @@ def inward(data: bytes) -> bytes:
         return codecs.charmap_decode(data, "strict", _EVERY_HIGH_BYTE)[0].encode()  # type: ignore[arg-type]
     _has_seen_replacement |= _REPLACEMENT in data
     if _PREFIX in data:
-        data = _OURS.sub(lambda found: _disguise(found[0]).encode(), data)
+        data = _OURS.sub(lambda found: _to_private_use(found[0]).encode(), data)
     data = data.decode(errors="surrogateescape").encode(errors="surrogatepass")
     return data.replace(b"\xed\xb2", b"\xf4\x8f\xbe").replace(b"\xed\xb3", b"\xf4\x8f\xbf")
 
 
-def _reveal(found: re.Match[bytes]) -> bytes:
+def _from_private_use(found: re.Match[bytes]) -> bytes:
     number = ord(found[0].decode()) - _BYTE
     return bytes([number]) if number >= 0 else b""
 
@@ -64,20 +67,12 @@ def outward(data: bytes) -> bytes:
         raise Unsupported("a way to keep computed bytes that are not UTF-8 in a variable")
     if _PREFIX not in data:
         return data
-    # What a binary file becomes: ASCII, and bytes that are each the low end of a character.
+    # A binary file has become only ASCII and private-use characters, whose low bytes are its own.
     characters = data.decode(errors="ignore")
-    disguised = data.count(_PREFIX + b"\xbe") + data.count(_PREFIX + b"\xbf")
-    if len(data) - len(characters) == 3 * disguised and _is_text(data):
+    private = data.count(_PREFIX + b"\xbe") + data.count(_PREFIX + b"\xbf")
+    if len(data) - len(characters) == 3 * private and _is_text(data):
         return codecs.utf_32_le_encode(characters)[0][::4]
-    return _OURS.sub(_reveal, data)
-
-
-def text(data: bytes) -> str:
-    return data.decode(errors="surrogateescape")
-
-
-def raw(escaped: str) -> bytes:
-    return escaped.encode(errors="surrogateescape")
+    return _OURS.sub(_from_private_use, data)
 
 
 def has_invalid(escaped: str) -> bool:
@@ -93,11 +88,13 @@ def word_out(word: str) -> str:
 
 
 def name_in(name: str) -> str:
-    return _BAD_IN_NAMES.sub(lambda found: _disguise(found[0].encode()), word_in(name))
+    return _BAD_IN_NAMES.sub(lambda found: _to_private_use(found[0].encode()), word_in(name))
 
 
 class Inward:
-    """For a stream, which may be cut in the middle of a character."""
+    """Converts a stream, which may be cut in the middle of a character."""
+
+    _convert = staticmethod(inward)
 
     def __init__(self) -> None:
         self.held = b""
@@ -112,13 +109,9 @@ class Inward:
         tail = data[-3:]
         return len(data) - len(tail) + codecs.utf_8_decode(tail, "ignore", False)[1]
 
-    def _convert(self, data: bytes) -> bytes:
-        return inward(data)
-
 
 class Outward(Inward):
+    _convert = staticmethod(outward)
+
     def _whole(self, data: bytes) -> int:
         return len(data) - (len(found[0]) if (found := _UNFINISHED.search(data[-3:])) else 0)
-
-    def _convert(self, data: bytes) -> bytes:
-        return outward(data)

@@ -18,14 +18,14 @@ def quoted(text: str) -> str:
 
 
 class Edits:
-    """What it gives and takes is in the form that `codec` gives text."""
+    """Its methods take and return text in the form that `codec` gives it."""
 
     def __init__(self, source: str) -> None:
         self._source = source
         self._edits: list[tuple[int, int, str]] = []
 
     def span(self, start: int, end: int) -> str:
-        """With the changes that lie inside it."""
+        """Returns a span of the source with the changes that lie inside it."""
         pieces, at = [], start
         for first, last, text in sorted(e for e in self._edits if start <= e[0] and e[1] <= end):
             pieces += [codec.word_in(self._source[at:first]), text]
@@ -46,7 +46,7 @@ class Edits:
         self._edits.append((at, at, text))
 
     def is_glued(self, node: Node) -> bool:
-        """Whether what follows would become part of a name that was put in its place."""
+        """Returns whether the next character would join a name that replaced the node."""
         return bool(re.match(r"[\w\[]", self._source[node.end : node.end + 1]))
 
     def wrap(self, node: Node, before: str, after: str = "") -> None:

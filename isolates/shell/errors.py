@@ -5,12 +5,12 @@ import os
 
 
 class Unsupported(Exception):
-    """The shell cannot be sure of the answer that bash would give. This ends the execution,
-    because a script could hide a mere exit code. Reads as "The shell lacks ..."."""
+    """The shell cannot be sure of the answer that bash would give. This ends the execution, because
+    a script could hide a mere exit code. The message completes "The shell lacks ..."."""
 
 
 class Failure(Exception):
-    """An error that GNU's command has too. Without a status, it is the command's usual one."""
+    """GNU's command has this error too. The status defaults to the command's usual one."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)

@@ -12,7 +12,7 @@ _ESCAPE = re.compile(
 
 
 def expand(text: str, also: str = "") -> str:
-    """`also` are the characters that a backslash merely quotes."""
+    """A backslash merely quotes the characters in `also`."""
 
     def replace(found: re.Match[str]) -> str:
         octal, hexadecimal, short, long, other = found.groups()

@@ -26,7 +26,7 @@ from isolates.shell.nodes import (
 
 _IF_UNSET = ("-", ":-", "=", ":=", "?", ":?")
 _IF_SET = ("+", ":+")
-_COUNTS = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=")
+_ASSIGNS = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=")
 _READERS = """
     basename cat cut date dirname du echo expr grep head jq ls printf pwd seq stat tail tr wc
 """.split()
@@ -35,12 +35,8 @@ _READERS = """
 class Hoist(NamedTuple):
     part: Part
     in_arithmetic: bool = False
-    condition: str = ""  # Shell code that ends in && or ||.
+    condition: str = ""  # This is shell code that ends in && or ||.
     is_replacement: bool = False
-
-
-def _is_plain(part: Expansion) -> bool:
-    return bool(part.name) and not part.operands
 
 
 def _has_quotes(source: str, part: Part) -> bool:
@@ -58,16 +54,16 @@ def _in_operand(source: str, parent: Expansion, word: Word, guard: str) -> Itera
                 raise Unsupported(f"a backslash in ${{name{parent.operator}word}}")
         elif is_conditional and not (isinstance(part, Substitution) and _has_quotes(source, part)):
             yield from _within(source, part, guard)
-        elif isinstance(part, Substitution) or not _is_plain(part):
+        elif isinstance(part, Substitution) or part.operands or not part.name:
             if guard and (len(parent.operands) > 1 or guard.count("[[") > 1):
                 raise Unsupported("expansions that are nested this deep")
             yield from _within(source, part, guard)
-            is_sum = not parent.name or parent.operator in (":", "")
-            yield Hoist(part, is_sum, guard, guards.is_replacement(source, parent, part))
+            is_arithmetic = not parent.name or parent.operator in (":", "")
+            yield Hoist(part, is_arithmetic, guard, guards.is_replacement(source, parent, part))
 
 
 def _within(source: str, node: Node, guard: str = "") -> Iterator[Hoist]:
-    """Inner ones first. A substitution's commands have hoists of their own."""
+    """Yields inner parts first. A substitution's commands have hoists of their own."""
     if isinstance(node, Expansion):
         for word in node.operands:
             yield from _in_operand(source, node, word, guard)
@@ -77,28 +73,28 @@ def _within(source: str, node: Node, guard: str = "") -> Iterator[Hoist]:
 
 
 def hoists(source: str, command: Command) -> list[Hoist]:
-    is_arithmetic = _is_counting(command) or getattr(command, "kind", "") == "(("
+    is_arithmetic = _is_arithmetic_for(command) or getattr(command, "kind", "") == "(("
     whole = Expansion("", "", command.words, False, start=command.start)
     nodes = [whole, *command.redirects] if is_arithmetic else [command]
     found = [hoist for node in nodes for hoist in _within(source, node)]
-    return [hoist for hoist in found if not (_is_counting(command) and _is_value(hoist.part))]
+    return [hoist for hoist in found if not (_is_arithmetic_for(command) and _is_value(hoist.part))]
 
 
-def _is_counting(command: Command) -> bool:
+def _is_arithmetic_for(command: Command) -> bool:
     return isinstance(command, Compound) and command.kind == "for" and not command.name
 
 
 def _is_value(part: Part) -> bool:
-    """Such as ${#name[@]}. In `for ((`, which must read it anew each time, that works."""
+    """A value such as ${#name[@]} works in `for ((`, which must read it anew each time."""
     return isinstance(part, Expansion) and bool(part.name) and part.operator in ("", "(#)")
 
 
-def _is_turn(command: Command, word: Word) -> bool:
-    """Whether the words after it depend on it."""
+def _is_sequence_point(command: Command, word: Word) -> bool:
+    """Returns whether the words after this one depend on it."""
     kind = getattr(command, "kind", "")
-    sums = (node for node in walk(word) if isinstance(node, Expansion) and not node.name)
-    counts = any(mark in one.operands[0].bare for one in sums for mark in ("++", "--", "="))
-    return counts or kind == "case" or (kind == "[[" and word.bare in ("&&", "||"))
+    arithmetic = (node for node in walk(word) if isinstance(node, Expansion) and not node.name)
+    assigns = any(mark in one.operands[0].bare for one in arithmetic for mark in ("++", "--", "="))
+    return assigns or kind == "case" or (kind == "[[" and word.bare in ("&&", "||"))
 
 
 def _may_vary(part: Part) -> bool:
@@ -111,20 +107,20 @@ def _names(source: str, part: Part) -> set[str]:
 
 def _assigns(part: Part) -> bool:
     return isinstance(part, Expansion) and (
-        "=" in part.operator or (not part.name and bool(_COUNTS.search(part.operands[0].bare)))
+        "=" in part.operator or (not part.name and bool(_ASSIGNS.search(part.operands[0].bare)))
     )
 
 
 def _may_write(part: Part) -> bool:
     return any(
         (isinstance(node, Simple) and node.name not in _READERS)
-        or (isinstance(node, Redirect) and node.writes_file and node.target.sketch != "/dev/null")
+        or (isinstance(node, Redirect) and node.writes_file and node.target.text != "/dev/null")
         for node in walk(part)
     )
 
 
 def _overtakes(source: str, command: Command, found: list[Hoist]) -> bool:
-    """Whether a hoisted part would act before one that stands before it, and depends on it."""
+    """Returns whether a hoisted part would run ahead of an earlier part that it depends on."""
     hoisted = {id(node) for hoist in found for node in walk(hoist.part)}
     left = [n for n in own_nodes(command) if isinstance(n, Part) and id(n) not in hoisted]
     for late in (hoist.part for hoist in found):
@@ -147,8 +143,10 @@ def check(source: str, command: Command) -> None:
     is_chained = assignments and any(hoist.part.start > assignments[0].end for hoist in found)
     own = [node for node in children(command) if not isinstance(node, Pipeline)]
     reads_status = any(getattr(node, "name", "") in ("?", "PIPESTATUS") for node in walk(*own))
-    turn = next((word.end for word in command.words if _is_turn(command, word)), len(source))
-    is_late = any(turn <= h.part.start < command.end and _may_vary(h.part) for h in found)
+    point = next(
+        (word.end for word in command.words if _is_sequence_point(command, word)), len(source)
+    )
+    is_late = any(point <= h.part.start < command.end and _may_vary(h.part) for h in found)
     is_late |= _overtakes(source, command, found)
-    if _is_counting(command) or is_chained or reads_status or is_late:
+    if _is_arithmetic_for(command) or is_chained or reads_status or is_late:
         raise Unsupported("a way to read the nested expansions of this command")

@@ -21,38 +21,32 @@ from isolates.shell import (
     syntax,
     unsupported_syntax,
 )
-from isolates.shell.capsule import Capsule
 from isolates.shell.commands import COMMANDS
 from isolates.shell.errors import Failure, Unsupported
+from isolates.shell.file_system import INPUTS, FileSystem, too_much_output
+from isolates.shell.file_system_abi import FileSystemAbi
 from isolates.shell.link import Files, Link
-from isolates.shell.process import Context, Launch, Process
+from isolates.shell.process import Context, Process, ScriptRun
 from isolates.shell.stdin import may_be_read
-from isolates.shell.view import INPUTS, View, too_much_output
 
 _PIPE = re.compile(r"/dev/fd/[0-9]{2,}")
-_OURS = re.compile(r"__(?:[0-9]+|[a-z]|merged|status|zero|source)")  # `set -a` exports them.
+_INTERNAL = re.compile(r"__(?:[0-9]+|[a-z]|merged|status|zero|source)")  # `set -a` exports them.
 _UNSET = re.compile(r"bash: line \d+: (\w+): (?:(unbound variable)|.*)\n\Z")
-_DEEPEST = 16
+_MAX_DEPTH = 16
 _BROKEN_PIPE = 141
-_OVERRIDDEN = (COMMANDS.keys() | programs.UNTRUSTED) - {"bash", "sh"}  # See `rewrites`.
+_OVERRIDDEN = (COMMANDS.keys() | programs.UNTRUSTED) - {"bash", "sh"}  # `rewrites` redirects those.
 
 
 class Interpreter:
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._view = View(Files(link), self.prepare)
-        self._capsule = Capsule(self._view)
+        self.file_system = FileSystem(Files(link), self.prepare)
+        self._abi = FileSystemAbi(self.file_system, link.abort)
         self._numbers = itertools.count()
-
-    def finish(self) -> None:
-        self._view.finish()
-
-    def has_program(self, name: str) -> bool:
-        return programs.exists(name)
 
     def prepare(self, source: str, has_stdin: bool = False) -> str:
         prepared = rewrites.prepare(source, has_stdin)
-        self._view.has_dot_dot |= prepared.has_dot_dot
+        self.file_system.has_dot_dot |= prepared.has_dot_dot
         return prepared.source
 
     def build(self, cwd: str, env: dict[str, str], depth: int, native: str = "") -> Any:
@@ -64,7 +58,7 @@ class Interpreter:
             env={codec.word_in(name): codec.word_in(value) for name, value in env.items()},
             profile=bashkit.ExecutionProfile.Interactive,  # The host limits time and memory.
         )
-        bash.mount("/", bashkit.FileSystem.from_capsule(self._capsule.object))
+        bash.mount("/", bashkit.FileSystem.from_capsule(self._abi.capsule))
 
         async def enter(call: Any) -> int:
             return await self._enter(call, depth)
@@ -74,7 +68,7 @@ class Interpreter:
         return bash
 
     async def _enter(self, call: Any, depth: int) -> int:
-        """From bashkit into one of our commands."""
+        """bashkit calls this to run one of our commands."""
         incoming, outgoing = codec.Outward(), {1: codec.Inward(), 2: codec.Inward()}
         is_merged = "__merged" in call.env
         streams = {1: call.stdout, 2: call.stdout if is_merged else call.stderr}
@@ -93,7 +87,7 @@ class Interpreter:
 
         try:
             env = {codec.word_out(name): codec.word_out(value) for name, value in call.env.items()}
-            env = {name: value for name, value in env.items() if not _OURS.fullmatch(name)}
+            env = {name: value for name, value in env.items() if not _INTERNAL.fullmatch(name)}
             files = Files(self._link, posixpath.normpath(codec.word_out(call.cwd)))
             context = Context(files, env, read, write, call.fs, depth, is_merged)
             status = await self.spawn(context, [call.name, *map(codec.word_out, call.argv)])
@@ -106,7 +100,7 @@ class Interpreter:
         return status
 
     async def spawn(self, context: Context, argv: list[str]) -> int:
-        """As execvp: no function and no special builtin is found."""
+        """Runs a program as execvp does, which finds no function and no special builtin."""
         name = argv[0].removeprefix("/usr").removeprefix("/bin/") if argv[0][:1] == "/" else argv[0]
         if not programs.exists(name):
             name, argv = "__script", ["", *argv]
@@ -132,8 +126,8 @@ class Interpreter:
         await process.drain()
         return process.status if status is None else status
 
-    async def run_script(self, context: Context, script: Launch) -> int:
-        """Not through its own `bash -c`, in which `exec >FILE` is lost."""
+    async def run_script(self, context: Context, script: ScriptRun) -> int:
+        """Runs a script in a new shell. bashkit's own `bash -c` would lose `exec >FILE`."""
         source, argv, options, is_file, is_sh = script
         if is_sh:
             unsupported_syntax.check_sh(source)
@@ -142,25 +136,25 @@ class Interpreter:
         if context.is_merged and "exec" not in source:
             body = f"{{ :; {body}\n}} 2>&1"  # Its two sinks keep no order between them.
         settings = shlex.join(["set", *options, "--", *map(codec.word_in, argv[1:])])
-        opening = rewrites.opening(argv[0], is_file) + guards.ECHO_OF_SH * is_sh
-        return await self.execute(context, f"{opening}{settings}; {body}", stdin, is_file=is_file)
+        prelude = rewrites.prelude(argv[0], is_file) + guards.ECHO_OF_SH * is_sh
+        return await self.execute(context, f"{prelude}{settings}; {body}", stdin, is_file=is_file)
 
     async def run_builtin(self, context: Context, argv: list[str], reads_stdin: bool) -> int:
         stdin = await _read_all(context) if reads_stdin else b""
-        words, lent = [], []
+        words, input_paths = [], []
         for word in argv:
             if context.pipes and _PIPE.fullmatch(word):  # Only the shell that made it has it.
-                lent.append(self._lend(bytes(context.pipes.read_file(word))))
-                word = lent[-1]
+                input_paths.append(self._add_input(bytes(context.pipes.read_file(word))))
+                word = input_paths[-1]
             words.append(codec.word_in(word))
         try:
             return await self.execute(context, shlex.join(words), stdin, native=argv[0])
         finally:
-            for path in lent:
-                del self._view.inputs[path]
+            for path in input_paths:
+                del self.file_system.inputs[path]
 
-    def _lend(self, content: bytes) -> str:
-        self._view.inputs[path := f"{INPUTS}{next(self._numbers)}"] = content
+    def _add_input(self, content: bytes) -> str:
+        self.file_system.inputs[path := f"{INPUTS}{next(self._numbers)}"] = content
         return path
 
     async def execute(
@@ -172,17 +166,17 @@ class Interpreter:
         bash: Any = None,
         is_file: bool = False,
     ) -> int:
-        if context.depth >= _DEEPEST:
-            raise Unsupported(f"room for more than {_DEEPEST} shells inside each other")
+        if context.depth >= _MAX_DEPTH:
+            raise Unsupported(f"room for more than {_MAX_DEPTH} shells inside each other")
         bash = bash or self.build(context.files.cwd, context.env, context.depth + 1, native)
-        path = self._lend(codec.inward(stdin))
+        path = self._add_input(codec.inward(stdin))
         if stdin:
             source = f"exec <{path}; {source}"
         sinks = {stream: _Sink(context, stream, self._link) for stream in (1, 2)}
         try:
             result = await bash.execute(source, stdout=sinks[1].write, stderr=sinks[2].write)
         finally:
-            del self._view.inputs[path]
+            del self.file_system.inputs[path]
         for sink in sinks.values():
             await sink.close()
         if result.error:

@@ -15,13 +15,13 @@ from primitives import frames
 from workspaces.store.nodes import DIRECTORY, FILE, SYMLINK
 
 DEVICE = 4
-Inode = tuple[int, int, int, int, int, bytes]  # The first six fields of a store's Node.
+Inode = tuple[int, int, int, int, int, bytes]  # These are the first six fields of a store's Node.
 _BATCH, _BATCH_CHARACTERS = 500, 100_000
-_DIRECTORY_BYTES = 4096  # What `[ -s ]` and `ls -l` see on a disk.
+_DIRECTORY_BYTES = 4096  # `[ -s ]` and `ls -l` see this size on a disk.
 
 
 class Link:
-    """bashkit calls from threads of its own, hence the lock."""
+    """The link has a lock because bashkit calls it from threads of its own."""
 
     def __init__(self, peer: socket.socket) -> None:
         self.is_attempt = False  # `auto` is trying the script, and has a container to fall back on.
@@ -52,7 +52,7 @@ class Link:
         self.exit(status, "ENOTSUP", f'The shell lacks {error}. Use "backend": "container".')
 
     def abort(self, error: BaseException) -> NoReturn:
-        """For whatever escapes a command or a file call. The script must not go on."""
+        """Ends the execution for an error that escaped a command or a file call."""
         if isinstance(error, MemoryError):
             self.exit(137, "ENOMEM")
         if not isinstance(error, Unsupported):
@@ -146,7 +146,7 @@ class Files:
         return bool((found := self.look(path, follow)) and found.is_dir)
 
     def scan(self, path: str) -> list[tuple[str, Stat]]:
-        """In byte order."""
+        """Returns a directory's entries in byte order."""
         found: list[tuple[str, Stat]] = []
         while True:
             page = self.call("scan", path, found[-1][0] if found else "")
@@ -155,8 +155,8 @@ class Files:
                 return found
 
     def survey(self, directories: list[str]) -> dict[str, dict[str, Inode]]:
-        """Many directories below `cwd` in few calls. What is not a directory, or lies behind a
-        link, is empty."""
+        """Lists many directories below `cwd` in few calls. A path that is not a directory, or lies
+        behind a link, is listed as empty."""
         found: dict[str, dict[str, Inode]] = {directory: {} for directory in directories}
         done, after = 0, ""
         while batch := directories[done : done + _BATCH]:
@@ -182,7 +182,7 @@ class Files:
         return b"".join(self.pieces(path))
 
     def read_small(self, directory: str, names: list[str]) -> Iterator[bytes | None]:
-        """Many files in few calls. None stands for one that must be read by itself."""
+        """Reads many files in few calls. It yields None for a file that must be read by itself."""
         done = 0
         while done < len(names):
             batch = names[done : done + _BATCH]
@@ -192,11 +192,11 @@ class Files:
                 yield None if size < 0 else data[at : at + size]
                 at += max(size, 0)
 
-    def containing(self, top: str, needle: bytes, ignore_case: bool) -> Iterator[str]:
-        """Every file below it that holds the needle, and some that do not."""
+    def containing(self, top: str, literal: bytes, ignore_case: bool) -> Iterator[str]:
+        """Yields every file below `top` that contains the literal, and some that do not."""
         after = ""
         while True:
-            *found, after = self.call("containing", top, after, ignore_case, data=needle)
+            *found, after = self.call("containing", top, after, ignore_case, data=literal)
             yield from found
             if not after:
                 return
@@ -219,7 +219,7 @@ class Files:
             self.call("append", path, data=data[at : at + PIECE_BYTES])
 
     def make_directories(self, path: str) -> list[str]:
-        """Returns the ones that it made."""
+        """Returns the directories that it made."""
         made = []
         names = path.split("/")
         for count in range(1, len(names) + 1):

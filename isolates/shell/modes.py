@@ -2,6 +2,8 @@
 
 import re
 import stat as bits
+from functools import reduce
+from operator import or_
 
 from isolates.shell.errors import Failure
 from isolates.shell.link import DEVICE, Stat
@@ -15,10 +17,7 @@ _TYPES = {FILE: bits.S_IFREG, DIRECTORY: bits.S_IFDIR, SYMLINK: bits.S_IFLNK, DE
 
 
 def _union(table: dict[str, int], letters: str) -> int:
-    total = 0
-    for letter in letters:
-        total |= table.get(letter, 0)
-    return total
+    return reduce(or_, (table.get(letter, 0) for letter in letters), 0)
 
 
 def changed(spelling: str, mode: int, is_dir: bool, umask: int = UMASK) -> int:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-UNKNOWN = "\0"  # In a word's sketch, whatever an expansion will give.
+UNKNOWN = "\0"  # In a word's text, this stands for whatever an expansion will give.
 _SPECIAL = re.compile(r"[*?]|\[[^[]*\]|[+@!]\(")
 
 
@@ -17,12 +17,12 @@ class Node:
 @dataclass
 class Text(Node):
     value: str
-    quote: str = ""  # One of ' " \ and $' if it is quoted.
+    quote: str = ""  # It is one of ' " \ and $' if the text is quoted.
 
 
 @dataclass
 class Expansion(Node):
-    """A parameter, or with no name, arithmetic."""
+    """This is a parameter expansion, or arithmetic if it has no name."""
 
     name: str
     operator: str
@@ -45,12 +45,12 @@ class Word(Node):
     parts: list[Part] = field(default_factory=list)
 
     @property
-    def sketch(self) -> str:
+    def text(self) -> str:
         return "".join(part.value if isinstance(part, Text) else UNKNOWN for part in self.parts)
 
     @property
     def bare(self) -> str:
-        """With everything that is quoted or expanded blanked out."""
+        """This is the word's text with everything that is quoted or expanded blanked out."""
         return "".join(
             part.value if isinstance(part, Text) and not part.quote else UNKNOWN
             for part in self.parts
@@ -69,11 +69,11 @@ class Word(Node):
     def literal(self) -> str | None:
         if self.is_glob or self.has_braces or self.bare.startswith("~"):
             return None
-        return None if UNKNOWN in (sketch := self.sketch) else sketch
+        return None if UNKNOWN in (text := self.text) else text
 
     @property
     def has_effects(self) -> bool:
-        """Whether expanding it twice could differ from expanding it once."""
+        """It is true if expanding the word twice could differ from expanding it once."""
         return any(
             isinstance(node, Substitution)
             or (
@@ -95,7 +95,7 @@ class Assignment(Node):
 class Redirect(Node):
     descriptor: int | None
     operator: str
-    target: Word  # For a here-document, its body.
+    target: Word  # A here-document's target is its body.
 
     @property
     def is_stdin(self) -> bool:
@@ -114,17 +114,17 @@ class Simple(Node):
 
     @property
     def name(self) -> str | None:
-        """Empty if there is no command, and None if it is not known until the script runs."""
+        """It is empty if there is no command, and None if it is not known until the script runs."""
         return self.words[0].literal if self.words else ""
 
 
 @dataclass
 class Compound(Node):
-    kind: str  # The word that opens it, or "function".
-    name: str = ""  # Of a function, or of a loop's variable.
+    kind: str  # This is the word that opens it, or "function".
+    name: str = ""  # This names a function, or a loop's variable.
     words: list[Word] = field(default_factory=list)
     body: "Script" = field(default_factory=list)
-    arm_ends: list[int] = field(default_factory=list)  # Of a case: after each one's last command.
+    arm_ends: list[int] = field(default_factory=list)  # Each arm of a case ends at one of these.
     redirects: list[Redirect] = field(default_factory=list)
 
 
@@ -162,7 +162,7 @@ def children(node: Node) -> list[Node]:
 
 
 def own_nodes(node: Node) -> Iterator[Node]:
-    """What is below it, without the commands inside it."""
+    """Yields the nodes below this one, without the commands inside it."""
     for child in children(node):
         if not isinstance(child, Pipeline):
             yield child
@@ -174,7 +174,7 @@ def functions(script: Script) -> dict[str, Compound]:
 
 
 def walk(*nodes: Node) -> Iterator[Node]:
-    """Parents first."""
+    """Yields parents before their children."""
     todo = list(reversed(nodes))
     while todo:
         yield (node := todo.pop())

@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from isolates.shell import allowlist, codec
@@ -23,7 +23,7 @@ async def nothing() -> bytes:
 
 
 class Pipes(Protocol):
-    """The /dev/fd files of a process substitution, which bashkit keeps to itself."""
+    """bashkit keeps the /dev/fd files of a process substitution behind this interface."""
 
     def read_file(self, path: str) -> bytes: ...
     def append_file(self, path: str, content: bytes) -> None: ...
@@ -31,22 +31,19 @@ class Pipes(Protocol):
 
 @dataclass(frozen=True)
 class Context:
-    """What a command inherits."""
+    """A command inherits this from whatever starts it."""
 
     files: Files
     env: dict[str, str]
-    read: Callable[[], Awaitable[bytes]]  # Empty at the end of stdin.
+    read: Callable[[], Awaitable[bytes]]  # It returns nothing at the end of stdin.
     write: Callable[[int, bytes], Awaitable[None]]
     pipes: Pipes | None = None
-    depth: int = 0  # Shells above it.
+    depth: int = 0  # This counts the shells above the command.
     is_merged: bool = False  # Both streams lead to one place, so their order matters.
 
-    def without_stdin(self) -> "Context":
-        return replace(self, read=nothing)
 
-
-class Launch(NamedTuple):
-    """A script for a shell of its own."""
+class ScriptRun(NamedTuple):
+    """A script with these settings runs in a shell of its own."""
 
     source: str
     argv: list[str]  # It starts with $0.
@@ -56,13 +53,11 @@ class Launch(NamedTuple):
 
 
 class Shell(Protocol):
-    def has_program(self, name: str) -> bool: ...
-
     def prepare(self, source: str) -> str: ...
 
     async def spawn(self, context: Context, argv: list[str]) -> int: ...
 
-    async def run_script(self, context: Context, script: Launch) -> int: ...
+    async def run_script(self, context: Context, script: ScriptRun) -> int: ...
 
     async def run_builtin(self, context: Context, argv: list[str], reads_stdin: bool) -> int: ...
 
@@ -78,7 +73,7 @@ class Process:
         self._pending: list[tuple[int, bytearray]] = []
 
     def write(self, data: bytes, stream: int = 1) -> None:
-        """Held until `drain`, which reading does too."""
+        """Buffers output until `drain` is called, which also happens as input is read."""
         if self._pending and self._pending[-1][0] == stream:
             self._pending[-1][1].extend(data)
         elif data:
@@ -99,7 +94,7 @@ class Process:
         self.status = self._trouble if failure.status is None else failure.status
 
     @contextmanager
-    def carrying_on(self) -> Iterator[None]:
+    def continue_on_error(self) -> Iterator[None]:
         """An error is reported and counts in the exit status, and the command goes on."""
         try:
             yield
@@ -148,7 +143,7 @@ class Process:
         return b"".join([chunk async for chunk in self.chunks(path)])
 
     async def blocks(self, path: str, end: bytes = b"\n") -> AsyncIterator[bytes]:
-        """Whole lines. Only the last block may lack its line end."""
+        """Yields blocks of whole lines. Only the last block may lack its line end."""
         held: list[bytes] = []
         async for chunk in self.chunks(path):
             cut = chunk.rfind(end) + 1
@@ -160,7 +155,7 @@ class Process:
             yield rest
 
     async def batches(self, path: str, end: bytes = b"\n") -> AsyncIterator[list[bytes]]:
-        """Lines without their ends, as many at a time as there are."""
+        """Yields lists of lines without their ends, as they arrive."""
         async for block in self.blocks(path, end):
             yield block.removesuffix(end).split(end)
 
@@ -179,21 +174,18 @@ class Process:
             self.files.write(path, data)
 
     def text(self, data: bytes) -> str:
-        """For a command that counts characters, which depends on the locale."""
+        """Decodes input for a command that counts characters, which depends on the locale."""
         if not data.isascii():
-            self.require_utf8()
+            env = self.context.env
+            locale = env.get("LC_ALL") or env.get("LC_CTYPE") or env.get("LANG") or "C"
+            if locale.lower().replace("-", "") != "c.utf8":
+                raise Unsupported(f"the locale {locale} for text that is not ASCII")
         text = codec.text(data)
         if self.files.link.is_attempt:
             is_odd = not data.isascii() and allowlist.needs_ascii(self.args)
             if is_odd or b"\0" in data or codec.has_invalid(text):
                 raise Unsupported(f"the C library's reading of this text in `{self.args.name}`")
         return text
-
-    def require_utf8(self) -> None:
-        env = self.context.env
-        locale = env.get("LC_ALL") or env.get("LC_CTYPE") or env.get("LANG") or "C"
-        if locale.lower().replace("-", "") != "c.utf8":
-            raise Unsupported(f"the locale {locale} for text that is not ASCII")
 
     def require_utc(self) -> None:
         if (zone := self.context.env.get("TZ", "")) not in ("", "UTC", "UTC0", "Etc/UTC"):

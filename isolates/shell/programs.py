@@ -1,13 +1,13 @@
 """Names of commands, by what the shell can do about them."""
 
-from isolates.shell import commands
+from isolates.shell.usage import COMMANDS
 
 
 def _names(text: str) -> set[str]:
     return set(text.split())
 
 
-# bashkit's own, which were checked against bash. `rewrites` refuses the uses that failed.
+# These builtins of bashkit's were checked against bash. `rewrites` refuses the uses that failed.
 BUILTINS = _names("""
     . : [ break builtin cd command continue declare dirs echo eval exec exit export false getopts
     let local mapfile popd printf pushd pwd read readarray readonly return set shift shopt source
@@ -25,8 +25,8 @@ UNTRUSTED = _names("""
     verify vi watch wget who whoami yq zip
 """)
 
-# Programs of a Linux machine. "Command not found" could be lost in a pipe, so these are refused.
-_ELSEWHERE = _names("""
+# A Linux machine has these. They are refused, since "command not found" could be lost in a pipe.
+_CONTAINER_ONLY = _names("""
     apt apt-get cargo cc chroot clang cmake corepack csplit dash diff3 dpkg ed g++ gcc getent
     getopt go java ldd mount mypy node npm npx perl php pip pip3 pnpm pytest python python3
     rsync ruby ruff rustc scp script sdiff setsid sqlite3 ssh stdbuf stty su top tput tsc unxz uv
@@ -35,6 +35,6 @@ _ELSEWHERE = _names("""
 
 
 def exists(name: str) -> bool:
-    """Whether the shell shows a file for it in /usr/bin."""
+    """Returns whether the shell shows a file for the name in /usr/bin."""
     is_both = name in ("echo", "printf", "true", "false", "pwd", "[")
-    return is_both or name in commands.COMMANDS or name in UNTRUSTED or name in _ELSEWHERE
+    return is_both or name in COMMANDS or name in UNTRUSTED or name in _CONTAINER_ONLY

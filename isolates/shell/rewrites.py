@@ -6,7 +6,7 @@ two underscores are the shell's own.
 
 import re
 import shlex
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from isolates.shell import (
     braces,
@@ -18,7 +18,7 @@ from isolates.shell import (
     syntax,
     unsupported_syntax,
 )
-from isolates.shell.commands.conditions import FILE_TESTS, OF_TWO_FILES
+from isolates.shell.commands.conditions import BINARY_FILE_TESTS, FILE_TESTS
 from isolates.shell.edits import Edits, fresh_name, quoted
 from isolates.shell.errors import Unsupported
 from isolates.shell.nodes import (
@@ -42,14 +42,13 @@ _BYTE_ESCAPES = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Prepared:
-    source: str  # In the form that `codec` gives it.
+class Prepared(NamedTuple):
+    source: str  # It is in the form that `codec` gives text.
     has_dot_dot: bool
 
 
-def opening(name: str = "bash", is_file: bool = False) -> str:
-    """What a new shell runs first. bashkit starts with IFS empty."""
+def prelude(name: str = "bash", is_file: bool = False) -> str:
+    """Returns the code that a new shell runs first. bashkit starts with IFS empty."""
     sources = quoted(name) if is_file else ""
     return f"IFS=$' \\t\\n'; __zero={quoted(name)}; __source=({sources}); "
 
@@ -59,7 +58,7 @@ def prepare(source: str, has_stdin: bool) -> Prepared:
         raise Unsupported("a way to run a binary file")
     script = syntax.parse(source)
     unsupported_syntax.check(source, script, has_stdin)
-    return Prepared(_Rewriter(source, script).result(), unsupported_syntax.has_dot_dot(script))
+    return Prepared(_Rewriter(source, script).result, unsupported_syntax.has_dot_dot(script))
 
 
 class _Rewriter:
@@ -68,15 +67,13 @@ class _Rewriter:
         self._constants = ""
         self._functions = functions(script)
         self._wrappers = Wrappers(source, self._edits, self._functions)
-        for node in reversed(list(walk(*script))):  # Children first.
+        for node in reversed(list(walk(*script))):  # Children are visited first.
             self._visit(node)
-
-    def result(self) -> str:
-        return self._constants + self._edits.span(0, len(self._source))
+        self.result = self._constants + self._edits.span(0, len(source))
 
     def _visit(self, node: Node) -> None:
         if isinstance(node, Text) and node.quote == "$'" and not node.value.isascii():
-            self._edits.replace(node, quoted(node.value))  # It takes \xfe for U+00FE.
+            self._edits.replace(node, quoted(node.value))  # bashkit takes \xfe for U+00FE.
         elif isinstance(node, Expansion):
             if node.operator[:1] in ("/", "#", "%"):
                 self._pattern(node)
@@ -103,26 +100,26 @@ class _Rewriter:
             self._wrappers.around(command, before, after)
 
     def _pattern(self, expansion: Expansion) -> None:
-        """It misreads quoted text in a pattern or a replacement, and ends at any }."""
+        """bashkit misreads quoted text in a pattern or a replacement, and ends at any }."""
         for part in (part for operand in expansion.operands for part in operand.parts):
             if isinstance(part, Text) and part.quote in ("\\", "'", "$'"):
                 self._constants += f"{(name := fresh_name())}={quoted(part.value)}; "
                 self._edits.replace(part, f'"${name}"')
 
     def _file_tests(self, words: list[Word]) -> None:
-        """In [[ ]] it gets -x, -nt and the empty path wrong, so our `test` is asked."""
+        """In [[ ]] bashkit gets -x, -nt and the empty path wrong, so our `test` is asked."""
         for index, operator in enumerate(words[:-1]):
             if operator.bare in FILE_TESTS and (
                 not index or words[index - 1].bare not in unsupported_syntax.COMPARISONS
             ):
-                is_binary = operator.bare in OF_TWO_FILES
+                is_binary = operator.bare in BINARY_FILE_TESTS
                 first, last = words[index - is_binary], words[index + 1]
                 left = f"__a={self._edits.text(first)}; " * is_binary
                 question = '"$__a" ' * is_binary + f'{operator.bare} "$__b"'
                 answer = (
                     f"{left}__b={self._edits.text(last)}; __bracket {question} ] && builtin echo 1"
                 )
-                # Expanded outside as well, where an unset variable can end the script.
+                # The word is also expanded outside, where an unset variable can end the script.
                 outside = "x" if last.has_effects else f"x{self._edits.text(last)}"
                 test = f'( -n {outside} && -n "$({answer})" )'
                 self._edits.replace_span(first.start, last.end, test)
@@ -131,7 +128,7 @@ class _Rewriter:
         name, words, edits = simple.name, simple.words, self._edits
         if not name or name in self._functions:
             return
-        if name in ("command", "exec", "builtin") and words[1:] and words[1].sketch[:1] != "-":
+        if name in ("command", "exec", "builtin") and words[1:] and words[1].text[:1] != "-":
             name, words = words[1].literal or "", words[1:]
         arguments = words[1:]
         if name in ("bash", "sh") or "/" in name:
@@ -143,20 +140,21 @@ class _Rewriter:
         elif name in ("eval", "trap") and arguments:
             self._nested(name, arguments)
         elif name in ("printf", "echo"):
-            self._byte_escapes(
-                name, (escaped := unsupported_syntax.escaped_arguments(name, arguments))
-            )
-            if name == "printf" and any(map(_may_round, escaped)):
+            escaped = unsupported_syntax.escaped_arguments(name, arguments)
+            self._byte_escapes(name, escaped)
+            may_round = (UNKNOWN in w.text or rounding.CONVERSION.search(w.text) for w in escaped)
+            if name == "printf" and any(may_round):
                 self._constants += guards.PRINTF * (guards.PRINTF not in self._constants)
                 edits.replace_span(simple.words[0].start, words[0].end, "__printf")
         elif name == "exec":
-            for both in (r for r in simple.redirects if r.operator[0] == "&"):  # It ignores &>.
+            # bashkit's `exec` ignores &>.
+            for both in (r for r in simple.redirects if r.operator[0] == "&"):
                 edits.replace(both, f"{edits.text(both)[1:]} 2>&1")
         if name not in programs.BUILTINS and (hints := _hints(name, simple)):
             edits.wrap(simple, hints)
 
     def _source_file(self, simple: Simple, path: Word) -> None:
-        """The mark has the file rewritten as it is read."""
+        """Marks the path, so that the file is rewritten as it is read."""
         enter = f'__source=({self._edits.text(path)} "${{__source[@]}}"); '
         leave = '; __status=$?; __source=("${__source[@]:1}"); (exit $__status)'
         self._edits.replace(path, f'"${{__source[0]}}"{codec.SCRIPT}')
@@ -166,7 +164,7 @@ class _Rewriter:
         code = arguments if name == "eval" else arguments[:1]
         start, end = code[0].start, code[-1].end
         if all(word.literal is not None for word in code):
-            source = " ".join(word.sketch for word in code)
+            source = " ".join(word.text for word in code)
             if source[:1] in ("", "-"):
                 return
             text = shlex.quote(prepare(source, False).source)
@@ -178,7 +176,7 @@ class _Rewriter:
         self._edits.replace_span(start, end, text)
 
     def _byte_escapes(self, name: str, words: list[Word]) -> None:
-        """It drops \\x00, and a byte above 127 would not survive in a variable."""
+        """bashkit drops \\x00, and a byte above 127 would not survive in a variable."""
 
         def respell(found: re.Match[str]) -> str:
             text, is_echo = found[0], name == "echo"
@@ -194,16 +192,12 @@ class _Rewriter:
                 self._edits.replace(word, quoted(new))
 
 
-def _may_round(template: Word) -> bool:
-    return UNKNOWN in template.sketch or bool(rounding.CONVERSION.search(template.sketch))
-
-
 def _hints(name: str, simple: Simple) -> str:
-    """What one of our commands cannot learn about its streams from bashkit."""
+    """Returns variables that tell one of our commands what bashkit hides about its streams."""
     last = simple.redirects[-1] if simple.redirects else None
     is_merged = last and (
         last.operator[0] == "&"
-        or ((last.descriptor, last.target.sketch) == (2, "1") and last.operator == ">&")
+        or ((last.descriptor, last.target.text) == (2, "1") and last.operator == ">&")
     )
     reads_file = name == "wc" and any(r.operator == "<" and r.is_stdin for r in simple.redirects)
     return "__merged=1 " * bool(is_merged) + "__stdin_is_file=1 " * reads_file

@@ -7,7 +7,7 @@ from isolates.shell.errors import Unsupported
 
 CONVERSION = re.compile(r"%[-+ #0']*[0-9*]*(?:\.([0-9]{0,4}|\*))?[lL]?([efgEFG])")
 _NUMBER = re.compile(r"\s*[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
-_ERROR = Decimal(2) ** -62  # Of a long double, at most.
+_ERROR = Decimal(2) ** -62  # A long double has at most this relative error.
 
 
 def check(template: str, number: Decimal) -> None:

@@ -31,7 +31,7 @@ class Readers:
         self._known: dict[str, list[str]] = {}
 
     def of(self, *nodes: Node) -> list[str]:
-        """The first few that read the stdin which these nodes share. "read" consumes properly."""
+        """Returns the first few commands that read these nodes' stdin. "read" consumes properly."""
         found: list[str] = []
         for node in nodes:
             for name in self._of(node):
@@ -49,7 +49,7 @@ class Readers:
         return [] if isinstance(node, Substitution) and node.opener == ">(" else self.inside(node)
 
     def inside(self, node: Node) -> list[str]:
-        """As `of`, whatever the node's own stdin is."""
+        """This is like `of`, but ignores a redirection of the node's own stdin."""
         found = self.of(*children(node))
         if isinstance(node, Simple):
             if id(node) not in self._commands:
@@ -58,7 +58,7 @@ class Readers:
         return found * 2 if isinstance(node, Compound) and node.kind in _LOOPS else found
 
     def _command(self, simple: Simple) -> list[str]:
-        name, argv = simple.name or "", [word.sketch for word in simple.words[1:]]
+        name, argv = simple.name or "", [word.text for word in simple.words[1:]]
         if name in self._functions:
             if name not in self._known:
                 self._known[name] = []  # It may call itself.

@@ -1,7 +1,9 @@
 """Parses the bash that agents commonly write, and refuses the rest.
 
-bashkit parses the script again to run it. This reading is for what must be known beforehand:
-where the script should run, and which of bashkit's faults it would meet.
+bashkit parses the script again to run it, but its analysis gives no words, redirections or
+positions. With those, `allowlist` decides where a script runs, `rewrites` and `wrappers` respell
+what bashkit gets wrong, `unsupported_syntax` refuses what cannot be respelled, and `guards` refuses
+what depends on values.
 """
 
 import re
@@ -37,34 +39,34 @@ _TEST_OPERATOR = re.compile(r"&&|\|\||[()<>]")
 _PIPE = re.compile(r"\|&|\|(?!\|)")
 
 
-def parse(source: str, most_parts: int = 1 << 30) -> Script:
-    """`most_parts` bounds the work, by the number of pieces that words are made of."""
-    parser = _Parser(source, most_parts)
+def parse(source: str, max_parts: int = 1 << 30) -> Script:
+    """`max_parts` bounds the work, by the number of pieces that words are made of."""
+    parser = _Parser(source, max_parts)
     try:
         script = parser.script()
     except RecursionError:
         raise Unsupported("room for a script that is nested this deep") from None
-    return parser.fail() if parser.documents else script
+    return parser.fail() if parser.heredocs else script
 
 
 class _Parser(WordReader):
-    def __init__(self, source: str, most_parts: int) -> None:
-        super().__init__(source, most_parts)
-        self.documents: list[Redirect] = []  # Whose bodies begin after the next line end.
+    def __init__(self, source: str, max_parts: int) -> None:
+        super().__init__(source, max_parts)
+        self.heredocs: list[Redirect] = []  # Their bodies begin after the next line end.
 
     def _blank(self) -> None:
         found = self.take(_BLANK)
         # bashkit takes it for an open quote, and runs the document's lines as commands.
-        if self.documents and found and {*found[0].partition("#")[2]} & {*"'\"`\\("}:
+        if self.heredocs and found and {*found[0].partition("#")[2]} & {*"'\"`\\("}:
             raise Unsupported("a comment with quotes on the line that starts a here-document")
 
     def _blank_lines(self) -> None:
         self._blank()
         while self._goes_on() and self.sees("\n"):
             self.at += 1
-            waiting, self.documents = self.documents, []
+            waiting, self.heredocs = self.heredocs, []
             for redirect in waiting:
-                self._read_document(redirect)
+                self._read_heredoc(redirect)
             self._blank()
 
     def _keyword(self) -> str:
@@ -261,17 +263,17 @@ class _Parser(WordReader):
         target = self._required_word()
         redirect = Redirect(descriptor, found[2] or found[3], target, start=start, end=self.at)
         if redirect.operator in ("<<", "<<-"):
-            self.documents.append(redirect)
+            self.heredocs.append(redirect)
         return redirect
 
-    def _read_document(self, redirect: Redirect) -> None:
+    def _read_heredoc(self, redirect: Redirect) -> None:
         marker = redirect.target
         tabs = "\t*" if redirect.operator == "<<-" else ""
-        last_line = re.compile(f"^{tabs}{re.escape(marker.sketch)}$", re.M)
+        last_line = re.compile(f"^{tabs}{re.escape(marker.text)}$", re.M)
         found = last_line.search(self.source, self.at, self.limit) or self.fail()
         start, end = self.at, found.start()
-        if marker.bare == marker.sketch:
-            redirect.target = self.document(end)
+        if marker.bare == marker.text:
+            redirect.target = self.heredoc(end)
         else:
             redirect.target = Word([Text(self.source[start:end], "'", start=start)], start=start)
         self.at = min(found.end() + 1, self.limit)

@@ -25,7 +25,7 @@ from isolates.shell.nodes import (
 
 _HOLDERS = ("eval", "source", ".", "cd", "pushd", "popd")
 COMPARISONS = ("=", "==", "!=", "=~", "<", ">")
-_LACKING_VARIABLES = ("EPOCHSECONDS", "EPOCHREALTIME", "SRANDOM", "BASH_COMMAND", "BASHPID")
+_UNSUPPORTED_VARIABLES = ("EPOCHSECONDS", "EPOCHREALTIME", "SRANDOM", "BASH_COMMAND", "BASHPID")
 _BAD_FORMAT = re.compile(r"%[-+ #0']*[0-9*]*(?:\.[0-9*]*)?(?:[^-+ #'0-9*.a-gioqsuxEGX(l\0]|\Z)")
 _SET = re.compile(r"[-+][aefuxCE]*o?|errexit|errtrace|nounset|pipefail|xtrace|noglob|allexport")
 _SHOPT = re.compile(r"-[su]|(?:dot|ext|fail|nocase|null)glob|globstar|lastpipe|nocasematch")
@@ -56,13 +56,13 @@ def check(source: str, script: Script, has_stdin: bool) -> None:
                 for command in node.commands[1:]:
                     stdin.check(readers.of(command))
                 stages = node.commands if node.commands[1:] and has_trap else []
-                if any(_runs(_reach(command, known), "trap") for command in stages):
+                if any(_runs(_reachable(command, known), "trap") for command in stages):
                     raise Unsupported("traps in a pipeline")
             case Substitution(opener=">("):
                 stdin.check(readers.of(*node.body))
             case Expansion() if node.operator[:1] == "/" and "&" in node.operands[-1].bare:
                 raise Unsupported("& in the replacement of ${name/pattern/replacement}")
-            case Expansion() if node.name in _LACKING_VARIABLES:
+            case Expansion() if node.name in _UNSUPPORTED_VARIABLES:
                 raise Unsupported(f"${node.name}")
             case Word() if node.is_glob and "//" in node.bare and "://" not in node.bare:
                 raise Unsupported("// in a glob")
@@ -81,7 +81,7 @@ def check(source: str, script: Script, has_stdin: bool) -> None:
     _check_exec(script)
     if has_stdin:
         stdin.check(readers.of(*script))
-    if any(_INNER_DOT_DOT.search(word.sketch.replace(UNKNOWN, ".")) for word in _own_paths(script)):
+    if any(_INNER_DOT_DOT.search(word.text.replace(UNKNOWN, ".")) for word in _own_paths(script)):
         raise Unsupported("a way to follow .. in the middle of a glob or a redirection")
 
 
@@ -89,24 +89,20 @@ def _check_exec(script: Script) -> None:
     """After `exec >FILE`, what should go into a pipe or a block's own file goes to FILE."""
     nodes = list(walk(*script))
     execs = (node for node in nodes if isinstance(node, Simple) and node.name == "exec")
-    if not any(
-        r.operator[0] != "<" and (r.descriptor or 1) < 3 for e in execs for r in e.redirects
+    redirects = (redirect for node in execs for redirect in node.redirects)
+    if any(r.operator[0] != "<" and (r.descriptor or 1) < 3 for r in redirects) and any(
+        (isinstance(node, Pipeline) and len(node.commands) > 1)
+        or isinstance(node, Substitution)
+        or (isinstance(node, Compound) and node.redirects)
+        for node in nodes
     ):
-        return
-    for node in nodes:
-        is_piped = isinstance(node, Pipeline) and len(node.commands) > 1
-        if (
-            is_piped
-            or isinstance(node, Substitution)
-            or (isinstance(node, Compound) and node.redirects)
-        ):
-            raise Unsupported(
-                "pipes and substitutions in a script that redirects its output with `exec`"
-            )
+        raise Unsupported(
+            "pipes and substitutions in a script that redirects its output with `exec`"
+        )
 
 
 def _own_paths(script: Script) -> Iterator[Word]:
-    """The paths that bashkit resolves itself, which it does by their spelling."""
+    """Yields the paths that bashkit resolves itself, which it does by their spelling."""
     for node in walk(*script):
         if isinstance(node, Redirect) and not node.operator.startswith("<<"):
             yield node.target
@@ -115,27 +111,27 @@ def _own_paths(script: Script) -> Iterator[Word]:
 
 
 def has_dot_dot(script: Script) -> bool:
-    return any(".." in word.sketch for word in _own_paths(script))
+    return any(".." in word.text for word in _own_paths(script))
 
 
 def _check_redirect(redirect: Redirect) -> None:
-    is_descriptor = re.fullmatch(f"[0-9]+|-|{UNKNOWN}", redirect.target.sketch)
+    is_descriptor = re.fullmatch(f"[0-9]+|-|{UNKNOWN}", redirect.target.text)
     if redirect.operator == "<>" or (redirect.operator == ">&" and not is_descriptor):
         raise Unsupported(f"the redirection {redirect.operator} of a file")
 
 
 def holds_output(command: Command, known: dict[str, Compound]) -> bool:
-    """Whether bashkit runs it, and collects its output, before it looks at its redirections."""
+    """Returns whether bashkit collects the command's output before it opens its redirections."""
     return isinstance(command, Compound) or command.name in (*known, *_HOLDERS)
 
 
 def output_files(command: Command) -> list[Redirect]:
-    return [r for r in command.redirects if r.writes_file and r.target.sketch[:5] != "/dev/"]
+    return [r for r in command.redirects if r.writes_file and r.target.text[:5] != "/dev/"]
 
 
 def _check_command(source: str, command: Command, known: dict[str, Compound]) -> None:
-    if any(braces.count(word) > braces.MOST_WORDS for word in braces.expandable(command)):
-        raise Unsupported(f"room for braces that make more than {braces.MOST_WORDS} words")
+    if any(braces.count(word) > braces.MAX_WORDS for word in braces.expandable(command)):
+        raise Unsupported(f"room for braces that make more than {braces.MAX_WORDS} words")
     targets = [r.descriptor or 1 for r in command.redirects if r.writes_file]
     if len(targets) != len({*targets}):
         raise Unsupported("two redirections of the same output")
@@ -147,7 +143,7 @@ def _check_command(source: str, command: Command, known: dict[str, Compound]) ->
             raise Unsupported("$? or ${name?} beside a file test in [[ ]]")
     is_exec = isinstance(command, Simple) and command.name == "exec"
     for redirect in (r for r in command.redirects if (r.descriptor or 0) > 2):
-        if not is_exec or (redirect.operator[-1] == "&" and redirect.target.sketch != "-"):
+        if not is_exec or (redirect.operator[-1] == "&" and redirect.target.text != "-"):
             raise Unsupported("descriptors above 2, other than files that `exec` opens")
     for one in command.assignments if isinstance(command, Simple) else ():
         if one.is_array and any(w.bare.count("[") != w.bare.count("]") for w in one.values):
@@ -158,8 +154,8 @@ def _check_command(source: str, command: Command, known: dict[str, Compound]) ->
         _check_builtin(command)
 
 
-def _reach(command: Command, known: dict[str, Compound]) -> list[Node]:
-    """What is in it, and in the functions that it calls."""
+def _reachable(command: Command, known: dict[str, Compound]) -> list[Node]:
+    """Returns the nodes in a command, and in the functions that it calls."""
     nodes, called = [command, *walk(*getattr(command, "body", ()))], set[str]()
     for node in nodes:
         if isinstance(node, Simple) and node.name in known.keys() - called:
@@ -188,7 +184,7 @@ def _check_held_output(source: str, command: Command, known: dict[str, Compound]
         raise Unsupported("PIPESTATUS at the start of a block that is sent to a file")
     if any(name.startswith(">(") for name in names):
         raise Unsupported("a way to send a block to a process substitution")
-    nodes = _reach(command, known)
+    nodes = _reachable(command, known)
     if "trap" in source and _runs(nodes, "exit"):
         raise Unsupported("traps together with `exit` in a block that is sent to a file")
     for inner in nodes[1:]:
@@ -200,8 +196,8 @@ def _check_held_output(source: str, command: Command, known: dict[str, Compound]
 
 
 def escaped_arguments(name: str, arguments: list[Word]) -> list[Word]:
-    """The words in which `echo` or `printf` reads backslash escapes."""
-    first = arguments[0].sketch if arguments else ""
+    """Returns the words in which `echo` or `printf` reads backslash escapes."""
+    first = arguments[0].text if arguments else ""
     if name == "echo":
         return arguments if re.fullmatch("-n*e[ne]*", first) else []
     at = {"-v": 2, "--": 1}.get(first, 0)
@@ -209,7 +205,7 @@ def escaped_arguments(name: str, arguments: list[Word]) -> list[Word]:
 
 
 def _check_builtin(simple: Simple) -> None:
-    name, argv = simple.name, [word.sketch for word in simple.words[1:]]
+    name, argv = simple.name, [word.text for word in simple.words[1:]]
     flags = "".join(word for word in argv if word.startswith("-"))
     if name in ("set", "shopt"):
         for before, word in pairwise(["", *argv]):
@@ -224,8 +220,8 @@ def _check_builtin(simple: Simple) -> None:
     ):
         raise Unsupported("a process substitution in `exec`")
     elif name in ("echo", "printf"):
-        for text in escaped_arguments(name, simple.words[1:]):
-            if name == "printf" and _BAD_FORMAT.search(text.sketch.replace("%%", "")):
+        for escaped in escaped_arguments(name, simple.words[1:]):
+            if name == "printf" and _BAD_FORMAT.search(escaped.text.replace("%%", "")):
                 raise Unsupported("this format of `printf`, which may have a % that should be %%")
-            if text.literal is None and re.search(rf"\\x(00|{UNKNOWN})", text.sketch):
+            if escaped.literal is None and re.search(rf"\\x(00|{UNKNOWN})", escaped.text):
                 raise Unsupported(f"\\x escapes in a computed argument of `{name}`")

@@ -3,15 +3,12 @@
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 from isolates.shell.errors import Unsupported
 from isolates.shell.nodes import UNKNOWN
 
-if TYPE_CHECKING:
-    from isolates.shell.process import Process
-
-OPERAND = "operand"  # For `digits`: -NUMBER is no option at all.
+OPERAND = "operand"  # As `digits`, this makes -NUMBER an operand and not an option.
 _SIZE = re.compile(r"([0-9]{1,18})(?:([kKMG])(iB|B)?)?")
 
 
@@ -68,8 +65,10 @@ def only_stdin(args: Args) -> list[str]:
     return ["-"]
 
 
-Inputs = Callable[[Args], list[str]]  # What a command will read. "-" is stdin.
-Run = TypeVar("Run", bound=Callable[["Process"], Awaitable[int | None]])
+Inputs = Callable[[Args], list[str]]  # It returns what a command will read. "-" is stdin.
+# A command takes a `Process`, which holds its `Args` and so cannot be imported here.
+Handler = Callable[[Any], Awaitable[int | None]]
+Run = TypeVar("Run", bound=Handler)
 
 
 class Options:
@@ -120,10 +119,10 @@ class Options:
 
 @dataclass(frozen=True)
 class Usage:
-    run: Callable[["Process"], Awaitable[int | None]]
+    run: Handler
     options: Options | None
     inputs: Inputs
-    trouble: int  # The exit status for an error.
+    trouble: int  # The command exits with this status after an error.
 
     def parse(self, name: str, argv: list[str]) -> Args:
         return self.options.parse(name, argv) if self.options else Args(name, [], list(argv))

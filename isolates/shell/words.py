@@ -12,7 +12,7 @@ _BARE = re.compile(r"""[^ \t\n|&;<>()'"\\$`]+""")
 _REGEX = re.compile(r"""[^ \t\n&;()'"\\$`]+""")
 _GROUPED = re.compile(r"""[^()'"\\$`]+""")
 _IN_QUOTES = re.compile(r'[^"\\$`]+')
-_IN_DOCUMENT = re.compile(r"[^\\$`]+")
+_IN_HEREDOC = re.compile(r"[^\\$`]+")
 _OPERAND = re.compile(r"""[^}'"\\$`]+""")
 _PATTERN = re.compile(r"""[^}/'"\\$`]+""")
 _SUBSCRIPT = re.compile(r"""[^\[\]'"\\$`]+""")
@@ -24,8 +24,8 @@ _OPERATOR = re.compile(r":?[-=?+]|##?|%%?|/[/#%]?|\^\^?|,,?|:|@[QULu]?|\*|(?=\})
 
 
 class WordReader(ABC):
-    def __init__(self, source: str, most_parts: int) -> None:
-        self._room = most_parts
+    def __init__(self, source: str, max_parts: int) -> None:
+        self._parts_left = max_parts
         self.source = source
         self.at = 0
         self.limit = len(source)
@@ -53,8 +53,8 @@ class WordReader(ABC):
         self.at += len(text)
 
     def _goes_on(self) -> bool:
-        self._room -= 1
-        if self._room < 0:
+        self._parts_left -= 1
+        if self._parts_left < 0:
             raise Unsupported("the time to check a script of this length")
         return self.at < self.limit
 
@@ -87,9 +87,9 @@ class WordReader(ABC):
     def regex(self) -> Word:
         return self.word(_REGEX)
 
-    def document(self, end: int) -> Word:
+    def heredoc(self, end: int) -> Word:
         outer, self.limit, start = self.limit, end, self.at
-        word = Word(self._quoted(_IN_DOCUMENT, "$`\\"), start=start, end=end)
+        word = Word(self._quoted(_IN_HEREDOC, "$`\\"), start=start, end=end)
         self.limit = outer
         return word
 

@@ -17,7 +17,7 @@ EXIT_TRAP = (
 
 
 def _status(value: str) -> str:
-    """Sets $? without counting as a failure."""
+    """Returns code that sets $? without counting as a failure."""
     return f"(exit {value}) && :"
 
 
@@ -93,7 +93,7 @@ class Wrappers:
         """The first of our commands to run would take the pipe for itself. Any builtin that might
         read its input makes bashkit hold all of it instead."""
         if any(_may_take_pipe(node, node is command) for node in walk(command)):
-            self.around(command, "pwd >/dev/null; ")
+            self.around(command, guards.KEEP_STDIN)
 
 
 def _may_take_pipe(node: Node, is_its_reader: bool) -> bool:

@@ -1,4 +1,4 @@
-// The main module. It reads the rest of the runtime from the host, as the first frame on stdin.
+// This is the main module. It reads the rest of the runtime from the host, as the first frame on stdin.
 import { registerHooks } from "node:module";
 
 function read(size) {
@@ -14,7 +14,7 @@ const hooks = registerHooks({
   load: (url, context, next) =>
     url.startsWith("node:") ? next(url, context) : { format: "module", source: sources[url.split("/").pop()], shortCircuit: true },
 });
-const entry = "deskhand:/main.js"; // Not a literal, which Deno would look for before this runs.
+const entry = "deskhand:/main.js"; // Deno would try to load a literal specifier before the hooks exist.
 const { main } = await import(entry);
 hooks.deregister();
 setTimeout(main);

@@ -1,4 +1,4 @@
-// Code Mode: the source is a script that calls tools, in whichever form a model writes it.
+// In Code Mode the source is a script that calls tools, in whichever form a model writes it.
 import * as link from "./link.js";
 import { console } from "./process.js";
 import { openCalls, trustedModule } from "./trusted.js";
@@ -15,7 +15,7 @@ function compiles(body) {
   }
 }
 
-/** Each line keeps its number. */
+/** Turns the script into a module. Each line keeps its number. */
 function asModule(typed) {
   const source = typed.replace(/^\ufeff/, "").replace(FENCED, "$1");
   const [imports] = source.match(IMPORTS), body = source.slice(imports.length);
@@ -39,8 +39,8 @@ export function enterCodeMode(request) {
   return { ...request, source: asModule(request.source), trusted: {} };
 }
 
-/** JSON would show each of these as {}. */
-export function plainly(_, value) {
+/** Converts errors, maps and sets, which JSON would show as {}. */
+export function jsonReplacer(_, value) {
   if (value instanceof Error) return { ...value, message: value.message };
   return value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value;
 }

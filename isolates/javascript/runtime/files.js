@@ -1,4 +1,4 @@
-// The file operations of node:fs on the workspace. All are synchronous underneath.
+// These are the operations of node:fs on the workspace. All are synchronous underneath.
 import { Buffer } from "node:buffer";
 import { fileURLToPath } from "node:url";
 import * as link from "./link.js";
@@ -39,15 +39,15 @@ function failure(code, syscall, path, dest, detail = "") {
   return Object.assign(error, { errno: -errno, code, syscall, path }, dest === undefined ? {} : { dest });
 }
 
-const coded = (error, code) => Object.assign(error, { code });
-const invalid = (message) => coded(new TypeError(message), "ERR_INVALID_ARG_VALUE");
+const withCode = (error, code) => Object.assign(error, { code });
+const invalid = (message) => withCode(new TypeError(message), "ERR_INVALID_ARG_VALUE");
 
 function text(path) {
   if (path instanceof URL) path = fileURLToPath(path);
   else if (path instanceof Uint8Array) path = Buffer.from(path).toString();
   if (typeof path !== "string") {
     const message = 'The "path" argument must be a string, a Buffer or a URL';
-    throw coded(new TypeError(message), "ERR_INVALID_ARG_TYPE");
+    throw withCode(new TypeError(message), "ERR_INVALID_ARG_TYPE");
   }
   if (path.includes("\0")) throw invalid("The path must not contain a null byte");
   return path;
@@ -120,7 +120,7 @@ export class Stats extends Kind {
   }
 }
 
-function look(path, syscall, follow, { throwIfNoEntry = true, bigint = false } = {}) {
+function statOf(path, syscall, follow, { throwIfNoEntry = true, bigint = false } = {}) {
   try {
     return new Stats(call("stat", syscall, path, [follow]).value, bigint);
   } catch (error) {
@@ -128,7 +128,7 @@ function look(path, syscall, follow, { throwIfNoEntry = true, bigint = false } =
   }
 }
 
-const maybe = (path, syscall, follow) => look(path, syscall, follow, { throwIfNoEntry: false });
+const statIfExists = (path, syscall, follow) => statOf(path, syscall, follow, { throwIfNoEntry: false });
 
 function* scan(path) {
   for (let after = "", page; !page || page.length === PAGE; after = page.at(-1)?.[0]) {
@@ -140,7 +140,7 @@ function bytesOf(data, encoding) {
   if (typeof data === "string") return Buffer.from(data, encoding ?? "utf8");
   if (ArrayBuffer.isView(data)) return Buffer.from(data.buffer, data.byteOffset, data.byteLength);
   const message = 'The "data" argument must be a string, a Buffer, a TypedArray or a DataView';
-  throw coded(new TypeError(message), "ERR_INVALID_ARG_TYPE");
+  throw withCode(new TypeError(message), "ERR_INVALID_ARG_TYPE");
 }
 
 function save(path, data, options, usualFlag) {
@@ -150,7 +150,7 @@ function save(path, data, options, usualFlag) {
   if (OUTPUTS.has(path)) return link.output(OUTPUTS.get(path), Buffer.from(bytes));
   if (!/^[wa]x?\+?$/.test(flag)) throw invalid(`The flag '${flag}' is not supported`);
   const isExclusive = flag.includes("x");
-  const starts = flag[0] === "w" || isExclusive || (mode !== 0o666 && !maybe(path, "open", true));
+  const starts = flag[0] === "w" || isExclusive || (mode !== 0o666 && !statIfExists(path, "open", true));
   const piece = (at) => bytes.subarray(at, at + link.PIECE_BYTES);
   if (starts) call("write", "open", path, [modeOf(mode) & ~UMASK, isExclusive], piece(0));
   else call("append", "open", path, [], piece(0));
@@ -191,7 +191,7 @@ export const operations = {
     const names = absolute(text(path), "mkdir").split("/");
     let first;
     for (let count = 2; count <= names.length; count++) {
-      const step = names.slice(0, count).join("/"), found = maybe(step, "mkdir", true);
+      const step = names.slice(0, count).join("/"), found = statIfExists(step, "mkdir", true);
       if (found && (found.isDirectory() || count < names.length)) continue;
       make(step);
       first ??= step;
@@ -206,12 +206,12 @@ export const operations = {
   rm(path, { recursive = false, force = false } = {}) {
     let found;
     try {
-      found = look(path, "lstat", false);
+      found = statOf(path, "lstat", false);
     } catch (error) {
       if (!force || error.code !== "ENOENT") throw error;
     }
     if (found?.isDirectory() && !recursive) {
-      throw coded(failure("EISDIR", "rm", text(path)), "ERR_FS_EISDIR");
+      throw withCode(failure("EISDIR", "rm", text(path)), "ERR_FS_EISDIR");
     }
     if (found) found.isDirectory() ? call("rmdir", "rm", path, [true]) : call("unlink", "rm", path);
   },
@@ -219,12 +219,12 @@ export const operations = {
   unlink: (path) => void call("unlink", "unlink", path),
   rename: (source, path) => callOnTwo("rename", "rename", source, path),
   link(source, path) {
-    if (look(source, "link", false).isDirectory()) throw failure("EPERM", "link", text(source), text(path));
+    if (statOf(source, "link", false).isDirectory()) throw failure("EPERM", "link", text(source), text(path));
     callOnTwo("link", "link", source, path);
   },
   copyFile(source, path, flags = 0) {
-    const mode = look(source, "copyfile", true).mode & 0o7777;
-    if (flags & constants.COPYFILE_EXCL && maybe(path, "copyfile", false)) {
+    const mode = statOf(source, "copyfile", true).mode & 0o7777;
+    if (flags & constants.COPYFILE_EXCL && statIfExists(path, "copyfile", false)) {
       throw failure("EEXIST", "copyfile", text(source), text(path));
     }
     callOnTwo("copy", "copyfile", source, path, mode);
@@ -239,7 +239,7 @@ export const operations = {
   },
   readlink: (path, options) => encoded(call("readlink", "readlink", path).value, optionsOf(options)),
   realpath(path, options) {
-    look(path, "realpath", true);
+    statOf(path, "realpath", true);
     return encoded(call("realpath", "realpath", path).value, optionsOf(options));
   },
   readdir(path, options) {
@@ -255,10 +255,10 @@ export const operations = {
     }
     return found;
   },
-  stat: (path, options) => look(path, "stat", true, options),
-  lstat: (path, options) => look(path, "lstat", false, options),
+  stat: (path, options) => statOf(path, "stat", true, options),
+  lstat: (path, options) => statOf(path, "lstat", false, options),
   access(path, mode = constants.F_OK) {
-    const found = look(path, "access", true);
+    const found = statOf(path, "access", true);
     if (mode & constants.W_OK && state.isReadOnly) throw failure("EROFS", "access", text(path));
     if (mode & constants.X_OK && found.isFile() && !(found.mode & 0o111)) {
       throw failure("EACCES", "access", text(path));

@@ -1,14 +1,14 @@
-// node:fs and node:fs/promises, in the three shapes that Node gives each operation.
+// This builds node:fs and node:fs/promises, with a blocking, a callback and a promise form of each operation.
 import { Buffer } from "node:buffer";
 import { Readable, Writable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import { constants, Dirent, operations, Stats } from "./files.js";
 
-const LACKING = ["open", "close", "read", "write", "opendir", "watch", "glob", "cp", "chown", "statfs"];
+const UNSUPPORTED = ["open", "close", "read", "write", "opendir", "watch", "glob", "cp", "chown", "statfs"];
 const TURN_MILLISECONDS = 5;
 let lastTurn = 0;
 
-function lacking(name) {
+function unsupported(name) {
   return () => {
     const message = `fs.${name} is not available here. Use "backend": "container".`;
     throw Object.assign(new Error(message), { code: "ENOSYS" });
@@ -24,7 +24,7 @@ async function collected(data) {
 export const promises = { constants };
 export const fs = { constants, promises, Dirent, Stats };
 
-const all = { ...operations, ...Object.fromEntries(LACKING.map((name) => [name, lacking(name)])) };
+const all = { ...operations, ...Object.fromEntries(UNSUPPORTED.map((name) => [name, unsupported(name)])) };
 for (const [name, operation] of Object.entries(all)) {
   const takesStreams = name === "writeFile" || name === "appendFile";
   promises[name] = async (...args) => {
@@ -63,7 +63,7 @@ fs.writeSync = (fd, data) => (operations.appendFile(fd, data), Buffer.byteLength
 fs.realpathSync.native = fs.realpathSync;
 
 /** A stream goes by its path, since there are no descriptors. */
-function ofFile(stream, path) {
+function asFileStream(stream, path) {
   const close = (closed) => {
     if (closed) stream.once("close", closed);
     stream.end ? stream.end() : stream.destroy();
@@ -91,12 +91,12 @@ fs.createReadStream = (path, options) => {
       this.push(piece.length ? piece : null);
     },
   });
-  return ofFile(stream, path);
+  return asFileStream(stream, path);
 };
 
 fs.createWriteStream = (path, options) => {
   const { encoding = "utf8", flags = "w", mode, start } = streamOptions(options);
-  if (start !== undefined || flags === "r+") lacking("createWriteStream at a position")();
+  if (start !== undefined || flags === "r+") unsupported("createWriteStream at a position")();
   const stream = new Writable({
     defaultEncoding: encoding,
     construct: (done) => opening(stream, promises.writeFile(path, "", { flag: flags, mode }), done),
@@ -104,5 +104,5 @@ fs.createWriteStream = (path, options) => {
       promises.appendFile(path, data).then(() => (stream.bytesWritten += data.length, done()), done);
     },
   });
-  return Object.assign(ofFile(stream, path), { bytesWritten: 0 });
+  return Object.assign(asFileStream(stream, path), { bytesWritten: 0 });
 };

@@ -1,9 +1,9 @@
-// Calls to the host: frames on stdin and stdout, which agent code never gets hold of.
+// Calls to the host travel as frames on stdin and stdout, which agent code never gets hold of.
 import { Buffer } from "node:buffer";
 
 export const PIECE_BYTES = 1 << 20;
 const NOTHING = Buffer.alloc(0);
-const FLOOD_WRITES = 500; // Within one turn of the event loop.
+const FLOOD_WRITES = 500; // This many writes within one turn of the event loop count as a flood.
 const FLOOD_BYTES = 1 << 15;
 const { stdin, stdout, exit: quit } = Deno;
 const { parse, stringify } = JSON;
@@ -31,12 +31,12 @@ export function receive() {
 
 let only = null;
 
-/** For a clear message. The host answers no other call either way. */
+/** This only gives a clear message. The host answers no other call either way. */
 export function refuseAllBut(calls, message) {
   only = { calls, message };
 }
 
-/** Answers with `value` and `data`, or with `code` and `message`. */
+/** Returns `value` and `data`, or on failure `code` and `message`. */
 export function ask(call, args, data) {
   if (only && !only.calls.includes(call)) throw new Error(only.message);
   flush();
@@ -54,7 +54,7 @@ function flush() {
   }
 }
 
-/** Sent at once, so that it survives an endless loop. Only a flood is sent in batches. */
+/** Output is sent at once, so that it survives an endless loop. Only a flood is sent in batches. */
 export function output(stream, data) {
   if (stream !== heldStream) flush();
   heldStream = stream;

@@ -1,14 +1,14 @@
 // Every import of agent code comes through here. Nothing is left to Deno but the built-ins below.
 import { registerHooks } from "node:module";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { OF_THE_HOST, PURE } from "./built-in.js"; // Written by launch.py.
+import { HOST_MODULES, PURE } from "./built-in.js"; // launch.py generates this module.
 import { operations } from "./files.js";
 import { fs, promises } from "./fs.js";
 import * as link from "./link.js";
 import { console, process } from "./process.js";
 import { trustedModule } from "./trusted.js";
 
-const HANDOVER = "__deskhand_exports";
+const EXPORTS_GLOBAL = "__deskhand_exports";
 
 const objects = new Map(Object.entries({ fs, "fs/promises": promises, process, console }));
 const sources = new Map();
@@ -16,11 +16,11 @@ const sources = new Map();
 const failure = (code, message) => Object.assign(new Error(message), { code });
 const notFound = (message) => failure("ERR_MODULE_NOT_FOUND", message);
 
-/** A module whose exports are the members of an object. */
-function wrapping(name) {
+/** Returns the URL of a module whose exports are the members of an object. */
+function exportsUrl(name) {
   const url = `deskhand:/exports/${name}`, keys = Object.keys(objects.get(name));
   const named = keys.map((key, at) => `const _${at} = it["${key}"]; export { _${at} as "${key}" };`);
-  sources.set(url, () => `const it = ${HANDOVER}("${name}"); export default it; ${named.join(" ")}`);
+  sources.set(url, () => `const it = ${EXPORTS_GLOBAL}("${name}"); export default it; ${named.join(" ")}`);
   return url;
 }
 
@@ -66,9 +66,9 @@ function resolveNamed(name) {
 function resolve(specifier, parent, attributes) {
   const name = specifier.replace(/^node:/, "");
   if (specifier.length > 8192) throw notFound("The name of a module is too long.");
-  if (objects.has(name) && !specifier.startsWith("node:ws:")) return wrapping(name);
+  if (objects.has(name) && !specifier.startsWith("node:ws:")) return exportsUrl(name);
   if (PURE.has(name)) return `node:${name}`;
-  if (specifier.startsWith("node:") || OF_THE_HOST.has(name)) {
+  if (specifier.startsWith("node:") || HOST_MODULES.has(name)) {
     const message = `node:${name} is not available here. Use "backend": "container".`;
     throw failure("ERR_UNKNOWN_BUILTIN_MODULE", message);
   }
@@ -84,7 +84,7 @@ function resolve(specifier, parent, attributes) {
   return resolveNamed(specifier);
 }
 
-/** Where this hook throws, Deno falls back on its own resolver. So the error waits for `load`. */
+/** A refused import fails when it is loaded, because Deno falls back on its own resolver if this hook throws. */
 function resolveOrDefer(specifier, { parentURL, importAttributes }) {
   try {
     return resolve(specifier, parentURL, importAttributes);
@@ -116,7 +116,7 @@ function load(url, { importAttributes }) {
 /** Returns the function that imports the main module. */
 export function installLoader() {
   let main;
-  Object.defineProperty(globalThis, HANDOVER, { value: (name) => objects.get(name) });
+  Object.defineProperty(globalThis, EXPORTS_GLOBAL, { value: (name) => objects.get(name) });
   registerHooks({
     resolve(specifier, context, next) {
       const url = specifier === main ? main : resolveOrDefer(specifier, context);

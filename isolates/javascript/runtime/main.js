@@ -1,9 +1,9 @@
-// Waits for one execution, runs it, and says how it ended.
+// The runtime waits for one execution, runs it, and reports how it ended.
 import { Buffer } from "node:buffer";
 import { getActiveResourcesInfo } from "node:process";
 import { setImmediate as turn } from "node:timers/promises";
 import { inspect } from "node:util";
-import { enterCodeMode, plainly, warnOfOpenCalls } from "./codemode.js";
+import { enterCodeMode, jsonReplacer, warnOfOpenCalls } from "./codemode.js";
 import * as link from "./link.js";
 import { installLoader } from "./loader.js";
 import { finish, process, replaceGlobals, state } from "./process.js";
@@ -11,10 +11,10 @@ import { finish, process, replaceGlobals, state } from "./process.js";
 const { stringify } = JSON;
 const { cpuUsage } = Deno;
 const IDLE_MICROSECONDS = 3000, STALLED_TICKS = 6;
-const OURS = /^\s+at .*\b(deskhand|ext|node|data):.*\n?/gm;
+const RUNTIME_FRAMES = /^\s+at .*\b(deskhand|ext|node|data):.*\n?/gm;
 const COMMON_JS = /^ReferenceError: (require|module|exports|__dirname|__filename) is not defined/;
 const NO_MEMORY = /Array buffer allocation failed|could not allocate memory/i;
-// Exercises the paths that the first real import would otherwise have to compile.
+// Importing this compiles the code that the first real import would otherwise wait for.
 const WARM_UP = 'import "node:fs/promises"; import "node:path"; export default 1;';
 
 function report(text) {
@@ -25,7 +25,7 @@ function crash(error) {
   let text = "An error that cannot be shown.";
   try {
     const shown = error instanceof Error ? inspect(error) : `Uncaught ${inspect(error)}`;
-    text = shown.replace(OURS, (line) => line.trimEnd().endsWith("{") ? "{\n" : "");
+    text = shown.replace(RUNTIME_FRAMES, (line) => line.trimEnd().endsWith("{") ? "{\n" : "");
     text = text.replace(/^TypeError: (?=\w*Error: )/, ""); // Deno wraps what the loader throws.
     if (COMMON_JS.test(text)) text += '\nThis runs as an ES module: use import and export, or "backend": "container".';
   } finally {
@@ -61,7 +61,7 @@ function giveUp() {
   finish(13);
 }
 
-/** With hooks, Deno does not notice a top-level await that is stuck: no timer, and no work. */
+/** With hooks, Deno does not notice a top-level await that is stuck. This looks for one: no timer is set and no work is done. */
 function watchForStall() {
   let spent = 0, idleTicks = 0;
   const timer = setInterval(() => {
@@ -95,9 +95,9 @@ export async function main() {
     const result = await (typeof exported === "function" ? exported(request.input) : exported);
     await turn(); // A rejection that nobody handles shows only when the event loop turns.
     if (!request.code_mode) return succeed(result, request.value_bytes);
-    if (result === undefined) return void (isLoaded = true); // As after a last line of `main();`.
+    if (result === undefined) return void (isLoaded = true); // A last line such as `main();` may have left work to do.
     warnOfOpenCalls();
-    succeed(result, request.value_bytes, plainly);
+    succeed(result, request.value_bytes, jsonReplacer);
   } catch (error) {
     crash(error);
   }

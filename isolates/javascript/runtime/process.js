@@ -1,4 +1,4 @@
-// `process` and `console`, made afresh so that they show nothing of the host.
+// `process` and `console` are built anew, so that they show nothing of the host.
 import { Buffer } from "node:buffer";
 import { Console } from "node:console";
 import { EventEmitter } from "node:events";
@@ -82,7 +82,7 @@ export const console = new Console({
 });
 
 const NEEDED_BY_NODE = new Set(["_events", "_eventsCount", "_maxListeners", "_exiting", "versions"]);
-const OF_THE_HOST = [
+const HOST_GLOBALS = [
   ..."Worker WebSocket WebSocketStream WebTransport EventSource BroadcastChannel".split(" "),
   ..."localStorage sessionStorage caches navigator location alert confirm prompt close".split(" "),
   "nodeBootstrap",
@@ -98,7 +98,7 @@ export function replaceGlobals() {
   Object.defineProperty(hostProcess, "emit", {
     value: (name, detail) => name === "warning" && (process.emitWarning(detail.message), true),
   });
-  for (const name of OF_THE_HOST) delete globalThis[name];
+  for (const name of HOST_GLOBALS) delete globalThis[name];
   const replacements = {
     Deno: Object.freeze({ inspect, errors, cwd: process.cwd, noColor: true }),
     fetch,

@@ -1,9 +1,9 @@
-// Calls to the functions of ws:* modules. They start, and are then polled, so that they overlap.
+// Calls to the functions of ws:* modules are started and then polled, so that they overlap.
 import { Buffer } from "node:buffer";
 import * as link from "./link.js";
 
-const MOST_AT_ONCE = 16;
-const LONGEST_PAUSE_MILLISECONDS = 10;
+const MAX_CONCURRENT = 16;
+const MAX_PAUSE_MILLISECONDS = 10;
 const waiting = [], running = new Map();
 let next = 0, pause = 0, timer = null;
 
@@ -16,12 +16,12 @@ function pump() {
     if (!code) resolve(value);
     else reject(Object.assign(error, { code, message: `${label}: ${message}` }));
   }
-  while (waiting.length && running.size < MOST_AT_ONCE) {
+  while (waiting.length && running.size < MAX_CONCURRENT) {
     const call = waiting.shift();
     running.set(++next, call);
     link.ask("begin", [next, call.module, call.name], call.data);
   }
-  if (running.size) timer = setTimeout(pump, pause = Math.min(pause + 1, LONGEST_PAUSE_MILLISECONDS));
+  if (running.size) timer = setTimeout(pump, pause = Math.min(pause + 1, MAX_PAUSE_MILLISECONDS));
 }
 
 export const openCalls = () => waiting.length + running.size;
@@ -31,7 +31,7 @@ export function trustedModule(module, names, valueBytes, scheme = "ws:") {
     new Promise((resolve, reject) => {
       const data = Buffer.from(JSON.stringify(args));
       if (data.length > valueBytes) link.exit(1, { code: "value_bytes" });
-      // Made here, so that its stack has the caller's line.
+      // The error is made here, so that its stack has the caller's line.
       waiting.push({ module, name, data, resolve, reject, error: new Error(), label: `${scheme}${module}.${name}` });
       clearTimeout(timer);
       pump();

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 
 from isolates.shell import patterns, times
-from isolates.shell.commands.names import inside, parent
+from isolates.shell.commands.paths import inside, parent
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.link import Stat
 from isolates.shell.process import Process
@@ -19,13 +19,13 @@ _TAR = Options(
     "c|create x|extract t|list f|file= C|directory= z|gzip j|bzip2 J|xz v|verbose O|to-stdout "
     "exclude= strip-components="
 )
-_DAMAGE = (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError)
+_FORMAT_ERRORS = (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError)
 _PIECE = 1 << 20
 
 
 def _tar_arguments(raw: Args) -> Args:
     words = list(raw.operands)
-    if words and not words[0].startswith("-"):  # The old style: tar czf NAME.
+    if words and not words[0].startswith("-"):  # The old style has no dash: tar czf NAME.
         letters, rest, words = words[0], words[1:], []
         for letter in letters:
             words += [f"-{letter}", *([rest.pop(0)] if letter in "fC" and rest else [])]
@@ -85,14 +85,14 @@ async def _create(p: Process, args: Args) -> None:
     packing = {"z": "gz", "j": "bz2", "J": "xz"}.get(args.last_of(*"zjJ"), "")
     buffer, seen = io.BytesIO(), dict[int, str]()
 
-    async def hand_on() -> None:
+    async def flush() -> None:
         p.save(target, buffer.getvalue(), append=True)
         buffer.seek(buffer.truncate(0))
         await p.drain()
 
     with tarfile.open(None, f"w|{packing}", buffer, format=tarfile.GNU_FORMAT) as archive:  # type: ignore[call-overload]
         for top in args.operands:
-            with p.carrying_on():
+            with p.continue_on_error():
                 found = p.files.stat(inside(args.get("C", "."), top), follow=False)
                 for name, stat in _walk(p, args, top.rstrip("/"), found):
                     if stat.ino == itself:
@@ -103,8 +103,8 @@ async def _create(p: Process, args: Args) -> None:
                     if "v" in args:
                         p.write(_listed(member), 2 if target == "/dev/stdout" else 1)
                     if buffer.tell() > _PIECE:
-                        await hand_on()
-    await hand_on()
+                        await flush()
+    await flush()
 
 
 def _listed(member: tarfile.TarInfo) -> bytes:
@@ -143,14 +143,14 @@ def _extract(p: Process, args: Args, archive: tarfile.TarFile, member: tarfile.T
             files.append(path, piece)
     else:
         raise Unsupported("`tar` on devices and FIFOs")
-    _stamp(p, path, member)
+    _set_metadata(p, path, member)
 
 
 def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> io.BufferedIOBase:
     return archive.extractfile(member)  # type: ignore[return-value]
 
 
-def _stamp(p: Process, path: str, member: tarfile.TarInfo) -> None:
+def _set_metadata(p: Process, path: str, member: tarfile.TarInfo) -> None:
     if member.isdir():
         p.files.call("chmod", path, member.mode)
     p.files.call("utime", path, min(max(int(member.mtime), 0), 1 << 33) * times.SECOND, False)
@@ -170,14 +170,14 @@ async def _unpack(p: Process, args: Args) -> None:
                 if args.has("t", "v"):
                     p.write(_listed(member), 2 if "O" in args else 1)
                 if "x" in args:
-                    with p.carrying_on():
+                    with p.continue_on_error():
                         _extract(p, args, archive, member)
                         directories += [member] * (member.isdir() and "O" not in args)
-    except _DAMAGE:
+    except _FORMAT_ERRORS:
         raise Failure("This does not look like a whole tar archive") from None
     for member in directories:  # Filling them has changed their times.
         if path := _destination(args, member.name):
-            _stamp(p, path, member)
+            _set_metadata(p, path, member)
     for name in (name for name, is_found in wanted.items() if not is_found):
         p.fail(Failure(f"{name}: Not found in archive"))
 
@@ -192,7 +192,7 @@ def _converted(p: Process, path: str, data: bytes, unpacks: bool, stat: Stat | N
     if unpacks:
         try:
             return gzip.decompress(data or b"?")
-        except _DAMAGE:
+        except _FORMAT_ERRORS:
             if "f" in p.args:
                 raise p.args.lacks("-f on what is not gzip") from None
             raise Failure(f"{path}: not in gzip format, or cut short") from None
@@ -202,7 +202,7 @@ def _converted(p: Process, path: str, data: bytes, unpacks: bool, stat: Stat | N
     moment = stat.mtime_ns // times.SECOND % (1 << 32) if stat and is_named else 0
     with gzip.GzipFile(name, "wb", level, buffer, moment) as packer:
         packer.write(data)
-    return buffer.getvalue()[:9] + b"\3" + buffer.getvalue()[10:]  # Made on Unix.
+    return buffer.getvalue()[:9] + b"\3" + buffer.getvalue()[10:]  # Byte 9 says "made on Unix".
 
 
 async def _gzip_one(p: Process, path: str) -> None:
@@ -238,5 +238,5 @@ async def _gzip_one(p: Process, path: str) -> None:
 )
 async def gzip_(p: Process) -> None:
     for path in p.inputs:
-        with p.carrying_on():
+        with p.continue_on_error():
             await _gzip_one(p, path)

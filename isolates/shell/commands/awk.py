@@ -29,7 +29,7 @@ _PATTERN = regex.compile(
     rf"|(?P<split>split) *\((?:(?&argument),){{2}}) *+(?!/)(?P<pattern>{_ARGUMENT})"
     r'|~ *+(?P<pattern>(?: *+(?:"_*"|(?!in\b)[\w$]++|(?&nest)))++)'
 )
-# It takes a computed pattern that is not valid for plain text, where gawk stops.
+# bashkit takes a computed pattern that is not valid for plain text, where gawk stops.
 _CHECK_PATTERN = r"""
 function __pattern(p, shortest,  q) {
     if (length(p) < shortest) return p
@@ -54,7 +54,7 @@ def _outside_begin(code: str) -> str:
 
 
 def _masked(program: str) -> str:
-    """Of the same length, with what is inside strings and patterns blanked out."""
+    """Blanks out the insides of strings and patterns, and keeps the length."""
 
     def blank(found: re.Match[str]) -> str:
         start = len(found[0]) - len(found[0].lstrip(" \t")) + 1
@@ -111,7 +111,7 @@ def _guarded(program: str) -> str:
         )
     ]
     ending = _CHECK_PATTERN * bool(edits)
-    # It takes a missing field for 0, where awk compares the empty text.
+    # bashkit takes a missing field for 0, where awk compares the empty text.
     changed = {found.start("field") for found in _CHANGED_FIELD.finditer(code)}
     for found in _FIELD.finditer(code) if re.search("[=!]=|[<>]", code) else ():
         if not found[1] and found.start() not in changed:
@@ -136,7 +136,7 @@ async def awk(p: Process) -> int:
     reads = _reads(program, words)
     for path in reads:
         if path not in STDIN and not path.startswith("/dev/fd/"):
-            p.files.look(path)  # Refuses what lies outside.
+            p.files.look(path)  # This refuses a path outside the workspace.
     reads_stdin = bool({*STDIN} & {*reads}) or "/dev/stdin" in program
     _check(args, program, reads_stdin)
     options = [word for name, value in args.given if name != "f" for word in (f"-{name}", value)]

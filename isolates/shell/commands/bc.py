@@ -26,16 +26,16 @@ _RESERVED = """
     continue limits warranty history
 """.split()
 _LINE = 68
-_MOST_BITS = 10_000
+_MAX_BITS = 10_000
 
 
 class _Number(NamedTuple):
     value: Fraction
-    scale: int  # Digits after the point.
+    scale: int  # This counts the digits after the point.
 
     @classmethod
     def cut(cls, value: Fraction, scale: int) -> "_Number":
-        if value.numerator.bit_length() > _MOST_BITS:
+        if value.numerator.bit_length() > _MAX_BITS:
             raise Unsupported("`bc` on numbers this large")
         return cls(Fraction(math.trunc(value * 10**scale), 10**scale), scale)
 
@@ -47,7 +47,7 @@ class _Number(NamedTuple):
         return "-" * (self.value < 0) + digits[:point] + "." * bool(self.scale) + digits[point:]
 
 
-class Calculator:
+class _Calculator:
     def __init__(self, scale: int = 0) -> None:
         self._variables = {"scale": _Number(Fraction(scale), 0)}
         self._tokens: list[str] = []
@@ -62,19 +62,19 @@ class Calculator:
             elif self._tokens:
                 shown.append(str(self._level()))
             if self._tokens or not 0 <= self._scale <= 1000:
-                raise self._lacking()
+                raise self._unsupported()
         return shown
 
     @property
     def _scale(self) -> int:
         return int(self._variables["scale"].value)
 
-    def _lacking(self) -> Unsupported:
+    def _unsupported(self) -> Unsupported:
         return Unsupported("`bc` beyond plain arithmetic")
 
     def _name(self, token: str) -> str:
         if not token[0].islower() or token in _RESERVED:
-            raise self._lacking()
+            raise self._unsupported()
         return token
 
     def _take(self, *tokens: str) -> str:
@@ -101,7 +101,7 @@ class Calculator:
         is_opened = token == "(" or self._take("(")
         inner = self._level()
         if not (is_opened and self._take(")")) or (token == "sqrt" and inner.value < 0):
-            raise self._lacking()
+            raise self._unsupported()
         if token == "(" or inner.value in (0, 1):
             return inner if token == "(" else _Number(inner.value, 0)
         scale = max(self._scale, inner.scale)
@@ -126,7 +126,7 @@ class Calculator:
     def _power(self, base: _Number, exponent: _Number) -> _Number:
         count = int(exponent.value)
         if exponent.scale or abs(count) * len(str(base)) > 4000 or (count < 0 and not base.value):
-            raise self._lacking()
+            raise self._unsupported()
         scale = self._scale if count < 0 else min(base.scale * count, max(self._scale, base.scale))
         return _Number.cut(base.value**count, scale)
 
@@ -136,5 +136,5 @@ async def bc(p: Process) -> None:
     program = codec.text(await p.read("-"))
     if p.args.operands or program[-1:] not in ("", "\n"):
         raise Unsupported("`bc` on files, or on input without a last line end")
-    for text in Calculator(20 * ("l" in p.args)).run(program):
+    for text in _Calculator(20 * ("l" in p.args)).run(program):
         p.print("\\\n".join(text[at : at + _LINE] for at in range(0, len(text), _LINE)))

@@ -21,18 +21,18 @@ _FILE_TESTS: dict[str, Callable[[Stat], object]] = {
     "-x": lambda stat: stat.is_dir or stat.mode & 0o111,
 }
 _UNARY = {*_FILE_TESTS, "-z", "-n", "-t"}
-_OF_TEXT = {
+_TEXTUAL = {
     "=": operator.eq,
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
     ">": operator.gt,
 }
-_OF_NUMBERS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
-OF_TWO_FILES = ("-nt", "-ot", "-ef")
-_BINARY = {*_OF_TEXT, *_OF_NUMBERS, *OF_TWO_FILES}
-_LACKING = {f"-{letter}" for letter in "cgkuvNR"}
-FILE_TESTS = {*_FILE_TESTS, *OF_TWO_FILES, *_LACKING} - {"-v", "-R"}
+_NUMERIC = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+BINARY_FILE_TESTS = ("-nt", "-ot", "-ef")
+_BINARY = {*_TEXTUAL, *_NUMERIC, *BINARY_FILE_TESTS}
+_UNSUPPORTED = {f"-{letter}" for letter in "cgkuvNR"}
+FILE_TESTS = {*_FILE_TESTS, *BINARY_FILE_TESTS, *_UNSUPPORTED} - {"-v", "-R"}
 
 
 def _number(word: str) -> int:
@@ -54,7 +54,7 @@ class _Condition:
             return (all if words[1] == "-a" else any)((words[0], words[2]))
         if words[0] == "!" and len(words) <= 4 and not (len(words) == 3 and words[1] in _BINARY):
             return not _Condition(self._files, words[1:]).value()
-        result = self._either()
+        result = self._expression()
         if self._words:
             raise Failure("too many arguments")
         return result
@@ -64,11 +64,11 @@ class _Condition:
         self._words = self._words[is_next:]
         return is_next
 
-    def _either(self) -> bool:
+    def _expression(self) -> bool:
         result = self._term()
         while self._skip("-a"):
             result &= self._term()
-        return result | self._either() if self._skip("-o") else result
+        return result | self._expression() if self._skip("-o") else result
 
     def _term(self) -> bool:
         words = self._words
@@ -80,17 +80,17 @@ class _Condition:
         if self._skip("!"):
             return not self._term()
         if self._skip("("):
-            result = self._either()
+            result = self._expression()
             if not self._skip(")"):
                 raise Failure("`)' expected")
             return result
-        if words[0] in _LACKING or words[0] == "-a":
+        if words[0] in _UNSUPPORTED or words[0] == "-a":
             raise Unsupported(f"`test {words[0]}`")
         is_unary = words[0] in _UNARY and len(words) > 1
         self._words = words[1 + is_unary :]
-        return self._ask(*words[:2]) if is_unary else bool(words[0])
+        return self._unary(*words[:2]) if is_unary else bool(words[0])
 
-    def _ask(self, test: str, word: str) -> bool:
+    def _unary(self, test: str, word: str) -> bool:
         if test not in _FILE_TESTS:
             return test != "-t" and bool(word) == (test == "-n")
         stat = self._files.look(word, follow=test not in ("-L", "-h"))
@@ -99,10 +99,10 @@ class _Condition:
         return bool(stat and _FILE_TESTS[test](stat))
 
     def _compare(self, left: str, test: str, right: str) -> bool:
-        if test in _OF_TEXT:
-            return bool(_OF_TEXT[test](codec.raw(left), codec.raw(right)))
-        if test in _OF_NUMBERS:
-            return bool(_OF_NUMBERS[test](_number(left), _number(right)))
+        if test in _TEXTUAL:
+            return bool(_TEXTUAL[test](codec.raw(left), codec.raw(right)))
+        if test in _NUMERIC:
+            return bool(_NUMERIC[test](_number(left), _number(right)))
         a, b = map(self._files.look, (right, left) if test == "-ot" else (left, right))
         if test == "-ef":
             return bool(a and b and a.ino == b.ino)

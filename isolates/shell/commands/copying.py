@@ -4,7 +4,7 @@ import posixpath
 
 from isolates.shell import modes
 from isolates.shell.commands.entries import quoted
-from isolates.shell.commands.names import canonical, inside, last_name, parent, required
+from isolates.shell.commands.paths import canonical, inside, last_name, parent, required
 from isolates.shell.errors import Failure, FileError
 from isolates.shell.link import Files, Stat
 from isolates.shell.process import Process
@@ -14,7 +14,7 @@ _SHARED = "f|force v|verbose t|target-directory= T|no-target-directory"
 
 
 def _pairs(p: Process, follow: bool = True) -> list[tuple[str, str]]:
-    """Each source with the whole path that it is to have."""
+    """Returns each source with the whole path that it is to have."""
     words = required(p, 1 if "t" in p.args else 2)
     sources, target = (words, p.args.get("t")) if "t" in p.args else (words[:-1], words[-1])
     if "T" not in p.args and p.files.is_dir(target, follow):
@@ -35,7 +35,7 @@ def _check_distinct(source: str, stat: Stat, target: str, there: Stat | None) ->
 class _Copier:
     def __init__(self, p: Process, flags: set[str]) -> None:
         self._p, self._files, self._flags = p, p.files, flags
-        self._linked: dict[int, str] = {}  # Where each file with several names went.
+        self._linked: dict[int, str] = {}  # This records where each file with several names went.
 
     def copy(self, source: str, stat: Stat, target: str, depth: int = 0) -> None:
         files, flags = self._files, self._flags
@@ -78,7 +78,7 @@ class _Copier:
         if mode is not None:
             files.call("mkdir", target, mode)
         for name, child in children:
-            with self._p.carrying_on():
+            with self._p.continue_on_error():
                 path = inside(source, name)
                 child = files.stat(path) if child.is_link and "L" in self._flags else child
                 self.copy(path, child, inside(target, name), depth + 1)
@@ -98,7 +98,7 @@ async def cp(p: Process) -> None:
     is_recursive = p.args.has("r", "a")
     copier = _Copier(p, flags)
     for source, target in _pairs(p):
-        with p.carrying_on():
+        with p.continue_on_error():
             stat = p.files.stat(source, follow="L" in flags or not (is_recursive or "P" in flags))
             if stat.is_dir and not is_recursive:
                 raise Failure(f"-r not specified; omitting directory '{source}'")
@@ -124,7 +124,7 @@ def _move(p: Process, source: str, stat: Stat, target: str) -> None:
 @command("mv", f"{_SHARED} n|no-clobber", no_input)
 async def mv(p: Process) -> None:
     for source, target in _pairs(p):
-        with p.carrying_on():
+        with p.continue_on_error():
             stat, there = p.files.stat(source, follow=False), p.files.look(target, follow=False)
             if there and p.args.last_of("n", "f") == "n":
                 continue
@@ -144,7 +144,7 @@ async def ln(p: Process) -> None:
     if len(args.operands) == 1 and "t" not in args:
         args.operands.append(".")
     for source, target in _pairs(p, follow="n" not in args):
-        with p.carrying_on():
+        with p.continue_on_error():
             there = files.look(target, follow=False)
             if "s" not in args:
                 _check_distinct(source, files.stat(source, follow=False), target, there)
@@ -155,8 +155,9 @@ async def ln(p: Process) -> None:
                 source = posixpath.relpath(*ends)
             if there and "f" in args:
                 files.call("unlink", target)
-            files.symlink(source, target) if "s" in args else files.call_on_two(
-                "link", source, target
-            )
+            if "s" in args:
+                files.symlink(source, target)
+            else:
+                files.call_on_two("link", source, target)
             if "v" in args:
                 p.print(f"{quoted(p, target)} {'->' if 's' in args else '=>'} {quoted(p, source)}")

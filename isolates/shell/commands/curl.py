@@ -53,7 +53,7 @@ def _check(args: Args) -> None:
 
 
 def _outputs(args: Args) -> list[str]:
-    """One for each URL. It is empty where -O finds no name."""
+    """Returns one path for each URL. A path is empty where -O finds no name."""
     found = []
     chosen = (given for given in args.given if given[0] in ("o", "O"))
     for url in requests.urls(args):
@@ -72,7 +72,11 @@ async def curl(p: Process) -> int:
     if template.startswith("@"):
         template = codec.text((await bodies.content(p, template[1:])).translate(None, b"\r\n"))
         transfer.check_report(args, template)
-    headers, body = await requests.given_headers(p), await requests.shared_body(p)
+    headers, body = await requests.given_headers(p), None
+    if args.has(*bodies.FORM):
+        body = await bodies.form(p)
+    elif args.has(*bodies.DATA):
+        body = await bodies.data(p)
     if args.get("D") not in ("", "-"):
         p.save(args.get("D"))
     uploads = itertools.chain(args.all("T"), itertools.repeat(""))

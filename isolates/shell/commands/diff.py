@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from isolates.shell import codec, patterns, times
-from isolates.shell.commands.names import inside, last_name
+from isolates.shell.commands.paths import inside, last_name
 from isolates.shell.errors import Failure
 from isolates.shell.link import Stat
 from isolates.shell.process import Process
@@ -24,11 +24,11 @@ def _two(args: Args) -> list[str]:
 
 
 def _normal(old: list[bytes], new: list[bytes], changes: list[Change]) -> Iterator[bytes]:
-    def place(span: range) -> str:
+    def lines(span: range) -> str:
         return f"{span.start + 1},{span.stop}" if len(span) > 1 else str(span.stop)
 
     for was, now in changes:
-        yield f"{place(was)}{'c' if was and now else 'd' if was else 'a'}{place(now)}\n".encode()
+        yield f"{lines(was)}{'c' if was and now else 'd' if was else 'a'}{lines(now)}\n".encode()
         yield marked(b"< ", old, was) + b"---\n" * bool(was and now) + marked(b"> ", new, now)
 
 
@@ -54,8 +54,7 @@ class _Comparison:
         self._p.require_utc()
         if not re.fullmatch(r"[ -~]*", path) or {*'"\\'} & {*path}:
             raise self._args.lacks("-u on a name that GNU's would escape")
-        name = f'"{path}"' if " " in path else path
-        dated = f"{name}\t{times.show(stat.mtime_ns, '%F %T.%N %z')}"
+        dated = f"{_c_quoted(path)}\t{times.show(stat.mtime_ns, '%F %T.%N %z')}"
         return codec.raw(f"{('---', '+++')[side]} {labels[side] if labels[side:] else dated}\n")
 
     async def files(self, paths: list[str], stats: list[Stat], is_nested: bool) -> None:
@@ -103,7 +102,7 @@ class _Comparison:
                 self._say(f"Only in {paths[name in sides[1]]}: {name}")
                 continue
             below = [inside(path, name) for path in paths]
-            with p.carrying_on():
+            with p.continue_on_error():
                 found = [side.get(name, _ABSENT) for side in sides]
                 found = [
                     p.files.stat(x) if s.is_link else s for x, s in zip(below, found, strict=True)

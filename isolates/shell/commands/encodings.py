@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from isolates.shell import codec
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, command
+from isolates.shell.usage import command
 
 _SHOWN = bytes(byte if 32 <= byte < 127 else 46 for byte in range(256))
 _NAMED = dict(zip(b"\0\a\b\f\n\r\t\v", "0abfnrtv", strict=True))
@@ -37,8 +37,8 @@ def _rows(data: bytes, length: int) -> Iterator[tuple[int, bytes]]:
 async def base64_(p: Process) -> None:
     data = await p.read(_one_input(p))
     if "d" not in p.args:
-        text, room = base64.b64encode(data), p.args.number("w", 76)
-        p.write_lines([row for _, row in _rows(text, room)]) if room else p.write(text)
+        text, width = base64.b64encode(data), p.args.number("w", 76)
+        p.write_lines([row for _, row in _rows(text, width)]) if width else p.write(text)
         return
     for piece in re.findall(rb"[^=]+=*|=+", data.replace(b"\n", b"")):
         try:
@@ -66,7 +66,7 @@ async def _verify(p: Process, listing: str) -> None:
         if not (found := re.fullmatch(rf"([0-9a-fA-F]{{{length}}}) [ *]([^\r]+)", line)):
             raise Unsupported(f"a reading of a checksum line in {listing}")
         verdict = "FAILED open or read"
-        with p.carrying_on():
+        with p.continue_on_error():
             verdict = "OK" if await _digest(p, found[2]) == found[1].lower() else "FAILED"
         p.status |= verdict != "OK"
         if "status" not in p.args and (verdict != "OK" or "quiet" not in p.args):
@@ -76,7 +76,7 @@ async def _verify(p: Process, listing: str) -> None:
 @command("md5sum sha1sum sha224sum sha256sum sha384sum sha512sum", "c|check quiet status")
 async def checksum(p: Process) -> None:
     for path in p.inputs:
-        with p.carrying_on():
+        with p.continue_on_error():
             if "c" in p.args:
                 await _verify(p, path)
                 continue
@@ -97,7 +97,7 @@ async def _span(p: Process, skip: str, count: str) -> tuple[int, bytes]:
 
 
 def _squeezed(data: bytes, keeps_all: bool) -> Iterator[tuple[int, bytes | None]]:
-    """Rows of 16 bytes. None stands for a run of rows like the one before."""
+    """Yields rows of 16 bytes. None stands for a run of rows like the one before."""
     previous, is_repeating = None, False
     for at, row in _rows(data, 16):
         if keeps_all or row != previous:
@@ -107,34 +107,24 @@ def _squeezed(data: bytes, keeps_all: bool) -> Iterator[tuple[int, bytes | None]
         previous, is_repeating = row, row == previous
 
 
-def _od_type(args: Args) -> str:
+@command("od", "A|address-radix= t|format= c b v N= j=")
+async def od(p: Process) -> None:
+    args = p.args
     types = [{"c": "c", "b": "o1"}.get(n, value) for n, value in args.given if n in ("c", "b", "t")]
     if len(types) != 1 or types[0] not in _OD_TYPES or args.get("A", "o") not in tuple("odxn"):
         raise args.lacks("with this format")
-    return types[0]
-
-
-def _check_dump(args: Args) -> None:
-    if args.name == "hexdump" and "C" not in args:
-        raise args.lacks("without -C")
-    if args.name == "xxd" and "r" in args and "p" not in args:
-        raise args.lacks("-r without -p")
-
-
-@command("od", "A|address-radix= t|format= c b v N= j=")
-async def od(p: Process) -> None:
-    show = _OD_TYPES[_od_type(p.args)]
     start, data = await _span(p, "j", "N")
     address = {"o": "{:07o}", "d": "{:07}", "x": "{:06x}", "n": ""}[p.args.get("A", "o")].format
     for at, row in _squeezed(data, "v" in p.args):
-        p.print(address(start + at) + "".join(map(show, row)) if row else "*")
+        p.print(address(start + at) + "".join(map(_OD_TYPES[types[0]], row)) if row else "*")
     if last := address(start + len(data)):
         p.print(last)
 
 
 @command("hexdump", "C v n= s=")
 async def hexdump(p: Process) -> None:
-    _check_dump(p.args)
+    if "C" not in p.args:
+        raise p.args.lacks("without -C")
     start, data = await _span(p, "s", "n")
     for at, row in _squeezed(data, "v" in p.args):
         halves = row and f"{row[:8].hex(' '):23}  {row[8:].hex(' '):23}"
@@ -145,18 +135,18 @@ async def hexdump(p: Process) -> None:
 
 @command("xxd", "p r l= s= c= g=")
 async def xxd(p: Process) -> None:
-    _check_dump(args := p.args)
+    args = p.args
+    if "r" in args and "p" not in args:
+        raise args.lacks("-r without -p")
     start, data = await _span(p, "s", "l")
     if "r" in args:
         if not re.fullmatch(rb"(?:[0-9a-fA-F]{2})*", digits := b"".join(data.split())):
             raise args.lacks("-r on anything but pairs of digits")
         p.write(binascii.unhexlify(digits))
         return
-    length, group = (
-        args.number("c", 30 if "p" in args else 16, least=1),
-        args.number("g", 2, least=1),
-    )
-    room = len(bytes(min(length, 256)).hex(" ", -group))
+    length = args.number("c", 30 if "p" in args else 16, least=1)
+    group = args.number("g", 2, least=1)
+    width = len(bytes(min(length, 256)).hex(" ", -group))
     for at, row in _rows(data, length):
-        text = f"{row.hex(' ', -group):{room}}  {row.translate(_SHOWN).decode()}"
+        text = f"{row.hex(' ', -group):{width}}  {row.translate(_SHOWN).decode()}"
         p.print(row.hex() if "p" in args else f"{start + at:08x}: {text}")

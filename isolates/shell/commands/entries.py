@@ -6,7 +6,7 @@ import string
 import time
 
 from isolates.shell import modes, times
-from isolates.shell.commands.names import inside, last_name, parent, required
+from isolates.shell.commands.paths import inside, last_name, parent, required
 from isolates.shell.errors import Failure, FileError
 from isolates.shell.link import Stat
 from isolates.shell.process import Process
@@ -20,7 +20,7 @@ _STAMP = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})([0-9]{2})([0-9]{2})(?:\.([0
 async def mkdir(p: Process) -> None:
     mode = modes.changed(p.args.get("m"), 0o777, True) if "m" in p.args else 0o755
     for path in required(p):
-        with p.carrying_on():
+        with p.continue_on_error():
             p.files.absolute(path)
             made = p.files.make_directories(path) if "p" in p.args else [path]
             if "p" not in p.args:
@@ -40,7 +40,7 @@ def quoted(p: Process, name: str) -> str:
 @command("rmdir", "p|parents", no_input)
 async def rmdir(p: Process) -> None:
     for path in required(p):
-        with p.carrying_on():
+        with p.continue_on_error():
             p.files.call("rmdir", path, False)
             while "p" in p.args and "/" in path.rstrip("/"):
                 p.files.call("rmdir", path := parent(path), False)
@@ -93,7 +93,7 @@ async def touch(p: Process) -> None:
         if not -(1 << 62) <= (moment := times.parse(text, moment)) < 1 << 63:
             raise p.args.lacks("with a time that cannot be stored")
     for path in required(p):
-        with p.carrying_on():
+        with p.continue_on_error():
             try:
                 p.files.stat(path)
             except FileError as error:
@@ -108,20 +108,17 @@ async def touch(p: Process) -> None:
                 p.files.call("utime", path, time.time_ns() if moment is None else moment, True)
 
 
-def _chmod_arguments(args: Args) -> tuple[bool, str, list[str]]:
-    """A mode such as -x looks like an option."""
-    words = [word for word in args.operands if word not in ("-R", "--recursive", "--")]
-    for word in words:
-        if word.startswith("-") and not _MODE_WORD.fullmatch(word):
-            raise args.lacks(word)
-    if len(words) < 2:
-        raise Failure("missing operand")
-    return bool({"-R", "--recursive"} & {*args.operands}), words[0], words[1:]
-
-
 @command("chmod", None, no_input)
 async def chmod(p: Process) -> None:
-    is_recursive, spelling, paths = _chmod_arguments(p.args)
+    # The arguments are read here, since a mode such as -x looks like an option.
+    words = [word for word in p.args.operands if word not in ("-R", "--recursive", "--")]
+    for word in words:
+        if word.startswith("-") and not _MODE_WORD.fullmatch(word):
+            raise p.args.lacks(word)
+    if len(words) < 2:
+        raise Failure("missing operand")
+    spelling, *paths = words
+    is_recursive = bool({"-R", "--recursive"} & {*p.args.operands})
     modes.changed(spelling, 0, False)
 
     def change(path: str, stat: Stat) -> None:
@@ -132,7 +129,7 @@ async def chmod(p: Process) -> None:
                 change(inside(path, name), child)
 
     for path in paths:
-        with p.carrying_on():
+        with p.continue_on_error():
             change(path, p.files.stat(path))
 
 
@@ -143,29 +140,25 @@ async def truncate(p: Process) -> None:
     if sign >= 0 and len(required(p)) > 1:
         p.files.link.ask("expect", min(amount * len({*p.args.operands}), 1 << 62))
     for path in required(p):
-        with p.carrying_on():
+        with p.continue_on_error():
             p.files.call("append", path)
-            p.files.call(
-                "truncate", path, p.files.stat(path).size + sign * amount if sign else amount
-            )
-
-
-def _template(args: Args, temporary: str) -> str:
-    directory = args.get("p") or (temporary if args.has("t", "p") or not args.operands else "")
-    name = (args.operands or ["tmp.XXXXXXXXXX"])[0] + args.get("suffix")
-    return inside(directory, name) if directory else name
+            length = p.files.stat(path).size + sign * amount if sign else amount
+            p.files.call("truncate", path, length)
 
 
 @command("mktemp", "d|directory u|dry-run t p= suffix=", no_input)
 async def mktemp(p: Process) -> None:
-    template = _template(p.args, p.context.env.get("TMPDIR") or "/tmp")
+    args, temporary = p.args, p.context.env.get("TMPDIR") or "/tmp"
+    directory = args.get("p") or (temporary if args.has("t", "p") or not args.operands else "")
+    name = (args.operands or ["tmp.XXXXXXXXXX"])[0] + args.get("suffix")
+    template = inside(directory, name) if directory else name
     found = re.fullmatch(r"(.*?)(X{3,})([^X/]*)", template, re.S)
     if not found or len(p.args.operands) > 1:
         raise Failure(f"too few X's in template '{template}'")
     letters = (secrets.choice(string.ascii_letters + string.digits) for _ in found[2])
     path = found[1] + "".join(letters) + found[3]
-    if "u" not in p.args:
-        p.files.call("mkdir", path, 0o700) if "d" in p.args else p.files.write(
-            path, b"", 0o600, True
-        )
+    if "u" not in args and "d" in args:
+        p.files.call("mkdir", path, 0o700)
+    elif "u" not in args:
+        p.files.write(path, b"", 0o600, new=True)
     p.print(path)

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections.abc import Callable
 
 from isolates.shell import codec, escapes
 from isolates.shell.commands.streams import width
@@ -14,7 +13,7 @@ _END = 1 << 62
 
 
 def _ranges(args: Args) -> list[slice]:
-    """Ordered, with overlaps merged."""
+    """Returns the ranges in order, with overlaps merged."""
     lists = [value for name, value in args.given if name in ("f", "c", "b")]
     if len(lists) != 1:
         raise Failure("give one list of bytes, characters or fields")
@@ -50,16 +49,16 @@ async def cut(p: Process) -> None:
         raise Failure("the delimiter must be a single byte, and goes only with fields")
     if delimiter == b"\n":
         raise p.args.lacks("-d with a line end")
-    glue = codec.raw(p.args.get("output-delimiter")) or (delimiter if by_field else b"")
+    joiner = codec.raw(p.args.get("output-delimiter")) or (delimiter if by_field else b"")
 
     def pick(line: bytes) -> bytes:
         if not by_field:
-            return glue.join(filter(None, (line[span] for span in spans)))
+            return joiner.join(filter(None, (line[span] for span in spans)))
         fields = line.split(delimiter)
-        return glue.join([f for span in spans for f in fields[span]]) if fields[1:] else line
+        return joiner.join([f for span in spans for f in fields[span]]) if fields[1:] else line
 
     for path in p.inputs:
-        with p.carrying_on():
+        with p.continue_on_error():
             async for lines in p.batches(path):
                 kept = [line for line in lines if delimiter in line] if "s" in p.args else lines
                 p.write_lines([pick(line) for line in kept])
@@ -68,33 +67,21 @@ async def cut(p: Process) -> None:
 @command("paste", "s|serial d|delimiters=")
 async def paste(p: Process) -> None:
     letters = re.findall(rb"\\.|.", codec.raw(p.args.get("d", "\t")), re.S) or [b""]
-    glues = [codec.raw(escapes.expand(codec.text(glue))).strip(b"\0") for glue in letters]
+    joiners = [codec.raw(escapes.expand(codec.text(joiner))).strip(b"\0") for joiner in letters]
 
     def joined(cells: list[bytes]) -> bytes:
-        pairs = zip(itertools.cycle(glues), cells[1:])
+        pairs = zip(itertools.cycle(joiners), cells[1:])
         return b"".join([*cells[:1], *itertools.chain.from_iterable(pairs)])
 
     if "s" in p.args:
         for path in p.inputs:
-            with p.carrying_on():
+            with p.continue_on_error():
                 p.write_lines([joined(await p.lines(path))])
         return
     shared = iter(await p.lines("-") if "-" in p.inputs else [])
     columns = [shared if path == "-" else iter(await p.lines(path)) for path in p.inputs]
     while (row := [next(column, None) for column in columns]).count(None) < len(row):
         p.write(joined([cell or b"" for cell in row]) + b"\n")
-
-
-async def _two_sorted(
-    p: Process, *keys: Callable[[bytes], bytes]
-) -> tuple[list[bytes], list[bytes]]:
-    if len(p.args.operands) != 2:
-        raise Failure("expected two files")
-    left, right = [await p.lines(path) for path in p.args.operands]
-    for lines, key in zip((left, right), keys, strict=False):
-        if any(a > b for a, b in itertools.pairwise(map(key, lines))):
-            raise Unsupported(f"`{p.args.name}` on input that is not sorted")
-    return left, right
 
 
 @command("join", "t= 1= 2= a= v=")
@@ -108,9 +95,12 @@ async def join(p: Process) -> None:
         index = args.number(side, 1, least=1) - 1
         return b"".join(fields[index : index + 1]), fields[:index] + fields[index + 1 :]
 
+    if len(args.operands) != 2:
+        raise Failure("expected two files")
     groups: dict[bytes, dict[str, list[list[bytes]]]] = {}
-    both = await _two_sorted(p, lambda line: parts(line, "1")[0], lambda line: parts(line, "2")[0])
-    for side, lines in zip("12", both, strict=True):
+    for side, lines in zip("12", [await p.lines(path) for path in args.operands], strict=True):
+        if any(a > b for a, b in itertools.pairwise(parts(line, side)[0] for line in lines)):
+            raise Unsupported("`join` on input that is not sorted")
         for key, rest in (parts(line, side) for line in lines):
             groups.setdefault(key, {}).setdefault(side, []).append(rest)
     for key, sides in sorted(groups.items()):

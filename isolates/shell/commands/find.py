@@ -7,7 +7,7 @@ from typing import Any
 
 from isolates.shell import escapes, modes, patterns, times
 from isolates.shell.commands.listing import padded
-from isolates.shell.commands.names import inside, last_name, parent
+from isolates.shell.commands.paths import inside, last_name, parent
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.link import Stat
 from isolates.shell.process import Process
@@ -23,7 +23,7 @@ _VALUED = """
 _ACTIONS = ("-print", "-print0", "-printf", "-delete", "-exec")
 _BATCH_BYTES = 128 * 1024
 
-Node = tuple[Any, ...]  # A word of the expression, then its operands.
+Node = tuple[Any, ...]  # A node is a word of the expression, then its operands.
 
 
 @dataclass
@@ -46,7 +46,7 @@ class _Query:
         self.depths = {"-mindepth": 0, "-maxdepth": 1 << 30}
         self.is_depth_first = False
         self.leaves: list[Node] = []
-        self.root = self._either() if self._words else ("-true",)
+        self.root = self._expression() if self._words else ("-true",)
         if self._words:
             raise Failure(f"unexpected '{self._words[0]}'")
         if not any(leaf[0] in _ACTIONS for leaf in self.leaves):
@@ -60,19 +60,19 @@ class _Query:
             raise Failure("the expression ends too soon")
         return self._words.pop(0)
 
-    def _either(self) -> Node:
+    def _expression(self) -> Node:
         node = self._term()
         while self._words and self._words[0] not in ("-o", "-or", ")"):
             self._skip("-a", "-and")
             node = ("-a", node, self._term())
-        return ("-o", node, self._either()) if self._skip("-o", "-or") else node
+        return ("-o", node, self._expression()) if self._skip("-o", "-or") else node
 
     def _term(self) -> Node:
         word = self._next()
         if word in ("!", "-not"):
             return ("!", self._term())
         if word == "(":
-            node = self._either()
+            node = self._expression()
             self._next()
             return node
         if word in self.depths:
@@ -84,21 +84,17 @@ class _Query:
             raise Failure(f"paths must precede expression: '{word}'")
         if word not in (*_PLAIN, *_VALUED, "-exec"):
             raise self._args.lacks(word)
-        leaf = (
-            self._exec()
-            if word == "-exec"
-            else (word, self._next())
-            if word in _VALUED
-            else (word,)
-        )
-        self.leaves.append(leaf)
-        return leaf
+        if word == "-exec":
+            self.leaves.append(self._exec())
+        else:
+            self.leaves.append((word, self._next()) if word in _VALUED else (word,))
+        return self.leaves[-1]
 
     def _exec(self) -> Node:
         argv: list[str] = []
         while (word := self._next()) != ";":
             if word == "+" and argv[-1:] == ["{}"]:
-                return ("-exec", argv[:-1], [])  # With the paths that wait for it.
+                return ("-exec", argv[:-1], [])  # The list collects the paths that wait for it.
             argv.append(word)
         return ("-exec", argv, None)
 
@@ -114,7 +110,7 @@ def _holds(sign: str, actual: int, wanted: int) -> bool:
 
 
 def _emacs(pattern: str) -> str:
-    """find's default dialect: + and ? are operators, and groups need backslashes."""
+    """In find's default dialect, + and ? are operators and groups need backslashes."""
     if re.search(r"\\[{}]|\[:", pattern):
         raise Unsupported("this pattern in `find -regex`")
     swap = {"+": "\\+", "?": "\\?", "\\+": "+", "\\?": "?"}
@@ -153,20 +149,6 @@ def _formatted(template: str, visit: _Visit) -> str:
     return _FORMAT.sub(lambda f: padded(f[1], _field(visit, f[2])), escapes.expand(template))
 
 
-def _check(args: Args, query: _Query) -> None:
-    """Refuses before anything is printed or deleted."""
-    sample = _Visit(".", ".", 0, Stat(1, 0, 0, 0, 1, 1))
-    for word, *values in query.leaves:
-        if word in ("-size", "-mtime", "-mmin"):
-            _comparison(values[0], "cbkMG" if word == "-size" else "")
-        elif word == "-regex":
-            _emacs(values[0])
-        elif word == "-printf":
-            _formatted(values[0], sample)
-        elif word in ("-type", "-xtype") and not re.fullmatch("[fdlpsbc](,[fdlpsbc])*", values[0]):
-            raise args.lacks(f"{word} {values[0]}")
-
-
 class _Finder:
     def __init__(self, p: Process, query: _Query) -> None:
         self._p, self._query, self._now = p, query, time.time_ns()
@@ -184,9 +166,9 @@ class _Finder:
             visit.stat = p.files.look(visit.path) or visit.stat
         if visit.stat.ino in above:
             raise Failure(f"File system loop detected at '{visit.path}'")
-        is_judged = visit.depth >= query.depths["-mindepth"]
-        if is_judged and not query.is_depth_first:
-            await self._judge(query.root, visit)
+        is_evaluated = visit.depth >= query.depths["-mindepth"]
+        if is_evaluated and not query.is_depth_first:
+            await self._evaluate(query.root, visit)
         if visit.stat.is_dir and not visit.is_pruned and visit.depth < query.depths["-maxdepth"]:
             for name, stat in p.files.scan(visit.path):
                 below = _Visit(inside(visit.path, name), visit.top, visit.depth + 1, stat)
@@ -197,19 +179,19 @@ class _Finder:
                     p.fail(failure)
             if p.is_full:
                 await p.drain()
-        if is_judged and query.is_depth_first:
-            await self._judge(query.root, visit)
+        if is_evaluated and query.is_depth_first:
+            await self._evaluate(query.root, visit)
 
-    async def _judge(self, node: Node, visit: _Visit) -> bool:
+    async def _evaluate(self, node: Node, visit: _Visit) -> bool:
         word = node[0]
         if self.has_quit:
             return False
         if word == "-a":
-            return await self._judge(node[1], visit) and await self._judge(node[2], visit)
+            return await self._evaluate(node[1], visit) and await self._evaluate(node[2], visit)
         if word == "-o":
-            return await self._judge(node[1], visit) or await self._judge(node[2], visit)
+            return await self._evaluate(node[1], visit) or await self._evaluate(node[2], visit)
         if word == "!":
-            return not await self._judge(node[1], visit)
+            return not await self._evaluate(node[1], visit)
         if word == "-exec":
             return await self._exec(node, visit.path)
         return self._test(word, node[1], visit) if node[1:] else self._plain(word, visit)
@@ -279,10 +261,21 @@ class _Finder:
 
 @command("find", None, no_input)
 async def find(p: Process) -> None:
-    _check(p.args, query := _Query(p.args))
+    query = _Query(p.args)
+    # What is not supported is refused before anything is printed or deleted.
+    sample = _Visit(".", ".", 0, Stat(1, 0, 0, 0, 1, 1))
+    for word, *values in query.leaves:
+        if word in ("-size", "-mtime", "-mmin"):
+            _comparison(values[0], "cbkMG" if word == "-size" else "")
+        elif word == "-regex":
+            _emacs(values[0])
+        elif word == "-printf":
+            _formatted(values[0], sample)
+        elif word in ("-type", "-xtype") and not re.fullmatch("[fdlpsbc](,[fdlpsbc])*", values[0]):
+            raise p.args.lacks(f"{word} {values[0]}")
     finder = _Finder(p, query)
     for top in query.tops:
-        with p.carrying_on():
+        with p.continue_on_error():
             await finder.walk(_Visit(top, top, 0, p.files.stat(top, follow=False)))
     for leaf in query.leaves:
         if leaf[0] == "-exec":

@@ -28,16 +28,15 @@ _BINARY_PROBE = 96 * 1024  # GNU looks for a NUL in each buffer as it reads.
 
 
 def _dialect(args: Args) -> str:
-    chosen = {name for name in "EFP" if name in args} | {
-        *{"egrep": "E", "fgrep": "F"}.get(args.name, "")
-    }
+    chosen = {name for name in "EFP" if name in args}
+    chosen.update({"egrep": "E", "fgrep": "F"}.get(args.name, ""))
     if len(chosen) > 1:
         raise Failure("conflicting matchers specified")
     return "".join(chosen)
 
 
 def _split(args: Args) -> tuple[list[str], list[str]]:
-    """The patterns that were typed, and the files."""
+    """Returns the patterns that were typed, and the files."""
     if args.has("e", "f"):
         return args.all("e"), args.operands
     if not args.operands:
@@ -65,16 +64,9 @@ def _inputs(args: Args) -> list[str]:
     return [*args.all("f"), *(_split(args)[1] or ([] if args.has("r", "R") else ["-"]))]
 
 
-def _check(args: Args) -> None:
-    if any(value not in ("", "never", "auto") for value in args.all("color")):
-        raise args.lacks("--color=always")
-    for option in "mABC":
-        args.number(option)
-
-
 def _longest_literal(pattern: str) -> str:
-    """Before the first bracket. Each run loses its last letter, which a repeat could make
-    optional."""
+    """Returns text that every match contains, from before the first bracket. Each run loses its
+    last letter, which a repeat could make optional."""
     runs = re.split(r"\\.?|[.^$*+?]", re.split(r"[][(){}]", pattern)[0])
     return "" if "|" in pattern else max(runs, key=len)[:-1]
 
@@ -91,19 +83,19 @@ class _Matcher:
                 self.pattern = compile_(source, flags)
         except regex.error as error:
             raise Unsupported(f"a reading of this pattern ({error})") from None
-        self._skims = dialect != "P" and "\\A" not in source and "\\Z" not in source
+        self._searches_whole_text = dialect != "P" and "\\A" not in source and "\\Z" not in source
         is_plain = len(texts) == 1 and (dialect == "F" or _PLAIN.fullmatch(texts[0]))
         is_simple = len(texts) == 1 and dialect != "P"
-        needle = texts[0] if is_plain else _longest_literal(texts[0]) if is_simple else ""
-        # Every match holds it. Case is only known here for ASCII.
-        self.needle = codec.raw(needle) if needle.isascii() or "i" not in args else b""
-        self.may_match = partial(may_hold, self.needle, "i" in args)
+        literal = texts[0] if is_plain else _longest_literal(texts[0]) if is_simple else ""
+        # Every match contains the literal. The prefilter can ignore case only for ASCII.
+        self.literal = codec.raw(literal) if literal.isascii() or "i" not in args else b""
+        self.may_match = partial(may_hold, self.literal, "i" in args)
         self.is_plain = bool(is_plain) and not args.has("w", "i")
 
     def numbers(self, text: str, lines: list[str]) -> set[int]:
-        """Of the lines that match. Searching the whole text skips most of them quickly."""
+        """Returns the numbers of the lines that match. One search of the text skips most lines."""
         search = self.pattern.search
-        if not self._skims:
+        if not self._searches_whole_text:
             return {index for index, line in enumerate(lines) if search(line)}
         found, index, at = set(), 0, 0
         while at <= len(text) and (match := search(text, at)):
@@ -116,7 +108,7 @@ class _Matcher:
 
 
 class _Done(Exception):
-    """Nothing more can be learnt from this file."""
+    """Raising this stops the search of a file from which nothing more can be learnt."""
 
 
 class _Grep:
@@ -135,13 +127,13 @@ class _Grep:
         self._name, self._count, self._number, self._offset = name, 0, 0, 0
         self._is_binary = self._hid_a_match = False
         self._waiting: deque[tuple[int, int, str]] = deque(maxlen=min(self._before, 1 << 30))
-        self._owed, self._last_printed = 0, -1
+        self._context_left, self._last_printed = 0, -1
 
     def feed(self, block: bytes) -> None:
         flags, matcher = self._flags, self._matcher
-        if self._count >= self._most and not self._owed:
+        if self._count >= self._most and not self._context_left:
             raise _Done
-        may_print = "v" in flags or self._owed or matcher.may_match(block)
+        may_print = "v" in flags or self._context_left or matcher.may_match(block)
         if self._p.files.link.is_attempt and (may_print or self._count):
             self._p.text(block)  # What GNU takes for binary depends on how its reads fall.
         if "a" not in flags and not self._is_binary and b"\0" in block:
@@ -174,8 +166,8 @@ class _Grep:
             self._number += 1
             if index in chosen and self._count < self._most:
                 self._select(self._number, self._offset, line)
-            elif self._owed:
-                self._owed -= 1
+            elif self._context_left:
+                self._context_left -= 1
                 self._show(self._number, self._offset, line, "-")
             elif self._count >= self._most:
                 raise _Done
@@ -192,8 +184,8 @@ class _Grep:
             while self._waiting:
                 self._show(*self._waiting.popleft(), "-")
             self._show(number, offset, line, ":")
-            self._owed = self._after
-        if self._count >= self._most and not self._owed:
+            self._context_left = self._after
+        if self._count >= self._most and not self._context_left:
             raise _Done
 
     def _show(self, number: int, offset: int, line: str, mark: str) -> None:
@@ -285,31 +277,30 @@ def _below(p: Process, prefix: str, above: tuple[int, ...]) -> Iterator[tuple[st
             yield from _below(p, f"{prefix}{name}/", (*above, stat.ino))
 
 
-def _holding(p: Process, prefix: str, needle: bytes) -> Iterator[tuple[str, bytes | None]]:
-    found = (f"{prefix}{path}" for path in p.files.containing(prefix or ".", needle, "i" in p.args))
+def _prefiltered(p: Process, prefix: str, literal: bytes) -> Iterator[tuple[str, bytes | None]]:
+    found = (
+        f"{prefix}{path}" for path in p.files.containing(prefix or ".", literal, "i" in p.args)
+    )
     for directory, group in groupby(found, lambda path: path[: path.rfind("/") + 1]):
         names = [path.removeprefix(directory) for path in group]
         contents = p.files.read_small(directory or ".", names)
         yield from ((directory + name, next(contents)) for name in names)
 
 
-def _targets(p: Process, files: list[str], needle: bytes) -> Iterator[tuple[str, bytes | None]]:
+def _targets(p: Process, files: list[str], literal: bytes) -> Iterator[tuple[str, bytes | None]]:
     is_recursive = p.args.has("r", "R")
-    # The host can leave out files that nothing would be said of.
-    can_sift = needle and not p.args.has(*"v c L R include exclude exclude-dir".split())
+    # The host can skip the files that would produce no output.
+    can_prefilter = literal and not p.args.has(*"v c L R include exclude exclude-dir".split())
 
     def below(prefix: str, *above: int) -> Iterator[tuple[str, bytes | None]]:
-        return _holding(p, prefix, needle) if can_sift else _below(p, prefix, above)
+        return _prefiltered(p, prefix, literal) if can_prefilter else _below(p, prefix, above)
 
     if is_recursive and not files:
         yield from below("")
     for path in files or ([] if is_recursive else ["-"]):
         is_stream = path == "-" or path.startswith("/dev/")
-        found = (
-            None
-            if is_stream or not (is_recursive or p.args.has("include", "exclude"))
-            else p.files.look(path)
-        )
+        needs_stat = not is_stream and (is_recursive or p.args.has("include", "exclude"))
+        found = p.files.look(path) if needs_stat else None
         if found and not _is_wanted(p.args, path, found.is_dir):
             continue
         if found and found.is_dir and is_recursive:
@@ -320,14 +311,18 @@ def _targets(p: Process, files: list[str], needle: bytes) -> Iterator[tuple[str,
 
 @command("grep egrep fgrep", _OPTIONS, _inputs, trouble=2, digits="C")
 async def grep(p: Process) -> int:
-    _check(args := p.args)
+    args = p.args
+    if any(value not in ("", "never", "auto") for value in args.all("color")):
+        raise args.lacks("--color=always")
+    for option in "mABC":
+        args.number(option)
     typed, files = _split(args)
     texts = [line for text in typed for line in text.split("\n")]
     texts += [codec.text(line) for path in args.all("f") for line in await p.lines(path)]
     walks = args.has("r", "R") and (not files or (files[0] != "-" and p.files.is_dir(files[0])))
     has_names = {"H": True, "h": False}.get(args.last_of("H", "h"), len(files) > 1 or walks)
     searcher = _Grep(p, matcher := _Matcher(args, texts), has_names)
-    for path, content in _targets(p, files, matcher.needle):
+    for path, content in _targets(p, files, matcher.literal):
         await searcher.search(path, content)
         if searcher.has_selected and "q" in args:
             return 0

@@ -20,12 +20,12 @@ _OPTIONS = Options("""
     n|null-input s|slurp R|raw-input e|exit-status tab indent=
 """)
 # These need the jq program itself, or would look for files on the host.
-_LACKING = re.compile(
+_UNSUPPORTED = re.compile(
     r"(?<![\w.$])(input|input_filename|input_line_number|debug|stderr|halt|halt_error|import|include"
     r"|module|modulemeta|get_search_list|localtime|strflocaltime|leaf_paths)\b(?!\s*:)|\$__"
 )
 _STRING = re.compile(r'"(?:[^"\\]|\\[^(])*"')
-_BAD_INPUT = 4  # As jq 1.6, which Debian 12 has.
+_BAD_INPUT = 4  # jq 1.6, which Debian 12 has, exits with this status.
 _DECODER = json.JSONDecoder()
 _LONG_NUMBER = re.compile(r"(?<![0-9.])[0-9]{16,}")
 _FRACTION = re.compile(r"[0-9][.eE]")
@@ -48,7 +48,7 @@ def _parse(raw: Args) -> tuple[Args, list[list[str]]]:
             rest.append(words.pop(0))
     args = _OPTIONS.parse("jq", rest)
     args.operands = args.operands or ["."]
-    if found := _LACKING.search(_STRING.sub('""', args.operands[0])):
+    if found := _UNSUPPORTED.search(_STRING.sub('""', args.operands[0])):
         raise args.lacks(f"with {found[0]}")
     return args, pairs
 
@@ -67,7 +67,7 @@ def _files(raw: Args) -> list[str]:
 
 
 def _documents(text: str) -> Iterator[str]:
-    """Each JSON text as it was written, so that large numbers stay exact."""
+    """Yields each JSON text as it was written, so that large numbers stay exact."""
     text, at = text.removeprefix("\ufeff"), 0
     while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         try:
@@ -77,12 +77,10 @@ def _documents(text: str) -> Iterator[str]:
         except json.JSONDecodeError as error:
             where = f"line {error.lineno}, column {error.colno}"
             raise Failure(f"parse error: {error.msg} at {where}", _BAD_INPUT) from None
-        is_respelt = _FRACTION.search(text, at, end)  # As jq 1.6 does, which reads 2.50 as 2.5.
-        yield (
-            json.dumps(json.loads(text[at:end], parse_float=_number))
-            if is_respelt
-            else text[at:end]
-        )
+        document = text[at:end]
+        if _FRACTION.search(document):  # jq 1.6 reads 2.50 as 2.5.
+            document = json.dumps(json.loads(document, parse_float=_number))
+        yield document
         at = end
 
 
@@ -121,12 +119,11 @@ def _compile(source: str, environment: tuple[tuple[str, str], ...]) -> Any:
 
 
 async def _bindings(p: Process, pairs: list[list[str]]) -> dict[str, str]:
-    """Each variable's value as JSON."""
+    """Returns each variable's value as JSON."""
     bound = {}
     for option, name, value in pairs:
-        text = (await p.read(value) if option.endswith("file") else codec.raw(value)).decode(
-            errors="replace"
-        )
+        data = await p.read(value) if option.endswith("file") else codec.raw(value)
+        text = data.decode(errors="replace")
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.A):
             raise Unsupported(f"the variable name {name[:20]!r} in `jq`")
         try:
@@ -144,7 +141,7 @@ async def _bindings(p: Process, pairs: list[list[str]]) -> dict[str, str]:
 async def _inputs(p: Process, args: Args) -> Iterator[str]:
     data = bytearray()
     for path in args.operands[1:] or ["-"]:
-        with p.carrying_on():
+        with p.continue_on_error():
             data += await p.read(path)
     text = data.decode(errors="replace")
     codec.inward(text.encode())  # A U+FFFD from here on is jq's own doing.

@@ -65,33 +65,31 @@ async def nl(p: Process) -> None:
     args = p.args
     if args.get("b", "t") not in ("a", "t") or args.get("n", "rn") not in ("ln", "rn", "rz"):
         raise args.lacks("with this style")
-    room, separator = args.number("w", 6, least=1), codec.raw(args.get("s", "\t"))
+    width, separator = args.number("w", 6, least=1), codec.raw(args.get("s", "\t"))
     template = {"ln": b"%-*d", "rn": b"%*d", "rz": b"%0*d"}[args.get("n", "rn")]
-    numbers, counts_all = (
-        itertools.count(args.number("v", 1), args.number("i", 1)),
-        args.get("b") == "a",
-    )
+    numbers = itertools.count(args.number("v", 1), args.number("i", 1))
+    counts_all = args.get("b") == "a"
     for path in p.inputs:
-        with p.carrying_on():
+        with p.continue_on_error():
             async for lines in p.batches(path):
                 if {b"\\:" * depth for depth in (1, 2, 3)}.intersection(lines):
                     raise Unsupported("the page sections of `nl`")
                 p.write_lines(
                     [
-                        template % (room, next(numbers)) + separator + line
+                        template % (width, next(numbers)) + separator + line
                         if line or counts_all
-                        else b" " * (room + len(separator))
+                        else b" " * (width + len(separator))
                         for line in lines
                     ]
                 )
 
 
-def _folded(line: bytes, room: int, at_spaces: bool) -> bytes:
+def _folded(line: bytes, width: int, at_spaces: bool) -> bytes:
     done, current, column, todo = [], bytearray(), 0, bytearray(line[::-1])
     while todo:
         byte = todo.pop()
         after = {9: column + 8 - column % 8, 8: max(column - 1, 0), 13: 0}.get(byte, column + 1)
-        if after <= room or not current:
+        if after <= width or not current:
             current.append(byte)
             column = after
             continue
@@ -104,18 +102,18 @@ def _folded(line: bytes, room: int, at_spaces: bool) -> bytes:
 
 @command("fold", "w|width= s|spaces", digits="w")
 async def fold(p: Process) -> None:
-    room = p.args.number("w", 80, least=1)
+    width = p.args.number("w", 80, least=1)
     for path in p.inputs:
-        with p.carrying_on():
+        with p.continue_on_error():
             async for block in p.blocks(path):
-                p.write(b"\n".join(_folded(x, room, "s" in p.args) for x in block.split(b"\n")))
+                p.write(b"\n".join(_folded(x, width, "s" in p.args) for x in block.split(b"\n")))
 
 
 @command("expand", "t|tabs=", digits="t")
 async def expand(p: Process) -> None:
     stop = p.args.number("t", 8, least=1)
     for path in p.inputs:
-        with p.carrying_on():
+        with p.continue_on_error():
             async for block in p.blocks(path):
                 if re.search(rb"\x08|\r[^\n]", block):
                     raise Unsupported("`expand` on text that moves the cursor")

@@ -4,9 +4,9 @@ import math
 import re
 import time
 
-from isolates.shell import escapes, modes, times
+from isolates.shell import codec, escapes, modes, times
 from isolates.shell.commands.entries import quoted
-from isolates.shell.commands.names import canonical, inside, required
+from isolates.shell.commands.paths import canonical, inside, required
 from isolates.shell.errors import Unsupported
 from isolates.shell.link import Stat
 from isolates.shell.process import Process
@@ -14,16 +14,16 @@ from isolates.shell.usage import Args, command, no_input
 
 _HALF_A_YEAR = 15_778_476 * times.SECOND
 _FORMAT = re.compile(r"%(-?[0-9]{0,3})(.?)", re.S)
-Entry = tuple[str, str, Stat]  # The name to show, and the path to reach it.
+Entry = tuple[str, str, Stat]  # An entry has the name to show, and the path to reach it.
 
 
 def blocks(stat: Stat) -> int:
-    """In KiB."""
+    """Returns the space on disk in KiB."""
     return 0 if stat.is_link else -(-stat.size // 4096) * 4
 
 
 def human(count: int) -> str:
-    """Rounded up, as GNU does."""
+    """Rounds up, as GNU does."""
     if count < 1024:
         return str(count)
     for power, unit in enumerate("KMGT", 1):
@@ -50,7 +50,7 @@ def _long_rows(p: Process, entries: list[Entry], also_measured: list[Entry]) -> 
     p.require_utc()
     size = human if "h" in p.args else str
     cells = [(str(_links(p, path, s)), size(s.size)) for _, path, s in entries + also_measured]
-    link_room, size_room = (max(len(row[column]) for row in cells) for column in (0, 1))
+    link_width, size_width = (max(len(row[column]) for row in cells) for column in (0, 1))
     rows, now = [], time.time_ns()
     for (name, path, stat), (links, length) in zip(entries, cells, strict=False):
         is_recent = now - _HALF_A_YEAR < stat.mtime_ns <= now
@@ -59,8 +59,8 @@ def _long_rows(p: Process, entries: list[Entry], also_measured: list[Entry]) -> 
         if stat.is_link:
             behind = p.files.look(path) if "F" in p.args else None
             tail = f" -> {p.files.call('readlink', path)}{_mark(p, behind) if behind else ''}"
-        owner = f"{modes.shown(stat)} {links:>{link_room}} root root"
-        rows.append(f"{owner} {length:>{size_room}} {when} {name}{tail}")
+        owner = f"{modes.shown(stat)} {links:>{link_width}} root root"
+        rows.append(f"{owner} {length:>{size_width}} {when} {name}{tail}")
     return rows
 
 
@@ -68,7 +68,7 @@ def _ordered(args: Args, entries: list[Entry]) -> list[Entry]:
     by = {"t": "mtime_ns", "S": "size"}.get(args.last_of("t", "S"))
     return sorted(
         entries,
-        key=lambda e: (-getattr(e[2], by) if by else 0, e[0].encode(errors="surrogateescape")),
+        key=lambda e: (-getattr(e[2], by) if by else 0, codec.raw(e[0])),
         reverse="r" in args,
     )
 
@@ -116,7 +116,7 @@ async def ls(p: Process) -> None:
     named: list[Entry] = []
     paths = p.args.operands or ["."]
     for path in paths:
-        with p.carrying_on():
+        with p.continue_on_error():
             stat = p.files.stat(path, follow=False)
             is_entered = stat.is_link and not p.args.has("l", "d", "F") and p.files.is_dir(path)
             named.append((path, path, p.files.stat(path) if is_entered else stat))
@@ -155,26 +155,22 @@ def _stat_field(p: Process, path: str, stat: Stat, letter: str) -> object:
     }[letter]
 
 
-def _stat_template(args: Args) -> str:
+@command("stat", "c|format= printf= L|dereference", no_input)
+async def stat_(p: Process) -> None:
+    args = p.args
     template = escapes.expand(args.get("printf")) if "printf" in args else args.get("c") + "\n"
     if not args.has("c", "printf"):
         raise args.lacks("without a format")
     for found in _FORMAT.finditer(template):
         if not found[2] or found[2] not in "nNsaAFyYh%":
             raise Unsupported(f"the format {found[0]} of `stat`")
-    return template
-
-
-@command("stat", "c|format= printf= L|dereference", no_input)
-async def stat_(p: Process) -> None:
-    template = _stat_template(p.args)
 
     def describe(path: str) -> str:
         stat = p.files.stat(path, follow="L" in p.args)
         return _FORMAT.sub(lambda f: padded(f[1], _stat_field(p, path, stat, f[2])), template)
 
     for path in required(p):
-        with p.carrying_on():
+        with p.continue_on_error():
             p.print(describe(path), end="")
 
 
@@ -200,7 +196,7 @@ async def du(p: Process) -> None:
 
     total = 0
     for path in args.operands or ["."]:
-        with p.carrying_on():
+        with p.continue_on_error():
             total += measure(path, p.files.stat(path, follow=False), 0)
     if "c" in args:
         show(total, "total")

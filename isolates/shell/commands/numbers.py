@@ -35,13 +35,9 @@ def _combine(sign: str, a: str, b: str) -> str:
         return a if _is_true(a) and _is_true(b) else "0"
     are_numbers = bool(_INTEGER.fullmatch(a) and _INTEGER.fullmatch(b))
     if sign in _COMPARISONS:
-        return str(
-            int(
-                getattr(operator, _COMPARISONS[sign])(
-                    *map(int if are_numbers else codec.raw, (a, b))
-                )
-            )
-        )
+        compare = getattr(operator, _COMPARISONS[sign])
+        holds = compare(int(a), int(b)) if are_numbers else compare(codec.raw(a), codec.raw(b))
+        return str(int(holds))
     if not are_numbers:
         raise Failure("non-integer argument")
     x, y = int(a), int(b)

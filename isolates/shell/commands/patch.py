@@ -1,12 +1,12 @@
-"""patch, for unified diffs whose hunks all fit exactly, if at another line. Any other patch is
-refused before a file changes."""
+"""patch, for unified diffs whose hunks all fit exactly, though perhaps at another line. Any other
+patch is refused before a file changes."""
 
 import re
 from collections import deque
 from dataclasses import dataclass, field
 
 from isolates.shell import codec
-from isolates.shell.commands.names import last_name, parent
+from isolates.shell.commands.paths import last_name, parent
 from isolates.shell.errors import Unsupported
 from isolates.shell.process import Process
 from isolates.shell.usage import Args, command
@@ -29,7 +29,7 @@ class _Hunk:
 
 @dataclass
 class _FilePatch:
-    names: list[str | None]  # None where the file does not exist.
+    names: list[str | None]  # A name is None where the file does not exist.
     hunks: list[_Hunk] = field(default_factory=list)
 
 
@@ -67,24 +67,20 @@ def _parse(text: bytes) -> list[_FilePatch]:
                 patches[-1].hunks.append(_hunk(header, lines))
         elif line.startswith(b"@@") or _BEYOND_TEXT.match(line):
             patches.append(_FilePatch([]))
-    if (
-        _BEYOND_TEXT.search(text)
-        or not all(patch.hunks for patch in patches)
-        or (text and not patches)
-    ):
+    is_plain = all(patch.hunks for patch in patches) and not _BEYOND_TEXT.search(text)
+    if not is_plain or (text and not patches):
         raise Unsupported("`patch` on anything but a plain unified diff")
     return patches
 
 
-def _place(lines: list[bytes], hunk: _Hunk, old: int, guess: int, least: int) -> int:
+def _find_position(lines: list[bytes], hunk: _Hunk, old: int, guess: int, least: int) -> int:
     wanted = hunk.sides[old]
     before, after = (len(hunk.marks) - len(m) for m in (hunk.marks.lstrip(), hunk.marks.rstrip()))
-    places = range(least, len(lines) - len(wanted) + 1)
+    positions = range(least, len(lines) - len(wanted) + 1)
     # Less context on one side means that the hunk lies at that end of the file.
     if after < before or (before < after and hunk.starts[old] == 0):
-        places = places[-1:] if after < before else places[: int(least == 0)]
-    fits = (at for at in sorted(places, key=lambda at: (abs(at - guess), -at)))
-    for at in fits:
+        positions = positions[-1:] if after < before else positions[: int(least == 0)]
+    for at in sorted(positions, key=lambda at: (abs(at - guess), -at)):
         if lines[at : at + len(wanted)] == wanted:
             return at
     raise Unsupported("`patch` with a hunk that does not fit exactly")
@@ -94,7 +90,7 @@ def _apply(content: bytes, patch: _FilePatch, old: int) -> tuple[bytes, list[str
     lines, result, notes = with_ends(content), [], []
     done = offset = 0
     for number, hunk in enumerate(patch.hunks, 1):
-        at = _place(lines, hunk, old, hunk.starts[old] + offset, done)
+        at = _find_position(lines, hunk, old, hunk.starts[old] + offset, done)
         result += lines[done:at]
         if offset := at - hunk.starts[old]:
             amount = f"{offset} line{'s' * (offset != 1)}"
@@ -134,11 +130,8 @@ async def patch(p: Process) -> None:
         planned[path] = stat, before, after if after or one.names[1 - old] else None, notes
     for path, (stat, before, content, notes) in planned.items():
         if "s" not in p.args:
-            p.print(
-                "\n".join(
-                    [f"{'checking' if 'dry-run' in p.args else 'patching'} file {path}", *notes]
-                )
-            )
+            verb = "checking" if "dry-run" in p.args else "patching"
+            p.print("\n".join([f"{verb} file {path}", *notes]))
         if "dry-run" in p.args:
             continue
         mode = stat.mode if stat else 0o644

@@ -1,21 +1,22 @@
 """Commands that run other commands, or wait."""
 
 import asyncio
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from isolates.shell import codec, escapes
-from isolates.shell.commands.names import last_name, required
+from isolates.shell import codec, escapes, programs
+from isolates.shell.commands.paths import last_name, required
 from isolates.shell.errors import Failure, Unsupported
-from isolates.shell.process import Launch, Process
+from isolates.shell.process import Process, ScriptRun, nothing
 from isolates.shell.usage import Args, command, no_input, only_stdin
 
 _DURATION = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([smhd]?)")
 _SHEBANG = re.compile(r"#![ \t]*(?:/usr)?/bin/(?:env +)?(?:ba)?sh(?: +(-[eux]+))?[ \t]*")
 _ITEM = re.compile(r"""(?:[^ \t\n'"\\]|\\.|'[^'\n]*'|"[^"\n]*")+|\n|['"]""", re.S)
 _QUOTING = re.compile(r"""\\(.)|'([^']*)'|"([^"]*)\"""", re.S)
-_LINE_BYTES = 128 * 1024  # What GNU xargs puts on one command line.
+_LINE_BYTES = 128 * 1024  # GNU xargs puts this much on one command line.
 
 
 def _seconds(text: str) -> float:
@@ -40,14 +41,11 @@ async def timeout(p: Process) -> int:
         return 124
 
 
-def _env_parts(args: Args) -> tuple[list[str], list[str]]:
-    count = next((i for i, word in enumerate(args.operands) if "=" not in word), len(args.operands))
-    return args.operands[:count], args.operands[count:]
-
-
 @command("env", "i|ignore-environment u|unset=", no_input, in_order=True)
 async def env(p: Process) -> int:
-    settings, argv = _env_parts(p.args)
+    words = p.args.operands
+    settings = list(itertools.takewhile(lambda word: "=" in word, words))
+    argv = words[len(settings) :]
     inherited = {} if "i" in p.args else p.context.env
     variables = {name: value for name, value in inherited.items() if name not in p.args.all("u")}
     variables |= dict(word.partition("=")[::2] for word in settings)
@@ -74,7 +72,7 @@ def _placeholder(args: Args) -> str:
 
 
 def _item_lines(p: Process, text: str) -> Iterator[list[str]]:
-    """The items of each line of input."""
+    """Yields the items of each line of input."""
     if p.args.has("0", "d"):
         mark = "\0" if p.args.last_of("0", "d") == "0" else escapes.expand(p.args.get("d"))
         if len(mark) != 1:
@@ -130,7 +128,7 @@ async def xargs(p: Process) -> int:
         if "t" in p.args:
             p.write(codec.raw(" ".join(argv) + "\n"), 2)
             await p.drain()
-        status = await p.shell.spawn(p.context.without_stdin(), argv)
+        status = await p.shell.spawn(replace(p.context, read=nothing), argv)
         if status in (126, 127, 141, 255):
             return {255: 124, 141: 125}.get(status, status)
         p.status = 123 if status else p.status
@@ -140,14 +138,14 @@ async def xargs(p: Process) -> int:
 @command("which", "", no_input)
 async def which(p: Process) -> None:
     for name in p.args.operands or [""]:
-        if p.shell.has_program(name):
+        if programs.exists(name):
             p.print(f"/usr/bin/{name}")
         else:
             p.status = 1
 
 
 def _shell_arguments(args: Args) -> tuple[list[str], str | None, list[str]]:
-    """The options to pass on, the script if it is given with -c, and the other operands."""
+    """Returns the options to pass on, the script if -c gives it, and the other operands."""
     options, words, is_inline = [], list(args.operands), False
     while words and words[0].startswith("-") and (word := words.pop(0)) != "--":
         value = [words.pop(0)] if word.endswith("o") and words else []
@@ -171,13 +169,13 @@ async def bash(p: Process) -> int:
             raise Failure(str(failure), 127) from None
     if "-n" in options:
         return await p.shell.run_builtin(p.context, ["bash", "-n", "-c", source], False)
-    script = Launch(source, words or [p.args.name], options, is_file, p.args.name == "sh")
+    script = ScriptRun(source, words or [p.args.name], options, is_file, p.args.name == "sh")
     return await p.shell.run_script(p.context, script)
 
 
 @command("__spawn", None)
 async def spawn(p: Process) -> int:
-    """For what bashkit would otherwise run by itself, unchecked."""
+    """Runs a command that bashkit would otherwise run by itself, unchecked."""
     return await p.shell.spawn(p.context, p.args.operands)
 
 
@@ -196,12 +194,11 @@ async def script(p: Process) -> int:
         raise Unsupported(f"the program that runs {last_name(path)}: {first[:60]!r}")
     options = [f"-{letter}" for letter in ((found and found[1]) or "")[1:]]
     is_sh = bool(found) and "bash" not in first
-    return await p.shell.run_script(
-        p.context, Launch(source, p.args.operands, options, True, is_sh)
-    )
+    invocation = ScriptRun(source, p.args.operands, options, True, is_sh)
+    return await p.shell.run_script(p.context, invocation)
 
 
 @command("__prepare", None)
 async def prepare(p: Process) -> None:
-    """Code for `eval`, which is not known until now."""
+    """Rewrites the code for `eval`, which is not known until the script runs."""
     p.print(codec.word_out(p.shell.prepare(" ".join(p.args.operands))))

@@ -11,7 +11,7 @@ from isolates.shell.process import Process
 from isolates.shell.usage import Args, command
 
 _LISTED = {ord(value): f"\\{letter}" for letter, value in escapes.LETTERS.items() if letter != "e"}
-_Line = tuple[str, bool, str]  # Its text, whether it has a line end, and its file.
+_Line = tuple[str, bool, str]  # A line is its text, whether it has an end, and its file.
 
 
 def _files(args: Args) -> list[str]:
@@ -31,12 +31,11 @@ class _Input:
 
     async def _read(self, p: Process, paths: list[str], end: bytes) -> AsyncIterator[list[_Line]]:
         for path in paths:
-            with p.carrying_on():
+            with p.continue_on_error():
                 async for block in p.blocks(path, end):
                     *whole, rest = p.text(block).split(end.decode())
-                    yield [(line, True, path) for line in whole] + [(rest, False, path)] * bool(
-                        rest
-                    )
+                    lines = [(line, True, path) for line in whole]
+                    yield [*lines, (rest, False, path)] if rest else lines
 
     async def has_more(self) -> bool:
         if not self.lines:
@@ -100,11 +99,8 @@ class _Editor:
         self._appended: list[str] = []
         self._number, self._owes_end = 0, False
         for it in self._script:
-            starts_open = it.addresses and (it.addresses[0].kind, it.addresses[0].first) == (
-                "line",
-                0,
-            )
-            it.range_end, it.has_opened = 0 if starts_open else None, bool(starts_open)
+            starts_open = any(a.kind == "line" and not a.first for a in it.addresses[:1])
+            it.range_end, it.has_opened = 0 if starts_open else None, starts_open
         while self.exit_status is None:
             if not source.lines:
                 if not in_place:
@@ -175,11 +171,8 @@ class _Editor:
             case "r" if it.text.startswith("/dev/") or self._p.files.look(it.text):
                 self._appended.append(codec.text(await self._p.read(it.text)))
             case "w":
-                self._p.write(
-                    self._take_output()
-                    if it.text == "/dev/stdout" and "i" not in self._p.args
-                    else b""
-                )
+                if it.text == "/dev/stdout" and "i" not in self._p.args:
+                    self._p.write(self._take_output())
                 self._p.save(it.text, codec.raw(space + end * self._has_end), append=True)
             case "y":
                 self._space = space.translate(it.table)
@@ -313,7 +306,7 @@ async def sed(p: Process) -> int:
     editor = _Editor(p, script, "n" in args or source.partition("\n")[0] == "#n")
     for group in [[path] for path in files] if args.has("i", "s") and files else [files or ["-"]]:
         if editor.exit_status is None and "i" in args:
-            with p.carrying_on():
+            with p.continue_on_error():
                 await _edit_in_place(p, editor, group[0])
         elif editor.exit_status is None:
             p.write(await editor.run(group, False))

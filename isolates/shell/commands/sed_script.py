@@ -16,18 +16,18 @@ _IN_REPLACEMENT = re.compile(
 )
 _BRACKET = re.compile(r"\[\^?+\]?+(?:\[:\w+:\]|[^]\n])*+\]")
 
-Replacement = list[int | str | tuple[str]]  # A group's number, text, or a change of case.
+Replacement = list[int | str | tuple[str]]  # A part is a group's number, text, or a change of case.
 
 
 @dataclass
 class Regex:
-    source: str  # Empty for the one that was used last.
+    source: str  # An empty source means the pattern that was used last.
     flags: int = 0
 
 
 @dataclass
 class Address:
-    kind: str  # One of: line, step, more, last, regex.
+    kind: str  # It is line, step, more, last or regex.
     first: int = 0
     step: int = 0
     regex: Regex | None = None
@@ -38,14 +38,14 @@ class Instruction:
     name: str = ""
     addresses: list[Address] = field(default_factory=list)
     is_negated: bool = False
-    text: str = ""  # To add, or a file's name, or a label.
-    number: int = 0  # Where to jump, which match to replace, or the exit status.
+    text: str = ""  # This is text to add, a file's name or a label.
+    number: int = 0  # This says where to jump, which match to replace, or the exit status.
     regex: Regex | None = None
     replacement: Replacement = field(default_factory=list)
     flags: str = ""
     table: dict[int, int] = field(default_factory=dict)
     has_opened: bool = False
-    range_end: int | None = None  # While its range is open: the last line, or 0 if not known.
+    range_end: int | None = None  # An open range has its last line here, or 0 if that is unknown.
 
 
 def _characters(spelling: str) -> str:
@@ -117,10 +117,8 @@ class Parser:
             it.text = self._take(r"[ \t]*[^\s;]*" if name == ":" else r"[ \t]*[^\s;}]*").strip()
         elif name != "{":
             self._arguments(it)
-            if (
-                self._take(r"[ \t]*(?=[;\n}#]|\Z)") == ""
-                and self._source[self._at : self._at + 1] not in ";\n}#"
-            ):
+            self._take(r"[ \t]*(?=[;\n}#]|\Z)")
+            if self._source[self._at : self._at + 1] not in ";\n}#":
                 raise self._fail("extra characters after command")
         return it
 
@@ -135,10 +133,8 @@ class Parser:
             it.table = str.maketrans(source[::-1], target[::-1])
         elif it.name == "s":
             mark = self._take(r"[^\n\\]")
-            pattern, it.replacement = (
-                self._until(mark, True),
-                _replacement(self._until(mark, False)),
-            )
+            pattern = self._until(mark, True)
+            it.replacement = _replacement(self._until(mark, False))
             it.flags = self._take(r"[gpiImMe0-9 \t]*w?")
             if {*"ew"} & {*it.flags}:
                 raise Unsupported("the flags e and w of sed's s command")
@@ -152,11 +148,8 @@ class Parser:
         while (piece := self._take(r"\\.|[^\n]")) != mark or not mark:
             if not piece:
                 raise self._fail("unterminated command or address")
-            if (
-                piece == "["
-                and is_pattern
-                and (found := _BRACKET.match(self._source, self._at - 1))
-            ):
+            opens_bracket = is_pattern and piece == "["
+            if opens_bracket and (found := _BRACKET.match(self._source, self._at - 1)):
                 piece, self._at = found[0], found.end()
             is_quoted_mark = piece == "\\" + mark and (is_pattern or mark != "&")
             pieces.append(mark if is_quoted_mark else piece)

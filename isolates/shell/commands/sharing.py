@@ -10,7 +10,7 @@ from isolates.shell.errors import Failure
 from isolates.shell.process import Process
 from isolates.shell.usage import command, no_input
 
-_MOST_AT_ONCE = 8
+_MAX_CONCURRENT = 8
 
 _numbers = itertools.count(1)
 _open: dict[int, Any] = {}  # The commands of a pipeline collect each other's answers.
@@ -19,7 +19,7 @@ _open: dict[int, Any] = {}  # The commands of a pipeline collect each other's an
 @command("artifacts assets", None, no_input)
 async def sharing(p: Process) -> int:
     link, number = p.files.link, next(_numbers)
-    while len(_open) >= _MOST_AT_ONCE:
+    while len(_open) >= _MAX_CONCURRENT:
         await asyncio.sleep(0.005)
     _open[number] = None
     arguments = [[p.args.name, *p.args.operands], p.files.cwd]

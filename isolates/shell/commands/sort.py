@@ -114,7 +114,7 @@ def _keys(args: Args) -> list[_Key]:
 async def sort(p: Process) -> int:
     args, keys, end = p.args, _keys(p.args), b"\0" if "z" in p.args else b"\n"
     given = [line for path in p.inputs for line in await p.lines(path, end)]
-    # Stable sorts, from the least significant key up. The whole line is the last resort.
+    # The sorts are stable and run from the least significant key up. The whole line breaks ties.
     lines = list(given) if args.has("s", "u") else sorted(given, reverse="r" in args)
     for key in reversed(keys):
         lines.sort(key=key.value, reverse=key.is_reversed)

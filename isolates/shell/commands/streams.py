@@ -4,7 +4,7 @@ import itertools
 import re
 import string
 import unicodedata
-from collections.abc import AsyncIterator
+from collections.abc import Iterator
 
 from isolates.shell import codec
 from isolates.shell.errors import Failure, Unsupported
@@ -26,7 +26,7 @@ def _visible(found: re.Match[bytes]) -> bytes:
 async def cat(p: Process) -> None:
     args, number, blanks, at_start = p.args, 0, 0, True
     for path in p.inputs:
-        with p.carrying_on():
+        with p.continue_on_error():
             if not args.given:
                 async for chunk in p.chunks(path):
                     p.write(chunk)
@@ -49,14 +49,14 @@ async def cat(p: Process) -> None:
 
 
 def _amount(args: Args) -> tuple[bool, str, int]:
-    """Whether it counts bytes, the sign in front, and the number."""
+    """Returns whether the command counts bytes, the sign in front, and the number."""
     unit = args.last_of("n", "c")
     text = args.get(unit, "10")
     sign = text[0] if text.startswith(("+", "-")) else ""
     return unit == "c", sign, size(text.removeprefix(sign))
 
 
-async def _titled(p: Process) -> AsyncIterator[str]:
+def _titled(p: Process) -> Iterator[str]:
     has_titles = {"v": True, "q": False}.get(p.args.last_of("q", "v"), len(p.inputs) > 1)
     gap = ""
     for path in p.inputs:
@@ -67,28 +67,28 @@ async def _titled(p: Process) -> AsyncIterator[str]:
 
 
 def _after_lines(data: bytes, count: int) -> int:
-    """Where the first `count` lines end."""
+    """Returns the offset at which the first `count` lines end."""
     if data.count(b"\n") < count:
         return len(data)
     return len(data) - len(data.split(b"\n", count)[-1])
 
 
 def _last(data: bytes, in_bytes: bool, count: int) -> int:
-    """Where the last `count` lines or bytes begin."""
+    """Returns the offset at which the last `count` lines or bytes begin."""
     if in_bytes or not count:
         return max(len(data) - count, 0)
     pieces = data.removesuffix(b"\n").rsplit(b"\n", count)
     return len(pieces[0]) + 1 if len(pieces) > count else 0
 
 
-_ENDS = "n|lines= c|bytes= q|quiet|silent v|verbose"
+_HEAD_AND_TAIL_OPTIONS = "n|lines= c|bytes= q|quiet|silent v|verbose"
 
 
-@command("head", _ENDS, digits="n")
+@command("head", _HEAD_AND_TAIL_OPTIONS, digits="n")
 async def head(p: Process) -> None:
     in_bytes, sign, count = _amount(p.args)
-    async for path in _titled(p):
-        with p.carrying_on():
+    for path in _titled(p):
+        with p.continue_on_error():
             if sign == "-":
                 data = await p.read(path)
                 p.write(data[: _last(data, in_bytes, count)])
@@ -101,15 +101,15 @@ async def head(p: Process) -> None:
                     break
 
 
-@command("tail", _ENDS, digits="n")
+@command("tail", _HEAD_AND_TAIL_OPTIONS, digits="n")
 async def tail(p: Process) -> None:
     if any(path.startswith("+") for path in p.args.operands):
         raise p.args.lacks("+NUMBER")
     if len(p.args.operands) > 1 and p.args.typed[0][1:].isdigit():
         raise Failure("option used in invalid context: use -n with several files")
     in_bytes, sign, count = _amount(p.args)
-    async for path in _titled(p):
-        with p.carrying_on():
+    for path in _titled(p):
+        with p.continue_on_error():
             skip, held, trimmed = max(count - 1, 0), bytearray(), 0
             async for chunk in p.chunks(path):
                 if sign == "+":
@@ -128,7 +128,7 @@ async def tail(p: Process) -> None:
 async def tee(p: Process) -> None:
     opened = []
     for path in p.args.operands:
-        with p.carrying_on():
+        with p.continue_on_error():
             p.save(path, append="a" in p.args)
             opened.append(path)
     async for chunk in p.chunks("-"):
@@ -138,7 +138,7 @@ async def tee(p: Process) -> None:
 
 
 def width(text: str) -> int:
-    """In columns of a terminal."""
+    """Returns the width in columns of a terminal."""
     if text.isascii() and text.isprintable():
         return len(text)
     shown = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf", "Cc", "Cs"))
@@ -162,7 +162,7 @@ async def _count(p: Process, path: str, wanted: str) -> list[int]:
     return [counts[name] for name in wanted]
 
 
-async def _wc_width(p: Process, columns: int) -> int:
+def _wc_width(p: Process, columns: int) -> int:
     """GNU makes room for the total size, or for 7 digits where it cannot know that."""
     if columns == 1 and len(p.inputs) == 1:
         return 1
@@ -182,7 +182,7 @@ async def wc(p: Process) -> None:
         *counts, total = await _count(p, "-", wanted + "c")
         p.print(" ".join(f"{n:{len(str(total)) if len(wanted) > 1 else 1}}" for n in counts))
         return
-    room, totals = await _wc_width(p, len(wanted)), [0] * len(wanted)
+    room, totals = _wc_width(p, len(wanted)), [0] * len(wanted)
     for path in p.inputs:
         counts = [0] * len(wanted)
         try:
@@ -203,7 +203,7 @@ async def wc(p: Process) -> None:
 @command("tac")
 async def tac(p: Process) -> None:
     for path in p.inputs:
-        with p.carrying_on():
+        with p.continue_on_error():
             *lines, rest = (await p.read(path)).split(b"\n")
             p.write(rest)
             p.write_lines(lines[::-1])
@@ -212,7 +212,7 @@ async def tac(p: Process) -> None:
 @command("rev")
 async def rev(p: Process) -> None:
     for path in p.inputs:
-        with p.carrying_on():
+        with p.continue_on_error():
             async for block in p.blocks(path):
                 if codec.has_invalid(text := p.text(block)):
                     raise Unsupported("`rev` on text that is not UTF-8")
@@ -232,13 +232,9 @@ async def split(p: Process) -> None:
     else:
         lines = with_ends(data)
         pieces = [b"".join(lines[at : at + count]) for at in range(0, len(lines), count)]
-    letters, length = (
-        string.digits if "d" in p.args else string.ascii_lowercase,
-        p.args.number("a", 2),
-    )
-    if length > 8 or len(pieces) > (len(letters) - ("a" not in p.args)) * len(letters) ** (
-        length - 1
-    ):
+    letters = string.digits if "d" in p.args else string.ascii_lowercase
+    length, first_letters = p.args.number("a", 2), len(letters) - ("a" not in p.args)
+    if length > 8 or len(pieces) > first_letters * len(letters) ** (length - 1):
         raise Unsupported("`split` into more pieces than its suffix can name")
     for piece, suffix in zip(pieces, itertools.product(letters, repeat=length), strict=False):
         p.save(prefix + "".join(suffix) + p.args.get("additional-suffix"), piece)

@@ -48,26 +48,21 @@ def _members(args: Args, text: str) -> bytes:
     return bytes(members)
 
 
-def _sets(args: Args) -> list[bytes]:
-    count = len(args.operands)
-    if count not in ((1 + ("s" in args),) if "d" in args else (1, 2) if "s" in args else (2,)):
+@command("tr", "c|C|complement d|delete s|squeeze-repeats t", only_stdin, in_order=True)
+async def tr(p: Process) -> None:
+    args, table = p.args, None
+    counts = (1 + ("s" in args),) if "d" in args else (1, 2) if "s" in args else (2,)
+    if len(args.operands) not in counts:
         raise Failure("the number of sets does not fit the options")
     sets = [_members(args, text) for text in args.operands]
     if "c" in args:
         sets[0] = bytes(range(256)).translate(None, sets[0])
-    return sets
-
-
-@command("tr", "c|C|complement d|delete s|squeeze-repeats t", only_stdin, in_order=True)
-async def tr(p: Process) -> None:
-    sets, table = _sets(p.args), None
     if len(sets) == 2 and "d" not in p.args:
         source, target = sets[0][: len(sets[1])] if "t" in p.args else sets[0], sets[1]
         if source and not target:
             raise Failure("the second set must not be empty")
-        table = bytes.maketrans(
-            source, target.ljust(len(source), target[-1:] or b" ")[: len(source)]
-        )
+        padded = target.ljust(len(source), target[-1:] or b" ")
+        table = bytes.maketrans(source, padded[: len(source)])
     squeezed = sets[-1] if "s" in p.args else b""
     runs = re.compile(b"([%b])\\1+" % b"".join(b"\\x%02x" % byte for byte in squeezed or b"x"))
     last = b""

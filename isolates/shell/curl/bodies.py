@@ -82,7 +82,10 @@ async def data(p: Process) -> Body:
             body.parts.append(b"&")
         path = _named_file(option, value)
         if option == "data-urlencode":
-            body.parts.append(await _encoded(p, value, path))
+            name, separator, text = value.partition("=" if path is None else "@")
+            name, text = (name, text) if separator else ("", value)
+            raw = codec.raw(text) if path is None else await content(p, path)
+            body.parts.append(codec.raw(f"{name}=" * bool(name) + quote_plus(raw)))
         elif path is None:
             body.parts.append(codec.raw(value))
         elif option == "d":
@@ -92,21 +95,13 @@ async def data(p: Process) -> Body:
     return body
 
 
-async def _encoded(p: Process, value: str, path: str | None) -> bytes:
-    name, separator, text = value.partition("=" if path is None else "@")
-    name, text = (name, text) if separator else ("", value)
-    raw = codec.raw(text) if path is None else await content(p, path)
-    return codec.raw(f"{name}=" * bool(name) + quote_plus(raw))
-
-
 def form_field(args: Args, option: str, value: str) -> tuple[str, str, dict[str, str]]:
     name, separator, rest = value.partition("=")
     text, *extras = rest.split(";") if option == "F" else [rest]
     settings = {key: setting for key, _, setting in (x.strip().partition("=") for x in extras)}
     is_fancy = text.lstrip("@<")[:1] in ('"', "(", ")") or (text[:1] == "@" and "," in text)
-    if not (name and separator) or settings.keys() - {"type", "filename"}:
-        raise args.lacks(f"-F {value}")
-    if option == "F" and (is_fancy or '"' in "".join(extras)):
+    is_fancy = option == "F" and (is_fancy or '"' in "".join(extras))
+    if is_fancy or not (name and separator) or settings.keys() - {"type", "filename"}:
         raise args.lacks(f"-F {value}")
     return name, text.strip() if option == "F" else text, settings
 

@@ -14,7 +14,7 @@ from isolates.shell.errors import Failure
 from isolates.shell.link import Files
 
 _WAIT_MS = 20
-_HEAD_BYTES = 64 * 1024  # As the gateway's.
+_HEAD_BYTES = 64 * 1024  # The gateway has the same limit.
 
 
 class Exchange:
@@ -43,7 +43,7 @@ class Exchange:
 
     @property
     def gateway_says(self) -> str:
-        """Empty if the reply is the server's."""
+        """This is the kind of the gateway's own error, or empty if the reply is the server's."""
         return self.header(HEADER.decode().lower())
 
     @property
@@ -61,9 +61,9 @@ class Exchange:
             if self.status:
                 raise Failure("(18) transfer closed with outstanding read data remaining", 18)
             raise Failure("(52) Empty reply from server", 52)
-        news: dict[str, Any] = reply["value"]
-        self._wants, self._is_done = news["wants"], "done" in news
-        vars(self).update(news.get("head", {}))
+        update: dict[str, Any] = reply["value"]
+        self._wants, self._is_done = update["wants"], "done" in update
+        vars(self).update(update.get("head", {}))
         self.received += len(data)
         return data
 

@@ -1,4 +1,4 @@
-"""From curl's options to a request, and from a redirect to the next one."""
+"""Builds a request from curl's options, and the next one from a redirect."""
 
 import base64
 import re
@@ -12,9 +12,9 @@ from isolates.shell.errors import Failure
 from isolates.shell.process import STDIN, Process
 from isolates.shell.usage import Args
 
-USER_AGENT = "curl/7.88.1"  # As the image's. Many servers answer curl in plain text.
+USER_AGENT = "curl/7.88.1"  # The image has this version. Many servers answer curl in plain text.
 _URL = re.compile(r"(?:([A-Za-z][\w+.-]*)://)?(?:([^/?#]*)@)?([^/?#]*)([^?#]*)([^#]*).*", re.S)
-_OF_THE_ORIGIN = ("authorization", "cookie", "host")
+_ORIGIN_HEADERS = ("authorization", "cookie", "host")
 
 Headers = list[tuple[str, str]]
 
@@ -25,7 +25,7 @@ class Url:
     login: str | None
     authority: str
     path: str
-    query: str  # With its question mark.
+    query: str  # It includes the question mark.
 
     @classmethod
     def parse(cls, text: str) -> "Url":
@@ -39,8 +39,8 @@ class Url:
         usual = ":443" if self.scheme == "https" else ":80"
         return f"{self.scheme}://{self.authority.lower().removesuffix(usual)}"
 
-    def tidied(self) -> "Url":
-        """Without dot segments."""
+    def normalized(self) -> "Url":
+        """Returns the URL without dot segments."""
         kept: list[str] = []
         *segments, last = self.path.split("/")[1:]
         for segment in (*segments, last):
@@ -76,12 +76,12 @@ class Request:
 
     def redirected(self, status: int, location: str) -> "Request":
         try:
-            url = Url.parse(urljoin(str(self.url), location.replace(" ", "%20"))).tidied()
+            url = Url.parse(urljoin(str(self.url), location.replace(" ", "%20"))).normalized()
         except ValueError:
             raise malformed() from None
         headers, method, body = self.given_headers, self.natural_method, self.body
         if url.origin != self.url.origin:
-            headers = [pair for pair in headers if pair[0].lower() not in _OF_THE_ORIGIN]
+            headers = [pair for pair in headers if pair[0].lower() not in _ORIGIN_HEADERS]
         if (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST"):
             method, body = "GET", None
         return Request(url, method, self.custom_method, headers, body)
@@ -131,18 +131,12 @@ def _own_headers(args: Args, url: Url) -> Headers:
     ]
 
 
-async def shared_body(p: Process) -> Body | None:
-    if p.args.has(*bodies.FORM):
-        return await bodies.form(p)
-    return await bodies.data(p) if p.args.has(*bodies.DATA) else None
-
-
 async def build(p: Process, text: str, given: Headers, body: Body | None, upload: str) -> Request:
     args, url = p.args, Url.parse(text)
     port = re.fullmatch(r"(?:\[[^\]]*\]|[^:]+)(?::([0-9]{0,5}))?", url.authority)
     if re.search(r"[\x00-\x20\x7f]", text) or not port or int(port[1] or 0) > 65535:
         raise malformed()
-    url = url if "path-as-is" in args else url.tidied()
+    url = url if "path-as-is" in args else url.normalized()
     method = "HEAD" if "I" in args else "POST" if body and "G" not in args else "GET"
     if body and "G" in args:
         added = codec.text(b"".join(body.pieces(p.files, 1 << 20)))

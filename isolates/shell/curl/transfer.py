@@ -19,7 +19,7 @@ REPORTED = frozenset(
 )
 _REPORT = re.compile(r"%\{(\w*)\}|%%|\\[nrt]|[^%\\]+|.", re.S)
 _ESCAPES = {"%%": "%", "\\n": "\n", "\\r": "\r", "\\t": "\t"}
-_PASSING = (408, 429, 500, 502, 503, 504)
+_TRANSIENT = (408, 429, 500, 502, 503, 504)
 _TIMED_OUT = 28
 
 
@@ -52,14 +52,16 @@ class Transfer:
             self._last, self._redirects, self._has_written = None, 0, False
             try:
                 await self._follow(request)
-                if number == retries or self._status not in _PASSING:
+                if number == retries or self._status not in _TRANSIENT:
                     return
             except Failure as failure:
-                is_passing = failure.status == _TIMED_OUT or self._status in _PASSING
-                if number == retries or not (is_passing or "retry-all-errors" in self._args):
+                is_transient = failure.status == _TIMED_OUT or self._status in _TRANSIENT
+                if number == retries or not (is_transient or "retry-all-errors" in self._args):
                     raise
                 self.complain(failure)
-            await asyncio.sleep(self._asked_pause() or pause or min(2**number, 600))
+            header = self._last.header("retry-after") if self._last else ""
+            retry_after = int(header) if re.fullmatch("[0-9]{1,6}", header) else 0
+            await asyncio.sleep(retry_after or pause or min(2**number, 600))
 
     def complain(self, failure: Failure) -> None:
         if "s" not in self._args or "S" in self._args:
@@ -68,10 +70,6 @@ class Transfer:
     @property
     def _status(self) -> int:
         return self._last.status if self._last else 0
-
-    def _asked_pause(self) -> int:
-        text = self._last.header("retry-after") if self._last else ""
-        return int(text) if re.fullmatch("[0-9]{1,6}", text) else 0
 
     async def _follow(self, request: Request) -> None:
         limit = seconds(self._args, "m")
@@ -85,7 +83,7 @@ class Transfer:
             self._trace(">", f"{request.method} {request.url}", *map(": ".join, request.headers()))
             with closing(Exchange(self._p.files, request, deadline)) as exchange:
                 await exchange.read_head()
-                await self._heed_gateway(request, exchange)
+                await self._check_gateway(request, exchange)
                 self._last = exchange
                 await self._show_head(exchange)
                 if "L" not in self._args or not self._location():
@@ -95,7 +93,7 @@ class Transfer:
             self._redirects += 1
             request = request.redirected(exchange.status, self._location())
 
-    async def _heed_gateway(self, request: Request, exchange: Exchange) -> None:
+    async def _check_gateway(self, request: Request, exchange: Exchange) -> None:
         """Fails where curl in the container would, which asks for a tunnel first."""
         kind, message = exchange.gateway_says, exchange.reason.partition(": ")[2]
         if kind == "certificate":
@@ -104,7 +102,7 @@ class Transfer:
         if kind and (is_tunnel or "f" in self._args or self._output != "/dev/stdout"):
             self._p.write(f"deskhand: {message}\n".encode(), 2)
         if is_tunnel and self._args.has("f", "fail-with-body"):
-            raise _unwanted(exchange.status)
+            raise _http_error(exchange.status)
         if is_tunnel:
             raise Failure(f"(56) CONNECT tunnel failed, response {exchange.status}", 56)
 
@@ -131,12 +129,16 @@ class Transfer:
             if exchange.status != 304:
                 await self._write(b"")
         if failing:
-            raise _unwanted(exchange.status)
+            raise _http_error(exchange.status)
 
     async def _write(self, data: bytes) -> None:
         try:
             if not self._has_written and "create-dirs" in self._args:
-                _make_directories(self._p, posixpath.dirname(self._output))
+                files, directory = self._p.files, posixpath.dirname(self._output)
+                for made in (
+                    [] if directory.startswith("/dev") else files.make_directories(directory)
+                ):
+                    files.call("chmod", made, 0o750)
             self._p.save(self._output, data, append=self._has_written)
         except FileError as error:
             raise Failure(f"(23) Failure writing output to {error}", 23) from None
@@ -172,10 +174,5 @@ class Transfer:
                 self._p.write(codec.raw(str(text)), stream)
 
 
-def _unwanted(status: int) -> Failure:
+def _http_error(status: int) -> Failure:
     return Failure(f"(22) The requested URL returned error: {status}", 22)
-
-
-def _make_directories(p: Process, path: str) -> None:
-    for made in [] if path.startswith("/dev") else p.files.make_directories(path):
-        p.files.call("chmod", made, 0o750)

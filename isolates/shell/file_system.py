@@ -1,7 +1,6 @@
 """The files as bashkit itself sees them: for redirections, globs, `cd`, `[[` and `source`."""
 
 from collections.abc import Callable
-from typing import NoReturn
 
 from isolates.limits import MIB, SHELL_OUTPUT_BYTES
 from isolates.shell import codec, programs
@@ -18,18 +17,15 @@ def too_much_output() -> Unsupported:
     return Unsupported(f"room for more than {SHELL_OUTPUT_BYTES // MIB} MiB of output")
 
 
-class View:
+class FileSystem:
     """Paths and contents arrive and leave in the form that `codec` gives them."""
 
     def __init__(self, files: Files, prepare: Callable[[str], str]) -> None:
-        self.inputs: dict[str, bytes] = {}  # The stdin of each shell that has one.
+        self.inputs: dict[str, bytes] = {}  # This holds the stdin of each shell that has one.
         self.has_dot_dot = False  # A script has a .. that bashkit would resolve by its spelling.
         self._files = files
         self._prepare = prepare
         self._unfinished: dict[str, codec.Outward] = {}
-
-    def abort(self, error: BaseException) -> NoReturn:
-        self._files.link.abort(error)
 
     def _program(self, path: str) -> bytes | None:
         directory, _, name = path.rpartition("/")
@@ -53,7 +49,7 @@ class View:
 
     def readlink(self, path: str) -> str:
         stored = self._stored(path)
-        leads_to_directory = self._files.is_dir(stored)  # Also refuses a link that leads outside.
+        leads_to_directory = self._files.is_dir(stored)  # This refuses a link that leads outside.
         if leads_to_directory and self.has_dot_dot:
             raise Unsupported(f"a way to follow .. after the link {stored}")
         return codec.name_in(self._files.call("readlink", stored))
@@ -98,7 +94,7 @@ class View:
         if stream.held:
             self._unfinished[stored] = stream
 
-    def finish(self) -> None:
+    def flush(self) -> None:
         for path, stream in self._unfinished.items():
             self._files.append(path, stream.feed(b"", last=True))
 

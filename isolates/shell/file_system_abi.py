@@ -1,28 +1,17 @@
-"""Hands a Python object to bashkit as its file system, through the C ABI that it publishes."""
+"""Hands a `FileSystem` to bashkit as a PyCapsule, through the C ABI that bashkit publishes."""
 
 import ctypes as c
 from collections.abc import Callable
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 from isolates.shell.errors import FileError
+from isolates.shell.file_system import FileSystem
 from isolates.shell.link import Stat
 from workspaces.store.nodes import DIRECTORY, SYMLINK
 
 _NAME = b"bashkit.FileSystem.v1"
 _ERRORS = {"ENOENT": 1, "EEXIST": 2, "EACCES": 3, "EINVAL": 4, "EISDIR": 5, "ENOTDIR": 6}
 _TYPES = {DIRECTORY: 1, SYMLINK: 2}
-
-
-class FileSystem(Protocol):
-    """All that the language itself needs. Commands do not come this way."""
-
-    def read(self, path: str) -> bytes: ...
-    def write(self, path: str, data: bytes, append: bool) -> None: ...
-    def remove(self, path: str) -> None: ...
-    def stat(self, path: str) -> Stat: ...
-    def scan(self, path: str) -> list[tuple[str, Stat]]: ...
-    def readlink(self, path: str) -> str: ...
-    def abort(self, error: BaseException) -> NoReturn: ...
 
 
 class _Slice(c.Structure):
@@ -65,14 +54,16 @@ def _metadata(stat: Stat) -> _Metadata:
     return _Metadata(_TYPES.get(stat.kind, 0), stat.size, stat.mode, *time, *time)
 
 
-class Capsule:
-    """Must outlive every shell that mounts it."""
+class FileSystemAbi:
+    """This object must outlive every shell that mounts its `capsule`."""
 
-    def __init__(self, files: FileSystem) -> None:
-        self._files = files
-        self._lent: dict[int, Any] = {}  # Memory that bashkit has yet to give back.
+    def __init__(self, files: FileSystem, abort: Callable[[BaseException], NoReturn]) -> None:
+        self._files, self._abort = files, abort
+        self._buffers: dict[int, Any] = {}  # This keeps buffers alive until bashkit frees them.
         path, out = _Slice, c.POINTER(_Slice)
-        free = c.CFUNCTYPE(None, c.c_void_p, _Slice)(lambda _, s: self._lent.pop(s.pointer, None))
+        free = c.CFUNCTYPE(None, c.c_void_p, _Slice)(
+            lambda _, s: self._buffers.pop(s.pointer, None)
+        )
         self._count = c.CFUNCTYPE(None, c.c_void_p)(lambda _: None)
         self._slots = [
             self._slot(self._read, out),
@@ -93,36 +84,36 @@ class Capsule:
         count = _address(self._count)
         self._handle = _Handle(1, 0, 1, count, count, c.addressof(self._vtable))
         new = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)
-        self.object = new(("PyCapsule_New", c.pythonapi))(c.addressof(self._handle), _NAME, None)
+        self.capsule = new(("PyCapsule_New", c.pythonapi))(c.addressof(self._handle), _NAME, None)
 
     def _slot(self, function: Callable[[str, Any], None], argument: Any) -> Any:
         def enter(_: int, path: _Slice, given: Any, error: Any) -> int:
             try:
                 function(path.data().decode(), given)
             except FileError as failure:
-                error[0] = _Error(_ERRORS.get(failure.code, 0), self._lend(failure.reason.encode()))
+                error[0] = _Error(_ERRORS.get(failure.code, 0), self._keep(failure.reason.encode()))
                 return 1
             except BaseException as escaped:  # ctypes would print it and report success.
-                self._files.abort(escaped)
+                self._abort(escaped)
             return 0
 
         return c.CFUNCTYPE(c.c_uint32, c.c_void_p, _Slice, argument, c.POINTER(_Error))(enter)
 
-    def _lend(self, data: bytes) -> _Slice:
+    def _keep(self, data: bytes) -> _Slice:
         if not data:
             return _Slice(None, 0)
         buffer = (c.c_char * len(data)).from_buffer_copy(data)
-        self._lent[c.addressof(buffer)] = buffer
+        self._buffers[c.addressof(buffer)] = buffer
         return _Slice(c.addressof(buffer), len(data))
 
     def _unused(self, path: str, _: Any) -> None:
         raise NotImplementedError(f"a change to {path} by one of bashkit's own commands")
 
     def _read(self, path: str, out: Any) -> None:
-        out[0] = self._lend(self._files.read(path))
+        out[0] = self._keep(self._files.read(path))
 
     def _readlink(self, path: str, out: Any) -> None:
-        out[0] = self._lend(self._files.readlink(path).encode())
+        out[0] = self._keep(self._files.readlink(path).encode())
 
     def _stat(self, path: str, out: Any) -> None:
         out[0] = _metadata(self._files.stat(path))
@@ -140,7 +131,7 @@ class Capsule:
         for index, (name, (_, stat)) in enumerate(zip(names, found, strict=True)):
             entries[index] = _Entry(_Slice(c.addressof(name), len(name) - 1), _metadata(stat))
         if found:
-            self._lent[c.addressof(entries)] = entries, names
+            self._buffers[c.addressof(entries)] = entries, names
         out[0] = _Slice(c.addressof(entries) if found else None, len(found))
 
 

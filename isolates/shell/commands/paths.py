@@ -86,5 +86,5 @@ async def realpath(p: Process) -> None:
 
     base = resolve(p.args.get("relative-to")) if "relative-to" in p.args else None
     for path in required(p):
-        with p.carrying_on():
+        with p.continue_on_error():
             p.print(posixpath.relpath(resolve(path), base) if base else resolve(path))
