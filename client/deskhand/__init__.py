@@ -1,5 +1,6 @@
 """The Python client and the `deskhand` command. Nothing in this package imports Django."""
 
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -21,10 +22,20 @@ __all__ = [
     "Workspace",
 ]
 
+
+def installed_version() -> str:
+    from importlib.metadata import PackageNotFoundError, version
+
+    for distribution in ("deskhand", "deskhand-client"):
+        with suppress(PackageNotFoundError):
+            return version(distribution)
+    return ""
+
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """On first use, so that a command which needs no httpx does not wait for it."""
+        """Imports a name on first use, so that a command which needs no httpx does not load it."""
         for home in ("errors", "records", "executions", "workspace", "client") * (name in __all__):
             if found := getattr(import_module(f"deskhand.{home}"), name, None):
                 return found

@@ -4,7 +4,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-# A function in deskhand.commands, which takes the arguments and may return an exit code.
+from deskhand import installed_version
+
+# Each command names a function in deskhand.commands, which may return an exit code.
 _CLIENT = {
     "ls": ("files:ls", "list a directory"),
     "cat": ("files:cat", "print files"),
@@ -64,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if first in ("-h", "--help", "help"):
         print(_help() + _EXAMPLES)
     elif first == "--version":
-        print(_version())
+        print(installed_version())
     elif is_group and not any(f"{first} {word}" in _SERVER for word in words):
         print(_help(f"{first} "), file=sys.stdout if wants_help else sys.stderr)
         return 0 if wants_help else _USAGE_ERROR
@@ -86,20 +88,11 @@ def _help(group: str = "") -> str:
     return "\n".join([*lines, f"`deskhand {group}COMMAND --help` says more.", ""])
 
 
-def _version() -> str:
-    from importlib.metadata import PackageNotFoundError, version
+def _as_client(target: str, arguments: list[str]) -> int:
+    from deskhand.commands.exits import run_command
 
-    try:
-        return version("deskhand")
-    except PackageNotFoundError:
-        return version("deskhand-client")
-
-
-def _as_client(place: str, arguments: list[str]) -> int:
-    from deskhand.commands.endings import guarded
-
-    module, function = f"deskhand.commands.{place}".split(":")
-    return guarded(lambda: getattr(import_module(module), function)(arguments))
+    module, function = f"deskhand.commands.{target}".split(":")
+    return run_command(lambda: getattr(import_module(module), function)(arguments))
 
 
 def _on_server(name: str, arguments: list[str]) -> int:

@@ -8,12 +8,11 @@ import httpx
 from deskhand import records, team
 from deskhand.errors import Denied, Exists, NotFound
 from deskhand.sync_async import Async, M, Resource, Sync, call
-from deskhand.transport import Transport
-from deskhand.wires import AsyncWire, BlockingWire
+from deskhand.transport import AsyncIO, BlockingIO, Transport
 from deskhand.workspace import Settings, Workspace
 
 _TIMEOUT_SECONDS = 600.0
-_RETRIES = 7  # About 15 seconds, which covers a restart of the server.
+_RETRIES = 7  # These take about 15 seconds, which covers a restart of the server.
 # Each command that is waited for holds a connection, and a kill must still get through.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4)
 
@@ -31,7 +30,7 @@ class _Client(Resource[M]):
 
     @call
     async def workspace(self, name: str, **settings: Unpack[Settings]) -> Workspace[M]:
-        """Gets it, or makes it. One that exists keeps its own settings."""
+        """Gets the workspace, or makes it. One that exists keeps its own settings."""
         found = self.workspaces.get(name)
         try:
             await Workspace.info.inner(found)
@@ -46,7 +45,7 @@ class _Client(Resource[M]):
 
     @call
     async def team(self) -> records.Team:
-        """Its limits, and how much of each it uses."""
+        """Returns the team's limits, and how much of each it uses."""
         return await self._http.get(records.Team, "/team")
 
     @call
@@ -73,7 +72,7 @@ class Deskhand(_Client[Sync]):
     ) -> None:
         used = http or httpx.Client(limits=_LIMITS)
         self._own = None if http else used
-        super().__init__(Transport(BlockingWire(used), url, token, timeout, retries))
+        super().__init__(Transport(BlockingIO(used), url, token, timeout, retries))
 
     def close(self) -> None:
         if self._own:
@@ -87,7 +86,7 @@ class Deskhand(_Client[Sync]):
 
 
 class AsyncDeskhand(_Client[Async]):
-    """As Deskhand, with methods to await and iterators for `async for`."""
+    """This is like Deskhand, with methods to await and iterators for `async for`."""
 
     def __init__(
         self,
@@ -100,7 +99,7 @@ class AsyncDeskhand(_Client[Async]):
     ) -> None:
         used = http or httpx.AsyncClient(limits=_LIMITS)
         self._own = None if http else used
-        super().__init__(Transport(AsyncWire(used), url, token, timeout, retries))
+        super().__init__(Transport(AsyncIO(used), url, token, timeout, retries))
 
     async def close(self) -> None:
         if self._own:

@@ -38,7 +38,7 @@ class Denied(DeskhandError, PermissionError):
 
 
 class NotFound(DeskhandError):
-    """Also for what the token may not see."""
+    """It does not exist, or the token may not see it."""
 
 
 class FileNotFound(NotFound, FileNotFoundError):
@@ -62,7 +62,7 @@ class NotADirectory(DeskhandError, NotADirectoryError):
 
 
 class FileError(DeskhandError, OSError):
-    """`errno` says which."""
+    """`errno` says which error it is."""
 
 
 class Expired(DeskhandError):
@@ -78,7 +78,7 @@ class Unreachable(Unavailable, ConnectionError):
 
 
 class CommandFailed(DeskhandError):
-    """From `Result.check`. `details["result"]` is the execution."""
+    """`Result.check` raises this. `details["result"]` is the execution."""
 
 
 _KINDS = {

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from deskhand.errors import Expired, Unavailable, error
 from deskhand.records import Committed, Difference, Result
-from deskhand.sync_async import Async, M, Resource, call, series
+from deskhand.sync_async import Async, M, Resource, call, iterator
 from deskhand.transport import Transport, segment
 
 Stream = Literal["stdout", "stderr"]
@@ -22,8 +22,8 @@ _PAST_ALL_OUTPUT = 10**18
 class Output(NamedTuple):
     stream: Stream
     text: str
-    data: bytes  # Exact if the execution is `binary`.
-    position: int  # For `after`.
+    data: bytes  # It is exact if the execution is `binary`.
+    position: int  # Pass it as `after` to go on from here.
 
 
 class Execution(Resource[M]):
@@ -35,7 +35,7 @@ class Execution(Resource[M]):
         return f"Execution({self.id!r})"
 
     async def _events(self, after: int) -> AsyncGenerator[tuple[int, str, Any], None]:
-        """Up to the exit. Whatever happens to the connection, each comes once."""
+        """Yields each event up to the exit once, whatever happens to the connection."""
         failures = 0
         while True:
             try:
@@ -59,12 +59,12 @@ class Execution(Resource[M]):
                                 yield after, event[b"event"].decode(), json.loads(event[b"data"])
                 raise error("ECONNRESET", f"The output of execution {self.id} ended early.")
             except Unavailable as problem:
-                await self._http.pause(problem, failures)
+                await self._http.back_off(problem, failures)
                 failures += 1
 
-    @series
+    @iterator
     async def stream(self, after: int = 0) -> AsyncGenerator[Output, None]:
-        """Its output from the start, until it ends. A dropped connection is taken up again."""
+        """Yields the output from its start until it ends, also across dropped connections."""
         is_binary = (await Execution.result.inner(self)).encoding == "base64"
         decoders: dict[Any, codecs.IncrementalDecoder] = {
             name: codecs.getincrementaldecoder("utf-8")("replace") for name in ("stdout", "stderr")
@@ -81,7 +81,7 @@ class Execution(Resource[M]):
 
     @call
     async def result(self) -> Result:
-        """As it is now."""
+        """Returns the execution as it is now, without waiting."""
         return await self._http.get(Result, self._route)
 
     @call
@@ -96,15 +96,15 @@ class Execution(Resource[M]):
     @call
     async def kill(self, signal: str = "SIGTERM") -> Result:
         route, body = f"{self._route}/kill", {"signal": signal}
-        result = Result(await self._http.ask("POST", route, body=body, is_repeatable=True))
+        result = Result(await self._http.fetch("POST", route, body=body, is_repeatable=True))
         return result if result.is_final else await Execution.wait.inner(self)
 
-    @series
+    @iterator
     def output(self, stream: Stream = "stdout") -> AsyncGenerator[bytes, None]:
-        """All that was kept of one stream so far, exactly."""
+        """Yields the exact bytes that have been kept of one stream so far."""
         return self._http.download(f"{self._route}/output", stream=stream)
 
-    @series
+    @iterator
     def diff(
         self,
         path: str | None = None,
@@ -114,14 +114,14 @@ class Execution(Resource[M]):
         held: bool = False,
         limit: int | None = None,
     ) -> AsyncGenerator[Difference, None]:
-        """With `held`, only what is held back and not yet applied."""
+        """With `held`, it yields only what is held back and not yet applied."""
         route = f"{self._route}/diff"
         format = "names" if not patches else "text" if text else "json"
         return self._http.pages(Difference, route, path=path, format=format, held=held, limit=limit)
 
-    @series
+    @iterator
     def patch(self, path: str | None = None, *, held: bool = False) -> AsyncGenerator[bytes, None]:
-        """For `git apply`, in pieces."""
+        """Yields a patch for `git apply`, in pieces."""
         return self._http.download(f"{self._route}/diff", path=path, format="patch", held=held)
 
     @call
@@ -154,7 +154,7 @@ class Execution(Resource[M]):
     @call
     async def purge(self) -> None:
         """Erases its source, its output and its held changes."""
-        await self._http.ask("POST", f"{self._route}/purge")
+        await self._http.fetch("POST", f"{self._route}/purge")
 
 
 AsyncExecution = Execution[Async]

@@ -7,12 +7,10 @@ from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import IO, Any, Literal, cast
 
-from deskhand.encodings import Encoding
 from deskhand.errors import Conflict, FileNotFound, Invalid, NotADirectory, Unavailable, error
-from deskhand.records import Entry, Imported, Match, PathAt, Written
-from deskhand.sync_async import M, Resource, call, series
-from deskhand.transport import segment
-from deskhand.wires import Pieces
+from deskhand.records import Encoding, Entry, Imported, Match, PathAt, Written
+from deskhand.sync_async import M, Resource, call, iterator
+from deskhand.transport import Pieces, segment
 
 Name = str | os.PathLike[str]
 Content = bytes | str | IO[bytes] | Pieces
@@ -58,11 +56,11 @@ class Files(Resource[M]):
             del steps[0]
         return f"{self._route}/files/{'/'.join(map(segment, steps or ['.']))}"
 
-    @series
+    @iterator
     async def stream(
         self, path: Name, *, revision: int | None = None, start: int = 0, end: int | None = None
     ) -> AsyncGenerator[bytes, None]:
-        """In pieces. After a dropped connection it goes on in the same version of the file."""
+        """Yields a file in pieces. After a dropped connection it goes on in the same version."""
         if start < 0 or (end is not None and end < start):
             raise error("EINVAL", "`start` cannot be negative, or past `end`.")
         failures = 0
@@ -85,7 +83,7 @@ class Files(Resource[M]):
                     raise
                 return
             except Unavailable as problem:
-                await self._http.pause(problem, failures)
+                await self._http.back_off(problem, failures)
                 failures += 1
 
     @call
@@ -99,7 +97,7 @@ class Files(Resource[M]):
     async def read_text(
         self, path: Name, encoding: str | None = None, *, revision: int | None = None
     ) -> str:
-        """By default in the encoding that `encoding()` gives. Line ends stay as they are."""
+        """Decodes a file, by default as `encoding()` says. Line ends stay as they are."""
         data = await Files.read.inner(self, path, revision=revision)
         if encoding:
             return data.decode(encoding)
@@ -115,20 +113,20 @@ class Files(Resource[M]):
     async def encoding(
         self, path: Name, encoding: str | None = None, *, revision: int | None = None
     ) -> Encoding:
-        """The one that the server reads the file in: its own guess, or the one that is named."""
+        """Returns the encoding that the server reads the file in: its guess, or the one named."""
         route, query = f"{self._route}/fs/encoding", {"encoding": encoding, "revision": revision}
         return await self._http.get(Encoding, route, path=path, **query)
 
     @call
     async def download(self, path: Name, target: Name, *, revision: int | None = None) -> None:
-        """Into a local file, which is replaced only once all has come."""
+        """Saves a file locally. The target is replaced only once all of it has come."""
         final = Path(os.path.realpath(target))
         partial = final.with_name(f".deskhand-{secrets.token_hex(6)}")
         try:
             with partial.open("xb") as file:
                 async with aclosing(Files.stream.inner(self, path, revision=revision)) as pieces:
                     async for piece in pieces:
-                        await self._http.wire.on_disk(file.write, piece)
+                        await self._http.io.on_disk(file.write, piece)
             if final.is_file():
                 partial.chmod(final.stat().st_mode)
             partial.replace(final)
@@ -145,12 +143,14 @@ class Files(Resource[M]):
         if_match: str | None = None,
         overwrite: bool = True,
     ) -> Written:
-        """Makes missing parents. With `if_match`, only over the file that has that `hash`."""
+        """Makes missing parents. With `if_match`, it replaces only a file that has that `hash`."""
         headers = {"If-Match": if_match, "If-None-Match": None if overwrite else "*"}
         url, query = self._url(path), {"mode": _mode(mode)}
         try:
             return Written(
-                await self._http.ask("PUT", url, query, content=_sendable(content), headers=headers)
+                await self._http.fetch(
+                    "PUT", url, query, content=_sendable(content), headers=headers
+                )
             )
         except Conflict as problem:
             if overwrite or problem.code != "EPRECONDITION":
@@ -159,7 +159,7 @@ class Files(Resource[M]):
 
     @call
     async def upload(self, source: Name, path: Name, *, mode: int | str | None = None) -> Written:
-        """From a local file."""
+        """Writes the contents of a local file."""
         with open(source, "rb") as file:
             return await Files.write.inner(self, path, file, mode=mode)
 
@@ -168,12 +168,12 @@ class Files(Resource[M]):
         self, path: Name, *, recursive: bool = False, if_match: str | None = None
     ) -> PathAt:
         query, headers = {"recursive": recursive}, {"If-Match": if_match}
-        return PathAt(await self._http.ask("DELETE", self._url(path), query, headers=headers))
+        return PathAt(await self._http.fetch("DELETE", self._url(path), query, headers=headers))
 
     @call
     async def delete_all(self, paths: Sequence[Name]) -> int:
-        """With their contents, and those that are missing too. Gives the one revision."""
-        reply = await self._http.ask("POST", f"{self._route}/fs/delete", body={"paths": paths})
+        """Deletes the paths recursively, ignores missing ones, and returns the one revision."""
+        reply = await self._http.fetch("POST", f"{self._route}/fs/delete", body={"paths": paths})
         return int(reply["revision"])
 
     @call
@@ -189,14 +189,14 @@ class Files(Resource[M]):
             return False
         return True
 
-    @series
+    @iterator
     def list(
         self, path: Name = "", *, revision: int | None = None, limit: int | None = None
     ) -> AsyncGenerator[Entry, None]:
         route = f"{self._route}/fs/list"
         return self._http.pages(Entry, route, path=path, revision=revision, limit=limit)
 
-    @series
+    @iterator
     def find(
         self,
         pattern: Globs = None,
@@ -212,7 +212,7 @@ class Files(Resource[M]):
             Entry, f"{self._route}/fs/find", pattern=pattern, type=type, **where
         )
 
-    @series
+    @iterator
     def grep(
         self,
         query: str,
@@ -257,15 +257,15 @@ class Files(Resource[M]):
     async def chmod(self, path: Name, mode: int | str) -> Written:
         return await self._change("chmod", path=path, mode=_mode(mode))
 
-    @series
+    @iterator
     def export(
         self, path: Name = "", *, revision: int | None = None
     ) -> AsyncGenerator[bytes, None]:
-        """A tar file, in pieces."""
+        """Yields a tar file, in pieces."""
         return self._http.download(f"{self._route}/archive", path=path, revision=revision)
 
     @call
     async def unpack(self, archive: Content, path: Name = "", *, replace: bool = False) -> Imported:
-        """A tar, tar.gz or zip file, as one revision."""
+        """Unpacks a tar, tar.gz or zip file as one revision."""
         route, query = f"{self._route}/archive", {"path": path, "replace": replace}
-        return Imported(await self._http.ask("PUT", route, query, content=_sendable(archive)))
+        return Imported(await self._http.fetch("PUT", route, query, content=_sendable(archive)))

@@ -2,8 +2,6 @@
 
 import json
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 from urllib.parse import quote
 
@@ -13,12 +11,14 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
+from deskhand import installed_version
 from deskhand.errors import DeskhandError
 
 Json = dict[str, Any]
 
-_PROGRESS_SECONDS = 10  # Clients that time out start to count again at each.
+_PROGRESS_SECONDS = 10  # A client restarts its timeout at each report.
 _LISTED_PATHS = 20
+_VERSION = installed_version()
 
 
 def _text(text: str) -> types.TextContent:
@@ -41,7 +41,7 @@ def _tool(tool: Json) -> types.Tool:
 
 
 def _result(reply: Json) -> types.CallToolResult:
-    """Without `data`: some clients would show a model that in place of the text."""
+    """Leaves out `data`: some clients show a model structured content in place of the text."""
     content: list[types.ContentBlock] = [_text(reply["text"])]
     for media in reply["media"]:
         kind, data = media["media_type"], media["data"]
@@ -67,16 +67,6 @@ async def _report_progress(context: ServerRequestContext[Any]) -> None:
         await context.session.report_progress(seconds := seconds + _PROGRESS_SECONDS)
 
 
-def _version() -> str:
-    for distribution in ("deskhand", "deskhand-client"):
-        with suppress(PackageNotFoundError):
-            return version(distribution)
-    return ""
-
-
-_VERSION = _version()
-
-
 def server(
     workspace: str,
     describe: Callable[[], Awaitable[list[Json]]],
@@ -91,15 +81,15 @@ def server(
             raise MCPError(types.INTERNAL_ERROR, str(problem)) from None
 
     async def call_tool(
-        context: ServerRequestContext[Any], asked: types.CallToolRequestParams
+        context: ServerRequestContext[Any], request: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        async with anyio.create_task_group() as beside:
-            beside.start_soon(_report_progress, context)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_report_progress, context)
             try:
-                result = _result(await call(asked.name, asked.arguments or {}))
+                result = _result(await call(request.name, request.arguments or {}))
             except DeskhandError as problem:
                 result = _refusal(problem)
-            beside.cancel_scope.cancel()
+            tasks.cancel_scope.cancel()
         return result
 
     return Server(
@@ -107,7 +97,7 @@ def server(
         version=_VERSION,
         instructions=f"Your computer is the Deskhand workspace {workspace}. Its files are in "
         "/workspace and persist. Every change can be diffed and undone.",
-        get_tool_input_schema=lambda name: None,  # Or each call would list the tools first.
+        get_tool_input_schema=lambda name: None,  # This saves listing the tools before each call.
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

@@ -1,7 +1,8 @@
 """What the server answers, with types. The fields are the API's."""
 
 import base64
-from collections.abc import Callable
+import codecs
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import cache
 from types import UnionType
@@ -129,7 +130,7 @@ class Denial(NetworkError):
 
 
 class Summary(Committed):
-    """An execution without its output."""
+    """A summary is an execution without its output."""
 
     id: str
     actor: str
@@ -168,7 +169,7 @@ class Summary(Committed):
 
 
 class Result(Summary):
-    """An execution with the start of its output. The bytes are exact if it ran with `binary`."""
+    """A result adds the start of the output. Its bytes are exact if it ran with `binary`."""
 
     def _bytes(self, stream: str) -> bytes:
         text: str = self.json[stream]
@@ -446,7 +447,7 @@ class Tool(Record):
 
 class Media(Record):
     media_type: str
-    data: str  # Base64.
+    data: str  # It is in base64.
 
 
 class ToolResult(Record):
@@ -470,3 +471,24 @@ class Team(Record):
     name: str
     limits: Amounts
     usage: Amounts
+
+
+class Encoding(Record):
+    """This is what the server says of a text file's encoding."""
+
+    path: str
+    revision: int
+    encoding: str | None  # It is None for a file that is not text.
+    codec: str | None
+    bom: bool
+    guessed: bool
+
+    @property
+    def notice(self) -> str:
+        return f"Read as {self.encoding}{', which is a guess' * self.guessed}."
+
+    def decode(self, pieces: Iterable[bytes], errors: str = "strict") -> Iterator[str]:
+        """Yields the text of the file's bytes, without a byte order mark."""
+        texts = codecs.iterdecode(pieces, self.codec or "utf-8", errors)
+        yield next(texts, "").removeprefix("\ufeff")
+        yield from texts

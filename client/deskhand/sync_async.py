@@ -66,7 +66,7 @@ class _Method:
 
 
 class call(_Method, Generic[P, T]):
-    """A method with one result. `inner` is for other methods to await."""
+    """Wraps a method that has one result. Other methods await its `inner`."""
 
     def __init__(self, inner: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> None:
         super().__init__(inner, _finish)
@@ -84,8 +84,8 @@ class call(_Method, Generic[P, T]):
         return self._bound(owner)
 
 
-class series(_Method, Generic[P, T]):
-    """A method whose results come as they are iterated."""
+class iterator(_Method, Generic[P, T]):
+    """Wraps a method whose results come as they are iterated."""
 
     def __init__(self, inner: Callable[Concatenate[Any, P], AsyncGenerator[T, None]]) -> None:
         super().__init__(inner, _iterate)

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
 from deskhand import records
-from deskhand.sync_async import M, Resource, call, series
+from deskhand.sync_async import M, Resource, call, iterator
 from deskhand.transport import segment
 from deskhand.workspace import Settings, Workspace
 
@@ -20,11 +20,11 @@ class Workspaces(Resource[M]):
         """Sends no request, so it works with any scopes."""
         return Workspace(self._http, name)
 
-    @series
+    @iterator
     def list(self, limit: int | None = None) -> AsyncGenerator[records.WorkspaceInfo, None]:
         return self._http.pages(records.WorkspaceInfo, self._route, limit=limit)
 
-    @series
+    @iterator
     def deleted(self) -> AsyncGenerator[records.DeletedWorkspace, None]:
         return self._http.pages(records.DeletedWorkspace, "/deleted-workspaces")
 
@@ -48,7 +48,7 @@ class Tokens(Resource[M]):
     async def create(self, name: str, **fields: Unpack[TokenFields]) -> records.NewToken:
         return await self._http.post(records.NewToken, self._route, name=name, **fields)
 
-    @series
+    @iterator
     def list(self) -> AsyncGenerator[records.Token, None]:
         return self._http.pages(records.Token, self._route)
 
@@ -76,18 +76,18 @@ class Policies(Resource[M]):
     async def get(self, name: str) -> records.Policy:
         return await self._http.get(records.Policy, f"{self._route}/{segment(name)}")
 
-    @series
+    @iterator
     def list(self) -> AsyncGenerator[records.Policy, None]:
         return self._http.pages(records.Policy, self._route)
 
     @call
     async def update(self, name: str, **fields: Unpack[PolicyFields]) -> records.Policy:
         route = f"{self._route}/{segment(name)}"
-        return records.Policy(await self._http.ask("PATCH", route, body=fields))
+        return records.Policy(await self._http.fetch("PATCH", route, body=fields))
 
     @call
     async def test(self, name: str, url: str, method: str = "GET") -> records.Verdict:
-        """What the policy would say to a request. None is sent."""
+        """Returns what the policy would say to a request, without sending one."""
         route = f"{self._route}/{segment(name)}/test"
         return await self._http.post(records.Verdict, route, url=url, method=method)
 
@@ -113,14 +113,14 @@ class Secrets(Resource[M]):
     async def get(self, name: str) -> records.Secret:
         return await self._http.get(records.Secret, f"{self._route}/{segment(name)}")
 
-    @series
+    @iterator
     def list(self) -> AsyncGenerator[records.Secret, None]:
         return self._http.pages(records.Secret, self._route)
 
     @call
     async def update(self, name: str, **fields: Unpack[SecretFields]) -> records.Secret:
         route = f"{self._route}/{segment(name)}"
-        return records.Secret(await self._http.ask("PATCH", route, body=fields))
+        return records.Secret(await self._http.fetch("PATCH", route, body=fields))
 
     @call
     async def delete(self, name: str) -> None:
@@ -139,7 +139,7 @@ class MountSources(Resource[M]):
     async def get(self, name: str) -> records.MountSource:
         return await self._http.get(records.MountSource, f"{self._route}/{segment(name)}")
 
-    @series
+    @iterator
     def list(self) -> AsyncGenerator[records.MountSource, None]:
         return self._http.pages(records.MountSource, self._route)
 
@@ -162,14 +162,14 @@ class Filters(TypedDict, total=False):
 
 
 class Audit(Resource[M]):
-    @series
+    @iterator
     def list(
         self, limit: int | None = None, **filters: Unpack[Filters]
     ) -> AsyncGenerator[records.Event, None]:
-        """Newest first."""
+        """Yields events, newest first."""
         return self._http.pages(records.Event, self._route, limit=limit, **filters)
 
-    @series
+    @iterator
     def export(
         self, format: Literal["jsonl", "csv"] = "jsonl", **filters: Unpack[Filters]
     ) -> AsyncGenerator[bytes, None]:

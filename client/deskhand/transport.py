@@ -1,9 +1,10 @@
-"""Requests, errors, retries and pages."""
+"""HTTP for both clients: requests, errors, retries and pages."""
 
 import json
 import os
 import random
-from collections.abc import AsyncGenerator, Mapping
+import time
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Mapping
 from contextlib import aclosing
 from datetime import datetime
 from typing import Any, TypeVar
@@ -13,19 +14,79 @@ import httpx
 
 from deskhand.errors import DeskhandError, Unavailable, error
 from deskhand.records import Record
-from deskhand.wires import AsyncWire, Pieces, Wire
 
 R = TypeVar("R", bound=Record)
+T = TypeVar("T")
 Fields = Mapping[str, Any]
+Pieces = Iterable[bytes] | AsyncIterable[bytes]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-FOREVER = 10**6  # Seconds, for a request whose own limit the server enforces.
+FOREVER = 10**6  # This timeout in seconds is for a request whose limit the server enforces.
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _NOTHING_DONE = ("ECONNREFUSED", "EAGAIN")
 
 
+class BlockingIO:
+    """This class and the next hold all that the two clients do differently."""
+
+    def __init__(self, client: httpx.Client) -> None:
+        self.client = client
+
+    def content(self, pieces: Pieces) -> Pieces:
+        if not isinstance(pieces, Iterable):
+            raise error("EINVAL", "Only AsyncDeskhand takes an asynchronous iterable.")
+        return pieces
+
+    async def send(self, request: httpx.Request) -> httpx.Response:
+        return self.client.send(request, stream=True, follow_redirects=False)
+
+    async def body(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
+        try:
+            for piece in response.iter_bytes():
+                yield piece
+        finally:
+            response.close()
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def on_disk(self, work: Callable[..., T], *arguments: Any) -> T:
+        return work(*arguments)
+
+
+class AsyncIO:
+    def __init__(self, client: httpx.AsyncClient) -> None:
+        import anyio
+
+        self.client, self._anyio = client, anyio
+
+    def content(self, pieces: Pieces) -> Pieces:
+        return pieces if isinstance(pieces, AsyncIterable) else self._from_thread(pieces)
+
+    async def _from_thread(self, pieces: Iterable[bytes]) -> AsyncGenerator[bytes, None]:
+        remaining = iter(pieces)
+        while (piece := await self.on_disk(lambda: next(remaining, None))) is not None:
+            yield piece
+
+    async def send(self, request: httpx.Request) -> httpx.Response:
+        return await self.client.send(request, stream=True, follow_redirects=False)
+
+    async def body(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
+        try:
+            async for piece in response.aiter_bytes():
+                yield piece
+        finally:
+            await response.aclose()
+
+    async def sleep(self, seconds: float) -> None:
+        await self._anyio.sleep(seconds)
+
+    async def on_disk(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await self._anyio.to_thread.run_sync(work, *arguments)
+
+
 def segment(name: str | int) -> str:
-    """A name as one step of a route. It can never lead to another route."""
+    """Quotes a name as one segment of a route, so that it can never lead to another route."""
     if name == "":
         raise error("EINVAL", "A name or id cannot be empty.")
     if "/" in str(name):
@@ -35,7 +96,7 @@ def segment(name: str | int) -> str:
 
 
 def given(**fields: Any) -> dict[str, Any]:
-    """Without those that are None, so that the server's defaults apply."""
+    """Drops the fields that are None, so that the server's defaults apply."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -60,7 +121,12 @@ def _query(fields: Fields) -> str:
 
 class Transport:
     def __init__(
-        self, wire: Wire, url: str | None, token: str | None, timeout: float, retries: int
+        self,
+        io: BlockingIO | AsyncIO,
+        url: str | None,
+        token: str | None,
+        timeout: float,
+        retries: int,
     ) -> None:
         url = (url or os.environ.get("DESKHAND_URL") or DEFAULT_URL).strip()
         self.url = url.rstrip("/").removesuffix("/api/v1")
@@ -78,19 +144,17 @@ class Transport:
             raise error("EAUTH", f"No token was given. {advice}")
         if not (self.token.isascii() and self.token.isprintable()):
             raise error("EAUTH", "The token has characters that no token has.")
-        self.wire, self.is_async = wire, isinstance(wire, AsyncWire)
+        self.io, self.is_async = io, isinstance(io, AsyncIO)
         self._timeout, self._retries = timeout, retries
 
-    async def pause(self, problem: DeskhandError, failures: int) -> None:
-        """Before another try. Raises the problem if it will not pass, or has lasted too long."""
-        if not isinstance(problem, Unavailable) or problem.code == "ENOIMAGE":
-            raise problem
-        if failures >= self._retries:
+    async def back_off(self, problem: Unavailable, failures: int) -> None:
+        """Waits before another try. Raises if the problem will not pass, or has lasted too long."""
+        if problem.code == "ENOIMAGE" or failures >= self._retries:
             raise problem
         seconds = min(0.1 * 2**failures, 5) * random.uniform(1, 1.5)
-        await self.wire.sleep(max(seconds, min(problem.details.get("retry_after", 0), 30)))
+        await self.io.sleep(max(seconds, min(problem.details.get("retry_after", 0), 30)))
 
-    def _broken(self, cause: httpx.HTTPError) -> DeskhandError:
+    def _connection_error(self, cause: httpx.HTTPError) -> DeskhandError:
         why = str(cause) or type(cause).__name__
         if isinstance(cause, _NEVER_SENT):
             return error("ECONNREFUSED", f"No Deskhand answers at {self.url}: {why}")
@@ -98,30 +162,30 @@ class Transport:
 
     async def body(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
         try:
-            async with aclosing(self.wire.body(response)) as pieces:
+            async with aclosing(self.io.body(response)) as pieces:
                 async for piece in pieces:
                     yield piece
         except httpx.HTTPError as cause:
-            raise self._broken(cause) from cause
+            raise self._connection_error(cause) from cause
 
     async def _whole(self, response: httpx.Response) -> bytes:
         return b"".join([piece async for piece in self.body(response)])
 
-    def _stranger(self, response: httpx.Response) -> DeskhandError:
-        """For an answer from a proxy, or from some other server."""
-        status, place = response.status_code, response.headers.get("Location")
+    def _unexpected_reply(self, response: httpx.Response) -> DeskhandError:
+        """Returns the error for an answer from a proxy, or from some other server."""
+        status, location = response.status_code, response.headers.get("Location")
         code = {413: "E2BIG", 429: "EAGAIN"} | dict.fromkeys((502, 503, 504), "EUNAVAILABLE")
-        what = f"a redirect to {place}" if place else "something that is not Deskhand's API"
+        what = f"a redirect to {location}" if location else "something that is not Deskhand's API"
         return error(
             code.get(status, "EPROTO"), f"{self.url} answered {status}, with {what}.", status
         )
 
-    async def _refusal(self, response: httpx.Response) -> DeskhandError:
+    async def _api_error(self, response: httpx.Response) -> DeskhandError:
         try:
             found = json.loads(await self._whole(response))["error"]
             problem = error(found["code"], found["message"], response.status_code, **found)
         except (ValueError, KeyError, TypeError):
-            problem = self._stranger(response)
+            problem = self._unexpected_reply(response)
         if (wait := response.headers.get("Retry-After", "")).isdecimal():
             problem.details["retry_after"] = int(wait)
         return problem
@@ -136,25 +200,25 @@ class Transport:
         headers: Fields | None = None,
         timeout: float | None = None,
     ) -> httpx.Response:
-        """One try. The caller reads the `body`."""
+        """Sends a request once. The caller reads the `body`."""
         query = query if isinstance(query, str) else _query(query)
         is_whole = content is None or isinstance(content, bytes)
-        request = self.wire.client.build_request(
+        request = self.io.client.build_request(
             method,
             f"{self.url}/api/v1{route}{'?' * bool(query)}{query}",
-            content=content if is_whole else self.wire.content(content),  # type: ignore[arg-type]
+            content=content if is_whole else self.io.content(content),  # type: ignore[arg-type]
             headers={"Authorization": f"Bearer {self.token}", **given(**headers or {})},
             timeout=httpx.Timeout(timeout or self._timeout, connect=min(self._timeout, 10)),
         )
         try:
-            response = await self.wire.send(request)
+            response = await self.io.send(request)
         except httpx.HTTPError as cause:
-            raise self._broken(cause) from cause
+            raise self._connection_error(cause) from cause
         if not response.is_success:
-            raise await self._refusal(response)
+            raise await self._api_error(response)
         return response
 
-    async def ask(
+    async def fetch(
         self,
         method: str,
         route: str,
@@ -178,39 +242,39 @@ class Transport:
                 is_safe = is_repeatable or method == "GET" or problem.code in _NOTHING_DONE
                 if not is_safe or (is_spent and problem.code != "ECONNREFUSED"):
                     raise
-                await self.pause(problem, failures)
+                await self.back_off(problem, failures)
                 failures += 1
         try:
             return json.loads(data) if response.status_code != 204 else None
         except ValueError:
-            raise self._stranger(response) from None
+            raise self._unexpected_reply(response) from None
 
     async def get(self, kind: type[R], route: str, **query: Any) -> R:
-        return kind(await self.ask("GET", route, query))
+        return kind(await self.fetch("GET", route, query))
 
     async def post(self, kind: type[R], route: str, /, **fields: Any) -> R:
-        return kind(await self.ask("POST", route, body=given(**fields)))
+        return kind(await self.fetch("POST", route, body=given(**fields)))
 
     async def delete(self, route: str, **query: Any) -> None:
-        await self.ask("DELETE", route, query)
+        await self.fetch("DELETE", route, query)
 
     async def pages(self, kind: type[R], route: str, /, **query: Any) -> AsyncGenerator[R, None]:
-        """`limit` is the most results in all."""
-        asked: Fields | str = query
+        """Yields the results of every page. `limit` counts the results of all pages."""
+        page_query: Fields | str = query
         left = query.get("limit")
         query["limit"] = 1000 if left is None else left
         while left != 0:
-            page = await self.ask("GET", route, asked)
+            page = await self.fetch("GET", route, page_query)
             for found in page["results"][:left]:
                 yield kind(found)
             if not page["next"]:
                 return
             left = None if left is None else max(left - len(page["results"]), 0)
-            # Only its query: a proxy may have hidden the address that we know the server by.
-            asked = urlsplit(page["next"]).query
+            # Only the link's query is used, since a proxy may have hidden the server's address.
+            page_query = urlsplit(page["next"]).query
 
     async def download(self, route: str, **query: Any) -> AsyncGenerator[bytes, None]:
-        """Tried again only until the first byte has come."""
+        """Yields a body in pieces. It retries only until the first byte has come."""
         failures, has_begun = 0, False
         while True:
             try:
@@ -222,5 +286,5 @@ class Transport:
             except Unavailable as problem:
                 if has_begun:
                     raise
-                await self.pause(problem, failures)
+                await self.back_off(problem, failures)
                 failures += 1

@@ -11,14 +11,14 @@ from deskhand import records
 from deskhand.errors import DeskhandError, Unreachable
 from deskhand.executions import Execution, OnConflict
 from deskhand.files import Files
-from deskhand.parts import Artifacts, Assets, Container, Mounts, Snapshots
 from deskhand.records import Committed, Difference, Result, WorkspaceInfo
-from deskhand.sync_async import Async, M, Resource, call, series
+from deskhand.resources import Artifacts, Assets, Container, Mounts, Snapshots
+from deskhand.sync_async import Async, M, Resource, call, iterator
 from deskhand.transport import FOREVER, Transport, given, segment
 
 Commit = Literal["always", "on_success", "never"]
 
-_FIRST_WAIT_MS = 20_000  # Shorter than a proxy's patience. Then the events take over.
+_FIRST_WAIT_MS = 20_000  # This is less than a proxy's timeout. Then the events take over.
 
 
 class Settings(TypedDict, total=False):
@@ -37,14 +37,14 @@ class Options(TypedDict, total=False):
     env: Mapping[str, str] | None
     stdin: str | bytes | None
     input: Any
-    timeout: float | None  # Seconds.
+    timeout: float | None  # It is in seconds.
     commit: Commit | None
-    binary: bool  # Keeps output that is not UTF-8.
+    binary: bool  # This keeps output that is not UTF-8.
     id: str | None
 
 
 def _request(source: str, options: Options) -> dict[str, Any]:
-    """It always has an id, by which the server knows a repeat and runs nothing."""
+    """A request always has an id, by which the server knows a repeat and runs nothing."""
     if unknown := sorted(options.keys() - Options.__optional_keys__):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     fields = {"source": source, "id": uuid.uuid4().hex} | given(**options)
@@ -78,12 +78,12 @@ class Workspace(Resource[M]):
     @call
     async def update(self, **settings: Unpack[Settings]) -> WorkspaceInfo:
         """Each setting replaces the old value whole."""
-        return WorkspaceInfo(await self._http.ask("PATCH", self._route, body=settings))
+        return WorkspaceInfo(await self._http.fetch("PATCH", self._route, body=settings))
 
     @call
     async def rename(self, name: str) -> "Workspace[M]":
         """This object keeps the old name."""
-        await self._http.ask("PATCH", self._route, body={"name": name})
+        await self._http.fetch("PATCH", self._route, body={"name": name})
         return Workspace(self._http, name)
 
     @call
@@ -92,11 +92,11 @@ class Workspace(Resource[M]):
 
     async def _submit(self, request: dict[str, Any]) -> Result:
         route = f"{self._route}/exec"
-        return Result(await self._http.ask("POST", route, body=request, is_repeatable=True))
+        return Result(await self._http.fetch("POST", route, body=request, is_repeatable=True))
 
     @call
     async def exec(self, source: str, **options: Unpack[Options]) -> Result:
-        """Runs it, at most once, and waits. If the wait is interrupted, it is killed."""
+        """Runs a command at most once, and waits. If the wait is interrupted, it is killed."""
         request = _request(source, options) | {"wait_ms": _FIRST_WAIT_MS}
         execution = self.execution(request["id"])
         try:
@@ -107,7 +107,7 @@ class Workspace(Resource[M]):
             raise
         except (Exception, GeneratorExit):
             raise
-        except BaseException:  # Ctrl-C, or a cancelled task.
+        except BaseException:  # This is Ctrl-C or a cancelled task.
             with suppress(DeskhandError):
                 reply = await self._http.open("POST", f"{execution._route}/kill", timeout=10)
                 async for _ in self._http.body(reply):
@@ -122,9 +122,9 @@ class Workspace(Resource[M]):
         """Sends no request."""
         return Execution(self._http, self._route, id)
 
-    @series
+    @iterator
     def executions(self, limit: int | None = None) -> AsyncGenerator[records.Summary, None]:
-        """Newest first."""
+        """Yields executions, newest first."""
         return self._http.pages(records.Summary, f"{self._route}/executions", limit=limit)
 
     @call
@@ -138,18 +138,18 @@ class Workspace(Resource[M]):
     ) -> Result:
         body = given(argv=argv, cwd=cwd, env=env, stdin=stdin, commit=commit)
         return Result(
-            await self._http.ask("POST", f"{self._route}/git", body=body, timeout=FOREVER)
+            await self._http.fetch("POST", f"{self._route}/git", body=body, timeout=FOREVER)
         )
 
-    @series
+    @iterator
     def revisions(
         self, path: str | None = None, *, jobs: bool = True, limit: int | None = None
     ) -> AsyncGenerator[records.Revision, None]:
-        """Newest first. Without `jobs`, those of background jobs are left out."""
+        """Yields revisions, newest first. Without `jobs`, those of background jobs are left out."""
         route = f"{self._route}/revisions"
         return self._http.pages(records.Revision, route, path=path, jobs=jobs, limit=limit)
 
-    @series
+    @iterator
     def diff(
         self,
         old: int | None = None,
@@ -160,17 +160,17 @@ class Workspace(Resource[M]):
         text: bool = False,
         limit: int | None = None,
     ) -> AsyncGenerator[Difference, None]:
-        """Between two revisions. `new` defaults to the newest, and `old` to the one before.
-        With neither, background jobs' revisions are passed over."""
+        """Compares two revisions. `new` defaults to the newest, and `old` to the one before. With
+        neither, background jobs' revisions are passed over."""
         format = "names" if not patches else "text" if text else "json"
         query = {"from": old, "to": new, "path": path, "format": format}
         return self._http.pages(Difference, f"{self._route}/diff", limit=limit, **query)
 
-    @series
+    @iterator
     def patch(
         self, old: int | None = None, new: int | None = None, *, path: str | None = None
     ) -> AsyncGenerator[bytes, None]:
-        """For `git apply`, in pieces."""
+        """Yields a patch for `git apply`, in pieces."""
         query = {"from": old, "to": new, "path": path, "format": "patch"}
         return self._http.download(f"{self._route}/diff", **query)
 
@@ -193,7 +193,7 @@ class Workspace(Resource[M]):
     async def restore(
         self, state: int | str, path: str | None = None, *, dry_run: bool = False
     ) -> Committed:
-        """To a revision, or to a snapshot by its name."""
+        """Goes back to a revision, or to a snapshot by its name."""
         route = f"{self._route}/restore"
         return await self._http.post(Committed, route, path=path, dry_run=dry_run, **_state(state))
 
@@ -201,7 +201,7 @@ class Workspace(Resource[M]):
     async def fork(
         self, name: str, state: int | str | None = None, *, expires_in: int | None = None
     ) -> "Workspace[M]":
-        """From a revision or a snapshot, and by default from the newest."""
+        """Copies the workspace at a revision or a snapshot, and by default at the newest."""
         fields = {"name": name, "expires_in": expires_in, **_state(state)}
         await self._http.post(WorkspaceInfo, f"{self._route}/fork", **fields)
         return Workspace(self._http, name)
@@ -213,7 +213,7 @@ class Workspace(Resource[M]):
 
     @call
     async def tools(self, *, code_mode: bool = False) -> list[records.Tool]:
-        """Those that the token may call, described for this workspace."""
+        """Returns the tools that the token may call, described for this workspace."""
         found = self._http.pages(records.Tool, f"{self._route}/tools", code_mode=code_mode)
         return [tool async for tool in found]
 
@@ -222,7 +222,7 @@ class Workspace(Resource[M]):
         self, name: str, arguments: Mapping[str, Any] | None = None
     ) -> records.ToolResult:
         route = f"{self._route}/tools/{segment(name)}"
-        reply = await self._http.ask("POST", route, body=arguments or {}, timeout=FOREVER)
+        reply = await self._http.fetch("POST", route, body=arguments or {}, timeout=FOREVER)
         return records.ToolResult(reply)
 
 

@@ -12,9 +12,9 @@ from deskhand.sync_async import M, Resource, call
 from deskhand.workspace import Workspace
 
 ROOT = "/workspace"
-MOST_OUTPUT_BYTES = 64 << 20  # What the server keeps of a stream.
+MAX_STREAM_BYTES = 64 << 20  # The server keeps this much of a stream.
 
-_PIECE_BYTES = 8 << 20  # In base64, well within the default limit of a request.
+_PIECE_BYTES = 8 << 20  # In base64, this is well within the default limit of a request.
 # The shell lacks `ulimit`. So `auto` picks the container, and without one the script is refused
 # rather than run on the shell's /tmp, which is thrown away.
 _NOT_IN_THE_SHELL = "ulimit >/dev/null"
@@ -22,19 +22,19 @@ _CODES = {
     "No such file or directory": "ENOENT",
     "Is a directory": "EISDIR",
     "Not a directory": "ENOTDIR",
-    "File exists": "ENOTDIR",  # From `mkdir -p`.
+    "File exists": "ENOTDIR",  # `mkdir -p` says this.
     "Permission denied": "EACCES",
     "Read-only file system": "EROFS",
 }
 
 
 def is_stored(path: str, local_paths: Sequence[str] = ()) -> bool:
-    """Whether the file API reaches this absolute, normal path."""
-    place = PurePosixPath(path)
-    return place.is_relative_to(ROOT) and not any(
-        local[3:] in place.parts[2:]
+    """Returns whether the file API reaches this absolute, normal path."""
+    pure_path = PurePosixPath(path)
+    return pure_path.is_relative_to(ROOT) and not any(
+        local[3:] in pure_path.parts[2:]
         if local.startswith("**/")
-        else place.is_relative_to(posixpath.join(ROOT, local))
+        else pure_path.is_relative_to(posixpath.join(ROOT, local))
         for local in local_paths
     )
 
@@ -69,15 +69,15 @@ class ContainerFiles(Resource[M]):
 
     @call
     async def read(self, path: str, end: int | None = None) -> bytes:
-        if end is None or end > MOST_OUTPUT_BYTES:
-            end = MOST_OUTPUT_BYTES
+        if end is None or end > MAX_STREAM_BYTES:
+            end = MAX_STREAM_BYTES
         result = await self._on(path, f"head -c {end} -- {quote(path)}")
         if not result.truncated:
             return result.stdout_bytes
         pieces = Execution.output.inner(self._workspace.execution(result.id))
         data = b"".join([piece async for piece in pieces])
         size = int((await self._on(path, f"stat -Lc %s -- {quote(path)}")).stdout)
-        if len(data) < size and (len(data) < end or end == MOST_OUTPUT_BYTES):
+        if len(data) < size and (len(data) < end or end == MAX_STREAM_BYTES):
             raise error("EFBIG", f"It is too large. Copy it into {ROOT} first.", path=path)
         return data
 

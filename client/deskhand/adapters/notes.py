@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from deskhand.records import Result
 
-_MOST_PATHS = 5
-_ENDINGS = {
+_MAX_PATHS = 5
+_STATUS_NOTES = {
     "timed_out": "The command timed out and was killed. What it wrote in /workspace is kept.",
     "cancelled": "The command was cancelled.",
     "lost": "The command was lost, and so were its changes.",
@@ -13,13 +13,13 @@ _ENDINGS = {
 
 
 def _some(items: list[str]) -> str:
-    rest = len(items) - _MOST_PATHS
-    return ", ".join(items[:_MOST_PATHS]) + (f" and {rest} more" if rest > 0 else "")
+    rest = len(items) - _MAX_PATHS
+    return ", ".join(items[:_MAX_PATHS]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def _facts(result: Result) -> Iterator[str]:
-    if result.status in _ENDINGS:
-        yield _ENDINGS[result.status]
+    if result.status in _STATUS_NOTES:
+        yield _STATUS_NOTES[result.status]
     if result.error and result.error.message not in result.stderr:  # An isolate prints it.
         yield f"{result.error.code}: {result.error.message}"
     for refusal in (*(result.denied or ()), *(result.network_errors or ())):
@@ -45,5 +45,5 @@ def joined(*parts: str) -> str:
 
 
 def exit_code(result: Result) -> int:
-    """Never 0 for a failure, such as changes that could not be stored after exit 0."""
+    """A failure never gives 0, even when a command's changes could not be stored after exit 0."""
     return result.exit_code or int(not result.ok)

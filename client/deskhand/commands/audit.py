@@ -33,15 +33,15 @@ def list_events(arguments: list[str]) -> None:
     add("--text", help="anywhere in the event")
     parser.flag("--hide-reads", "leave out reads that were allowed")
     parser.limit(50)
-    asked = parser.read(arguments)
-    filters = {name: vars(asked)[name] for name in _FILTERS}
+    args = parser.read(arguments)
+    filters = {name: vars(args)[name] for name in _FILTERS}
     with connect() as client:
-        events = client.audit.list(asked.limit, workspace=asked.name or asked.workspace, **filters)
-        say_list(events, _row, "TIME ACTOR ACTION OUTCOME WORKSPACE TARGET", as_json=asked.json)
+        events = client.audit.list(args.limit, workspace=args.name or args.workspace, **filters)
+        say_list(events, _row, "TIME ACTOR ACTION OUTCOME WORKSPACE TARGET", as_json=args.json)
 
 
 def _moment(text: str) -> datetime:
-    """Without an offset it is local time, as the listing is."""
+    """A time without an offset is local time, as in the listing."""
     with suppress(ValueError, OverflowError):
         return datetime.fromisoformat(text).astimezone()
     try:

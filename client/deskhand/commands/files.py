@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from deskhand.commands.connecting import opened
-from deskhand.commands.endings import FAILED
+from deskhand.commands.exits import FAILED
 from deskhand.commands.parsing import Parser
 from deskhand.commands.printing import emit, relative, say_json, say_list, warn
 from deskhand.errors import DeskhandError
@@ -22,15 +22,15 @@ def ls(arguments: list[str]) -> None:
     parser.flag("-l --long", "with modes, sizes, times and the targets of links")
     parser.flag("-R --recursive", "everything below it")
     parser.add_argument("--revision", type=int, metavar="N", help="as it was then")
-    asked = parser.read(arguments)
-    with opened(asked.workspace) as workspace:
-        files, where = workspace.files, {"path": asked.path, "revision": asked.revision}
-        top = files.stat(**where, follow=asked.path.endswith("/"))
+    args = parser.read(arguments)
+    with opened(args.workspace) as workspace:
+        files, where = workspace.files, {"path": args.path, "revision": args.revision}
+        top = files.stat(**where, follow=args.path.endswith("/"))
         entries: Iterable[Entry] = [top]
         if top.type == "directory":
-            entries = files.find(**where) if asked.recursive else files.list(**where)
-        row = partial(_row, top=top.path, is_long=asked.long)
-        say_list(entries, row, as_json=asked.json)
+            entries = files.find(**where) if args.recursive else files.list(**where)
+        row = partial(_row, top=top.path, is_long=args.long)
+        say_list(entries, row, as_json=args.json)
 
 
 def _row(entry: Entry, top: str, is_long: bool) -> list[object]:
@@ -50,16 +50,16 @@ def cat(arguments: list[str]) -> int:
     parser.add_argument("--revision", type=int, metavar="N", help="as they were then")
     parser.flag("--text", "decode text and print it as UTF-8, also to a file or a pipe")
     parser.add_argument("--encoding", metavar="NAME", help="as --text, without guessing")
-    asked, code = parser.read(arguments), 0
-    with opened(asked.workspace) as workspace:
-        for path in asked.paths:
+    args, code = parser.read(arguments), 0
+    with opened(args.workspace) as workspace:
+        for path in args.paths:
             try:
-                if asked.text or asked.encoding or sys.stdout.isatty():
-                    code |= _print_text(workspace.files, path, asked.encoding, asked.revision)
+                if args.text or args.encoding or sys.stdout.isatty():
+                    code |= _print_text(workspace.files, path, args.encoding, args.revision)
                 else:
-                    _print_bytes(workspace.files, path, asked.revision)
+                    _print_bytes(workspace.files, path, args.revision)
             except DeskhandError as problem:
-                code = _go_on_after(problem)
+                code = _report_path_error(problem)
     return code
 
 
@@ -88,20 +88,20 @@ def rm(arguments: list[str]) -> int:
     parser = Parser("rm", description, "project notes.txt", "project -r build")
     parser.add_argument("paths", nargs="+", metavar="PATH")
     parser.flag("-r --recursive", "directories too, with what they hold")
-    asked, code, deleted = parser.read(arguments), 0, []
-    with opened(asked.workspace) as workspace:
-        for path in asked.paths:
+    args, code, deleted = parser.read(arguments), 0, []
+    with opened(args.workspace) as workspace:
+        for path in args.paths:
             try:
-                deleted.append(workspace.files.delete(path, recursive=asked.recursive).json)
+                deleted.append(workspace.files.delete(path, recursive=args.recursive).json)
             except DeskhandError as problem:
-                code = _go_on_after(problem)
-    if asked.json:
+                code = _report_path_error(problem)
+    if args.json:
         say_json(deleted)
     return code
 
 
-def _go_on_after(problem: DeskhandError) -> int:
-    """Unless it is about more than one path, as a wrong token is."""
+def _report_path_error(problem: DeskhandError) -> int:
+    """Reports an error about one path. Any other, such as a wrong token, is raised."""
     if not problem.path:
         raise problem
     warn(str(problem))

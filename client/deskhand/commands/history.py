@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from deskhand.commands.connecting import opened
@@ -13,11 +14,11 @@ from deskhand.commands.printing import (
     printable,
     relative,
     say,
-    say_either,
     say_list,
+    say_result,
 )
 from deskhand.errors import error
-from deskhand.records import Difference, Revision, Snapshot
+from deskhand.records import Difference, Revision
 
 if TYPE_CHECKING:
     from deskhand import Workspace
@@ -28,10 +29,10 @@ def log(arguments: list[str]) -> None:
     parser.add_argument("path", nargs="?", metavar="PATH", help="only those that changed it")
     parser.flag("--no-jobs", "leave out those of background jobs")
     parser.limit(50)
-    asked = parser.read(arguments)
-    with opened(asked.workspace) as workspace:
-        revisions = workspace.revisions(asked.path, jobs=not asked.no_jobs, limit=asked.limit)
-        say_list(revisions, _revision_row, "REVISION TIME ACTOR OPERATION WHAT", as_json=asked.json)
+    args = parser.read(arguments)
+    with opened(args.workspace) as workspace:
+        revisions = workspace.revisions(args.path, jobs=not args.no_jobs, limit=args.limit)
+        say_list(revisions, _revision_row, "REVISION TIME ACTOR OPERATION WHAT", as_json=args.json)
 
 
 def _revision_row(found: Revision) -> list[object]:
@@ -66,27 +67,27 @@ def diff(arguments: list[str]) -> None:
     add("--path", help="only this, and what is below it")
     parser.flag("--held", "of an execution, only what is held back and not yet applied")
     parser.flag("--names", "list the paths, without a patch")
-    asked = parser.read(arguments)
-    if asked.what is not None and (asked.old, asked.new) != (None, None):
+    args = parser.read(arguments)
+    if args.what is not None and (args.old, args.new) != (None, None):
         parser.error("give either REVISION or EXECUTION, or --from and --to")
-    if asked.held and not isinstance(asked.what, str):
+    if args.held and not isinstance(args.what, str):
         parser.error("--held needs an EXECUTION")
-    with opened(asked.workspace) as workspace:
-        if isinstance(asked.what, str):
-            execution = workspace.execution(asked.what)
-            differences = partial(execution.diff, held=asked.held)
-            patch = partial(execution.patch, held=asked.held)
+    with opened(args.workspace) as workspace:
+        if isinstance(args.what, str):
+            execution = workspace.execution(args.what)
+            differences = partial(execution.diff, held=args.held)
+            patch = partial(execution.patch, held=args.held)
         else:
-            new = asked.new if asked.what is None else asked.what
-            span = _revision(workspace, asked.old), _revision(workspace, new)
+            new = args.new if args.what is None else args.what
+            span = _revision(workspace, args.old), _revision(workspace, new)
             differences, patch = partial(workspace.diff, *span), partial(workspace.patch, *span)
-        if asked.json or asked.names:
-            found = differences(path=asked.path, patches=not asked.names)
-            say_list(found, _difference_row, as_json=asked.json)
+        if args.json or args.names:
+            found = differences(path=args.path, patches=not args.names)
+            say_list(found, _difference_row, as_json=args.json)
         elif sys.stdout.isatty():
-            _show(differences(path=asked.path, text=True))
+            _show(differences(path=args.path, text=True))
         else:
-            for piece in patch(path=asked.path):
+            for piece in patch(path=args.path):
                 emit(piece)
 
 
@@ -105,7 +106,7 @@ def _difference_row(found: Difference) -> list[object]:
 
 
 def _show(differences: Iterable[Difference]) -> None:
-    """For a reviewer, from whom no escape sequence may hide a line."""
+    """Escapes control characters, so that no escape sequence can hide a line from a reviewer."""
     for found in differences:
         if found.binary or not found.patch:
             say(" ".join(map(str, _difference_row(found))) + " (binary)" * found.binary)
@@ -124,22 +125,17 @@ def snapshot(arguments: list[str]) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME")
     parser.add_argument("--revision", type=int, metavar="N", help="default: the newest")
     parser.flag("--delete", "delete the snapshot")
-    asked = parser.read(arguments)
-    if asked.name is None and (asked.delete or asked.revision is not None):
+    args = parser.read(arguments)
+    if args.name is None and (args.delete or args.revision is not None):
         parser.error("give the snapshot's NAME")
-    with opened(asked.workspace) as workspace:
-        if asked.name is None:
-            listed, heading = workspace.snapshots.list(), "NAME REVISION TIME ACTOR"
-            say_list(listed, _snapshot_row, heading, as_json=asked.json)
-        elif asked.delete:
-            workspace.snapshots.delete(asked.name)
-            say_either(asked.json, {"deleted": asked.name}, f"Deleted the snapshot {asked.name}.")
+    with opened(args.workspace) as workspace:
+        if args.name is None:
+            row = attrgetter("name", "revision", "created_at", "actor")
+            say_list(workspace.snapshots.list(), row, "NAME REVISION TIME ACTOR", as_json=args.json)
+        elif args.delete:
+            workspace.snapshots.delete(args.name)
+            say_result(args.json, {"deleted": args.name}, f"Deleted the snapshot {args.name}.")
         else:
-            made = workspace.snapshots.create(asked.name, asked.revision)
-            say_either(
-                asked.json, made.json, f"The snapshot {made.name} is revision {made.revision}."
-            )
-
-
-def _snapshot_row(found: Snapshot) -> list[object]:
-    return [found.name, found.revision, found.created_at, found.actor]
+            made = workspace.snapshots.create(args.name, args.revision)
+            sentence = f"The snapshot {made.name} is revision {made.revision}."
+            say_result(args.json, made.json, sentence)

@@ -12,12 +12,12 @@ def mcp(arguments: list[str]) -> None:
     description = "Serve a workspace's tools to an MCP client, over stdin and stdout."
     parser = Parser("mcp", description, "project", "project --code", json=False)
     parser.flag("--code", "Code Mode: one tool, whose JavaScript calls the others")
-    asked = parser.read(arguments)
+    args = parser.read(arguments)
     # A thread waits on stdin, and would hold up any other way out. Closing the connections is
     # enough to kill what runs.
     for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         signal.signal(number, signal.SIG_DFL)
-    asyncio.run(_serve(asked.workspace, asked.code))
+    asyncio.run(_serve(args.workspace, args.code))
 
 
 async def _serve(name: str, code_mode: bool) -> None:

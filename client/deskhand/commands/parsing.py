@@ -72,7 +72,7 @@ def _limit(text: str) -> int | None:
 
 
 def duration(text: str) -> float:
-    """In seconds."""
+    """Returns the duration in seconds."""
     found = re.fullmatch(r"(\d{1,10}(?:\.\d+)?)([smhd]?)", text)
     if not found or not float(found[1]):
         raise argparse.ArgumentTypeError(f"{text!r} is not a time like 90, 30s, 5m, 12h or 7d")
@@ -80,5 +80,5 @@ def duration(text: str) -> float:
 
 
 def number_or_name(text: str) -> int | str:
-    """A revision, or else the name of a snapshot or an execution."""
+    """A number is a revision. Any other text names a snapshot or an execution."""
     return int(text) if text.isdecimal() else text

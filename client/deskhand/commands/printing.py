@@ -7,11 +7,12 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, TextIO, TypeVar
 
-from deskhand.records import Changes, Record
+from deskhand.records import Changes, Committed, Record
 
 R = TypeVar("R", bound=Record)
 
-_ALIGNED_ROWS = 1000  # At a time, so that a long list starts before it is complete.
+_ALIGNED_ROWS = 1000  # Rows are aligned in batches, so that a long list starts to print early.
+_NAMED_PATHS = 10
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -21,7 +22,7 @@ def printable(text: str, keep: str = "") -> str:
 
 
 def _escape(char: str) -> str:
-    if "\udc80" <= char <= "\udcff":  # A byte that is not UTF-8.
+    if "\udc80" <= char <= "\udcff":  # It stands for a byte that is not UTF-8.
         return f"\\x{ord(char) & 0xFF:02x}"
     return char.encode("unicode_escape").decode()
 
@@ -40,9 +41,9 @@ def warn(text: str) -> None:
 
 
 def emit(data: bytes, stream: TextIO | None = None) -> None:
-    """Exactly, and at once."""
+    """Writes exactly these bytes, at once."""
     buffer, rest = (stream or sys.stdout).buffer, memoryview(data)
-    while rest:  # Unbuffered, it may take only a part.
+    while rest:  # An unbuffered stream may take only a part.
         rest = rest[buffer.write(rest) :]
     buffer.flush()
 
@@ -51,7 +52,7 @@ def say_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def say_either(as_json: bool, value: Any, sentence: str) -> None:
+def say_result(as_json: bool, value: Any, sentence: str) -> None:
     if as_json:
         say_json(value)
     else:
@@ -65,7 +66,7 @@ def say_list(
     *,
     as_json: bool,
 ) -> None:
-    """As a table whose last column is free text, or as one JSON array."""
+    """Prints a table whose last column is free text, or one JSON array."""
     remaining = iter(records)
     if as_json:
         opening = "["
@@ -95,6 +96,18 @@ def local_time(moment: datetime) -> str:
 
 def relative(path: str) -> str:
     return path.removeprefix("/workspace/")
+
+
+def some_paths(paths: list[str]) -> str:
+    return ", ".join(map(relative, paths[:_NAMED_PATHS])) + ", ..." * (len(paths) > _NAMED_PATHS)
+
+
+def warn_of_paths(committed: Committed, *, is_dry: bool = False) -> None:
+    verb = "Would overwrite" if is_dry else "Overwrote"
+    for conflict in committed.conflicts:
+        warn(f"{verb} another writer's change to {relative(conflict.path)}.")
+    for skipped in committed.skipped:
+        warn(f"Skipped {relative(skipped.path)}: {skipped.reason}")
 
 
 def size_in_words(size: float) -> str:

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 from deskhand.commands.connecting import opened
-from deskhand.commands.outcomes import some_paths, warn_of_paths
 from deskhand.commands.parsing import Parser, number_or_name
-from deskhand.commands.printing import changes_in_words, say_either
+from deskhand.commands.printing import changes_in_words, say_result, some_paths, warn_of_paths
 from deskhand.errors import Conflict, error
 from deskhand.records import Committed
 
@@ -23,23 +22,23 @@ def undo(arguments: list[str]) -> None:
         "project build-7 --on-conflict skip --dry-run",
     )
     parser.add_argument("what", nargs="?", type=number_or_name, metavar="REVISION|EXECUTION")
-    asked = _read(parser, arguments)
-    with opened(asked.workspace) as workspace:
-        what = asked.what
+    args = _read(parser, arguments)
+    with opened(args.workspace) as workspace:
+        what = args.what
         if what is None:
             what = next((one.revision for one in workspace.revisions(jobs=False, limit=1)), 0)
         if not what:
             raise error("EINVAL", "There is nothing to undo in revision 0.")
-        _merge(partial(workspace.undo, what), asked)
+        _merge(partial(workspace.undo, what), args)
 
 
 def apply(arguments: list[str]) -> None:
     description = "Commit what `deskhand exec --commit never` or `on_success` held back."
     parser = Parser("apply", description, "project trial", "project trial --path src")
     parser.add_argument("id", metavar="EXECUTION")
-    asked = _read(parser, arguments)
-    with opened(asked.workspace) as workspace:
-        _merge(workspace.execution(asked.id).apply, asked)
+    args = _read(parser, arguments)
+    with opened(args.workspace) as workspace:
+        _merge(workspace.execution(args.id).apply, args)
 
 
 def restore(arguments: list[str]) -> None:
@@ -48,9 +47,9 @@ def restore(arguments: list[str]) -> None:
     parser.add_argument("state", type=number_or_name, metavar="REVISION|SNAPSHOT")
     parser.add_argument("--path", help="only this, and what is below it")
     parser.flag("-n --dry-run", "count what would change, and change nothing")
-    asked = parser.read(arguments)
-    with opened(asked.workspace) as workspace:
-        _tell(workspace.restore(asked.state, asked.path, dry_run=asked.dry_run), asked)
+    args = parser.read(arguments)
+    with opened(args.workspace) as workspace:
+        _report(workspace.restore(args.state, args.path, dry_run=args.dry_run), args)
 
 
 def _read(parser: Parser, arguments: list[str]) -> Namespace:
@@ -61,9 +60,9 @@ def _read(parser: Parser, arguments: list[str]) -> Namespace:
     return parser.read(arguments)
 
 
-def _merge(act: Callable[..., Committed], asked: Namespace) -> None:
+def _merge(act: Callable[..., Committed], args: Namespace) -> None:
     try:
-        _tell(act(asked.path, on_conflict=asked.on_conflict, dry_run=asked.dry_run), asked)
+        _report(act(args.path, on_conflict=args.on_conflict, dry_run=args.dry_run), args)
     except Conflict as problem:
         advice = "--on-conflict skip or overwrite."
         if uncertain := problem.details.get("uncertain"):
@@ -75,14 +74,14 @@ def _merge(act: Callable[..., Committed], asked: Namespace) -> None:
         raise error(problem.code, f"{cause} {advice}") from None
 
 
-def _tell(committed: Committed, asked: Namespace) -> None:
+def _report(committed: Committed, args: Namespace) -> None:
     words = changes_in_words(committed.changes)
-    if asked.dry_run:
+    if args.dry_run:
         sentence = f"Dry run: {words}."
     elif committed.revision is None:
         sentence = "Nothing changed."
     else:
         sentence = f"Revision {committed.revision}: {words}."
-    if not asked.json:
-        warn_of_paths(committed, is_dry=asked.dry_run)
-    say_either(asked.json, committed.json, sentence)
+    if not args.json:
+        warn_of_paths(committed, is_dry=args.dry_run)
+    say_result(args.json, committed.json, sentence)

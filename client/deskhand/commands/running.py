@@ -11,31 +11,34 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from deskhand.commands.connecting import opened
-from deskhand.commands.endings import guarded, uninterrupted
-from deskhand.commands.outcomes import TROUBLE, conclude
+from deskhand.commands.exits import run_command, uninterrupted
 from deskhand.commands.parsing import Parser, duration
-from deskhand.commands.printing import emit, warn
+from deskhand.commands.printing import (
+    changes_in_words,
+    emit,
+    say_json,
+    some_paths,
+    warn,
+    warn_of_paths,
+)
 from deskhand.errors import DeskhandError, NotFound, Unreachable, error
 from deskhand.records import Result
 
 if TYPE_CHECKING:
-    from deskhand import Execution
+    from deskhand import Execution, Workspace
 
-_MOST_STDIN_BYTES = 128 << 20  # Far over the server's default limit. It stops `yes |`.
-_STDIN_PATIENCE_SECONDS = 3
+OWN_ERROR_CODE = 125  # `docker run`, `env` and `timeout` use this code too.
+_RECENT_EXECUTIONS = 200
+_MOST_STDIN_BYTES = 128 << 20  # This is far over the server's default limit, and stops `yes |`.
+_STDIN_HINT_SECONDS = 3
 _DESCRIPTION = f"""Run a bash script or a JavaScript module, and show its output as it comes.
 
 Piped stdin is read to its end before the command starts. Ctrl-C kills the command.
-The exit code is the command's: 124 after a timeout, 130 after a kill, and {TROUBLE} for
+The exit code is the command's: 124 after a timeout, 130 after a kill, and {OWN_ERROR_CODE} for
 trouble that is not the command's."""
 
 
 def execute(arguments: list[str]) -> int:
-    asked = _read(arguments)
-    return guarded(lambda: _run(asked), TROUBLE)
-
-
-def _read(arguments: list[str]) -> Namespace:
     parser = Parser(
         "exec",
         _DESCRIPTION,
@@ -44,7 +47,7 @@ def _read(arguments: list[str]) -> Namespace:
         "project 'sort > sorted.txt' < names.txt",
         "project --commit never --id trial 'rm -r build'",
         "project --backend javascript --file sum.js --input '[1, 2]'",
-        misuse=TROUBLE,
+        misuse=OWN_ERROR_CODE,
     )
     add = parser.add_argument
     add("source", nargs="*", metavar="SOURCE", help="a script; or after `--`, a command's words")
@@ -59,11 +62,11 @@ def _read(arguments: list[str]) -> Namespace:
     parser.flag("-n --no-stdin", "do not read stdin, for callers that never close it")
     # argparse's own `--` differs between versions of Python.
     end = arguments.index("--") if "--" in arguments else len(arguments)
-    asked = parser.read(arguments[:end])
-    asked.source = [*asked.source, *arguments[end + 1 :]]
-    if bool(asked.source) == (asked.file is not None):
+    args = parser.read(arguments[:end])
+    args.source = [*args.source, *arguments[end + 1 :]]
+    if bool(args.source) == (args.file is not None):
         parser.error("give either SOURCE or --file")
-    return asked
+    return run_command(lambda: _run(args), OWN_ERROR_CODE)
 
 
 def _json(text: str) -> Any:
@@ -73,22 +76,22 @@ def _json(text: str) -> Any:
         raise ArgumentTypeError(f"it is not JSON ({problem})") from None
 
 
-def _source(asked: Namespace) -> str:
-    if asked.file is None:
-        return asked.source[0] if len(asked.source) == 1 else shlex.join(asked.source)
-    data = sys.stdin.buffer.read() if asked.file == "-" else Path(asked.file).read_bytes()
+def _source(args: Namespace) -> str:
+    if args.file is None:
+        return args.source[0] if len(args.source) == 1 else shlex.join(args.source)
+    data = sys.stdin.buffer.read() if args.file == "-" else Path(args.file).read_bytes()
     try:
         return data.decode("utf-8-sig")
     except UnicodeError:
-        raise error("EINVAL", f"{asked.file} is not UTF-8 text.") from None
+        raise error("EINVAL", f"{args.file} is not UTF-8 text.") from None
 
 
-def _stdin(asked: Namespace) -> bytes:
-    if asked.no_stdin or asked.file == "-" or sys.stdin is None or sys.stdin.isatty():
+def _stdin(args: Namespace) -> bytes:
+    if args.no_stdin or args.file == "-" or sys.stdin is None or sys.stdin.isatty():
         return b""
     # Giving up instead would lose the input of a slow producer.
     advice = "Waiting for stdin to end. If it holds nothing for the command, pass --no-stdin."
-    hint = threading.Timer(_STDIN_PATIENCE_SECONDS, warn, [advice])
+    hint = threading.Timer(_STDIN_HINT_SECONDS, warn, [advice])
     hint.daemon = True
     hint.start()
     data = bytearray()
@@ -103,45 +106,44 @@ def _stdin(asked: Namespace) -> bytes:
     return bytes(data)
 
 
-class _Relay:
-    """Passes output on. After an interruption it goes on where it stopped."""
-
-    def __init__(self, execution: "Execution", is_silent: bool) -> None:
-        self._execution, self._is_silent, self._position = execution, is_silent, 0
-
-    def to_the_end(self) -> None:
-        for output in () if self._is_silent else self._execution.stream(self._position):
-            self._position = output.position
-            emit(output.data, sys.stdout if output.stream == "stdout" else sys.stderr)
-
-
-def _run(asked: Namespace) -> int:
-    options = {name: vars(asked)[name] for name in ("backend", "cwd", "timeout", "commit", "input")}
-    options |= {"id": asked.id or uuid.uuid4().hex, "env": dict(asked.env), "binary": True}
+def _run(args: Namespace) -> int:
+    options = {name: vars(args)[name] for name in ("backend", "cwd", "timeout", "commit", "input")}
+    options |= {"id": args.id or uuid.uuid4().hex, "env": dict(args.env), "binary": True}
     # Once it runs, a lost connection is worth waiting out.
-    with opened(asked.workspace) as workspace, opened(asked.workspace, patient=True) as patient:
-        source, options["stdin"] = _source(asked), _stdin(asked)
-        execution = patient.execution(options["id"])
-        relay, has_started = _Relay(execution, is_silent=asked.json), False
+    with (
+        opened(args.workspace) as workspace,
+        opened(args.workspace, wait_for_restart=True) as retrying,
+    ):
+        source, options["stdin"] = _source(args), _stdin(args)
+        execution = retrying.execution(options["id"])
+        position, has_started = 0, False
+
+        def relay() -> None:
+            """Passes output on. After an interruption it goes on where it stopped."""
+            nonlocal position
+            for output in () if args.json else execution.stream(position):
+                position = output.position
+                emit(output.data, sys.stdout if output.stream == "stdout" else sys.stderr)
+
         try:
-            with uninterrupted():  # Or the kill could arrive before the command.
+            with uninterrupted():  # Otherwise the kill could arrive before the command.
                 workspace.start(source, **options)
                 has_started = True
-            relay.to_the_end()
-            result = execution.wait() if asked.json else execution.result()
+            relay()
+            result = execution.wait() if args.json else execution.result()
         except DeskhandError as problem:
             if isinstance(problem, Unreachable) and (has_started or problem.code != "ECONNREFUSED"):
                 raise error(problem.code, f"{problem}. {_may_still_run(execution)}") from None
             raise
         except KeyboardInterrupt:
             if killed := _kill(execution):
-                relay.to_the_end()
-                conclude(workspace, killed, as_json=asked.json)
+                relay()
+                _report(workspace, killed, as_json=args.json)
             raise
         except OSError:  # Its output has nowhere to go.
             _kill(execution)
             raise
-        return conclude(workspace, result, as_json=asked.json)
+        return _report(workspace, result, as_json=args.json)
 
 
 def _kill(execution: "Execution") -> Result | None:
@@ -156,3 +158,41 @@ def _kill(execution: "Execution") -> Result | None:
 
 def _may_still_run(execution: "Execution") -> str:
     return f"Execution {execution.id} may still be running."
+
+
+def _report(workspace: "Workspace", result: Result, *, as_json: bool) -> int:
+    """Prints what there is to say beside the output, and returns the exit code."""
+    if as_json:
+        text = {"stdout": result.stdout, "stderr": result.stderr, "encoding": "utf8"}
+        say_json(result.json | text)
+    else:
+        _describe(workspace, result)
+    is_ours = result.error and result.status not in ("cancelled", "timed_out")
+    return OWN_ERROR_CODE if is_ours or result.exit_code is None else result.exit_code
+
+
+def _describe(workspace: "Workspace", result: Result) -> None:
+    if result.value is not None:
+        print(json.dumps(result.value))
+    if result.truncated:
+        # A result is also `truncated` when it merely quotes a part. A list quotes none.
+        recent = workspace.executions(_RECENT_EXECUTIONS)
+        if next((found.truncated for found in recent if found.id == result.id), False):
+            warn("The output passed the server's limit, and the rest was dropped.")
+    for denial in result.denied:
+        warn(f"Denied {denial.host}:{denial.port}: {denial.message}")
+    for failure in result.network_errors:
+        warn(f"Could not reach {failure.host}:{failure.port}: {failure.message}")
+    warn_of_paths(result)
+    if result.uncertain:
+        warn(f"Its work could not be told from another's at {some_paths(result.uncertain)}.")
+    if result.error:
+        if result.error.message not in result.stderr:  # The shell says it there too.
+            warn(result.error.message)
+    elif result.status == "cancelled":
+        warn("The command was killed.")
+    elif result.status == "timed_out":
+        warn("The command timed out.")
+    if result.held_until:
+        apply = f"`deskhand apply {workspace.name} {result.id}`"
+        warn(f"Held back: {changes_in_words(result.changes)}. {apply} commits that.")

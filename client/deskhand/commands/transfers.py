@@ -1,18 +1,19 @@
 """push and pull."""
 
+import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from deskhand.commands.bars import progress_bars
 from deskhand.commands.connecting import opened
-from deskhand.commands.endings import FAILED
+from deskhand.commands.exits import FAILED
 from deskhand.commands.parsing import Parser
 from deskhand.commands.printing import say, say_json, size_in_words, warn
 
 if TYPE_CHECKING:
-    from deskhand.folders import Report
+    from deskhand.folders import Progress, Report
 
 
 def push(arguments: list[str]) -> int:
@@ -25,10 +26,10 @@ def push(arguments: list[str]) -> int:
     )
     parser.add_argument("local", metavar="LOCAL", help="a folder or a file")
     _add_path(parser)
-    asked = _read(parser, arguments, "the workspace")
+    args = _read(parser, arguments, "the workspace")
     from deskhand import folders
 
-    return _transfer(folders.push, asked)
+    return _transfer(folders.push, args)
 
 
 def pull(arguments: list[str]) -> int:
@@ -43,10 +44,10 @@ def pull(arguments: list[str]) -> int:
     _add_path(parser)
     parser.add_argument("local", metavar="LOCAL", help="made if it is missing")
     parser.add_argument("--revision", type=int, metavar="N", help="default: the newest")
-    asked = _read(parser, arguments, "LOCAL")
+    args = _read(parser, arguments, "LOCAL")
     from deskhand import folders
 
-    return _transfer(folders.pull, asked, revision=asked.revision)
+    return _transfer(folders.pull, args, revision=args.revision)
 
 
 def _add_path(parser: Parser) -> None:
@@ -63,30 +64,52 @@ def _read(parser: Parser, arguments: list[str], target: str) -> Namespace:
     return parser.read(arguments)
 
 
-def _transfer(copy: Callable[..., "Report"], asked: Namespace, **more: Any) -> int:
-    more |= {"delete": asked.delete, "exclude": asked.exclude or (), "dry_run": asked.dry_run}
-    with opened(asked.workspace) as workspace, progress_bars(not asked.quiet) as progress:
-        report = copy(workspace, asked.local, asked.path, progress=progress, **more)
+def _transfer(copy: Callable[..., "Report"], args: Namespace, **more: Any) -> int:
+    more |= {"delete": args.delete, "exclude": args.exclude or (), "dry_run": args.dry_run}
+    with opened(args.workspace) as workspace, _progress_bars(not args.quiet) as progress:
+        report = copy(workspace, args.local, args.path, progress=progress, **more)
     for skip in report.skipped:
-        if skip.is_failure or not asked.quiet:
+        if skip.is_failure or not args.quiet:
             warn(f"Skipped {skip.path}: {skip.reason}")
     for path in report.conflicts:
         warn(f"Overwrote another writer's change to {path}.")
-    if asked.json:
-        say_json(asdict(report) | {"dry_run": asked.dry_run})
-    elif not asked.quiet:
-        _summarise(report, asked)
+    if args.json:
+        say_json(asdict(report) | {"dry_run": args.dry_run})
+    elif not args.quiet:
+        _summarise(report, args)
     return 0 if report.ok else FAILED
 
 
-def _summarise(report: "Report", asked: Namespace) -> None:
+def _summarise(report: "Report", args: Namespace) -> None:
     groups = {"added": report.added, "modified": report.modified, "deleted": report.deleted}
-    if asked.verbose or asked.dry_run:
+    if args.verbose or args.dry_run:
         verbs = {path: verb for verb, paths in groups.items() for path in paths}
         for path, verb in sorted(verbs.items()):
             say(f"{verb:<9} {path}")
     counts = [f"{len(paths)} {verb}" for verb, paths in groups.items() if paths]
     line = ", ".join([*(counts or ["Nothing to copy"]), f"{report.unchanged} unchanged"])
-    line += f" ({size_in_words(report.size)} to copy)" if asked.dry_run and report.size else ""
+    line += f" ({size_in_words(report.size)} to copy)" if args.dry_run and report.size else ""
     line += "." if report.revision is None else f". Revision {report.revision}."
-    say(f"Dry run: {line}" if asked.dry_run else line)
+    say(f"Dry run: {line}" if args.dry_run else line)
+
+
+@contextmanager
+def _progress_bars(is_wanted: bool) -> Iterator["Progress | None"]:
+    """Shows progress only on a terminal."""
+    if not (is_wanted and sys.stderr.isatty()):
+        yield None
+        return
+    from tqdm import tqdm
+
+    bar: Any = None
+
+    def show(stage: str, done: int, total: int) -> None:
+        nonlocal bar
+        if bar is None or bar.desc != stage or done < bar.n:
+            shown.close()
+            units: Any = {"unit": "B", "unit_scale": True, "unit_divisor": 1024}
+            bar = shown.enter_context(tqdm(desc=stage, total=total, leave=False, **units))
+        bar.update(done - bar.n)
+
+    with ExitStack() as shown:
+        yield show

@@ -1,16 +1,20 @@
 """workspace list, create, show, set and delete; and fork."""
 
+import math
+from argparse import SUPPRESS, Namespace
+from typing import Any
+
 from deskhand.commands.connecting import connect, opened
-from deskhand.commands.parsing import Parser
+from deskhand.commands.parsing import Parser, duration
 from deskhand.commands.printing import (
     local_time,
     say,
-    say_either,
     say_json,
     say_list,
+    say_result,
     size_in_words,
 )
-from deskhand.commands.settings import add_expiry, add_removals, add_settings, settings_from
+from deskhand.errors import error
 from deskhand.records import WorkspaceInfo
 
 
@@ -18,10 +22,10 @@ def list_all(arguments: list[str]) -> None:
     examples = "", "--label team=docs --json"
     parser = Parser("workspace list", "List the workspaces.", *examples, workspace=False)
     parser.pairs("--label", "NAME=VALUE", "only those that have it")
-    asked = parser.read(arguments)
+    args = parser.read(arguments)
     with connect() as client:
-        found = (one for one in client.workspaces.list() if one.labels.items() >= set(asked.label))
-        say_list(found, _row, "NAME REVISION ENTRIES SIZE EXPIRES LABELS", as_json=asked.json)
+        found = (one for one in client.workspaces.list() if one.labels.items() >= set(args.label))
+        say_list(found, _row, "NAME REVISION ENTRIES SIZE EXPIRES LABELS", as_json=args.json)
 
 
 def _row(info: WorkspaceInfo) -> list[object]:
@@ -44,18 +48,18 @@ def create(arguments: list[str]) -> None:
         "project",
         "build --egress all --local-path node_modules --env CI=1 --expires-in 7d",
     )
-    add_settings(parser)
-    asked = parser.read(arguments)
+    _add_settings(parser)
+    args = parser.read(arguments)
     with connect() as client:
-        made = client.workspaces.create(asked.workspace, **settings_from(asked))
-        say_either(asked.json, asked.json and made.info().json, f"Made the workspace {made.name}.")
+        made = client.workspaces.create(args.workspace, **_settings_from(args))
+        say_result(args.json, args.json and made.info().json, f"Made the workspace {made.name}.")
 
 
 def show(arguments: list[str]) -> None:
     description = "Show a workspace. The values of its variables are shown only with --json."
-    asked = Parser("workspace show", description, "project").read(arguments)
-    with opened(asked.workspace) as workspace:
-        _show(workspace.info(), asked.json)
+    args = Parser("workspace show", description, "project").read(arguments)
+    with opened(args.workspace) as workspace:
+        _show(workspace.info(), args.json)
 
 
 def _show(info: WorkspaceInfo, as_json: bool) -> None:
@@ -87,21 +91,24 @@ def configure(arguments: list[str]) -> None:
         "project --egress container=all --label stage=review",
         "project --unset-env CI --expires-in never",
     )
-    add_settings(parser)
-    add_removals(parser)
-    asked = parser.read(arguments)
-    with opened(asked.workspace) as workspace:
-        if not (settings := settings_from(asked, workspace.info())):
+    _add_settings(parser)
+    parser.repeatable("--unset-egress", "BACKEND", "give it the default policy")
+    parser.repeatable("--unset-env", "NAME", "remove a variable")
+    parser.repeatable("--unset-label", "NAME", "remove a label")
+    parser.repeatable("--unset-local-path", "PATH", "store it again")
+    args = parser.read(arguments)
+    with opened(args.workspace) as workspace:
+        if not (settings := _settings_from(args, workspace.info())):
             parser.error("give a setting to change")
-        _show(workspace.update(**settings), asked.json)
+        _show(workspace.update(**settings), args.json)
 
 
 def delete(arguments: list[str]) -> None:
     description = "Delete a workspace. For a time, by default 7 days, an admin can bring it back."
-    asked = Parser("workspace delete", description, "project").read(arguments)
-    with opened(asked.workspace) as workspace:
+    args = Parser("workspace delete", description, "project").read(arguments)
+    with opened(args.workspace) as workspace:
         workspace.delete()
-    say_either(asked.json, {"deleted": workspace.name}, f"Deleted the workspace {workspace.name}.")
+    say_result(args.json, {"deleted": workspace.name}, f"Deleted the workspace {workspace.name}.")
 
 
 def fork(arguments: list[str]) -> None:
@@ -115,9 +122,57 @@ def fork(arguments: list[str]) -> None:
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--revision", dest="state", type=int, metavar="N", help="default: newest")
     start.add_argument("--snapshot", dest="state", metavar="NAME")
-    add_expiry(parser)
-    asked = parser.read(arguments)
-    with opened(asked.workspace) as workspace:
-        made = workspace.fork(asked.name, asked.state, expires_in=vars(asked).get("expires_in"))
+    _add_expiry(parser)
+    args = parser.read(arguments)
+    with opened(args.workspace) as workspace:
+        made = workspace.fork(args.name, args.state, expires_in=vars(args).get("expires_in"))
         sentence = f"Forked {workspace.name} as {made.name}."
-        say_either(asked.json, asked.json and made.info().json, sentence)
+        say_result(args.json, args.json and made.info().json, sentence)
+
+
+def _add_expiry(parser: Parser) -> None:
+    help = "delete it after this time, such as 12h or 7d; or `never`"
+    parser.add_argument("--expires-in", type=_expiry, default=SUPPRESS, metavar="TIME", help=help)
+
+
+def _add_settings(parser: Parser) -> None:
+    add, help = parser.add_argument, "separated by commas; or `all` (the default), or `none`"
+    add("--backends", type=_backends, default=SUPPRESS, metavar="NAMES", help=help)
+    parser.repeatable("--egress", "[BACKEND=]POLICY", "its network, by default `none`")
+    parser.pairs("--env", "NAME=VALUE", "a variable for every command")
+    parser.pairs("--label", "NAME=VALUE", "a label")
+    parser.repeatable("--local-path", "PATH", "kept only on the container's disk")
+    add("--skills", action="store_const", const=True, default=SUPPRESS, help="mount the guide")
+    add("--no-skills", dest="skills", action="store_const", const=False, default=SUPPRESS)
+    _add_expiry(parser)
+
+
+def _expiry(text: str) -> int | None:
+    return None if text == "never" else math.ceil(duration(text))
+
+
+def _backends(text: str) -> list[str] | None:
+    names = [name.strip() for name in text.split(",")]
+    return None if names == ["all"] else [] if names == ["none"] else names
+
+
+def _settings_from(args: Namespace, now: WorkspaceInfo | None = None) -> dict[str, Any]:
+    """The API replaces a setting whole, so what was not mentioned is carried over from `now`."""
+    given = vars(args)
+    settings = {name: given[name] for name in ("backends", "skills", "expires_in") if name in given}
+    policies = (text.rpartition("=") for text in args.egress or ())
+    for field, option, added in (
+        ("egress", "egress", {backend or "default": policy for backend, _, policy in policies}),
+        ("env", "env", dict(args.env)),
+        ("labels", "label", dict(args.label)),
+        ("local_paths", "local_path", dict.fromkeys(args.local_path or ())),
+    ):
+        old = now.json[field] if now else {}
+        removed = given.get(f"unset_{option}") or ()
+        if unknown := [name for name in removed if name not in old]:
+            raise error("ENOENT", f"{unknown[0]} is not in the workspace's {field}.")
+        if added or removed:
+            new = (dict.fromkeys(old) if isinstance(old, list) else old) | added
+            new = {name: value for name, value in new.items() if name not in removed}
+            settings[field] = list(new) if field == "local_paths" else new
+    return settings

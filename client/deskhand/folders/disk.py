@@ -15,7 +15,7 @@ from typing import Self
 
 from blake3 import blake3
 
-from deskhand.folders.reports import Meter
+from deskhand.folders.plans import Meter
 from deskhand.folders.trees import (
     PERMISSIONS,
     Filter,
@@ -33,7 +33,7 @@ _SPECIAL = Untouched("It is a socket, a FIFO or a device.")
 
 
 def api_name(local: str) -> str:
-    """As the API spells those bytes, whatever the locale."""
+    """Spells a local name as the API spells its bytes, whatever the locale."""
     return os.fsencode(local).decode(errors="surrogateescape")
 
 
@@ -70,7 +70,7 @@ class Folder:
             os.close(self._top)
 
     def _enter(self, path: str) -> int:
-        """The descriptor lasts until the next call."""
+        """Returns a descriptor of the directory, which lasts until the next call."""
         if path == self._here_path:
             return self._here
         if not path.startswith(f"{self._here_path}/"):
@@ -85,21 +85,21 @@ class Folder:
         left, self._here, self._here_path = self._here, descriptor, path
         os.close(left)
 
-    def _place(self, path: str) -> tuple[int, bytes]:
+    def _locate(self, path: str) -> tuple[int, bytes]:
         above, _, name = checked(path).rpartition("/")
         return self._enter(above), _raw(name)
 
-    def _writable_place(self, path: str) -> tuple[int, bytes]:
-        directory, name = self._place(path)
+    def _locate_for_writing(self, path: str) -> tuple[int, bytes]:
+        directory, name = self._locate(path)
         mode = stat.S_IMODE(os.fstat(directory).st_mode)
         if parent(path) and not mode & stat.S_IWUSR:
             self._final_modes.setdefault(parent(path), mode & PERMISSIONS)
             os.fchmod(directory, mode | stat.S_IWUSR)
         return directory, name
 
-    def look(self, path: str) -> Item | Untouched | None:
+    def lstat(self, path: str) -> Item | Untouched | None:
         try:
-            directory, name = self._place(path)
+            directory, name = self._locate(path)
             status = os.lstat(name, dir_fd=directory)
             if stat.S_ISLNK(status.st_mode):
                 target = os.readlink(name, dir_fd=directory).decode(errors="surrogateescape")
@@ -113,23 +113,23 @@ class Folder:
         return item_from(status) if stat.S_ISREG(status.st_mode) else _SPECIAL
 
     def names_in(self, path: str) -> set[str]:
-        """It is empty for what is no directory, or cannot be read."""
+        """Returns no names for a path that is no directory, or cannot be read."""
         try:
             return {*map(api_name, os.listdir(self._enter(path)))}
         except OSError:
             return set()
 
     def are_same(self, path: str, name: str, other: str) -> bool:
-        """Whether a directory takes two names for one. It tries them with an empty file, in the
-        nearest directory that exists. Where it cannot, it gives the safe answer."""
-        while path and not is_directory(self.look(path)):
+        """Returns whether a directory takes two names for one. It tries them with an empty file, in
+        the nearest directory that exists. Where it cannot, it gives the safe answer."""
+        while path and not is_directory(self.lstat(path)):
             path = parent(path)
         stem = f"{path}/{_temporary_name()}".lstrip("/")
         try:
-            directory, made = self._writable_place(stem + name)
+            directory, made = self._locate_for_writing(stem + name)
             os.close(os.open(made, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory))
             try:
-                return isinstance(self.look(stem + other), Item)
+                return isinstance(self.lstat(stem + other), Item)
             finally:
                 os.unlink(made, dir_fd=directory)
         except OSError:
@@ -140,7 +140,7 @@ class Folder:
         waiting = sorted(map(api_name, os.listdir(self._enter(""))), reverse=True)
         while waiting:
             path = waiting.pop()
-            if (item := leave_out(path) or self.look(path)) is None:
+            if (item := leave_out(path) or self.lstat(path)) is None:
                 continue
             tree[path] = item
             if is_directory(item):
@@ -152,7 +152,7 @@ class Folder:
         return tree
 
     def open(self, path: str) -> FileIO:
-        directory, name = self._place(path)
+        directory, name = self._locate(path)
         # Without O_NONBLOCK, a FIFO that has taken the file's place would be waited on for ever.
         descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=directory)
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
@@ -161,7 +161,7 @@ class Folder:
         return FileIO(descriptor)
 
     def hash(self, path: str, meter: Meter) -> str | None:
-        """None if it cannot be read."""
+        """Returns None if the file cannot be read."""
         hasher = blake3()
         try:
             with self.open(path) as file:
@@ -174,7 +174,7 @@ class Folder:
 
     @contextmanager
     def _replacing(self, path: str) -> Iterator[tuple[int, str]]:
-        directory, name = self._writable_place(path)
+        directory, name = self._locate_for_writing(path)
         partial = _temporary_name()
         try:
             yield directory, partial
@@ -199,8 +199,8 @@ class Folder:
 
     def make_directory(self, path: str, item: Item) -> None:
         """Replaces a file or a link. It gets its mode at the end, which may forbid writing."""
-        if not is_directory(self.look(path)):
-            directory, name = self._writable_place(path)
+        if not is_directory(self.lstat(path)):
+            directory, name = self._locate_for_writing(path)
             with suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=directory)
             os.mkdir(name, 0o700, dir_fd=directory)
@@ -208,7 +208,7 @@ class Folder:
 
     def remove(self, path: str) -> None:
         """A directory must be empty."""
-        remove = os.rmdir if is_directory(self.look(path)) else os.unlink
-        directory, name = self._writable_place(path)
+        remove = os.rmdir if is_directory(self.lstat(path)) else os.unlink
+        directory, name = self._locate_for_writing(path)
         with suppress(FileNotFoundError):
             remove(name, dir_fd=directory)

@@ -26,13 +26,13 @@ def leaving_out(
     local = {folded(path if path[:3] == "**/" else f"/workspace/{path}") for path in local_paths}
     top = folded(top)
 
-    def judge(path: str) -> Untouched | None:
+    def leave_out(path: str) -> Untouched | None:
         names = (path := folded(path)).split("/")
         if any(_matches(glob, names) for glob in globs):
             return Untouched()
         return _STAYS_LOCAL if f"{top}/{path}" in local or f"**/{names[-1]}" in local else None
 
-    return judge
+    return leave_out
 
 
 def _alternatives(pattern: str) -> Iterator[str]:

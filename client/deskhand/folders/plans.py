@@ -1,16 +1,54 @@
-"""What it takes to make one tree like another."""
+"""What it takes to make one tree like another, and the report of how that went."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from deskhand.folders.reports import Meter, Progress, Report, Skip
 from deskhand.folders.trees import Item, Tree, Untouched, ancestors, is_directory, parent
+
+Progress = Callable[[str, int, int], None]  # It takes the stage, the bytes done and the total.
+
+
+class Meter:
+    def __init__(self, progress: Progress | None, stage: str, total: int) -> None:
+        self._progress, self._stage, self._total = progress, stage, total
+        self.done = 0
+
+    def add(self, size: int) -> None:
+        self.done += size
+        if self._progress:
+            self._progress(self._stage, self.done, self._total)
+
+
+@dataclass(frozen=True)
+class Skip:
+    path: str
+    reason: str
+    is_failure: bool = True  # It is false for what is never copied, such as a socket.
+
+
+@dataclass
+class Report:
+    """Paths are relative to the folder. `revision` is the one that a pull read, or the last that
+    a push made."""
+
+    revision: int | None = None
+    added: list[str] = field(default_factory=list)
+    modified: list[str] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)
+    skipped: list[Skip] = field(default_factory=list)
+    conflicts: list[str] = field(default_factory=list)
+    unchanged: int = 0
+    size: int = 0  # This counts the bytes of the files that were copied.
+
+    @property
+    def ok(self) -> bool:
+        return not any(skip.is_failure for skip in self.skipped)
 
 
 @dataclass
 class Plan:
     target: Tree
-    copies: dict[str, Item] = field(default_factory=dict)  # Parents first, as are removals.
+    copies: dict[str, Item] = field(default_factory=dict)  # Parents come first, here and below.
     removals: dict[str, Item] = field(default_factory=dict)
     skipped: list[Skip] = field(default_factory=list)
     unchanged: int = 0
@@ -44,7 +82,9 @@ def compare(
     progress: Progress | None,
 ) -> Plan:
     plan = Plan(target, removals=_surplus(source, target) if delete else {})
-    meter = Meter(progress, "comparing", sum(_to_hash(source, target)))
+    pairs = ((new, target.get(path)) for path, new in source.items() if isinstance(new, Item))
+    to_hash = sum(new.size for new, old in pairs if isinstance(old, Item) and _look_alike(new, old))
+    meter = Meter(progress, "comparing", to_hash)
 
     def has_same_bytes(path: str, remote_hash: str) -> bool:
         return not remote_hash or local_hash(path, meter) == remote_hash
@@ -74,13 +114,8 @@ def _look_alike(new: Item, old: Item) -> bool:
     return old._replace(mtime=new.mtime, hash=new.hash) == new
 
 
-def _to_hash(source: Tree, target: Tree) -> list[int]:
-    pairs = ((new, target.get(path)) for path, new in source.items() if isinstance(new, Item))
-    return [new.size for new, old in pairs if isinstance(old, Item) and _look_alike(new, old)]
-
-
 def _surplus(source: Tree, target: Tree) -> dict[str, Item]:
-    """What the source lacks, and directories where it has something else."""
+    """Returns what the source lacks, and the directories where it has something else."""
     found: dict[str, Item] = {}
     kept: set[str] = set()
     for path, old in target.items():

@@ -1,24 +1,25 @@
-"""From a local folder to a workspace."""
+"""Copies from a local folder to a workspace."""
 
 import os
 import posixpath
-from collections.abc import Callable, Sequence
+import tarfile
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from io import FileIO
 
 from deskhand.errors import FileNotFound, error
 from deskhand.files import Name
-from deskhand.folders.disk import Folder, api_name
+from deskhand.folders.disk import PIECE_BYTES, Folder, api_name, item_from
 from deskhand.folders.filters import leaving_out
-from deskhand.folders.listing import filtered, item_of, list_all
-from deskhand.folders.packing import KEEPS_CHANGING, Torn, pack
-from deskhand.folders.plans import Plan, compare
-from deskhand.folders.reports import Meter, Progress, Report
-from deskhand.folders.trees import Item, Tree, Untouched, parent
-from deskhand.records import Entry, Imported
+from deskhand.folders.plans import Meter, Plan, Progress, Report, compare
+from deskhand.folders.trees import Item, Tree, Untouched, filtered, item_of, list_all, parent
+from deskhand.records import Entry
 from deskhand.workspace import Workspace
 
 _DELETED_AT_ONCE = 50_000
+_KEEPS_CHANGING = "It kept changing while it was read."
+_READ_TRIES = 3
+_TYPES = {"file": tarfile.REGTYPE, "directory": tarfile.DIRTYPE, "symlink": tarfile.SYMTYPE}
 
 
 def push(
@@ -34,7 +35,7 @@ def push(
     """Makes `path` hold what the folder `local` holds. A file goes to `path`, or into it if that
     is a directory or ends in a slash."""
     local, path = os.fspath(local), os.fspath(path)
-    os.stat(local)  # So that the error for a missing one names it as it was given.
+    os.stat(local)  # This makes the error for a missing path name it as it was given.
     if not os.path.isdir(local):
         return _push_file(workspace, local, path, dry_run, progress)
     found = _stat(workspace, path)
@@ -53,7 +54,7 @@ def push(
             return plan.report(None)
         if not (found or plan.copies):
             return plan.report(workspace.files.mkdir(top, exist_ok=True).revision)
-        return _carry_out(workspace, top, plan, folder.open, progress)
+        return _apply(workspace, top, plan, folder.open, progress)
 
 
 def _push_file(
@@ -67,7 +68,7 @@ def _push_file(
     above, local_name = os.path.split(os.path.realpath(local))
     local_name = api_name(local_name)
     with Folder(above) as folder:
-        if not isinstance(item := folder.look(local_name), Item):
+        if not isinstance(item := folder.lstat(local_name), Item):
             raise error("EINVAL", f"{local} is neither a file nor a folder.")
         target: Tree = {name: item_of(found)} if found else {}
         plan = compare(
@@ -79,7 +80,7 @@ def _push_file(
         )
         if dry_run:
             return plan.report(None)
-        return _carry_out(workspace, top, plan, lambda _: folder.open(local_name), progress)
+        return _apply(workspace, top, plan, lambda _: folder.open(local_name), progress)
 
 
 def _absolute(path: str) -> str:
@@ -93,7 +94,7 @@ def _stat(workspace: Workspace, path: str) -> Entry | None:
         return None
 
 
-def _carry_out(
+def _apply(
     workspace: Workspace,
     top: str,
     plan: Plan,
@@ -111,7 +112,7 @@ def _carry_out(
     for path in [p for p in plan.removals if p in plan.copies and plan.copies[p].kind == "file"]:
         try:
             open_file(path).close()
-        except OSError as problem:  # So the directory that it would replace stays.
+        except OSError as problem:  # The directory that it would replace must then stay.
             plan.give_up(path, f"{problem.strerror}.")
             plan.removals = {
                 other: item
@@ -121,31 +122,85 @@ def _carry_out(
     outermost = [path for path in plan.removals if parent(path) not in plan.removals]
     surplus = [path for path in outermost if path not in plan.copies]
     remove([path for path in outermost if path in plan.copies])
-    conflicts = []
-    if imported := _upload(workspace, top, plan, open_file, progress):
+    conflicts, changed = [], set()
+    while plan.copies:
+        meter = Meter(progress, "sending", plan.size)
+        try:
+            imported = workspace.files.unpack(_pack(plan, open_file, meter), top)
+        except _ChangedWhileRead as problem:
+            # The server keeps nothing of an archive that is cut short, so the upload starts over.
+            if problem.path in changed:
+                plan.give_up(problem.path, _KEEPS_CHANGING)
+            changed.add(problem.path)
+            continue
         revisions.append(imported.revision)
         conflicts = [conflict.path.removeprefix(f"{top}/") for conflict in imported.conflicts]
         for skipped in imported.skipped:
             plan.give_up(skipped.path.removeprefix(f"{top}/"), skipped.reason, is_failure=False)
+        break
     remove(surplus)
     return replace(plan.report(max(revisions, default=None)), conflicts=conflicts)
 
 
-def _upload(
-    workspace: Workspace,
-    top: str,
-    plan: Plan,
-    open_file: Callable[[str], FileIO],
-    progress: Progress | None,
-) -> Imported | None:
-    """The server keeps nothing of an archive that is cut short, so it can start over."""
-    torn: set[str] = set()
-    while plan.copies:
-        meter = Meter(progress, "sending", plan.size)
-        try:
-            return workspace.files.unpack(pack(plan, open_file, meter), top)
-        except Torn as problem:
-            if problem.path in torn:
-                plan.give_up(problem.path, KEEPS_CHANGING)
-            torn.add(problem.path)
-    return None
+class _ChangedWhileRead(Exception):
+    """A file changed after some of it was sent, so the archive must not be finished."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+
+def _pack(plan: Plan, open_file: Callable[[str], FileIO], meter: Meter) -> Iterator[bytes]:
+    """Yields the plan's copies as a tar stream, in which no file mixes two versions. A file that
+    cannot be read leaves the plan."""
+    held = bytearray()  # A write for each small file would cost more than reading it.
+    for path, item in list(plan.copies.items()):
+        is_file = item.kind == "file"
+        for piece in _member(plan, path, open_file, meter) if is_file else [_header(path, item)]:
+            held += piece
+            if len(held) >= PIECE_BYTES:
+                yield bytes(held)
+                held.clear()
+    yield bytes(held) + bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _header(path: str, item: Item) -> bytes:
+    info = tarfile.TarInfo(path)
+    info.type, info.mode, info.mtime = _TYPES[item.kind], item.mode, item.mtime
+    info.size, info.linkname = item.size, item.target
+    return info.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
+
+
+def _member(
+    plan: Plan, path: str, open_file: Callable[[str], FileIO], meter: Meter
+) -> Iterator[bytes]:
+    try:
+        file = open_file(path)
+    except FileNotFoundError:
+        plan.give_up(path, "It vanished before it was read.", is_failure=False)
+        return
+    except OSError as problem:
+        plan.give_up(path, f"{problem.strerror}.")
+        return
+    with file:
+        for _ in range(_READ_TRIES):
+            item = _now(file)
+            piece = os.pread(file.fileno(), min(item.size, PIECE_BYTES), 0)
+            if len(piece) == min(item.size, PIECE_BYTES) and _now(file) == item:
+                break
+        else:
+            plan.give_up(path, _KEEPS_CHANGING)
+            return
+        plan.copies[path], sent = item, 0
+        yield _header(path, item)
+        while piece:
+            yield piece
+            meter.add(len(piece))
+            sent += len(piece)
+            piece = os.pread(file.fileno(), min(item.size - sent, PIECE_BYTES), sent)
+        if item.size > PIECE_BYTES and (sent != item.size or _now(file) != item):
+            raise _ChangedWhileRead(path)
+        yield bytes(-sent % tarfile.BLOCKSIZE)
+
+
+def _now(file: FileIO) -> Item:
+    return item_from(os.fstat(file.fileno()))

@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 from deskhand.folders.disk import Folder
-from deskhand.folders.listing import filtered
-from deskhand.folders.trees import Filter, Item, Tree, Untouched, parent
+from deskhand.folders.trees import Filter, Item, Tree, Untouched, filtered, parent
 
 Fold = Callable[[str], str]  # It gives one spelling for all that mean the same name.
 AreSame = Callable[[str, str, str], bool]  # It takes a directory and two names.
@@ -53,12 +52,12 @@ class Spelling:
         """It leaves out a path under every spelling that the disk takes for it."""
         made = cache(make)
 
-        def judge(path: str) -> Untouched | None:
+        def leave_out(path: str) -> Untouched | None:
             if (exactly := made(str)(path)) or not made(_loosest)(path):
                 return exactly
             return made(self._fold_in(parent(path)))(path)
 
-        return judge
+        return leave_out
 
     def without_clashes(self, source: Tree, names_in: Callable[[str], set[str]]) -> Tree:
         """Of names that would be one, it keeps the one that is there already, or else the first."""
@@ -82,12 +81,12 @@ def aliases(folder: Folder, names_in: Callable[[str], set[str]]) -> Filter:
     """It refuses a path that leads to an entry of quite another name, as GIT~1 does on FAT."""
     listed = cache(lambda directory: {*map(_loosest, names_in(directory))})
 
-    def judge(path: str) -> Untouched | None:
+    def leave_out(path: str) -> Untouched | None:
         directory, _, name = path.rpartition("/")
         if not listed(directory) or _loosest(name) in listed(directory):
             return None
-        if isinstance(folder.look(path), Item):
+        if isinstance(folder.lstat(path), Item):
             return Untouched("On this disk, that is another file's second name.", is_failure=True)
         return None
 
-    return judge
+    return leave_out

@@ -1,6 +1,6 @@
 """A sandbox backend for LangChain's deepagents."""
 
-from deskhand.adapters.extras import require
+from deskhand.adapters import require
 
 require("deepagents", extra="langchain")
 

@@ -1,24 +1,31 @@
-"""The backend: it finds where a path lives, and words errors as deepagents does."""
+"""The backend: it runs commands, finds where a path lives, and words errors as deepagents does."""
 
+import asyncio
 import posixpath
 import re
 import threading
+import uuid
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from shlex import quote
 from typing import TypeVar, Unpack
 
 from deepagents.backends import protocol
+from deepagents.backends.sandbox import BaseSandbox
 from deepagents.backends.utils import EMPTY_OLD_STRING_ERROR
 
 from deskhand.adapters.container import ROOT, ContainerFiles, is_stored
-from deskhand.adapters.langchain.commands import Commands
-from deskhand.adapters.langchain.stored import StoredFiles, is_offloaded
-from deskhand.adapters.langchain.unstored import UnstoredFiles
+from deskhand.adapters.langchain.stored import OFFLOAD_ROOT, OFFLOADED, StoredFiles, is_offloaded
+from deskhand.adapters.notes import exit_code, joined, note, notes
 from deskhand.client import Deskhand
-from deskhand.errors import Denied, DeskhandError, Unauthenticated, Unreachable, error
+from deskhand.errors import Denied, DeskhandError, NotFound, Unauthenticated, Unreachable, error
+from deskhand.sync_async import Sync
 from deskhand.workspace import Settings, Workspace
 
 T = TypeVar("T")
 
+_OFFLOADED = re.compile(rf"(?<![^\s=<(])['\"]?({'|'.join(OFFLOADED)})(?![\w.-])")
 _STANDARD_ERRORS = {
     "ENOENT": protocol.FILE_NOT_FOUND,
     "EISDIR": protocol.IS_DIRECTORY,
@@ -28,6 +35,37 @@ _STANDARD_ERRORS = {
     "ENAMETOOLONG": protocol.INVALID_PATH,
     "EINVAL": protocol.INVALID_PATH,
 }
+
+
+class UnstoredFiles(BaseSandbox):
+    """Runs deepagents' own file scripts in the container. Its methods raise DeskhandError."""
+
+    def __init__(self, container: ContainerFiles[Sync]) -> None:
+        self._container = container
+        self.get, self.put = container.read, container.write
+
+    @property
+    def id(self) -> str:
+        return "container"
+
+    def execute(self, command: str, *, timeout: int | None = None) -> protocol.ExecuteResponse:
+        result = self._container.run(command)
+        output = joined(result.stdout, result.stderr)
+        return protocol.ExecuteResponse(output, result.exit_code, result.truncated)
+
+    def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:
+        for path, data in files:
+            self.put(path, data)
+        return [protocol.FileUploadResponse(path) for path, _ in files]
+
+    def download_files(self, paths: list[str]) -> list[protocol.FileDownloadResponse]:
+        return [protocol.FileDownloadResponse(path, self.get(path)) for path in paths]
+
+    def refuse_stray(self, path: str) -> None:
+        """Models take / for their own folder, and a report written there would soon be gone."""
+        top = "/" + path.split("/")[1]
+        if top != "/tmp" and not self._container.run(f"test -e {quote(top)}").ok:
+            raise error("EACCES", f"Only files in {ROOT} are kept. Write {ROOT}{path} instead.")
 
 
 def _normal(path: str) -> str:
@@ -50,7 +88,7 @@ def _attempt(work: Callable[[], T], failed: Callable[..., T], subject: str) -> T
     except DeskhandError as problem:
         is_missing = isinstance(problem, FileNotFoundError)
         return failed(error=f"{subject}: {'file_not_found' if is_missing else problem.message}")
-    except ValueError as problem:  # A bad glob, or text that cannot be encoded.
+    except ValueError as problem:  # The glob is bad, or the text cannot be encoded.
         return failed(error=f"{subject}: {problem}")
 
 
@@ -83,7 +121,7 @@ class DeskhandSandbox(protocol.SandboxBackendProtocol):
             raise TypeError("Give a name, or else only a workspace of a blocking Deskhand client.")
         self.workspace: Workspace = workspace
         self._info = workspace.info()
-        self._commands = Commands(workspace, backend, timeout)
+        self._backend, self._timeout = backend, timeout
         self._stored = StoredFiles(workspace)
         self._unstored = UnstoredFiles(ContainerFiles(workspace, backend))
         self._editing = threading.Lock()  # A model sends several edits of one file at once.
@@ -98,21 +136,56 @@ class DeskhandSandbox(protocol.SandboxBackendProtocol):
         return self._info.id
 
     def execute(self, command: str, *, timeout: int | None = None) -> protocol.ExecuteResponse:
-        return self._commands.run(command, timeout)
+        return self._run(command, timeout)
 
     async def aexecute(
         self, command: str, *, timeout: int | None = None
     ) -> protocol.ExecuteResponse:
-        return await self._commands.arun(command, timeout)
+        """Cancelling it kills the command."""
+        # It gets its own thread, or long commands would use up the loop's and stall the file tools.
+        id, thread = uuid.uuid4().hex, ThreadPoolExecutor(1, "deskhand-execute")
+        running = thread.submit(self._run, command, timeout, id)
+        thread.shutdown(wait=False)
+        try:
+            return await asyncio.wrap_future(running)
+        except asyncio.CancelledError:
+            with suppress(DeskhandError):
+                await asyncio.to_thread(self._kill, id, running)
+            raise
 
-    def _home(self, path: str) -> StoredFiles | UnstoredFiles:
+    def _run(
+        self, command: str, timeout: int | None, id: str | None = None
+    ) -> protocol.ExecuteResponse:
+        # A command that names an offloaded file must find it where the file tools do.
+        folders = sorted(set(_OFFLOADED.findall(command)))
+        links = "".join(f"ln -sfnT {OFFLOAD_ROOT}{folder} {folder}; " for folder in folders)
+        try:
+            result = self.workspace.exec(
+                links + command, backend=self._backend, timeout=timeout or self._timeout, id=id
+            )
+        except DeskhandError as problem:
+            if problem.status not in (400, 403, 409, 413):  # A model can work around only these.
+                raise
+            return protocol.ExecuteResponse(note(f"The command did not run. {problem}"), 1)
+        output = joined(result.stdout, result.stderr, notes(result))
+        return protocol.ExecuteResponse(output, exit_code(result), result.truncated)
+
+    def _kill(self, id: str, running: Future[protocol.ExecuteResponse]) -> None:
+        while not running.done():
+            try:
+                self.workspace.execution(id).kill()
+                return
+            except NotFound:  # Its request is still on the way.
+                wait([running], timeout=0.05)
+
+    def _files_at(self, path: str) -> StoredFiles | UnstoredFiles:
         is_kept = is_offloaded(path := _normal(path)) or is_stored(path, self._info.local_paths)
         return self._stored if is_kept else self._unstored
 
     def ls(self, path: str) -> protocol.LsResult:
         def work() -> protocol.LsResult:
             try:
-                return self._home(path).ls(_normal(path))
+                return self._files_at(path).ls(_normal(path))
             except Denied:  # There is no container, or the token may not use it.
                 if _normal(path) != "/":
                     raise
@@ -122,17 +195,17 @@ class DeskhandSandbox(protocol.SandboxBackendProtocol):
 
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> protocol.ReadResult:
         return _attempt(
-            lambda: self._home(file_path).read(_normal(file_path), offset, limit),
+            lambda: self._files_at(file_path).read(_normal(file_path), offset, limit),
             protocol.ReadResult,
             f"File '{file_path}'",
         )
 
     def write(self, file_path: str, content: str) -> protocol.WriteResult:
         def work() -> protocol.WriteResult:
-            home, path = self._home(file_path), _normal(file_path)
-            if isinstance(home, UnstoredFiles):
-                home.refuse_stray(path)
-            home.put(path, content.encode())
+            files, path = self._files_at(file_path), _normal(file_path)
+            if isinstance(files, UnstoredFiles):
+                files.refuse_stray(path)
+            files.put(path, content.encode())
             return protocol.WriteResult(path=file_path)
 
         return _attempt(work, protocol.WriteResult, f"Error writing file '{file_path}'")
@@ -145,23 +218,23 @@ class DeskhandSandbox(protocol.SandboxBackendProtocol):
         change = old_string, new_string, replace_all
         with self._editing:
             return _attempt(
-                lambda: self._home(file_path).edit(_normal(file_path), *change),
+                lambda: self._files_at(file_path).edit(_normal(file_path), *change),
                 protocol.EditResult,
                 f"Error editing file '{file_path}'",
             )
 
     def delete(self, file_path: str) -> protocol.DeleteResult:
         return _attempt(
-            lambda: self._home(file_path).delete(_normal(file_path)),
+            lambda: self._files_at(file_path).delete(_normal(file_path)),
             protocol.DeleteResult,
             f"Error deleting file '{file_path}'",
         )
 
     def glob(self, pattern: str, path: str | None = None) -> protocol.GlobResult:
         if path in (None, "", "/") and (whole := re.fullmatch(r"(/[\w-]+)(/.*)", pattern)):
-            path, pattern = whole[1], whole[2]  # Such as /workspace/src/*.py.
+            path, pattern = whole[1], whole[2]  # The pattern is like /workspace/src/*.py.
         return _attempt(
-            lambda: self._home(_top(path)).glob(pattern, _top(path)),
+            lambda: self._files_at(_top(path)).glob(pattern, _top(path)),
             protocol.GlobResult,
             f"Path '{path or ROOT}'",
         )
@@ -175,7 +248,7 @@ class DeskhandSandbox(protocol.SandboxBackendProtocol):
         max_count: int | None = None,
     ) -> protocol.GrepResult:
         return _attempt(
-            lambda: self._home(_top(path)).grep(pattern, _top(path), glob, max_count=max_count),
+            lambda: self._files_at(_top(path)).grep(pattern, _top(path), glob, max_count=max_count),
             protocol.GrepResult,
             f"Path '{path or ROOT}'",
         )
@@ -184,7 +257,7 @@ class DeskhandSandbox(protocol.SandboxBackendProtocol):
         responses = [protocol.FileUploadResponse(path) for path, _ in files]
         for response, (path, data) in zip(responses, files, strict=True):
             try:
-                self._home(path).put(_normal(path), data)
+                self._files_at(path).put(_normal(path), data)
             except DeskhandError as problem:
                 response.error = _standard(problem)
         return responses
@@ -193,7 +266,7 @@ class DeskhandSandbox(protocol.SandboxBackendProtocol):
         responses = [protocol.FileDownloadResponse(path) for path in paths]
         for response in responses:
             try:
-                response.content = self._home(response.path).get(_normal(response.path))
+                response.content = self._files_at(response.path).get(_normal(response.path))
             except DeskhandError as problem:
                 response.error = _standard(problem)
         return responses

@@ -1,16 +1,17 @@
 """deepagents' file operations on the file API. They raise DeskhandError."""
 
 import base64
+import io
 import posixpath
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import chain, islice
 
 from deepagents.backends import protocol, utils
-from deepagents.backends.sandbox import MAX_BINARY_BYTES
+from deepagents.backends.sandbox import MAX_BINARY_BYTES, MAX_OUTPUT_BYTES, TRUNCATION_MSG
 
 from deskhand.adapters.container import ROOT
-from deskhand.adapters.langchain import text
-from deskhand.encodings import Encoding
 from deskhand.errors import Conflict, Exists, FileNotFound, Invalid, error
 from deskhand.records import Entry
 from deskhand.workspace import Workspace
@@ -21,9 +22,11 @@ OFFLOADED = ("/large_tool_results", "/conversation_history", "/blobs")
 OFFLOAD_ROOT = f"{ROOT}/.deepagents"
 
 _COUNTED_BYTES = 4 << 20
-_MOST_EDITED_BYTES = 64 << 20
-_MOST_PATHS = 10_000
+_MAX_EDITED_BYTES = 64 << 20
+_MAX_PATHS = 10_000
 _EDIT_TRIES = 20
+_LINE_END = r"(?:\r\n|\n|\r(?!\n))"
+_PAGE_BYTES = MAX_OUTPUT_BYTES - len(TRUNCATION_MSG)
 
 
 def is_offloaded(path: str) -> bool:
@@ -35,7 +38,7 @@ def _real(path: str) -> str:
 
 
 def _narrowed(pattern: str) -> str | None:
-    """A glob for the server that matches no less than deepagents' own, which has the last word."""
+    """Returns a glob for the server that matches no less than deepagents' own, which decides."""
     name = pattern.rpartition("/")[2]
     return name if name and not set(pattern) & set("{}[]\\") and "**" not in name else None
 
@@ -78,9 +81,9 @@ class StoredFiles:
             if limit == 0:
                 nothing = protocol.FileData(content="", encoding="utf-8")
                 return protocol.ReadResult(file_data=nothing, no_lines_requested=True)
-            lines = text.lines(found.decode(pieces, "replace"))
+            lines = _lines(found.decode(pieces, "replace"))
             note = f"\n\n[deskhand] {found.notice}" * (found.encoding != "UTF-8")
-            return text.page(lines, offset, limit, counts_all=size <= _COUNTED_BYTES, note=note)
+            return _page(lines, offset, limit, counts_all=size <= _COUNTED_BYTES, note=note)
 
     def get(self, path: str) -> bytes:
         return self._files.read(_real(path))
@@ -95,7 +98,7 @@ class StoredFiles:
         """If another writer gets in between, the edit is made again on its version."""
         for _ in range(_EDIT_TRIES):
             entry = self._file(path)
-            if entry.size > _MOST_EDITED_BYTES:
+            if entry.size > _MAX_EDITED_BYTES:
                 raise error("EFBIG", "It is too large to edit this way. Use a command.")
             found, data = self._files.encoding(_real(path)), self.get(path)
             if found.codec is None:
@@ -104,13 +107,17 @@ class StoredFiles:
                 if found.codec.startswith("utf-"):
                     errors = "surrogateescape" if found.codec == "utf-8" else "surrogatepass"
                     before = data.decode(found.codec, errors)
-                    after, count = text.replaced(before, old, new, everywhere=replace_all)
+                    after, count = _replaced(before, old, new, everywhere=replace_all)
                     data = after.encode(found.codec, errors)
                     self._files.write(_real(path), data, if_match=entry.hash)
                 else:
                     before = data.decode(found.codec, "replace")
-                    after, count = text.replaced(before, old, new, everywhere=replace_all)
-                    self._rewrite(found, before, after)
+                    after, count = _replaced(before, old, new, everywhere=replace_all)
+                    # Encoding the text anew could change other bytes, which the server's tool
+                    # leaves alone. The tool refuses if the old text is no longer there.
+                    edits = [{"old_text": before, "new_text": after}]
+                    arguments = {"path": found.path, "edits": edits, "encoding": found.encoding}
+                    self._workspace.call_tool("edit", arguments)
             except UnicodeDecodeError:
                 raise error("EINVAL", f"It is not valid {found.encoding} throughout.") from None
             except (Conflict, Invalid) as problem:
@@ -119,13 +126,6 @@ class StoredFiles:
             else:
                 return protocol.EditResult(path=path, occurrences=count)
         raise error("ECONFLICT", "Something else keeps changing it. Nothing was written.")
-
-    def _rewrite(self, found: Encoding, before: str, after: str) -> None:
-        """Encoding the text anew could change other bytes, which the server's tool leaves alone.
-        It refuses if the old text is no longer there."""
-        edits = [{"old_text": before, "new_text": after}]
-        arguments = {"path": found.path, "edits": edits, "encoding": found.encoding}
-        self._workspace.call_tool("edit", arguments)
 
     def delete(self, file_path: str) -> protocol.DeleteResult:
         self._files.delete(_real(file_path), recursive=True)
@@ -137,7 +137,7 @@ class StoredFiles:
         found: list[protocol.FileInfo] = []
         for entry in self._files.find(_narrowed(pattern), top, exclude=_hidden(top), type="file"):
             if is_wanted(relative := entry.path.removeprefix(f"{top}/")):
-                if len(found) == _MOST_PATHS:
+                if len(found) == _MAX_PATHS:
                     return protocol.GlobResult(None, found, True, truncation_reason="budget")
                 found.append(_described(posixpath.join(path, relative), entry))
         return protocol.GlobResult(matches=found)
@@ -167,3 +167,71 @@ class StoredFiles:
 def _hidden(top: str) -> list[str]:
     """Old results and messages would otherwise match every search that they quote."""
     return [OFFLOAD_ROOT.removeprefix(ROOT)] if top == ROOT else []
+
+
+def _lines(pieces: Iterable[str]) -> Iterator[str]:
+    decoder, rest = io.IncrementalNewlineDecoder(None, translate=True), ""
+    for piece in chain(filter(None, pieces), [""]):
+        *whole, rest = (rest + decoder.decode(piece, final=not piece)).split("\n")
+        yield from whole
+        rest = rest[:MAX_OUTPUT_BYTES]  # No page shows more of a line.
+    if rest:
+        yield rest
+
+
+def _page(
+    source: Iterator[str], offset: int, limit: int, *, counts_all: bool, note: str = ""
+) -> protocol.ReadResult:
+    """Unless it `counts_all` lines, it reads only one past the page."""
+    shown: list[str] = []
+    room, seen, cut, total = _PAGE_BYTES, 0, "", None
+    for seen, line in enumerate(source, 1):
+        if seen <= offset:
+            continue
+        if cut or len(shown) == limit:
+            total = seen + sum(1 for _ in source) if counts_all else None
+            break
+        data = line.encode()
+        if len(data) > room:
+            cut = TRUNCATION_MSG
+            if shown:
+                continue
+        # A line that is longer than a page is cut, so that the next page gets past it.
+        shown.append(data[:room].decode(errors="ignore"))
+        room -= len(data) + 1
+    else:
+        total = seen
+    if not shown:
+        raise error("EINVAL", f"Line offset {offset} exceeds file length ({seen} lines)")
+    end = offset + len(shown)
+    return protocol.ReadResult(
+        file_data=protocol.FileData(content="\n".join(shown) + cut + note, encoding="utf-8"),
+        total_lines=total,
+        start_line=offset + 1,
+        end_line=end,
+        next_offset=None if end == total else end,
+    )
+
+
+def _replaced(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, int]:
+    """A page shows every line end as LF. So LF matches any, and is written as the file has it."""
+    is_exact = "\r" in old
+    wanted = re.escape(old) if is_exact else _LINE_END.join(map(re.escape, old.split("\n")))
+    line_end = re.compile(_LINE_END)
+    first = line_end.search(text)
+
+    def replacement(found: re.Match[str]) -> str:
+        ending = first and not is_exact and (line_end.search(text, found.start()) or first)
+        return re.sub(r"\r?\n", ending[0], new) if ending and ending[0] != "\n" else new
+
+    changed, count = re.subn(wanted, replacement, text)
+    if count == 0:
+        # deepagents has hints for near misses.
+        hint = utils.perform_string_replacement(
+            text if is_exact else line_end.sub("\n", text), old, new
+        )
+        raise error("EINVAL", str(hint).removeprefix("Error: "))
+    if count > 1 and not everywhere:
+        advice = "Give more of the text around it, or use replace_all=True."
+        raise error("EINVAL", f"String '{old}' appears multiple times ({count}). {advice}")
+    return changed, count

@@ -1,6 +1,6 @@
 """A sandbox client for the OpenAI Agents SDK."""
 
-from deskhand.adapters.extras import require
+from deskhand.adapters import require
 
 require("agents", extra="openai-agents")
 

@@ -19,13 +19,13 @@ from deskhand.adapters.openai_agents.session import DeskhandSandboxSession
 from deskhand.adapters.openai_agents.state import (
     DeskhandSandboxClientOptions,
     DeskhandSandboxSessionState,
+    check_manifest,
 )
-from deskhand.adapters.openai_agents.support import check_manifest
 from deskhand.client import AsyncDeskhand
 from deskhand.errors import Denied, Exists, NotFound
 from deskhand.records import WorkspaceInfo
 
-_UNNAMED_SECONDS = 30 * 24 * 3600  # As long as the SDK keeps its own snapshots.
+_UNNAMED_SECONDS = 30 * 24 * 3600  # The SDK keeps its own snapshots for as long.
 _SETTINGS = {"backends", "egress", "labels", "local_paths"}
 # The SDK never closes a client, and may use one from several event loops. So nothing stays open.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=0)
@@ -33,11 +33,6 @@ _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=0)
 
 def _lifetime(options: DeskhandSandboxClientOptions) -> int | None:
     return options.expires_in or (None if options.workspace else _UNNAMED_SECONDS)
-
-
-def _is_runners_default(snapshot: SnapshotSpec | SnapshotBase | None) -> bool:
-    is_local = isinstance(snapshot, LocalSnapshotSpec)
-    return is_local and getattr(snapshot, "base_path", None) == default_local_snapshot_base_dir()
 
 
 def _ours(state: SandboxSessionState) -> DeskhandSandboxSessionState:
@@ -100,8 +95,9 @@ class DeskhandSandboxClient(BaseSandboxClient[DeskhandSandboxClientOptions | Non
         check_manifest(manifest := manifest or Manifest())
         options = options or DeskhandSandboxClientOptions()
         options = options.model_copy(update={"workspace": options.workspace or self._workspace})
-        if _is_runners_default(snapshot) and not options.delete_workspace:
-            snapshot = None  # It would download the whole workspace after every run, for nothing.
+        folder = snapshot.base_path if isinstance(snapshot, LocalSnapshotSpec) else None
+        if folder and folder == default_local_snapshot_base_dir() and not options.delete_workspace:
+            snapshot = None  # The runner's default would download the workspace after every run.
         api, id = self._connect(), uuid.uuid4()
         info, is_new = await _found_or_made(api, options.workspace or f"agent-{id.hex}", options)
         state = DeskhandSandboxSessionState(
@@ -116,7 +112,7 @@ class DeskhandSandboxClient(BaseSandboxClient[DeskhandSandboxClientOptions | Non
         return self._session(api, state, info)
 
     async def resume(self, state: SandboxSessionState) -> SandboxSession:
-        """In the workspace as it is now. Only one that has gone is made again, from a snapshot."""
+        """Resumes in the workspace as it is. Only one that has gone comes from a snapshot."""
         state = _ours(state)
         state.assert_path_grants_rebound()
         check_manifest(state.manifest)

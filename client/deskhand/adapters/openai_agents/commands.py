@@ -3,24 +3,65 @@
 import asyncio
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from agents.sandbox.errors import ExecTimeoutError, ExecTransportError
 from agents.sandbox.session import BaseSandboxSession, pty_types
+from agents.sandbox.session.pty_types import PtyExecUpdate, truncate_text_by_tokens
 from agents.sandbox.types import ExecResult, User
 
-from deskhand.adapters.container import MOST_OUTPUT_BYTES
-from deskhand.adapters.notes import exit_code, note, notes
-from deskhand.adapters.openai_agents.jobs import Job
-from deskhand.adapters.openai_agents.state import DeskhandSandboxSessionState
-from deskhand.adapters.openai_agents.support import check_user
+from deskhand.adapters.container import MAX_STREAM_BYTES
+from deskhand.adapters.notes import exit_code, joined, note, notes
+from deskhand.adapters.openai_agents.state import DeskhandSandboxSessionState, check_user
 from deskhand.errors import DeskhandError, Invalid, Unavailable
+from deskhand.executions import AsyncExecution
+from deskhand.records import Result
 from deskhand.workspace import AsyncWorkspace, Options
 
 _SHELLS = {f"{folder}{name}" for folder in ("", "/bin/", "/usr/bin/") for name in ("sh", "bash")}
 _INTERRUPT = "\x03"
 _NO_TERMINAL = note("There is no terminal or stdin here. Pipe input in; Ctrl-C alone is passed on.")
+_KEPT = 512 * 1024  # This many characters are kept from each end of the unread output.
+
+
+class _Job:
+    """A job is a command that goes on while the model does something else, and polls it."""
+
+    def __init__(self, execution: AsyncExecution) -> None:
+        self.execution = execution
+        self._unread, self._dropped = "", 0
+        self._ending = asyncio.create_task(self._follow())
+
+    async def _follow(self) -> Result:
+        async for output in self.execution.stream():
+            self._unread += output.text
+            if (excess := len(self._unread) - 2 * _KEPT) > 0:
+                self._unread = self._unread[:_KEPT] + self._unread[-_KEPT:]
+                self._dropped += excess
+        return await self.execution.result()
+
+    async def poll(self, id: int, seconds: float, tokens: int | None, notice: str) -> PtyExecUpdate:
+        await asyncio.wait([self._ending], timeout=seconds)
+        result = self._ending.result() if self._ending.done() else None
+        text, dropped, self._unread, self._dropped = self._unread, self._dropped, "", 0
+        if dropped:
+            gap = note(f"{dropped} characters of output are left out here.")
+            text = joined(text[:_KEPT], gap, text[_KEPT:])
+        text, count = truncate_text_by_tokens(text, tokens)
+        return PtyExecUpdate(
+            process_id=None if result else id,
+            output=joined(text, notice, notes(result) if result else "").encode(),
+            exit_code=exit_code(result) if result else None,
+            original_token_count=count,
+        )
+
+    async def end(self) -> None:
+        if not self._ending.done():
+            with suppress(DeskhandError):  # Its timeout will end it.
+                await self.execution.kill()
+        self._ending.cancel()
+        await asyncio.gather(self._ending, return_exceptions=True)
 
 
 def _source(argv: Sequence[str]) -> str:
@@ -30,7 +71,7 @@ def _source(argv: Sequence[str]) -> str:
 
 
 @contextmanager
-def _transported(command: Sequence[str | Path]) -> Iterator[None]:
+def _as_transport_error(command: Sequence[str | Path]) -> Iterator[None]:
     try:
         yield
     except DeskhandError as problem:
@@ -46,7 +87,7 @@ class CommandSession(BaseSandboxSession):
 
     def __init__(self, state: DeskhandSandboxSessionState, workspace: AsyncWorkspace) -> None:
         self.state, self.workspace = state, workspace
-        self._jobs: dict[int, Job] = {}
+        self._jobs: dict[int, _Job] = {}
 
     def _prepare_exec_command(
         self, *command: str | Path, shell: bool | list[str], user: str | User | None
@@ -68,7 +109,7 @@ class CommandSession(BaseSandboxSession):
     ) -> ExecResult:
         options = await self._options(timeout)
         options["binary"] = True
-        with _transported(command):
+        with _as_transport_error(command):
             result = await self.workspace.exec(_source(list(map(str, command))), **options)
             if result.status == "timed_out":
                 raise ExecTimeoutError(command=command, timeout_s=options["timeout"])
@@ -77,15 +118,15 @@ class CommandSession(BaseSandboxSession):
                 output = self.workspace.execution(result.id).output
                 stdout = b"".join([piece async for piece in output("stdout")])
                 stderr = b"".join([piece async for piece in output("stderr")])
-                if max(len(stdout), len(stderr)) >= MOST_OUTPUT_BYTES:
+                if max(len(stdout), len(stderr)) >= MAX_STREAM_BYTES:
                     told += note("Only the first 64 MiB of the output were kept.")
         gap = b"\n" if told and stderr[-1:] not in (b"", b"\n") else b""
         stderr += gap + told.encode()
         return ExecResult(stdout=stdout, stderr=stderr, exit_code=exit_code(result))
 
     def supports_pty(self) -> bool:
-        """Only pipes, in truth. But on False the SDK's shell tool kills every command after its
-        `yield_time_ms`, ten seconds by default, and shows none of its output."""
+        """There are only pipes. But if this is false, the SDK's shell tool kills every command
+        after its `yield_time_ms`, ten seconds by default, and shows none of its output."""
         return True
 
     async def pty_exec_start(
@@ -99,14 +140,14 @@ class CommandSession(BaseSandboxSession):
         max_output_tokens: int | None = None,
     ) -> pty_types.PtyExecUpdate:
         source = _source(self._prepare_exec_command(*command, shell=shell, user=user))
-        with _transported(command):
+        with _as_transport_error(command):
             try:
                 execution = await self.workspace.start(source, **await self._options(timeout))
-            except Invalid as problem:  # Such as a script that is too long: the model can mend it.
+            except Invalid as problem:  # The model can mend it, as with too long a script.
                 told = note(f"The command did not run. {problem}")
                 return pty_types.PtyExecUpdate(None, told.encode(), 1, None)
         id = pty_types.allocate_pty_process_id(set(self._jobs))
-        self._jobs[id] = Job(execution)
+        self._jobs[id] = _Job(execution)
         wait_ms = pty_types.clamp_pty_yield_time_ms(_ms(yield_time_s, default=10_000))
         return await self._poll(id, wait_ms, max_output_tokens, _NO_TERMINAL * tty)
 
@@ -120,7 +161,7 @@ class CommandSession(BaseSandboxSession):
     ) -> pty_types.PtyExecUpdate:
         job = self._resolve_pty_session_entry(pty_processes=self._jobs, session_id=session_id)
         if _INTERRUPT in chars:
-            with _transported(["kill"]):
+            with _as_transport_error(["kill"]):
                 await job.execution.kill("SIGINT")
         typed = chars.replace(_INTERRUPT, "")
         wait_ms = pty_types.resolve_pty_write_yield_time_ms(
@@ -132,7 +173,7 @@ class CommandSession(BaseSandboxSession):
         self, id: int, wait_ms: int, tokens: int | None, notice: str
     ) -> pty_types.PtyExecUpdate:
         job = self._resolve_pty_session_entry(pty_processes=self._jobs, session_id=id)
-        with _transported(["poll"]):
+        with _as_transport_error(["poll"]):
             update = await job.poll(id, wait_ms / 1000, tokens, notice)
         if update.process_id is None:
             self._jobs.pop(id, None)

@@ -5,9 +5,10 @@ import io
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
 
 from agents.sandbox import errors
 from agents.sandbox.files import EntryKind, FileEntry
@@ -15,10 +16,8 @@ from agents.sandbox.session.workspace_payloads import coerce_write_payload
 from agents.sandbox.types import ExecResult, Permissions, User
 
 from deskhand.adapters.container import ContainerFiles, is_stored
-from deskhand.adapters.openai_agents import edits
 from deskhand.adapters.openai_agents.commands import CommandSession
-from deskhand.adapters.openai_agents.state import DeskhandSandboxSessionState
-from deskhand.adapters.openai_agents.support import check_user
+from deskhand.adapters.openai_agents.state import DeskhandSandboxSessionState, check_user
 from deskhand.errors import (
     DeskhandError,
     Exists,
@@ -36,11 +35,37 @@ Who = str | User | None
 _IN_MEMORY_BYTES = 8 << 20
 
 
+# This keeps `apply_patch` from overwriting a change that came after it read the file. The SDK has
+# no conditional write. Its editor reads a file and then, in the same task, calls `mkdir` on its
+# folder (to update it) or `same_file` on it (to move it). Only then is the write or removal that
+# follows made conditional, so a program's own `read` and later `write` are left alone.
+class _Read(NamedTuple):
+    path: Path
+    hash: str | None
+    is_edit: bool = False
+
+
+_last_read: ContextVar[_Read | None] = ContextVar("deskhand_last_read", default=None)
+
+
+def _note_edit(path: Path) -> None:
+    if (last := _last_read.get()) and path in (last.path, last.path.parent):
+        _last_read.set(last._replace(is_edit=True))
+
+
+def _expected_hash(path: Path) -> str | None:
+    """Returns the hash only for the one change that ends the edit."""
+    if (last := _last_read.get()) is None or last.path != path:
+        return None
+    _last_read.set(None)
+    return last.hash if last.is_edit else None
+
+
 def spool() -> SpooledTemporaryFile[bytes]:
     return SpooledTemporaryFile(_IN_MEMORY_BYTES)
 
 
-def _told(problem: DeskhandError) -> str:
+def _message(problem: DeskhandError) -> str:
     if problem.code == "EPRECONDITION":
         return f"{problem.path} changed while it was being edited. Read it, and try again."
     return str(problem)
@@ -64,12 +89,12 @@ def writing(path: Path) -> Iterator[None]:
     except Exists:  # The SDK expects the built-in, which this is.
         raise
     except DeskhandError as problem:
-        told = _told(problem)
+        told = _message(problem)
         raise errors.WorkspaceArchiveWriteError(path=path, message=told, cause=problem) from problem
 
 
 @contextmanager
-def _like(*command: str | Path) -> Iterator[None]:
+def _as_command(*command: str | Path) -> Iterator[None]:
     """The SDK does these by commands, and its callers catch their failure."""
     try:
         yield
@@ -77,7 +102,7 @@ def _like(*command: str | Path) -> Iterator[None]:
         if isinstance(problem, Unavailable | Unauthenticated):
             raise errors.ExecTransportError(command=command, message=str(problem)) from problem
         failure = ExecResult(
-            stdout=b"", stderr=_told(problem).encode(errors="replace"), exit_code=1
+            stdout=b"", stderr=_message(problem).encode(errors="replace"), exit_code=1
         )
         raise errors.ExecNonZeroError(failure, command=command, cause=problem) from problem
 
@@ -129,7 +154,7 @@ class FileSession(CommandSession):
         with reading(path):
             if not self._is_stored(path):
                 return io.BytesIO(await self._container.read(name))
-            edits.has_read(path, (await self._files.stat(name, follow=True)).hash)
+            _last_read.set(_Read(path, (await self._files.stat(name, follow=True)).hash))
             content = spool()
             async for piece in self._files.stream(name):
                 content.write(piece)
@@ -152,7 +177,7 @@ class FileSession(CommandSession):
 
     async def write(self, path: Path, data: io.IOBase, *, user: Who = None) -> None:
         path = await self._allowed(path, user, for_write=True)
-        await self._put(path, data, if_match=edits.expected_hash(path))
+        await self._put(path, data, if_match=_expected_hash(path))
 
     async def _write_new_file(
         self, path: Path, data: io.IOBase, *, user: Who = None, owner_only: bool = False
@@ -164,7 +189,7 @@ class FileSession(CommandSession):
     async def ls(self, path: Path | str, *, user: Who = None) -> list[FileEntry]:
         if not self._is_stored(path := await self._allowed(path, user)):
             return await super().ls(path)
-        with _like("ls", path):
+        with _as_command("ls", path):
             try:
                 return [_listed(path / e.name, e) async for e in self._files.list(path.as_posix())]
             except NotADirectory:
@@ -173,8 +198,8 @@ class FileSession(CommandSession):
     async def mkdir(self, path: Path | str, *, parents: bool = False, user: Who = None) -> None:
         if not self._is_stored(path := await self._allowed(path, user, for_write=True)):
             return await super().mkdir(path, parents=parents)
-        edits.is_preparing(path)
-        with _like("mkdir", path):
+        _note_edit(path)
+        with _as_command("mkdir", path):
             if not parents:  # The API would make them.
                 await self._files.stat(path.parent.as_posix(), follow=True)
             elif (found := await self._entry(path, follow=True)) and found.type == "directory":
@@ -187,8 +212,8 @@ class FileSession(CommandSession):
         is_guarded = any(grant.read_only for grant in self.state.manifest.extra_path_grants)
         if not self._is_stored(path) or (recursive and is_guarded):
             return await super().rm(path, recursive=recursive)
-        expected = edits.expected_hash(path)
-        with _like("rm", path):
+        expected = _expected_hash(path)
+        with _as_command("rm", path):
             entry = await self._entry(path)
             if entry and entry.type == "directory" and not recursive:
                 raise error("EISDIR", "It is a directory.", path=entry.path)
@@ -201,7 +226,7 @@ class FileSession(CommandSession):
         paths = [await self._allowed(one, user, for_write=True) for one in (source, destination)]
         if not all(map(self._is_stored, paths)):
             return await super().mv(*paths)
-        with _like("mv", *paths):
+        with _as_command("mv", *paths):
             for path in paths:
                 if (entry := await self._entry(path)) and entry.type == "directory":
                     raise error("EISDIR", "It is a directory.", path=entry.path)
@@ -212,11 +237,11 @@ class FileSession(CommandSession):
         self, left: Path | str, right: Path | str, *, follow_symlinks: bool = True, user: Who = None
     ) -> bool:
         paths = [await self._allowed(one, user) for one in (left, right)]
-        edits.is_preparing(paths[0])
+        _note_edit(paths[0])
         if all(map(self._is_stored, paths)):
-            with _like("test", *paths):
+            with _as_command("test", *paths):
                 one, other = [await self._entry(path, follow=follow_symlinks) for path in paths]
-            # The API shows no inodes, so only twins need a command.
+            # The API shows no inodes, so only files with equal contents need a command.
             if not one or not other or one.hash != other.hash:
                 return False
         return await super().same_file(*paths, follow_symlinks=follow_symlinks)
@@ -227,7 +252,7 @@ class FileSession(CommandSession):
             case ("chmod", str(mode), str(path)) if mode.isdecimal() and self._is_stored(
                 Path(path)
             ):
-                with _like(*command):
+                with _as_command(*command):
                     await self._files.chmod(path, mode)
                 return ExecResult(stdout=b"", stderr=b"", exit_code=0)
         return await super()._exec_checked_nonzero(*command)

@@ -12,7 +12,7 @@ from agents.sandbox import Manifest
 from agents.sandbox.util.tar_utils import should_skip_tar_member
 
 from deskhand.adapters.openai_agents.files import FileSession, reading, spool, writing
-from deskhand.adapters.openai_agents.support import check_manifest
+from deskhand.adapters.openai_agents.state import check_manifest
 
 
 def _without(archive: IO[bytes], skipped: Collection[Path]) -> IO[bytes]:
@@ -81,7 +81,7 @@ class DeskhandSandboxSession(FileSession):
         return cast(io.IOBase, archive)
 
     async def hydrate_workspace(self, data: io.IOBase) -> None:
-        """As one revision, or not at all."""
+        """Unpacks the archive as one revision, or not at all."""
         root = self._workspace_root_path()
         with writing(root):
             await self._files.unpack(cast(IO[bytes], data), root.as_posix())

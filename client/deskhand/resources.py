@@ -1,10 +1,10 @@
-"""What a workspace has beside files and executions."""
+"""A workspace's snapshots, container, artifacts, assets and mounts."""
 
 from collections.abc import AsyncGenerator
 from typing import Literal
 
 from deskhand import records
-from deskhand.sync_async import M, Resource, call, series
+from deskhand.sync_async import M, Resource, call, iterator
 from deskhand.transport import segment
 
 
@@ -13,7 +13,7 @@ class Snapshots(Resource[M]):
     async def create(self, name: str, revision: int | None = None) -> records.Snapshot:
         return await self._http.post(records.Snapshot, self._route, name=name, revision=revision)
 
-    @series
+    @iterator
     def list(self) -> AsyncGenerator[records.Snapshot, None]:
         return self._http.pages(records.Snapshot, self._route)
 
@@ -35,9 +35,9 @@ class Container(Resource[M]):
     @call
     async def sync(self, backend: str | None = None) -> records.Committed:
         route = f"{self._route}/container/sync"
-        return records.Committed(await self._http.ask("POST", route, {"backend": backend}))
+        return records.Committed(await self._http.fetch("POST", route, {"backend": backend}))
 
-    @series
+    @iterator
     def processes(self, backend: str | None = None) -> AsyncGenerator[records.Process, None]:
         return self._http.pages(records.Process, f"{self._route}/processes", backend=backend)
 
@@ -56,7 +56,7 @@ class Artifacts(Resource[M]):
         url: str | None = None,
         branch: str | None = None,
     ) -> records.NewArtifact:
-        """Empty, or imported from `url`."""
+        """Makes an artifact that is empty, or imported from `url`."""
         fields = {"name": name, "description": description, "url": url, "branch": branch}
         return await self._http.post(records.NewArtifact, self._route, **fields)
 
@@ -64,7 +64,7 @@ class Artifacts(Resource[M]):
     async def get(self, name: str) -> records.Artifact:
         return await self._http.get(records.Artifact, f"{self._route}/{segment(name)}")
 
-    @series
+    @iterator
     def list(self) -> AsyncGenerator[records.ArtifactSummary, None]:
         return self._http.pages(records.ArtifactSummary, self._route)
 
@@ -79,7 +79,7 @@ class Artifacts(Resource[M]):
         route, fields = f"{self._route}/{segment(name)}/tokens", {"expires_in": expires_in}
         return await self._http.post(records.NewArtifactToken, route, scope=scope, **fields)
 
-    @series
+    @iterator
     def tokens(self, name: str) -> AsyncGenerator[records.ArtifactToken, None]:
         return self._http.pages(records.ArtifactToken, f"{self._route}/{segment(name)}/tokens")
 
@@ -93,7 +93,7 @@ class Assets(Resource[M]):
     async def publish(self, path: str, *, expires_in: int | None = None) -> records.Asset:
         return await self._http.post(records.Asset, self._route, path=path, expires_in=expires_in)
 
-    @series
+    @iterator
     def list(self) -> AsyncGenerator[records.Asset, None]:
         return self._http.pages(records.Asset, self._route)
 
@@ -112,7 +112,7 @@ class Mounts(Resource[M]):
     async def get(self, id: int) -> records.Mount:
         return await self._http.get(records.Mount, f"{self._route}/{segment(id)}")
 
-    @series
+    @iterator
     def list(self) -> AsyncGenerator[records.Mount, None]:
         return self._http.pages(records.Mount, self._route)
 

@@ -26,7 +26,8 @@ def _interrupt(number: int, _: object = None) -> None:
 @contextmanager
 def _handling(handler: Callable[[int, object], None]) -> Iterator[None]:
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+    # Under nohup, SIGHUP stays ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, handler) for number in numbers}
     try:
@@ -52,9 +53,9 @@ def uninterrupted() -> Iterator[None]:
         _interrupt(held[0])
 
 
-def guarded(command: Callable[[], int | None], failed: int = FAILED) -> int:
+def run_command(command: Callable[[], int | None], failed: int = FAILED) -> int:
     for name in ("stdout", "stderr"):
-        if getattr(sys, name) is None:  # Closed by the caller, as with `>&-`.
+        if getattr(sys, name) is None:  # The caller has closed it, as with `>&-`.
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
         with _handling(_interrupt):
@@ -69,7 +70,7 @@ def guarded(command: Callable[[], int | None], failed: int = FAILED) -> int:
         warn(str(problem))
     except BrokenPipeError:
         _drop_output()
-        return 141  # As if by SIGPIPE.
+        return 141  # A process that SIGPIPE ends has this code.
     except OSError as problem:
         name = "" if problem.filename is None else f"{os.fsdecode(problem.filename)}: "
         warn(f"{name}{problem.strerror or problem}.")
@@ -81,7 +82,7 @@ def guarded(command: Callable[[], int | None], failed: int = FAILED) -> int:
 
 
 def _drop_output() -> None:
-    """Python would try to flush it again as it exits, and complain."""
+    """Discards buffered output, which Python would try to flush again as it exits."""
     with open(os.devnull, "wb") as nowhere:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(nowhere.fileno(), stream.fileno())
