@@ -1,3 +1,5 @@
+"""Runs the benchmarks that the options select, and fails if one misses its target."""
+
 import argparse
 import os
 import platform
@@ -15,7 +17,7 @@ from tests.harness.server import Server
 
 Options = argparse.Namespace
 
-# Other names for some of the first table's rows.
+# These are other names for some of the first table's rows.
 _SELECTIONS = {
     "isolates": ["no-ops", "searches", "agents"],
     "container": ["after-work", "first", "inside", "stored", "uploaded", "committed", "one-byte"],

@@ -14,13 +14,13 @@ from tests.harness.cluster import Cluster, Parts
 from tests.harness.server import Server, Workspace
 
 MIB = 1 << 20
-_LEASE_SECONDS = 15  # The default.
+_LEASE_SECONDS = 15  # This is the default.
 _FEW, _SOME, _MANY = 10, 1000, 10_000
 _REQUESTS = 300
 
 
 def _failover(cluster: Cluster) -> float:
-    """From killing its home to having read it, through another node, with one request."""
+    """Times from killing a workspace's home until one read through another node has ended."""
     cluster.wait_until_settled()
     workspace, data = cluster.nodes[0].workspace(), b""
     for number in range(100):
@@ -40,7 +40,7 @@ def _failover(cluster: Cluster) -> float:
 
 
 def _shipped_for_one_file(cluster: Cluster) -> int:
-    """The most for any of ten changes, in a workspace of 1,024 files of 1 MiB."""
+    """Returns the most that any of ten changes ships, in a workspace of 1,024 files of 1 MiB."""
     workspace, sizes = cluster.nodes[0].workspace(), []
     home = cluster.home_of(workspace)
     assert home
@@ -100,11 +100,11 @@ def rows(rounds: int) -> Iterator[Row]:
             yield Row("failover with 100 MiB / one lease", seconds, _LEASE_SECONDS, 2)
             shipped = _shipped_for_one_file(cluster)
             yield Row("shipped for a change in 1 GiB / 1 MiB", shipped / 1024, 1024, 1, "KiB")
-            yield from _prices(cluster)
+            yield from _overheads(cluster)
         yield from _crowded(parts)
 
 
-def _prices(cluster: Cluster) -> Iterator[Row]:
+def _overheads(cluster: Cluster) -> Iterator[Row]:
     at_home = cluster.nodes[0].workspace()
     home = cluster.home_of(at_home)
     assert home

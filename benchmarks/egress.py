@@ -9,17 +9,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 
-from benchmarks.timing import Row, compare
+from benchmarks.timing import Row, compare, peak_mib
 from egress.authority import Authority
 from tests.harness.server import Server, checked
 
 _MIB = os.urandom(1 << 20)
 _SIZE = 256
 _CURL = "curl -sSf -o /dev/null -w %{time_total}"
-# What it is, the scheme, curl's options, the methods that its rule names, and the target.
-_WAYS = (
+# Each row has its name, the scheme, curl's options, the methods of its rule, and its target.
+_ROUTES = (
     ("HTTPS through a tunnel", "https", "", (), 4),
     ("HTTP through a tunnel", "http", "--proxytunnel", (), 4),
     ("HTTP", "http", "", (), None),
@@ -29,7 +28,7 @@ _WAYS = (
 
 @contextmanager
 def _origin(tls: ssl.SSLContext | None) -> Iterator[int]:
-    """Gives its port. `/N` is N MiB, from memory."""
+    """Starts a server and gives its port. It answers `/N` with N MiB, from memory."""
 
     def serve() -> None:
         with suppress(OSError):
@@ -43,12 +42,6 @@ def _origin(tls: ssl.SSLContext | None) -> Iterator[int]:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
         yield listener.getsockname()[1]
-
-
-def _peak_mib(server: Server) -> float:
-    (gateway,) = server.processes("operations.cli gateway")
-    status = Path(f"/proc/{gateway.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def rows(docker: dict[str, str], rounds: int) -> Iterator[Row]:
@@ -75,8 +68,8 @@ def _downloads(server: Server, ports: dict[str, int], root: str, rounds: int) ->
         command = [*_CURL.split(), "--noproxy", "*", "--cacert", root, f"{url}/{_SIZE}"]
         return float(subprocess.check_output(command))
 
-    peaks = []
-    for work, scheme, options, methods, target in _WAYS:
+    (gateway,), peaks = server.processes("operations.cli gateway"), []
+    for work, scheme, options, methods, target in _ROUTES:
         rule = {
             "action": "allow",
             "host": "127.0.0.1",
@@ -86,9 +79,9 @@ def _downloads(server: Server, ports: dict[str, int], root: str, rounds: int) ->
         checked(server.api.patch("/egress-policies/origin", json={"rules": [rule]}))
         url = f"{scheme}://127.0.0.1:{ports[scheme]}"
         inside(words := f"{options} {url}", 1)
-        peaks.append(_peak_mib(server))
+        peaks.append(peak_mib(gateway.pid))
         times = compare(partial(inside, words), partial(direct, url), rounds)
         yield Row(f"{_SIZE} MiB, {work}", *times, target)
         inside(words, 10 * _SIZE)
-    after = f"{_peak_mib(server):.0f} MiB after {10 * _SIZE} MiB each way"
+    after = f"{peak_mib(gateway.pid):.0f} MiB after {10 * _SIZE} MiB each way"
     print(f"The gateway's peak memory: {peaks[0]:.0f} MiB after 1 MiB, {after}")

@@ -1,16 +1,15 @@
 """History in a large, old workspace beside a small, new one; and a fork beside a plain copy."""
 
-import io
 import itertools
 import os
 import subprocess
-import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 from uuid import UUID
 
+from benchmarks.speed.inputs import packed
 from benchmarks.timing import Row, compare, timed
 from tests.harness.server import Server, Workspace, checked
 from workspaces.store import Author, Draft, Store
@@ -28,13 +27,8 @@ def store_path(server: Server, workspace: Workspace) -> Path:
 
 
 def with_files(server: Server, names: Iterable[str]) -> Workspace:
-    workspace, packed = server.workspace(), io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as archive:
-        for number, name in enumerate(names):
-            member, data = tarfile.TarInfo(name), b"file %d\n" % number
-            member.size = len(data)
-            archive.addfile(member, io.BytesIO(data))
-    checked(workspace.upload(packed.getvalue()))
+    workspace = server.workspace()
+    checked(workspace.upload(packed((name, b"file %d\n" % n) for n, name in enumerate(names))))
     return workspace
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import django
 
 WORKSPACES = 50
-RARE = 60  # Events of a kind that is spread thinly over the whole month, however long the log.
+RARE = 60  # This many events of one kind are spread over the whole month, however long the log.
 _ACTIONS = {
     "file.read": 30,
     "file.write": 12,
@@ -29,21 +29,19 @@ _ACTIONS = {
 }
 
 
-def _fields(number: int, count: int, dice: random.Random) -> dict[str, Any]:
-    place = min(int(dice.expovariate(0.08)), WORKSPACES - 1)
-    fields: dict[str, Any] = {"workspace": f"w{place}", "actor": f"token:agent{place}#{place}"}
+def _fields(number: int, count: int, rng: random.Random) -> dict[str, Any]:
+    index = min(int(rng.expovariate(0.08)), WORKSPACES - 1)
+    fields: dict[str, Any] = {"workspace": f"w{index}", "actor": f"token:agent{index}#{index}"}
     if number % (count // RARE) == 0:
         return fields | {"actor": "user:rare", "action": "snapshot.delete", "target": "needle"}
-    (action,) = dice.choices(list(_ACTIONS), list(_ACTIONS.values()))
-    fields |= {"action": action, "target": f"/workspace/src/module{dice.randrange(5000)}.py"}
+    (action,) = rng.choices(list(_ACTIONS), list(_ACTIONS.values()))
+    fields |= {"action": action, "target": f"/workspace/src/module{rng.randrange(5000)}.py"}
     if not action.startswith("file."):
         fields["execution"] = f"{number // 7:032x}"
     if action == "egress.request":
-        host = f"host{int(dice.expovariate(0.2))}.example.com"
-        fields |= {
-            "target": f"{host}:443",
-            "outcome": "denied" if dice.random() < 0.2 else "allowed",
-        }
+        host = f"host{int(rng.expovariate(0.2))}.example.com"
+        fields["target"] = f"{host}:443"
+        fields["outcome"] = "denied" if rng.random() < 0.2 else "allowed"
         fields["detail"] = json.dumps({"backend": "container", "host": host, "port": 443})
     return fields
 
@@ -57,14 +55,14 @@ def fill(team_name: str, count: int) -> None:
     from webui.review import tallies
     from workspaces.models import Team
 
-    team, dice, key_id = Team.objects.create(name=team_name), random.Random(1), signing.key_id()
+    team, rng, key_id = Team.objects.create(name=team_name), random.Random(1), signing.key_id()
     checkpoints.begin(team.id)
     began, step = timezone.now() - timedelta(days=30), timedelta(days=30) / count
 
     def events() -> Iterator[Event]:
         previous = signing.GENESIS
         for seq in range(1, count + 1):
-            fields = {"outcome": "allowed", "detail": "{}"} | _fields(seq, count, dice)
+            fields = {"outcome": "allowed", "detail": "{}"} | _fields(seq, count, rng)
             event = Event(
                 team_id=team.id, seq=seq, time=began + seq * step, key_id=key_id, **fields
             )
@@ -76,7 +74,7 @@ def fill(team_name: str, count: int) -> None:
     while batch := list(islice(made, 10_000)):
         with transaction.atomic():
             Event.objects.bulk_create(batch)
-    while not tallies.catch_up(team.id):  # As the server does while a log grows.
+    while not tallies.catch_up(team.id):  # The server does this while a log grows.
         pass
 
 

@@ -17,7 +17,7 @@ _REQUESTS = 1000
 
 
 def _request_ids(rounds: int) -> Row:
-    """Too small to see through a socket."""
+    """Measures in process, since the cost is too small to see through a socket."""
     from operations.observability.asgi import Observed
 
     async def answer(scope: Any, receive: Any, send: Any) -> None:
@@ -33,7 +33,7 @@ def _request_ids(rounds: int) -> Row:
             await application({"type": "http", "headers": headers}, ignore, ignore)
 
     async def with_ids(*connection: Any) -> None:
-        copy_context().run(int)  # As for each call in a thread.
+        copy_context().run(int)  # The server copies the context for each call in a thread.
         await answer(*connection)
 
     with asyncio.Runner() as runner:

@@ -34,13 +34,8 @@ def _longest_pause(workspace: Workspace, mode: str) -> float:
 
 
 def _copy_seconds(original: Path) -> float:
-    command: list[str | Path] = [
-        "cp",
-        "--reflink=never",
-        original,
-        copy := original.with_suffix(".copy"),
-    ]
-    seconds = timed(lambda: subprocess.run(command, check=True))()
+    copy = original.with_suffix(".copy")
+    seconds = timed(lambda: subprocess.run(["cp", "--reflink=never", original, copy], check=True))()
     copy.unlink()
     return seconds
 
@@ -51,9 +46,8 @@ def rows(docker: dict[str, str], rounds: int) -> Iterator[Row]:
             for mode, name in (("delete", "rollback"), ("wal", "WAL")):
                 workspace = server.container_workspace()
                 longest = _longest_pause(workspace, mode)
-                (original := server.folder / "bank.db").write_bytes(
-                    workspace.read("bank.db") or b""
-                )
+                original = server.folder / "bank.db"
+                original.write_bytes(workspace.read("bank.db") or b"")
                 workspace.delete()
                 work = f"longest pause, {_MEGABYTES} MB, {name}, {runtime} / cp"
                 baseline = statistics.median(_copy_seconds(original) for _ in range(rounds))

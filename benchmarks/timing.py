@@ -1,9 +1,12 @@
+"""Timing trials, and the rows that report them."""
+
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
-Trial = Callable[[], float]  # Gives the seconds that it took.
+Trial = Callable[[], float]  # It returns the seconds that it took.
 
 
 class Row(NamedTuple):
@@ -11,7 +14,7 @@ class Row(NamedTuple):
     ours: float
     baseline: float
     target: float | None = None
-    unit: str = "ms"  # Which is given in seconds.
+    unit: str = "ms"  # Figures that are shown in ms are given in seconds.
     peak_mib: float = 0
     growth: str = ""
 
@@ -50,7 +53,12 @@ def rested(trial: Trial, seconds: float) -> Trial:
     return after_a_pause
 
 
+def peak_mib(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
 def compare(ours: Trial, baseline: Trial, rounds: int) -> tuple[float, float]:
-    """Medians of alternating trials, after one of each to warm up."""
+    """Returns the medians of alternating trials, after one of each to warm up."""
     pairs = [(ours(), baseline()) for _ in range(rounds + 1)][1:]
     return statistics.median(p[0] for p in pairs), statistics.median(p[1] for p in pairs)

@@ -10,7 +10,7 @@ from functools import partial
 from benchmarks.speed.bench import Case, Plain
 from tests.harness.server import Server, Workspace, checked
 
-_TURNS = 100  # In all, of eight calls each.
+_TURNS = 100  # The agents share this many turns, of eight calls each.
 
 
 def _turn(workspace: Workspace, number: int) -> None:

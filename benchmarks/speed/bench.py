@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.timing import Row, Trial, compare
+from benchmarks.timing import Row, Trial, compare, peak_mib
 from tests.harness.server import Server
 
 
@@ -21,7 +21,7 @@ class Case(NamedTuple):
 
 
 class Plain:
-    """The same image in Docker, with a folder of the server's disk as /workspace."""
+    """This runs the same image in Docker, with a folder of the server's disk as /workspace."""
 
     def __init__(self, name: str, environment: dict[str, str], folder: Path) -> None:
         self._command = ["docker", "exec", name]
@@ -56,19 +56,19 @@ def plain_container(server: Server) -> Iterator[Plain]:
         docker(["docker", "rm", "-f", name])
 
 
-def _own_processes(server: Server) -> list[Path]:
-    """Without what runs in containers."""
+def _own_pids(server: Server) -> list[int]:
+    """Leaves out the processes that run in containers."""
     words = ("operations.cli", "computerd.", "isolates.forkserver")
-    return [Path(f"/proc/{one.pid}") for word in words for one in server.processes(word)]
+    return [process.pid for word in words for process in server.processes(word)]
 
 
 def measure(server: Server, case: Case, rounds: int) -> Row:
-    for process in _own_processes(server):
+    for pid in _own_pids(server):
         with suppress(OSError):
-            (process / "clear_refs").write_text("5")  # Resets its peak.
+            Path(f"/proc/{pid}/clear_refs").write_text("5")  # This resets its peak.
     figures = compare(case.ours, case.baseline, rounds * (10 if case.is_quick else 1))
-    peak = 0
-    for process in _own_processes(server):
+    peak = 0.0
+    for pid in _own_pids(server):
         with suppress(OSError, IndexError):
-            peak += int((process / "status").read_text().partition("VmHWM:")[2].split()[0])
-    return Row(case.work, *figures, case.target, case.unit, peak / 1024)
+            peak += peak_mib(pid)
+    return Row(case.work, *figures, case.target, case.unit, peak)

@@ -29,7 +29,7 @@ _READ = "cat big >/dev/null"
 _WARM = f"{_READ}; {_READ}"  # The kernel sorts its pages at the second read.
 _OVERWRITE = "dd if=/tmp/noise of=big bs=1M conv=notrunc status=none"
 _COMMIT = "git init -q; git add -A; git -c gc.auto=0 commit -qm m"
-# npm's own package, with all that it bundles, under several names.
+# This packs npm's own package, with all that it bundles, to install under several names.
 _PACK_NPM = (
     'tar -czf /tmp/npm.tgz -C "$(dirname "$(readlink -f "$(which npm)")")/../.." '
     "--transform s/^npm/package/ npm"
@@ -53,18 +53,18 @@ def _work(scale: float) -> list[Work]:
     ]
 
 
-def _clocked(shell: Shell, script: str) -> float:
+def _time_in(shell: Shell, script: str) -> float:
     started, ended = shell.sh(f"set -e; a=$EPOCHREALTIME; {script}; echo $a $EPOCHREALTIME").split()
     return float(ended) - float(started)
 
 
-def _afresh(shell: Shell, before: str) -> None:
+def _reset(shell: Shell, before: str) -> None:
     """Neither side pays for writing out what an earlier trial left."""
     shell.sh(f"set -e; rm -rf run; mkdir run; cd run; {before}")
     os.sync()
 
 
-def _hand_over_sources(shell: Shell, scale: float) -> None:
+def _copy_sources(shell: Shell, scale: float) -> None:
     shell.write("sources.tar", packed(sources(scale)))
     shell.sh("mv sources.tar /tmp")
 
@@ -72,12 +72,12 @@ def _hand_over_sources(shell: Shell, scale: float) -> None:
 def inside(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
     shells = server.container_workspace(), plain
     for shell in shells:
-        _hand_over_sources(shell, scale)
+        _copy_sources(shell, scale)
         shell.sh(f"head -c {round(64 * scale)}M /dev/urandom >/tmp/noise; {_PACK_NPM}")
 
     def trial(shell: Shell, work: Work) -> float:
-        _afresh(shell, work.before)
-        return _clocked(shell, f"cd run; {work.script}")
+        _reset(shell, work.before)
+        return _time_in(shell, f"cd run; {work.script}")
 
     for work in _work(scale):
         ours, baseline = (partial(trial, shell, work) for shell in shells)
@@ -88,18 +88,18 @@ def until_committed(server: Server, plain: Plain, scale: float) -> Iterator[Case
     """Every trial's contents are new to the store. The baseline leaves out `docker exec`."""
     workspace = server.container_workspace()
     for shell in (workspace, plain):
-        _hand_over_sources(shell, scale)
-    # Changes each file's last line, and keeps its length.
+        _copy_sources(shell, scale)
+    # This changes each file's last line, and keeps its length.
     renew_sources = r'LC_ALL=C sed -i "/^#~/s/....$/$(printf %04x $RANDOM)/" /tmp/sources.tar'
     renew_noise = f"head -c {round(64 * scale)}M /dev/urandom >/tmp/noise"
 
     def committed(before: str, script: str) -> float:
-        _afresh(workspace, before)
+        _reset(workspace, before)
         return timed(partial(workspace.sh, f"cd run; {script}"))()
 
     def synced(before: str, script: str) -> float:
-        _afresh(plain, before)
-        return _clocked(plain, f"cd run; {script}; sync -f .")
+        _reset(plain, before)
+        return _time_in(plain, f"cd run; {script}; sync -f .")
 
     for name, target, before, script in (
         ("untar 10,000 files", 3, renew_sources, _UNTAR),
@@ -110,8 +110,8 @@ def until_committed(server: Server, plain: Plain, scale: float) -> Iterator[Case
 
 
 def stored(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
-    """A file that is older than the container, so that it comes through FUSE. The disk's is
-    always cached."""
+    """Measures a file that is older than the container, and so comes through FUSE. The disk's copy
+    is always cached."""
     workspace, size = server.container_workspace(), round(64 * scale)
     workspace.write("big", noise(size * MIB))
     plain.write("big", noise(size * MIB))
@@ -121,7 +121,7 @@ def stored(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
             checked(workspace.delete("/container"))
         shell.sh(f"rm -f other; head -c {size}M /dev/urandom >/tmp/noise; {before}")
         os.sync()
-        return _clocked(shell, script)
+        return _time_in(shell, script)
 
     for name, target, before, script in (
         ("first read of", None, "", _READ),
@@ -135,15 +135,15 @@ def stored(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
 
 def uploaded(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
     workspace = server.container_workspace()
-    _hand_over_sources(plain, scale)
-    _afresh(plain, f"{_UNTAR}; {_COMMIT}; cd ..; tar -cf all.tar run")
+    _copy_sources(plain, scale)
+    _reset(plain, f"{_UNTAR}; {_COMMIT}; cd ..; tar -cf all.tar run")
     with (plain.folder / "all.tar").open("rb") as archive:
         checked(workspace.upload(archive))
     for name, script in (
         ("warm git status", 'said=$(git status --porcelain); [ -z "$said" ]'),
         ("warm grep -r", "grep -rq 'no such text!' src* || [ $? = 1 ]"),
     ):
-        ours, baseline = (partial(_clocked, s, f"cd run; {script}") for s in (workspace, plain))
+        ours, baseline = (partial(_time_in, s, f"cd run; {script}") for s in (workspace, plain))
         yield Case(f"{name}, 10,000 uploaded files / on disk", ours, baseline, 2)
 
 

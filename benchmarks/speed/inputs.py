@@ -1,6 +1,5 @@
 """What the work is done on."""
 
-import io
 import itertools
 import os
 import sysconfig
@@ -13,22 +12,16 @@ SOURCE_FILES = 10_000
 
 
 def packed(files: Iterable[tuple[str, bytes]]) -> Iterator[bytes]:
-    """A tar archive, a file at a time."""
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w|") as archive:
-        for name, data in files:
-            entry = tarfile.TarInfo(name)
-            entry.size, entry.mtime = len(data), 1_700_000_000
-            archive.addfile(entry, io.BytesIO(data))
-            if buffer.tell() > MIB:
-                yield buffer.getvalue()
-                buffer.seek(0)
-                buffer.truncate()
-    yield buffer.getvalue()
+    """Yields a tar archive, a file at a time."""
+    for name, data in files:
+        entry = tarfile.TarInfo(name)
+        entry.size, entry.mtime = len(data), 1_700_000_000
+        yield entry.tobuf() + data + bytes(-len(data) % tarfile.BLOCKSIZE)
+    yield bytes(2 * tarfile.BLOCKSIZE)
 
 
 def sources(copies: float = 1) -> Iterator[tuple[str, bytes]]:
-    """The first 10,000 Python files of the installed packages, in name order. Each copy ends
+    """Yields the first 10,000 Python files of the installed packages, in name order. Each copy ends
     with a line of its own, so that the store cannot share it."""
     top = Path(sysconfig.get_path("purelib"))
     found = sorted(top.rglob("*.py"))[:SOURCE_FILES]

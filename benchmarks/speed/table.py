@@ -9,7 +9,7 @@ from tests.harness.server import Server
 
 Group = Callable[[Server, Plain, float], Iterator[Case]]
 
-# With the other size that growth is measured at. Ten times the largest would pass a limit.
+# Each group has the other scale at which growth is measured. Some would pass a limit at 10.
 GROUPS: dict[str, tuple[Group, float | None]] = {
     "no-ops": (commands.no_ops, None),
     "after-work": (commands.after_much_work, 0.1),
