@@ -5,7 +5,7 @@ from primitives.errors import DeskhandError
 from workspaces.store import Store, Tree
 from workspaces.store.diff import Change
 from workspaces.store.layer import Layer
-from workspaces.store.merge import merge
+from workspaces.store.merge import merge, split_by_mounts
 from workspaces.store.nodes import Node
 
 
@@ -27,7 +27,7 @@ def _moved_into(refused: list[Change], kept: list[Change]) -> list[Change]:
 def sort_by_mounts(store: Store, changes: list[Change]) -> tuple[list[Change], list[Change]]:
     """Into those to keep, and those that a mount refuses."""
     store.learn_mounts()
-    kept, refused = store.limits.mounts.sort(changes)
+    kept, refused = split_by_mounts(store.limits.mounts, changes)
     if rescued := _moved_into(refused, kept):
         refused = sorted(refused + rescued, key=lambda change: paths.parts(change.path))
         staying = {change.path for change in rescued}

@@ -10,6 +10,10 @@ from workspaces.store.nodes import Content
 from workspaces.store.schema import CHUNK_BYTES, HASH_BYTES, ZSTD
 
 
+def split_hashes(hashes: bytes) -> Iterator[bytes]:
+    return (hashes[at : at + HASH_BYTES] for at in range(0, len(hashes), HASH_BYTES))
+
+
 class Chunks:
     def __init__(self, db: Database) -> None:
         self._db = db

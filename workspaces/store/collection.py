@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import NamedTuple
 
 from workspaces.store import held, locks, thinning
@@ -35,11 +35,9 @@ class Collected(NamedTuple):
     thinned: int = 0
 
 
-@contextmanager
-def alone(store: Store) -> Iterator[None]:
+def alone(store: Store) -> AbstractContextManager[bool]:
     """No other collection or purge runs meanwhile."""
-    with locks.held(store.db.path.with_name(f"{store.db.path.name}-collecting")):
-        yield
+    return locks.held(store.db.path.with_name(f"{store.db.path.name}-collecting"))
 
 
 @contextmanager

@@ -92,6 +92,9 @@ class Database:
         finally:
             self._connection.set_busy_handler(_wait)
 
+    def stored_bytes(self) -> int:
+        return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
+
     def copy_to(self, path: Path) -> None:
         """As it is at one moment, while others go on writing."""
         try:

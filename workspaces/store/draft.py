@@ -230,11 +230,8 @@ class Draft(Layer):
             if child is None:
                 if not parents:
                     raise path_error("ENOENT", paths.split(path)[0])
-                self._touch(directory, now)
+                self.nodes[directory.ino] = directory._replace(mtime_ns=now)
                 child = self.attach(directory.ino, name, new_directory())
             directory = child
-        self._touch(directory, now)
-        return directory.ino, last
-
-    def _touch(self, directory: Node, now: int) -> None:
         self.nodes[directory.ino] = directory._replace(mtime_ns=now)
+        return directory.ino, last

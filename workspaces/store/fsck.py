@@ -7,7 +7,7 @@ from pathlib import Path
 from blake3 import blake3
 
 from primitives.errors import DeskhandError
-from workspaces.store.chunks import Chunks
+from workspaces.store.chunks import Chunks, split_hashes
 from workspaces.store.database import Database
 from workspaces.store.nodes import DIRECTORY, FILE, ROOT, SYMLINK, Content
 from workspaces.store.revisions import TOTALS
@@ -188,5 +188,5 @@ def _check_contents(db: Database) -> Iterator[str]:
         if whole.digest() != digest:
             yield f"I11: inode {ino} does not match its hash"
         hashes = digest + chunks.hashes(content) if fresh else b""
-        if any(hashes[at : at + HASH_BYTES] in fresh for at in range(0, len(hashes), HASH_BYTES)):
+        if fresh.intersection(split_hashes(hashes)):
             yield f"I12: inode {ino} uses data that a draft may delete"

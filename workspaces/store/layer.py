@@ -88,18 +88,18 @@ class Layer(Tree):
         node = self.nodes[old.ino] = new._replace(ino=old.ino, links=old.links)
         return node
 
-    def check_quota(self) -> None:
+    def check_quota(self, growth: int = 0) -> None:
         # A workspace over its quota may still shrink.
-        if self.size > self.base.revision.size:
-            self.limits.check_size(self.size)
+        if self.size + growth > self.base.revision.size:
+            self.limits.check_size(self.size + growth)
         if self.entry_count > self.base.revision.entries:
             self.limits.check_entries(self.entry_count)
 
-    def check_room(self) -> None:
-        """The quota, and the team's limit too."""
-        self.check_quota()
-        if self.size > self.base.revision.size and self.limits.check_team:
-            self.limits.check_team(self.size)
+    def check_room(self, growth: int = 0) -> None:
+        """Checks the quota and the team's limit, as if the files held `growth` more bytes."""
+        self.check_quota(growth)
+        if self.size + growth > self.base.revision.size and self.limits.check_team:
+            self.limits.check_team(self.size + growth)
 
 
 class Amendment(Layer):
@@ -108,11 +108,8 @@ class Amendment(Layer):
     def __init__(self, below: Layer) -> None:
         super().__init__(below.base)
         self._below = below
-        self._own_nodes, self._own_entries, self._own_placed = (
-            self.nodes,
-            self.entries,
-            self._placed,
-        )
+        self._own_nodes, self._own_entries = self.nodes, self.entries
+        self._own_placed = self._placed
         self.nodes = ChainMap(self._own_nodes, below.nodes)
         self.entries = ChainMap(self._own_entries, below.entries)
         self._placed = ChainMap(self._own_placed, below._placed)

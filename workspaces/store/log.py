@@ -43,7 +43,9 @@ def newest_first(store: Store, path: bytes, number: int) -> Iterator[tuple[Revis
         try:
             tree = store.tree(found[0].number)
             if (latest := _latest_change(tree, path)) <= tree.revision.since and tree.number:
-                number = _holder(store, latest)
+                # That revision may have been thinned into a later one.
+                (following,) = store.revisions_after(latest - 1, 1)
+                number = following.number if following.since < latest else latest
                 continue
             has_changed = _has_changed(store, tree, path)
         except DeskhandError as error:
@@ -52,12 +54,6 @@ def newest_first(store: Store, path: bytes, number: int) -> Iterator[tuple[Revis
             has_changed = False
         yield found[0], has_changed
         store.pins.keep_only()
-
-
-def _holder(store: Store, number: int) -> int:
-    """That revision, or the one that it was thinned into."""
-    (following,) = store.revisions_after(number - 1, 1)
-    return following.number if following.since < number else number
 
 
 def _latest_change(tree: RevisionTree, path: bytes) -> int:

@@ -1,12 +1,13 @@
 """A set of chunks and manifests, in a temporary table so that it can be of any size."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from workspaces.store.chunks import split_hashes
 from workspaces.store.database import Database
 from workspaces.store.nodes import FILE
-from workspaces.store.schema import CHUNK_BYTES, HASH_BYTES
+from workspaces.store.schema import CHUNK_BYTES
 
 _ADD = "ON CONFLICT DO UPDATE SET until = max(until, excluded.until)"
 
@@ -32,8 +33,5 @@ def mark(
         large = f"SELECT data, max({until}) {files} {CHUNK_BYTES} GROUP BY data"
         for digest, last in db.rows(large, bindings):
             hashes = db.value(f"SELECT chunks FROM {of}.manifests WHERE hash = ?", (digest,))
-            db.many(f"INSERT INTO temp.marks VALUES (?, ?) {_ADD}", _each(hashes or b"", last))
-
-
-def _each(hashes: bytes, last: int) -> Iterable[tuple[bytes, int]]:
-    return ((hashes[at : at + HASH_BYTES], last) for at in range(0, len(hashes), HASH_BYTES))
+            rows = ((chunk, last) for chunk in split_hashes(hashes or b""))
+            db.many(f"INSERT INTO temp.marks VALUES (?, ?) {_ADD}", rows)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from primitives import paths
 from workspaces.store.diff import Change
 from workspaces.store.layer import Layer
+from workspaces.store.mounts import Mounts
 from workspaces.store.nodes import ROOT, Node, equivalent, new_directory
 from workspaces.store.tree import Tree
 
@@ -22,6 +23,20 @@ def merge(target: Layer, changes: Sequence[Change], source: Tree) -> list[bytes]
         if change.new is not None:
             run.put(change, change.new)
     return sorted(run.conflicts)
+
+
+def split_by_mounts(mounts: Mounts, changes: Sequence[Change]) -> tuple[list[Change], list[Change]]:
+    """Returns the changes that the mounts allow, and those that they refuse."""
+    if not mounts:
+        return list(changes), []
+    cut = {c.path for c in changes if c.path in mounts.anchors and not (c.new and c.new.is_dir)}
+    allowed: list[Change] = []
+    refused: list[Change] = []
+    for change in changes:
+        # A mount that was moved away whole must not count as emptied.
+        is_cut = change.path in cut or mounts.holding(change.path) in cut
+        (refused if is_cut or mounts.is_read_only(change.path) else allowed).append(change)
+    return allowed, refused
 
 
 class _Merge:

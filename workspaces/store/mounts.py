@@ -2,15 +2,11 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from primitives import paths
 from primitives.errors import DeskhandError
-
-if TYPE_CHECKING:
-    from workspaces.store.diff import Change
 
 # For each mount's path, None if it is read-only, or else the revision that last loaded it.
 Table = Mapping[str, int | None]
@@ -20,7 +16,7 @@ class Mounts:
     def __init__(self, table: Table) -> None:
         self._loaded = {paths.raw(path): number for path, number in table.items()}
         # What must stay a directory: each mount point, and all that is above one.
-        self._anchors = {up: top for top in self._loaded for up in (top, *paths.ancestors(top))}
+        self.anchors = {up: top for top in self._loaded for up in (top, *paths.ancestors(top))}
 
     def __bool__(self) -> bool:
         return bool(self._loaded)
@@ -37,7 +33,7 @@ class Mounts:
             raise self.refusal(path)
 
     def check_removable(self, path: bytes) -> None:
-        if path in self._anchors or self.is_read_only(path):
+        if path in self.anchors or self.is_read_only(path):
             raise self.refusal(path)
 
     def as_of(self, number: int) -> "Mounts":
@@ -50,24 +46,11 @@ class Mounts:
             }
         )
 
-    def sort(self, changes: Sequence["Change"]) -> tuple[list["Change"], list["Change"]]:
-        """Those that may be made, and those that may not."""
-        if not self:
-            return list(changes), []
-        cut = {c.path for c in changes if c.path in self._anchors and not (c.new and c.new.is_dir)}
-        allowed: list[Change] = []
-        refused: list[Change] = []
-        for change in changes:
-            # A mount that was moved away whole must not count as emptied.
-            is_cut = change.path in cut or self.holding(change.path) in cut
-            (refused if is_cut or self.is_read_only(change.path) else allowed).append(change)
-        return allowed, refused
-
     def top_of(self, refused: bytes) -> bytes:
-        return self.holding(refused) or self._anchors[refused]
+        return self.holding(refused) or self.anchors[refused]
 
     def reason(self, refused: bytes) -> str:
-        if not (self.holding(refused) or refused in self._anchors):
+        if not (self.holding(refused) or refused in self.anchors):
             return "It was moved into a read-only mount, so it stays where it was."
         top = self.top_of(refused)
         if self.is_read_only(refused):

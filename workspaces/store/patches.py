@@ -114,11 +114,8 @@ class Patch:
         was, now = names[0] if old else _NOTHING, names[1] if new else _NOTHING
         sides = (self._trees[0], old), (self._trees[1], new)
         if not with_contents:
-            yield b"%s %s and %s differ\n" % (
-                b"Binary files" if self.is_binary else b"Files",
-                was,
-                now,
-            )
+            kind = b"Binary files" if self.is_binary else b"Files"
+            yield b"%s %s and %s differ\n" % (kind, was, now)
         elif (found := self._texts(sides)) is None:
             yield b"index %s..%s\nGIT binary patch\n" % tuple(_object_id(*side) for side in sides)
             yield from _literal(*sides[1])

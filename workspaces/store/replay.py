@@ -20,11 +20,10 @@ from workspaces.store.diff import (
 )
 from workspaces.store.layer import Layer
 from workspaces.store.limits import STAYS_LOCAL
-from workspaces.store.merge import merge
+from workspaces.store.merge import merge, split_by_mounts
 from workspaces.store.mounts import Mounts
 from workspaces.store.nodes import Node, equivalent, identical
 from workspaces.store.patches import differences
-from workspaces.store.restamp import restamp
 from workspaces.store.revisions import Author, Revision, RevisionTree
 from workspaces.store.store import Store
 from workspaces.store.tree import Entry, Tree
@@ -214,7 +213,7 @@ class _Plan:
             self._skip_what_belongs_with_clashes(changes)
 
     def _outside(self, mounts: Mounts, changes: list[Change]) -> list[Change]:
-        allowed, refused = mounts.sort(changes)
+        allowed, refused = split_by_mounts(mounts, changes)
         for path in (change.path for change in refused if not change.is_directory_time):
             if self.options.on_conflict != SKIP:
                 if not self.head.limits.mounts.is_read_only(path) and mounts.is_read_only(path):
@@ -306,7 +305,7 @@ def _replay(
         buried = (c.path for c in made if c.old and not c.keeps_directory and c.path not in planned)
         result.conflicts = sorted({*result.conflicts, *buried})
     if not plan.options.dry_run and (any(result.changes.values()) or not result.skipped):
-        restamp(layer, made, not_before_ns)
+        _renew_times(layer, made, not_before_ns)
         result.revision = write_revision(layer, sign(result), result.conflicts)
     return result
 
@@ -316,3 +315,25 @@ def _conflict(clashes: list[bytes]) -> DeskhandError:
     named = ", ".join(shown[:_NAMED]) + f" and {len(clashes) - _NAMED} more" * (len(shown) > _NAMED)
     message = f"Later work changed {named}. Nothing was done. Set on_conflict to skip or overwrite."
     return DeskhandError("ECONFLICT", message, clashes[0], paths=shown)
+
+
+def _renew_times(layer: Layer, made: list[Change], not_before_ns: int | None) -> None:
+    """`made` is what the layer changes. Times keep their order, so an output that was stale stays
+    so. An apply gives `not_before_ns`: an earlier time was set on purpose and stays, and a later
+    one is renewed even if nothing else has changed."""
+    is_apply, nodes = not_before_ns is not None, {}
+    for path, old, new in made:
+        if new and (new.is_dir or is_apply or not equivalent(old, new)):
+            nodes[new.ino] = new
+        if not (old and new) and (parent := layer.get(paths.split(path)[0])) and parent.is_dir:
+            nodes[parent.ino] = parent
+    times = sorted({node.mtime_ns for node in nodes.values()})
+    stamps = {was: stamp for stamp, was in enumerate(times, time.time_ns())}
+    for node in nodes.values():
+        if not_before_ns is not None and node.mtime_ns < not_before_ns:
+            continue
+        stamp, stored = stamps[node.mtime_ns], layer.base.node(node.ino) if node.ino > 0 else None
+        # A new mode or a new link leaves the contents, and so their time, as they are.
+        if stored and not is_apply and not node.is_dir and stored.data == node.data:
+            stamp = stored.mtime_ns
+        layer.update(node, node._replace(mtime_ns=stamp))

@@ -85,18 +85,13 @@ def uncertain_paths(report: Mapping[str, Any]) -> list[str]:
 
 
 def select_revisions(db: Database, clause: str, bindings: Sequence[Any] = ()) -> list[Revision]:
-    return [
-        Revision(
-            row[0],
-            row[1],
-            row[2],
-            row[3],
-            row[4],
-            Author(row[5], row[6], row[7], row[8], json.loads(row[9])),
-            tuple(paths.raw(path) for path in json.loads(row[10])),
-        )
-        for row in db.rows(f"SELECT * FROM revisions {clause}", bindings)
-    ]
+    found = []
+    for row in db.rows(f"SELECT * FROM revisions {clause}", bindings):
+        number, time_ns, size, entries, next_ino, actor, operation, target, execution = row[:9]
+        author = Author(actor, operation, target, execution, json.loads(row[9]))
+        conflicts = tuple(map(paths.raw, json.loads(row[10])))
+        found.append(Revision(number, time_ns, size, entries, next_ino, author, conflicts))
+    return found
 
 
 def insert_revision(db: Database, revision: Revision) -> None:

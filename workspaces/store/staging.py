@@ -9,11 +9,11 @@ import zstandard
 from blake3 import blake3
 
 from workspaces.store import locks
-from workspaces.store.chunks import Chunks
+from workspaces.store.chunks import Chunks, split_hashes
 from workspaces.store.database import Database
 from workspaces.store.limits import Limits
 from workspaces.store.nodes import Content
-from workspaces.store.schema import CHUNK_BYTES, HASH_BYTES, RAW, ZSTD
+from workspaces.store.schema import CHUNK_BYTES, RAW, ZSTD
 
 _SPILL_BYTES = 8 << 20
 _ROW_BYTES = 200  # Counted for each buffered item, so that many tiny files spill too.
@@ -68,9 +68,8 @@ class Staging(Chunks):
     def _used_by(self, contents: Iterable[Content]) -> set[bytes]:
         used = set()
         for content in contents:
-            hashes = self.hashes(content)
             used.add(content.hash)
-            used.update(hashes[at : at + HASH_BYTES] for at in range(0, len(hashes), HASH_BYTES))
+            used.update(split_hashes(self.hashes(content)))
         return used
 
     def retain(self, contents: Iterable[Content]) -> None:

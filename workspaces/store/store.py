@@ -17,7 +17,7 @@ from workspaces.store.diff import Change, diff_layers
 from workspaces.store.draft import Draft
 from workspaces.store.layer import Layer
 from workspaces.store.limits import Limits
-from workspaces.store.merge import merge
+from workspaces.store.merge import merge, split_by_mounts
 from workspaces.store.nodes import DIRECTORY, ROOT
 from workspaces.store.pins import Pins
 from workspaces.store.revisions import (
@@ -149,7 +149,7 @@ class Store:
             raise DeskhandError("ECONFLICT", message)
 
     def stored_bytes(self) -> int:
-        return int(self.db.value("PRAGMA page_count") * self.db.value("PRAGMA page_size"))
+        return self.db.stored_bytes()
 
     def staging(self) -> Staging:
         return Staging(self.db, self.limits, self.head().number)
@@ -177,7 +177,7 @@ class Store:
                 return write_revision(draft, author, draft.conflicts)
             self.require_unpurged(draft.base.number)
         changes = diff_layers(Layer(draft.base), draft)
-        return self._merge(changes, draft, draft.staging.keep, author, draft.base.number)
+        return self.commit_changes(changes, draft, draft.staging.keep, author, draft.base.number)
 
     def commit_changes(
         self,
@@ -191,22 +191,10 @@ class Store:
         """Merges a diff that leads to `source` into the head, whatever that is by now. `keep`
         stores its contents. `since` is the head from when the work began, and `conflicts` are
         those that its maker knows of."""
-        with spans.span("commit", operation=author.operation):
-            return self._merge(changes, source, keep, author, since, conflicts)
-
-    def _merge(
-        self,
-        changes: Sequence[Change],
-        source: Tree,
-        keep: Callable[[], None],
-        author: Author,
-        since: int,
-        conflicts: Iterable[bytes] = (),
-    ) -> Revision:
         with self.db.transaction():
             self.require_unpurged(since)
             self.learn_mounts()
-            for change in self.limits.mounts.sort(changes)[1]:
+            for change in split_by_mounts(self.limits.mounts, changes)[1]:
                 if not change.is_directory_time:
                     raise self.limits.mounts.refusal(change.path)
             layer = Layer(self.tree())

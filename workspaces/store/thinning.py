@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 
 from primitives import paths
 from workspaces.store import reads
-from workspaces.store.chunks import Chunks
+from workspaces.store.chunks import Chunks, split_hashes
 from workspaces.store.database import Database
 from workspaces.store.diff import count_changes, diff_revisions
 from workspaces.store.marks import mark, marking
 from workspaces.store.nodes import FILE, Content
 from workspaces.store.pins import Pins
 from workspaces.store.revisions import BY_JOBS, Revision, RevisionTree, select_revisions
-from workspaces.store.schema import FOREVER, HASH_BYTES
+from workspaces.store.schema import FOREVER
 from workspaces.store.store import Store
 
 # These revisions never expire, and are never thinned.
@@ -143,9 +143,8 @@ def _shares(store: Store, foldable: list[_Foldable]) -> Counter[frozenset[int]]:
             numbers,
         ):
             if used_by := frozenset(json.loads(listed)):
-                hashes = chunks.hashes(Content(digest, size))
-                for at in range(0, len(hashes), HASH_BYTES):
-                    users[hashes[at : at + HASH_BYTES]] |= used_by
+                for chunk in split_hashes(chunks.hashes(Content(digest, size))):
+                    users[chunk] |= used_by
         length = (
             "SELECT length(data) FROM chunks WHERE hash = ?1 "
             "AND NOT EXISTS (SELECT 1 FROM temp.marks WHERE hash = ?1)"

@@ -61,21 +61,14 @@ def _admit(draft: Draft, top: bytes, declared: Iterable[tuple[bytes, int]]) -> N
             limits.check_file(size, at)
         sizes[name] = size
     try:
-        _check_growth(draft, total)
+        draft.check_room(total)
     except DeskhandError:  # Only now is it worth looking up what it would replace.
         growth: dict[bytes, int] = {}
         for name, size in sizes.items():
             with suppress(DeskhandError):
                 if not limits.is_below_local(at := _locate(draft, top, name)):
                     growth[at] = size - (old.size if (old := draft.get(at)) else 0)
-        _check_growth(draft, sum(growth.values()))
-
-
-def _check_growth(draft: Draft, growth: int) -> None:
-    if (size := draft.size + growth) > draft.base.revision.size:
-        draft.limits.check_size(size)
-        if draft.limits.check_team:
-            draft.limits.check_team(size)
+        draft.check_room(sum(growth.values()))
 
 
 def _locate(draft: Draft, top: bytes, name: bytes) -> bytes:
@@ -126,8 +119,7 @@ def _put_leaf(draft: Draft, top: bytes, where: bytes, member: Member) -> None:
         draft.symlink(where, member.target, parents=True)
     else:
         draft.limits.check_file(member.size, where)
-        if draft.size + member.size > draft.base.revision.size:
-            draft.limits.check_size(draft.size + member.size)
+        draft.check_quota(member.size)
         content = draft.staging.add(member.pieces, where)
         draft.write(where, content, mode=member.mode, parents=True)
     draft.set_mtime(where, member.mtime_ns, follow=False)

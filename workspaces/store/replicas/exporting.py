@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import zstandard
 
-from workspaces.store.chunks import Chunks
+from workspaces.store.chunks import Chunks, split_hashes
 from workspaces.store.database import Database, damaged
 from workspaces.store.marks import mark, marking
 from workspaces.store.replicas import parts, sidecars
 from workspaces.store.replicas.ledger import Ledger
 from workspaces.store.replicas.parts import Part, Position, Writer
-from workspaces.store.schema import FOREVER, HASH_BYTES
+from workspaces.store.revisions import select_revisions
+from workspaces.store.schema import CHUNK_BYTES, FOREVER
 
 _ENDED = f"died > ?1 AND died < {FOREVER}"
 _TOUCHED = f"SELECT ino FROM entries WHERE {_ENDED} UNION SELECT ino FROM inodes WHERE born > ?1"
@@ -72,7 +73,10 @@ class Export:
                     self._ledger.keep_only({part.name for part in packs})
                 *added, step = self._write(since, now, is_checked=depth > Depth.APPEND)
                 self._require_steady(changed)
-                return Exported([*packs, *added, *steps, step], depth, self._figures())
+                (head,) = select_revisions(db, "ORDER BY number DESC LIMIT 1")
+                figures = {"size": head.size, "entries": head.entries, "time_ns": head.time_ns}
+                figures["stored_bytes"] = db.stored_bytes()
+                return Exported([*packs, *added, *steps, step], depth, figures)
 
     def _plan(self, chain: list[Part], now: Position, depth: Depth) -> tuple[Depth, list[Part]]:
         """The depth that is needed, and the steps that stay."""
@@ -116,7 +120,8 @@ class Export:
             else:
                 hashes = b"".join(map(sidecars.hash_of, _read(path))) if stamp else None
             self._files[name] = stamp, hashes
-            db.many("INSERT OR IGNORE INTO temp.marks VALUES (?, 1)", zip(_split(hashes or b"")))
+            rows = zip(split_hashes(hashes or b""))
+            db.many("INSERT OR IGNORE INTO temp.marks VALUES (?, 1)", rows)
 
     def _contents(self, is_checked: bool) -> Iterator[tuple[bytes, int, bytes]]:
         db, chunks = self._db, Chunks(self._db)
@@ -133,7 +138,8 @@ class Export:
                 raise damaged(f"chunk {digest.hex()} is missing")
         compressor = zstandard.ZstdCompressor(level=1)
         for name, (_, hashes) in self._files.items():
-            wanted = {h for h in _split(hashes or b"") if db.rows(f"{unsent} AND hash = ?", (h,))}
+            query = f"{unsent} AND hash = ?"
+            wanted = {h for h in split_hashes(hashes or b"") if db.rows(query, (h,))}
             for piece in _read(self._folder / name) if wanted else ():
                 if (digest := sidecars.hash_of(piece)) in wanted:
                     wanted.remove(digest)
@@ -185,21 +191,11 @@ class Export:
             if sidecars.stamp(self._folder / name) != self._files.get(name, (None,))[0]:
                 raise Changing
 
-    def _figures(self) -> dict[str, int]:
-        db, names = self._db, ("size", "entries", "time_ns")
-        (newest,) = db.rows(
-            f"SELECT {', '.join(names)} FROM revisions ORDER BY number DESC LIMIT 1"
-        )
-        stored = db.value("PRAGMA page_count") * db.value("PRAGMA page_size")
-        return dict(zip(names, newest, strict=True)) | {"stored_bytes": stored}
-
 
 def _read(path: Path) -> Iterator[bytes]:
     try:
-        yield from sidecars.pieces(path)
+        with path.open("rb") as file:
+            while piece := file.read(CHUNK_BYTES):
+                yield piece
     except FileNotFoundError:
         raise Changing from None
-
-
-def _split(hashes: bytes) -> Iterator[bytes]:
-    return (hashes[at : at + HASH_BYTES] for at in range(0, len(hashes), HASH_BYTES))

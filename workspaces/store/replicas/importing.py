@@ -9,11 +9,12 @@ import zstandard
 
 from primitives.errors import DeskhandError
 from workspaces.store import schema
+from workspaces.store.chunks import split_hashes
 from workspaces.store.database import Database
 from workspaces.store.replicas import parts, sidecars
 from workspaces.store.replicas.ledger import Ledger
 from workspaces.store.replicas.parts import Part, Position
-from workspaces.store.schema import FOREVER, HASH_BYTES
+from workspaces.store.schema import FOREVER
 from workspaces.store.store import sync_folder
 
 _CONTENTS = f"""
@@ -110,9 +111,9 @@ def _write_files(db: Database, folder: Path) -> set[Path]:
         (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600)
         with path.open("wb") as file:
-            for at in range(0, len(hashes), HASH_BYTES):
+            for digest in split_hashes(hashes):
                 query = "SELECT data FROM aside.pieces WHERE hash = ?"
-                if (piece := db.value(query, (hashes[at : at + HASH_BYTES],))) is None:
+                if (piece := db.value(query, (digest,))) is None:
                     raise _unusable(f"a piece of {name} is missing")
                 file.write(decompressor.decompress(piece))
         db.rows("UPDATE ledger.files SET stamp = ? WHERE name = ?", (sidecars.stamp(path), name))

@@ -1,5 +1,6 @@
 """A part is a small SQLite file: a pack has only contents, and a step also has rows."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -60,11 +61,8 @@ class Part(NamedTuple):
 
 
 def hash_of(path: Path) -> str:
-    digest = blake3()
     with path.open("rb") as file:
-        while piece := file.read(1 << 20):
-            digest.update(piece)
-    return digest.hexdigest(16)
+        return hashlib.file_digest(file, blake3).hexdigest()[:32]
 
 
 class Writer:

@@ -1,14 +1,12 @@
 """The files beside a store that go where it goes: executions' output, and artifacts."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from blake3 import blake3
 
 from workspaces.store import locks
-from workspaces.store.schema import CHUNK_BYTES
 
 # A `.request` is not among them: it holds a command's env, and must not be run elsewhere.
 NAME = re.compile(
@@ -40,9 +38,3 @@ def stamp(path: Path) -> str | None:
 def hash_of(piece: bytes) -> bytes:
     """Never that of a chunk with the same bytes, which is put back elsewhere."""
     return blake3(piece, derive_key_context="deskhand replica piece").digest()
-
-
-def pieces(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while piece := file.read(CHUNK_BYTES):
-            yield piece
