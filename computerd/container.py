@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import primitives
-from computerd import inside, linux, runtimes, seccomp
+from computerd import inside, linux, memory, runtimes, seccomp
 from computerd.client import DIRECT_MARK, PID_FILE
 from computerd.files import inotify
 from computerd.files.blame import Blame, Span
@@ -23,7 +23,7 @@ from computerd.files.volume import Volume, remove_folder
 from computerd.inside import open_files
 from computerd.inside.agent import WORKSPACE
 from computerd.inside.open_files import OpenFile
-from computerd.link import MESSAGE_BYTES, Link
+from computerd.link import MESSAGE_BYTES, Link, optional_int
 from computerd.proxy_listener import Doorway
 from computerd.runtimes import cgroups
 from computerd.spec import Spec
@@ -39,21 +39,20 @@ _START_SECONDS = 60
 
 def remove_leftovers(folder: Path) -> None:
     """The caller holds the folder's lock."""
-    runtimes.remove_leftovers(folder)
+    for runtime in runtimes.RUNTIMES.values():
+        runtime.remove_leftovers(folder)
     remove_folder(folder)
-
-
-def _mark(number: Any) -> int | None:
-    return None if number is None else int(number)
 
 
 def _open_file(path: Any, pid: Any, mark: Any, line: Any, is_written: Any, ran: Any) -> OpenFile:
     path = paths.text(paths.plain(paths.raw(str(path))))
-    return OpenFile(path, int(pid), _mark(mark), str(line)[:500], bool(is_written), _mark(ran))
+    mark, ran = optional_int(mark), optional_int(ran)
+    return OpenFile(path, int(pid), mark, str(line)[:500], bool(is_written), ran)
 
 
 def _span(start: Any, end: Any, ran: Any, forked: Any) -> Span:
-    return Span(float(start), float(end), frozenset(map(_mark, ran)), frozenset(map(_mark, forked)))
+    marks = (frozenset(map(optional_int, listed)) for listed in (ran, forked))
+    return Span(float(start), float(end), *marks)
 
 
 class Container:
@@ -85,11 +84,9 @@ class Container:
         self._proc: str | None = None  # Its own /proc, unless that is another user's.
         with suppress(OSError):
             self._proc = f"/proc/self/fd/{os.open(f'/proc/{pid}/root/proc', os.O_DIRECTORY)}"
-        self._memory = None
-        with suppress(OSError):
-            group = cgroups.groups_of(pid).get("memory")
-            # In a group shared with the server, another's kill would be counted.
-            self._memory = group if group != cgroups.groups_of("self").get("memory") else None
+        # In a group shared with the server, another's kill would be counted.
+        group = memory.group_of(pid)
+        self._memory = group if group != memory.group_of("self") else None
         self.link = Link(agent)
         if self.volume.watch:
             self.volume.watch.keep_up()
@@ -190,5 +187,5 @@ class Container:
         self.halt()
         self.volume.close()
         if hasattr(self, "mirror"):
-            self.mirror.close()
+            self.mirror.observer.close()
         self.store.close()

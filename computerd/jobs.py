@@ -3,13 +3,18 @@
 import math
 import signal
 import time
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from computerd.command import GRACE_SECONDS, Command
-from computerd.link import Link
+from computerd.files.pending import JOBS, Writers
+from computerd.inside.open_files import OpenFile
+from computerd.link import Link, optional_int
+from primitives import paths
 from primitives.errors import DeskhandError
 
 _LISTED = 100
+_NAMED_JOBS = 5
 _REMEMBERED_PATHS = 10_000
 _BUSY_SECONDS = 5
 _LONG_AGO = -math.inf, -math.inf
@@ -31,7 +36,7 @@ class Jobs:
 
     def adopt(self, command: Command) -> None:
         """When a command has ended."""
-        marks = {row[2] for row in self._table()} if self._link.is_busy else set()
+        marks = {mark for _, _, mark, _ in self._table()} if self._link.is_busy else set()
         self.exist = bool(marks)
         if command.number in marks:
             self._origins[command.number] = Origin(command.execution, command.actor)
@@ -40,7 +45,7 @@ class Jobs:
 
     def refresh(self) -> None:
         """Call it before a look, so that a job's last write is seen."""
-        marks = {row[2] for row in self._table()} if self.exist else set()
+        marks = {mark for _, _, mark, _ in self._table()} if self.exist else set()
         self.exist = bool(marks)
         self._clear_actors(marks)
         if ended := self._origins.keys() - marks:
@@ -72,19 +77,43 @@ class Jobs:
 
     def _table(self) -> list[tuple[int, int, int | None, str]]:
         def parse(pid: Any, parent: Any, mark: Any, line: Any) -> tuple[int, int, int | None, str]:
-            return int(pid), int(parent), None if mark is None else int(mark), str(line)[:500]
+            return int(pid), int(parent), optional_int(mark), str(line)[:500]
 
         return self._link.rows({"op": "jobs"}, "jobs", parse)
 
-    def execution_of(self, mark: int | None) -> str | None:
+    def _execution_of(self, mark: int | None) -> str | None:
         origin = self._origins.get(mark)
         return origin and origin.execution
 
     def listed(self) -> list[dict[str, Any]]:
         return [
-            {"pid": pid, "ppid": parent, "command": line, "execution": self.execution_of(mark)}
+            {"pid": pid, "ppid": parent, "command": line, "execution": self._execution_of(mark)}
             for pid, parent, mark, line in self._table()
         ]
+
+    def name_writers(
+        self,
+        in_use: list[OpenFile],
+        closed: Iterable[tuple[bytes, Writers]],
+        running: list[Command],
+    ) -> Iterator[dict[str, Any]]:
+        """Names the commands and jobs that are writing files. `closed` are being written too, by
+        processes that may not have them open just now."""
+        commands: dict[int | None, str] = {command.number: command.execution for command in running}
+        held = [one for one in in_use if one.is_written]
+        for path, pid, mark, command, *_ in held:
+            execution = commands.get(mark) or self._execution_of(mark)
+            process = {"pid": pid, "command": command, "is_job": mark not in commands}
+            yield {"path": path, **process, "execution": execution}
+        named = {paths.raw(one.path) for one in held}
+        rest = [(paths.text(path), suspects) for path, suspects in closed if path not in named]
+        leaders = [job for job in self.listed() if job.pop("ppid") == 1] if rest else []
+        for path, suspects in rest:
+            for name in suspects.intersection(commands.values()):
+                process = {"pid": None, "command": None, "is_job": False}
+                yield {"path": path, **process, "execution": name}
+            for job in leaders[:_NAMED_JOBS] if JOBS in suspects else ():
+                yield {"path": path, "is_job": True, **job}
 
     def kill(self, pid: int) -> None:
         request = {"op": "kill_job", "pid": pid, "signal": signal.SIGTERM, "grace": GRACE_SECONDS}
@@ -103,10 +132,10 @@ class Jobs:
 
     def owners(self) -> list[str]:
         table = self._table() if self.exist else []
-        return sorted({actor for row in table for actor in self._owners(row[2])})
+        return sorted({actor for _, _, mark, _ in table for actor in self._owners(mark)})
 
     def kill_those_of(self, actor: str) -> int:
-        doomed = [row[2] for row in self._table() if actor in self._owners(row[2])]
+        doomed = [mark for _, _, mark, _ in self._table() if actor in self._owners(mark)]
         self.kill_marked(set(doomed))
         self._actors.discard(actor)
         return len(doomed)

@@ -19,6 +19,10 @@ T = TypeVar("T")
 Listener = Callable[[dict[str, Any] | None, bytes], None]
 
 
+def optional_int(number: Any) -> int | None:
+    return None if number is None else int(number)
+
+
 class Link:
     def __init__(self, agent: socket.socket) -> None:
         self.is_alive = True

@@ -27,10 +27,11 @@ _FAN_ADD, _FAN_FLUSH, _FAN_FILE_SYSTEM = 0x1, 0x80, 0x100
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _check(result: int, what: str) -> None:
-    if result:
+def _check(result: int, what: str) -> int:
+    if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{what}: {os.strerror(number)}")
+    return result
 
 
 def mount(source: str, target: str | Path, kind: str = "", flags: int = 0, data: str = "") -> None:
@@ -62,9 +63,7 @@ def unshare_mounts() -> None:
 def _open_tree(path: str | Path) -> int:
     """A copy of a mount, with all that is below it, which is attached nowhere."""
     flags = _OPEN_TREE_CLONE | _AT_RECURSIVE | os.O_CLOEXEC
-    fd: int = _libc.syscall(_SYS_OPEN_TREE, _AT_FDCWD, os.fsencode(path), flags)
-    _check(min(fd, 0), "open_tree")
-    return fd
+    return _check(_libc.syscall(_SYS_OPEN_TREE, _AT_FDCWD, os.fsencode(path), flags), "open_tree")
 
 
 def _attach(tree: int, directory: int, path: str) -> None:
@@ -102,9 +101,8 @@ def graft(namespace: int, place: str, source: Path, inside: str) -> None:
 
 def open_fanotify() -> int:
     """Its events name inodes and entries, which takes Linux 5.9."""
-    fd: int = _libc.fanotify_init(_FAN_CLOEXEC_NONBLOCK | _FAN_REPORT_INODES_AND_NAMES, 0)
-    _check(min(fd, 0), "fanotify_init")
-    return fd
+    flags = _FAN_CLOEXEC_NONBLOCK | _FAN_REPORT_INODES_AND_NAMES
+    return _check(_libc.fanotify_init(flags, 0), "fanotify_init")
 
 
 def watch_file_system(fanotify: int, path: Path, mask: int) -> None:
@@ -115,15 +113,12 @@ def watch_file_system(fanotify: int, path: Path, mask: int) -> None:
 
 
 def open_inotify() -> int:
-    fd: int = _libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
-    _check(min(fd, 0), "inotify_init")
-    return fd
+    return _check(_libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK), "inotify_init")
 
 
 def watch_directory(inotify: int, directory: int, mask: int) -> int:
-    number: int = _libc.inotify_add_watch(inotify, b"/proc/self/fd/%d" % directory, mask)
-    _check(min(number, 0), "inotify_add_watch")
-    return number
+    path = b"/proc/self/fd/%d" % directory
+    return _check(_libc.inotify_add_watch(inotify, path, mask), "inotify_add_watch")
 
 
 def die_with_parent() -> None:

@@ -19,7 +19,7 @@ from computerd import linux
 from computerd.command import Command
 from computerd.container import Container
 from computerd.files.mirror import Captured, Mirror, file_errors
-from computerd.files.opener import RACES
+from computerd.files.opener import RACES, open_directory
 from computerd.files.pending import NOBODY
 from computerd.files.volume import Volume, remove_folder
 from computerd.inside.agent import CONTROL, WORKSPACE
@@ -35,7 +35,7 @@ class Branch(ExitStack):
     def __init__(self, container: Container, local: Iterable[bytes]) -> None:
         """`local` are the local paths that the container has. Both views share them."""
         super().__init__()
-        self._container = container
+        self._container, self._shared = container, container.volume
         name = f"private-{secrets.token_hex(4)}"
         self.root = f"{CONTROL}/{name}"
         try:
@@ -48,7 +48,7 @@ class Branch(ExitStack):
             raise DeskhandError("EUNAVAILABLE", message) from error
 
     def _open(self, name: str, local: Iterable[bytes]) -> None:
-        spec, shared = self._container.spec, self._container.volume
+        spec, shared = self._container.spec, self._shared
         limits = self._container.store.limits
         store = self.enter_context(closing(Store(Path(spec.store_path), limits)))
         self.callback(remove_folder, shared.disk / name)
@@ -56,7 +56,8 @@ class Branch(ExitStack):
         self._volume = self.enter_context(
             closing(Volume(spec, store, shared.owner, (shared, name)))
         )
-        self.mirror = self.enter_context(closing(Mirror(store, self._volume)))
+        self.mirror = Mirror(store, self._volume)
+        self.callback(self.mirror.observer.close)
         self._lent = {path for path in local if self._lend(path)}
         place = spec.folder / "control" / name
         place.mkdir()
@@ -64,17 +65,16 @@ class Branch(ExitStack):
         linux.graft(self._container.mounts, self.root, self._volume.view, WORKSPACE)
 
     def _lend(self, path: bytes) -> bool:
-        above = self._volume.base.get(paths.split(path)[0])
+        directory, name = paths.split(path)
+        above = self._volume.base.get(directory)
         if not (above and above.is_dir) or self._volume.base.get(path):
             return False
         # No link is followed: the container may be changing these names.
         with ExitStack() as opened:
-            opened.callback(os.close, fd := os.open(self._container.volume.view, os.O_PATH))
             try:
-                for name in paths.parts(path):
-                    opened.callback(
-                        os.close, fd := os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=fd)
-                    )
+                parent = opened.enter_context(open_directory(self._shared.view, directory))
+                fd = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
+                opened.callback(os.close, fd)
             except OSError as error:
                 if error.errno in RACES:
                     return False

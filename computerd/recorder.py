@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from computerd.command import Command
@@ -10,7 +11,7 @@ from computerd.container import Container
 from computerd.files.mirror import Captured, file_errors
 from computerd.files.pending import JOBS, NOBODY, Writers
 from computerd.gateway import BACKGROUND
-from computerd.instant import Gatherer
+from computerd.inside.open_files import OpenFile
 from computerd.jobs import Jobs
 from primitives import paths
 from primitives.errors import DeskhandError
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 
 _OVER_LIMIT = ("EDQUOT", "EFBIG")
 _LISTED = 100
+_LOOKS = 3
+_LONG_SECONDS = 0.2
 _QUICK_SECONDS = 0.1  # Jobs' work that takes longer to commit keeps no command waiting.
 
 
@@ -35,7 +38,9 @@ class Recorder:
         self._container, self._jobs, self._running = container, jobs, running
         self._mirror, self._observer = container.mirror, container.mirror.observer
         self._pending, self._blame = self._observer.pending, self._observer.blame
-        self._gatherer = Gatherer(container)
+        self._in_use: list[OpenFile] = []  # As of the last look.
+        self._holders: dict[bytes, Writers] = {}  # Who had each path open for writing.
+        self._progress: set[tuple[int, str, int]] = set()
         self._lost: Writers = NOBODY
         self._jobs_are_quick = True
 
@@ -67,14 +72,11 @@ class Recorder:
     def record_jobs(self, *, may_put_off: bool = False) -> None:
         self._jobs.refresh()
         try:
-            self._record(None, may_put_off)
+            self.capture(None, may_put_off=may_put_off)
         except DeskhandError as error:
             log.warning("Background work was not committed: %s", error)
 
-    def record_command(self, ended: Command) -> Captured:
-        return self._record(ended, may_put_off=True)
-
-    def _record(self, ended: Command | None, may_put_off: bool) -> Captured:
+    def capture(self, ended: Command | None, *, may_put_off: bool = True) -> Captured:
         name, began = ended.execution if ended else None, time.monotonic()
         with_jobs = self._jobs_are_quick or not may_put_off or not self._jobs.exist
 
@@ -86,9 +88,9 @@ class Recorder:
 
         self.is_owed = True
         with file_errors():
-            self._gatherer.gather(self._live(), is_due, NOBODY if with_jobs else frozenset({JOBS}))
+            self._gather(is_due, NOBODY if with_jobs else frozenset({JOBS}))
             own = NOBODY
-            for group in filter(is_due, self._gatherer.groups()):
+            for group in filter(is_due, self._groups()):
                 if name in group and self._is_own(name):
                     own = group
                 else:
@@ -99,6 +101,83 @@ class Recorder:
         self.is_owed = False
         return captured
 
+    def _groups(self) -> list[Writers]:
+        return self._pending.groups(self._holders)
+
+    def _gather(self, is_due: Callable[[Writers], bool], put_off: Writers = NOBODY) -> None:
+        """Afterwards, the pending work of the groups that are due is as of one instant. Files
+        that only the `put_off` have open are read no sooner than they must be."""
+        observer, live = self._observer, self._live()
+
+        def due() -> Writers:
+            return NOBODY.union(*filter(is_due, self._groups()))
+
+        mapped = self._inspect(live)
+        try:
+            changing = self._look(live, put_off, due)
+        except (PermissionError, DeskhandError) as error:
+            # Files that are shut to the host, or directories that keep moving, need a pause too.
+            if not live or getattr(error, "code", "ELOOP") != "ELOOP":
+                raise
+            observer.look_in(self._handing_over(), live)
+            return
+        wanted = due()
+        changing = changing.union(*map(self._pending.writers_of, mapped))
+        if not live or not (changing & wanted or observer.lacks_contents(wanted)):
+            return
+
+        def is_wanted(path: bytes) -> bool:
+            writers = self._pending.writers_of(path)
+            return not writers or bool(writers & wanted)
+
+        self._inspect(live, afresh=True)
+        with suppress(PermissionError):
+            observer.look_in(self._container.paused(), live, is_wanted)
+            # That look may have tied in further writers, whose files it left unread.
+            if not observer.lacks_contents(due()):
+                return
+        self._inspect(live, afresh=True)
+        observer.look_in(self._handing_over(), live)
+
+    def _look(self, live: Writers, put_off: Writers, due: Callable[[], Writers]) -> Writers:
+        """A long look leaves much to be read in the pause, so another follows it."""
+
+        def is_wanted(path: bytes) -> bool:
+            return not put_off or self._holders.get(path) != put_off
+
+        for _ in range(_LOOKS):
+            self._container.hand_over()
+            began = time.monotonic()
+            changing = self._observer.look(live, is_wanted)
+            if time.monotonic() - began < _LONG_SECONDS or not changing & due():
+                break
+        return changing
+
+    @contextmanager
+    def _handing_over(self) -> Iterator[None]:
+        with self._container.paused():
+            self._container.hand_over()
+            yield
+
+    def _inspect(self, live: Writers, *, afresh: bool = False) -> set[bytes]:
+        """Finds who has which file open, and returns those that may be written by a mapping."""
+        if live:
+            self._container.volume.listen()
+        self._in_use = self._container.open_files() if live else []
+        marks: dict[bytes, set[int | None]] = {}
+        for one in self._in_use:
+            if one.is_written:
+                marks.setdefault(paths.raw(one.path), set()).add(one.mark)
+        self._holders = {path: self._blame.writers_of(marks[path]) for path in marks}
+        progress = {(o.pid, o.path, o.progress) for o in self._in_use if o.progress is not None}
+        awake = {
+            paths.raw(path) for _, path, _ in (progress if afresh else progress - self._progress)
+        }
+        self._progress = progress
+        self._blame.mappers = {path: frozenset(marks[path]) for path in awake}
+        self._observer.reread(awake)
+        return awake
+
     def _is_own(self, name: str | None) -> bool:
         """Whether the command may have written anything but the files that jobs usually write."""
         return any(
@@ -107,7 +186,7 @@ class Recorder:
         )
 
     def _is_jobs_file(self, path: bytes, writers: Writers) -> bool:
-        is_usual = self._jobs.have_written(path) or JOBS in self._gatherer.holders.get(path, NOBODY)
+        is_usual = self._jobs.have_written(path) or JOBS in self._holders.get(path, NOBODY)
         return JOBS in writers and is_usual
 
     def _work_of(self, group: Writers) -> dict[bytes, Writers]:
@@ -195,8 +274,8 @@ class Recorder:
 
         self.is_owed = True
         with file_errors():
-            self._gatherer.gather(self._live(), is_due)
-            group = NOBODY.union(*filter(is_due, self._gatherer.groups()))
+            self._gather(is_due)
+            group = NOBODY.union(*filter(is_due, self._groups()))
             work = self._work_of(group)
             commands = [c for c in self._running if writers is None or c.execution in group]
             during = sorted(command.execution for command in commands)
@@ -212,7 +291,7 @@ class Recorder:
         """Drops what is surely its own, or that of others that were lost with it."""
         self._lost |= {command.execution}
         with file_errors():
-            self._gatherer.gather(self._live(), lambda _: False)
+            self._gather(lambda _: False)
             self._drop(
                 lambda _, writers: writers <= self._lost and bool(writers or not self._live())
             )
@@ -225,14 +304,14 @@ class Recorder:
         pending = self._pending
         writers = {
             one.mark
-            for one in self._gatherer.in_use
+            for one in self._in_use
             if one.is_written
             and (found := pending.writers_of(path := paths.raw(one.path)))
             and is_doomed(path, found)
         }
         if writers := writers - {command.number for command in self._running}:
             self._jobs.kill_marked(writers)
-            self._gatherer.gather(self._live(), lambda _: False)
+            self._gather(lambda _: False)
         self._mirror.discard(is_doomed)
         self.push()
 

@@ -4,6 +4,7 @@ import logging
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,10 +14,8 @@ from computerd.container import Container
 from computerd.files.mirror import Captured, file_errors
 from computerd.files.pending import JOBS
 from computerd.jobs import Jobs
-from computerd.periodic_task import Chore
 from computerd.private_overlay import Branch
 from computerd.recorder import Recorder
-from computerd.writing import writers
 from primitives.errors import DeskhandError
 from workspaces.store.diff import Change, changed_paths
 from workspaces.store.in_use import FilesInUse, Writer
@@ -26,10 +25,32 @@ log = logging.getLogger(__name__)
 _THROWAWAY_IDLE_SECONDS = 30
 _PUSH_SECONDS = 0.1
 _PATIENCE_SECONDS = 2
+_SHORTEST_PAUSE = 2
+_PAUSE_FACTOR = 5
 
 
 class NotStarted(Exception):
     """The container was on its way down. The command did not run, and may be sent again."""
+
+
+class _PeriodicTask:
+    """It never takes more than a small share of the time, however slow it gets."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._work = work
+        self.last_started = time.monotonic()
+        self._due = self.last_started + _SHORTEST_PAUSE
+
+    def run_if_due(self) -> None:
+        if time.monotonic() < self._due:
+            return
+        self.last_started = time.monotonic()
+        try:
+            self._work()
+        except DeskhandError as error:
+            log.warning("%s", error)
+        now = time.monotonic()
+        self._due = now + max(_PAUSE_FACTOR * (now - self.last_started), _SHORTEST_PAUSE)
 
 
 class Session:
@@ -46,8 +67,8 @@ class Session:
         self._sole_owner: tuple[str, str] | None = None  # Of every process, jobs included.
         self._may_commit = not container.spec.throwaway
         self._last_command = self._last_active = time.monotonic()
-        self._disk_check = Chore(self._check_disk)
-        self._background_sync = Chore(self._sync_background)
+        self._disk_check = _PeriodicTask(self._check_disk)
+        self._background_sync = _PeriodicTask(self._sync_background)
         threading.Thread(target=self._keep_pushing, daemon=True).start()
 
     def run(self, command: Command, payload: bytes) -> dict[str, Any]:
@@ -198,7 +219,7 @@ class Session:
             elif command.is_guarded and (command.is_to_be_held or self.container.spec.throwaway):
                 captured = self._hold(command)
             elif self._may_commit:
-                captured = self._recorder.record_command(command)
+                captured = self._recorder.capture(command)
             elif self.container.spec.throwaway:
                 self.stopping.set()
                 self.container.hand_over()
@@ -283,7 +304,7 @@ class Session:
                     self._expect()
                     closed = self._recorder.running_work()
         closed += [(path, frozenset({JOBS})) for path in self.jobs.busy_paths()]
-        return list(writers(self.container.open_files(), closed, self._running, self.jobs))
+        return list(self.jobs.name_writers(self.container.open_files(), closed, self._running))
 
     def _keep_pushing(self) -> None:
         """Outside changes reach running processes at once. Otherwise the next command gets them."""
@@ -353,7 +374,7 @@ class Session:
         with self._lock:
             if not self._can_push():
                 return
-            if self._may_commit and (self._running or self.jobs.exist or self._recorder.is_owed):
+            if self._may_commit and self.is_busy():
                 self._recorder.record_jobs_if_any_wrote()
                 self._expect()
             self._recorder.push(clean=not self.is_busy())

@@ -24,13 +24,7 @@ from computerd.inside.open_files import OpenFile
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.store import Author, Entry, Revision, Store, Tree, held
-from workspaces.store.diff import (
-    Change,
-    count_changes,
-    diff_revisions,
-    no_changes,
-    significant,
-)
+from workspaces.store.diff import Change, count_changes, diff_revisions, no_changes, significant
 from workspaces.store.layer import Layer
 from workspaces.store.merge import merge
 from workspaces.store.nodes import FILE, Content, identical
@@ -85,9 +79,6 @@ class Mirror:
     @property
     def _synced(self) -> Layer:
         return self.observer.synced
-
-    def close(self) -> None:
-        self.observer.close()
 
     def _take(self, group: Writers | None) -> tuple[list[Change], list[Change]]:
         """Pending changes that can be stored, and those that a mount refuses."""

@@ -113,10 +113,9 @@ class Observer:
         changes = scan.changes()
         self.pending.add(self.blame.end_scan(changes, scan.places), scan.backdated)
         self.synced = scan.adopt()
-        self._survey.learn(scan.known, scan.is_whole)
         self._newest_ns = max(self._newest_ns, scan.newest_ns)
         self.note_left_out(scan)
-        self._was_overtaken = bool(running) and self._survey.has_doubts()
+        self._was_overtaken = bool(running) and self._survey.doubts() is not None
         for change, _ in self.pending.work():
             if is_unread(change.new):
                 self._survey.doubt(change.path)

@@ -104,7 +104,7 @@ class Scan:
 
     def adopt(self) -> Layer:
         """What is now `synced`."""
-        self._survey.settle(self.places, self.is_whole)
+        self._survey.learn(self.known, self.places, self.is_whole)
         if isinstance(self.view, Amendment):
             self.view.apply()
             return self._synced

@@ -73,10 +73,6 @@ class Survey:
         self._doubt = self._doubt or Doubt()
         self._doubt.add(path, is_whole=is_whole)
 
-    def has_doubts(self) -> bool:
-        """Since the last scan that was adopted."""
-        return self.doubts() is not None
-
     def places(self, ino: int) -> Collection[bytes]:
         """Where it was last seen."""
         return self._places.get(ino, ())
@@ -97,8 +93,10 @@ class Survey:
             for ino in self._read_beside.pop(earlier):
                 self.forget(ino)
 
-    def learn(self, known: dict[int, Known], is_whole: bool) -> None:
-        """Only once the contents are staged."""
+    def learn(
+        self, known: dict[int, Known], places: dict[int, Collection[bytes]], is_whole: bool
+    ) -> None:
+        """Takes in the latest scan. Its files' contents must be staged by now."""
         if is_whole:
             self.known = known
             self._read_beside.clear()
@@ -107,9 +105,6 @@ class Survey:
         for ino, one in known.items():
             if one.writers:
                 self._read_beside[one.writers].add(ino)
-
-    def settle(self, places: dict[int, Collection[bytes]], is_whole: bool) -> None:
-        """For the latest scan, when it is adopted."""
         self._doubt = None
         if (watch := self._volume.watch) is None:
             return

@@ -65,9 +65,6 @@ class Volume:
             self.base = store.tree(0)
         if self.is_capped:  # The disk is then this volume's alone.
             self.watch = fanotify.start(self.disk, self.view, self.changes)
-        self._match_root()
-
-    def _match_root(self) -> None:
         root = self.base.find(b"").node
         self.view.chmod(root.mode)
         os.utime(self.view, ns=(root.mtime_ns, root.mtime_ns))

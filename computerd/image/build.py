@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from computerd import linux
+from computerd.docker_engine import REPOSITORY, Engine, engine_errors
 from computerd.image.cache import RECIPE, ImageCache
-from computerd.runtimes.docker import REPOSITORY, Docker, engine_errors
 from computerd.spec import Options
 from primitives.errors import DeskhandError
 from workspaces.store import locks
@@ -26,13 +26,21 @@ def build(options: Options, say: Say, *, method: str, mirror: str, force: bool) 
         if cache.archive.exists() and not force:
             return cache.archive
         partial = cache.folder / "partial.tar"
-        if method == "packages" or not _try_dockerfile(options, partial, say, method == "auto"):
+        if method != "packages":
+            try:
+                _from_dockerfile(Engine(options), partial, say)
+            except DeskhandError as error:
+                if method != "auto":
+                    raise
+                say(f"Building from packages instead of the Dockerfile. {error}")
+                method = "packages"
+        if method == "packages":
             _from_packages(partial, say, mirror)
         linux.run("sync", partial)
         return partial.rename(cache.archive)
 
 
-def pull(docker: Docker, say: Say, *, force: bool) -> None:
+def pull(docker: Engine, say: Say, *, force: bool) -> None:
     if docker.has_image(docker.options.image) and not force:
         return
     say(f"Pulling {docker.options.image}")
@@ -40,18 +48,7 @@ def pull(docker: Docker, say: Say, *, force: bool) -> None:
         docker.client.images.pull(docker.options.image)
 
 
-def _try_dockerfile(options: Options, archive: Path, say: Say, may_fail: bool) -> bool:
-    try:
-        _from_dockerfile(Docker(options), archive, say)
-    except DeskhandError as error:
-        if not may_fail:
-            raise
-        say(f"Building from packages instead of the Dockerfile. {error}")
-        return False
-    return True
-
-
-def _from_dockerfile(docker: Docker, archive: Path, say: Say) -> None:
+def _from_dockerfile(docker: Engine, archive: Path, say: Say) -> None:
     if reason := docker.why_unavailable():
         raise DeskhandError("EUNAVAILABLE", f"Docker: {reason}.")
     tag = f"{REPOSITORY}:build"

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from primitives import frames
 
-from . import open_files, processes, sharing, stopping
+from . import open_files, processes, sharing
 from .activity import Activity
 from .commands import Command
 
@@ -106,7 +106,7 @@ class Agent:
         if self._activity:
             self._activity.add(command.pid, command.id)
         if self._stopped is not None:
-            stopping.stop(self._stopped)
+            processes.pause(self._stopped)
 
     def _on_kill(self, request: dict[str, Any], _: bytes) -> None:
         command = self._commands.get(request["command"])
@@ -148,11 +148,11 @@ class Agent:
 
     def _on_pause(self, request: dict[str, Any], _: bytes) -> None:
         self._stopped = []
-        stopping.stop(self._stopped)
+        processes.pause(self._stopped)
         self._reply(request["id"])
 
     def _on_resume(self, request: dict[str, Any], _: bytes) -> None:
-        stopping.resume(self._stopped or [])
+        processes.send(reversed(self._stopped or []), signal.SIGCONT)
         self._stopped = None
 
     def _on_hand_over(self, request: dict[str, Any], _: bytes) -> None:

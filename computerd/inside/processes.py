@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import resource
 import signal
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,6 +14,10 @@ from typing import NamedTuple
 # Its value marks the command that a process came from.
 _RLIMIT_LOCKS = 10
 MARK_BASE = 1_000_000_000
+_PATIENCE_SECONDS = 2
+_STOPPED = (b"T", b"t")
+# A process that waits for the disk, or for its child after vfork, stops before it runs again.
+_STILL = (*_STOPPED, b"D", b"Z", b"X")
 
 
 class Process(NamedTuple):
@@ -98,3 +103,37 @@ def send(targets: Iterable[int], number: int) -> None:
     for pid in targets:
         with suppress(OSError):
             os.kill(pid, number)
+
+
+def _is_still(pid: int) -> bool:
+    with suppress(OSError, IndexError):
+        threads = map(int, os.listdir(f"/proc/{pid}/task"))
+        return all(status(tid, f"/proc/{pid}/task")[0] in _STILL for tid in threads)
+    return True
+
+
+def _parents(among: set[int]) -> dict[int, int]:
+    """Leaves out a process that is stopped, or traced: its debugger would report the signal."""
+    found = {}
+    for pid in among:
+        with suppress(OSError, IndexError):
+            lines = read(pid, "status").split(b"\n")
+            fields = dict(line.split(b":\t", 1) for line in lines if b":\t" in line)
+            if fields[b"State"][:1] not in _STOPPED and fields[b"TracerPid"] == b"0":
+                found[pid] = int(fields[b"PPid"])
+    return found
+
+
+def pause(stopped: list[int]) -> None:
+    """Adds to the list, parents first. A shell then never sees that its child has stopped."""
+    deadline, met = time.monotonic() + _PATIENCE_SECONDS, set(stopped)
+    while (fresh := set(pids()) - met) and time.monotonic() < deadline:
+        met |= fresh
+        parents = _parents(fresh)
+        while level := [pid for pid, parent in parents.items() if parent not in parents]:
+            send(level, signal.SIGSTOP)
+            stopped += level
+            for pid in level:
+                del parents[pid]
+                while not _is_still(pid) and time.monotonic() < deadline:
+                    time.sleep(0.0001)

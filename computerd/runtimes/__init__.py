@@ -1,7 +1,5 @@
 """Docker and bubblewrap. They differ only in how a container starts and stops."""
 
-from pathlib import Path
-
 from computerd.runtimes.bubblewrap import Bubblewrap
 from computerd.runtimes.docker import Docker
 from computerd.runtimes.runtime import Runtime
@@ -21,8 +19,3 @@ def choose(options: Options) -> Runtime:
         reasons.append(f"{name}: {reason}")
     message = f"No container runtime works on the server ({'; '.join(reasons)})."
     raise DeskhandError("EUNAVAILABLE", message)
-
-
-def remove_leftovers(folder: Path) -> None:
-    for runtime in RUNTIMES.values():
-        runtime.remove_leftovers(folder)

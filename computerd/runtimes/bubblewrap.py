@@ -15,7 +15,7 @@ from computerd import linux
 from computerd.files.volume import Volume
 from computerd.image.cache import ID_RANGE, ImageCache
 from computerd.inside.agent import CONTROL, WORKSPACE
-from computerd.runtimes import cgroups, slirp
+from computerd.runtimes import cgroups
 from computerd.runtimes.runtime import AGENT, CAPABILITIES, ENVIRONMENT, HOSTNAME, PATH, Runtime
 from computerd.spec import Options
 from primitives.errors import DeskhandError
@@ -25,6 +25,8 @@ _STAGE = "/sys"  # Always there, and holds nothing that bwrap needs.
 _LOG = "bubblewrap.log"
 _SYSTEM = ("/usr", "/bin", "/lib", "/lib64")
 _NAMESPACES = ("--unshare-all", "--unshare-user", "--die-with-parent", "--new-session")
+_SLIRP_OPTIONS = ("--configure", "--mtu=65520", "--disable-host-loopback", "--enable-seccomp")
+_SLIRP_RESOLV_CONF = "nameserver 10.0.2.3\n"
 
 
 class Bubblewrap(Runtime):
@@ -36,7 +38,7 @@ class Bubblewrap(Runtime):
         self.owner = options.uid_base if self._is_root else os.geteuid()
         self._process: subprocess.Popen[bytes] | None = None
         self._agent: psutil.Process | None = None
-        self._slirp: slirp.Slirp | None = None
+        self._slirp: subprocess.Popen[bytes] | None = None
         self._folder = Path()
 
     def why_unavailable(self) -> str | None:
@@ -77,7 +79,7 @@ class Bubblewrap(Runtime):
             named = _staged(target) if self._is_root else str(source)
             arguments += ["--ro-bind" if target == CONTROL else "--bind", named, target]
         if is_direct:
-            (control / "resolv.conf").write_text(slirp.RESOLV_CONF)
+            (control / "resolv.conf").write_text(_SLIRP_RESOLV_CONF)
             shown = _staged(CONTROL) if self._is_root else control
             arguments += ["--ro-bind", f"{shown}/resolv.conf", "/etc/resolv.conf"]
         arguments += ["--proc", "/proc", "--dev", "/dev", "--chmod", "1777", "/dev/shm"]
@@ -115,14 +117,15 @@ class Bubblewrap(Runtime):
             binds["/"].mkdir()
             linux.mount_overlay(image, upper, work, binds["/"])
             return []
-        if has_overlay():
+        # Newer versions of bubblewrap can make a writable root without being root.
+        if "--overlay-src" in linux.run("bwrap", "--help"):
             return ["--overlay-src", str(image), "--overlay", str(upper), str(work), "/"]
         writable = ["--bind", str(upper), "/tmp", "--bind", str(work), "/root"]
         return ["--ro-bind", str(image), "/", *writable]
 
     def _before_exec(self, groups: dict[str, Path], binds: dict[str, Path]) -> None:
         for group in set(groups.values()):
-            cgroups.join(group)
+            (group / "cgroup.procs").write_text(str(os.getpid()))
         if "memory" not in groups:
             resource.setrlimit(resource.RLIMIT_DATA, (self.options.memory_bytes,) * 2)
         if not self._is_root:
@@ -153,8 +156,29 @@ class Bubblewrap(Runtime):
             resource.prlimit(pid, resource.RLIMIT_NPROC, (self.options.processes,) * 2)
 
     def connect(self) -> None:
+        """slirp4netns gives the interface. It ends with this process, if not before."""
         assert self._agent
-        self._slirp = slirp.Slirp(self._agent.pid)
+        pid, program = self._agent.pid, linux.which("slirp4netns")
+        if program is None:
+            message = "Under bubblewrap, a direct policy needs slirp4netns on the server."
+            raise DeskhandError("EUNAVAILABLE", message)
+        # Root must not enter the container's user namespace: it has no id there.
+        target = ("--netns-type=path", f"/proc/{pid}/ns/net") if self._is_root else (str(pid),)
+        ready, ready_end = os.pipe()
+        self._slirp = subprocess.Popen(
+            [program, *_SLIRP_OPTIONS, "--exit-fd=0", f"--ready-fd={ready_end}", *target, "tap0"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            pass_fds=(ready_end,),
+        )
+        os.close(ready_end)
+        with open(ready, "rb") as said:
+            if not said.read(1):
+                problem = self._slirp.communicate()[1].decode(errors="replace").strip()[-300:]
+                raise DeskhandError("EUNAVAILABLE", f"slirp4netns failed: {problem}")
+        assert self._slirp.stderr
+        self._slirp.stderr.close()  # Nobody would read it. slirp4netns ignores SIGPIPE.
 
     def _log(self) -> str:
         return (self._folder / _LOG).read_text(errors="replace").strip()[-500:]
@@ -164,7 +188,8 @@ class Bubblewrap(Runtime):
 
     def stop(self) -> None:
         if self._slirp:
-            self._slirp.stop()
+            self._slirp.kill()
+            self._slirp.wait()
         if self._process is None:
             return
         # The end of process 1 takes every other with it, and bwrap waits for that.
@@ -187,11 +212,6 @@ class Bubblewrap(Runtime):
         with suppress(FileNotFoundError, ValueError):
             for group in json.loads((folder / _RECORD).read_text()):
                 cgroups.remove(Path(group))
-
-
-def has_overlay() -> bool:
-    """Newer versions of bubblewrap can make a writable root without being root."""
-    return "--overlay-src" in linux.run("bwrap", "--help")
 
 
 def _staged(target: str) -> str:

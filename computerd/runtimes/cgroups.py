@@ -112,10 +112,6 @@ def frozen(group: Path) -> Iterator[None]:
         (group / "cgroup.freeze").write_text("0")
 
 
-def join(group: Path) -> None:
-    (group / "cgroup.procs").write_text(str(os.getpid()))
-
-
 def remove(group: Path) -> None:
     for _ in range(500):
         try:

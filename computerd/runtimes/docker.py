@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from computerd.docker_engine import REPOSITORY, Engine, connect, engine_errors
 from computerd.files.volume import Volume
 from computerd.image.cache import ImageCache, missing_image
 from computerd.inside.agent import CONTROL, WORKSPACE
@@ -21,45 +20,13 @@ if TYPE_CHECKING:
     from docker import DockerClient
     from docker.models.containers import Container
 
-REPOSITORY = "deskhand-sandbox"
 _RECORD = "docker-name"
 
 
-@contextmanager
-def engine_errors() -> Iterator[None]:
-    from docker.errors import DockerException
-
-    try:
-        yield
-    except (DockerException, OSError) as error:
-        raise DeskhandError("EUNAVAILABLE", f"Docker failed: {error}") from error
-
-
-def connect() -> DockerClient:
-    import docker  # A tenth of a second that bubblewrap need not pay.
-
-    with engine_errors():
-        return docker.from_env(timeout=300)
-
-
-class Docker(Runtime):
+class Docker(Engine, Runtime):
     name = "docker"
     needs_hand_over = os.geteuid() != 0
     _container: Container | None = None
-
-    @cached_property
-    def client(self) -> DockerClient:
-        return connect()
-
-    def why_unavailable(self) -> str | None:
-        if not os.environ.get("DOCKER_HOST") and not os.path.exists("/var/run/docker.sock"):
-            return "no engine is running"
-        try:
-            with engine_errors():
-                self.client.ping()
-        except DeskhandError:
-            return "the engine does not answer this user"
-        return None
 
     def check_image(self) -> None:
         if not self.options.image:
@@ -76,13 +43,6 @@ class Docker(Runtime):
             if not self.has_image(f"{REPOSITORY}:{cache.version}"):
                 self.client.api.import_image(str(cache.archive), REPOSITORY, cache.version)
         return f"{REPOSITORY}:{cache.version}"
-
-    def has_image(self, image: str) -> bool:
-        from docker.errors import NotFound
-
-        with engine_errors(), suppress(NotFound):
-            return bool(self.client.images.get(image))
-        return False
 
     def start(self, volume: Volume, control: Path, is_direct: bool) -> None:
         from docker.types import Mount

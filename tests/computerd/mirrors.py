@@ -35,7 +35,7 @@ def mirrored(files, *, is_watched=True):
         mirror = Mirror(store, volume)
         mirror.push(clean=True)
         mirror.observer.wait_for_tick()
-        with closing(mirror):
+        with closing(mirror.observer):
             yield store, volume.view, mirror
     finally:
         volume.close()
