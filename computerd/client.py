@@ -23,7 +23,7 @@ SOCKET = "daemon.sock"
 DIRECT_MARK = "direct"  # In the folder of a container with an interface. It holds the backend.
 PID_FILE = "agent.pid"  # In its folder too. It holds the agent's process id on the host.
 _ANSWER_SECONDS = 90
-_GLANCE_SECONDS = 2
+_IDLE_ANSWER_SECONDS = 2
 _PASSED_ON = (
     "PATH",
     "HOME",
@@ -122,7 +122,9 @@ def _error(fields: dict[str, str]) -> DeskhandError:
 
 
 def ask(folder: Path, op: str, **fields: Any) -> Any:
-    call = Call(folder, {"sync": None, "idle_seconds": _GLANCE_SECONDS}.get(op, _ANSWER_SECONDS))
+    call = Call(
+        folder, {"sync": None, "idle_seconds": _IDLE_ANSWER_SECONDS}.get(op, _ANSWER_SECONDS)
+    )
     try:
         call.send({"op": op, **fields})
         return call.result()

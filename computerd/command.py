@@ -40,12 +40,12 @@ class Command:
         self.local_paths: list[str] = request["local_paths"]
         self.reserved_bytes: int = request["reserved_bytes"]
         self.is_dry_run: bool = request["commit"] == "never"
-        self.is_guarded: bool = request["commit"] != "always"  # Its changes may be held back.
+        self.may_be_held: bool = request["commit"] != "always"  # Its changes may be held back.
         self.hold_seconds: float = request["hold_seconds"]
         self.overlapped_with: list[str] = []
         self.is_alone = True  # No other command or job has run beside it.
         self.never_started = False  # Set only when that is certain.
-        self.number = container.link.next_id()  # It marks the command's processes.
+        self.number = container.agent.next_id()  # It marks the command's processes.
         self.uncertain: set[bytes] = set()  # Paths at which its work may be mixed with another's.
         self.pushed: set[bytes] = set()  # Outside changes that came in while it ran.
         self.status: str | None = None  # Set early by a kill, a timeout or a loss.
@@ -66,10 +66,10 @@ class Command:
         kills, started = self._container.oom_kills(), time.monotonic()
         self._deadline = started + self._request["timeout_ms"] / 1000
         fields = {name: self._request[name] for name in ("cwd", "env", "source_size")}
-        fields |= {"root": root, "ends_jobs": self.is_guarded}
+        fields |= {"root": root, "ends_jobs": self.may_be_held}
         limit = self._container.spec.options.output_bytes
         request = {"op": "run", "id": self.number, "output_limit": limit, **fields}
-        self._container.link.send(request, payload, self._hear)
+        self._container.agent.send(request, payload, self._on_message)
         self._is_sent = True
         if self.status:  # Cancelled while it was on its way.
             self._kill(signal.SIGKILL)
@@ -97,8 +97,8 @@ class Command:
 
     @property
     def is_to_be_held(self) -> bool:
-        has_earned_it = self.outcome()["status"] == "completed" and not self.is_dry_run
-        return self.is_guarded and not has_earned_it
+        may_commit = self.outcome()["status"] == "completed" and not self.is_dry_run
+        return self.may_be_held and not may_commit
 
     def _wait(self) -> None:
         watched = [self._wake] if self.status == "lost" else [self._wake, self._worker]
@@ -110,7 +110,7 @@ class Command:
         elif self.status is None:
             self.end("timed_out")
         else:  # The agent has not done as it was told.
-            self._container.link.close()
+            self._container.agent.close()
             self._container.halt()
             self._over.set()
 
@@ -131,17 +131,17 @@ class Command:
             self._deadline = time.monotonic() + GRACE_SECONDS + _CONFIRM_SECONDS
         if self._is_sent:
             self._kill(number)
-        self._nudge()
+        self._wake_up()
 
     def _kill(self, number: int) -> None:
         request = {"op": "kill", "command": self.number, "signal": number, "grace": GRACE_SECONDS}
-        self._container.link.send(request)
+        self._container.agent.send(request)
 
-    def _nudge(self) -> None:
+    def _wake_up(self) -> None:
         with suppress(OSError):
             self._waker.send(b"1")
 
-    def _hear(self, message: dict[str, Any] | None, payload: bytes) -> None:
+    def _on_message(self, message: dict[str, Any] | None, payload: bytes) -> None:
         if message is not None and not message.get("done"):
             self._has_started = True
             self._forward(message.get("stream"), payload)
@@ -152,7 +152,7 @@ class Command:
         else:
             self._read_exit(message)
         self._over.set()
-        self._nudge()
+        self._wake_up()
 
     def _read_exit(self, message: dict[str, Any]) -> None:
         code = message.get("exit_code")
@@ -176,7 +176,7 @@ class Command:
         if other not in self.overlapped_with and len(self.overlapped_with) < _LISTED:
             self.overlapped_with.append(other)
 
-    def share(self, work: Mapping[bytes, Writers]) -> None:
+    def mark_uncertain(self, work: Mapping[bytes, Writers]) -> None:
         """Notes paths at which its work and another's could not be kept apart."""
         self.uncertain |= work.keys()
         if any(JOBS in writers for writers in work.values()):

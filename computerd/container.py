@@ -15,16 +15,16 @@ from typing import Any
 
 import primitives
 from computerd import inside, linux, memory, runtimes, seccomp
+from computerd.agent_connection import MESSAGE_BYTES, AgentConnection, optional_int
 from computerd.client import DIRECT_MARK, PID_FILE
 from computerd.files import inotify
-from computerd.files.blame import Blame, Span
-from computerd.files.mirror import Mirror
+from computerd.files.attribution import Attribution, Span
+from computerd.files.mirror import Syncer
 from computerd.files.volume import Volume, remove_folder
 from computerd.inside import open_files
 from computerd.inside.agent import WORKSPACE
 from computerd.inside.open_files import OpenFile
-from computerd.link import MESSAGE_BYTES, Link, optional_int
-from computerd.proxy_listener import Doorway
+from computerd.proxy_listener import ProxyListener
 from computerd.runtimes import cgroups
 from computerd.spec import Spec
 from primitives import frames, paths
@@ -65,33 +65,33 @@ class Container:
         path = Path(spec.store_path)
         self.store = Store(path, replace(spec.limits, check_team=partial(check_announced, path)))
         spec.folder.mkdir(0o700)
-        self.doorway: Doorway | None = None
+        self.proxy_listener: ProxyListener | None = None
         if spec.network and spec.is_direct:
             (spec.folder / DIRECT_MARK).write_text(spec.network.backend)
         self.volume = Volume(spec, self.store, self.runtime.owner)
         try:
-            self.mirror = Mirror(self.store, self.volume, Blame(self.volume, self.activity))
-            self.mirror.push(clean=True)
-            agent = self._start_agent()
+            self.syncer = Syncer(self.store, self.volume, Attribution(self.volume, self.activity))
+            self.syncer.push(clean=True)
+            peer = self._start_agent()
         except BaseException:
             self.close()
             raise
-        pid = struct.unpack("3i", agent.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        pid = struct.unpack("3i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
         (spec.folder / PID_FILE).write_text(str(pid))
-        self.can_branch = self.volume.mode == "fuse" and linux.can_graft()
-        if self.can_branch:
-            self.mounts = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
+        self.can_mount_private = self.volume.mode == "fuse" and linux.can_copy_mounts()
+        if self.can_mount_private:
+            self.mount_namespace = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
         self._proc: str | None = None  # Its own /proc, unless that is another user's.
         with suppress(OSError):
             self._proc = f"/proc/self/fd/{os.open(f'/proc/{pid}/root/proc', os.O_DIRECTORY)}"
         # In a group shared with the server, another's kill would be counted.
         group = memory.group_of(pid)
         self._memory = group if group != memory.group_of("self") else None
-        self.link = Link(agent)
+        self.agent = AgentConnection(peer)
         if self.volume.watch:
-            self.volume.watch.keep_up()
-        if self.doorway:
-            self.doorway.open()
+            self.volume.watch.start_reading()
+        if self.proxy_listener:
+            self.proxy_listener.start()
 
     def _start_agent(self) -> socket.socket:
         control = self.spec.folder / "control"
@@ -109,14 +109,14 @@ class Container:
             for path in (control, *control.rglob("*")):
                 path.chmod(0o777 if path.is_socket() else 0o755)
             self.runtime.start(self.volume, control, self.spec.is_direct)
-            agent = self._accept(listener)
+            peer = self._accept(listener)
         (control / "agent.sock").unlink()
-        agent.settimeout(_START_SECONDS)
-        for fd in socket.recv_fds(agent, 1, 1)[1]:
+        peer.settimeout(_START_SECONDS)
+        for fd in socket.recv_fds(peer, 1, 1)[1]:
             port = socket.socket(fileno=fd)
-            self.doorway = Doorway(port, network) if network else None
-        hello, _ = frames.receive(agent, MESSAGE_BYTES)
-        agent.settimeout(None)
+            self.proxy_listener = ProxyListener(port, network) if network else None
+        hello, _ = frames.receive(peer, MESSAGE_BYTES)
+        peer.settimeout(None)
         ours = os.stat(self.volume.view)
         # An engine in another mount namespace would run commands on some other directory.
         if (hello.get("device"), hello.get("inode")) != (ours.st_dev, ours.st_ino):
@@ -124,7 +124,7 @@ class Container:
             raise DeskhandError("EUNAVAILABLE", message)
         if self.spec.is_direct:
             self.runtime.connect()
-        return agent
+        return peer
 
     def _accept(self, listener: socket.socket) -> socket.socket:
         listener.settimeout(0.2)
@@ -138,7 +138,7 @@ class Container:
         raise DeskhandError("EUNAVAILABLE", message.strip())
 
     def is_healthy(self) -> bool:
-        return self.link.is_alive and self.volume.is_healthy()
+        return self.agent.is_alive and self.volume.is_healthy()
 
     def oom_kills(self) -> int:
         return cgroups.oom_kills(self._memory) if self._memory else 0
@@ -147,10 +147,10 @@ class Container:
         used = self.volume.unenforced_bytes() + self.runtime.unenforced_bytes()
         return used > self.spec.options.disk_bytes
 
-    def hand_over(self) -> None:
-        if self.runtime.needs_hand_over and self.link.is_alive:
+    def chown_to_host(self) -> None:
+        if self.runtime.needs_chown and self.agent.is_alive:
             with self.volume.own_writes(lambda mask, _: mask == inotify.ATTRIBUTES):
-                self.link.ask({"op": "hand_over"})
+                self.agent.ask({"op": "chown_to_host"})
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -159,22 +159,22 @@ class Container:
             with cgroups.frozen(self.runtime.freezer):
                 yield
             return
-        self.link.ask({"op": "pause"})
+        self.agent.ask({"op": "pause"})
         try:
             yield
         finally:
-            self.link.send({"op": "resume"})
+            self.agent.send({"op": "resume"})
 
     def open_files(self) -> list[OpenFile]:
         """The host looks where it can, since a process can hide from the agent."""
         if self._proc:
             return open_files.below(WORKSPACE, self._proc)
-        return self.link.rows({"op": "open_files"}, "files", _open_file)
+        return self.agent.rows({"op": "open_files"}, "files", _open_file)
 
     def activity(self, goes_on: bool) -> list[Span]:
-        if not self.link.is_alive:
+        if not self.agent.is_alive:
             return []
-        return self.link.rows({"op": "activity", "goes_on": goes_on}, "spans", _span)
+        return self.agent.rows({"op": "activity", "goes_on": goes_on}, "spans", _span)
 
     def halt(self) -> None:
         """Ends every process, and leaves the files to be read."""
@@ -186,6 +186,6 @@ class Container:
     def close(self) -> None:
         self.halt()
         self.volume.close()
-        if hasattr(self, "mirror"):
-            self.mirror.observer.close()
+        if hasattr(self, "syncer"):
+            self.syncer.observer.close()
         self.store.close()

@@ -16,7 +16,7 @@ from computerd import linux
 from computerd.client import SOCKET, lock_path
 from computerd.command import Command
 from computerd.container import Container, remove_leftovers
-from computerd.session import NotStarted, Session
+from computerd.coordinator import Coordinator, NotStarted
 from computerd.spec import Spec
 from primitives import frames, paths
 from primitives.errors import DeskhandError
@@ -29,7 +29,7 @@ _TICK_SECONDS = 0.25
 class Daemon:
     def __init__(self, container: Container) -> None:
         self._container = container
-        self._session = Session(container)
+        self._coordinator = Coordinator(container)
         self._threads: list[threading.Thread] = []
         self._listener = socket.socket(socket.AF_UNIX)
         with linux.fd_path(container.spec.folder) as short:
@@ -49,12 +49,12 @@ class Daemon:
     def serve(self, is_wanted: Callable[[], bool]) -> None:
         threading.Thread(target=self._accept, daemon=True).start()
         try:
-            while not self._session.stopping.wait(_TICK_SECONDS) and is_wanted():
-                self._session.tick()
+            while not self._coordinator.stopping.wait(_TICK_SECONDS) and is_wanted():
+                self._coordinator.tick()
         finally:
             # From here a worker starts a new daemon, which waits for this one's lock.
             (self._container.spec.folder / SOCKET).unlink(missing_ok=True)
-            self._session.stop()
+            self._coordinator.stop()
             for thread in list(self._threads):
                 thread.join(5)
             self._container.close()
@@ -78,40 +78,40 @@ class Daemon:
                     os.close(fd)
 
     def _reply(self, worker: socket.socket, request: dict[str, Any], payload: bytes) -> Any:
-        session, container = self._session, self._container
+        coordinator, container = self._coordinator, self._container
         result: Any = None
         try:
             match request["op"]:
                 case "run":
                     worker.sendall(frames.encode({"accepted": True}))
                     command = Command(container, worker, request)
-                    result = session.run(command, payload) | {"ended_ns": command.ended_ns}
-                case "status" if container.is_healthy() and not session.stopping.is_set():
+                    result = coordinator.run(command, payload) | {"ended_ns": command.ended_ns}
+                case "status" if container.is_healthy() and not coordinator.stopping.is_set():
                     result = self.status()
-                case "idle_seconds" if not session.stopping.is_set():
-                    result = session.idle_seconds()
+                case "idle_seconds" if not coordinator.stopping.is_set():
+                    result = coordinator.idle_seconds()
                 case "stop_if_idle":
-                    result = session.stop_if_idle()
+                    result = coordinator.stop_if_idle()
                 case "require_room_to_hold_back":
-                    session.require_room_to_hold_back()
+                    coordinator.require_can_hold_back()
                 case "jobs" if container.is_healthy():
-                    result = session.jobs.listed()
+                    result = coordinator.jobs.listed()
                 case "kill_job":
-                    session.jobs.kill(request["pid"])
+                    coordinator.jobs.kill(request["pid"])
                 case "job_owners":
-                    result = session.jobs.owners()
+                    result = coordinator.jobs.owners()
                 case "kill_jobs_of":
-                    result = session.jobs.kill_those_of(request["actor"])
+                    result = coordinator.jobs.kill_those_of(request["actor"])
                 case "commit_work_at":
-                    session.commit_work_at(list(map(paths.raw, request["paths"])))
+                    coordinator.commit_work_at(list(map(paths.raw, request["paths"])))
                 case "being_written":
-                    result = session.being_written(request["thorough"])
-                case "abort" if not session.stopping.is_set():
-                    session.abort(DeskhandError(request["code"], request["message"]))
+                    result = coordinator.being_written(request["thorough"])
+                case "abort" if not coordinator.stopping.is_set():
+                    coordinator.abort(DeskhandError(request["code"], request["message"]))
                 case "sync":
-                    result = session.sync(request["actor"])
+                    result = coordinator.sync(request["actor"])
                 case _:
-                    session.stopping.set()
+                    coordinator.stopping.set()
                     raise NotStarted
         except NotStarted:
             return {"stopping": True}
@@ -120,7 +120,7 @@ class Daemon:
         return {"result": result}
 
 
-def _watch(supervisor: int | None) -> Callable[[], bool]:
+def _watch_supervisor(supervisor: int | None) -> Callable[[], bool]:
     terminated = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: terminated.set())
     process = psutil.Process(supervisor) if supervisor else None
@@ -149,7 +149,7 @@ def _announce(message: dict[str, Any]) -> bool:
 def main() -> None:
     logs.set_up("computerd")
     spec = Spec.loads(sys.stdin.buffer.read())
-    is_wanted = _watch(spec.supervisor)
+    is_wanted = _watch_supervisor(spec.supervisor)
     os.umask(0o022)
     # A scan holds one descriptor for each level of the deepest path.
     linux.raise_descriptor_limit()

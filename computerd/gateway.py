@@ -15,7 +15,7 @@ HEADER = b"Deskhand-Egress"  # On the gateway's own replies, and on no server's.
 BACKGROUND = "container"  # The actor of what no one execution is known to have done.
 REVIEW = b"review"
 MESSAGE_BYTES = 1 << 17
-_PATIENCE_SECONDS = 5
+_WAIT_SECONDS = 5
 
 
 class Caller(NamedTuple):
@@ -42,7 +42,7 @@ def reply(status: int, kind: str, message: str, has_body: bool = True) -> bytes:
 
 def _send(address: str, message: bytes, peer: socket.socket) -> None:
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-        sender.settimeout(_PATIENCE_SECONDS)
+        sender.settimeout(_WAIT_SECONDS)
         sender.connect(address)
         socket.send_fds(sender, [message], [peer.fileno()])
 
@@ -66,5 +66,5 @@ def review(address: str) -> None:
     with ours, suppress(OSError):  # A gateway that is down carries nothing.
         with theirs:
             _send(address, REVIEW, theirs)
-        ours.settimeout(_PATIENCE_SECONDS)
+        ours.settimeout(_WAIT_SECONDS)
         ours.recv(1)

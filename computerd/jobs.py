@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from computerd.agent_connection import AgentConnection, optional_int
 from computerd.command import GRACE_SECONDS, Command
 from computerd.files.pending import JOBS, Writers
 from computerd.inside.open_files import OpenFile
-from computerd.link import Link, optional_int
 from primitives import paths
 from primitives.errors import DeskhandError
 
@@ -26,9 +26,9 @@ class Origin(NamedTuple):
 
 
 class Jobs:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, agent: AgentConnection) -> None:
         self.exist = False
-        self._link = link
+        self._agent = agent
         self._origins: dict[int | None, Origin] = {}  # By mark.
         self._actors: set[str] = set()  # Those that a job without a mark may belong to.
         self._ended: set[str] = set()
@@ -36,7 +36,7 @@ class Jobs:
 
     def adopt(self, command: Command) -> None:
         """When a command has ended."""
-        marks = {mark for _, _, mark, _ in self._table()} if self._link.is_busy else set()
+        marks = {mark for _, _, mark, _ in self._table()} if self._agent.is_busy else set()
         self.exist = bool(marks)
         if command.number in marks:
             self._origins[command.number] = Origin(command.execution, command.actor)
@@ -79,7 +79,7 @@ class Jobs:
         def parse(pid: Any, parent: Any, mark: Any, line: Any) -> tuple[int, int, int | None, str]:
             return int(pid), int(parent), optional_int(mark), str(line)[:500]
 
-        return self._link.rows({"op": "jobs"}, "jobs", parse)
+        return self._agent.rows({"op": "jobs"}, "jobs", parse)
 
     def _execution_of(self, mark: int | None) -> str | None:
         origin = self._origins.get(mark)
@@ -117,13 +117,13 @@ class Jobs:
 
     def kill(self, pid: int) -> None:
         request = {"op": "kill_job", "pid": pid, "signal": signal.SIGTERM, "grace": GRACE_SECONDS}
-        if self._link.ask(request).get("error"):
+        if self._agent.ask(request).get("error"):
             raise DeskhandError("ENOENT", f"There is no background job {pid}.")
 
     def kill_marked(self, marks: set[int | None]) -> None:
         request = {"op": "kill_marked", "marks": list(marks), "signal": signal.SIGKILL, "grace": 0}
         if marks:
-            self._link.ask(request)
+            self._agent.ask(request)
 
     def _owners(self, mark: int | None) -> set[str]:
         """A job that has shed its mark may be anyone's."""
@@ -135,7 +135,7 @@ class Jobs:
         return sorted({actor for _, _, mark, _ in table for actor in self._owners(mark)})
 
     def kill_those_of(self, actor: str) -> int:
-        doomed = [mark for _, _, mark, _ in self._table() if actor in self._owners(mark)]
-        self.kill_marked(set(doomed))
+        marks = [mark for _, _, mark, _ in self._table() if actor in self._owners(mark)]
+        self.kill_marked(set(marks))
         self._actors.discard(actor)
-        return len(doomed)
+        return len(marks)

@@ -71,7 +71,7 @@ def _attach(tree: int, directory: int, path: str) -> None:
     _check(_libc.syscall(_SYS_MOVE_MOUNT, *arguments), "move_mount")
 
 
-def can_graft() -> bool:
+def can_copy_mounts() -> bool:
     try:
         os.close(_open_tree("/proc"))
     except OSError:  # Before Linux 5.2.
@@ -79,7 +79,7 @@ def can_graft() -> bool:
     return True
 
 
-def graft(namespace: int, place: str, source: Path, inside: str) -> None:
+def mount_private_view(namespace: int, place: str, source: Path, inside: str) -> None:
     """In another mount namespace, shows its whole tree again at `place`, with our `source` at
     `inside`. Nothing may be imported or opened by name meanwhile: the files are not ours."""
 

@@ -18,7 +18,7 @@ from typing import Any
 from computerd import linux
 from computerd.command import Command
 from computerd.container import Container
-from computerd.files.mirror import Captured, Mirror, file_errors
+from computerd.files.mirror import Captured, Syncer, file_errors
 from computerd.files.opener import RACES, open_directory
 from computerd.files.pending import NOBODY
 from computerd.files.volume import Volume, remove_folder
@@ -31,7 +31,7 @@ from workspaces.store.diff import Change
 _COPY_SECONDS = 600
 
 
-class Branch(ExitStack):
+class PrivateOverlay(ExitStack):
     def __init__(self, container: Container, local: Iterable[bytes]) -> None:
         """`local` are the local paths that the container has. Both views share them."""
         super().__init__()
@@ -56,15 +56,19 @@ class Branch(ExitStack):
         self._volume = self.enter_context(
             closing(Volume(spec, store, shared.owner, (shared, name)))
         )
-        self.mirror = Mirror(store, self._volume)
-        self.callback(self.mirror.observer.close)
-        self._lent = {path for path in local if self._lend(path)}
-        place = spec.folder / "control" / name
-        place.mkdir()
-        self.callback(place.rmdir)  # That also takes down what the container has mounted on it.
-        linux.graft(self._container.mounts, self.root, self._volume.view, WORKSPACE)
+        self.syncer = Syncer(store, self._volume)
+        self.callback(self.syncer.observer.close)
+        self._shared_paths = {path for path in local if self._share(path)}
+        mountpoint = spec.folder / "control" / name
+        mountpoint.mkdir()
+        self.callback(
+            mountpoint.rmdir
+        )  # That also takes down what the container has mounted on it.
+        linux.mount_private_view(
+            self._container.mount_namespace, self.root, self._volume.view, WORKSPACE
+        )
 
-    def _lend(self, path: bytes) -> bool:
+    def _share(self, path: bytes) -> bool:
         directory, name = paths.split(path)
         above = self._volume.base.get(directory)
         if not (above and above.is_dir) or self._volume.base.get(path):
@@ -87,34 +91,34 @@ class Branch(ExitStack):
             linux.mount(f"/proc/self/fd/{fd}", target, flags=linux.MS_BIND)
         return True
 
-    def conclude(self, command: Command, make_way: Callable[[list[Change]], None]) -> Captured:
-        """If `make_way` refuses the changes, they are held back."""
+    def finish(self, command: Command, before_commit: Callable[[list[Change]], None]) -> Captured:
+        """If `before_commit` refuses the changes, they are held back."""
         if not self._volume.is_served():
             command.status = "lost"
         if command.status == "lost":
             return Captured()
         with file_errors():
             if not command.is_to_be_held:
-                self.mirror.observer.look(NOBODY)
+                self.syncer.observer.scan(NOBODY)
                 try:
-                    make_way([change for change, _ in self.mirror.pending.work()])
+                    before_commit([change for change, _ in self.syncer.pending.work()])
                 except DeskhandError as error:
                     command.error = error
                 else:
-                    return self.mirror.commit(command.author)
-            return self.mirror.hold(command.author(Captured()), command.hold_seconds)
+                    return self.syncer.commit(command.author)
+            return self.syncer.hold(command.author(Captured()), command.hold_seconds)
 
     @contextmanager
-    def keeping_new_local_paths(self) -> Iterator[None]:
+    def copying_new_local_paths(self) -> Iterator[None]:
         """Around the push that makes their directories, and may remove those that they came from.
         The container copies them itself, so that the host need not trust what is there."""
         saving, placing = [], []
-        for number, path in enumerate(sorted(self.mirror.observer.local - self._lent)):
+        for number, path in enumerate(sorted(self.syncer.observer.local - self._shared_paths)):
             target = shlex.quote(paths.absolute(path))
-            aside = f"/tmp/.{self.root.rpartition('/')[2]}-{number}"
-            saving.append(f"cp -aT {self.root}{target} {aside}")
-            placing.append(f'mkdir -p "$(dirname {target})"; cp -aT {aside} {target}')
-            placing.append(f"rm -rf {aside}")
+            copy = f"/tmp/.{self.root.rpartition('/')[2]}-{number}"
+            saving.append(f"cp -aT {self.root}{target} {copy}")
+            placing.append(f'mkdir -p "$(dirname {target})"; cp -aT {copy} {target}')
+            placing.append(f"rm -rf {copy}")
         self._run(saving)
         yield
         self._run(placing)
@@ -129,5 +133,5 @@ class Branch(ExitStack):
                 done.set()
 
         request = {"op": "run", "cwd": "/", "env": {}, "output_limit": 0}
-        self._container.link.send(request | {"source_size": len(source)}, source, listen)
+        self._container.agent.send(request | {"source_size": len(source)}, source, listen)
         done.wait(_COPY_SECONDS)

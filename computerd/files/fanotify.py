@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from computerd import linux
-from computerd.files.watch import REUSED, Clue, Event, Watch
+from computerd.files.watch import REUSED, Cause, Event, Watch
 from computerd.inside import processes
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class Fanotify(Watch):
     def __init__(self, disk: Path) -> None:
         super().__init__(linux.open_fanotify())
         self._disk = disk
-        self._writers: dict[int, Clue] = {}  # By process id.
+        self._writers: dict[int, Cause] = {}  # By process id.
         self._generations: dict[int, int] = {}
 
     def _listen(self) -> bool:
@@ -43,21 +43,21 @@ class Fanotify(Watch):
     def _parse(self, data: bytes) -> int:
         start = counted = 0
         self._writers.clear()
-        if self._clues is None:
+        if self._causes is None:
             self._generations.clear()
-        while start < len(data) and self._heard is not None:
+        while start < len(data) and self._events is not None:
             length, fixed, mask, pid = _EVENT.unpack_from(data, start)
             subjects = dict(_subjects(mask, data[start + fixed : start + length]))
-            if self._clues is not None and pid != os.getpid():  # A push is nobody's work.
+            if self._causes is not None and pid != os.getpid():  # A push is nobody's work.
                 self._note_writer(subjects, pid)
-            self._hear(subjects)
+            self._add_events(subjects)
             if mask & _OVERFLOW:
                 self._stop_listening()
             start, counted = start + length, counted + fixed  # Some kernels count no more.
-        return counted if self._heard is not None else len(data)
+        return counted if self._events is not None else len(data)
 
     def _note_writer(self, subjects: dict[Event, int], pid: int) -> None:
-        assert self._clues is not None
+        assert self._causes is not None
         if pid not in self._writers:
             try:
                 self._writers[pid] = processes.mark_of(pid)
@@ -68,8 +68,8 @@ class Fanotify(Watch):
             # ext4 gives a new file the number of the one that was just deleted.
             if not name and self._generations.setdefault(ino, generation) != generation:
                 self._generations[ino] = generation
-                self._clues[event] = {REUSED}
-            self._note(event, self._writers[pid])
+                self._causes[event] = {REUSED}
+            self._add_cause(event, self._writers[pid])
 
 
 def _subjects(mask: int, records: bytes) -> Iterator[tuple[Event, int]]:

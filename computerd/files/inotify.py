@@ -19,7 +19,7 @@ _OVERFLOW, _IGNORED, _ONLY_LINKED, _IS_DIRECTORY = 0x4000, 0x8000, 0x4000000, 0x
 _EVENT = struct.Struct("=iI4xI")
 
 # Takes an event's mask and name.
-Excuse = Callable[[int, bytes], bool]
+IsOwnWrite = Callable[[int, bytes], bool]
 
 
 class Inotify(Watch):
@@ -31,7 +31,7 @@ class Inotify(Watch):
         self._roots = list(dict.fromkeys((changes, view)))
         self._directories: dict[int, tuple[int, bytes]] = {}  # The inode and path of each watch.
         self._written: set[bytes] = set()
-        self._excuse: Excuse | None = None
+        self._is_own: IsOwnWrite | None = None
 
     def _listen(self) -> bool:
         return self._add(b"")
@@ -65,18 +65,18 @@ class Inotify(Watch):
                 self._stop_listening()
             elif mask & _IGNORED:
                 self._directories.pop(number, None)
-            elif self._heard is not None and number in self._directories:
-                self._hear_one(
+            elif self._events is not None and number in self._directories:
+                self._add_event(
                     *self._directories[number], data[start - size : start].rstrip(b"\0"), mask
                 )
         return len(data)
 
-    def _hear_one(self, ino: int, directory: bytes, name: bytes, mask: int) -> None:
+    def _add_event(self, ino: int, directory: bytes, name: bytes, mask: int) -> None:
         if name and mask & _IS_DIRECTORY and not mask & _NAMES:
             return  # Its own watch reports that too.
-        if not (self._excuse and self._excuse(mask, name)):
-            self._note((ino, name), self._window)
-        self._hear([(ino, name)])
+        if not (self._is_own and self._is_own(mask, name)):
+            self._add_cause((ino, name), self._window)
+        self._add_events([(ino, name)])
         if not mask & _IS_DIRECTORY and mask & _CONTENT:
             self._written.add(paths.join(directory, name))
         if mask & _IS_DIRECTORY and mask & _ARRIVAL and not self._add(paths.join(directory, name)):
@@ -84,25 +84,25 @@ class Inotify(Watch):
 
     def events(self) -> set[Event] | None:
         """With the inodes that were written, which may have other names too."""
-        heard = super().events()
+        events = super().events()
         with self._lock:
             written, self._written = self._written, set()
         root = os.fsencode(self._roots[0])
         for path in written:
             with suppress(OSError):
-                if heard is not None:
-                    heard.add((os.lstat(root + b"/" + path).st_ino, b""))
-        return heard
+                if events is not None:
+                    events.add((os.lstat(root + b"/" + path).st_ino, b""))
+        return events
 
     @contextmanager
-    def excusing(self, excuse: Excuse) -> Iterator[None]:
+    def own_writes(self, is_own: IsOwnWrite) -> Iterator[None]:
         """Around the host's own writes, which are to count as nobody's."""
         with self._lock:
             self._read()
-            self._excuse = excuse
+            self._is_own = is_own
         try:
             yield
         finally:
             with self._lock:
                 self._read()
-                self._excuse = None
+                self._is_own = None

@@ -14,11 +14,11 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from computerd.files.blame import Blame
-from computerd.files.observer import Observer
+from computerd.files.attribution import Attribution
 from computerd.files.pending import NOBODY, Writers, is_unread
 from computerd.files.push import TEMPORARY, Push
-from computerd.files.refusals import passed_limit, sort_by_mounts
+from computerd.files.refusals import exceeded_limit, split_refused
+from computerd.files.tracker import ChangeTracker
 from computerd.files.volume import Volume
 from computerd.inside.open_files import OpenFile
 from primitives import paths
@@ -62,30 +62,36 @@ def _contents(changes: Iterable[Change]) -> list[Content]:
     return [new.content for _, _, new in changes if new and new.kind == FILE]
 
 
-class Mirror:
-    def __init__(self, store: Store, volume: Volume, blame: Blame | None = None) -> None:
-        """Without `blame`, there is only ever one writer."""
-        self.observer = Observer(store, volume, blame or Blame(volume, lambda _: []))
+class Syncer:
+    def __init__(
+        self, store: Store, volume: Volume, attribution: Attribution | None = None
+    ) -> None:
+        """Without `attribution`, there is only ever one writer."""
+        self.observer = ChangeTracker(
+            store, volume, attribution or Attribution(volume, lambda _: [])
+        )
         self.pending = self.observer.pending
         self._store = store
         self._volume = volume
-        self._seen = volume.base.number
+        self._revision = volume.base.number
         # Where `synced` may differ from revision `seen`, and the revision that has its contents.
         self._behind: dict[bytes, int] = {}
-        self._lenders: set[int] = set()  # Revisions with contents that pending work relies on.
+        self._needed_revisions: set[int] = (
+            set()
+        )  # Revisions with contents that pending work relies on.
         self._dropped: set[bytes] = set()  # Not stored, and not yet put back.
-        self._since = store.head().number if volume.mode == "copy" else self._seen
+        self._since = store.head().number if volume.mode == "copy" else self._revision
 
     @property
     def _synced(self) -> Layer:
         return self.observer.synced
 
-    def _take(self, group: Writers | None) -> tuple[list[Change], list[Change]]:
+    def _storable(self, group: Writers | None) -> tuple[list[Change], list[Change]]:
         """Pending changes that can be stored, and those that a mount refuses."""
-        changes, refused = sort_by_mounts(self._store, self.pending.changes(self._synced, group))
+        changes, refused = split_refused(self._store, self.pending.changes(self._synced, group))
         if any(is_unread(change.new) for change in changes):
             busy = DeskhandError("EBUSY", "Files kept growing while the changes were being read.")
-            raise passed_limit(self._store, changes, self._synced) or busy
+            raise exceeded_limit(self._store, changes, self._synced) or busy
         return changes, refused
 
     def commit(
@@ -96,7 +102,7 @@ class Mirror:
     ) -> Captured:
         """Makes one revision of the group's pending work, if there is any. Where that is at a
         `pushed` path, it has overwritten another's."""
-        changes, refused = self._take(group)
+        changes, refused = self._storable(group)
         captured = self._describe(changes, refused)
         if any(self.pending.writers_of(change.path) for change in changes):
             is_all = not self.observer.has_garbage() and len(self.pending) == len(changes)
@@ -113,21 +119,21 @@ class Mirror:
         self.pending.remove(change.path for change in changes)
         needed = {content.hash for content in self.pending.contents()}
         if needed and any(old and old.data in needed for _, old, _ in changes):
-            self._lenders.add(self._seen)
+            self._needed_revisions.add(self._revision)
         # Merged with work that was not yet pushed, the head may differ at these paths.
-        if number != self._seen + 1 or self._behind:
+        if number != self._revision + 1 or self._behind:
             self._catch_up(number)
             self._behind.update((change.path, number) for change in changes)
-        self._seen = number
+        self._revision = number
 
     def hold(self, author: Author, seconds: float) -> Captured:
         """Stores the container's work without committing it. Nothing of its may be running."""
-        self.observer.look(NOBODY)
-        changes, refused = self._take(None)
+        self.observer.scan(NOBODY)
+        changes, refused = self._storable(None)
         captured = self._describe(changes, refused)
         if any(captured.changes.values()):
             self.observer.staging.retain(_contents(changes))
-            layer = Layer(self._store.tree(self._seen))
+            layer = Layer(self._store.tree(self._revision))
             merge(layer, changes, self._synced)
             captured.held_until = held.hold(
                 self._store, layer, self.observer.staging, author, seconds
@@ -137,15 +143,17 @@ class Mirror:
     def measure(self) -> Captured:
         """What a commit would report, with nothing stored."""
         scan = self.observer.compare()
-        self.observer.note_left_out(scan)
-        return self._describe(*sort_by_mounts(self._store, scan.changes()))
+        self.observer.note_skipped(scan)
+        return self._describe(*split_refused(self._store, scan.changes()))
 
-    def discard(self, is_doomed: Callable[[bytes, Writers], bool] = lambda *_: True) -> None:
+    def discard(self, is_dropped: Callable[[bytes, Writers], bool] = lambda *_: True) -> None:
         """Drops pending work. The next push puts the stored files back."""
         changes = self.pending.changes(self._synced)
-        self._forget([c for c in changes if is_doomed(c.path, self.pending.writers_of(c.path))], [])
+        self._forget(
+            [c for c in changes if is_dropped(c.path, self.pending.writers_of(c.path))], []
+        )
 
-    def tidy(self) -> None:
+    def release_unused(self) -> None:
         """Lets go of what looks have staged in vain."""
         self._forget([], [])
 
@@ -153,10 +161,10 @@ class Mirror:
         """What has not been stored must be read again if it turns up under another name."""
         self.pending.remove(change.path for change in dropped)
         self._dropped = self._dropped & self._behind.keys() | {change.path for change in dropped}
-        self._behind.update((change.path, self._seen) for change in dropped)
+        self._behind.update((change.path, self._revision) for change in dropped)
         hashes = {node.data for node in map(self._synced.get, self._dropped) if node}
         if not self.observer.release(stored, hashes):
-            self._lenders.clear()
+            self._needed_revisions.clear()
         self._unpin()
 
     def _describe(self, changes: list[Change], refused: list[Change]) -> Captured:
@@ -167,41 +175,46 @@ class Mirror:
         return Captured(count_changes(changes), skipped)
 
     def _unpin(self) -> None:
-        needed = {self._volume.base.number, self._seen, *self._behind.values(), *self._lenders}
+        needed = {
+            self._volume.base.number,
+            self._revision,
+            *self._behind.values(),
+            *self._needed_revisions,
+        }
         self._store.pins.keep_only(*needed)
 
-    def has_news(self) -> bool:
+    def head_has_moved(self) -> bool:
         """Whether the head has moved since the last push or commit."""
-        return self._store.head().number != self._seen
+        return self._store.head().number != self._revision
 
     def is_behind(self) -> bool:
-        return bool(self._behind) or self.has_news()
+        return bool(self._behind) or self.head_has_moved()
 
     def push(self, *, clean: bool, in_use: Sequence[OpenFile] | None = None) -> list[Change]:
         """Unless the container is `clean`, a path that holds uncommitted work stays behind: the
         commit of that work then reports the conflict. `in_use` is None if nothing is running."""
-        head, before = self._store.tree(), self._seen
-        news = self._catch_up(head.number)
+        head, before = self._store.tree(), self._revision
+        incoming = self._catch_up(head.number)
         changes = self._differences(head)
         work = self._work() if changes and not clean else []
         names = {paths.split(change.path)[1] for change in changes}
         push = Push(self._volume, head, in_use)
         try:
             with self._volume.own_writes(lambda _, n: n in names or n.startswith(TEMPORARY)):
-                if self._follow_moves(news, work, push, before):
+                if self._follow_moves(incoming, work, push, before):
                     changes, work = self._differences(head), self._work() if work else []
-                if changes := _unopposed(changes, work):
+                if changes := _without_clashes(changes, work):
                     push.apply(changes)
         finally:
             # A file that was spared counts as deleted, so the next look finds it as new work.
-            merge(self._synced, [*push.spared, *push.applied], head)
+            merge(self._synced, [*push.undeleted, *push.applied], head)
             self.pending.remove(change.path for change in push.applied)
-            for change in (*push.spared, *push.applied):
+            for change in (*push.undeleted, *push.applied):
                 del self._behind[change.path]
-            self.observer.reread(change.path for change in push.spared)
+            self.observer.reread(change.path for change in push.undeleted)
             self._unpin()
         if in_use is None:
-            self.observer.remember(push.written)
+            self.observer.cache_pushed(push.written)
         return push.applied
 
     def _differences(self, head: Tree) -> list[Change]:
@@ -235,21 +248,23 @@ class Mirror:
         return [change for change, _ in self.pending.work()] + unseen
 
     def _catch_up(self, number: int) -> list[Change]:
-        if number == self._seen:
+        if number == self._revision:
             return []
-        changes = diff_revisions(self._store.tree(self._seen), self._store.tree(number))
+        changes = diff_revisions(self._store.tree(self._revision), self._store.tree(number))
         for change in changes:
-            self._behind.setdefault(change.path, self._seen)
-        self._seen = number
+            self._behind.setdefault(change.path, self._revision)
+        self._revision = number
         return changes
 
-    def _follow_moves(self, news: list[Change], work: list[Change], push: Push, since: int) -> bool:
+    def _follow_moves(
+        self, incoming: list[Change], work: list[Change], push: Push, since: int
+    ) -> bool:
         """Renames what the store renamed, which spares copying it and keeps descriptors on it.
         Whatever this gets wrong or leaves out is behind, and is pushed like any other path."""
         synced, has_moved = self._synced, False
-        gone = {c.old.ino: c.path for c in news if c.old and c.old.links == 1 and not c.new}
+        gone = {c.old.ino: c.path for c in incoming if c.old and c.old.links == 1 and not c.new}
         busy = {change.path for change in work}
-        for path, _, new in news:
+        for path, _, new in incoming:
             source = gone.get(new.ino) if new else None
             if not source or paths.is_within(path, source) or synced.get(path):
                 continue
@@ -258,9 +273,9 @@ class Mirror:
             before, after = synced.get(was_in), synced.get(now_in)
             if not (node and before and after and after.is_dir) or busy & {source, path}:
                 continue
-            if (node.is_dir or push.is_careful) and push.rename(source, path):
-                synced.place(before.ino, old_name, None)
-                synced.place(after.ino, name, node)
+            if (node.is_dir or push.has_processes) and push.rename(source, path):
+                synced.set_entry(before.ino, old_name, None)
+                synced.set_entry(after.ino, name, node)
                 if node.is_dir:
                     self.pending.move(source, path)
                 has_moved, below = True, synced.walk(Entry(path, node)) if node.is_dir else ()
@@ -270,7 +285,7 @@ class Mirror:
         return has_moved
 
 
-def _unopposed(changes: list[Change], work: list[Change]) -> list[Change]:
+def _without_clashes(changes: list[Change], work: list[Change]) -> list[Change]:
     changed = {change.path for change in work}
     closed = {change.path for change in work if not (change.new and change.new.is_dir)}
     return [

@@ -36,10 +36,12 @@ class Pending:
     def add(self, found: Collection[tuple[Change, Writers]], backdated: Collection[bytes]) -> None:
         """A directory's time is somebody's work only if it was set on purpose."""
         self._scans += 1
-        takings = self._takings(found)
+        removed = self._removed_work(found)
         for change, writers in found:
-            if change.new and takings:
-                writers = writers.union(*(takings[taker] for taker in takings if taker & writers))
+            if change.new and removed:
+                writers = writers.union(
+                    *(removed[remover] for remover in removed if remover & writers)
+                )
             if earlier := self._entries.pop(change.path, None):
                 if earlier.change.new and earlier.change.new.kind == FILE:
                     self.superseded.add(earlier.change.new.data)
@@ -52,14 +54,14 @@ class Pending:
                 writers = NOBODY
             self._entries[change.path] = _Entry(change, writers, self._scans)
 
-    def _takings(self, found: Iterable[tuple[Change, Writers]]) -> dict[Writers, Writers]:
+    def _removed_work(self, found: Iterable[tuple[Change, Writers]]) -> dict[Writers, Writers]:
         """Finds who has removed whose uncommitted work. That may have been a move, so the work
         may be in any file that they wrote with it."""
-        takings: dict[Writers, Writers] = {}
+        removed: dict[Writers, Writers] = {}
         for change, writers in found if self._entries else ():
             if not change.new and (owners := self.writers_of(change.path) - writers):
-                takings[writers] = takings.get(writers, NOBODY) | owners
-        return takings
+                removed[writers] = removed.get(writers, NOBODY) | owners
+        return removed
 
     def move(self, source: bytes, destination: bytes) -> None:
         """The work in a directory goes with it when a push renames it."""
@@ -68,8 +70,8 @@ class Pending:
             moved = paths.join(destination, paths.relative(path, source))
             self._entries[moved] = entry._replace(change=entry.change._replace(path=moved))
 
-    def remove(self, doomed: Iterable[bytes]) -> None:
-        for path in doomed:
+    def remove(self, removed_paths: Iterable[bytes]) -> None:
+        for path in removed_paths:
             self._entries.pop(path, None)
 
     def writers_of(self, path: bytes) -> Writers:

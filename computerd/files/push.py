@@ -25,17 +25,17 @@ class Push:
     taken from under one that is writing it. `in_use` is None if nothing runs."""
 
     def __init__(self, volume: Volume, tree: Tree, in_use: Sequence[OpenFile] | None) -> None:
-        self.is_careful = in_use is not None
-        self._held = {paths.raw(one.path) for one in in_use or () if one.is_written}
+        self.has_processes = in_use is not None
+        self._being_written = {paths.raw(one.path) for one in in_use or () if one.is_written}
         self._executed = {paths.raw(one.path) for one in in_use or () if not one.is_written}
         self.applied: list[Change] = []
-        self.spared: list[Change] = []  # Deletions of files that are open for writing.
+        self.undeleted: list[Change] = []  # Deletions of files that are open for writing.
         self.written: dict[bytes, Node] = {}
         self._volume = volume
         self._tree = tree
         self._owner = volume.owner if os.geteuid() == 0 else -1
         self._opener = Opener(stat.S_IRWXU)
-        self._trail: list[tuple[bytes, int]] = []
+        self._open_directories: list[tuple[bytes, int]] = []
         self._first_names: dict[int, bytes] = {}
 
     def apply(self, changes: Sequence[Change]) -> None:
@@ -46,7 +46,11 @@ class Push:
             self.applied.sort(key=lambda change: paths.parts(change.path))
 
     def rename(self, source: bytes, path: bytes) -> bool:
-        with self._opened(), suppress(OSError), self._pinned(source) as (old_directory, old_name):
+        with (
+            self._opened(),
+            suppress(OSError),
+            self._lasting_slot(source) as (old_directory, old_name),
+        ):
             directory, name = self._slot(path)
             os.rename(old_name, name, src_dir_fd=old_directory, dst_dir_fd=directory)
             return True
@@ -55,15 +59,15 @@ class Push:
     @contextmanager
     def _opened(self) -> Iterator[None]:
         with closing(self._opener):
-            self._trail = [(b"", self._opener.directory(self._volume.view)[0])]
+            self._open_directories = [(b"", self._opener.directory(self._volume.view)[0])]
             try:
                 yield
             finally:
-                for _, fd in self._trail:
+                for _, fd in self._open_directories:
                     os.close(fd)
 
     @contextmanager
-    def _pinned(self, path: bytes) -> Iterator[tuple[int, bytes]]:
+    def _lasting_slot(self, path: bytes) -> Iterator[tuple[int, bytes]]:
         """A slot that stays open while another is visited."""
         directory, name = self._slot(path)
         fd = os.dup(directory)
@@ -74,8 +78,8 @@ class Push:
 
     def _apply(self, changes: Sequence[Change]) -> None:
         for change in reversed(changes):
-            if change.new is None and change.path in self._held:
-                self.spared.append(change)
+            if change.new is None and change.path in self._being_written:
+                self.undeleted.append(change)
             elif change.new is None:
                 with self._attempt(change):
                     self._check(change)
@@ -104,12 +108,14 @@ class Push:
                 self.applied.append(change)
 
     def _directory(self, path: bytes) -> int:
-        while not paths.is_within(path, self._trail[-1][0]):
-            os.close(self._trail.pop()[1])
-        for name in paths.parts(paths.relative(path, self._trail[-1][0])):
-            above, parent = self._trail[-1]
-            self._trail.append((paths.join(above, name), self._opener.directory(name, parent)[0]))
-        return self._trail[-1][1]
+        while not paths.is_within(path, self._open_directories[-1][0]):
+            os.close(self._open_directories.pop()[1])
+        for name in paths.parts(paths.relative(path, self._open_directories[-1][0])):
+            above, parent = self._open_directories[-1]
+            self._open_directories.append(
+                (paths.join(above, name), self._opener.directory(name, parent)[0])
+            )
+        return self._open_directories[-1][1]
 
     def _slot(self, path: bytes) -> tuple[int, bytes]:
         above, name = paths.split(path)
@@ -117,7 +123,7 @@ class Push:
 
     def _check(self, change: Change) -> None:
         """A job may have written the path since the last scan, and that would be lost."""
-        if not self.is_careful:
+        if not self.has_processes:
             return
         directory, name = self._slot(change.path)
         old, seen = change.old, None
@@ -133,12 +139,12 @@ class Push:
         if not unchanged:
             raise OSError(errno.EEXIST, "changed in the container")
 
-    def _require_unheld(self, path: bytes) -> None:
-        if path in self._held:
+    def _require_closed(self, path: bytes) -> None:
+        if path in self._being_written:
             raise OSError(errno.EEXIST, "open for writing in the container")
 
     def _remove(self, path: bytes) -> None:
-        self._require_unheld(path)
+        self._require_closed(path)
         directory, name = self._slot(path)
         with suppress(FileNotFoundError):
             try:
@@ -166,7 +172,7 @@ class Push:
             return
         if not change.keeps_directory:
             self._check(change)
-            self._require_unheld(change.path)
+            self._require_closed(change.path)
             directory, name = self._slot(change.path)
             with suppress(FileNotFoundError, IsADirectoryError):
                 os.unlink(name, dir_fd=directory)
@@ -179,7 +185,7 @@ class Push:
     def _replace(self, change: Change, node: Node) -> None:
         """It is written out beside its place first, so that a failure leaves no half of it."""
         path, temporary = change.path, TEMPORARY + secrets.token_hex(8).encode()
-        with self._pinned(path) as (directory, name):
+        with self._lasting_slot(path) as (directory, name):
             try:
                 if first := self._first_names.get(node.ino):
                     source, source_name = self._slot(first)
@@ -210,7 +216,7 @@ class Push:
         is_plain = old is not None and old.kind == node.kind == FILE and node.links == 1
         with ExitStack() as opened:
             try:
-                if not (self.is_careful and is_plain) or path in self._executed:
+                if not (self.has_processes and is_plain) or path in self._executed:
                     raise OSError(errno.EINVAL, "to be replaced")
                 flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
                 fd = os.open(paths.split(path)[1], flags, dir_fd=directory)
@@ -218,7 +224,7 @@ class Push:
                 if not stat.S_ISREG((seen := os.fstat(fd)).st_mode) or seen.st_nlink > 1:
                     raise OSError(errno.EINVAL, "to be replaced")
             except OSError:
-                self._require_unheld(path)
+                self._require_closed(path)
                 return False
             # Once it has begun, only the rename can mend a failure.
             with suppress(OSError):

@@ -12,32 +12,32 @@ from workspaces.store.nodes import Node
 def _moved_into(refused: list[Change], kept: list[Change]) -> list[Change]:
     """The deletions that are the other half of a refused move, which would lose its files."""
 
-    def mark(path: bytes, node: Node) -> tuple[bytes, bytes]:
+    def identity(path: bytes, node: Node) -> tuple[bytes, bytes]:
         return node.data, b"" if node.size else paths.split(path)[1]
 
-    arrived = {mark(c.path, c.new) for c in refused if c.new and not c.new.is_dir}
+    arrived = {identity(c.path, c.new) for c in refused if c.new and not c.new.is_dir}
     deleted = [change for change in kept if change.new is None] if arrived else []
     moved = {
-        c.path for c in deleted if c.old and not c.old.is_dir and mark(c.path, c.old) in arrived
+        c.path for c in deleted if c.old and not c.old.is_dir and identity(c.path, c.old) in arrived
     }
     moved |= {above for path in moved for above in paths.ancestors(path)}
     return [change for change in deleted if change.path in moved]
 
 
-def sort_by_mounts(store: Store, changes: list[Change]) -> tuple[list[Change], list[Change]]:
+def split_refused(store: Store, changes: list[Change]) -> tuple[list[Change], list[Change]]:
     """Into those to keep, and those that a mount refuses."""
     store.learn_mounts()
     kept, refused = split_by_mounts(store.limits.mounts, changes)
-    if rescued := _moved_into(refused, kept):
-        refused = sorted(refused + rescued, key=lambda change: paths.parts(change.path))
-        staying = {change.path for change in rescued}
+    if undone := _moved_into(refused, kept):
+        refused = sorted(refused + undone, key=lambda change: paths.parts(change.path))
+        staying = {change.path for change in undone}
         kept = [change for change in kept if change.path not in staying]
     return kept, refused
 
 
-def passed_limit(store: Store, changes: list[Change], source: Tree) -> DeskhandError | None:
+def exceeded_limit(store: Store, changes: list[Change], source: Tree) -> DeskhandError | None:
     """It needs only the files' sizes, so they may be unread."""
-    layer, changes = Layer(store.tree()), sort_by_mounts(store, changes)[0]
+    layer, changes = Layer(store.tree()), split_refused(store, changes)[0]
     try:
         for path, _, new in changes:
             layer.limits.check_file(new.size if new else 0, path)

@@ -5,21 +5,21 @@ import os
 import stat
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from typing import NamedTuple
 
 from computerd.files.opener import RACES, Opener
-from computerd.files.scan_cache import Doubt, Known, Survey
+from computerd.files.scan_cache import CachedFile, Dirty, InodePaths, ScanCache
 from computerd.files.volume import Volume
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.store.diff import Change, Hints, compare, diff_layers
-from workspaces.store.layer import Amendment, Layer
+from workspaces.store.layer import Layer, StackedLayer
 from workspaces.store.nodes import ROOT, Content, Node, new_directory, new_file, new_symlink
 
 # Takes a file's path, descriptor and status. An empty hash means that it was left unread.
-Reader = Callable[[bytes, int, os.stat_result], Content]
+ReadFile = Callable[[bytes, int, os.stat_result], Content]
 
 _OPAQUE, _REDIRECT = "trusted.overlay.opaque", "trusted.overlay.redirect"
 _SPECIAL = {stat.S_IFIFO: "FIFO", stat.S_IFSOCK: "socket"}
@@ -36,7 +36,7 @@ class _Level(NamedTuple):
     ino: int
     lower: Node | None  # The directory of the revision that shows through it.
     names: Iterator[bytes]
-    doubt: Doubt | None  # None where every name is visited.
+    dirty: Dirty | None  # None where every name is visited.
 
 
 class Scan:
@@ -46,31 +46,31 @@ class Scan:
         self,
         volume: Volume,
         synced: Layer,
-        survey: Survey,
-        read: Reader,
+        cache: ScanCache,
+        read: ReadFile,
         writers: frozenset[str],
     ) -> None:
-        self.doubt = survey.doubts()
-        self.is_whole = bool(self.doubt and self.doubt.is_whole)
-        self.view = Layer(volume.base) if self.is_whole else Amendment(synced)
-        self.known: dict[int, Known] = {}
-        self.places: dict[int, Collection[bytes]] = {}
+        self.dirty = cache.dirty_paths()
+        self.is_whole = bool(self.dirty and self.dirty.is_whole)
+        self.view = Layer(volume.base) if self.is_whole else StackedLayer(synced)
+        self.cached: dict[int, CachedFile] = {}
+        self.inode_paths: InodePaths = {}
         self.skipped: dict[bytes, str] = {}
         self.local: set[bytes] = set()
         self.backdated: set[bytes] = set()  # Directories whose time was set on purpose.
         self.newest_ns = 0
         self._overlay = volume.mode == "fuse"
-        self._synced, self._survey = synced, survey
-        self._before = survey.known
+        self._synced, self._cache = synced, cache
+        self._before = cache.files
         self._files: list[tuple[int, Node]] = []  # Those that were opened, by the disk's inode.
         self._read = read
         self._writers = writers
-        self._linked: dict[int, Known] = {}
+        self._linked: dict[int, CachedFile] = {}
         self._names_of: dict[int, set[bytes]] = {}
         self._hints: Hints = defaultdict(set)
         self._merged: list[int] = []
         self._stack: list[_Level] = []
-        if self.doubt is None:
+        if self.dirty is None:
             return
         self._opener = Opener(stat.S_IRUSR | stat.S_IXUSR)
         with closing(self._opener):
@@ -96,23 +96,23 @@ class Scan:
                 real = self.view.nodes[node.ino] = node._replace(
                     data=content.hash, size=content.size
                 )
-                if (known := self.known.get(ino)) and known.node is node:
-                    self.known[ino] = known._replace(node=real)
+                if (cached := self.cached.get(ino)) and cached.node is node:
+                    self.cached[ino] = cached._replace(node=real)
 
     def unseen(self, among: set[bytes]) -> set[bytes]:
-        return {path for path in among if not (self.doubt and self.doubt.covers(path))}
+        return {path for path in among if not (self.dirty and self.dirty.covers(path))}
 
     def adopt(self) -> Layer:
         """What is now `synced`."""
-        self._survey.learn(self.known, self.places, self.is_whole)
-        if isinstance(self.view, Amendment):
+        self._cache.update(self.cached, self.inode_paths, self.is_whole)
+        if isinstance(self.view, StackedLayer):
             self.view.apply()
             return self._synced
         return self.view
 
     def _walk(self, fd: int, seen: os.stat_result) -> None:
-        root, doubt = self.view.base.node(ROOT), None if self.is_whole else self.doubt
-        self.view.nodes[ROOT] = self._enter(fd, seen, b"", root, root, doubt)
+        root, dirty = self.view.base.node(ROOT), None if self.is_whole else self.dirty
+        self.view.nodes[ROOT] = self._enter(fd, seen, b"", root, root, dirty)
         while self._stack:
             level = self._stack[-1]
             name = next(level.names, None)
@@ -123,27 +123,27 @@ class Scan:
                 self._hints[level.ino].add(name)
             for _ in range(3):
                 try:
-                    self.view.place(level.ino, name, self._visit(level, name))
+                    self.view.set_entry(level.ino, name, self._visit(level, name))
                     break
                 except OSError as error:
                     if error.errno not in RACES:
                         raise
             else:
-                if level.doubt and not self._below(level, name):
-                    self.view.place(level.ino, name, None)
+                if level.dirty and not self._below(level, name):
+                    self.view.set_entry(level.ino, name, None)
 
     def _below(self, level: _Level, name: bytes) -> Node | None:
         return level.lower and self.view.base.child(level.lower.ino, name)
 
-    def _note(self, path: bytes, seen: os.stat_result) -> None:
+    def _note_path(self, path: bytes, seen: os.stat_result) -> None:
         if seen.st_nlink == 1 or stat.S_ISDIR(seen.st_mode):
-            self.places[seen.st_ino] = (path,)
+            self.inode_paths[seen.st_ino] = (path,)
             return
         if seen.st_ino not in self._names_of:  # Its other names may not be visited.
             self._names_of[seen.st_ino] = set(
-                () if self.is_whole else self._survey.places(seen.st_ino)
+                () if self.is_whole else self._cache.paths_of(seen.st_ino)
             )
-        self.places[seen.st_ino] = names = self._names_of[seen.st_ino]
+        self.inode_paths[seen.st_ino] = names = self._names_of[seen.st_ino]
         names.add(path)
 
     def _visit(self, level: _Level, name: bytes) -> Node | None:
@@ -161,17 +161,17 @@ class Scan:
                 self.skipped[path] = error.message
                 return None
         if kind == stat.S_IFREG:
-            self._note(path, seen)
+            self._note_path(path, seen)
             return self._file(level.fd, name, path, seen)
         if kind == stat.S_IFDIR:
             fd, seen = self._opener.directory(name, level.fd)
-            lower, doubt = self._lower(fd, level, name), level.doubt and level.doubt.below[name]
-            has_stayed = doubt and not doubt.is_whole and path in self._survey.places(seen.st_ino)
+            lower, dirty = self._lower(fd, level, name), level.dirty and level.dirty.below[name]
+            has_stayed = dirty and not dirty.is_whole and path in self._cache.paths_of(seen.st_ino)
             if has_stayed and (same := self.view.child(level.ino, name)) and same.is_dir:
-                return self._enter(fd, seen, path, lower, same, doubt)
+                return self._enter(fd, seen, path, lower, same, dirty)
             return self._enter(fd, seen, path, lower, lower, None)
         if kind == stat.S_IFLNK:
-            self._note(path, seen)
+            self._note_path(path, seen)
             return new_symlink(_readlink(name, level.fd), seen.st_mtime_ns)._replace(links=1)
         self.skipped[path] = f"A {_SPECIAL.get(kind, 'device')} cannot be stored."
         return None
@@ -195,18 +195,18 @@ class Scan:
         path: bytes,
         lower: Node | None,
         same: Node | None,
-        doubt: Doubt | None,
+        dirty: Dirty | None,
     ) -> Node:
         node = new_directory(seen.st_mode, seen.st_mtime_ns)
         node = node._replace(ino=same.ino if same else node.ino, links=1)
         try:
-            names = iter(doubt.below) if doubt else map(os.fsencode, os.listdir(fd))
+            names = iter(dirty.below) if dirty else map(os.fsencode, os.listdir(fd))
         except OSError:
             os.close(fd)
             raise
-        self._stack.append(_Level(fd, path, node.ino, lower, names, doubt))
-        self._note(path, seen)
-        if same and not (doubt or self.is_whole):
+        self._stack.append(_Level(fd, path, node.ino, lower, names, dirty))
+        self._note_path(path, seen)
+        if same and not (dirty or self.is_whole):
             self._hints[same.ino].update(self.view.entries.get(same.ino, ()))
             self.view.entries[same.ino] = {}
             self._merged.append(same.ino)
@@ -215,12 +215,12 @@ class Scan:
         return node
 
     def _file(self, directory: int, name: bytes, path: bytes, seen: os.stat_result) -> Node:
-        known = self._before.get(seen.st_ino)
-        if known and known.signature == signature(seen):
-            self.known[seen.st_ino] = known
-            return known.node
-        if (known := self._linked.get(seen.st_ino)) and known.signature == signature(seen):
-            return known.node
+        cached = self._before.get(seen.st_ino)
+        if cached and cached.signature == signature(seen):
+            self.cached[seen.st_ino] = cached
+            return cached.node
+        if (cached := self._linked.get(seen.st_ino)) and cached.signature == signature(seen):
+            return cached.node
         fd = self._opener.file(name, directory)
         try:
             seen, now = os.fstat(fd), time.time_ns()
@@ -230,13 +230,13 @@ class Scan:
         finally:
             os.close(fd)
         node = new_file(content, seen.st_mode, seen.st_mtime_ns)._replace(links=seen.st_nlink)
-        known = Known(signature(seen), node, self._writers)
+        cached = CachedFile(signature(seen), node, self._writers)
         self._files.append((seen.st_ino, node))
         if node.links > 1:
-            self._linked[seen.st_ino] = known
+            self._linked[seen.st_ino] = cached
         # A second write within one tick of the file clock would leave the signature as it is.
         if content.hash and (not self._writers or seen.st_ctime_ns < now - _TICK_NS):
-            self.known[seen.st_ino] = known
+            self.cached[seen.st_ino] = cached
             self.newest_ns = max(self.newest_ns, seen.st_ctime_ns)
         return node
 

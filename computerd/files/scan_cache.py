@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from computerd.files.volume import Volume
-from computerd.files.watch import LEAST_PATIENCE
+from computerd.files.watch import LEAST_EVENT_LIMIT
 from primitives import paths
 from workspaces.store.nodes import Node
 
 _SLACK = 10_000
 
+InodePaths = dict[int, Collection[bytes]]
 
-class Known(NamedTuple):
+
+class CachedFile(NamedTuple):
     """A file that need not be read again. No command can set a ctime back, so a rewrite that
     keeps size and mtime still shows."""
 
@@ -25,95 +27,93 @@ class Known(NamedTuple):
 
 
 @dataclass(slots=True)
-class Doubt:
+class Dirty:
     """A path to look at, and those below it."""
 
     is_whole: bool = False  # It may be another directory altogether.
-    below: dict[bytes, "Doubt"] = field(default_factory=dict)
+    below: dict[bytes, "Dirty"] = field(default_factory=dict)
 
     def add(self, path: bytes, *, is_whole: bool = False) -> None:
-        doubt = self
+        dirty = self
         for name in paths.parts(path):
-            doubt = doubt.below.get(name) or doubt.below.setdefault(name, Doubt())
-        doubt.is_whole |= is_whole
+            dirty = dirty.below.get(name) or dirty.below.setdefault(name, Dirty())
+        dirty.is_whole |= is_whole
 
     def covers(self, path: bytes) -> bool:
-        doubt: Doubt | None = self
+        dirty: Dirty | None = self
         for name in paths.parts(path):
-            if doubt is None or doubt.is_whole:
+            if dirty is None or dirty.is_whole:
                 break
-            doubt = doubt.below.get(name)
-        return doubt is not None
+            dirty = dirty.below.get(name)
+        return dirty is not None
 
 
-class Survey:
+class ScanCache:
     """All are by the disk's inode numbers."""
 
     def __init__(self, volume: Volume) -> None:
-        self.known: dict[int, Known] = {}
+        self.files: dict[int, CachedFile] = {}
         self._volume = volume
-        self._doubt: Doubt | None = Doubt(is_whole=True)
-        self._places: dict[int, Collection[bytes]] = {}
-        self._read_beside: defaultdict[frozenset[str], set[int]] = defaultdict(set)
-        self._credit = 0  # Names that are gone pile up, until a whole scan is worth its time.
+        self._dirty: Dirty | None = Dirty(is_whole=True)
+        self._inode_paths: InodePaths = {}
+        self._read_while_running: defaultdict[frozenset[str], set[int]] = defaultdict(set)
+        self._until_whole_scan = 0  # Paths that are gone pile up until a whole scan clears them.
 
-    def doubts(self) -> Doubt | None:
+    def dirty_paths(self) -> Dirty | None:
         """They add up until a scan is adopted."""
         watch = self._volume.watch
         if (events := watch and watch.events()) is None:
-            self.doubt(b"", is_whole=True)
+            self.mark_dirty(b"", is_whole=True)
         for ino, name in events or ():
-            if ino in self.known and self.known[ino].writers:  # A mapping may have been closed.
-                del self.known[ino]
-            for path in self.places(ino):
-                self.doubt(paths.join(path, name), is_whole=bool(name))
-        return self._doubt
+            if ino in self.files and self.files[ino].writers:  # A mapping may have been closed.
+                del self.files[ino]
+            for path in self.paths_of(ino):
+                self.mark_dirty(paths.join(path, name), is_whole=bool(name))
+        return self._dirty
 
-    def doubt(self, path: bytes, *, is_whole: bool = False) -> None:
-        self._doubt = self._doubt or Doubt()
-        self._doubt.add(path, is_whole=is_whole)
+    def mark_dirty(self, path: bytes, *, is_whole: bool = False) -> None:
+        self._dirty = self._dirty or Dirty()
+        self._dirty.add(path, is_whole=is_whole)
 
-    def places(self, ino: int) -> Collection[bytes]:
+    def paths_of(self, ino: int) -> Collection[bytes]:
         """Where it was last seen."""
-        return self._places.get(ino, ())
+        return self._inode_paths.get(ino, ())
 
     def forget(self, ino: int) -> None:
-        self.known.pop(ino, None)
-        for path in self.places(ino):
-            self.doubt(path)
+        self.files.pop(ino, None)
+        for path in self.paths_of(ino):
+            self.mark_dirty(path)
 
     def forget_contents(self, hashes: Collection[bytes]) -> None:
         """A file with these must be read again, even if it turns up under another name."""
-        for ino in [i for i, k in self.known.items() if k.node.data in hashes] if hashes else ():
+        for ino in [i for i, k in self.files.items() if k.node.data in hashes] if hashes else ():
             self.forget(ino)
 
-    def distrust(self, writers: frozenset[str]) -> None:
+    def forget_live_reads(self, writers: frozenset[str]) -> None:
         """Files that were read while anyone but `writers` was running will be read again."""
-        for earlier in [earlier for earlier in self._read_beside if not earlier <= writers]:
-            for ino in self._read_beside.pop(earlier):
+        for earlier in [earlier for earlier in self._read_while_running if not earlier <= writers]:
+            for ino in self._read_while_running.pop(earlier):
                 self.forget(ino)
 
-    def learn(
-        self, known: dict[int, Known], places: dict[int, Collection[bytes]], is_whole: bool
-    ) -> None:
+    def update(self, files: dict[int, CachedFile], inode_paths: InodePaths, is_whole: bool) -> None:
         """Takes in the latest scan. Its files' contents must be staged by now."""
         if is_whole:
-            self.known = known
-            self._read_beside.clear()
+            self.files = files
+            self._read_while_running.clear()
         else:
-            self.known.update(known)
-        for ino, one in known.items():
+            self.files.update(files)
+        for ino, one in files.items():
             if one.writers:
-                self._read_beside[one.writers].add(ino)
-        self._doubt = None
+                self._read_while_running[one.writers].add(ino)
+        self._dirty = None
         if (watch := self._volume.watch) is None:
             return
         if is_whole:
-            self._places, self._credit = places, len(places) + _SLACK
+            self._inode_paths, self._until_whole_scan = inode_paths, len(inode_paths) + _SLACK
         else:
-            self._places.update(places)
-            self._credit -= len(places)
+            self._inode_paths.update(inode_paths)
+            self._until_whole_scan -= len(inode_paths)
         # Listening slows a command down. Past this, a whole scan costs about as much as its work.
-        watch.patience = max(len(self._places) // 2, LEAST_PATIENCE)
-        if self._credit < 0:
-            self.doubt(b"", is_whole=True)
+        watch.event_limit = max(len(self._inode_paths) // 2, LEAST_EVENT_LIMIT)
+        if self._until_whole_scan < 0:
+            self.mark_dirty(b"", is_whole=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from computerd import linux
 from computerd.files import fanotify
-from computerd.files.inotify import Excuse, Inotify
+from computerd.files.inotify import Inotify, IsOwnWrite
 from computerd.files.watch import Watch
 from computerd.spec import Spec
 from primitives.errors import DeskhandError
@@ -44,7 +44,7 @@ class Volume:
         self.disk.mkdir()
         self.is_capped = not beside and self._mount_disk(spec.options.disk_bytes)
         is_own_disk = self.is_capped or (beside and beside[0].is_capped)
-        self._complaints = _ext4_counters(self.disk) if is_own_disk else []
+        self._error_counters = _ext4_counters(self.disk) if is_own_disk else []
         self.view = self.changes = self.directory("files")
         self.mode = "copy"
         self._server: subprocess.Popen[bytes] | None = None
@@ -125,16 +125,16 @@ class Volume:
             except OSError as error:
                 log.debug("Captures will pause for a whole scan: %s", error)
             else:
-                self.watch.keep_up()
+                self.watch.start_reading()
 
     def stop_listening(self) -> None:
         if isinstance(self.watch, Inotify):
             self.watch.close()
             self.watch = None
 
-    def own_writes(self, excuse: Excuse) -> AbstractContextManager[None]:
+    def own_writes(self, is_own: IsOwnWrite) -> AbstractContextManager[None]:
         """fanotify knows them by their process."""
-        return self.watch.excusing(excuse) if isinstance(self.watch, Inotify) else nullcontext()
+        return self.watch.own_writes(is_own) if isinstance(self.watch, Inotify) else nullcontext()
 
     def is_healthy(self) -> bool:
         return self.is_served() and not self._has_failed()
@@ -144,9 +144,9 @@ class Volume:
         return self._server is None or self._server.poll() is None
 
     def _has_failed(self) -> bool:
-        return any(counter.read_bytes() != b"0\n" for counter in self._complaints)
+        return any(counter.read_bytes() != b"0\n" for counter in self._error_counters)
 
-    def require_sound(self) -> None:
+    def require_intact(self) -> None:
         """After reading from it. A block that could not be written may since read as zeros."""
         if self._has_failed():
             message = "The server's disk is full or failing. The container's changes were lost."
@@ -181,9 +181,9 @@ def remove_folder(folder: Path) -> None:
     """Takes down whatever a container left there, even after a crash."""
     if not folder.exists():
         return
-    for place in (*folder.glob("private-*"), folder):
+    for top in (*folder.glob("private-*"), folder):
         for name in _MOUNTS:
-            linux.unmount(place / name)
+            linux.unmount(top / name)
     # The system's tools cope with any depth, and with directories that nobody may write.
     if os.geteuid() != 0:
         with suppress(DeskhandError):

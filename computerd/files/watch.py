@@ -12,12 +12,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-LEAST_PATIENCE = 1000
-_MOST_CLUES = 1_000_000
+LEAST_EVENT_LIMIT = 1000
+_MOST_CAUSES = 1_000_000
 _PAUSE_SECONDS = 0.005
 # The reader is outside the container's limits, so it takes at most a quarter of a core. It may
 # take half while it gathers clues, since a full queue would lose them all.
-_PAUSE_FACTOR, _PAUSE_FACTOR_FOR_CLUES = 3, 1
+_PAUSE_FACTOR, _PAUSE_FACTOR_FOR_CAUSES = 3, 1
 
 # An inode that has changed, or a directory and a name that now means something else.
 Event = tuple[int, bytes]
@@ -33,8 +33,8 @@ class Window:
 
 
 # Who caused an event: a command's number, the time that it happened, or None for anyone.
-Clue = int | Window | None
-Clues = dict[Event, set[Clue]]
+Cause = int | Window | None
+Causes = dict[Event, set[Cause]]
 # Among an inode's clues, this says that earlier ones were about a deleted file of that number.
 REUSED = Window(0)
 
@@ -43,11 +43,11 @@ class Watch(ABC):
     is_complete: bool  # It also hears of a write through a link that has since gone.
 
     def __init__(self, fd: int) -> None:
-        self.patience = LEAST_PATIENCE  # After so many events it stops listening.
+        self.event_limit = LEAST_EVENT_LIMIT  # After so many events it stops listening.
         self._fd = fd
-        self._heard: set[Event] | None = None  # None while it is not listening.
-        self._wants_clues = False
-        self._clues: Clues | None = None  # None if any are missing.
+        self._events: set[Event] | None = None  # None while it is not listening.
+        self._wants_causes = False
+        self._causes: Causes | None = None  # None if any are missing.
         self._drained = time.monotonic()
         self._window, self._exit_window = Window(0), Window(0)
         self._lock, self._closed = threading.Lock(), threading.Event()
@@ -63,24 +63,24 @@ class Watch(ABC):
         """Hears each event in it, and returns at most what FIONREAD counted for them."""
 
     def _stop_listening(self) -> None:
-        self._heard = self._clues = None
+        self._events = self._causes = None
 
-    def keep_up(self) -> None:
+    def start_reading(self) -> None:
         """The kernel compares each event with those that wait, which doubled the time of a
         large `tar -x`."""
         self._thread.start()
 
     def _keep_reading(self) -> None:
         pause = 0.0
-        while not self._closed.wait(pause if self._wants_clues else max(pause, _PAUSE_SECONDS)):
+        while not self._closed.wait(pause if self._wants_causes else max(pause, _PAUSE_SECONDS)):
             # Finding the queue empty narrows the window of the next event.
-            seconds = _PAUSE_SECONDS if self._wants_clues else None
+            seconds = _PAUSE_SECONDS if self._wants_causes else None
             if self._wake in select.select([self._fd, self._wake], [], [], seconds)[0]:
                 os.read(self._wake, 4096)
             with self._lock:
                 began = time.thread_time()
                 self._read()
-            factor = _PAUSE_FACTOR_FOR_CLUES if self._wants_clues else _PAUSE_FACTOR
+            factor = _PAUSE_FACTOR_FOR_CAUSES if self._wants_causes else _PAUSE_FACTOR
             pause = factor * (time.thread_time() - began)
 
     def _read(self) -> None:
@@ -94,46 +94,46 @@ class Watch(ABC):
                 waiting -= self._parse(os.read(self._fd, 1 << 16))
         self._window.end = self._exit_window.end = time.monotonic()
 
-    def _hear(self, events: Iterable[Event]) -> None:
-        if self._heard is not None:
-            self._heard.update(events)
-            if len(self._heard) > (_MOST_CLUES if self._wants_clues else self.patience):
+    def _add_events(self, events: Iterable[Event]) -> None:
+        if self._events is not None:
+            self._events.update(events)
+            if len(self._events) > (_MOST_CAUSES if self._wants_causes else self.event_limit):
                 self._stop_listening()
 
-    def _note(self, event: Event, clue: Clue) -> None:
-        if self._clues is not None:
-            self._clues.setdefault(event, set()).add(clue)
+    def _add_cause(self, event: Event, cause: Cause) -> None:
+        if self._causes is not None:
+            self._causes.setdefault(event, set()).add(cause)
 
     def events(self) -> set[Event] | None:
         """All since the last call, or None if any were lost."""
         with self._lock:
             self._read()
-            heard = self._heard
-            self._heard = set() if heard is not None or self._listen() else None
-        return heard
+            events = self._events
+            self._events = set() if events is not None or self._listen() else None
+        return events
 
     def has_events(self) -> bool:
         with self._lock:
             self._read()
-            return bool(self._heard)
+            return bool(self._events)
 
-    def gather_clues(self, is_wanted: bool) -> None:
+    def track_causes(self, is_wanted: bool) -> None:
         with self._lock:
-            self._wants_clues, self._clues = is_wanted, None
+            self._wants_causes, self._causes = is_wanted, None
         with suppress(BlockingIOError):
             os.write(self._waker, b"1")
 
-    def clues(self) -> Clues | None:
+    def causes(self) -> Causes | None:
         """All since the last call, or None if any were lost."""
         with self._lock:
             self._read()
-            found = self._clues
-            self._clues = {} if self._wants_clues and self._heard is not None else None
+            found = self._causes
+            self._causes = {} if self._wants_causes and self._events is not None else None
         return found
 
     def close(self) -> None:
         self._closed.set()
-        self.gather_clues(False)
+        self.track_causes(False)
         if self._thread.ident:
             self._thread.join()
         for fd in (self._fd, self._wake, self._waker):

@@ -28,8 +28,8 @@ _MOST_FILES = 4000  # So many fit in a message.
 _PR_SET_DUMPABLE, _PR_SET_NAME, _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 4, 15, 22, 2
 
 
-class Killing(NamedTuple):
-    victims: processes.Victims
+class PendingKill(NamedTuple):
+    tree: processes.ProcessTree
     deadline: float
     done: Callable[[], None]
 
@@ -38,7 +38,7 @@ class Agent:
     def __init__(self, host: socket.socket) -> None:
         self._host = host
         self._commands: dict[int, Command] = {}
-        self._killings: list[Killing] = []
+        self._kills: list[PendingKill] = []
         self._activity: Activity | None = None
         self._stopped: list[int] | None = None  # Set during a pause.
         self._selector = selectors.DefaultSelector()
@@ -52,7 +52,7 @@ class Agent:
         seen = os.stat(WORKSPACE)
         self._send({"device": seen.st_dev, "inode": seen.st_ino})
         while True:
-            ending = self._killings or any(c.exit_code is not None for c in self._commands.values())
+            ending = self._kills or any(c.exit_code is not None for c in self._commands.values())
             seconds = 0.01 if ending else None
             if self._activity:
                 if time.monotonic() >= self._activity.due:
@@ -61,7 +61,7 @@ class Agent:
             for key, _ in self._selector.select(seconds):
                 key.data()
             self._reap()
-            self._killings = [killing for killing in self._killings if self._press(killing)]
+            self._kills = [killing for killing in self._kills if self._escalate(killing)]
             for command in [c for c in self._commands.values() if c.is_over()]:
                 if command.ends_jobs:  # They could go on writing what is about to be dropped.
                     command.ends_jobs = False
@@ -155,7 +155,7 @@ class Agent:
         processes.send(reversed(self._stopped or []), signal.SIGCONT)
         self._stopped = None
 
-    def _on_hand_over(self, request: dict[str, Any], _: bytes) -> None:
+    def _on_chown_to_host(self, request: dict[str, Any], _: bytes) -> None:
         """Gives the files to the host's user, where that user could not otherwise read them."""
         owner = os.stat(CONTROL)
         todo = [WORKSPACE]
@@ -177,16 +177,16 @@ class Agent:
         chosen: Callable[[processes.Process], bool],
         done: Callable[[], None],
     ) -> None:
-        victims = processes.Victims(chosen)
-        victims.signal(request["signal"])
-        self._killings.append(Killing(victims, time.monotonic() + request["grace"], done))
+        tree = processes.ProcessTree(chosen)
+        tree.signal(request["signal"])
+        self._kills.append(PendingKill(tree, time.monotonic() + request["grace"], done))
 
-    def _press(self, killing: Killing) -> bool:
-        if not killing.victims.living():
+    def _escalate(self, killing: PendingKill) -> bool:
+        if not killing.tree.living():
             killing.done()
             return False
         if time.monotonic() > killing.deadline:
-            killing.victims.signal(signal.SIGKILL)
+            killing.tree.signal(signal.SIGKILL)
         return True
 
 
@@ -204,7 +204,7 @@ def _harden() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def _lend_port(host: socket.socket) -> None:
+def _send_proxy_port(host: socket.socket) -> None:
     """The host accepts on it, so traffic passes through no process of the container."""
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", PROXY_PORT))
@@ -220,5 +220,5 @@ def main() -> None:
     host = socket.socket(socket.AF_UNIX)
     host.connect(CONTROL + "/agent.sock")
     with suppress(ConnectionError):
-        _lend_port(host)
+        _send_proxy_port(host)
         Agent(host).run()

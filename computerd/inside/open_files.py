@@ -41,9 +41,9 @@ def _scripts(process: str) -> Iterator[str]:
 
 
 def _mappings(process: str, top: str) -> Iterator[tuple[str, bool]]:
-    needle = os.fsencode(top)
+    prefix = os.fsencode(top)
     with open(f"{process}/maps", "rb") as lines:
-        for fields in (line[:-1].split(None, 5) for line in lines if needle in line):
+        for fields in (line[:-1].split(None, 5) for line in lines if prefix in line):
             yield os.fsdecode(fields[5].replace(b"\\012", b"\n")), fields[1][1::2] == b"ws"
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 # Its value marks the command that a process came from.
 _RLIMIT_LOCKS = 10
 MARK_BASE = 1_000_000_000
-_PATIENCE_SECONDS = 2
+_WAIT_SECONDS = 2
 _STOPPED = (b"T", b"t")
 # A process that waits for the disk, or for its child after vfork, stops before it runs again.
 _STILL = (*_STOPPED, b"D", b"Z", b"X")
@@ -74,7 +74,7 @@ def command_line(pid: int, proc: str = "/proc") -> str:
     return raw.strip()[:500].decode(errors="replace")
 
 
-class Victims:
+class ProcessTree:
     """Chosen processes and their descendants, remembered after a parent's death orphans them."""
 
     def __init__(self, chosen: Callable[[Process], bool]) -> None:
@@ -126,7 +126,7 @@ def _parents(among: set[int]) -> dict[int, int]:
 
 def pause(stopped: list[int]) -> None:
     """Adds to the list, parents first. A shell then never sees that its child has stopped."""
-    deadline, met = time.monotonic() + _PATIENCE_SECONDS, set(stopped)
+    deadline, met = time.monotonic() + _WAIT_SECONDS, set(stopped)
     while (fresh := set(pids()) - met) and time.monotonic() < deadline:
         met |= fresh
         parents = _parents(fresh)

@@ -25,7 +25,7 @@ _RECORD = "docker-name"
 
 class Docker(Engine, Runtime):
     name = "docker"
-    needs_hand_over = os.geteuid() != 0
+    needs_chown = os.geteuid() != 0
     _container: Container | None = None
 
     def check_image(self) -> None:

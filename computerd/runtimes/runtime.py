@@ -26,7 +26,7 @@ AGENT = [
 class Runtime(ABC):
     name: str
     owner = 0  # The host's id for the container's root.
-    needs_hand_over = False  # The server may not read what the container's root writes.
+    needs_chown = False  # The server may not read what the container's root writes.
     # A control group of its own. An engine's container gets none, since it outlives the server,
     # and would stay frozen after a crash.
     freezer: Path | None = None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from computerd.files.mirror import Mirror
+from computerd.files.mirror import Syncer
 from computerd.files.volume import Volume, remove_folder
 from computerd.spec import Spec
 from primitives.errors import DeskhandError
@@ -32,11 +32,11 @@ def mirrored(files, *, is_watched=True):
     try:
         if volume.watch and not is_watched:
             volume.watch = volume.watch.close()
-        mirror = Mirror(store, volume)
-        mirror.push(clean=True)
-        mirror.observer.wait_for_tick()
-        with closing(mirror.observer):
-            yield store, volume.view, mirror
+        syncer = Syncer(store, volume)
+        syncer.push(clean=True)
+        syncer.observer.wait_for_tick()
+        with closing(syncer.observer):
+            yield store, volume.view, syncer
     finally:
         volume.close()
         store.close()
@@ -44,9 +44,9 @@ def mirrored(files, *, is_watched=True):
         shutil.rmtree(folder)
 
 
-def capture(mirror, running=frozenset()):
-    mirror.observer.look(running)
-    return mirror.commit(lambda _: AUTHOR)
+def capture(syncer, running=frozenset()):
+    syncer.observer.scan(running)
+    return syncer.commit(lambda _: AUTHOR)
 
 
 def by_api(store, verb, path, other, data):

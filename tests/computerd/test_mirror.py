@@ -42,14 +42,14 @@ STEPS = st.lists(
 def test_both_sides_agree_in_the_end(files, steps):
     need(why_no_fuse() if files == "fuse" else None)
     made = mirrored(files, is_watched=files == "fuse")
-    with made as (store, view, mirror), closing(Store(store.db.path)) as outside:
+    with made as (store, view, syncer), closing(Store(store.db.path)) as outside:
         clean = True
         for number, step in enumerate(steps):
             if step == "capture":
-                capture(mirror, JOB)
+                capture(syncer, JOB)
                 clean = True
             elif step == "push":
-                mirror.push(clean=clean, in_use=[])
+                syncer.push(clean=clean, in_use=[])
             elif step == "collect":
                 outside.pins.keep_only()
                 collect(outside, 0, None, FOREVER)
@@ -61,22 +61,22 @@ def test_both_sides_agree_in_the_end(files, steps):
             else:
                 on_disk(view, *step[1:], b"c" * number)
                 clean = False
-        capture(mirror)
-        mirror.push(clean=True)
+        capture(syncer)
+        syncer.push(clean=True)
 
         assert describe_disk(view) == describe_tree(store.tree())
-        assert not mirror.is_behind()
-        assert capture(mirror).revision is None
+        assert not syncer.is_behind()
+        assert capture(syncer).revision is None
         assert fsck(store.db.path) == []
 
 
 @pytest.mark.parametrize("path", [b"a/b", b"new"])
 def test_what_a_job_writes_between_capture_and_push_is_not_overwritten(path):
-    with mirrored("copy") as (store, view, mirror):
+    with mirrored("copy") as (store, view, syncer):
         write(store, {path: b"api"})
-        capture(mirror, JOB)
+        capture(syncer, JOB)
         (view / path.decode()).write_bytes(b"job")
-        mirror.push(clean=True, in_use=[])
+        syncer.push(clean=True, in_use=[])
 
-        assert capture(mirror, JOB).revision.conflicts == (path,)
+        assert capture(syncer, JOB).revision.conflicts == (path,)
         assert read(store, path) == b"job"

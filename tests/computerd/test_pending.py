@@ -41,27 +41,27 @@ def test_nothing_is_lost_whichever_writer_is_committed_first(files, watch, seed,
         on_disk(view, verb, path(), path(), b"%d" % turn)
 
     made = mirrored(files, is_watched=watch == "fanotify")
-    with made as (store, view, mirror), closing(Store(store.db.path)) as outside:
-        mirror._volume.listen()
+    with made as (store, view, syncer), closing(Store(store.db.path)) as outside:
+        syncer._volume.listen()
         for turn in range(120):
-            mirror.observer.blame.everyone = frozenset({chance.choice("xyz")})
+            syncer.observer.attribution.everyone = frozenset({chance.choice("xyz")})
             write(turn)
-            mirror.observer.look(JOB)
+            syncer.observer.scan(JOB)
             if chance.random() < 0.5:
                 write(turn)
-                mirror.observer.look_in(nullcontext(), JOB)
+                syncer.observer.scan_paused(nullcontext(), JOB)
             while (
-                groups := sorted(mirror.pending.groups({}), key=sorted)
+                groups := sorted(syncer.pending.groups({}), key=sorted)
             ) and chance.random() < 0.4:
-                revision = mirror.commit(lambda _: AUTHOR, chance.choice(groups)).revision
+                revision = syncer.commit(lambda _: AUTHOR, chance.choice(groups)).revision
                 assert not revision.conflicts, turn
                 outside.pins.keep_only()
                 collect(outside, 0, None, FOREVER)
-            if not mirror.pending.groups({}):
+            if not syncer.pending.groups({}):
                 assert describe_tree(store.tree()) == describe_disk(view), turn
                 by_api(outside, chance.choice(["write", "remove", "move"]), path(), path(), b"api")
-                mirror.push(clean=False, in_use=[])
-        capture(mirror)
+                syncer.push(clean=False, in_use=[])
+        capture(syncer)
 
         assert describe_tree(store.tree()) == describe_disk(view)
         assert fsck(store.db.path) == []
@@ -76,18 +76,18 @@ def test_disk_and_store_agree_after_moves_from_outside_amid_work(files, seed):
     def path():
         return "/".join(chance.choices("abc", k=chance.randint(1, 3)))
 
-    with mirrored(files) as (store, view, mirror), closing(Store(store.db.path)) as outside:
+    with mirrored(files) as (store, view, syncer), closing(Store(store.db.path)) as outside:
         for turn in range(60):
             for _ in range(3):
                 on_disk(
                     view, chance.choice(["write", "write", *VERBS]), path(), path(), b"%d" % turn
                 )
                 if chance.random() < 0.5:
-                    mirror.observer.look(JOB)
+                    syncer.observer.scan(JOB)
             by_api(outside, "move", chance.choice("abc"), path(), b"")
-            mirror.push(clean=False, in_use=[])
-            capture(mirror)
-            mirror.push(clean=True)
+            syncer.push(clean=False, in_use=[])
+            capture(syncer)
+            syncer.push(clean=True)
 
             assert describe_tree(store.tree()) == describe_disk(view), turn
         assert fsck(store.db.path) == []
@@ -96,15 +96,15 @@ def test_disk_and_store_agree_after_moves_from_outside_amid_work(files, seed):
 @pytest.mark.parametrize("files", ["fuse", "copy"])
 def test_work_in_a_directory_goes_with_it(files):
     need(why_no_fuse())
-    with mirrored(files) as (store, view, mirror):
+    with mirrored(files) as (store, view, syncer):
         (view / "a/seen").write_bytes(b"1")
         (view / "a/b").unlink()
-        mirror.observer.look(JOB)
+        syncer.observer.scan(JOB)
         (view / "a/unseen").write_bytes(b"2")
         by_api(store, "move", "a", "c", b"")
-        mirror.push(clean=False, in_use=[])
+        syncer.push(clean=False, in_use=[])
 
-        assert capture(mirror).revision.conflicts == ()
+        assert capture(syncer).revision.conflicts == ()
         assert sorted(os.listdir(view)) == ["b", "c"]
         assert sorted(os.listdir(view / "c")) == ["a", "seen", "unseen"]
         assert describe_tree(store.tree()) == describe_disk(view)
@@ -113,11 +113,11 @@ def test_work_in_a_directory_goes_with_it(files):
 @pytest.mark.parametrize("files", ["fuse", "copy"])
 def test_a_file_that_a_push_could_not_delete_is_stored_again(files):
     need(why_no_fuse())
-    with mirrored(files) as (store, view, mirror), (view / "a/b").open("ab"):
-        capture(mirror, JOB)
+    with mirrored(files) as (store, view, syncer), (view / "a/b").open("ab"):
+        capture(syncer, JOB)
         by_api(store, "remove", "a", "", b"")
-        mirror.push(clean=False, in_use=[OpenFile("a/b", 1, 1, "job", True, None)])
-        capture(mirror, JOB)
+        syncer.push(clean=False, in_use=[OpenFile("a/b", 1, 1, "job", True, None)])
+        capture(syncer, JOB)
 
         assert os.listdir(view / "a") == ["b"]
         assert describe_tree(store.tree()) == describe_disk(view)
@@ -125,24 +125,24 @@ def test_a_file_that_a_push_could_not_delete_is_stored_again(files):
 
 def test_a_new_file_does_not_inherit_the_writers_of_its_inode_number():
     need(why_no_fuse())
-    with mirrored("copy") as (_, view, mirror), ExitStack() as processes:
-        blame = mirror.observer.blame
-        blame.expect({1: frozenset({"one"}), 2: frozenset({"two"})}, has_jobs=False)
-        mirror.observer.look(JOB)
+    with mirrored("copy") as (_, view, syncer), ExitStack() as processes:
+        attribution = syncer.observer.attribution
+        attribution.expect({1: frozenset({"one"}), 2: frozenset({"two"})}, has_jobs=False)
+        syncer.observer.scan(JOB)
 
         def inode_made_by(mark, script):
             """The process stays alive, so that the kernel names it."""
             command = ["prlimit", f"--locks={MARK_BASE + mark}", "bash", "-c", f"{script}; read"]
             process = processes.enter_context(Popen(command, cwd=view, stdin=PIPE, stdout=PIPE))
             number = int(process.stdout.readline())
-            blame.heard_since_scan()
+            attribution.writers_since_scan()
             return number
 
         first = inode_made_by(1, "echo >journal; n=$(stat -c %i journal); rm journal; echo $n")
         second = inode_made_by(2, "echo >mine; stat -c %i mine")
-        mirror.observer.look(JOB)
+        syncer.observer.scan(JOB)
 
-        assert (second, mirror.pending.writers_of(b"mine")) == (first, {"two"})
+        assert (second, syncer.pending.writers_of(b"mine")) == (first, {"two"})
 
 
 @pytest.mark.parametrize("files", ["fuse", "copy"])
@@ -150,12 +150,12 @@ def test_a_new_file_does_not_inherit_the_writers_of_its_inode_number():
 def test_a_planted_link_does_not_lead_a_push_to_the_host(files, is_seen, tmp_path):
     """A link is unseen if it is made between the look for work and the push."""
     need(why_no_fuse())
-    with mirrored(files) as (store, view, mirror):
+    with mirrored(files) as (store, view, syncer):
         shutil.rmtree(view / "a")
         (view / "a").symlink_to(tmp_path)
         by_api(store, "write", "a/planted", "", b"x")
-        mirror.push(clean=not is_seen, in_use=[])
-        capture(mirror)
+        syncer.push(clean=not is_seen, in_use=[])
+        capture(syncer)
 
         assert os.listdir(tmp_path) == []
         assert store.tree().get(b"a").data == os.fsencode(tmp_path)

@@ -18,23 +18,23 @@ class Allowance(NamedTuple):
             raise DeskhandError("EDQUOT", self.refusal)
 
 
-def _notice(store: Path) -> Path:
+def _announcement(store: Path) -> Path:
     return store.with_name(f"{store.name}-allowance")
 
 
 def announce(store: Path, allowance: Allowance | None) -> None:
     """In a file beside the store, which only its containers need."""
     if allowance is None:
-        _notice(store).unlink(missing_ok=True)
+        _announcement(store).unlink(missing_ok=True)
     elif allowance != _announced(store):
         with tempfile.NamedTemporaryFile("w", dir=store.parent, delete=False) as file:
             json.dump(allowance, file)
-        os.replace(file.name, _notice(store))
+        os.replace(file.name, _announcement(store))
 
 
 def _announced(store: Path) -> Allowance | None:
     try:
-        return Allowance(*json.loads(_notice(store).read_bytes()))
+        return Allowance(*json.loads(_announcement(store).read_bytes()))
     except (FileNotFoundError, ValueError):  # A power cut may leave it empty.
         return None
 

@@ -11,7 +11,7 @@ from workspaces.store.marks import mark, marking
 from workspaces.store.pins import Pins
 from workspaces.store.schema import FOREVER
 from workspaces.store.store import Store
-from workspaces.store.thinning import LASTING, SINCE
+from workspaces.store.thinning import PROTECTED, SINCE
 
 _ROWS = 1000
 _STEP_BYTES = 8 << 20
@@ -81,7 +81,7 @@ def _drop_held(db: Database, most_bytes: int) -> int:
 
 def next_to_age(db: Database) -> int | None:
     """Since when the oldest state that could expire has not been the newest."""
-    oldest = f"SELECT min(number) FROM revisions WHERE number > 0 AND number NOT IN {LASTING}"
+    oldest = f"SELECT min(number) FROM revisions WHERE number > 0 AND number NOT IN {PROTECTED}"
     query = f"SELECT time_ns FROM revisions WHERE number > ({oldest}) ORDER BY number LIMIT 1"
     since: int | None = db.value(query)
     return since
@@ -89,7 +89,7 @@ def next_to_age(db: Database) -> int | None:
 
 def _horizon_by_size(db: Database, most_bytes: int) -> int:
     until = (
-        f"CASE WHEN EXISTS (SELECT 1 FROM {LASTING} WHERE revision >= born AND revision < died) "
+        f"CASE WHEN EXISTS (SELECT 1 FROM {PROTECTED} WHERE revision >= born AND revision < died) "
         f"THEN {FOREVER} ELSE died END"
     )
     with marking(db):
@@ -107,7 +107,7 @@ def _horizon_by_size(db: Database, most_bytes: int) -> int:
 def _expire(db: Database, horizon: int) -> int:
     query = (
         f"SELECT number FROM revisions WHERE number > ? AND number < ? AND "
-        f"number NOT IN {LASTING} ORDER BY number LIMIT {_ROWS}"
+        f"number NOT IN {PROTECTED} ORDER BY number LIMIT {_ROWS}"
     )
     count = after = 0
     while db.rows(query, (after, horizon)):
@@ -128,7 +128,7 @@ def sweep(db: Database) -> None:
     _sweep_rows(db, "inodes", "ino, died", (0, 0))
     _sweep_rows(db, "entries", "parent, name, died", (0, b"", 0))
     with marking(db):
-        is_whole = _Contents(db).sweep()
+        is_whole = _ContentSweep(db).sweep()
     if is_whole:
         db.rows("UPDATE state SET unswept = unswept - ?", (unswept,))
 
@@ -145,7 +145,7 @@ def _sweep_rows(db: Database, table: str, key: str, after: tuple[int | bytes, ..
         after = rows[-1]
 
 
-class _Contents:
+class _ContentSweep:
     """Data comes into use only with a new inode, a new held change or a draft's claim. So before
     each deletion, the marks catch up with the first two, and the third is looked at."""
 
@@ -171,7 +171,7 @@ class _Contents:
             after = b""
             query = f"SELECT hash FROM {table} WHERE hash > ? AND {unmarked} ORDER BY 1 LIMIT ?"
             while rows := db.rows(query, (after, _ROWS)):
-                for batch in _by_weight(db, table, rows):
+                for batch in _batches(db, table, rows):
                     self._catch_up()
                     with _step(db):
                         self._catch_up()
@@ -183,7 +183,7 @@ class _Contents:
         return is_whole
 
 
-def _by_weight(db: Database, table: str, rows: list[tuple[bytes]]) -> Iterator[list[tuple[bytes]]]:
+def _batches(db: Database, table: str, rows: list[tuple[bytes]]) -> Iterator[list[tuple[bytes]]]:
     column = "data" if table == "chunks" else "chunks"
     batch, size = [], 0
     for row in rows:

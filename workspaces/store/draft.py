@@ -20,7 +20,7 @@ from workspaces.store.nodes import (
 )
 from workspaces.store.revisions import RevisionTree
 from workspaces.store.staging import ContentWriter, Staging
-from workspaces.store.tree import Entry, Place
+from workspaces.store.tree import Entry, Resolved
 
 _APPENDING_BYTES = 32 << 20  # Each file that is appended to holds up to a chunk in memory.
 
@@ -33,7 +33,7 @@ class Draft(Layer):
         super().__init__(base)
         self.chunks = self.staging = staging
         self._appending: dict[int, ContentWriter] = {}
-        self._unweighed = 0
+        self._unchecked_bytes = 0
         self.conflicts: list[bytes] = []  # Those that its maker knows of.
 
     @cached_property
@@ -65,36 +65,38 @@ class Draft(Layer):
         self, path: bytes, content: Content, *, mode: int | None = None, parents: bool = False
     ) -> Entry:
         """Writes through symlinks and hard links, and keeps the mode unless given one."""
-        place = self.resolve(path)
-        if place.node is None:
-            return self._create(place, new_file(content, 0o644 if mode is None else mode), parents)
-        if place.node.is_dir:
+        resolved = self.resolve(path)
+        if resolved.node is None:
+            return self._create(
+                resolved, new_file(content, 0o644 if mode is None else mode), parents
+            )
+        if resolved.node.is_dir:
             raise path_error("EISDIR", path)
-        self._check_writable(Entry(place.path, place.node))
-        self._appending.pop(place.node.ino, None)
-        new = new_file(content, place.node.mode if mode is None else mode)
-        return self._change(Entry(place.path, place.node), new)
+        self._check_writable(Entry(resolved.path, resolved.node))
+        self._appending.pop(resolved.node.ino, None)
+        new = new_file(content, resolved.node.mode if mode is None else mode)
+        return self._change(Entry(resolved.path, resolved.node), new)
 
     def append(self, path: bytes, data: bytes) -> Entry:
         """Only the first append to a file reads what it held."""
-        place = self.resolve(path)
-        entry = self.find_file(path) if place.node else self.write(path, self.staging.add(()))
+        resolved = self.resolve(path)
+        entry = self.find_file(path) if resolved.node else self.write(path, self.staging.add(()))
         self._check_writable(entry)
         writer = self._appending.get(entry.node.ino)
         if writer is None:
             writer = ContentWriter(self.staging, entry.path)
             for piece in self.read(entry.node):
                 writer.write(piece)
-            self._unweighed += writer.held_bytes
+            self._unchecked_bytes += writer.held_bytes
             self._appending[entry.node.ino] = writer
         writer.write(data)
-        self._weigh(len(data))
+        self._limit_buffers(len(data))
         return self._change(entry, new_file(writer.content, entry.node.mode))
 
-    def _weigh(self, more: int) -> None:
-        self._unweighed += more
-        if self._unweighed > _APPENDING_BYTES:
-            self._unweighed = 0
+    def _limit_buffers(self, more: int) -> None:
+        self._unchecked_bytes += more
+        if self._unchecked_bytes > _APPENDING_BYTES:
+            self._unchecked_bytes = 0
             if sum(writer.held_bytes for writer in self._appending.values()) > _APPENDING_BYTES:
                 self.seal()
                 self._appending.clear()
@@ -109,10 +111,10 @@ class Draft(Layer):
     def link(self, source: bytes, path: bytes, *, parents: bool = False) -> Entry:
         origin, node = self.find(source, follow=False)
         self.mounts.check_writable(origin)
-        place = self._vacant(path)
+        resolved = self._vacant(path)
         if node.is_dir:
             raise path_error("EISDIR", source)
-        return self._create(place, node, parents)
+        return self._create(resolved, node, parents)
 
     def chmod(self, path: bytes, mode: int) -> Entry:
         entry = self.find(path)
@@ -134,22 +136,22 @@ class Draft(Layer):
     def move(self, source: bytes, destination: bytes, *, parents: bool = False) -> Entry:
         """As rename(2). It changes one entry, whatever a directory holds."""
         entry = self._movable(source)
-        place = self._destination(entry, destination)
-        if place.node and place.node.ino == entry.node.ino:
-            return Entry(place.path, place.node)
-        directory, name = self._make_room(entry, place, parents)
-        self.place(*self._slot(entry.path), None)
-        self.place(directory, name, entry.node)
-        return Entry(place.path, entry.node)
+        resolved = self._destination(entry, destination)
+        if resolved.node and resolved.node.ino == entry.node.ino:
+            return Entry(resolved.path, resolved.node)
+        directory, name = self._make_room(entry, resolved, parents)
+        self.set_entry(*self._slot(entry.path), None)
+        self.set_entry(directory, name, entry.node)
+        return Entry(resolved.path, entry.node)
 
     def copy(self, source: bytes, destination: bytes, *, parents: bool = False) -> Entry:
         """Copies a whole tree, links as links, keeping modes and times. Contents are shared."""
         entry = self.find(source, follow=False)
-        place = self._destination(entry, destination)
-        if place.path == entry.path:
+        resolved = self._destination(entry, destination)
+        if resolved.path == entry.path:
             raise DeskhandError("EINVAL", "The source and the destination are the same.", source)
         self.seal()
-        top = self.attach(*self._make_room(entry, place, parents), entry.node.renewed())
+        top = self.attach(*self._make_room(entry, resolved, parents), entry.node.renewed())
         copies = {entry.path: top.ino}
         for path, node in self.walk(entry) if entry.node.is_dir else ():
             directory, name = paths.split(path)
@@ -158,7 +160,7 @@ class Draft(Layer):
                 copies[path] = copied.ino
             self.check_quota()
         self.check_quota()
-        return Entry(place.path, top)
+        return Entry(resolved.path, top)
 
     def _movable(self, path: bytes) -> Entry:
         entry = self.find(path, follow=False)
@@ -173,47 +175,47 @@ class Draft(Layer):
             for path in (entry.path, *others):
                 self.mounts.check_writable(path)
 
-    def _vacant(self, path: bytes) -> Place:
-        place = self.resolve(path, follow=False)
-        if place.node is not None:
+    def _vacant(self, path: bytes) -> Resolved:
+        resolved = self.resolve(path, follow=False)
+        if resolved.node is not None:
             raise path_error("EEXIST", path)
-        return place
+        return resolved
 
-    def _destination(self, entry: Entry, path: bytes) -> Place:
+    def _destination(self, entry: Entry, path: bytes) -> Resolved:
         if path.endswith(b"/") and not entry.node.is_dir:
             message = "The destination is the file's whole new path, and cannot end in a slash."
             raise DeskhandError("EISDIR", message, path.rstrip(b"/"))
         return self.resolve(path, follow=False)
 
-    def _make_room(self, entry: Entry, place: Place, parents: bool) -> tuple[int, bytes]:
-        self.limits.check_stored(place.path)
-        self.mounts.check_removable(place.path)
-        for local in self.limits.local_below(place.path):
-            if self.get(paths.join(entry.path, paths.relative(local, place.path))):
+    def _make_room(self, entry: Entry, resolved: Resolved, parents: bool) -> tuple[int, bytes]:
+        self.limits.check_stored(resolved.path)
+        self.mounts.check_removable(resolved.path)
+        for local in self.limits.local_below(resolved.path):
+            if self.get(paths.join(entry.path, paths.relative(local, resolved.path))):
                 self.limits.check_stored(local)
-        if entry.node.is_dir and paths.is_within(place.path, entry.path):
-            raise DeskhandError("EINVAL", "A directory cannot go inside itself.", place.path)
-        if entry.node.is_dir and len(place.path) > len(entry.path):
+        if entry.node.is_dir and paths.is_within(resolved.path, entry.path):
+            raise DeskhandError("EINVAL", "A directory cannot go inside itself.", resolved.path)
+        if entry.node.is_dir and len(resolved.path) > len(entry.path):
             longest = max((below.path for below in self.walk(entry)), key=len, default=entry.path)
-            self.limits.check_path(paths.join(place.path, paths.relative(longest, entry.path)))
-        if old := place.node:
+            self.limits.check_path(paths.join(resolved.path, paths.relative(longest, entry.path)))
+        if old := resolved.node:
             if old.is_dir != entry.node.is_dir:
-                raise path_error("EISDIR" if old.is_dir else "ENOTDIR", place.path)
+                raise path_error("EISDIR" if old.is_dir else "ENOTDIR", resolved.path)
             if old.is_dir and not self.is_empty(old.ino):
-                raise path_error("ENOTEMPTY", place.path)
-        slot = self._slot(place.path, parents)
+                raise path_error("ENOTEMPTY", resolved.path)
+        slot = self._slot(resolved.path, parents)
         if old:
             self.detach(*slot, old)
         return slot
 
-    def _create(self, place: Place, node: Node, parents: bool) -> Entry:
-        self.limits.check_stored(place.path)
-        (self.mounts.check_writable if node.is_dir else self.mounts.check_removable)(place.path)
+    def _create(self, resolved: Resolved, node: Node, parents: bool) -> Entry:
+        self.limits.check_stored(resolved.path)
+        (self.mounts.check_writable if node.is_dir else self.mounts.check_removable)(resolved.path)
         # A new entry is no older than its directory, which `find -newer` would show.
         now = 0 if node.links else node.mtime_ns
-        node = self.attach(*self._slot(place.path, parents, now), node)
+        node = self.attach(*self._slot(resolved.path, parents, now), node)
         self.check_quota()
-        return Entry(place.path, node)
+        return Entry(resolved.path, node)
 
     def _change(self, entry: Entry, new: Node) -> Entry:
         node = self.update(entry.node, new)

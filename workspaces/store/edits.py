@@ -35,16 +35,16 @@ class Edit(NamedTuple):
     new_text: str
 
 
-class _Haystack:
+class _SearchableText:
     def __init__(self, rows: list[str]) -> None:
         self._text = "\n".join(rows)
         self._point = locator(rows)
 
-    def find(self, needle: str, *, at_line_end: bool = False) -> list[Point]:
+    def find(self, wanted: str, *, at_line_end: bool = False) -> list[Point]:
         """A few of the places, overlapping ones too."""
-        text, needle = self._text + "\n" * at_line_end, needle + "\n" * at_line_end
+        text, wanted = self._text + "\n" * at_line_end, wanted + "\n" * at_line_end
         found, at = list[Point](), -1
-        while len(found) <= _LISTED and (at := text.find(needle, at + 1)) >= 0:
+        while len(found) <= _LISTED and (at := text.find(wanted, at + 1)) >= 0:
             found.append(self._point(at))
         return found
 
@@ -53,7 +53,7 @@ def _plain(row: str) -> str:
     return row.translate(_QUOTES).rstrip(BLANKS)
 
 
-def _looks(rows: list[str]) -> str:
+def _normalised(rows: list[str]) -> str:
     return "\n".join(unicodedata.normalize("NFKC", row[:_COMPARED_CHARACTERS]) for row in rows)
 
 
@@ -65,11 +65,11 @@ class _File:
     def __init__(self, document: Document) -> None:
         self.document = document
         self._rows = document.rows
-        self._exact = _Haystack(self._rows)
+        self._exact = _SearchableText(self._rows)
 
     @cached_property
-    def _loose(self) -> _Haystack:
-        return _Haystack([_plain(row) for row in self._rows])
+    def _loose(self) -> _SearchableText:
+        return _SearchableText([_plain(row) for row in self._rows])
 
     def _loosely(self, old: list[str]) -> list[Point]:
         """The last row may end within a line, where its spaces count."""
@@ -102,15 +102,15 @@ class _File:
             "\n".join(old[:-1]) or "\0"
         ):
             return "The file does not end in a newline."
-        wanted, whole = _looks(old), _looks(self._rows)
+        wanted, whole = _normalised(old), _normalised(self._rows)
         if max(map(len, old)) < _COMPARED_CHARACTERS and (at := whole.find(wanted)) >= 0:
             line = whole.count("\n", 0, at)
             return (
                 f"Line {line + 1} has text that only looks the same, such as a no-break space or "
                 f"a separate accent: {self._rows[line][:200]!a}."
             )
-        telling = max((_plain(row).lstrip() for row in old), key=len)
-        if telling and (near := self._loose.find(telling)):
+        longest = max((_plain(row).lstrip() for row in old), key=len)
+        if longest and (near := self._loose.find(longest)):
             return (
                 f"A part of it is at line {near[0][0] + 1}: read there, and mind the indentation."
             )
@@ -133,7 +133,7 @@ class _File:
         text, within = "\n".join(old), locator(old)
         by_word = is_loose or not self.document.round_trips
 
-        def place(offset: int, is_end: bool = False) -> Point:
+        def in_file(offset: int, is_end: bool = False) -> Point:
             return self.point(start, old, *within(offset), is_end)
 
         done = 0
@@ -143,7 +143,7 @@ class _File:
             if is_loose:
                 before = text[done : span.start]
                 spaces = before[len(before.rstrip(BLANKS)) :]
-            first, last = place(span.start - len(spaces)), place(span.stop, True)
+            first, last = in_file(span.start - len(spaces)), in_file(span.stop, True)
             yield Splice(first, max(first, last), spaces + replacement)
             done = span.stop
 

@@ -54,7 +54,7 @@ def load(store: Store, execution: str, *, even_if_lapsed: bool = False) -> Layer
             entries = db.rows("SELECT parent, name, ino FROM held_entries WHERE held = ?", (key,))
         layer.nodes = {row[1]: Node._make(row[1:]) for row in rows}
         for directory, name, ino in entries:
-            layer.place(directory, name, layer.nodes.get(ino))
+            layer.set_entry(directory, name, layer.nodes.get(ino))
         return layer if rows else None
     return None
 

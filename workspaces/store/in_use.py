@@ -35,9 +35,9 @@ class FilesInUse:
         stored goes with the nearest directory that is."""
 
         def is_gone(path: bytes) -> bool:
-            for place in (path, *paths.ancestors(path)):
-                if before := draft.base.get(place):
-                    now = draft.get(place)
+            for stored in (path, *paths.ancestors(path)):
+                if before := draft.base.get(stored):
+                    now = draft.get(stored)
                     return now is None or now.ino != before.ino
             return False
 

@@ -22,7 +22,7 @@ class Layer(Tree):
         self.entry_count = base.revision.entries
         self.nodes: MutableMapping[int, Node] = {}  # One with no links is gone.
         self.entries: MutableMapping[int, dict[bytes, int]] = {}
-        self._placed: MutableMapping[int, list[tuple[int, bytes]]] = {}
+        self._parents: MutableMapping[int, list[tuple[int, bytes]]] = {}
 
     def node(self, ino: int) -> Node:
         return self.nodes.get(ino) or self.base.node(ino)
@@ -47,17 +47,17 @@ class Layer(Tree):
         return heapq.merge(added, inherited)
 
     def parents(self, ino: int) -> list[tuple[int, bytes]]:
-        own = [(d, n) for d, n in self._placed.get(ino, ()) if self.entries[d].get(n) == ino]
+        own = [(d, n) for d, n in self._parents.get(ino, ()) if self.entries[d].get(n) == ino]
         inherited = self.base.parents(ino) if ino > 0 else []
         kept = [(d, n) for d, n in inherited if n not in self.entries.get(d, ())]
         return list(dict.fromkeys(own)) + kept
 
-    def place(self, directory: int, name: bytes, node: Node | None) -> None:
+    def set_entry(self, directory: int, name: bytes, node: Node | None) -> None:
         """Sets or hides one entry, with no accounting."""
         self.entries.setdefault(directory, {})[name] = node.ino if node else REMOVED
         if node:
             self.nodes[node.ino] = node
-            self._placed.setdefault(node.ino, []).append((directory, name))
+            self._parents.setdefault(node.ino, []).append((directory, name))
 
     def attach(self, directory: int, name: bytes, node: Node) -> Node:
         """Adds a link to a new or existing inode, under a name that is free."""
@@ -65,7 +65,7 @@ class Layer(Tree):
             self.size += node.size
         self.entry_count += 1
         node = node._replace(links=node.links + 1)
-        self.place(directory, name, node)
+        self.set_entry(directory, name, node)
         return node
 
     def detach(self, directory: int, name: bytes, node: Node) -> None:
@@ -76,7 +76,7 @@ class Layer(Tree):
             node = self.nodes.get(node.ino, node)
             if node.is_dir:
                 todo.extend((node.ino, *child) for child in self.children(node.ino))
-            self.place(directory, name, None)
+            self.set_entry(directory, name, None)
             self.nodes[node.ino] = node._replace(links=node.links - 1)
             self.entry_count -= 1
             if node.links == 1:
@@ -102,19 +102,19 @@ class Layer(Tree):
             self.limits.check_team(self.size + growth)
 
 
-class Amendment(Layer):
+class StackedLayer(Layer):
     """Entries placed over another layer, which stays as it is until `apply`."""
 
     def __init__(self, below: Layer) -> None:
         super().__init__(below.base)
         self._below = below
         self._own_nodes, self._own_entries = self.nodes, self.entries
-        self._own_placed = self._placed
+        self._own_parents = self._parents
         self.nodes = ChainMap(self._own_nodes, below.nodes)
         self.entries = ChainMap(self._own_entries, below.entries)
-        self._placed = ChainMap(self._own_placed, below._placed)
+        self._parents = ChainMap(self._own_parents, below._parents)
 
-    def place(self, directory: int, name: bytes, node: Node | None) -> None:
+    def set_entry(self, directory: int, name: bytes, node: Node | None) -> None:
         ino = node.ino if node else REMOVED
         if node:
             self._own_nodes[ino] = node
@@ -124,11 +124,11 @@ class Amendment(Layer):
             names = self._own_entries[directory] = dict(names)
         names[name] = ino
         if node:
-            if ino not in self._own_placed:
-                self._own_placed[ino] = list(dict.fromkeys(self._below._placed.get(ino, ())))
-            self._own_placed[ino].append((directory, name))
+            if ino not in self._own_parents:
+                self._own_parents[ino] = list(dict.fromkeys(self._below._parents.get(ino, ())))
+            self._own_parents[ino].append((directory, name))
 
     def apply(self) -> None:
         self._below.nodes.update(self._own_nodes)
         self._below.entries.update(self._own_entries)
-        self._below._placed.update(self._own_placed)
+        self._below._parents.update(self._own_parents)

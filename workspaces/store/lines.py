@@ -155,7 +155,7 @@ def marked(mark: bytes, lines: list[bytes], span: range) -> bytes:
 def unified(
     old: list[bytes], new: list[bytes], changes: list[Change], around: int
 ) -> Iterator[bytes]:
-    def place(start: int, stop: int) -> str:
+    def span(start: int, stop: int) -> str:
         return str(stop) if stop - start == 1 else f"{start + (stop > start)},{stop - start}"
 
     hunks: list[list[Change]] = []
@@ -165,7 +165,7 @@ def unified(
     for hunk in hunks:
         before, after = min(around, hunk[0].old.start), min(around, len(old) - hunk[-1].old.stop)
         was, now = (
-            place(hunk[0][side].start - before, hunk[-1][side].stop + after) for side in (0, 1)
+            span(hunk[0][side].start - before, hunk[-1][side].stop + after) for side in (0, 1)
         )
         yield f"@@ -{was} +{now} @@\n".encode()
         at = hunk[0].old.start - before

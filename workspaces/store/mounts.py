@@ -61,7 +61,7 @@ class Mounts:
         return DeskhandError("EROFS", self.reason(path), path)
 
 
-def _notice(store: Path) -> Path:
+def _announcement(store: Path) -> Path:
     return store.with_name(f"{store.name}-mounts")
 
 
@@ -70,11 +70,11 @@ def announce(store: Path, table: Table) -> None:
     Only they need that file, so it is in no backup."""
     partial = store.with_name(f"{store.name}-mounts-new")
     partial.write_text(json.dumps(table))
-    os.replace(partial, _notice(store))
+    os.replace(partial, _announcement(store))
 
 
 def announced(store: Path) -> Table | None:
     try:
-        return dict(json.loads(_notice(store).read_bytes()))
+        return dict(json.loads(_announcement(store).read_bytes()))
     except (FileNotFoundError, ValueError):  # A power cut may leave it empty.
         return None

@@ -25,9 +25,9 @@ def recent(store: Path) -> set[int]:
     now = time.time()
     ages = sorted((now - path.stat().st_mtime, path) for path in _folder(store).glob("*"))
     found = set()
-    for place, (age, path) in enumerate(ages):
+    for rank, (age, path) in enumerate(ages):
         if age > _LAST_SECONDS:
             path.unlink()
-        elif place == 0 or age <= _ANY_SECONDS:
+        elif rank == 0 or age <= _ANY_SECONDS:
             found.add(int(path.name))
     return found

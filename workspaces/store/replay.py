@@ -72,7 +72,7 @@ def undo(
         store.learn_mounts()
         head = store.tree()
         mounts = head.limits.mounts.as_of(before.number)
-        changes = _sparing_objects(changes, after, head)
+        changes = _without_used_objects(changes, after, head)
         plan = _Plan(head, changes, options, mounts, is_uncertain=is_uncertain)
         return _replay(plan, before, sign, vet)
 
@@ -139,14 +139,14 @@ def _renames(changes: list[Change]) -> list[set[bytes]]:
     return [{one.path, one.old_path} for one in differences(changes) if one.old_path]
 
 
-def _sparing_objects(
+def _without_used_objects(
     changes: list[Change], after: RevisionTree, head: RevisionTree
 ) -> list[Change]:
     """Git's objects stay if their repository was worked in since: a new branch may use them."""
     is_used: dict[bytes, bool] = {}
     removed = {change.path for change in changes if not change.new}
 
-    def is_spared(path: bytes) -> bool:
+    def is_kept(path: bytes) -> bool:
         top = git_index.repository_of(path)
         if not (top and path in removed and paths.is_within(path, top + b"/objects")):
             return False
@@ -155,7 +155,7 @@ def _sparing_objects(
             is_used[top] = any(not change.path.endswith(b"/index") for change in later)
         return is_used[top]
 
-    return [change for change in changes if not is_spared(change.path)]
+    return [change for change in changes if not is_kept(change.path)]
 
 
 def _chosen(changes: list[Change], wanted: Sequence[bytes] | None) -> list[Change]:
@@ -206,7 +206,7 @@ class _Plan:
             else:
                 self._consider(change, head.get(change.path))
         for change in [] if is_exact else list(self._made.values()):
-            if self._buries_later_work(change):
+            if self._replaces_later_work(change):
                 del self._made[change.path]
                 self._clash(change)
         if self.clashes and options.on_conflict == SKIP:
@@ -266,7 +266,7 @@ class _Plan:
         above = paths.split(path)[0]
         return above in self._directories or bool((node := self.head.get(above)) and node.is_dir)
 
-    def _buries_later_work(self, change: Change) -> bool:
+    def _replaces_later_work(self, change: Change) -> bool:
         if not (change.old and change.old.is_dir and change.new and not change.new.is_dir):
             return False
         current = self.head.get(change.path)
@@ -302,8 +302,10 @@ def _replay(
     result.changes = count_changes(made)
     if result.conflicts:  # With whatever was in their way.
         planned = {change.path for change in plan.changes}
-        buried = (c.path for c in made if c.old and not c.keeps_directory and c.path not in planned)
-        result.conflicts = sorted({*result.conflicts, *buried})
+        replaced = (
+            c.path for c in made if c.old and not c.keeps_directory and c.path not in planned
+        )
+        result.conflicts = sorted({*result.conflicts, *replaced})
     if not plan.options.dry_run and (any(result.changes.values()) or not result.skipped):
         _renew_times(layer, made, not_before_ns)
         result.revision = write_revision(layer, sign(result), result.conflicts)

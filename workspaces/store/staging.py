@@ -53,11 +53,11 @@ class Staging(Chunks):
     def add_chunk(self, data: bytes) -> bytes:
         digest = blake3(data).digest()
         self.chunked_bytes += len(data)
-        self._hold(self._chunks, digest, data)
+        self._buffer(self._chunks, digest, data)
         return digest
 
     def add_manifest(self, digest: bytes, hashes: bytes) -> None:
-        self._hold(self._manifests, digest, hashes)
+        self._buffer(self._manifests, digest, hashes)
 
     def chunk(self, digest: bytes) -> bytes:
         return self._chunks.get(digest) or super().chunk(digest)
@@ -79,13 +79,13 @@ class Staging(Chunks):
             for digest in buffer.keys() - used:
                 del buffer[digest]
         if self._lock is not None:
-            held = self._db.rows("SELECT hash, draft FROM staged WHERE draft = ?", (self._id,))
-            unused = [row for row in held if row[0] not in used]
+            claims = self._db.rows("SELECT hash, draft FROM staged WHERE draft = ?", (self._id,))
+            unused = [row for row in claims if row[0] not in used]
             for at in range(0, len(unused), _DISCARD_BATCH):
                 with self._db.transaction():
                     _release(self._db, unused[at : at + _DISCARD_BATCH])
 
-    def _hold(self, buffer: dict[bytes, bytes], digest: bytes, data: bytes) -> None:
+    def _buffer(self, buffer: dict[bytes, bytes], digest: bytes, data: bytes) -> None:
         if digest not in buffer:
             buffer[digest] = data
             self._buffered += len(data) + _ROW_BYTES
@@ -218,25 +218,25 @@ def _lock_path(db: Database, draft: int) -> Path:
     return db.path.with_name(f"{db.path.name}-draft-{draft}")
 
 
-def _release(db: Database, held: list[tuple[bytes, int]]) -> None:
+def _release(db: Database, claims: list[tuple[bytes, int]]) -> None:
     """Takes pairs of a hash and the draft that no longer needs it."""
     for table in ("chunks", "manifests"):
         db.many(
             f"DELETE FROM {table} WHERE hash = ?1 AND NOT EXISTS "
             "(SELECT 1 FROM staged WHERE hash = ?1 AND (draft != ?2 OR NOT fresh))",
-            held,
+            claims,
         )
-    db.many("DELETE FROM staged WHERE hash = ? AND draft = ?", held)
+    db.many("DELETE FROM staged WHERE hash = ? AND draft = ?", claims)
     db.rows("PRAGMA incremental_vacuum")
 
 
 def _discard(db: Database, draft: int) -> None:
     while db.rows("SELECT 1 FROM drafts WHERE id = ?", (draft,)):
         with db.transaction():
-            held = db.rows(
+            claims = db.rows(
                 "SELECT hash, draft FROM staged WHERE draft = ? LIMIT ?", (draft, _DISCARD_BATCH)
             )
-            _release(db, held)
-            if len(held) < _DISCARD_BATCH:
+            _release(db, claims)
+            if len(claims) < _DISCARD_BATCH:
                 db.rows("DELETE FROM drafts WHERE id = ?", (draft,))
     _lock_path(db, draft).unlink(missing_ok=True)

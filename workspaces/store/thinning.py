@@ -25,7 +25,7 @@ from workspaces.store.schema import FOREVER
 from workspaces.store.store import Store
 
 # These revisions never expire, and are never thinned.
-LASTING = "(SELECT revision FROM snapshots UNION ALL SELECT base FROM held)"
+PROTECTED = "(SELECT revision FROM snapshots UNION ALL SELECT base FROM held)"
 # The revision that a row of `revisions` is compared with.
 SINCE = "coalesce(json_extract(detail, '$.since'), number - 1)"
 
@@ -50,7 +50,7 @@ neighbours AS (
         actor = lead(actor) OVER log AND execution IS lead(execution) OVER log AS is_alike
     FROM timed WINDOW log AS (ORDER BY number))
 SELECT number, time_ns, size, previous, previous_ns, next, next_ns FROM neighbours
-WHERE since = previous AND next_since = number AND is_alike AND number NOT IN {LASTING}
+WHERE since = previous AND next_since = number AND is_alike AND number NOT IN {PROTECTED}
 ORDER BY number
 """
 
@@ -180,7 +180,7 @@ def _fold(store: Store, run: list[_Foldable]) -> int:
     listed = json.dumps([paths.text(path) for path in conflicts[:_CONFLICTS]])
     with closing(Pins(db.path)) as pins, db.transaction():
         numbers = {revision.number for revision in absorbed}
-        is_named = db.rows(f"SELECT 1 FROM {LASTING} WHERE revision >= ? AND revision < ?", span)
+        is_named = db.rows(f"SELECT 1 FROM {PROTECTED} WHERE revision >= ? AND revision < ?", span)
         if is_named or not all(map(pins.claim, numbers)) or numbers & reads.recent(db.path):
             return 0
         db.rows("DELETE FROM revisions WHERE number >= ? AND number < ?", span)

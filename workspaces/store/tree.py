@@ -11,7 +11,7 @@ from workspaces.store.limits import Limits
 from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node
 
 
-class Place(NamedTuple):
+class Resolved(NamedTuple):
     """Where a path leads once its symlinks and dot segments are resolved."""
 
     path: bytes
@@ -57,7 +57,7 @@ class Tree(ABC):
             node = found
         return node
 
-    def resolve(self, path: bytes, *, follow: bool = True) -> Place:
+    def resolve(self, path: bytes, *, follow: bool = True) -> Resolved:
         """Resolves as the kernel would, but never leaves the tree. The end may be missing."""
         self.limits.check_path(path)
         todo = [name for name in reversed(path.split(b"/")) if name]
@@ -95,13 +95,13 @@ class Tree(ABC):
             if target is None:
                 raise _outside(path)
             todo.extend(part for part in reversed(target.split(b"/")) if part)
-        return Place(b"/".join(names), trail[-1])
+        return Resolved(b"/".join(names), trail[-1])
 
     def find(self, path: bytes, *, follow: bool = True) -> Entry:
-        place = self.resolve(path, follow=follow)
-        if place.node is None:
+        resolved = self.resolve(path, follow=follow)
+        if resolved.node is None:
             raise path_error("ENOENT", path)
-        return Entry(place.path, place.node)
+        return Entry(resolved.path, resolved.node)
 
     def find_file(self, path: bytes) -> Entry:
         entry = self.find(path)

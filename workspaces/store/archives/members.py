@@ -99,7 +99,7 @@ class _Metered:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self.allowance: float = _HEADER_BYTES
+        self.budget: float = _HEADER_BYTES
         self.tell = file.tell
 
     def read(self, size: int) -> bytes:
@@ -111,8 +111,8 @@ class _Metered:
         return self._file.seek(position)
 
     def _spend(self, size: int) -> None:
-        self.allowance -= size
-        if size < 0 or self.allowance < 0:
+        self.budget -= size
+        if size < 0 or self.budget < 0:
             raise _unreadable(f"an entry has more than {_HEADER_BYTES} bytes of headers")
 
 
@@ -140,7 +140,7 @@ def _tar_members(file: IO[bytes], is_gzip: bool) -> Iterator[Member]:
             kind = _tar_kind(info)
             if info.size < 0:
                 raise _unreadable("an entry has a negative size")
-            metered.allowance = float("inf")
+            metered.budget = float("inf")
             yield Member(
                 name=paths.raw(info.name),
                 kind=kind,
@@ -152,7 +152,7 @@ def _tar_members(file: IO[bytes], is_gzip: bool) -> Iterator[Member]:
                 is_sparse=info.issparse(),
             )
             unread = max(archive.offset - file.tell(), 0) if kind == "file" else 0
-            metered.allowance = _HEADER_BYTES + min(unread, info.size)
+            metered.budget = _HEADER_BYTES + min(unread, info.size)
     # gzip checks its CRC only at the end.
     if file.read(_TRAILER_BYTES).strip(b"\0"):
         raise _unreadable("there is more data after its end")

@@ -83,8 +83,8 @@ def _apply(db: Database, number: int) -> None:
     present = {name for (name,) in db.rows("SELECT name FROM part.sqlite_schema")}
     for table in filter(present.__contains__, parts.TABLES):
         if table == "files":
-            told = "SELECT c0, NULL, c1, ? FROM part.files"
-            db.rows(f"INSERT OR REPLACE INTO ledger.files {told}", (number,))
+            listed = "SELECT c0, NULL, c1, ? FROM part.files"
+            db.rows(f"INSERT OR REPLACE INTO ledger.files {listed}", (number,))
             continue
         if table in _BEFORE:
             db.rows(_BEFORE[table])

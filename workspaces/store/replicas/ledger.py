@@ -40,8 +40,8 @@ class Ledger:
         files: set[str] = set()
         for number, name in self._db.rows("SELECT id, name FROM ledger.parts"):
             if name not in names:
-                told = self._db.rows("SELECT name FROM ledger.files WHERE part = ?", (number,))
-                files.update(file for (file,) in told)
+                listed = self._db.rows("SELECT name FROM ledger.files WHERE part = ?", (number,))
+                files.update(file for (file,) in listed)
                 self._db.rows("DELETE FROM ledger.sent WHERE part = ?", (number,))
                 self._db.rows("DELETE FROM ledger.parts WHERE id = ?", (number,))
         return files

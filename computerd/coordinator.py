@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from computerd.capture import Capturer
 from computerd.command import GRACE_SECONDS, Command
 from computerd.container import Container
 from computerd.files.mirror import Captured, file_errors
 from computerd.files.pending import JOBS
 from computerd.jobs import Jobs
-from computerd.private_overlay import Branch
-from computerd.recorder import Recorder
+from computerd.private_overlay import PrivateOverlay
 from primitives.errors import DeskhandError
 from workspaces.store.diff import Change, changed_paths
 from workspaces.store.in_use import FilesInUse, Writer
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _THROWAWAY_IDLE_SECONDS = 30
 _PUSH_SECONDS = 0.1
-_PATIENCE_SECONDS = 2
+_WAIT_SECONDS = 2
 _SHORTEST_PAUSE = 2
 _PAUSE_FACTOR = 5
 
@@ -53,17 +53,17 @@ class _PeriodicTask:
         self._due = now + max(_PAUSE_FACTOR * (now - self.last_started), _SHORTEST_PAUSE)
 
 
-class Session:
+class Coordinator:
     def __init__(self, container: Container) -> None:
         self.container = container
         self.stopping = threading.Event()
         self._options = container.spec.options
-        self._mirror = container.mirror
+        self._syncer = container.syncer
         self._lock = threading.Condition()  # Guards the mirror, the store and all below.
         self._running: list[Command] = []
         self._private: list[Command] = []  # Each has a /workspace of its own.
-        self.jobs = Jobs(container.link)
-        self._recorder = Recorder(container, self.jobs, self._running)
+        self.jobs = Jobs(container.agent)
+        self._capturer = Capturer(container, self.jobs, self._running)
         self._sole_owner: tuple[str, str] | None = None  # Of every process, jobs included.
         self._may_commit = not container.spec.throwaway
         self._last_command = self._last_active = time.monotonic()
@@ -73,9 +73,11 @@ class Session:
 
     def run(self, command: Command, payload: bytes) -> dict[str, Any]:
         container = self.container
-        is_private = command.is_guarded and container.can_branch and not container.spec.throwaway
+        is_private = (
+            command.may_be_held and container.can_mount_private and not container.spec.throwaway
+        )
         with self._lock:
-            while not command.is_guarded and self._is_reserved():
+            while not command.may_be_held and self._is_exclusive():
                 if not command.is_still_wanted():
                     return command.outcome()
                 self._lock.wait(0.05)
@@ -88,7 +90,7 @@ class Session:
                 command.overlap(other.execution)
             (self._private if is_private else self._running).append(command)
             self._sole_owner = (command.actor, command.execution) if command.is_alone else None
-            self._tell_doorway()
+            self._tell_proxy_listener()
             self._expect()
             self._lock.notify_all()
         if is_private:
@@ -103,7 +105,7 @@ class Session:
             with self._lock:
                 self._leave(self._running, command)
                 try:
-                    result = self._conclude(command)
+                    result = self._finish(command)
                 finally:
                     self._expect()
         return result
@@ -111,9 +113,9 @@ class Session:
     def _commands(self) -> list[Command]:
         return self._running + self._private
 
-    def _is_reserved(self) -> bool:
+    def _is_exclusive(self) -> bool:
         """By a command whose changes may have to be dropped, and has no overlay of its own."""
-        return any(command.is_guarded for command in self._running)
+        return any(command.may_be_held for command in self._running)
 
     def _admit(self, command: Command) -> None:
         spec = self.container.spec
@@ -126,14 +128,18 @@ class Session:
             raise NotStarted
         store = self.container.store
         store.limits = replace(store.limits, reserved_bytes=command.reserved_bytes)
-        if command.is_guarded:
-            self.require_room_to_hold_back()
+        if command.may_be_held:
+            self.require_can_hold_back()
         self._prepare()
-        if command.is_guarded and self._recorder.is_owed and not self.container.can_branch:
+        if (
+            command.may_be_held
+            and self._capturer.needs_retry
+            and not self.container.can_mount_private
+        ):
             raise DeskhandError("EBUSY", "The container has work that could not be committed.")
 
-    def require_room_to_hold_back(self) -> None:
-        if not self.container.can_branch and (
+    def require_can_hold_back(self) -> None:
+        if not self.container.can_mount_private and (
             self._running or (self.jobs.exist and self.jobs.listed())
         ):
             message = (
@@ -145,18 +151,18 @@ class Session:
     def _leave(self, commands: list[Command], command: Command) -> None:
         commands.remove(command)
         self._last_command = self._last_active = time.monotonic()
-        self._tell_doorway()
+        self._tell_proxy_listener()
         self._lock.notify_all()
 
     def _run_privately(self, command: Command, payload: bytes) -> dict[str, Any]:
         captured = Captured()
         try:
-            with Branch(self.container, self._mirror.observer.local) as branch:
-                command.run(payload, branch.root)
+            with PrivateOverlay(self.container, self._syncer.observer.local) as overlay:
+                command.run(payload, overlay.root)
                 if command.never_started:
                     raise NotStarted
                 try:
-                    captured = self._conclude_privately(command, branch)
+                    captured = self._finish_privately(command, overlay)
                 except DeskhandError as error:
                     command.error = error
         finally:
@@ -164,46 +170,46 @@ class Session:
                 self._leave(self._private, command)
         return command.outcome() | captured.as_json()
 
-    def _conclude_privately(self, command: Command, branch: Branch) -> Captured:
-        captured = branch.conclude(command, self._make_way)
-        if branch.mirror.observer.local and command.status != "lost" and not command.is_to_be_held:
-            with branch.keeping_new_local_paths(), self._lock, suppress(DeskhandError, NotStarted):
+    def _finish_privately(self, command: Command, overlay: PrivateOverlay) -> Captured:
+        captured = overlay.finish(command, self._before_private_commit)
+        if overlay.syncer.observer.local and command.status != "lost" and not command.is_to_be_held:
+            with overlay.copying_new_local_paths(), self._lock, suppress(DeskhandError, NotStarted):
                 self._prepare()
-            shared = self._mirror.observer
-            shared.local = shared.local | branch.mirror.observer.local
+            shared = self._syncer.observer
+            shared.local = shared.local | overlay.syncer.observer.local
         return captured
 
-    def _make_way(self, changes: list[Change]) -> None:
+    def _before_private_commit(self, changes: list[Change]) -> None:
         """A private command's commit is a change from outside to the shared /workspace."""
         if not all(change.new for change in changes):
             FilesInUse(self.being_written(False)).require_undeleted(changes)
         self.commit_work_at(changed_paths(changes))
 
-    def _tell_doorway(self) -> None:
-        if doorway := self.container.doorway:
+    def _tell_proxy_listener(self) -> None:
+        if proxy_listener := self.container.proxy_listener:
             commands, may_write = self._commands(), not self.container.spec.throwaway
             is_dry_run = any(command.is_dry_run for command in commands)
             files = [command.denial_file for command in commands]
-            doorway.expect(self._sole_owner, files, may_write, is_dry_run)
+            proxy_listener.expect(self._sole_owner, files, may_write, is_dry_run)
 
     def _expect(self) -> None:
         with suppress(DeskhandError):  # The container has gone, which its commands find out.
-            self._recorder.expect(self._private)
+            self._capturer.expect(self._private)
 
     def _prepare(self) -> None:
         """Earlier work is told apart from what follows, then outside changes come in."""
         try:
             if self._may_commit:
-                self._recorder.before_command()
-            self._recorder.push(clean=not self.is_busy())
+                self._capturer.before_command()
+            self._capturer.push(clean=not self.is_busy())
         except DeskhandError as error:
             if not self.container.is_healthy():
                 self.stopping.set()
                 raise NotStarted from error
             raise
-        self._mirror.observer.wait_for_tick()
+        self._syncer.observer.wait_for_tick()
 
-    def _conclude(self, command: Command) -> dict[str, Any]:
+    def _finish(self, command: Command) -> dict[str, Any]:
         if not self.container.is_healthy():
             self.stopping.set()
             if command.never_started:
@@ -216,34 +222,34 @@ class Session:
                 self.jobs.adopt(command)
             if command.status == "lost":
                 self._drop_work(command)
-            elif command.is_guarded and (command.is_to_be_held or self.container.spec.throwaway):
+            elif command.may_be_held and (command.is_to_be_held or self.container.spec.throwaway):
                 captured = self._hold(command)
             elif self._may_commit:
-                captured = self._recorder.capture(command)
+                captured = self._capturer.capture(command)
             elif self.container.spec.throwaway:
                 self.stopping.set()
-                self.container.hand_over()
+                self.container.chown_to_host()
                 with file_errors():
-                    captured = self._mirror.measure()
+                    captured = self._syncer.measure()
             else:
                 command.status = "lost"
         except DeskhandError as error:
             command.error = error
         if command.status != "lost":  # Nobody is left to read a lost command's result.
-            captured.skipped += self._recorder.notices
-            self._recorder.notices = []
+            captured.skipped += self._capturer.notices
+            self._capturer.notices = []
         return command.outcome() | captured.as_json()
 
     def _hold(self, command: Command) -> Captured:
         try:
-            self.container.hand_over()
+            self.container.chown_to_host()
             with file_errors():
-                return self._mirror.hold(command.author(Captured()), command.hold_seconds)
+                return self._syncer.hold(command.author(Captured()), command.hold_seconds)
         finally:
             self._drop_work(command)
 
     def is_busy(self) -> bool:
-        return bool(self._running) or self.jobs.exist or self._recorder.is_owed
+        return bool(self._running) or self.jobs.exist or self._capturer.needs_retry
 
     def idle_seconds(self) -> float | None:
         """None if stopping it would end a command or a job."""
@@ -262,7 +268,7 @@ class Session:
         may_commit, self._may_commit = self._may_commit, False
         try:
             if may_commit and self.container.is_healthy():
-                self._recorder.drop_command(command)
+                self._capturer.drop_command(command)
                 self._may_commit = True
         finally:
             if not self._may_commit:
@@ -272,11 +278,11 @@ class Session:
         with self._lock:
             if self.stopping.is_set() or not self._may_commit:
                 raise NotStarted
-            if self._is_reserved():
+            if self._is_exclusive():
                 raise DeskhandError("EBUSY", "A command is running whose changes may be held back.")
-            captured = self._recorder.sync(actor)
+            captured = self._capturer.sync(actor)
             self._expect()
-            self._recorder.push(clean=not self.is_busy())
+            self._capturer.push(clean=not self.is_busy())
             return captured.as_json()
 
     def _has_work_to_commit(self) -> bool:
@@ -284,9 +290,9 @@ class Session:
 
     def commit_work_at(self, targets: list[bytes]) -> None:
         """A change from outside calls this first. It does not wait for a long capture."""
-        if self._has_work_to_commit() and self._lock.acquire(timeout=_PATIENCE_SECONDS):
+        if self._has_work_to_commit() and self._lock.acquire(timeout=_WAIT_SECONDS):
             try:
-                if self._has_work_to_commit() and self._recorder.record_work_at(targets):
+                if self._has_work_to_commit() and self._capturer.capture_work_at(targets):
                     self._expect()
             finally:
                 self._lock.release()
@@ -300,9 +306,9 @@ class Session:
         if thorough:
             with self._lock:
                 if self._has_work_to_commit():
-                    self._recorder.record_jobs()
+                    self._capturer.capture_jobs()
                     self._expect()
-                    closed = self._recorder.running_work()
+                    closed = self._capturer.running_work()
         closed += [(path, frozenset({JOBS})) for path in self.jobs.busy_paths()]
         return list(self.jobs.name_writers(self.container.open_files(), closed, self._running))
 
@@ -310,22 +316,22 @@ class Session:
         """Outside changes reach running processes at once. Otherwise the next command gets them."""
         try:
             while not self.stopping.wait(_PUSH_SECONDS):
-                self._push_news()
+                self._push_if_head_moved()
         finally:  # After a bug, a container that stays behind would give wrong answers.
             self.stopping.set()
 
-    def _push_news(self) -> None:
+    def _push_if_head_moved(self) -> None:
         with self._lock:
             self._lock.wait_for(lambda: self._running or self.jobs.exist)
             try:
-                if self._can_push() and self._mirror.has_news():
-                    self._recorder.push()
+                if self._can_push() and self._syncer.head_has_moved():
+                    self._capturer.push()
             except DeskhandError as error:
                 log.warning("Outside changes were not pushed: %s", error)
 
     def _can_push(self) -> bool:
         """A command that may be held back sees one revision, as it does in a private overlay."""
-        return not self.stopping.is_set() and not self._is_reserved()
+        return not self.stopping.is_set() and not self._is_exclusive()
 
     def tick(self) -> None:
         now = time.monotonic()
@@ -345,7 +351,7 @@ class Session:
                 self.stopping.set()
 
     def _has_idled(self, now: float) -> bool:
-        if self.jobs.exist or self._recorder.is_owed:
+        if self.jobs.exist or self._capturer.needs_retry:
             return now - self._last_command > self._options.job_seconds
         throwaway = self.container.spec.throwaway
         limit = _THROWAWAY_IDLE_SECONDS if throwaway else self._options.idle_seconds
@@ -368,16 +374,16 @@ class Session:
             command.error = error
             command.end("failed", signal.SIGKILL)
         with suppress(DeskhandError):
-            self.container.link.ask({"op": "kill_all", "signal": signal.SIGKILL, "grace": 0})
+            self.container.agent.ask({"op": "kill_all", "signal": signal.SIGKILL, "grace": 0})
 
     def _sync_background(self) -> None:
         with self._lock:
             if not self._can_push():
                 return
             if self._may_commit and self.is_busy():
-                self._recorder.record_jobs_if_any_wrote()
+                self._capturer.capture_jobs_if_any_wrote()
                 self._expect()
-            self._recorder.push(clean=not self.is_busy())
+            self._capturer.push(clean=not self.is_busy())
 
     def stop(self) -> None:
         """Running commands are cancelled, jobs get a SIGTERM, and what they wrote is committed."""
@@ -389,10 +395,10 @@ class Session:
             with suppress(DeskhandError):
                 if self.jobs.exist:
                     request = {"op": "kill_all", "signal": signal.SIGTERM, "grace": GRACE_SECONDS}
-                    self.container.link.ask(request)
-                self.container.hand_over()
-            self.container.link.close()
+                    self.container.agent.ask(request)
+                self.container.chown_to_host()
+            self.container.agent.close()
             self.container.halt()
             self.jobs.exist = False
             if self._may_commit:  # Whatever the agent has said of jobs.
-                self._recorder.record_jobs()
+                self._capturer.capture_jobs()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from computerd.files.pending import JOBS, NOBODY, Writers
 from computerd.files.volume import Volume
-from computerd.files.watch import REUSED, Clue, Clues, Window
+from computerd.files.watch import REUSED, Cause, Causes, Window
 from primitives import paths
 from workspaces.store.diff import Change
 
@@ -29,7 +29,7 @@ class Span(NamedTuple):
     forked: Marks  # One of its processes began or ended.
 
 
-class Blame:
+class Attribution:
     """The writers stay the same from one scan to the next."""
 
     def __init__(self, volume: Volume, sample: Callable[[bool], list[Span]]) -> None:
@@ -39,11 +39,11 @@ class Blame:
         self._volume, self._sample = volume, sample
         self._commands: Mapping[int, Writers] = {}
         self._is_listening = False
-        self._clues: Clues | None = None
-        self._late: Clues | None = None  # Those that came during the last scan.
+        self._causes: Causes | None = None
+        self._causes_during_scan: Causes | None = None  # Those that came during the last scan.
         self._since = self._scan_began = self._sampled = 0.0
         self._spans: list[Span] = []
-        self._verdicts: dict[Window, Marks] = {}
+        self._awake_marks: dict[Window, Marks] = {}
         # A running process's time is counted only at the kernel's next tick.
         self._lag = time.clock_getres(_CLOCK_MONOTONIC_COARSE) + 0.002
 
@@ -51,12 +51,12 @@ class Blame:
         """It must begin before the scan that comes before a second writer."""
         if is_wanted == self._is_listening:
             return
-        self._is_listening, self._clues, self._spans = is_wanted, None, []
+        self._is_listening, self._causes, self._spans = is_wanted, None, []
         if is_wanted:
             self._volume.listen()
         self._sample(is_wanted)
         if self._volume.watch:
-            self._volume.watch.gather_clues(is_wanted)
+            self._volume.watch.track_causes(is_wanted)
 
     def expect(self, commands: Mapping[int, Writers], has_jobs: bool) -> None:
         """`commands` is by mark. One with a private /workspace is nobody."""
@@ -71,68 +71,68 @@ class Blame:
             found |= self.everyone if mark is None else self._commands.get(mark, frozenset({JOBS}))
         return self.everyone & found
 
-    def _take(self) -> Clues | None:
+    def _read_causes(self) -> Causes | None:
         watch = self._volume.watch
-        taken = watch.clues() if watch and self._is_listening else None
+        taken = watch.causes() if watch and self._is_listening else None
         if taken is None:
-            self._clues = None
-        for event, clues in (taken or {}).items():
-            earlier = () if REUSED in clues or not self._clues else self._clues.get(event, ())
-            clues.discard(REUSED)
-            if self._clues is not None:
-                self._clues[event] = clues.union(earlier)
+            self._causes = None
+        for event, causes in (taken or {}).items():
+            earlier = () if REUSED in causes or not self._causes else self._causes.get(event, ())
+            causes.discard(REUSED)
+            if self._causes is not None:
+                self._causes[event] = causes.union(earlier)
         return taken
 
     def begin_scan(self) -> None:
         self._scan_began = time.monotonic()
-        self._take()
+        self._read_causes()
 
     def end_scan(
-        self, changes: list[Change], places: Mapping[int, Collection[bytes]]
+        self, changes: list[Change], inode_paths: Mapping[int, Collection[bytes]]
     ) -> list[tuple[Change, Writers]]:
         """What was heard during the scan may be in it or not, so it counts for the next too."""
-        self._late = self._take()
+        self._causes_during_scan = self._read_causes()
         if len(self.everyone) == 1 or not changes:
             found = [(change, self.everyone) for change in changes]
         else:
-            found = list(self._judge(changes, places))
-        self._clues, self._since = self._late, self._scan_began
+            found = list(self._attribute(changes, inode_paths))
+        self._causes, self._since = self._causes_during_scan, self._scan_began
         del self._spans[: self._spans_before(self._since)]
-        self._verdicts.clear()
+        self._awake_marks.clear()
         return found
 
-    def heard_during_scan(self, is_ours: Callable[[int], bool]) -> Writers:
+    def writers_during_scan(self, is_ours: Callable[[int], bool]) -> Writers:
         """`is_ours` tells an inode of /workspace from the rest of the disk."""
-        if len(self.everyone) == 1 or self._late is None:
+        if len(self.everyone) == 1 or self._causes_during_scan is None:
             return self.everyone
-        heard = (clues for (ino, _), clues in self._late.items() if is_ours(ino))
-        return self._suspects(set[Clue]().union(*heard))
+        found = (causes for (ino, _), causes in self._causes_during_scan.items() if is_ours(ino))
+        return self._suspects(set[Cause]().union(*found))
 
-    def heard_since_scan(self) -> Writers:
+    def writers_since_scan(self) -> Writers:
         """It also keeps the evidence small, however long a command runs."""
-        self._take()
+        self._read_causes()
         if len(self.everyone) == 1:
             return self.everyone
         now = Window(self._since, time.monotonic())
         ran = self._marks([now])
-        if self._clues:
-            self._clues = {e: set(self._marks(c) or [None]) for e, c in self._clues.items()}
+        if self._causes:
+            self._causes = {e: set(self._marks(c) or [None]) for e, c in self._causes.items()}
         old = self._spans_before(now.end - 1)
         self._spans[:old] = [Span(0, self._spans[old - 1].end, ran, ran)] if old else []
-        self._verdicts.clear()
-        if self._clues is None:
+        self._awake_marks.clear()
+        if self._causes is None:
             return self.writers_of(ran)
-        return self._suspects(set[Clue]().union(*self._clues.values()))
+        return self._suspects(set[Cause]().union(*self._causes.values()))
 
-    def _judge(
-        self, changes: list[Change], places: Mapping[int, Collection[bytes]]
+    def _attribute(
+        self, changes: list[Change], inode_paths: Mapping[int, Collection[bytes]]
     ) -> Iterator[tuple[Change, Writers]]:
-        named: defaultdict[bytes, set[Clue]] = defaultdict(set)
-        written: defaultdict[bytes, set[Clue]] = defaultdict(set)
-        if self._clues is not None:
-            for (ino, name), clues in self._clues.items():
-                for path in places.get(ino, ()):
-                    (named if name else written)[paths.join(path, name)] |= clues
+        named: defaultdict[bytes, set[Cause]] = defaultdict(set)
+        written: defaultdict[bytes, set[Cause]] = defaultdict(set)
+        if self._causes is not None:
+            for (ino, name), causes in self._causes.items():
+                for path in inode_paths.get(ino, ()):
+                    (named if name else written)[paths.join(path, name)] |= causes
             for path, marks in self.mappers.items():
                 written[path] |= marks
         anytime = {Window(self._since, time.monotonic())}
@@ -143,26 +143,26 @@ class Blame:
             found |= directories.get(paths.split(path)[0], NOBODY)
             if not found and not change.is_directory_time:
                 above = (named[directory] for directory in paths.ancestors(path))
-                found = self._suspects(set[Clue]().union(*above))
+                found = self._suspects(set[Cause]().union(*above))
             found = found or self._suspects(anytime)
             if not change.keeps_directory:
                 directories[path] = found
             yield change, found
 
-    def _suspects(self, clues: Collection[Clue]) -> Writers:
-        return (self.writers_of(self._marks(clues)) or self.everyone) if clues else NOBODY
+    def _suspects(self, causes: Collection[Cause]) -> Writers:
+        return (self.writers_of(self._marks(causes)) or self.everyone) if causes else NOBODY
 
-    def _marks(self, clues: Iterable[Clue]) -> Marks:
+    def _marks(self, causes: Iterable[Cause]) -> Marks:
         found: set[int | None] = set()
-        for clue in clues:
-            found |= self._awake(clue) if isinstance(clue, Window) else {clue}
+        for cause in causes:
+            found |= self._awake(cause) if isinstance(cause, Window) else {cause}
         return frozenset(found)
 
     def _spans_before(self, moment: float) -> int:
         return bisect.bisect_left(self._spans, moment, key=lambda span: span.end)
 
     def _awake(self, window: Window) -> Marks:
-        if window not in self._verdicts:
+        if window not in self._awake_marks:
             end = window.end + self._lag
             if self._sampled < end:
                 time.sleep(max(end - time.monotonic(), 0))
@@ -173,5 +173,5 @@ class Blame:
             while index < len(self._spans) and (span := self._spans[index]).start <= end:
                 found |= span.forked if window.has_exited else span.ran
                 index += 1
-            self._verdicts[window] = frozenset(found)
-        return self._verdicts[window]
+            self._awake_marks[window] = frozenset(found)
+        return self._awake_marks[window]

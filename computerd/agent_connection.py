@@ -23,11 +23,11 @@ def optional_int(number: Any) -> int | None:
     return None if number is None else int(number)
 
 
-class Link:
+class AgentConnection:
     def __init__(self, agent: socket.socket) -> None:
         self.is_alive = True
         self.is_busy = False  # Whether any process was left, as of the latest answer.
-        self._agent = agent
+        self._socket = agent
         self._ids = itertools.count(1)
         self._listeners: dict[int, Listener] = {}
         self._sending = threading.Lock()
@@ -37,7 +37,7 @@ class Link:
         try:
             with suppress(OSError):
                 while True:
-                    message, payload = frames.receive(self._agent, MESSAGE_BYTES)
+                    message, payload = frames.receive(self._socket, MESSAGE_BYTES)
                     number = message.get("id")
                     if isinstance(number, int) and (listener := self._listeners.get(number)):
                         if message.get("done"):
@@ -64,7 +64,7 @@ class Link:
             watchdog.start()
         try:
             with self._sending:
-                self._agent.sendall(frames.encode({**request, "id": number}, payload))
+                self._socket.sendall(frames.encode({**request, "id": number}, payload))
         except OSError:
             self.close()
             if orphan := self._listeners.pop(number, None):
@@ -99,4 +99,4 @@ class Link:
         """The agent exits when it sees this, and the container with it."""
         self.is_alive = False
         with suppress(OSError):
-            self._agent.shutdown(socket.SHUT_RDWR)
+            self._socket.shutdown(socket.SHUT_RDWR)

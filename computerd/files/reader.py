@@ -49,12 +49,12 @@ def _unchanged_pieces(fd: int, seen: os.stat_result) -> Iterator[bytes]:
         yield piece
 
 
-class Intake(ExitStack):
+class FileReader(ExitStack):
     """For one scan. It leaves unread what is not `wanted`, and what passes its budget."""
 
     def __init__(self, staging: Staging, budget: int, wanted: Callable[[bytes], bool]) -> None:
         super().__init__()
-        self.is_short = False  # The budget did not suffice.
+        self.is_over_budget = False  # The budget did not suffice.
         self.gave_up = False  # It has staged a part of a file.
         self._staging, self._budget, self._wanted = staging, budget, wanted
         self._copies: list[Iterator[bytes]] = []
@@ -64,7 +64,7 @@ class Intake(ExitStack):
         if not self._wanted(path):
             return False
         if size > min(self._budget, self._staging.limits.file_bytes):
-            self.is_short = True
+            self.is_over_budget = True
             return False
         self._budget -= size
         return True

@@ -23,21 +23,21 @@ log = logging.getLogger(__name__)
 
 _OVER_LIMIT = ("EDQUOT", "EFBIG")
 _LISTED = 100
-_LOOKS = 3
+_MOST_SCANS = 3
 _LONG_SECONDS = 0.2
 _QUICK_SECONDS = 0.1  # Jobs' work that takes longer to commit keeps no command waiting.
 
 
-class Recorder:
+class Capturer:
     """Its caller holds the session's lock."""
 
     def __init__(self, container: Container, jobs: Jobs, running: list[Command]) -> None:
         """`running` is the session's list of the commands that share /workspace."""
-        self.is_owed = False  # A capture failed, and work may be left that no writer will claim.
+        self.needs_retry = False  # A capture failed, and may have left work that nobody claims.
         self.notices: list[dict[str, Any]] = []  # For the next command's `skipped`.
         self._container, self._jobs, self._running = container, jobs, running
-        self._mirror, self._observer = container.mirror, container.mirror.observer
-        self._pending, self._blame = self._observer.pending, self._observer.blame
+        self._syncer, self._tracker = container.syncer, container.syncer.observer
+        self._pending, self._attribution = self._tracker.pending, self._tracker.attribution
         self._in_use: list[OpenFile] = []  # As of the last look.
         self._holders: dict[bytes, Writers] = {}  # Who had each path open for writing.
         self._progress: set[tuple[int, str, int]] = set()
@@ -54,112 +54,116 @@ class Recorder:
         """Names the writers from here on. Call it right after a capture, or when nothing has run
         since the last one."""
         marks = {command.number: frozenset({command.execution}) for command in self._running}
-        self._blame.expect(marks | {c.number: NOBODY for c in private}, self._jobs.exist)
+        self._attribution.expect(marks | {c.number: NOBODY for c in private}, self._jobs.exist)
 
     def before_command(self) -> None:
         """What was written before a command began is not that command's."""
         if self._live():
-            self._blame.listen(True)
-        if self._live() or self.is_owed:
-            self.record_jobs(may_put_off=True)
+            self._attribution.listen(True)
+        if self._live() or self.needs_retry:
+            self.capture_jobs(may_defer=True)
 
-    def record_jobs_if_any_wrote(self) -> None:
+    def capture_jobs_if_any_wrote(self) -> None:
         """Beside a command, a look would mostly read that command's files."""
-        has_written = JOBS in self._blame.heard_since_scan()
+        has_written = JOBS in self._attribution.writers_since_scan()
         if has_written or not self._running or self._pending.has_work_of(JOBS):
-            self.record_jobs()
+            self.capture_jobs()
 
-    def record_jobs(self, *, may_put_off: bool = False) -> None:
+    def capture_jobs(self, *, may_defer: bool = False) -> None:
         self._jobs.refresh()
         try:
-            self.capture(None, may_put_off=may_put_off)
+            self.capture(None, may_defer=may_defer)
         except DeskhandError as error:
             log.warning("Background work was not committed: %s", error)
 
-    def capture(self, ended: Command | None, *, may_put_off: bool = True) -> Captured:
+    def capture(self, ended: Command | None, *, may_defer: bool = True) -> Captured:
         name, began = ended.execution if ended else None, time.monotonic()
-        with_jobs = self._jobs_are_quick or not may_put_off or not self._jobs.exist
+        with_jobs = self._jobs_are_quick or not may_defer or not self._jobs.exist
 
         def is_due(group: Writers) -> bool:
-            if name in group and self._is_own(name):
+            if name in group and self._has_own_work(name):
                 return True
-            is_put_off = group == {JOBS} and not with_jobs
-            return not is_put_off and not group & self._commands()
+            is_deferred = group == {JOBS} and not with_jobs
+            return not is_deferred and not group & self._commands()
 
-        self.is_owed = True
+        self.needs_retry = True
         with file_errors():
-            self._gather(is_due, NOBODY if with_jobs else frozenset({JOBS}))
+            self._scan_consistently(is_due, NOBODY if with_jobs else frozenset({JOBS}))
             own = NOBODY
             for group in filter(is_due, self._groups()):
-                if name in group and self._is_own(name):
+                if name in group and self._has_own_work(name):
                     own = group
                 else:
                     self._commit_background(group, ended)
                     self._jobs_are_quick = time.monotonic() - began < _QUICK_SECONDS
             captured = self._commit_command(ended, own) if ended else Captured()
-            self._mirror.tidy()
-        self.is_owed = False
+            self._syncer.release_unused()
+        self.needs_retry = False
         return captured
 
     def _groups(self) -> list[Writers]:
         return self._pending.groups(self._holders)
 
-    def _gather(self, is_due: Callable[[Writers], bool], put_off: Writers = NOBODY) -> None:
+    def _scan_consistently(
+        self, is_due: Callable[[Writers], bool], deferred: Writers = NOBODY
+    ) -> None:
         """Afterwards, the pending work of the groups that are due is as of one instant. Files
-        that only the `put_off` have open are read no sooner than they must be."""
-        observer, live = self._observer, self._live()
+        that only the `deferred` have open are read no sooner than they must be."""
+        tracker, live = self._tracker, self._live()
 
         def due() -> Writers:
             return NOBODY.union(*filter(is_due, self._groups()))
 
-        mapped = self._inspect(live)
+        mapped = self._find_open_files(live)
         try:
-            changing = self._look(live, put_off, due)
+            changing = self._scan_unpaused(live, deferred, due)
         except (PermissionError, DeskhandError) as error:
             # Files that are shut to the host, or directories that keep moving, need a pause too.
             if not live or getattr(error, "code", "ELOOP") != "ELOOP":
                 raise
-            observer.look_in(self._handing_over(), live)
+            tracker.scan_paused(self._paused_and_readable(), live)
             return
         wanted = due()
         changing = changing.union(*map(self._pending.writers_of, mapped))
-        if not live or not (changing & wanted or observer.lacks_contents(wanted)):
+        if not live or not (changing & wanted or tracker.lacks_contents(wanted)):
             return
 
         def is_wanted(path: bytes) -> bool:
             writers = self._pending.writers_of(path)
             return not writers or bool(writers & wanted)
 
-        self._inspect(live, afresh=True)
+        self._find_open_files(live, afresh=True)
         with suppress(PermissionError):
-            observer.look_in(self._container.paused(), live, is_wanted)
+            tracker.scan_paused(self._container.paused(), live, is_wanted)
             # That look may have tied in further writers, whose files it left unread.
-            if not observer.lacks_contents(due()):
+            if not tracker.lacks_contents(due()):
                 return
-        self._inspect(live, afresh=True)
-        observer.look_in(self._handing_over(), live)
+        self._find_open_files(live, afresh=True)
+        tracker.scan_paused(self._paused_and_readable(), live)
 
-    def _look(self, live: Writers, put_off: Writers, due: Callable[[], Writers]) -> Writers:
+    def _scan_unpaused(
+        self, live: Writers, deferred: Writers, due: Callable[[], Writers]
+    ) -> Writers:
         """A long look leaves much to be read in the pause, so another follows it."""
 
         def is_wanted(path: bytes) -> bool:
-            return not put_off or self._holders.get(path) != put_off
+            return not deferred or self._holders.get(path) != deferred
 
-        for _ in range(_LOOKS):
-            self._container.hand_over()
+        for _ in range(_MOST_SCANS):
+            self._container.chown_to_host()
             began = time.monotonic()
-            changing = self._observer.look(live, is_wanted)
+            changing = self._tracker.scan(live, is_wanted)
             if time.monotonic() - began < _LONG_SECONDS or not changing & due():
                 break
         return changing
 
     @contextmanager
-    def _handing_over(self) -> Iterator[None]:
+    def _paused_and_readable(self) -> Iterator[None]:
         with self._container.paused():
-            self._container.hand_over()
+            self._container.chown_to_host()
             yield
 
-    def _inspect(self, live: Writers, *, afresh: bool = False) -> set[bytes]:
+    def _find_open_files(self, live: Writers, *, afresh: bool = False) -> set[bytes]:
         """Finds who has which file open, and returns those that may be written by a mapping."""
         if live:
             self._container.volume.listen()
@@ -168,17 +172,17 @@ class Recorder:
         for one in self._in_use:
             if one.is_written:
                 marks.setdefault(paths.raw(one.path), set()).add(one.mark)
-        self._holders = {path: self._blame.writers_of(marks[path]) for path in marks}
+        self._holders = {path: self._attribution.writers_of(marks[path]) for path in marks}
         progress = {(o.pid, o.path, o.progress) for o in self._in_use if o.progress is not None}
         awake = {
             paths.raw(path) for _, path, _ in (progress if afresh else progress - self._progress)
         }
         self._progress = progress
-        self._blame.mappers = {path: frozenset(marks[path]) for path in awake}
-        self._observer.reread(awake)
+        self._attribution.mappers = {path: frozenset(marks[path]) for path in awake}
+        self._tracker.reread(awake)
         return awake
 
-    def _is_own(self, name: str | None) -> bool:
+    def _has_own_work(self, name: str | None) -> bool:
         """Whether the command may have written anything but the files that jobs usually write."""
         return any(
             name in writers and not self._is_jobs_file(change.path, writers)
@@ -197,12 +201,14 @@ class Recorder:
     def _commit_command(self, command: Command, group: Writers) -> Captured:
         name = command.execution
         if not group:  # What it may have written waits for the others that it is tied to.
-            self._tell([command], self._work_of(frozenset({name})))
+            self._mark_uncertain([command], self._work_of(frozenset({name})))
         work = self._work_of(group) if group != {name} else {}
         earlier = set(command.uncertain)
-        command.share({path: writers for path, writers in work.items() if writers != {name}})
+        command.mark_uncertain(
+            {path: writers for path, writers in work.items() if writers != {name}}
+        )
         try:
-            captured = self._mirror.commit(command.author, group, command.pushed)
+            captured = self._syncer.commit(command.author, group, command.pushed)
         except DeskhandError as error:
             command.uncertain = earlier
             if error.code in _OVER_LIMIT:
@@ -211,14 +217,14 @@ class Recorder:
                     lambda p, w: name in w and not w & others and not self._is_jobs_file(p, w)
                 )
             raise
-        self._tell(self._running, work)
+        self._mark_uncertain(self._running, work)
         return captured
 
     def _commit_background(self, group: Writers, ended: Command | None) -> None:
         """It also takes what a command left uncommitted, or mixed with the jobs' work."""
         work = self._work_of(group)
         try:
-            captured = self._mirror.commit(self._author(BACKGROUND, BY_JOBS, work), group)
+            captured = self._syncer.commit(self._author(BACKGROUND, BY_JOBS, work), group)
         except DeskhandError as error:
             if error.code not in _OVER_LIMIT:
                 raise
@@ -227,7 +233,7 @@ class Recorder:
             self.notices = [{"path": paths.absolute(error.path or b""), "reason": reason}]
             return
         self.notices = (self.notices + captured.skipped)[:_LISTED]
-        self._tell([ended] if ended else [], work)
+        self._mark_uncertain([ended] if ended else [], work)
         self._jobs.note_revision([path for path, writers in work.items() if JOBS in writers])
 
     def _author(
@@ -238,28 +244,28 @@ class Recorder:
         detail = {"jobs_of": self._jobs.origins(), "uncertain": uncertain, **more}
         return lambda seen: Author(actor, operation, detail={"changes": seen.changes, **detail})
 
-    def _tell(self, commands: list[Command], work: dict[bytes, Writers]) -> None:
+    def _mark_uncertain(self, commands: list[Command], work: dict[bytes, Writers]) -> None:
         """Some of what they may have written is now in another's revision."""
         for command in commands:
-            command.share(
+            command.mark_uncertain(
                 {p: writers for p, writers in work.items() if command.execution in writers}
             )
 
     def sync(self, actor: str) -> Captured:
         """Commits everything at once, whoever wrote it."""
         self._jobs.refresh()
-        self._observer.distrust()
+        self._tracker.forget_live_reads()
         return self._commit_unfinished(actor, None)
 
-    def record_work_at(self, targets: Collection[bytes]) -> bool:
+    def capture_work_at(self, targets: Collection[bytes]) -> bool:
         """Commits any work that stands in the way of a change to these paths, with the rest of
         its writers' work so far. Says whether there was any."""
         try:
-            self._container.hand_over()
+            self._container.chown_to_host()
             with file_errors():
-                if not (in_the_way := self._mirror.work_at(targets)):
+                if not (in_the_way := self._syncer.work_at(targets)):
                     return False
-            self.record_jobs()
+            self.capture_jobs()
             if writers := NOBODY.union(*map(self._pending.writers_of, in_the_way)):
                 self._commit_unfinished(BACKGROUND, writers)
         except DeskhandError as error:
@@ -272,17 +278,17 @@ class Recorder:
         def is_due(group: Writers) -> bool:
             return writers is None or bool(group & writers)
 
-        self.is_owed = True
+        self.needs_retry = True
         with file_errors():
-            self._gather(is_due)
+            self._scan_consistently(is_due)
             group = NOBODY.union(*filter(is_due, self._groups()))
             work = self._work_of(group)
             commands = [c for c in self._running if writers is None or c.execution in group]
             during = sorted(command.execution for command in commands)
             author = self._author(actor, "container.sync", work, during=during)
-            captured = self._mirror.commit(author, group)
-        self.is_owed = False
-        self._tell(commands, work)
+            captured = self._syncer.commit(author, group)
+        self.needs_retry = False
+        self._mark_uncertain(commands, work)
         for command in commands:
             command.overlap("sync")
         return captured
@@ -291,15 +297,15 @@ class Recorder:
         """Drops what is surely its own, or that of others that were lost with it."""
         self._lost |= {command.execution}
         with file_errors():
-            self._gather(lambda _: False)
+            self._scan_consistently(lambda _: False)
             self._drop(
                 lambda _, writers: writers <= self._lost and bool(writers or not self._live())
             )
-        self.is_owed = bool(self._pending.groups({}))
+        self.needs_retry = bool(self._pending.groups({}))
         if not self._running:
             self._lost = NOBODY
 
-    def _drop(self, is_doomed: Callable[[bytes, Writers], bool]) -> None:
+    def _drop(self, is_dropped: Callable[[bytes, Writers], bool]) -> None:
         """A process cannot go on with a file that is put back under it, so it is ended."""
         pending = self._pending
         writers = {
@@ -307,21 +313,21 @@ class Recorder:
             for one in self._in_use
             if one.is_written
             and (found := pending.writers_of(path := paths.raw(one.path)))
-            and is_doomed(path, found)
+            and is_dropped(path, found)
         }
         if writers := writers - {command.number for command in self._running}:
             self._jobs.kill_marked(writers)
-            self._gather(lambda _: False)
-        self._mirror.discard(is_doomed)
+            self._scan_consistently(lambda _: False)
+        self._syncer.discard(is_dropped)
         self.push()
 
     def push(self, *, clean: bool = False) -> None:
         """`clean` means that all work is known to be committed."""
-        if self._mirror.is_behind():
-            self._container.hand_over()
+        if self._syncer.is_behind():
+            self._container.chown_to_host()
             with file_errors():
                 in_use = self._container.open_files() if self._live() else None
-                applied = self._mirror.push(clean=clean, in_use=in_use)
+                applied = self._syncer.push(clean=clean, in_use=in_use)
             for command in self._running:
                 command.pushed.update(c.path for c in applied if not c.is_directory_time)
 

@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 
-from computerd.files.blame import Blame
-from computerd.files.intake import Intake, hash_if_like
+from computerd.files.attribution import Attribution
 from computerd.files.pending import NOBODY, Pending, Writers, is_unread
-from computerd.files.refusals import passed_limit
-from computerd.files.scan import Reader, Scan, signature
-from computerd.files.scan_cache import Known, Survey
+from computerd.files.reader import FileReader, hash_if_like
+from computerd.files.refusals import exceeded_limit
+from computerd.files.scan import ReadFile, Scan, signature
+from computerd.files.scan_cache import CachedFile, ScanCache
 from computerd.files.volume import Volume
 from workspaces.store import Store
 from workspaces.store.layer import Layer
@@ -30,20 +30,20 @@ def everything(_: bytes) -> bool:
     return True
 
 
-class Observer:
-    def __init__(self, store: Store, volume: Volume, blame: Blame) -> None:
+class ChangeTracker:
+    def __init__(self, store: Store, volume: Volume, attribution: Attribution) -> None:
         self.synced = Layer(volume.base)  # What /workspace held at the last look or push.
         self.pending = Pending()
-        self.blame = blame
+        self.attribution = attribution
         self.local: set[bytes] = set()  # The local paths that the last scan met.
         self.skipped: dict[bytes, str] = {}  # What cannot be stored, until that is reported.
         self._store, self._volume = store, volume
-        self._survey = Survey(volume)
+        self._cache = ScanCache(volume)
         self._staging: Staging | None = None
         self._has_garbage = False
         self._oversized: set[bytes] = set()
         self._reported: set[bytes] = set()
-        self._was_overtaken = False  # Something changed during the last scan.
+        self._changed_during_scan = False  # Something changed during the last scan.
         self._newest_ns = 0
 
     @property
@@ -52,91 +52,91 @@ class Observer:
         self._staging = self._staging or self._store.staging()
         return self._staging
 
-    def look(self, running: Writers, wanted: Wanted = everything) -> Writers:
+    def scan(self, running: Writers, wanted: Wanted = everything) -> Writers:
         """Reads what has changed, while the `running` go on. Returns those of them that may
         have written meanwhile."""
-        self._survey.distrust(running)
+        self._cache.forget_live_reads(running)
         if self._volume.watch and not self._volume.watch.is_complete:
-            self._survey.doubt(b"", is_whole=True)
+            self._cache.mark_dirty(b"", is_whole=True)
         self._oversized = set()
-        if self._look(running, _UNCHECKED_BYTES, wanted):
+        if self._scan_and_stage(running, _UNCHECKED_BYTES, wanted):
             for group in self.pending.groups({}):
                 changes = self.pending.changes(self.synced, group)
-                if passed_limit(self._store, changes, self.synced):
+                if exceeded_limit(self._store, changes, self.synced):
                     self._oversized.update(change.path for change in changes)
-            self._look(running, self._store.limits.workspace_bytes, wanted)
-        if not running or not self._was_overtaken:
+            self._scan_and_stage(running, self._store.limits.workspace_bytes, wanted)
+        if not running or not self._changed_during_scan:
             return NOBODY
-        return self.blame.heard_during_scan(lambda ino: bool(self._survey.places(ino)))
+        return self.attribution.writers_during_scan(lambda ino: bool(self._cache.paths_of(ino)))
 
-    def _look(self, running: Writers, budget: int, wanted: Wanted) -> bool:
+    def _scan_and_stage(self, running: Writers, budget: int, wanted: Wanted) -> bool:
         """Says whether the budget ran out."""
-        with self._intake(budget, wanted) as intake:
-            scan = self._scan(intake.stage, running)
-        self._has_garbage |= intake.gave_up
-        self._adopt(scan, running)
-        return intake.is_short
+        with self._reader(budget, wanted) as reader:
+            result = self._walk(reader.stage, running)
+        self._has_garbage |= reader.gave_up
+        self._adopt(result, running)
+        return reader.is_over_budget
 
-    def look_in(
+    def scan_paused(
         self, pause: AbstractContextManager[None], running: Writers, wanted: Wanted = everything
     ) -> None:
         """What it reads is one instant. The pause lasts only while that is copied."""
         watch, self._has_garbage = self._volume.watch, True
-        with self._intake(self._store.limits.workspace_bytes, wanted) as intake:
+        with self._reader(self._store.limits.workspace_bytes, wanted) as reader:
             unread = (c for c, _ in self.pending.work() if is_unread(c.new) and wanted(c.path))
-            intake.prepare_copies(self._volume.folder, sum(c.new.size for c in unread if c.new))
+            reader.prepare_copies(self._volume.folder, sum(c.new.size for c in unread if c.new))
             with pause:
                 for _ in range(_RESCANS):
-                    scan = self._scan(intake.copy, running)
+                    result = self._walk(reader.copy, running)
                     # A system call that was under way may have ended since the pause began.
                     if not (watch and watch.has_events()):
                         break
-            scan.fill(intake.stage_copies())
-        self._adopt(scan, running)
+            result.fill(reader.stage_copies())
+        self._adopt(result, running)
 
-    def _intake(self, budget: int, wanted: Wanted) -> Intake:
+    def _reader(self, budget: int, wanted: Wanted) -> FileReader:
         self.staging.limits = self._store.limits
-        self._survey.doubts()  # A watch that had stopped listens again.
-        self.blame.begin_scan()
-        return Intake(self.staging, budget, lambda p: p not in self._oversized and wanted(p))
+        self._cache.dirty_paths()  # A watch that had stopped listens again.
+        self.attribution.begin_scan()
+        return FileReader(self.staging, budget, lambda p: p not in self._oversized and wanted(p))
 
-    def _scan(self, read: Reader, running: Writers) -> Scan:
+    def _walk(self, read: ReadFile, running: Writers) -> Scan:
         try:
-            return Scan(self._volume, self.synced, self._survey, read, running)
+            return Scan(self._volume, self.synced, self._cache, read, running)
         except BaseException:
             self._has_garbage = True
             raise
         finally:  # It is also the cause of a read that failed.
-            self._volume.require_sound()
+            self._volume.require_intact()
 
-    def _adopt(self, scan: Scan, running: Writers) -> None:
-        changes = scan.changes()
-        self.pending.add(self.blame.end_scan(changes, scan.places), scan.backdated)
-        self.synced = scan.adopt()
-        self._newest_ns = max(self._newest_ns, scan.newest_ns)
-        self.note_left_out(scan)
-        self._was_overtaken = bool(running) and self._survey.doubts() is not None
+    def _adopt(self, result: Scan, running: Writers) -> None:
+        changes = result.changes()
+        self.pending.add(self.attribution.end_scan(changes, result.inode_paths), result.backdated)
+        self.synced = result.adopt()
+        self._newest_ns = max(self._newest_ns, result.newest_ns)
+        self.note_skipped(result)
+        self._changed_during_scan = bool(running) and self._cache.dirty_paths() is not None
         for change, _ in self.pending.work():
             if is_unread(change.new):
-                self._survey.doubt(change.path)
+                self._cache.mark_dirty(change.path)
 
-    def note_left_out(self, scan: Scan) -> None:
-        self.local = scan.local | scan.unseen(self.local)
-        self.skipped |= {p: scan.skipped[p] for p in scan.skipped.keys() - self._reported}
-        self._reported = scan.skipped.keys() | scan.unseen(self._reported)
+    def note_skipped(self, result: Scan) -> None:
+        self.local = result.local | result.unseen(self.local)
+        self.skipped |= {p: result.skipped[p] for p in result.skipped.keys() - self._reported}
+        self._reported = result.skipped.keys() | result.unseen(self._reported)
 
     def reread(self, files: Iterable[bytes]) -> None:
         """The next look reads these whatever their times, which a mapping's write may leave."""
         root = os.fsencode(self._volume.changes)
         for path in files:
             with suppress(OSError):
-                self._survey.forget(os.lstat(root + b"/" + path).st_ino)
-                self._survey.doubt(path)
+                self._cache.forget(os.lstat(root + b"/" + path).st_ino)
+                self._cache.mark_dirty(path)
 
-    def distrust(self) -> None:
+    def forget_live_reads(self) -> None:
         """The next look reads again all that was read beside a running process."""
-        self._survey.distrust(NOBODY)
-        self._survey.doubt(b"", is_whole=True)
+        self._cache.forget_live_reads(NOBODY)
+        self._cache.mark_dirty(b"", is_whole=True)
 
     def lacks_contents(self, group: Writers) -> bool:
         """Whether a file of theirs is still to be read."""
@@ -147,7 +147,7 @@ class Observer:
 
     def compare(self) -> Scan:
         """A scan that stores nothing, and is not adopted."""
-        return self._scan(
+        return self._walk(
             lambda path, fd, seen: hash_if_like(self.synced.get(path), fd, seen.st_size), _ANYONE
         )
 
@@ -158,7 +158,7 @@ class Observer:
                 return
             time.sleep(0.001)
 
-    def remember(self, written: Mapping[bytes, Node]) -> None:
+    def cache_pushed(self, written: Mapping[bytes, Node]) -> None:
         """Spares the next scan from reading what was just written."""
         root = os.fsencode(self._volume.changes)
         for path, node in written.items():
@@ -166,7 +166,7 @@ class Observer:
                 seen = os.lstat(root + b"/" + path)
                 if (seen.st_mtime_ns, seen.st_size) == (node.mtime_ns, node.size):
                     node = node.renewed()._replace(links=1)
-                    self._survey.known[seen.st_ino] = Known(signature(seen), node, NOBODY)
+                    self._cache.files[seen.st_ino] = CachedFile(signature(seen), node, NOBODY)
                     self._newest_ns = max(self._newest_ns, seen.st_ctime_ns)
 
     def close(self) -> None:
@@ -183,7 +183,7 @@ class Observer:
         with a hash that was `dropped`, or never stored, has to be read again."""
         needed = self.pending.contents()
         unstored = self.pending.superseded - {content.hash for content in (*needed, *stored)}
-        self._survey.forget_contents(unstored.union(dropped))
+        self._cache.forget_contents(unstored.union(dropped))
         self.pending.superseded.clear()
         self._has_garbage = False
         if needed:
