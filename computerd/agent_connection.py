@@ -15,7 +15,7 @@ _ANSWER_SECONDS = 60
 
 T = TypeVar("T")
 
-# Gets each message for one request, then None if the agent is gone before its last.
+# A listener gets each message for one request, or None if the agent goes before the last.
 Listener = Callable[[dict[str, Any] | None, bytes], None]
 
 
@@ -26,7 +26,7 @@ def optional_int(number: Any) -> int | None:
 class AgentConnection:
     def __init__(self, agent: socket.socket) -> None:
         self.is_alive = True
-        self.is_busy = False  # Whether any process was left, as of the latest answer.
+        self.is_busy = False  # A process was left in the container at the latest answer.
         self._socket = agent
         self._ids = itertools.count(1)
         self._listeners: dict[int, Listener] = {}
@@ -88,7 +88,7 @@ class AgentConnection:
         return answer
 
     def rows(self, request: dict[str, Any], field: str, parse: Callable[..., T]) -> list[T]:
-        """An answer that is a list of lists. One that does not parse ends the container."""
+        """Asks for a list of lists. An answer that does not parse ends the container."""
         try:
             return [parse(*row) for row in self.ask(request)[field]]
         except (KeyError, TypeError, ValueError, OverflowError) as error:

@@ -25,21 +25,21 @@ _OVER_LIMIT = ("EDQUOT", "EFBIG")
 _LISTED = 100
 _MOST_SCANS = 3
 _LONG_SECONDS = 0.2
-_QUICK_SECONDS = 0.1  # Jobs' work that takes longer to commit keeps no command waiting.
+_QUICK_SECONDS = 0.1  # No command waits for jobs' work that takes longer to commit.
 
 
 class Capturer:
-    """Its caller holds the session's lock."""
+    """Its caller holds the coordinator's lock."""
 
     def __init__(self, container: Container, jobs: Jobs, running: list[Command]) -> None:
-        """`running` is the session's list of the commands that share /workspace."""
+        """`running` is the coordinator's list of the commands that share /workspace."""
         self.needs_retry = False  # A capture failed, and may have left work that nobody claims.
-        self.notices: list[dict[str, Any]] = []  # For the next command's `skipped`.
+        self.notices: list[dict[str, Any]] = []  # They go into the next command's `skipped`.
         self._container, self._jobs, self._running = container, jobs, running
         self._syncer, self._tracker = container.syncer, container.syncer.observer
         self._pending, self._attribution = self._tracker.pending, self._tracker.attribution
-        self._in_use: list[OpenFile] = []  # As of the last look.
-        self._holders: dict[bytes, Writers] = {}  # Who had each path open for writing.
+        self._in_use: list[OpenFile] = []
+        self._holders: dict[bytes, Writers] = {}  # These had each path open for writing.
         self._progress: set[tuple[int, str, int]] = set()
         self._lost: Writers = NOBODY
         self._jobs_are_quick = True
@@ -64,7 +64,7 @@ class Capturer:
             self.capture_jobs(may_defer=True)
 
     def capture_jobs_if_any_wrote(self) -> None:
-        """Beside a command, a look would mostly read that command's files."""
+        """While a command runs, a needless scan would mostly read that command's files."""
         has_written = JOBS in self._attribution.writers_since_scan()
         if has_written or not self._running or self._pending.has_work_of(JOBS):
             self.capture_jobs()
@@ -77,6 +77,8 @@ class Capturer:
             log.warning("Background work was not committed: %s", error)
 
     def capture(self, ended: Command | None, *, may_defer: bool = True) -> Captured:
+        """Commits the work of the command that `ended`, and of each group of writers that has no
+        running command. With `may_defer`, jobs whose commits are slow wait for the timer."""
         name, began = ended.execution if ended else None, time.monotonic()
         with_jobs = self._jobs_are_quick or not may_defer or not self._jobs.exist
 
@@ -118,7 +120,7 @@ class Capturer:
         try:
             changing = self._scan_unpaused(live, deferred, due)
         except (PermissionError, DeskhandError) as error:
-            # Files that are shut to the host, or directories that keep moving, need a pause too.
+            # Files that the host may not read, and directories that keep moving, need a pause.
             if not live or getattr(error, "code", "ELOOP") != "ELOOP":
                 raise
             tracker.scan_paused(self._paused_and_readable(), live)
@@ -135,7 +137,7 @@ class Capturer:
         self._find_open_files(live, afresh=True)
         with suppress(PermissionError):
             tracker.scan_paused(self._container.paused(), live, is_wanted)
-            # That look may have tied in further writers, whose files it left unread.
+            # That scan may have tied in further writers, whose files it left unread.
             if not tracker.lacks_contents(due()):
                 return
         self._find_open_files(live, afresh=True)
@@ -144,7 +146,8 @@ class Capturer:
     def _scan_unpaused(
         self, live: Writers, deferred: Writers, due: Callable[[], Writers]
     ) -> Writers:
-        """A long look leaves much to be read in the pause, so another follows it."""
+        """Returns the writers that were active meanwhile. A long scan leaves much to be read in the
+        pause, so another follows it."""
 
         def is_wanted(path: bytes) -> bool:
             return not deferred or self._holders.get(path) != deferred
@@ -183,7 +186,7 @@ class Capturer:
         return awake
 
     def _has_own_work(self, name: str | None) -> bool:
-        """Whether the command may have written anything but the files that jobs usually write."""
+        """Says whether the command may have written more than the files that jobs usually write."""
         return any(
             name in writers and not self._is_jobs_file(change.path, writers)
             for change, writers in self._pending.work()
@@ -239,13 +242,13 @@ class Capturer:
     def _author(
         self, actor: str, operation: str, work: dict[bytes, Writers], **more: Any
     ) -> Callable[[Captured], Author]:
-        """Signs a revision that belongs to no command."""
+        """Describes a revision that belongs to no command."""
         uncertain = paths.summary([path for path, writers in work.items() if writers != {JOBS}])
         detail = {"jobs_of": self._jobs.origins(), "uncertain": uncertain, **more}
         return lambda seen: Author(actor, operation, detail={"changes": seen.changes, **detail})
 
     def _mark_uncertain(self, commands: list[Command], work: dict[bytes, Writers]) -> None:
-        """Some of what they may have written is now in another's revision."""
+        """Tells commands that some of what they may have written is in another's revision."""
         for command in commands:
             command.mark_uncertain(
                 {p: writers for p, writers in work.items() if command.execution in writers}
@@ -294,7 +297,7 @@ class Capturer:
         return captured
 
     def drop_command(self, command: Command) -> None:
-        """Drops what is surely its own, or that of others that were lost with it."""
+        """Drops the work that is surely the command's, or that of others that were lost with it."""
         self._lost |= {command.execution}
         with file_errors():
             self._scan_consistently(lambda _: False)

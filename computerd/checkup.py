@@ -1,4 +1,4 @@
-"""What this host can enforce, found by starting a real container and looking from inside."""
+"""Finds what this host can enforce, by starting a real container and probing it from inside."""
 
 import json
 import os

@@ -20,8 +20,8 @@ from telemetry import logs
 from workspaces.store import locks
 
 SOCKET = "daemon.sock"
-DIRECT_MARK = "direct"  # In the folder of a container with an interface. It holds the backend.
-PID_FILE = "agent.pid"  # In its folder too. It holds the agent's process id on the host.
+DIRECT_MARK = "direct"  # This file names the backend of a container with a network interface.
+PID_FILE = "agent.pid"  # This file holds the agent's process id on the host.
 _ANSWER_SECONDS = 90
 _IDLE_ANSWER_SECONDS = 2
 _PASSED_ON = (
@@ -40,8 +40,8 @@ class NotRunning(Exception):
 
 
 def lock_path(folder: Path) -> Path:
-    """Held for as long as anything of the container exists. The file outlives it, as a sign
-    that its last revisions may still lack their audit events. Anyone but computerd takes it
+    """This lock is held for as long as anything of the container exists. The file outlives it, as a
+    sign that its last revisions may still lack their audit events. Anyone but computerd takes it
     shared, so as not to pass for a container."""
     return folder.with_name(folder.name + ".lock")
 
@@ -58,13 +58,13 @@ class Command:
     is_direct: bool = False
     denial_file: str = ""
     local_paths: list[str] = field(default_factory=list)
-    reserved_bytes: int = 0  # Of the quota, as it is now.
+    reserved_bytes: int = 0  # Artifacts take this much of the quota now.
     commit: str = "always"
     hold_seconds: float = 0
 
 
 class Call:
-    """One request and its answer."""
+    """It sends one request and reads the answer."""
 
     def __init__(self, folder: Path, seconds: float | None = None) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
@@ -145,7 +145,7 @@ def stop(folder: Path) -> None:
 
 
 def stop_if_idle(folder: Path) -> bool:
-    """Whether this call stopped it. It also waits for one that was stopping anyway."""
+    """Says whether this call stopped it. It also waits for one that was stopping anyway."""
     return _stop(folder, "stop_if_idle")
 
 
@@ -154,7 +154,7 @@ def _stop(folder: Path, op: str) -> bool:
         return False
     has_agreed = False
     with locks.held(_start_lock_path(folder)):
-        if not lock_path(folder).exists():  # Forgotten meanwhile. To lock it would bring it back.
+        if not lock_path(folder).exists():  # It was forgotten, and locking would bring it back.
             _start_lock_path(folder).unlink()
             return False
         with suppress(NotRunning):
@@ -174,13 +174,13 @@ def forget(folder: Path, clear: Callable[[Path], None]) -> bool:
     with locks.held(_start_lock_path(folder), wait=False) as is_free:
         if is_free:
             clear(folder)
-            lock_path(folder).unlink()  # First, since the other keeps a `stop` from renewing it.
+            lock_path(folder).unlink()  # It goes first, or a `stop` could make it anew.
             _start_lock_path(folder).unlink()
     return is_free
 
 
 def start(spec: Spec) -> dict[str, Any] | None:
-    """Says what runs the container, if it was this call that started it."""
+    """Returns the container's status if this call started it, and None if it was running."""
     with locks.held(_start_lock_path(spec.folder)):
         with suppress(NotRunning):
             ask(spec.folder, "status")

@@ -1,4 +1,4 @@
-"""Sees one command through, between the worker that asked for it and the agent that runs it."""
+"""Follows one command, between the worker that asked for it and the agent that runs it."""
 
 import select
 import signal
@@ -16,7 +16,7 @@ from primitives import frames, paths
 from primitives.errors import DeskhandError
 from workspaces.store import Author
 
-GRACE_SECONDS = 1  # Between a signal and SIGKILL: time for git to drop its locks.
+GRACE_SECONDS = 1  # SIGKILL follows a signal this late, so that git can drop its locks.
 _CONFIRM_SECONDS = 10
 _LISTED = 100
 _EXIT_CODES = {"cancelled": 130, "timed_out": 124, "lost": None}
@@ -40,15 +40,15 @@ class Command:
         self.local_paths: list[str] = request["local_paths"]
         self.reserved_bytes: int = request["reserved_bytes"]
         self.is_dry_run: bool = request["commit"] == "never"
-        self.may_be_held: bool = request["commit"] != "always"  # Its changes may be held back.
+        self.may_be_held: bool = request["commit"] != "always"
         self.hold_seconds: float = request["hold_seconds"]
         self.overlapped_with: list[str] = []
         self.is_alone = True  # No other command or job has run beside it.
-        self.never_started = False  # Set only when that is certain.
+        self.never_started = False  # It is set only when that is certain.
         self.number = container.agent.next_id()  # It marks the command's processes.
-        self.uncertain: set[bytes] = set()  # Paths at which its work may be mixed with another's.
-        self.pushed: set[bytes] = set()  # Outside changes that came in while it ran.
-        self.status: str | None = None  # Set early by a kill, a timeout or a loss.
+        self.uncertain: set[bytes] = set()  # Its work there may be mixed with another's.
+        self.pushed: set[bytes] = set()  # Outside changes reached these while it ran.
+        self.status: str | None = None  # A kill, a timeout or a loss sets it early.
         self.error: DeskhandError | None = None
         self.exit_code: int | None = None
         self.duration_ms = 0
@@ -71,7 +71,7 @@ class Command:
         request = {"op": "run", "id": self.number, "output_limit": limit, **fields}
         self._container.agent.send(request, payload, self._on_message)
         self._is_sent = True
-        if self.status:  # Cancelled while it was on its way.
+        if self.status:  # It was cancelled on its way.
             self._kill(signal.SIGKILL)
         with self._wake, self._waker:
             while not self._over.is_set():
@@ -80,7 +80,7 @@ class Command:
         self.ended_ns = time.time_ns()
         if self.is_still_wanted():
             self.status = "completed" if self.exit_code == 0 else "failed"
-        # Beside other processes, a kill is laid at this command's door only if it failed.
+        # Beside other processes, a kill counts against this command only if it failed.
         if (self.status == "failed" or self.is_alone) and self._container.oom_kills() > kills:
             memory = f"{self._container.spec.options.memory_bytes} bytes"
             self.error = DeskhandError(
@@ -90,7 +90,7 @@ class Command:
             )
 
     def is_still_wanted(self) -> bool:
-        """While it waits to run."""
+        """Says whether nothing has cancelled or ended it, and reads what the worker has sent."""
         if select.select([self._worker], [], [], 0)[0]:
             self._read_worker()
         return self.status is None
@@ -123,7 +123,7 @@ class Command:
             self.end("cancelled", message["signal"])
 
     def end(self, status: str, number: int = signal.SIGTERM) -> None:
-        """Ends the whole process tree. From any thread."""
+        """Ends the whole process tree. Any thread may call it."""
         if self._over.is_set() and status != "lost":
             return
         if self.status is None or status == "lost":

@@ -38,7 +38,7 @@ _START_SECONDS = 60
 
 
 def remove_leftovers(folder: Path) -> None:
-    """The caller holds the folder's lock."""
+    """Takes down the container and its mounts, even after a crash. The caller holds the lock."""
     for runtime in runtimes.RUNTIMES.values():
         runtime.remove_leftovers(folder)
     remove_folder(folder)
@@ -81,7 +81,7 @@ class Container:
         self.can_mount_private = self.volume.mode == "fuse" and linux.can_copy_mounts()
         if self.can_mount_private:
             self.mount_namespace = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
-        self._proc: str | None = None  # Its own /proc, unless that is another user's.
+        self._proc: str | None = None  # This is its own /proc, unless that is another user's.
         with suppress(OSError):
             self._proc = f"/proc/self/fd/{os.open(f'/proc/{pid}/root/proc', os.O_DIRECTORY)}"
         # In a group shared with the server, another's kill would be counted.
@@ -148,13 +148,14 @@ class Container:
         return used > self.spec.options.disk_bytes
 
     def chown_to_host(self) -> None:
+        """Makes /workspace readable for a server that is not root, where the runtime needs that."""
         if self.runtime.needs_chown and self.agent.is_alive:
             with self.volume.own_writes(lambda mask, _: mask == inotify.ATTRIBUTES):
                 self.agent.ask({"op": "chown_to_host"})
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """If computerd dies meanwhile, so does the container."""
+        """Both ways of pausing end with computerd, so a crash leaves no container frozen."""
         if self.runtime.freezer:
             with cgroups.frozen(self.runtime.freezer):
                 yield
@@ -166,7 +167,7 @@ class Container:
             self.agent.send({"op": "resume"})
 
     def open_files(self) -> list[OpenFile]:
-        """The host looks where it can, since a process can hide from the agent."""
+        """The host reads /proc itself where it can, since a process can hide from the agent."""
         if self._proc:
             return open_files.below(WORKSPACE, self._proc)
         return self.agent.rows({"op": "open_files"}, "files", _open_file)

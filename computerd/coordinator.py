@@ -1,4 +1,4 @@
-"""The life of a running container: when changes flow in and out, and when it stops."""
+"""Decides when a container's commands run, when changes go in and out, and when it stops."""
 
 import logging
 import signal
@@ -59,12 +59,12 @@ class Coordinator:
         self.stopping = threading.Event()
         self._options = container.spec.options
         self._syncer = container.syncer
-        self._lock = threading.Condition()  # Guards the mirror, the store and all below.
+        self._lock = threading.Condition()  # It guards the syncer, the store and all below.
         self._running: list[Command] = []
         self._private: list[Command] = []  # Each has a /workspace of its own.
         self.jobs = Jobs(container.agent)
         self._capturer = Capturer(container, self.jobs, self._running)
-        self._sole_owner: tuple[str, str] | None = None  # Of every process, jobs included.
+        self._sole_owner: tuple[str, str] | None = None  # It owns every process, jobs too.
         self._may_commit = not container.spec.throwaway
         self._last_command = self._last_active = time.monotonic()
         self._disk_check = _PeriodicTask(self._check_disk)
@@ -114,7 +114,7 @@ class Coordinator:
         return self._running + self._private
 
     def _is_exclusive(self) -> bool:
-        """By a command whose changes may have to be dropped, and has no overlay of its own."""
+        """Says whether a command that may be held back is running in the shared /workspace."""
         return any(command.may_be_held for command in self._running)
 
     def _admit(self, command: Command) -> None:
@@ -197,7 +197,7 @@ class Coordinator:
             self._capturer.expect(self._private)
 
     def _prepare(self) -> None:
-        """Earlier work is told apart from what follows, then outside changes come in."""
+        """Commits earlier work apart from what follows, and then pushes outside changes."""
         try:
             if self._may_commit:
                 self._capturer.before_command()
@@ -252,7 +252,7 @@ class Coordinator:
         return bool(self._running) or self.jobs.exist or self._capturer.needs_retry
 
     def idle_seconds(self) -> float | None:
-        """None if stopping it would end a command or a job."""
+        """Returns None if stopping the container would end a command or a job."""
         return None if self.is_busy() or self._private else time.monotonic() - self._last_active
 
     def stop_if_idle(self) -> bool:
@@ -264,7 +264,7 @@ class Coordinator:
             return self.stopping.is_set()
 
     def _drop_work(self, command: Command) -> None:
-        """If that cannot be done, the container stops, and commits nothing more."""
+        """If the work cannot be dropped, the container stops and commits nothing more."""
         may_commit, self._may_commit = self._may_commit, False
         try:
             if may_commit and self.container.is_healthy():
@@ -386,7 +386,7 @@ class Coordinator:
             self._capturer.push(clean=not self.is_busy())
 
     def stop(self) -> None:
-        """Running commands are cancelled, jobs get a SIGTERM, and what they wrote is committed."""
+        """Cancels running commands, sends jobs a SIGTERM, and commits what they wrote."""
         with self._lock:
             self.stopping.set()
             for command in self._commands():
@@ -400,5 +400,5 @@ class Coordinator:
             self.container.agent.close()
             self.container.halt()
             self.jobs.exist = False
-            if self._may_commit:  # Whatever the agent has said of jobs.
+            if self._may_commit:  # The agent may have hidden jobs, so this always scans.
                 self._capturer.capture_jobs()

@@ -67,7 +67,8 @@ class Daemon:
             self._threads = [*(t for t in self._threads if t.is_alive()), thread]
 
     def _answer(self, worker: socket.socket) -> None:
-        # The execution's lock: while it is held here, nobody takes the execution for lost.
+        # The worker sends the execution's lock. While it is held here, nobody takes the execution
+        # for lost.
         held: list[int] = []
         with worker, suppress(ConnectionError):
             try:
@@ -121,6 +122,7 @@ class Daemon:
 
 
 def _watch_supervisor(supervisor: int | None) -> Callable[[], bool]:
+    """Returns a test that fails after a SIGTERM or once the supervisor has died."""
     terminated = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: terminated.set())
     process = psutil.Process(supervisor) if supervisor else None
@@ -161,7 +163,7 @@ def main() -> None:
             except DeskhandError as error:
                 _announce({"error": error.as_json()})
                 return
-            # Unheard of, it would keep the lock that a successor is already waiting for.
+            # If nobody heard of it, it must not keep the lock that a successor waits for.
             daemon.serve(is_wanted if _announce(daemon.status()) else lambda: False)
         finally:
             remove_leftovers(spec.folder)

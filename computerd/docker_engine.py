@@ -28,7 +28,7 @@ def engine_errors() -> Iterator[None]:
 
 
 def connect() -> DockerClient:
-    import docker  # A tenth of a second that bubblewrap need not pay.
+    import docker  # This takes a tenth of a second, which bubblewrap need not pay.
 
     with engine_errors():
         return docker.from_env(timeout=300)

@@ -1,4 +1,4 @@
-"""Handing a connection to the gateway.
+"""Passes a connection to the gateway.
 
 Only the server's own processes can reach its socket, and they say whose connection it is. So
 nothing that a sandbox sends has a part in that.
@@ -11,8 +11,8 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import NamedTuple
 
-HEADER = b"Deskhand-Egress"  # On the gateway's own replies, and on no server's.
-BACKGROUND = "container"  # The actor of what no one execution is known to have done.
+HEADER = b"Deskhand-Egress"  # The gateway's own replies have it, and no server's does.
+BACKGROUND = "container"  # This actor does what no one execution is known to have done.
 REVIEW = b"review"
 MESSAGE_BYTES = 1 << 17
 _WAIT_SECONDS = 5
@@ -22,14 +22,14 @@ class Caller(NamedTuple):
     workspace: str
     backend: str
     actor: str = BACKGROUND
-    execution: str = ""  # Empty unless it is certain.
-    denial_files: Sequence[str] = ()  # Of the executions that are running.
-    may_write: bool = False  # To the workspace's own artifacts.
-    is_dry_run: bool = False  # It may be that of one.
+    execution: str = ""  # It is empty unless it is certain.
+    denial_files: Sequence[str] = ()  # Each running execution has one.
+    may_write: bool = False  # It may write to the workspace's own artifacts.
+    is_dry_run: bool = False  # The connection may belong to a dry run.
 
 
 def reply(status: int, kind: str, message: str, has_body: bool = True) -> bytes:
-    """Of a failed CONNECT, clients show the status line at most. So the message is there too."""
+    """The status line has the message too, since clients show no more of a failed CONNECT."""
     body = f"{message}\n".encode(errors="replace")
     line = "".join(c if " " <= c <= "~" else "?" for c in message[:600])
     head = (

@@ -29,13 +29,13 @@ class Jobs:
     def __init__(self, agent: AgentConnection) -> None:
         self.exist = False
         self._agent = agent
-        self._origins: dict[int | None, Origin] = {}  # By mark.
-        self._actors: set[str] = set()  # Those that a job without a mark may belong to.
+        self._origins: dict[int | None, Origin] = {}  # The key is a mark.
+        self._actors: set[str] = set()  # A job without a mark may belong to any of these.
         self._ended: set[str] = set()
-        self._written: dict[bytes, tuple[float, float]] = {}  # The last two times for each.
+        self._written: dict[bytes, tuple[float, float]] = {}  # Each has its last two times.
 
     def adopt(self, command: Command) -> None:
-        """When a command has ended."""
+        """Takes over the processes that a command left when it ended."""
         marks = {mark for _, _, mark, _ in self._table()} if self._agent.is_busy else set()
         self.exist = bool(marks)
         if command.number in marks:
@@ -44,7 +44,7 @@ class Jobs:
         self._clear_actors(marks)
 
     def refresh(self) -> None:
-        """Call it before a look, so that a job's last write is seen."""
+        """Call it before a scan, so that a job's last write is seen."""
         marks = {mark for _, _, mark, _ in self._table()} if self.exist else set()
         self.exist = bool(marks)
         self._clear_actors(marks)
@@ -57,7 +57,7 @@ class Jobs:
             self._actors = {self._origins[mark].actor for mark in marks}
 
     def origins(self) -> list[str]:
-        """The executions that have had jobs since the jobs' last revision."""
+        """Lists the executions that have had jobs since the jobs' last revision."""
         return sorted(self._ended.union(o.execution for o in self._origins.values()))[:_LISTED]
 
     def note_revision(self, written: list[bytes]) -> None:

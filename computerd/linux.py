@@ -18,7 +18,7 @@ MS_RDONLY, MS_NOSUID, MS_NODEV, MS_BIND, MS_REC, MS_SLAVE = 1, 2, 4, 0x1000, 0x4
 _MNT_DETACH, _UMOUNT_NOFOLLOW = 2, 8
 _MS_UNBINDABLE, _MS_PRIVATE = 0x20000, 0x40000
 _CLONE_FS, _CLONE_NEWNS = 0x200, 0x20000
-_SYS_OPEN_TREE, _SYS_MOVE_MOUNT = 428, 429  # The same on every common architecture.
+_SYS_OPEN_TREE, _SYS_MOVE_MOUNT = 428, 429  # Every common architecture has these numbers.
 _AT_FDCWD, _AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 0x8000, 1, 4
 _PR_SET_PDEATHSIG = 1
 _FAN_CLOEXEC_NONBLOCK, _FAN_REPORT_INODES_AND_NAMES = 3, 0xE00
@@ -40,7 +40,8 @@ def mount(source: str, target: str | Path, kind: str = "", flags: int = 0, data:
 
 
 def mount_overlay(lower: Path, upper: Path, work: Path, target: Path) -> None:
-    # By descriptor: a path could hold a comma or a colon, and would show inside the container.
+    # Descriptors name them, since a path could hold a comma or a colon, and would show inside the
+    # container.
     with fd_path(lower) as below, fd_path(upper) as above, fd_path(work) as scratch:
         options = (
             f"lowerdir={below},upperdir={above},workdir={scratch},"
@@ -61,7 +62,7 @@ def unshare_mounts() -> None:
 
 
 def _open_tree(path: str | Path) -> int:
-    """A copy of a mount, with all that is below it, which is attached nowhere."""
+    """Returns a copy of a mount, with all that is below it, which is attached nowhere."""
     flags = _OPEN_TREE_CLONE | _AT_RECURSIVE | os.O_CLOEXEC
     return _check(_libc.syscall(_SYS_OPEN_TREE, _AT_FDCWD, os.fsencode(path), flags), "open_tree")
 
@@ -74,14 +75,16 @@ def _attach(tree: int, directory: int, path: str) -> None:
 def can_copy_mounts() -> bool:
     try:
         os.close(_open_tree("/proc"))
-    except OSError:  # Before Linux 5.2.
+    except OSError:  # Linux has the call since 5.2.
         return False
     return True
 
 
-def mount_private_view(namespace: int, place: str, source: Path, inside: str) -> None:
-    """In another mount namespace, shows its whole tree again at `place`, with our `source` at
-    `inside`. Nothing may be imported or opened by name meanwhile: the files are not ours."""
+def mount_private_view(namespace: int, target: str, source: Path, inside: str) -> None:
+    """In another mount namespace, mounts a copy of its whole tree at `target`, with our `source` at
+    `inside`. Only a thread joins that namespace, and no process of the host, so the runtime's
+    confinement stays as it is. The thread may import nothing and open nothing by name: the files
+    there are not ours."""
 
     def work() -> None:
         with ExitStack() as opened:
@@ -89,13 +92,13 @@ def mount_private_view(namespace: int, place: str, source: Path, inside: str) ->
             _check(_libc.unshare(_CLONE_FS), "unshare")
             _check(_libc.setns(namespace, _CLONE_NEWNS), "setns")
             opened.callback(os.close, theirs := _open_tree("/"))
-            _attach(theirs, _AT_FDCWD, place)
+            _attach(theirs, _AT_FDCWD, target)
             os.fchdir(theirs)
             mount("none", ".", flags=MS_REC | _MS_PRIVATE)
             _attach(ours, theirs, inside.lstrip("/"))
-            mount("none", ".", flags=_MS_UNBINDABLE)  # Or the next one would hold a copy of it.
+            mount("none", ".", flags=_MS_UNBINDABLE)  # Otherwise the next view would copy this one.
 
-    with ThreadPoolExecutor(1) as thread:  # It ends in that namespace.
+    with ThreadPoolExecutor(1) as thread:  # The thread ends in that namespace.
         thread.submit(work).result()
 
 
@@ -106,7 +109,7 @@ def open_fanotify() -> int:
 
 
 def watch_file_system(fanotify: int, path: Path, mask: int) -> None:
-    """With a mask of 0, it stops."""
+    """A mask of 0 stops the watch."""
     flags = _FAN_FILE_SYSTEM | (_FAN_ADD if mask else _FAN_FLUSH)
     arguments = flags, ctypes.c_uint64(mask), _AT_FDCWD, os.fsencode(path)
     _check(_libc.fanotify_mark(fanotify, *arguments), "fanotify_mark")
@@ -122,7 +125,7 @@ def watch_directory(inotify: int, directory: int, mask: int) -> int:
 
 
 def die_with_parent() -> None:
-    """It follows the thread that forked, so that one must last."""
+    """The parent is the thread that forked, so that thread must last."""
     if sys.platform == "linux":
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
@@ -134,7 +137,7 @@ def raise_descriptor_limit() -> None:
 
 @contextmanager
 def fd_path(directory: Path) -> Iterator[str]:
-    """A short name for a directory. A socket's whole path must fit in 107 bytes."""
+    """Gives a short name for a directory. A socket's whole path must fit in 107 bytes."""
     fd = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
     try:
         yield f"/proc/self/fd/{fd}"

@@ -10,8 +10,8 @@ import psutil
 
 from computerd.runtimes import cgroups
 
-# The files of a control group's limit and of its usage, and the counters of what the kernel can
-# take back from that usage: on version 2, and on version 1.
+# For cgroups 2 and then 1, these name the files of the limit and the usage, and the counters of
+# what the kernel can take back from that usage.
 _VERSIONS = (
     ("memory.max", "memory.current", ("active_file", "inactive_file", "slab_reclaimable")),
     (
@@ -28,14 +28,14 @@ class Memory(NamedTuple):
 
 
 def of_host(*, with_swap: bool = False) -> Memory:
-    """The machine's, or less where a control group limits this process."""
+    """Returns the machine's memory, or less where a control group limits this process."""
     seen = psutil.virtual_memory()
     machine = Memory(seen.total, seen.available + (psutil.swap_memory().free if with_swap else 0))
     return within(machine, group) if (group := group_of("self")) else machine
 
 
 def within(machine: Memory, group: Path) -> Memory:
-    """What the limits of that group, and of those above it, leave of the machine's."""
+    """Returns what the limits of a group, and of those above it, leave of the machine's memory."""
     total, available = machine
     for folder in (group, *group.parents):
         for limit_file, _, _ in _VERSIONS:
@@ -62,7 +62,7 @@ def _used(group: Path) -> int:
 
 
 def used_by(pids: Iterable[int]) -> Iterator[tuple[int, int]]:
-    """Each process that still lives, with what it and its descendants hold that is no cache."""
+    """Yields each living process with the memory, less caches, of it and its descendants."""
     children: defaultdict[int, list[int]] = defaultdict(list)
     for process in psutil.process_iter(["ppid"]):
         children[process.info["ppid"]].append(process.pid)

@@ -1,8 +1,9 @@
 """A private /workspace for one command, in a container that goes on being shared.
 
-The container cannot mount, so the host mounts a second view of its whole file system inside it,
-with another overlay at /workspace. The agent starts the command with that view as its root. This
-keeps the command's files apart; it is no barrier, and needs to be none.
+A command that may be held back runs in one. The container cannot mount, so the host mounts a copy
+of the container's whole tree below /run/deskhand, with a second overlay at the newest revision as
+its /workspace. The agent starts the command there with chroot. This keeps the command's files
+apart; it is no security barrier, and needs to be none.
 """
 
 import os
@@ -92,7 +93,7 @@ class PrivateOverlay(ExitStack):
         return True
 
     def finish(self, command: Command, before_commit: Callable[[list[Change]], None]) -> Captured:
-        """If `before_commit` refuses the changes, they are held back."""
+        """Commits the changes or holds them back. They are also held if `before_commit` raises."""
         if not self._volume.is_served():
             command.status = "lost"
         if command.status == "lost":
@@ -110,7 +111,7 @@ class PrivateOverlay(ExitStack):
 
     @contextmanager
     def copying_new_local_paths(self) -> Iterator[None]:
-        """Around the push that makes their directories, and may remove those that they came from.
+        """Wraps the push that makes their directories, and may remove those that they came from.
         The container copies them itself, so that the host need not trust what is there."""
         saving, placing = [], []
         for number, path in enumerate(sorted(self.syncer.observer.local - self._shared_paths)):

@@ -1,4 +1,9 @@
-"""A container's only way out: a port on its own loopback, which is listened to from outside."""
+"""A container's only way out: the proxy's port on its own loopback.
+
+The agent opens the port and gives the listening socket to computerd, which passes each connection
+to the gateway. So no byte goes through the agent or computerd, and the gateway needs no socket for
+each container. It can be restarted while they run.
+"""
 
 import select
 import socket
@@ -17,7 +22,7 @@ class ProxyListener:
         self._lock = threading.Lock()
         self._caller = self._background = gateway.Caller(network.workspace, network.backend)
         self._has_backlog = False  # Connections were waiting when the caller changed.
-        # Closed at once, with a request unread, each would be reset before its reply was seen.
+        # If one were closed with its request unread, the client would get a reset and no reply.
         self._refused: deque[socket.socket] = deque()
         listener.setblocking(False)
 

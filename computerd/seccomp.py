@@ -6,7 +6,7 @@ import tempfile
 
 from primitives.errors import DeskhandError
 
-# Namespaces, mounts, and the parts of the kernel that most escapes have gone through.
+# These reach namespaces, mounts, and the parts of the kernel that most escapes have used.
 _DENIED = """
     acct add_key bpf clock_adjtime clock_settime delete_module fanotify_init finit_module
     fsconfig fsmount fsopen fspick init_module io_uring_enter io_uring_register io_uring_setup

@@ -9,7 +9,7 @@ from workspaces.store import Limits
 
 @dataclass(frozen=True)
 class Options:
-    """The same for every container of a backend."""
+    """These are the same for every container of a backend."""
 
     runtime: str
     files: str
@@ -23,15 +23,15 @@ class Options:
     job_seconds: float
     output_bytes: int
     uid_base: int
-    docker_network: str = "bridge"  # Under a direct policy.
+    docker_network: str = "bridge"  # A direct policy uses it.
 
 
 @dataclass(frozen=True)
 class Network:
-    gateway: str  # The path of its socket.
+    gateway: str  # This is the path of its socket.
     workspace: str
     backend: str
-    files: dict[str, str]  # To be shown in the container's control folder.
+    files: dict[str, str]  # They appear in the container's control folder.
     is_direct: bool  # It gets an interface of its own.
 
 
@@ -41,7 +41,7 @@ class Spec:
     store_path: str
     limits: Limits
     options: Options
-    throwaway: bool = False  # Runs one command and commits nothing.
+    throwaway: bool = False  # It runs one command and commits nothing.
     supervisor: int | None = None  # The container ends with this process.
     network: Network | None = None
 

@@ -15,14 +15,14 @@ _MEANINGS = {
 
 
 class DeskhandError(Exception):
-    """A refusal or failure with an errno-style code, and a message that is safe to show."""
+    """It has an errno-style code, and a message that is safe to show."""
 
     def __init__(self, code: str, message: str, path: bytes | None = None, **more: Any) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
         self.path = path
-        self.more = more  # Further fields for the reply.
+        self.more = more  # The reply gets these fields too.
 
     def as_json(self) -> dict[str, Any]:
         body = {"code": self.code, "message": self.message, **self.more}
@@ -40,7 +40,7 @@ def disk_full() -> DeskhandError:
 
 
 def is_disk_full(error: BaseException | None) -> bool:
-    """As a file, SQLite or PostgreSQL says it, also through a wrapper."""
+    """Recognises the error of a file, SQLite or PostgreSQL, also as the cause of another."""
     return error is not None and (
         getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
         or getattr(error, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")

@@ -7,7 +7,7 @@ MOUNT = b"/workspace"
 
 
 def absolute(path: bytes) -> str:
-    """The form that replies use. Bytes that are not UTF-8 become surrogate escapes."""
+    """Gives the form that replies use. Bytes that are not UTF-8 become surrogate escapes."""
     return text(MOUNT + b"/" + path if path else MOUNT)
 
 
@@ -20,7 +20,7 @@ def raw(escaped: str) -> bytes:
 
 
 def below_mount(path: bytes) -> bytes | None:
-    """The relative form of an absolute path, or None if it lies outside the mount."""
+    """Gives the relative form of an absolute path, or None if it lies outside the mount."""
     first, _, rest = path.lstrip(b"/").partition(b"/")
     return rest.lstrip(b"/") if first == MOUNT[1:] else None
 
@@ -40,18 +40,18 @@ def split(path: bytes) -> tuple[bytes, bytes]:
 
 
 def parts(path: bytes) -> list[bytes]:
-    """Also the sort key that puts a directory straight before its contents."""
+    """It is also the sort key that puts a directory straight before its contents."""
     return path.split(b"/") if path else []
 
 
 def plain(path: bytes) -> bytes:
-    """Without empty and dot segments, by its text alone. A .. that would leave the root stays."""
+    """Removes empty and dot segments, by the text alone. A .. that would leave the root stays."""
     normal = posixpath.normpath(path.strip(b"/"))
     return b"" if normal == b"." else normal
 
 
 def ancestors(path: bytes) -> list[bytes]:
-    """The directories above a path, nearest first, without the root."""
+    """Lists the directories above a path, nearest first, without the root."""
     found = []
     while path := split(path)[0]:
         found.append(path)
@@ -67,7 +67,7 @@ def relative(path: bytes, directory: bytes) -> bytes:
 
 
 def summary(found: Collection[bytes], most: int = 100) -> list[str]:
-    """In absolute form. Where there are too many, directories stand for all that is in them."""
+    """Lists them in absolute form. If there are too many, directories stand for their contents."""
     depth = max(map(len, map(parts, found)), default=0)
     while len(found) > most:
         depth = min(depth - 1, 16)

@@ -1,1 +1,1 @@
-"""Logs, metrics and spans, for any layer. No Django, and no library until one is turned on."""
+"""Logs, metrics and spans for any layer. It imports no library until one is turned on."""

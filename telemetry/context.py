@@ -1,4 +1,4 @@
-"""What the running code works for. A new thread inherits it only through `copy_context`."""
+"""The request and execution being served. A new thread inherits them only by `copy_context`."""
 
 from contextvars import ContextVar
 

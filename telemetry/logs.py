@@ -89,7 +89,7 @@ def adopt(process: str) -> None:
 
 
 def set_up(process: str) -> None:
-    """For a process without Django's settings."""
+    """Sets up logging in a process without Django's settings."""
     handler = logging.StreamHandler()
     is_json = os.environ.get(FORMAT_VARIABLE, "").strip().lower() == "json"
     handler.setFormatter(Json() if is_json else Text())

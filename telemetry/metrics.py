@@ -18,7 +18,7 @@ Read = TypeVar("Read", bound=Callable[[], Reading])
 
 @dataclass(frozen=True, eq=False)
 class Counter:
-    name: str  # Without `_total`.
+    name: str  # It leaves out `_total`.
     meaning: str
 
     def add(self, amount: float = 1, /, **labels: str) -> None:

@@ -1,7 +1,7 @@
 """Spans by OpenTelemetry's SDK, which reads its own OTEL_ variables.
 
-The provider is not made the global one. Libraries would then add spans of their own, and the MCP
-SDK's hold error messages and whatever a client calls a tool.
+The provider is not made the global one, and no library is instrumented. Their spans would hold
+addresses, queries and error messages, and the MCP SDK's whatever a client calls a tool.
 """
 
 import threading

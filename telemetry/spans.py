@@ -24,7 +24,7 @@ class Span:
         """It takes no message, since one could quote input."""
 
     def headers(self) -> dict[str, str]:
-        """`traceparent` and `tracestate`, which make it the parent in another process."""
+        """Returns `traceparent` and `tracestate`, which make it the parent in another process."""
         return {}
 
     def end(self) -> None:
@@ -56,7 +56,7 @@ def span(
     since_ns: int | None = None,
     **attributes: Attribute,
 ) -> AbstractContextManager[Span]:
-    """A child of the current span, or of `parent`, which may be another process's `headers`.
+    """Starts a child of the current span, or of `parent`, which may be another process's `headers`.
     `since_ns` is for work that began earlier, by `time.time_ns`."""
     if tracer is None:
         return _NOTHING

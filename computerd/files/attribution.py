@@ -2,7 +2,8 @@
 
 Each process bears a mark: the number of the command that it descends from. fanotify gives the
 writer's process, and so its mark. Where that process has gone, or inotify gives none, the
-suspects are those that were awake when the change was heard of.
+suspects are those whose CPU clocks moved around the event, since a writer must have been awake.
+Reading those clocks needs no privilege and slows no system call.
 """
 
 import bisect
@@ -30,17 +31,17 @@ class Span(NamedTuple):
 
 
 class Attribution:
-    """The writers stay the same from one scan to the next."""
+    """The set of possible writers must not change between two scans."""
 
     def __init__(self, volume: Volume, sample: Callable[[bool], list[Span]]) -> None:
-        """`sample` gives what has run since its last call, and says whether to go on."""
+        """`sample` returns what has run since its last call. Its argument says whether to go on."""
         self.everyone: Writers = frozenset({JOBS})
-        self.mappers: Mapping[bytes, Marks] = {}  # No event tells of their writes.
+        self.mappers: Mapping[bytes, Marks] = {}  # No event reports a mapping's writes.
         self._volume, self._sample = volume, sample
         self._commands: Mapping[int, Writers] = {}
         self._is_listening = False
         self._causes: Causes | None = None
-        self._causes_during_scan: Causes | None = None  # Those that came during the last scan.
+        self._causes_during_scan: Causes | None = None
         self._since = self._scan_began = self._sampled = 0.0
         self._spans: list[Span] = []
         self._awake_marks: dict[Window, Marks] = {}
@@ -48,7 +49,7 @@ class Attribution:
         self._lag = time.clock_getres(_CLOCK_MONOTONIC_COARSE) + 0.002
 
     def listen(self, is_wanted: bool) -> None:
-        """It must begin before the scan that comes before a second writer."""
+        """Listening must begin before the last scan that precedes a second writer."""
         if is_wanted == self._is_listening:
             return
         self._is_listening, self._causes, self._spans = is_wanted, None, []
@@ -59,7 +60,7 @@ class Attribution:
             self._volume.watch.track_causes(is_wanted)
 
     def expect(self, commands: Mapping[int, Writers], has_jobs: bool) -> None:
-        """`commands` is by mark. One with a private /workspace is nobody."""
+        """The key of `commands` is a mark. A command with a private /workspace maps to nobody."""
         self._commands = commands
         known = NOBODY.union(*commands.values())
         self.everyone = known | {JOBS} if has_jobs or not known else known
@@ -90,7 +91,7 @@ class Attribution:
     def end_scan(
         self, changes: list[Change], inode_paths: Mapping[int, Collection[bytes]]
     ) -> list[tuple[Change, Writers]]:
-        """What was heard during the scan may be in it or not, so it counts for the next too."""
+        """An event during the scan may be in its result or not, so it counts for the next too."""
         self._causes_during_scan = self._read_causes()
         if len(self.everyone) == 1 or not changes:
             found = [(change, self.everyone) for change in changes]
@@ -109,7 +110,7 @@ class Attribution:
         return self._suspects(set[Cause]().union(*found))
 
     def writers_since_scan(self) -> Writers:
-        """It also keeps the evidence small, however long a command runs."""
+        """It also condenses the causes, so that they stay few however long a command runs."""
         self._read_causes()
         if len(self.everyone) == 1:
             return self.everyone
@@ -136,7 +137,7 @@ class Attribution:
             for path, marks in self.mappers.items():
                 written[path] |= marks
         anytime = {Window(self._since, time.monotonic())}
-        directories: dict[bytes, Writers] = {}  # Whoever made or removed one shares all in it.
+        directories: dict[bytes, Writers] = {}  # Whoever made or removed one shares its contents.
         for change in changes:
             path = change.path
             found = self._suspects(named[path] | written[path] if change.new else named[path])

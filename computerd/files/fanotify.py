@@ -1,4 +1,8 @@
-"""Watches a whole scratch disk. It needs root, and names the inode and the writer."""
+"""Watches a whole scratch disk. It needs root, and names the inode and the writer.
+
+Unlike inotify, it sees a write through a link that has since gone. Unlike a further overlay layer
+for each command, it works beside a running job, and nothing is remounted.
+"""
 
 import logging
 import os
@@ -13,7 +17,7 @@ from computerd.inside import processes
 
 log = logging.getLogger(__name__)
 
-# MODIFY, ATTRIB, MOVE_SELF, and CLOSE_WRITE, which is all that follows a mapping's writes.
+# These are MODIFY, ATTRIB, MOVE_SELF and CLOSE_WRITE. Only the last follows a mapping's writes.
 _CONTENT = 0x2 | 0x4 | 0x800 | 0x8
 _NAMES = 0x40 | 0x80 | 0x100 | 0x200  # MOVED_FROM, MOVED_TO, CREATE and DELETE.
 _OVERFLOW, _ON_DIRECTORIES = 0x4000, 0x40000000
@@ -29,7 +33,7 @@ class Fanotify(Watch):
     def __init__(self, disk: Path) -> None:
         super().__init__(linux.open_fanotify())
         self._disk = disk
-        self._writers: dict[int, Cause] = {}  # By process id.
+        self._writers: dict[int, Cause] = {}  # The key is a process id.
         self._generations: dict[int, int] = {}
 
     def _listen(self) -> bool:
@@ -83,7 +87,8 @@ def _subjects(mask: int, records: bytes) -> Iterator[tuple[Event, int]]:
 
 
 def start(disk: Path, view: Path, changes: Path) -> Fanotify | None:
-    """Only if it sees a write through `view`, which on an overlay takes Linux 6.5."""
+    """Returns a watch only if it sees a write through `view`. That takes Linux 6.5 on an overlay,
+    and 5.9 in copy mode."""
     try:
         watch = Fanotify(disk)
     except OSError as error:

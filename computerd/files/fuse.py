@@ -69,7 +69,7 @@ class Server:
         linux.mount("deskhand", mountpoint, "fuse.deskhand", flags, options)
 
     def serve(self) -> None:
-        """Until it is unmounted."""
+        """Returns when the file system is unmounted."""
         while True:
             try:
                 request = os.read(self._device, 1 << 14)
@@ -108,7 +108,7 @@ class Server:
             return self._tree.node(ino).data
         if operation == _INIT:
             readahead, offered = _INIT_IN.unpack_from(data)
-            self._needs_opendir = not offered & _NO_OPENDIR_SUPPORT  # Before Linux 5.1.
+            self._needs_opendir = not offered & _NO_OPENDIR_SUPPORT  # Linux offers it since 5.1.
             return _INIT_OUT.pack(7, 31, readahead, offered & _WANTED, 16, 12, _BLOCK_BYTES, 1, 256)
         if operation == _OPENDIR and self._needs_opendir:
             return bytes(16)

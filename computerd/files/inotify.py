@@ -1,4 +1,4 @@
-"""Watches each directory of a volume, where fanotify cannot be had. It names no writer."""
+"""Watches each directory of a volume, where there is no fanotify. It names no writer."""
 
 import os
 import struct
@@ -18,7 +18,7 @@ _NAMES = _ARRIVAL | 0x40 | 0x200  # With MOVED_FROM and DELETE.
 _OVERFLOW, _IGNORED, _ONLY_LINKED, _IS_DIRECTORY = 0x4000, 0x8000, 0x4000000, 0x40000000
 _EVENT = struct.Struct("=iI4xI")
 
-# Takes an event's mask and name.
+# It takes an event's mask and name.
 IsOwnWrite = Callable[[int, bytes], bool]
 
 
@@ -29,7 +29,7 @@ class Inotify(Watch):
         super().__init__(linux.open_inotify())
         # Before Linux 6.5, a write through an overlay shows only in the overlay's directory.
         self._roots = list(dict.fromkeys((changes, view)))
-        self._directories: dict[int, tuple[int, bytes]] = {}  # The inode and path of each watch.
+        self._directories: dict[int, tuple[int, bytes]] = {}  # Each watch has an inode and a path.
         self._written: set[bytes] = set()
         self._is_own: IsOwnWrite | None = None
 
@@ -52,7 +52,7 @@ class Inotify(Watch):
                     below = (e.name for e in os.scandir(fds[0]) if e.is_dir(follow_symlinks=False))
                     todo.extend(paths.join(path, os.fsencode(name)) for name in below)
             except OSError as error:
-                if error.errno not in RACES:  # It is shut, or the host allows no more watches.
+                if error.errno not in RACES:  # It is unreadable, or no more watches are allowed.
                     return False
         return True
 
@@ -83,7 +83,7 @@ class Inotify(Watch):
             self._stop_listening()
 
     def events(self) -> set[Event] | None:
-        """With the inodes that were written, which may have other names too."""
+        """Adds the inodes that were written, which may have other names too."""
         events = super().events()
         with self._lock:
             written, self._written = self._written, set()
@@ -96,7 +96,7 @@ class Inotify(Watch):
 
     @contextmanager
     def own_writes(self, is_own: IsOwnWrite) -> Iterator[None]:
-        """Around the host's own writes, which are to count as nobody's."""
+        """Wraps the host's own writes, which count as nobody's."""
         with self._lock:
             self._read()
             self._is_own = is_own

@@ -1,8 +1,7 @@
 """Keeps a container's /workspace and the store's head in step.
 
-`synced` is what /workspace held at the last look or push. What a look finds to differ from it is
-the container's work, which is `pending` until a commit takes it. Where the head differs from it
-for any other reason, the container is behind, and a push mends that.
+Where /workspace differs from `synced`, that is the container's work, and a commit takes it. Where
+the head differs from `synced`, the container is behind, and a push mends that.
 """
 
 import errno
@@ -74,12 +73,11 @@ class Syncer:
         self._store = store
         self._volume = volume
         self._revision = volume.base.number
-        # Where `synced` may differ from revision `seen`, and the revision that has its contents.
+        # `synced` may differ from `_revision` at these paths. Each names the revision that has its
+        # contents.
         self._behind: dict[bytes, int] = {}
-        self._needed_revisions: set[int] = (
-            set()
-        )  # Revisions with contents that pending work relies on.
-        self._dropped: set[bytes] = set()  # Not stored, and not yet put back.
+        self._needed_revisions: set[int] = set()  # Pending work relies on their contents.
+        self._dropped: set[bytes] = set()  # These were not stored, and are not yet put back.
         self._since = store.head().number if volume.mode == "copy" else self._revision
 
     @property
@@ -87,7 +85,9 @@ class Syncer:
         return self.observer.synced
 
     def _storable(self, group: Writers | None) -> tuple[list[Change], list[Change]]:
-        """Pending changes that can be stored, and those that a mount refuses."""
+        """Returns the pending changes that can be stored, and those that a mount refuses. An
+        overlay cannot make a part of itself read-only, so refused changes are dropped, and the next
+        push puts the files back."""
         changes, refused = split_refused(self._store, self.pending.changes(self._synced, group))
         if any(is_unread(change.new) for change in changes):
             busy = DeskhandError("EBUSY", "Files kept growing while the changes were being read.")
@@ -127,7 +127,7 @@ class Syncer:
         self._revision = number
 
     def hold(self, author: Author, seconds: float) -> Captured:
-        """Stores the container's work without committing it. Nothing of its may be running."""
+        """Stores the container's work without committing it. None of its processes may run."""
         self.observer.scan(NOBODY)
         changes, refused = self._storable(None)
         captured = self._describe(changes, refused)
@@ -141,7 +141,7 @@ class Syncer:
         return captured
 
     def measure(self) -> Captured:
-        """What a commit would report, with nothing stored."""
+        """Returns what a commit would report, and stores nothing."""
         scan = self.observer.compare()
         self.observer.note_skipped(scan)
         return self._describe(*split_refused(self._store, scan.changes()))
@@ -154,7 +154,7 @@ class Syncer:
         )
 
     def release_unused(self) -> None:
-        """Lets go of what looks have staged in vain."""
+        """Lets go of contents that scans have staged in vain."""
         self._forget([], [])
 
     def _forget(self, dropped: list[Change], stored: list[Content]) -> None:
@@ -184,7 +184,7 @@ class Syncer:
         self._store.pins.keep_only(*needed)
 
     def head_has_moved(self) -> bool:
-        """Whether the head has moved since the last push or commit."""
+        """Says whether there is a revision since the last push or commit."""
         return self._store.head().number != self._revision
 
     def is_behind(self) -> bool:
@@ -206,7 +206,8 @@ class Syncer:
                 if changes := _without_clashes(changes, work):
                     push.apply(changes)
         finally:
-            # A file that was spared counts as deleted, so the next look finds it as new work.
+            # A file that could not be deleted counts as gone, so the next scan finds it as new
+            # work.
             merge(self._synced, [*push.undeleted, *push.applied], head)
             self.pending.remove(change.path for change in push.applied)
             for change in (*push.undeleted, *push.applied):
@@ -225,7 +226,7 @@ class Syncer:
         return changes
 
     def work_at(self, targets: Collection[bytes]) -> list[bytes]:
-        """The uncommitted paths that are at or below these, or that a push to one would need."""
+        """Lists the uncommitted paths at or below these, and those that a push to one needs."""
         if not (work := self._work()):
             return []
         head, reached = self._store.tree(), set(map(paths.plain, targets))
@@ -241,7 +242,7 @@ class Syncer:
         ]
 
     def _work(self) -> list[Change]:
-        """All that is not committed, whether a look has seen it or not."""
+        """Lists all that is not committed, whether a scan has adopted it or not."""
         unseen = [
             change for change in self.observer.compare().changes() if not change.is_directory_time
         ]
@@ -286,6 +287,7 @@ class Syncer:
 
 
 def _without_clashes(changes: list[Change], work: list[Change]) -> list[Change]:
+    """Leaves out the changes that would overwrite uncommitted work."""
     changed = {change.path for change in work}
     closed = {change.path for change in work if not (change.new and change.new.is_dir)}
     return [

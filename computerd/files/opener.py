@@ -13,7 +13,7 @@ from pathlib import Path
 
 from primitives import paths
 
-# What it looks like when the container changes a name between two of our calls.
+# These errors mean that the container changed a name between two of our calls.
 RACES = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EISDIR, errno.ENXIO, errno.EEXIST}
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW

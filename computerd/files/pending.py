@@ -8,7 +8,7 @@ from workspaces.store import Tree
 from workspaces.store.diff import Change
 from workspaces.store.nodes import FILE, Content, Node, identical
 
-# Names of executions, and `JOBS`.
+# A writer is the name of an execution, or `JOBS`.
 Writers = frozenset[str]
 JOBS = ":jobs"  # No execution has this name.
 NOBODY: Writers = frozenset()
@@ -16,7 +16,7 @@ NOBODY: Writers = frozenset()
 
 class _Entry(NamedTuple):
     change: Change
-    writers: Writers  # Nobody, for a directory's time, which goes with any revision.
+    writers: Writers  # A directory's time has none, and goes with any revision.
     scan: int
 
 
@@ -26,7 +26,7 @@ def is_unread(node: Node | None) -> bool:
 
 class Pending:
     def __init__(self) -> None:
-        self.superseded: set[bytes] = set()  # Hashes that were staged, and may now have no use.
+        self.superseded: set[bytes] = set()  # These staged hashes may now have no use.
         self._entries: dict[bytes, _Entry] = {}
         self._scans = 0
 
@@ -34,7 +34,8 @@ class Pending:
         return len(self._entries)
 
     def add(self, found: Collection[tuple[Change, Writers]], backdated: Collection[bytes]) -> None:
-        """A directory's time is somebody's work only if it was set on purpose."""
+        """A directory's time is somebody's work only if it was set on purpose. Otherwise every `git
+        status` would make a revision."""
         self._scans += 1
         removed = self._removed_work(found)
         for change, writers in found:
@@ -105,7 +106,7 @@ class Pending:
         return groups
 
     def changes(self, tree: Tree, group: Writers | None = None) -> list[Change]:
-        """In diff order, with the directories' times. `tree` is what the last scan saw."""
+        """Lists them in diff order, with the directories' times. `tree` is the last scan's."""
         found = []
         for change, writers, scan in self._entries.values():
             if group is None or not writers or writers & group:

@@ -1,4 +1,9 @@
-"""Writes changes from the store into /workspace, through the mount that the container sees."""
+"""Writes changes from the store into /workspace, through the mount that the container sees.
+
+The host pushes, and not the agent. It then knows what was written without trusting the agent, and
+copy mode fills its directory with the same code. Every step opens one name below a descriptor, and
+follows no symlink.
+"""
 
 import errno
 import os
@@ -29,7 +34,7 @@ class Push:
         self._being_written = {paths.raw(one.path) for one in in_use or () if one.is_written}
         self._executed = {paths.raw(one.path) for one in in_use or () if not one.is_written}
         self.applied: list[Change] = []
-        self.undeleted: list[Change] = []  # Deletions of files that are open for writing.
+        self.undeleted: list[Change] = []  # These files are open for writing, and stay.
         self.written: dict[bytes, Node] = {}
         self._volume = volume
         self._tree = tree
@@ -68,7 +73,7 @@ class Push:
 
     @contextmanager
     def _lasting_slot(self, path: bytes) -> Iterator[tuple[int, bytes]]:
-        """A slot that stays open while another is visited."""
+        """Gives a path's directory and name. The directory stays open while others are visited."""
         directory, name = self._slot(path)
         fd = os.dup(directory)
         try:
@@ -88,7 +93,7 @@ class Push:
             if change.new is not None:
                 with self._attempt(change):
                     self._put(change, change.new)
-        # Last, because every change inside a directory moves its time.
+        # Times come last, because every change inside a directory moves its time.
         touched = {paths.split(change.path)[0] for change in self.applied}
         touched |= {change.path for change in self.applied if change.new and change.new.is_dir}
         for path in sorted(touched, key=paths.parts):
@@ -183,7 +188,7 @@ class Push:
             self._opener.set_directory_mode(self._directory(change.path), node.mode)
 
     def _replace(self, change: Change, node: Node) -> None:
-        """It is written out beside its place first, so that a failure leaves no half of it."""
+        """Writes the file under another name first, so that a failure leaves no half of it."""
         path, temporary = change.path, TEMPORARY + secrets.token_hex(8).encode()
         with self._lasting_slot(path) as (directory, name):
             try:
@@ -210,8 +215,8 @@ class Push:
             self.written[path] = node
 
     def _overwrite(self, change: Change, node: Node, directory: int, temporary: bytes) -> bool:
-        """In place, as an editor saves, so that descriptors and watchers stay with the file. That
-        would derail a program that runs from it, and change a hard link's other names."""
+        """Writes in place, as an editor saves, so that descriptors and watchers stay with the file.
+        It declines for a program that is running, and for a file with other hard links."""
         path, old, _ = change
         is_plain = old is not None and old.kind == node.kind == FILE and node.links == 1
         with ExitStack() as opened:

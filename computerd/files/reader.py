@@ -1,4 +1,4 @@
-"""The ways in which a scan reads a file: into the store, into a copy for later, or for its hash."""
+"""Reads the files of a scan: into the store, into a copy for later, or only for a hash."""
 
 import mmap
 import os
@@ -22,7 +22,7 @@ class _Changing(Exception):
 
 
 def _pieces(fd: int, start: int, size: int) -> Iterator[bytes]:
-    """No more than `size`, so that a growing file has an end."""
+    """Reads no more than `size`, so that a growing file has an end."""
     end = start + size
     while start < end and (piece := os.pread(fd, min(end - start, CHUNK_BYTES), start)):
         start += len(piece)
@@ -50,11 +50,11 @@ def _unchanged_pieces(fd: int, seen: os.stat_result) -> Iterator[bytes]:
 
 
 class FileReader(ExitStack):
-    """For one scan. It leaves unread what is not `wanted`, and what passes its budget."""
+    """It serves one scan. It leaves unread what is not `wanted`, and what passes its budget."""
 
     def __init__(self, staging: Staging, budget: int, wanted: Callable[[bytes], bool]) -> None:
         super().__init__()
-        self.is_over_budget = False  # The budget did not suffice.
+        self.is_over_budget = False
         self.gave_up = False  # It has staged a part of a file.
         self._staging, self._budget, self._wanted = staging, budget, wanted
         self._copies: list[Iterator[bytes]] = []
@@ -81,12 +81,14 @@ class FileReader(ExitStack):
         return Content(b"", size)
 
     def prepare_copies(self, folder: Path, expected_bytes: int) -> None:
-        """Memory that is ready fills five times as fast as a file, which takes the rest."""
+        """Copies go to memory, and past 256 MiB to a temporary file. Memory that is mapped in
+        advance fills five times as fast."""
         self._spool = self.enter_context(tempfile.TemporaryFile(dir=folder)).fileno()  # noqa: SIM115
         self._room = _ready_memory(min(expected_bytes, _MOST_MEMORY_BYTES) + _SLACK_BYTES)
 
     def copy(self, path: bytes, fd: int, seen: os.stat_result) -> Content:
-        """For a pause, which hashing would make several times as long. The hash is a stand-in."""
+        """A pause only copies, since hashing would make it several times as long. The hash that it
+        returns is a stand-in."""
         wanted, size = seen.st_size, 0
         if not self._admits(path, wanted):
             return Content(b"", wanted)

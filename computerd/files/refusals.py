@@ -10,7 +10,7 @@ from workspaces.store.nodes import Node
 
 
 def _moved_into(refused: list[Change], kept: list[Change]) -> list[Change]:
-    """The deletions that are the other half of a refused move, which would lose its files."""
+    """Finds the deletions that are the other half of a refused move, and would lose its files."""
 
     def identity(path: bytes, node: Node) -> tuple[bytes, bytes]:
         return node.data, b"" if node.size else paths.split(path)[1]
@@ -25,7 +25,7 @@ def _moved_into(refused: list[Change], kept: list[Change]) -> list[Change]:
 
 
 def split_refused(store: Store, changes: list[Change]) -> tuple[list[Change], list[Change]]:
-    """Into those to keep, and those that a mount refuses."""
+    """Returns the changes to keep, and those that a mount refuses."""
     store.learn_mounts()
     kept, refused = split_by_mounts(store.limits.mounts, changes)
     if undone := _moved_into(refused, kept):
@@ -36,7 +36,7 @@ def split_refused(store: Store, changes: list[Change]) -> tuple[list[Change], li
 
 
 def exceeded_limit(store: Store, changes: list[Change], source: Tree) -> DeskhandError | None:
-    """It needs only the files' sizes, so they may be unread."""
+    """Returns the error that a commit would meet. It needs only sizes, so files may be unread."""
     layer, changes = Layer(store.tree()), split_refused(store, changes)[0]
     try:
         for path, _, new in changes:

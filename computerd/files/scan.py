@@ -18,12 +18,12 @@ from workspaces.store.diff import Change, Hints, compare, diff_layers
 from workspaces.store.layer import Layer, StackedLayer
 from workspaces.store.nodes import ROOT, Content, Node, new_directory, new_file, new_symlink
 
-# Takes a file's path, descriptor and status. An empty hash means that it was left unread.
+# It takes a file's path, descriptor and status. An empty hash means that it left the file unread.
 ReadFile = Callable[[bytes, int, os.stat_result], Content]
 
 _OPAQUE, _REDIRECT = "trusted.overlay.opaque", "trusted.overlay.redirect"
 _SPECIAL = {stat.S_IFIFO: "FIFO", stat.S_IFSOCK: "socket"}
-_TICK_NS = 50_000_000  # Well above the step of the kernel's file clock.
+_TICK_NS = 50_000_000  # This is well above the step of the kernel's file clock.
 
 
 def signature(seen: os.stat_result) -> tuple[int, int, int]:
@@ -34,13 +34,14 @@ class _Level(NamedTuple):
     fd: int
     path: bytes
     ino: int
-    lower: Node | None  # The directory of the revision that shows through it.
+    lower: Node | None  # This directory of the revision shows through it.
     names: Iterator[bytes]
-    dirty: Dirty | None  # None where every name is visited.
+    dirty: Dirty | None  # It is None where every name is visited.
 
 
 class Scan:
-    """Looks only where there is doubt, and takes the rest from `synced`."""
+    """It visits only the dirty paths, and takes the rest from `synced`. It decodes an overlay's
+    whiteouts, opaque directories and renames."""
 
     def __init__(
         self,
@@ -57,12 +58,12 @@ class Scan:
         self.inode_paths: InodePaths = {}
         self.skipped: dict[bytes, str] = {}
         self.local: set[bytes] = set()
-        self.backdated: set[bytes] = set()  # Directories whose time was set on purpose.
+        self.backdated: set[bytes] = set()  # These directories had their time set on purpose.
         self.newest_ns = 0
         self._overlay = volume.mode == "fuse"
         self._synced, self._cache = synced, cache
         self._before = cache.files
-        self._files: list[tuple[int, Node]] = []  # Those that were opened, by the disk's inode.
+        self._files: list[tuple[int, Node]] = []  # These were opened; the int is the disk's inode.
         self._read = read
         self._writers = writers
         self._linked: dict[int, CachedFile] = {}
@@ -81,7 +82,7 @@ class Scan:
                     os.close(level.fd)
 
     def changes(self) -> list[Change]:
-        """ELOOP means that a directory moved during the scan."""
+        """Returns the difference from `synced`. ELOOP means that a directory moved meanwhile."""
         if self.is_whole:
             return diff_layers(self._synced, self.view)
         for ino in self._merged if self._writers else ():
@@ -90,7 +91,7 @@ class Scan:
         return list(compare(self._synced, self.view, self._hints))
 
     def fill(self, contents: Mapping[bytes, Content]) -> None:
-        """Replaces the stand-in hashes of a reader that put off its work."""
+        """Replaces the stand-in hashes that `FileReader.copy` gave."""
         for ino, node in self._files:
             if content := contents.get(node.data):
                 real = self.view.nodes[node.ino] = node._replace(
@@ -103,7 +104,7 @@ class Scan:
         return {path for path in among if not (self.dirty and self.dirty.covers(path))}
 
     def adopt(self) -> Layer:
-        """What is now `synced`."""
+        """Updates the cache, and returns the new `synced`."""
         self._cache.update(self.cached, self.inode_paths, self.is_whole)
         if isinstance(self.view, StackedLayer):
             self.view.apply()
@@ -150,7 +151,7 @@ class Scan:
         seen = os.stat(name, dir_fd=level.fd, follow_symlinks=False)
         kind, path = stat.S_IFMT(seen.st_mode), paths.join(level.path, name)
         if kind == stat.S_IFCHR and self._overlay and not seen.st_rdev:
-            return None  # A whiteout.
+            return None  # This is a whiteout.
         if self.view.limits.is_local(path):
             self.local.add(path)
             return None
@@ -177,7 +178,7 @@ class Scan:
         return None
 
     def _lower(self, fd: int, parent: _Level, name: bytes) -> Node | None:
-        """The directory of the revision that shows through this one."""
+        """Finds the directory of the revision that shows through this one."""
         if not self._overlay:
             return None
         marks = os.listxattr(fd)

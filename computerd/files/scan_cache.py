@@ -1,4 +1,8 @@
-"""What earlier scans have learned of a volume, and where the next one has to look."""
+"""What earlier scans have learned of a volume, and which paths the next one has to visit.
+
+A scan visits only what the watch has reported. It visits everything where there is no watch, as in
+a private overlay, and after very many changes.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -16,19 +20,19 @@ InodePaths = dict[int, Collection[bytes]]
 
 
 class CachedFile(NamedTuple):
-    """A file that need not be read again. No command can set a ctime back, so a rewrite that
-    keeps size and mtime still shows."""
+    """It is not read again while its ctime, mtime and size stay. No command can set a ctime back,
+    so a rewrite that keeps the other two still shows."""
 
     signature: tuple[int, int, int]
     node: Node
-    # Who could write when it was read. A write through a mapping changes no time, so the file
-    # is read again once one of them has ended.
+    # These could write when it was read. A write through a mapping changes no time, so the file is
+    # read again once one of them has ended.
     writers: frozenset[str]
 
 
 @dataclass(slots=True)
 class Dirty:
-    """A path to look at, and those below it."""
+    """It stands for a path to visit, and holds those below it."""
 
     is_whole: bool = False  # It may be another directory altogether.
     below: dict[bytes, "Dirty"] = field(default_factory=dict)
@@ -49,7 +53,7 @@ class Dirty:
 
 
 class ScanCache:
-    """All are by the disk's inode numbers."""
+    """Its keys are the disk's inode numbers."""
 
     def __init__(self, volume: Volume) -> None:
         self.files: dict[int, CachedFile] = {}
@@ -60,7 +64,7 @@ class ScanCache:
         self._until_whole_scan = 0  # Paths that are gone pile up until a whole scan clears them.
 
     def dirty_paths(self) -> Dirty | None:
-        """They add up until a scan is adopted."""
+        """Adds the watch's events to the dirty paths, which pile up until a scan is adopted."""
         watch = self._volume.watch
         if (events := watch and watch.events()) is None:
             self.mark_dirty(b"", is_whole=True)
@@ -76,7 +80,7 @@ class ScanCache:
         self._dirty.add(path, is_whole=is_whole)
 
     def paths_of(self, ino: int) -> Collection[bytes]:
-        """Where it was last seen."""
+        """Returns where the inode was last seen."""
         return self._inode_paths.get(ino, ())
 
     def forget(self, ino: int) -> None:
@@ -85,7 +89,7 @@ class ScanCache:
             self.mark_dirty(path)
 
     def forget_contents(self, hashes: Collection[bytes]) -> None:
-        """A file with these must be read again, even if it turns up under another name."""
+        """Makes a file with one of these hashes be read again, even under another name."""
         for ino in [i for i, k in self.files.items() if k.node.data in hashes] if hashes else ():
             self.forget(ino)
 
@@ -113,7 +117,9 @@ class ScanCache:
         else:
             self._inode_paths.update(inode_paths)
             self._until_whole_scan -= len(inode_paths)
-        # Listening slows a command down. Past this, a whole scan costs about as much as its work.
+        # Listening costs a fifth of an `untar`. After events for half of the known files, a whole
+        # scan costs about as much as the command's own work, so the watch stops until the next
+        # capture.
         watch.event_limit = max(len(self._inode_paths) // 2, LEAST_EVENT_LIMIT)
         if self._until_whole_scan < 0:
             self.mark_dirty(b"", is_whole=True)

@@ -1,4 +1,4 @@
-"""Looks at a container's /workspace, and keeps what has changed until a revision takes it."""
+"""Scans a container's /workspace, and keeps what has changed until a revision takes it."""
 
 import os
 import time
@@ -18,11 +18,11 @@ from workspaces.store.nodes import Content, Node
 from workspaces.store.staging import Staging
 
 _RESCANS = 3
-_UNCHECKED_BYTES = 256 << 20  # A look reads no more until it knows that the changes fit.
+_UNCHECKED_BYTES = 256 << 20  # A scan reads no more until it knows that the changes fit.
 _ANYONE = frozenset({"anyone"})
-_CLOCK_REALTIME_COARSE = 5  # The clock that stamps files.
+_CLOCK_REALTIME_COARSE = 5  # This clock stamps files.
 
-# Says whether a file is to be read now.
+# It says whether a file is to be read now.
 Wanted = Callable[[bytes], bool]
 
 
@@ -32,18 +32,18 @@ def everything(_: bytes) -> bool:
 
 class ChangeTracker:
     def __init__(self, store: Store, volume: Volume, attribution: Attribution) -> None:
-        self.synced = Layer(volume.base)  # What /workspace held at the last look or push.
+        self.synced = Layer(volume.base)  # /workspace held this at the last scan or push.
         self.pending = Pending()
         self.attribution = attribution
-        self.local: set[bytes] = set()  # The local paths that the last scan met.
-        self.skipped: dict[bytes, str] = {}  # What cannot be stored, until that is reported.
+        self.local: set[bytes] = set()  # The last scan met these local paths.
+        self.skipped: dict[bytes, str] = {}  # These cannot be stored, and await reporting.
         self._store, self._volume = store, volume
         self._cache = ScanCache(volume)
         self._staging: Staging | None = None
         self._has_garbage = False
         self._oversized: set[bytes] = set()
         self._reported: set[bytes] = set()
-        self._changed_during_scan = False  # Something changed during the last scan.
+        self._changed_during_scan = False
         self._newest_ns = 0
 
     @property
@@ -53,7 +53,7 @@ class ChangeTracker:
         return self._staging
 
     def scan(self, running: Writers, wanted: Wanted = everything) -> Writers:
-        """Reads what has changed, while the `running` go on. Returns those of them that may
+        """Reads what has changed, while the `running` writers go on. Returns those of them that may
         have written meanwhile."""
         self._cache.forget_live_reads(running)
         if self._volume.watch and not self._volume.watch.is_complete:
@@ -80,7 +80,7 @@ class ChangeTracker:
     def scan_paused(
         self, pause: AbstractContextManager[None], running: Writers, wanted: Wanted = everything
     ) -> None:
-        """What it reads is one instant. The pause lasts only while that is copied."""
+        """Reads the state of one instant. The pause lasts only while files are copied."""
         watch, self._has_garbage = self._volume.watch, True
         with self._reader(self._store.limits.workspace_bytes, wanted) as reader:
             unread = (c for c, _ in self.pending.work() if is_unread(c.new) and wanted(c.path))
@@ -106,7 +106,7 @@ class ChangeTracker:
         except BaseException:
             self._has_garbage = True
             raise
-        finally:  # It is also the cause of a read that failed.
+        finally:  # A failing disk may also be why a read failed.
             self._volume.require_intact()
 
     def _adopt(self, result: Scan, running: Writers) -> None:
@@ -126,7 +126,7 @@ class ChangeTracker:
         self._reported = result.skipped.keys() | result.unseen(self._reported)
 
     def reread(self, files: Iterable[bytes]) -> None:
-        """The next look reads these whatever their times, which a mapping's write may leave."""
+        """Makes the next scan read these files, since a mapping's write may change no time."""
         root = os.fsencode(self._volume.changes)
         for path in files:
             with suppress(OSError):
@@ -134,25 +134,25 @@ class ChangeTracker:
                 self._cache.mark_dirty(path)
 
     def forget_live_reads(self) -> None:
-        """The next look reads again all that was read beside a running process."""
+        """Makes the next scan read again all that was read beside a running process."""
         self._cache.forget_live_reads(NOBODY)
         self._cache.mark_dirty(b"", is_whole=True)
 
     def lacks_contents(self, group: Writers) -> bool:
-        """Whether a file of theirs is still to be read."""
+        """Says whether a file of these writers is still to be read."""
         return any(
             writers & group and is_unread(change.new) and change.path not in self._oversized
             for change, writers in self.pending.work()
         )
 
     def compare(self) -> Scan:
-        """A scan that stores nothing, and is not adopted."""
+        """Makes a scan that stores nothing and leaves `synced` as it is."""
         return self._walk(
             lambda path, fd, seen: hash_if_like(self.synced.get(path), fd, seen.st_size), _ANYONE
         )
 
     def wait_for_tick(self) -> None:
-        """Call before a command starts, so that its writes get a ctime that is not yet known."""
+        """Call it before a command starts, so that its writes get a ctime that is not cached."""
         for _ in range(20):
             if time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) > self._newest_ns:
                 return
@@ -175,7 +175,7 @@ class ChangeTracker:
             self._staging = None
 
     def has_garbage(self) -> bool:
-        """Whether something may be staged that no pending change uses."""
+        """Says whether something may be staged that no pending change uses."""
         return self._has_garbage or any(self.pending.superseded)
 
     def release(self, stored: Iterable[Content], dropped: Collection[bytes]) -> bool:

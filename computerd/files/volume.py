@@ -18,7 +18,7 @@ from workspaces.store import Store
 
 log = logging.getLogger(__name__)
 
-_MOUNTS = ("root", "workspace", "lower", "disk")  # In the order that they come down.
+_MOUNTS = ("root", "workspace", "lower", "disk")  # They come down in this order.
 
 
 def why_no_fuse() -> str | None:
@@ -70,7 +70,7 @@ class Volume:
         os.utime(self.view, ns=(root.mtime_ns, root.mtime_ns))
 
     def directory(self, name: str) -> Path:
-        """A new directory on the scratch disk that belongs to the container's root."""
+        """Makes a directory on the scratch disk that belongs to the container's root."""
         path = self.disk / name
         path.mkdir()
         path.chmod(0o755)
@@ -79,7 +79,7 @@ class Volume:
         return path
 
     def _mount_disk(self, size: int) -> bool:
-        """A sparse file system of its own gives the container a hard limit on space."""
+        """A sparse ext4 image gives a hard limit on any host file system, and is freed at once."""
         if os.geteuid() != 0:
             return False
         image = self.folder / "disk.img"
@@ -101,6 +101,8 @@ class Volume:
         return True
 
     def _mount_fuse(self, spec: Spec) -> None:
+        """The lower layer stays at one revision. The kernel does not support a change under a
+        mounted overlay: files would go stale or vanish."""
         if reason := why_no_fuse():
             raise OSError(reason)
         lower, merged = self.folder / "lower", self.folder / "workspace"
@@ -118,7 +120,8 @@ class Volume:
         self.view, self.mode = merged, "fuse"
 
     def listen(self) -> None:
-        """Without fanotify, a volume is watched only while processes write beside a capture."""
+        """Without fanotify, inotify watches while processes run. It tells what changed during a
+        scan, so that the pause needs no whole one."""
         if self.watch is None:
             try:
                 self.watch = Inotify(self.changes, self.view)
@@ -133,27 +136,29 @@ class Volume:
             self.watch = None
 
     def own_writes(self, is_own: IsOwnWrite) -> AbstractContextManager[None]:
-        """fanotify knows them by their process."""
+        """Wraps the host's own writes. fanotify needs no help, since it names their process."""
         return self.watch.own_writes(is_own) if isinstance(self.watch, Inotify) else nullcontext()
 
     def is_healthy(self) -> bool:
         return self.is_served() and not self._has_failed()
 
     def is_served(self) -> bool:
-        """If not, commands have met errors that are none of their doing."""
+        """Says whether the FUSE server lives. If not, commands have met errors through no fault of
+        theirs."""
         return self._server is None or self._server.poll() is None
 
     def _has_failed(self) -> bool:
         return any(counter.read_bytes() != b"0\n" for counter in self._error_counters)
 
     def require_intact(self) -> None:
-        """After reading from it. A block that could not be written may since read as zeros."""
+        """Call it after reading. When the host's disk is full, a block that could not be written
+        later reads as zeros, so any warning from ext4 ends the container."""
         if self._has_failed():
             message = "The server's disk is full or failing. The container's changes were lost."
             raise DeskhandError("ENOSPC", message)
 
     def unenforced_bytes(self) -> int:
-        """The space in use that no hard limit covers."""
+        """Returns the space in use that no hard limit covers."""
         if self.is_capped:
             return 0
         # du fails on files that vanish under it, and still prints a total.

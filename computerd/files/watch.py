@@ -1,4 +1,4 @@
-"""Hears from the kernel which inodes and names of a volume have changed, and when."""
+"""Learns from the kernel which inodes and names of a volume have changed, and when."""
 
 import fcntl
 import os
@@ -16,38 +16,38 @@ LEAST_EVENT_LIMIT = 1000
 _MOST_CAUSES = 1_000_000
 _PAUSE_SECONDS = 0.005
 # The reader is outside the container's limits, so it takes at most a quarter of a core. It may
-# take half while it gathers clues, since a full queue would lose them all.
+# take half while it tracks causes, since a full queue would lose them all.
 _PAUSE_FACTOR, _PAUSE_FACTOR_FOR_CAUSES = 3, 1
 
-# An inode that has changed, or a directory and a name that now means something else.
+# An event is an inode that has changed, or a directory and a name in it that has.
 Event = tuple[int, bytes]
 
 
 @dataclass(eq=False)
 class Window:
-    """The time within which something was written, by the monotonic clock."""
+    """Something was written within this time, by the monotonic clock."""
 
     start: float
     end: float = 0
     has_exited: bool = False  # The process that wrote it was gone by the end.
 
 
-# Who caused an event: a command's number, the time that it happened, or None for anyone.
+# A cause is a command's mark, the time when the event happened, or None for anyone.
 Cause = int | Window | None
 Causes = dict[Event, set[Cause]]
-# Among an inode's clues, this says that earlier ones were about a deleted file of that number.
+# Among an inode's causes, this says that earlier ones were about a deleted file of that number.
 REUSED = Window(0)
 
 
 class Watch(ABC):
-    is_complete: bool  # It also hears of a write through a link that has since gone.
+    is_complete: bool  # It also reports a write through a link that has since gone.
 
     def __init__(self, fd: int) -> None:
         self.event_limit = LEAST_EVENT_LIMIT  # After so many events it stops listening.
         self._fd = fd
-        self._events: set[Event] | None = None  # None while it is not listening.
+        self._events: set[Event] | None = None  # It is None while nothing listens.
         self._wants_causes = False
-        self._causes: Causes | None = None  # None if any are missing.
+        self._causes: Causes | None = None  # It is None if any are missing.
         self._drained = time.monotonic()
         self._window, self._exit_window = Window(0), Window(0)
         self._lock, self._closed = threading.Lock(), threading.Event()
@@ -56,18 +56,18 @@ class Watch(ABC):
 
     @abstractmethod
     def _listen(self) -> bool:
-        """Says whether it will now hear of every change."""
+        """Says whether it will now report every change."""
 
     @abstractmethod
     def _parse(self, data: bytes) -> int:
-        """Hears each event in it, and returns at most what FIONREAD counted for them."""
+        """Adds each event in the data, and returns at most what FIONREAD counted for them."""
 
     def _stop_listening(self) -> None:
         self._events = self._causes = None
 
     def start_reading(self) -> None:
-        """The kernel compares each event with those that wait, which doubled the time of a
-        large `tar -x`."""
+        """Keeps the queue short. The kernel compares each event with those that wait, which doubled
+        the time of a large `tar -x`."""
         self._thread.start()
 
     def _keep_reading(self) -> None:
@@ -84,7 +84,7 @@ class Watch(ABC):
             pause = factor * (time.thread_time() - began)
 
     def _read(self) -> None:
-        """It has an end even while they keep coming."""
+        """Reads only what was waiting, so that it ends even while events keep coming."""
         self._window = Window(self._drained)
         self._exit_window = Window(self._drained, has_exited=True)
         self._drained = time.monotonic()
@@ -105,7 +105,7 @@ class Watch(ABC):
             self._causes.setdefault(event, set()).add(cause)
 
     def events(self) -> set[Event] | None:
-        """All since the last call, or None if any were lost."""
+        """Returns all since the last call, or None if any were lost."""
         with self._lock:
             self._read()
             events = self._events
@@ -124,7 +124,7 @@ class Watch(ABC):
             os.write(self._waker, b"1")
 
     def causes(self) -> Causes | None:
-        """All since the last call, or None if any were lost."""
+        """Returns all since the last call, or None if any were lost."""
         with self._lock:
             self._read()
             found = self._causes

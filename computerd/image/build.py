@@ -75,7 +75,7 @@ def _from_packages(archive: Path, say: Say, syncer: str) -> None:
     if program is None:
         message = "Building the image needs a Docker engine with a registry, or mmdebstrap."
         raise DeskhandError("EUNAVAILABLE", message)
-    # Outside the cache: without root, the hooks run as other users.
+    # It lies outside the cache, because without root the hooks run as other users.
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch).chmod(0o755)
         say("[1/2] Fetching Node.js 22 from conda-forge")

@@ -24,7 +24,7 @@ def missing_image(name: str = "") -> DeskhandError:
 
 
 class ImageCache:
-    """One folder for each recipe, or for each tar file that an admin names instead."""
+    """Each recipe has a folder, and so has each tar file that an admin names instead."""
 
     def __init__(self, cache_dir: str, named: str = "", *, is_exact: bool = False) -> None:
         """Unless `is_exact`, an image from an older recipe serves until this one is built."""
@@ -40,7 +40,7 @@ class ImageCache:
 
     @property
     def version(self) -> str:
-        """Changes with each build, so that a copy in use is never replaced."""
+        """It changes with each build, so that a copy in use is never replaced."""
         return f"{self.folder.name}-{int(self.require_archive().stat().st_mtime):x}"
 
     def require_archive(self) -> Path:
@@ -55,7 +55,7 @@ class ImageCache:
         )
 
     def unpacked(self, first_id: int | None) -> Path:
-        """With its owners moved up to `first_id`, or all belonging to this user."""
+        """Returns a copy whose owners start at `first_id`, or that belongs to this user."""
         root = self.folder / f"{self.version}-{os.geteuid() if first_id is None else first_id}"
         if root.exists():
             return root
@@ -91,7 +91,7 @@ def _unpack(archive: Path, root: Path, first_id: int | None) -> Path:
 
 def _shift(path: str, first_id: int) -> None:
     seen = os.lstat(path)
-    if seen.st_uid < ID_RANGE:  # A hard link comes by more than once.
+    if seen.st_uid < ID_RANGE:  # A hard link is met more than once.
         os.lchown(path, first_id + seen.st_uid, first_id + seen.st_gid % ID_RANGE)
         if seen.st_mode & (stat.S_ISUID | stat.S_ISGID):
             os.chmod(path, stat.S_IMODE(seen.st_mode))

@@ -1,1 +1,1 @@
-"""The agent: process 1 of the container. Standard library only, for Python 3.8 and later."""
+"""The agent, which is process 1 of the container. It needs only Python 3.8's standard library."""

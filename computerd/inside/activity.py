@@ -11,7 +11,7 @@ from . import processes
 
 _PERIOD_SECONDS = 0.004
 _MOST_SPANS = 5000
-_PAUSE_FACTOR = 10  # With very many processes, it looks less often.
+_PAUSE_FACTOR = 10  # With very many processes, it samples less often.
 
 
 class _Seen(NamedTuple):
@@ -34,7 +34,7 @@ class Activity:
         self._spans.clear()
 
     def add(self, pid: int, mark: int) -> None:
-        """It may be gone again before the next sample."""
+        """Notes a new process, which may be gone again before the next sample."""
         self._seen[pid] = _Seen(mark)
 
     def sample(self) -> None:
@@ -65,7 +65,7 @@ class Activity:
         self.due = ended + max(_PERIOD_SECONDS, _PAUSE_FACTOR * (time.process_time() - cpu))
 
     def take(self) -> list[list[Any]]:
-        """Each span's start and end, the marks that ran in it, and those that forked."""
+        """Returns each span's start and end, the marks that ran in it, and those that forked."""
         self.sample()
         spans, self._spans = self._spans, []
         return spans

@@ -23,7 +23,7 @@ from .commands import Command
 
 CONTROL = "/run/deskhand"
 WORKSPACE = "/workspace"
-PROXY_PORT = 61080  # Above the ephemeral ports, and no program's default.
+PROXY_PORT = 61080  # It lies above the ephemeral ports, and is no program's default.
 _MOST_FILES = 4000  # So many fit in a message.
 _PR_SET_DUMPABLE, _PR_SET_NAME, _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 4, 15, 22, 2
 
@@ -40,7 +40,7 @@ class Agent:
         self._commands: dict[int, Command] = {}
         self._kills: list[PendingKill] = []
         self._activity: Activity | None = None
-        self._stopped: list[int] | None = None  # Set during a pause.
+        self._stopped: list[int] | None = None  # It is set during a pause.
         self._selector = selectors.DefaultSelector()
         self._selector.register(host, selectors.EVENT_READ, self._serve)
         woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -78,7 +78,7 @@ class Agent:
         self._send({"id": request, "done": True, "busy": self._reap(), **fields})
 
     def _reap(self) -> bool:
-        """Whether any process is left. Every orphan is a child of process 1."""
+        """Says whether any process is left. Every orphan is a child of process 1."""
         try:
             while True:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -95,7 +95,7 @@ class Agent:
         getattr(self, "_on_" + request["op"])(request, payload)
 
     def _on_run(self, request: dict[str, Any], payload: bytes) -> None:
-        # Sent first, so that the host may safely try again whenever it has not seen this.
+        # This goes first, so that the host may safely try again if it has not seen it.
         self._send({"id": request["id"], "started": True})
         try:
             command = Command(request, payload, self._selector, self._send)
@@ -191,7 +191,7 @@ class Agent:
 
 
 def _harden() -> None:
-    os.closerange(3, 1024)  # Whatever the runtime left open.
+    os.closerange(3, 1024)  # The runtime may have left some open.
     libc = ctypes.CDLL(None, use_errno=True)
     with open(CONTROL + "/seccomp.bpf", "rb") as file:
         rules = ctypes.create_string_buffer(file.read())

@@ -22,7 +22,7 @@ _PRELUDE = (
     "{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; "
     'IFS= read -rd "" __source <&3; exec 3<&-; eval "$__source"'
 )
-_LINGER_SECONDS = 0.1  # For output still on its way through `tee >(...)` and the like.
+_LINGER_SECONDS = 0.1  # Output may still be on its way through `tee >(...)`.
 _READ_BYTES = 1 << 16
 _F_GETPIPE_SZ = 1032
 

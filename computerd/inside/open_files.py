@@ -20,7 +20,7 @@ class OpenFile(NamedTuple):
     mark: int | None
     command: str
     is_written: bool
-    # Set for a shared, writable mapping. It changes whenever the process has run.
+    # Only a shared, writable mapping has it. It changes whenever the process has run.
     progress: int | None
 
 
@@ -76,7 +76,7 @@ def _of_process(pid: int, top: str, proc: str) -> list[OpenFile]:
 
 
 def below(directory: str, proc: str = "/proc") -> list[OpenFile]:
-    """With relative paths. `proc` is the container's own, wherever the caller sees it."""
+    """Lists them with relative paths. `proc` is the container's own, wherever it is mounted."""
     found: list[OpenFile] = []
     for pid in processes.pids(proc):
         with suppress(OSError):

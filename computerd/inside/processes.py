@@ -1,4 +1,4 @@
-"""Which processes belong to a command, and ending them all."""
+"""Finds the processes that belong to a command, and pauses or ends them."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-# Linux ignores this limit but hands it down, across setsid, double forks and `env -i`.
-# Its value marks the command that a process came from.
+# A process's *mark* is the number of the command that it came from, kept in this limit. Linux
+# ignores the limit but hands it down, across setsid, double forks and `env -i`. So a kill finds
+# descendants that left the session, with no extra process or privilege.
 _RLIMIT_LOCKS = 10
 MARK_BASE = 1_000_000_000
 _WAIT_SECONDS = 2
@@ -44,7 +45,7 @@ def pids(proc: str = "/proc") -> list[int]:
 
 
 def status(pid: int, proc: str = "/proc") -> list[bytes]:
-    """The fields of its `stat`, from the state on."""
+    """Returns the fields of its `stat`, from the state on."""
     return read(pid, "stat", proc).rpartition(b")")[2].split()
 
 
@@ -75,7 +76,7 @@ def command_line(pid: int, proc: str = "/proc") -> str:
 
 
 class ProcessTree:
-    """Chosen processes and their descendants, remembered after a parent's death orphans them."""
+    """It holds chosen processes and their descendants, even after those are orphaned."""
 
     def __init__(self, chosen: Callable[[Process], bool]) -> None:
         self._chosen = chosen
@@ -91,7 +92,7 @@ class ProcessTree:
 
     def signal(self, number: int) -> None:
         if number == signal.SIGKILL:
-            # Stopped first, or a fork bomb refills each place as it frees up.
+            # They are stopped first, or a fork bomb would replace each one that dies.
             stopped: set[int] = set()
             while running := self.living() - stopped:
                 send(running, signal.SIGSTOP)
@@ -125,7 +126,8 @@ def _parents(among: set[int]) -> dict[int, int]:
 
 
 def pause(stopped: list[int]) -> None:
-    """Adds to the list, parents first. A shell then never sees that its child has stopped."""
+    """Sends SIGSTOP where there is no freezer, and adds to the list. Parents go first, so that a
+    shell never sees that its child has stopped."""
     deadline, met = time.monotonic() + _WAIT_SECONDS, set(stopped)
     while (fresh := set(pids()) - met) and time.monotonic() < deadline:
         met |= fresh

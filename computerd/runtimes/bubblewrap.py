@@ -21,7 +21,7 @@ from computerd.spec import Options
 from primitives.errors import DeskhandError
 
 _RECORD = "cgroups.json"
-_STAGE = "/sys"  # Always there, and holds nothing that bwrap needs.
+_STAGE = "/sys"  # It is always there, and holds nothing that bwrap needs.
 _LOG = "bubblewrap.log"
 _SYSTEM = ("/usr", "/bin", "/lib", "/lib64")
 _NAMESPACES = ("--unshare-all", "--unshare-user", "--die-with-parent", "--new-session")
@@ -45,7 +45,7 @@ class Bubblewrap(Runtime):
         program = linux.which("bwrap")
         if program is None:
             return "bwrap is not installed"
-        # Not the whole root: bwrap would visit each mount below it, and fail if one went meanwhile.
+        # With the whole root, bwrap would visit each mount, and fail if one went meanwhile.
         binds = [word for path in _SYSTEM for word in ("--ro-bind-try", path, path)]
         try:
             trial = subprocess.run(
@@ -109,7 +109,7 @@ class Bubblewrap(Runtime):
                 os.write(gate, b"1")
 
     def _root(self, volume: Volume, binds: dict[str, Path]) -> list[str]:
-        """A writable layer over the image, which lasts as long as the container."""
+        """Makes a writable layer over the image, which lasts as long as the container."""
         image = Path(self.prepare_image())
         upper, work = volume.directory("root"), volume.directory("root-work")
         if self._is_root:
@@ -152,7 +152,7 @@ class Bubblewrap(Runtime):
             for name in ("uid_map", "gid_map"):
                 Path(f"/proc/{pid}/{name}").write_text(f"0 {self.owner} {ID_RANGE}")
         else:
-            # Counted within the container's user namespace, so it holds without a cgroup.
+            # This counts within the container's user namespace, so it holds without a cgroup.
             resource.prlimit(pid, resource.RLIMIT_NPROC, (self.options.processes,) * 2)
 
     def connect(self) -> None:

@@ -17,7 +17,7 @@ _FREEZE_MILLISECONDS = 2000
 
 
 def groups_of(pid: int | str) -> dict[str, Path]:
-    """The directory of each controller's group. On version 2 they are all the same."""
+    """Returns the directory of each controller's group. On version 2 they are all the same."""
     found: dict[str, Path] = {}
     for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
         _, names, path = line.split(":", 2)
@@ -57,7 +57,7 @@ def _settings(options: Options) -> dict[str, list[tuple[str, object]]]:
 
 
 def create(name: str, options: Options) -> dict[str, Path]:
-    """A group for each controller that this process is allowed to use."""
+    """Makes a group for each controller that this process is allowed to use."""
     made: dict[str, Path] = {}
     for controller, own in groups_of("self").items():
         # On version 2 a group that holds processes can have no limited children.
@@ -103,7 +103,7 @@ def frozen(group: Path) -> Iterator[None]:
         with (group / "cgroup.events").open("rb", 0) as events:
             poller = select.poll()
             poller.register(events, select.POLLPRI)
-            # One that is stuck in a system call freezes before its next instruction.
+            # A process that is stuck in a system call freezes before its next instruction.
             while b"frozen 1" not in os.pread(events.fileno(), 256, 0):
                 if not poller.poll(_FREEZE_MILLISECONDS):
                     break

@@ -7,7 +7,7 @@ from computerd.files.volume import Volume
 from computerd.inside.agent import CONTROL
 from computerd.spec import Options
 
-# What apt needs, and chroot, with which a command gets a private /workspace.
+# apt needs all of these but chroot, with which a command gets a private /workspace.
 CAPABILITIES = "CHOWN DAC_OVERRIDE FOWNER FSETID SETUID SETGID KILL SYS_CHROOT".split()
 HOSTNAME = "deskhand"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -25,10 +25,10 @@ AGENT = [
 
 class Runtime(ABC):
     name: str
-    owner = 0  # The host's id for the container's root.
+    owner = 0  # This is the host's id for the container's root.
     needs_chown = False  # The server may not read what the container's root writes.
-    # A control group of its own. An engine's container gets none, since it outlives the server,
-    # and would stay frozen after a crash.
+    # This control group pauses it. Without one, the agent's SIGSTOP does. An engine's container
+    # gets none, since it outlives the server and would stay frozen after a crash.
     freezer: Path | None = None
 
     def __init__(self, options: Options) -> None:
@@ -54,7 +54,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def why_stopped(self) -> str | None:
-        """None while it runs. Otherwise whatever the runtime has to say."""
+        """Returns None while it runs, and otherwise whatever the runtime has to say."""
 
     @abstractmethod
     def stop(self) -> None:
@@ -62,10 +62,10 @@ class Runtime(ABC):
 
     @abstractmethod
     def unenforced_limits(self) -> list[str]:
-        """Of memory, cpu and pids, those that this host cannot hold a container to."""
+        """Lists which of memory, cpu and pids this host cannot hold a container to."""
 
     def unenforced_bytes(self) -> int:
-        """Disk space in use outside the volume."""
+        """Returns the disk space in use outside the volume."""
         return 0
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""How much a limit leaves, and how a process without the control database gets to know."""
+"""How much room a team's limit leaves. computerd has no database, so it reads that from a file."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from primitives.errors import DeskhandError
 
 
 class Allowance(NamedTuple):
-    most_bytes: int  # Below 0 where the limit is already passed.
+    most_bytes: int  # It is below 0 where the limit is already passed.
     refusal: str
 
     def check(self, size: int) -> None:
@@ -23,7 +23,7 @@ def _announcement(store: Path) -> Path:
 
 
 def announce(store: Path, allowance: Allowance | None) -> None:
-    """In a file beside the store, which only its containers need."""
+    """Writes it to a file beside the store, which only the workspace's containers need."""
     if allowance is None:
         _announcement(store).unlink(missing_ok=True)
     elif allowance != _announced(store):

@@ -1,4 +1,8 @@
-"""Reading file contents. Every chunk is checked against its hash, so damage is never served."""
+"""Reads file contents. Every chunk is checked against its hash, so damage is never served.
+
+Chunks have a fixed size, so a read seeks by arithmetic, and an edit in place stores one chunk. The
+price is that an insertion stores the rest of the file again.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -31,7 +35,7 @@ class Chunks:
         return bytes(data)
 
     def packed(self, digests: Sequence[bytes]) -> list[tuple[bytes, int, bytes]]:
-        """The hash, codec and data of those that are in the file, unchecked."""
+        """Returns the hash, codec and data of those that are in the file, unchecked."""
         query = "SELECT hash, codec, data FROM chunks WHERE hash IN ({})"
         return self._db.rows(query.format(",".join("?" * len(digests))), digests)
 
@@ -51,7 +55,7 @@ class Chunks:
         return hashes or b""
 
     def hashes(self, content: Content) -> bytes:
-        """The hashes of a file's chunks, end to end."""
+        """Returns the hashes of a file's chunks, end to end."""
         if content.size <= CHUNK_BYTES:
             return content.hash if content.size else b""
         hashes = self.manifest(content.hash)

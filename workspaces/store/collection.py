@@ -1,4 +1,7 @@
-"""Expiring old revisions and giving their space back, in short steps, beside writers."""
+"""Expires old revisions and gives their space back, in short steps, beside writers.
+
+Contents are marked and swept, with no counts of references, so a commit pays nothing for this.
+"""
 
 import time
 from collections.abc import Iterator
@@ -16,10 +19,10 @@ from workspaces.store.thinning import PROTECTED, SINCE
 _ROWS = 1000
 _STEP_BYTES = 8 << 20
 _PAGES = 256
-_TURN_SECONDS = 0.003  # Longer than a waiting writer sleeps.
+_TURN_SECONDS = 0.003  # This is longer than a waiting writer sleeps.
 _HELD_GRACE_NS = 600 * 10**9  # Somebody may still be reading its diff.
 _UNKEPT = "NOT EXISTS (SELECT 1 FROM revisions WHERE number >= born AND number < died)"
-# Of a workspace's limit on history, the most that its held changes take, and also its output.
+# Held changes take at most this share of the limit on history, and so does output.
 HELD_OR_OUTPUT_SHARE = 0.25
 _HELD_SURPLUS = """
 SELECT execution FROM (
@@ -58,7 +61,7 @@ def collect(
         store.discard_abandoned_drafts()
         share = int(most_bytes * HELD_OR_OUTPUT_SHARE)
         room = most_bytes - min(_drop_held(db, share), share) - min(output_bytes, share)
-        thinned = thinning.thin(store, up_to)  # First, so that less has to expire.
+        thinned = thinning.thin(store, up_to)  # It comes first, so that less has to expire.
         recent = f"SELECT {SINCE} FROM revisions WHERE time_ns > ? ORDER BY number LIMIT 1"
         oldest = db.value(recent, (max(time.time_ns() - int(seconds * 1e9), 0),))
         horizon = FOREVER if oldest is None else oldest
@@ -80,7 +83,7 @@ def _drop_held(db: Database, most_bytes: int) -> int:
 
 
 def next_to_age(db: Database) -> int | None:
-    """Since when the oldest state that could expire has not been the newest."""
+    """Returns when the oldest state that could expire stopped being the newest."""
     oldest = f"SELECT min(number) FROM revisions WHERE number > 0 AND number NOT IN {PROTECTED}"
     query = f"SELECT time_ns FROM revisions WHERE number > ({oldest}) ORDER BY number LIMIT 1"
     since: int | None = db.value(query)
@@ -147,7 +150,8 @@ def _sweep_rows(db: Database, table: str, key: str, after: tuple[int | bytes, ..
 
 class _ContentSweep:
     """Data comes into use only with a new inode, a new held change or a draft's claim. So before
-    each deletion, the marks catch up with the first two, and the third is looked at."""
+    each deletion, under the write lock, the marks catch up with the first two, and the third is
+    checked."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -162,11 +166,11 @@ class _ContentSweep:
             self._held = db.value("SELECT max(id) FROM held") or self._held
 
     def sweep(self) -> bool:
-        """False if something had to be left for a draft, which may yet be dropped."""
+        """Returns False if something had to be left for a draft, which may yet be dropped."""
         db, is_whole = self._db, True
         unmarked = "hash NOT IN (SELECT hash FROM temp.marks)"
         self._catch_up()
-        # Manifests first, so that a crash leaves none without its chunks.
+        # Manifests go first, so that a crash leaves none without its chunks.
         for table in ("manifests", "chunks"):
             after = b""
             query = f"SELECT hash FROM {table} WHERE hash > ? AND {unmarked} ORDER BY 1 LIMIT ?"

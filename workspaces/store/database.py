@@ -40,7 +40,9 @@ def _wait(attempts: int) -> bool:
 
 
 class Database:
-    """For one thread at a time. No cursor outlives a call, so no reader holds up a checkpoint."""
+    """It serves one thread at a time. No cursor outlives a call, so no reader holds up a
+    checkpoint. It uses apsw, which bundles its SQLite: before 3.51.3, SQLite can corrupt a database
+    when one connection checkpoints while another commits."""
 
     def __init__(self, path: Path, *, create: bool = False, is_store: bool = True) -> None:
         self.path = path
@@ -96,7 +98,7 @@ class Database:
         return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
 
     def copy_to(self, path: Path) -> None:
-        """As it is at one moment, while others go on writing."""
+        """Copies the file as it is at one moment, while others go on writing."""
         try:
             with (
                 closing(apsw.Connection(os.fspath(path))) as copy,
@@ -113,7 +115,8 @@ class Database:
             raise _translated(error) from error
 
     def each(self, sql: str, bindings: Sequence[Any] = ()) -> Iterator[Any]:
-        """For a transaction that holds up checkpoints anyway, and more rows than fit in memory."""
+        """Use it for more rows than fit in memory, in a transaction that holds up checkpoints
+        anyway."""
         try:
             yield from self._connection.execute(sql, bindings)
         except apsw.Error as error:

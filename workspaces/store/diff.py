@@ -12,10 +12,10 @@ from workspaces.store.revisions import RevisionTree
 from workspaces.store.schema import FOREVER
 from workspaces.store.tree import Tree
 
-# For each directory, the names that may differ or lead to a difference.
+# Hints give, for each directory, the names that may differ or lead to a difference.
 Hints = defaultdict[int, set[bytes]]
 
-# Hears of a directory and the names in it before their paths are made, and may refuse them.
+# It is given a directory and the names in it before their paths are made, and may refuse them.
 Admit = Callable[["Change", list[bytes]], None]
 
 
@@ -30,7 +30,7 @@ class Change(NamedTuple):
 
     @property
     def is_directory_time(self) -> bool:
-        """Only the side effect of some change inside a directory."""
+        """Says whether this is only the side effect of some change inside a directory."""
         return bool(
             self.keeps_directory and self.old and self.new and self.old.mode == self.new.mode
         )
@@ -124,7 +124,7 @@ def no_changes() -> dict[str, int]:
 
 
 def significant(changes: list[Change]) -> Iterator[Change]:
-    """Files and links, as in git, and any directory that nothing below accounts for."""
+    """Yields files and links, as git does, and any directory that nothing below accounts for."""
     occupied = {paths.split(change.path)[0] for change in changes if change.path}
     for change in changes:
         is_implied = not (change.old and change.new) and change.path in occupied

@@ -24,7 +24,7 @@ _END = re.compile(r"\r\n|\r|\n")
 _LINE = re.compile(r".*\n|.+")
 _WORD = re.compile(rf"\w+|[{BLANKS}]+|.", re.S)
 
-Point = tuple[int, int]  # A line and a column, from 0.
+Point = tuple[int, int]  # It is a line and a column, from 0.
 
 
 class Splice(NamedTuple):
@@ -49,7 +49,8 @@ def locator(rows: list[str]) -> Callable[[int], Point]:
 
 
 def _changed(old: list[str], new: list[str], effort: int) -> Iterator[tuple[int, str, str]]:
-    """Where each run of differing pieces starts in the old text, what it was and what it is."""
+    """Yields each run of differing pieces: its start in the old text, what it was and what it
+    is."""
     starts = [0, *accumulate(map(len, old))]
     for was, now in lines.changes(old, new, effort=effort):
         if len(was) == len(now):
@@ -84,7 +85,7 @@ class Document:
 
     @classmethod
     def of(cls, data: bytes, chosen: Encoding | None = None) -> "Document | None":
-        """None unless it is text throughout."""
+        """Returns None unless the data is text throughout."""
         document = (encoding := sniff(data, chosen)) and cls(data, encoding)
         return document if document and "\0" not in document.text else None
 
@@ -102,21 +103,21 @@ class Document:
 
     @cached_property
     def round_trips(self) -> bool:
-        """It does not if it has invalid bytes, or a character that the encoding writes in more
-        than one way."""
+        """Says whether encoding the text gives the same bytes. Invalid bytes prevent that, as does
+        a character that the encoding writes in more than one way."""
         return self._whole.encode(self.encoding.codec, "replace") == self.data.removeprefix(
             self.encoding.mark
         )
 
     def edited(self, typed: str) -> bytes:
-        """The file with this text. Its line ends, whichever they are, become the file's."""
+        """Returns the file with this text. Its line ends, whichever they are, become the file's."""
         point = locator(self.rows)
         found = differences(self.text, with_lf(typed), not self.round_trips, _EFFORT)
         splices = [Splice(point(span.start), point(span.stop), text) for span, text in found]
         return self.spliced(splices, parts_ends=True).data
 
     def converted(self, typed: str) -> bytes:
-        """The same as `edited`, in UTF-8."""
+        """Returns the same as `edited`, in UTF-8."""
         if _INVALID in typed and not self.round_trips:
             line = with_lf(typed).partition(_INVALID)[0].count("\n") + 1
             raise DeskhandError(

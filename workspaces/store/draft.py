@@ -34,7 +34,7 @@ class Draft(Layer):
         self.chunks = self.staging = staging
         self._appending: dict[int, ContentWriter] = {}
         self._unchecked_bytes = 0
-        self.conflicts: list[bytes] = []  # Those that its maker knows of.
+        self.conflicts: list[bytes] = []  # Its maker knows of these.
 
     @cached_property
     def mounts(self) -> Mounts:
@@ -67,9 +67,8 @@ class Draft(Layer):
         """Writes through symlinks and hard links, and keeps the mode unless given one."""
         resolved = self.resolve(path)
         if resolved.node is None:
-            return self._create(
-                resolved, new_file(content, 0o644 if mode is None else mode), parents
-            )
+            new = new_file(content, 0o644 if mode is None else mode)
+            return self._create(resolved, new, parents)
         if resolved.node.is_dir:
             raise path_error("EISDIR", path)
         self._check_writable(Entry(resolved.path, resolved.node))
@@ -134,7 +133,7 @@ class Draft(Layer):
         return entry
 
     def move(self, source: bytes, destination: bytes, *, parents: bool = False) -> Entry:
-        """As rename(2). It changes one entry, whatever a directory holds."""
+        """Acts as rename(2). It changes one entry, whatever a directory holds."""
         entry = self._movable(source)
         resolved = self._destination(entry, destination)
         if resolved.node and resolved.node.ino == entry.node.ino:
@@ -223,7 +222,7 @@ class Draft(Layer):
         return Entry(entry.path, node)
 
     def _slot(self, path: bytes, parents: bool = False, now: int = 0) -> tuple[int, bytes]:
-        """The directory and name of a resolved path that is about to change."""
+        """Returns the directory and name of a resolved path that is about to change."""
         self.limits.check_path(path)
         *names, last = paths.parts(path)
         directory, now = self.node(ROOT), now or time.time_ns()

@@ -1,4 +1,4 @@
-"""Replacing pieces of a text file. Every byte that a replacement does not change stays."""
+"""Replaces pieces of a text file. Every byte that a replacement does not change stays."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -24,8 +24,8 @@ from workspaces.store.text import Encoding, notice
 MOST_BYTES = 8 << 20
 _MOST_LINES = 300_000
 _LISTED = 10
-_EFFORT = 500_000  # For a whole batch, since other writers wait.
-_COMPARED_CHARACTERS = 300  # Of a line. Normalising a run of accents takes quadratic time.
+_EFFORT = 500_000  # A whole batch shares it, since other writers wait.
+_COMPARED_CHARACTERS = 300  # Lines are cut, since normalising accents takes quadratic time.
 _CONTEXT = 3
 _QUOTES = str.maketrans("\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u201f", "''''\"\"\"\"")
 
@@ -41,7 +41,7 @@ class _SearchableText:
         self._point = locator(rows)
 
     def find(self, wanted: str, *, at_line_end: bool = False) -> list[Point]:
-        """A few of the places, overlapping ones too."""
+        """Finds the first few occurrences, overlapping ones too."""
         text, wanted = self._text + "\n" * at_line_end, wanted + "\n" * at_line_end
         found, at = list[Point](), -1
         while len(found) <= _LISTED and (at := text.find(wanted, at + 1)) >= 0:
@@ -119,7 +119,7 @@ class _File:
         return advice if encoding.is_utf8 else f"{advice} {notice(encoding)}"
 
     def point(self, start: Point, old: list[str], row: int, column: int, is_end: bool) -> Point:
-        """Where a place in `old` is in the file. They may differ in spaces at the ends of lines."""
+        """Maps a point in `old` to the file. The two may differ in spaces at the ends of lines."""
         line = start[0] + row
         length = len(self._rows[line])
         if is_end and column == len(old[row]) and row < len(old) - 1:
@@ -129,7 +129,7 @@ class _File:
     def splices(
         self, start: Point, old: list[str], new: list[str], is_loose: bool, effort: int
     ) -> Iterator[Splice]:
-        """Only what differs between the two texts, so that context keeps the file's own bytes."""
+        """Yields only what differs between the texts, so that context keeps the file's bytes."""
         text, within = "\n".join(old), locator(old)
         by_word = is_loose or not self.document.round_trips
 
@@ -152,14 +152,14 @@ class _File:
 class Edited:
     before: Document
     after: Document
-    loose: list[int]  # The edits that matched only with spaces and quotes forgiven.
+    loose: list[int]  # These edits matched only with spaces and quotes forgiven.
 
     @property
     def data(self) -> bytes:
         return self.after.data
 
     def diff(self, path: bytes) -> str:
-        """Of the text, whatever its encoding and line ends."""
+        """Compares the text, whatever its encoding and line ends."""
         old, new = (lines.with_ends(one.text.encode()) for one in (self.before, self.after))
         hunks = lines.unified(old, new, lines.changes(old, new, _CONTEXT, _EFFORT), _CONTEXT)
         return paths.text(b"--- a/%s\n+++ b/%s\n%s" % (path, path, b"".join(hunks)))
@@ -174,7 +174,8 @@ def _document(data: bytes, encoding: Encoding | None) -> Document:
 
 
 def apply(data: bytes, edits: Sequence[Edit], encoding: Encoding | None = None) -> Edited:
-    """Each is looked for in the file as it is, and not in what the others make of it."""
+    """Each edit is matched against the file as it is, and not against what the others make of
+    it."""
     file, spans, loose = _File(_document(data, encoding)), [], []
     for index, edit in enumerate(edits):
         old, new = (with_lf(text).split("\n") for text in edit)

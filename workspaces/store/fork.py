@@ -1,4 +1,7 @@
-"""A new store whose revision 1 is a revision of another. It holds nothing else of that one."""
+"""Makes a new store whose revision 1 is a revision of another.
+
+It copies rows. A copy of the file would hold the rest of the history, and whatever leaked in it.
+"""
 
 import os
 import threading
@@ -19,7 +22,7 @@ _MARKED = "WHERE +hash IN (SELECT hash FROM temp.marks) ORDER BY id"
 
 
 def fork(tree: RevisionTree, path: Path, author: Author) -> None:
-    """On disk when it returns. After a failure the file is of no use."""
+    """The store is on disk when this returns. After a failure the file is of no use."""
     Store.create(path, author).close()
     # The syncing outlasts the connection: closing any descriptor of a file drops SQLite's locks.
     with _synced_meanwhile(path), closing(Database(path)) as db:

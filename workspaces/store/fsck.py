@@ -60,7 +60,7 @@ def _renumbered(column: str) -> str:
     )
 
 
-# Tables that hide the real ones, with the kept revisions numbered as if there had been no others.
+# These tables hide the real ones, and number the kept revisions as if there had been no others.
 _WITHOUT_GAPS = f"""
 CREATE TEMP TABLE revisions AS SELECT row_number() OVER (ORDER BY number) - 1 AS number,
     number AS stored, size, entries, next_ino FROM main.revisions;
@@ -143,7 +143,7 @@ _AS_KEPT = [
 
 
 def fsck(path: Path) -> list[str]:
-    """The faults found, each with the number of its invariant. Safe beside writers."""
+    """Lists the faults, each with the number of its invariant. It is safe beside writers."""
     faults: list[str] = []
     try:
         with closing(Database(path)) as db, db.transaction("DEFERRED"):

@@ -10,7 +10,7 @@ from workspaces.store.staging import Staging
 from workspaces.store.store import Store
 
 MOST = 100
-# Each actor's oldest give way to its own, past that many or the size of a workspace.
+# An actor's oldest changes give way to its own newer ones, past `MOST` or a workspace's size.
 _SURPLUS = f"""
 SELECT execution FROM (
     SELECT execution, row_number() OVER newer AS count, sum(size) OVER newer AS bytes FROM held
@@ -20,7 +20,7 @@ WHERE count > {MOST} OR (count > 1 AND bytes > ?)
 
 
 def hold(store: Store, layer: Layer, staging: Staging, author: Author, seconds: float) -> int:
-    """Under the author's execution. Returns when it expires."""
+    """Stores the layer under the author's execution, and returns when it expires."""
     db, expires_ns = store.db, time.time_ns() + int(seconds * 1e9)
     size = sum(node.size for node in layer.nodes.values() if node.links)
     layer.check_quota()

@@ -12,7 +12,7 @@ REMOVED = 0
 
 
 class Layer(Tree):
-    """Keeps link counts and totals right, and leaves POSIX's rules to its callers."""
+    """It keeps link counts and totals right, and leaves POSIX's rules to its callers."""
 
     def __init__(self, base: RevisionTree) -> None:
         self.base = base
@@ -103,7 +103,7 @@ class Layer(Tree):
 
 
 class StackedLayer(Layer):
-    """Entries placed over another layer, which stays as it is until `apply`."""
+    """It holds entries over another layer, which stays as it is until `apply`."""
 
     def __init__(self, below: Layer) -> None:
         super().__init__(below.base)

@@ -21,11 +21,11 @@ class Limits:
     name_bytes: int = 255
     path_bytes: int = 4096
     symlink_hops: int = 40
-    # What stays on the container's disk: relative paths, and **/NAME for a name at any depth.
+    # These stay on the container's disk: relative paths, and **/NAME for a name at any depth.
     local_paths: Sequence[str] = ()
-    reserved_bytes: int = 0  # What its artifacts take of `workspace_bytes`.
+    reserved_bytes: int = 0  # Its artifacts take this much of `workspace_bytes`.
     mounted: Table = field(default_factory=dict)
-    # Given the size that a commit would grow the files to. It may refuse.
+    # It is given the size that a commit would grow the files to, and may refuse.
     check_team: Callable[[int], None] | None = None
 
     @cached_property
@@ -44,7 +44,7 @@ class Limits:
         return bool(self._local) and any(map(self.is_local, (path, *paths.ancestors(path))))
 
     def local_top(self, path: bytes) -> bytes:
-        """Of a path at or below a local one."""
+        """Returns the topmost local path at or above this one."""
         return next(filter(self.is_local, reversed([path, *paths.ancestors(path)])))
 
     def local_below(self, directory: bytes) -> list[bytes]:

@@ -19,8 +19,8 @@ class Change(NamedTuple):
 def _middle(
     a: list[int], b: list[int], x0: int, x1: int, y0: int, y1: int, effort: int
 ) -> tuple[int, int, int]:
-    """A point on a shortest path, found by searching from both ends, and the effort that is left.
-    If none is, the point means nothing."""
+    """Searches from both ends for a point on a shortest path, and returns it with the effort that
+    is left. If none is left, the point means nothing."""
     lowest, highest = x0 - y1, x1 - y0
     ahead, behind = {x0 - y0: x0}, {x1 - y1: x1}
     is_odd = (x0 - y0 - x1 + y1) & 1
@@ -75,7 +75,7 @@ def unmatched(a: list[int], b: list[int], effort: int) -> tuple[list[int], list[
 def _slide(lines: list[int], changed: list[bool], other: list[bool]) -> None:
     """Where equal lines leave a choice, moves each run of changes so that it joins its
     neighbours, and else lies opposite a change in the other file, and else as late as it can."""
-    # Where the other file's changes lie, by the number of common lines before them.
+    # This finds the other file's changes, by the number of common lines before them.
     opposite, common = set(), 0
     for is_changed in other:
         opposite.add(common) if is_changed else (common := common + 1)
@@ -143,7 +143,7 @@ def changes(
 
 
 def with_ends(data: bytes) -> list[bytes]:
-    """Its lines, each with its line end if it has one. Unlike `splitlines`, only at LF."""
+    """Splits data into lines that keep their ends. Unlike `splitlines`, it splits only at LF."""
     return re.findall(rb"[^\n]*\n|[^\n]+", data)
 
 

@@ -1,4 +1,4 @@
-"""Ruling out many small files at once, which costs a fraction of searching each."""
+"""Rules out many small files at once, which costs a fraction of searching each."""
 
 import struct
 from collections import deque
@@ -13,17 +13,17 @@ from workspaces.store.schema import CHUNK_BYTES, ZSTD
 from workspaces.store.tree import Entry, Tree
 
 Test = Callable[[bytes], object]
-Unmatched = dict[bytes, bytes]  # Contents, by the hash that they should have.
+Unmatched = dict[bytes, bytes]  # It has contents by the hash that they should have.
 
 _BATCH_FILES, _BATCH_BYTES = 256, 1 << 20
-_AHEAD = 4  # Batches. They differ in cost, and with fewer each thread waits for the other.
+_AHEAD = 4  # Batches differ in cost, and with fewer ahead each thread waits for the other.
 
 
 def sift(
     tree: Tree, entries: Iterator[Entry], finds: Test, is_plain: Test = lambda _: True
 ) -> Iterator[Entry]:
-    """The files, without those small and plain ones in which `finds` finds nothing. It must also
-    find something in any lines that include a match. A damaged file is left to its reader."""
+    """Yields the files, less the small, plain ones in which `finds` finds nothing. `finds` must
+    also find something in any lines that include a match. A damaged file is left to its reader."""
 
     def remaining(batch: list[Entry], searched: Future[Unmatched]) -> list[Entry]:
         unmatched = searched.result().items()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def acquire(path: Path, *, wait: bool, shared: bool = False) -> int | None:
-    """A descriptor that holds the lock, or None if it is taken. A holder may unlink the file."""
+    """Returns a descriptor with the lock, or None if it is taken. A holder may unlink the file."""
     while True:
         fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:

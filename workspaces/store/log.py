@@ -22,8 +22,8 @@ AND (SELECT sum(value) FROM json_each(detail, '$.changes')) ORDER BY number DESC
 
 
 def undoing(store: Store, number: int) -> int | None:
-    """The last revision that undid it, and was not undone itself. No index leads there, so only
-    so many are looked at."""
+    """Finds the last revision that undid this one, and was not undone itself. No index leads there,
+    so the search is bounded."""
     undone: dict[int, int] = {}
     for undo, target in store.db.rows(_UNDOS, (number,)):
         if undo not in undone:
@@ -32,7 +32,7 @@ def undoing(store: Store, number: int) -> int | None:
 
 
 def newest_first(store: Store, path: bytes, number: int) -> Iterator[tuple[Revision, bool]]:
-    """Each revision that had to be looked at, from `number` down, and whether it changed
+    """Yields each revision that had to be examined, from `number` down, and whether it changed
     anything at or below the path."""
     older = "WHERE number <= ? ORDER BY number DESC LIMIT 1"
     while found := select_revisions(store.db, older, (number,)):
@@ -57,7 +57,7 @@ def newest_first(store: Store, path: bytes, number: int) -> Iterator[tuple[Revis
 
 
 def _latest_change(tree: RevisionTree, path: bytes) -> int:
-    """The last revision that can have changed it. Below a directory, any can."""
+    """Finds the last revision that can have changed the path. Below a directory, any can."""
     latest, node = -1, tree.node(ROOT)
     for name in paths.parts(path):
         if not node.is_dir:

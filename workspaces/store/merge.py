@@ -94,7 +94,7 @@ class _Merge:
             self._linked[new.ino] = placed.ino
 
     def _twin(self, new: Node) -> Node | None:
-        """The inode in the target that a hard link should share."""
+        """Finds the inode in the target that a hard link should share."""
         if new.ino in self._linked:
             return self.target.node(self._linked[new.ino])
         for path in self.source.paths_of(new.ino):

@@ -8,14 +8,14 @@ from pathlib import Path
 from primitives import paths
 from primitives.errors import DeskhandError
 
-# For each mount's path, None if it is read-only, or else the revision that last loaded it.
+# It gives, for each mount's path, the revision that last loaded it, or None if it is read-only.
 Table = Mapping[str, int | None]
 
 
 class Mounts:
     def __init__(self, table: Table) -> None:
         self._loaded = {paths.raw(path): number for path, number in table.items()}
-        # What must stay a directory: each mount point, and all that is above one.
+        # Each mount point, and all that is above one, must stay a directory.
         self.anchors = {up: top for top in self._loaded for up in (top, *paths.ancestors(top))}
 
     def __bool__(self) -> bool:
@@ -37,8 +37,8 @@ class Mounts:
             raise self.refusal(path)
 
     def as_of(self, number: int) -> "Mounts":
-        """For going back to a revision. To go back past a load would take what it brought for
-        deletions, and write those back."""
+        """Gives the mounts for going back to a revision. Those loaded since are read-only: going
+        back past a load would take what it brought for deletions, and write those back."""
         return Mounts(
             {
                 paths.text(top): loaded if loaded is not None and loaded <= number else None
@@ -66,8 +66,8 @@ def _announcement(store: Path) -> Path:
 
 
 def announce(store: Path, table: Table) -> None:
-    """A container or a draft may be older than a mount. They find it in a file beside the store.
-    Only they need that file, so it is in no backup."""
+    """Writes the mounts to a file beside the store. A running container or an open draft reads it
+    at its commit, so nothing has to restart. Only they need that file, so it is in no backup."""
     partial = store.with_name(f"{store.name}-mounts-new")
     partial.write_text(json.dumps(table))
     os.replace(partial, _announcement(store))

@@ -27,7 +27,7 @@ class Node(NamedTuple):
     mode: int
     mtime_ns: int
     size: int
-    data: bytes  # A file's BLAKE3, a link's target, empty for a directory.
+    data: bytes  # It is a file's BLAKE3, a link's target, or empty for a directory.
     links: int
 
     @property
@@ -39,7 +39,7 @@ class Node(NamedTuple):
         return Content(self.data, self.size)
 
     def renewed(self) -> "Node":
-        """The same attributes on an inode of their own, not yet linked anywhere."""
+        """Gives the same attributes on an inode of their own, not yet linked anywhere."""
         return Node(next(_provisional), *self[1:6], 0)
 
 
@@ -65,14 +65,14 @@ def storable_time(mtime_ns: int) -> int:
 
 
 def identical(a: Node | None, b: Node | None) -> bool:
-    """Equal in everything that a diff reports."""
+    """Says whether they are equal in everything that a diff reports."""
     if a is None or b is None:
         return a is b
     return a[1:6] == b[1:6]
 
 
 def equivalent(a: Node | None, b: Node | None) -> bool:
-    """Equal apart from the time, which is no reason for a conflict."""
+    """Says whether they are equal apart from the time, which is no reason for a conflict."""
     if a is None or b is None:
         return a is b
     return a.kind == b.kind and a.mode == b.mode and a.data == b.data

@@ -16,8 +16,8 @@ from workspaces.store.tree import Tree
 
 TEXT_BYTES = 16 << 20  # A larger file is not compared line by line.
 _MOST_LINES = 500_000
-_SNIFFED_BYTES = 8000  # As git does.
-_EFFORT = 2_000_000  # Steps of the search for the shortest diff: about a second.
+_SNIFFED_BYTES = 8000  # git reads as many.
+_EFFORT = 2_000_000  # So many steps of the search for the shortest diff take about a second.
 _CONTEXT = 3
 _LINE_BYTES = 52
 _LENGTHS = b"?ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
@@ -29,7 +29,7 @@ class Difference(NamedTuple):
     path: bytes
     old: Node | None
     new: Node | None
-    old_path: bytes | None = None  # Of a rename.
+    old_path: bytes | None = None  # Only a rename has one.
 
     @property
     def change(self) -> str:
@@ -65,9 +65,10 @@ def differences(changes: list[Change]) -> list[Difference]:
 
 
 class Patch:
-    """Empty where git has no words: for a directory, a time, most of a mode, and all of .git.
+    """It is empty where git has no words: for a directory, a time, most of a mode, and .git.
 
-    `as_text` makes it one to read and not to apply: it is in UTF-8, whatever the file is in."""
+    `as_text` makes it one to read and not to apply: it is in UTF-8, whatever the file is in.
+    """
 
     def __init__(
         self, difference: Difference, before: Tree, after: Tree, as_text: bool = False

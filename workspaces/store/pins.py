@@ -28,7 +28,7 @@ class Pins:
             fcntl.flock(self._fd, _WHOLE[kind] | (0 if wait else fcntl.LOCK_NB))
 
     def pin(self, number: int) -> bool:
-        """Whether it is new. Only a revision that is still there afterwards is safe."""
+        """Says whether the pin is new. Only a revision that is still there afterwards is safe."""
         if number in self._held:
             return False
         self._lock(fcntl.F_RDLCK, number, 1)
@@ -51,7 +51,7 @@ class Pins:
         return True
 
     def is_free(self, number: int) -> bool:
-        """Whether no reader is there at this moment. It lets go of every other lock too."""
+        """Says whether no reader is there at this moment. It lets go of every other lock too."""
         is_free = self.claim(number)
         self._lock(fcntl.F_UNLCK, 0, 0)
         return is_free

@@ -1,4 +1,4 @@
-"""Removing a path from every revision, and its contents from the file."""
+"""Removes a path from every revision, and its contents from the file."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -18,12 +18,12 @@ from workspaces.store.store import Store
 _LISTED = 100
 _OVERLAPS = "parent = ?1 AND died > ?2 AND born < ?3"
 
-Span = tuple[int, int, int]  # An inode, and the revisions from and before which it was at a path.
+Span = tuple[int, int, int]  # An inode was at a path from one revision until before another.
 
 
 class Purged(NamedTuple):
     revision: Revision
-    copies: list[tuple[bytes, int]]  # Other paths with the same contents, each at one revision.
+    copies: list[tuple[bytes, int]]  # Each path has the same contents at that revision.
 
 
 def check_path(path: bytes) -> None:
@@ -32,7 +32,7 @@ def check_path(path: bytes) -> None:
 
 
 def is_there(store: Store, path: bytes) -> bool:
-    """In any revision or held change."""
+    """Says whether any revision or held change has the path."""
     names = [name for (name,) in store.db.rows("SELECT execution FROM held")]
     layers = (held.load(store, name, even_if_lapsed=True) for name in names)
     return bool(_spans(store.db, path)) or any(layer and layer.get(path) for layer in layers)
@@ -73,13 +73,13 @@ def erase(store: Store) -> None:
     with collection.alone(store):
         store.discard_abandoned_drafts()
         collection.sweep(store.db)
-        store.db.rows("VACUUM")
+        store.db.rows("VACUUM")  # SQLite leaves stale copies of rows in the unused parts of pages.
         store.db.empty_log(wait=True)
         store.db.rows("UPDATE state SET erased = purged")
 
 
 def forget_error(store: Store, number: int) -> bool:
-    """Whether the revision had an execution's error, whose message may quote its source."""
+    """Replaces an execution's error message, which may quote its source. Says if there was one."""
     plain = "json_object('code', detail ->> '$.error.code', 'message', 'It was purged.')"
     query = (
         f"UPDATE revisions SET detail = json_set(detail, '$.error', {plain}) "

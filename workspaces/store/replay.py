@@ -1,4 +1,8 @@
-"""Making changes again, or backwards, on a head that has moved on: undo, apply and restore."""
+"""Makes changes again, or backwards, on a head that has moved on: undo, apply and restore.
+
+It compares each path's state, and not whether later work touched it. Undoing a later change then
+frees the earlier one, as in an editor.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -37,7 +41,7 @@ _CLOCK_STEP_NS = 50_000_000  # The clock that stamps files lags by less.
 
 @dataclass(frozen=True)
 class Options:
-    paths: Sequence[bytes] | None = None  # Only these, and what lies below them.
+    paths: Sequence[bytes] | None = None  # It takes only these, and what lies below them.
     on_conflict: str = FAIL
     dry_run: bool = False
 
@@ -46,7 +50,7 @@ class Options:
 class Replayed:
     revision: Revision | None = None
     changes: dict[str, int] = field(default_factory=no_changes)
-    conflicts: list[bytes] = field(default_factory=list)  # Later work that was overwritten.
+    conflicts: list[bytes] = field(default_factory=list)  # Later work there was overwritten.
     skipped: dict[bytes, str] = field(default_factory=dict)
 
 
@@ -78,7 +82,7 @@ def undo(
 
 
 def still_held(store: Store, execution: str, layer: Layer) -> list[Change]:
-    """What it held back, less what has been applied."""
+    """Lists what the execution held back, less what has been applied."""
     applied: set[bytes] = set()
     for revision in store.revisions_of(execution):
         trees = store.tree_before(revision.number), store.tree(revision.number)
@@ -90,7 +94,7 @@ def still_held(store: Store, execution: str, layer: Layer) -> list[Change]:
 def apply(
     store: Store, execution: str, options: Options, sign: Sign, vet: Vet | None = None
 ) -> Replayed | None:
-    """None if nothing is held for it. What it leaves out stays held."""
+    """Returns None if nothing is held for the execution. What it leaves out stays held."""
     with store.db.transaction("DEFERRED" if options.dry_run else "IMMEDIATE"):
         if (layer := held.load(store, execution)) is None:
             return None
@@ -125,7 +129,7 @@ def restore(
 
 
 def _locate(path: bytes, *trees: Tree) -> bytes:
-    """As the first tree that has it resolves it. A link at the end is not followed."""
+    """Resolves the path in the first tree that has it. A link at the end is not followed."""
     errors = []
     for tree in trees:
         try:
@@ -159,7 +163,7 @@ def _without_used_objects(
 
 
 def _chosen(changes: list[Change], wanted: Sequence[bytes] | None) -> list[Change]:
-    """With the other halves of their renames, and the directories that must be made for them."""
+    """Keeps the wanted changes, the other halves of their renames, and directories they need."""
     if wanted is None:
         return changes
     tops = {paths.plain(path) for path in wanted}
@@ -173,7 +177,7 @@ def _chosen(changes: list[Change], wanted: Sequence[bytes] | None) -> list[Chang
 
 
 class _Plan:
-    """Sorts changes into those to make and those that clash. Each change's `old` is what it
+    """It sorts changes into those to make and those that clash. Each change's `old` is what it
     expects to find."""
 
     def __init__(
@@ -300,12 +304,10 @@ def _replay(
     if vet:
         vet(made)
     result.changes = count_changes(made)
-    if result.conflicts:  # With whatever was in their way.
+    if result.conflicts:  # Whatever was in their way is a conflict too.
         planned = {change.path for change in plan.changes}
-        replaced = (
-            c.path for c in made if c.old and not c.keeps_directory and c.path not in planned
-        )
-        result.conflicts = sorted({*result.conflicts, *replaced})
+        replaced = {change.path for change in made if change.old and not change.keeps_directory}
+        result.conflicts = sorted({*result.conflicts, *(replaced - planned)})
     if not plan.options.dry_run and (any(result.changes.values()) or not result.skipped):
         _renew_times(layer, made, not_before_ns)
         result.revision = write_revision(layer, sign(result), result.conflicts)
@@ -320,9 +322,10 @@ def _conflict(clashes: list[bytes]) -> DeskhandError:
 
 
 def _renew_times(layer: Layer, made: list[Change], not_before_ns: int | None) -> None:
-    """`made` is what the layer changes. Times keep their order, so an output that was stale stays
-    so. An apply gives `not_before_ns`: an earlier time was set on purpose and stays, and a later
-    one is renewed even if nothing else has changed."""
+    """Gives what the layer changes (`made`) new times, so that `make` sees it as new. Times keep
+    their order, so an output that was stale stays so. An apply gives `not_before_ns`: an earlier
+    time was set on purpose and stays, and a later one is renewed even if nothing else has
+    changed."""
     is_apply, nodes = not_before_ns is not None, {}
     for path, old, new in made:
         if new and (new.is_dir or is_apply or not equivalent(old, new)):

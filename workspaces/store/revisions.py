@@ -14,7 +14,7 @@ from workspaces.store.pins import Pins
 from workspaces.store.schema import FOREVER
 from workspaces.store.tree import Tree
 
-BY_JOBS = "container.background"  # The operation of what background jobs wrote.
+BY_JOBS = "container.background"  # This operation commits what background jobs wrote.
 _NODE = "i.ino, i.kind, i.mode, i.mtime_ns, i.size, i.data, i.links"
 # The subquery seeks straight to one version, however many an inode has.
 _CHILDREN = f"""
@@ -26,7 +26,7 @@ _CHILD = _CHILDREN + "AND e.name = ?3 LIMIT 1"
 # SQLite compiles a statement anew whenever a bare parameter of LIMIT is bound.
 _PAGE = _CHILDREN + "AND e.name >= ?3 ORDER BY e.name LIMIT ?4 + 0"
 _CACHED_DIRECTORIES = 20_000
-# What the rows add up to at each revision, as the table `totals`.
+# This adds up the rows at each revision, as the table `totals`.
 TOTALS = f"""
 WITH steps (at, bytes, names) AS (
     SELECT born, size, 0 FROM inodes UNION ALL SELECT died, -size, 0 FROM inodes
@@ -40,7 +40,7 @@ totals AS (
 
 @dataclass(frozen=True)
 class Author:
-    """Who made a revision and how: all that its audit event needs."""
+    """It says who made a revision and how, which is all that its audit event needs."""
 
     actor: str
     operation: str
@@ -61,7 +61,7 @@ class Revision:
 
     @property
     def since(self) -> int:
-        """The revision that its diff starts from. Those in between were thinned into it."""
+        """Its diff starts from this revision. Those in between were thinned into it."""
         return int(self.author.detail.get("since", max(self.number - 1, 0)))
 
     @property
@@ -79,8 +79,8 @@ def overlaps(report: Mapping[str, Any]) -> list[str]:
 
 
 def uncertain_paths(report: Mapping[str, Any]) -> list[str]:
-    """Where its work may be mixed with another's. One that names only the others may be mixed
-    anywhere."""
+    """Lists where its work may be mixed with another's. A stored report that names only the other
+    writers may be mixed anywhere."""
     return list(report.get("uncertain", [paths.absolute(b"")] if overlaps(report) else []))
 
 
@@ -108,7 +108,7 @@ def insert_revision(db: Database, revision: Revision) -> None:
 
 
 class RevisionTree(Tree):
-    """Immutable, so it needs no transaction and may cache freely."""
+    """It never changes, so it needs no transaction and may cache freely."""
 
     def __init__(self, db: Database, limits: Limits, pins: Pins, revision: Revision) -> None:
         self.db = db
@@ -154,7 +154,7 @@ class RevisionTree(Tree):
             start, limit = rows[-1][0] + b"\0", 1024
 
     def has_name(self, name: bytes) -> bool:
-        """At any depth."""
+        """Says whether an entry at any depth has this name."""
         query = "SELECT 1 FROM entries WHERE name = ?2 AND died > ?1 AND born <= ?1 LIMIT 1"
         return bool(self.db.rows(query, (self.number, name)))
 

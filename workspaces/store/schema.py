@@ -6,7 +6,7 @@ APPLICATION_ID: Final = 0x44534B48  # "DSKH"
 FORMAT_VERSION: Final = 2
 CHUNK_BYTES: Final = 256 * 1024
 HASH_BYTES: Final = 32
-FOREVER: Final = 2**62  # `died` of a row that is alive at the head.
+FOREVER: Final = 2**62  # This is `died` in a row that is alive at the head.
 RAW: Final = 0
 ZSTD: Final = 1
 

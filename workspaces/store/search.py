@@ -1,4 +1,4 @@
-"""Finding lines in a file, in bounded memory."""
+"""Finds lines in a file, in bounded memory."""
 
 import unicodedata
 from collections import deque
@@ -31,7 +31,7 @@ class Match:
 
 def compile_query(query: bytes, *, regex: bool, ignore_case: bool) -> Any:
     pattern = query if regex else b"|".join(map(re2.escape, _forms(query)))
-    compile_regex(pattern, "The query (RE2 syntax)")  # So that an error quotes only the query.
+    compile_regex(pattern, "The query (RE2 syntax)")  # An error then quotes only the query.
     return compile_regex(b"(?m)" + pattern, "The query (RE2 syntax)", ignore_case=ignore_case)
 
 
@@ -47,7 +47,7 @@ def _forms(query: bytes) -> list[bytes]:
 def candidates(
     tree: Tree, entries: Iterator[Entry], query: Any, encoding: Encoding | None = None
 ) -> Iterator[Entry]:
-    """The files in which `grep_file` may find something."""
+    """Yields the files in which `grep_file` may find something."""
     if _is_anchored(query) or (encoding and encoding.is_wide):
         return entries
     if encoding and not encoding.is_utf8:
@@ -56,7 +56,7 @@ def candidates(
 
 
 def _is_plain(data: bytes) -> bool:
-    """Whether `grep_file` would search these very bytes."""
+    """Says whether `grep_file` would search these very bytes."""
     if b"\r" in data or b"\0" in data:
         return False
     try:
@@ -66,7 +66,7 @@ def _is_plain(data: bytes) -> bool:
 
 
 def _is_anchored(query: Any) -> bool:
-    """To the text's ends, so it would only match a block's first or last line."""
+    """A query anchored to the text's ends would match only a block's first or last line."""
     return bool(re2.search(rb"\\[Az]|\(\?[a-zA-Z]*-[a-zA-Z]*m", query.pattern))
 
 
@@ -79,7 +79,7 @@ def grep_file(
     encoding: Encoding | None = None,
     guessed: list[bytes] | None = None,
 ) -> Iterator[Match]:
-    """Gives the matching lines of a text file. It adds the path to `guessed` if its encoding is."""
+    """Yields the matching lines of a text file. A guessed encoding adds its path to `guessed`."""
     if entry.node.kind != FILE:
         return
     every_line = _is_anchored(query)
@@ -119,7 +119,7 @@ def _shown(line: bytes, position: int = 0) -> str:
 
 
 def _blocks(pieces: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
-    """Runs of whole lines without the last line end, or overlapping parts of a huge line."""
+    """Yields runs of whole lines without the last line end, or overlapping parts of a huge line."""
     rest = b""
     for piece in pieces:
         rest += piece

@@ -16,11 +16,11 @@ from workspaces.store.nodes import Content
 from workspaces.store.schema import CHUNK_BYTES, RAW, ZSTD
 
 _SPILL_BYTES = 8 << 20
-_ROW_BYTES = 200  # Counted for each buffered item, so that many tiny files spill too.
+_ROW_BYTES = 200  # Each buffered item counts this too, so that many tiny files spill.
 _WRITER_BYTES = 4096
 _DISCARD_BATCH = 512
 
-# Fresh: no revision uses it yet, so the last draft to let go deletes it.
+# Data is fresh while no revision uses it, and the last draft to let go then deletes it.
 _CLAIM = """
 INSERT OR IGNORE INTO staged (hash, draft, fresh) VALUES (?1, ?2,
     NOT (EXISTS (SELECT 1 FROM chunks WHERE hash = ?1)
@@ -30,7 +30,7 @@ INSERT OR IGNORE INTO staged (hash, draft, fresh) VALUES (?1, ?2,
 
 
 class Staging(Chunks):
-    """Reads what it holds as well as what is committed. Must be closed."""
+    """It reads what it holds as well as what is committed. It must be closed."""
 
     def __init__(self, db: Database, limits: Limits, base: int) -> None:
         super().__init__(db)
@@ -39,7 +39,7 @@ class Staging(Chunks):
         self._chunks: dict[bytes, bytes] = {}
         self._manifests: dict[bytes, bytes] = {}
         self._buffered = 0
-        self.chunked_bytes = 0  # All that it was ever given, wanted in the end or not.
+        self.chunked_bytes = 0  # It counts all that was ever added, kept or not.
         self._id = secrets.randbits(62)
         self._lock: int | None = None
         self._compressor = zstandard.ZstdCompressor(level=1)
@@ -117,7 +117,7 @@ class Staging(Chunks):
             buffer.keys() if only is None else buffer.keys() & only
             for buffer in (self._chunks, self._manifests)
         )
-        # Looked up again under the write lock: a discarded draft may have taken a chunk away.
+        # They are looked up again under the write lock, since a discarded draft may have taken one.
         missing = [h for h in chunks if h in packed or not self._stored(h)]
         self._db.many(
             "INSERT OR IGNORE INTO chunks (hash, codec, data) VALUES (?, ?, ?)",
@@ -164,7 +164,7 @@ class Staging(Chunks):
 
 
 class ContentWriter:
-    """Cuts a stream into chunks. Writing may go on after `seal`, which keeps appends cheap."""
+    """It cuts a stream into chunks. Writing may go on after `seal`, which keeps appends cheap."""
 
     def __init__(self, staging: Staging, path: bytes | None = None) -> None:
         self._staging = staging
@@ -193,7 +193,7 @@ class ContentWriter:
 
     @property
     def content(self) -> Content:
-        """Not readable until sealed."""
+        """It is not readable until it is sealed."""
         return Content(self._whole.digest(), self.size)
 
     def seal(self) -> Content:

@@ -43,7 +43,7 @@ def sync_folder(path: Path) -> None:
 
 
 class Store:
-    """For one thread at a time. Any number may be open on one file, in any process."""
+    """It serves one thread at a time. Any number may be open on one file, in any process."""
 
     def __init__(self, path: Path, limits: Limits | None = None) -> None:
         self.db = Database(path)
@@ -117,7 +117,8 @@ class Store:
         return RevisionTree(self.db, self.limits, self.pins, revision)
 
     def tree_before(self, number: int) -> RevisionTree:
-        """What a revision changed. Before revision 0 there is the same empty tree."""
+        """Returns the tree that a revision changed. Before revision 0 there is the same empty
+        tree."""
         since = self.tree(number).revision.since
         try:
             return self.tree(since)
@@ -135,7 +136,7 @@ class Store:
             self.limits = replace(self.limits, mounted=table)
 
     def announce_mounts(self, table: mounts.Table) -> None:
-        """Every commit after it obeys them."""
+        """Every later commit obeys these mounts."""
         with self.db.transaction():
             mounts.announce(self.db.path, table)
 
@@ -163,7 +164,7 @@ class Store:
             yield Draft(tree, staging)
 
     def commit(self, draft: Draft, author: Author) -> Revision:
-        """On disk when it returns. A draft is committed once."""
+        """The revision is on disk when this returns. A draft is committed once."""
         with spans.span("commit", operation=author.operation):
             return self._commit(draft, author)
 

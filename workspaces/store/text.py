@@ -1,4 +1,4 @@
-"""Turning a file's bytes into text. chardet guesses the encoding, unless the caller names one."""
+"""Turns a file's bytes into text. chardet guesses the encoding, unless the caller names one."""
 
 import codecs
 import re
@@ -172,7 +172,7 @@ class Reader:
         self, pieces: Iterable[bytes], chosen: Encoding | None = None, errors: str = "replace"
     ) -> None:
         self._rest, self._errors = iter(pieces), errors
-        self._lead = b""  # The two ends of the ASCII so far. A declaration may be in the first.
+        self._lead = b""  # It keeps both ends of the ASCII so far, for a declaration.
         self._held = _filled(b"", self._rest, _SAMPLE_BYTES)
         head = self._held[:SNIFFED_BYTES]
         if not chosen and (b"\0" in head or head.startswith((codecs.BOM_LE, codecs.BOM_BE))):

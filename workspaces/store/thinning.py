@@ -1,8 +1,9 @@
-"""Thinning out the timed revisions of background jobs.
+"""Thins out the timed revisions of background jobs.
 
 A job's revision is only ever folded into the next one, and only if that is a job's too. So every
 other revision keeps the tree before it, and with it its diff and its undo. The survivor names the
 writers of all that it absorbed, and its `since` is the revision that its diff now starts from.
+No tree changes, and the store's format needs nothing new.
 """
 
 import json
@@ -26,7 +27,7 @@ from workspaces.store.store import Store
 
 # These revisions never expire, and are never thinned.
 PROTECTED = "(SELECT revision FROM snapshots UNION ALL SELECT base FROM held)"
-# The revision that a row of `revisions` is compared with.
+# A row of `revisions` is compared with this revision.
 SINCE = "coalesce(json_extract(detail, '$.since'), number - 1)"
 
 _YOUNG_NS = 60 * 10**9  # Only the need for space thins these.
@@ -65,7 +66,7 @@ class _Foldable(NamedTuple):
     next_ns: int
 
     def gap_per_age(self, now: int) -> float:
-        """The gap in the log that its loss would leave, as a share of that gap's age."""
+        """Returns the gap in the log that its loss would leave, as a share of that gap's age."""
         return (self.next_ns - self.previous_ns) / max(now - self.next_ns, 1)
 
 
@@ -127,7 +128,7 @@ def _too_large(store: Store, foldable: list[_Foldable], read: set[int], now: int
 
 
 def _shares(store: Store, foldable: list[_Foldable]) -> Counter[frozenset[int]]:
-    """The stored bytes that no other revision needs, by the set of these that need them."""
+    """Sums the stored bytes that no other revision needs, by the set of these that need them."""
     db, chunks = store.db, Chunks(store.db)
     numbers = (json.dumps([revision.number for revision in foldable]),)
     these = "(SELECT value FROM json_each(?1))"
@@ -156,7 +157,7 @@ def _shares(store: Store, foldable: list[_Foldable]) -> Counter[frozenset[int]]:
 
 
 def _runs(foldable: list[_Foldable], chosen: set[int]) -> Iterator[list[_Foldable]]:
-    """The chosen ones, in stretches that each fold into one survivor."""
+    """Yields the chosen ones in stretches that each fold into one survivor."""
     run: list[_Foldable] = []
     for revision in foldable:
         if revision.number in chosen:
@@ -193,7 +194,7 @@ def _fold(store: Store, run: list[_Foldable]) -> int:
 
 
 def _joined(revisions: list[Revision]) -> dict[str, Any]:
-    """Every writer that one of them names stays named, and every doubt stays marked."""
+    """Every writer that one of them names stays named, and every uncertain path stays so."""
     jobs = {name for revision in revisions for name in revision.author.detail.get("jobs_of", ())}
     uncertain = {paths.from_absolute(path) for one in revisions for path in one.uncertain}
     joined = {"jobs_of": sorted(jobs), "uncertain": paths.summary(uncertain)}

@@ -1,4 +1,4 @@
-"""What every view of a workspace can do, given four ways to look at its inodes."""
+"""What every view of a workspace can do, given four ways to read its inodes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node
 
 
 class Resolved(NamedTuple):
-    """Where a path leads once its symlinks and dot segments are resolved."""
+    """A path leads here once its symlinks and dot segments are resolved."""
 
     path: bytes
     node: Node | None
@@ -35,11 +35,11 @@ class Tree(ABC):
 
     @abstractmethod
     def children(self, directory: int, start: bytes = b"") -> Iterator[tuple[bytes, Node]]:
-        """In name order, from `start` on."""
+        """Yields them in name order, from `start` on."""
 
     @abstractmethod
     def parents(self, ino: int) -> list[tuple[int, bytes]]:
-        """The directory and name of each link to an inode."""
+        """Lists the directory and name of each link to an inode."""
 
     def read(self, node: Node, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         return self.chunks.read(node.content, start, end)
@@ -48,7 +48,7 @@ class Tree(ABC):
         return next(self.children(directory), None) is None
 
     def get(self, path: bytes) -> Node | None:
-        """The node at exactly this path: no symlink is followed."""
+        """Returns the node at exactly this path. No symlink is followed."""
         node = self.node(ROOT)
         for name in paths.parts(path):
             found = self.child(node.ino, name) if node.is_dir else None
@@ -118,7 +118,7 @@ class Tree(ABC):
     def walk(
         self, top: Entry, start: bytes = b"", skip: Callable[[bytes], bool] | None = None
     ) -> Iterator[Entry]:
-        """Everything below `top`, parents first, from the relative path `start` on."""
+        """Yields everything below `top`, parents first, from the relative path `start` on."""
         resume = paths.parts(start)
         stack = [(top.path, self.children(top.node.ino, resume[0] if resume else b""))]
         while stack:

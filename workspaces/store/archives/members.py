@@ -46,12 +46,12 @@ class Member:
     mtime_ns: int
     size: int
     target: bytes
-    pieces: Iterator[bytes]  # Readable until the next member is asked for.
+    pieces: Iterator[bytes]  # They can be read until the next member is asked for.
     is_sparse: bool = False
 
 
 def read_members(file: IO[bytes], admit: Admit | None = None) -> Iterator[Member]:
-    """`admit` hears of a zip before its first member. A tar has no directory, and takes a pass
+    """`admit` is called for a zip before its first member. A tar has no directory, and takes a pass
     of its own to list, so that waits for a large member that can be skipped cheaply."""
     magic = file.read(4)
     file.seek(0)
@@ -183,7 +183,7 @@ def _zip_members(file: IO[bytes], admit: Admit | None) -> Iterator[Member]:
                 admit((_zip_name(info), info.file_size) for info in archive.infolist())
             for info in archive.infolist():
                 yield _zip_member(archive, info)
-    except (RuntimeError, OSError) as error:  # Unsupported features, and offsets out of range.
+    except (RuntimeError, OSError) as error:  # They mean unsupported features or bad offsets.
         raise _unreadable(error) from error
 
 
@@ -227,7 +227,7 @@ def _zip_time(info: zipfile.ZipInfo) -> int:
     extra = info.extra
     while len(extra) >= 9:
         tag, length = struct.unpack_from("<HH", extra)
-        if tag == 0x5455 and extra[4] & 1:  # Info-ZIP's timestamp, in UTC.
+        if tag == 0x5455 and extra[4] & 1:  # This is Info-ZIP's timestamp, in UTC.
             return int.from_bytes(extra[5:9], "little")
         extra = extra[4 + length :]
     year, month, day, *clock = info.date_time

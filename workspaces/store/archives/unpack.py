@@ -30,7 +30,7 @@ def unpack(draft: Draft, file: IO[bytes], path: bytes, *, replace: bool = False)
     result = Unpacked()
     directory_times: dict[bytes, int] = {}
     for member in read_members(file, partial(_admit, draft, top.path)):
-        # Counted apart from the draft's totals, which a name repeated for ever would not raise.
+        # A name that is repeated for ever would not raise the draft's own totals.
         result.entries += 1
         result.size += member.size
         draft.limits.check_entries(result.entries - 1)  # The top itself may be listed.

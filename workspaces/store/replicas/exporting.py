@@ -1,4 +1,4 @@
-"""Bringing a chain of parts up to date with a folder. It costs what has changed."""
+"""Brings a chain of parts up to date with a folder, at a cost that follows what has changed."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
@@ -29,12 +29,12 @@ _ROWS = {
 
 
 class Depth(IntEnum):
-    """How much of the chain is written again."""
+    """It says how much of the chain is written again."""
 
     APPEND = 0
-    MERGE = 1  # The newest steps, back to one that is larger than all after it.
-    REBASE = 2  # All steps, and the packs that are mostly garbage.
-    ERASE = 3  # All steps, and the packs that hold any garbage.
+    MERGE = 1  # It rewrites the newest steps, back to one that is larger than all after it.
+    REBASE = 2  # It rewrites all steps, and the packs that are mostly garbage.
+    ERASE = 3  # It rewrites all steps, and the packs that hold any garbage.
 
 
 class Changing(Exception):
@@ -79,7 +79,7 @@ class Export:
                 return Exported([*packs, *added, *steps, step], depth, figures)
 
     def _plan(self, chain: list[Part], now: Position, depth: Depth) -> tuple[Depth, list[Part]]:
-        """The depth that is needed, and the steps that stay."""
+        """Returns the depth that is needed, and the steps that stay."""
         steps = [part for part in chain if part.reaches]
         last = steps[-1].reaches if steps else None
         if last and last.purged != now.purged:
@@ -129,7 +129,7 @@ class Export:
         db.rows(f"CREATE TEMP TABLE unsent AS {unsent} AND NOT until")
         for (digest,) in db.each("SELECT hash FROM temp.unsent"):
             if found := db.rows("SELECT codec, data FROM chunks WHERE hash = ?", (digest,)):
-                if is_checked:  # Or a damaged chunk could take the place of a sound copy.
+                if is_checked:  # A damaged chunk must not replace a sound copy.
                     chunks.chunk(digest)
                 yield digest, *found[0]
             elif manifest := chunks.manifest(digest):

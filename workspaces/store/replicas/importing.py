@@ -1,4 +1,4 @@
-"""A folder from a chain of parts."""
+"""Rebuilds a folder from a chain of parts."""
 
 import os
 from collections.abc import Callable
@@ -40,7 +40,7 @@ def _unusable(why: str) -> DeskhandError:
 
 
 def restore(folder: Path, chain: list[Part], download: Callable[[str, Path], None]) -> None:
-    """Into an empty folder, which is on disk when this returns, and of no use after a failure."""
+    """Fills an empty folder. It is on disk when this returns, and of no use after a failure."""
     reached = [part.reaches for part in chain if part.reaches][-1]
     if reached.format > schema.FORMAT_VERSION:
         raise _unusable("a newer Deskhand wrote it. Upgrade this node")
@@ -102,7 +102,7 @@ def _finish(db: Database, reached: Position) -> None:
 
 
 def _write_files(db: Database, folder: Path) -> set[Path]:
-    """Gives them, and the folders above them."""
+    """Returns the files that it wrote, and the folders above them."""
     written: set[Path] = set()
     decompressor = zstandard.ZstdDecompressor()
     for name, hashes in db.rows("SELECT name, pieces FROM ledger.files WHERE pieces NOT NULL"):

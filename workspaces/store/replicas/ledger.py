@@ -36,7 +36,7 @@ class Ledger:
         )
 
     def keep_only(self, names: Collection[str]) -> set[str]:
-        """Gives the files that the other parts told of."""
+        """Forgets all other parts, and returns the files that those listed."""
         files: set[str] = set()
         for number, name in self._db.rows("SELECT id, name FROM ledger.parts"):
             if name not in names:
@@ -47,7 +47,7 @@ class Ledger:
         return files
 
     def marked_shares(self) -> dict[str, float]:
-        """For each part, how much of what it holds is in `temp.marks`."""
+        """Returns, for each part, how much of what it holds is in `temp.marks`."""
         return dict(
             self._db.rows(
                 "SELECT name, avg(hash IN (SELECT hash FROM temp.marks)) "

@@ -14,7 +14,7 @@ from workspaces.store.database import Database
 FORMAT: Final = 1
 PACK_BYTES = 32 << 20
 INLINE_BYTES = 4 << 20  # More than this is not put in a step, which is soon written again.
-MANIFEST, PIECE = 2, 3  # Kinds of contents, after the store's two codecs of chunks.
+MANIFEST, PIECE = 2, 3  # These kinds of contents follow the store's two codecs of chunks.
 TABLES: Final = {
     "revisions": 11,
     "inodes": 9,
@@ -28,12 +28,12 @@ TABLES: Final = {
 
 
 class Position(NamedTuple):
-    """How far a store has come. Whatever a replica must hear of changes it."""
+    """It says how far a store has come. Whatever a replica must receive changes it."""
 
     revision: int
     purged: int
     held: int
-    digest: str  # Of its snapshots and held changes.
+    digest: str  # It covers the snapshots and held changes.
     format: int
 
     @classmethod
@@ -52,7 +52,7 @@ class Part(NamedTuple):
     name: str
     size: int
     hash: str
-    reaches: Position | None = None  # A step's. It starts where the step before it ended.
+    reaches: Position | None = None  # Only a step has one. It starts where the last ended.
 
     @classmethod
     def of(cls, fields: list[Any]) -> "Part":

@@ -17,7 +17,7 @@ NAME = re.compile(
 
 
 def below(folder: Path, prefix: str) -> set[str]:
-    """Without the output of what still runs."""
+    """Lists them, without the output of executions that still run."""
     names = (str(path.relative_to(folder)) for path in (folder / prefix).rglob("*"))
     return {
         name
@@ -36,5 +36,5 @@ def stamp(path: Path) -> str | None:
 
 
 def hash_of(piece: bytes) -> bytes:
-    """Never that of a chunk with the same bytes, which is put back elsewhere."""
+    """It differs from that of a chunk with the same bytes, which is restored elsewhere."""
     return blake3(piece, derive_key_context="deskhand replica piece").digest()
