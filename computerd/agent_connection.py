@@ -1,6 +1,7 @@
 """The host's end of the agent's socket. Nothing that the agent says is trusted."""
 
 import itertools
+import queue
 import socket
 import threading
 from collections.abc import Callable
@@ -74,18 +75,13 @@ class AgentConnection:
                 watchdog.cancel()
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        answered = threading.Event()
-        answer: dict[str, Any] = {}
-
-        def listener(message: dict[str, Any] | None, _: bytes) -> None:
-            answer.update(message or {})
-            answered.set()
-
-        self.send(request, listener=listener)
-        if not answered.wait(_ANSWER_SECONDS) or not answer:
-            self.close()
-            raise DeskhandError("EUNAVAILABLE", "The container does not answer.")
-        return answer
+        answers = queue.SimpleQueue[dict[str, Any] | None]()
+        self.send(request, listener=lambda message, _: answers.put(message))
+        with suppress(queue.Empty):
+            if answer := answers.get(timeout=_ANSWER_SECONDS):
+                return answer
+        self.close()
+        raise DeskhandError("EUNAVAILABLE", "The container does not answer.")
 
     def rows(self, request: dict[str, Any], field: str, parse: Callable[..., T]) -> list[T]:
         """Asks for a list of lists. An answer that does not parse ends the container."""

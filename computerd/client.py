@@ -23,7 +23,7 @@ SOCKET = "daemon.sock"
 DIRECT_MARK = "direct"  # This file names the backend of a container with a network interface.
 PID_FILE = "agent.pid"  # This file holds the agent's process id on the host.
 _ANSWER_SECONDS = 90
-_IDLE_ANSWER_SECONDS = 2
+_SHORT_SECONDS = 2
 _PASSED_ON = (
     "PATH",
     "HOME",
@@ -64,7 +64,7 @@ class Command:
 
 
 class Call:
-    """It sends one request and reads the answer."""
+    """A call is one request and its answer."""
 
     def __init__(self, folder: Path, seconds: float | None = None) -> None:
         self._socket = socket.socket(socket.AF_UNIX)
@@ -122,9 +122,7 @@ def _error(fields: dict[str, str]) -> DeskhandError:
 
 
 def ask(folder: Path, op: str, **fields: Any) -> Any:
-    call = Call(
-        folder, {"sync": None, "idle_seconds": _IDLE_ANSWER_SECONDS}.get(op, _ANSWER_SECONDS)
-    )
+    call = Call(folder, {"sync": None, "idle_seconds": _SHORT_SECONDS}.get(op, _ANSWER_SECONDS))
     try:
         call.send({"op": op, **fields})
         return call.result()

@@ -78,8 +78,9 @@ class Container:
             raise
         pid = struct.unpack("3i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
         (spec.folder / PID_FILE).write_text(str(pid))
-        self.can_mount_private = self.volume.mode == "fuse" and linux.can_copy_mounts()
-        if self.can_mount_private:
+        # Only then can a command get a private overlay.
+        self.can_overlay = self.volume.mode == "fuse" and linux.can_copy_mounts()
+        if self.can_overlay:
             self.mount_namespace = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
         self._proc: str | None = None  # This is its own /proc, unless that is another user's.
         with suppress(OSError):

@@ -34,7 +34,7 @@ class NotStarted(Exception):
 
 
 class _PeriodicTask:
-    """It never takes more than a small share of the time, however slow it gets."""
+    """The task never takes more than a small share of the time, however slow it gets."""
 
     def __init__(self, work: Callable[[], None]) -> None:
         self._work = work
@@ -73,9 +73,7 @@ class Coordinator:
 
     def run(self, command: Command, payload: bytes) -> dict[str, Any]:
         container = self.container
-        is_private = (
-            command.may_be_held and container.can_mount_private and not container.spec.throwaway
-        )
+        is_private = command.may_be_held and container.can_overlay and not container.spec.throwaway
         with self._lock:
             while not command.may_be_held and self._is_exclusive():
                 if not command.is_still_wanted():
@@ -131,15 +129,11 @@ class Coordinator:
         if command.may_be_held:
             self.require_can_hold_back()
         self._prepare()
-        if (
-            command.may_be_held
-            and self._capturer.needs_retry
-            and not self.container.can_mount_private
-        ):
+        if command.may_be_held and self._capturer.needs_retry and not self.container.can_overlay:
             raise DeskhandError("EBUSY", "The container has work that could not be committed.")
 
     def require_can_hold_back(self) -> None:
-        if not self.container.can_mount_private and (
+        if not self.container.can_overlay and (
             self._running or (self.jobs.exist and self.jobs.listed())
         ):
             message = (

@@ -67,8 +67,7 @@ class Daemon:
             self._threads = [*(t for t in self._threads if t.is_alive()), thread]
 
     def _answer(self, worker: socket.socket) -> None:
-        # The worker sends the execution's lock. While it is held here, nobody takes the execution
-        # for lost.
+        # While the execution's lock is held here, nobody takes the execution for lost.
         held: list[int] = []
         with worker, suppress(ConnectionError):
             try:
@@ -128,13 +127,10 @@ def _watch_supervisor(supervisor: int | None) -> Callable[[], bool]:
     process = psutil.Process(supervisor) if supervisor else None
 
     def is_wanted() -> bool:
-        try:
-            gone = process and (
-                not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-            )
-        except psutil.NoSuchProcess:
-            gone = True
-        return not gone and not terminated.is_set()
+        with suppress(psutil.NoSuchProcess):
+            if not process or (process.is_running() and process.status() != psutil.STATUS_ZOMBIE):
+                return not terminated.is_set()
+        return False
 
     return is_wanted
 
@@ -163,7 +159,7 @@ def main() -> None:
             except DeskhandError as error:
                 _announce({"error": error.as_json()})
                 return
-            # If nobody heard of it, it must not keep the lock that a successor waits for.
+            # If the worker has gone, it must not keep the lock that a successor waits for.
             daemon.serve(is_wanted if _announce(daemon.status()) else lambda: False)
         finally:
             remove_leftovers(spec.folder)

@@ -40,8 +40,7 @@ def mount(source: str, target: str | Path, kind: str = "", flags: int = 0, data:
 
 
 def mount_overlay(lower: Path, upper: Path, work: Path, target: Path) -> None:
-    # Descriptors name them, since a path could hold a comma or a colon, and would show inside the
-    # container.
+    # It uses descriptors: a path could hold a comma or a colon, and would show in the container.
     with fd_path(lower) as below, fd_path(upper) as above, fd_path(work) as scratch:
         options = (
             f"lowerdir={below},upperdir={above},workdir={scratch},"

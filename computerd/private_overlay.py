@@ -62,9 +62,7 @@ class PrivateOverlay(ExitStack):
         self._shared_paths = {path for path in local if self._share(path)}
         mountpoint = spec.folder / "control" / name
         mountpoint.mkdir()
-        self.callback(
-            mountpoint.rmdir
-        )  # That also takes down what the container has mounted on it.
+        self.callback(mountpoint.rmdir)  # That also takes down the container's mounts on it.
         linux.mount_private_view(
             self._container.mount_namespace, self.root, self._volume.view, WORKSPACE
         )

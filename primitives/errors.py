@@ -15,7 +15,7 @@ _MEANINGS = {
 
 
 class DeskhandError(Exception):
-    """It has an errno-style code, and a message that is safe to show."""
+    """A refusal or failure has an errno-style code, and a message that is safe to show."""
 
     def __init__(self, code: str, message: str, path: bytes | None = None, **more: Any) -> None:
         super().__init__(message)

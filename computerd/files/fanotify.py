@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 # These are MODIFY, ATTRIB, MOVE_SELF and CLOSE_WRITE. Only the last follows a mapping's writes.
 _CONTENT = 0x2 | 0x4 | 0x800 | 0x8
-_NAMES = 0x40 | 0x80 | 0x100 | 0x200  # MOVED_FROM, MOVED_TO, CREATE and DELETE.
+_NAMES = 0x40 | 0x80 | 0x100 | 0x200  # These are MOVED_FROM, MOVED_TO, CREATE and DELETE.
 _OVERFLOW, _ON_DIRECTORIES = 0x4000, 0x40000000
 _WITH_NAME = 2
 _EVENT = struct.Struct("=I2xHQ4xi")
@@ -57,7 +57,7 @@ class Fanotify(Watch):
             self._add_events(subjects)
             if mask & _OVERFLOW:
                 self._stop_listening()
-            start, counted = start + length, counted + fixed  # Some kernels count no more.
+            start, counted = start + length, counted + fixed  # Some kernels count only this.
         return counted if self._events is not None else len(data)
 
     def _note_writer(self, subjects: dict[Event, int], pid: int) -> None:

@@ -12,9 +12,9 @@ from computerd.files.watch import Event, Watch
 from primitives import paths
 
 ATTRIBUTES = 0x4
-_CONTENT = 0x2 | ATTRIBUTES | 0x8  # With MODIFY and CLOSE_WRITE.
-_ARRIVAL = 0x80 | 0x100  # MOVED_TO and CREATE.
-_NAMES = _ARRIVAL | 0x40 | 0x200  # With MOVED_FROM and DELETE.
+_CONTENT = 0x2 | ATTRIBUTES | 0x8  # The others are MODIFY and CLOSE_WRITE.
+_ARRIVAL = 0x80 | 0x100  # These are MOVED_TO and CREATE.
+_NAMES = _ARRIVAL | 0x40 | 0x200  # The others are MOVED_FROM and DELETE.
 _OVERFLOW, _IGNORED, _ONLY_LINKED, _IS_DIRECTORY = 0x4000, 0x8000, 0x4000000, 0x40000000
 _EVENT = struct.Struct("=iI4xI")
 

@@ -66,17 +66,15 @@ class Syncer:
         self, store: Store, volume: Volume, attribution: Attribution | None = None
     ) -> None:
         """Without `attribution`, there is only ever one writer."""
-        self.observer = ChangeTracker(
-            store, volume, attribution or Attribution(volume, lambda _: [])
-        )
+        attribution = attribution or Attribution(volume, lambda _: [])
+        self.observer = ChangeTracker(store, volume, attribution)
         self.pending = self.observer.pending
         self._store = store
         self._volume = volume
         self._revision = volume.base.number
-        # `synced` may differ from `_revision` at these paths. Each names the revision that has its
-        # contents.
+        # `synced` may differ from `_revision` here. Each path names the revision with its contents.
         self._behind: dict[bytes, int] = {}
-        self._needed_revisions: set[int] = set()  # Pending work relies on their contents.
+        self._needed: set[int] = set()  # Pending work relies on their contents.
         self._dropped: set[bytes] = set()  # These were not stored, and are not yet put back.
         self._since = store.head().number if volume.mode == "copy" else self._revision
 
@@ -119,7 +117,7 @@ class Syncer:
         self.pending.remove(change.path for change in changes)
         needed = {content.hash for content in self.pending.contents()}
         if needed and any(old and old.data in needed for _, old, _ in changes):
-            self._needed_revisions.add(self._revision)
+            self._needed.add(self._revision)
         # Merged with work that was not yet pushed, the head may differ at these paths.
         if number != self._revision + 1 or self._behind:
             self._catch_up(number)
@@ -149,9 +147,8 @@ class Syncer:
     def discard(self, is_dropped: Callable[[bytes, Writers], bool] = lambda *_: True) -> None:
         """Drops pending work. The next push puts the stored files back."""
         changes = self.pending.changes(self._synced)
-        self._forget(
-            [c for c in changes if is_dropped(c.path, self.pending.writers_of(c.path))], []
-        )
+        writers_of = self.pending.writers_of
+        self._forget([c for c in changes if is_dropped(c.path, writers_of(c.path))], [])
 
     def release_unused(self) -> None:
         """Lets go of contents that scans have staged in vain."""
@@ -164,7 +161,7 @@ class Syncer:
         self._behind.update((change.path, self._revision) for change in dropped)
         hashes = {node.data for node in map(self._synced.get, self._dropped) if node}
         if not self.observer.release(stored, hashes):
-            self._needed_revisions.clear()
+            self._needed.clear()
         self._unpin()
 
     def _describe(self, changes: list[Change], refused: list[Change]) -> Captured:
@@ -175,12 +172,7 @@ class Syncer:
         return Captured(count_changes(changes), skipped)
 
     def _unpin(self) -> None:
-        needed = {
-            self._volume.base.number,
-            self._revision,
-            *self._behind.values(),
-            *self._needed_revisions,
-        }
+        needed = {self._volume.base.number, self._revision, *self._behind.values(), *self._needed}
         self._store.pins.keep_only(*needed)
 
     def head_has_moved(self) -> bool:
@@ -206,8 +198,7 @@ class Syncer:
                 if changes := _without_clashes(changes, work):
                     push.apply(changes)
         finally:
-            # A file that could not be deleted counts as gone, so the next scan finds it as new
-            # work.
+            # A file that was not deleted counts as gone, so the next scan finds it as new work.
             merge(self._synced, [*push.undeleted, *push.applied], head)
             self.pending.remove(change.path for change in push.applied)
             for change in (*push.undeleted, *push.applied):

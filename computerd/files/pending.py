@@ -40,9 +40,7 @@ class Pending:
         removed = self._removed_work(found)
         for change, writers in found:
             if change.new and removed:
-                writers = writers.union(
-                    *(removed[remover] for remover in removed if remover & writers)
-                )
+                writers = writers.union(*(owners for by, owners in removed.items() if by & writers))
             if earlier := self._entries.pop(change.path, None):
                 if earlier.change.new and earlier.change.new.kind == FILE:
                     self.superseded.add(earlier.change.new.data)

@@ -40,7 +40,7 @@ class Push:
         self._tree = tree
         self._owner = volume.owner if os.geteuid() == 0 else -1
         self._opener = Opener(stat.S_IRWXU)
-        self._open_directories: list[tuple[bytes, int]] = []
+        self._stack: list[tuple[bytes, int]] = []
         self._first_names: dict[int, bytes] = {}
 
     def apply(self, changes: Sequence[Change]) -> None:
@@ -51,24 +51,20 @@ class Push:
             self.applied.sort(key=lambda change: paths.parts(change.path))
 
     def rename(self, source: bytes, path: bytes) -> bool:
-        with (
-            self._opened(),
-            suppress(OSError),
-            self._lasting_slot(source) as (old_directory, old_name),
-        ):
+        with self._opened(), suppress(OSError), self._lasting_slot(source) as (old_fd, old_name):
             directory, name = self._slot(path)
-            os.rename(old_name, name, src_dir_fd=old_directory, dst_dir_fd=directory)
+            os.rename(old_name, name, src_dir_fd=old_fd, dst_dir_fd=directory)
             return True
         return False
 
     @contextmanager
     def _opened(self) -> Iterator[None]:
         with closing(self._opener):
-            self._open_directories = [(b"", self._opener.directory(self._volume.view)[0])]
+            self._stack = [(b"", self._opener.directory(self._volume.view)[0])]
             try:
                 yield
             finally:
-                for _, fd in self._open_directories:
+                for _, fd in self._stack:
                     os.close(fd)
 
     @contextmanager
@@ -113,14 +109,12 @@ class Push:
                 self.applied.append(change)
 
     def _directory(self, path: bytes) -> int:
-        while not paths.is_within(path, self._open_directories[-1][0]):
-            os.close(self._open_directories.pop()[1])
-        for name in paths.parts(paths.relative(path, self._open_directories[-1][0])):
-            above, parent = self._open_directories[-1]
-            self._open_directories.append(
-                (paths.join(above, name), self._opener.directory(name, parent)[0])
-            )
-        return self._open_directories[-1][1]
+        while not paths.is_within(path, self._stack[-1][0]):
+            os.close(self._stack.pop()[1])
+        for name in paths.parts(paths.relative(path, self._stack[-1][0])):
+            above, parent = self._stack[-1]
+            self._stack.append((paths.join(above, name), self._opener.directory(name, parent)[0]))
+        return self._stack[-1][1]
 
     def _slot(self, path: bytes) -> tuple[int, bytes]:
         above, name = paths.split(path)

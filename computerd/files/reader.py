@@ -50,7 +50,7 @@ def _unchanged_pieces(fd: int, seen: os.stat_result) -> Iterator[bytes]:
 
 
 class FileReader(ExitStack):
-    """It serves one scan. It leaves unread what is not `wanted`, and what passes its budget."""
+    """A reader serves one scan. It skips what is not `wanted`, and what passes its budget."""
 
     def __init__(self, staging: Staging, budget: int, wanted: Callable[[bytes], bool]) -> None:
         super().__init__()

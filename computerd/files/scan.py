@@ -40,7 +40,7 @@ class _Level(NamedTuple):
 
 
 class Scan:
-    """It visits only the dirty paths, and takes the rest from `synced`. It decodes an overlay's
+    """A scan visits only the dirty paths, and takes the rest from `synced`. It decodes an overlay's
     whiteouts, opaque directories and renames."""
 
     def __init__(

@@ -20,8 +20,8 @@ InodePaths = dict[int, Collection[bytes]]
 
 
 class CachedFile(NamedTuple):
-    """It is not read again while its ctime, mtime and size stay. No command can set a ctime back,
-    so a rewrite that keeps the other two still shows."""
+    """A file is not read again while its ctime, mtime and size stay. No command can set a ctime
+    back, so a rewrite that keeps the other two still shows."""
 
     signature: tuple[int, int, int]
     node: Node
@@ -32,7 +32,7 @@ class CachedFile(NamedTuple):
 
 @dataclass(slots=True)
 class Dirty:
-    """It stands for a path to visit, and holds those below it."""
+    """Each node stands for a path that a scan has to visit, and holds those below it."""
 
     is_whole: bool = False  # It may be another directory altogether.
     below: dict[bytes, "Dirty"] = field(default_factory=dict)

@@ -143,8 +143,7 @@ class Volume:
         return self.is_served() and not self._has_failed()
 
     def is_served(self) -> bool:
-        """Says whether the FUSE server lives. If not, commands have met errors through no fault of
-        theirs."""
+        """Says whether the FUSE server lives. If not, commands' errors are not their fault."""
         return self._server is None or self._server.poll() is None
 
     def _has_failed(self) -> bool:

@@ -19,7 +19,7 @@ Say = Callable[[str], None]
 _NODE = "/opt/node"
 
 
-def build(options: Options, say: Say, *, method: str, syncer: str, force: bool) -> Path:
+def build(options: Options, say: Say, *, method: str, mirror: str, force: bool) -> Path:
     cache = ImageCache(options.cache_dir, is_exact=True)
     cache.folder.mkdir(0o700, parents=True, exist_ok=True)
     with locks.held(cache.folder / "build.lock"):
@@ -35,7 +35,7 @@ def build(options: Options, say: Say, *, method: str, syncer: str, force: bool) 
                 say(f"Building from packages instead of the Dockerfile. {error}")
                 method = "packages"
         if method == "packages":
-            _from_packages(partial, say, syncer)
+            _from_packages(partial, say, mirror)
         linux.run("sync", partial)
         return partial.rename(cache.archive)
 
@@ -70,7 +70,7 @@ def _from_dockerfile(docker: Engine, archive: Path, say: Say) -> None:
             docker.client.images.remove(tag)
 
 
-def _from_packages(archive: Path, say: Say, syncer: str) -> None:
+def _from_packages(archive: Path, say: Say, mirror: str) -> None:
     program = linux.which("mmdebstrap")
     if program is None:
         message = "Building the image needs a Docker engine with a registry, or mmdebstrap."
@@ -97,7 +97,7 @@ def _from_packages(archive: Path, say: Say, syncer: str) -> None:
             "--include=" + ",".join((RECIPE / "packages.txt").read_text().split()),
             *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("man", "locale")),
             *(f"--customize-hook={hook}" for hook in hooks),
-            *("bookworm", str(archive), *filter(None, [syncer])),
+            *("bookworm", str(archive), *filter(None, [mirror])),
         ]
         with subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT

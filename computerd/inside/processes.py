@@ -76,7 +76,7 @@ def command_line(pid: int, proc: str = "/proc") -> str:
 
 
 class ProcessTree:
-    """It holds chosen processes and their descendants, even after those are orphaned."""
+    """The tree has chosen processes and their descendants, even after those are orphaned."""
 
     def __init__(self, chosen: Callable[[Process], bool]) -> None:
         self._chosen = chosen

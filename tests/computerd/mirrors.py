@@ -1,4 +1,4 @@
-"""A volume with its mirror, and edits on either side."""
+"""A volume with its syncer, and edits on either side."""
 
 import mmap
 import os

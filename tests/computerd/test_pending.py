@@ -36,7 +36,7 @@ def test_nothing_is_lost_whichever_writer_is_committed_first(files, watch, seed,
         return "/".join(chance.choices("abcd", k=chance.randint(1, 3)))
 
     def write(turn):
-        # inotify misses the one, and only a look that begins a capture makes up for that.
+        # inotify misses a write by a passing link. Only a capture's first scan makes up for it.
         verb = chance.choice([verb for verb in VERBS if "passing" not in verb])
         on_disk(view, verb, path(), path(), b"%d" % turn)
 
@@ -148,7 +148,7 @@ def test_a_new_file_does_not_inherit_the_writers_of_its_inode_number():
 @pytest.mark.parametrize("files", ["fuse", "copy"])
 @pytest.mark.parametrize("is_seen", [True, False])
 def test_a_planted_link_does_not_lead_a_push_to_the_host(files, is_seen, tmp_path):
-    """A link is unseen if it is made between the look for work and the push."""
+    """A link is unseen if it is made between the scan for work and the push."""
     need(why_no_fuse())
     with mirrored(files) as (store, view, syncer):
         shutil.rmtree(view / "a")

@@ -1,4 +1,4 @@
-"""A capture that looks only where the kernel saw a change."""
+"""A capture that scans only where the kernel saw a change."""
 
 import mmap
 import os
@@ -93,7 +93,7 @@ def test_a_link_is_kept_whichever_name_is_touched():
 
 
 @pytest.mark.parametrize("writers", [frozenset(), JOB])
-def test_earlier_work_is_not_looked_at_again(visited, writers):
+def test_earlier_work_is_not_scanned_again(visited, writers):
     with mirrored("fuse") as (_, view, syncer):
         for number in range(200):
             on_disk(view, "write", f"d{number % 10}/f{number}", "", b"1")

@@ -24,12 +24,6 @@ _HELD_GRACE_NS = 600 * 10**9  # Somebody may still be reading its diff.
 _UNKEPT = "NOT EXISTS (SELECT 1 FROM revisions WHERE number >= born AND number < died)"
 # Held changes take at most this share of the limit on history, and so does output.
 HELD_OR_OUTPUT_SHARE = 0.25
-_HELD_SURPLUS = """
-SELECT execution FROM (
-    SELECT execution, row_number() OVER newer AS count, sum(size) OVER newer AS bytes FROM held
-    WINDOW newer AS (ORDER BY id DESC))
-WHERE count > 1 AND bytes > ?
-"""
 
 
 class Collected(NamedTuple):
@@ -76,9 +70,9 @@ def collect(
 def _drop_held(db: Database, most_bytes: int) -> int:
     """Drops those that have lapsed, and the oldest past a size. Returns the size of the rest."""
     lapsed = "SELECT execution FROM held WHERE expires_ns < ?"
-    for query, bound in ((lapsed, time.time_ns() - _HELD_GRACE_NS), (_HELD_SURPLUS, most_bytes)):
-        for (execution,) in db.rows(query, (bound,)):
-            held.drop(db, execution)
+    for (execution,) in db.rows(lapsed, (time.time_ns() - _HELD_GRACE_NS,)):
+        held.drop(db, execution)
+    held.drop_oldest(db, most_bytes)
     return int(db.value("SELECT total(size) FROM held"))
 
 

@@ -14,7 +14,7 @@ def write_revision(layer: Layer, author: Author, conflicts: list[bytes]) -> Revi
     layer.check_room()
     db, head = layer.base.db, layer.base.revision
     number = head.number + 1
-    layer.base.pins.pin(number)  # Before anyone can see it, and so expire it.
+    layer.base.pins.pin(number)  # It is pinned before anyone can see it, and so expire it.
     living = [node for node in layer.nodes.values() if node.links]
     fresh = (node.ino for node in living if node.ino < 0)
     assigned = {ino: stored for stored, ino in enumerate(fresh, head.next_ino)}

@@ -115,8 +115,7 @@ class Database:
             raise _translated(error) from error
 
     def each(self, sql: str, bindings: Sequence[Any] = ()) -> Iterator[Any]:
-        """Use it for more rows than fit in memory, in a transaction that holds up checkpoints
-        anyway."""
+        """Streams rows. Use it only in a transaction that holds up checkpoints anyway."""
         try:
             yield from self._connection.execute(sql, bindings)
         except apsw.Error as error:

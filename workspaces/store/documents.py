@@ -49,8 +49,7 @@ def locator(rows: list[str]) -> Callable[[int], Point]:
 
 
 def _changed(old: list[str], new: list[str], effort: int) -> Iterator[tuple[int, str, str]]:
-    """Yields each run of differing pieces: its start in the old text, what it was and what it
-    is."""
+    """Yields each run of differing pieces: its offset, its old text and its new text."""
     starts = [0, *accumulate(map(len, old))]
     for was, now in lines.changes(old, new, effort=effort):
         if len(was) == len(now):

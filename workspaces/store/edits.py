@@ -174,8 +174,7 @@ def _document(data: bytes, encoding: Encoding | None) -> Document:
 
 
 def apply(data: bytes, edits: Sequence[Edit], encoding: Encoding | None = None) -> Edited:
-    """Each edit is matched against the file as it is, and not against what the others make of
-    it."""
+    """Each edit is matched against the original file, and not against the others' results."""
     file, spans, loose = _File(_document(data, encoding)), [], []
     for index, edit in enumerate(edits):
         old, new = (with_lf(text).split("\n") for text in edit)

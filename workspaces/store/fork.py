@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -56,23 +57,17 @@ def _copy(db: Database, number: int, author: Author) -> None:
 @contextmanager
 def _synced_meanwhile(path: Path) -> Iterator[None]:
     """The disk writes while SQLite copies, instead of afterwards."""
-    done, errors = threading.Event(), list[OSError]()
+    done = threading.Event()
 
     def sync() -> None:
-        try:
-            while not done.wait(0.02):
-                os.fsync(file.fileno())
-        except OSError as error:  # The kernel reports each failure only once.
-            errors.append(error)
+        while not done.wait(0.02):
+            os.fsync(file.fileno())
 
-    with path.open("rb") as file:
-        thread = threading.Thread(target=sync)
-        thread.start()
+    with path.open("rb") as file, ThreadPoolExecutor(1) as thread:
+        syncing = thread.submit(sync)
         try:
             yield
         finally:
             done.set()
-            thread.join()
-        if errors:
-            raise errors[0]
+        syncing.result()  # The kernel reports each failure only once.
         os.fsync(file.fileno())

@@ -6,16 +6,16 @@ from workspaces.store.database import Database
 from workspaces.store.layer import Layer
 from workspaces.store.nodes import Node
 from workspaces.store.revisions import Author
+from workspaces.store.schema import FOREVER
 from workspaces.store.staging import Staging
 from workspaces.store.store import Store
 
 MOST = 100
-# An actor's oldest changes give way to its own newer ones, past `MOST` or a workspace's size.
-_SURPLUS = f"""
+_SURPLUS = """
 SELECT execution FROM (
     SELECT execution, row_number() OVER newer AS count, sum(size) OVER newer AS bytes FROM held
-    WHERE actor = ? WINDOW newer AS (ORDER BY id DESC))
-WHERE count > {MOST} OR (count > 1 AND bytes > ?)
+    WHERE actor = coalesce(?, actor) WINDOW newer AS (ORDER BY id DESC))
+WHERE count > ? OR (count > 1 AND bytes > ?)
 """
 
 
@@ -39,8 +39,8 @@ def hold(store: Store, layer: Layer, staging: Staging, author: Author, seconds: 
             for name, ino in names.items()
         )
         db.many("INSERT INTO held_entries VALUES (?, ?, ?, ?)", entries)
-        for (name,) in db.rows(_SURPLUS, (author.actor, store.limits.workspace_bytes)):
-            drop(db, name)
+        # An actor's oldest changes give way only to its own newer ones.
+        drop_oldest(db, store.limits.workspace_bytes, MOST, author.actor)
     return expires_ns
 
 
@@ -57,6 +57,12 @@ def load(store: Store, execution: str, *, even_if_lapsed: bool = False) -> Layer
             layer.set_entry(directory, name, layer.nodes.get(ino))
         return layer if rows else None
     return None
+
+
+def drop_oldest(db: Database, most_bytes: int, most: int = FOREVER, of: str | None = None) -> None:
+    """Trims the changes of one actor, or of all, to a size and a count. The newest stays."""
+    for (execution,) in db.rows(_SURPLUS, (of, most, most_bytes)):
+        drop(db, execution)
 
 
 def drop(db: Database, execution: str) -> None:

@@ -12,7 +12,7 @@ REMOVED = 0
 
 
 class Layer(Tree):
-    """It keeps link counts and totals right, and leaves POSIX's rules to its callers."""
+    """A layer keeps link counts and totals right, and leaves POSIX's rules to its callers."""
 
     def __init__(self, base: RevisionTree) -> None:
         self.base = base
@@ -103,7 +103,7 @@ class Layer(Tree):
 
 
 class StackedLayer(Layer):
-    """It holds entries over another layer, which stays as it is until `apply`."""
+    """Its entries lie over another layer, which stays as it is until `apply`."""
 
     def __init__(self, below: Layer) -> None:
         super().__init__(below.base)

@@ -40,7 +40,7 @@ totals AS (
 
 @dataclass(frozen=True)
 class Author:
-    """It says who made a revision and how, which is all that its audit event needs."""
+    """An author says who made a revision and how, which is all that its audit event needs."""
 
     actor: str
     operation: str
@@ -108,7 +108,7 @@ def insert_revision(db: Database, revision: Revision) -> None:
 
 
 class RevisionTree(Tree):
-    """It never changes, so it needs no transaction and may cache freely."""
+    """A revision never changes, so its tree needs no transaction and may cache freely."""
 
     def __init__(self, db: Database, limits: Limits, pins: Pins, revision: Revision) -> None:
         self.db = db

@@ -30,7 +30,7 @@ INSERT OR IGNORE INTO staged (hash, draft, fresh) VALUES (?1, ?2,
 
 
 class Staging(Chunks):
-    """It reads what it holds as well as what is committed. It must be closed."""
+    """Reads find what is staged as well as what is committed. It must be closed."""
 
     def __init__(self, db: Database, limits: Limits, base: int) -> None:
         super().__init__(db)
@@ -164,7 +164,7 @@ class Staging(Chunks):
 
 
 class ContentWriter:
-    """It cuts a stream into chunks. Writing may go on after `seal`, which keeps appends cheap."""
+    """A writer cuts a stream into chunks. It may go on after `seal`, which keeps appends cheap."""
 
     def __init__(self, staging: Staging, path: bytes | None = None) -> None:
         self._staging = staging

@@ -43,7 +43,7 @@ def sync_folder(path: Path) -> None:
 
 
 class Store:
-    """It serves one thread at a time. Any number may be open on one file, in any process."""
+    """A store serves one thread at a time. Any number may be open on one file, in any process."""
 
     def __init__(self, path: Path, limits: Limits | None = None) -> None:
         self.db = Database(path)
@@ -117,8 +117,7 @@ class Store:
         return RevisionTree(self.db, self.limits, self.pins, revision)
 
     def tree_before(self, number: int) -> RevisionTree:
-        """Returns the tree that a revision changed. Before revision 0 there is the same empty
-        tree."""
+        """Returns the tree that a revision changed. For revision 0, that is its own empty tree."""
         since = self.tree(number).revision.since
         try:
             return self.tree(since)

@@ -1,7 +1,7 @@
 import codecs
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from primitives.errors import DeskhandError
@@ -23,7 +23,8 @@ def read(data, name):
 @given(st.binary() | st.builds(str.encode, _TEXTS, _CODECS), st.none() | _NARROW)
 def test_any_text_that_is_saved_untouched_keeps_every_byte(data, encoding):
     document = Document.of(data, encoding)
-    assert document is None or document.edited(document.text.replace("\n", "\r\n")) == data
+    assume(document)
+    assert document.edited(document.text.replace("\n", "\r\n")) == data
 
 
 @given(_TEXTS, _TEXTS, _CODECS)

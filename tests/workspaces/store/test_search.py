@@ -84,7 +84,7 @@ def test_a_match_deep_in_a_huge_line_is_shown(store):
     "query",
     ["a", "^a", "a$", "^$", "é", r"\Ab", r"b\z", "^.$", r"a\b", "zz", "(?-m)^b", "(?i-m:a$)"],
 )
-def test_sifting_drops_no_file_that_has_a_match(store, query):
+def test_the_prefilter_drops_no_file_that_has_a_match(store, query):
     pieces = [*map(str.encode, "ab\n\r\0é\ufeff"), b"\xe9", b"\xff\xfe", b"b" * 99]
     write(store, {b"%d" % n: b"".join(some) for n, some in enumerate(product(pieces, repeat=3))})
     tree, compiled = (

@@ -34,6 +34,11 @@ _BROKEN = (
 )
 
 Kind = Literal["file", "directory", "symlink", "hardlink", "special"]
+_TAR_KINDS: dict[bytes, Kind] = {
+    tarfile.DIRTYPE: "directory",
+    tarfile.SYMTYPE: "symlink",
+    tarfile.LNKTYPE: "hardlink",
+}
 # It is given the name and size of every member, and may refuse them.
 Admit = Callable[[Iterable[tuple[bytes, int]]], None]
 
@@ -137,7 +142,7 @@ def _tar_members(file: IO[bytes], is_gzip: bool) -> Iterator[Member]:
     ) as archive:
         while info := archive.next():
             cast(Any, archive).members.clear()
-            kind = _tar_kind(info)
+            kind: Kind = "file" if info.isreg() else _TAR_KINDS.get(info.type, "special")
             if info.size < 0:
                 raise _unreadable("an entry has a negative size")
             metered.budget = float("inf")
@@ -156,16 +161,6 @@ def _tar_members(file: IO[bytes], is_gzip: bool) -> Iterator[Member]:
     # gzip checks its CRC only at the end.
     if file.read(_TRAILER_BYTES).strip(b"\0"):
         raise _unreadable("there is more data after its end")
-
-
-def _tar_kind(info: tarfile.TarInfo) -> Kind:
-    if info.isreg():
-        return "file"
-    if info.isdir():
-        return "directory"
-    if info.issym():
-        return "symlink"
-    return "hardlink" if info.islnk() else "special"
 
 
 def _tar_time(info: tarfile.TarInfo) -> int:

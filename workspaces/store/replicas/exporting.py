@@ -29,7 +29,7 @@ _ROWS = {
 
 
 class Depth(IntEnum):
-    """It says how much of the chain is written again."""
+    """A depth says how much of the chain is written again."""
 
     APPEND = 0
     MERGE = 1  # It rewrites the newest steps, back to one that is larger than all after it.

@@ -1,6 +1,5 @@
 """A part is a small SQLite file: a pack has only contents, and a step also has rows."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -28,7 +27,7 @@ TABLES: Final = {
 
 
 class Position(NamedTuple):
-    """It says how far a store has come. Whatever a replica must receive changes it."""
+    """A position says how far a store has come. Whatever a replica must receive changes it."""
 
     revision: int
     purged: int
@@ -61,8 +60,11 @@ class Part(NamedTuple):
 
 
 def hash_of(path: Path) -> str:
+    digest = blake3()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, blake3).hexdigest()[:32]
+        while piece := file.read(1 << 20):
+            digest.update(piece)
+    return digest.hexdigest(16)
 
 
 class Writer:
