@@ -4,9 +4,8 @@ import mmap
 import os
 import shutil
 import tempfile
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from django.conf import settings
 
@@ -14,7 +13,7 @@ from computerd.files.mirror import Syncer
 from computerd.files.volume import Volume, remove_folder
 from computerd.spec import Spec
 from primitives.errors import DeskhandError
-from tests.workspaces.store.writing import AUTHOR, put, write
+from tests.workspaces.store.writing import AUTHOR, folder_in_memory, put, write
 from workspaces.store import Limits, Store
 
 JOB = frozenset({"job"})
@@ -22,26 +21,21 @@ JOB = frozenset({"job"})
 
 @contextmanager
 def mirrored(files, *, is_watched=True):
-    folder = Path(tempfile.mkdtemp())
-    store = Store.create(folder / "store" / "file", AUTHOR)
-    write(store, {b"a/a/a": b"1", b"a/b": b"2", b"b/a": b"3"})
-    options = replace(settings.CONTAINER, files=files, disk_bytes=16 << 20)
-    spec = Spec(str(folder / "container"), str(store.db.path), Limits(), options)
-    spec.folder.mkdir()
-    volume = Volume(spec, store, os.geteuid())
-    try:
+    with ExitStack() as stack:
+        path = stack.enter_context(folder_in_memory()) / "store" / "file"
+        store = stack.enter_context(closing(Store.create(path, AUTHOR)))
+        write(store, {b"a/a/a": b"1", b"a/b": b"2", b"b/a": b"3"})
+        options = replace(settings.CONTAINER, files=files, disk_bytes=16 << 20)
+        spec = Spec(tempfile.mkdtemp(), str(path), Limits(), options)
+        stack.callback(remove_folder, spec.folder)
+        volume = stack.enter_context(closing(Volume(spec, store, os.geteuid())))
         if volume.watch and not is_watched:
             volume.watch = volume.watch.close()
         syncer = Syncer(store, volume)
+        stack.callback(syncer.observer.close)
         syncer.push(clean=True)
         syncer.observer.wait_for_tick()
-        with closing(syncer.observer):
-            yield store, volume.view, syncer
-    finally:
-        volume.close()
-        store.close()
-        remove_folder(spec.folder)
-        shutil.rmtree(folder)
+        yield store, volume.view, syncer
 
 
 def capture(syncer, running=frozenset()):

@@ -6,7 +6,6 @@ import random
 import shutil
 import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -14,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from primitives.errors import DeskhandError
 from tests.trees import describe_disk, describe_tree, hard_links_in_tree, hard_links_on_disk
-from tests.workspaces.store.writing import AUTHOR
+from tests.workspaces.store.writing import AUTHOR, folder_in_memory
 from workspaces.store import Store
 from workspaces.store.diff import diff_revisions
 from workspaces.store.fsck import fsck
@@ -30,11 +29,11 @@ DATA = st.builds(lambda size, seed: random.Random(seed).randbytes(size), SIZES, 
 class StoreAndDirectory(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.folder = Path(tempfile.mkdtemp())
-        self.root = os.fsencode(self.folder / "disk")
-        os.mkdir(self.root)
+        self.folders = ExitStack()
+        self.root = os.fsencode(self.folders.enter_context(tempfile.TemporaryDirectory()))
+        folder = self.folders.enter_context(folder_in_memory())
         self.umask = os.umask(0o022)
-        self.store = Store.create(self.folder / "store.sqlite3", AUTHOR)
+        self.store = Store.create(folder / "store.sqlite3", AUTHOR)
         self.history = {0: {}}
         self.open = ExitStack()
         self.draft = self.open.enter_context(self.store.draft())
@@ -49,7 +48,7 @@ class StoreAndDirectory(RuleBasedStateMachine):
             self.open.close()
             self.store.close()
             os.umask(self.umask)
-            shutil.rmtree(self.folder)
+            self.folders.close()
 
     def path(self, pick):
         """Mostly a path that exists, or one just below it."""

@@ -1,6 +1,5 @@
 """Whatever is done to a store, each revision that it keeps reads as it did when it was made."""
 
-import shutil
 import tempfile
 import time
 from contextlib import ExitStack, closing
@@ -17,7 +16,7 @@ from primitives.errors import DeskhandError
 from tests.trees import describe_exactly, describe_tree
 from tests.workspaces.store.edits import DATA, PATHS, edits, make
 from tests.workspaces.store.replica import Replica
-from tests.workspaces.store.writing import AUTHOR, count, put
+from tests.workspaces.store.writing import AUTHOR, count, folder_in_memory, put
 from workspaces.store import Store, collection, held, log, purge, replay, snapshots, staging
 from workspaces.store.fork import fork
 from workspaces.store.fsck import fsck
@@ -53,8 +52,7 @@ class History(RuleBasedStateMachine):
         # Every draft goes into the file at once, and a collection needs no pauses.
         self.open.enter_context(mock.patch.object(staging, "_SPILL_BYTES", 1))
         self.open.enter_context(mock.patch.object(collection, "_TURN_SECONDS", 0))
-        self.folder = Path(tempfile.mkdtemp())
-        self.open.callback(shutil.rmtree, self.folder)
+        self.folder = self.open.enter_context(folder_in_memory())
         self.store = self.opened(Store.create(self.folder / "0" / NAME, AUTHOR))
         self.made, self.lasting = {}, {0}
         self.upload = self.pending = None

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tests.parts import need_program
 from tests.trees import describe_disk, describe_tree
 from tests.workspaces.store.edits import edits, make
-from tests.workspaces.store.writing import AUTHOR, write
+from tests.workspaces.store.writing import AUTHOR, folder_in_memory, write
 from workspaces.store import Store, lines, patches
 from workspaces.store.diff import diff_revisions
 from workspaces.store.patches import Patch, differences
@@ -60,8 +60,8 @@ def check(store, start, end):
 @given(st.lists(edits(PATHS, TEXTS), min_size=3, max_size=4))
 def test_git_applies_it_forwards_and_backwards(revisions):
     with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Store.create(Path(folder, "w", "store"), AUTHOR)) as store,
+        folder_in_memory() as folder,
+        closing(Store.create(folder / "w" / "store", AUTHOR)) as store,
     ):
         for steps in revisions:
             store.edit(AUTHOR, lambda draft, steps=steps: make(draft, steps))
