@@ -371,6 +371,7 @@ class Coordinator:
             self.container.agent.ask({"op": "kill_all", "signal": signal.SIGKILL, "grace": 0})
 
     def _sync_background(self) -> None:
+        """Commits the jobs' work on a timer. A crash loses what they wrote since the last time."""
         with self._lock:
             if not self._can_push():
                 return
