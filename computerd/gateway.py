@@ -1,4 +1,4 @@
-"""Handing a connection to the gateway.
+"""Passes a connection to the gateway.
 
 Only the server's own processes can reach its socket, and they say whose connection it is. So
 nothing that a sandbox sends has a part in that.
@@ -11,25 +11,25 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import NamedTuple
 
-HEADER = b"Deskhand-Egress"  # On the gateway's own replies, and on no server's.
-BACKGROUND = "container"  # The actor of what no one execution is known to have done.
+HEADER = b"Deskhand-Egress"  # The gateway's own replies have it, and no server's does.
+BACKGROUND = "container"  # This actor does what no one execution is known to have done.
 REVIEW = b"review"
 MESSAGE_BYTES = 1 << 17
-_PATIENCE_SECONDS = 5
+_WAIT_SECONDS = 5
 
 
 class Caller(NamedTuple):
     workspace: str
     backend: str
     actor: str = BACKGROUND
-    execution: str = ""  # Empty unless it is certain.
-    denial_files: Sequence[str] = ()  # Of the executions that are running.
-    may_write: bool = False  # To the workspace's own artifacts.
-    is_dry_run: bool = False  # It may be that of one.
+    execution: str = ""  # It is empty unless it is certain.
+    denial_files: Sequence[str] = ()  # Each running execution has one.
+    may_write: bool = False  # It may write to the workspace's own artifacts.
+    is_dry_run: bool = False  # The connection may belong to a dry run.
 
 
 def reply(status: int, kind: str, message: str, has_body: bool = True) -> bytes:
-    """Of a failed CONNECT, clients show the status line at most. So the message is there too."""
+    """The status line has the message too, since clients show no more of a failed CONNECT."""
     body = f"{message}\n".encode(errors="replace")
     line = "".join(c if " " <= c <= "~" else "?" for c in message[:600])
     head = (
@@ -42,7 +42,7 @@ def reply(status: int, kind: str, message: str, has_body: bool = True) -> bytes:
 
 def _send(address: str, message: bytes, peer: socket.socket) -> None:
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-        sender.settimeout(_PATIENCE_SECONDS)
+        sender.settimeout(_WAIT_SECONDS)
         sender.connect(address)
         socket.send_fds(sender, [message], [peer.fileno()])
 
@@ -66,5 +66,5 @@ def review(address: str) -> None:
     with ours, suppress(OSError):  # A gateway that is down carries nothing.
         with theirs:
             _send(address, REVIEW, theirs)
-        ours.settimeout(_PATIENCE_SECONDS)
+        ours.settimeout(_WAIT_SECONDS)
         ours.recv(1)

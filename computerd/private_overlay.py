@@ -1,8 +1,9 @@
 """A private /workspace for one command, in a container that goes on being shared.
 
-The container cannot mount, so the host mounts a second view of its whole file system inside it,
-with another overlay at /workspace. The agent starts the command with that view as its root. This
-keeps the command's files apart; it is no barrier, and needs to be none.
+A command that may be held back runs in one. The container cannot mount, so the host mounts a copy
+of the container's whole tree below /run/deskhand, with a second overlay at the newest revision as
+its /workspace. The agent starts the command there with chroot. This keeps the command's files
+apart; it is no security barrier, and needs to be none.
 """
 
 import os
@@ -18,8 +19,8 @@ from typing import Any
 from computerd import linux
 from computerd.command import Command
 from computerd.container import Container
-from computerd.files.mirror import Captured, Mirror, file_errors
-from computerd.files.opener import RACES
+from computerd.files.mirror import Captured, Syncer, file_errors
+from computerd.files.opener import RACES, open_directory
 from computerd.files.pending import NOBODY
 from computerd.files.volume import Volume, remove_folder
 from computerd.inside.agent import CONTROL, WORKSPACE
@@ -31,11 +32,11 @@ from workspaces.store.diff import Change
 _COPY_SECONDS = 600
 
 
-class Branch(ExitStack):
+class PrivateOverlay(ExitStack):
     def __init__(self, container: Container, local: Iterable[bytes]) -> None:
         """`local` are the local paths that the container has. Both views share them."""
         super().__init__()
-        self._container = container
+        self._container, self._shared = container, container.volume
         name = f"private-{secrets.token_hex(4)}"
         self.root = f"{CONTROL}/{name}"
         try:
@@ -48,7 +49,7 @@ class Branch(ExitStack):
             raise DeskhandError("EUNAVAILABLE", message) from error
 
     def _open(self, name: str, local: Iterable[bytes]) -> None:
-        spec, shared = self._container.spec, self._container.volume
+        spec, shared = self._container.spec, self._shared
         limits = self._container.store.limits
         store = self.enter_context(closing(Store(Path(spec.store_path), limits)))
         self.callback(remove_folder, shared.disk / name)
@@ -56,25 +57,27 @@ class Branch(ExitStack):
         self._volume = self.enter_context(
             closing(Volume(spec, store, shared.owner, (shared, name)))
         )
-        self.mirror = self.enter_context(closing(Mirror(store, self._volume)))
-        self._lent = {path for path in local if self._lend(path)}
-        place = spec.folder / "control" / name
-        place.mkdir()
-        self.callback(place.rmdir)  # That also takes down what the container has mounted on it.
-        linux.graft(self._container.mounts, self.root, self._volume.view, WORKSPACE)
+        self.syncer = Syncer(store, self._volume)
+        self.callback(self.syncer.observer.close)
+        self._shared_paths = {path for path in local if self._share(path)}
+        mountpoint = spec.folder / "control" / name
+        mountpoint.mkdir()
+        self.callback(mountpoint.rmdir)  # That also takes down the container's mounts on it.
+        linux.mount_private_view(
+            self._container.mount_namespace, self.root, self._volume.view, WORKSPACE
+        )
 
-    def _lend(self, path: bytes) -> bool:
-        above = self._volume.base.get(paths.split(path)[0])
+    def _share(self, path: bytes) -> bool:
+        directory, name = paths.split(path)
+        above = self._volume.base.get(directory)
         if not (above and above.is_dir) or self._volume.base.get(path):
             return False
         # No link is followed: the container may be changing these names.
         with ExitStack() as opened:
-            opened.callback(os.close, fd := os.open(self._container.volume.view, os.O_PATH))
             try:
-                for name in paths.parts(path):
-                    opened.callback(
-                        os.close, fd := os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=fd)
-                    )
+                parent = opened.enter_context(open_directory(self._shared.view, directory))
+                fd = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
+                opened.callback(os.close, fd)
             except OSError as error:
                 if error.errno in RACES:
                     return False
@@ -87,34 +90,34 @@ class Branch(ExitStack):
             linux.mount(f"/proc/self/fd/{fd}", target, flags=linux.MS_BIND)
         return True
 
-    def conclude(self, command: Command, make_way: Callable[[list[Change]], None]) -> Captured:
-        """If `make_way` refuses the changes, they are held back."""
+    def finish(self, command: Command, before_commit: Callable[[list[Change]], None]) -> Captured:
+        """Commits the changes or holds them back. They are also held if `before_commit` raises."""
         if not self._volume.is_served():
             command.status = "lost"
         if command.status == "lost":
             return Captured()
         with file_errors():
             if not command.is_to_be_held:
-                self.mirror.observer.look(NOBODY)
+                self.syncer.observer.scan(NOBODY)
                 try:
-                    make_way([change for change, _ in self.mirror.pending.work()])
+                    before_commit([change for change, _ in self.syncer.pending.work()])
                 except DeskhandError as error:
                     command.error = error
                 else:
-                    return self.mirror.commit(command.author)
-            return self.mirror.hold(command.author(Captured()), command.hold_seconds)
+                    return self.syncer.commit(command.author)
+            return self.syncer.hold(command.author(Captured()), command.hold_seconds)
 
     @contextmanager
-    def keeping_new_local_paths(self) -> Iterator[None]:
-        """Around the push that makes their directories, and may remove those that they came from.
+    def copying_new_local_paths(self) -> Iterator[None]:
+        """Wraps the push that makes their directories, and may remove those that they came from.
         The container copies them itself, so that the host need not trust what is there."""
         saving, placing = [], []
-        for number, path in enumerate(sorted(self.mirror.observer.local - self._lent)):
+        for number, path in enumerate(sorted(self.syncer.observer.local - self._shared_paths)):
             target = shlex.quote(paths.absolute(path))
-            aside = f"/tmp/.{self.root.rpartition('/')[2]}-{number}"
-            saving.append(f"cp -aT {self.root}{target} {aside}")
-            placing.append(f'mkdir -p "$(dirname {target})"; cp -aT {aside} {target}')
-            placing.append(f"rm -rf {aside}")
+            copy = f"/tmp/.{self.root.rpartition('/')[2]}-{number}"
+            saving.append(f"cp -aT {self.root}{target} {copy}")
+            placing.append(f'mkdir -p "$(dirname {target})"; cp -aT {copy} {target}')
+            placing.append(f"rm -rf {copy}")
         self._run(saving)
         yield
         self._run(placing)
@@ -129,5 +132,5 @@ class Branch(ExitStack):
                 done.set()
 
         request = {"op": "run", "cwd": "/", "env": {}, "output_limit": 0}
-        self._container.link.send(request | {"source_size": len(source)}, source, listen)
+        self._container.agent.send(request | {"source_size": len(source)}, source, listen)
         done.wait(_COPY_SECONDS)

@@ -8,7 +8,7 @@ from workspaces.store import Tree
 from workspaces.store.diff import Change
 from workspaces.store.nodes import FILE, Content, Node, identical
 
-# Names of executions, and `JOBS`.
+# A writer is the name of an execution, or `JOBS`.
 Writers = frozenset[str]
 JOBS = ":jobs"  # No execution has this name.
 NOBODY: Writers = frozenset()
@@ -16,7 +16,7 @@ NOBODY: Writers = frozenset()
 
 class _Entry(NamedTuple):
     change: Change
-    writers: Writers  # Nobody, for a directory's time, which goes with any revision.
+    writers: Writers  # A directory's time has none, and goes with any revision.
     scan: int
 
 
@@ -26,7 +26,7 @@ def is_unread(node: Node | None) -> bool:
 
 class Pending:
     def __init__(self) -> None:
-        self.superseded: set[bytes] = set()  # Hashes that were staged, and may now have no use.
+        self.superseded: set[bytes] = set()  # These staged hashes may now have no use.
         self._entries: dict[bytes, _Entry] = {}
         self._scans = 0
 
@@ -34,12 +34,13 @@ class Pending:
         return len(self._entries)
 
     def add(self, found: Collection[tuple[Change, Writers]], backdated: Collection[bytes]) -> None:
-        """A directory's time is somebody's work only if it was set on purpose."""
+        """A directory's time is somebody's work only if it was set on purpose. Otherwise every `git
+        status` would make a revision."""
         self._scans += 1
-        takings = self._takings(found)
+        removed = self._removed_work(found)
         for change, writers in found:
-            if change.new and takings:
-                writers = writers.union(*(takings[taker] for taker in takings if taker & writers))
+            if change.new and removed:
+                writers = writers.union(*(owners for by, owners in removed.items() if by & writers))
             if earlier := self._entries.pop(change.path, None):
                 if earlier.change.new and earlier.change.new.kind == FILE:
                     self.superseded.add(earlier.change.new.data)
@@ -52,14 +53,14 @@ class Pending:
                 writers = NOBODY
             self._entries[change.path] = _Entry(change, writers, self._scans)
 
-    def _takings(self, found: Iterable[tuple[Change, Writers]]) -> dict[Writers, Writers]:
+    def _removed_work(self, found: Iterable[tuple[Change, Writers]]) -> dict[Writers, Writers]:
         """Finds who has removed whose uncommitted work. That may have been a move, so the work
         may be in any file that they wrote with it."""
-        takings: dict[Writers, Writers] = {}
+        removed: dict[Writers, Writers] = {}
         for change, writers in found if self._entries else ():
             if not change.new and (owners := self.writers_of(change.path) - writers):
-                takings[writers] = takings.get(writers, NOBODY) | owners
-        return takings
+                removed[writers] = removed.get(writers, NOBODY) | owners
+        return removed
 
     def move(self, source: bytes, destination: bytes) -> None:
         """The work in a directory goes with it when a push renames it."""
@@ -68,8 +69,8 @@ class Pending:
             moved = paths.join(destination, paths.relative(path, source))
             self._entries[moved] = entry._replace(change=entry.change._replace(path=moved))
 
-    def remove(self, doomed: Iterable[bytes]) -> None:
-        for path in doomed:
+    def remove(self, removed_paths: Iterable[bytes]) -> None:
+        for path in removed_paths:
             self._entries.pop(path, None)
 
     def writers_of(self, path: bytes) -> Writers:
@@ -103,7 +104,7 @@ class Pending:
         return groups
 
     def changes(self, tree: Tree, group: Writers | None = None) -> list[Change]:
-        """In diff order, with the directories' times. `tree` is what the last scan saw."""
+        """Lists them in diff order, with the directories' times. `tree` is the last scan's."""
         found = []
         for change, writers, scan in self._entries.values():
             if group is None or not writers or writers & group:

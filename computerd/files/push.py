@@ -1,4 +1,9 @@
-"""Writes changes from the store into /workspace, through the mount that the container sees."""
+"""Writes changes from the store into /workspace, through the mount that the container sees.
+
+The host pushes, and not the agent. It then knows what was written without trusting the agent, and
+copy mode fills its directory with the same code. Every step opens one name below a descriptor, and
+follows no symlink.
+"""
 
 import errno
 import os
@@ -25,17 +30,17 @@ class Push:
     taken from under one that is writing it. `in_use` is None if nothing runs."""
 
     def __init__(self, volume: Volume, tree: Tree, in_use: Sequence[OpenFile] | None) -> None:
-        self.is_careful = in_use is not None
-        self._held = {paths.raw(one.path) for one in in_use or () if one.is_written}
+        self.has_processes = in_use is not None
+        self._being_written = {paths.raw(one.path) for one in in_use or () if one.is_written}
         self._executed = {paths.raw(one.path) for one in in_use or () if not one.is_written}
         self.applied: list[Change] = []
-        self.spared: list[Change] = []  # Deletions of files that are open for writing.
+        self.undeleted: list[Change] = []  # These files are open for writing, and stay.
         self.written: dict[bytes, Node] = {}
         self._volume = volume
         self._tree = tree
         self._owner = volume.owner if os.geteuid() == 0 else -1
         self._opener = Opener(stat.S_IRWXU)
-        self._trail: list[tuple[bytes, int]] = []
+        self._stack: list[tuple[bytes, int]] = []
         self._first_names: dict[int, bytes] = {}
 
     def apply(self, changes: Sequence[Change]) -> None:
@@ -46,25 +51,25 @@ class Push:
             self.applied.sort(key=lambda change: paths.parts(change.path))
 
     def rename(self, source: bytes, path: bytes) -> bool:
-        with self._opened(), suppress(OSError), self._pinned(source) as (old_directory, old_name):
+        with self._opened(), suppress(OSError), self._lasting_slot(source) as (old_fd, old_name):
             directory, name = self._slot(path)
-            os.rename(old_name, name, src_dir_fd=old_directory, dst_dir_fd=directory)
+            os.rename(old_name, name, src_dir_fd=old_fd, dst_dir_fd=directory)
             return True
         return False
 
     @contextmanager
     def _opened(self) -> Iterator[None]:
         with closing(self._opener):
-            self._trail = [(b"", self._opener.directory(self._volume.view)[0])]
+            self._stack = [(b"", self._opener.directory(self._volume.view)[0])]
             try:
                 yield
             finally:
-                for _, fd in self._trail:
+                for _, fd in self._stack:
                     os.close(fd)
 
     @contextmanager
-    def _pinned(self, path: bytes) -> Iterator[tuple[int, bytes]]:
-        """A slot that stays open while another is visited."""
+    def _lasting_slot(self, path: bytes) -> Iterator[tuple[int, bytes]]:
+        """Gives a path's directory and name. The directory stays open while others are visited."""
         directory, name = self._slot(path)
         fd = os.dup(directory)
         try:
@@ -74,8 +79,8 @@ class Push:
 
     def _apply(self, changes: Sequence[Change]) -> None:
         for change in reversed(changes):
-            if change.new is None and change.path in self._held:
-                self.spared.append(change)
+            if change.new is None and change.path in self._being_written:
+                self.undeleted.append(change)
             elif change.new is None:
                 with self._attempt(change):
                     self._check(change)
@@ -84,7 +89,7 @@ class Push:
             if change.new is not None:
                 with self._attempt(change):
                     self._put(change, change.new)
-        # Last, because every change inside a directory moves its time.
+        # Times come last, because every change inside a directory moves its time.
         touched = {paths.split(change.path)[0] for change in self.applied}
         touched |= {change.path for change in self.applied if change.new and change.new.is_dir}
         for path in sorted(touched, key=paths.parts):
@@ -104,12 +109,12 @@ class Push:
                 self.applied.append(change)
 
     def _directory(self, path: bytes) -> int:
-        while not paths.is_within(path, self._trail[-1][0]):
-            os.close(self._trail.pop()[1])
-        for name in paths.parts(paths.relative(path, self._trail[-1][0])):
-            above, parent = self._trail[-1]
-            self._trail.append((paths.join(above, name), self._opener.directory(name, parent)[0]))
-        return self._trail[-1][1]
+        while not paths.is_within(path, self._stack[-1][0]):
+            os.close(self._stack.pop()[1])
+        for name in paths.parts(paths.relative(path, self._stack[-1][0])):
+            above, parent = self._stack[-1]
+            self._stack.append((paths.join(above, name), self._opener.directory(name, parent)[0]))
+        return self._stack[-1][1]
 
     def _slot(self, path: bytes) -> tuple[int, bytes]:
         above, name = paths.split(path)
@@ -117,7 +122,7 @@ class Push:
 
     def _check(self, change: Change) -> None:
         """A job may have written the path since the last scan, and that would be lost."""
-        if not self.is_careful:
+        if not self.has_processes:
             return
         directory, name = self._slot(change.path)
         old, seen = change.old, None
@@ -133,12 +138,12 @@ class Push:
         if not unchanged:
             raise OSError(errno.EEXIST, "changed in the container")
 
-    def _require_unheld(self, path: bytes) -> None:
-        if path in self._held:
+    def _require_closed(self, path: bytes) -> None:
+        if path in self._being_written:
             raise OSError(errno.EEXIST, "open for writing in the container")
 
     def _remove(self, path: bytes) -> None:
-        self._require_unheld(path)
+        self._require_closed(path)
         directory, name = self._slot(path)
         with suppress(FileNotFoundError):
             try:
@@ -166,7 +171,7 @@ class Push:
             return
         if not change.keeps_directory:
             self._check(change)
-            self._require_unheld(change.path)
+            self._require_closed(change.path)
             directory, name = self._slot(change.path)
             with suppress(FileNotFoundError, IsADirectoryError):
                 os.unlink(name, dir_fd=directory)
@@ -177,9 +182,9 @@ class Push:
             self._opener.set_directory_mode(self._directory(change.path), node.mode)
 
     def _replace(self, change: Change, node: Node) -> None:
-        """It is written out beside its place first, so that a failure leaves no half of it."""
+        """Writes the file under another name first, so that a failure leaves no half of it."""
         path, temporary = change.path, TEMPORARY + secrets.token_hex(8).encode()
-        with self._pinned(path) as (directory, name):
+        with self._lasting_slot(path) as (directory, name):
             try:
                 if first := self._first_names.get(node.ino):
                     source, source_name = self._slot(first)
@@ -204,13 +209,13 @@ class Push:
             self.written[path] = node
 
     def _overwrite(self, change: Change, node: Node, directory: int, temporary: bytes) -> bool:
-        """In place, as an editor saves, so that descriptors and watchers stay with the file. That
-        would derail a program that runs from it, and change a hard link's other names."""
+        """Writes in place, as an editor saves, so that descriptors and watchers stay with the file.
+        It declines for a program that is running, and for a file with other hard links."""
         path, old, _ = change
         is_plain = old is not None and old.kind == node.kind == FILE and node.links == 1
         with ExitStack() as opened:
             try:
-                if not (self.is_careful and is_plain) or path in self._executed:
+                if not (self.has_processes and is_plain) or path in self._executed:
                     raise OSError(errno.EINVAL, "to be replaced")
                 flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
                 fd = os.open(paths.split(path)[1], flags, dir_fd=directory)
@@ -218,7 +223,7 @@ class Push:
                 if not stat.S_ISREG((seen := os.fstat(fd)).st_mode) or seen.st_nlink > 1:
                     raise OSError(errno.EINVAL, "to be replaced")
             except OSError:
-                self._require_unheld(path)
+                self._require_closed(path)
                 return False
             # Once it has begun, only the rename can mend a failure.
             with suppress(OSError):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from computerd import linux
 from computerd.files import fanotify
-from computerd.files.inotify import Excuse, Inotify
+from computerd.files.inotify import Inotify, IsOwnWrite
 from computerd.files.watch import Watch
 from computerd.spec import Spec
 from primitives.errors import DeskhandError
@@ -18,7 +18,7 @@ from workspaces.store import Store
 
 log = logging.getLogger(__name__)
 
-_MOUNTS = ("root", "workspace", "lower", "disk")  # In the order that they come down.
+_MOUNTS = ("root", "workspace", "lower", "disk")  # They come down in this order.
 
 
 def why_no_fuse() -> str | None:
@@ -44,7 +44,7 @@ class Volume:
         self.disk.mkdir()
         self.is_capped = not beside and self._mount_disk(spec.options.disk_bytes)
         is_own_disk = self.is_capped or (beside and beside[0].is_capped)
-        self._complaints = _ext4_counters(self.disk) if is_own_disk else []
+        self._error_counters = _ext4_counters(self.disk) if is_own_disk else []
         self.view = self.changes = self.directory("files")
         self.mode = "copy"
         self._server: subprocess.Popen[bytes] | None = None
@@ -65,15 +65,12 @@ class Volume:
             self.base = store.tree(0)
         if self.is_capped:  # The disk is then this volume's alone.
             self.watch = fanotify.start(self.disk, self.view, self.changes)
-        self._match_root()
-
-    def _match_root(self) -> None:
         root = self.base.find(b"").node
         self.view.chmod(root.mode)
         os.utime(self.view, ns=(root.mtime_ns, root.mtime_ns))
 
     def directory(self, name: str) -> Path:
-        """A new directory on the scratch disk that belongs to the container's root."""
+        """Makes a directory on the scratch disk that belongs to the container's root."""
         path = self.disk / name
         path.mkdir()
         path.chmod(0o755)
@@ -82,7 +79,7 @@ class Volume:
         return path
 
     def _mount_disk(self, size: int) -> bool:
-        """A sparse file system of its own gives the container a hard limit on space."""
+        """A sparse ext4 image gives a hard limit on any host file system, and is freed at once."""
         if os.geteuid() != 0:
             return False
         image = self.folder / "disk.img"
@@ -104,6 +101,8 @@ class Volume:
         return True
 
     def _mount_fuse(self, spec: Spec) -> None:
+        """The lower layer stays at one revision. The kernel does not support a change under a
+        mounted overlay: files would go stale or vanish."""
         if reason := why_no_fuse():
             raise OSError(reason)
         lower, merged = self.folder / "lower", self.folder / "workspace"
@@ -121,42 +120,44 @@ class Volume:
         self.view, self.mode = merged, "fuse"
 
     def listen(self) -> None:
-        """Without fanotify, a volume is watched only while processes write beside a capture."""
+        """Without fanotify, inotify watches while processes run. It tells what changed during a
+        scan, so that the pause needs no whole one."""
         if self.watch is None:
             try:
                 self.watch = Inotify(self.changes, self.view)
             except OSError as error:
                 log.debug("Captures will pause for a whole scan: %s", error)
             else:
-                self.watch.keep_up()
+                self.watch.start_reading()
 
     def stop_listening(self) -> None:
         if isinstance(self.watch, Inotify):
             self.watch.close()
             self.watch = None
 
-    def own_writes(self, excuse: Excuse) -> AbstractContextManager[None]:
-        """fanotify knows them by their process."""
-        return self.watch.excusing(excuse) if isinstance(self.watch, Inotify) else nullcontext()
+    def own_writes(self, is_own: IsOwnWrite) -> AbstractContextManager[None]:
+        """Wraps the host's own writes. fanotify needs no help, since it names their process."""
+        return self.watch.own_writes(is_own) if isinstance(self.watch, Inotify) else nullcontext()
 
     def is_healthy(self) -> bool:
         return self.is_served() and not self._has_failed()
 
     def is_served(self) -> bool:
-        """If not, commands have met errors that are none of their doing."""
+        """Says whether the FUSE server lives. If not, commands' errors are not their fault."""
         return self._server is None or self._server.poll() is None
 
     def _has_failed(self) -> bool:
-        return any(counter.read_bytes() != b"0\n" for counter in self._complaints)
+        return any(counter.read_bytes() != b"0\n" for counter in self._error_counters)
 
-    def require_sound(self) -> None:
-        """After reading from it. A block that could not be written may since read as zeros."""
+    def require_intact(self) -> None:
+        """Call it after reading. When the host's disk is full, a block that could not be written
+        later reads as zeros, so any warning from ext4 ends the container."""
         if self._has_failed():
             message = "The server's disk is full or failing. The container's changes were lost."
             raise DeskhandError("ENOSPC", message)
 
     def unenforced_bytes(self) -> int:
-        """The space in use that no hard limit covers."""
+        """Returns the space in use that no hard limit covers."""
         if self.is_capped:
             return 0
         # du fails on files that vanish under it, and still prints a total.
@@ -184,9 +185,9 @@ def remove_folder(folder: Path) -> None:
     """Takes down whatever a container left there, even after a crash."""
     if not folder.exists():
         return
-    for place in (*folder.glob("private-*"), folder):
+    for top in (*folder.glob("private-*"), folder):
         for name in _MOUNTS:
-            linux.unmount(place / name)
+            linux.unmount(top / name)
     # The system's tools cope with any depth, and with directories that nobody may write.
     if os.geteuid() != 0:
         with suppress(DeskhandError):

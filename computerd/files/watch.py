@@ -1,4 +1,4 @@
-"""Hears from the kernel which inodes and names of a volume have changed, and when."""
+"""Learns from the kernel which inodes and names of a volume have changed, and when."""
 
 import fcntl
 import os
@@ -12,42 +12,42 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-LEAST_PATIENCE = 1000
-_MOST_CLUES = 1_000_000
+LEAST_EVENT_LIMIT = 1000
+_MOST_CAUSES = 1_000_000
 _PAUSE_SECONDS = 0.005
 # The reader is outside the container's limits, so it takes at most a quarter of a core. It may
-# take half while it gathers clues, since a full queue would lose them all.
-_PAUSE_FACTOR, _PAUSE_FACTOR_FOR_CLUES = 3, 1
+# take half while it tracks causes, since a full queue would lose them all.
+_PAUSE_FACTOR, _PAUSE_FACTOR_FOR_CAUSES = 3, 1
 
-# An inode that has changed, or a directory and a name that now means something else.
+# An event is an inode that has changed, or a directory and a name in it that has.
 Event = tuple[int, bytes]
 
 
 @dataclass(eq=False)
 class Window:
-    """The time within which something was written, by the monotonic clock."""
+    """Something was written within this time, by the monotonic clock."""
 
     start: float
     end: float = 0
     has_exited: bool = False  # The process that wrote it was gone by the end.
 
 
-# Who caused an event: a command's number, the time that it happened, or None for anyone.
-Clue = int | Window | None
-Clues = dict[Event, set[Clue]]
-# Among an inode's clues, this says that earlier ones were about a deleted file of that number.
+# A cause is a command's mark, the time when the event happened, or None for anyone.
+Cause = int | Window | None
+Causes = dict[Event, set[Cause]]
+# Among an inode's causes, this says that earlier ones were about a deleted file of that number.
 REUSED = Window(0)
 
 
 class Watch(ABC):
-    is_complete: bool  # It also hears of a write through a link that has since gone.
+    is_complete: bool  # It also reports a write through a link that has since gone.
 
     def __init__(self, fd: int) -> None:
-        self.patience = LEAST_PATIENCE  # After so many events it stops listening.
+        self.event_limit = LEAST_EVENT_LIMIT  # After so many events it stops listening.
         self._fd = fd
-        self._heard: set[Event] | None = None  # None while it is not listening.
-        self._wants_clues = False
-        self._clues: Clues | None = None  # None if any are missing.
+        self._events: set[Event] | None = None  # It is None while nothing listens.
+        self._wants_causes = False
+        self._causes: Causes | None = None  # It is None if any are missing.
         self._drained = time.monotonic()
         self._window, self._exit_window = Window(0), Window(0)
         self._lock, self._closed = threading.Lock(), threading.Event()
@@ -56,35 +56,35 @@ class Watch(ABC):
 
     @abstractmethod
     def _listen(self) -> bool:
-        """Says whether it will now hear of every change."""
+        """Says whether it will now report every change."""
 
     @abstractmethod
     def _parse(self, data: bytes) -> int:
-        """Hears each event in it, and returns at most what FIONREAD counted for them."""
+        """Adds each event in the data, and returns at most what FIONREAD counted for them."""
 
     def _stop_listening(self) -> None:
-        self._heard = self._clues = None
+        self._events = self._causes = None
 
-    def keep_up(self) -> None:
-        """The kernel compares each event with those that wait, which doubled the time of a
-        large `tar -x`."""
+    def start_reading(self) -> None:
+        """Keeps the queue short. The kernel compares each event with those that wait, which doubled
+        the time of a large `tar -x`."""
         self._thread.start()
 
     def _keep_reading(self) -> None:
         pause = 0.0
-        while not self._closed.wait(pause if self._wants_clues else max(pause, _PAUSE_SECONDS)):
+        while not self._closed.wait(pause if self._wants_causes else max(pause, _PAUSE_SECONDS)):
             # Finding the queue empty narrows the window of the next event.
-            seconds = _PAUSE_SECONDS if self._wants_clues else None
+            seconds = _PAUSE_SECONDS if self._wants_causes else None
             if self._wake in select.select([self._fd, self._wake], [], [], seconds)[0]:
                 os.read(self._wake, 4096)
             with self._lock:
                 began = time.thread_time()
                 self._read()
-            factor = _PAUSE_FACTOR_FOR_CLUES if self._wants_clues else _PAUSE_FACTOR
+            factor = _PAUSE_FACTOR_FOR_CAUSES if self._wants_causes else _PAUSE_FACTOR
             pause = factor * (time.thread_time() - began)
 
     def _read(self) -> None:
-        """It has an end even while they keep coming."""
+        """Reads only what was waiting, so that it ends even while events keep coming."""
         self._window = Window(self._drained)
         self._exit_window = Window(self._drained, has_exited=True)
         self._drained = time.monotonic()
@@ -94,46 +94,46 @@ class Watch(ABC):
                 waiting -= self._parse(os.read(self._fd, 1 << 16))
         self._window.end = self._exit_window.end = time.monotonic()
 
-    def _hear(self, events: Iterable[Event]) -> None:
-        if self._heard is not None:
-            self._heard.update(events)
-            if len(self._heard) > (_MOST_CLUES if self._wants_clues else self.patience):
+    def _add_events(self, events: Iterable[Event]) -> None:
+        if self._events is not None:
+            self._events.update(events)
+            if len(self._events) > (_MOST_CAUSES if self._wants_causes else self.event_limit):
                 self._stop_listening()
 
-    def _note(self, event: Event, clue: Clue) -> None:
-        if self._clues is not None:
-            self._clues.setdefault(event, set()).add(clue)
+    def _add_cause(self, event: Event, cause: Cause) -> None:
+        if self._causes is not None:
+            self._causes.setdefault(event, set()).add(cause)
 
     def events(self) -> set[Event] | None:
-        """All since the last call, or None if any were lost."""
+        """Returns all since the last call, or None if any were lost."""
         with self._lock:
             self._read()
-            heard = self._heard
-            self._heard = set() if heard is not None or self._listen() else None
-        return heard
+            events = self._events
+            self._events = set() if events is not None or self._listen() else None
+        return events
 
     def has_events(self) -> bool:
         with self._lock:
             self._read()
-            return bool(self._heard)
+            return bool(self._events)
 
-    def gather_clues(self, is_wanted: bool) -> None:
+    def track_causes(self, is_wanted: bool) -> None:
         with self._lock:
-            self._wants_clues, self._clues = is_wanted, None
+            self._wants_causes, self._causes = is_wanted, None
         with suppress(BlockingIOError):
             os.write(self._waker, b"1")
 
-    def clues(self) -> Clues | None:
-        """All since the last call, or None if any were lost."""
+    def causes(self) -> Causes | None:
+        """Returns all since the last call, or None if any were lost."""
         with self._lock:
             self._read()
-            found = self._clues
-            self._clues = {} if self._wants_clues and self._heard is not None else None
+            found = self._causes
+            self._causes = {} if self._wants_causes and self._events is not None else None
         return found
 
     def close(self) -> None:
         self._closed.set()
-        self.gather_clues(False)
+        self.track_causes(False)
         if self._thread.ident:
             self._thread.join()
         for fd in (self._fd, self._wake, self._waker):

@@ -1,18 +1,24 @@
-"""Which processes belong to a command, and ending them all."""
+"""Finds the processes that belong to a command, and pauses or ends them."""
 
 from __future__ import annotations
 
 import os
 import resource
 import signal
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-# Linux ignores this limit but hands it down, across setsid, double forks and `env -i`.
-# Its value marks the command that a process came from.
+# A process's *mark* is the number of the command that it came from, kept in this limit. Linux
+# ignores the limit but hands it down, across setsid, double forks and `env -i`. So a kill finds
+# descendants that left the session, with no extra process or privilege.
 _RLIMIT_LOCKS = 10
 MARK_BASE = 1_000_000_000
+_WAIT_SECONDS = 2
+_STOPPED = (b"T", b"t")
+# A process that waits for the disk, or for its child after vfork, stops before it runs again.
+_STILL = (*_STOPPED, b"D", b"Z", b"X")
 
 
 class Process(NamedTuple):
@@ -39,7 +45,7 @@ def pids(proc: str = "/proc") -> list[int]:
 
 
 def status(pid: int, proc: str = "/proc") -> list[bytes]:
-    """The fields of its `stat`, from the state on."""
+    """Returns the fields of its `stat`, from the state on."""
     return read(pid, "stat", proc).rpartition(b")")[2].split()
 
 
@@ -69,8 +75,8 @@ def command_line(pid: int, proc: str = "/proc") -> str:
     return raw.strip()[:500].decode(errors="replace")
 
 
-class Victims:
-    """Chosen processes and their descendants, remembered after a parent's death orphans them."""
+class ProcessTree:
+    """The tree has chosen processes and their descendants, even after those are orphaned."""
 
     def __init__(self, chosen: Callable[[Process], bool]) -> None:
         self._chosen = chosen
@@ -86,7 +92,7 @@ class Victims:
 
     def signal(self, number: int) -> None:
         if number == signal.SIGKILL:
-            # Stopped first, or a fork bomb refills each place as it frees up.
+            # They are stopped first, or a fork bomb would replace each one that dies.
             stopped: set[int] = set()
             while running := self.living() - stopped:
                 send(running, signal.SIGSTOP)
@@ -98,3 +104,38 @@ def send(targets: Iterable[int], number: int) -> None:
     for pid in targets:
         with suppress(OSError):
             os.kill(pid, number)
+
+
+def _is_still(pid: int) -> bool:
+    with suppress(OSError, IndexError):
+        threads = map(int, os.listdir(f"/proc/{pid}/task"))
+        return all(status(tid, f"/proc/{pid}/task")[0] in _STILL for tid in threads)
+    return True
+
+
+def _parents(among: set[int]) -> dict[int, int]:
+    """Leaves out a process that is stopped, or traced: its debugger would report the signal."""
+    found = {}
+    for pid in among:
+        with suppress(OSError, IndexError):
+            lines = read(pid, "status").split(b"\n")
+            fields = dict(line.split(b":\t", 1) for line in lines if b":\t" in line)
+            if fields[b"State"][:1] not in _STOPPED and fields[b"TracerPid"] == b"0":
+                found[pid] = int(fields[b"PPid"])
+    return found
+
+
+def pause(stopped: list[int]) -> None:
+    """Sends SIGSTOP where there is no freezer, and adds to the list. Parents go first, so that a
+    shell never sees that its child has stopped."""
+    deadline, met = time.monotonic() + _WAIT_SECONDS, set(stopped)
+    while (fresh := set(pids()) - met) and time.monotonic() < deadline:
+        met |= fresh
+        parents = _parents(fresh)
+        while level := [pid for pid, parent in parents.items() if parent not in parents]:
+            send(level, signal.SIGSTOP)
+            stopped += level
+            for pid in level:
+                del parents[pid]
+                while not _is_still(pid) and time.monotonic() < deadline:
+                    time.sleep(0.0001)

@@ -1,8 +1,11 @@
-"""Expiring old revisions and giving their space back, in short steps, beside writers."""
+"""Expires old revisions and gives their space back, in short steps, beside writers.
+
+Contents are marked and swept, with no counts of references, so a commit pays nothing for this.
+"""
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import NamedTuple
 
 from workspaces.store import held, locks, thinning
@@ -11,22 +14,16 @@ from workspaces.store.marks import mark, marking
 from workspaces.store.pins import Pins
 from workspaces.store.schema import FOREVER
 from workspaces.store.store import Store
-from workspaces.store.thinning import LASTING, SINCE
+from workspaces.store.thinning import PROTECTED, SINCE
 
 _ROWS = 1000
 _STEP_BYTES = 8 << 20
 _PAGES = 256
-_TURN_SECONDS = 0.003  # Longer than a waiting writer sleeps.
+_TURN_SECONDS = 0.003  # This is longer than a waiting writer sleeps.
 _HELD_GRACE_NS = 600 * 10**9  # Somebody may still be reading its diff.
 _UNKEPT = "NOT EXISTS (SELECT 1 FROM revisions WHERE number >= born AND number < died)"
-# Of a workspace's limit on history, the most that its held changes take, and also its output.
+# Held changes take at most this share of the limit on history, and so does output.
 HELD_OR_OUTPUT_SHARE = 0.25
-_HELD_SURPLUS = """
-SELECT execution FROM (
-    SELECT execution, row_number() OVER newer AS count, sum(size) OVER newer AS bytes FROM held
-    WINDOW newer AS (ORDER BY id DESC))
-WHERE count > 1 AND bytes > ?
-"""
 
 
 class Collected(NamedTuple):
@@ -35,11 +32,9 @@ class Collected(NamedTuple):
     thinned: int = 0
 
 
-@contextmanager
-def alone(store: Store) -> Iterator[None]:
+def alone(store: Store) -> AbstractContextManager[bool]:
     """No other collection or purge runs meanwhile."""
-    with locks.held(store.db.path.with_name(f"{store.db.path.name}-collecting")):
-        yield
+    return locks.held(store.db.path.with_name(f"{store.db.path.name}-collecting"))
 
 
 @contextmanager
@@ -60,7 +55,7 @@ def collect(
         store.discard_abandoned_drafts()
         share = int(most_bytes * HELD_OR_OUTPUT_SHARE)
         room = most_bytes - min(_drop_held(db, share), share) - min(output_bytes, share)
-        thinned = thinning.thin(store, up_to)  # First, so that less has to expire.
+        thinned = thinning.thin(store, up_to)  # It comes first, so that less has to expire.
         recent = f"SELECT {SINCE} FROM revisions WHERE time_ns > ? ORDER BY number LIMIT 1"
         oldest = db.value(recent, (max(time.time_ns() - int(seconds * 1e9), 0),))
         horizon = FOREVER if oldest is None else oldest
@@ -75,15 +70,15 @@ def collect(
 def _drop_held(db: Database, most_bytes: int) -> int:
     """Drops those that have lapsed, and the oldest past a size. Returns the size of the rest."""
     lapsed = "SELECT execution FROM held WHERE expires_ns < ?"
-    for query, bound in ((lapsed, time.time_ns() - _HELD_GRACE_NS), (_HELD_SURPLUS, most_bytes)):
-        for (execution,) in db.rows(query, (bound,)):
-            held.drop(db, execution)
+    for (execution,) in db.rows(lapsed, (time.time_ns() - _HELD_GRACE_NS,)):
+        held.drop(db, execution)
+    held.drop_oldest(db, most_bytes)
     return int(db.value("SELECT total(size) FROM held"))
 
 
 def next_to_age(db: Database) -> int | None:
-    """Since when the oldest state that could expire has not been the newest."""
-    oldest = f"SELECT min(number) FROM revisions WHERE number > 0 AND number NOT IN {LASTING}"
+    """Returns when the oldest state that could expire stopped being the newest."""
+    oldest = f"SELECT min(number) FROM revisions WHERE number > 0 AND number NOT IN {PROTECTED}"
     query = f"SELECT time_ns FROM revisions WHERE number > ({oldest}) ORDER BY number LIMIT 1"
     since: int | None = db.value(query)
     return since
@@ -91,7 +86,7 @@ def next_to_age(db: Database) -> int | None:
 
 def _horizon_by_size(db: Database, most_bytes: int) -> int:
     until = (
-        f"CASE WHEN EXISTS (SELECT 1 FROM {LASTING} WHERE revision >= born AND revision < died) "
+        f"CASE WHEN EXISTS (SELECT 1 FROM {PROTECTED} WHERE revision >= born AND revision < died) "
         f"THEN {FOREVER} ELSE died END"
     )
     with marking(db):
@@ -109,7 +104,7 @@ def _horizon_by_size(db: Database, most_bytes: int) -> int:
 def _expire(db: Database, horizon: int) -> int:
     query = (
         f"SELECT number FROM revisions WHERE number > ? AND number < ? AND "
-        f"number NOT IN {LASTING} ORDER BY number LIMIT {_ROWS}"
+        f"number NOT IN {PROTECTED} ORDER BY number LIMIT {_ROWS}"
     )
     count = after = 0
     while db.rows(query, (after, horizon)):
@@ -130,7 +125,7 @@ def sweep(db: Database) -> None:
     _sweep_rows(db, "inodes", "ino, died", (0, 0))
     _sweep_rows(db, "entries", "parent, name, died", (0, b"", 0))
     with marking(db):
-        is_whole = _Contents(db).sweep()
+        is_whole = _ContentSweep(db).sweep()
     if is_whole:
         db.rows("UPDATE state SET unswept = unswept - ?", (unswept,))
 
@@ -147,9 +142,10 @@ def _sweep_rows(db: Database, table: str, key: str, after: tuple[int | bytes, ..
         after = rows[-1]
 
 
-class _Contents:
+class _ContentSweep:
     """Data comes into use only with a new inode, a new held change or a draft's claim. So before
-    each deletion, the marks catch up with the first two, and the third is looked at."""
+    each deletion, under the write lock, the marks catch up with the first two, and the third is
+    checked."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -164,16 +160,16 @@ class _Contents:
             self._held = db.value("SELECT max(id) FROM held") or self._held
 
     def sweep(self) -> bool:
-        """False if something had to be left for a draft, which may yet be dropped."""
+        """Returns False if something had to be left for a draft, which may yet be dropped."""
         db, is_whole = self._db, True
         unmarked = "hash NOT IN (SELECT hash FROM temp.marks)"
         self._catch_up()
-        # Manifests first, so that a crash leaves none without its chunks.
+        # Manifests go first, so that a crash leaves none without its chunks.
         for table in ("manifests", "chunks"):
             after = b""
             query = f"SELECT hash FROM {table} WHERE hash > ? AND {unmarked} ORDER BY 1 LIMIT ?"
             while rows := db.rows(query, (after, _ROWS)):
-                for batch in _by_weight(db, table, rows):
+                for batch in _batches(db, table, rows):
                     self._catch_up()
                     with _step(db):
                         self._catch_up()
@@ -185,7 +181,7 @@ class _Contents:
         return is_whole
 
 
-def _by_weight(db: Database, table: str, rows: list[tuple[bytes]]) -> Iterator[list[tuple[bytes]]]:
+def _batches(db: Database, table: str, rows: list[tuple[bytes]]) -> Iterator[list[tuple[bytes]]]:
     column = "data" if table == "chunks" else "chunks"
     batch, size = [], 0
     for row in rows:

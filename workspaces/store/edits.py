@@ -1,4 +1,4 @@
-"""Replacing pieces of a text file. Every byte that a replacement does not change stays."""
+"""Replaces pieces of a text file. Every byte that a replacement does not change stays."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -24,8 +24,8 @@ from workspaces.store.text import Encoding, notice
 MOST_BYTES = 8 << 20
 _MOST_LINES = 300_000
 _LISTED = 10
-_EFFORT = 500_000  # For a whole batch, since other writers wait.
-_COMPARED_CHARACTERS = 300  # Of a line. Normalising a run of accents takes quadratic time.
+_EFFORT = 500_000  # A whole batch shares it, since other writers wait.
+_COMPARED_CHARACTERS = 300  # Lines are cut, since normalising accents takes quadratic time.
 _CONTEXT = 3
 _QUOTES = str.maketrans("\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u201f", "''''\"\"\"\"")
 
@@ -35,16 +35,16 @@ class Edit(NamedTuple):
     new_text: str
 
 
-class _Haystack:
+class _SearchableText:
     def __init__(self, rows: list[str]) -> None:
         self._text = "\n".join(rows)
         self._point = locator(rows)
 
-    def find(self, needle: str, *, at_line_end: bool = False) -> list[Point]:
-        """A few of the places, overlapping ones too."""
-        text, needle = self._text + "\n" * at_line_end, needle + "\n" * at_line_end
+    def find(self, wanted: str, *, at_line_end: bool = False) -> list[Point]:
+        """Finds the first few occurrences, overlapping ones too."""
+        text, wanted = self._text + "\n" * at_line_end, wanted + "\n" * at_line_end
         found, at = list[Point](), -1
-        while len(found) <= _LISTED and (at := text.find(needle, at + 1)) >= 0:
+        while len(found) <= _LISTED and (at := text.find(wanted, at + 1)) >= 0:
             found.append(self._point(at))
         return found
 
@@ -53,7 +53,7 @@ def _plain(row: str) -> str:
     return row.translate(_QUOTES).rstrip(BLANKS)
 
 
-def _looks(rows: list[str]) -> str:
+def _normalised(rows: list[str]) -> str:
     return "\n".join(unicodedata.normalize("NFKC", row[:_COMPARED_CHARACTERS]) for row in rows)
 
 
@@ -65,11 +65,11 @@ class _File:
     def __init__(self, document: Document) -> None:
         self.document = document
         self._rows = document.rows
-        self._exact = _Haystack(self._rows)
+        self._exact = _SearchableText(self._rows)
 
     @cached_property
-    def _loose(self) -> _Haystack:
-        return _Haystack([_plain(row) for row in self._rows])
+    def _loose(self) -> _SearchableText:
+        return _SearchableText([_plain(row) for row in self._rows])
 
     def _loosely(self, old: list[str]) -> list[Point]:
         """The last row may end within a line, where its spaces count."""
@@ -102,15 +102,15 @@ class _File:
             "\n".join(old[:-1]) or "\0"
         ):
             return "The file does not end in a newline."
-        wanted, whole = _looks(old), _looks(self._rows)
+        wanted, whole = _normalised(old), _normalised(self._rows)
         if max(map(len, old)) < _COMPARED_CHARACTERS and (at := whole.find(wanted)) >= 0:
             line = whole.count("\n", 0, at)
             return (
                 f"Line {line + 1} has text that only looks the same, such as a no-break space or "
                 f"a separate accent: {self._rows[line][:200]!a}."
             )
-        telling = max((_plain(row).lstrip() for row in old), key=len)
-        if telling and (near := self._loose.find(telling)):
+        longest = max((_plain(row).lstrip() for row in old), key=len)
+        if longest and (near := self._loose.find(longest)):
             return (
                 f"A part of it is at line {near[0][0] + 1}: read there, and mind the indentation."
             )
@@ -119,7 +119,7 @@ class _File:
         return advice if encoding.is_utf8 else f"{advice} {notice(encoding)}"
 
     def point(self, start: Point, old: list[str], row: int, column: int, is_end: bool) -> Point:
-        """Where a place in `old` is in the file. They may differ in spaces at the ends of lines."""
+        """Maps a point in `old` to the file. The two may differ in spaces at the ends of lines."""
         line = start[0] + row
         length = len(self._rows[line])
         if is_end and column == len(old[row]) and row < len(old) - 1:
@@ -129,11 +129,11 @@ class _File:
     def splices(
         self, start: Point, old: list[str], new: list[str], is_loose: bool, effort: int
     ) -> Iterator[Splice]:
-        """Only what differs between the two texts, so that context keeps the file's own bytes."""
+        """Yields only what differs between the texts, so that context keeps the file's bytes."""
         text, within = "\n".join(old), locator(old)
         by_word = is_loose or not self.document.round_trips
 
-        def place(offset: int, is_end: bool = False) -> Point:
+        def in_file(offset: int, is_end: bool = False) -> Point:
             return self.point(start, old, *within(offset), is_end)
 
         done = 0
@@ -143,7 +143,7 @@ class _File:
             if is_loose:
                 before = text[done : span.start]
                 spaces = before[len(before.rstrip(BLANKS)) :]
-            first, last = place(span.start - len(spaces)), place(span.stop, True)
+            first, last = in_file(span.start - len(spaces)), in_file(span.stop, True)
             yield Splice(first, max(first, last), spaces + replacement)
             done = span.stop
 
@@ -152,14 +152,14 @@ class _File:
 class Edited:
     before: Document
     after: Document
-    loose: list[int]  # The edits that matched only with spaces and quotes forgiven.
+    loose: list[int]  # These edits matched only with spaces and quotes forgiven.
 
     @property
     def data(self) -> bytes:
         return self.after.data
 
     def diff(self, path: bytes) -> str:
-        """Of the text, whatever its encoding and line ends."""
+        """Compares the text, whatever its encoding and line ends."""
         old, new = (lines.with_ends(one.text.encode()) for one in (self.before, self.after))
         hunks = lines.unified(old, new, lines.changes(old, new, _CONTEXT, _EFFORT), _CONTEXT)
         return paths.text(b"--- a/%s\n+++ b/%s\n%s" % (path, path, b"".join(hunks)))
@@ -174,7 +174,7 @@ def _document(data: bytes, encoding: Encoding | None) -> Document:
 
 
 def apply(data: bytes, edits: Sequence[Edit], encoding: Encoding | None = None) -> Edited:
-    """Each is looked for in the file as it is, and not in what the others make of it."""
+    """Each edit is matched against the original file, and not against the others' results."""
     file, spans, loose = _File(_document(data, encoding)), [], []
     for index, edit in enumerate(edits):
         old, new = (with_lf(text).split("\n") for text in edit)

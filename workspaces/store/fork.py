@@ -1,9 +1,13 @@
-"""A new store whose revision 1 is a revision of another. It holds nothing else of that one."""
+"""Makes a new store whose revision 1 is a revision of another.
+
+It copies rows. A copy of the file would hold the rest of the history, and whatever leaked in it.
+"""
 
 import os
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -19,7 +23,7 @@ _MARKED = "WHERE +hash IN (SELECT hash FROM temp.marks) ORDER BY id"
 
 
 def fork(tree: RevisionTree, path: Path, author: Author) -> None:
-    """On disk when it returns. After a failure the file is of no use."""
+    """The store is on disk when this returns. After a failure the file is of no use."""
     Store.create(path, author).close()
     # The syncing outlasts the connection: closing any descriptor of a file drops SQLite's locks.
     with _synced_meanwhile(path), closing(Database(path)) as db:
@@ -53,23 +57,17 @@ def _copy(db: Database, number: int, author: Author) -> None:
 @contextmanager
 def _synced_meanwhile(path: Path) -> Iterator[None]:
     """The disk writes while SQLite copies, instead of afterwards."""
-    done, errors = threading.Event(), list[OSError]()
+    done = threading.Event()
 
     def sync() -> None:
-        try:
-            while not done.wait(0.02):
-                os.fsync(file.fileno())
-        except OSError as error:  # The kernel reports each failure only once.
-            errors.append(error)
+        while not done.wait(0.02):
+            os.fsync(file.fileno())
 
-    with path.open("rb") as file:
-        thread = threading.Thread(target=sync)
-        thread.start()
+    with path.open("rb") as file, ThreadPoolExecutor(1) as thread:
+        syncing = thread.submit(sync)
         try:
             yield
         finally:
             done.set()
-            thread.join()
-        if errors:
-            raise errors[0]
+        syncing.result()  # The kernel reports each failure only once.
         os.fsync(file.fileno())

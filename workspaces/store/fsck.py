@@ -7,7 +7,7 @@ from pathlib import Path
 from blake3 import blake3
 
 from primitives.errors import DeskhandError
-from workspaces.store.chunks import Chunks
+from workspaces.store.chunks import Chunks, split_hashes
 from workspaces.store.database import Database
 from workspaces.store.nodes import DIRECTORY, FILE, ROOT, SYMLINK, Content
 from workspaces.store.revisions import TOTALS
@@ -60,7 +60,7 @@ def _renumbered(column: str) -> str:
     )
 
 
-# Tables that hide the real ones, with the kept revisions numbered as if there had been no others.
+# These tables hide the real ones, and number the kept revisions as if there had been no others.
 _WITHOUT_GAPS = f"""
 CREATE TEMP TABLE revisions AS SELECT row_number() OVER (ORDER BY number) - 1 AS number,
     number AS stored, size, entries, next_ino FROM main.revisions;
@@ -143,7 +143,7 @@ _AS_KEPT = [
 
 
 def fsck(path: Path) -> list[str]:
-    """The faults found, each with the number of its invariant. Safe beside writers."""
+    """Lists the faults, each with the number of its invariant. It is safe beside writers."""
     faults: list[str] = []
     try:
         with closing(Database(path)) as db, db.transaction("DEFERRED"):
@@ -188,5 +188,5 @@ def _check_contents(db: Database) -> Iterator[str]:
         if whole.digest() != digest:
             yield f"I11: inode {ino} does not match its hash"
         hashes = digest + chunks.hashes(content) if fresh else b""
-        if any(hashes[at : at + HASH_BYTES] in fresh for at in range(0, len(hashes), HASH_BYTES)):
+        if fresh.intersection(split_hashes(hashes)):
             yield f"I12: inode {ino} uses data that a draft may delete"

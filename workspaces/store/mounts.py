@@ -2,25 +2,21 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from primitives import paths
 from primitives.errors import DeskhandError
 
-if TYPE_CHECKING:
-    from workspaces.store.diff import Change
-
-# For each mount's path, None if it is read-only, or else the revision that last loaded it.
+# It gives, for each mount's path, the revision that last loaded it, or None if it is read-only.
 Table = Mapping[str, int | None]
 
 
 class Mounts:
     def __init__(self, table: Table) -> None:
         self._loaded = {paths.raw(path): number for path, number in table.items()}
-        # What must stay a directory: each mount point, and all that is above one.
-        self._anchors = {up: top for top in self._loaded for up in (top, *paths.ancestors(top))}
+        # Each mount point, and all that is above one, must stay a directory.
+        self.anchors = {up: top for top in self._loaded for up in (top, *paths.ancestors(top))}
 
     def __bool__(self) -> bool:
         return bool(self._loaded)
@@ -37,12 +33,12 @@ class Mounts:
             raise self.refusal(path)
 
     def check_removable(self, path: bytes) -> None:
-        if path in self._anchors or self.is_read_only(path):
+        if path in self.anchors or self.is_read_only(path):
             raise self.refusal(path)
 
     def as_of(self, number: int) -> "Mounts":
-        """For going back to a revision. To go back past a load would take what it brought for
-        deletions, and write those back."""
+        """Gives the mounts for going back to a revision. Those loaded since are read-only: going
+        back past a load would take what it brought for deletions, and write those back."""
         return Mounts(
             {
                 paths.text(top): loaded if loaded is not None and loaded <= number else None
@@ -50,24 +46,11 @@ class Mounts:
             }
         )
 
-    def sort(self, changes: Sequence["Change"]) -> tuple[list["Change"], list["Change"]]:
-        """Those that may be made, and those that may not."""
-        if not self:
-            return list(changes), []
-        cut = {c.path for c in changes if c.path in self._anchors and not (c.new and c.new.is_dir)}
-        allowed: list[Change] = []
-        refused: list[Change] = []
-        for change in changes:
-            # A mount that was moved away whole must not count as emptied.
-            is_cut = change.path in cut or self.holding(change.path) in cut
-            (refused if is_cut or self.is_read_only(change.path) else allowed).append(change)
-        return allowed, refused
-
     def top_of(self, refused: bytes) -> bytes:
-        return self.holding(refused) or self._anchors[refused]
+        return self.holding(refused) or self.anchors[refused]
 
     def reason(self, refused: bytes) -> str:
-        if not (self.holding(refused) or refused in self._anchors):
+        if not (self.holding(refused) or refused in self.anchors):
             return "It was moved into a read-only mount, so it stays where it was."
         top = self.top_of(refused)
         if self.is_read_only(refused):
@@ -78,20 +61,20 @@ class Mounts:
         return DeskhandError("EROFS", self.reason(path), path)
 
 
-def _notice(store: Path) -> Path:
+def _announcement(store: Path) -> Path:
     return store.with_name(f"{store.name}-mounts")
 
 
 def announce(store: Path, table: Table) -> None:
-    """A container or a draft may be older than a mount. They find it in a file beside the store.
-    Only they need that file, so it is in no backup."""
+    """Writes the mounts to a file beside the store. A running container or an open draft reads it
+    at its commit, so nothing has to restart. Only they need that file, so it is in no backup."""
     partial = store.with_name(f"{store.name}-mounts-new")
     partial.write_text(json.dumps(table))
-    os.replace(partial, _notice(store))
+    os.replace(partial, _announcement(store))
 
 
 def announced(store: Path) -> Table | None:
     try:
-        return dict(json.loads(_notice(store).read_bytes()))
+        return dict(json.loads(_announcement(store).read_bytes()))
     except (FileNotFoundError, ValueError):  # A power cut may leave it empty.
         return None

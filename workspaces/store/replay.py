@@ -1,4 +1,8 @@
-"""Making changes again, or backwards, on a head that has moved on: undo, apply and restore."""
+"""Makes changes again, or backwards, on a head that has moved on: undo, apply and restore.
+
+It compares each path's state, and not whether later work touched it. Undoing a later change then
+frees the earlier one, as in an editor.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -20,11 +24,10 @@ from workspaces.store.diff import (
 )
 from workspaces.store.layer import Layer
 from workspaces.store.limits import STAYS_LOCAL
-from workspaces.store.merge import merge
+from workspaces.store.merge import merge, split_by_mounts
 from workspaces.store.mounts import Mounts
 from workspaces.store.nodes import Node, equivalent, identical
 from workspaces.store.patches import differences
-from workspaces.store.restamp import restamp
 from workspaces.store.revisions import Author, Revision, RevisionTree
 from workspaces.store.store import Store
 from workspaces.store.tree import Entry, Tree
@@ -38,7 +41,7 @@ _CLOCK_STEP_NS = 50_000_000  # The clock that stamps files lags by less.
 
 @dataclass(frozen=True)
 class Options:
-    paths: Sequence[bytes] | None = None  # Only these, and what lies below them.
+    paths: Sequence[bytes] | None = None  # It takes only these, and what lies below them.
     on_conflict: str = FAIL
     dry_run: bool = False
 
@@ -47,7 +50,7 @@ class Options:
 class Replayed:
     revision: Revision | None = None
     changes: dict[str, int] = field(default_factory=no_changes)
-    conflicts: list[bytes] = field(default_factory=list)  # Later work that was overwritten.
+    conflicts: list[bytes] = field(default_factory=list)  # Later work there was overwritten.
     skipped: dict[bytes, str] = field(default_factory=dict)
 
 
@@ -73,13 +76,13 @@ def undo(
         store.learn_mounts()
         head = store.tree()
         mounts = head.limits.mounts.as_of(before.number)
-        changes = _sparing_objects(changes, after, head)
+        changes = _without_used_objects(changes, after, head)
         plan = _Plan(head, changes, options, mounts, is_uncertain=is_uncertain)
         return _replay(plan, before, sign, vet)
 
 
 def still_held(store: Store, execution: str, layer: Layer) -> list[Change]:
-    """What it held back, less what has been applied."""
+    """Lists what the execution held back, less what has been applied."""
     applied: set[bytes] = set()
     for revision in store.revisions_of(execution):
         trees = store.tree_before(revision.number), store.tree(revision.number)
@@ -91,7 +94,7 @@ def still_held(store: Store, execution: str, layer: Layer) -> list[Change]:
 def apply(
     store: Store, execution: str, options: Options, sign: Sign, vet: Vet | None = None
 ) -> Replayed | None:
-    """None if nothing is held for it. What it leaves out stays held."""
+    """Returns None if nothing is held for the execution. What it leaves out stays held."""
     with store.db.transaction("DEFERRED" if options.dry_run else "IMMEDIATE"):
         if (layer := held.load(store, execution)) is None:
             return None
@@ -126,7 +129,7 @@ def restore(
 
 
 def _locate(path: bytes, *trees: Tree) -> bytes:
-    """As the first tree that has it resolves it. A link at the end is not followed."""
+    """Resolves the path in the first tree that has it. A link at the end is not followed."""
     errors = []
     for tree in trees:
         try:
@@ -140,14 +143,14 @@ def _renames(changes: list[Change]) -> list[set[bytes]]:
     return [{one.path, one.old_path} for one in differences(changes) if one.old_path]
 
 
-def _sparing_objects(
+def _without_used_objects(
     changes: list[Change], after: RevisionTree, head: RevisionTree
 ) -> list[Change]:
     """Git's objects stay if their repository was worked in since: a new branch may use them."""
     is_used: dict[bytes, bool] = {}
     removed = {change.path for change in changes if not change.new}
 
-    def is_spared(path: bytes) -> bool:
+    def is_kept(path: bytes) -> bool:
         top = git_index.repository_of(path)
         if not (top and path in removed and paths.is_within(path, top + b"/objects")):
             return False
@@ -156,11 +159,11 @@ def _sparing_objects(
             is_used[top] = any(not change.path.endswith(b"/index") for change in later)
         return is_used[top]
 
-    return [change for change in changes if not is_spared(change.path)]
+    return [change for change in changes if not is_kept(change.path)]
 
 
 def _chosen(changes: list[Change], wanted: Sequence[bytes] | None) -> list[Change]:
-    """With the other halves of their renames, and the directories that must be made for them."""
+    """Keeps the wanted changes, the other halves of their renames, and directories they need."""
     if wanted is None:
         return changes
     tops = {paths.plain(path) for path in wanted}
@@ -174,7 +177,7 @@ def _chosen(changes: list[Change], wanted: Sequence[bytes] | None) -> list[Chang
 
 
 class _Plan:
-    """Sorts changes into those to make and those that clash. Each change's `old` is what it
+    """It sorts changes into those to make and those that clash. Each change's `old` is what it
     expects to find."""
 
     def __init__(
@@ -207,14 +210,14 @@ class _Plan:
             else:
                 self._consider(change, head.get(change.path))
         for change in [] if is_exact else list(self._made.values()):
-            if self._buries_later_work(change):
+            if self._replaces_later_work(change):
                 del self._made[change.path]
                 self._clash(change)
         if self.clashes and options.on_conflict == SKIP:
             self._skip_what_belongs_with_clashes(changes)
 
     def _outside(self, mounts: Mounts, changes: list[Change]) -> list[Change]:
-        allowed, refused = mounts.sort(changes)
+        allowed, refused = split_by_mounts(mounts, changes)
         for path in (change.path for change in refused if not change.is_directory_time):
             if self.options.on_conflict != SKIP:
                 if not self.head.limits.mounts.is_read_only(path) and mounts.is_read_only(path):
@@ -267,7 +270,7 @@ class _Plan:
         above = paths.split(path)[0]
         return above in self._directories or bool((node := self.head.get(above)) and node.is_dir)
 
-    def _buries_later_work(self, change: Change) -> bool:
+    def _replaces_later_work(self, change: Change) -> bool:
         if not (change.old and change.old.is_dir and change.new and not change.new.is_dir):
             return False
         current = self.head.get(change.path)
@@ -301,12 +304,12 @@ def _replay(
     if vet:
         vet(made)
     result.changes = count_changes(made)
-    if result.conflicts:  # With whatever was in their way.
+    if result.conflicts:  # Whatever was in their way is a conflict too.
         planned = {change.path for change in plan.changes}
-        buried = (c.path for c in made if c.old and not c.keeps_directory and c.path not in planned)
-        result.conflicts = sorted({*result.conflicts, *buried})
+        replaced = {change.path for change in made if change.old and not change.keeps_directory}
+        result.conflicts = sorted({*result.conflicts, *(replaced - planned)})
     if not plan.options.dry_run and (any(result.changes.values()) or not result.skipped):
-        restamp(layer, made, not_before_ns)
+        _renew_times(layer, made, not_before_ns)
         result.revision = write_revision(layer, sign(result), result.conflicts)
     return result
 
@@ -316,3 +319,26 @@ def _conflict(clashes: list[bytes]) -> DeskhandError:
     named = ", ".join(shown[:_NAMED]) + f" and {len(clashes) - _NAMED} more" * (len(shown) > _NAMED)
     message = f"Later work changed {named}. Nothing was done. Set on_conflict to skip or overwrite."
     return DeskhandError("ECONFLICT", message, clashes[0], paths=shown)
+
+
+def _renew_times(layer: Layer, made: list[Change], not_before_ns: int | None) -> None:
+    """Gives what the layer changes (`made`) new times, so that `make` sees it as new. Times keep
+    their order, so an output that was stale stays so. An apply gives `not_before_ns`: an earlier
+    time was set on purpose and stays, and a later one is renewed even if nothing else has
+    changed."""
+    is_apply, nodes = not_before_ns is not None, {}
+    for path, old, new in made:
+        if new and (new.is_dir or is_apply or not equivalent(old, new)):
+            nodes[new.ino] = new
+        if not (old and new) and (parent := layer.get(paths.split(path)[0])) and parent.is_dir:
+            nodes[parent.ino] = parent
+    times = sorted({node.mtime_ns for node in nodes.values()})
+    stamps = {was: stamp for stamp, was in enumerate(times, time.time_ns())}
+    for node in nodes.values():
+        if not_before_ns is not None and node.mtime_ns < not_before_ns:
+            continue
+        stamp, stored = stamps[node.mtime_ns], layer.base.node(node.ino) if node.ino > 0 else None
+        # A new mode or a new link leaves the contents, and so their time, as they are.
+        if stored and not is_apply and not node.is_dir and stored.data == node.data:
+            stamp = stored.mtime_ns
+        layer.update(node, node._replace(mtime_ns=stamp))

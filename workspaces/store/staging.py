@@ -9,18 +9,18 @@ import zstandard
 from blake3 import blake3
 
 from workspaces.store import locks
-from workspaces.store.chunks import Chunks
+from workspaces.store.chunks import Chunks, split_hashes
 from workspaces.store.database import Database
 from workspaces.store.limits import Limits
 from workspaces.store.nodes import Content
-from workspaces.store.schema import CHUNK_BYTES, HASH_BYTES, RAW, ZSTD
+from workspaces.store.schema import CHUNK_BYTES, RAW, ZSTD
 
 _SPILL_BYTES = 8 << 20
-_ROW_BYTES = 200  # Counted for each buffered item, so that many tiny files spill too.
+_ROW_BYTES = 200  # Each buffered item counts this too, so that many tiny files spill.
 _WRITER_BYTES = 4096
 _DISCARD_BATCH = 512
 
-# Fresh: no revision uses it yet, so the last draft to let go deletes it.
+# Data is fresh while no revision uses it, and the last draft to let go then deletes it.
 _CLAIM = """
 INSERT OR IGNORE INTO staged (hash, draft, fresh) VALUES (?1, ?2,
     NOT (EXISTS (SELECT 1 FROM chunks WHERE hash = ?1)
@@ -30,7 +30,7 @@ INSERT OR IGNORE INTO staged (hash, draft, fresh) VALUES (?1, ?2,
 
 
 class Staging(Chunks):
-    """Reads what it holds as well as what is committed. Must be closed."""
+    """Reads find what is staged as well as what is committed. It must be closed."""
 
     def __init__(self, db: Database, limits: Limits, base: int) -> None:
         super().__init__(db)
@@ -39,7 +39,7 @@ class Staging(Chunks):
         self._chunks: dict[bytes, bytes] = {}
         self._manifests: dict[bytes, bytes] = {}
         self._buffered = 0
-        self.chunked_bytes = 0  # All that it was ever given, wanted in the end or not.
+        self.chunked_bytes = 0  # It counts all that was ever added, kept or not.
         self._id = secrets.randbits(62)
         self._lock: int | None = None
         self._compressor = zstandard.ZstdCompressor(level=1)
@@ -53,11 +53,11 @@ class Staging(Chunks):
     def add_chunk(self, data: bytes) -> bytes:
         digest = blake3(data).digest()
         self.chunked_bytes += len(data)
-        self._hold(self._chunks, digest, data)
+        self._buffer(self._chunks, digest, data)
         return digest
 
     def add_manifest(self, digest: bytes, hashes: bytes) -> None:
-        self._hold(self._manifests, digest, hashes)
+        self._buffer(self._manifests, digest, hashes)
 
     def chunk(self, digest: bytes) -> bytes:
         return self._chunks.get(digest) or super().chunk(digest)
@@ -68,9 +68,8 @@ class Staging(Chunks):
     def _used_by(self, contents: Iterable[Content]) -> set[bytes]:
         used = set()
         for content in contents:
-            hashes = self.hashes(content)
             used.add(content.hash)
-            used.update(hashes[at : at + HASH_BYTES] for at in range(0, len(hashes), HASH_BYTES))
+            used.update(split_hashes(self.hashes(content)))
         return used
 
     def retain(self, contents: Iterable[Content]) -> None:
@@ -80,13 +79,13 @@ class Staging(Chunks):
             for digest in buffer.keys() - used:
                 del buffer[digest]
         if self._lock is not None:
-            held = self._db.rows("SELECT hash, draft FROM staged WHERE draft = ?", (self._id,))
-            unused = [row for row in held if row[0] not in used]
+            claims = self._db.rows("SELECT hash, draft FROM staged WHERE draft = ?", (self._id,))
+            unused = [row for row in claims if row[0] not in used]
             for at in range(0, len(unused), _DISCARD_BATCH):
                 with self._db.transaction():
                     _release(self._db, unused[at : at + _DISCARD_BATCH])
 
-    def _hold(self, buffer: dict[bytes, bytes], digest: bytes, data: bytes) -> None:
+    def _buffer(self, buffer: dict[bytes, bytes], digest: bytes, data: bytes) -> None:
         if digest not in buffer:
             buffer[digest] = data
             self._buffered += len(data) + _ROW_BYTES
@@ -118,7 +117,7 @@ class Staging(Chunks):
             buffer.keys() if only is None else buffer.keys() & only
             for buffer in (self._chunks, self._manifests)
         )
-        # Looked up again under the write lock: a discarded draft may have taken a chunk away.
+        # They are looked up again under the write lock, since a discarded draft may have taken one.
         missing = [h for h in chunks if h in packed or not self._stored(h)]
         self._db.many(
             "INSERT OR IGNORE INTO chunks (hash, codec, data) VALUES (?, ?, ?)",
@@ -165,7 +164,7 @@ class Staging(Chunks):
 
 
 class ContentWriter:
-    """Cuts a stream into chunks. Writing may go on after `seal`, which keeps appends cheap."""
+    """A writer cuts a stream into chunks. It may go on after `seal`, which keeps appends cheap."""
 
     def __init__(self, staging: Staging, path: bytes | None = None) -> None:
         self._staging = staging
@@ -194,7 +193,7 @@ class ContentWriter:
 
     @property
     def content(self) -> Content:
-        """Not readable until sealed."""
+        """It is not readable until it is sealed."""
         return Content(self._whole.digest(), self.size)
 
     def seal(self) -> Content:
@@ -219,25 +218,25 @@ def _lock_path(db: Database, draft: int) -> Path:
     return db.path.with_name(f"{db.path.name}-draft-{draft}")
 
 
-def _release(db: Database, held: list[tuple[bytes, int]]) -> None:
+def _release(db: Database, claims: list[tuple[bytes, int]]) -> None:
     """Takes pairs of a hash and the draft that no longer needs it."""
     for table in ("chunks", "manifests"):
         db.many(
             f"DELETE FROM {table} WHERE hash = ?1 AND NOT EXISTS "
             "(SELECT 1 FROM staged WHERE hash = ?1 AND (draft != ?2 OR NOT fresh))",
-            held,
+            claims,
         )
-    db.many("DELETE FROM staged WHERE hash = ? AND draft = ?", held)
+    db.many("DELETE FROM staged WHERE hash = ? AND draft = ?", claims)
     db.rows("PRAGMA incremental_vacuum")
 
 
 def _discard(db: Database, draft: int) -> None:
     while db.rows("SELECT 1 FROM drafts WHERE id = ?", (draft,)):
         with db.transaction():
-            held = db.rows(
+            claims = db.rows(
                 "SELECT hash, draft FROM staged WHERE draft = ? LIMIT ?", (draft, _DISCARD_BATCH)
             )
-            _release(db, held)
-            if len(held) < _DISCARD_BATCH:
+            _release(db, claims)
+            if len(claims) < _DISCARD_BATCH:
                 db.rows("DELETE FROM drafts WHERE id = ?", (draft,))
     _lock_path(db, draft).unlink(missing_ok=True)

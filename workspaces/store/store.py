@@ -17,7 +17,7 @@ from workspaces.store.diff import Change, diff_layers
 from workspaces.store.draft import Draft
 from workspaces.store.layer import Layer
 from workspaces.store.limits import Limits
-from workspaces.store.merge import merge
+from workspaces.store.merge import merge, split_by_mounts
 from workspaces.store.nodes import DIRECTORY, ROOT
 from workspaces.store.pins import Pins
 from workspaces.store.revisions import (
@@ -43,7 +43,7 @@ def sync_folder(path: Path) -> None:
 
 
 class Store:
-    """For one thread at a time. Any number may be open on one file, in any process."""
+    """A store serves one thread at a time. Any number may be open on one file, in any process."""
 
     def __init__(self, path: Path, limits: Limits | None = None) -> None:
         self.db = Database(path)
@@ -117,7 +117,7 @@ class Store:
         return RevisionTree(self.db, self.limits, self.pins, revision)
 
     def tree_before(self, number: int) -> RevisionTree:
-        """What a revision changed. Before revision 0 there is the same empty tree."""
+        """Returns the tree that a revision changed. For revision 0, that is its own empty tree."""
         since = self.tree(number).revision.since
         try:
             return self.tree(since)
@@ -135,7 +135,7 @@ class Store:
             self.limits = replace(self.limits, mounted=table)
 
     def announce_mounts(self, table: mounts.Table) -> None:
-        """Every commit after it obeys them."""
+        """Every later commit obeys these mounts."""
         with self.db.transaction():
             mounts.announce(self.db.path, table)
 
@@ -149,7 +149,7 @@ class Store:
             raise DeskhandError("ECONFLICT", message)
 
     def stored_bytes(self) -> int:
-        return int(self.db.value("PRAGMA page_count") * self.db.value("PRAGMA page_size"))
+        return self.db.stored_bytes()
 
     def staging(self) -> Staging:
         return Staging(self.db, self.limits, self.head().number)
@@ -163,7 +163,7 @@ class Store:
             yield Draft(tree, staging)
 
     def commit(self, draft: Draft, author: Author) -> Revision:
-        """On disk when it returns. A draft is committed once."""
+        """The revision is on disk when this returns. A draft is committed once."""
         with spans.span("commit", operation=author.operation):
             return self._commit(draft, author)
 
@@ -177,7 +177,7 @@ class Store:
                 return write_revision(draft, author, draft.conflicts)
             self.require_unpurged(draft.base.number)
         changes = diff_layers(Layer(draft.base), draft)
-        return self._merge(changes, draft, draft.staging.keep, author, draft.base.number)
+        return self.commit_changes(changes, draft, draft.staging.keep, author, draft.base.number)
 
     def commit_changes(
         self,
@@ -191,22 +191,10 @@ class Store:
         """Merges a diff that leads to `source` into the head, whatever that is by now. `keep`
         stores its contents. `since` is the head from when the work began, and `conflicts` are
         those that its maker knows of."""
-        with spans.span("commit", operation=author.operation):
-            return self._merge(changes, source, keep, author, since, conflicts)
-
-    def _merge(
-        self,
-        changes: Sequence[Change],
-        source: Tree,
-        keep: Callable[[], None],
-        author: Author,
-        since: int,
-        conflicts: Iterable[bytes] = (),
-    ) -> Revision:
         with self.db.transaction():
             self.require_unpurged(since)
             self.learn_mounts()
-            for change in self.limits.mounts.sort(changes)[1]:
+            for change in split_by_mounts(self.limits.mounts, changes)[1]:
                 if not change.is_directory_time:
                     raise self.limits.mounts.refusal(change.path)
             layer = Layer(self.tree())

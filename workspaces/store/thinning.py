@@ -1,8 +1,9 @@
-"""Thinning out the timed revisions of background jobs.
+"""Thins out the timed revisions of background jobs.
 
 A job's revision is only ever folded into the next one, and only if that is a job's too. So every
 other revision keeps the tree before it, and with it its diff and its undo. The survivor names the
 writers of all that it absorbed, and its `since` is the revision that its diff now starts from.
+No tree changes, and the store's format needs nothing new.
 """
 
 import json
@@ -14,19 +15,19 @@ from typing import Any, NamedTuple
 
 from primitives import paths
 from workspaces.store import reads
-from workspaces.store.chunks import Chunks
+from workspaces.store.chunks import Chunks, split_hashes
 from workspaces.store.database import Database
 from workspaces.store.diff import count_changes, diff_revisions
 from workspaces.store.marks import mark, marking
 from workspaces.store.nodes import FILE, Content
 from workspaces.store.pins import Pins
 from workspaces.store.revisions import BY_JOBS, Revision, RevisionTree, select_revisions
-from workspaces.store.schema import FOREVER, HASH_BYTES
+from workspaces.store.schema import FOREVER
 from workspaces.store.store import Store
 
 # These revisions never expire, and are never thinned.
-LASTING = "(SELECT revision FROM snapshots UNION ALL SELECT base FROM held)"
-# The revision that a row of `revisions` is compared with.
+PROTECTED = "(SELECT revision FROM snapshots UNION ALL SELECT base FROM held)"
+# A row of `revisions` is compared with this revision.
 SINCE = "coalesce(json_extract(detail, '$.since'), number - 1)"
 
 _YOUNG_NS = 60 * 10**9  # Only the need for space thins these.
@@ -50,7 +51,7 @@ neighbours AS (
         actor = lead(actor) OVER log AND execution IS lead(execution) OVER log AS is_alike
     FROM timed WINDOW log AS (ORDER BY number))
 SELECT number, time_ns, size, previous, previous_ns, next, next_ns FROM neighbours
-WHERE since = previous AND next_since = number AND is_alike AND number NOT IN {LASTING}
+WHERE since = previous AND next_since = number AND is_alike AND number NOT IN {PROTECTED}
 ORDER BY number
 """
 
@@ -65,7 +66,7 @@ class _Foldable(NamedTuple):
     next_ns: int
 
     def gap_per_age(self, now: int) -> float:
-        """The gap in the log that its loss would leave, as a share of that gap's age."""
+        """Returns the gap in the log that its loss would leave, as a share of that gap's age."""
         return (self.next_ns - self.previous_ns) / max(now - self.next_ns, 1)
 
 
@@ -127,7 +128,7 @@ def _too_large(store: Store, foldable: list[_Foldable], read: set[int], now: int
 
 
 def _shares(store: Store, foldable: list[_Foldable]) -> Counter[frozenset[int]]:
-    """The stored bytes that no other revision needs, by the set of these that need them."""
+    """Sums the stored bytes that no other revision needs, by the set of these that need them."""
     db, chunks = store.db, Chunks(store.db)
     numbers = (json.dumps([revision.number for revision in foldable]),)
     these = "(SELECT value FROM json_each(?1))"
@@ -143,9 +144,8 @@ def _shares(store: Store, foldable: list[_Foldable]) -> Counter[frozenset[int]]:
             numbers,
         ):
             if used_by := frozenset(json.loads(listed)):
-                hashes = chunks.hashes(Content(digest, size))
-                for at in range(0, len(hashes), HASH_BYTES):
-                    users[hashes[at : at + HASH_BYTES]] |= used_by
+                for chunk in split_hashes(chunks.hashes(Content(digest, size))):
+                    users[chunk] |= used_by
         length = (
             "SELECT length(data) FROM chunks WHERE hash = ?1 "
             "AND NOT EXISTS (SELECT 1 FROM temp.marks WHERE hash = ?1)"
@@ -157,7 +157,7 @@ def _shares(store: Store, foldable: list[_Foldable]) -> Counter[frozenset[int]]:
 
 
 def _runs(foldable: list[_Foldable], chosen: set[int]) -> Iterator[list[_Foldable]]:
-    """The chosen ones, in stretches that each fold into one survivor."""
+    """Yields the chosen ones in stretches that each fold into one survivor."""
     run: list[_Foldable] = []
     for revision in foldable:
         if revision.number in chosen:
@@ -181,7 +181,7 @@ def _fold(store: Store, run: list[_Foldable]) -> int:
     listed = json.dumps([paths.text(path) for path in conflicts[:_CONFLICTS]])
     with closing(Pins(db.path)) as pins, db.transaction():
         numbers = {revision.number for revision in absorbed}
-        is_named = db.rows(f"SELECT 1 FROM {LASTING} WHERE revision >= ? AND revision < ?", span)
+        is_named = db.rows(f"SELECT 1 FROM {PROTECTED} WHERE revision >= ? AND revision < ?", span)
         if is_named or not all(map(pins.claim, numbers)) or numbers & reads.recent(db.path):
             return 0
         db.rows("DELETE FROM revisions WHERE number >= ? AND number < ?", span)
@@ -194,7 +194,7 @@ def _fold(store: Store, run: list[_Foldable]) -> int:
 
 
 def _joined(revisions: list[Revision]) -> dict[str, Any]:
-    """Every writer that one of them names stays named, and every doubt stays marked."""
+    """Every writer that one of them names stays named, and every uncertain path stays so."""
     jobs = {name for revision in revisions for name in revision.author.detail.get("jobs_of", ())}
     uncertain = {paths.from_absolute(path) for one in revisions for path in one.uncertain}
     joined = {"jobs_of": sorted(jobs), "uncertain": paths.summary(uncertain)}

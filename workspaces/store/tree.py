@@ -1,4 +1,4 @@
-"""What every view of a workspace can do, given four ways to look at its inodes."""
+"""What every view of a workspace can do, given four ways to read its inodes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -11,8 +11,8 @@ from workspaces.store.limits import Limits
 from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node
 
 
-class Place(NamedTuple):
-    """Where a path leads once its symlinks and dot segments are resolved."""
+class Resolved(NamedTuple):
+    """A path leads here once its symlinks and dot segments are resolved."""
 
     path: bytes
     node: Node | None
@@ -35,11 +35,11 @@ class Tree(ABC):
 
     @abstractmethod
     def children(self, directory: int, start: bytes = b"") -> Iterator[tuple[bytes, Node]]:
-        """In name order, from `start` on."""
+        """Yields them in name order, from `start` on."""
 
     @abstractmethod
     def parents(self, ino: int) -> list[tuple[int, bytes]]:
-        """The directory and name of each link to an inode."""
+        """Lists the directory and name of each link to an inode."""
 
     def read(self, node: Node, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         return self.chunks.read(node.content, start, end)
@@ -48,7 +48,7 @@ class Tree(ABC):
         return next(self.children(directory), None) is None
 
     def get(self, path: bytes) -> Node | None:
-        """The node at exactly this path: no symlink is followed."""
+        """Returns the node at exactly this path. No symlink is followed."""
         node = self.node(ROOT)
         for name in paths.parts(path):
             found = self.child(node.ino, name) if node.is_dir else None
@@ -57,7 +57,7 @@ class Tree(ABC):
             node = found
         return node
 
-    def resolve(self, path: bytes, *, follow: bool = True) -> Place:
+    def resolve(self, path: bytes, *, follow: bool = True) -> Resolved:
         """Resolves as the kernel would, but never leaves the tree. The end may be missing."""
         self.limits.check_path(path)
         todo = [name for name in reversed(path.split(b"/")) if name]
@@ -95,13 +95,13 @@ class Tree(ABC):
             if target is None:
                 raise _outside(path)
             todo.extend(part for part in reversed(target.split(b"/")) if part)
-        return Place(b"/".join(names), trail[-1])
+        return Resolved(b"/".join(names), trail[-1])
 
     def find(self, path: bytes, *, follow: bool = True) -> Entry:
-        place = self.resolve(path, follow=follow)
-        if place.node is None:
+        resolved = self.resolve(path, follow=follow)
+        if resolved.node is None:
             raise path_error("ENOENT", path)
-        return Entry(place.path, place.node)
+        return Entry(resolved.path, resolved.node)
 
     def find_file(self, path: bytes) -> Entry:
         entry = self.find(path)
@@ -118,7 +118,7 @@ class Tree(ABC):
     def walk(
         self, top: Entry, start: bytes = b"", skip: Callable[[bytes], bool] | None = None
     ) -> Iterator[Entry]:
-        """Everything below `top`, parents first, from the relative path `start` on."""
+        """Yields everything below `top`, parents first, from the relative path `start` on."""
         resume = paths.parts(start)
         stack = [(top.path, self.children(top.node.ino, resume[0] if resume else b""))]
         while stack:

@@ -34,6 +34,11 @@ _BROKEN = (
 )
 
 Kind = Literal["file", "directory", "symlink", "hardlink", "special"]
+_TAR_KINDS: dict[bytes, Kind] = {
+    tarfile.DIRTYPE: "directory",
+    tarfile.SYMTYPE: "symlink",
+    tarfile.LNKTYPE: "hardlink",
+}
 # It is given the name and size of every member, and may refuse them.
 Admit = Callable[[Iterable[tuple[bytes, int]]], None]
 
@@ -46,12 +51,12 @@ class Member:
     mtime_ns: int
     size: int
     target: bytes
-    pieces: Iterator[bytes]  # Readable until the next member is asked for.
+    pieces: Iterator[bytes]  # They can be read until the next member is asked for.
     is_sparse: bool = False
 
 
 def read_members(file: IO[bytes], admit: Admit | None = None) -> Iterator[Member]:
-    """`admit` hears of a zip before its first member. A tar has no directory, and takes a pass
+    """`admit` is called for a zip before its first member. A tar has no directory, and takes a pass
     of its own to list, so that waits for a large member that can be skipped cheaply."""
     magic = file.read(4)
     file.seek(0)
@@ -99,7 +104,7 @@ class _Metered:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self.allowance: float = _HEADER_BYTES
+        self.budget: float = _HEADER_BYTES
         self.tell = file.tell
 
     def read(self, size: int) -> bytes:
@@ -111,8 +116,8 @@ class _Metered:
         return self._file.seek(position)
 
     def _spend(self, size: int) -> None:
-        self.allowance -= size
-        if size < 0 or self.allowance < 0:
+        self.budget -= size
+        if size < 0 or self.budget < 0:
             raise _unreadable(f"an entry has more than {_HEADER_BYTES} bytes of headers")
 
 
@@ -137,10 +142,10 @@ def _tar_members(file: IO[bytes], is_gzip: bool) -> Iterator[Member]:
     ) as archive:
         while info := archive.next():
             cast(Any, archive).members.clear()
-            kind = _tar_kind(info)
+            kind: Kind = "file" if info.isreg() else _TAR_KINDS.get(info.type, "special")
             if info.size < 0:
                 raise _unreadable("an entry has a negative size")
-            metered.allowance = float("inf")
+            metered.budget = float("inf")
             yield Member(
                 name=paths.raw(info.name),
                 kind=kind,
@@ -152,20 +157,10 @@ def _tar_members(file: IO[bytes], is_gzip: bool) -> Iterator[Member]:
                 is_sparse=info.issparse(),
             )
             unread = max(archive.offset - file.tell(), 0) if kind == "file" else 0
-            metered.allowance = _HEADER_BYTES + min(unread, info.size)
+            metered.budget = _HEADER_BYTES + min(unread, info.size)
     # gzip checks its CRC only at the end.
     if file.read(_TRAILER_BYTES).strip(b"\0"):
         raise _unreadable("there is more data after its end")
-
-
-def _tar_kind(info: tarfile.TarInfo) -> Kind:
-    if info.isreg():
-        return "file"
-    if info.isdir():
-        return "directory"
-    if info.issym():
-        return "symlink"
-    return "hardlink" if info.islnk() else "special"
 
 
 def _tar_time(info: tarfile.TarInfo) -> int:
@@ -183,7 +178,7 @@ def _zip_members(file: IO[bytes], admit: Admit | None) -> Iterator[Member]:
                 admit((_zip_name(info), info.file_size) for info in archive.infolist())
             for info in archive.infolist():
                 yield _zip_member(archive, info)
-    except (RuntimeError, OSError) as error:  # Unsupported features, and offsets out of range.
+    except (RuntimeError, OSError) as error:  # They mean unsupported features or bad offsets.
         raise _unreadable(error) from error
 
 
@@ -227,7 +222,7 @@ def _zip_time(info: zipfile.ZipInfo) -> int:
     extra = info.extra
     while len(extra) >= 9:
         tag, length = struct.unpack_from("<HH", extra)
-        if tag == 0x5455 and extra[4] & 1:  # Info-ZIP's timestamp, in UTC.
+        if tag == 0x5455 and extra[4] & 1:  # This is Info-ZIP's timestamp, in UTC.
             return int.from_bytes(extra[5:9], "little")
         extra = extra[4 + length :]
     year, month, day, *clock = info.date_time

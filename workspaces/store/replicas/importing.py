@@ -1,4 +1,4 @@
-"""A folder from a chain of parts."""
+"""Rebuilds a folder from a chain of parts."""
 
 import os
 from collections.abc import Callable
@@ -9,11 +9,12 @@ import zstandard
 
 from primitives.errors import DeskhandError
 from workspaces.store import schema
+from workspaces.store.chunks import split_hashes
 from workspaces.store.database import Database
 from workspaces.store.replicas import parts, sidecars
 from workspaces.store.replicas.ledger import Ledger
 from workspaces.store.replicas.parts import Part, Position
-from workspaces.store.schema import FOREVER, HASH_BYTES
+from workspaces.store.schema import FOREVER
 from workspaces.store.store import sync_folder
 
 _CONTENTS = f"""
@@ -39,7 +40,7 @@ def _unusable(why: str) -> DeskhandError:
 
 
 def restore(folder: Path, chain: list[Part], download: Callable[[str, Path], None]) -> None:
-    """Into an empty folder, which is on disk when this returns, and of no use after a failure."""
+    """Fills an empty folder. It is on disk when this returns, and of no use after a failure."""
     reached = [part.reaches for part in chain if part.reaches][-1]
     if reached.format > schema.FORMAT_VERSION:
         raise _unusable("a newer Deskhand wrote it. Upgrade this node")
@@ -82,8 +83,8 @@ def _apply(db: Database, number: int) -> None:
     present = {name for (name,) in db.rows("SELECT name FROM part.sqlite_schema")}
     for table in filter(present.__contains__, parts.TABLES):
         if table == "files":
-            told = "SELECT c0, NULL, c1, ? FROM part.files"
-            db.rows(f"INSERT OR REPLACE INTO ledger.files {told}", (number,))
+            listed = "SELECT c0, NULL, c1, ? FROM part.files"
+            db.rows(f"INSERT OR REPLACE INTO ledger.files {listed}", (number,))
             continue
         if table in _BEFORE:
             db.rows(_BEFORE[table])
@@ -101,7 +102,7 @@ def _finish(db: Database, reached: Position) -> None:
 
 
 def _write_files(db: Database, folder: Path) -> set[Path]:
-    """Gives them, and the folders above them."""
+    """Returns the files that it wrote, and the folders above them."""
     written: set[Path] = set()
     decompressor = zstandard.ZstdDecompressor()
     for name, hashes in db.rows("SELECT name, pieces FROM ledger.files WHERE pieces NOT NULL"):
@@ -110,9 +111,9 @@ def _write_files(db: Database, folder: Path) -> set[Path]:
         (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600)
         with path.open("wb") as file:
-            for at in range(0, len(hashes), HASH_BYTES):
+            for digest in split_hashes(hashes):
                 query = "SELECT data FROM aside.pieces WHERE hash = ?"
-                if (piece := db.value(query, (hashes[at : at + HASH_BYTES],))) is None:
+                if (piece := db.value(query, (digest,))) is None:
                     raise _unusable(f"a piece of {name} is missing")
                 file.write(decompressor.decompress(piece))
         db.rows("UPDATE ledger.files SET stamp = ? WHERE name = ?", (sidecars.stamp(path), name))

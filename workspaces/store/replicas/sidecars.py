@@ -1,14 +1,12 @@
 """The files beside a store that go where it goes: executions' output, and artifacts."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from blake3 import blake3
 
 from workspaces.store import locks
-from workspaces.store.schema import CHUNK_BYTES
 
 # A `.request` is not among them: it holds a command's env, and must not be run elsewhere.
 NAME = re.compile(
@@ -19,7 +17,7 @@ NAME = re.compile(
 
 
 def below(folder: Path, prefix: str) -> set[str]:
-    """Without the output of what still runs."""
+    """Lists them, without the output of executions that still run."""
     names = (str(path.relative_to(folder)) for path in (folder / prefix).rglob("*"))
     return {
         name
@@ -38,11 +36,5 @@ def stamp(path: Path) -> str | None:
 
 
 def hash_of(piece: bytes) -> bytes:
-    """Never that of a chunk with the same bytes, which is put back elsewhere."""
+    """It differs from that of a chunk with the same bytes, which is restored elsewhere."""
     return blake3(piece, derive_key_context="deskhand replica piece").digest()
-
-
-def pieces(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while piece := file.read(CHUNK_BYTES):
-            yield piece

@@ -1,6 +1,7 @@
 """The host's end of the agent's socket. Nothing that the agent says is trusted."""
 
 import itertools
+import queue
 import socket
 import threading
 from collections.abc import Callable
@@ -15,15 +16,19 @@ _ANSWER_SECONDS = 60
 
 T = TypeVar("T")
 
-# Gets each message for one request, then None if the agent is gone before its last.
+# A listener gets each message for one request, or None if the agent goes before the last.
 Listener = Callable[[dict[str, Any] | None, bytes], None]
 
 
-class Link:
+def optional_int(number: Any) -> int | None:
+    return None if number is None else int(number)
+
+
+class AgentConnection:
     def __init__(self, agent: socket.socket) -> None:
         self.is_alive = True
-        self.is_busy = False  # Whether any process was left, as of the latest answer.
-        self._agent = agent
+        self.is_busy = False  # A process was left in the container at the latest answer.
+        self._socket = agent
         self._ids = itertools.count(1)
         self._listeners: dict[int, Listener] = {}
         self._sending = threading.Lock()
@@ -33,7 +38,7 @@ class Link:
         try:
             with suppress(OSError):
                 while True:
-                    message, payload = frames.receive(self._agent, MESSAGE_BYTES)
+                    message, payload = frames.receive(self._socket, MESSAGE_BYTES)
                     number = message.get("id")
                     if isinstance(number, int) and (listener := self._listeners.get(number)):
                         if message.get("done"):
@@ -60,7 +65,7 @@ class Link:
             watchdog.start()
         try:
             with self._sending:
-                self._agent.sendall(frames.encode({**request, "id": number}, payload))
+                self._socket.sendall(frames.encode({**request, "id": number}, payload))
         except OSError:
             self.close()
             if orphan := self._listeners.pop(number, None):
@@ -70,21 +75,16 @@ class Link:
                 watchdog.cancel()
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        answered = threading.Event()
-        answer: dict[str, Any] = {}
-
-        def listener(message: dict[str, Any] | None, _: bytes) -> None:
-            answer.update(message or {})
-            answered.set()
-
-        self.send(request, listener=listener)
-        if not answered.wait(_ANSWER_SECONDS) or not answer:
-            self.close()
-            raise DeskhandError("EUNAVAILABLE", "The container does not answer.")
-        return answer
+        answers = queue.SimpleQueue[dict[str, Any] | None]()
+        self.send(request, listener=lambda message, _: answers.put(message))
+        with suppress(queue.Empty):
+            if answer := answers.get(timeout=_ANSWER_SECONDS):
+                return answer
+        self.close()
+        raise DeskhandError("EUNAVAILABLE", "The container does not answer.")
 
     def rows(self, request: dict[str, Any], field: str, parse: Callable[..., T]) -> list[T]:
-        """An answer that is a list of lists. One that does not parse ends the container."""
+        """Asks for a list of lists. An answer that does not parse ends the container."""
         try:
             return [parse(*row) for row in self.ask(request)[field]]
         except (KeyError, TypeError, ValueError, OverflowError) as error:
@@ -95,4 +95,4 @@ class Link:
         """The agent exits when it sees this, and the container with it."""
         self.is_alive = False
         with suppress(OSError):
-            self._agent.shutdown(socket.SHUT_RDWR)
+            self._socket.shutdown(socket.SHUT_RDWR)
