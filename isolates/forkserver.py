@@ -33,7 +33,7 @@ def _become(main: Callable[[int], None], memory_bytes: int, link: int, errors: i
 
 
 def serve(control: socket.socket) -> None:
-    import isolates.git.main  # noqa: F401  A confined child can import nothing.
+    import isolates.shell.git.main  # noqa: F401  A confined child can import nothing.
     from isolates import confine
     from isolates.javascript import launch
     from isolates.shell import child

@@ -1,4 +1,4 @@
-"""git, which is in `isolates.git`."""
+"""git, whose code is in `isolates.shell.git`."""
 
 from isolates.shell.process import Process
 from isolates.shell.usage import Args, command
@@ -11,6 +11,7 @@ def _inputs(args: Args) -> list[str]:
 
 @command("git", None, _inputs, trouble=128)
 async def git(p: Process) -> int:
-    from isolates.git import main  # The nursery has loaded it. The server need not load dulwich.
+    # The fork server has loaded it. The server and the worker need not load dulwich.
+    from isolates.shell.git import main
 
     return await main.run(p)

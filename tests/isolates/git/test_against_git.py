@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from isolates.git import linediff, linemerge
+from isolates.shell.git import linediff, linemerge
 from tests.isolates.git import real
 from tests.trees import describe_disk
 

@@ -7,9 +7,9 @@ import pytest
 
 from isolates import files
 from isolates.calls import Calls, Reply
-from isolates.git import main
 from isolates.limits import Limits
 from isolates.network import Network
+from isolates.shell.git import main
 from isolates.shell.link import Files
 from isolates.shell.process import Context, Process, nothing
 from isolates.shell.usage import Args

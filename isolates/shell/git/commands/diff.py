@@ -1,0 +1,71 @@
+"""git diff."""
+
+from isolates.shell.codec import raw
+from isolates.shell.errors import Unsupported
+from isolates.shell.git import changes, state
+from isolates.shell.git.changes import Change
+from isolates.shell.git.errors import GitError, fatal
+from isolates.shell.git.invocation import Git, subcommand
+from isolates.shell.git.patches import Printer
+from isolates.shell.git.pathspec import Pathspec
+from isolates.shell.git.repository import find_top
+
+
+def _trees(git: Git, words: list[str]) -> list[str]:
+    if len(words) == 1 and ".." in words[0] and (found := git.revisions.range(words[0])):
+        if not found.stops:
+            raise fatal(f"{words[0]}: no merge base")
+        words = [found.stops[0], found.tips[-1]]
+    trees = [git.revisions.find(word, "tree") for word in words]
+    if len(trees) > 2 or not all(trees):
+        raise Unsupported("`git diff` of anything but one or two trees")
+    return [tree for tree in trees if tree]
+
+
+def _with_unmerged(found: list[Change], paths: list[str]) -> list[Change]:
+    unmerged = [Change(path, None, None, is_unmerged=True) for path in paths]
+    return sorted(unmerged + found, key=lambda change: raw(change.path))
+
+
+def _unstaged(git: Git, spec: Pathspec, printer: Printer) -> list[Change]:
+    repo = git.repo
+    found, conflicts = state.unstaged(repo, spec), spec.select(repo.index.conflicts)
+    now = repo.work.snapshot(conflicts)
+    for path, (_, ours, theirs) in list(conflicts.items()):
+        if ours and theirs and printer.formats == {"p"} and "quiet" not in git.args:
+            git.process.write(
+                printer.combined(path, [ours, theirs], now.get(path), is_stored=False)
+            )
+            conflicts = {other: stages for other, stages in conflicts.items() if other != path}
+        elif ours and ours != now.get(path):
+            found.append(Change(path, ours, now.get(path)))
+    return _with_unmerged(found, list(conflicts))
+
+
+@subcommand
+async def diff(git: Git) -> int:
+    if not find_top(git.files):
+        if len(git.words) == 2:
+            raise Unsupported("`git diff` outside a repository")
+        raise GitError("warning: Not a git repository.", 129)
+    args, repo = git.args, git.repo
+    words, spec = git.revisions_and_paths()
+    trees, printer = _trees(git, words), Printer(repo, args, "p")
+    if len(trees) == 2:
+        found = changes.compare(*map(spec.select, repo.objects.differing(trees[0], trees[1])))
+    elif trees or "cached" in args:
+        old = spec.select(repo.objects.flatten(trees[0]) if trees else repo.head_files())
+        if "cached" in args:
+            conflicts = spec.select(repo.index.conflicts)
+            found = changes.compare(old, spec.select(repo.index.files))
+            found = _with_unmerged([c for c in found if c.path not in conflicts], list(conflicts))
+        else:
+            found = changes.compare(
+                old, repo.work.snapshot([*filter(spec.covers, repo.index.paths)])
+            )
+    else:
+        found = _unstaged(git, spec, printer)
+    found = printer.select(found)
+    if "quiet" not in args:
+        git.process.write(printer.render(found))
+    return int(bool(found) and args.has("quiet", "exit-code"))

@@ -1,0 +1,161 @@
+"""git merge."""
+
+import re
+
+from isolates.shell.git import changes, checkout, history, messages
+from isolates.shell.git.errors import GitError, error, fatal
+from isolates.shell.git.invocation import Git, subcommand
+from isolates.shell.git.names import short_ref
+from isolates.shell.git.objects import Tag
+from isolates.shell.git.patches import Printer
+from isolates.shell.git.pretty import Pretty
+from isolates.shell.git.treemerge import Merge
+from isolates.shell.usage import Args
+
+_KINDS = {"heads": "branch", "tags": "tag", "remotes": "remote-tracking branch"}
+
+
+def _print_stat(git: Git, old: str, new: str) -> None:
+    if not git.args.has("q", "n"):
+        objects, printer = git.repo.objects, Printer(git.repo, None, "stat", "summary")
+        found = changes.compare(*objects.differing(objects.tree_of(old), objects.tree_of(new)))
+        git.process.write(printer.render(printer.select(found)))
+
+
+def _squash(git: Git, head: str, other: str) -> None:
+    repo, pretty = git.repo, Pretty(git.repo, Args("git"))
+    entries = map(pretty.commit, history.between(repo.objects, [other], [head]))
+    repo.folder.write("SQUASH_MSG", "\n".join(["Squashed commit of the following:\n", *entries]))
+    git.print("Squash commit -- not updating HEAD")
+
+
+def _fast_forward(git: Git, head: str | None, other: str, action: str) -> None:
+    repo, objects = git.repo, git.repo.objects
+    if head:
+        git.say(f"Updating {objects.short(head)}..{objects.short(other)}")
+    checkout.carry(repo, repo.head_files(), objects.files_of(other), "merge")
+    repo.index.save()
+    git.say(
+        *["Fast-forward" + " (no commit created; -m option ignored)" * ("m" in git.args)]
+        * bool(head)
+    )
+    if head and "squash" in git.args:
+        _squash(git, head, other)
+    else:
+        repo.refs.set("HEAD", other, f"{action}: Fast-forward" if head else "initial pull")
+    if head:
+        _print_stat(git, head, other)
+
+
+def _three_way(git: Git, other: str, bases: list[str], label: str) -> Merge:
+    repo = git.repo
+    ours = repo.head_files()
+    if staged := changes.compare(ours, repo.index.files):
+        listed = " ".join(change.path for change in staged)
+        raise error(
+            f"Your local changes to the following files would be overwritten by merge:\n  {listed}",
+            2,
+        )
+    result = Merge(repo, ("HEAD", label), git.args.get("X"))
+    result.run(result.common_files(bases), ours, repo.objects.files_of(other))
+    checkout.apply(repo, ours, result, 2)
+    repo.index.save()
+    git.print(*result.messages)
+    return result
+
+
+def join(git: Git, other: str, label: str, what: str, action: str, body: str = "") -> int:
+    """`label` is for conflict markers, `what` for the message and `action` for the log."""
+    args, repo, head = git.args, git.repo, git.repo.head
+    bases = history.merge_bases(repo.objects, [head], other) if head else []
+    setting = repo.config.get(f"{git.line.command}.ff") or repo.config.get("merge.ff")
+    mode = args.last_of("ff", "no-ff", "ff-only") or {"only": "ff-only", "false": "no-ff"}.get(
+        setting
+    )
+    if "squash" in args and "no-ff" in args:
+        raise fatal("options '--squash' and '--no-ff.' cannot be used together")
+    if head and not bases and "allow-unrelated-histories" not in args:
+        raise fatal("refusing to merge unrelated histories")
+    if head:
+        repo.refs.set("ORIG_HEAD", head)
+    if bases == [other]:
+        git.say("Already up to date." + " (nothing to squash)" * ("squash" in args))
+        return 0
+    if not head or (bases == [head] and mode != "no-ff"):
+        _fast_forward(git, head, other, action)
+        return 0
+    if mode == "ff-only":
+        raise fatal("Not possible to fast-forward, aborting.")
+    result = _three_way(git, other, bases, label)
+    into = "" if repo.branch in ("main", "master") else f" into {repo.branch or 'HEAD'}"
+    message = messages.tidy("\n\n".join(args.all("m") or [f"Merge {what}{into}", body]))
+    if not (result.conflicts or args.has("squash", "no-commit")):
+        oid = repo.add_commit(result.files, [head, other], message)
+        repo.refs.set("HEAD", oid, f"{action}: Merge made by the 'ort' strategy.")
+        git.say("Merge made by the 'ort' strategy.")
+        _print_stat(git, head, oid)
+        return 0
+    if "squash" in args:
+        _squash(git, head, other)
+        message = ""
+    else:
+        repo.folder.write("MERGE_HEAD", f"{other}\n")
+        repo.folder.write("MERGE_MODE", "no-ff" * (mode == "no-ff"))
+    listed = "".join(f"#\t{path}\n" for path in result.conflicts)
+    repo.folder.write("MERGE_MSG", message + (listed and f"\n# Conflicts:\n{listed}"))
+    if result.conflicts:
+        git.print("Automatic merge failed; fix conflicts and then commit the result.")
+        return 1
+    git.warn("Automatic merge went well; stopped before committing as requested")
+    return 0
+
+
+def require_idle(git: Git) -> None:
+    git.repo.require_resolved("Merging")
+    if git.repo.merge_heads:
+        raise fatal("You have not concluded your merge (MERGE_HEAD exists).")
+
+
+def _abort(git: Git) -> None:
+    repo = git.repo
+    if not repo.merge_heads:
+        raise fatal("There is no merge to abort (MERGE_HEAD missing).")
+    head, index = repo.head_files(), repo.index
+    staged = [change.path for change in changes.compare(head, index.files)]
+    now = repo.work.snapshot(staged, heeds_pins=False)
+    for path in staged:
+        if path in index.files and now.get(path, index.files[path]) != index.files[path]:
+            raise error(f"Entry '{path}' not uptodate. Cannot merge.", 128)
+    returning = [path for path in staged if path not in now or path not in index]
+    for path in checkout.in_the_way(repo, returning):
+        raise error(f"Untracked working tree file '{path}' would be overwritten by merge.", 128)
+    repo.work.write({path: head.get(path) for path in (*staged, *index.conflicts)})
+    index.save()
+    repo.refs.set("HEAD", repo.head or "", "reset: moving to HEAD")
+    repo.end_merge()
+
+
+def _described(git: Git, word: str) -> str:
+    kind = (name := git.revisions.ref(word) or "").removeprefix("refs/").partition("/")[0]
+    if kind in _KINDS:
+        return f"{_KINDS[kind]} '{short_ref(name) if '@{' in word else word}'"
+    found = re.fullmatch(r"(.+?)(?:\^+|~([0-9]*))", word)
+    if found and git.repo.refs.get(f"refs/heads/{found[1]}"):
+        return f"branch '{found[1]}'" + " (early part)" * (found[2] != "0")
+    return f"commit '{word}'"
+
+
+@subcommand
+async def merge(git: Git) -> int:
+    if "abort" in git.args:
+        _abort(git)
+        return 0
+    require_idle(git)
+    word = git.revisions.previous(git.words[0]) if git.words else git.revisions.ref("@{u}") or ""
+    if word == "FETCH_HEAD":
+        raise git.args.lacks("FETCH_HEAD")
+    if not (other := git.revisions.find(word, "commit")):
+        raise GitError(f"merge: {word} - not something we can merge", 1)
+    kind, data = git.repo.objects.get(git.revisions.get(word, None))
+    body = Tag.parse(data).message if kind == "tag" else ""
+    return join(git, other, word, _described(git, word), f"merge {word}", body)

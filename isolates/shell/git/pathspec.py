@@ -1,0 +1,83 @@
+"""Which paths a command is limited to."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple, TypeVar
+
+from isolates.shell.errors import Unsupported
+from isolates.shell.git import wildmatch
+from isolates.shell.git.errors import fatal
+
+T = TypeVar("T")
+_MAGIC = re.compile(r":\(([^)]*)\)|:([/!^]*):?")
+_SHORT = {"/": "top", "!": "exclude", "^": "exclude"}
+
+
+def split_magic(word: str) -> tuple[set[str], str]:
+    if not (found := _MAGIC.match(word)):
+        return set(), word
+    magic = set(found[1].split(",")) if found[1] else {_SHORT[sign] for sign in found[2] or ""}
+    if not magic <= {"top", "exclude", "literal", "glob"}:
+        raise Unsupported(f"git's pathspec {found[0][:40]}")
+    return magic, word[found.end() :]
+
+
+def from_top(top: str, prefix: str, word: str) -> str:
+    whole = posixpath.normpath(posixpath.join(top, prefix, word))
+    if not f"{whole}/".startswith(f"{top}/"):
+        raise fatal(f"{word}: '{word}' is outside repository at '{top}'")
+    return whole[len(top) + 1 :]
+
+
+class Pattern(NamedTuple):
+    typed: str
+    path: str
+    is_wild: bool
+    by_segment: bool
+
+    def covers(self, path: str) -> bool:
+        wants_directory = self.typed.endswith("/")
+        if not self.path or path.startswith(f"{self.path}/"):
+            return True
+        if path == self.path:
+            return not wants_directory
+        pattern = self.path + "/" * wants_directory
+        return self.is_wild and bool(wildmatch.compiled(pattern, self.by_segment).fullmatch(path))
+
+
+class Pathspec:
+    def __init__(self, words: Iterable[str] = (), top: str = "", prefix: str = "") -> None:
+        self.wanted: list[Pattern] = []
+        self.excluded: list[Pattern] = []
+        for word in words:
+            if not word:
+                raise fatal("empty string is not a valid pathspec")
+            magic, rest = split_magic(word)
+            path = from_top(top, "" if "top" in magic else prefix, rest)
+            is_wild = "literal" not in magic and any(sign in rest for sign in "*?[\\")
+            patterns = self.excluded if "exclude" in magic else self.wanted
+            patterns.append(Pattern(word, path, is_wild, "glob" in magic))
+        self._exact = {p.path for p in self.wanted if not p.typed.endswith("/")}
+
+    def __bool__(self) -> bool:
+        return bool(self.wanted or self.excluded)
+
+    def covers(self, path: str) -> bool:
+        is_wanted = (
+            not self.wanted or path in self._exact or any(p.covers(path) for p in self.wanted)
+        )
+        return is_wanted and not any(pattern.covers(path) for pattern in self.excluded)
+
+    def select(self, files: dict[str, T]) -> dict[str, T]:
+        return {path: item for path, item in files.items() if self.covers(path)} if self else files
+
+    def may_reach(self, directory: str) -> bool:
+        return not self.wanted or any(
+            p.is_wild or p.path.startswith(f"{directory}/") or p.covers(f"{directory}/")
+            for p in self.wanted
+        )
+
+    def unmatched(self, paths: Collection[str]) -> list[Pattern]:
+        rest = (p for p in self.wanted if p.path not in self._exact or p.path not in paths)
+        return [pattern for pattern in rest if not any(map(pattern.covers, paths))]

@@ -1,0 +1,256 @@
+"""The checked-out files. Nothing here passes through a symbolic link."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+
+from isolates.shell import codec
+from isolates.shell.errors import FileError, Unsupported
+from isolates.shell.git import conversion
+from isolates.shell.git.database import Database
+from isolates.shell.git.errors import fatal
+from isolates.shell.git.folder import Folder
+from isolates.shell.git.index import Index
+from isolates.shell.git.names import is_safe_path, ordered, parent, parents
+from isolates.shell.git.objects import EXECUTABLE, GITLINK, LINK, REGULAR, Item, Snapshot, identify
+from isolates.shell.git.pathspec import Pathspec
+from isolates.shell.git.rules import Attributes, Ignores
+from isolates.shell.link import Files, Inode
+from workspaces.store.nodes import DIRECTORY, FILE, SYMLINK
+
+
+def _join(directory: str, name: str) -> str:
+    return f"{directory}/{name}" if directory else name
+
+
+class Worktree:
+    def __init__(
+        self, cwd: str, folder: Folder, database: Database, index: Index, trusts_modes: bool
+    ) -> None:
+        top = parent(folder.path)
+        self.files, self._cwd = Files(folder.files.link, top), cwd.removeprefix(f"{top}/")
+        self._folder, self._database, self._index = folder, database, index
+        self._trusts_modes = trusts_modes
+        self._listings: dict[str, dict[str, Inode]] = {}
+        self.unstored: dict[str, str] = {}  # Paths, by the id that their content would have.
+
+    def _load(self, directories: Iterable[str]) -> None:
+        self._listings |= self.files.survey([d for d in directories if d not in self._listings])
+
+    def listing(self, directory: str) -> dict[str, Inode]:
+        if directory not in self._listings:
+            self._load([directory])
+        return self._listings[directory]
+
+    def look(self, path: str) -> Inode | None:
+        directory, _, name = path.rpartition("/")
+        return self.listing(directory).get(name)
+
+    def is_dir(self, path: str) -> bool:
+        return not path or bool((inode := self.look(path)) and inode[1] == DIRECTORY)
+
+    def is_taken(self, path: str) -> bool:
+        """Whether writing a file there would remove anything."""
+        blocked = (self.look(above) and not self.is_dir(above) for above in parents(path))
+        return bool(self.look(path)) or any(blocked)
+
+    def _rule_file(self, directory: str, name: str) -> str:
+        inode = self.listing(directory).get(name)
+        is_there = inode and inode[1] == FILE
+        return codec.text(self.files.read(_join(directory, name))) if is_there else ""
+
+    @cached_property
+    def ignores(self) -> Ignores:
+        return Ignores(self._rule_file, self._folder.text("info/exclude"))
+
+    @cached_property
+    def attributes(self) -> Attributes:
+        return Attributes(self._rule_file, self._folder.text("info/attributes"))
+
+    def _staged(self, path: str) -> bytes:
+        return self._database.read(item[1]) if (item := self._index.files.get(path)) else b""
+
+    def contents(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """As they would be stored."""
+        names: dict[str, list[str]] = defaultdict(list)
+        for path in paths:
+            names[parent(path)].append(path.rpartition("/")[2])
+        for directory, group in names.items():
+            small = self.files.read_small(directory or ".", group)
+            for name, data in zip(group, small, strict=True):
+                path, inode = _join(directory, name), self.listing(directory)[name]
+                if inode[1] == SYMLINK:
+                    yield path, inode[5]
+                    continue
+                data = self.files.read(path) if data is None else data
+                staged = partial(self._staged, path)
+                yield path, conversion.to_blob(data, self.attributes.of(path), staged)
+
+    def _mode(self, inode: Inode, staged: Item | None) -> int:
+        if inode[1] == SYMLINK:
+            return LINK
+        if not self._trusts_modes:
+            return EXECUTABLE if staged and staged[0] == EXECUTABLE else REGULAR
+        return EXECUTABLE if inode[2] & 0o100 else REGULAR
+
+    def snapshot(
+        self, paths: Collection[str], *, store: bool = False, heeds_pins: bool = True
+    ) -> Snapshot:
+        """What these paths hold now. Those that are gone are left out."""
+        self._load({path.rpartition("/")[0] for path in paths})
+        index, found, unread = self._index, Snapshot(), dict[str, Inode]()
+        for path in paths:
+            directory, _, name = path.rpartition("/")
+            inode, staged = self._listings[directory].get(name), index.files.get(path)
+            if staged and heeds_pins and path in index.pinned:
+                found[path] = staged
+            elif inode is None:
+                continue
+            elif inode[1] == DIRECTORY:
+                if staged and staged[0] == GITLINK:
+                    if ".git" in self.listing(path):
+                        raise Unsupported(f"git's submodules ({path})")
+                    found[path] = staged
+            elif staged and inode[1] == FILE and index.vouches_for(path, inode):
+                found[path] = self._mode(inode, staged), staged[1]
+            else:
+                unread[path] = inode
+        for path, data in self.contents(unread):
+            oid = self._database.add("blob", data) if store else identify("blob", data)
+            found[path] = self._mode(unread[path], index.files.get(path)), oid
+            self.unstored[oid] = path
+            if found[path] == index.files.get(path):
+                index.note(path, unread[path])
+        return found
+
+    def add(self, paths: Collection[str]) -> None:
+        """Stages what the paths hold, or that they are gone."""
+        found = self.snapshot(paths, store=True)
+        self._index.stage_all({path: found.get(path) for path in paths})
+        self._note(path for path in found if path not in self._index.pinned)
+
+    def _note(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if inode := self.look(path):
+                self._index.note(path, inode)
+
+    def is_repository(self, directory: str) -> bool:
+        return ".git" in self.listing(directory)
+
+    def others(
+        self, spec: Pathspec, *, ignored: bool = False, empty: bool = False
+    ) -> tuple[list[str], list[str]]:
+        """Untracked files, and with `ignored`, the ignored ones. A repository inside this one
+        ends in a slash, as does an empty directory if those are asked for."""
+        found: tuple[list[str], list[str]] = [], []
+        level, staged = [""], self._index.files
+        tracked = self.tracked_directories()
+        while level:
+            self._load(level)
+            directories, level = level, []
+            for directory in directories:
+                prefix, listing = directory and f"{directory}/", self._listings[directory]
+                if directory not in tracked and (".git" in listing or (empty and not listing)):
+                    if spec.covers(prefix):
+                        found[self.ignores.covers(directory, True)].append(prefix)
+                    continue
+                for name, inode in listing.items():
+                    if name == ".git":
+                        continue
+                    path = prefix + name
+                    if inode[1] != DIRECTORY:
+                        if path not in staged and path not in self._index and spec.covers(path):
+                            found[self.ignores.covers(path)].append(path)
+                    elif (
+                        spec.may_reach(path)
+                        and staged.get(path, (0,))[0] != GITLINK
+                        and (ignored or not self.ignores.covers(path, True))
+                    ):
+                        level.append(path)
+        return ordered(found[0]), ordered(found[1]) if ignored else []
+
+    def tracked_directories(self) -> set[str]:
+        nearest = {path.rpartition("/")[0] for path in self._index.paths}
+        return {"", *nearest, *(above for path in nearest for above in parents(path))}
+
+    def collapsed(self, paths: list[str], spec: Pathspec, mixed: Iterable[str] = ()) -> list[str]:
+        """Names a directory in place of its files, unless it holds tracked or `mixed` ones."""
+        if not paths:
+            return []
+        kept = self.tracked_directories() | {above for path in mixed for above in parents(path)}
+
+        def highest(path: str) -> str:
+            above = [d for d in parents(path) if d not in kept and spec.covers(f"{d}/")]
+            return f"{above[-1]}/" if above else path
+
+        return ordered({*map(highest, paths)})
+
+    def _make_directory(self, path: str, known: set[str]) -> None:
+        if path in known:
+            return
+        self._make_directory(parent(path), known)
+        stat = self.files.look(path, follow=False)
+        if stat and not stat.is_dir:
+            self.files.call("unlink", path)
+        if not (stat and stat.is_dir):
+            self.files.call("mkdir", path, 0o755)
+        known.add(path)
+
+    def delete(self, paths: Collection[str], *, prune: bool = True) -> None:
+        """A path that ends in a slash is removed with all that it holds."""
+        emptied: set[str] = set()
+        for path in paths:
+            bare = path.removesuffix("/")
+            if not is_safe_path(bare) or not self.is_dir(parent(bare)):
+                continue
+            if self.is_dir(bare):
+                if path != bare or not self.listing(bare):
+                    self.files.call("rmdir", bare, path != bare)
+            elif self.look(bare):
+                self.files.call("unlink", bare)
+            emptied.update(parents(bare))
+        emptied.discard(self._cwd)
+        for directory in sorted(emptied, reverse=True) if prune else ():
+            with suppress(FileError):  # It still holds something.
+                self.files.call("rmdir", directory, False)
+        self.forget()
+
+    def forget(self) -> None:
+        self._listings.clear()
+        vars(self).pop("attributes", None)
+
+    def _put(self, path: str, item: Item, known: set[str]) -> None:
+        mode, oid = item
+        self._make_directory(path if mode == GITLINK else parent(path), known)
+        if mode == GITLINK:
+            return
+        data = self._database.read(oid)
+        if mode != LINK:
+            data = conversion.to_file(data, self.attributes.of(path))
+        if (stat := self.files.look(path, follow=False)) and (stat.is_dir or mode == LINK):
+            self.files.remove(path, stat, recursive=True)
+            known -= {other for other in known if f"{other}/".startswith(f"{path}/")}
+        if mode == LINK:
+            self.files.symlink(codec.text(data), path)
+        else:
+            self.files.replace(path, data, 0o755 if mode == EXECUTABLE else 0o644)
+
+    def write(self, items: dict[str, Item | None], *, stage: bool = True) -> None:
+        """Whatever is in the way is overwritten. None removes a path."""
+        self._index.require_unlocked()
+        present = {path: item for path, item in items.items() if item}
+        for path in present:
+            if not is_safe_path(path):
+                raise fatal(f"invalid path '{path}'")
+        self.delete(items.keys() - present.keys())
+        known = {""}
+        for are_rules in (True, False):
+            for path in sorted(present):
+                if path.endswith(".gitattributes") == are_rules:
+                    self._put(path, present[path], known)
+            self.forget()
+        if stage:
+            self._index.stage_all(items)
+            self._load({*map(parent, present)})
+            self._note(present)
