@@ -159,7 +159,10 @@ def compile_posix(translated: str, flags: int = 0) -> Pattern:
 
 @lru_cache(256)
 def wildcard(pattern: str, ignore_case: bool = False) -> Pattern:
-    """As fnmatch(3) with no flags. Use `fullmatch`."""
+    """Its `fullmatch` is fnmatch(3) with no flags, as GNU's commands and git's pathspecs use it.
+
+    Python's `fnmatch` has no backslash, `[^a]` or `[[:digit:]]`.
+    """
     atoms, at = [], 0
     while at < len(pattern):
         character, at = pattern[at], at + 1

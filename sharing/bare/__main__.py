@@ -1,5 +1,8 @@
-"""One job. It is described in the environment, since a URL may hold a password. The request is on
-stdin, the reply goes to stdout, and the last line of stderr says how it ended."""
+"""Does one job on a bare repository.
+
+The environment describes the job, since a URL may hold a password. The request is spooled on stdin
+and the reply on stdout, so a slow client holds no lock. The last line of stderr says how it ended.
+"""
 
 import gzip
 import json
@@ -22,17 +25,17 @@ def _work(verb: str, folder: str, is_gzipped: bool = False, **more: Any) -> dict
         serving.advertise(repository, more["service"], out)
         return {}
     if verb == "tidy":
-        repository.tidy(**more)
+        repository.repack(**more)
         return {}
     if verb == serving.UPLOAD:
         return serving.upload(repository, body, out)
     if verb == serving.RECEIVE:
         return serving.receive(repository, body, out, **more)
-    from sharing.bare import fetching
+    from sharing.bare import fetching  # Serving need not wait for dulwich's client to load.
 
     if verb == "import":
-        return fetching.copy(repository, **more)
-    return fetching.export(repository, out=out, **more)
+        return fetching.copy(repository, fetching.Source(**more))
+    return fetching.export(repository, fetching.Source(**more), out)
 
 
 def main() -> None:

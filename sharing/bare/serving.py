@@ -6,25 +6,22 @@ break off when a shallow clone fetches.
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import IO, Any
 
-from dulwich.objects import Commit
+from dulwich.objects import ZERO_SHA, Commit, ObjectID
 from dulwich.protocol import Protocol
-from dulwich.refs import check_ref_format
 
 from primitives.errors import DeskhandError
-from sharing.bare.repository import BRANCHES, Refs, Repository
+from sharing.bare.repository import Refs, Repository
 
 UPLOAD, RECEIVE = "git-upload-pack", "git-receive-pack"
-_ABILITIES = {
+_CAPABILITIES = {
     UPLOAD: b"multi_ack_detailed side-band-64k ofs-delta shallow deepen-relative no-progress "
     b"include-tag thin-pack allow-reachable-sha1-in-want",
     RECEIVE: b"report-status delete-refs side-band-64k quiet atomic ofs-delta",
 }
-_NONE = b"0" * 40
 _UPDATE = re.compile(rb"([0-9a-f]{40}) ([0-9a-f]{40}) ([^\0\n]{1,255})(?:\0(.*))?\n?", re.S)
-_MOST_REFS = 20_000
-_BAND_BYTES = 65515
 
 
 def _lines(wire: Protocol) -> Iterator[bytes]:
@@ -33,17 +30,17 @@ def _lines(wire: Protocol) -> Iterator[bytes]:
 
 
 def advertise(repository: Repository, service: str, out: IO[bytes]) -> None:
-    wire, abilities = Protocol(lambda _: b"", out.write), _ABILITIES[service]
+    wire, capabilities = Protocol(lambda _: b"", out.write), _CAPABILITIES[service]
     listed = sorted(repository.refs.items())
     if service == UPLOAD and repository.head in repository.refs:
         listed.insert(0, (b"HEAD", repository.refs[repository.head]))
-        abilities += b" symref=HEAD:" + repository.head
+        capabilities += b" symref=HEAD:" + repository.head
     wire.write_pkt_line(b"# service=%s\n" % service.encode())
     wire.write_pkt_line(None)
-    for index, (name, sha) in enumerate(
-        listed or [(b"capabilities^{}", _NONE)] * (service == RECEIVE)
-    ):
-        wire.write_pkt_line(b"%s %s%s\n" % (sha, name, b"" if index else b"\0" + abilities))
+    if not listed and service == RECEIVE:
+        listed = [(b"capabilities^{}", ZERO_SHA)]
+    for index, (name, sha) in enumerate(listed):
+        wire.write_pkt_line(b"%s %s%s\n" % (sha, name, b"" if index else b"\0" + capabilities))
         if service == UPLOAD and (peeled := repository.peel(sha).id) != sha:
             wire.write_pkt_line(b"%s %s^{}\n" % (peeled, name))
     wire.write_pkt_line(None)
@@ -54,22 +51,22 @@ class _Fetch:
         self.repository, self.wire = repository, wire
         self.tags: set[bytes] = set()
         self.tips: list[Any] = []
-        self.asked: set[bytes] = set()
-        self.theirs_end_at: set[bytes] = set()
+        self.capabilities: set[bytes] = set()
+        self.their_shallow: set[bytes] = set()
         self.depth = 0
         for line in _lines(wire):
             verb, value, *more = line.split()
-            self.asked.update(more)
+            self.capabilities.update(more)
             if verb == b"want" and value in repository.objects:
                 self.tips.append(repository.peel(value, self.tags))
             elif verb == b"shallow":
-                self.theirs_end_at |= self._commits([value])
+                self.their_shallow |= self._commits([value])
             elif verb == b"deepen":
                 self.depth = int(value)
             else:
                 raise DeskhandError("EINVAL", f"It cannot serve: {line[:60].decode().strip()}")
         self.wanted: set[bytes] = {tip.id for tip in self.tips if isinstance(tip, Commit)}
-        self.ends_at, self.deepened = self.theirs_end_at, set[bytes]()
+        self.shallow, self.deepened = self.their_shallow, set[bytes]()
 
     def _commits(self, ids: list[bytes]) -> set[bytes]:
         objects = self.repository.objects
@@ -77,25 +74,22 @@ class _Fetch:
 
     def cut_history(self) -> None:
         level, inside, depth = self.wanted, set[bytes](), self.depth
-        if b"deepen-relative" in self.asked:
-            above = self.repository.history(level, lambda sha: sha not in self.theirs_end_at)
-            level, depth = {commit.id for commit in above} & self.theirs_end_at, depth + 1
+        if b"deepen-relative" in self.capabilities:
+            above = self.repository.history(level, lambda sha: sha not in self.their_shallow)
+            level, depth = {commit.id for commit in above} & self.their_shallow, depth + 1
         while level and (depth := depth - 1):
             inside |= level
             parents = (self.repository.objects[sha].parents for sha in level)
             level = {parent for some in parents for parent in some} - inside
-        self.deepened = inside & self.theirs_end_at
-        self.ends_at = (self.theirs_end_at - inside) | level
-        for verb, ids in {
-            b"shallow": level - self.theirs_end_at,
-            b"unshallow": self.deepened,
-        }.items():
+        self.deepened = inside & self.their_shallow
+        self.shallow = (self.their_shallow - inside) | level
+        for verb, ids in ((b"shallow", level - self.their_shallow), (b"unshallow", self.deepened)):
             for sha in sorted(ids):
                 self.wire.write_pkt_line(b"%s %s\n" % (verb, sha))
         self.wire.write_pkt_line(None)
 
     def negotiate(self) -> list[bytes] | None:
-        """What both have, once the client is done. Each request repeats what was found before."""
+        """Returns what both have, once the client is done. Each request repeats what was found."""
         common: list[bytes] = []
         if self.wire.eof():
             return None
@@ -110,17 +104,11 @@ class _Fetch:
         return None
 
     def missing(self, common: list[bytes]) -> set[bytes]:
-        repository, ends = self.repository, self.theirs_end_at
-        theirs = {one.id for one in repository.history({*common, *ends}, lambda s: s not in ends)}
-        starts = self.wanted.union(*(repository.objects[sha].parents for sha in self.deepened))
-        met = list(repository.history(starts, lambda s: s not in theirs and s not in self.ends_at))
-        seen: set[bytes] = set()
-        for _ in repository.contents((one.tree for one in met if one.id in theirs), seen):
-            pass
-        fresh = [one for one in met if one.id not in theirs]
-        tops = [one.tree for one in fresh] + [t.id for t in self.tips if t.id not in self.wanted]
-        found = {one.id for one in fresh} | {*repository.contents(tops, seen)}
-        for sha in repository.refs.values() if b"include-tag" in self.asked else ():
+        repository, theirs = self.repository, self.their_shallow
+        older = (parent for sha in self.deepened for parent in repository.objects[sha].parents)
+        wants = [*(tip.id for tip in self.tips), *older]
+        found = repository.missing({*common, *theirs}, wants, theirs | self.shallow)
+        for sha in repository.refs.values() if b"include-tag" in self.capabilities else ():
             if repository.peel(sha).id in found:
                 repository.peel(sha, self.tags)
         return found | self.tags
@@ -132,7 +120,7 @@ def upload(repository: Repository, body: IO[bytes], out: IO[bytes]) -> dict[str,
         fetch.cut_history()
     if not fetch.tips or (common := fetch.negotiate()) is None:
         return {}
-    ids, is_banded = fetch.missing(common), b"side-band-64k" in fetch.asked
+    ids, is_banded = fetch.missing(common), b"side-band-64k" in fetch.capabilities
     repository.write_pack(_band(wire) if is_banded else out.write, ids)
     if is_banded:
         wire.write_pkt_line(None)
@@ -140,28 +128,11 @@ def upload(repository: Repository, body: IO[bytes], out: IO[bytes]) -> dict[str,
 
 
 def _band(wire: Protocol) -> Any:
-    def write(data: bytes) -> None:
-        for at in range(0, len(data), _BAND_BYTES):
-            wire.write_pkt_line(b"\1" + bytes(data[at : at + _BAND_BYTES]))
-
-    return write
-
-
-def why_not(repository: Repository, refs: Refs, name: bytes, sha: bytes) -> str | None:
-    """Why a ref cannot be set, beside the others."""
-    if not name.startswith(b"refs/") or not check_ref_format(name):  # type: ignore[arg-type]
-        return "it is not the name of a ref"
-    if sha not in repository.objects:
-        return "its objects were not sent"
-    if name.startswith(BRANCHES) and not isinstance(repository.objects[sha], Commit):
-        return "a branch must be a commit"
-    if name not in refs and len(refs) >= _MOST_REFS:
-        return f"a repository may have {_MOST_REFS} refs"
-    return None
+    return partial(wire.write_sideband, 1)
 
 
 def _clashes(refs: Refs) -> set[bytes]:
-    """On a client's disk, one would be a file and the other a directory."""
+    """Finds the names of which one would be a file on a client's disk, and one its directory."""
     found = set()
     for name in refs:
         above = name
@@ -178,23 +149,25 @@ def receive(
     found = [match for line in lines if (match := _UPDATE.fullmatch(line))]
     if len(found) != len(lines):
         raise DeskhandError("EINVAL", "This is not a push.")
-    if not found:  # git asks this before it sends a large one.
+    if not found:  # git sends an empty push before a large one.
         return {}
     asked, trouble = (found[0][4] or b"").split(), None
     try:
-        if any(one[2] != _NONE for one in found):
-            repository.take(body, room)
+        if any(one[2] != ZERO_SHA for one in found):
+            repository.add_pack(body, room)
     except DeskhandError as error:
         trouble = too_large if error.code == "EDQUOT" else error.message
     refs, refused = dict(repository.refs), dict[bytes, str]()
     for old, new, name, _ in (one.groups() for one in found):
-        stale = "it has moved meanwhile, so fetch first" if refs.get(name, _NONE) != old else None
-        if why := trouble or stale or (new != _NONE and why_not(repository, refs, name, new)):
+        stale = (
+            "it has moved meanwhile, so fetch first" if refs.get(name, ZERO_SHA) != old else None
+        )
+        if why := trouble or stale or (new != ZERO_SHA and repository.ref_problem(refs, name, new)):
             refused[name] = why
-        elif new == _NONE:
+        elif new == ZERO_SHA:
             refs.pop(name, None)
         else:
-            refs[name] = new
+            refs[name] = ObjectID(new)
     for name in _clashes(refs) - repository.refs.keys():
         refused[name] = "another ref's name is in its way"
         del refs[name]

@@ -1,4 +1,7 @@
-"""Glob patterns, run on RE2 so that none can take more than linear time."""
+"""The API's glob patterns, which have braces too.
+
+They run in the server, outside any isolate, so they use RE2, which takes no more than linear time.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -48,6 +51,7 @@ def _translate(pattern: str) -> str:
     while at < len(pattern):
         char, starts_name = pattern[at], at == 0 or pattern[at - 1] in "/{,"
         at += 1
+        is_negated = pattern[at : at + 1] in "!^"
         if char == "*" and starts_name and pattern.startswith("*/", at):
             out.append("(?:.*/)?")
             at += 2
@@ -56,9 +60,7 @@ def _translate(pattern: str) -> str:
             at += 1
         elif char in "*?":
             out.append("[^/]*" if char == "*" else "[^/]")
-        elif (
-            char == "[" and (end := pattern.find("]", at + 1 + (pattern[at : at + 1] in "!^"))) > 0
-        ):
+        elif char == "[" and (end := pattern.find("]", at + 1 + is_negated)) > 0:
             out.append(_character_class(pattern[at:end]))
             at = end + 1
         elif char == "{":

@@ -1,4 +1,7 @@
-"""What differs between two sets of files, and which of that is renames."""
+"""The changes between two sets of files, and the renames among them.
+
+dulwich's `RenameDetector` needs stored trees, reports copies, and does not favour equal base names.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -8,8 +11,9 @@ from typing import NamedTuple
 
 from isolates.shell.codec import raw
 from isolates.shell.git.linediff import is_binary
-from isolates.shell.git.names import ordered
-from isolates.shell.git.objects import Item, Snapshot, is_regular
+from isolates.shell.git.names import in_byte_order
+from isolates.shell.git.object_store import ObjectStore
+from isolates.shell.git.objects import FileMap, Id, Item, is_regular
 
 _SPAN = re.compile(rb"[^\n]{0,63}\n|[^\n]{64}")
 _MOST_PAIRS = 1000 * 1000
@@ -19,7 +23,7 @@ class Change(NamedTuple):
     path: str
     old: Item | None
     new: Item | None
-    source: str = ""  # Of a rename.
+    source: str = ""  # It is the old path of a renamed file.
     similarity: int = 0
     is_unmerged: bool = False
 
@@ -32,25 +36,30 @@ class Change(NamedTuple):
         return "M" if self.old[0] >> 12 == self.new[0] >> 12 else "T"
 
 
-def compare(old: Snapshot, new: Snapshot) -> list[Change]:
-    paths = () if old == new else ordered({path for path, _ in old.items() ^ new.items()})
+def compare(old: FileMap, new: FileMap) -> list[Change]:
+    paths = () if old == new else in_byte_order({path for path, _ in old.items() ^ new.items()})
     return [Change(path, old.get(path), new.get(path)) for path in paths]
+
+
+def between(objects: ObjectStore, old: Id | None, new: Id) -> list[Change]:
+    """Compares two commits. None stands for an empty one."""
+    return compare(*objects.differing(objects.tree_of(old), objects.tree_of(new)))
 
 
 def _base(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def _scorer(read: Callable[[str], bytes]) -> Callable[[Item, Item], float]:
+def _scorer(read: Callable[[Id], bytes]) -> Callable[[Item, Item], float]:
     @cache
-    def spans(oid: str) -> tuple[int, Counter[bytes]]:
+    def spans(oid: Id) -> tuple[int, Counter[bytes]]:
         data = read(oid)
         return len(data), Counter(
             _SPAN.findall(data if is_binary(data) else data.replace(b"\r\n", b"\n"))
         )
 
     def score(old: Item, new: Item) -> float:
-        """The share of the larger file that both have, in per cent."""
+        """Returns the share of the larger file that both have, in per cent."""
         if not (is_regular(old) and is_regular(new)):
             return 0
         (old_size, before), (new_size, after) = spans(old[1]), spans(new[1])
@@ -61,7 +70,7 @@ def _scorer(read: Callable[[str], bytes]) -> Callable[[Item, Item], float]:
 
 
 def with_renames(
-    changes: list[Change], read: Callable[[str], bytes], least: int = 50
+    changes: list[Change], read: Callable[[Id], bytes], least: int = 50
 ) -> list[Change]:
     gone = {c.path: c.old for c in changes if c.old and not c.new}
     new = {c.path: c.new for c in changes if c.new and not c.old}

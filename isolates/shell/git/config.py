@@ -1,4 +1,7 @@
-"""Config files. An edit leaves every other line as it was, comments included."""
+"""Config files. An edit leaves every other line as it was.
+
+dulwich's `ConfigFile` drops comments, merges sections, and writes a `;` in a value unquoted.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +9,7 @@ from typing import NamedTuple
 
 from isolates.shell.git.errors import error, fatal
 
-# As the container's system config.
+# These are the same as the container's system config.
 SYSTEM = [
     ("safe.directory", "*"),
     ("user.name", "Agent"),
@@ -25,7 +28,7 @@ _ESCAPES = {"n": "\n", "t": "\t", "b": "\b", "\n": ""}
 
 class _Line(NamedTuple):
     section: str
-    name: str  # Empty for the section's heading.
+    name: str  # It is empty for the section's heading.
     value: str
     start: int
     end: int
@@ -116,7 +119,7 @@ def without_key(text: str, key: str) -> str:
 
 
 def with_section_renamed(text: str, old: str, new: str | None) -> str:
-    """To None removes it."""
+    """A new name of None removes the section."""
     inside = [line for line in _lines(text) if line.section == old]
     if new is None:
         return _without(text, inside)

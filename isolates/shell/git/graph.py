@@ -4,20 +4,23 @@ Each lane leads to a commit that is yet to be shown. An edge is at a position in
 moves left until it is at twice the number of its lane.
 """
 
+from isolates.shell.git.objects import Id
+
 
 class Graph:
     def __init__(self) -> None:
-        self._lanes: list[str] = []
-        self._before: list[str] = []
+        self._lanes: list[Id] = []
+        self._before: list[Id] = []
         self._edges: dict[int, int] = {}
-        self._slanted: dict[int, int] = {}  # The edges of the last row, if it moved any.
-        self._forked: tuple[int, int] | None = None  # If the last row did: where, and how widely.
-        self._opening: list[str] = []  # Rows that make room for a merge of many.
+        self._slanted: dict[int, int] = {}  # These are the last row's edges, if it moved any.
+        # If the last row forked, this says where and how widely.
+        self._forked: tuple[int, int] | None = None
+        self._opening: list[str] = []  # These rows make room for a merge of many parents.
         self._rows: list[str] = []
         self.width = 0
 
-    def _place(self, oid: str, parents: list[str]) -> tuple[bool, int]:
-        """Whether a merge leans left, and how many edges it adds at its right."""
+    def _assign_lanes(self, oid: Id, parents: list[Id]) -> tuple[bool, int]:
+        """Returns whether a merge leans left, and how many edges it adds at its right."""
         self._lanes, self._edges, self.width = [], {}, 0
         leans, added = False, 0
         for at, lane in enumerate(self._before + [oid] * (oid not in self._before)):
@@ -38,7 +41,7 @@ class Graph:
                     self.width += 2
         return leans, added
 
-    def _fork(self, here: int, count: int, parents: list[str], leans: bool, added: int) -> str:
+    def _fork(self, here: int, count: int, parents: list[Id], leans: bool, added: int) -> str:
         row = ""
         for at in range(here):
             gap = "_" if parents[0] in self._before[:at] else " "
@@ -67,9 +70,9 @@ class Graph:
                 del self._edges[at]
         return row
 
-    def enter(self, oid: str, parents: list[str], after_gap: bool) -> None:
+    def enter(self, oid: Id, parents: list[Id], after_gap: bool) -> None:
         self._before = self._lanes
-        leans, added = self._place(oid, parents)
+        leans, added = self._assign_lanes(oid, parents)
         shown = self._before + [oid] * (oid not in self._before)
         here, dashes = shown.index(oid), 2 * (len(parents) - 2 - leans)
         forked, slanted = (None, {}) if after_gap else (self._forked, self._slanted)
@@ -96,14 +99,14 @@ class Graph:
         self._forked = (here, added) if len(parents) > 1 and not self._slanted else None
 
     def gap(self) -> str:
-        """For the blank line before a commit."""
+        """Draws the blank line before a commit."""
         return ("| " * len(self._before)).ljust(self.width)
 
     def row(self) -> str:
         return (self._rows.pop(0) if self._rows else "| " * len(self._lanes)).ljust(self.width)
 
     def beside(self, text: str) -> str:
-        """The text of a commit, and any rows that are left over."""
+        """Draws beside the text of a commit, and then any rows that are left over."""
         lines, self._opening = [row.ljust(self.width) for row in self._opening], []
         lines += [self.row() + line for line in text.removesuffix("\n").split("\n")]
         lines += [self.row() for _ in list(self._rows)]

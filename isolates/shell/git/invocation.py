@@ -1,4 +1,4 @@
-"""One run of git: where it stands, what it was told, and its output."""
+"""One run of git: its directory, its command line and its output."""
 
 import posixpath
 from collections.abc import Awaitable, Callable
@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from isolates.shell import codec
 from isolates.shell.errors import FileError
-from isolates.shell.git import config
+from isolates.shell.git import config, unsupported
 from isolates.shell.git.config import Config
 from isolates.shell.git.errors import fatal
 from isolates.shell.git.names import quoted
-from isolates.shell.git.options import Line
+from isolates.shell.git.options import CommandLine
 from isolates.shell.git.pathspec import Pathspec
 from isolates.shell.git.repository import Repository, find_top
 from isolates.shell.git.revisions import Revisions, unknown
@@ -20,18 +20,18 @@ from isolates.shell.process import Process
 
 
 class Git:
-    def __init__(self, process: Process, line: Line) -> None:
+    def __init__(self, process: Process, line: CommandLine) -> None:
         self.process, self.line, self.args = process, line, line.args
         self.words = line.words
-        place = posixpath.join(process.files.cwd, *line.directories)
+        path = posixpath.join(process.files.cwd, *line.directories)
         try:
-            self.files = Files(process.files.link, process.files.call("realpath", f"{place}/."))
+            self.files = Files(process.files.link, process.files.call("realpath", f"{path}/."))
         except FileError as problem:
-            raise fatal(f"cannot change to '{place}': {problem.reason}") from None
+            raise fatal(f"cannot change to '{path}': {problem.reason}") from None
 
     def open(self, top: str) -> Repository:
         repo = Repository(self.files, top, self.process.context.env, self.line.overrides)
-        repo.check()
+        unsupported.check_repository(repo.git_dir, repo.config.pairs)
         return repo
 
     @cached_property
@@ -42,7 +42,7 @@ class Git:
 
     @property
     def outer_config(self) -> Config:
-        """What holds outside any repository."""
+        """These settings hold outside any repository."""
         return Config(config.SYSTEM + self.line.overrides)
 
     @property
@@ -83,12 +83,12 @@ class Git:
             self.process.print(line)
 
     def record(self, lead: str, path: str) -> None:
-        """A line that ends in a path, in the way that -z asks for."""
+        """Prints a line that ends in a path, in the way that -z asks for."""
         is_raw = "z" in self.args
         self.process.print(lead + (path if is_raw else self.quoted(path)), "\0" if is_raw else "\n")
 
     def say(self, *lines: str) -> None:
-        """Unless it is to be quiet."""
+        """Prints unless -q was given."""
         if "q" not in self.args:
             self.print(*lines)
 

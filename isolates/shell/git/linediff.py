@@ -1,15 +1,17 @@
-"""Which lines differ, with the choices that git makes among equally short answers."""
+"""Line diffs that make git's choices among equally short answers, as dulwich's do not."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from workspaces.store.lines import Change, marked, unmatched, with_ends
+from workspaces.store.lines import Change, unified, unmatched, with_ends
 
-Flags = list[bool]  # Which lines are changed. One more False follows the last.
+Flags = list[bool]  # They mark the changed lines. One more False follows the last.
+Row = tuple[bytes, set[int]]  # It is a line, and the parents that lack it or that it was lost from.
 _EFFORT = 3_000_000
 _MOST_REPEATS = 64
-HEADING = re.compile(rb"[A-Za-z_$]")
+_HEADER = re.compile(rb"@@ -([0-9]+)(,0)?")
+_HEADING = re.compile(rb"[A-Za-z_$]")
 
 
 def is_binary(data: bytes) -> bool:
@@ -17,7 +19,7 @@ def is_binary(data: bytes) -> bool:
 
 
 def _is_lost(kinds: list[int], at: int) -> bool:
-    """Whether a very common line (2) lies among lines that the other side lacks (0)."""
+    """Tells whether a very common line (2) lies among lines that the other side lacks (0)."""
     lacking = common = 0
     for run in (kinds[max(at - 100, 0) : at][::-1], kinds[at + 1 : at + 101]):
         run = run[: run.index(1)] if 1 in run else run
@@ -49,13 +51,13 @@ def _myers(a: list[int], b: list[int]) -> tuple[Flags, Flags]:
 
 
 def _rarest_run(a: list[int], b: list[int], old: range, new: range) -> Change | None:
-    places = defaultdict(list)
+    positions = defaultdict(list)
     for x in old:
-        places[a[x]].append(x)
+        positions[a[x]].append(x)
     best, rarity, y = None, _MOST_REPEATS + 1, new.start
     while y < new.stop:
         following, reached = y + 1, 0
-        starts = places.get(b[y], [])
+        starts = positions.get(b[y], [])
         for x in starts if len(starts) <= rarity else ():
             if x < reached:
                 continue
@@ -64,7 +66,7 @@ def _rarest_run(a: list[int], b: list[int], old: range, new: range) -> Change | 
                 x0, y0 = x0 - 1, y0 - 1
             while x1 < old.stop and y1 < new.stop and a[x1] == b[y1]:
                 x1, y1 = x1 + 1, y1 + 1
-            count = min(len(places[line]) for line in a[x0:x1])
+            count = min(len(positions[line]) for line in a[x0:x1])
             if count < rarity or (len(best.old) if best else 1) < x1 - x0:
                 best, rarity = Change(range(x0, x1), range(y0, y1)), count
             following, reached = max(following, y1), x1
@@ -87,22 +89,22 @@ def _histogram(a: list[int], b: list[int]) -> tuple[Flags, Flags]:
 
 
 def _indent(line: bytes) -> int:
-    """-1 for a blank line."""
+    """Returns -1 for a blank line."""
     if not (rest := line.lstrip()):
         return -1
     return min(len(line[: len(line) - len(rest)].translate(None, b"\r\f\v").expandtabs()), 200)
 
 
-def _nearest_indent(lines: Sequence[bytes], places: range) -> tuple[int, int]:
-    """The blank lines passed, and the indent of the first that is not."""
-    for blanks, at in enumerate(places[:20]):
+def _nearest_indent(lines: Sequence[bytes], positions: range) -> tuple[int, int]:
+    """Counts the blank lines, and gives the indent of the first that is not."""
+    for blanks, at in enumerate(positions[:20]):
         if (indent := _indent(lines[at])) >= 0:
             return blanks, indent
-    return (20, 0) if len(places) >= 20 else (len(places), -1)
+    return (20, 0) if len(positions) >= 20 else (len(positions), -1)
 
 
 def _split_cost(lines: Sequence[bytes], at: int) -> tuple[int, int]:
-    """The indent and penalty of a hunk's edge before a line. The weights are git's."""
+    """Returns the indent and penalty of a hunk's edge before a line. The weights are git's."""
     indent = _indent(lines[at]) if at < len(lines) else -1
     blanks_before, before = _nearest_indent(lines, range(at - 1, -1, -1))
     blanks_after, after = _nearest_indent(lines, range(at + 1, len(lines)))
@@ -171,10 +173,9 @@ def compare(old: Sequence[bytes], new: Sequence[bytes], *, merging: bool = False
     result, x, y = [], 0, 0
     while x < len(a) or y < len(b):
         if removed[x] or added[y]:
-            result.append(
-                Change(range(x, removed.index(False, x)), range(y, added.index(False, y)))
-            )
-            x, y = result[-1].old.stop, result[-1].new.stop
+            x_end, y_end = removed.index(False, x), added.index(False, y)
+            result.append(Change(range(x, x_end), range(y, y_end)))
+            x, y = x_end, y_end
         x, y = x + 1, y + 1
     return result
 
@@ -187,31 +188,75 @@ class Comparison:
         self.removed = sum(len(change.old) for change in self.changes)
 
     def hunks(self, around: int) -> Iterator[bytes]:
-        def place(start: int, stop: int) -> bytes:
-            return (
-                b"%d" % stop
-                if stop - start == 1
-                else b"%d,%d" % (start + (stop > start), stop - start)
-            )
-
-        groups: list[list[Change]] = []
-        for change in self.changes:
-            is_near = groups and change.old.start - groups[-1][-1].old.stop <= 2 * around
-            groups[-1].append(change) if is_near else groups.append([change])
+        """git ends each hunk's header with the nearest line above that starts with a word."""
         heading, searched = b"", 0
-        for group in groups:
-            first, last = group[0], group[-1]
-            before, after = min(around, first.old.start), min(around, len(self.old) - last.old.stop)
-            at = first.old.start - before
-            for line in filter(HEADING.match, self.old[searched:at]):
+        for piece in unified(self.old, self.new, self.changes, around):
+            if not (header := _HEADER.match(piece)):
+                yield piece
+                continue
+            start = int(header[1]) - (not header[2])  # An empty range names the line before it.
+            for line in filter(_HEADING.match, self.old[searched:start]):
                 heading = b" " + line[:80].decode(errors="ignore").encode().rstrip()
-            searched = at
-            was, now = (
-                place(first[side].start - before, last[side].stop + after) for side in (0, 1)
-            )
-            yield b"@@ -%s +%s @@%s\n" % (was, now, heading)
-            for change in group:
-                yield marked(b" ", self.old, range(at, change.old.start))
-                yield marked(b"-", self.old, change.old) + marked(b"+", self.new, change.new)
-                at = change.old.stop
-            yield marked(b" ", self.old, range(at, at + after))
+            searched = start
+            yield piece[:-1] + heading + b"\n"
+
+
+def _coalesced(lost: list[Row], lines: list[bytes], parent: int) -> list[Row]:
+    result, at = list[Row](), 0
+    for old, new in compare([line for line, _ in lost], lines):
+        result += [(line, parents | {parent}) for line, parents in lost[at : old.start]]
+        result += lost[old.start : old.stop] + [(lines[y], {parent}) for y in new]
+        at = old.stop
+    return result + [(line, parents | {parent}) for line, parents in lost[at:]]
+
+
+def _groups(positions: list[int], gap: int) -> list[list[int]]:
+    groups: list[list[int]] = []
+    for at in positions:
+        groups[-1].append(at) if groups and at - groups[-1][-1] <= gap else groups.append([at])
+    return groups
+
+
+def combined_hunks(parents: list[bytes], result: bytes, around: int) -> Iterator[bytes]:
+    """Yields the hunks of a merge that differ from every parent."""
+    lines, everyone = with_ends(result), set(range(len(parents)))
+    new: list[set[int]] = [set() for _ in range(len(lines) + 1)]
+    lost: list[list[Row]] = [[] for _ in new]  # They come before each line, and before the end.
+    for parent, old in enumerate(map(with_ends, parents)):
+        for was, now in compare(old, lines):
+            lost[now.start] = _coalesced(lost[now.start], old[was.start : was.stop], parent)
+            for at in now:
+                new[at].add(parent)
+    wanted = []
+    for group in _groups([at for at in range(len(new)) if new[at] or lost[at]], around):
+        kinds = {
+            frozenset(s) for at in group for s in (new[at], *(row[1] for row in lost[at])) if s
+        }
+        if len(kinds) > 1 or kinds == {frozenset(everyone)}:
+            wanted += group
+    shown = {
+        near
+        for at in wanted
+        for near in range(max(at - around, 0), min(at + max(around + bool(new[at]), 1), len(new)))
+    }
+
+    def length(parent: int, span: range) -> int:
+        kept = sum(parent not in new[at] for at in span if at < len(lines))
+        return kept + sum(parent in row[1] for at in span for row in lost[at])
+
+    def marked(sign: bytes, line: bytes, marks: set[int]) -> bytes:
+        signs = b"".join(sign if parent in marks else b" " for parent in sorted(everyone))
+        return signs + line.removesuffix(b"\n") + b"\n"
+
+    fence, searched = b"@" * (len(parents) + 1), 0
+    for group in _groups(sorted(shown), 1):
+        span = range(group[0], group[-1] + 1)
+        ranges = [b"-%d,%d" % (length(p, range(span.start)) + 1, length(p, span)) for p in everyone]
+        ranges.append(b"+%d,%d" % (span.start + 1, min(span.stop, len(lines)) - span.start))
+        headings = [b"", *filter(_HEADING.match, lines[searched : span.start])]
+        heading, searched = headings[-1][:40].rstrip()[:-1], span.stop  # Git drops the last too.
+        yield b" ".join([fence, *ranges, fence, *[heading] * bool(heading)]) + b"\n"
+        for at in span:
+            yield from (marked(b"-", *row) for row in lost[at])
+            if at < len(lines):
+                yield marked(b"+", lines[at], new[at])

@@ -5,7 +5,7 @@ import pkgutil
 
 from isolates.shell import codec
 from isolates.shell.errors import FileError, Unsupported
-from isolates.shell.git import commands, options, support
+from isolates.shell.git import commands, options, unsupported
 from isolates.shell.git.errors import GitError
 from isolates.shell.git.invocation import SUBCOMMANDS, Git
 from isolates.shell.process import Process
@@ -19,10 +19,8 @@ for _module in pkgutil.iter_modules(commands.__path__):
 async def run(process: Process) -> int:
     try:
         line = options.read(process.args.operands)
-        for name in filter(support.steers_git, process.context.env):
-            raise Unsupported(f"git's variable {name}")
-        if setting := support.unknown_setting(line.overrides):
-            raise Unsupported(setting)
+        unsupported.check_variables(process.context.env)
+        unsupported.check_settings(line.overrides)
         return await SUBCOMMANDS[line.command](Git(process, line)) or 0
     except GitError as problem:
         process.write(codec.raw(f"{problem}\n") if str(problem) else b"", 2)

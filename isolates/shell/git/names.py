@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from isolates.shell.codec import raw
 
-# With the spellings that Windows and macOS take for .git, since a workspace can be exported.
+# A workspace can be exported, so the spellings that Windows and macOS take for .git are bad too.
 _BAD_PATH = re.compile(r"(?:^|/)(?:\.{0,2}(?:/|\Z)|(?:\.git|git~1)[. ]*(?:[/\\:]|\Z))|\0", re.I)
 _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 _BAD_REF = re.compile(r"[\0- ~^:?*\[\\\x7f]|\.\.|@\{|(?:^|/)(?:[./]|$)|\.lock(?:/|$)|\.$|^@$")
@@ -30,12 +30,12 @@ def parent(path: str) -> str:
 
 
 def parents(path: str) -> Iterator[str]:
-    """Nearest first, without the top."""
+    """Yields the nearest first, and never the top."""
     while path := parent(path):
         yield path
 
 
-def ordered(paths: Iterable[str]) -> list[str]:
+def in_byte_order(paths: Iterable[str]) -> list[str]:
     return sorted(paths, key=raw)
 
 
@@ -53,12 +53,12 @@ def quoted(path: str, high: bool = True, spaces: bool = False) -> str:
     return '"' + "".join(map(escaped, path)) + '"'
 
 
-def counted(number: int, noun: str) -> str:
+def plural(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def displaced(old: Iterable[str], new: set[str]) -> list[str]:
-    """The old files that are where the new need a directory, or the other way round."""
+    """Returns the old files that are where the new need a directory, or the other way round."""
     if not new:
         return []
     above = {directory for path in new for directory in parents(path)}

@@ -1,136 +1,39 @@
-"""Commits, trees and tags as values. An id is 40 hex digits."""
+"""Ids, modes and trees, and the people and messages in commits and tags."""
 
-import hashlib
 import re
+from binascii import hexlify, unhexlify
 from typing import NamedTuple
 
-from dulwich.errors import ObjectFormatException
-from dulwich.objects import parse_tree
+from dulwich.objects import Commit, ObjectID, ShaFile, Tree, format_timezone
+from dulwich.pack import obj_sha
 
-from isolates.shell.codec import raw, text
+from isolates.shell.codec import text
 from isolates.shell.git.errors import fatal
 
-ZERO = "0" * 40
-EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
-EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+Id = ObjectID  # An id is 40 hex digits, as bytes.
+Item = tuple[int, Id]  # An item is a mode and an id.
+FileMap = dict[str, Item]  # It has every file of a tree, by its whole path.
+
+ZERO = Id(b"0" * 40)
+EMPTY_TREE = Id(b"4b825dc642cb6eb9a060e54bf8d69288fbee4904")
+EMPTY_BLOB = Id(b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")
 REGULAR, EXECUTABLE, LINK, GITLINK, TREE = 0o100644, 0o100755, 0o120000, 0o160000, 0o40000
 ID = re.compile(r"[0-9a-f]{40}")
-_PERSON = re.compile(r"([^<]*)<([^>]*)>(?: +(-?[0-9]{1,11}) +([-+][0-9]{4}))?")
-
-Item = tuple[int, str]  # A mode and an id.
-Snapshot = dict[str, Item]  # Every file of a tree, by its whole path.
 
 
-def identify(kind: str, data: bytes) -> str:
-    digest = hashlib.sha1(b"%s %d\0" % (kind.encode(), len(data)), usedforsecurity=False)
-    digest.update(data)
-    return digest.hexdigest()
+def hash_object(kind: type[ShaFile], data: bytes) -> Id:
+    return Id(hexlify(obj_sha(kind.type_num, data)))
 
 
 def is_regular(item: Item) -> bool:
     return item[0] in (REGULAR, EXECUTABLE)
 
 
-class Person(NamedTuple):
-    name: str
-    email: str
-    time: int
-    zone: str
+def build_trees(files: FileMap) -> list[bytes]:
+    """Each tree comes after those that it names, so the last is the top.
 
-    @classmethod
-    def parse(cls, line: str) -> "Person":
-        if not (found := _PERSON.match(line)):
-            return cls("", "", 0, "+0000")
-        return cls(found[1].strip(), found[2], int(found[3] or 0), found[4] or "+0000")
-
-    @property
-    def address(self) -> str:
-        return f"{self.name} <{self.email}>"
-
-    def __str__(self) -> str:
-        return f"{self.address} {self.time} {self.zone}"
-
-
-def split_message(message: str) -> tuple[str, str]:
-    """The subject, as one line, and the body."""
-    first, *rest = re.split(r"\n(?:[ \t\r]*\n)+", message.lstrip("\n"), maxsplit=1)
-    return " ".join(line.rstrip() for line in first.rstrip().split("\n")), "".join(rest)
-
-
-def _fields(data: bytes) -> tuple[dict[str, list[str]], str]:
-    head, _, message = text(data).partition("\n\n")
-    fields: dict[str, list[str]] = {}
-    for line in head.split("\n"):
-        name, _, value = line.partition(" ")
-        fields.setdefault(name, []).append(value)
-    for name in ("tree", "parent", "object"):
-        if not all(map(ID.fullmatch, fields.get(name, ()))):
-            raise fatal(f"an object has a bad {name} line")
-    return fields, message
-
-
-class Commit(NamedTuple):
-    tree: str
-    parents: list[str]
-    author: Person
-    committer: Person
-    message: str
-
-    @classmethod
-    def parse(cls, data: bytes) -> "Commit":
-        fields, message = _fields(data)
-        if "tree" not in fields:
-            raise fatal("a commit has no tree")
-        author, committer = (Person.parse(fields.get(n, [""])[0]) for n in ("author", "committer"))
-        return cls(fields["tree"][0], fields.get("parent", []), author, committer, message)
-
-    @property
-    def subject(self) -> str:
-        return split_message(self.message)[0]
-
-    def __bytes__(self) -> bytes:
-        parents = "".join(f"parent {parent}\n" for parent in self.parents)
-        people = f"author {self.author}\ncommitter {self.committer}\n"
-        return raw(f"tree {self.tree}\n{parents}{people}\n{self.message}")
-
-
-class Tag(NamedTuple):
-    target: str
-    kind: str
-    name: str
-    tagger: Person
-    message: str
-
-    @classmethod
-    def parse(cls, data: bytes) -> "Tag":
-        fields, message = _fields(data)
-        target, kind, name, tagger = (
-            fields.get(key, [ZERO])[0] for key in ("object", "type", "tag", "tagger")
-        )
-        return cls(target, kind, name, Person.parse(tagger), message)
-
-    def __bytes__(self) -> bytes:
-        head = f"object {self.target}\ntype {self.kind}\ntag {self.name}\ntagger {self.tagger}\n"
-        return raw(f"{head}\n{self.message}")
-
-
-def tree_entries(data: bytes) -> list[tuple[str, int, str]]:
-    try:
-        entries = parse_tree(data, 20)
-        return [(text(name), _usual_mode(mode), oid.decode()) for name, mode, oid in entries]
-    except (ObjectFormatException, ValueError):
-        raise fatal("a tree is corrupt") from None
-
-
-def _usual_mode(mode: int) -> int:
-    kind = mode & 0o170000
-    if kind == 0o100000:
-        return EXECUTABLE if mode & 0o100 else REGULAR
-    return kind if kind in (LINK, TREE) else GITLINK
-
-
-def build_trees(files: Snapshot) -> list[bytes]:
-    """Each after the trees that it names, so the last is the top."""
+    Every status builds them, and dulwich's `commit_tree` takes three times as long.
+    """
     lines: dict[bytes, list[tuple[bytes, bytes]]] = {b"": []}
     for path, (mode, oid) in files.items():
         directory, _, name = path.encode("utf-8", "surrogateescape").rpartition(b"/")
@@ -138,13 +41,57 @@ def build_trees(files: Snapshot) -> list[bytes]:
         while above not in lines:
             lines[above] = []
             above = above.rpartition(b"/")[0]
-        lines[directory].append((name, b"%o %s\0%s" % (mode, name, bytes.fromhex(oid))))
+        lines[directory].append((name, b"%o %s\0%s" % (mode, name, unhexlify(oid))))
     for both in filter(files.__contains__, map(text, lines)):
         raise fatal(f"'{both}' appears as both a file and as a directory")
     trees = []
     for directory in sorted(lines, reverse=True):
         trees.append(b"".join([line for _, line in sorted(lines[directory])]))
         above, _, name = directory.rpartition(b"/")
-        oid_bytes = bytes.fromhex(identify("tree", trees[-1]))
-        lines[above].append((name + b"/", b"40000 %s\0%s" % (name, oid_bytes)))
+        digest = obj_sha(Tree.type_num, trees[-1])
+        lines[above].append((name + b"/", b"40000 %s\0%s" % (name, digest)))
     return trees
+
+
+class Person(NamedTuple):
+    identity: bytes  # It reads `Name <email>`.
+    time: int
+    offset: int  # The time zone is so many seconds east of UTC.
+
+    @property
+    def name(self) -> str:
+        return text(self.identity).partition("<")[0].strip()
+
+    @property
+    def email(self) -> str:
+        return text(self.identity).partition("<")[2].partition(">")[0]
+
+    @property
+    def address(self) -> str:
+        return f"{self.name} <{self.email}>"
+
+    def __str__(self) -> str:
+        return f"{self.address} {self.time} {format_timezone(self.offset).decode()}"
+
+
+def person_of(commit: Commit, role: str) -> Person:
+    if role == "author":
+        return Person(commit.author or b"", commit.author_time or 0, commit.author_timezone or 0)
+    return Person(commit.committer, commit.commit_time, commit.commit_timezone)
+
+
+def message_of(commit: Commit) -> str:
+    return text(commit.message or b"")
+
+
+def split_message(commit: Commit) -> tuple[str, str]:
+    """Returns the subject, as one line, and the body."""
+    first, *rest = re.split(r"\n(?:[ \t\r]*\n)+", message_of(commit).lstrip("\n"), maxsplit=1)
+    return " ".join(line.rstrip() for line in first.rstrip().split("\n")), "".join(rest)
+
+
+def clean_message(message: str, *, comments: bool = True) -> str:
+    """dulwich's `stripspace` would also remove the indent of each line."""
+    lines = (line.rstrip(" \t\r") for line in message.split("\n") if comments or line[:1] != "#")
+    body = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip("\n")
+    return body and f"{body}\n"

@@ -96,12 +96,12 @@ _STASH = {
 _REMOTE = {"add": 2, "remove": 1, "rm": 1, "rename": 2, "set-url": 2, "get-url": 1}
 
 
-class Line(NamedTuple):
-    directories: list[str]  # Of -C.
+class CommandLine(NamedTuple):
+    directories: list[str]  # They are the values of -C.
     overrides: list[tuple[str, str]]
     command: str
     args: Args  # Its operands stop at `--`.
-    paths: list[str] | None  # What follows `--`.
+    paths: list[str] | None  # They follow `--`.
 
     @property
     def words(self) -> list[str]:
@@ -119,7 +119,7 @@ def _check_format(args: Args) -> None:
         if not is_known or not all(PLACEHOLDER.findall(style)):
             raise args.lacks(f"--format={style}")
     if "date" in args:
-        dates.show(0, "+0000", args.get("date"))
+        dates.show(0, 0, args.get("date"))
     for moment in args.all("since") + args.all("until"):
         dates.approximate(moment)
 
@@ -133,7 +133,7 @@ def _check_stash(args: Args) -> None:
             raise args.lacks(f"{action} {'-' * min(len(option), 2)}{option}")
 
 
-def _check(line: Line) -> None:
+def _check(line: CommandLine) -> None:
     command, args, words = line.command, line.args, line.words
     for option, value in args.given:
         if not re.fullmatch(_VALUES.get(option, ".*") if value else ".*", value, re.S):
@@ -180,7 +180,7 @@ def _override(word: str) -> tuple[str, str]:
         raise Unsupported(f"`git -c {key[:60]}`") from None
 
 
-def read(argv: list[str]) -> Line:
+def read(argv: list[str]) -> CommandLine:
     """Raises Unsupported for whatever only real git would do."""
     first = _GLOBAL.parse("git", argv)
     command, *rest = ["version"] if "v" in first else first.operands or ["help"]
@@ -189,6 +189,6 @@ def read(argv: list[str]) -> Line:
     cut = rest.index("--") if "--" in rest else len(rest)
     args = _OPTIONS[command].parse(f"git {command}", rest[:cut])
     paths = rest[cut + 1 :] if cut < len(rest) else None
-    line = Line(first.all("C"), [*map(_override, first.all("c"))], command, args, paths)
+    line = CommandLine(first.all("C"), [*map(_override, first.all("c"))], command, args, paths)
     _check(line)
     return line

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from isolates.shell.codec import raw, text
 from isolates.shell.errors import Unsupported
 from isolates.shell.git import changes as comparing
-from isolates.shell.git import combined
 from isolates.shell.git.changes import Change
-from isolates.shell.git.linediff import Comparison, is_binary
-from isolates.shell.git.names import counted, quoted
+from isolates.shell.git.linediff import Comparison, combined_hunks, is_binary
+from isolates.shell.git.names import plural, quoted
 from isolates.shell.git.objects import GITLINK, ZERO, Item
 from isolates.shell.git.repository import Repository
 from isolates.shell.usage import Args
@@ -21,7 +20,7 @@ _WIDTH = 80
 
 class _Count(NamedTuple):
     name: str
-    added: int  # For a binary file, the sizes after and before.
+    added: int  # For a binary file, these two are the sizes after and before.
     removed: int
     is_binary: bool = False
     is_unmerged: bool = False
@@ -52,13 +51,13 @@ class Printer:
 
     def _content(self, item: Item | None) -> bytes:
         if item and item[0] == GITLINK:
-            return f"Subproject commit {item[1]}\n".encode()
+            return b"Subproject commit %s\n" % item[1]
         return self._repo.blob(item[1]) if item else b""
 
     def _compare(self, change: Change) -> Comparison | None:
-        """None if it is binary."""
+        """Returns None for a binary file."""
         old, new = self._content(change.old), self._content(change.new)
-        as_text = self._repo.work.attributes.of(change.path).get("diff")
+        as_text = self._repo.work.attributes(change.path).get(b"diff")
         if as_text is False or (as_text is not True and (is_binary(old) or is_binary(new))):
             return None
         return Comparison(old, new)
@@ -144,22 +143,17 @@ class Printer:
         *old, new = map(self._content, (*parents, result))
         if any(map(is_binary, (*old, new))):
             return raw(f"{head}Binary files differ\n")
-        hunks = b"".join(combined.hunks(old, new, self._args.number("U", 3)))
+        hunks = b"".join(combined_hunks(old, new, self._args.number("U", 3)))
         head += f"--- {self._quoted(f'a/{path}')}\n+++ {self._quoted(f'b/{path}')}\n"
         return raw(head) + hunks if hunks or not is_stored else b""
 
     def render_merge(self, each: list[list[Change]]) -> bytes:
-        """From the changes against each parent. Statistics are against the first."""
-        counts = Printer(
-            self._repo, None, *self.formats & {"stat", "numstat", "shortstat", "summary"}
-        )
-        out = counts.render(self.select(each[0]))
+        """It takes the changes against each parent. Statistics are against the first."""
+        counts = self.formats & {"stat", "numstat", "shortstat", "summary"}
+        out = Printer(self._repo, None, *counts).render(self.select(each[0]))
         by_path = [{change.path: change for change in side} for side in each]
-        shared = [
-            [side[c.path] for side in by_path]
-            for c in each[0]
-            if all(c.path in side for side in by_path)
-        ]
+        paths = [c.path for c in each[0] if all(c.path in side for side in by_path)]
+        shared = [[side[path] for side in by_path] for path in paths]
         out += b"\n" * bool(out and shared and "p" in self.formats)
         for group in shared:
             first, letters = group[0], "".join(change.letter for change in group)
@@ -169,19 +163,20 @@ class Printer:
                 out += raw(self._listed(first, letters * ("name-status" in self.formats), False))
         return out
 
+    def report(self, changes: list[Change]) -> bytes:
+        return self.render(self.select(changes))
+
     def render(self, changes: list[Change], indent: int = 0) -> bytes:
-        formats, out, compare = self.formats, list[str](), cache(self._compare)
+        formats, out = self.formats, list[str]()
+        compare = cache(self._compare) if "p" in formats else self._compare
         if "name-status" in formats:
-            scores = [f"{c.similarity:03}" if c.source else "" for c in changes]
-            out += (
-                self._listed(c, c.letter + s, True) for c, s in zip(changes, scores, strict=True)
-            )
+            for change in changes:
+                score = f"{change.similarity:03}" if change.source else ""
+                out.append(self._listed(change, change.letter + score, True))
         elif "name-only" in formats:
             out += (self._listed(change, "", False) for change in changes)
         if changes and formats & {"stat", "numstat", "shortstat"}:
-            counts = [
-                self._count(c, (compare if "p" in formats else self._compare)(c)) for c in changes
-            ]
+            counts = [self._count(change, compare(change)) for change in changes]
             out += map(self._numbers, changes, counts) if "numstat" in formats else ()
             out += _graph(counts, _WIDTH - indent) if "stat" in formats else ()
             out += [_totals(counts)] * len(formats & {"stat", "shortstat"})
@@ -207,11 +202,11 @@ def _totals(counts: list[_Count]) -> str:
     added = sum(count.added for count in counts if not count.is_binary)
     removed = sum(count.removed for count in counts if not count.is_binary)
     files = sum(not count.is_unmerged for count in counts)
-    parts = [f" {counted(files, 'file')} changed"]
+    parts = [f" {plural(files, 'file')} changed"]
     if files and (added or not removed):
-        parts.append(f"{counted(added, 'insertion')}(+)")
+        parts.append(f"{plural(added, 'insertion')}(+)")
     if files and (removed or not added):
-        parts.append(f"{counted(removed, 'deletion')}(-)")
+        parts.append(f"{plural(removed, 'deletion')}(-)")
     return ", ".join(parts) + "\n"
 
 

@@ -3,11 +3,16 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
+from functools import cache
 from typing import NamedTuple, TypeVar
 
-from isolates.shell.errors import Unsupported
-from isolates.shell.git import wildmatch
-from isolates.shell.git.errors import fatal
+from dulwich import wildmatch
+
+from isolates.shell import patterns
+from isolates.shell.codec import raw
+from isolates.shell.errors import Failure, Unsupported
+from isolates.shell.git.errors import error, fatal
 
 T = TypeVar("T")
 _MAGIC = re.compile(r":\(([^)]*)\)|:([/!^]*):?")
@@ -21,6 +26,20 @@ def split_magic(word: str) -> tuple[set[str], str]:
     if not magic <= {"top", "exclude", "literal", "glob"}:
         raise Unsupported(f"git's pathspec {found[0][:40]}")
     return magic, word[found.end() :]
+
+
+@cache
+def _glob(pattern: str) -> re.Pattern[bytes]:
+    return re.compile(wildmatch.translate(raw(pattern)), re.S)
+
+
+def matches(pattern: str, name: str, by_segment: bool = False) -> bool:
+    """With `by_segment`, only ** matches a slash. A malformed pattern matches nothing."""
+    with suppress(Failure, wildmatch.MalformedPattern):
+        if by_segment:
+            return bool(_glob(pattern).fullmatch(raw(name)))
+        return bool(patterns.wildcard(pattern).fullmatch(name))
+    return False
 
 
 def from_top(top: str, prefix: str, word: str) -> str:
@@ -43,7 +62,7 @@ class Pattern(NamedTuple):
         if path == self.path:
             return not wants_directory
         pattern = self.path + "/" * wants_directory
-        return self.is_wild and bool(wildmatch.compiled(pattern, self.by_segment).fullmatch(path))
+        return self.is_wild and matches(pattern, path, self.by_segment)
 
 
 class Pathspec:
@@ -56,8 +75,8 @@ class Pathspec:
             magic, rest = split_magic(word)
             path = from_top(top, "" if "top" in magic else prefix, rest)
             is_wild = "literal" not in magic and any(sign in rest for sign in "*?[\\")
-            patterns = self.excluded if "exclude" in magic else self.wanted
-            patterns.append(Pattern(word, path, is_wild, "glob" in magic))
+            side = self.excluded if "exclude" in magic else self.wanted
+            side.append(Pattern(word, path, is_wild, "glob" in magic))
         self._exact = {p.path for p in self.wanted if not p.typed.endswith("/")}
 
     def __bool__(self) -> bool:
@@ -81,3 +100,7 @@ class Pathspec:
     def unmatched(self, paths: Collection[str]) -> list[Pattern]:
         rest = (p for p in self.wanted if p.path not in self._exact or p.path not in paths)
         return [pattern for pattern in rest if not any(map(pattern.covers, paths))]
+
+    def require_matches(self, paths: Collection[str]) -> None:
+        for pattern in self.unmatched(paths):
+            raise error(f"pathspec '{pattern.typed}' did not match any file(s) known to git")

@@ -7,7 +7,7 @@ from functools import cached_property
 from isolates.shell import codec
 from isolates.shell.git import dates
 from isolates.shell.git.names import short_ref
-from isolates.shell.git.objects import Person, split_message
+from isolates.shell.git.objects import Id, Person, message_of, person_of, split_message
 from isolates.shell.git.options import PLACEHOLDER, STYLES
 from isolates.shell.git.repository import Repository
 from isolates.shell.usage import Args
@@ -29,17 +29,15 @@ class Pretty:
         self.terminates = given == "oneline" or not (self.style or given.startswith("format:"))
 
     @cached_property
-    def _decorations(self) -> dict[str, list[str]]:
-        repo, found = self._repo, defaultdict[str, list[str]](list)
+    def _decorations(self) -> dict[Id, list[str]]:
+        repo, found = self._repo, defaultdict[Id, list[str]](list)
         for name, oid in repo.refs.below().items():
-            if name != f"refs/heads/{repo.branch}" and re.match(
-                "refs/(heads/|tags/|remotes/|stash$)", name
-            ):
-                label = name if name == "refs/stash" else short_ref(name)
-                is_tag = name.startswith("refs/tags/")
-                found[self._objects.peel(oid)[1] if is_tag else oid].insert(
-                    0, "tag: " * is_tag + label
-                )
+            if name.startswith("refs/tags/"):
+                found[self._objects.peel(oid)[1].id].insert(0, f"tag: {short_ref(name)}")
+            elif name == "refs/stash":
+                found[oid].insert(0, name)
+            elif re.match("refs/(heads|remotes)/", name) and name != f"refs/heads/{repo.branch}":
+                found[oid].insert(0, short_ref(name))
         if repo.head:
             found[repo.head].insert(0, f"HEAD -> {repo.branch}" if repo.branch else "HEAD")
         for oid in self._objects.shallow:
@@ -47,45 +45,41 @@ class Pretty:
         return found
 
     def date(self, person: Person, style: str = "") -> str:
-        return dates.show(person.time, person.zone, style or self._args.get("date", "default"))
+        return dates.show(person.time, person.offset, style or self._args.get("date", "default"))
 
-    def _field(self, oid: str, code: str) -> str:
+    def _field(self, oid: Id, code: str) -> str:
         commit = self._objects.commit(oid)
         if code[0] in "ac":
-            person = commit.author if code[0] == "a" else commit.committer
-            named = {"n": person.name, "e": person.email}
-            return (
-                named[code[1]] if code[1] in named else self.date(person, _DATES.get(code[1], ""))
-            )
+            person = person_of(commit, "author" if code[0] == "a" else "committer")
+            if code[1] in "ne":
+                return person.name if code[1] == "n" else person.email
+            return self.date(person, _DATES.get(code[1], ""))
         if code in "HhTtPp":
             ids = {"H": [oid], "T": [commit.tree], "P": commit.parents}[code.upper()]
-            return " ".join(ids if code.isupper() else map(self._objects.short, ids))
+            return " ".join(map(codec.text if code.isupper() else self._objects.short, ids))
         if code in "dD":
             names = ", ".join(self._decorations.get(oid, ()))
             return f" ({names})" if names and code == "d" else names
         if code[0] == "x":
             return codec.text(bytes.fromhex(code[1:]))
         if code in "sb":
-            return split_message(commit.message)[code == "b"]
-        return {"B": commit.message, "n": "\n", "%": "%"}.get(code, "")  # Colours are off.
+            return split_message(commit)[code == "b"]
+        return {"B": message_of(commit), "n": "\n", "%": "%"}.get(code, "")  # Colours are off.
 
-    def commit(self, oid: str) -> str:
+    def commit(self, oid: Id) -> str:
         if not self.style:
             return PLACEHOLDER.sub(lambda found: self._field(oid, found[1]), self.template)
         args, commit = self._args, self._objects.commit(oid)
-        title = self._objects.short(oid) if args.has("oneline", "abbrev-commit") else oid
-        if args.last_of("decorate", "no-decorate") == "decorate" and args.get("decorate") in (
-            "",
-            "short",
-        ):
+        title = self._objects.short(oid) if args.has("oneline", "abbrev-commit") else oid.decode()
+        is_decorated = args.last_of("decorate", "no-decorate") == "decorate"
+        if is_decorated and args.get("decorate") in ("", "short"):
             title += self._field(oid, "d")
         if self.style == "oneline":
-            return f"{title} {commit.subject}"
-        lines = [
-            f"commit {title}",
-            *[f"Merge: {self._field(oid, 'p')}"] * (len(commit.parents) > 1),
-        ]
-        author, committer = commit.author, commit.committer
+            return f"{title} {split_message(commit)[0]}"
+        lines = [f"commit {title}"]
+        if len(commit.parents) > 1:
+            lines.append(f"Merge: {self._field(oid, 'p')}")
+        author, committer = person_of(commit, "author"), person_of(commit, "committer")
         if self.style == "fuller":
             for role, person in (("Author", author), ("Commit", committer)):
                 lines += [f"{role}:     {person.address}", f"{role}Date: {self.date(person)}"]
@@ -93,9 +87,7 @@ class Pretty:
             lines.append(f"Author: {author.address}")
             lines += [f"Date:   {self.date(author)}"] * (self.style == "medium")
             lines += [f"Commit: {committer.address}"] * (self.style == "full")
-        if message := commit.message.strip("\n").rstrip():
-            message = (
-                message.partition("\n\n")[0] if self.style == "short" else message.expandtabs()
-            )
+        if whole := message_of(commit).strip("\n").rstrip():
+            message = whole.partition("\n\n")[0] if self.style == "short" else whole.expandtabs()
             lines += ["", *(f"    {line.rstrip()}" for line in message.split("\n"))]
         return "\n".join(lines) + "\n"

@@ -6,15 +6,18 @@ import time
 from collections.abc import Callable
 from functools import cached_property
 
+from dulwich.objects import Commit, Tree
+
+from isolates.shell.codec import raw
 from isolates.shell.errors import Unsupported
-from isolates.shell.git import config, dates, support
+from isolates.shell.git import config, dates
 from isolates.shell.git.config import Config
-from isolates.shell.git.database import Database
 from isolates.shell.git.errors import fatal
-from isolates.shell.git.folder import Folder
+from isolates.shell.git.git_dir import GitDir
 from isolates.shell.git.index import Index
-from isolates.shell.git.names import is_ref_name, ordered
-from isolates.shell.git.objects import Commit, Person, Snapshot, build_trees, identify
+from isolates.shell.git.names import in_byte_order, is_ref_name
+from isolates.shell.git.object_store import ObjectStore
+from isolates.shell.git.objects import FileMap, Id, Person, build_trees, hash_object
 from isolates.shell.git.refs import Refs
 from isolates.shell.git.worktree import Worktree
 from isolates.shell.link import Files
@@ -24,7 +27,7 @@ _NEW_CONFIG = (
     "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n"
     "\tlogallrefupdates = true\n"
 )
-_CRUD = "".join(map(chr, range(33))) + ".,:;<>\"\\'"
+_TRIMMED = "".join(map(chr, range(33))) + ".,:;<>\"\\'"
 
 
 def find_top(files: Files) -> str | None:
@@ -46,34 +49,28 @@ def create(files: Files, top: str, branch: str) -> None:
         raise fatal(f"invalid initial branch name: '{branch}'")
     for name in ("hooks", "info", "objects/info", "objects/pack", "refs/heads", "refs/tags"):
         files.make_directories(f"{top}/.git/{name}")
-    folder = Folder(files, f"{top}/.git")
-    folder.write("config", _NEW_CONFIG)
-    folder.write("info/exclude", "# Patterns to ignore in this repository only.\n")
-    folder.write("HEAD", f"ref: refs/heads/{branch}\n")
+    git_dir = GitDir(files, f"{top}/.git")
+    git_dir.write("config", _NEW_CONFIG)
+    git_dir.write("info/exclude", "# Patterns to ignore in this repository only.\n")
+    git_dir.write("HEAD", f"ref: refs/heads/{branch}\n")
 
 
 class Repository:
     def __init__(self, files: Files, top: str, env: dict[str, str], overrides: Overrides) -> None:
         self.top, self._env, self._overrides = top, env, overrides
         self._cwd = files.cwd
-        self.folder = Folder(files, f"{top}/.git")
-        self.objects = Database(self.folder)
-        self.refs = Refs(self.folder, self.objects, lambda: self.person("committer"))
-
-    def check(self) -> None:
-        """Refuses a repository that would be misread."""
-        names = {name for name, _ in self.folder.scan(".")}
-        if lacking := support.lacking(names, self.config.pairs, self.folder.text):
-            raise Unsupported(lacking)
+        self.git_dir = GitDir(files, f"{top}/.git")
+        self.objects = ObjectStore(self.git_dir)
+        self.refs = Refs(self.git_dir, self.objects, lambda: self.person("committer"))
 
     @cached_property
     def config(self) -> Config:
-        return Config(config.SYSTEM + config.parse(self.folder.text("config")) + self._overrides)
+        return Config(config.SYSTEM + config.parse(self.git_dir.text("config")) + self._overrides)
 
     def edit_config(self, edit: Callable[[str], str]) -> None:
-        old = self.folder.text("config")
+        old = self.git_dir.text("config")
         if (new := edit(old)) != old:
-            self.folder.write("config", new)
+            self.git_dir.write("config", new)
             vars(self).pop("config", None)
 
     def configure(self, key: str, value: str | None) -> None:
@@ -87,15 +84,15 @@ class Repository:
 
     @cached_property
     def index(self) -> Index:
-        return Index(self.folder, self.objects)
+        return Index(self.git_dir, self.objects)
 
     @cached_property
     def work(self) -> Worktree:
         trusts_modes = self.config.flag("core.filemode", True)
-        return Worktree(self._cwd, self.folder, self.objects, self.index, trusts_modes)
+        return Worktree(self._cwd, self.git_dir, self.objects, self.index, trusts_modes)
 
     @property
-    def head(self) -> str | None:
+    def head(self) -> Id | None:
         return self.refs.get("HEAD")
 
     @property
@@ -103,15 +100,15 @@ class Repository:
         name = self.refs.follow("HEAD")
         return None if name == "HEAD" else name.removeprefix("refs/heads/")
 
-    def head_files(self) -> Snapshot:
+    def head_files(self) -> FileMap:
         """Hashing the index is far cheaper than reading every tree, and often enough."""
         tree = self.objects.tree_of(self.head)
-        if identify("tree", build_trees(self.index.files)[-1]) == tree:
+        if hash_object(Tree, build_trees(self.index.files)[-1]) == tree:
             return dict(self.index.files)
         return self.objects.flatten(tree)
 
-    def blob(self, oid: str) -> bytes:
-        """It may be a file that was hashed and not stored."""
+    def blob(self, oid: Id) -> bytes:
+        """The id may be that of a file in the work tree, which was hashed and not stored."""
         if "work" in vars(self) and oid in self.work.unstored and oid not in self.objects:
             return next(self.work.contents([self.work.unstored[oid]]))[1]
         return self.objects.read(oid)
@@ -120,34 +117,37 @@ class Repository:
         def setting(field: str) -> str:
             usual = self.config.get(f"{role}.{field}") or self.config.get(f"user.{field}")
             value = self._env.get(f"GIT_{role}_{field}".upper(), usual)
-            return re.sub("[<>\n]", "", value.strip(_CRUD))
+            return re.sub("[<>\n]", "", value.strip(_TRIMMED))
 
         if not (name := setting("name")):
             raise fatal("empty ident name not allowed")
         date = self._env.get(f"GIT_{role.upper()}_DATE")
         if not date and self._env.get("TZ", "") not in ("", "UTC", "UTC0", "Etc/UTC"):
             raise Unsupported(f"the time zone {self._env['TZ']}")
-        seconds, zone = dates.parse(date) if date else (int(time.time()), "+0000")
-        return Person(name, setting("email"), seconds, zone)
+        moment = dates.parse(date) if date else (int(time.time()), 0)
+        return Person(raw(f"{name} <{setting('email')}>"), *moment)
 
     def add_commit(
-        self, files: Snapshot, parents: list[str], message: str, author: Person | None = None
-    ) -> str:
-        people = author or self.person("author"), self.person("committer")
-        commit = Commit(self.objects.add_tree(files), parents, *people, message)
-        return self.objects.add("commit", bytes(commit))
+        self, files: FileMap, parents: list[Id], message: str, author: Person | None = None
+    ) -> Id:
+        commit = Commit()
+        commit.author, commit.author_time, commit.author_timezone = author or self.person("author")
+        commit.committer, commit.commit_time, commit.commit_timezone = self.person("committer")
+        commit.tree, commit.parents = self.objects.add_tree(files), parents
+        commit.message = raw(message)
+        return self.objects.add(Commit, bytes(commit))
 
-    def one_line(self, oid: str) -> str:
-        return f"{self.objects.short(oid)} {self.objects.commit(oid).subject}"
+    def one_line(self, oid: Id) -> str:
+        return f"{self.objects.short(oid)} {self.objects.subject(oid)}"
 
     @property
-    def merge_heads(self) -> list[str]:
-        return self.folder.text("MERGE_HEAD").split()
+    def merge_heads(self) -> list[Id]:
+        return [*map(Id, (self.git_dir.read("MERGE_HEAD") or b"").split())]
 
     def end_merge(self) -> None:
-        self.folder.remove("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "SQUASH_MSG", "AUTO_MERGE")
+        self.git_dir.remove("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "SQUASH_MSG", "AUTO_MERGE")
 
     def require_resolved(self, doing: str) -> None:
         if self.index.conflicts:
-            paths = ", ".join(ordered(self.index.conflicts))
+            paths = ", ".join(in_byte_order(self.index.conflicts))
             raise fatal(f"{doing} is not possible because you have unmerged files: {paths}")

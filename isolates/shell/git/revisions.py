@@ -1,11 +1,16 @@
-"""Git's syntax for naming objects and ranges."""
+"""Git's syntax for naming objects and ranges.
+
+dulwich's `objectspec` has no ranges, `^{tree}`, `@{u}` or `@{-1}`.
+"""
 
 import re
 from typing import NamedTuple
 
+from dulwich.objects import Commit, Tag
+
 from isolates.shell.git import history, tracking
 from isolates.shell.git.errors import GitError, fatal
-from isolates.shell.git.objects import Tag
+from isolates.shell.git.objects import EMPTY_TREE, Id
 from isolates.shell.git.options import check_revision
 from isolates.shell.git.pathspec import from_top
 from isolates.shell.git.repository import Repository
@@ -15,8 +20,8 @@ _AT = re.compile(r"(.*)@\{(-?[0-9]{1,9}|u|upstream)\}", re.S)
 
 
 class Range(NamedTuple):
-    tips: list[str]
-    stops: list[str]
+    tips: list[Id]
+    stops: list[Id]
 
 
 def unknown(word: str) -> GitError:
@@ -35,14 +40,13 @@ class Revisions:
         """Spells out `-` and @{-N}, the branches that were checked out before."""
         if not (found := re.fullmatch(r"-|@\{-([1-9][0-9]{0,8})\}", word)):
             return word
-        moves = (
-            re.match(r"checkout: moving from (\S+)", e.message) for e in self._repo.refs.log("HEAD")
-        )
-        names, number = [move[1] for move in moves if move], int(found[1] or 1)
+        log = "\n".join(entry.message for entry in self._repo.refs.log("HEAD"))
+        names: list[str] = re.findall(r"^checkout: moving from (\S+)", log, re.M)
+        number = int(found[1] or 1)
         return names[number - 1] if number <= len(names) else word
 
     def ref(self, word: str) -> str | None:
-        """The whole name, if the word names a ref."""
+        """Returns the whole name, if the word names a ref."""
         word = "HEAD" if word == "@" else self.previous(word)
         if (found := _AT.fullmatch(word)) and found[2].startswith("u"):
             branch = self._repo.branch if found[1] in ("", "HEAD") else found[1]
@@ -51,17 +55,19 @@ class Revisions:
             return name
         return self._repo.refs.expand(word)
 
-    def peel(self, oid: str, kind: str) -> str | None:
-        while (found := self._objects.find(oid)) and kind not in (found[0], "object"):
-            if found[0] == "tag":
-                oid = Tag.parse(found[1]).target
-            elif found[0] == "commit" and kind == "tree":
-                return self._objects.commit(oid).tree
-            else:
-                return None if kind else oid
-        return oid if found else None
+    def _peel(self, oid: Id, kind: str) -> Id | None:
+        """Follows an object to one of a kind. An empty kind stands for any but a tag."""
+        if oid not in self._objects and oid != EMPTY_TREE:
+            return None
+        if kind in ("object", (found := self._objects[oid]).type_name.decode()):
+            return oid
+        if isinstance(found, Tag):
+            return self._peel(found.object[1], kind)
+        if isinstance(found, Commit) and kind == "tree":
+            return Id(found.tree)
+        return None if kind else oid
 
-    def _file(self, revision: str, path: str) -> str | None:
+    def _file(self, revision: str, path: str) -> Id | None:
         stage = 0
         if not revision and re.match("[0-3]:", path):
             stage, path = int(path[0]), path[2:]
@@ -75,7 +81,7 @@ class Revisions:
             item = dict(index.stages(path)).get(stage) if path in index else None
         return item[1] if item else None
 
-    def _step(self, base: str, kind: str | None, sign: str, count: int) -> str | None:
+    def _step(self, base: str, kind: str | None, sign: str, count: int) -> Id | None:
         oid = self.find(base, "commit" if kind is None else kind)
         if not (oid and sign and count):
             return oid
@@ -85,7 +91,7 @@ class Revisions:
             oid, count = next(iter(self._objects.commit(oid).parents), None), count - 1
         return oid
 
-    def _find(self, word: str) -> str | None:
+    def _find(self, word: str) -> Id | None:
         check_revision(word)
         if ":" in word:
             return self._file(*word.split(":", 1))
@@ -93,7 +99,7 @@ class Revisions:
             return self._step(found[1], found[2], found[3], int(found[4] or 1))
         word = self.previous(word)
         if re.fullmatch("[0-9a-fA-F]{40}", word):
-            return word.lower()
+            return Id(word.lower().encode())
         if name := self.ref(word):
             return self._repo.refs.get(name)
         if (found := _AT.fullmatch(word)) and found[2].isdigit():
@@ -102,15 +108,15 @@ class Revisions:
             return entries[0].new if entries else None
         if not re.fullmatch("[0-9a-fA-F]{4,39}", word):
             return None
-        if len(ids := self._objects.starting_with(word.lower())) > 1:
+        if len(ids := {*self._objects.iter_prefix(word.lower().encode())}) > 1:
             raise fatal(f"short object ID {word} is ambiguous")
         return next(iter(ids), None)
 
-    def find(self, word: str, kind: str | None = None) -> str | None:
+    def find(self, word: str, kind: str | None = None) -> Id | None:
         oid = self._find(word)
-        return self.peel(oid, kind) if oid and kind is not None else oid
+        return self._peel(oid, kind) if oid and kind is not None else oid
 
-    def get(self, word: str, kind: str | None = "commit") -> str:
+    def get(self, word: str, kind: str | None = "commit") -> Id:
         if not (oid := self.find(word, kind)):
             raise unknown(word)
         return oid

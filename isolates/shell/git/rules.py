@@ -1,32 +1,46 @@
-"""What `.gitignore` and `.gitattributes` say about a path."""
+"""What `.gitignore` and `.gitattributes` say about a path, and the line ends that follow."""
 
+import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
 
+from dulwich import attrs, ignore
+from dulwich.wildmatch import MalformedPattern
+
+from isolates.shell.codec import raw, text
+from isolates.shell.errors import Unsupported
 from isolates.shell.git.names import parent
-from isolates.shell.git.wildmatch import Rule
 
-Reader = Callable[[str, str], str]  # The text of a named file in a directory, or nothing.
-Settings = dict[str, str | bool | None]
-
-
-def _lines(text: str) -> list[str]:
-    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
-    return [line for line in lines if line.strip() and not line.startswith("#")]
+Reader = Callable[[str, str], bytes]  # It gives a named file of a directory, or nothing.
+Settings = Mapping[bytes, attrs.AttributeValue]
+_BINARY = {b"text": False, b"diff": False, b"merge": False}
+_CONTROLS = bytes({*range(32), 127} - {*b"\b\t\n\f\r\033"})
 
 
-def _exclusions(text: str, directory: str) -> list[tuple[Rule, bool]]:
-    lines = (re.sub(r"(?<![\\ ]) +$", "", line) for line in reversed(_lines(text)))
-    return [(Rule.of(line.removeprefix("!"), directory), line[0] != "!") for line in lines]
+def _without_bom(data: bytes) -> io.BytesIO:
+    return io.BytesIO(data.removeprefix(b"\xef\xbb\xbf"))
+
+
+def _exclusions(data: bytes, directory: str) -> list[tuple[ignore.Pattern, int]]:
+    """The last pattern comes first. Each has the length of the prefix that it does not see."""
+    found, start = [], len(raw(directory)) + bool(directory)
+    for line in ignore.read_ignore_patterns(_without_bom(data)):
+        with suppress(MalformedPattern):
+            found.append((ignore.Pattern(line), start))
+    return found[::-1]
 
 
 class Ignores:
-    def __init__(self, read: Reader, exclude: str) -> None:
+    """It judges each directory once. dulwich's manager does so again for every file below."""
+
+    def __init__(self, read: Reader, exclude: bytes) -> None:
         self._read, self._exclude = read, _exclusions(exclude, "")
-        self._rules: dict[str, list[tuple[Rule, bool]]] = {}
+        self._rules: dict[str, list[tuple[ignore.Pattern, int]]] = {}
         self._directories = {"": False}
 
-    def _in(self, directory: str) -> list[tuple[Rule, bool]]:
+    def _in(self, directory: str) -> list[tuple[ignore.Pattern, int]]:
         if directory not in self._rules:
             above = self._in(parent(directory)) if directory else self._exclude
             own = _exclusions(self._read(directory, ".gitignore"), directory)
@@ -34,43 +48,59 @@ class Ignores:
         return self._rules[directory]
 
     def covers(self, path: str, is_dir: bool = False) -> bool:
-        directory = parent(path)
+        directory, name = parent(path), raw(path)
         if directory not in self._directories:
             self._directories[directory] = self.covers(directory, True)
-        verdicts = (verdict for rule, verdict in self._in(directory) if rule.covers(path, is_dir))
-        return self._directories[directory] or next(verdicts, False)
+        matching = (rule for rule, at in self._in(directory) if rule.matches(name[at:], is_dir))
+        return self._directories[directory] or next((rule.is_exclude for rule in matching), False)
 
 
-def _settings(words: list[str]) -> Settings:
-    found: Settings = {}
-    for word in words:
-        name, equals, value = word.lstrip("-!").partition("=")
-        found[name] = value if equals else {"-": False, "!": None}.get(word[0], True)
-        if word == "binary":
-            found |= {"text": False, "diff": False, "merge": False}
+def _assignments(data: bytes, directory: bytes = b"") -> list[Any]:
+    found = []
+    for pattern, settings in attrs.parse_git_attributes(_without_bom(data)):
+        implied = _BINARY if settings.get(b"binary") is True else {}
+        with suppress(MalformedPattern):
+            found.append((attrs.Pattern(pattern, directory), {**settings, **implied}))
     return found
 
 
-def _assignments(text: str, directory: str) -> list[tuple[Rule, Settings]]:
-    lines = map(str.split, _lines(text))
-    return [(Rule.of(words[0], directory), _settings(words[1:])) for words in lines]
+def attributes(read: Reader, overrides: bytes) -> Callable[[str], Settings]:
+    def load(directory: bytes) -> list[Any]:
+        return _assignments(read(text(directory), ".gitattributes"), directory)
+
+    last = _assignments(overrides)
+    known = attrs.GitAttributes(load(b""), directory_loader=load, info_patterns=last)
+    return lambda path: known.match_path(raw(path))
 
 
-class Attributes:
-    def __init__(self, read: Reader, overrides: str) -> None:
-        self._read, self._overrides = read, _assignments(overrides, "")
-        self._rules: dict[str, list[tuple[Rule, Settings]]] = {}
+def _looks_like_text(data: bytes) -> bool:
+    """This is git's test for `text=auto`. dulwich's looks only for a NUL."""
+    if b"\0" in data or data.count(b"\r") != data.count(b"\r\n"):
+        return False
+    printable = len(data.translate(None, _CONTROLS))
+    return printable >> 7 >= len(data) - printable
 
-    def _in(self, directory: str) -> list[tuple[Rule, Settings]]:
-        if directory not in self._rules:
-            above = self._in(parent(directory)) if directory else []
-            own = _assignments(self._read(directory, ".gitattributes"), directory)
-            self._rules[directory] = above + own
-        return self._rules[directory]
 
-    def of(self, path: str) -> Settings:
-        found: Settings = {}
-        for rule, settings in self._in(parent(path)) + self._overrides:
-            if rule.covers(path, False):
-                found |= settings
-        return found
+def _text_mode(settings: Settings) -> bytes | bool:
+    """Returns False, True or b"auto"."""
+    for name in (b"ident", b"working-tree-encoding", b"crlf"):
+        if settings.get(name):
+            raise Unsupported(f"git's attribute `{name.decode()}`")
+    mode = settings.get(b"text")
+    return bool(settings.get(b"eol")) if mode is None else mode
+
+
+def to_blob(data: bytes, settings: Settings, staged: Callable[[], bytes]) -> bytes:
+    if not (mode := _text_mode(settings)) or b"\r\n" not in data:
+        return data
+    if mode == b"auto" and (not _looks_like_text(data) or b"\r\n" in staged()):
+        return data
+    return data.replace(b"\r\n", b"\n")
+
+
+def to_file(data: bytes, settings: Settings) -> bytes:
+    if not (mode := _text_mode(settings)) or settings.get(b"eol") != b"crlf":
+        return data
+    if mode == b"auto" and (b"\r" in data or not _looks_like_text(data)):
+        return data
+    return re.sub(rb"(?<!\r)\n", b"\r\n", data)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from isolates.shell.git import history
-from isolates.shell.git.names import counted, short_ref
+from isolates.shell.git.names import plural, short_ref
 from isolates.shell.git.repository import Repository
 
 
@@ -31,12 +31,12 @@ def refspecs(repo: Repository, remote: str) -> list[Refspec]:
 
 
 def local_copy(repo: Repository, remote: str, name: str) -> str | None:
-    """The ref that tracks a remote's ref."""
+    """Returns the ref that tracks a remote's ref."""
     return next(filter(None, (spec.map(name) for spec in refspecs(repo, remote))), None)
 
 
 def origin_of(repo: Repository, copy: str) -> tuple[str, str] | None:
-    """The remote, and its ref, that a ref tracks."""
+    """Returns the remote, and its ref, that a ref tracks."""
     for remote in repo.config.remotes:
         for spec in refspecs(repo, remote):
             if name := Refspec(spec.target, spec.source, False).map(copy):
@@ -60,14 +60,12 @@ def set_upstream(repo: Repository, branch: str, remote: str, name: str) -> str:
 
 
 def distance(repo: Repository, branch: str, other: str) -> tuple[int, int] | None:
-    """Commits ahead and behind, unless one of the two is gone."""
+    """Counts the commits ahead and behind, unless one of the two refs is gone."""
     ours, theirs = repo.refs.get(f"refs/heads/{branch}"), repo.refs.get(other)
     if not (ours and theirs):
         return None
-    ahead, behind = (
-        len(history.between(repo.objects, [a], [b])) for a, b in ((ours, theirs), (theirs, ours))
-    )
-    return ahead, behind
+    ahead = history.between(repo.objects, [ours], [theirs])
+    return len(ahead), len(history.between(repo.objects, [theirs], [ours]))
 
 
 def brief(repo: Repository, branch: str, other: str) -> str:
@@ -90,11 +88,11 @@ def describe(repo: Repository) -> list[str]:
             return [f"Your branch is up to date with '{name}'."]
         case ahead, 0:
             return [
-                f"Your branch is ahead of '{name}' by {counted(ahead, 'commit')}.",
+                f"Your branch is ahead of '{name}' by {plural(ahead, 'commit')}.",
                 '  (use "git push" to publish your local commits)',
             ]
         case 0, behind:
-            commits = counted(behind, "commit")
+            commits = plural(behind, "commit")
             return [
                 f"Your branch is behind '{name}' by {commits}, and can be fast-forwarded.",
                 '  (use "git pull" to update your local branch)',

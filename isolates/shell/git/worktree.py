@@ -1,21 +1,31 @@
 """The checked-out files. Nothing here passes through a symbolic link."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 
+from dulwich.objects import Blob
+
 from isolates.shell import codec
 from isolates.shell.errors import FileError, Unsupported
-from isolates.shell.git import conversion
-from isolates.shell.git.database import Database
+from isolates.shell.git import rules
 from isolates.shell.git.errors import fatal
-from isolates.shell.git.folder import Folder
+from isolates.shell.git.git_dir import GitDir
 from isolates.shell.git.index import Index
-from isolates.shell.git.names import is_safe_path, ordered, parent, parents
-from isolates.shell.git.objects import EXECUTABLE, GITLINK, LINK, REGULAR, Item, Snapshot, identify
+from isolates.shell.git.names import in_byte_order, is_safe_path, parent, parents
+from isolates.shell.git.object_store import ObjectStore
+from isolates.shell.git.objects import (
+    EXECUTABLE,
+    GITLINK,
+    LINK,
+    REGULAR,
+    FileMap,
+    Id,
+    Item,
+    hash_object,
+)
 from isolates.shell.git.pathspec import Pathspec
-from isolates.shell.git.rules import Attributes, Ignores
 from isolates.shell.link import Files, Inode
 from workspaces.store.nodes import DIRECTORY, FILE, SYMLINK
 
@@ -26,14 +36,14 @@ def _join(directory: str, name: str) -> str:
 
 class Worktree:
     def __init__(
-        self, cwd: str, folder: Folder, database: Database, index: Index, trusts_modes: bool
+        self, cwd: str, git_dir: GitDir, objects: ObjectStore, index: Index, trusts_modes: bool
     ) -> None:
-        top = parent(folder.path)
-        self.files, self._cwd = Files(folder.files.link, top), cwd.removeprefix(f"{top}/")
-        self._folder, self._database, self._index = folder, database, index
+        top = parent(git_dir.path)
+        self.files, self._cwd = Files(git_dir.files.link, top), cwd.removeprefix(f"{top}/")
+        self._git_dir, self._objects, self._index = git_dir, objects, index
         self._trusts_modes = trusts_modes
         self._listings: dict[str, dict[str, Inode]] = {}
-        self.unstored: dict[str, str] = {}  # Paths, by the id that their content would have.
+        self.unstored: dict[Id, str] = {}  # It has a path for each id that was only hashed.
 
     def _load(self, directories: Iterable[str]) -> None:
         self._listings |= self.files.survey([d for d in directories if d not in self._listings])
@@ -43,36 +53,35 @@ class Worktree:
             self._load([directory])
         return self._listings[directory]
 
-    def look(self, path: str) -> Inode | None:
+    def inode(self, path: str) -> Inode | None:
         directory, _, name = path.rpartition("/")
         return self.listing(directory).get(name)
 
     def is_dir(self, path: str) -> bool:
-        return not path or bool((inode := self.look(path)) and inode[1] == DIRECTORY)
+        return not path or bool((inode := self.inode(path)) and inode[1] == DIRECTORY)
 
     def is_taken(self, path: str) -> bool:
-        """Whether writing a file there would remove anything."""
-        blocked = (self.look(above) and not self.is_dir(above) for above in parents(path))
-        return bool(self.look(path)) or any(blocked)
+        """Tells whether writing a file there would remove anything."""
+        blocked = (self.inode(above) and not self.is_dir(above) for above in parents(path))
+        return bool(self.inode(path)) or any(blocked)
 
-    def _rule_file(self, directory: str, name: str) -> str:
+    def _rule_file(self, directory: str, name: str) -> bytes:
         inode = self.listing(directory).get(name)
-        is_there = inode and inode[1] == FILE
-        return codec.text(self.files.read(_join(directory, name))) if is_there else ""
+        return self.files.read(_join(directory, name)) if inode and inode[1] == FILE else b""
 
     @cached_property
-    def ignores(self) -> Ignores:
-        return Ignores(self._rule_file, self._folder.text("info/exclude"))
+    def ignores(self) -> rules.Ignores:
+        return rules.Ignores(self._rule_file, self._git_dir.read("info/exclude") or b"")
 
     @cached_property
-    def attributes(self) -> Attributes:
-        return Attributes(self._rule_file, self._folder.text("info/attributes"))
+    def attributes(self) -> Callable[[str], rules.Settings]:
+        return rules.attributes(self._rule_file, self._git_dir.read("info/attributes") or b"")
 
     def _staged(self, path: str) -> bytes:
-        return self._database.read(item[1]) if (item := self._index.files.get(path)) else b""
+        return self._objects.read(item[1]) if (item := self._index.files.get(path)) else b""
 
     def contents(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        """As they would be stored."""
+        """Yields the content of each path as it would be stored."""
         names: dict[str, list[str]] = defaultdict(list)
         for path in paths:
             names[parent(path)].append(path.rpartition("/")[2])
@@ -85,7 +94,7 @@ class Worktree:
                     continue
                 data = self.files.read(path) if data is None else data
                 staged = partial(self._staged, path)
-                yield path, conversion.to_blob(data, self.attributes.of(path), staged)
+                yield path, rules.to_blob(data, self.attributes(path), staged)
 
     def _mode(self, inode: Inode, staged: Item | None) -> int:
         if inode[1] == SYMLINK:
@@ -94,16 +103,16 @@ class Worktree:
             return EXECUTABLE if staged and staged[0] == EXECUTABLE else REGULAR
         return EXECUTABLE if inode[2] & 0o100 else REGULAR
 
-    def snapshot(
-        self, paths: Collection[str], *, store: bool = False, heeds_pins: bool = True
-    ) -> Snapshot:
-        """What these paths hold now. Those that are gone are left out."""
+    def scan(
+        self, paths: Collection[str], *, store: bool = False, overlooks: bool = True
+    ) -> FileMap:
+        """Returns what these paths hold now. Those that are gone are left out."""
         self._load({path.rpartition("/")[0] for path in paths})
-        index, found, unread = self._index, Snapshot(), dict[str, Inode]()
+        index, found, unread = self._index, FileMap(), dict[str, Inode]()
         for path in paths:
             directory, _, name = path.rpartition("/")
             inode, staged = self._listings[directory].get(name), index.files.get(path)
-            if staged and heeds_pins and path in index.pinned:
+            if staged and overlooks and path in index.overlooked:
                 found[path] = staged
             elif inode is None:
                 continue
@@ -112,28 +121,28 @@ class Worktree:
                     if ".git" in self.listing(path):
                         raise Unsupported(f"git's submodules ({path})")
                     found[path] = staged
-            elif staged and inode[1] == FILE and index.vouches_for(path, inode):
+            elif staged and inode[1] == FILE and index.is_up_to_date(path, inode):
                 found[path] = self._mode(inode, staged), staged[1]
             else:
                 unread[path] = inode
         for path, data in self.contents(unread):
-            oid = self._database.add("blob", data) if store else identify("blob", data)
+            oid = self._objects.add(Blob, data) if store else hash_object(Blob, data)
             found[path] = self._mode(unread[path], index.files.get(path)), oid
             self.unstored[oid] = path
             if found[path] == index.files.get(path):
-                index.note(path, unread[path])
+                index.refresh(path, unread[path])
         return found
 
     def add(self, paths: Collection[str]) -> None:
         """Stages what the paths hold, or that they are gone."""
-        found = self.snapshot(paths, store=True)
+        found = self.scan(paths, store=True)
         self._index.stage_all({path: found.get(path) for path in paths})
-        self._note(path for path in found if path not in self._index.pinned)
+        self._refresh(path for path in found if path not in self._index.overlooked)
 
-    def _note(self, paths: Iterable[str]) -> None:
+    def _refresh(self, paths: Iterable[str]) -> None:
         for path in paths:
-            if inode := self.look(path):
-                self._index.note(path, inode)
+            if inode := self.inode(path):
+                self._index.refresh(path, inode)
 
     def is_repository(self, directory: str) -> bool:
         return ".git" in self.listing(directory)
@@ -141,8 +150,8 @@ class Worktree:
     def others(
         self, spec: Pathspec, *, ignored: bool = False, empty: bool = False
     ) -> tuple[list[str], list[str]]:
-        """Untracked files, and with `ignored`, the ignored ones. A repository inside this one
-        ends in a slash, as does an empty directory if those are asked for."""
+        """Returns the untracked files and, with `ignored`, the ignored ones. A repository inside
+        this one ends in a slash, as does an empty directory if those are asked for."""
         found: tuple[list[str], list[str]] = [], []
         level, staged = [""], self._index.files
         tracked = self.tracked_directories()
@@ -168,7 +177,7 @@ class Worktree:
                         and (ignored or not self.ignores.covers(path, True))
                     ):
                         level.append(path)
-        return ordered(found[0]), ordered(found[1]) if ignored else []
+        return in_byte_order(found[0]), in_byte_order(found[1]) if ignored else []
 
     def tracked_directories(self) -> set[str]:
         nearest = {path.rpartition("/")[0] for path in self._index.paths}
@@ -184,7 +193,7 @@ class Worktree:
             above = [d for d in parents(path) if d not in kept and spec.covers(f"{d}/")]
             return f"{above[-1]}/" if above else path
 
-        return ordered({*map(highest, paths)})
+        return in_byte_order({*map(highest, paths)})
 
     def _make_directory(self, path: str, known: set[str]) -> None:
         if path in known:
@@ -207,7 +216,7 @@ class Worktree:
             if self.is_dir(bare):
                 if path != bare or not self.listing(bare):
                     self.files.call("rmdir", bare, path != bare)
-            elif self.look(bare):
+            elif self.inode(bare):
                 self.files.call("unlink", bare)
             emptied.update(parents(bare))
         emptied.discard(self._cwd)
@@ -225,9 +234,9 @@ class Worktree:
         self._make_directory(path if mode == GITLINK else parent(path), known)
         if mode == GITLINK:
             return
-        data = self._database.read(oid)
+        data = self._objects.read(oid)
         if mode != LINK:
-            data = conversion.to_file(data, self.attributes.of(path))
+            data = rules.to_file(data, self.attributes(path))
         if (stat := self.files.look(path, follow=False)) and (stat.is_dir or mode == LINK):
             self.files.remove(path, stat, recursive=True)
             known -= {other for other in known if f"{other}/".startswith(f"{path}/")}
@@ -253,4 +262,4 @@ class Worktree:
         if stage:
             self._index.stage_all(items)
             self._load({*map(parent, present)})
-            self._note(present)
+            self._refresh(present)

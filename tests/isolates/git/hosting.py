@@ -1,11 +1,13 @@
 """Repositories served on loopback by `git http-backend`, or by dulwich."""
 
+import io
 import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from wsgiref.simple_server import make_server
 
+from dulwich.protocol import Protocol, pkt_line
 from dulwich.repo import Repo
 from dulwich.server import DictBackend
 from dulwich.web import make_wsgi_chain
@@ -49,6 +51,10 @@ class Handler(BaseHTTPRequestHandler):
             ["git", "http-backend"], input=body, env=environment, capture_output=True
         )
         head, _, body = done.stdout.partition(b"\r\n\r\n")
+        if self.server.edit_pack and b"\1PACK" in body:
+            packets = Protocol(io.BytesIO(body).read, None).read_pkt_seq()
+            pack = b"".join(packet[1:] for packet in packets if packet[0] == 1)
+            body = pkt_line(b"NAK\n") + pkt_line(b"\1" + self.server.edit_pack(pack)) + b"0000"
         headers = dict(line.split(": ", 1) for line in head.decode().split("\r\n"))
         return self.reply(int(headers.pop("Status", "200")[:3]), headers.items(), body)
 
@@ -65,7 +71,7 @@ def _running(listener):
 
 def by_git(root, tls=None):
     listener = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    listener.root, listener.logins = root, []
+    listener.root, listener.logins, listener.edit_pack = root, [], None
     if tls:
         listener.socket = tls.wrap_socket(listener.socket, server_side=True)
     return _running(listener)

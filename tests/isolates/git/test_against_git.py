@@ -1,12 +1,11 @@
 """Every sequence runs in the shell and in this machine's git."""
 
-import base64
 import random
 from pathlib import Path
 
 import pytest
 
-from isolates.shell.git import linediff, linemerge
+from isolates.shell.git import linediff, merging
 from tests.isolates.git import real
 from tests.trees import describe_disk
 
@@ -36,25 +35,22 @@ def result(top):
     return {p: found for p, found in files.items() if b".git" not in p.split(b"/")}, audit.stdout
 
 
-def compare(server, tmp_path, script):
+def compare(shell, tmp_path, script):
     top = tmp_path / "real" / "workspace"
-    done = real.run(script, top)
-    workspace = server.workspace()
-    reply = real.shell(workspace, script, encoding="base64")
-    stdout = base64.b64decode(reply["stdout"]).decode(errors="replace")
+    theirs, ours = real.run(script, top), shell.run(script)
 
-    assert reply["error"] is None
-    assert stdout == done.stdout.replace(bytes(top), b"/workspace").decode(errors="replace")
-    assert reply["exit_code"] == done.returncode
-    assert result(real.download(workspace, tmp_path / "ours" / "workspace")) == result(top)
+    assert ours.error is None
+    assert ours.stdout == theirs.stdout.replace(bytes(top), b"/workspace").decode(errors="replace")
+    assert ours.exit_code == theirs.returncode
+    assert result(shell.download(tmp_path / "ours" / "workspace")) == result(top)
 
 
 @pytest.mark.parametrize("name", SEQUENCES)
-def test_a_sequence_gives_the_same_output_files_and_ids(server, tmp_path, name):
-    compare(server, tmp_path, PRELUDE + START * (not name.startswith("bare")) + SEQUENCES[name])
+def test_a_sequence_gives_the_same_output_files_and_ids(shell, tmp_path, name):
+    compare(shell, tmp_path, PRELUDE + START * (not name.startswith("bare")) + SEQUENCES[name])
 
 
-def test_a_tangled_history_is_drawn_and_ordered_alike(server, tmp_path):
+def test_a_tangled_history_is_drawn_and_ordered_alike(shell, tmp_path):
     chance, script = random.Random(1), PRELUDE + START
     script += "for b in 0 1 2 3 4; do git branch b$b; done\n"
     for step in range(40):
@@ -63,7 +59,21 @@ def test_a_tangled_history_is_drawn_and_ordered_alike(server, tmp_path):
         merge = f"git merge -q --no-ff b{chance.randrange(5)}\n"
         script += merge if chance.random() < 0.4 else f"echo {step} > f{step}; c {step}\n"
 
-    compare(server, tmp_path, script + "git log --graph --oneline --all; git log --oneline b1...b2")
+    compare(shell, tmp_path, script + "git log --graph --oneline --all; git log --oneline b1...b2")
+
+
+def test_random_ignore_files_hide_the_same_paths(shell, tmp_path):
+    chance, script = random.Random(3), "git init -q\n"
+    steps = ["a", "b", "*", "**", "?", "a*", "[ab]", "[!a]", "[[:alpha:]]", "\\a", "[a"]
+    for number in range(40):
+        script += f"mkdir -p {number}/a/b; cd {number}; touch b ab a/a a/é a/b/a a/b/b\n"
+        for file in (".gitignore", ".gitignore", "a/.gitignore"):
+            body = "/".join(chance.choices(steps, k=chance.randint(1, 3)))
+            line = chance.choice(["", "", "/", "!"]) + body + chance.choice(["", "", "/", " "])
+            script += f"echo '{line}' >> {file}\n"
+        script += "cd ..\n"
+
+    compare(shell, tmp_path, script + "git status -s -uall --ignored")
 
 
 def edited(chance, lines):
@@ -99,5 +109,5 @@ def test_random_edits_are_diffed_and_merged_as_git_does(tmp_path):
         hunks = linediff.Comparison(*cases[patch[:4]][:2]).hunks(3)
         assert b"".join(hunks).decode() == patch.split("\n", 4)[4]
     for name, versions in cases.items():
-        merged, _ = linemerge.merge(*versions, ("HEAD", "side"), "")
+        merged, _ = merging.merge_lines(*versions, ("HEAD", "side"), "")
         assert merged.decode() == (top / name).read_text(), versions

@@ -28,6 +28,31 @@ def test_packs_and_indexes_of_real_git_are_read_and_kept_valid(server, tmp_path,
     assert real.sh(audit, real.download(workspace, tmp_path / "b")) == real.sh(audit, top)
 
 
+def test_an_object_is_read_across_the_pieces_of_a_pack(shell, tmp_path):
+    script = """git init -q; for f in a b c; do head -c 900000 /dev/urandom > $f; done
+        git add .; git commit -qm 1; git gc -q"""
+    real.sh(script, top := tmp_path / "a")
+    shell.upload(top)
+    reading = "rm a b c; git checkout -q .; sha1sum a b c"
+
+    assert shell.run(reading).stdout == real.sh(reading, top)
+
+
+def test_a_long_path_in_an_index_of_version_4_is_read(shell, tmp_path):
+    script = f"git init -q; touch {'a' * 200} b; git add .; git update-index --index-version 4"
+    real.sh(script, top := tmp_path / "a")
+    shell.upload(top)
+
+    assert shell.run("git ls-files").stdout == f"{'a' * 200}\nb\n"
+
+
+@pytest.mark.parametrize("damage", ["head -c 70 i", "echo DIRC", "seq 99"])
+def test_a_corrupt_index_is_named(shell, damage):
+    script = f"git init -q; touch a; git add a; mv .git/index i; {damage} > .git/index; git status"
+
+    assert shell.run(script) == ("", "fatal: index file corrupt\n", 128, None)
+
+
 @pytest.mark.container
 @pytest.mark.parametrize("setup", ["bubblewrap-fuse", "bubblewrap-copy"])
 @pytest.mark.thorough("copy")
@@ -84,16 +109,16 @@ def test_a_commit_outlives_a_restart(server):
         ("git init -q inner; git add .", "submodules"),
     ],
 )
-def test_what_it_lacks_is_named(server, script, named):
-    reply = real.shell(server.workspace(), f"git init -q; {script}")
+def test_what_it_lacks_is_named(shell, script, named):
+    done = shell.run(f"git init -q; {script}")
 
-    assert (reply["exit_code"], reply["error"]["code"]) == (129, "ENOTSUP")
-    assert named in reply["stderr"]
-    assert '"backend": "container"' in reply["stderr"]
+    assert (done.exit_code, done.error.code) == (129, "ENOTSUP")
+    assert named in done.stderr
+    assert '"backend": "container"' in done.stderr
 
 
-def test_hooks_never_run(server):
+def test_hooks_never_run(shell):
     script = """git init -q; echo 'touch ran; exit 1' > .git/hooks/pre-commit; chmod +x .git/hooks/*
-        git commit -q --allow-empty -m one; ls"""
+        git commit -q --allow-empty -m one && ls"""
 
-    assert real.shell_sh(server.workspace(), script) == ""
+    assert shell.run(script) == ("", "", 0, None)

@@ -1,3 +1,6 @@
+import hashlib
+import socket
+
 import pytest
 
 from egress.authority import Authority
@@ -11,6 +14,7 @@ for i in 1 2 3; do seq ${i}000 > d/big; git add .; git commit -qm $i; done
 git tag -am one v1 HEAD~; git branch dev HEAD~2; git clone -q --bare . ../r.git
 git -C ../r.git -c repack.writeBitmaps=false gc -q  # dulwich's server fails on some bitmaps.
 """
+EMPTY_PACK = b"PACK\0\0\0\2\0\0\0\0"
 LOOPBACK = {"allow_networks": ["127.0.0.1/32"]}
 
 
@@ -154,6 +158,51 @@ def test_the_gateway_adds_a_secret(server, workspace, source, authority_pem):
 
     assert set(listener.logins) == {hosting.LOGIN}
     assert b"cret" not in workspace.read(".git/config")
+
+
+def test_timeout_ends_a_clone_that_gets_no_answer(workspace):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/r.git"
+
+        assert real.shell_sh(workspace, f"timeout 0.3 git clone {url} || echo $?; ls") == "124\n"
+
+
+def test_the_reason_that_a_server_gives_is_printed(workspace, host, tmp_path):
+    real.sh("git config receive.denyDeletes true", tmp_path / "r.git")
+    script = f"git clone -q {address(host)} .; git fetch origin {'1' * 40}; git push -d origin dev"
+    said = real.shell(workspace, script)["stderr"]
+
+    assert "remote error: upload-pack: not our ref" in said
+    assert "remote: error: denying ref deletion" in said
+    assert "(deletion prohibited)" in said
+
+
+def test_a_commit_with_a_malformed_date_is_fetched_shown_and_pushed(workspace, host, tmp_path):
+    bare = tmp_path / "r.git"
+    tree, parent = real.sh("git rev-parse main^{tree} main", bare).split()
+    commit = f"tree {tree}\nparent {parent}\nauthor A <a@a> 5 0\ncommitter A <a@a>\n\nodd\n"
+    hashing = "git hash-object -w --stdin -t commit --literally"
+    real.sh(f"git update-ref HEAD $({hashing}); git init -q --bare ../e.git", bare, commit.encode())
+    script = f"git clone -q {address(host)} .; git push -q {address(host, 'e.git')} main"
+    log = "git log --format='%H %an %s'"
+
+    assert real.shell_sh(workspace, f"{script}; {log}") == real.sh(log, tmp_path / "e.git")
+    assert real.sh("git cat-file commit main", tmp_path / "e.git") == commit
+
+
+@pytest.mark.parametrize(
+    ("edit", "said"),
+    [
+        (lambda pack: pack[:-30] + bytes(30), "corrupt or cut short"),
+        (lambda _: EMPTY_PACK + hashlib.sha1(EMPTY_PACK).digest(), "all necessary objects"),
+    ],
+)
+def test_an_unsound_pack_is_not_stored(workspace, host, edit, said):
+    host.edit_pack = edit
+    reply = real.shell(workspace, f"git init -q; git fetch {address(host)}; ls .git/objects/pack")
+
+    assert said in reply["stderr"]
+    assert reply["stdout"] == ""
 
 
 def hostile_commit(top, *entries):

@@ -2,12 +2,16 @@
 
 import re
 
-from isolates.shell.git import history, messages, tracking, wildmatch
+from dulwich.objects import Tag
+
+from isolates.shell.codec import raw
+from isolates.shell.git import history, tracking
+from isolates.shell.git.commands.status import detached_from
 from isolates.shell.git.errors import error, fatal
 from isolates.shell.git.invocation import Git, subcommand
 from isolates.shell.git.names import is_ref_name, short_ref
-from isolates.shell.git.objects import Tag
-from isolates.shell.git.state import detached_from
+from isolates.shell.git.objects import Id, clean_message
+from isolates.shell.git.pathspec import matches
 
 _FILTERS = ("contains", "merged", "no-merged")
 
@@ -35,22 +39,20 @@ def create(git: Git, name: str, start: str) -> None:
         _track(git, name, ref)
 
 
-def _matching(refs: dict[str, str], patterns: list[str]) -> dict[str, str]:
+def _matching(refs: dict[str, Id], patterns: list[str]) -> dict[str, Id]:
     return {
         name: oid
         for name, oid in refs.items()
-        if not patterns or any(wildmatch.matches(p, short_ref(name)) for p in patterns)
+        if not patterns or any(matches(p, short_ref(name)) for p in patterns)
     }
 
 
-def _standing(git: Git, name: str) -> str:
+def _tracking_note(git: Git, name: str) -> str:
     branch = name.removeprefix("refs/heads/")
     if not (other := tracking.upstream(git.repo, branch)):
         return ""
-    parts = [
-        short_ref(other) * (len(git.args.all("v")) > 1),
-        tracking.brief(git.repo, branch, other),
-    ]
+    name = short_ref(other) if len(git.args.all("v")) > 1 else ""
+    parts = name, tracking.brief(git.repo, branch, other)
     return f"[{': '.join(filter(None, parts))}] " if any(parts) else ""
 
 
@@ -62,12 +64,10 @@ def _list(git: Git) -> None:
     refs |= repo.refs.below("refs/remotes") if args.has("a", "r") else {}
     if test := args.last_of(*_FILTERS):
         other = git.revisions.get(git.words[0] if git.words else "HEAD")
-        pairs = {n: (other, oid) if test == "contains" else (oid, other) for n, oid in refs.items()}
-        refs = {
-            n: refs[n]
-            for n in refs
-            if history.is_ancestor(objects, *pairs[n]) != (test == "no-merged")
-        }
+        for name, oid in list(refs.items()):
+            old, new = (other, oid) if test == "contains" else (oid, other)
+            if history.is_ancestor(objects, old, new) == (test == "no-merged"):
+                del refs[name]
     refs = _matching(refs, git.words[bool(test) :])
     labels = {
         name: name[5:] if "a" in args and name[5:13] == "remotes/" else short_ref(name)
@@ -81,12 +81,12 @@ def _list(git: Git) -> None:
         if (target := repo.refs.follow(name)) != name:
             line += f" -> {short_ref(target)}"
         elif "v" in args:
-            line += f" {objects.short(oid)} {_standing(git, name)}{objects.commit(oid).subject}"
+            line += f" {objects.short(oid)} {_tracking_note(git, name)}{objects.subject(oid)}"
         git.print(line)
 
 
 def _delete(git: Git, name: str) -> str:
-    """Returns why it cannot."""
+    """Returns the reason if the branch cannot be deleted."""
     repo, is_remote = git.repo, "r" in git.args
     ref = f"refs/{'remotes' if is_remote else 'heads'}/{name}"
     if not (oid := repo.refs.get(ref)):
@@ -99,9 +99,8 @@ def _delete(git: Git, name: str) -> str:
     repo.refs.delete(ref)
     if not is_remote:
         repo.rename_section(f"branch.{name}", None)
-    git.say(
-        f"Deleted {'remote-tracking ' * is_remote}branch {name} (was {repo.objects.short(oid)})."
-    )
+    kind = "remote-tracking branch" if is_remote else "branch"
+    git.say(f"Deleted {kind} {name} (was {repo.objects.short(oid)}).")
     return ""
 
 
@@ -146,10 +145,9 @@ async def branch(git: Git) -> None:
     if "show-current" in args:
         git.print(*filter(None, [repo.branch]))
     elif args.has("d", "D"):
-        if problems := [
-            why for name in words if (why := _delete(git, git.revisions.previous(name)))
-        ]:
-            raise error("\nerror: ".join(problems))
+        reasons = [_delete(git, git.revisions.previous(name)) for name in words]
+        if any(reasons):
+            raise error("\nerror: ".join(filter(None, reasons)))
     elif args.has("m", "M"):
         _rename(git, *[repo.branch or "HEAD", *words][-2:])
     elif args.has("u", "unset-upstream"):
@@ -171,14 +169,13 @@ def _list_tags(git: Git) -> None:
     names = list(tags)
     if "points-at" in args:
         wanted = git.revisions.get(args.get("points-at"), None)
-        names = [name for name in names if wanted in (tags[name], objects.peel(tags[name])[1])]
+        names = [name for name in names if wanted in (tags[name], objects.peel(tags[name])[1].id)]
     if ":" in args.get("sort"):
         names.sort(key=lambda name: re.sub("[0-9]+", lambda digits: digits[0].zfill(30), name))
     for name in names[:: -1 if args.get("sort").startswith("-") else 1]:
         line = short_ref(name)
         if count := "n" in args and (args.number("n") if args.get("n") else 1):
-            message = objects.get(tags[name])[1].partition(b"\n\n")[2].decode(errors="replace")
-            line = f"{line:<15} " + "\n    ".join(message.splitlines()[:count])
+            line = f"{line:<15} " + "\n    ".join(objects.message(tags[name]).splitlines()[:count])
         git.print(line)
 
 
@@ -190,9 +187,11 @@ def _add_tag(git: Git, name: str, start: str = "HEAD") -> None:
     if old and "f" not in git.args:
         raise fatal(f"tag '{name}' already exists")
     if "m" in git.args:
-        message = messages.tidy("\n\n".join(git.args.all("m")), comments=False)
-        made = Tag(oid, repo.objects.get(oid)[0], name, repo.person("committer"), message)
-        oid = repo.objects.add("tag", bytes(made))
+        made = Tag()
+        made.object, made.name = (type(repo.objects[oid]), oid), raw(name)
+        made.tagger, made.tag_time, made.tag_timezone = repo.person("committer")
+        made.message = raw(clean_message("\n\n".join(git.args.all("m")), comments=False))
+        oid = repo.objects.add(Tag, bytes(made))
     repo.refs.set(ref, oid)
     if old and old != oid:
         git.print(f"Updated tag '{name}' (was {repo.objects.short(old)})")

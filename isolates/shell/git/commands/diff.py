@@ -2,20 +2,22 @@
 
 from isolates.shell.codec import raw
 from isolates.shell.errors import Unsupported
-from isolates.shell.git import changes, state
+from isolates.shell.git import changes
 from isolates.shell.git.changes import Change
+from isolates.shell.git.commands.status import unstaged
 from isolates.shell.git.errors import GitError, fatal
 from isolates.shell.git.invocation import Git, subcommand
+from isolates.shell.git.objects import Id
 from isolates.shell.git.patches import Printer
 from isolates.shell.git.pathspec import Pathspec
 from isolates.shell.git.repository import find_top
 
 
-def _trees(git: Git, words: list[str]) -> list[str]:
+def _trees(git: Git, words: list[str]) -> list[Id]:
     if len(words) == 1 and ".." in words[0] and (found := git.revisions.range(words[0])):
         if not found.stops:
             raise fatal(f"{words[0]}: no merge base")
-        words = [found.stops[0], found.tips[-1]]
+        words = [found.stops[0].decode(), found.tips[-1].decode()]
     trees = [git.revisions.find(word, "tree") for word in words]
     if len(trees) > 2 or not all(trees):
         raise Unsupported("`git diff` of anything but one or two trees")
@@ -29,13 +31,12 @@ def _with_unmerged(found: list[Change], paths: list[str]) -> list[Change]:
 
 def _unstaged(git: Git, spec: Pathspec, printer: Printer) -> list[Change]:
     repo = git.repo
-    found, conflicts = state.unstaged(repo, spec), spec.select(repo.index.conflicts)
-    now = repo.work.snapshot(conflicts)
+    found, conflicts = unstaged(repo, spec), spec.select(repo.index.conflicts)
+    now = repo.work.scan(conflicts)
     for path, (_, ours, theirs) in list(conflicts.items()):
         if ours and theirs and printer.formats == {"p"} and "quiet" not in git.args:
-            git.process.write(
-                printer.combined(path, [ours, theirs], now.get(path), is_stored=False)
-            )
+            patch = printer.combined(path, [ours, theirs], now.get(path), is_stored=False)
+            git.process.write(patch)
             conflicts = {other: stages for other, stages in conflicts.items() if other != path}
         elif ours and ours != now.get(path):
             found.append(Change(path, ours, now.get(path)))
@@ -60,9 +61,8 @@ async def diff(git: Git) -> int:
             found = changes.compare(old, spec.select(repo.index.files))
             found = _with_unmerged([c for c in found if c.path not in conflicts], list(conflicts))
         else:
-            found = changes.compare(
-                old, repo.work.snapshot([*filter(spec.covers, repo.index.paths)])
-            )
+            now = repo.work.scan([*filter(spec.covers, repo.index.paths)])
+            found = changes.compare(old, now)
     else:
         found = _unstaged(git, spec, printer)
     found = printer.select(found)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 
 import regex
+from dulwich.objects import Blob, Commit, Tag
 
 from isolates.shell import codec, patterns
 from isolates.shell.git import changes, dates, history
@@ -12,7 +13,7 @@ from isolates.shell.git.changes import Change
 from isolates.shell.git.errors import GitError, fatal
 from isolates.shell.git.graph import Graph
 from isolates.shell.git.invocation import Git, subcommand
-from isolates.shell.git.objects import TREE, Commit, Tag
+from isolates.shell.git.objects import TREE, Id, Person, message_of, person_of
 from isolates.shell.git.patches import Printer
 from isolates.shell.git.pathspec import Pathspec
 from isolates.shell.git.pretty import Pretty
@@ -32,13 +33,10 @@ def _ends(git: Git, words: list[str]) -> Range:
     for found in filter(None, map(git.revisions.range, words)):
         ends.tips.extend(found.tips)
         ends.stops.extend(found.stops)
-    tips, stops = (
-        [oid for kind, oid in map(repo.objects.peel, ids) if kind == "commit"] for ids in ends
-    )
-    return Range(tips, stops)
+    return Range(*map(repo.objects.commits_among, ends))
 
 
-def _changes(git: Git, old: str | None, new: str, spec: Pathspec) -> list[Change]:
+def _changes(git: Git, old: Id | None, new: Id, spec: Pathspec) -> list[Change]:
     objects = git.repo.objects
     sides = objects.differing(objects.tree_of(old), objects.tree_of(new), spec.may_reach)
     return changes.compare(*map(spec.select, sides))
@@ -46,32 +44,33 @@ def _changes(git: Git, old: str | None, new: str, spec: Pathspec) -> list[Change
 
 def _passes(git: Git, commit: Commit) -> bool:
     args, is_merge = git.args, len(commit.parents) > 1
-    flags = regex.M | (regex.I if "i" in args else 0)
-    for option, text in (("author", commit.author.address), ("grep", commit.message)):
+    for option in filter(args.__contains__, ("author", "grep")):
+        flags = regex.M | (regex.I if "i" in args else 0)
+        text = person_of(commit, "author").address if option == "author" else message_of(commit)
         translated = (patterns.translate(p, extended=False, by_line=True) for p in args.all(option))
-        if option in args and not any(
-            patterns.compile_posix(p, flags).search(text) for p in translated
-        ):
+        if not any(patterns.compile_posix(p, flags).search(text) for p in translated):
             return False
     return not (
         ("no-merges" if is_merge else "merges") in args
-        or ("since" in args and commit.committer.time < dates.approximate(args.get("since")))
-        or ("until" in args and commit.committer.time > dates.approximate(args.get("until")))
+        or ("since" in args and commit.commit_time < dates.approximate(args.get("since")))
+        or ("until" in args and commit.commit_time > dates.approximate(args.get("until")))
     )
+
+
+def _parents(git: Git, oid: Id) -> list[Id]:
+    return git.repo.objects.commit(oid).parents[: 1 if "first-parent" in git.args else None]
 
 
 class _Walk:
     def __init__(self, git: Git, words: list[str], spec: Pathspec) -> None:
         self._git, self._spec, self._objects = git, spec, git.repo.objects
         self._tips, stops = _ends(git, words)
-        self._within = {*history.between(self._objects, self._tips, stops)} if stops else None
+        self._within = history.between(self._objects, self._tips, stops) if stops else None
         self._simplified = cache(self._simplify)
 
-    def _simplify(self, oid: str) -> tuple[list[str], bool]:
-        """The parents to follow, and whether the commit matters to the paths."""
-        parents = self._objects.commit(oid).parents[
-            : 1 if "first-parent" in self._git.args else None
-        ]
+    def _simplify(self, oid: Id) -> tuple[list[Id], bool]:
+        """Returns the parents to follow, and whether the commit matters to the paths."""
+        parents = _parents(self._git, oid)
         if not self._spec:
             return parents, True
         for parent in parents:
@@ -79,13 +78,13 @@ class _Walk:
                 return [parent], False
         return parents, bool(parents or _changes(self._git, None, oid, self._spec))
 
-    def _inside(self, ids: list[str]) -> list[str]:
+    def _inside(self, ids: list[Id]) -> list[Id]:
         return [oid for oid in ids if self._within is None or oid in self._within]
 
-    def parents(self, oid: str) -> list[str]:
+    def parents(self, oid: Id) -> list[Id]:
         return self._inside(self._simplified(oid)[0])
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[Id]:
         git, args = self._git, self._git.args
         found = history.walk(self._objects, self._inside(self._tips), self.parents)
         if args.has("graph", "topo-order"):
@@ -107,23 +106,19 @@ class _Writer:
         self._end = "\0" if "z" in git.args else "\n"
         self.has_written = self._is_open = False
 
-    def _difference(self, oid: str) -> str | None:
-        """None where there is not even a line to set it off."""
-        git, printer = self._git, self._printer
-        parents = git.repo.objects.commit(oid).parents[: 1 if "first-parent" in git.args else None]
+    def _difference(self, oid: Id) -> str | None:
+        """Returns None where git prints not even the blank line before a diff."""
+        git, printer, parents = self._git, self._printer, _parents(self._git, oid)
         if not printer.formats or (len(parents) > 1 and not self._is_show):
             return None
-        each = [_changes(git, parent, oid, self._spec) for parent in parents or [""]]
+        each = [_changes(git, parent, oid, self._spec) for parent in parents or (None,)]
         if len(parents) > 1:
             return codec.text(printer.render_merge(each))
         found = printer.select(each[0])
-        return (
-            codec.text(printer.render(found, self._graph.width if self._graph else 0))
-            if found
-            else None
-        )
+        indent = self._graph.width if self._graph else 0
+        return codec.text(printer.render(found, indent)) if found else None
 
-    def commit(self, oid: str, parents: list[str]) -> None:
+    def commit(self, oid: Id, parents: list[Id]) -> None:
         git, pretty, graph = self._git, self.pretty, self._graph
         difference, out = self._difference(oid), ""
         if "diff-filter" in git.args and not difference:
@@ -139,9 +134,7 @@ class _Writer:
         if pretty.terminates and pretty.template:
             out += (graph.row() if graph and not self._is_open else "") + self._end
         if difference is not None:
-            is_merge = (
-                len(git.repo.objects.commit(oid).parents) > 1 and "first-parent" not in git.args
-            )
+            is_merge = len(_parents(git, oid)) > 1
             if pretty.template and (pretty.style != "oneline" or is_merge):
                 rule = "---" * ({"p", "stat"} <= self._printer.formats and not is_merge)
                 difference = f"{rule}\n{difference}"
@@ -165,12 +158,13 @@ async def log(git: Git) -> None:
 
 
 def _show_tag(git: Git, tag: Tag, writer: _Writer) -> None:
-    git.print(*[""] * writer.has_written, f"tag {tag.name}")
+    tagger = Person(tag.tagger or b"", tag.tag_time or 0, tag.tag_timezone or 0)
+    git.print(*[""] * writer.has_written, f"tag {codec.text(tag.name)}")
     if writer.pretty.style not in ("", "oneline"):
-        git.print(f"Tagger: {tag.tagger.address}")
+        git.print(f"Tagger: {tagger.address}")
     if writer.pretty.style == "medium":
-        git.print(f"Date:   {writer.pretty.date(tag.tagger)}")
-    git.process.print(f"\n{tag.message}", "")
+        git.print(f"Date:   {writer.pretty.date(tagger)}")
+    git.process.print(f"\n{git.repo.objects.message(tag.id)}", "")
     writer.has_written = True
 
 
@@ -179,24 +173,21 @@ async def show(git: Git) -> None:
     objects = git.repo.objects
     words, spec = git.revisions_and_paths()
     writer = _Writer(git, spec, True)
-    if (
-        "n" in git.args
-        or (not git.repo.head and not words)
-        or any(".." in w and ":" not in w for w in words)
-    ):
+    has_range = any(".." in word and ":" not in word for word in words)
+    if has_range or "n" in git.args or not (git.repo.head or words):
         await _list(git, words, spec, writer)
         return
     for word in words or ["HEAD"]:
-        kind, data = objects.get(oid := git.revisions.get(word, None))
-        while kind == "tag":
-            _show_tag(git, tag := Tag.parse(data), writer)
-            kind, data = objects.get(oid := tag.target)
-        if kind == "blob":
-            git.process.write(data)
-        elif kind == "tree":
-            names = (name + "/" * (mode == TREE) for name, mode, _ in objects.entries(oid))
+        oid = git.revisions.get(word, None)
+        while isinstance(found := objects[oid], Tag):
+            _show_tag(git, found, writer)
+            oid = found.object[1]
+        if isinstance(found, Blob):
+            git.process.write(found.data)
+        elif not isinstance(found, Commit):
+            names = (name + "/" * (item[0] == TREE) for name, item in objects.entries(oid).items())
             git.print(f"tree {word}", "", *names)
-        elif not spec or _changes(git, next(iter(objects.commit(oid).parents), None), oid, spec):
+        elif not spec or _changes(git, next(iter(found.parents), None), oid, spec):
             writer.commit(oid, [])
 
 
@@ -205,7 +196,7 @@ async def rev_list(git: Git) -> None:
     words, spec = git.revisions_and_paths()
     if not (words or git.args.has(*_GROUPS)):
         raise GitError("usage: git rev-list [<options>] <commit>... [--] [<path>...]", 129)
-    found = list(_Walk(git, words, spec))
+    found = [oid.decode() for oid in _Walk(git, words, spec)]
     git.print(*[str(len(found))] if "count" in git.args else found)
 
 
@@ -217,5 +208,5 @@ async def merge_base(git: Git) -> int:
     if "is-ancestor" in git.args:
         return int(not history.is_ancestor(git.repo.objects, first, second))
     bases = history.merge_bases(git.repo.objects, [first], second)
-    git.print(*bases[:1])
+    git.print(*map(codec.text, bases[:1]))
     return int(not bases)

@@ -1,44 +1,46 @@
 """git merge."""
 
+import itertools
 import re
 
-from isolates.shell.git import changes, checkout, history, messages
+from dulwich.objects import Tag
+
+from isolates.shell.git import changes, checkout, history
 from isolates.shell.git.errors import GitError, error, fatal
 from isolates.shell.git.invocation import Git, subcommand
+from isolates.shell.git.merging import Merge
 from isolates.shell.git.names import short_ref
-from isolates.shell.git.objects import Tag
+from isolates.shell.git.objects import Id, clean_message
 from isolates.shell.git.patches import Printer
 from isolates.shell.git.pretty import Pretty
-from isolates.shell.git.treemerge import Merge
 from isolates.shell.usage import Args
 
 _KINDS = {"heads": "branch", "tags": "tag", "remotes": "remote-tracking branch"}
 
 
-def _print_stat(git: Git, old: str, new: str) -> None:
+def _print_stat(git: Git, old: Id, new: Id) -> None:
     if not git.args.has("q", "n"):
-        objects, printer = git.repo.objects, Printer(git.repo, None, "stat", "summary")
-        found = changes.compare(*objects.differing(objects.tree_of(old), objects.tree_of(new)))
-        git.process.write(printer.render(printer.select(found)))
+        found = changes.between(git.repo.objects, old, new)
+        git.process.write(Printer(git.repo, None, "stat", "summary").report(found))
 
 
-def _squash(git: Git, head: str, other: str) -> None:
+def _squash(git: Git, head: Id, other: Id) -> None:
     repo, pretty = git.repo, Pretty(git.repo, Args("git"))
-    entries = map(pretty.commit, history.between(repo.objects, [other], [head]))
-    repo.folder.write("SQUASH_MSG", "\n".join(["Squashed commit of the following:\n", *entries]))
+    new = history.between(repo.objects, [other], [head])
+    walked = (oid for oid in history.walk(repo.objects, [other]) if oid in new)
+    entries = map(pretty.commit, itertools.islice(walked, len(new)))
+    repo.git_dir.write("SQUASH_MSG", "\n".join(["Squashed commit of the following:\n", *entries]))
     git.print("Squash commit -- not updating HEAD")
 
 
-def _fast_forward(git: Git, head: str | None, other: str, action: str) -> None:
+def _fast_forward(git: Git, head: Id | None, other: Id, action: str) -> None:
     repo, objects = git.repo, git.repo.objects
     if head:
         git.say(f"Updating {objects.short(head)}..{objects.short(other)}")
-    checkout.carry(repo, repo.head_files(), objects.files_of(other), "merge")
+    checkout.switch(repo, repo.head_files(), objects.files_of(other), "merge")
     repo.index.save()
-    git.say(
-        *["Fast-forward" + " (no commit created; -m option ignored)" * ("m" in git.args)]
-        * bool(head)
-    )
+    if head:
+        git.say("Fast-forward" + " (no commit created; -m option ignored)" * ("m" in git.args))
     if head and "squash" in git.args:
         _squash(git, head, other)
     else:
@@ -47,15 +49,13 @@ def _fast_forward(git: Git, head: str | None, other: str, action: str) -> None:
         _print_stat(git, head, other)
 
 
-def _three_way(git: Git, other: str, bases: list[str], label: str) -> Merge:
+def _three_way(git: Git, other: Id, bases: list[Id], label: str) -> Merge:
     repo = git.repo
     ours = repo.head_files()
     if staged := changes.compare(ours, repo.index.files):
         listed = " ".join(change.path for change in staged)
-        raise error(
-            f"Your local changes to the following files would be overwritten by merge:\n  {listed}",
-            2,
-        )
+        what = "Your local changes to the following files would be overwritten by merge"
+        raise error(f"{what}:\n  {listed}", 2)
     result = Merge(repo, ("HEAD", label), git.args.get("X"))
     result.run(result.common_files(bases), ours, repo.objects.files_of(other))
     checkout.apply(repo, ours, result, 2)
@@ -64,14 +64,13 @@ def _three_way(git: Git, other: str, bases: list[str], label: str) -> Merge:
     return result
 
 
-def join(git: Git, other: str, label: str, what: str, action: str, body: str = "") -> int:
+def join(git: Git, other: Id, label: str, what: str, action: str, body: str = "") -> int:
     """`label` is for conflict markers, `what` for the message and `action` for the log."""
     args, repo, head = git.args, git.repo, git.repo.head
     bases = history.merge_bases(repo.objects, [head], other) if head else []
     setting = repo.config.get(f"{git.line.command}.ff") or repo.config.get("merge.ff")
-    mode = args.last_of("ff", "no-ff", "ff-only") or {"only": "ff-only", "false": "no-ff"}.get(
-        setting
-    )
+    usual = {"only": "ff-only", "false": "no-ff"}.get(setting)
+    mode = args.last_of("ff", "no-ff", "ff-only") or usual
     if "squash" in args and "no-ff" in args:
         raise fatal("options '--squash' and '--no-ff.' cannot be used together")
     if head and not bases and "allow-unrelated-histories" not in args:
@@ -88,7 +87,7 @@ def join(git: Git, other: str, label: str, what: str, action: str, body: str = "
         raise fatal("Not possible to fast-forward, aborting.")
     result = _three_way(git, other, bases, label)
     into = "" if repo.branch in ("main", "master") else f" into {repo.branch or 'HEAD'}"
-    message = messages.tidy("\n\n".join(args.all("m") or [f"Merge {what}{into}", body]))
+    message = clean_message("\n\n".join(args.all("m") or [f"Merge {what}{into}", body]))
     if not (result.conflicts or args.has("squash", "no-commit")):
         oid = repo.add_commit(result.files, [head, other], message)
         repo.refs.set("HEAD", oid, f"{action}: Merge made by the 'ort' strategy.")
@@ -99,10 +98,10 @@ def join(git: Git, other: str, label: str, what: str, action: str, body: str = "
         _squash(git, head, other)
         message = ""
     else:
-        repo.folder.write("MERGE_HEAD", f"{other}\n")
-        repo.folder.write("MERGE_MODE", "no-ff" * (mode == "no-ff"))
+        repo.git_dir.write("MERGE_HEAD", other + b"\n")
+        repo.git_dir.write("MERGE_MODE", "no-ff" * (mode == "no-ff"))
     listed = "".join(f"#\t{path}\n" for path in result.conflicts)
-    repo.folder.write("MERGE_MSG", message + (listed and f"\n# Conflicts:\n{listed}"))
+    repo.git_dir.write("MERGE_MSG", message + (listed and f"\n# Conflicts:\n{listed}"))
     if result.conflicts:
         git.print("Automatic merge failed; fix conflicts and then commit the result.")
         return 1
@@ -122,7 +121,7 @@ def _abort(git: Git) -> None:
         raise fatal("There is no merge to abort (MERGE_HEAD missing).")
     head, index = repo.head_files(), repo.index
     staged = [change.path for change in changes.compare(head, index.files)]
-    now = repo.work.snapshot(staged, heeds_pins=False)
+    now = repo.work.scan(staged, overlooks=False)
     for path in staged:
         if path in index.files and now.get(path, index.files[path]) != index.files[path]:
             raise error(f"Entry '{path}' not uptodate. Cannot merge.", 128)
@@ -131,7 +130,7 @@ def _abort(git: Git) -> None:
         raise error(f"Untracked working tree file '{path}' would be overwritten by merge.", 128)
     repo.work.write({path: head.get(path) for path in (*staged, *index.conflicts)})
     index.save()
-    repo.refs.set("HEAD", repo.head or "", "reset: moving to HEAD")
+    repo.refs.set("HEAD", git.revisions.get("HEAD"), "reset: moving to HEAD")
     repo.end_merge()
 
 
@@ -156,6 +155,6 @@ async def merge(git: Git) -> int:
         raise git.args.lacks("FETCH_HEAD")
     if not (other := git.revisions.find(word, "commit")):
         raise GitError(f"merge: {word} - not something we can merge", 1)
-    kind, data = git.repo.objects.get(git.revisions.get(word, None))
-    body = Tag.parse(data).message if kind == "tag" else ""
+    named, objects = git.revisions.get(word, None), git.repo.objects
+    body = objects.message(named) if isinstance(objects[named], Tag) else ""
     return join(git, other, word, _described(git, word), f"merge {word}", body)

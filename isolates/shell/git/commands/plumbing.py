@@ -3,11 +3,12 @@
 import posixpath
 from collections.abc import Iterator
 
-from isolates.shell.git import state
+from isolates.shell.codec import text
+from isolates.shell.git.commands.status import unstaged
 from isolates.shell.git.errors import GitError, error, fatal
 from isolates.shell.git.invocation import Git, subcommand
-from isolates.shell.git.names import is_ref_name, ordered, short_ref
-from isolates.shell.git.objects import GITLINK, TREE, ZERO
+from isolates.shell.git.names import in_byte_order, is_ref_name, short_ref
+from isolates.shell.git.objects import EMPTY_TREE, GITLINK, TREE, ZERO, Id
 from isolates.shell.git.pathspec import from_top
 from isolates.shell.git.revisions import unknown
 
@@ -22,8 +23,8 @@ def _facts(git: Git) -> dict[str, str]:
         "--show-toplevel": repo.top,
         "--show-prefix": prefix and f"{prefix}/",
         "--show-cdup": "../" * (prefix.count("/") + bool(prefix)),
-        "--git-dir": repo.folder.path if prefix else ".git",
-        "--absolute-git-dir": repo.folder.path,
+        "--git-dir": repo.git_dir.path if prefix else ".git",
+        "--absolute-git-dir": repo.git_dir.path,
         "--is-inside-work-tree": "true",
         "--is-bare-repository": "false",
         "--is-shallow-repository": str(bool(repo.objects.shallow)).lower(),
@@ -50,13 +51,10 @@ async def rev_parse(git: Git) -> None:
                 name = repo.refs.follow(name)
                 git.print(short_ref(name) if "abbrev-ref" in args else name)
         elif "short" in args:
-            git.print(
-                repo.objects.short(
-                    found.tips[0], max(int(args.get("short") or 0), 4) * bool(args.get("short"))
-                )
-            )
+            length = max(int(args.get("short")), 4) if args.get("short") else 0
+            git.print(repo.objects.short(found.tips[0], length))
         else:
-            git.print(*found.tips[::-1], *(f"^{oid}" for oid in found.stops))
+            git.print(*map(text, found.tips[::-1]), *(f"^{text(oid)}" for oid in found.stops))
 
 
 @subcommand
@@ -73,33 +71,29 @@ async def ls_files(git: Git) -> None:
     if "o" in args:
         is_plain = "exclude-standard" in args and "i" not in args
         untracked, ignored = repo.work.others(spec, ignored=not is_plain)
-        for path in ignored if "i" in args else ordered(untracked + ignored):
+        for path in ignored if "i" in args else in_byte_order(untracked + ignored):
             show(path)
-    edits = {c.path: c for c in state.unstaged(repo, spec)} if args.has("m", "d") else {}
-    for path in ordered(filter(spec.covers, index.paths)):
+    edits = {c.path: c for c in unstaged(repo, spec)} if args.has("m", "d") else {}
+    lists_cached = args.has("c", "s") or not args.has("o", "m", "d")
+    for path in in_byte_order(filter(spec.covers, index.paths)):
         if "i" in args and not repo.work.ignores.covers(path):
             continue
         for stage, (mode, oid) in index.stages(path):
-            is_listed = (
-                bool(stage) if "u" in args else args.has("c", "s") or not args.has("o", "m", "d")
-            )
+            is_listed = bool(stage) if "u" in args else lists_cached
             is_gone = "d" in args and path in edits and not edits[path].new
             for _ in range(is_listed + is_gone + ("m" in args and (path in edits or stage > 0))):
-                show(path, f"{mode:06o} {oid} {stage}\t" * args.has("s", "u"))
-    for pattern in spec.unmatched(shown) if "error-unmatch" in args and git.words else ():
-        raise error(f"pathspec '{pattern.typed}' did not match any file(s) known to git")
+                show(path, f"{mode:06o} {text(oid)} {stage}\t" * args.has("s", "u"))
+    if "error-unmatch" in args and git.words:
+        spec.require_matches(shown)
 
 
-def _tree_rows(
-    git: Git, tree: str, prefix: str, wanted: list[str]
-) -> Iterator[tuple[str, int, str]]:
+def _tree_rows(git: Git, tree: Id, prefix: str, wanted: list[str]) -> Iterator[tuple[str, int, Id]]:
     args = git.args
-    for name, mode, oid in git.repo.objects.entries(tree):
+    for name, (mode, oid) in git.repo.objects.entries(tree).items():
         path = prefix + name
         is_above = mode == TREE and any(other.startswith(f"{path}/") for other in wanted)
-        if not (
-            is_above or any(not w or f"{path}/".startswith(w.rstrip("/") + "/") for w in wanted)
-        ):
+        is_inside = any(not w or f"{path}/".startswith(w.rstrip("/") + "/") for w in wanted)
+        if not (is_above or is_inside):
             continue
         descends = is_above or (mode == TREE and "r" in args)
         if "t" in args or ("d" in args and "r" in args) or not descends:
@@ -113,17 +107,15 @@ async def ls_tree(git: Git) -> None:
     args, repo = git.args, git.repo
     if not git.words:
         raise GitError("usage: git ls-tree [<options>] <tree-ish> [<path>...]", 129)
-    tree, prefix = (
-        git.revisions.get(git.words[0], "tree"),
-        "" if "full-tree" in args else git.prefix,
-    )
+    tree = git.revisions.get(git.words[0], "tree")
+    prefix = "" if "full-tree" in args else git.prefix
     wanted = [
         (path := from_top(repo.top, prefix, word))
         + "/" * bool(path and posixpath.basename(word) in ("", "."))
         for word in git.words[1:] or ["."]
     ]
     for path, mode, oid in _tree_rows(git, tree, "", wanted):
-        lead = f"{mode:06o} {_kind(mode)} {oid}"
+        lead = f"{mode:06o} {_kind(mode)} {text(oid)}"
         if "l" in args:
             lead += f" {len(repo.objects.read(oid)) if _kind(mode) == 'blob' else '-':>7}"
         shown = path if args.has("full-name", "full-tree") else git.relative(path)
@@ -138,13 +130,13 @@ async def cat_file(git: Git) -> int:
     if not (oid := git.revisions.find(git.words[-1], None if mode else git.words[0])):
         raise fatal(f"Not a valid object name {git.words[-1]}")
     if mode == "e":
-        return int(objects.find(oid) is None)
+        return int(oid not in objects and oid != EMPTY_TREE)
     kind, data = objects.get(oid)
     if mode in ("t", "s"):
         git.print(kind if mode == "t" else str(len(data)))
     elif mode and kind == "tree":
-        for name, bits, child in objects.entries(oid):
-            git.record(f"{bits:06o} {_kind(bits)} {child}\t", name)
+        for name, (bits, child) in objects.entries(oid).items():
+            git.record(f"{bits:06o} {_kind(bits)} {text(child)}\t", name)
     else:
         git.process.write(data)
     return 0
@@ -171,16 +163,14 @@ async def update_ref(git: Git) -> None:
     if len(git.words) - needed not in (0, 1):
         raise GitError("usage: git update-ref [<options>] (-d <ref> | <ref> <new>) [<old>]", 129)
     name, *values = git.words
-    ids = [git.revisions.get(value or ZERO, None) for value in values]
+    ids = [git.revisions.get(value or text(ZERO), None) for value in values]
     if ids[needed - 1 :] not in ([], [refs.get(name) or ZERO]):
-        raise GitError(
-            f"error: cannot lock ref '{name}': it is not at {ids[-1]}", 1 if "d" in args else 128
-        )
+        status = 1 if "d" in args else 128
+        raise error(f"cannot lock ref '{name}': it is not at {text(ids[-1])}", status)
+    is_branch = refs.follow(name).startswith(("HEAD", "refs/heads/"))
     if "d" in args or ids[0] == ZERO:
         refs.delete(name if "no-deref" in args else refs.follow(name))
-    elif git.repo.objects.get(ids[0])[0] != "commit" and refs.follow(name).startswith(
-        ("HEAD", "refs/heads/")
-    ):
-        raise fatal(f"cannot update ref '{name}': {ids[0]} is not a commit")
+    elif git.repo.objects.get(ids[0])[0] != "commit" and is_branch:
+        raise fatal(f"cannot update ref '{name}': {text(ids[0])} is not a commit")
     else:
         refs.set(name, ids[0], args.get("m"), detach="no-deref" in args)

@@ -2,26 +2,26 @@
 
 from typing import NamedTuple
 
+from isolates.git_client import RECEIVE
 from isolates.shell.git import history, tracking
 from isolates.shell.git.commands.fetching import default_remote
 from isolates.shell.git.errors import error, fatal
 from isolates.shell.git.invocation import Git, subcommand
 from isolates.shell.git.names import is_ref_name, short_ref, without_login
-from isolates.shell.git.objects import ZERO
-from isolates.shell.git.protocol import RECEIVE, Connection
+from isolates.shell.git.objects import ZERO, Id
+from isolates.shell.git.remote import Remote
 from isolates.shell.git.tracking import Refspec
-from isolates.shell.git.transport import Transport
 
 
 class _Update(NamedTuple):
     source: str
-    oid: str
+    oid: Id
     target: str
     is_forced: bool = False
 
 
 def _current_branch(git: Git, remote: str) -> str:
-    """The refspec for a push that names none."""
+    """Returns the refspec for a push that names none."""
     repo, branch = git.repo, git.repo.branch
     if not branch:
         raise fatal("You are not currently on a branch.")
@@ -36,7 +36,7 @@ def _current_branch(git: Git, remote: str) -> str:
     return f"{branch}:{merged}"
 
 
-def _update(git: Git, spec: Refspec, theirs: dict[str, str]) -> _Update:
+def _update(git: Git, spec: Refspec, theirs: dict[str, Id]) -> _Update:
     name = git.revisions.ref(spec.source) if spec.source else None
     source = git.repo.refs.follow(name) if name else spec.source
     if not (oid := git.revisions.find(spec.source) if spec.source else ZERO):
@@ -54,7 +54,7 @@ def _update(git: Git, spec: Refspec, theirs: dict[str, str]) -> _Update:
     return _Update(source, oid, target, spec.is_forced)
 
 
-def _updates(git: Git, words: list[str], theirs: dict[str, str]) -> list[_Update]:
+def _updates(git: Git, words: list[str], theirs: dict[str, Id]) -> list[_Update]:
     repo, found = git.repo, list[_Update]()
     for spec in map(Refspec.parse, words):
         if "*" not in spec.source:
@@ -63,16 +63,16 @@ def _updates(git: Git, words: list[str], theirs: dict[str, str]) -> list[_Update
         for name, oid in repo.refs.below().items():
             if (target := spec.map(name)) is not None:
                 found.append(_Update(name, oid, target or name, spec.is_forced))
-    tips = [repo.objects.peel(one.oid)[1] for one in found if one.oid != ZERO]
+    tips = repo.objects.commits_among(one.oid for one in found if one.oid != ZERO)
     for name, oid in repo.refs.below("refs/tags").items() if "follow-tags" in git.args else ():
-        kind, peeled = repo.objects.peel(oid)
-        is_new = name not in theirs and peeled != oid and kind == "commit"
-        if is_new and not history.between(repo.objects, [peeled], tips):
+        named = repo.objects.commits_among([oid])
+        is_new = name not in theirs and named not in ([], [oid])
+        if is_new and not history.between(repo.objects, named, tips):
             found.append(_Update(name, oid, name))
     return list({one.target: one for one in found}.values())
 
 
-def _objection(git: Git, remote: str, one: _Update, old: str | None) -> str:
+def _rejection(git: Git, remote: str, one: _Update, old: Id | None) -> str:
     repo = git.repo
     if one.is_forced or "f" in git.args or old == one.oid:
         return ""
@@ -88,8 +88,8 @@ def _objection(git: Git, remote: str, one: _Update, old: str | None) -> str:
     return "" if history.is_ancestor(repo.objects, old, one.oid) else "non-fast-forward"
 
 
-def _settle(git: Git, remote: str, one: _Update, old: str | None) -> None:
-    """Reports a ref that the remote took, and remembers it."""
+def _record(git: Git, remote: str, one: _Update, old: Id | None) -> None:
+    """Reports a ref that the remote accepted, and updates what tracks it."""
     repo, short = git.repo, git.repo.objects.short
     names = f"{short_ref(one.source)} -> {short_ref(one.target)}"
     if one.oid == ZERO:
@@ -101,10 +101,10 @@ def _settle(git: Git, remote: str, one: _Update, old: str | None) -> None:
         git.note(f"   {short(old)}..{short(one.oid)}  {names}")
     if "n" in git.args:
         return
-    if copy := tracking.local_copy(repo, remote, one.target):
-        repo.refs.delete(copy) if one.oid == ZERO else repo.refs.set(
-            copy, one.oid, "update by push"
-        )
+    if (copy := tracking.local_copy(repo, remote, one.target)) and one.oid == ZERO:
+        repo.refs.delete(copy)
+    elif copy:
+        repo.refs.set(copy, one.oid, "update by push")
     branch = short_ref(one.source)
     is_automatic = repo.config.flag("push.autosetupremote") and not git.words[1:]
     is_wanted = "u" in git.args or (is_automatic and not tracking.upstream(repo, branch))
@@ -126,27 +126,24 @@ async def push(git: Git) -> None:
     if "d" in args and not words:
         raise fatal("--delete doesn't make sense without any refs")
     words = words or [_current_branch(git, remote)]
-    url = repo.config.get(f"remote.{remote}.pushurl") or repo.config.get(
-        f"remote.{remote}.url", remote
-    )
-    link = await Connection(Transport(git.files, url, repo.config), RECEIVE, git.warn).open()
-    updates, theirs = _updates(git, words, link.refs), link.refs
-    refused = {
-        u.target: why for u in updates if (why := _objection(git, remote, u, theirs.get(u.target)))
-    }
-    sent = {
-        u.target: u.oid
-        for u in updates
-        if u.target not in refused and theirs.get(u.target, ZERO) != u.oid
-    }
+    url = repo.config.get(f"remote.{remote}.url", remote)
+    url = repo.config.get(f"remote.{remote}.pushurl") or url
+    server = await Remote(git.files, url, repo.config, git.warn).open(RECEIVE)
+    updates, theirs = _updates(git, words, server.refs), server.refs
+    refused, sent = {}, {}
+    for one in updates:
+        if why := _rejection(git, remote, one, theirs.get(one.target)):
+            refused[one.target] = why
+        elif theirs.get(one.target, ZERO) != one.oid:
+            sent[one.target] = one.oid
     if sent and "n" not in args:
-        refused |= await link.push(repo.objects, sent)
-    git.note(f"To {link.url}" if sent or refused else "Everything up-to-date")
+        refused |= await server.push(repo.objects, sent)
+    git.note(f"To {server.url}" if sent or refused else "Everything up-to-date")
     for one in updates:
         if why := refused.get(one.target, ""):
             label = "[remote rejected]" if one.target in sent else "[rejected]"
             git.warn(f" ! {label:<17} {short_ref(one.source)} -> {short_ref(one.target)} ({why})")
         else:
-            _settle(git, remote, one, theirs.get(one.target))
+            _record(git, remote, one, theirs.get(one.target))
     if refused:
-        raise error(f"failed to push some refs to '{link.url}'")
+        raise error(f"failed to push some refs to '{server.url}'")

@@ -4,6 +4,7 @@ import posixpath
 
 import regex
 
+from isolates.git_client import VERSION
 from isolates.shell import patterns
 from isolates.shell.git import config, repository
 from isolates.shell.git.config import Config
@@ -11,31 +12,29 @@ from isolates.shell.git.errors import GitError, error, fatal
 from isolates.shell.git.invocation import Git, subcommand
 from isolates.shell.git.names import is_ref_name, without_login
 from isolates.shell.git.repository import Repository
-from isolates.shell.git.transport import AGENT
 
 
 @subcommand
 async def version(git: Git) -> None:
-    git.print(f"git version {AGENT.removeprefix('git/')} (Deskhand's shell)")
+    git.print(f"git version {VERSION} (Deskhand's shell)")
 
 
 @subcommand
 async def init(git: Git) -> None:
-    git.files.make_directories(place := posixpath.join(".", *git.words))
-    top = git.files.call("realpath", place)
+    git.files.make_directories(path := posixpath.join(".", *git.words))
+    top = git.files.call("realpath", path)
     if git.files.look(f"{top}/.git/HEAD"):
         git.say(f"Reinitialized existing Git repository in {top}/.git/")
         return
-    repository.create(
-        git.files, top, git.args.get("b") or git.outer_config.get("init.defaultbranch")
-    )
+    branch = git.args.get("b") or git.outer_config.get("init.defaultbranch")
+    repository.create(git.files, top, branch)
     git.say(f"Initialized empty Git repository in {top}/.git/")
 
 
 def _read_config(git: Git) -> int:
     args = git.args
     if "local" in args:
-        found = Config(config.parse(git.repo.folder.text("config")))
+        found = Config(config.parse(git.repo.git_dir.text("config")))
     else:
         found = git.repo.config if repository.find_top(git.files) else git.outer_config
     pairs = [(key, without_login(value)) for key, value in found.pairs]
@@ -49,9 +48,8 @@ def _read_config(git: Git) -> int:
         wanted = config.normal(git.words[0])
         values = [value for key, value in pairs if key == wanted] or args.all("default")
         values = values if "get-all" in args else values[-1:]
-    git.print(
-        *(str(config.is_true(value)).lower() if "bool" in args else value for value in values)
-    )
+    for value in values:
+        git.print(str(config.is_true(value)).lower() if "bool" in args else value)
     return int(not values)
 
 
@@ -66,9 +64,9 @@ async def config_(git: Git) -> int:
         return _read_config(git)
     if not (top := repository.find_top(git.files)):
         raise fatal("not in a git directory")
-    # Unchecked, so that a setting for which the repository is refused can be taken back.
+    # The repository is not checked, so that a setting for which it is refused can be taken back.
     repo = Repository(git.files, top, {}, [])
-    own = Config(config.parse(repo.folder.text("config")))
+    own = Config(config.parse(repo.git_dir.text("config")))
     if "remove-section" in args:
         if not any(key.rpartition(".")[0] == words[0] for key, _ in own.pairs):
             raise fatal(f"no such section: {words[0]}")
@@ -91,7 +89,7 @@ def add_remote(repo: Repository, name: str, url: str, branch: str = "*") -> None
 
 
 def _move_remote(repo: Repository, old: str, new: str | None) -> None:
-    """To None removes it."""
+    """A new name of None removes the remote."""
     before, after = f"refs/remotes/{old}/", f"refs/remotes/{new}/"
     targets = {name: repo.refs.follow(name) for name in repo.refs.below(before[:-1])}
     for name, target in targets.items():
@@ -118,11 +116,8 @@ async def remote(git: Git) -> None:
         for name in known:
             url = without_login(repo.config.get(f"remote.{name}.url"))
             pushed = without_login(repo.config.get(f"remote.{name}.pushurl", url))
-            git.print(
-                *[f"{name}\t{url} (fetch)", f"{name}\t{pushed} (push)"]
-                if "v" in git.args
-                else [name]
-            )
+            verbose = f"{name}\t{url} (fetch)\n{name}\t{pushed} (push)"
+            git.print(verbose if "v" in git.args else name)
         return
     action, name, *rest = git.words
     if action != "add" and name not in known:

@@ -2,10 +2,12 @@
 
 import posixpath
 
+from dulwich.objects import Blob
+
 from isolates.shell.errors import Unsupported
 from isolates.shell.git.errors import GitError, error, fatal
 from isolates.shell.git.invocation import Git, subcommand
-from isolates.shell.git.names import is_safe_path, ordered, parent, parents
+from isolates.shell.git.names import in_byte_order, is_safe_path, parent, parents
 from isolates.shell.git.objects import REGULAR
 from isolates.shell.git.pathspec import Pathspec, from_top
 
@@ -15,7 +17,7 @@ def _named_but_ignored(git: Git, spec: Pathspec, found: list[str]) -> list[str]:
     for pattern in spec.unmatched(found):
         if not pattern.path:
             continue
-        if not work.look(pattern.path):
+        if not work.inode(pattern.path):
             raise fatal(f"pathspec '{pattern.typed}' did not match any files")
         if work.ignores.covers(pattern.path, work.is_dir(pattern.path)):
             above = [d for d in parents(pattern.path) if work.ignores.covers(d, True)]
@@ -32,7 +34,7 @@ async def add(git: Git) -> None:
     spec = git.pathspec(git.words)
     tracked = [path for path in index.paths if spec.covers(path)]
     others = ([], []) if "u" in args else work.others(spec, ignored="f" in args)
-    new = ordered(others[0] + others[1])
+    new = in_byte_order(others[0] + others[1])
     ignored = _named_but_ignored(git, spec, [*tracked, *new])
     for path in new:
         if path.endswith("/"):
@@ -40,13 +42,15 @@ async def add(git: Git) -> None:
     if "N" in args:
         tracked = []
     if args.has("n", "v"):
-        now = work.snapshot(tracked)
-        changed = [p for p in ordered(tracked) if p not in now or now[p] != index.files.get(p)]
+        now = work.scan(tracked)
+        changed = [
+            p for p in in_byte_order(tracked) if p not in now or now[p] != index.files.get(p)
+        ]
         git.print(*(f"{'add' if path in now else 'remove'} '{path}'" for path in changed))
         git.print(*(f"add '{path}'" for path in new))
     if "n" not in args:
         if "N" in args:
-            git.repo.objects.add("blob", b"")
+            git.repo.objects.add(Blob, b"")
             index.make_room(new)
             for path in filter(is_safe_path, new):
                 index.intend(path, REGULAR)
@@ -60,11 +64,11 @@ async def add(git: Git) -> None:
 
 def _check_removable(git: Git, paths: list[str]) -> None:
     repo = git.repo
-    head, now = repo.head_files(), repo.work.snapshot(paths, heeds_pins=False)
+    head, now = repo.head_files(), repo.work.scan(paths, overlooks=False)
     for path in paths:
         if path not in now or path in repo.index.conflicts:
             continue
-        staged = repo.index.files.get(path)  # None after `add -N`.
+        staged = repo.index.files.get(path)  # It is None after `add -N`.
         is_staged, is_edited = bool(staged) and staged != head.get(path), staged != now[path]
         if (is_staged and is_edited) or ("cached" not in git.args and (is_staged or is_edited)):
             what = "changes staged in the index" if is_staged else "local modifications"
@@ -78,7 +82,7 @@ async def rm(git: Git) -> None:
     if not git.words:
         raise fatal("No pathspec was given. Which files should I remove?")
     spec = git.pathspec(git.words)
-    paths = ordered(filter(spec.covers, index.paths))
+    paths = in_byte_order(filter(spec.covers, index.paths))
     for pattern in () if "ignore-unmatch" in args else spec.unmatched(paths):
         raise fatal(f"pathspec '{pattern.typed}' did not match any files")
     for pattern in () if "r" in args else spec.wanted:
@@ -95,14 +99,14 @@ async def rm(git: Git) -> None:
         index.save()
 
 
-def _objection(git: Git, source: str, target: str, inside: list[str]) -> str:
+def _move_problem(git: Git, source: str, target: str, inside: list[str]) -> str:
     work = git.repo.work
     checks = (
-        (not work.look(source), "bad source"),
+        (not work.inode(source), "bad source"),
         (f"{target}/".startswith(f"{source}/"), "can not move directory into itself"),
         (not inside, "not under version control"),
         (any(path in git.repo.index.conflicts for path in inside), "conflicted"),
-        (work.look(target) and ("f" not in git.args or work.is_dir(source)), "destination exists"),
+        (work.inode(target) and ("f" not in git.args or work.is_dir(source)), "destination exists"),
         (not work.is_dir(parent(target)), "destination directory does not exist"),
         (not is_safe_path(target), "invalid path"),
     )
@@ -114,16 +118,16 @@ async def mv(git: Git) -> None:
     repo, index = git.repo, git.repo.index
     if len(git.words) < 2:
         raise GitError("usage: git mv [<options>] <source>... <destination>", 129)
-    *sources, place = (from_top(repo.top, git.prefix, word) for word in git.words)
-    is_into = repo.work.is_dir(place)
+    *sources, last = (from_top(repo.top, git.prefix, word) for word in git.words)
+    is_into = repo.work.is_dir(last)
     if not is_into and (len(sources) > 1 or (git.words[-1][-1:] == "/" and sources[0] in index)):
-        raise fatal(f"destination '{place}' is not a directory")
+        raise fatal(f"destination '{last}' is not a directory")
     moves = {}
     for source in sources:
-        target = posixpath.join(place, posixpath.basename(source)) if is_into else place
+        target = posixpath.join(last, posixpath.basename(source)) if is_into else last
         inside = [path for path in index.paths if f"{path}/".startswith(f"{source}/")]
         reason = "multiple sources for the same target" * (target in moves)
-        if reason := reason or _objection(git, source, target, inside):
+        if reason := reason or _move_problem(git, source, target, inside):
             raise fatal(f"{reason}, source={source}, destination={target}")
         moves[target] = source, inside
     index.require_unlocked()
@@ -150,16 +154,12 @@ async def clean(git: Git) -> None:
     untracked, ignored = work.others(spec, ignored=True, empty=True)
     wanted = ignored if "X" in args else untracked + ignored if "x" in args else untracked
     if len(args.all("f")) < 2:
-        wanted = [
-            path for path in wanted if not (path[-1] == "/" and work.is_repository(path[:-1]))
-        ]
+        wanted = [p for p in wanted if not (p[-1] == "/" and work.is_repository(p[:-1]))]
     kept = [*{*untracked, *ignored} - {*wanted}, f"{git.prefix}/"]
     paths = work.collapsed(wanted, spec, kept)
     if "d" not in args and not git.words:
         tracked = work.tracked_directories() | {git.prefix}
-        paths = [
-            path for path in paths if parent(path) in tracked or ("X" in args and path[-1] != "/")
-        ]
+        paths = [p for p in paths if parent(p) in tracked or ("X" in args and p[-1] != "/")]
     verb = "Would remove" if "n" in args else "Removing"
     git.say(*(f"{verb} {git.quoted(git.relative(path))}" for path in paths))
     work.delete([] if "n" in args else paths, prune=False)

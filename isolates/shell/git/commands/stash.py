@@ -4,20 +4,20 @@ import re
 
 from isolates.shell.errors import Unsupported
 from isolates.shell.git import changes, checkout
+from isolates.shell.git.commands.status import Status, print_long
 from isolates.shell.git.errors import GitError, error
 from isolates.shell.git.invocation import Git, subcommand
-from isolates.shell.git.names import ordered
-from isolates.shell.git.objects import ZERO, Snapshot
+from isolates.shell.git.merging import Merge
+from isolates.shell.git.names import in_byte_order
+from isolates.shell.git.objects import ZERO, FileMap, Id
 from isolates.shell.git.patches import Printer
 from isolates.shell.git.pathspec import Pathspec
-from isolates.shell.git.state import State, print_long
-from isolates.shell.git.treemerge import Merge
 
 _REF = "refs/stash"
 
 
 def _has_conflicts(git: Git) -> bool:
-    git.print(*(f"{path}: needs merge" for path in ordered(git.repo.index.conflicts)))
+    git.print(*(f"{path}: needs merge" for path in in_byte_order(git.repo.index.conflicts)))
     return bool(git.repo.index.conflicts)
 
 
@@ -30,28 +30,28 @@ def _push(git: Git, message: str, spec: Pathspec) -> None:
         raise error("the index has unmerged files")
     if index.intended:
         raise error("files from `git add -N` cannot be stashed")
-    for pattern in () if "u" in git.args else spec.unmatched(index.files):
-        raise error(f"pathspec '{pattern.typed}' did not match any file(s) known to git")
+    if "u" not in git.args:
+        spec.require_matches(index.files)
     base, staged = repo.head_files(), dict(index.files)
     paths = {*spec.select(staged), *spec.select(base)}
-    now = work.snapshot(paths, store=True)
+    now = work.scan(paths, store=True)
     others = [path for path in work.others(spec)[0] if path[-1] != "/"] if "u" in git.args else []
     if spec.select(base) == spec.select(staged) == now and not others:
         git.say("No local changes to save")
         return
     branch = repo.branch or "(no branch)"
-    place = f"{branch}: {repo.one_line(head)}"
-    parents = [head, repo.add_commit(staged, [head], f"index on {place}\n")]
+    where = f"{branch}: {repo.one_line(head)}"
+    parents = [head, repo.add_commit(staged, [head], f"index on {where}\n")]
     if "u" in git.args:
-        files = work.snapshot(others, store=True)
-        parents.append(repo.add_commit(files, [], f"untracked files on {place}\n"))
-    message = f"On {branch}: {message}" if message else f"WIP on {place}"
+        files = work.scan(others, store=True)
+        parents.append(repo.add_commit(files, [], f"untracked files on {where}\n"))
+    message = f"On {branch}: {message}" if message else f"WIP on {where}"
     files = {path: item for path, item in staged.items() if path not in paths} | now
     repo.refs.set(_REF, repo.add_commit(files, parents, message), message)
     git.say(f"Saved working directory and index state {message}")
     if "u" in git.args:
-        hollow = (path for path in work.others(spec, empty=True)[0] if path[-1] == "/")
-        work.delete([*others, *(path for path in hollow if not work.listing(path[:-1]))])
+        empty = (path for path in work.others(spec, empty=True)[0] if path[-1] == "/")
+        work.delete([*others, *(path for path in empty if not work.listing(path[:-1]))])
     checkout.force(repo, base, spec)
     if "k" in git.args:
         checkout.force(repo, staged, spec)
@@ -62,8 +62,8 @@ def _push(git: Git, message: str, spec: Pathspec) -> None:
         repo.end_merge()
 
 
-def _choose(git: Git, words: list[str]) -> tuple[int, str, str]:
-    """The number, name and id of an entry."""
+def _choose(git: Git, words: list[str]) -> tuple[int, str, Id]:
+    """Returns the number, name and id of an entry."""
     word, entries = words[0] if words else "0", git.repo.refs.log(_REF)
     if not (found := re.fullmatch(r"([0-9]{1,9})|(?:refs/)?stash@\{([0-9]{1,9})\}", word)):
         raise Unsupported("`git stash` of anything but stash@{N}")
@@ -74,7 +74,7 @@ def _choose(git: Git, words: list[str]) -> tuple[int, str, str]:
     return number, f"{_REF}@{{{word}}}" if found[1] else word, entries[number].new
 
 
-def _drop(git: Git, number: int, name: str, oid: str) -> None:
+def _drop(git: Git, number: int, name: str, oid: Id) -> None:
     refs = git.repo.refs
     entries = refs.log(_REF)
     del entries[number]
@@ -84,10 +84,10 @@ def _drop(git: Git, number: int, name: str, oid: str) -> None:
         refs.replace_log(_REF, [e._replace(old=old) for e, old in zip(entries, olds, strict=True)])
     else:
         refs.delete(_REF)
-    git.say(f"Dropped {name} ({oid})")
+    git.say(f"Dropped {name} ({oid.decode()})")
 
 
-def _restore_untracked(git: Git, files: Snapshot) -> bool:
+def _restore_untracked(git: Git, files: FileMap) -> bool:
     work = git.repo.work
     present = [path for path in files if work.is_taken(path)]
     work.write({path: item for path, item in files.items() if path not in present}, stage=False)
@@ -96,7 +96,7 @@ def _restore_untracked(git: Git, files: Snapshot) -> bool:
     return not present
 
 
-def _apply(git: Git, oid: str) -> bool:
+def _apply(git: Git, oid: Id) -> bool:
     repo, index = git.repo, git.repo.index
     if _has_conflicts(git):
         return False
@@ -123,7 +123,7 @@ def _apply(git: Git, oid: str) -> bool:
     index.save()
     is_clean &= all(_restore_untracked(git, files) for files in untracked)
     if "q" not in git.args:
-        print_long(git, State(repo, Pathspec()))
+        print_long(git, Status(repo, Pathspec()))
     return is_clean
 
 
@@ -135,18 +135,14 @@ async def stash(git: Git) -> int:
     elif action == "save":
         _push(git, " ".join(words), Pathspec())
     elif action == "list":
-        git.print(
-            *(f"stash@{{{n}}}: {entry.message}" for n, entry in enumerate(repo.refs.log(_REF)))
-        )
+        for number, logged in enumerate(repo.refs.log(_REF)):
+            git.print(f"stash@{{{number}}}: {logged.message}")
     elif action == "clear":
         repo.refs.delete(_REF)
     elif action == "show":
-        commit, printer = (
-            repo.objects.commit(_choose(git, words)[2]),
-            Printer(repo, git.args, "stat"),
-        )
-        sides = repo.objects.differing(repo.objects.tree_of(commit.parents[0]), commit.tree)
-        git.process.write(printer.render(printer.select(changes.compare(*sides))))
+        oid = _choose(git, words)[2]
+        found = changes.between(repo.objects, repo.objects.commit(oid).parents[0], oid)
+        git.process.write(Printer(repo, git.args, "stat").report(found))
     else:
         entry = _choose(git, words)
         if action != "drop" and not _apply(git, entry[2]):

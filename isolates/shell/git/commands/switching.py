@@ -1,48 +1,49 @@
 """git checkout, switch, restore and reset."""
 
-from isolates.shell.git import changes, checkout, state, tracking
+from isolates.shell.codec import text
+from isolates.shell.git import changes, checkout, tracking
 from isolates.shell.git.commands import branch
+from isolates.shell.git.commands.status import unstaged
 from isolates.shell.git.errors import error, fatal
 from isolates.shell.git.invocation import Git, subcommand
-from isolates.shell.git.names import counted, ordered, short_ref
-from isolates.shell.git.objects import Item, Snapshot
+from isolates.shell.git.names import in_byte_order, plural, short_ref
+from isolates.shell.git.objects import FileMap, Id, Item
 from isolates.shell.git.pathspec import Pathspec
 from isolates.shell.git.revisions import unknown
 
 
-def _remote_namesake(git: Git, name: str) -> str | None:
-    copies = (
-        tracking.local_copy(git.repo, r, f"refs/heads/{name}") for r in git.repo.config.remotes
-    )
+def _remote_branch(git: Git, name: str) -> str | None:
+    remotes = git.repo.config.remotes
+    copies = (tracking.local_copy(git.repo, remote, f"refs/heads/{name}") for remote in remotes)
     found = [copy for copy in copies if copy and git.repo.refs.get(copy)]
     return short_ref(found[0]) if len(found) == 1 else None
 
 
-def _move_files(git: Git, oid: str | None, lists_changes: bool) -> None:
+def _move_files(git: Git, oid: Id | None, lists_changes: bool) -> None:
     repo = git.repo
     new = repo.objects.files_of(oid)
     if "f" in git.args:
         checkout.force(repo, new)
     elif repo.index.conflicts:
-        git.print(*(f"{path}: needs merge" for path in ordered(repo.index.conflicts)))
+        git.print(*(f"{path}: needs merge" for path in in_byte_order(repo.index.conflicts)))
         raise error("you need to resolve your current index first")
     else:
-        checkout.carry(repo, repo.head_files(), new, "checkout")
+        checkout.switch(repo, repo.head_files(), new, "checkout")
     repo.index.save()
     if lists_changes and not git.args.has("f", "q"):
-        now = repo.work.snapshot(repo.index.paths)
+        now = repo.work.scan(repo.index.paths)
         edited = {c.path: c for c in changes.compare(new, repo.index.files) if c.path in now}
         edited |= {change.path: change for change in changes.compare(new, now)}
-        git.print(*(f"{edited[path].letter}\t{git.quoted(path)}" for path in ordered(edited)))
+        git.print(*(f"{edited[path].letter}\t{git.quoted(path)}" for path in in_byte_order(edited)))
 
 
 def _switch(git: Git, start: str | None, new: str, *, may_reset: bool, detach: bool) -> None:
-    """To a branch or a commit, or with `new` to a branch that starts there."""
+    """Switches to a branch or a commit, or with `new` to a branch that starts there."""
     repo, refs = git.repo, git.repo.refs
     word = git.revisions.previous(start or "HEAD")
     if not new and "t" in git.args:
         new = short_ref(word).partition("/")[2]
-    elif not (new or detach or git.revisions.find(word)) and (copy := _remote_namesake(git, word)):
+    elif not (new or detach or git.revisions.find(word)) and (copy := _remote_branch(git, word)):
         new, word = word, copy
     name = new or (word if refs.get(f"refs/heads/{word}") and not detach else "")
     if new:
@@ -57,16 +58,13 @@ def _switch(git: Git, start: str | None, new: str, *, may_reset: bool, detach: b
     if word == "HEAD" and not (new or detach):
         git.say(*tracking.describe(repo))
         return
-    why = f"checkout: moving from {repo.branch or repo.head} to {name or word}"
+    why = f"checkout: moving from {repo.branch or text(repo.head or b'')} to {name or word}"
     is_old = bool(refs.get(f"refs/heads/{name}"))
     if new and oid and "orphan" not in git.args:
         branch.create(git, new, word)
     if name:
-        verb = (
-            "Already on"
-            if name == repo.branch
-            else f"Switched to {'' if is_old else 'a new '}branch"
-        )
+        switched = "Switched to branch" if is_old else "Switched to a new branch"
+        verb = "Already on" if name == repo.branch else switched
         refs.point("HEAD", f"refs/heads/{name}", why)
         git.note(f"{verb} '{name}'")
         git.say(*tracking.describe(repo) if is_old else ())
@@ -82,33 +80,23 @@ def _from_index(git: Git, spec: Pathspec) -> None:
     for path, stages in spec.select(index.conflicts).items():
         side = git.args.last_of("ours", "theirs")
         if not (side and (item := stages[1 if side == "ours" else 2])):
-            raise error(
-                f"path '{path}' does not have that version"
-                if side
-                else f"path '{path}' is unmerged"
-            )
+            problem = "does not have that version" if side else "is unmerged"
+            raise error(f"path '{path}' {problem}")
         sides[path] = item
     staged = spec.select(index.files)
-    stale: dict[str, Item | None] = {
-        c.path: c.old for c in changes.compare(staged, work.snapshot(staged))
-    }
+    stale = {change.path: change.old for change in changes.compare(staged, work.scan(staged))}
     work.write(stale)
     work.write(sides, stage=False)
     if git.line.command == "checkout" and git.line.paths is None:
-        git.note(f"Updated {counted(len(stale | sides), 'path')} from the index")
+        git.note(f"Updated {plural(len(stale | sides), 'path')} from the index")
 
 
-def _reset_index(git: Git, files: Snapshot, spec: Pathspec) -> None:
+def _reset_index(git: Git, files: FileMap, spec: Pathspec) -> None:
     index = git.repo.index
-    git.repo.index.stage_all({p: files.get(p) for p in (*index.paths, *files) if spec.covers(p)})
+    index.stage_all({p: files.get(p) for p in (*index.paths, *files) if spec.covers(p)})
 
 
-def _require_matches(spec: Pathspec, paths: set[str]) -> None:
-    for pattern in spec.unmatched(paths):
-        raise error(f"pathspec '{pattern.typed}' did not match any file(s) known to git")
-
-
-def _tree(git: Git, word: str) -> Snapshot:
+def _tree(git: Git, word: str) -> FileMap:
     return git.repo.objects.flatten(git.revisions.get(word, "tree"))
 
 
@@ -119,7 +107,7 @@ async def checkout_(git: Git) -> None:
     new = args.get(args.last_of("b", "B", "orphan"))
     first = words[0] if words else None
     if first and not (new or git.line.paths is not None or git.revisions.find(first, "tree")):
-        first = first if len(words) == 1 and _remote_namesake(git, first) else None
+        first = first if len(words) == 1 and _remote_branch(git, first) else None
     if not (paths := words[bool(first) :] + paths):
         _switch(git, first, new, may_reset="B" in args, detach="detach" in args)
         return
@@ -128,13 +116,12 @@ async def checkout_(git: Git) -> None:
     spec = git.pathspec(paths)
     if first:
         files = spec.select(_tree(git, first))
-        _require_matches(spec, {*files})
-        now = repo.work.snapshot(files)
-        repo.work.write(
-            {p: i for p, i in files.items() if not i == now.get(p) == repo.index.files.get(p)}
-        )
+        spec.require_matches({*files})
+        now = repo.work.scan(files)
+        stale = [p for p in files if not files[p] == now.get(p) == repo.index.files.get(p)]
+        repo.work.write({path: files[path] for path in stale})
     else:
-        _require_matches(spec, {*repo.index.paths})
+        spec.require_matches({*repo.index.paths})
         _from_index(git, spec)
     repo.index.save()
 
@@ -157,14 +144,13 @@ async def restore(git: Git) -> None:
         raise fatal("you must specify path(s) to restore")
     spec = git.pathspec(git.words)
     files = _tree(git, args.get("s", "HEAD")) if args.has("s", "S") else None
-    _require_matches(spec, {*repo.index.paths, *(files or ())})
+    spec.require_matches({*repo.index.paths, *(files or ())})
     if files is None:
         _from_index(git, spec)
     elif "S" not in args:
-        now = repo.work.snapshot({*filter(spec.covers, (*repo.index.paths, *files))})
-        repo.work.write(
-            {c.path: c.new for c in changes.compare(now, spec.select(files))}, stage=False
-        )
+        now = repo.work.scan({*filter(spec.covers, (*repo.index.paths, *files))})
+        found = changes.compare(now, spec.select(files))
+        repo.work.write({change.path: change.new for change in found}, stage=False)
     elif "W" in args:
         checkout.force(repo, files, spec)
     else:
@@ -188,7 +174,7 @@ async def reset(git: Git) -> None:
         checkout.force(repo, repo.objects.files_of(oid))
     elif mode == "mixed":
         _reset_index(git, repo.objects.files_of(oid), spec)
-        if left := state.unstaged(repo, Pathspec()):
+        if left := unstaged(repo, Pathspec()):
             git.say("Unstaged changes after reset:", *(f"{c.letter}\t{c.path}" for c in left))
     if mode != "soft":
         repo.index.save()

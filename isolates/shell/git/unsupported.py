@@ -1,8 +1,10 @@
 """The repositories, settings and variables that this git would treat otherwise than real git."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable
 
+from isolates.shell.errors import Unsupported
+from isolates.shell.git.git_dir import GitDir
 from isolates.shell.git.names import without_login
 
 Pairs = Collection[tuple[str, str]]
@@ -17,7 +19,7 @@ _STATES = {
     "REVERT_HEAD": "reverts, and one is under way",
     "BISECT_LOG": "bisections, and one is under way",
 }
-# Settings that are honoured, or that change nothing here. Each is matched as key=value.
+# These settings are honoured, or change nothing here. Each is matched as key=value.
 _UNDERSTOOD = re.compile(
     r"""(?:(?:user|author|committer)\.\w+ | init\.defaultbranch | remote\..+\.(?:url|pushurl|fetch)
       | branch\..+\.(?:remote|merge|description|vscode-merge-base) | pull\.(?:ff|rebase) | merge\.ff
@@ -44,25 +46,23 @@ _VARIABLE = re.compile(
 )
 
 
-def steers_git(variable: str) -> bool:
-    """Whether real git heeds a variable that this one does not."""
-    return bool(_VARIABLE.fullmatch(variable))
+def check_variables(names: Iterable[str]) -> None:
+    for name in filter(_VARIABLE.fullmatch, names):
+        raise Unsupported(f"git's variable {name}")
 
 
-def unknown_setting(pairs: Pairs) -> str:
+def check_settings(pairs: Pairs) -> None:
     for key, value in pairs:
         if _GITS_OWN.match(key) and not _UNDERSTOOD.fullmatch(f"{key}={value}"):
-            return f"git's setting {without_login(key)[:60]}"
-    return ""
+            raise Unsupported(f"git's setting {without_login(key)[:60]}")
 
 
-def lacking(names: Collection[str], pairs: Pairs, read: Callable[[str], str]) -> str:
-    """`names` are those in .git, and `read` gives the text of a file there."""
-    for name in _STATES.keys() & set(names):
-        return f"git's {_STATES[name]}"
-    if read("objects/info/alternates").strip():
-        return "git's alternates"
+def check_repository(git_dir: GitDir, pairs: Pairs) -> None:
+    for name in _STATES.keys() & {name for name, _ in git_dir.scan(".")}:
+        raise Unsupported(f"git's {_STATES[name]}")
+    if git_dir.text("objects/info/alternates").strip():
+        raise Unsupported("git's alternates")
     urls = [key for key, _ in pairs if _REMOTE_URL.fullmatch(key)]
     if len(urls) > len(set(urls)):
-        return "git's remotes with several URLs"
-    return unknown_setting(pairs)
+        raise Unsupported("git's remotes with several URLs")
+    check_settings(pairs)

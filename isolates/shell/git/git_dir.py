@@ -1,4 +1,4 @@
-"""The files inside a `.git`."""
+"""The files inside a `.git` directory. One that is absent reads as empty."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +11,7 @@ from isolates.shell.link import Files, Stat
 _ABSENT = ("ENOENT", "ENOTDIR", "EISDIR")
 
 
-class Folder:
+class GitDir:
     def __init__(self, files: Files, path: str) -> None:
         self.path = path
         self.files = Files(files.link, path)
@@ -40,7 +40,7 @@ class Folder:
             yield from self.below(f"{name}/{child}") if stat.is_dir else [f"{name}/{child}"]
 
     def write(self, name: str, content: str | bytes, mode: int = 0o644) -> None:
-        """A run that is killed is still committed, so no file is ever seen half written."""
+        """A run that is killed is still committed, so each file is replaced in one step."""
         data = codec.raw(content) if isinstance(content, str) else content
         try:
             self.files.replace(name, data, mode)
@@ -65,7 +65,7 @@ class Folder:
                     raise
 
     def prune(self, name: str, keep: int) -> None:
-        """Removes the empty directories above a name, but for the first `keep` levels."""
+        """Removes the empty directories above a name, except for the first `keep` levels."""
         with suppress(FileError):
             while (name := parent(name)).count("/") >= keep:
                 self.files.call("rmdir", name, False)
