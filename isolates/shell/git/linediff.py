@@ -165,6 +165,8 @@ def _slide(lines: Sequence[bytes], changed: Flags, other: Flags, by_indent: bool
 
 def compare(old: Sequence[bytes], new: Sequence[bytes], *, merging: bool = False) -> list[Change]:
     """A merge uses the histogram algorithm, and a patch uses Myers' with the indent heuristic."""
+    if not (old and new):
+        return [Change(range(len(old)), range(len(new)))] if old or new else []
     numbers: dict[bytes, int] = {}
     a, b = ([numbers.setdefault(line, len(numbers)) for line in lines] for lines in (old, new))
     removed, added = _histogram(a, b) if merging else _myers(a, b)

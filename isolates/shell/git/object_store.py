@@ -67,7 +67,9 @@ def _parse(number: int, data: bytes, oid: Id) -> ShaFile:
         if not isinstance(parsed, Commit) or parsed.commit_time is not None:
             return parsed
     head, gap, message = data.partition(b"\n\n")
-    return ShaFile.from_raw_string(number, _DATE.sub(rb"\1> 0 +0000", head) + gap + message, oid)
+    # The committer that is added counts only if there is none before it.
+    head = _DATE.sub(rb"\1> 0 +0000", head.rstrip(b"\n") + b"\ncommitter <")
+    return ShaFile.from_raw_string(number, head + gap + message, oid)
 
 
 def _canonical_mode(mode: int) -> int:
@@ -77,10 +79,9 @@ def _canonical_mode(mode: int) -> int:
     return kind if kind in (objects.LINK, TREE) else GITLINK
 
 
-def _referenced_by(number: int, data: bytes, oid: Id, shallow: set[Id]) -> list[Id]:
+def _referenced_by(number: int, data: bytes, oid: Id, shallow: set[Id]) -> list[Any]:
     if number == Tree.type_num:
-        entries = parse_tree(data, 20)
-        return [Id(child) for _, mode, child in entries if _canonical_mode(mode) != GITLINK]
+        return [child for _, mode, child in parse_tree(data, 20) if mode != GITLINK]
     if isinstance(parsed := _parse(number, data, oid), Commit):
         return [parsed.tree, *([] if oid in shallow else parsed.parents)]
     return [parsed.object[1]] if isinstance(parsed, Tag) else []
@@ -97,9 +98,10 @@ class ObjectStore(BaseObjectStore):
         self._pending_bytes = 0
         self._loose: dict[bytes, set[Id]] = {}
         self._commits: dict[bytes, Commit] = {}
+        self.entries = lru_cache(16)(self._entries)  # A log compares each tree twice.
 
     @cached_property
-    def packs(self) -> list[packfile.Pack]:
+    def packs(self) -> list[Any]:
         names = {name for name, _ in self._git_dir.scan("objects/pack")}
         stems = sorted(n[:-4] for n in names if n.endswith(".idx") and f"{n[:-4]}.pack" in names)
         return [self._open_pack(f"objects/pack/{stem}") for stem in stems]
@@ -132,7 +134,7 @@ class ObjectStore(BaseObjectStore):
         """It bisects each index, of which dulwich would scan a 256th for every id in a log."""
         yield from (oid for oid in self._loose_beside(prefix) if oid.startswith(prefix))
         for pack in self.packs:
-            at_position, count = pack.index.object_sha_at_position, len(pack)
+            at_position, count = pack.index._unpack_name, len(pack)
             at = bisect.bisect(range(count), unhexlify(prefix.ljust(40, b"0")), key=at_position)
             for position in range(max(at - 1, 0), count):
                 if (oid := Id(hexlify(at_position(position)))).startswith(prefix):
@@ -164,12 +166,15 @@ class ObjectStore(BaseObjectStore):
             raise KeyError(oid)
         return Tree.type_num, b""
 
-    def get(self, oid: Id) -> tuple[str, bytes]:
-        """Returns the object's kind and content."""
+    def _require(self, oid: Id) -> tuple[int, bytes]:
         try:
-            number, data = self.get_raw(oid)
+            return self.get_raw(oid)
         except KeyError:
             raise fatal(f"bad object {text(oid)}") from None
+
+    def get(self, oid: Id) -> tuple[str, bytes]:
+        """Returns the object's kind and content."""
+        number, data = self._require(oid)
         return _KINDS[number], data
 
     def read(self, oid: Id, kind: str = "blob") -> bytes:
@@ -182,10 +187,10 @@ class ObjectStore(BaseObjectStore):
         """A commit at the edge of a shallow history has no parents. `get` has the stored bytes."""
         if oid in self._commits:
             return self._commits[oid]
-        kind, data = self.get(oid)
+        number, data = self._require(oid)
         data = _PARENTS.sub(rb"\1", data) if oid in self.shallow else data
         try:
-            parsed = _parse(_NUMBERS[raw(kind)], data, oid)
+            parsed = _parse(number, data, oid)
         except MALFORMED:
             raise fatal(f"object {text(oid)} is corrupt") from None
         if isinstance(parsed, Commit):
@@ -211,7 +216,7 @@ class ObjectStore(BaseObjectStore):
     def tree_of(self, commit: Id | None) -> Id:
         return Id(self.commit(commit).tree) if commit else EMPTY_TREE
 
-    def entries(self, tree: Id | None) -> FileMap:
+    def _entries(self, tree: Id | None) -> FileMap:
         """dulwich's `Tree`, and so its tree diff, would hide a name that is repeated. A checkout
         could then be led through a link."""
         try:
@@ -271,7 +276,7 @@ class ObjectStore(BaseObjectStore):
 
     def pack_records(self, ids: Iterable[Id]) -> Iterator[packfile.UnpackedObject]:
         for oid in ids:
-            number, data = self.get_raw(oid)
+            number, data = self._require(oid)
             yield packfile.UnpackedObject(number, decomp_chunks=[data], sha=unhexlify(oid))
 
     def _save_pack(self, pack: bytes, entries: list[Any]) -> None:
@@ -305,10 +310,10 @@ class ObjectStore(BaseObjectStore):
                     oid, data = Id(hexlify(one.sha())), b"".join(one.obj_chunks or ())
                     entries[oid] = one.sha(), one.offset, one.crc32
                     needed.update(_referenced_by(one.obj_type_num or 0, data, oid, shallow))
+            if not all(oid in self for oid in needed - entries.keys()):
+                raise fatal("remote did not send all necessary objects")
         except MALFORMED:
             raise fatal("the remote's pack is corrupt or cut short") from None
-        if not all(oid in self for oid in needed - entries.keys()):
-            raise fatal("remote did not send all necessary objects")
         bases = {sha for sha in unpacker.ext_refs() if hexlify(sha) not in entries}
         added = packfile.extend_pack(file, bases, self.get_raw, SHA1)[1] if bases else []
         if entries:

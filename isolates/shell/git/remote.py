@@ -95,13 +95,14 @@ class Remote:
         return fatal(f"unable to access '{self.url}': {reason}")
 
     def _refusal(self, reply: Reply) -> GitError:
-        if reply.status != 200 and reply.content_type.startswith("text/plain"):
-            self._progress += reply.body.read(2000)
-        return {
+        problem = {
             200: self._inaccessible("it does not speak git's smart protocol"),
             401: fatal(f"Authentication failed for '{self.url}'"),
             404: fatal(f"repository '{self.url}' not found"),
         }.get(reply.status, self._inaccessible(f"The requested URL returned error: {reply.status}"))
+        is_text = reply.status != 200 and reply.content_type.startswith("text/plain")
+        said = reply.body.read(2000).decode(errors="replace").splitlines() if is_text else []
+        return GitError("".join(f"remote: {line}\n" for line in said) + str(problem), 128)
 
     async def open(self, service: bytes) -> "Remote":
         await self._call(self._client.list_refs, service)

@@ -89,7 +89,7 @@ class Repository:
     @cached_property
     def work(self) -> Worktree:
         trusts_modes = self.config.flag("core.filemode", True)
-        return Worktree(self._cwd, self.git_dir, self.objects, self.index, trusts_modes)
+        return Worktree(self._cwd, self.git_dir, self.objects, lambda: self.index, trusts_modes)
 
     @property
     def head(self) -> Id | None:

@@ -36,14 +36,24 @@ def _join(directory: str, name: str) -> str:
 
 class Worktree:
     def __init__(
-        self, cwd: str, git_dir: GitDir, objects: ObjectStore, index: Index, trusts_modes: bool
+        self,
+        cwd: str,
+        git_dir: GitDir,
+        objects: ObjectStore,
+        index: Callable[[], Index],
+        trusts_modes: bool,
     ) -> None:
         top = parent(git_dir.path)
         self.files, self._cwd = Files(git_dir.files.link, top), cwd.removeprefix(f"{top}/")
-        self._git_dir, self._objects, self._index = git_dir, objects, index
+        self._git_dir, self._objects, self._read_index = git_dir, objects, index
         self._trusts_modes = trusts_modes
         self._listings: dict[str, dict[str, Inode]] = {}
         self.unstored: dict[Id, str] = {}  # It has a path for each id that was only hashed.
+
+    @cached_property
+    def _index(self) -> Index:
+        """A diff of two commits asks only for attributes, and need not read it."""
+        return self._read_index()
 
     def _load(self, directories: Iterable[str]) -> None:
         self._listings |= self.files.survey([d for d in directories if d not in self._listings])
@@ -195,16 +205,17 @@ class Worktree:
 
         return in_byte_order({*map(highest, paths)})
 
-    def _make_directory(self, path: str, known: set[str]) -> None:
+    def _make_directory(self, path: str, known: dict[str, bool]) -> None:
+        """`known` has the directories that are there, and says which of them are new."""
         if path in known:
             return
         self._make_directory(parent(path), known)
         stat = self.files.look(path, follow=False)
         if stat and not stat.is_dir:
             self.files.call("unlink", path)
-        if not (stat and stat.is_dir):
+        known[path] = not (stat and stat.is_dir)
+        if known[path]:
             self.files.call("mkdir", path, 0o755)
-        known.add(path)
 
     def delete(self, paths: Collection[str], *, prune: bool = True) -> None:
         """A path that ends in a slash is removed with all that it holds."""
@@ -229,7 +240,7 @@ class Worktree:
         self._listings.clear()
         vars(self).pop("attributes", None)
 
-    def _put(self, path: str, item: Item, known: set[str]) -> None:
+    def _put(self, path: str, item: Item, known: dict[str, bool]) -> None:
         mode, oid = item
         self._make_directory(path if mode == GITLINK else parent(path), known)
         if mode == GITLINK:
@@ -237,9 +248,11 @@ class Worktree:
         data = self._objects.read(oid)
         if mode != LINK:
             data = rules.to_file(data, self.attributes(path))
-        if (stat := self.files.look(path, follow=False)) and (stat.is_dir or mode == LINK):
+        stat = None if known[parent(path)] else self.files.look(path, follow=False)
+        if stat and (stat.is_dir or mode == LINK):
             self.files.remove(path, stat, recursive=True)
-            known -= {other for other in known if f"{other}/".startswith(f"{path}/")}
+            for gone in [other for other in known if f"{other}/".startswith(f"{path}/")]:
+                del known[gone]
         if mode == LINK:
             self.files.symlink(codec.text(data), path)
         else:
@@ -253,7 +266,7 @@ class Worktree:
             if not is_safe_path(path):
                 raise fatal(f"invalid path '{path}'")
         self.delete(items.keys() - present.keys())
-        known = {""}
+        known = {"": False}
         for are_rules in (True, False):
             for path in sorted(present):
                 if path.endswith(".gitattributes") == are_rules:

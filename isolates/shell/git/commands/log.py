@@ -89,9 +89,10 @@ class _Walk:
         found = history.walk(self._objects, self._inside(self._tips), self.parents)
         if args.has("graph", "topo-order"):
             found = iter(history.topological(self._objects, list(found)))
-        found = (
-            o for o in found if self._simplified(o)[1] and _passes(git, self._objects.commit(o))
-        )
+        if self._spec:
+            found = (oid for oid in found if self._simplified(oid)[1])
+        if args.has("author", "grep", "merges", "no-merges", "since", "until"):
+            found = (oid for oid in found if _passes(git, self._objects.commit(oid)))
         skip = args.number("skip")
         found = itertools.islice(found, skip, skip + args.number("n") if "n" in args else None)
         return reversed(list(found)) if "reverse" in args else found
