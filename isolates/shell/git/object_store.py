@@ -8,7 +8,7 @@ from binascii import hexlify, unhexlify
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, cast
 
 import dulwich.pack as packfile
 from dulwich.errors import ObjectFormatException
@@ -101,7 +101,7 @@ class ObjectStore(BaseObjectStore):
         self.entries = lru_cache(16)(self._entries)  # A log compares each tree twice.
 
     @cached_property
-    def packs(self) -> list[Any]:
+    def packs(self) -> list[packfile.Pack]:
         names = {name for name, _ in self._git_dir.scan("objects/pack")}
         stems = sorted(n[:-4] for n in names if n.endswith(".idx") and f"{n[:-4]}.pack" in names)
         return [self._open_pack(f"objects/pack/{stem}") for stem in stems]
@@ -134,7 +134,7 @@ class ObjectStore(BaseObjectStore):
         """It bisects each index, of which dulwich would scan a 256th for every id in a log."""
         yield from (oid for oid in self._loose_beside(prefix) if oid.startswith(prefix))
         for pack in self.packs:
-            at_position, count = pack.index._unpack_name, len(pack)
+            at_position, count = cast(packfile.FilePackIndex, pack.index)._unpack_name, len(pack)
             at = bisect.bisect(range(count), unhexlify(prefix.ljust(40, b"0")), key=at_position)
             for position in range(max(at - 1, 0), count):
                 if (oid := Id(hexlify(at_position(position)))).startswith(prefix):

@@ -1,13 +1,20 @@
 """Every sequence runs in the shell and in this machine's git."""
 
 import random
+import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from isolates import files
+from isolates.limits import Limits
 from isolates.shell.git import linediff, merging
 from tests.isolates.git import real
+from tests.isolates.git.in_process import Shell
+from tests.parts import need_program
 from tests.trees import describe_disk
+from workspaces.store import Author, Store
 
 _LINES = (Path(__file__).parent / "sequences.txt").read_text().splitlines()
 SEQUENCES = dict(line.split(": ", 1) for line in _LINES if not line.startswith("#"))
@@ -24,15 +31,31 @@ git init -q; seq 20 > a; echo b > b; mkdir src
 printf 'def f():\n    return 1\n\n\ndef g():\n    x = 1\n    y = 2\n    return 2\n' > src/m.py
 c first
 """
-# What real git makes of the result. It fails outside a repository, on both sides alike.
-AUDIT = "git fsck --strict --no-dangling && git for-each-ref && git ls-files -s && git status -sb"
+# This is what real git makes of a result. It fails outside a repository, on both sides alike.
+AUDIT = "git for-each-ref && git ls-files -s && git status -sb"
 
 
-def result(top):
-    files = describe_disk(top)
-    audit = real.run(AUDIT, top)
+@pytest.fixture(scope="module")
+def started(pool, tmp_path_factory):
+    """Each side runs START once, into a store and a directory. No test changes either."""
+    need_program("git")
+    folder, author = tmp_path_factory.mktemp("started"), Author("test", "test")
+    real.sh(f"{PRELUDE}{START}rm .git/hooks/*", folder / "real")
+
+    def start(draft):
+        view = files.Files(draft, None, Limits(), writable=True)
+        assert Shell(pool, draft, view).run(PRELUDE + START) == ("", "", 0, None)
+
+    with closing(Store.create(folder / "w" / "store", author)) as store:
+        store.edit(author, start)
+        yield store, folder / "real"
+
+
+def result(top, check=":"):
+    found = describe_disk(top)
+    audit = real.run(f"{check} && {AUDIT}", top)
     assert audit.returncode == 0 or not (top / ".git").exists(), audit.stderr
-    return {p: found for p, found in files.items() if b".git" not in p.split(b"/")}, audit.stdout
+    return {p: found[p] for p in found if b".git" not in p.split(b"/")}, audit.stdout
 
 
 def compare(shell, tmp_path, script):
@@ -42,12 +65,21 @@ def compare(shell, tmp_path, script):
     assert ours.error is None
     assert ours.stdout == theirs.stdout.replace(bytes(top), b"/workspace").decode(errors="replace")
     assert ours.exit_code == theirs.returncode
-    assert result(shell.download(tmp_path / "ours" / "workspace")) == result(top)
+    copy = shell.download(tmp_path / "ours" / "workspace")
+    assert result(copy, "git fsck --strict --no-dangling") == result(top)
 
 
-@pytest.mark.parametrize("name", SEQUENCES)
-def test_a_sequence_gives_the_same_output_files_and_ids(shell, tmp_path, name):
-    compare(shell, tmp_path, PRELUDE + START * (not name.startswith("bare")) + SEQUENCES[name])
+@pytest.mark.parametrize("name", [name for name in SEQUENCES if name.startswith("bare")])
+def test_a_sequence_from_nothing_gives_the_same_output_files_and_ids(shell, tmp_path, name):
+    compare(shell, tmp_path, SEQUENCES[name])
+
+
+@pytest.mark.parametrize("name", [name for name in SEQUENCES if not name.startswith("bare")])
+def test_a_sequence_gives_the_same_output_files_and_ids(pool, started, tmp_path, name):
+    store, directory = started
+    shutil.copytree(directory, tmp_path / "real" / "workspace")
+    with files.opened(store, Limits(), writable=True, scratch=True) as (draft, view):
+        compare(Shell(pool, draft, view), tmp_path, PRELUDE + SEQUENCES[name])
 
 
 def test_a_tangled_history_is_drawn_and_ordered_alike(shell, tmp_path):
