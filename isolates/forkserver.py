@@ -35,7 +35,7 @@ def _run_child(main: Callable[[int], None], memory_bytes: int, link: int, errors
 
 def serve(control: socket.socket) -> None:
     # The worker imports this module for its constants, and should not load the interpreters.
-    import isolates.git.main  # noqa: F401  A confined child can import nothing.
+    import isolates.shell.git.main  # noqa: F401  A confined child can import nothing.
     from isolates import confine
     from isolates.javascript import launch
     from isolates.shell import child

@@ -1,1 +1,0 @@
-"""Git over an isolate's file and network calls."""
