@@ -7,7 +7,7 @@ from rest_framework import serializers
 from toolkit import catalog
 from workspaces.api.asgi import Body, Deferred
 from workspaces.api.endpoint import Call, Endpoint, W, route
-from workspaces.api.paging import PageQuery, page_of, page_of_list
+from workspaces.api.paging import PageQuery, page_of_list
 from workspaces.api.parsing import Fields, parse_json
 from workspaces.models import Workspace
 
@@ -37,7 +37,7 @@ class ToolsQuery(PageQuery):
 
 
 class Tools(Endpoint, path="tools"):
-    @route(catalog.LIST, "List tools", query=PageQuery, replies={200: page_of(ToolReply)})
+    @route(catalog.LIST, "List tools", lists=ToolReply)
     def get(self, call: Call) -> HttpResponse:
         """It lists the tools that the token's scopes allow."""
         only = call.actor.workspace_id
@@ -51,7 +51,7 @@ class WorkspaceTools(Endpoint, path=W + "/tools"):
         catalog.LIST,
         "List tools, described for this workspace",
         query=ToolsQuery,
-        replies={200: page_of(ToolReply)},
+        lists=ToolReply,
         operation_id="tool_list_for_workspace",
     )
     def get(self, call: Call) -> HttpResponse:

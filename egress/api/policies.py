@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from rest_framework import serializers
 
 from egress.api.fields import PolicyFields, Trial
 from egress.decision import DIRECT
 from egress.services import policies
-from workspaces.api.endpoint import Call, Endpoint, route
-from workspaces.api.paging import PageQuery, page, page_of
+from workspaces.api.endpoint import Call, Endpoint, Json, route
+from workspaces.api.paging import page
 from workspaces.api.parsing import Fields
 
 _POLICY = "egress-policies/(?P<policy>[^/]+)"
@@ -33,7 +33,7 @@ def _render(fields: policies.Fields) -> dict[str, Any]:
 
 
 class Policies(Endpoint, path="egress-policies"):
-    @route(policies.LIST, "List policies", query=PageQuery, replies={200: page_of(PolicyReply)})
+    @route(policies.LIST, "List policies", lists=PolicyReply)
     def get(self, call: Call) -> HttpResponse:
         cursor, limit = call.query["cursor"], call.query["limit"]
         found = [p for p in policies.list_policies(call.actor) if p["name"].encode() >= cursor]
@@ -41,32 +41,31 @@ class Policies(Endpoint, path="egress-policies"):
         return page(call.request, map(_render, found[:limit]), following)
 
     @route(policies.CREATE, "Create a policy", body=PolicyFields, replies={201: PolicyReply})
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         """`direct` and `allow_networks` also need `operator`."""
-        return JsonResponse(_render(policies.create(call.actor, **call.body)), status=201)
+        return _render(policies.create(call.actor, **call.body))
 
 
 class OnePolicy(Endpoint, path=_POLICY):
     @route(policies.READ, "Show a policy", replies={200: PolicyReply})
-    def get(self, call: Call, policy: str) -> HttpResponse:
-        return JsonResponse(_render(policies.read(call.actor, policy)))
+    def get(self, call: Call, policy: str) -> Json:
+        return _render(policies.read(call.actor, policy))
 
     @route(policies.UPDATE, "Change a policy", body=PolicyFields, replies={200: PolicyReply})
-    def patch(self, call: Call, policy: str) -> HttpResponse:
+    def patch(self, call: Call, policy: str) -> Json:
         """Each field that is sent replaces the old value whole. What it no longer allows ends."""
-        return JsonResponse(_render(policies.update(call.actor, policy, **call.body)))
+        return _render(policies.update(call.actor, policy, **call.body))
 
-    @route(policies.DELETE, "Delete a policy", replies={204: None})
-    def delete(self, call: Call, policy: str) -> HttpResponse:
+    @route(policies.DELETE, "Delete a policy")
+    def delete(self, call: Call, policy: str) -> None:
         """It is refused while a workspace uses it."""
         policies.delete(call.actor, policy)
-        return HttpResponse(status=204)
 
 
 class TestPolicy(Endpoint, path=_POLICY + "/test"):
     @route(policies.TEST, "Ask whether a URL would pass", body=Trial, replies={200: Verdict})
-    def post(self, call: Call, policy: str) -> HttpResponse:
+    def post(self, call: Call, policy: str) -> Json:
         """Nothing is sent, and no name is looked up."""
         decision = policies.test(call.actor, policy, **call.body)
         shown = {"allowed": decision.is_allowed, "secrets": [s.name for s in decision.secrets]}
-        return JsonResponse(Verdict(vars(decision) | shown).data)
+        return Verdict(vars(decision) | shown).data

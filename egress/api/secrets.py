@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from rest_framework import serializers
 
 from egress.api.fields import SecretFields
 from egress.models import Secret
 from egress.services import secrets
-from workspaces.api.endpoint import Call, Endpoint, route
-from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.endpoint import Call, Endpoint, Json, route
+from workspaces.api.paging import page_of_rows
 from workspaces.api.parsing import Fields
 
 
@@ -28,28 +28,27 @@ def _render(secret: Secret) -> dict[str, Any]:
 
 
 class Secrets(Endpoint, path="secrets"):
-    @route(secrets.LIST, "List secrets", query=PageQuery, replies={200: page_of(SecretReply)})
+    @route(secrets.LIST, "List secrets", lists=SecretReply)
     def get(self, call: Call) -> HttpResponse:
         rows = secrets.list_secrets(call.actor)
         return page_of_rows(call.request, call.query, rows, "name", _render)
 
     @route(secrets.CREATE, "Create a secret", body=SecretFields, replies={201: SecretReply})
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         """Its value is never returned."""
-        return JsonResponse(_render(secrets.create(call.actor, **call.body)), status=201)
+        return _render(secrets.create(call.actor, **call.body))
 
 
 class OneSecret(Endpoint, path="secrets/(?P<secret>[^/]+)"):
     @route(secrets.READ, "Show a secret, without its value", replies={200: SecretReply})
-    def get(self, call: Call, secret: str) -> HttpResponse:
-        return JsonResponse(_render(secrets.read(call.actor, secret)))
+    def get(self, call: Call, secret: str) -> Json:
+        return _render(secrets.read(call.actor, secret))
 
     @route(secrets.UPDATE, "Change a secret", body=SecretFields, replies={200: SecretReply})
-    def patch(self, call: Call, secret: str) -> HttpResponse:
-        return JsonResponse(_render(secrets.update(call.actor, secret, **call.body)))
+    def patch(self, call: Call, secret: str) -> Json:
+        return _render(secrets.update(call.actor, secret, **call.body))
 
-    @route(secrets.DELETE, "Delete a secret", replies={204: None})
-    def delete(self, call: Call, secret: str) -> HttpResponse:
+    @route(secrets.DELETE, "Delete a secret")
+    def delete(self, call: Call, secret: str) -> None:
         """Policies that list it go on without it."""
         secrets.delete(call.actor, secret)
-        return HttpResponse(status=204)

@@ -9,7 +9,7 @@ from execution.backends.base import Backend
 from execution.models import Access, Kind
 from execution.services import backends
 from workspaces.api.endpoint import Call, Endpoint, route
-from workspaces.api.paging import PageQuery, page_of, page_of_list
+from workspaces.api.paging import page_of_list
 from workspaces.api.parsing import Fields
 
 
@@ -39,6 +39,6 @@ def _render(backend: Backend) -> dict[str, Any]:
 
 
 class Backends(Endpoint, path="backends"):
-    @route(backends.LIST, "List backends", query=PageQuery, replies={200: page_of(BackendReply)})
+    @route(backends.LIST, "List backends", lists=BackendReply)
     def get(self, call: Call) -> HttpResponse:
         return page_of_list(call.request, call.query, backends.list_backends(call.actor), _render)

@@ -49,8 +49,7 @@ class Apply(Endpoint, path=EXECUTION + "/apply"):
 
 
 class Purge(Endpoint, path=EXECUTION + "/purge"):
-    @route(changes.PURGE, "Erase an execution's source and output", replies={204: None})
-    def post(self, call: Call, execution: str) -> HttpResponse:
+    @route(changes.PURGE, "Erase an execution's source and output")
+    def post(self, call: Call, execution: str) -> None:
         """Any changes that are held for it are erased too. Files that it committed stay."""
         changes.purge_execution(call.actor, call.workspace, execution)
-        return HttpResponse(status=204)

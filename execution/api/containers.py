@@ -1,12 +1,12 @@
 """The routes for a workspace's container and its background jobs."""
 
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from rest_framework import serializers
 
 from execution.api.replies import CommitReply, render_conflicts
 from execution.services import containers
-from workspaces.api.endpoint import Call, Endpoint, W, route
-from workspaces.api.paging import PageQuery, page, page_of
+from workspaces.api.endpoint import Call, Endpoint, Json, W, route
+from workspaces.api.paging import PageQuery, page
 from workspaces.api.parsing import Fields, Query, Text
 from workspaces.api.workspaces import known_backend
 
@@ -37,30 +37,24 @@ class ProcessReply(Fields):
 
 class Container(Endpoint, path=W + "/container"):
     @route(containers.READ, "Show the container", query=BackendQuery, replies={200: ContainerReply})
-    def get(self, call: Call) -> HttpResponse:
-        return JsonResponse(containers.read(call.actor, call.workspace, **call.query))
+    def get(self, call: Call) -> Json:
+        return containers.read(call.actor, call.workspace, **call.query)
 
-    @route(containers.STOP, "Stop the container", query=BackendQuery, replies={204: None})
-    def delete(self, call: Call) -> HttpResponse:
+    @route(containers.STOP, "Stop the container", query=BackendQuery)
+    def delete(self, call: Call) -> None:
         """Cancels its commands, ends its jobs and commits what they wrote."""
         containers.stop(call.actor, call.workspace, **call.query)
-        return HttpResponse(status=204)
 
 
 class Sync(Endpoint, path=W + "/container/sync"):
     @route(containers.SYNC, "Commit and push now", query=BackendQuery, replies={200: CommitReply})
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         synced = containers.sync(call.actor, call.workspace, **call.query)
-        return JsonResponse(synced | {"conflicts": render_conflicts(synced["conflicts"])})
+        return synced | {"conflicts": render_conflicts(synced["conflicts"])}
 
 
 class Processes(Endpoint, path=W + "/processes"):
-    @route(
-        containers.LIST_JOBS,
-        "List background jobs",
-        query=JobsQuery,
-        replies={200: page_of(ProcessReply)},
-    )
+    @route(containers.LIST_JOBS, "List background jobs", query=JobsQuery, lists=ProcessReply)
     def get(self, call: Call) -> HttpResponse:
         cursor, limit = call.query["cursor"], call.query["limit"]
         first = int(cursor[:10]) if cursor.isdigit() else 0
@@ -71,8 +65,7 @@ class Processes(Endpoint, path=W + "/processes"):
 
 
 class OneProcess(Endpoint, path=W + "/processes/(?P<pid>[0-9]{1,10})"):
-    @route(containers.KILL_JOB, "End a background job", query=BackendQuery, replies={204: None})
-    def delete(self, call: Call, pid: str) -> HttpResponse:
+    @route(containers.KILL_JOB, "End a background job", query=BackendQuery)
+    def delete(self, call: Call, pid: str) -> None:
         """The job and its descendants get SIGTERM, and SIGKILL after a second."""
         containers.kill_job(call.actor, call.workspace, call.query["backend"], int(pid))
-        return HttpResponse(status=204)

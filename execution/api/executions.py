@@ -7,7 +7,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.validators import RegexValidator
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter
@@ -21,8 +21,8 @@ from execution.requests import AUTO, Request
 from execution.services import executions
 from primitives.errors import DeskhandError
 from workspaces.api import streams
-from workspaces.api.endpoint import Call, Endpoint, W, route
-from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.endpoint import Call, Endpoint, Json, W, route
+from workspaces.api.paging import page_of_rows
 from workspaces.api.parsing import Bytes, Environment, Query, StrictFields, Text, WorkspacePath
 from workspaces.api.workspaces import known_backend
 
@@ -125,12 +125,7 @@ class Git(Endpoint, path=W + "/git"):
 
 
 class Executions(Endpoint, path=W + "/executions"):
-    @route(
-        executions.LIST,
-        "List executions, newest first",
-        query=PageQuery,
-        replies={200: page_of(ExecutionSummary)},
-    )
+    @route(executions.LIST, "List executions, newest first", lists=ExecutionSummary)
     def get(self, call: Call) -> HttpResponse:
         rows = executions.list_executions(call.actor, call.workspace)
         return page_of_rows(call.request, call.query, rows, "-id", render_listed)
@@ -138,14 +133,13 @@ class Executions(Endpoint, path=W + "/executions"):
 
 class OneExecution(Endpoint, path=EXECUTION):
     @route(executions.READ, "Show an execution", replies={200: ExecutionReply})
-    def get(self, call: Call, execution: str) -> HttpResponse:
+    def get(self, call: Call, execution: str) -> Json:
         found = executions.read(call.actor, call.workspace, execution)
-        return JsonResponse(render_execution(found) | {"source": found.source})
+        return render_execution(found) | {"source": found.source}
 
-    @route(executions.DROP, "Delete an execution's output", replies={204: None})
-    def delete(self, call: Call, execution: str) -> HttpResponse:
+    @route(executions.DROP, "Delete an execution's output")
+    def delete(self, call: Call, execution: str) -> None:
         executions.drop_output(call.actor, call.workspace, execution)
-        return HttpResponse(status=204)
 
 
 class Events(Endpoint, path=EXECUTION + "/events"):

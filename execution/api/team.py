@@ -1,10 +1,9 @@
 """The route /team."""
 
-from django.http import HttpResponse, JsonResponse
 from rest_framework import serializers
 
 from execution.services import usage
-from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.endpoint import Call, Endpoint, Json, route
 from workspaces.api.parsing import Fields
 
 
@@ -27,5 +26,5 @@ class TeamReply(Fields):
 
 class OwnTeam(Endpoint, path="team"):
     @route(usage.READ, "Show the team's limits and usage", replies={200: TeamReply})
-    def get(self, call: Call) -> HttpResponse:
-        return JsonResponse(usage.read(call.actor))
+    def get(self, call: Call) -> Json:
+        return usage.read(call.actor)

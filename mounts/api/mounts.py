@@ -9,8 +9,8 @@ from mounts.api.sources import one_of
 from mounts.models import Mode, Mount
 from mounts.services import mounts
 from primitives import paths
-from workspaces.api.endpoint import Call, Endpoint, Error, W, route
-from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.endpoint import Call, Endpoint, Error, Json, W, route
+from workspaces.api.paging import page_of_rows
 from workspaces.api.parsing import Fields, Query, StrictFields, Text, WorkspacePath
 from workspaces.api.workspaces import figures
 
@@ -82,7 +82,7 @@ def _changed(mount: Mount, status: int = 200) -> HttpResponse:
 
 
 class Mounts(Endpoint, path=W + "/mounts"):
-    @route(mounts.LIST, "List mounts", query=PageQuery, replies={200: page_of(MountReply)})
+    @route(mounts.LIST, "List mounts", lists=MountReply)
     def get(self, call: Call) -> HttpResponse:
         rows = mounts.list_mounts(call.actor, call.workspace)
         return page_of_rows(call.request, call.query, rows, "path", _render)
@@ -95,14 +95,13 @@ class Mounts(Endpoint, path=W + "/mounts"):
 
 class OneMount(Endpoint, path=_MOUNT):
     @route(mounts.READ, "Show a mount", replies={200: MountReply})
-    def get(self, call: Call, mount: str) -> HttpResponse:
-        return JsonResponse(_render(mounts.read(call.actor, call.workspace, int(mount))))
+    def get(self, call: Call, mount: str) -> Json:
+        return _render(mounts.read(call.actor, call.workspace, int(mount)))
 
-    @route(mounts.DELETE, "Unmount", query=UnmountQuery, replies={204: None})
-    def delete(self, call: Call, mount: str) -> HttpResponse:
+    @route(mounts.DELETE, "Unmount", query=UnmountQuery)
+    def delete(self, call: Call, mount: str) -> None:
         """Its files leave the workspace. Nothing is deleted from the source."""
         mounts.delete(call.actor, call.workspace, int(mount), **call.query)
-        return HttpResponse(status=204)
 
 
 class Refresh(Endpoint, path=_MOUNT + "/refresh"):

@@ -3,14 +3,14 @@
 from functools import partial
 from typing import Any
 
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from rest_framework import serializers
 
 from mounts.models import Kind, Source
 from mounts.services import sources
 from workspaces.access import Actor
-from workspaces.api.endpoint import Call, Endpoint, route
-from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.endpoint import Call, Endpoint, Json, route
+from workspaces.api.paging import page_of_rows
 from workspaces.api.parsing import Fields, StrictFields, Text
 from workspaces.models import Scope, validate_name
 
@@ -50,12 +50,7 @@ def _render(actor: Actor, source: Source) -> dict[str, Any]:
 
 
 class Sources(Endpoint, path="mount-sources"):
-    @route(
-        sources.LIST,
-        "List mount sources",
-        query=PageQuery,
-        replies={200: page_of(MountSourceReply)},
-    )
+    @route(sources.LIST, "List mount sources", lists=MountSourceReply)
     def get(self, call: Call) -> HttpResponse:
         rows = sources.list_sources(call.actor)
         return page_of_rows(call.request, call.query, rows, "name", partial(_render, call.actor))
@@ -66,18 +61,17 @@ class Sources(Endpoint, path="mount-sources"):
         body=MountSourceFields,
         replies={201: MountSourceReply},
     )
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         source = sources.create(call.actor, **call.body)
-        return JsonResponse(_render(call.actor, source), status=201)
+        return _render(call.actor, source)
 
 
 class OneSource(Endpoint, path="mount-sources/(?P<source>[^/]+)"):
     @route(sources.READ, "Show a mount source", replies={200: MountSourceReply})
-    def get(self, call: Call, source: str) -> HttpResponse:
-        return JsonResponse(_render(call.actor, sources.read(call.actor, source)))
+    def get(self, call: Call, source: str) -> Json:
+        return _render(call.actor, sources.read(call.actor, source))
 
-    @route(sources.DELETE, "Delete a mount source", replies={204: None})
-    def delete(self, call: Call, source: str) -> HttpResponse:
+    @route(sources.DELETE, "Delete a mount source")
+    def delete(self, call: Call, source: str) -> None:
         """It is refused while a workspace has the source mounted. No file is touched."""
         sources.delete(call.actor, source)
-        return HttpResponse(status=204)

@@ -3,14 +3,14 @@
 from functools import partial
 from typing import Any
 
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 
 from sharing.addresses import origin
 from sharing.api import fields
 from sharing.models import Artifact, ArtifactToken
 from sharing.services import artifact_tokens, artifacts
-from workspaces.api.endpoint import Call, Endpoint, W, route
-from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.endpoint import Call, Endpoint, Json, W, route
+from workspaces.api.paging import page_of_rows
 
 _ARTIFACT = W + "/artifacts/(?P<artifact>[^/]+)"
 
@@ -33,12 +33,7 @@ def render_token(token: ArtifactToken, secret: str) -> dict[str, Any]:
 
 
 class Artifacts(Endpoint, path=W + "/artifacts"):
-    @route(
-        artifacts.LIST,
-        "List artifacts",
-        query=PageQuery,
-        replies={200: page_of(fields.ArtifactSummary)},
-    )
+    @route(artifacts.LIST, "List artifacts", lists=fields.ArtifactSummary)
     def get(self, call: Call) -> HttpResponse:
         render = partial(render_summary, at=origin(call.request))
         rows = artifacts.list_artifacts(call.actor, call.workspace)
@@ -50,33 +45,27 @@ class Artifacts(Endpoint, path=W + "/artifacts"):
         body=fields.NewArtifact,
         replies={201: fields.NewArtifactReply},
     )
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         """git sends the token as its password, with any user name."""
         artifact = artifacts.create(call.actor, call.workspace, **call.body)
         made = artifact_tokens.create(call.actor, call.workspace, artifact.name)
-        return JsonResponse(render_new(artifact, *made, origin(call.request)), status=201)
+        return render_new(artifact, *made, origin(call.request))
 
 
 class OneArtifact(Endpoint, path=_ARTIFACT):
     @route(artifacts.READ, "Show an artifact", replies={200: fields.ArtifactReply})
-    def get(self, call: Call, artifact: str) -> HttpResponse:
+    def get(self, call: Call, artifact: str) -> Json:
         found = artifacts.read(call.actor, call.workspace, artifact)
-        return JsonResponse(render_artifact(found, origin(call.request)))
+        return render_artifact(found, origin(call.request))
 
-    @route(artifacts.DELETE, "Delete an artifact", replies={204: None})
-    def delete(self, call: Call, artifact: str) -> HttpResponse:
+    @route(artifacts.DELETE, "Delete an artifact")
+    def delete(self, call: Call, artifact: str) -> None:
         """Its tokens are deleted too. This cannot be undone."""
         artifacts.delete(call.actor, call.workspace, artifact)
-        return HttpResponse(status=204)
 
 
 class Tokens(Endpoint, path=_ARTIFACT + "/tokens"):
-    @route(
-        artifact_tokens.LIST,
-        "List an artifact's tokens",
-        query=PageQuery,
-        replies={200: page_of(fields.ArtifactTokenReply)},
-    )
+    @route(artifact_tokens.LIST, "List an artifact's tokens", lists=fields.ArtifactTokenReply)
     def get(self, call: Call, artifact: str) -> HttpResponse:
         rows = artifact_tokens.list_tokens(call.actor, call.workspace, artifact)
         render = fields.ArtifactTokenReply().to_representation
@@ -88,13 +77,12 @@ class Tokens(Endpoint, path=_ARTIFACT + "/tokens"):
         body=fields.NewArtifactToken,
         replies={201: fields.NewArtifactTokenReply},
     )
-    def post(self, call: Call, artifact: str) -> HttpResponse:
+    def post(self, call: Call, artifact: str) -> Json:
         made = artifact_tokens.create(call.actor, call.workspace, artifact, **call.body)
-        return JsonResponse(render_token(*made), status=201)
+        return render_token(*made)
 
 
 class OneToken(Endpoint, path=_ARTIFACT + "/tokens/(?P<token>[0-9]{1,18})"):
-    @route(artifact_tokens.REVOKE, "Revoke an artifact's token", replies={204: None})
-    def delete(self, call: Call, artifact: str, token: str) -> HttpResponse:
+    @route(artifact_tokens.REVOKE, "Revoke an artifact's token")
+    def delete(self, call: Call, artifact: str, token: str) -> None:
         artifact_tokens.revoke(call.actor, call.workspace, artifact, int(token))
-        return HttpResponse(status=204)

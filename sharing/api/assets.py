@@ -3,14 +3,14 @@
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 
 from sharing.addresses import origin
 from sharing.api.fields import AssetReply, NewAsset
 from sharing.models import Asset
 from sharing.services import assets
-from workspaces.api.endpoint import Call, Endpoint, W, route
-from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.endpoint import Call, Endpoint, Json, W, route
+from workspaces.api.paging import page_of_rows
 
 
 def render_asset(asset: Asset, at: str) -> dict[str, Any]:
@@ -18,20 +18,19 @@ def render_asset(asset: Asset, at: str) -> dict[str, Any]:
 
 
 class Assets(Endpoint, path=W + "/assets"):
-    @route(assets.LIST, "List assets", query=PageQuery, replies={200: page_of(AssetReply)})
+    @route(assets.LIST, "List assets", lists=AssetReply)
     def get(self, call: Call) -> HttpResponse:
         rows, at = assets.list_assets(call.actor, call.workspace), origin(call.request)
         return page_of_rows(call.request, call.query, rows, "id", lambda one: render_asset(one, at))
 
     @route(assets.PUBLISH, "Publish a file as a link", body=NewAsset, replies={201: AssetReply})
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         """Anyone who has the link gets the file as it is now, until the link expires."""
         asset = assets.publish(call.actor, call.workspace, **call.body)
-        return JsonResponse(render_asset(asset, origin(call.request)), status=201)
+        return render_asset(asset, origin(call.request))
 
 
 class OneAsset(Endpoint, path=W + "/assets/(?P<asset>[0-9a-f]{32})"):
-    @route(assets.DELETE, "Withdraw an asset", replies={204: None})
-    def delete(self, call: Call, asset: str) -> HttpResponse:
+    @route(assets.DELETE, "Withdraw an asset")
+    def delete(self, call: Call, asset: str) -> None:
         assets.delete(call.actor, call.workspace, UUID(asset))
-        return HttpResponse(status=204)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -18,12 +18,14 @@ from rest_framework.views import APIView
 from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, Operation, find_workspace, gate
 from workspaces.api.errors import error_response
+from workspaces.api.paging import PageQuery, page_of
 from workspaces.api.parsing import Fields, Query, parse_json
 from workspaces.models import Workspace
 from workspaces.quotas import rate
 from workspaces.services import tokens
 
-Handler = Callable[..., HttpResponseBase]
+Handler = Callable[..., Any]
+Json = dict[str, Any]
 
 W = r"workspaces/(?P<workspace>[^/]+)"
 
@@ -109,10 +111,17 @@ def route(
     *,
     query: type[Fields] | None = None,
     body: type[Fields] | None = None,
-    replies: dict[Any, Any],
+    replies: dict[Any, Any] | None = None,
+    lists: type[Fields] | None = None,
     **schema: Any,
 ) -> Callable[[Handler], Handler]:
-    """Declares one method of an endpoint, for both the gate and the OpenAPI schema."""
+    """Declares one method of an endpoint, for both the gate and the OpenAPI schema.
+
+    `replies` gives the shape for each status, and `lists` the shape of a page's results. With
+    neither, the reply is empty. The method returns a response, or data for the first status.
+    """
+    declared = {200: page_of(lists)} if lists else replies or {204: None}
+    query = query or (PageQuery if lists else None)
 
     def decorate(handler: Handler) -> Handler:
         @functools.wraps(handler)
@@ -126,7 +135,12 @@ def route(
                 patch = plain.method == "PATCH"
                 sent = _validated(body(data=parse_json(plain.body), partial=patch)) if body else {}
                 call = Call(plain, actor, cast(Workspace, workspace), asked, sent)
-                return handler(view, call, **parts)
+                if isinstance(reply := handler(view, call, **parts), HttpResponseBase):
+                    return reply
+                status = next(iter(declared))
+                if reply is None:
+                    return HttpResponse(status=status)
+                return JsonResponse(reply, status=status)
 
         gated.action = action  # type: ignore[attr-defined]
         scopes = (" or " if action.either else " and ").join(f"`{s}`" for s in action.scopes)
@@ -137,7 +151,7 @@ def route(
                 "summary": summary,
                 "description": f"{handler.__doc__ or ''}\n\nNeeds {scopes}.".strip(),
                 "request": body,
-                "responses": replies | {"4XX": ErrorReply, "5XX": ErrorReply},
+                "responses": declared | {"4XX": ErrorReply, "5XX": ErrorReply},
                 "auth": [{"token": []}],
                 **schema,
                 "parameters": [*([query] if query else []), *schema.get("parameters", ())],

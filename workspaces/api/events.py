@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
@@ -11,8 +11,8 @@ from audit import export
 from audit.filters import Filter
 from audit.models import Outcome, Verdict
 from workspaces.api import streams
-from workspaces.api.endpoint import Call, Endpoint, route
-from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.endpoint import Call, Endpoint, Json, route
+from workspaces.api.paging import PageQuery, page_of_rows
 from workspaces.api.parsing import Fields, Query, Text
 from workspaces.services import events
 
@@ -64,7 +64,7 @@ class Verification(Fields):
 
 
 class Events(Endpoint, path="audit"):
-    @route(events.LIST, "List events", query=EventQuery, replies={200: page_of(EventReply)})
+    @route(events.LIST, "List events", query=EventQuery, lists=EventReply)
     def get(self, call: Call) -> HttpResponse:
         """The newest event comes first."""
         paging = {name: call.query.pop(name) for name in ("limit", "cursor")}
@@ -88,6 +88,6 @@ class Export(Endpoint, path="audit/export"):
 
 class Verify(Endpoint, path="audit/verify"):
     @route(events.VERIFY, "Verify the team's chain", replies={200: Verification})
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         report = events.verify(call.actor)
-        return JsonResponse({"ok": report.ok, **asdict(report)})
+        return {"ok": report.ok, **asdict(report)}

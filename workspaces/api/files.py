@@ -13,7 +13,7 @@ from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.api import streams
 from workspaces.api.asgi import streams_body
-from workspaces.api.endpoint import Call, Endpoint, W, route
+from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.entries import Conflict, Skipped, SourceQuery, WrittenReply, render_written
 from workspaces.api.errors import error_response
 from workspaces.api.parsing import Fields, Mode, Query, WorkspacePath
@@ -167,7 +167,7 @@ class File(Endpoint, path=W + r"/files/(?P<path>[\s\S]+)"):
         replies={200: Deleted},
         parameters=_CONDITIONS,
     )
-    def delete(self, call: Call, path: str) -> HttpResponse:
+    def delete(self, call: Call, path: str) -> Json:
         revision, entry = writing.delete(
             call.actor,
             call.workspace,
@@ -175,7 +175,7 @@ class File(Endpoint, path=W + r"/files/(?P<path>[\s\S]+)"):
             condition=condition_of(call.request),
             **call.query,
         )
-        return JsonResponse(Deleted({"path": entry.path, "revision": revision.number}).data)
+        return Deleted({"path": entry.path, "revision": revision.number}).data
 
 
 class Archive(Endpoint, path=W + "/archive"):

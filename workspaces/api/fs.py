@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Any
 
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from rest_framework import serializers
 
 from primitives import paths
-from workspaces.api.endpoint import Call, Endpoint, W, route
+from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.entries import (
     EntryReply,
     SourceQuery,
@@ -15,7 +15,7 @@ from workspaces.api.entries import (
     render_entry,
     render_written,
 )
-from workspaces.api.paging import PageQuery, page, page_of
+from workspaces.api.paging import PageQuery, page
 from workspaces.api.parsing import Bytes, Fields, Mode, StrictFields, Text, WorkspacePath
 from workspaces.services import reading, writing
 from workspaces.store import text
@@ -134,8 +134,8 @@ class RevisionMade(Fields):
 
 class Stat(Endpoint, path=W + "/fs/stat"):
     @route(reading.STAT, "Describe one entry", query=StatQuery, replies={200: EntryReply})
-    def get(self, call: Call) -> HttpResponse:
-        return JsonResponse(render_entry(reading.stat(call.actor, _source(call), **call.query)))
+    def get(self, call: Call) -> Json:
+        return render_entry(reading.stat(call.actor, _source(call), **call.query))
 
 
 class Encoding(Endpoint, path=W + "/fs/encoding"):
@@ -146,7 +146,7 @@ class Encoding(Endpoint, path=W + "/fs/encoding"):
         replies={200: EncodingReply},
         operation_id="file_encoding",
     )
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         file = reading.open_file(call.actor, _source(call))
         found = file.encoding(call.query["encoding"])
         fields = {
@@ -157,19 +157,17 @@ class Encoding(Endpoint, path=W + "/fs/encoding"):
             "bom": bool(found and found.mark),
             "guessed": bool(found and found.is_guess),
         }
-        return JsonResponse(EncodingReply(fields).data)
+        return EncodingReply(fields).data
 
 
 class List(Endpoint, path=W + "/fs/list"):
-    @route(reading.LIST, "List a directory", query=ListQuery, replies={200: page_of(EntryReply)})
+    @route(reading.LIST, "List a directory", query=ListQuery, lists=EntryReply)
     def get(self, call: Call) -> HttpResponse:
         return _page(call, reading.list_directory(call.actor, _source(call), **call.query))
 
 
 class Find(Endpoint, path=W + "/fs/find"):
-    @route(
-        reading.FIND, "Find entries by name", query=FindQuery, replies={200: page_of(EntryReply)}
-    )
+    @route(reading.FIND, "Find entries by name", query=FindQuery, lists=EntryReply)
     def get(self, call: Call) -> HttpResponse:
         kind = call.query.pop("type")
         call.query["accept"] = lambda node: kind in (None, KIND_NAMES[node.kind])
@@ -177,7 +175,7 @@ class Find(Endpoint, path=W + "/fs/find"):
 
 
 class Grep(Endpoint, path=W + "/fs/grep"):
-    @route(reading.GREP, "Search text files", query=GrepQuery, replies={200: page_of(MatchReply)})
+    @route(reading.GREP, "Search text files", query=GrepQuery, lists=MatchReply)
     def get(self, call: Call) -> HttpResponse:
         render = partial(render_match, with_context=bool(call.query["context"]))
         found = reading.grep(call.actor, _source(call), **call.query)
@@ -186,33 +184,33 @@ class Grep(Endpoint, path=W + "/fs/grep"):
 
 class Mkdir(Endpoint, path=W + "/fs/mkdir"):
     @route(writing.MKDIR, "Make a directory", body=NewDirectory, replies={200: WrittenReply})
-    def post(self, call: Call) -> HttpResponse:
-        return JsonResponse(render_written(writing.mkdir(call.actor, call.workspace, **call.body)))
+    def post(self, call: Call) -> Json:
+        return render_written(writing.mkdir(call.actor, call.workspace, **call.body))
 
 
 class Move(Endpoint, path=W + "/fs/move"):
     @route(writing.MOVE, "Move or rename", body=Transfer, replies={200: WrittenReply})
-    def post(self, call: Call) -> HttpResponse:
-        return JsonResponse(render_written(writing.move(call.actor, call.workspace, **call.body)))
+    def post(self, call: Call) -> Json:
+        return render_written(writing.move(call.actor, call.workspace, **call.body))
 
 
 class Copy(Endpoint, path=W + "/fs/copy"):
     @route(writing.COPY, "Copy a file or a tree", body=Transfer, replies={200: WrittenReply})
-    def post(self, call: Call) -> HttpResponse:
-        return JsonResponse(render_written(writing.copy(call.actor, call.workspace, **call.body)))
+    def post(self, call: Call) -> Json:
+        return render_written(writing.copy(call.actor, call.workspace, **call.body))
 
 
 class Symlink(Endpoint, path=W + "/fs/symlink"):
     @route(writing.SYMLINK, "Make a symbolic link", body=NewLink, replies={200: WrittenReply})
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         written = writing.symlink(call.actor, call.workspace, **call.body)
-        return JsonResponse(render_written(written))
+        return render_written(written)
 
 
 class Chmod(Endpoint, path=W + "/fs/chmod"):
     @route(writing.CHMOD, "Set a mode", body=NewMode, replies={200: WrittenReply})
-    def post(self, call: Call) -> HttpResponse:
-        return JsonResponse(render_written(writing.chmod(call.actor, call.workspace, **call.body)))
+    def post(self, call: Call) -> Json:
+        return render_written(writing.chmod(call.actor, call.workspace, **call.body))
 
 
 class Delete(Endpoint, path=W + "/fs/delete"):
@@ -223,7 +221,7 @@ class Delete(Endpoint, path=W + "/fs/delete"):
         replies={200: RevisionMade},
         operation_id="file_delete_all",
     )
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         """Directories go with their contents. A path that is missing is no error."""
         written = writing.delete_all(call.actor, call.workspace, call.body["paths"])
-        return JsonResponse({"revision": written.revision.number})
+        return {"revision": written.revision.number}

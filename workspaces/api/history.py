@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from rest_framework import serializers
 
 from primitives import paths
 from workspaces.api import diffs
-from workspaces.api.endpoint import Call, Endpoint, W, route
+from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.entries import Changes, Conflict, moment
-from workspaces.api.paging import MOST_ROWS, PageQuery, page, page_of, position
+from workspaces.api.paging import MOST_ROWS, PageQuery, page, position
 from workspaces.api.parsing import Fields, RevisionNumber, StrictFields, Text, WorkspacePath
 from workspaces.models import validate_name
 from workspaces.services import history, retention, snapshots
@@ -63,12 +63,7 @@ def _render_revision(logged: history.LogEntry) -> dict[str, Any]:
 
 
 class Revisions(Endpoint, path=W + "/revisions"):
-    @route(
-        history.LIST,
-        "List revisions, newest first",
-        query=LogQuery,
-        replies={200: page_of(RevisionReply)},
-    )
+    @route(history.LIST, "List revisions, newest first", query=LogQuery, lists=RevisionReply)
     def get(self, call: Call) -> HttpResponse:
         path, limit, start = call.query["path"], call.query["limit"], position(call.query["cursor"])
         found = history.list_revisions(
@@ -159,7 +154,7 @@ def _render_snapshot(snapshot: Snapshot) -> dict[str, Any]:
 
 
 class Snapshots(Endpoint, path=W + "/snapshots"):
-    @route(snapshots.LIST, "List snapshots", query=PageQuery, replies={200: page_of(SnapshotReply)})
+    @route(snapshots.LIST, "List snapshots", lists=SnapshotReply)
     def get(self, call: Call) -> HttpResponse:
         first, limit = call.query["cursor"].decode("latin-1"), min(call.query["limit"], MOST_ROWS)
         found = snapshots.list_snapshots(call.actor, call.workspace, first, limit + 1)
@@ -167,17 +162,16 @@ class Snapshots(Endpoint, path=W + "/snapshots"):
         return page(call.request, map(_render_snapshot, found[:limit]), following)
 
     @route(snapshots.CREATE, "Name a revision", body=NewSnapshot, replies={201: SnapshotReply})
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         """It is kept until the snapshot is deleted."""
         snapshot = snapshots.create(call.actor, call.workspace, **call.body)
-        return JsonResponse(_render_snapshot(snapshot), status=201)
+        return _render_snapshot(snapshot)
 
 
 class OneSnapshot(Endpoint, path=W + "/snapshots/(?P<snapshot>[^/]+)"):
-    @route(snapshots.DELETE, "Delete a snapshot", replies={204: None})
-    def delete(self, call: Call, snapshot: str) -> HttpResponse:
+    @route(snapshots.DELETE, "Delete a snapshot")
+    def delete(self, call: Call, snapshot: str) -> None:
         snapshots.delete(call.actor, call.workspace, snapshot)
-        return HttpResponse(status=204)
 
 
 class PurgeFields(StrictFields):
@@ -200,8 +194,8 @@ class Purge(Endpoint, path=W + "/purge"):
         body=PurgeFields,
         replies={200: PurgeReply},
     )
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         """It cannot be undone. Commands are cancelled, and writers wait until it is over."""
         purged = retention.purge_path(call.actor, call.workspace, call.body["path"].rstrip(b"/"))
         copies = [{"path": path, "revision": number} for path, number in purged.copies]
-        return JsonResponse(PurgeReply({"revision": purged.revision.number, "copies": copies}).data)
+        return PurgeReply({"revision": purged.revision.number, "copies": copies}).data

@@ -3,13 +3,13 @@
 from datetime import timedelta
 from typing import Any
 
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from django.utils import timezone
 from rest_framework import serializers
 
 from workspaces.access import find_workspace
-from workspaces.api.endpoint import Call, Endpoint, route
-from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.endpoint import Call, Endpoint, Json, route
+from workspaces.api.paging import page_of_rows
 from workspaces.api.parsing import LONGEST_SECONDS, Fields, Query, StrictFields, Text
 from workspaces.models import Scope, default_scopes
 from workspaces.services import tokens
@@ -62,23 +62,22 @@ class RevokeQuery(Query):
 
 
 class Tokens(Endpoint, path="tokens"):
-    @route(tokens.LIST, "List tokens", query=PageQuery, replies={200: page_of(TokenReply)})
+    @route(tokens.LIST, "List tokens", lists=TokenReply)
     def get(self, call: Call) -> HttpResponse:
         rows = tokens.list_tokens(call.actor)
         return page_of_rows(call.request, call.query, rows, "id", TokenReply().to_representation)
 
     @route(tokens.CREATE, "Create a token", body=NewToken, replies={201: NewTokenReply})
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         """It gets no scope, workspace or lifetime beyond those of the caller."""
         name = call.body.pop("workspace", None)
         workspace = find_workspace(call.actor, tokens.CREATE, name) if name else None
         token, secret = tokens.create(call.actor, workspace=workspace, **call.body)
-        return JsonResponse(TokenReply(token).data | {"token": secret}, status=201)
+        return TokenReply(token).data | {"token": secret}
 
 
 class OneToken(Endpoint, path="tokens/(?P<token>[0-9]{1,18})"):
-    @route(tokens.REVOKE, "Revoke a token", query=RevokeQuery, replies={204: None})
-    def delete(self, call: Call, token: str) -> HttpResponse:
+    @route(tokens.REVOKE, "Revoke a token", query=RevokeQuery)
+    def delete(self, call: Call, token: str) -> None:
         """Its streams, commands and background jobs end within two seconds."""
         tokens.revoke(call.actor, int(token), **call.query)
-        return HttpResponse(status=204)

@@ -4,16 +4,16 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from django.utils import timezone
 from rest_framework import serializers
 
 from primitives import paths
 from workspaces import hooks
 from workspaces.access import Actor
-from workspaces.api.endpoint import Call, Endpoint, W, route
+from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.history import RevisionOrSnapshot
-from workspaces.api.paging import PageQuery, page_of, page_of_rows
+from workspaces.api.paging import page_of_rows
 from workspaces.api.parsing import LONGEST_SECONDS, Environment, Fields, StrictFields, Text
 from workspaces.models import Scope, Workspace, default_egress, validate_name
 from workspaces.services import forks, workspaces
@@ -138,9 +138,7 @@ def render_workspace(actor: Actor, workspace: Workspace) -> dict[str, Any]:
 
 
 class Workspaces(Endpoint, path="workspaces"):
-    @route(
-        workspaces.LIST, "List workspaces", query=PageQuery, replies={200: page_of(WorkspaceReply)}
-    )
+    @route(workspaces.LIST, "List workspaces", lists=WorkspaceReply)
     def get(self, call: Call) -> HttpResponse:
         rows = workspaces.list_workspaces(call.actor)
         return page_of_rows(
@@ -153,17 +151,15 @@ class Workspaces(Endpoint, path="workspaces"):
         body=WorkspaceSettings,
         replies={201: WorkspaceReply},
     )
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         workspace = workspaces.create(call.actor, **call.body)
-        return JsonResponse(render_workspace(call.actor, workspace), status=201)
+        return render_workspace(call.actor, workspace)
 
 
 class OneWorkspace(Endpoint, path=W):
     @route(workspaces.READ, "Show a workspace", replies={200: WorkspaceReply})
-    def get(self, call: Call) -> HttpResponse:
-        return JsonResponse(
-            render_workspace(call.actor, workspaces.read(call.actor, call.workspace))
-        )
+    def get(self, call: Call) -> Json:
+        return render_workspace(call.actor, workspaces.read(call.actor, call.workspace))
 
     @route(
         workspaces.UPDATE,
@@ -171,16 +167,15 @@ class OneWorkspace(Endpoint, path=W):
         body=WorkspaceSettings,
         replies={200: WorkspaceReply},
     )
-    def patch(self, call: Call) -> HttpResponse:
+    def patch(self, call: Call) -> Json:
         """Each field that is sent replaces the old value whole."""
         workspace = workspaces.update(call.actor, call.workspace, **call.body)
-        return JsonResponse(render_workspace(call.actor, workspace))
+        return render_workspace(call.actor, workspace)
 
-    @route(workspaces.DELETE, "Delete a workspace", replies={204: None})
-    def delete(self, call: Call) -> HttpResponse:
+    @route(workspaces.DELETE, "Delete a workspace")
+    def delete(self, call: Call) -> None:
         """Cancels its executions, stops its container and frees its name."""
         workspaces.delete(call.actor, call.workspace)
-        return HttpResponse(status=204)
 
 
 class ForkFields(RevisionOrSnapshot):
@@ -190,10 +185,10 @@ class ForkFields(RevisionOrSnapshot):
 
 class Fork(Endpoint, path=W + "/fork"):
     @route(forks.FORK, "Fork a workspace", body=ForkFields, replies={201: WorkspaceReply})
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         """Its revision 1 is the chosen tree, by default the newest."""
         made = forks.fork(call.actor, call.workspace, **call.body)
-        return JsonResponse(render_workspace(call.actor, made), status=201)
+        return render_workspace(call.actor, made)
 
 
 class DeletedReply(Fields):
@@ -204,12 +199,7 @@ class DeletedReply(Fields):
 
 
 class DeletedWorkspaces(Endpoint, path="deleted-workspaces"):
-    @route(
-        workspaces.LIST_DELETED,
-        "List deleted workspaces",
-        query=PageQuery,
-        replies={200: page_of(DeletedReply)},
-    )
+    @route(workspaces.LIST_DELETED, "List deleted workspaces", lists=DeletedReply)
     def get(self, call: Call) -> HttpResponse:
         rows = workspaces.list_deleted(call.actor)
         return page_of_rows(call.request, call.query, rows, "id", DeletedReply().to_representation)
@@ -223,6 +213,6 @@ class Undelete(Endpoint, path=f"deleted-workspaces/(?P<deleted>{_UUID})/restore"
     @route(
         workspaces.UNDELETE, "Bring a workspace back", body=NewName, replies={200: WorkspaceReply}
     )
-    def post(self, call: Call, deleted: str) -> HttpResponse:
+    def post(self, call: Call, deleted: str) -> Json:
         workspace = workspaces.undelete(call.actor, deleted, **call.body)
-        return JsonResponse(render_workspace(call.actor, workspace))
+        return render_workspace(call.actor, workspace)

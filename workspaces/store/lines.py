@@ -4,11 +4,14 @@ difflib is no use here: its matches are not the longest, so its hunks are other 
 """
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 _FAR = 1 << 60
 _NO_END = b"\n\\ No newline at end of file\n"
+
+Flags = list[bool]  # They mark the changed lines. One more False follows the last.
+BestEnd = Callable[[int, int, int], int]  # It takes a run's earliest end, latest end and size.
 
 
 class Change(NamedTuple):
@@ -72,38 +75,57 @@ def unmatched(a: list[int], b: list[int], effort: int) -> tuple[list[int], list[
     return removed, added
 
 
-def _slide(lines: list[int], changed: list[bool], other: list[bool]) -> None:
-    """Where equal lines leave a choice, moves each run of changes so that it joins its
-    neighbours, and else lies opposite a change in the other file, and else as late as it can."""
-    # This finds the other file's changes, by the number of common lines before them.
-    opposite, common = set(), 0
+def _slide(lines: list[int], changed: Flags, other: Flags, best_end: BestEnd | None) -> None:
+    """Moves each run of changes to join its neighbours, and else to face a change in the other
+    file, and else to `best_end`, or as late as it can."""
+    facing, common = set(), 0
     for is_changed in other:
-        opposite.add(common) if is_changed else (common := common + 1)
-    end = common = 0
+        facing.add(common) if is_changed else (common := common + 1)
+    start = end = common = 0
+
+    def up() -> None:
+        nonlocal start, end, common
+        start, end, common = start - 1, end - 1, common - 1
+        changed[start], changed[end] = True, False
+        while changed[start - 1]:
+            start -= 1
+
     while end < len(lines):
         if not changed[end]:
             end, common = end + 1, common + 1
             continue
-        start, length = end, -1
-        while end < len(lines) and changed[end]:
-            end += 1
-        while length != end - start:
-            length = end - start
+        start, end, size = end, changed.index(False, end), 0
+        while size != end - start:
+            size = end - start
             while start and lines[start - 1] == lines[end - 1]:
-                start, end, common = start - 1, end - 1, common - 1
-                changed[start], changed[end] = True, False
-                while start and changed[start - 1]:
-                    start -= 1
-            best = end if common in opposite else None
+                up()
+            earliest, faced = end, end if common in facing else 0
             while end < len(lines) and lines[start] == lines[end]:
                 changed[start], changed[end] = False, True
-                start, end, common = start + 1, end + 1, common + 1
-                while end < len(lines) and changed[end]:
-                    end += 1
-                best = end if common in opposite else best
-        while best is not None and end > best:
-            start, end, common = start - 1, end - 1, common - 1
-            changed[start], changed[end] = True, False
+                start, end, common = start + 1, changed.index(False, end), common + 1
+                faced = end if common in facing else faced
+        if earliest < end:
+            best = faced or (best_end(earliest, end, size) if best_end else end)
+            while end > best:
+                up()
+
+
+def runs(
+    sides: Sequence[list[int]],
+    flags: Sequence[Flags],
+    best_ends: Sequence[BestEnd | None] = (None, None),
+    offset: int = 0,
+) -> list[Change]:
+    """Turns the marked lines of two files into changes. `offset` is added to each line number."""
+    for side in (0, 1):
+        _slide(sides[side], flags[side], flags[1 - side], best_ends[side])
+    (removed, added), result, x, y = flags, [], 0, 0
+    while x < len(sides[0]) or y < len(sides[1]):
+        if removed[x] or added[y]:
+            x0, y0, x, y = x, y, removed.index(False, x), added.index(False, y)
+            result.append(Change(range(offset + x0, offset + x), range(offset + y0, offset + y)))
+        x, y = x + 1, y + 1
+    return result
 
 
 def changes(
@@ -122,24 +144,12 @@ def changes(
     # A line that the other file lacks is certain to be a change, so the search can skip it.
     shared = {*a} & {*b}
     kept = [[i for i, line in enumerate(lines) if line in shared] for lines in (a, b)]
-    flags = [[line not in shared for line in lines] for lines in (a, b)]
+    flags = [[line not in shared for line in lines] + [False] for lines in (a, b)]
     found = unmatched([a[i] for i in kept[0]], [b[i] for i in kept[1]], effort)
     for side in (0, 1):
         for index in found[side]:
             flags[side][kept[side][index]] = True
-    _slide(a, flags[0], flags[1])
-    _slide(b, flags[1], flags[0])
-    result, x, y = [], 0, 0
-    while x < len(a) or y < len(b):
-        x0, y0 = x, y
-        while x < len(a) and flags[0][x]:
-            x += 1
-        while y < len(b) and flags[1][y]:
-            y += 1
-        if (x0, y0) != (x, y):
-            result.append(Change(range(head + x0, head + x), range(head + y0, head + y)))
-        x, y = x + 1, y + 1
-    return result
+    return runs((a, b), flags, offset=head)
 
 
 def with_ends(data: bytes) -> list[bytes]:

@@ -3,10 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
-from workspaces.store.lines import Change, unified, unmatched, with_ends
+from workspaces.store.lines import Change, Flags, runs, unified, unmatched, with_ends
 
-Flags = list[bool]  # They mark the changed lines. One more False follows the last.
 Row = tuple[bytes, set[int]]  # It is a line, and the parents that lack it or that it was lost from.
 _EFFORT = 3_000_000
 _MOST_REPEATS = 64
@@ -128,58 +128,15 @@ def _best_end(lines: Sequence[bytes], earliest: int, latest: int, size: int) -> 
     return best
 
 
-def _slide(lines: Sequence[bytes], changed: Flags, other: Flags, by_indent: bool) -> None:
-    """Moves each run of changes to join its neighbours, and else to face a change in the other
-    file, and else to where it reads best."""
-    facing, common = set(), 0
-    for is_changed in other:
-        facing.add(common) if is_changed else (common := common + 1)
-    start = end = common = 0
-
-    def up() -> None:
-        nonlocal start, end, common
-        start, end, common = start - 1, end - 1, common - 1
-        changed[start], changed[end] = True, False
-        while changed[start - 1]:
-            start -= 1
-
-    while end < len(lines):
-        if not changed[end]:
-            end, common = end + 1, common + 1
-            continue
-        start, end, size = end, changed.index(False, end), 0
-        while size != end - start:
-            size = end - start
-            while start and lines[start - 1] == lines[end - 1]:
-                up()
-            earliest, faced = end, end if common in facing else 0
-            while end < len(lines) and lines[start] == lines[end]:
-                changed[start], changed[end] = False, True
-                start, end, common = start + 1, changed.index(False, end), common + 1
-                faced = end if common in facing else faced
-        if earliest < end:
-            best = faced or (_best_end(lines, earliest, end, size) if by_indent else end)
-            while end > best:
-                up()
-
-
 def compare(old: Sequence[bytes], new: Sequence[bytes], *, merging: bool = False) -> list[Change]:
     """A merge uses the histogram algorithm, and a patch uses Myers' with the indent heuristic."""
     if not (old and new):
         return [Change(range(len(old)), range(len(new)))] if old or new else []
     numbers: dict[bytes, int] = {}
     a, b = ([numbers.setdefault(line, len(numbers)) for line in lines] for lines in (old, new))
-    removed, added = _histogram(a, b) if merging else _myers(a, b)
-    _slide(old, removed, added, not merging)
-    _slide(new, added, removed, not merging)
-    result, x, y = [], 0, 0
-    while x < len(a) or y < len(b):
-        if removed[x] or added[y]:
-            x_end, y_end = removed.index(False, x), added.index(False, y)
-            result.append(Change(range(x, x_end), range(y, y_end)))
-            x, y = x_end, y_end
-        x, y = x + 1, y + 1
-    return result
+    if merging:
+        return runs((a, b), _histogram(a, b))
+    return runs((a, b), _myers(a, b), (partial(_best_end, old), partial(_best_end, new)))
 
 
 class Comparison:
