@@ -15,7 +15,16 @@ from tests.harness.server import Server
 from tests.parts import NOBODY, ROOT, install, need, need_program, need_root
 
 # They start first, so that no process is left alone with one at the end.
-_SLOWEST = ("cluster", "live", "shell", "isolates", "config", "sharing", "mounts", "reliability")
+_SLOWEST = (
+    "cluster",
+    "live",
+    "shell",
+    "isolates",
+    "operations",
+    "sharing",
+    "mounts",
+    "reliability",
+)
 
 
 def pytest_addoption(parser):

@@ -2,7 +2,7 @@ import pytest
 
 from tests.harness.s3 import s3_server
 from tests.harness.server import Server
-from tests.mounts.places import Bucket, Local
+from tests.mounts.sources import Bucket, Local
 from tests.parts import need_program
 
 SETTINGS = {"max_workspace_bytes": "32MiB", "container_runtime": "bubblewrap"}

@@ -6,7 +6,7 @@ from computerd.image.cache import ImageCache
 from computerd.runtimes import Bubblewrap
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
-from tests.mounts.places import Mounted
+from tests.mounts.sources import Mounted
 from tests.mounts.test_read_only import FILES, entries
 from tests.parts import need
 

@@ -4,7 +4,7 @@ import tarfile
 import pytest
 
 from tests.harness.server import checked
-from tests.mounts.places import Local, Mounted
+from tests.mounts.sources import Local, Mounted
 from tests.replies import refusal
 
 FILES = {"a": b"a\n", "sub/b": b"b\n"}

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.harness.server import checked
-from tests.mounts.places import Local, Mounted, define
+from tests.mounts.sources import Local, Mounted, define
 from tests.parts import need_program
 from tests.replies import refusal
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness.server import Workspace, checked
 from tests.harness.waiting import eventually
-from tests.mounts.places import Local, Mounted
+from tests.mounts.sources import Local, Mounted
 from tests.replies import refusal
 
 FILES = {"a.txt": b"a", "sub/b.txt": b"b"}

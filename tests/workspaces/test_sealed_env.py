@@ -18,7 +18,7 @@ import django, json, os
 django.setup()
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
-from config import installation
+from operations import installation
 from workspaces.models import Workspace
 
 old = MigrationExecutor(connection).migrate([("workspaces", "0007_team_limits")]).apps

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from deskhand.commands import running
-from tests.cli.disks import lay_out, on_a_terminal
+from tests.client.commands.disks import lay_out, on_a_terminal
 
 WAITS = "echo begun; sleep 100"
 

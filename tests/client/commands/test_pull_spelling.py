@@ -12,7 +12,7 @@ from deskhand.folders.filters import leaving_out
 from deskhand.folders.spelling import Spelling, aliases
 from deskhand.folders.trees import Item
 from tests.archives import member, tar_of
-from tests.cli.disks import ignoring_case, lay_out
+from tests.client.commands.disks import ignoring_case, lay_out
 
 FILES = {
     ".GIT/config": "theirs",

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.fairness.teams import Team, accepted, ago, insert, is_running
 from tests.harness.server import checked
+from tests.harness.teams import Team, accepted, ago, insert, is_running
 from tests.harness.waiting import eventually
 from tests.replies import message, refusal
 from tests.toolkit.calling import use

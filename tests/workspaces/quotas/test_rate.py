@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from tests.fairness.teams import Team
 from tests.harness.server import checked
+from tests.harness.teams import Team
 from tests.harness.waiting import eventually
 from tests.parts import need_program
 from tests.replies import message, refusal

@@ -6,7 +6,7 @@ import pytest
 from deskhand.folders import push
 from deskhand.folders.disk import PIECE_BYTES
 from deskhand.folders.filters import leaving_out
-from tests.cli.disks import lay_out, on_a_terminal
+from tests.client.commands.disks import lay_out, on_a_terminal
 from tests.trees import describe_disk
 
 

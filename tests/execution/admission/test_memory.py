@@ -11,8 +11,8 @@ from django.conf import settings
 from computerd import memory
 from computerd.memory import Memory
 from computerd.runtimes import cgroups
-from tests.fairness.teams import is_running
 from tests.harness.server import checked
+from tests.harness.teams import is_running
 from tests.harness.waiting import eventually
 from tests.parts import need
 from tests.replies import message, refusal

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.fairness.teams import Team, is_running
 from tests.harness.server import checked
+from tests.harness.teams import Team, is_running
 from tests.replies import message, refusal
 
 pytestmark = pytest.mark.container

@@ -8,7 +8,7 @@ import pytest
 from deskhand import Deskhand, DeskhandError
 from deskhand.folders import pull
 from tests.archives import directory, hard_link, member, symlink, tar_of
-from tests.cli.disks import lay_out
+from tests.client.commands.disks import lay_out
 from tests.trees import describe_disk
 
 

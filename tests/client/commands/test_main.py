@@ -10,7 +10,7 @@ import pytest
 from deskhand import cli as table
 from deskhand.commands import connecting
 from deskhand.commands.parsing import Parser
-from tests.cli.disks import lay_out
+from tests.client.commands.disks import lay_out
 from tests.parts import ROOT, install
 
 

@@ -1,4 +1,4 @@
-from tests.cli.disks import on_a_terminal
+from tests.client.commands.disks import on_a_terminal
 from tests.texts import SETTINGS
 
 HOSTILE = "a\x1b[2J\n\x9b\u202eé"

@@ -3,8 +3,8 @@ import secrets
 import pytest
 
 from tests.archives import member, tar_of
-from tests.fairness.teams import Team
 from tests.harness.server import checked
+from tests.harness.teams import Team
 from tests.harness.waiting import eventually
 from tests.replies import message, refusal
 from tests.sharing.clients import Artifact, git
