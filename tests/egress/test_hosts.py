@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from egress import hosts, urls
+from tests.properties import mostly_refused, unless_refused
 
 LABELS = st.lists(st.text("abcxyz-_", min_size=1, max_size=5), min_size=1, max_size=4)
 
@@ -56,12 +57,11 @@ def test_a_pattern_is_a_host_or_a_leading_star(typed):
         hosts.pattern(typed)
 
 
+@mostly_refused
 @given(st.one_of(st.text(), st.text("0179axX.:[]f。ß\u200d")))
 def test_a_normal_host_is_plain_and_stays_as_it_is(text):
-    try:
+    with unless_refused(ValueError):
         host = hosts.normalise(text)
-    except ValueError:
-        return
 
     assert {*host} <= {*"abcdefghijklmnopqrstuvwxyz0123456789-_.:"}
     assert hosts.normalise(host) == host == urls.parse(f"http://{hosts.join(host)}").origin.host

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from egress import paths
+from tests.properties import unless_refused
 
 _PIECES = "/ / / / . .. %2e %2E a %61 A b ; ;x %2f %5c %25 %252e %00 %20 é %C3%A9 %c0%ae \\"
 PATHS = st.lists(st.sampled_from(_PIECES.split()), max_size=10).map(lambda p: "/" + "".join(p))
@@ -69,15 +70,13 @@ def _readings(path):
         yield from (posixpath.normpath("/" + one.lstrip("/")) + "/" for one in (text, lax))
 
 
-@given(PATHS)
-def test_no_server_reads_a_judged_path_as_another(sent):
-    for path in (sent, "/a" + sent):
-        try:
-            normal = paths.normalise(path)
-        except ValueError:
-            continue
-        inside = [unquote(one).startswith("/a/") for one in _readings(normal)]
+@pytest.mark.parametrize("start", ["", "/a"])
+@given(rest=PATHS)
+def test_no_server_reads_a_judged_path_as_another(start, rest):
+    with unless_refused(ValueError):
+        normal = paths.normalise(start + rest)
+    inside = [unquote(one).startswith("/a/") for one in _readings(normal)]
 
-        assert paths.normalise(normal) == normal
-        assert all(inside) or not paths.is_below(normal, "/a")
-        assert not any(inside) or paths.is_below(normal, "/a", loosely=True)
+    assert paths.normalise(normal) == normal
+    assert all(inside) or not paths.is_below(normal, "/a")
+    assert not any(inside) or paths.is_below(normal, "/a", loosely=True)

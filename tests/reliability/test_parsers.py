@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import example, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from rest_framework.exceptions import ValidationError
 
@@ -21,6 +21,7 @@ from isolates.limits import Limits
 from primitives import frames
 from primitives.errors import DeskhandError
 from tests.archives import directory, hard_link, member, symlink, tar_of, zip_of
+from tests.properties import mostly_refused, unless_refused
 from tests.workspaces.store.writing import AUTHOR, write
 from workspaces.store import Limits as StoreLimits
 from workspaces.store import Store
@@ -64,17 +65,22 @@ def store():
 
 @given(path=PATHS, follow=st.booleans())
 def test_a_path_leads_to_a_plain_one_inside_or_is_refused(store, path, follow):
-    with suppress(DeskhandError):
+    with unless_refused(DeskhandError):
         place = store.tree().resolve(path.encode(errors="surrogateescape"), follow=follow)
 
-        assert not {b"", b".", b".."} & set(place.path.split(b"/") if place.path else ())
-        assert place.node == store.tree().get(place.path)
+    assert not {b"", b".", b".."} & set(place.path.split(b"/") if place.path else ())
+    assert place.node == store.tree().get(place.path)
 
 
 @given(pattern=made_of(*"*?[]{},!^-\\/a", "**", "\udcff", "[:alpha:]"), name=st.binary(max_size=8))
-def test_a_glob_matches_or_is_refused(pattern, name):
-    with suppress(DeskhandError):
-        assert Globs([pattern.encode(errors="surrogateescape")]).match(name) in (True, False)
+def test_a_glob_is_refused_or_leaves_the_next_one_as_it_is(pattern, name):
+    glob = pattern.encode(errors="surrogateescape")
+    with unless_refused(DeskhandError):
+        alone = Globs([glob])
+    both = Globs([glob, b"/next"])
+
+    assert both.match(b"next")
+    assert both.match(name) == (alone.match(name) or name == b"next")
 
 
 def _with_checksums(data):
@@ -88,6 +94,7 @@ def _with_checksums(data):
 
 @given(archive=st.sampled_from(ARCHIVES), chance=st.randoms(use_true_random=True))
 def test_a_damaged_archive_is_unpacked_or_refused(store, archive, chance):
+    unpacked = 0
     for _ in range(10):
         data = bytearray(archive)
         used = [at for at, byte in enumerate(data) if byte]
@@ -98,8 +105,10 @@ def test_a_damaged_archive_is_unpacked_or_refused(store, archive, chance):
             cut = chance.choice([None, None, chance.randrange(len(data))])
             unpack(draft, io.BytesIO(_with_checksums(data)[:cut]), b"in", replace=True)
             store.commit(draft, AUTHOR)
+            unpacked += 1
 
     assert [name for name, _ in store.tree().children(1) if name != b"in"] == [b"d", b"f", b"loop"]
+    assume(unpacked)
 
 
 @given(
@@ -137,21 +146,36 @@ def _call(name):
 
 
 CALLS = [name for name, member in vars(files.Files).items() if hasattr(member, "signature")]
+USUAL_CALLS = [{"call": "stat", "args": ["/workspace/f", True]}]
 
 
 @given(messages=st.lists(st.sampled_from(CALLS).flatmap(_call), max_size=8))
+@example(messages=USUAL_CALLS)
 def test_an_isolate_s_file_calls_are_answered_or_refused(store, messages):
+    answered = 0
     with files.opened(store, Limits(), writable=True, scratch=True) as (draft, view):
         for message in messages:
             with suppress(DeskhandError, ConnectionError):
                 reply = Calls(view).dispatch(message, b"data")
                 frames.encode({"value": getattr(reply, "value", reply)})
+                answered += 1
 
         for path, node in draft.walk(draft.find(b"")):
             assert draft.resolve(path, follow=False).node == node
             assert 0 <= node.mode <= 0o7777
+    assert answered or messages != USUAL_CALLS
 
 
+def check_usable(rule):
+    """A rule applies to the request that its own fields describe, and can be shown."""
+    port = int(str(rule.ports[0]).partition("-")[0]) if rule.ports else 443
+
+    assert rule.covers(rule.host.replace("*", "a"), port)
+    assert rule.fits(rule.methods[0] if rule.methods else "GET", rule.path_prefix or "/")
+    assert str(rule).encode().startswith(rule.action.encode())
+
+
+@mostly_refused
 @given(
     fields=st.fixed_dictionaries(
         {"action": st.sampled_from(["allow", "deny"]), "host": HOSTS | st.just("a.com") | JSON},
@@ -163,19 +187,28 @@ def test_an_isolate_s_file_calls_are_answered_or_refused(store, messages):
     )
 )
 def test_a_rule_that_is_accepted_can_be_applied_and_saved_again(fields):
-    with suppress(ValidationError):
+    with unless_refused(ValidationError):
         accepted = RuleFields().run_validation(fields)
-        rule = Rule.of(accepted)
 
-        assert {rule.covers("a.com", 443), rule.fits("GET", "/a")} <= {True, False}
-        assert str(rule).encode()
-        assert RuleFields().run_validation(dict(accepted)) == accepted
+    check_usable(Rule.of(accepted))
+    assert RuleFields().run_validation(dict(accepted)) == accepted
 
 
+@mostly_refused
 @given(text=HOSTS)
-def test_pasted_rules_and_urls_are_read_or_refused(text):
-    with suppress(ValueError):
-        for rule in pasted.rules(text, "deny"):
-            assert rule.covers("a.com", 443) in (True, False)
-    with suppress(ValueError):
-        assert urls.parse(text).origin.host.isascii()
+def test_pasted_rules_are_read_or_refused(text):
+    with unless_refused(ValueError):
+        rules = pasted.rules(text, "deny")
+    assume(rules)
+
+    for rule in rules:
+        check_usable(rule)
+
+
+@mostly_refused
+@given(text=HOSTS | HOSTS.map("http://{}".format))
+def test_a_url_is_read_or_refused(text):
+    with unless_refused(ValueError):
+        host = urls.parse(text).origin.host
+
+    assert host.isascii()

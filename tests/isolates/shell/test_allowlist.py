@@ -1,7 +1,5 @@
 """What `auto` tries in the shell. test_against_container.py shows that its answers are right."""
 
-from contextlib import suppress
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +7,7 @@ from hypothesis import strategies as st
 from isolates.shell import allowlist
 from isolates.shell.errors import Unsupported
 from tests.isolates.shell.corpus import SCRIPTS
+from tests.properties import mostly_refused, unless_refused
 
 
 @pytest.mark.parametrize(
@@ -64,12 +63,19 @@ def test_all_else_is_not(script, reason):
         allowlist.check(script)
 
 
+@mostly_refused
 @given(
     st.sampled_from([*SCRIPTS.values()]),
     st.integers(0, 80),
     st.integers(0, 80),
     st.text(max_size=3),
 )
-def test_a_damaged_script_raises_nothing_else(script, start, end, filling):
-    with suppress(Unsupported):
-        assert allowlist.check(script[:start] + filling + script[end:]) in (True, False)
+def test_a_damaged_script_is_refused_or_cannot_hide_an_unlisted_command(
+    script, start, end, filling
+):
+    damaged = script[:start] + filling + script[end:]
+    with unless_refused(Unsupported):
+        allowlist.check(damaged)
+
+    with pytest.raises(Unsupported, match="`curl`"):
+        allowlist.check(f"curl a\n{damaged}")

@@ -1,10 +1,9 @@
 import string
 import sys
-from contextlib import suppress
 
 import pytest
 import regex
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from isolates.literal_prefilter import may_hold
@@ -13,18 +12,39 @@ from isolates.shell.commands.grep import _longest_literal
 from isolates.shell.errors import Failure, Unsupported
 from tests.archives import member, tar_of
 from tests.harness.server import checked
+from tests.properties import unless_refused
 
 PIECES = [*"aabb.*+?^$|()", "\\w", "\\?", "\\|", "\\\\", "{0}", "\\{0\\}", "[ab]", "\\(", "\\)"]
 
 
 @given(pieces=st.lists(st.sampled_from(PIECES), max_size=7), extended=st.booleans())
-def test_every_line_that_matches_holds_the_needle(pieces, extended):
+def test_every_line_that_matches_holds_the_prefilters_literal(pieces, extended):
     pattern = "".join(pieces)
     lines = [f"{n:b}"[1:].replace("0", "a").replace("1", "b") for n in range(1, 128)]
-    with suppress(Failure, Unsupported, regex.error):
+    with unless_refused(Failure, Unsupported, regex.error):
         compiled = regex.compile(patterns.translate(pattern, extended=extended, by_line=True))
 
-        assert all(_longest_literal(pattern) in line for line in lines if compiled.search(line))
+    matching = [line for line in lines if compiled.search(line)]
+    assume(matching)
+
+    assert [line for line in matching if _longest_literal(pattern) not in line] == []
+
+
+@pytest.mark.parametrize(
+    ("pattern", "extended", "literal", "matching"),
+    [
+        ("abb*", False, "ab", ["ab", "abb", "aba"]),
+        ("^aba?$", True, "ab", ["ab", "aba"]),
+        ("aba\\{0\\}b", False, "ab", ["abb"]),
+        ("a.a", False, "", ["aba"]),
+        ("abb|^a$", True, "", ["a", "abb"]),
+    ],
+)
+def test_a_usual_pattern_is_accepted_and_has_its_literal(pattern, extended, literal, matching):
+    compiled = regex.compile(patterns.translate(pattern, extended=extended, by_line=True))
+
+    assert list(filter(compiled.search, ["a", "ab", "abb", "aba"])) == matching
+    assert _longest_literal(pattern) == literal
 
 
 def test_no_letter_that_matches_in_any_case_is_ruled_out():
