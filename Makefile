@@ -4,7 +4,7 @@ SCRATCH := DESKHAND_DATA_DIR=.tools/data
 # Tests spend a third of their time waiting for servers and disks.
 WORKERS ?= $(shell [ "$$(getconf _NPROCESSORS_ONLN)" -gt 2 ] && echo 4 || echo 3)
 
-.PHONY: run test lint bench fuzz setup python
+.PHONY: run test test-all lint bench fuzz setup python
 
 run: setup
 	$(BIN)/deskhand serve $(ARGS)
@@ -12,6 +12,11 @@ run: setup
 test:
 	@scripts/setup test
 	$(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+# Every test and variant on SQLite, and then the tests of `make test` on PostgreSQL.
+test-all:
+	$(MAKE) test ARGS="--thorough $(ARGS)"
+	$(MAKE) test ARGS="--postgresql $(ARGS)"
 
 bench:
 	@scripts/setup test

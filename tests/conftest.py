@@ -1,29 +1,27 @@
+import gc
 import os
 import shutil
 import subprocess
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import pytest
 from django.conf import settings
+from django.core.management import call_command
 
 from computerd.files.volume import why_no_fuse
 from computerd.image.cache import ImageCache
 from computerd.runtimes import Bubblewrap
+from tests.harness.application import in_this_process
 from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server
 from tests.parts import NOBODY, ROOT, install, need, need_program, need_root
 
-# They start first, so that no process is left alone with one at the end.
+# These groups start first, so that no process is left alone with one at the end.
 _SLOWEST = (
-    "cluster",
-    "live",
-    "shell",
-    "isolates",
-    "operations",
-    "sharing",
-    "mounts",
-    "reliability",
+    *("docker", "container_server", "cluster", "shell_server", "egress/live", "nobody"),
+    *("bubblewrap-fuse", "isolates", "isolates/git", "operations", "execution", "webui/browser"),
 )
 
 
@@ -41,8 +39,34 @@ def pytest_configure():
 
 
 def _group(item):
-    setup = getattr(item, "callspec", None) and item.callspec.params.get("server")
-    return setup or item.path.parent.name
+    """Names the costly thing that a test shares with others. Otherwise it names its folder."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    setup = "".join(str(params.get(name, "")) for name in ("server", "host", "setup"))
+    if "docker" in setup:
+        return "docker"
+    if "nobody" in setup or "wheel_command" in item.fixturenames:
+        return "nobody"
+    if "server" in params:
+        return params["server"]
+    for shared in ("container_server", "shell_server", "django_db_setup"):
+        if shared in item.fixturenames:
+            return shared
+    if "db" in item.fixturenames or item.get_closest_marker("django_db"):
+        return "django_db_setup"
+    return _folder_group(item.path.parent)
+
+
+@cache
+def _folder_group(folder):
+    """A subfolder with no fixtures of its own goes with its parent."""
+    if not (folder / "conftest.py").exists() and folder.parent != ROOT / "tests":
+        return _folder_group(folder.parent) if folder.is_relative_to(ROOT / "tests") else "others"
+    return folder.relative_to(ROOT / "tests").as_posix()
+
+
+def _turn(item):
+    group = _group(item)
+    return (*_SLOWEST, group).index(group), group, bool(item.get_closest_marker("stops_server"))
 
 
 def _is_spared(item):
@@ -50,9 +74,9 @@ def _is_spared(item):
     return any(part in variant for mark in marks for part in mark.args or [""])
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
-    """Tests that share a server go to one process."""
+    """Each group runs in one process, from its first test to its last."""
     if config.getoption("--postgresql"):
         items[:] = [item for item in items if not item.get_closest_marker("sqlite")]
     if not config.getoption("--soak"):
@@ -62,15 +86,54 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not _is_spared(item)]
     for item in items:
         item.add_marker(pytest.mark.xdist_group(_group(item)))
-    items.sort(key=lambda item: (*_SLOWEST, _group(item)).index(_group(item)))
+    yield
+    items.sort(key=_turn)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Session fixtures end with their group, since an idle server takes 3% of a core."""
+    if nextitem and _group(nextitem) != _group(item):
+        item.session._setupstate.teardown_exact(None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported lives for good, and the garbage collector would scan it again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def django_db_setup(django_test_environment, django_db_blocker):
+    """Each process has a scratch database already. Unlike one in memory, threads can share it."""
+    with django_db_blocker.unblock():
+        call_command("migrate", verbosity=0)
+
+
+@pytest.fixture(scope="module")
+def application(django_db_setup, django_db_blocker):
+    """For tests that run no command. A module that uses it must not use `db` too."""
+    with django_db_blocker.unblock(), in_this_process() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def shell_server(tmp_path_factory):
     """For tests that start no container. It has no image, so `auto` means the shell."""
     need_program("redis-server")
     with Server(cache_dir=tmp_path_factory.mktemp("no-image")) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def server(shell_server):
+    """Folders and modules override it with the server that they need."""
+    return shell_server
 
 
 @pytest.fixture
@@ -104,9 +167,9 @@ def wheel_command(public_folder):
 
 @pytest.fixture(scope="session")
 def nobodys_cache(public_folder):
-    cache = ImageCache(str(public_folder / "cache"))
-    cache.folder.mkdir(parents=True)
-    shutil.copy2(ImageCache(str(settings.CACHE_DIR)).archive, cache.archive)
+    images = ImageCache(str(public_folder / "cache"))
+    images.folder.mkdir(parents=True)
+    shutil.copy2(ImageCache(str(settings.CACHE_DIR)).archive, images.archive)
     subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", public_folder / "cache"], check=True)
     return public_folder / "cache"
 
@@ -126,7 +189,8 @@ def make_server(request):
         if unprivileged:
             need_root()
             options["cache_dir"] = request.getfixturevalue("nobodys_cache")
-        made = Server(environment, container_runtime=runtime, container_files=files, **options)
+        options |= {"container_runtime": runtime, "container_files": files}
+        made = Server(environment, is_on_disk=True, **options)
         made.setup = setup
         if unprivileged:
             _run_as_nobody(made, request.getfixturevalue("wheel_command"), runtime)
@@ -148,7 +212,7 @@ def make_plain_server(wheel_command):
 
     def make():
         need_root()
-        made = Server()
+        made = Server(is_new=True, is_on_disk=True)
         made.environment["DESKHAND_CACHE_DIR"] = str(made.folder / "cache")
         _run_as_nobody(made, wheel_command, "")
         return made

@@ -9,8 +9,13 @@ import tempfile
 from hypothesis import HealthCheck, settings
 
 from tests.harness import postgresql
+from tests.harness.server import Server
 
-_folder = tempfile.mkdtemp(prefix="deskhand-tests-")
+_MEMORY = "/dev/shm"
+
+if os.access(_MEMORY, os.W_OK) and shutil.disk_usage(_MEMORY).free > 4 << 30:
+    Server.scratch = _MEMORY
+_folder = tempfile.mkdtemp(prefix="deskhand-tests-", dir=Server.scratch)
 atexit.register(shutil.rmtree, _folder, ignore_errors=True)
 for _name in [name for name in os.environ if name.startswith(("DESKHAND_", "OTEL_"))]:
     if _name != "DESKHAND_CACHE_DIR":

@@ -5,6 +5,8 @@ import secrets
 
 import pytest
 
+from tests.harness.server import checked
+
 
 @pytest.fixture(scope="package")
 def server(container_server):
@@ -24,7 +26,8 @@ def environment(server, tmp_path_factory):
         patch.setenv("NO_PROXY", "*")
         patch.setenv("no_proxy", "*")
         patch.setenv("DESKHAND_URL", server.url)
-        patch.setenv("DESKHAND_TOKEN", server.token("read,write,exec,manage"))
+        made = checked(server.api.post("/tokens", json={"name": "test"}))
+        patch.setenv("DESKHAND_TOKEN", made["token"])
         yield
 
 

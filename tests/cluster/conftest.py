@@ -7,6 +7,11 @@ from tests.parts import need, need_program
 SETTINGS = {"lease_seconds": 5, "ship_patience_seconds": 4, "container_runtime": "bubblewrap"}
 
 
+def pytest_collection_modifyitems(items):
+    """Three idle nodes take a sixth of a core, so the tests that do without them come first."""
+    items.sort(key=lambda item: "_three" in item.fixturenames)
+
+
 @pytest.fixture(scope="package")
 def parts():
     need_program("redis-server")

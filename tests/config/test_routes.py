@@ -33,6 +33,11 @@ SCOPES = {
 }
 
 
+@pytest.fixture(scope="module")
+def server(application):
+    return application
+
+
 def _patterns(patterns, prefix=""):
     for entry in patterns:
         text = prefix + str(entry.pattern).removeprefix("^").removesuffix(r"\Z")

@@ -7,6 +7,11 @@ from tests.replies import all_pages, message, refusal
 POLICIES = "/egress-policies"
 
 
+@pytest.fixture(scope="module")
+def server(application):
+    return application
+
+
 def newest(server, action):
     return checked(server.api.get("/audit", params={"action": action, "limit": 1}))["results"][0]
 

@@ -14,7 +14,7 @@ URL = "/admin/execution/namedbackend"
 class Admin:
     def __init__(self, server, client):
         self.client = client
-        password = re.search(r"[Pp]assword:? +(\S+)", server.log)[1]
+        password = server.admin_password
         client.get("/admin/login/")
         assert self.post("/admin/login/", username="admin", password=password).status_code == 302
 
@@ -34,9 +34,8 @@ class Admin:
 
 
 @pytest.fixture(scope="module")
-def server(make_server):
-    with make_server("bubblewrap-fuse") as started:
-        yield started
+def server(busy_server):
+    return busy_server
 
 
 @pytest.fixture(scope="module")

@@ -11,52 +11,47 @@ import pytest
 from django.conf import settings
 
 from computerd.image.cache import ImageCache
+from computerd.runtimes import Bubblewrap
 from tests.archives import member
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
-from tests.parts import ROOT
+from tests.parts import ROOT, need
 from tests.replies import message, refusal
 
 SETUP = "bubblewrap-fuse"
 
 
-@pytest.fixture(scope="module")
-def running(make_server):
-    with make_server(SETUP, max_running=100) as server:
-        yield server
-
-
 @pytest.mark.container
-def test_a_task_that_redis_loses_is_sent_again_and_runs_once(running):
-    workspace = running.container_workspace()
-    running.kill("operations.cli worker")
+def test_a_task_that_redis_loses_is_sent_again_and_runs_once(busy_server):
+    workspace = busy_server.container_workspace()
+    busy_server.kill("operations.cli worker")
     name = workspace.exec("echo x >>f", wait=False)["id"]
-    running.kill("redis-server")
+    busy_server.kill("redis-server")
 
     assert workspace.outcome(name)["status"] == "completed"
     assert workspace.read("f") == b"x\n"
 
 
 @pytest.mark.container
-def test_a_task_that_is_delivered_twice_runs_once(running):
-    workspace = running.container_workspace()
+def test_a_task_that_is_delivered_twice_runs_once(busy_server):
+    workspace = busy_server.container_workspace()
     workspace.begin("echo x >>f; echo started; until [ -e /tmp/go ]; do sleep 0.02; done", id="e")
     script = (
         "from execution.models import Execution; from execution import runner;"
         "runner.run(Execution.objects.get(name='e').pk)"
     )
     manage = [sys.executable, ROOT / "manage.py", "shell", "-c", script]
-    subprocess.run(manage, env=running.environment, check=True)
+    subprocess.run(manage, env=busy_server.environment, check=True)
     workspace.sh("touch /tmp/go")
     workspace.outcome("e")
-    subprocess.run(manage, env=running.environment, check=True)
+    subprocess.run(manage, env=busy_server.environment, check=True)
 
     assert workspace.read("f") == b"x\n"
 
 
 @pytest.mark.container
-def test_waiting_clients_hold_no_thread(running):
-    workspace = running.container_workspace()
+def test_waiting_clients_hold_no_thread(busy_server):
+    workspace = busy_server.container_workspace()
     wait = "until [ -e /tmp/go ]; do sleep 0.5; done"
     with ThreadPoolExecutor(70) as pool:
         waiting = [pool.submit(workspace.exec, wait) for _ in range(70)]
@@ -67,10 +62,10 @@ def test_waiting_clients_hold_no_thread(running):
 
 
 @pytest.mark.container
-def test_a_command_outlives_the_web_process(running):
-    workspace = running.container_workspace()
+def test_a_command_outlives_the_web_process(busy_server):
+    workspace = busy_server.container_workspace()
     name = workspace.begin("echo started; until [ -e /tmp/go ]; do sleep 0.02; done; echo x >f")
-    running.kill("operations.cli web")
+    busy_server.kill("operations.cli web")
     workspace.sh("touch /tmp/go")
 
     assert (workspace.outcome(name)["status"], workspace.read("f")) == ("completed", b"x\n")
@@ -107,14 +102,14 @@ def test_an_admin_may_name_another_image(make_server, tmp_path):
 
 
 @pytest.mark.container
-def test_without_an_image_a_command_fails_and_says_what_to_do(make_server, tmp_path):
-    with make_server(SETUP, cache_dir=tmp_path) as server:
-        result = server.container_workspace().exec("true")
-        backend = checked(server.api.get("/backends"))["results"][0]
+def test_without_an_image_a_command_fails_and_says_what_to_do(server):
+    need(Bubblewrap(settings.CONTAINER).why_unavailable())
+    result = server.container_workspace().exec("true")
+    backend = checked(server.api.get("/backends"))["results"][0]
 
-        assert (result["status"], result["error"]["code"]) == ("failed", "ENOIMAGE")
-        assert (backend["available"], server.run("doctor").returncode) == (False, 1)
-        assert "deskhand image build" in backend["reason"]
+    assert (result["status"], result["error"]["code"]) == ("failed", "ENOIMAGE")
+    assert (backend["available"], server.run("doctor").returncode) == (False, 1)
+    assert "deskhand image build" in backend["reason"]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +126,8 @@ def test_without_an_image_a_command_fails_and_says_what_to_do(make_server, tmp_p
         ({"commit": "later"}, "commit:"),
     ],
 )
-def test_a_bad_request_runs_nothing(workspace, fields, named):
+def test_a_bad_request_runs_nothing(application, fields, named):
+    workspace = application.workspace()
     response = workspace.post("/exec", **{"source": "true", **fields})
 
     assert (refusal(response), named in message(response)) == ((400, "EINVAL"), True)
@@ -139,16 +135,17 @@ def test_a_bad_request_runs_nothing(workspace, fields, named):
 
 
 @pytest.mark.parametrize("cwd", ["../..", "/workspace/../etc", "/etc", "out"])
-def test_a_command_cannot_be_told_to_start_outside_the_workspace(workspace, cwd):
+def test_a_command_cannot_be_told_to_start_outside_the_workspace(application, cwd):
+    workspace = application.workspace()
     checked(workspace.post("/fs/symlink", path="out", target="/etc"))
 
     assert refusal(workspace.post("/exec", source="true", cwd=cwd)) == (403, "EACCES")
 
 
 @pytest.mark.container
-def test_stopping_the_container_cancels_a_readers_command_too(running):
-    workspace = running.container_workspace()
-    name = workspace.using(running.client_with("exec")).begin("echo started; sleep 999")
+def test_stopping_the_container_cancels_a_readers_command_too(busy_server):
+    workspace = busy_server.container_workspace()
+    name = workspace.using(busy_server.client_with("exec")).begin("echo started; sleep 999")
     checked(workspace.delete("/container"))
 
     assert workspace.outcome(name)["status"] == "cancelled"
@@ -156,8 +153,8 @@ def test_stopping_the_container_cancels_a_readers_command_too(running):
 
 
 @pytest.mark.container
-def test_stopping_the_container_catches_a_command_that_is_still_starting_it(running):
-    workspace = running.container_workspace()
+def test_stopping_the_container_catches_a_command_that_is_still_starting_it(busy_server):
+    workspace = busy_server.container_workspace()
     name = workspace.exec("sleep 999", wait=False)["id"]
     checked(workspace.delete("/container"))
 

@@ -6,9 +6,11 @@ import re
 import secrets
 import shutil
 import sqlite3
+import ssl
 import subprocess
 import sys
 import tempfile
+from abc import ABC, abstractmethod
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
@@ -23,17 +25,71 @@ from tests.harness.waiting import eventually
 
 DESKHAND = str(Path(sys.executable).with_name("deskhand"))
 ALL_SCOPES = "read,write,exec,manage,audit,admin,operator"
+# Servers speak plain HTTP, and each client would otherwise spend a while loading certificates.
+_NO_ROOTS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-class Server:
+class Api(ABC):
+    """What a test needs to call the API, whether a `Server` or an `Application` answers it."""
+
+    url: str
+    api: httpx.Client  # Its token has every scope.
+
+    def __init__(self, transport: httpx.BaseTransport | None = None) -> None:
+        self.admin_token = ""
+        self._transport = transport
+        self._clients: list[httpx.Client] = []
+
+    @abstractmethod
+    def token(self, scopes: str, *arguments: str) -> str:
+        """Runs `deskhand token create`."""
+
+    def client(self, token: str | None) -> httpx.Client:
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        client = httpx.Client(
+            base_url=f"{self.url}/api/v1",
+            headers=headers,
+            timeout=120,
+            trust_env=False,
+            transport=self._transport,
+            verify=_NO_ROOTS,
+        )
+        self._clients.append(client)
+        return client
+
+    def client_with(self, *scopes: str, **fields: object) -> httpx.Client:
+        made = self.api.post("/tokens", json={"name": "scoped", "scopes": scopes, **fields})
+        return self.client(checked(made)["token"])
+
+    def workspace(self, **fields: object) -> "Workspace":
+        name = f"w{secrets.token_hex(6)}"
+        made = checked(self.api.post("/workspaces", json={"name": name, **fields}))
+        return Workspace(self.api, name, made["id"])
+
+    def container_workspace(self, **fields: object) -> "Workspace":
+        """One where `auto` can only mean the container."""
+        return self.workspace(backends=["container"], **fields)
+
+
+class Server(Api):
     """Keyword arguments are DESKHAND_ settings. Unless it `is_new`, its data folder starts as
     a copy of one that is migrated and has a token, which halves the time to start."""
 
+    # Tests name a folder in memory here, so that no request waits for a disk. Benchmarks do not.
+    scratch: str | None = None
+
     def __init__(
-        self, environment: dict[str, str] | None = None, *, is_new: bool = False, **settings: object
+        self,
+        environment: dict[str, str] | None = None,
+        *,
+        is_new: bool = False,
+        is_on_disk: bool = False,
+        **settings: object,
     ) -> None:
+        super().__init__()
         self._is_new = is_new
-        self.folder = Path(tempfile.mkdtemp(prefix="deskhand-"))
+        parent = None if is_on_disk else self.scratch
+        self.folder = Path(tempfile.mkdtemp(prefix="deskhand-", dir=parent))
         self.data = self.folder / "data"
         self.command = [DESKHAND]
         self.environment = {
@@ -49,8 +105,6 @@ class Server:
         if postgresql.everything_url and "DATABASE_URL" not in self.environment:
             self.environment["DATABASE_URL"] = postgresql.new_database(postgresql.everything_url)
         self.port = 0
-        self.admin_token = ""
-        self._clients: list[httpx.Client] = []
 
     def __enter__(self) -> Self:
         try:
@@ -71,11 +125,17 @@ class Server:
     def log(self) -> str:
         return (self.folder / "log").read_text(errors="replace")
 
+    @property
+    def admin_password(self) -> str:
+        return str(re.findall(r"Password: +(\S+)", self.first_log)[0])
+
     def _prepare(self) -> None:
-        if self._is_new or self._has_own or self.data.exists() or self.command != [DESKHAND]:
+        if self._is_new or self._has_own or self.data.exists():
             return
         model, self.admin_token = _prepared()
         shutil.copytree(model.data, self.data)
+        if (owner := self.folder.stat()).st_uid != os.geteuid():
+            subprocess.run(["chown", "-R", f"{owner.st_uid}:{owner.st_gid}", self.data], check=True)
         if url := model.environment.get("DATABASE_URL"):
             copy = postgresql.new_database(postgresql.everything_url, like=url)
             self.environment["DATABASE_URL"] = copy
@@ -151,27 +211,6 @@ class Server:
         done = self.run("token", "create", "--name", "test", "--scopes", scopes, *arguments)
         done.check_returncode()
         return done.stdout.strip()
-
-    def client(self, token: str | None) -> httpx.Client:
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
-        client = httpx.Client(
-            base_url=f"{self.url}/api/v1", headers=headers, timeout=120, trust_env=False
-        )
-        self._clients.append(client)
-        return client
-
-    def client_with(self, *scopes: str, **fields: object) -> httpx.Client:
-        made = self.api.post("/tokens", json={"name": "scoped", "scopes": scopes, **fields})
-        return self.client(checked(made)["token"])
-
-    def workspace(self, **fields: object) -> "Workspace":
-        name = f"w{secrets.token_hex(6)}"
-        made = checked(self.api.post("/workspaces", json={"name": name, **fields}))
-        return Workspace(self.api, name, made["id"])
-
-    def container_workspace(self, **fields: object) -> "Workspace":
-        """One where `auto` can only mean the container."""
-        return self.workspace(backends=["container"], **fields)
 
 
 @cache

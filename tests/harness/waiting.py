@@ -6,9 +6,10 @@ T = TypeVar("T")
 
 
 def eventually(condition: Callable[[], T | None], seconds: float = 60) -> T:
-    deadline = time.monotonic() + seconds
+    """Gives the first true value. Pauses grow with the wait, since most checks are requests."""
+    began = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > seconds:
             raise TimeoutError(f"Still false after {seconds} s: {condition}")
-        time.sleep(0.02)
+        time.sleep(min(0.02 + waited / 8, 0.25))
     return value

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness.server import Server, checked, has_ended
+from tests.harness.server import checked, has_ended
 from tests.harness.waiting import eventually
 from tests.replies import message, refusal, server_sent_events
 
@@ -346,38 +346,34 @@ def test_nothing_is_left_from_an_earlier_execution(isolate):
     assert isolate.workspace.paths() == []
 
 
-def test_deaths_end_in_a_final_status_and_the_next_one_runs():
-    with Server() as server:
-        both = [Isolate(server.workspace(), backend) for backend in ("shell", "javascript")]
-        for victim, status in (
-            ("isolates.forkserver", "failed"),
-            (" worker", "lost"),
-            ("", "lost"),
-        ):
-            names = [isolate.begin_endless() for isolate in both]
-            processes = server.processes("isolates.forkserver") + server.processes("deno run")
-            server.kill(victim)
-            if not victim:
-                server.start()
-            for isolate, name in zip(both, names, strict=True):
-                result = isolate.workspace.outcome(name)
-                assert (result["status"], result["committed"]) == (status, status == "failed")
-                assert isolate.output("rm -f f", 'fs.rmSync("f", {force: true})') == ""
-            assert eventually(lambda: all(map(has_ended, processes)))  # noqa: B023
+def test_deaths_end_in_a_final_status_and_the_next_one_runs(server):
+    both = [Isolate(server.workspace(), backend) for backend in ("shell", "javascript")]
+    for victim, status in (("isolates.forkserver", "failed"), (" worker", "lost"), ("", "lost")):
+        names = [isolate.begin_endless() for isolate in both]
+        processes = server.processes("isolates.forkserver") + server.processes("deno run")
+        server.kill(victim)
+        if not victim:
+            server.start()
+
+        for isolate, name in zip(both, names, strict=True):
+            result = isolate.workspace.outcome(name)
+            assert (result["status"], result["committed"]) == (status, status == "failed")
+            assert isolate.output("rm -f f", 'fs.rmSync("f", {force: true})') == ""
+        assert eventually(lambda: all(map(has_ended, processes)))  # noqa: B023
 
 
-def test_a_client_that_streams_through_a_stop_gets_the_final_status():
-    with Server() as server, ThreadPoolExecutor() as pool:
+@pytest.mark.stops_server
+def test_a_client_that_streams_through_a_stop_gets_the_final_status(server):
+    def follow(isolate):
+        url = f"{isolate.workspace.url}/executions/{isolate.begin_endless()}/events"
+        with isolate.workspace.api.stream("GET", url) as response:
+            events = server_sent_events(response)
+            following.append(next(events))
+            return next(events)["data"]
 
-        def follow(isolate):
-            url = f"{isolate.workspace.url}/executions/{isolate.begin_endless()}/events"
-            with isolate.workspace.api.stream("GET", url) as response:
-                events = server_sent_events(response)
-                following.append(next(events))
-                return next(events)["data"]
-
-        following = []
-        both = [Isolate(server.workspace(), backend) for backend in ("shell", "javascript")]
+    following = []
+    both = [Isolate(server.workspace(), backend) for backend in ("shell", "javascript")]
+    with ThreadPoolExecutor() as pool:
         results = pool.map(follow, both)
         eventually(lambda: len(following) == 2)
         server.stop()

@@ -11,6 +11,7 @@ import pytest
 from tests.harness.server import Server, checked, has_ended
 from tests.harness.waiting import eventually
 from tests.parts import ROOT, install, need_program
+from tests.replies import all_pages
 from workspaces.store import Author, Store
 
 
@@ -62,7 +63,7 @@ def test_the_first_start_prints_logins_once_and_sigterm_stops_everything():
 @pytest.mark.parametrize("source", ["wheel", "git"])
 @pytest.mark.thorough
 def test_an_installed_copy_serves(request, public_folder, source):
-    server = Server()
+    server = Server(is_new=True)
     if source == "wheel":
         server.command = [request.getfixturevalue("wheel_command")]
     else:
@@ -73,64 +74,77 @@ def test_an_installed_copy_serves(request, public_folder, source):
         assert server.workspace().write("f", b"x")["revision"] == 1
 
 
-def test_killing_the_supervisor_leaves_no_process():
-    with Server() as server:
-        processes = server.processes()
-        server.process.kill()
-
-        assert eventually(lambda: all(map(has_ended, processes)))
+@pytest.fixture(scope="session")
+def own_server():
+    with Server(keep_deleted_seconds=0.5) as started:
+        yield started
 
 
-def test_a_revision_whose_event_was_lost_gets_it_at_the_next_start():
-    with Server() as server:
-        workspace = server.workspace()
-        server.kill()
-        (path,) = server.data.glob("workspaces/*/store.sqlite3")
-        with closing(Store(path)) as store:
-            store.edit(Author("token:x#9", "file.mkdir", b"d"), lambda draft: draft.mkdir(b"d"))
-        server.start()
-        workspace.write("f", b"")
+def test_a_killed_supervisor_leaves_no_process_and_the_next_start_writes_lost_events(own_server):
+    server, workspace = own_server, own_server.workspace()
+    processes = server.processes()
+    server.process.kill()
+    server.process.wait()
+    assert eventually(lambda: all(map(has_ended, processes)))
 
-        assert [(e["actor"][:7], e["target"], e["revision"]) for e in workspace.events()[1:]] == [
-            ("token:x", "/workspace/d", 1),
-            ("token:t", "/workspace/f", 2),
-        ]
+    path = server.data / "workspaces" / workspace.id.replace("-", "") / "store.sqlite3"
+    with closing(Store(path)) as store:
+        store.edit(Author("token:x#9", "file.mkdir", b"d"), lambda draft: draft.mkdir(b"d"))
+    server.start()
+    workspace.write("f", b"")
+
+    assert [(e["actor"][:7], e["target"], e["revision"]) for e in workspace.events()[1:]] == [
+        ("token:x", "/workspace/d", 1),
+        ("token:t", "/workspace/f", 2),
+    ]
+
+
+def test_a_deleted_workspace_is_purged_and_its_events_stay(own_server):
+    workspace = own_server.workspace()
+    workspace.write("f", b"x")
+    folder = own_server.data / "workspaces" / workspace.id.replace("-", "")
+    assert folder.exists()
+    checked(workspace.delete())
+    eventually(lambda: workspace.events(action="workspace.purge"))
+
+    assert (folder.exists(), len(workspace.events())) == (False, 4)
+
+
+def test_a_flood_of_bad_tokens_does_not_hide_a_revoked_one(own_server):
+    made = checked(own_server.api.post("/tokens", json={"name": "leaked"}))
+    checked(own_server.api.delete(f"/tokens/{made['id']}"))
+    anonymous = own_server.client(None)
+    for _ in range(1300):  # More than two minutes' worth, should a minute end meanwhile.
+        anonymous.get("/workspaces")
+    own_server.client(made["token"]).get("/workspaces")
+    refusals = all_pages(own_server.api, "/audit", action="auth.token", limit=1000)
+
+    assert (refusals[0]["detail"]["reason"], len(refusals) < 1300) == ("revoked", True)
 
 
 @pytest.mark.sqlite
-def test_concurrent_writers_get_one_event_each_and_verify_finds_a_cut():
-    with Server() as server:
-        workspace = server.workspace()
-        with ThreadPoolExecutor(16) as pool:
-            written = list(pool.map(lambda n: workspace.write(f"d/{n}", b"x"), range(200)))
+@pytest.mark.stops_server
+def test_concurrent_writers_get_one_event_each_and_verify_finds_a_cut(own_server):
+    server, workspace = own_server, own_server.workspace()
+    with ThreadPoolExecutor(16) as pool:
+        written = list(pool.map(lambda n: workspace.write(f"d/{n}", b"x"), range(200)))
 
-        assert sorted(reply["revision"] for reply in written) == list(range(1, 201))
-        assert [e["revision"] for e in workspace.events(action="file.write")] == list(range(1, 201))
-        control = server.data / "control.sqlite3"
-        size = control.stat().st_size
-        workspace.write("more", b"")
-        assert eventually(lambda: control.stat().st_size >= max(size, 300_000))  # Checkpointed.
-        server.stop()
-        assert server.run("audit", "verify").returncode == 0
+    assert sorted(reply["revision"] for reply in written) == list(range(1, 201))
+    assert [e["revision"] for e in workspace.events(action="file.write")] == list(range(1, 201))
+    control = server.data / "control.sqlite3"
+    size = control.stat().st_size
+    workspace.write("more", b"")
+    assert eventually(lambda: control.stat().st_size >= max(size, 300_000))  # Checkpointed.
+    server.stop()
+    assert server.run("audit", "verify").returncode == 0
 
-        with closing(sqlite3.connect(control)) as db:
-            db.executescript(
-                "DROP TRIGGER audit_event_no_delete;"
-                "DELETE FROM audit_event WHERE id = (SELECT max(id) FROM audit_event)"
-            )
-        cut = server.run("audit", "verify")
-        assert (cut.returncode, "a checkpoint signed" in cut.stdout) == (1, True)
-
-
-def test_a_deleted_workspace_is_purged_and_its_events_stay():
-    with Server(keep_deleted_seconds=0.5) as server:
-        workspace = server.workspace()
-        workspace.write("f", b"x")
-        checked(workspace.delete())
-        eventually(lambda: workspace.events(action="workspace.purge"))
-
-        assert list(server.data.glob("workspaces/*")) == []
-        assert len(workspace.events()) == 4
+    with closing(sqlite3.connect(control)) as db:
+        db.executescript(
+            "DROP TRIGGER audit_event_no_delete;"
+            "DELETE FROM audit_event WHERE id = (SELECT max(id) FROM audit_event)"
+        )
+    cut = server.run("audit", "verify")
+    assert (cut.returncode, "a checkpoint signed" in cut.stdout) == (1, True)
 
 
 @pytest.mark.parametrize(

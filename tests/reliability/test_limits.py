@@ -18,12 +18,6 @@ TOUCHES = {"backend": "shell", "source": "seq 200001 | xargs touch"}
 MOST_BYTES = 400 * MIB  # For the web process and the worker, each.
 
 
-@pytest.fixture(scope="module")
-def usual(make_server):
-    with make_server("bubblewrap-fuse") as server:
-        yield server
-
-
 def header_of(size):
     """An archive that says it holds so much."""
     info = tarfile.TarInfo("huge")
@@ -153,9 +147,9 @@ def own_processes(server):
 
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.thorough("slow")
-def test_just_above_a_limit_is_refused_by_name_in_bounded_memory(usual, case):
-    (attempt, expected), workspace = CASES[case], usual.workspace()
-    for process in (before := own_processes(usual)):
+def test_just_above_a_limit_is_refused_by_name_in_bounded_memory(container_server, case):
+    (attempt, expected), workspace = CASES[case], container_server.workspace()
+    for process in (before := own_processes(container_server)):
         Path(f"/proc/{process.pid}/clear_refs").write_text("5")
     reply = attempt(workspace)
     statuses = [Path(f"/proc/{process.pid}/status").read_text() for process in before]

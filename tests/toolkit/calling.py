@@ -35,7 +35,7 @@ async def list_with_settings(settings):
 
     entry = settings["mcpServers"]["deskhand"]
     async with (
-        httpx2.AsyncClient(headers=entry["headers"], trust_env=False) as http,
+        httpx2.AsyncClient(headers=entry["headers"], timeout=120, trust_env=False) as http,
         Client(streamable_http_client(entry["url"], http_client=http)) as client,
     ):
         return [tool.name for tool in (await client.list_tools()).tools]

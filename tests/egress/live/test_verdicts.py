@@ -63,14 +63,39 @@ CASES = f"""
 """
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("mode", ["none", "all", "custom"])
-def test_every_backend_gets_the_same_verdicts(server, internet, workspace, mode, backend):
-    policy = make_policy(server, *RULES) if mode == "custom" else mode
-    assign(workspace, policy)
-    expected, found = {}, {}
+FETCH_ALL = """export default async (requests) => {
+  const statuses = [];
+  for (const [method, url] of requests) {
+    const reply = await fetch(url, {method});
+    await reply.text();
+    statuses.push(reply.status);
+  }
+  return statuses;
+}"""
+
+
+@pytest.fixture(params=["none", "all", "custom"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture
+def policy(server, workspace, mode):
+    name = make_policy(server, *RULES) if mode == "custom" else mode
+    assign(workspace, name)
+    return name
+
+
+def cases_under(mode):
+    """Gives each method and URL, and whether it passes."""
     for method, url, under_all, under_custom in map(str.split, CASES.strip().splitlines()):
-        passes = {"none": "no", "all": under_all, "custom": under_custom}[mode] == "yes"
+        yield method, url, {"none": "no", "all": under_all, "custom": under_custom}[mode] == "yes"
+
+
+@pytest.mark.parametrize("backend", ["container", "shell"])
+def test_curl_gets_the_verdicts(internet, workspace, mode, policy, backend):
+    expected, found = {}, {}
+    for method, url, passes in cases_under(mode):
         answer = ask(workspace, backend, f"{url}?{(own := mark())}", method)
         told = [one["policy"] for one in answer.result["denied"] if one["rule"] in one["message"]]
         events = egress_events(workspace, execution=answer.result["id"])
@@ -79,6 +104,27 @@ def test_every_backend_gets_the_same_verdicts(server, internet, workspace, mode,
         )
         expected[method, url] = (200, 1, [], "allowed") if passes else (403, 0, [policy], "denied")
         found[method, url] = answer.status, len(internet.requests_with(own)), told, outcome
+
+    assert found == expected
+    assert internet.heard_at_home == []
+
+
+def test_fetch_gets_the_same_verdicts(internet, workspace, mode, policy):
+    """One execution makes several requests, since starting Deno costs more than they do."""
+    cases, expected, found = list(cases_under(mode)), {}, {}
+    for batch in (cases[at : at + 7] for at in range(0, len(cases), 7)):
+        marks = {(method, url): mark() for method, url, _ in batch}
+        requests = [(method, f"{url}?{own}") for (method, url), own in marks.items()]
+        result = workspace.exec(FETCH_ALL, backend="javascript", input=requests)
+        events = egress_events(workspace, execution=result["id"])
+        for (method, url, passes), status, event in zip(
+            batch, result["value"], events, strict=True
+        ):
+            heard = internet.requests_with(marks[method, url])
+            expected[method, url] = (200, 1, "allowed") if passes else (403, 0, "denied")
+            found[method, url] = status, len(heard), event["outcome"]
+        told = {one["policy"] for one in result["denied"] if one["rule"] in one["message"]}
+        assert told == {policy for *_, passes in batch if not passes}
 
     assert found == expected
     assert internet.heard_at_home == []

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.execution.contract import SETUPS
@@ -18,8 +20,14 @@ FOR_EVERY_USER = [
 ]
 
 
+def _is_needless(item):
+    is_ours = item.path.parent == Path(__file__).parent
+    return is_ours and "-nobody" in item.name and item.path.stem not in FOR_EVERY_USER
+
+
 def pytest_collection_modifyitems(items):
-    items[:] = [i for i in items if "-nobody" not in i.name or i.path.stem in FOR_EVERY_USER]
+    """pytest passes the tests of every folder."""
+    items[:] = [item for item in items if not _is_needless(item)]
 
 
 _THOROUGH = {"docker-copy-nobody": [pytest.mark.thorough]}

@@ -42,8 +42,9 @@ def test_container_root_is_not_host_root_under_bubblewrap(server, workspace):
     if server.setup.startswith("docker"):
         pytest.skip("Docker's own configuration decides this")
     workspace.sh("sleep 777 &")
+    jobs = eventually(lambda: server.processes("sleep 777"))
 
-    assert [0 in process.uids() for process in server.processes("sleep 777")] == [False]
+    assert [0 in process.uids() for process in jobs] == [False]
 
 
 def test_commands_cannot_end_or_read_the_agent(workspace):

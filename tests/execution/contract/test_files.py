@@ -100,7 +100,8 @@ def test_a_tree_deeper_than_any_path_does_not_stop_the_rest(workspace):
     deep = "import os\nfor _ in range(2060): os.mkdir('d'); os.chdir('d')"
     result = workspace.exec(f'python3 -c "{deep}"; touch f')
 
-    assert (result["status"], len(result["skipped"]), workspace.read("f")) == ("completed", 1, b"")
+    assert (result["status"], len(result["skipped"])) == ("completed", 1), result
+    assert workspace.read("f") == b""
     assert (removal := workspace.exec("rm -r d"))["committed"], removal
 
 

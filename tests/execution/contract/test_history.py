@@ -8,7 +8,7 @@ from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import refusal
 
-pytestmark = [pytest.mark.container, pytest.mark.thorough("docker", "copy")]
+pytestmark = [pytest.mark.container, pytest.mark.thorough("copy")]
 
 REPOSITORY = """
 cp -a /usr/lib/python3.11/{json,email} .; head -c 600000 /dev/urandom > blob; mkdir -m 700 empty

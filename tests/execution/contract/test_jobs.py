@@ -4,7 +4,7 @@ from tests.execution.contract.gates import release
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 
-pytestmark = [pytest.mark.container, pytest.mark.thorough("docker")]
+pytestmark = pytest.mark.container
 
 
 def jobs(workspace):

@@ -6,15 +6,15 @@ from tests.harness.server import checked
 
 
 @pytest.mark.container
-def test_file_operations_give_what_node_gives(make_server):
+def test_file_operations_give_what_node_gives(container_server):
     source = Path(__file__).with_name("operations.mjs").read_text()
-    with make_server("bubblewrap-fuse") as server:
-        ours, nodes = server.workspace(), server.workspace()
-        outputs = (
-            ours.sh(source, backend="javascript"),
-            nodes.sh("node --input-type=module", stdin=source),
-        )
-        trees = [checked(workspace.get("/fs/find"))["results"] for workspace in (ours, nodes)]
+    ours, nodes = container_server.workspace(), container_server.workspace()
+    outputs = (
+        ours.sh(source, backend="javascript"),
+        nodes.sh("node --input-type=module", stdin=source),
+    )
+    trees = [checked(workspace.get("/fs/find"))["results"] for workspace in (ours, nodes)]
+    nodes.delete()
 
     assert outputs[0].splitlines() == outputs[1].splitlines()
     assert outputs[0].count('"ENOENT"') > 10

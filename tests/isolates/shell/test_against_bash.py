@@ -2,34 +2,34 @@
 
 import base64
 import gzip
-import io
 import re
 import subprocess
-import tarfile
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+from isolates import files
+from isolates.pool import Pool
 from isolates.shell import syntax
 from isolates.shell.commands import COMMANDS
 from isolates.shell.errors import Unsupported
 from isolates.shell.nodes import Simple, walk
-from tests.harness.server import Server, checked
+from tests.archives import member, tar_of
+from tests.harness.server import checked
 from tests.isolates.shell.corpus import FILES, SCRIPTS
+from tests.isolates.shell.running import LIMITS, run_in_shell
 from tests.parts import need_program, need_root
-from tests.trees import describe_archive, describe_disk
+from tests.trees import describe_archive, describe_disk, describe_tree
+from workspaces.store import Author, Store
 
 _DIFF_DATE = re.compile(rb"\t\d{4}-\d\d-\d\d [\d:.]+ \+0000")
-
-
-@pytest.fixture(scope="module")
-def server():
-    """With the usual limits."""
-    with Server() as started:
-        yield started
+_AUTHOR = Author("test", "test")
 
 
 class Outcome(NamedTuple):
@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
     files: dict
 
 
-def comparable(files):
+def comparable(tree):
     """Without the times that archives and patches hold."""
 
     def content(path, data):
@@ -46,24 +46,25 @@ def comparable(files):
             return describe_archive(data)
         return gzip.decompress(data) if path.endswith(b".gz") else _DIFF_DATE.sub(b"", data)
 
-    return {path: (kind, mode, content(path, data)) for path, (kind, mode, data) in files.items()}
+    return {path: (kind, mode, content(path, data)) for path, (kind, mode, data) in tree.items()}
 
 
 @pytest.fixture(scope="module")
 def by_bash(tmp_path_factory):
     need_root()  # As the shell's user is.
-    tools = tmp_path_factory.mktemp("tools")
+    tools, cases = tmp_path_factory.mktemp("tools"), tmp_path_factory.mktemp("cases")
     (tools / "awk").symlink_to(need_program("gawk"))
     for program in ("bc", "column", "jq", "patch", "xxd", "xz", "bzip2"):
         need_program(program)
 
-    def run(script, top):
+    def run(name):
+        top = Path(tempfile.mkdtemp(dir=cases), "workspace")
         for path, content in FILES.items():
             (top / path).parent.mkdir(parents=True, exist_ok=True)
             (top / path).write_bytes(content)
         environment = {"PATH": f"{tools}:/usr/bin:/bin", "LANG": "C.UTF-8", "TZ": "UTC"}
         done = subprocess.run(
-            ["bash", "-c", script],
+            ["bash", "-c", SCRIPTS[name]],
             cwd=top,
             env=environment,
             input=b"",
@@ -73,59 +74,71 @@ def by_bash(tmp_path_factory):
         stdout = done.stdout.replace(bytes(top), b"/workspace")
         return Outcome(stdout, done.returncode, comparable(describe_disk(top)))
 
-    return {
-        name: run(s, tmp_path_factory.mktemp("case") / "workspace") for name, s in SCRIPTS.items()
-    }
+    return run
 
 
-def run_all(server, backend):
-    """Each script's reply and outcome."""
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as archive:
-        for path, content in FILES.items():
-            member = tarfile.TarInfo(path)
-            member.size, member.mtime = len(content), time.time()
-            archive.addfile(member, io.BytesIO(content))
+def in_the_shell(pool, script, path):
+    """Gives how the script ran, and its outcome once that is committed to a store of its own."""
 
-    def run(script):
-        workspace = server.workspace()
-        checked(workspace.upload(packed.getvalue()))
-        reply = workspace.exec(script, backend=backend, encoding="base64", timeout_ms=60_000)
-        files = comparable(describe_archive(workspace.get("/archive").content))
-        workspace.delete()
-        return reply, Outcome(base64.b64decode(reply["stdout"]), reply["exit_code"], files)
+    def plant(draft):
+        for name, content in FILES.items():
+            draft.write(name.encode(), draft.staging.add([content]), parents=True)
 
-    with ThreadPoolExecutor(2) as pool:
-        return dict(zip(SCRIPTS, pool.map(run, SCRIPTS.values()), strict=True))
+    with closing(Store.create(path, _AUTHOR)) as store:
+        store.edit(_AUTHOR, plant)
+        with files.opened(store, LIMITS, writable=True, scratch=True) as (draft, view):
+            ran = run_in_shell(pool, view, script)
+            if view.changes():
+                draft.drop_overwritten()
+                store.commit(draft, _AUTHOR)
+        tree = comparable(describe_tree(store.tree()))
+    return ran, Outcome(ran.stdout, ran.ending.exit_code, tree)
 
 
-@pytest.fixture(scope="module")
-def by_shell(server):
-    return run_all(server, "shell")
+def on_a_server(server, backend, script):
+    workspace, now = server.workspace(), time.time()
+    members = (member(name, content, mtime=now) for name, content in FILES.items())
+    checked(workspace.upload(tar_of(*members)))
+    reply = workspace.exec(script, backend=backend, encoding="base64", timeout_ms=60_000)
+    tree = comparable(describe_archive(workspace.get("/archive").content))
+    workspace.delete()
+    return Outcome(base64.b64decode(reply["stdout"]), reply["exit_code"], tree)
 
 
-def test_the_shell_matches_bash_or_fails_loudly(by_shell, by_bash):
+def test_the_shell_matches_bash_or_fails_loudly(by_bash, tmp_path):
     refused = []
-    for name, (reply, outcome) in by_shell.items():
-        if reply["error"] is None:
-            assert outcome == by_bash[name], name
-            continue
-        refused.append(name)
-        assert (reply["status"], reply["error"]["code"]) == ("failed", "ENOTSUP"), name
-        assert reply["exit_code"] != 0
-        assert b'"backend": "container"' in base64.b64decode(reply["stderr"])
-    print(f"shell matches {len(SCRIPTS) - len(refused)} of {len(SCRIPTS)}")
+    with closing(Pool(0)) as pool:
+        for number, (name, script) in enumerate(SCRIPTS.items()):
+            ran, outcome = in_the_shell(pool, script, tmp_path / str(number) / "store")
+            if ran.ending.error is None:
+                assert outcome == by_bash(name), name
+                continue
+            refused.append(name)
+            assert (ran.ending.status, ran.ending.error.code) == ("failed", "ENOTSUP"), name
+            assert ran.ending.exit_code != 0
+            assert b'"backend": "container"' in ran.stderr
 
+    print(f"shell matches {len(SCRIPTS) - len(refused)} of {len(SCRIPTS)}")
     assert len(SCRIPTS) > 300
     assert len(refused) <= 0.03 * len(SCRIPTS), refused
     assert not [name for name in refused if name.startswith("everyday/")]
 
 
+def test_everyday_scripts_match_bash_through_the_api(server, by_bash):
+    names = [name for name in SCRIPTS if name.startswith("everyday/")][::4]
+    outcomes = {name: on_a_server(server, "shell", SCRIPTS[name]) for name in names}
+
+    assert len(names) > 10
+    assert outcomes == {name: by_bash(name) for name in names}
+
+
 @pytest.mark.container
 @pytest.mark.thorough
 def test_auto_matches_bash(container_server, by_bash):
-    for name, (_, outcome) in run_all(container_server, "auto").items():
-        assert outcome == by_bash[name], name
+    with ThreadPoolExecutor(2) as pool:
+        outcomes = pool.map(partial(on_a_server, container_server, "auto"), SCRIPTS.values())
+        for name, outcome in zip(SCRIPTS, outcomes, strict=True):
+            assert outcome == by_bash(name), name
 
 
 def test_every_command_and_option_has_a_case():

@@ -14,14 +14,12 @@ from typing import NamedTuple
 import pytest
 
 from isolates import files
-from isolates.host import Run
-from isolates.limits import Limits
 from isolates.pool import Pool
 from isolates.shell import allowlist
 from isolates.shell.errors import Unsupported
-from primitives import frames
 from tests.harness.server import checked
 from tests.isolates.shell import generator
+from tests.isolates.shell.running import LIMITS, run_in_shell
 from tests.trees import describe_archive, describe_tree
 from workspaces.store import Author, Store
 
@@ -74,16 +72,13 @@ def plant(draft, case):
 
 def in_the_shell(pool, store, case):
     """None if it gives up. The store has the trees of the whole batch."""
-    limits, output = Limits(), {1: bytearray(), 2: bytearray()}
-    request = {"source": case.script, "cwd": case.cwd, "env": {}, "is_attempt": True}
-    with files.opened(store, limits, writable=True) as (draft, view):
-        with closing(pool.take("shell", limits.memory_bytes)) as isolate:
-            run = Run(isolate, limits, lambda stream, data: output[stream].extend(data))
-            ending = run.serve(frames.encode(request, raw(case.stdin)), 60_000, view)
-        if ending.error or not view.has_plain_changes():
+    with files.opened(store, LIMITS, writable=True) as (draft, view):
+        ran = run_in_shell(
+            pool, view, case.script, cwd=case.cwd, stdin=raw(case.stdin), is_attempt=True
+        )
+        if ran.ending.error or not view.has_plain_changes():
             return None
-        tree = describe_tree(draft, raw(case.folder))
-        return bytes(output[1]), bytes(output[2]), ending.exit_code, tree
+        return ran.stdout, ran.stderr, ran.ending.exit_code, describe_tree(draft, raw(case.folder))
 
 
 def all_in_the_shell(pool, cases, path):

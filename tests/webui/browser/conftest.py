@@ -1,5 +1,5 @@
-import re
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -23,22 +23,36 @@ def browser():
     program = need_program("chromium")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+        yield playwright.chromium.launch(executable_path=program, args=[*_OFFLINE, "--disable-gpu"])
+
+
+@pytest.fixture(scope="package")
+def cookies(browser, server):
+    """Signs in once, by keyboard."""
+    with watched_page(browser, server) as page:
+        page.goto("/")
+        expect(page.get_by_label("Username")).to_be_focused()
+        page.keyboard.type("admin")
+        page.keyboard.press("Tab")
+        page.keyboard.type(server.admin_password + "\n")
+        expect(page.get_by_role("heading", name="Workspaces", exact=True)).to_be_visible()
+        return page.context.cookies()
 
 
 @pytest.fixture
-def page(browser, server):
-    """Signed in by keyboard. A script's error or a breach of the page's policy fails the test."""
+def page(browser, server, cookies):
+    with watched_page(browser, server) as page:
+        page.context.add_cookies(cookies)
+        yield page
+
+
+@contextmanager
+def watched_page(browser, server):
+    """A script's error or a breach of the page's policy fails the test."""
     context = browser.new_context(base_url=server.url)
     page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-    page.goto("/")
-    expect(page.get_by_label("Username")).to_be_focused()
-    page.keyboard.type("admin")
-    page.keyboard.press("Tab")
-    page.keyboard.type(re.search(r"Password: +(\S+)", server.log)[1] + "\n")
-    expect(page.get_by_role("heading", name="Workspaces", exact=True)).to_be_visible()
     yield page
     context.close()
     assert (faults, "Traceback" in server.log) == ([], False)

@@ -44,6 +44,7 @@ def visit(page, workspace, route=""):
 
 def test_from_signing_in_to_the_audit_log(page, server, origin):
     policy = make_policy(server, allow_networks=["127.0.0.1/32"])
+    page.goto("/")
     press(page, "New workspace", "link")
     page.get_by_label("Name").fill("tour")
     page.get_by_label("Network policy").select_option(policy)
@@ -201,6 +202,7 @@ def test_pages_fit_a_phone_and_the_theme_is_kept(page, workspace):
         f"echo {long} | tee {long}; curl -s http://{long[:60]}.test/{long}", backend="shell"
     )["id"]
     page.set_viewport_size({"width": 360, "height": 700})
+    page.goto("/")
     press(page, "Switch between light and dark")
     inside = ("", f"/files/{long}", f"/executions/{name}", "/console", "/timeline", "/settings")
     for route in (*(f"/workspaces/{workspace.name}{one}" for one in inside), "", "/audit"):

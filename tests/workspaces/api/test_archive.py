@@ -14,6 +14,11 @@ from tests.trees import describe_disk, hard_links_on_disk
 TWO_FILES = tar_of(member("a", b"1" * 600), member("b", b"2"))
 
 
+@pytest.fixture(scope="module")
+def server(application):
+    return application
+
+
 def test_a_tree_goes_through_gnu_tar_and_back_unchanged(workspace, tmp_path):
     script = r"""
         mkdir -p in/d/empty out; cd in; head -c 700000 /dev/urandom >d/big; ln d/big hard

@@ -9,6 +9,11 @@ from tests.replies import all_pages, message, refusal
 FILES = ["README.md", "src/a.py", "src/b.txt", "src/deep/c.py", "vendor/x/d.py"]
 
 
+@pytest.fixture(scope="module")
+def server(application):
+    return application
+
+
 @pytest.fixture
 def project(workspace):
     checked(workspace.upload(tar_of(*(member(name, b"one\ntwo\nthree\n") for name in FILES))))

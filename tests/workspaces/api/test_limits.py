@@ -1,17 +1,20 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.archives import member, tar_of, zip_of
-from tests.harness.server import Server, checked
+from tests.harness.server import checked
 from tests.replies import message, refusal
 
 MIB = 1 << 20
 
 
-@pytest.fixture(scope="module")
-def small():
-    limits = {"max_file_bytes": "2MiB", "max_workspace_bytes": "3MiB", "max_entries": 10}
-    with Server(max_json_bytes="2MiB", **limits) as server:
-        yield server
+@pytest.fixture
+def small(application, settings):
+    limits = {"file_bytes": 2 * MIB, "workspace_bytes": 3 * MIB, "entries": 10}
+    settings.LIMITS = replace(settings.LIMITS, **limits)
+    settings.MAX_JSON_BYTES = 2 * MIB
+    return application
 
 
 def put(workspace, content):

@@ -1,4 +1,4 @@
-from tests.harness.server import Server, checked
+from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import all_pages, message, refusal
 
@@ -10,6 +10,8 @@ def test_a_secret_is_shown_once_and_stored_nowhere(server):
 
     assert listed["scopes"] == ["read", "write", "exec", "manage"]
     assert (listed["policies"], "token" in listed) == (["none"], False)
+    rows = str(server.sql("SELECT * FROM workspaces_token"))
+    assert ("once" in rows, made["token"] in rows) == (True, False)
     for path in server.data.glob("control.sqlite3*"):
         assert made["token"].encode() not in path.read_bytes()
 
@@ -61,16 +63,3 @@ def test_a_token_cannot_make_a_stronger_one(server, workspace):
     assert make(expires_in=7200).status_code == 403
     assert make(workspace=server.workspace().name).status_code == 404
     assert {token["workspace"] for token in all_pages(api, "/tokens")} == {workspace.name}
-
-
-def test_a_flood_of_bad_tokens_does_not_hide_a_revoked_one():
-    with Server() as server:
-        made = checked(server.api.post("/tokens", json={"name": "leaked"}))
-        checked(server.api.delete(f"/tokens/{made['id']}"))
-        anonymous = server.client(None)
-        for _ in range(1300):  # More than two minutes' worth, should a minute end meanwhile.
-            anonymous.get("/workspaces")
-        server.client(made["token"]).get("/workspaces")
-        refusals = all_pages(server.api, "/audit", action="auth.token", limit=1000)
-
-    assert (refusals[0]["detail"]["reason"], len(refusals) < 1300) == ("revoked", True)

@@ -8,6 +8,11 @@ from tests.replies import all_pages, message, refusal
 from workspaces.store import Store
 
 
+@pytest.fixture(scope="module")
+def server(application):
+    return application
+
+
 def test_a_new_workspace_is_empty_and_has_no_network(workspace):
     shown = workspace.show()
 
@@ -93,7 +98,8 @@ def test_json_may_be_saved_with_a_byte_order_mark(server, encoding):
     assert checked(server.api.post("/workspaces", content=body))["name"] == encoding
 
 
-def test_a_damaged_workspace_does_not_affect_the_rest(server, workspace):
+def test_a_damaged_workspace_does_not_affect_the_rest(shell_server):
+    server, workspace = shell_server, shell_server.workspace()
     workspace.write("f", b"some bytes that are stored raw")
     store = server.data / "workspaces" / workspace.id.replace("-", "") / "store.sqlite3"
     with closing(Store(store)) as opened:
