@@ -38,7 +38,7 @@ def still_open(cluster, *connections):
 
 
 @pytest.mark.parametrize("unread", ["SELECT 1", "SELECT repeat('x', 1 << 26)"])
-def test_a_lapsed_node_loses_its_locks_and_its_places_in_the_queue(
+def test_a_lapsed_node_loses_its_locks_and_its_turns_in_the_queue(
     cluster, placed, connect, lapsed, unread
 ):
     *_, away = placed

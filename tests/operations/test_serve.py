@@ -50,7 +50,7 @@ def test_the_first_start_prints_logins_once_and_sigterm_stops_everything():
 
         assert listening == {"127.0.0.1"}
         assert (second.returncode, "Another `deskhand serve`" in second.stderr) == (1, True)
-        # serve, Redis, gateway, web, worker, the nursery, and two spares of each isolate.
+        # serve, Redis, gateway, web, worker, the fork server, and two spares of each isolate.
         assert (server.process.returncode, len(processes)) == (0, 10)
         assert eventually(lambda: all(map(has_ended, processes)))
         assert not re.search("(?i)error|warning|traceback", server.log)

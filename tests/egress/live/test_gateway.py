@@ -305,7 +305,7 @@ def test_an_edit_closes_the_tunnels_that_it_no_longer_allows(server, under, edit
 
 
 @pytest.mark.parametrize("change", [lambda w: assign(w, "none"), lambda w: checked(w.delete())])
-def test_a_download_ends_with_its_workspaces_leave(server, under, change):
+def test_a_download_ends_with_its_workspaces_permission(server, under, change):
     workspace = under(mode="all")
     with connect(server, workspace) as peer:
         peer.sendall(f"GET http://{A}/endless HTTP/1.1\r\nHost: {A}\r\n\r\n".encode())

@@ -77,7 +77,7 @@ def test_one_that_is_cleared_away_before_it_is_entered_does_not_count(ended):
     assert ended.counted() == (0, False)
 
 
-def test_a_place_that_comes_free_before_an_eviction_is_taken(ended, settings, monkeypatch):
+def test_a_slot_that_comes_free_before_an_eviction_is_taken(ended, settings, monkeypatch):
     settings.MAX_CONTAINERS = 1
     running = locks.acquire(client.lock_path(ended.folder), wait=False)
     backend = backends.get("container")

@@ -16,7 +16,7 @@ def small(make_server):
         yield started
 
 
-def test_the_longest_idle_container_is_stopped_and_isolates_keep_a_place(small):
+def test_the_longest_idle_container_is_stopped_and_isolates_keep_a_slot(small):
     team = Team(small)
     older, idlest = small.container_workspace(), team.container_workspace()
     third = small.container_workspace()

@@ -29,7 +29,7 @@ def test_executions_are_counted_across_a_teams_workspaces(server):
     spread[0].sh("true")
 
 
-def test_code_mode_gets_on_with_one_place_and_no_container(server):
+def test_code_mode_gets_on_with_one_slot_and_no_container(server):
     workspace = Team(server, max_running=1, max_containers=0).workspace()
     code = """const run = (backend) => codemode.exec({command: "true", backend})
             .then((result) => result.exit_code, (error) => error.code);
@@ -56,7 +56,7 @@ def test_a_teams_idle_container_makes_room_and_a_busy_one_does_not(container_ser
 
 
 @pytest.mark.container
-def test_a_retry_of_autos_needs_a_place_and_waits_for_one(container_server):
+def test_a_retry_of_autos_needs_a_slot_and_waits_for_one(container_server):
     team = Team(container_server, max_containers=1)
     busy, workspace = team.container_workspace(), team.workspace()
     busy.sh("sleep 99 &")
