@@ -101,7 +101,7 @@ def _is_in_chain(team_id: UUID, checkpoint: Checkpoint) -> bool:
     return signed.exists() or not checkpoint.seq
 
 
-def sound(team_id: UUID) -> Checkpoint | None:
+def read_trusted(team_id: UUID) -> Checkpoint | None:
     """Returns the checkpoint if it is genuine and the chain still has the event that it signed."""
     with suppress(ForgedCheckpoint, OSError):
         if (found := read(team_id)) and _is_in_chain(team_id, found):

@@ -14,7 +14,7 @@ from cluster import folders, homes, nodes, shipping, usage_locks
 from cluster.models import Node
 from execution import housekeeping
 from execution.services import executions
-from mounts import writing_back
+from mounts import write_back
 from primitives.errors import DeskhandError
 from workspaces.errors import Moved
 from workspaces.models import Workspace
@@ -33,7 +33,7 @@ def idle() -> list[Workspace]:
     rows = homes.workspaces_here().only("home", "epoch").iterator()
     ages = sorted(((usage_locks.idle_seconds(row), row.pk) for row in rows), reverse=True)
     wanted = [pk for age, pk in ages if age > least]
-    owing = writing_back.owed().values("workspace")
+    owing = write_back.pending_mounts().values("workspace")
     found = homes.workspaces_here().exclude(pk__in=owing).in_bulk(wanted[:1000])
     return [found[pk] for pk in wanted if pk in found]
 

@@ -19,7 +19,7 @@ from cluster.models import Node, Replica
 from execution import housekeeping, retention
 from execution.models import Container, Execution
 from execution.services import executions
-from mounts import writing_back
+from mounts import write_back
 from primitives.errors import DeskhandError
 from workspaces import stores
 from workspaces.errors import Moved
@@ -126,7 +126,9 @@ def _maintain() -> None:
     stores.close_gone()
     folders.empty_scratch()
     is_unaudited = Q(replica__revision__gt=F("audited_revision"))
-    _ensure_homes(is_unaudited | _is_running() | Q(pk__in=writing_back.owed().values("workspace")))
+    _ensure_homes(
+        is_unaudited | _is_running() | Q(pk__in=write_back.pending_mounts().values("workspace"))
+    )
     _compact()
     for workspace in eviction.idle()[: _BATCH * 50]:
         _submit(eviction.evict, workspace)

@@ -45,7 +45,7 @@ class ClusterPlacement(Placement):
     def erase(self, workspace: Workspace) -> None:
         shipping.erase(workspace.pk)
 
-    def note_changed(self, workspace: Workspace, *names: str, erase: bool = False) -> None:
+    def mark_changed(self, workspace: Workspace, *names: str, erase: bool = False) -> None:
         outbox.add(workspace, *names, *[outbox.ERASE] * erase)
 
     def is_behind(self, workspace: Workspace) -> bool:

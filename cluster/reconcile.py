@@ -21,7 +21,7 @@ def with_replica(workspace: Workspace, folder: Path, replica: Replica) -> None:
     newest = replica.revision
     (folder / "executions").mkdir(exist_ok=True)
     for artifact in workspace.artifacts.all():
-        artifacts.mend(artifact, folder / "artifacts" / artifact.folder.name)
+        artifacts.repair(artifact, folder / "artifacts" / artifact.folder.name)
     # With a loss window, later revisions are gone, and their numbers will be used again.
     report = json.dumps({"error": lifecycle.lost("Its node died before it had shipped.").error})
     workspace.executions.filter(revision__gt=newest).update(

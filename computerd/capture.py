@@ -8,8 +8,8 @@ from typing import Any
 
 from computerd.command import Command
 from computerd.container import Container
-from computerd.files.mirror import Captured, file_errors
 from computerd.files.pending import JOBS, NOBODY, Writers
+from computerd.files.syncer import Captured, file_errors
 from computerd.gateway import BACKGROUND
 from computerd.inside.open_files import OpenFile
 from computerd.jobs import Jobs
@@ -36,7 +36,7 @@ class Capturer:
         self.needs_retry = False  # A capture failed, and may have left work that nobody claims.
         self.notices: list[dict[str, Any]] = []  # They go into the next command's `skipped`.
         self._container, self._jobs, self._running = container, jobs, running
-        self._syncer, self._tracker = container.syncer, container.syncer.observer
+        self._syncer, self._tracker = container.syncer, container.syncer.tracker
         self._pending, self._attribution = self._tracker.pending, self._tracker.attribution
         self._in_use: list[OpenFile] = []
         self._holders: dict[bytes, Writers] = {}  # These had each path open for writing.

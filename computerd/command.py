@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from computerd.container import Container
-from computerd.files.mirror import Captured
 from computerd.files.pending import JOBS, Writers
+from computerd.files.syncer import Captured
 from primitives import frames, paths
 from primitives.errors import DeskhandError
 from workspaces.store import Author

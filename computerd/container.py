@@ -19,7 +19,7 @@ from computerd.agent_connection import MESSAGE_BYTES, AgentConnection, optional_
 from computerd.client import DIRECT_MARK, PID_FILE
 from computerd.files import inotify
 from computerd.files.attribution import Attribution, Span
-from computerd.files.mirror import Syncer
+from computerd.files.syncer import Syncer
 from computerd.files.volume import Volume, remove_folder
 from computerd.inside import open_files
 from computerd.inside.agent import WORKSPACE
@@ -189,5 +189,5 @@ class Container:
         self.halt()
         self.volume.close()
         if hasattr(self, "syncer"):
-            self.syncer.observer.close()
+            self.syncer.tracker.close()
         self.store.close()

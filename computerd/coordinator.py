@@ -12,8 +12,8 @@ from typing import Any
 from computerd.capture import Capturer
 from computerd.command import GRACE_SECONDS, Command
 from computerd.container import Container
-from computerd.files.mirror import Captured, file_errors
 from computerd.files.pending import JOBS
+from computerd.files.syncer import Captured, file_errors
 from computerd.jobs import Jobs
 from computerd.private_overlay import PrivateOverlay
 from primitives.errors import DeskhandError
@@ -151,7 +151,7 @@ class Coordinator:
     def _run_privately(self, command: Command, payload: bytes) -> dict[str, Any]:
         captured = Captured()
         try:
-            with PrivateOverlay(self.container, self._syncer.observer.local) as overlay:
+            with PrivateOverlay(self.container, self._syncer.tracker.local) as overlay:
                 command.run(payload, overlay.root)
                 if command.never_started:
                     raise NotStarted
@@ -166,11 +166,11 @@ class Coordinator:
 
     def _finish_privately(self, command: Command, overlay: PrivateOverlay) -> Captured:
         captured = overlay.finish(command, self._before_private_commit)
-        if overlay.syncer.observer.local and command.status != "lost" and not command.is_to_be_held:
+        if overlay.syncer.tracker.local and command.status != "lost" and not command.is_to_be_held:
             with overlay.copying_new_local_paths(), self._lock, suppress(DeskhandError, NotStarted):
                 self._prepare()
-            shared = self._syncer.observer
-            shared.local = shared.local | overlay.syncer.observer.local
+            shared = self._syncer.tracker
+            shared.local = shared.local | overlay.syncer.tracker.local
         return captured
 
     def _before_private_commit(self, changes: list[Change]) -> None:
@@ -201,7 +201,7 @@ class Coordinator:
                 self.stopping.set()
                 raise NotStarted from error
             raise
-        self._syncer.observer.wait_for_tick()
+        self._syncer.tracker.wait_for_tick()
 
     def _finish(self, command: Command) -> dict[str, Any]:
         if not self.container.is_healthy():

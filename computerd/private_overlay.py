@@ -19,9 +19,9 @@ from typing import Any
 from computerd import linux
 from computerd.command import Command
 from computerd.container import Container
-from computerd.files.mirror import Captured, Syncer, file_errors
 from computerd.files.opener import RACES, open_directory
 from computerd.files.pending import NOBODY
+from computerd.files.syncer import Captured, Syncer, file_errors
 from computerd.files.volume import Volume, remove_folder
 from computerd.inside.agent import CONTROL, WORKSPACE
 from primitives import paths
@@ -58,7 +58,7 @@ class PrivateOverlay(ExitStack):
             closing(Volume(spec, store, shared.owner, (shared, name)))
         )
         self.syncer = Syncer(store, self._volume)
-        self.callback(self.syncer.observer.close)
+        self.callback(self.syncer.tracker.close)
         self._shared_paths = {path for path in local if self._share(path)}
         mountpoint = spec.folder / "control" / name
         mountpoint.mkdir()
@@ -98,7 +98,7 @@ class PrivateOverlay(ExitStack):
             return Captured()
         with file_errors():
             if not command.is_to_be_held:
-                self.syncer.observer.scan(NOBODY)
+                self.syncer.tracker.scan(NOBODY)
                 try:
                     before_commit([change for change, _ in self.syncer.pending.work()])
                 except DeskhandError as error:
@@ -112,7 +112,7 @@ class PrivateOverlay(ExitStack):
         """Wraps the push that makes their directories, and may remove those that they came from.
         The container copies them itself, so that the host need not trust what is there."""
         saving, placing = [], []
-        for number, path in enumerate(sorted(self.syncer.observer.local - self._shared_paths)):
+        for number, path in enumerate(sorted(self.syncer.tracker.local - self._shared_paths)):
             target = shlex.quote(paths.absolute(path))
             copy = f"/tmp/.{self.root.rpartition('/')[2]}-{number}"
             saving.append(f"cp -aT {self.root}{target} {copy}")

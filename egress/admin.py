@@ -15,7 +15,7 @@ from egress.api.fields import Trial
 from egress.decision import MAX_RULES
 from egress.models import Policy, Rule, Secret
 from egress.services import policies, secrets
-from workspaces.errors import sentences
+from workspaces.errors import error_messages
 from workspaces.signed_in import EditAdmin, actor_of
 
 
@@ -92,7 +92,7 @@ class PolicyAdmin(_TeamOwnedAdmin):
                 actor = actor_of(request, policy.team_id)
                 context["verdict"] = policies.test(actor, policy.name, **trial.validated_data)
             else:
-                context["problem"] = " ".join(sentences(trial.errors))
+                context["problem"] = " ".join(error_messages(trial.errors))
         return super().render_change_form(request, context, *args, **options)
 
     def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: bool) -> None:

@@ -95,11 +95,11 @@ def _bundle(key: ec.EllipticCurvePrivateKey, certificate: x509.Certificate) -> b
 
 
 @cache
-def ours() -> Authority:
+def gateway_ca() -> Authority:
     """Each node of a cluster has its own CA, since a container meets only its node's gateway."""
     path = Path(settings.DATA_DIR, "keys", "gateway.pem")
     try:
-        return Authority(keyfiles.made_once(path, Authority.generate))
+        return Authority(keyfiles.read_or_create(path, Authority.generate))
     except (ValueError, TypeError) as error:
         message = f"{path} is damaged. Restore it, or remove it to have a new one made."
         raise DeskhandError("EUNAVAILABLE", message) from error
@@ -112,7 +112,7 @@ def serving(host: str) -> ssl.SSLContext:
 
 @lru_cache(256)
 def _serving(host: str, day: int) -> ssl.SSLContext:
-    return ours().serving(host)  # `day` makes the cache renew each certificate daily.
+    return gateway_ca().serving(host)  # `day` makes the cache renew each certificate daily.
 
 
 @cache
@@ -152,4 +152,4 @@ def verifying() -> ssl.SSLContext:
 def trusted_by_containers() -> str:
     """A container gets the gateway's roots too, since it verifies the TLS that passes through."""
     public = Path(_public_roots()).read_text(errors="replace")
-    return f"{public}\n{(extra_roots() + ours().certificate).decode()}"
+    return f"{public}\n{(extra_roots() + gateway_ca().certificate).decode()}"

@@ -8,7 +8,7 @@ from django import forms
 from django.forms import BaseInlineFormSet
 from django.http import HttpRequest
 
-from egress import decision, pasted, ready_made
+from egress import built_in, decision, pasted
 from egress.api.fields import PolicyFields, RuleFields, SecretFields
 from egress.decision import MAX_RULES
 from egress.models import Secret
@@ -99,8 +99,8 @@ class SecretChoice(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
 class PolicyForm(_TeamOwnedForm):
     include = forms.MultipleChoiceField(
         label="Ready-made rules",
-        choices=[(name, name) for name in ready_made.HOSTS],
-        help_text="<br>".join(f"{n}: {', '.join(h.split())}" for n, h in ready_made.HOSTS.items()),
+        choices=[(name, name) for name in built_in.HOSTS],
+        help_text="<br>".join(f"{n}: {', '.join(h.split())}" for n, h in built_in.HOSTS.items()),
         widget=forms.CheckboxSelectMultiple,
         required=False,
     )
@@ -148,7 +148,7 @@ class PolicyForm(_TeamOwnedForm):
         if any(secret.team_id != self.team.id for secret in cleaned["secrets"]):
             raise forms.ValidationError({"secrets": "That secret belongs to another team."})
         is_taken = self.team.policies.filter(name=self.name).exclude(pk=self.instance.pk).exists()
-        if is_taken or self.name in ready_made.RESERVED:
+        if is_taken or self.name in built_in.RESERVED:
             raise forms.ValidationError({"name": "A policy of that name exists already."})
         sent = {name: cleaned[name] for name in policies.EMPTY if name != "rules"}
         sent |= {

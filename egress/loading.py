@@ -5,18 +5,18 @@ from ipaddress import ip_network
 from uuid import UUID
 
 from audit import prepared
-from egress import models, ready_made
+from egress import built_in, models
 from egress.decision import NONE, Policy, Rule, Secret
 from workspaces.models import NAME, Workspace
 
 
 def find(team_id: UUID, name: str) -> Policy | None:
-    while name not in ready_made.RESERVED and NAME.match(name):
+    while name not in built_in.RESERVED and NAME.match(name):
         if not (rows := prepared.select(models.Policy, team_id=team_id, name=name)):
             break
         if policy := _compiled(rows[0], rows[0].version):
             return policy
-    return ready_made.POLICIES.get(name)
+    return built_in.POLICIES.get(name)
 
 
 def in_force(workspace: Workspace, backend: str) -> Policy:
@@ -30,7 +30,7 @@ def in_force(workspace: Workspace, backend: str) -> Policy:
 def _compiled(row: models.Policy, version: UUID) -> Policy | None:
     """Returns None if the policy was edited while it was being read."""
     rules = [Rule.of(rule.described()) for rule in row.rules.all()]
-    rules += [rule for name in row.include for rule in ready_made.POLICIES[name].rules]
+    rules += [rule for name in row.include for rule in built_in.POLICIES[name].rules]
     secrets = [
         Secret(one.name, tuple(one.hosts), one.header, one.format, one.env, one.sealed)
         for one in row.secrets.all()

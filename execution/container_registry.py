@@ -23,7 +23,7 @@ def living() -> QuerySet[Container]:
     return Container.objects.filter(renewed_at__gt=timezone.now() - LAPSE)
 
 
-def enter(folder: Path, workspace: Workspace) -> None:
+def register(folder: Path, workspace: Workspace) -> None:
     Container.objects.bulk_create(
         [Container(name=folder.name, workspace=workspace, renewed_at=timezone.now())],
         update_conflicts=True,
@@ -31,8 +31,8 @@ def enter(folder: Path, workspace: Workspace) -> None:
         update_fields=["renewed_at", "idle_since", "is_asked_to_stop"],
     )
     if not locks.is_held(client.lock_path(folder)):  # The sweep may have passed it already.
-        strike(folder)
+        unregister(folder)
 
 
-def strike(folder: Path) -> None:
+def unregister(folder: Path) -> None:
     Container.objects.filter(name=folder.name).delete()

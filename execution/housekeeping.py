@@ -68,7 +68,7 @@ def sweep_containers() -> None:
 def _sweep(folder: Path) -> None:
     with locks.held(client.lock_path(folder), wait=False, shared=True) as is_gone:
         if is_gone:
-            container_registry.strike(folder)
+            container_registry.unregister(folder)
         has_ended = is_gone and client.forget(folder, remove_leftovers)
     for workspace in Workspace.objects.filter(pk=local.workspace_id(folder.name)):
         if placement.has_files(workspace) and workspace.folder.exists():
@@ -89,7 +89,7 @@ def renew_containers() -> None:
         if row := rows.get(name):
             _renew(row, workspaces[local.workspace_id(name)])
         elif owner := workspaces.get(local.workspace_id(name)):
-            container_registry.enter(containers_folder() / name, owner)
+            container_registry.register(containers_folder() / name, owner)
     for workspace in workspaces.values():  # computerd has no database, so it reads a file.
         with suppress(FileNotFoundError):  # The workspace has moved to another node.
             allowance.announce(workspace.store_path, storage.for_files(workspace))

@@ -76,7 +76,7 @@ def finish(execution: Execution, was: str, result: Result, *, truncated: bool = 
     if was == Status.RUNNING:
         # The revision and the output must be in the replica before the row says that they exist.
         names = (f"executions/{execution.key.hex}{suffix}" for suffix in OUTPUT_SUFFIXES)
-        placement.note_changed(workspace, *names)
+        placement.mark_changed(workspace, *names)
         placement.wait_replicated(workspace)
     if execution.is_code_mode:
         with suppress(DeskhandError):  # A damaged store must not keep it from ending.

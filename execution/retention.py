@@ -105,7 +105,7 @@ def erase_output(workspace: Workspace, keys: dict[int, str], *, for_good: bool =
         names = [f"executions/{keys[pk]}{suffix}" for pk in batch for suffix in OUTPUT_SUFFIXES]
         for name in names:
             (workspace.folder / name).unlink(missing_ok=True)
-        placement.note_changed(workspace, *names, erase=for_good)
+        placement.mark_changed(workspace, *names, erase=for_good)
         placement.wait_replicated(workspace, always=True)
         Execution.objects.filter(pk__in=batch).update(output_dropped=True)
 

@@ -40,7 +40,7 @@ class Enforcer:
 
     def run_for_ever(self) -> None:
         while True:
-            self._guarded(self._look)
+            self._guarded(self._check)
             time.sleep(CHECK_SECONDS)
 
     def _guarded(self, work: Callable[[], None]) -> None:
@@ -64,7 +64,7 @@ class Enforcer:
             self._under_way[key] = thread = threading.Thread(target=run, daemon=True)
             thread.start()
 
-    def _look(self) -> None:
+    def _check(self) -> None:
         active = dict(running.on_this_node().values_list("pk", "actor"))
         self._audited.intersection_update(active)
         ended = _ended(active.values())

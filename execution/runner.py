@@ -125,7 +125,7 @@ def _finish(execution: Execution, result: Result, is_truncated: bool) -> None:
                 return
 
 
-def get_ready() -> None:
+def warm_up() -> None:
     for backend in backends.catalog().values():
         backend.warm_up()
 

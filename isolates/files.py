@@ -8,18 +8,18 @@ from functools import partial
 
 from isolates.calls import Reply, call
 from isolates.limits import PIECE_BYTES, Limits
-from isolates.literal_prefilter import may_hold
+from isolates.literal_prefilter import may_contain
 from primitives import paths
 from primitives.errors import DeskhandError, path_error
 from workspaces.store import Draft, Store
 from workspaces.store.diff import Change, diff_layers
 from workspaces.store.layer import Layer
-from workspaces.store.literal_prefilter import sift
+from workspaces.store.literal_prefilter import prefilter
 from workspaces.store.nodes import FILE, ROOT, SYMLINK, Node, new_directory
 from workspaces.store.tree import Entry
 
 PAGE = 2000  # One reply holds at most this many names.
-_SURVEYED = 20_000  # One reply about several directories holds at most this many names.
+_SCANNED = 20_000  # One reply about several directories holds at most this many names.
 OUTSIDE = "EOUTSIDE"  # The path is outside the workspace. Each runtime reports that in its own way.
 HELD = "EHELD"  # The shell has yet to write what a block has printed for this file.
 _USUAL_PATH_BYTES = 256
@@ -177,12 +177,12 @@ class Files:
         return [[paths.text(n), *_describe(c)] for n, c in itertools.islice(children, PAGE)]
 
     @call
-    def survey(self, top: str, directories: list[str], after: str) -> Reply:
+    def scan_many(self, top: str, directories: list[str], after: str) -> Reply:
         """Lists the inodes of many directories below `top`, following no link. The first listing
         starts after `after`. The reply's value says whether the last one was cut short."""
         tree, root = self._directory(top)
         listings: list[dict[str, tuple[object, ...]]] = []
-        room, start = _SURVEYED, _raw(after) + b"\0" if after else b""
+        room, start = _SCANNED, _raw(after) + b"\0" if after else b""
         for directory in directories[:PAGE]:
             node: Node | None = root
             for name in paths.parts(_raw(directory)):
@@ -228,7 +228,7 @@ class Files:
         walked = tree.walk(Entry(b"", root), _raw(after))
         page = list(itertools.islice(walked, PAGE + 1))
         rest = page.pop().path if len(page) > PAGE else b""
-        found = sift(tree, iter(page), partial(may_hold, data, ignore_case))
+        found = prefilter(tree, iter(page), partial(may_contain, data, ignore_case))
         return [*(paths.text(entry.path) for entry in found), paths.text(rest)]
 
     @call

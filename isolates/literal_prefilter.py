@@ -4,7 +4,7 @@
 _LOOKALIKES = {b"i": ("\u0130", "\u0131"), b"k": ("\u212a",), b"s": ("\u017f",)}
 
 
-def may_hold(literal: bytes, ignore_case: bool, data: bytes) -> bool:
+def may_contain(literal: bytes, ignore_case: bool, data: bytes) -> bool:
     if not ignore_case:
         return literal in data
     literal = literal.lower()

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from computerd.gateway import Caller
-from mounts import state, writing_back
+from mounts import state, write_back
 from mounts.contents import Contents
 from mounts.models import Kind, Mode, Mount
 from mounts.sources import Item, folders, skills, storage
@@ -23,7 +23,7 @@ from workspaces.store import Author, Store
 from workspaces.store.archives.members import read_members
 from workspaces.stores import open_store
 
-_LOAD = Action(writing_back.LOAD, ())
+_LOAD = Action(write_back.LOAD, ())
 _LONGEST_BACKOFF_SECONDS = 30
 
 
@@ -68,7 +68,7 @@ def _load(store: Store, mount: Mount, author: Author) -> None:
             author.detail["version"] = version
         with store.db.transaction():
             store.require_unpurged(since)
-            if mount.writes_back and writing_back.changes(store, mount, store.tree()):
+            if mount.writes_back and write_back.changes(store, mount, store.tree()):
                 raise DeskhandError("EBUSY", "Its files were changed meanwhile. Try again.")
             made = contents.commit(store, author, keeps_modes=mount.mode == Mode.READ_WRITE)
             head = store.tree().number

@@ -1,13 +1,13 @@
 from functools import cache
 
-from mounts import loading, writing_back
+from mounts import loading, write_back
 from workspaces.periodic import every
 
 _renew_skills_once = cache(loading.renew_skills)
 
 
 def _tend() -> None:
-    writing_back.tend()
+    write_back.tend()
     _renew_skills_once()
 
 

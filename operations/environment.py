@@ -125,7 +125,7 @@ def key(name: str, path: Path) -> str:
     if given := text(name):
         return given
     private(path.parent)
-    made = keyfiles.made_once(path, lambda: f"{secrets.token_urlsafe(48)}\n".encode())
+    made = keyfiles.read_or_create(path, lambda: f"{secrets.token_urlsafe(48)}\n".encode())
     if stored := made.decode("utf-8-sig").strip():
         return stored
     raise ImproperlyConfigured(f"{path} is empty. Restore it from a backup.")
@@ -134,7 +134,7 @@ def key(name: str, path: Path) -> str:
 def node_id(path: Path) -> uuid.UUID:
     try:
         return uuid.UUID(
-            keyfiles.made_once(path, lambda: uuid.uuid4().hex.encode()).decode().strip()
+            keyfiles.read_or_create(path, lambda: uuid.uuid4().hex.encode()).decode().strip()
         )
     except ValueError:
         raise ImproperlyConfigured(f"{path} is damaged. Remove it to join as a new node.") from None

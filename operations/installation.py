@@ -112,7 +112,7 @@ def settle() -> None:
     """
     housekeeping.settle_everything()
     recover_all()
-    artifacts.clear_up()
+    artifacts.repair_all()
     sign_checkpoints()
 
 

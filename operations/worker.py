@@ -17,7 +17,7 @@ _SPARE_THREADS = 16  # Periodic tasks must run even when every execution slot is
 
 
 def _on_ready(*_: Any) -> None:
-    runner.get_ready()
+    runner.warm_up()
     memory_guard.start()
     locks.acquire(settings.WORKER_LOCK, wait=True)
     if settings.SCHEDULES_JOBS:

@@ -15,7 +15,7 @@ from sharing.services.transfers import ADDRESS, Answer, Transfer
 from workspaces.api import streams
 from workspaces.api.asgi import Body, Deferred, streams_body
 from workspaces.api.endpoint import bearer_secret
-from workspaces.api.errors import STATUSES, say_when_to_retry
+from workspaces.api.errors import STATUSES, set_retry_after
 from workspaces.errors import as_deskhand_error
 from workspaces.quotas import rate
 
@@ -31,7 +31,7 @@ def _refusal(failure: Exception) -> HttpResponse:
     response = HttpResponse(f"{error.message}\n", "text/plain; charset=utf-8", status)
     if status == 401:
         response["WWW-Authenticate"] = 'Basic realm="Deskhand"'
-    say_when_to_retry(response, error)
+    set_retry_after(response, error)
     return response
 
 

@@ -21,7 +21,8 @@ from tests.parts import NOBODY, ROOT, install, need, need_program, need_root
 # These groups start first, so that no process is left alone with one at the end.
 _SLOWEST = (
     *("docker", "container_server", "cluster", "shell_server", "egress/live", "nobody"),
-    *("bubblewrap-fuse", "isolates", "isolates/git", "operations", "execution", "webui/browser"),
+    *("bubblewrap-fuse", "isolates", "isolates/shell/git", "operations", "execution"),
+    "webui/browser",
 )
 
 

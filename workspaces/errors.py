@@ -36,7 +36,7 @@ def as_deskhand_error(error: Exception) -> DeskhandError:
     if isinstance(error, DeskhandError):
         return error
     if isinstance(error, exceptions.ValidationError):
-        return DeskhandError("EINVAL", " ".join(sentences(error.detail))[:2000])
+        return DeskhandError("EINVAL", " ".join(error_messages(error.detail))[:2000])
     if isinstance(error, SuspiciousOperation):
         return DeskhandError("EINVAL", str(error))
     if is_disk_full(error):
@@ -47,14 +47,14 @@ def as_deskhand_error(error: Exception) -> DeskhandError:
     return DeskhandError("EINTERNAL", "Something went wrong on the server; its log says what.")
 
 
-def sentences(detail: Any, field: str = "") -> Iterator[str]:
+def error_messages(detail: Any, field: str = "") -> Iterator[str]:
     """Flattens DRF's nested errors into messages that each name their field."""
     if isinstance(detail, dict):
         for name, inner in detail.items():
             own = "" if name == "non_field_errors" else str(name)[:100]
-            yield from sentences(inner, ".".join(filter(None, (field, own))))
+            yield from error_messages(inner, ".".join(filter(None, (field, own))))
     elif isinstance(detail, list):
         for inner in detail:
-            yield from sentences(inner, field)
+            yield from error_messages(inner, field)
     else:
         yield f"{field}: {detail}" if field else str(detail)

@@ -12,7 +12,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from workspaces.api.parsing import StrictFields
-from workspaces.errors import sentences
+from workspaces.errors import error_messages
 from workspaces.merging import merged
 
 
@@ -21,7 +21,7 @@ def checked_as(form: forms.BaseForm, fields: StrictFields) -> dict[str, Any]:
     if fields.is_valid():
         return dict(fields.validated_data)
     for name, detail in fields.errors.items():
-        for text in sentences(detail):
+        for text in error_messages(detail):
             form.add_error(name if name in form.fields else None, re.sub(r"^[0-9]+: ", "", text))
     return {}
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def made_once(path: Path, make: Callable[[], bytes]) -> bytes:
+def read_or_create(path: Path, make: Callable[[], bytes]) -> bytes:
     if not path.exists():
         path.parent.mkdir(0o700, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent) as file:

@@ -74,7 +74,7 @@ class Placement:
     def require_replicating(self, workspace: Workspace) -> None:
         """Raises while its replica cannot be written, so that only one change is left in doubt."""
 
-    def note_changed(self, workspace: Workspace, *names: str, erase: bool = False) -> None:
+    def mark_changed(self, workspace: Workspace, *names: str, erase: bool = False) -> None:
         """Queues changed files beside the store for replication; a folder's name ends in a slash.
         With `erase`, nothing that has been deleted may stay in the replica."""
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from egress import hosts, paths, ready_made, sandbox, urls
+from egress import built_in, hosts, paths, sandbox, urls
 from egress.decision import ALLOW, DENY, MAX_RULES, MODES, VALUE_FIELD, Request
 from workspaces.api.parsing import StrictFields, Text
 from workspaces.models import validate_name
@@ -106,7 +106,7 @@ class PolicyFields(StrictFields):
     mode = _one_of(*MODES, required=False, help_text="Default: custom.")
     rules = serializers.ListField(child=RuleFields(), required=False, max_length=MAX_RULES)
     include = serializers.ListField(
-        child=_one_of(*ready_made.HOSTS),
+        child=_one_of(*built_in.HOSTS),
         required=False,
         help_text="Ready-made policies, whose rules count as its own.",
     )

@@ -11,7 +11,7 @@ import h11
 from computerd.gateway import Caller
 from egress import authority, hosts, urls
 from egress.decision import Decision, Request
-from egress.gateway import dialling, messages, opening, socks
+from egress.gateway import dialling, messages, sniffing, socks
 from egress.gateway.attempts import Attempt, attempt, record_refusal
 from egress.gateway.exchange import Exchange
 from egress.gateway.messages import Peer
@@ -174,41 +174,41 @@ class Connection:
         async with asyncio.timeout(_IDLE_SECONDS):
             protocol = await self._inspect(tunnel)
         decision, (host, port) = tunnel.decision, tunnel.request[:2]
-        if protocol == opening.TLS and (decision.is_narrow or decision.secrets):
+        if protocol == sniffing.TLS and (decision.is_narrow or decision.secrets):
             tunnel.detail["terminated"] = True
             await self._terminate_tls(host)
-        elif protocol != opening.HTTP:
-            is_tls = protocol == opening.TLS
+        elif protocol != sniffing.HTTP:
+            is_tls = protocol == sniffing.TLS
             tunnel.may_continue = lambda new: not (new.is_narrow or (is_tls and new.secrets))
             first = None if is_tls else partial(self._require_no_http, tunnel, server)
             return await relay(self._client, server, first=first)
-        scheme = "http" if protocol == opening.HTTP else "https"
+        scheme = "http" if protocol == sniffing.HTTP else "https"
         self._upstream_origin = urls.Origin(scheme, host, port)
         return await self._requests(self._upstream_origin)
 
     async def _inspect(self, tunnel: Attempt) -> str:
         """Returns the protocol that the client speaks, and refuses one that may not pass."""
-        first = await opening.read(self._client)
+        first = await sniffing.read(self._client)
         if first is None:
             return ""
         tunnel.detail["protocol"] = first.protocol
         if first.server_name is not None:
             self._encode_refusal = lambda refusal: _ACCESS_DENIED
             tunnel.require_agreement("TLS hello", first.server_name)
-        if first.protocol == opening.OTHER and tunnel.request.port in _WEB_PORTS:
+        if first.protocol == sniffing.OTHER and tunnel.request.port in _WEB_PORTS:
             advice = "On ports 80 and 443 a tunnel carries only TLS, HTTP or SSH."
             raise tunnel.refusal("names must agree", advice)
-        if first.protocol in (opening.OTHER, opening.SSH) and _must_read(tunnel, tunnel.decision):
+        if first.protocol in (sniffing.OTHER, sniffing.SSH) and _must_read(tunnel, tunnel.decision):
             advice = "It has rules on methods or paths here, so only HTTP can pass."
             raise tunnel.refusal(tunnel.decision.rule, advice)
         return first.protocol
 
     async def _inspect_late(self, tunnel: Attempt, server: Wire) -> None:
-        if await self._inspect(tunnel) != opening.TLS:
+        if await self._inspect(tunnel) != sniffing.TLS:
             await self._require_no_http(tunnel, server)
 
     async def _require_no_http(self, tunnel: Attempt, server: Wire) -> None:
-        if await opening.turns_out_http(self._client, server):
+        if await sniffing.turns_out_http(self._client, server):
             raise tunnel.refusal("names must agree", "Its HTTP request came too late to be read.")
 
     async def _terminate_tls(self, host: str) -> None:

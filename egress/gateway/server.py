@@ -106,7 +106,7 @@ class _Server:
 def run(internal: Internal) -> None:
     locks.acquire(settings.RUN_DIR / "gateway.start", wait=True)  # Only one gateway may run.
     authority.verifying()
-    authority.ours()
+    authority.gateway_ca()
     records.recover()
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as inbox:
         settings.GATEWAY_SOCKET.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 
 from computerd import gateway
-from egress import hosts, loading, ready_made
+from egress import built_in, hosts, loading
 from egress.decision import DIRECT, MAX_RULES, Decision, Request, decide, judge_address
 from egress.models import Policy, Rule, Secret
 from primitives.errors import DeskhandError
@@ -39,7 +39,7 @@ def enforce() -> None:
 
 
 def _built_in(name: str) -> Fields:
-    policy = ready_made.POLICIES[name]
+    policy = built_in.POLICIES[name]
     rules = [{"action": rule.action, "host": rule.host} for rule in policy.rules]
     return EMPTY | {"name": name, "mode": policy.mode, "rules": rules, "built_in": True}
 
@@ -51,7 +51,7 @@ def _missing(name: str) -> DeskhandError:
 def _row(team_id: UUID, name: str, *, lock: bool = False) -> Policy | None:
     rows = Policy.objects.select_for_update() if lock else Policy.objects.all()
     found = rows.filter(team_id=team_id, name=name).first() if NAME.match(name) else None
-    if found is None and name not in ready_made.POLICIES:
+    if found is None and name not in built_in.POLICIES:
         raise _missing(name)
     return found
 
@@ -59,14 +59,14 @@ def _row(team_id: UUID, name: str, *, lock: bool = False) -> Policy | None:
 def _own_row(team_id: UUID, name: str) -> Policy:
     if row := _row(team_id, name, lock=True):
         return row
-    advice = "" if name in ready_made.RESERVED else " A new policy of that name takes its place."
+    advice = "" if name in built_in.RESERVED else " A new policy of that name takes its place."
     raise DeskhandError("EROFS", f"The policy {name} is built in.{advice}")
 
 
 def list_policies(actor: Actor) -> list[Fields]:
     with operation(actor, LIST):
         rows = Policy.objects.filter(team_id=actor.team_id).prefetch_related("rules", "secrets")
-        found = {name: _built_in(name) for name in ready_made.POLICIES}
+        found = {name: _built_in(name) for name in built_in.POLICIES}
         found |= {row.name: row.described() for row in rows}
         return [found[name] for name in sorted(found)]
 
@@ -120,7 +120,7 @@ def _save(actor: Actor, row: Policy, fields: Fields) -> Fields:
 def create(actor: Actor, name: str, **fields: Any) -> Fields:
     with operation(actor, CREATE, target=name) as op:
         taken = DeskhandError("EEXIST", f"A policy named {name} already exists.")
-        if name in ready_made.RESERVED:
+        if name in built_in.RESERVED:
             raise taken
         try:
             saved = _save(actor, Policy(team_id=actor.team_id, name=name), EMPTY | fields)

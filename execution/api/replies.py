@@ -12,7 +12,7 @@ from execution import output
 from execution.models import Commit, Execution, Status
 from workspaces.api.diffs import uncertain_field
 from workspaces.api.endpoint import Error
-from workspaces.api.entries import Changes, Conflict, Skipped, moment
+from workspaces.api.entries import Changes, Conflict, Skipped, format_time
 from workspaces.api.parsing import Fields
 from workspaces.store.diff import no_changes
 from workspaces.store.revisions import uncertain_paths
@@ -114,7 +114,7 @@ def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str
         **{name: getattr(execution, name) for name in _COLUMNS},
         "value": _value(execution, value_bytes),
         "committed": execution.revision is not None or bool(report.get("revisions")),
-        "held_until": moment(until) if until and is_held else None,
+        "held_until": format_time(until) if until and is_held else None,
         "changes": report.get("changes", no_changes()),
         "conflicts": render_conflicts(report.get("conflicts", [])),
         "skipped": report.get("skipped", []),

@@ -146,7 +146,7 @@ class ContainerBackend(Backend):
         folder.parent.mkdir(0o700, exist_ok=True)
         if started := client.start(spec):
             if not spec.throwaway:
-                container_registry.enter(folder, workspace)
+                container_registry.register(folder, workspace)
             detail = {**started, "throwaway": spec.throwaway}
             execution.record_event("container.start", target=self.config.id, detail=detail)
 

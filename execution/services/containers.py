@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from computerd import client
-from computerd.files.mirror import Captured
+from computerd.files.syncer import Captured
 from execution import backends
 from execution.backends.container import ContainerBackend
 from execution.services.executions import shut_down

@@ -180,7 +180,7 @@ def list_executions(actor: Actor, workspace: Workspace) -> QuerySet[Execution]:
         return workspace.executions.all()
 
 
-def beginnings(
+def source_previews(
     actor: Actor, wanted: Collection[tuple[uuid.UUID | None, str]], within: Workspace | None = None
 ) -> dict[tuple[uuid.UUID | None, str], str]:
     """Returns the start of each execution's source, by its workspace's id and its own id."""

@@ -66,7 +66,7 @@ def require_apart(files: Files, words: list[str]) -> None:
             real = files.call("realpath", path)
             if any(f"{output}/".startswith(f"{real.rstrip('/')}/") for output in outputs):
                 break
-            if index < count and (found := files.look(real)) and found.links > 1:
+            if index < count and (found := files.try_stat(real)) and found.links > 1:
                 break
             outputs += [real] * (index < count)
     else:
@@ -79,5 +79,5 @@ def in_one_directory(files: Files) -> Iterator[None]:
     """bash stays in a directory that is moved or replaced, and the shell only knows its path."""
     before = files.stat(".").ino
     yield
-    if not (after := files.look(".")) or after.ino != before:
+    if not (after := files.try_stat(".")) or after.ino != before:
         raise Unsupported("a way to stay in a directory that has gone")

@@ -114,7 +114,7 @@ class Interpreter:
                 rounding.check_printf(argv[1:])
             return await self.run_builtin(context, [name, *argv[1:]], False)
         usage = COMMANDS[name]
-        process = Process(self, context, usage.parse(name, argv[1:]), usage.trouble)
+        process = Process(self, context, usage.parse(name, argv[1:]), usage.error_status)
         status, changes_files = None, False
         if self._link.is_attempt and not name.startswith("__"):
             changes_files = allowlist.changes_files(allowlist.arguments(name, argv[1:]))

@@ -136,14 +136,14 @@ class Files:
             return Stat(DEVICE, 0o666, 0, 0, 1, 0)
         return Stat.of(self.call("stat", path, follow))
 
-    def look(self, path: str, follow: bool = True) -> Stat | None:
+    def try_stat(self, path: str, follow: bool = True) -> Stat | None:
         try:
             return self.stat(path, follow)
         except FileError:
             return None
 
     def is_dir(self, path: str, follow: bool = True) -> bool:
-        return bool((found := self.look(path, follow)) and found.is_dir)
+        return bool((found := self.try_stat(path, follow)) and found.is_dir)
 
     def scan(self, path: str) -> list[tuple[str, Stat]]:
         """Returns a directory's entries in byte order."""
@@ -154,7 +154,7 @@ class Files:
             if len(page) < PAGE:
                 return found
 
-    def survey(self, directories: list[str]) -> dict[str, dict[str, Inode]]:
+    def scan_many(self, directories: list[str]) -> dict[str, dict[str, Inode]]:
         """Lists many directories below `cwd` in few calls. A path that is not a directory, or lies
         behind a link, is listed as empty."""
         found: dict[str, dict[str, Inode]] = {directory: {} for directory in directories}
@@ -162,7 +162,7 @@ class Files:
         while batch := directories[done : done + _BATCH]:
             while len(batch) > 1 and sum(map(len, batch)) > _BATCH_CHARACTERS:
                 del batch[len(batch) // 2 :]
-            is_cut, data = self._ask(self.cwd, "survey", self.cwd, batch, after)
+            is_cut, data = self._ask(self.cwd, "scan_many", self.cwd, batch, after)
             listings = marshal.loads(data)
             for directory, listing in zip(batch, listings, strict=False):
                 found[directory] |= listing

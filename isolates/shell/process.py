@@ -63,13 +63,13 @@ class Shell(Protocol):
 
 
 class Process:
-    def __init__(self, shell: Shell, context: Context, args: Args, trouble: int) -> None:
+    def __init__(self, shell: Shell, context: Context, args: Args, error_status: int) -> None:
         self.shell = shell
         self.context = context
         self.files = context.files
         self.args = args
         self.status = 0
-        self._trouble = trouble
+        self._trouble = error_status
         self._pending: list[tuple[int, bytearray]] = []
 
     def write(self, data: bytes, stream: int = 1) -> None:

@@ -122,7 +122,7 @@ class Usage:
     run: Handler
     options: Options | None
     inputs: Inputs
-    trouble: int  # The command exits with this status after an error.
+    error_status: int  # The command exits with this status after an error.
 
     def parse(self, name: str, argv: list[str]) -> Args:
         return self.options.parse(name, argv) if self.options else Args(name, [], list(argv))
@@ -136,7 +136,7 @@ def command(
     options: str | None = "",
     inputs: Inputs = named_files,
     *,
-    trouble: int = 1,
+    error_status: int = 1,
     digits: str = "",
     in_order: bool = False,
 ) -> Callable[[Run], Run]:
@@ -144,7 +144,7 @@ def command(
     table = None if options is None else Options(options, digits, in_order)
 
     def register(run: Run) -> Run:
-        usage = Usage(run, table, inputs, trouble)
+        usage = Usage(run, table, inputs, error_status)
         COMMANDS.update(dict.fromkeys(names.split(), usage))
         return run
 

@@ -2,7 +2,7 @@
 
 from django.db.models import QuerySet
 
-from mounts import attaching, loading, state, writing_back
+from mounts import attaching, loading, state, write_back
 from mounts.models import Mode, Mount
 from mounts.services import sources
 from primitives import paths
@@ -60,7 +60,7 @@ def refresh(actor: Actor, workspace: Workspace, number: int) -> Mount:
     """Changes are written back first, or they would be lost."""
     with operation(actor, REFRESH, workspace) as op, state.locked(workspace):
         mount = _find(op, workspace, number)
-        if mount.writes_back and (error := writing_back.write_back(mount)):
+        if mount.writes_back and (error := write_back.write_back(mount)):
             raise error
         loading.load(actor.name, mount)
     return mount
@@ -77,7 +77,7 @@ def delete(actor: Actor, workspace: Workspace, number: int, *, force: bool = Fal
             if mount.writes_back:
                 # It turns read-only first, so that no write comes too late.
                 mounting.announce(workspace, sealed=mount.path)
-                if (error := writing_back.write_back(mount)) and not force:
+                if (error := write_back.write_back(mount)) and not force:
                     message = f"{error.message} Try again, or force the unmount to give that up."
                     raise DeskhandError("EBUSY", message, error.path)
                 op.detail["unwritten"] = len(mount.pending)

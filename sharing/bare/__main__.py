@@ -24,7 +24,7 @@ def _work(verb: str, folder: str, is_gzipped: bool = False, **more: Any) -> dict
     if verb == "advertise":
         serving.advertise(repository, more["service"], out)
         return {}
-    if verb == "tidy":
+    if verb == "repack":
         repository.repack(**more)
         return {}
     if verb == serving.UPLOAD:

@@ -55,7 +55,7 @@ def changing(workspace: Workspace) -> Iterator[Allowance]:
             yield room_of(workspace)
         finally:
             Workspace.objects.filter(pk=workspace.pk).update(artifact_bytes=_total(workspace))
-            placement.note_changed(workspace, "artifacts/")
+            placement.mark_changed(workspace, "artifacts/")
         placement.wait_replicated(workspace)
         _dirty_mark(workspace).unlink()
 
@@ -68,7 +68,7 @@ def wait_replicated(workspace: Workspace) -> None:
     """Call it before showing refs. A push that broke off may have changed them without telling the
     placement."""
     if _dirty_mark(workspace).exists():
-        placement.note_changed(workspace, "artifacts/")
+        placement.mark_changed(workspace, "artifacts/")
     placement.wait_replicated(workspace)
 
 
@@ -151,16 +151,16 @@ def described(artifact: Artifact, origin: str, *, with_refs: bool = False) -> di
     return fields | ({"default_branch": head, "refs": refs} if with_refs else {})
 
 
-def clear_up() -> None:
+def repair_all() -> None:
     """Runs at start-up. A restored backup may have a row whose size is wrong, or whose folder is
     missing. A folder without a row stays, since the database may be the wrong one."""
     shutil.rmtree(hosting.scratch_folder())
     for artifact in Artifact.objects.select_related("workspace"):
         if placement.has_files(artifact.workspace):
-            mend(artifact, artifact.folder)
+            repair(artifact, artifact.folder)
 
 
-def mend(artifact: Artifact, folder: Path) -> None:
+def repair(artifact: Artifact, folder: Path) -> None:
     hosting.init(folder)
     if (size := hosting.size_of(folder)) != artifact.size:
         Artifact.objects.filter(pk=artifact.pk).update(size=size)

@@ -164,6 +164,6 @@ def _repack(folder: Path, pushed: dict[str, Any]) -> None:
     is_partial = bool(pushed["refused"]) or len(moves) < pushed["updated"]
     if is_partial or any(old.strip("0") for old, _ in moves) or len(hosting.files_of(folder)) > 80:
         try:
-            hosting.run("tidy", folder, None, None, moves=moves, is_partial=is_partial)
+            hosting.run("repack", folder, None, None, moves=moves, is_partial=is_partial)
         except DeskhandError as error:
             log.warning("The artifact in %s was not repacked: %s", folder, error)

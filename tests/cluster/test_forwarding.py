@@ -10,7 +10,7 @@ import pytest
 
 from tests.harness.server import ALL_SCOPES, Workspace, checked
 from tests.harness.waiting import eventually
-from tests.isolates.git import real
+from tests.isolates.shell.git import real
 from tests.replies import refusal, server_sent_events
 from tests.toolkit.calling import NAMES, list_with_settings
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from django.conf import settings
 
-from computerd.files.mirror import Syncer
+from computerd.files.syncer import Syncer
 from computerd.files.volume import Volume, remove_folder
 from computerd.spec import Spec
 from primitives.errors import DeskhandError
@@ -32,14 +32,14 @@ def mirrored(files, *, is_watched=True):
         if volume.watch and not is_watched:
             volume.watch = volume.watch.close()
         syncer = Syncer(store, volume)
-        stack.callback(syncer.observer.close)
+        stack.callback(syncer.tracker.close)
         syncer.push(clean=True)
-        syncer.observer.wait_for_tick()
+        syncer.tracker.wait_for_tick()
         yield store, volume.view, syncer
 
 
 def capture(syncer, running=frozenset()):
-    syncer.observer.scan(running)
+    syncer.tracker.scan(running)
     return syncer.commit(lambda _: AUTHOR)
 
 

@@ -44,12 +44,12 @@ def test_nothing_is_lost_whichever_writer_is_committed_first(files, watch, seed,
     with made as (store, view, syncer), closing(Store(store.db.path)) as outside:
         syncer._volume.listen()
         for turn in range(120):
-            syncer.observer.attribution.everyone = frozenset({chance.choice("xyz")})
+            syncer.tracker.attribution.everyone = frozenset({chance.choice("xyz")})
             write(turn)
-            syncer.observer.scan(JOB)
+            syncer.tracker.scan(JOB)
             if chance.random() < 0.5:
                 write(turn)
-                syncer.observer.scan_paused(nullcontext(), JOB)
+                syncer.tracker.scan_paused(nullcontext(), JOB)
             while (
                 groups := sorted(syncer.pending.groups({}), key=sorted)
             ) and chance.random() < 0.4:
@@ -83,7 +83,7 @@ def test_disk_and_store_agree_after_moves_from_outside_amid_work(files, seed):
                     view, chance.choice(["write", "write", *VERBS]), path(), path(), b"%d" % turn
                 )
                 if chance.random() < 0.5:
-                    syncer.observer.scan(JOB)
+                    syncer.tracker.scan(JOB)
             by_api(outside, "move", chance.choice("abc"), path(), b"")
             syncer.push(clean=False, in_use=[])
             capture(syncer)
@@ -99,7 +99,7 @@ def test_work_in_a_directory_goes_with_it(files):
     with mirrored(files) as (store, view, syncer):
         (view / "a/seen").write_bytes(b"1")
         (view / "a/b").unlink()
-        syncer.observer.scan(JOB)
+        syncer.tracker.scan(JOB)
         (view / "a/unseen").write_bytes(b"2")
         by_api(store, "move", "a", "c", b"")
         syncer.push(clean=False, in_use=[])
@@ -126,9 +126,9 @@ def test_a_file_that_a_push_could_not_delete_is_stored_again(files):
 def test_a_new_file_does_not_inherit_the_writers_of_its_inode_number():
     need(why_no_fuse())
     with mirrored("copy") as (_, view, syncer), ExitStack() as processes:
-        attribution = syncer.observer.attribution
+        attribution = syncer.tracker.attribution
         attribution.expect({1: frozenset({"one"}), 2: frozenset({"two"})}, has_jobs=False)
-        syncer.observer.scan(JOB)
+        syncer.tracker.scan(JOB)
 
         def inode_made_by(mark, script):
             """The process stays alive, so that the kernel names it."""
@@ -140,7 +140,7 @@ def test_a_new_file_does_not_inherit_the_writers_of_its_inode_number():
 
         first = inode_made_by(1, "echo >journal; n=$(stat -c %i journal); rm journal; echo $n")
         second = inode_made_by(2, "echo >mine; stat -c %i mine")
-        syncer.observer.scan(JOB)
+        syncer.tracker.scan(JOB)
 
         assert (second, syncer.pending.writers_of(b"mine")) == (first, {"two"})
 

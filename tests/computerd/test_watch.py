@@ -39,14 +39,14 @@ def visited(monkeypatch):
 
 
 def capture(syncer, writers=frozenset()):
-    syncer.observer.scan(writers)
+    syncer.tracker.scan(writers)
     captured = syncer.commit(lambda _: AUTHOR)
-    syncer.observer.wait_for_tick()
+    syncer.tracker.wait_for_tick()
     return captured
 
 
 def roll_back(syncer):
-    syncer.observer.scan(JOB)
+    syncer.tracker.scan(JOB)
     syncer.discard()
     syncer.push(clean=False, in_use=[])
 
@@ -73,7 +73,7 @@ def test_every_capture_stores_what_the_disk_holds(files, seed):
             if chance.random() < 0.2:
                 by_api(store, chance.choice(["write", "remove", "move"]), path(), path(), b"api")
                 syncer.push(clean=True)
-                syncer.observer.wait_for_tick()
+                syncer.tracker.wait_for_tick()
 
 
 def test_a_link_is_kept_whichever_name_is_touched():

@@ -49,4 +49,7 @@ def test_a_file_that_is_no_root_is_named(roots_from, saved, problem):
 def test_a_container_gets_no_key():
     roots = authority.trusted_by_containers()
 
-    assert (authority.ours().certificate.decode() in roots, "PRIVATE" in roots) == (True, False)
+    assert (authority.gateway_ca().certificate.decode() in roots, "PRIVATE" in roots) == (
+        True,
+        False,
+    )

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from egress import ready_made
+from egress import built_in
 from egress.decision import NO_MATCH, Policy, Request, Rule, Secret, decide
 
 RULES = st.builds(
@@ -87,9 +87,9 @@ def test_a_decision_names_its_rule(request_, is_allowed, rule):
     assert ("*.test:80,443/a" in decision.reason) is (request_.port == 8000)
 
 
-@pytest.mark.parametrize("name", ready_made.HOSTS)
+@pytest.mark.parametrize("name", built_in.HOSTS)
 def test_a_ready_made_policy_leaves_tls_alone(name):
-    policy = ready_made.POLICIES[name]
+    policy = built_in.POLICIES[name]
     decision = decide(policy, Request(policy.rules[0].host, 443))
 
     assert (decision.is_allowed, decision.is_narrow) == (True, False)

@@ -6,7 +6,7 @@ import socket
 import h11
 import pytest
 
-from egress.gateway import messages, opening
+from egress.gateway import messages, sniffing
 from egress.gateway.wire import Wire
 
 _POST = b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n"
@@ -42,5 +42,5 @@ def test_an_opening_is_named_and_left_unread(sent, protocol):
     with ours, theirs:
         (wire := Wire(ours)).unread(sent)
 
-        assert asyncio.run(opening.read(wire)).protocol == protocol
+        assert asyncio.run(sniffing.read(wire)).protocol == protocol
         assert asyncio.run(wire.receive()) == sent

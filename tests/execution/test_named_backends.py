@@ -16,7 +16,7 @@ class Admin:
         self.client = client
         password = server.admin_password
         client.get("/admin/login/")
-        assert self.post("/admin/login/", username="admin", password=password).status_code == 302
+        assert self.post("/admin/login/", username="admin", password=password).status_code == 303
 
     def post(self, url, **fields):
         token = self.client.cookies["csrftoken"]

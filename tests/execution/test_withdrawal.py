@@ -125,7 +125,7 @@ def test_a_queued_command_is_ended_with_no_worker(db):
     tokens.revoke(actor, token.pk)
     enforcer = Enforcer()
     enforcer._in_thread = lambda _, work: work()  # Another thread would not see this transaction.
-    enforcer._look()
+    enforcer._check()
 
     assert [one.status for one in Execution.objects.order_by("pk")] == ["cancelled", "queued"]
 

@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.container, pytest.mark.parametrize("files", ["fuse", "
 
 def capture(mirror):
     captured = plain.capture(mirror)
-    mirror.observer.wait_for_tick()
+    mirror.tracker.wait_for_tick()
     return captured
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mounts import hooks, writing_back
+from mounts import loading, write_back
 from mounts.models import Mount, Source
 from mounts.services import mounts, sources
 from mounts.sources import skills
@@ -38,7 +38,7 @@ def test_an_editor_mounts_sees_a_failure_and_unmounts(world):
     world.workspace.refresh_from_db()
     world.write(f"{MARKUP}/b", b"b")
     world.folder.rename(world.folder.with_name("aside"))
-    writing_back.tend()
+    write_back.tend()
     page = Page(world.person("viewer").get(url))
     assert "was not written back" in page.text
     assert "1 file waits" in page.text
@@ -95,10 +95,10 @@ def test_the_admin_turns_skills_on(world, admin_client):
 def test_skills_are_loaded_again_after_an_upgrade(world):
     workspaces.update(world.actor, world.workspace, skills=True)
     world.read(SKILL)
-    hooks.renew_skills()
+    loading.renew_skills()
     assert Mount.objects.get().state == "loaded"
     Mount.objects.update(version="older")
-    hooks.renew_skills()
+    loading.renew_skills()
     world.workspace.refresh_from_db()
     world.read(SKILL)
     assert Mount.objects.get().version == skills.version()
@@ -109,7 +109,7 @@ def test_history_is_kept_until_its_changes_are_noted(world):
     world.write("m/b", b"b")
     world.write("m/c", b"c")
     retention.collect(world.workspace, seconds=0)
-    writing_back.tend()
+    write_back.tend()
     assert sorted(path.name for path in world.folder.iterdir()) == ["a", "b", "c"]
     assert retention.collect(world.workspace, seconds=0).revisions == 2
 
@@ -121,6 +121,6 @@ def test_a_row_from_before_its_unmount_deletes_nothing_from_the_source(world):
     row = Mount.objects.get()
     mounts.delete(world.actor, world.workspace, made.pk)
     row.save(force_insert=True)
-    writing_back.tend()
+    write_back.tend()
 
     assert ((world.folder / "a").read_text(), Mount.objects.exists()) == ("a", False)

@@ -15,7 +15,6 @@ import pytest
 from django.utils import timezone
 
 from audit.models import Event
-from cluster import shipping
 from execution import retention
 from execution.models import Execution
 from primitives.errors import DeskhandError
@@ -27,6 +26,7 @@ from tests.webui.world import World
 from tests.workspaces.store.test_thinning import DAY, age, job
 from tests.workspaces.store.writing import AUTHOR, read, write
 from workspaces.api.parsing import parse_json, parse_json_value
+from workspaces.placement import placement
 from workspaces.services import history, reading
 from workspaces.services.retention import thin_unshipped
 from workspaces.services.revisions import audit_revisions
@@ -150,7 +150,7 @@ def test_revisions_that_wait_for_a_replica_are_thinned_and_no_event_runs_ahead(m
 
         for name in (b"a", b"b"):
             job(store, {name: b""}, "first")
-        monkeypatch.setattr(shipping, "secure", while_it_ships)
+        monkeypatch.setattr(placement, "wait_replicated", while_it_ships)
         audit_revisions(world.workspace, store)
         assert (events.count(), len(store.revisions_after(0))) == (0, 1)
         audit_revisions(world.workspace, store)

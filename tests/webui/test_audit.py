@@ -78,8 +78,8 @@ def matches(event, asked):
 @pytest.mark.parametrize("batch", [2000, 1])
 def test_paging_finds_exactly_what_matches_also_while_tallies_lag(log, monkeypatch, batch):
     monkeypatch.setattr(tallies, "_BATCH", batch)
-    monkeypatch.setattr(search, "_FIRST_STRETCH", 20)
-    monkeypatch.setattr(search, "_LATER_STRETCH", 150)
+    monkeypatch.setattr(search, "_FIRST_BATCH", 20)
+    monkeypatch.setattr(search, "_LATER_BATCH", 150)
     dice, every = random.Random(2), list(Event.objects.filter(team_id=log.team.id).order_by("-seq"))
     for _ in range(50):
         names = dice.sample(sorted(ASKED), dice.randint(1, 3))
@@ -112,7 +112,7 @@ def test_the_periodic_jobs_count_everything_once_and_forget_only_fine_detail(log
     sums = Tally.objects.filter(team_id=log.team.id).values_list("span").annotate(Sum("count"))
 
     total = Event.objects.filter(team_id=log.team.id).count()
-    assert dict(sums) == {tallies.EVER: total, tallies.DAY: total}
+    assert dict(sums) == {tallies.ALL_TIME: total, tallies.DAY: total}
 
 
 @pytest.mark.parametrize(

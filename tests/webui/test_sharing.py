@@ -33,7 +33,7 @@ def test_an_artifact_gets_a_token_that_is_shown_once(world, editor):
 def test_a_start_with_the_wrong_database_erases_no_artifact(world):
     folder = artifacts.create(world.actor, world.workspace, "a").folder
     Artifact.objects.all().delete()
-    artifacts.clear_up()
+    artifacts.repair_all()
 
     assert (folder / "HEAD").exists()
 

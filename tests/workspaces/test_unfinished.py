@@ -6,7 +6,8 @@ import uuid
 import pytest
 
 from tests.webui.world import World
-from workspaces.services import forks, housekeeping, workspaces
+from workspaces.placement import placement
+from workspaces.services import forks, housekeeping
 
 DIE_HALFWAY = """
 import os, signal, django
@@ -43,7 +44,7 @@ def test_a_fork_that_is_under_way_is_left_alone(settings, monkeypatch):
         housekeeping.recover_all()
         marks.extend(path.name for path in settings.DATA_DIR.glob("unfinished/*"))
 
-    monkeypatch.setattr(workspaces.shipping, "begin", meanwhile)
+    monkeypatch.setattr(placement, "adopt", meanwhile)
     world.workspace = forks.fork(world.actor, world.workspace, "copy")
 
     assert (world.read("f"), marks) == (b"kept", [world.workspace.folder.name])

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 from uuid import UUID
 
 from audit.models import Event
-from egress import hosts, loading, ready_made
+from egress import built_in, hosts, loading
 from egress.addresses import why_refused
 from egress.decision import ALLOW, CUSTOM, DEFAULT_PORTS, DENY, NONE, Rule
 from egress.gateway.records import ACTION as REQUEST
@@ -80,7 +80,7 @@ def propose(actor: Actor, event: Event) -> Proposal:
         policy=policy.name,
         own=own,
         new_name=next(name for name in names if name not in rows),
-        include=[policy.name] * (row is None and policy.name in ready_made.HOSTS),
+        include=[policy.name] * (row is None and policy.name in built_in.HOSTS),
         users=list(policies.users(actor.team_id, policy.name)) if own else [workspace],
         private=why_refused(ip_address(host), (), policy.allow_networks) if is_address else None,
         narrower=[rule for rule in allowing if rule.is_narrow],

@@ -20,8 +20,8 @@ from workspaces.services import events
 PAGE = 50
 # A search for text reads this many events at a time, and the open page asks for more. A
 # full-text index would cost every operation a write, and differ between the databases.
-_FIRST_STRETCH = 5000
-_LATER_STRETCH = 250_000
+_FIRST_BATCH = 5000
+_LATER_BATCH = 250_000
 _SUGGESTED = 200
 
 
@@ -43,7 +43,7 @@ def by_index(rows: QuerySet[Event], indexed: Q, rest: Q) -> QuerySet[Event]:
 def search(actor: Actor, chosen: Filter, before: int | None) -> Results:
     log, team_id = events.list_events(actor), actor.team_id
     is_counted = tallies.catch_up(team_id)
-    kinds = Tally.objects.filter(team_id=team_id, span=tallies.EVER)
+    kinds = Tally.objects.filter(team_id=team_id, span=tallies.ALL_TIME)
     matching = kinds.filter(chosen.of_kind())
     extent = matching.aggregate(
         first=Min("first_seq", default=0),
@@ -67,7 +67,7 @@ def search(actor: Actor, chosen: Filter, before: int | None) -> Results:
     top = high if before is None else min(high, before - 1)
     bottom = low
     if chosen.text and not (chosen.execution or chosen.review):
-        stretch = _FIRST_STRETCH if before is None else _LATER_STRETCH
+        stretch = _FIRST_BATCH if before is None else _LATER_BATCH
         bottom = max(low, top - stretch * (high - low + 1) // max(extent["events"], 1))
     within, rest = Q(seq__range=(bottom, top)), chosen.condition()
     # Beside a range, SQLite would not look the few reviewed events up one by one.

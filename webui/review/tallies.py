@@ -19,7 +19,7 @@ from egress.gateway.records import ACTION as REQUEST
 from webui.models import Count, Counted, DeniedHost, Tally
 from workspaces.models import Team
 
-EVER, MINUTE, HOUR, DAY = 0, 60, 3600, 86400
+ALL_TIME, MINUTE, HOUR, DAY = 0, 60, 3600, 86400
 KEPT_SECONDS = {MINUTE: DAY, HOUR: 14 * DAY}  # The others are kept for good.
 
 _BATCH = 2000
@@ -60,7 +60,7 @@ def _denied_host(denial: str) -> str:
 
 def _periods(second: int) -> Iterator[tuple[int, int]]:
     age = time.time() - second
-    yield from ((EVER, 0), (DAY, second - second % DAY))
+    yield from ((ALL_TIME, 0), (DAY, second - second % DAY))
     yield from ((span, second - second % span) for span, kept in KEPT_SECONDS.items() if age < kept)
 
 

@@ -88,13 +88,16 @@ def _chain_status(visit: Visit) -> dict[str, Any]:
     checks = search.by_index(
         Event.objects.filter(team_id=team_id), Q(action=events.VERIFY.name), Q(outcome="allowed")
     )
-    return {"check": checks.order_by("-seq").first(), "checkpoint": checkpoints.sound(team_id)}
+    return {
+        "check": checks.order_by("-seq").first(),
+        "checkpoint": checkpoints.read_trusted(team_id),
+    }
 
 
 def _add_sources(visit: Visit, shown: list[Event]) -> None:
     """Adds each execution's command, of which an event holds only a hash."""
     keys = [(event.workspace_id, event.execution) for event in shown]
-    sources = executions.beginnings(visit.actor, keys)
+    sources = executions.source_previews(visit.actor, keys)
     for event, key in zip(shown, keys, strict=True):
         vars(event)["source"] = sources.get(key)
 

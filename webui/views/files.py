@@ -45,7 +45,7 @@ def _item(visit: Visit, entry: Entry, revision: int | None) -> dict[str, Any]:
 
 
 def _branch(
-    visit: Visit, around: reading.Surroundings, folder: bytes, revision: int | None
+    visit: Visit, around: reading.EntryWithParents, folder: bytes, revision: int | None
 ) -> dict[str, Any]:
     listed, current = around.listings[folder], around.entry
     items = _items(visit, listed, revision, True)
@@ -65,7 +65,7 @@ def _branch(
 def browse(visit: Visit, path: bytes = b"") -> HttpResponse:
     revision = visit.number("revision")
     source = Source(visit.workspace, path, revision)
-    around = reading.look_around(visit.actor, source, _TREE_WIDTH, _TREE_DEPTH)
+    around = reading.stat_with_parents(visit.actor, source, _TREE_WIDTH, _TREE_DEPTH)
     path, node = around.entry
     source = Source(visit.workspace, path, around.revision)
     mounts = visit.workspace.limits.mounts

@@ -32,7 +32,7 @@ def _timeline(visit: Visit, path: bytes, form: SnapshotForm) -> HttpResponse:
     actor, workspace = visit.actor, visit.workspace
     found = history.list_revisions(actor, workspace, path, PAGE, visit.number("start"))
     names = [(workspace.id, logged.revision.author.execution or "") for logged in found.results]
-    sources = executions.beginnings(actor, names, workspace)
+    sources = executions.source_previews(actor, names, workspace)
     named = snapshots.list_snapshots(actor, workspace, visit.text("snapshots"), _SNAPSHOTS + 1)
     return visit.render(
         "timeline.html",

@@ -47,7 +47,7 @@ class SourceQuery(Query):
     revision = serializers.IntegerField(min_value=0, default=None, help_text="Default: the newest.")
 
 
-def moment(time_ns: int) -> str:
+def format_time(time_ns: int) -> str:
     seconds, nanoseconds = divmod(time_ns, 10**9)
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{nanoseconds:09}Z"
 
@@ -61,7 +61,7 @@ def render_entry(entry: Entry) -> dict[str, Any]:
         "type": KIND_NAMES[node.kind],
         "size": node.size,
         "mode": f"{node.mode:04o}",
-        "mtime": moment(node.mtime_ns),
+        "mtime": format_time(node.mtime_ns),
         "hash": node.data.hex() if node.kind == FILE else None,
         "target": paths.text(node.data) if node.kind == SYMLINK else None,
     }

@@ -37,10 +37,10 @@ def error_response(failure: Exception) -> JsonResponse:
             log.warning("A request got %s: %s", error.code, error.message)
     if response.status_code == 401:
         response["WWW-Authenticate"] = "Bearer"
-    say_when_to_retry(response, error)
+    set_retry_after(response, error)
     return response
 
 
-def say_when_to_retry(response: HttpResponse, error: DeskhandError) -> None:
+def set_retry_after(response: HttpResponse, error: DeskhandError) -> None:
     if response.status_code in (429, 503):
         response["Retry-After"] = error.retry_after if isinstance(error, Throttled) else 1

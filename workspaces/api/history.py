@@ -9,7 +9,7 @@ from rest_framework import serializers
 from primitives import paths
 from workspaces.api import diffs
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
-from workspaces.api.entries import Changes, Conflict, moment
+from workspaces.api.entries import Changes, Conflict, format_time
 from workspaces.api.paging import MOST_ROWS, PageQuery, page, position
 from workspaces.api.parsing import Fields, RevisionNumber, StrictFields, Text, WorkspacePath
 from workspaces.models import validate_name
@@ -47,7 +47,7 @@ def _render_revision(logged: history.LogEntry) -> dict[str, Any]:
     revision, author = logged.revision, logged.revision.author
     return {
         "revision": revision.number,
-        "time": moment(revision.time_ns),
+        "time": format_time(revision.time_ns),
         "actor": author.actor,
         "operation": author.operation,
         "target": None if author.target is None else paths.absolute(author.target),
@@ -150,7 +150,7 @@ class SnapshotReply(Fields):
 
 def _render_snapshot(snapshot: Snapshot) -> dict[str, Any]:
     name, revision, time_ns, actor = snapshot
-    return {"name": name, "revision": revision, "actor": actor, "created_at": moment(time_ns)}
+    return {"name": name, "revision": revision, "actor": actor, "created_at": format_time(time_ns)}
 
 
 class Snapshots(Endpoint, path=W + "/snapshots"):

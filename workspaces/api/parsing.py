@@ -12,7 +12,7 @@ from rest_framework import serializers
 
 from primitives import paths
 from primitives.errors import DeskhandError
-from workspaces.errors import sentences
+from workspaces.errors import error_messages
 
 LONGEST_SECONDS = 100 * 365 * 86400  # Nothing may be set to expire later than this.
 _BEFORE_VALUES = (b",", b"[", b"{")
@@ -126,7 +126,7 @@ def checked(shape: type[StrictFields], options: Any, **given: Any) -> dict[str, 
         for name, value in (options or {}).items()
     }
     if not (found := shape(data=named | given)).is_valid():
-        raise DeskhandError("EINVAL", " ".join(sentences(found.errors))[:1000])
+        raise DeskhandError("EINVAL", " ".join(error_messages(found.errors))[:1000])
     return dict(found.validated_data)
 
 

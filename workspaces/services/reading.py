@@ -128,19 +128,19 @@ def _listing(tree: RevisionTree, top: Entry, limit: int, cursor: bytes = b"") ->
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class EntryWithParents:
     revision: int
     entry: Entry
     listings: dict[bytes, Page[Entry]]  # Each directory that leads to it is listed here.
 
 
-def look_around(actor: Actor, source: Source, limit: int, depth: int) -> Surroundings:
+def stat_with_parents(actor: Actor, source: Source, limit: int, depth: int) -> EntryWithParents:
     """Returns an entry and its parents' listings. It does not follow a link at the path's end."""
     with _reading(actor, STAT, source) as tree:
         entry = tree.find(source.path, follow=False)
         above = [b"", *reversed(paths.ancestors(entry.path)), *[entry.path] * entry.node.is_dir]
         listings = {path: _listing(tree, tree.find(path), limit) for path in {*above[:depth]}}
-        return Surroundings(tree.number, entry, listings)
+        return EntryWithParents(tree.number, entry, listings)
 
 
 def find(

@@ -19,7 +19,7 @@ _BATCH_FILES, _BATCH_BYTES = 256, 1 << 20
 _AHEAD = 4  # Batches differ in cost, and with fewer ahead each thread waits for the other.
 
 
-def sift(
+def prefilter(
     tree: Tree, entries: Iterator[Entry], finds: Test, is_plain: Test = lambda _: True
 ) -> Iterator[Entry]:
     """Yields the files, less the small, plain ones in which `finds` finds nothing. `finds` must

@@ -10,7 +10,7 @@ import re2
 
 from primitives import paths
 from workspaces.store.globs import compile_regex
-from workspaces.store.literal_prefilter import sift
+from workspaces.store.literal_prefilter import prefilter
 from workspaces.store.nodes import FILE
 from workspaces.store.text import UTF8, Encoding, Reader
 from workspaces.store.tree import Entry, Tree
@@ -51,8 +51,10 @@ def candidates(
     if _is_anchored(query) or (encoding and encoding.is_wide):
         return entries
     if encoding and not encoding.is_utf8:
-        return sift(tree, entries, query.search, lambda data: data.isascii() and _is_plain(data))
-    return sift(tree, entries, query.search, _is_plain)
+        return prefilter(
+            tree, entries, query.search, lambda data: data.isascii() and _is_plain(data)
+        )
+    return prefilter(tree, entries, query.search, _is_plain)
 
 
 def _is_plain(data: bytes) -> bool:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 OWN_ERROR_CODE = 125  # `docker run`, `env` and `timeout` use this code too.
 _RECENT_EXECUTIONS = 200
-_MOST_STDIN_BYTES = 128 << 20  # This is far over the server's default limit, and stops `yes |`.
+_MAX_STDIN_BYTES = 128 << 20  # This is far over the server's default limit, and stops `yes |`.
 _STDIN_HINT_SECONDS = 3
 _DESCRIPTION = f"""Run a bash script or a JavaScript module, and show its output as it comes.
 
@@ -99,7 +99,7 @@ def _stdin(args: Namespace) -> bytes:
         while piece := os.read(sys.stdin.fileno(), 1 << 20):
             hint.cancel()
             data += piece
-            if len(data) > _MOST_STDIN_BYTES:
+            if len(data) > _MAX_STDIN_BYTES:
                 raise error("E2BIG", "stdin is too large. Send it as a file, with `deskhand push`.")
     finally:
         hint.cancel()

@@ -127,7 +127,7 @@ def _extract(p: Process, args: Args, archive: tarfile.TarFile, member: tarfile.T
         p.write(_content(archive, member).read() if path and member.isfile() else b"")
         return
     files.make_directories(parent(path))
-    there = files.look(path, follow=False)
+    there = files.try_stat(path, follow=False)
     if there and not (there.is_dir and member.isdir()):
         files.remove(path, there)
     if member.isdir():
@@ -182,7 +182,7 @@ async def _unpack(p: Process, args: Args) -> None:
         p.fail(Failure(f"{name}: Not found in archive"))
 
 
-@command("tar", None, _tar_inputs, trouble=2)
+@command("tar", None, _tar_inputs, error_status=2)
 async def tar(p: Process) -> None:
     args = _tar_arguments(p.args)
     await (_create if "c" in args else _unpack)(p, args)
@@ -208,7 +208,7 @@ def _converted(p: Process, path: str, data: bytes, unpacks: bool, stat: Stat | N
 async def _gzip_one(p: Process, path: str) -> None:
     args, unpacks = p.args, p.args.name != "gzip" or p.args.has("d", "t")
     is_stream = path == "-" or path.startswith("/dev/")
-    if unpacks and not is_stream and not p.files.look(path) and p.files.look(f"{path}.gz"):
+    if unpacks and not is_stream and not p.files.try_stat(path) and p.files.try_stat(f"{path}.gz"):
         path += ".gz"
     to_stdout = is_stream or args.has("c", "t") or args.name == "zcat"
     stat = None if is_stream else p.files.stat(path, follow=to_stdout)
@@ -222,7 +222,7 @@ async def _gzip_one(p: Process, path: str) -> None:
     target = (
         (path[:-4] + ".tar" if path.endswith(".tgz") else path[:-3]) if unpacks else f"{path}.gz"
     )
-    if p.files.look(target, follow=False):
+    if p.files.try_stat(target, follow=False):
         if "f" not in args:
             raise Failure(f"{target} already exists; not overwritten", 2)
         p.files.call("unlink", target)

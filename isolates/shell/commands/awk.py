@@ -136,7 +136,7 @@ async def awk(p: Process) -> int:
     reads = _reads(program, words)
     for path in reads:
         if path not in STDIN and not path.startswith("/dev/fd/"):
-            p.files.look(path)  # This refuses a path outside the workspace.
+            p.files.try_stat(path)  # This refuses a path outside the workspace.
     reads_stdin = bool({*STDIN} & {*reads}) or "/dev/stdin" in program
     _check(args, program, reads_stdin)
     options = [word for name, value in args.given if name != "f" for word in (f"-{name}", value)]

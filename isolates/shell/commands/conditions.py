@@ -93,7 +93,7 @@ class _Condition:
     def _unary(self, test: str, word: str) -> bool:
         if test not in _FILE_TESTS:
             return test != "-t" and bool(word) == (test == "-n")
-        stat = self._files.look(word, follow=test not in ("-L", "-h"))
+        stat = self._files.try_stat(word, follow=test not in ("-L", "-h"))
         if test == "-s" and stat and stat.is_dir and self._files.link.is_attempt:
             raise Unsupported("the size that the container's disk gives a directory")
         return bool(stat and _FILE_TESTS[test](stat))
@@ -103,13 +103,13 @@ class _Condition:
             return bool(_TEXTUAL[test](codec.raw(left), codec.raw(right)))
         if test in _NUMERIC:
             return bool(_NUMERIC[test](_number(left), _number(right)))
-        a, b = map(self._files.look, (right, left) if test == "-ot" else (left, right))
+        a, b = map(self._files.try_stat, (right, left) if test == "-ot" else (left, right))
         if test == "-ef":
             return bool(a and b and a.ino == b.ino)
         return bool(a and (not b or a.mtime_ns > b.mtime_ns))
 
 
-@command("test __bracket", None, no_input, trouble=2)
+@command("test __bracket", None, no_input, error_status=2)
 async def test(p: Process) -> int:
     words = p.args.operands
     if p.args.name != "test" and words.pop() != "]":

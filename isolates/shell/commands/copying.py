@@ -39,14 +39,14 @@ class _Copier:
 
     def copy(self, source: str, stat: Stat, target: str, depth: int = 0) -> None:
         files, flags = self._files, self._flags
-        there = files.look(target, follow=stat.is_file)
+        there = files.try_stat(target, follow=stat.is_file)
         _check_distinct(source, stat, target, there)
         if there and there.is_dir != stat.is_dir:
             raise Failure(f"cannot overwrite '{target}' with '{source}'")
         if there and not stat.is_dir:
             if "n" in flags or ("u" in flags and there.mtime_ns >= stat.mtime_ns):
                 return
-        elif not there and files.look(target, follow=False):
+        elif not there and files.try_stat(target, follow=False):
             raise Failure(f"not writing through dangling symlink '{target}'")
         if "v" in flags and not (there and stat.is_dir):
             self._p.print(f"{quoted(self._p, source)} -> {quoted(self._p, target)}")
@@ -113,7 +113,7 @@ def _move(p: Process, source: str, stat: Stat, target: str) -> None:
     except FileError as error:
         if error.code != "EXDEV":
             raise
-        if there := p.files.look(target, follow=False):
+        if there := p.files.try_stat(target, follow=False):
             p.files.remove(target, there)
         before = p.status
         _Copier(p, {"a"}).copy(source, stat, target)
@@ -125,14 +125,14 @@ def _move(p: Process, source: str, stat: Stat, target: str) -> None:
 async def mv(p: Process) -> None:
     for source, target in _pairs(p):
         with p.continue_on_error():
-            stat, there = p.files.stat(source, follow=False), p.files.look(target, follow=False)
+            stat, there = p.files.stat(source, follow=False), p.files.try_stat(target, follow=False)
             if there and p.args.last_of("n", "f") == "n":
                 continue
             if last_name(source) in (".", ".."):
                 raise FileError("EBUSY", source)
             _check_distinct(source, stat, target, there)
             if stat.is_link and there and not there.is_link:
-                _check_distinct(source, p.files.look(source) or stat, target, there)
+                _check_distinct(source, p.files.try_stat(source) or stat, target, there)
             _move(p, source, stat, target)
             if "v" in p.args:
                 p.print(f"renamed {quoted(p, source)} -> {quoted(p, target)}")
@@ -145,11 +145,13 @@ async def ln(p: Process) -> None:
         args.operands.append(".")
     for source, target in _pairs(p, follow="n" not in args):
         with p.continue_on_error():
-            there = files.look(target, follow=False)
+            there = files.try_stat(target, follow=False)
             if "s" not in args:
                 _check_distinct(source, files.stat(source, follow=False), target, there)
             elif there and "f" in args and not there.is_link and not source.startswith("/"):
-                _check_distinct(source, files.look(source) or there._replace(ino=0), target, there)
+                _check_distinct(
+                    source, files.try_stat(source) or there._replace(ino=0), target, there
+                )
             if "r" in args:
                 ends = (canonical(files, path, "none") for path in (source, parent(target)))
                 source = posixpath.relpath(*ends)

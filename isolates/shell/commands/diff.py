@@ -138,13 +138,13 @@ def _c_quoted(path: str) -> str:
     "u U|unified= q|brief s|report-identical-files r|recursive N|new-file x|exclude= label= "
     "i|ignore-case b|ignore-space-change w|ignore-all-space strip-trailing-cr",
     _two,
-    trouble=2,
+    error_status=2,
 )
 async def diff(p: Process) -> int:
     def look(path: str) -> Stat:
         if path == "-" or path.startswith("/dev/"):
             return Stat(0, 0, time.time_ns(), 0, 1, 0)
-        return (p.files.look(path) or _ABSENT) if "N" in p.args else p.files.stat(path)
+        return (p.files.try_stat(path) or _ABSENT) if "N" in p.args else p.files.stat(path)
 
     paths, comparison = list(_two(p.args)), _Comparison(p)
     stats = [look(path) for path in paths]
@@ -160,7 +160,7 @@ async def diff(p: Process) -> int:
     return p.status or int(comparison.differs)
 
 
-@command("cmp", "s|silent|quiet", _two, trouble=2)
+@command("cmp", "s|silent|quiet", _two, error_status=2)
 async def cmp(p: Process) -> int:
     paths = _two(p.args)
     a, b = [await p.read(path) for path in paths]

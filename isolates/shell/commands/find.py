@@ -163,7 +163,7 @@ class _Finder:
     async def walk(self, visit: _Visit, above: tuple[int, ...] = ()) -> None:
         p, query = self._p, self._query
         if query.follows and visit.stat.is_link:
-            visit.stat = p.files.look(visit.path) or visit.stat
+            visit.stat = p.files.try_stat(visit.path) or visit.stat
         if visit.stat.ino in above:
             raise Failure(f"File system loop detected at '{visit.path}'")
         is_evaluated = visit.depth >= query.depths["-mindepth"]
@@ -203,7 +203,7 @@ class _Finder:
         elif word == "-empty":
             return not files.scan(path) if stat.is_dir else stat.is_file and not stat.size
         elif word == "-executable":
-            return bool((found := files.look(path)) and (found.is_dir or found.mode & 0o111))
+            return bool((found := files.try_stat(path)) and (found.is_dir or found.mode & 0o111))
         elif word == "-delete" and path != ".":
             files.remove(path, stat)
         visit.is_pruned |= word == "-prune"
@@ -216,7 +216,7 @@ class _Finder:
             subject = last_name(path) if word in ("-name", "-iname") else path
             return bool(patterns.wildcard(value, word[1] == "i").fullmatch(subject))
         if word.endswith("type"):
-            behind = self._p.files.look(path) if word == "-xtype" and stat.is_link else None
+            behind = self._p.files.try_stat(path) if word == "-xtype" and stat.is_link else None
             return _kind(behind or stat) in value
         if word == "-regex":
             return bool(patterns.compile_posix(_emacs(value)).fullmatch(path))

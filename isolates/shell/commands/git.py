@@ -9,7 +9,7 @@ def _inputs(args: Args) -> list[str]:
     return ["-"] if has_dash and "commit" in args.operands else []
 
 
-@command("git", None, _inputs, trouble=128)
+@command("git", None, _inputs, error_status=128)
 async def git(p: Process) -> int:
     # The fork server has loaded it. The server and the worker need not load dulwich.
     from isolates.shell.git import main

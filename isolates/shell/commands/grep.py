@@ -8,7 +8,7 @@ from itertools import groupby
 
 import regex
 
-from isolates.literal_prefilter import may_hold
+from isolates.literal_prefilter import may_contain
 from isolates.shell import codec, patterns
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.link import Stat
@@ -89,7 +89,7 @@ class _Matcher:
         literal = texts[0] if is_plain else _longest_literal(texts[0]) if is_simple else ""
         # Every match contains the literal. The prefilter can ignore case only for ASCII.
         self.literal = codec.raw(literal) if literal.isascii() or "i" not in args else b""
-        self.may_match = partial(may_hold, self.literal, "i" in args)
+        self.may_match = partial(may_contain, self.literal, "i" in args)
         self.is_plain = bool(is_plain) and not args.has("w", "i")
 
     def numbers(self, text: str, lines: list[str]) -> set[int]:
@@ -300,7 +300,7 @@ def _targets(p: Process, files: list[str], literal: bytes) -> Iterator[tuple[str
     for path in files or ([] if is_recursive else ["-"]):
         is_stream = path == "-" or path.startswith("/dev/")
         needs_stat = not is_stream and (is_recursive or p.args.has("include", "exclude"))
-        found = p.files.look(path) if needs_stat else None
+        found = p.files.try_stat(path) if needs_stat else None
         if found and not _is_wanted(p.args, path, found.is_dir):
             continue
         if found and found.is_dir and is_recursive:
@@ -309,7 +309,7 @@ def _targets(p: Process, files: list[str], literal: bytes) -> Iterator[tuple[str
             yield path, None
 
 
-@command("grep egrep fgrep", _OPTIONS, _inputs, trouble=2, digits="C")
+@command("grep egrep fgrep", _OPTIONS, _inputs, error_status=2, digits="C")
 async def grep(p: Process) -> int:
     args = p.args
     if any(value not in ("", "never", "auto") for value in args.all("color")):

@@ -151,7 +151,7 @@ async def _inputs(p: Process, args: Args) -> Iterator[str]:
     return iter([f"[{','.join(_documents(text))}]"]) if "s" in args else _documents(text)
 
 
-@command("jq", None, _files, trouble=2)
+@command("jq", None, _files, error_status=2)
 async def jq(p: Process) -> int:
     args, pairs = _parse(p.args)
     bound, uses_inputs = await _bindings(p, pairs), _uses_inputs(args)

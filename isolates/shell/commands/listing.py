@@ -57,7 +57,7 @@ def _long_rows(p: Process, entries: list[Entry], also_measured: list[Entry]) -> 
         when = times.show(stat.mtime_ns, "%b %e %H:%M" if is_recent else "%b %e  %Y")
         tail = _mark(p, stat)
         if stat.is_link:
-            behind = p.files.look(path) if "F" in p.args else None
+            behind = p.files.try_stat(path) if "F" in p.args else None
             tail = f" -> {p.files.call('readlink', path)}{_mark(p, behind) if behind else ''}"
         owner = f"{modes.shown(stat)} {links:>{link_width}} root root"
         rows.append(f"{owner} {length:>{size_width}} {when} {name}{tail}")
@@ -108,7 +108,7 @@ async def _list_directory(p: Process, path: str, has_title: bool) -> None:
     "ls",
     "1 a|all A|almost-all l h|human-readable d|directory R|recursive r|reverse t S F p color?",
     no_input,
-    trouble=2,
+    error_status=2,
 )
 async def ls(p: Process) -> None:
     if any(value not in ("never", "auto") for value in p.args.all("color")):

@@ -77,7 +77,7 @@ def _evaluate(words: list[str], level: int = 0) -> str:
     return words.pop(0) if word == "+" and words else word
 
 
-@command("expr", None, no_input, trouble=2)
+@command("expr", None, no_input, error_status=2)
 async def expr(p: Process) -> int:
     words = [p.text(codec.raw(word)) for word in p.args.operands]
     value = _evaluate(words)

@@ -107,7 +107,7 @@ def _target(p: Process, patch: _FilePatch) -> str:
     names = {
         "/".join(n.split("/")[strip:]) if "p" in p.args else last_name(n) for n in patch.names if n
     }
-    names = {name for name in names if p.files.look(name)} or names
+    names = {name for name in names if p.files.try_stat(name)} or names
     if len(names) != 1 or not re.fullmatch(r"(?!/|.*\.\.)[\w./+-]+", name := names.pop()):
         raise Unsupported("`patch` where it is not plain which file is meant")
     return name
@@ -117,12 +117,12 @@ def _inputs(args: Args) -> list[str]:
     return args.operands[:1] + (args.all("i") or args.operands[1:] or ["-"])
 
 
-@command("patch", "p|strip= i|input= R|reverse s|silent|quiet dry-run", _inputs, trouble=2)
+@command("patch", "p|strip= i|input= R|reverse s|silent|quiet dry-run", _inputs, error_status=2)
 async def patch(p: Process) -> None:
     old, planned = int("R" in p.args), {}
     for one in _parse(await p.read(_inputs(p.args)[-1])):
         path = _target(p, one)
-        stat = p.files.look(path, follow=False)
+        stat = p.files.try_stat(path, follow=False)
         if path in planned or bool(stat) != bool(one.names[old]) or (stat and not stat.is_file):
             raise Unsupported(f"`patch` where {path} is not as the patch expects")
         before = p.files.read(path) if stat else b""

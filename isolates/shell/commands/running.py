@@ -32,7 +32,7 @@ async def sleep(p: Process) -> None:
     await asyncio.sleep(sum(map(_seconds, required(p))))
 
 
-@command("timeout", "", no_input, trouble=125, in_order=True)
+@command("timeout", "", no_input, error_status=125, in_order=True)
 async def timeout(p: Process) -> int:
     limit, *argv = required(p, 2)
     try:
@@ -182,7 +182,7 @@ async def spawn(p: Process) -> int:
 @command("__script", None)
 async def script(p: Process) -> int:
     path = p.args.operands[0]
-    stat = p.files.look(path) if "/" in path else None
+    stat = p.files.try_stat(path) if "/" in path else None
     if not stat or not stat.is_file or not stat.mode & 0o111:
         reason = "Permission denied" if stat else "command not found"
         p.write(codec.raw(f"bash: {path}: {reason}\n"), 2)

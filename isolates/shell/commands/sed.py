@@ -168,7 +168,7 @@ class _Editor:
                 self._add(f"{self._number if it.name == '=' else self._path}\n")
             case "l":
                 self._add(_listed(space))
-            case "r" if it.text.startswith("/dev/") or self._p.files.look(it.text):
+            case "r" if it.text.startswith("/dev/") or self._p.files.try_stat(it.text):
                 self._appended.append(codec.text(await self._p.read(it.text)))
             case "w":
                 if it.text == "/dev/stdout" and "i" not in self._p.args:
@@ -284,7 +284,7 @@ async def _edit_in_place(p: Process, editor: _Editor, path: str) -> None:
     "sed",
     "n|quiet|silent e|expression= f|file= E|r|regexp-extended i|in-place? s|separate z|null-data",
     _inputs,
-    trouble=2,
+    error_status=2,
 )
 async def sed(p: Process) -> int:
     args, files = p.args, _files(p.args)

@@ -109,7 +109,7 @@ def _keys(args: Args) -> list[_Key]:
     "sort",
     "b d f|ignore-case g|general-numeric-sort h|human-numeric-sort n|numeric-sort r|reverse "
     "V|version-sort k|key= t|field-separator= u|unique s|stable z|zero-terminated o|output= c",
-    trouble=2,
+    error_status=2,
 )
 async def sort(p: Process) -> int:
     args, keys, end = p.args, _keys(p.args), b"\0" if "z" in p.args else b"\n"

@@ -60,7 +60,7 @@ def _titled(p: Process) -> Iterator[str]:
     has_titles = {"v": True, "q": False}.get(p.args.last_of("q", "v"), len(p.inputs) > 1)
     gap = ""
     for path in p.inputs:
-        if has_titles and (path.startswith("/dev/") or path == "-" or p.files.look(path)):
+        if has_titles and (path.startswith("/dev/") or path == "-" or p.files.try_stat(path)):
             p.print(f"{gap}==> {'standard input' if path == '-' else path} <==")
             gap = "\n"
         yield path
@@ -170,7 +170,7 @@ def _wc_width(p: Process, columns: int) -> int:
     for path in p.inputs:
         if path == "-" or path.startswith("/dev/"):
             least = 7
-        elif found := p.files.look(path):
+        elif found := p.files.try_stat(path):
             total, least = (total + found.size, least) if found.is_file else (total, 7)
     return max(least, len(str(total)))
 

@@ -42,7 +42,7 @@ class Exchange:
         return next((value for key, value in self.headers if key.lower() == name), "")
 
     @property
-    def gateway_says(self) -> str:
+    def gateway_error(self) -> str:
         """This is the kind of the gateway's own error, or empty if the reply is the server's."""
         return self.header(HEADER.decode().lower())
 

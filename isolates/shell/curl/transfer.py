@@ -95,7 +95,7 @@ class Transfer:
 
     async def _check_gateway(self, request: Request, exchange: Exchange) -> None:
         """Fails where curl in the container would, which asks for a tunnel first."""
-        kind, message = exchange.gateway_says, exchange.reason.partition(": ")[2]
+        kind, message = exchange.gateway_error, exchange.reason.partition(": ")[2]
         if kind == "certificate":
             raise Failure(f"(60) {message}", 60)
         is_tunnel = kind and kind != "denied-request" and request.url.scheme == "https"

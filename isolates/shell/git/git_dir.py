@@ -51,7 +51,7 @@ class GitDir:
             self.files.replace(name, data, mode)
 
     def append(self, name: str, line: str) -> None:
-        if self.files.look(name):
+        if self.files.try_stat(name):
             self.files.append(name, codec.raw(line))
         else:
             self.write(name, line)

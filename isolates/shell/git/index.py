@@ -143,7 +143,7 @@ class Index:
 
     def require_unlocked(self) -> None:
         """It is also called before a file changes, so a command that cannot save does nothing."""
-        if self._git_dir.files.look("index.lock"):
+        if self._git_dir.files.try_stat("index.lock"):
             raise fatal(f"Unable to create '{self._git_dir.path}/index.lock': File exists.")
 
     def save(self) -> None:

@@ -65,7 +65,7 @@ class Git:
             if not (
                 word[:2] in (":!", ":^", ":(", ":/")
                 or {*word} & {*"*?["}
-                or self.files.look(word, False)
+                or self.files.try_stat(word, False)
             ):
                 raise unknown(word)
         return words[:count], self.pathspec(words[count:] + (paths or []))

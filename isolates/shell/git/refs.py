@@ -81,7 +81,7 @@ class Refs:
     def _write(self, name: str, value: str) -> None:
         if not _is_valid(name):
             raise fatal(f"refusing to update ref with bad name '{name}'")
-        if self._git_dir.files.look(f"{name}.lock"):
+        if self._git_dir.files.try_stat(f"{name}.lock"):
             raise fatal(f"Unable to create '{self._git_dir.path}/{name}.lock': File exists.")
         if not self._raw(name):
             for other in (*filter(self._raw, parents(name)), *self.below(name)):

@@ -39,7 +39,7 @@ class Remote:
 
     def __init__(self, files: Files, url: str, config: Config, warn: Callable[[str], None]) -> None:
         if not re.match("https?://", url):
-            if ":" in url or files.look(url):
+            if ":" in url or files.try_stat(url):
                 raise Unsupported("git's remotes other than HTTP and HTTPS")
             raise fatal(f"'{url}' does not appear to be a git repository")
         self.url, self._files, self._warn = without_login(url), files, warn
@@ -60,7 +60,7 @@ class Remote:
                     body.write(piece)
         except Failure as failure:
             raise self._inaccessible(str(failure).partition(") ")[2]) from None
-        if exchange.gateway_says:
+        if exchange.gateway_error:
             raise self._inaccessible(exchange.reason.partition(": ")[2])
         body.seek(0)
         return Reply(exchange.status, exchange.header, body)

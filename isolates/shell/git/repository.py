@@ -33,12 +33,12 @@ _TRIMMED = "".join(map(chr, range(33))) + ".,:;<>\"\\'"
 def find_top(files: Files) -> str | None:
     top = files.cwd
     while top != "/":
-        if stat := files.look(f"{top}/.git"):
+        if stat := files.try_stat(f"{top}/.git"):
             if not stat.is_dir:
                 raise Unsupported("git's linked work trees and submodules")
-            if files.look(f"{top}/.git/HEAD"):
+            if files.try_stat(f"{top}/.git/HEAD"):
                 return top
-        if files.look(f"{top}/HEAD") and files.is_dir(f"{top}/objects"):
+        if files.try_stat(f"{top}/HEAD") and files.is_dir(f"{top}/objects"):
             raise Unsupported("git in a bare repository, or inside .git")
         top = posixpath.dirname(top)
     return None

@@ -56,7 +56,7 @@ class Worktree:
         return self._read_index()
 
     def _load(self, directories: Iterable[str]) -> None:
-        self._listings |= self.files.survey([d for d in directories if d not in self._listings])
+        self._listings |= self.files.scan_many([d for d in directories if d not in self._listings])
 
     def listing(self, directory: str) -> dict[str, Inode]:
         if directory not in self._listings:
@@ -210,7 +210,7 @@ class Worktree:
         if path in known:
             return
         self._make_directory(parent(path), known)
-        stat = self.files.look(path, follow=False)
+        stat = self.files.try_stat(path, follow=False)
         if stat and not stat.is_dir:
             self.files.call("unlink", path)
         known[path] = not (stat and stat.is_dir)
@@ -248,7 +248,7 @@ class Worktree:
         data = self._objects.read(oid)
         if mode != LINK:
             data = rules.to_file(data, self.attributes(path))
-        stat = None if known[parent(path)] else self.files.look(path, follow=False)
+        stat = None if known[parent(path)] else self.files.try_stat(path, follow=False)
         if stat and (stat.is_dir or mode == LINK):
             self.files.remove(path, stat, recursive=True)
             for gone in [other for other in known if f"{other}/".startswith(f"{path}/")]:

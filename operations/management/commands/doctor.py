@@ -8,7 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandError
 
-from computerd import checkup
+from computerd import doctor
 from computerd.memory import of_host
 from execution.admission import memory
 from isolates import confine
@@ -26,15 +26,15 @@ class Command(ServerCommand):
         findings = [
             *_server(),
             *_isolates(),
-            *checkup.examine(settings.CONTAINER, settings.DATA_DIR),
+            *doctor.examine(settings.CONTAINER, settings.DATA_DIR),
         ]
         for level, topic, text in findings:
             self.say(f"{level:<5} {topic:<12} {text}")
-        if any(finding.level == checkup.FAULT for finding in findings):
+        if any(finding.level == doctor.FAULT for finding in findings):
             raise CommandError("Some commands cannot run on this host until the faults are mended.")
 
 
-def _server() -> list[checkup.Finding]:
+def _server() -> list[doctor.Finding]:
     free = shutil.disk_usage(settings.DATA_DIR).free >> 30
     redis = "REDIS_URL" if settings.REDIS_URL else find_redis()
     database = (
@@ -46,22 +46,22 @@ def _server() -> list[checkup.Finding]:
         f"{memory.reserve(host) >> 20} kept in reserve"
     )
     return [
-        checkup.judge("data", free >= 1, f"{settings.DATA_DIR}, {free} GiB free"),
-        checkup.judge("host memory", memory.room() >= memory.CONTAINER_BYTES, said),
-        checkup.judge("database", True, database),
-        checkup.judge(
+        doctor.judge("data", free >= 1, f"{settings.DATA_DIR}, {free} GiB free"),
+        doctor.judge("host memory", memory.room() >= memory.CONTAINER_BYTES, said),
+        doctor.judge("database", True, database),
+        doctor.judge(
             "broker", bool(redis), redis or "no Redis: the worker runs in the web process"
         ),
     ]
 
 
-def _isolates() -> Iterator[checkup.Finding]:
+def _isolates() -> Iterator[doctor.Finding]:
     with closing(Pool(spares=0)) as pool:
         for kind in KINDS:
             try:
                 pool.take(kind, settings.ISOLATE.memory_bytes).close()
             except DeskhandError as error:
-                yield checkup.Finding(checkup.FAULT, kind, error.message)
+                yield doctor.Finding(doctor.FAULT, kind, error.message)
             else:
                 unfiltered = "starts, with no filter on system calls: libseccomp is missing"
-                yield checkup.judge(kind, confine.has_filters(), "starts, filtered", unfiltered)
+                yield doctor.judge(kind, confine.has_filters(), "starts, filtered", unfiltered)

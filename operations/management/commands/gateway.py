@@ -3,7 +3,7 @@ from typing import Any
 from computerd import linux
 from egress.gateway import server
 from operations.management.base import ServerCommand
-from sharing import inside
+from sharing import internal
 
 
 class Command(ServerCommand):
@@ -12,4 +12,4 @@ class Command(ServerCommand):
 
     def handle(self, **_: Any) -> None:
         linux.raise_descriptor_limit()
-        server.run(inside)
+        server.run(internal)

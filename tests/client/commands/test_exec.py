@@ -62,7 +62,7 @@ def test_other_trouble_has_its_own_code(cli, name, words):
 
 
 def test_endless_stdin_is_refused(cli, name, monkeypatch):
-    monkeypatch.setattr(running, "_MOST_STDIN_BYTES", 1 << 20)
+    monkeypatch.setattr(running, "_MAX_STDIN_BYTES", 1 << 20)
     assert "too large" in cli("exec", name, "cat", stdin="/dev/zero", code=125).err
 
 

@@ -39,7 +39,7 @@ def test_every_option_has_a_case():
         for script in CASES
         for node in walk(*syntax.parse(script))
         if isinstance(node, Simple) and node.name == "curl"
-        for option, _ in usage.parse("curl", [word.sketch for word in node.words[1:]]).given
+        for option, _ in usage.parse("curl", [word.text for word in node.words[1:]]).given
     }
 
     assert {option for option, _ in usage.options.spellings.values()} == used

@@ -24,7 +24,7 @@ class Ended:
         self.folder = containers_folder() / shared_name(workspace, "container")
         self.folder.parent.mkdir(exist_ok=True)
         with locks.held(client.lock_path(self.folder)):
-            container_registry.enter(self.folder, workspace)
+            container_registry.register(self.folder, workspace)
             assert self.counted() == (1, True)
 
     def counted(self):
@@ -50,7 +50,7 @@ def before(monkeypatch, owner, name, action):
 
 
 @pytest.mark.parametrize(
-    "step", [(container_registry, "strike"), (housekeeping, "remove_leftovers")]
+    "step", [(container_registry, "unregister"), (housekeeping, "remove_leftovers")]
 )
 def test_one_that_is_being_cleared_away_does_not_count(ended, monkeypatch, step):
     seen = []
@@ -72,7 +72,7 @@ def test_one_that_is_cleared_away_during_a_count_does_not_count(ended, monkeypat
 
 def test_one_that_is_cleared_away_before_it_is_entered_does_not_count(ended):
     housekeeping.sweep_containers()
-    container_registry.enter(ended.folder, ended.workspace)
+    container_registry.register(ended.folder, ended.workspace)
 
     assert ended.counted() == (0, False)
 
@@ -87,7 +87,9 @@ def test_a_slot_that_comes_free_before_an_eviction_is_taken(ended, settings, mon
         housekeeping.sweep_containers()
 
     before(monkeypatch, containers, "_evict", end)
-    containers.making_room(lambda: containers.take_place(ended.workspace, backend, is_shared=False))
+    containers.making_room(
+        lambda: containers.acquire_slot(ended.workspace, backend, is_shared=False)
+    )
 
     assert Event.objects.filter(action="container.end").count() == 1
 

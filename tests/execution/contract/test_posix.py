@@ -12,7 +12,7 @@ from tests.harness.server import checked
 pytestmark = pytest.mark.container
 
 PROBES = Path(__file__).with_name("posix_probes.py")
-# docs/api.md lists them. They concern only what was stored before the container started.
+# docs/executions.md lists them. They concern only what was stored before the container started.
 DIFFERENT = {
     "copy": {"sparse_holes"},
     "fuse": {

@@ -147,11 +147,11 @@ def test_every_command_and_option_has_a_case():
         with suppress(Unsupported):
             for node in walk(*syntax.parse(script)):
                 if isinstance(node, Simple) and (usage := COMMANDS.get(node.name)):
-                    args = usage.parse(node.name, [word.sketch for word in node.words[1:]])
+                    args = usage.parse(node.name, [word.text for word in node.words[1:]])
                     used |= {node.name, *((usage.run, option) for option, _ in args.given)}
     public = {name: usage for name, usage in COMMANDS.items() if not name.startswith("__")}
     del public["curl"]  # Its cases need a network, and are in tests/egress.
-    del public["git"]  # Its cases are in tests/isolates/git.
+    del public["git"]  # Its cases are in the folder git.
     del public["artifacts"], public["assets"]  # bash has neither. They are in tests/sharing.
     options = {
         (name, option)

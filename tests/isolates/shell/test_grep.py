@@ -6,7 +6,7 @@ import regex
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from isolates.literal_prefilter import may_hold
+from isolates.literal_prefilter import may_contain
 from isolates.shell import patterns
 from isolates.shell.commands.grep import _longest_literal
 from isolates.shell.errors import Failure, Unsupported
@@ -53,8 +53,8 @@ def test_no_letter_that_matches_in_any_case_is_ruled_out():
         found = regex.findall(letter, everything, regex.IGNORECASE)
 
         assert len(found) >= 2
-        assert all(may_hold(letter.encode(), True, one.encode()) for one in found)
-    assert not may_hold(b"Kiss", True, "KïSS \u2014".encode())
+        assert all(may_contain(letter.encode(), True, one.encode()) for one in found)
+    assert not may_contain(b"Kiss", True, "KïSS \u2014".encode())
 
 
 def test_a_search_in_any_case_finds_every_spelling(workspace):

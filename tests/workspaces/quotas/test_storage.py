@@ -1,6 +1,10 @@
 import secrets
+from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
+from django.apps import apps
+from django.db import connection
 
 from tests.archives import member, tar_of
 from tests.harness.server import checked
@@ -10,7 +14,7 @@ from tests.replies import message, refusal
 from tests.sharing.clients import Artifact, git
 from workspaces.access import Actor
 from workspaces.models import Workspace
-from workspaces.services import housekeeping, teams, workspaces, writing
+from workspaces.services import teams, workspaces, writing
 
 NAMED = "its max_storage_bytes"
 
@@ -103,11 +107,13 @@ def test_a_container_and_its_jobs_learn_what_others_have_taken(container_server)
 
 
 @pytest.mark.django_db
-def test_a_start_fills_in_the_sizes_of_an_older_release():
+def test_a_migration_fills_in_the_sizes_that_rows_lack():
     actor = Actor("test", teams.default().id)
     writing.symlink(actor, workspaces.create(actor, name="w"), b"link", b"four")
     assert Workspace.objects.get().size == 4
     Workspace.objects.update(size=0)
 
-    housekeeping.recover_all()
+    import_module("workspaces.migrations.0011_sizes").fill(
+        apps, SimpleNamespace(connection=connection)
+    )
     assert Workspace.objects.get().size == 4

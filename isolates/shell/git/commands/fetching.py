@@ -228,7 +228,7 @@ async def clone(git: Git) -> None:
     server = Remote(files, git.words[0], git.outer_config, git.note)
     guess = re.sub(r"/*(\.git)?/*$", "", server.url).rpartition("/")[2].partition(":")[0]
     path = git.words[1] if git.words[1:] else guess
-    if (stat := files.look(path)) and (not stat.is_dir or files.scan(path)):
+    if (stat := files.try_stat(path)) and (not stat.is_dir or files.scan(path)):
         raise fatal(f"destination path '{path}' already exists and is not an empty directory.")
     git.note(f"Cloning into '{path}'...")
     await server.open(UPLOAD)

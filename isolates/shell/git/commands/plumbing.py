@@ -44,7 +44,7 @@ async def rev_parse(git: Git) -> None:
             git.print(*[facts[word]] if word in facts else ())
         elif not (found := git.revisions.range(word)):
             git.print(word)
-            if not git.files.look(word):
+            if not git.files.try_stat(word):
                 raise unknown(word)
         elif "--abbrev-ref" in before or "--symbolic-full-name" in before:
             if name := git.revisions.ref(word):

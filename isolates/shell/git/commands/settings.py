@@ -23,7 +23,7 @@ async def version(git: Git) -> None:
 async def init(git: Git) -> None:
     git.files.make_directories(path := posixpath.join(".", *git.words))
     top = git.files.call("realpath", path)
-    if git.files.look(f"{top}/.git/HEAD"):
+    if git.files.try_stat(f"{top}/.git/HEAD"):
         git.say(f"Reinitialized existing Git repository in {top}/.git/")
         return
     branch = git.args.get("b") or git.outer_config.get("init.defaultbranch")

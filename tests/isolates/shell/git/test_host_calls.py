@@ -68,13 +68,13 @@ def test_a_refused_push_sends_nothing(host):
 
 
 def test_a_survey_goes_on_where_it_was_cut_and_passes_no_link(host, monkeypatch):
-    monkeypatch.setattr(files, "_SURVEYED", 3)
+    monkeypatch.setattr(files, "_SCANNED", 3)
     view = Files(DirectLink(host), "/workspace")
     for directory, names in (("a", "1234567"), ("b", "12")):
         view.make_directories(directory)
         for name in names:
             view.write(f"{directory}/{name}")
     view.symlink("a", "link")
-    found = view.survey(["a", "link", "none", "b", "b/1"])
+    found = view.scan_many(["a", "link", "none", "b", "b/1"])
 
     assert ["".join(listing) for listing in found.values()] == ["1234567", "", "", "12", ""]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from isolates.host import Run
 from isolates.limits import Limits
 from primitives import frames
-from tests.isolates.git import real
+from tests.isolates.shell.git import real
 from tests.trees import describe_disk, describe_tree
 
 

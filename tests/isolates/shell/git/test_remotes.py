@@ -6,7 +6,7 @@ import pytest
 from egress.authority import Authority
 from tests.egress.policies import allow, assign, make_policy, mark
 from tests.harness.server import checked
-from tests.isolates.git import hosting, real
+from tests.isolates.shell.git import hosting, real
 
 HISTORY = """
 git init -q; git remote add origin ../r.git; mkdir d; ln -s d/big link; echo : > run; chmod +x run

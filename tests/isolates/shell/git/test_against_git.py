@@ -10,8 +10,8 @@ import pytest
 from isolates import files
 from isolates.limits import Limits
 from isolates.shell.git import linediff, merging
-from tests.isolates.git import real
-from tests.isolates.git.in_process import Shell
+from tests.isolates.shell.git import real
+from tests.isolates.shell.git.in_process import Shell
 from tests.parts import need_program
 from tests.trees import describe_disk
 from workspaces.store import Author, Store

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.isolates.git import real
+from tests.isolates.shell.git import real
 
 CHECK = "git status --porcelain; git stash list; git log --format=%s"
 

@@ -12,7 +12,7 @@ from dulwich.repo import Repo
 from dulwich.server import DictBackend
 from dulwich.web import make_wsgi_chain
 
-from tests.isolates.git import real
+from tests.isolates.shell.git import real
 
 LOGIN = "Basic YW5uOnNAY3JldA=="  # ann:s@cret
 

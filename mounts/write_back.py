@@ -29,7 +29,7 @@ LOAD = "mount.load"
 _FAILURES_IN_A_ROW = 3  # After these, the source is at fault and not a file.
 
 
-def owed() -> QuerySet[Mount]:
+def pending_mounts() -> QuerySet[Mount]:
     """Returns the mounts with changes to write back. Deleted workspaces count, since their last
     writes were acknowledged like any others."""
     has_changes = Q(cursor__lt=F("workspace__audited_revision"))
@@ -38,7 +38,7 @@ def owed() -> QuerySet[Mount]:
 
 
 def tend() -> None:
-    due = owed().filter(**placement.here("workspace__"))
+    due = pending_mounts().filter(**placement.here("workspace__"))
     for found in list(due.select_related("workspace").defer("pending", "skipped")):
         try:
             placement.fetch(found.workspace)

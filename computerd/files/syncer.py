@@ -67,8 +67,8 @@ class Syncer:
     ) -> None:
         """Without `attribution`, there is only ever one writer."""
         attribution = attribution or Attribution(volume, lambda _: [])
-        self.observer = ChangeTracker(store, volume, attribution)
-        self.pending = self.observer.pending
+        self.tracker = ChangeTracker(store, volume, attribution)
+        self.pending = self.tracker.pending
         self._store = store
         self._volume = volume
         self._revision = volume.base.number
@@ -80,7 +80,7 @@ class Syncer:
 
     @property
     def _synced(self) -> Layer:
-        return self.observer.synced
+        return self.tracker.synced
 
     def _storable(self, group: Writers | None) -> tuple[list[Change], list[Change]]:
         """Returns the pending changes that can be stored, and those that a mount refuses. An
@@ -103,8 +103,8 @@ class Syncer:
         changes, refused = self._storable(group)
         captured = self._describe(changes, refused)
         if any(self.pending.writers_of(change.path) for change in changes):
-            is_all = not self.observer.has_garbage() and len(self.pending) == len(changes)
-            keep = partial(self.observer.staging.keep, None if is_all else _contents(changes))
+            is_all = not self.tracker.has_garbage() and len(self.pending) == len(changes)
+            keep = partial(self.tracker.staging.keep, None if is_all else _contents(changes))
             conflicts = [c.path for c in significant(changes) if c.path in pushed] if pushed else []
             captured.revision = self._store.commit_changes(
                 changes, self._synced, keep, author(captured), self._since, conflicts
@@ -126,22 +126,22 @@ class Syncer:
 
     def hold(self, author: Author, seconds: float) -> Captured:
         """Stores the container's work without committing it. None of its processes may run."""
-        self.observer.scan(NOBODY)
+        self.tracker.scan(NOBODY)
         changes, refused = self._storable(None)
         captured = self._describe(changes, refused)
         if any(captured.changes.values()):
-            self.observer.staging.retain(_contents(changes))
+            self.tracker.staging.retain(_contents(changes))
             layer = Layer(self._store.tree(self._revision))
             merge(layer, changes, self._synced)
             captured.held_until = held.hold(
-                self._store, layer, self.observer.staging, author, seconds
+                self._store, layer, self.tracker.staging, author, seconds
             )
         return captured
 
     def measure(self) -> Captured:
         """Returns what a commit would report, and stores nothing."""
-        scan = self.observer.compare()
-        self.observer.note_skipped(scan)
+        scan = self.tracker.compare()
+        self.tracker.note_skipped(scan)
         return self._describe(*split_refused(self._store, scan.changes()))
 
     def discard(self, is_dropped: Callable[[bytes, Writers], bool] = lambda *_: True) -> None:
@@ -160,12 +160,12 @@ class Syncer:
         self._dropped = self._dropped & self._behind.keys() | {change.path for change in dropped}
         self._behind.update((change.path, self._revision) for change in dropped)
         hashes = {node.data for node in map(self._synced.get, self._dropped) if node}
-        if not self.observer.release(stored, hashes):
+        if not self.tracker.release(stored, hashes):
             self._needed.clear()
         self._unpin()
 
     def _describe(self, changes: list[Change], refused: list[Change]) -> Captured:
-        reasons, self.observer.skipped = dict(sorted(self.observer.skipped.items())[:_LISTED]), {}
+        reasons, self.tracker.skipped = dict(sorted(self.tracker.skipped.items())[:_LISTED]), {}
         for path, _, _ in islice(significant(refused), _LISTED - len(reasons)):
             reasons[path] = self._store.limits.mounts.reason(path)
         skipped = [{"path": paths.absolute(p), "reason": reason} for p, reason in reasons.items()]
@@ -203,10 +203,10 @@ class Syncer:
             self.pending.remove(change.path for change in push.applied)
             for change in (*push.undeleted, *push.applied):
                 del self._behind[change.path]
-            self.observer.reread(change.path for change in push.undeleted)
+            self.tracker.reread(change.path for change in push.undeleted)
             self._unpin()
         if in_use is None:
-            self.observer.cache_pushed(push.written)
+            self.tracker.cache_pushed(push.written)
         return push.applied
 
     def _differences(self, head: Tree) -> list[Change]:
@@ -235,7 +235,7 @@ class Syncer:
     def _work(self) -> list[Change]:
         """Lists all that is not committed, whether a scan has adopted it or not."""
         unseen = [
-            change for change in self.observer.compare().changes() if not change.is_directory_time
+            change for change in self.tracker.compare().changes() if not change.is_directory_time
         ]
         return [change for change, _ in self.pending.work()] + unseen
 

@@ -8,7 +8,7 @@ from isolates import files
 from isolates.limits import Limits
 from isolates.pool import Pool
 from tests.harness.server import Server
-from tests.isolates.git.in_process import Shell
+from tests.isolates.shell.git.in_process import Shell
 from tests.parts import need_program
 from workspaces.store import Author, Store
 
