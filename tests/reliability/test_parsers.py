@@ -171,7 +171,7 @@ def check_usable(rule):
     port = int(str(rule.ports[0]).partition("-")[0]) if rule.ports else 443
 
     assert rule.covers(rule.host.replace("*", "a"), port)
-    assert rule.fits(rule.methods[0] if rule.methods else "GET", rule.path_prefix or "/")
+    assert rule.matches(rule.methods[0] if rule.methods else "GET", rule.path_prefix or "/")
     assert str(rule).encode().startswith(rule.action.encode())
 
 
