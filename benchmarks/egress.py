@@ -68,7 +68,7 @@ def _downloads(server: Server, ports: dict[str, int], root: str, rounds: int) ->
         command = [*_CURL.split(), "--noproxy", "*", "--cacert", root, f"{url}/{_SIZE}"]
         return float(subprocess.check_output(command))
 
-    (gateway,), peaks = server.processes("operations.cli gateway"), []
+    (gateway,), peaks = server.processes("deskhand-gateway"), []
     for work, scheme, options, methods, target in _ROUTES:
         rule = {
             "action": "allow",

@@ -1,5 +1,8 @@
+import os
+
 from celery import Celery
 
+os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks would load every view in the worker.
 app = Celery("deskhand")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()

@@ -109,8 +109,7 @@ CONTAINER = Options(
     docker_network=env.text("CONTAINER_DOCKER_NETWORK", "bridge"),
 )
 # `serve` sets these for its children.
-SCHEDULES_JOBS = not env.flag("JOBS_APART")
-SUPERVISOR_PID = int(env.text("SUPERVISOR_PID", "0")) or None
+SUPERVISOR_PID: int | None = None
 
 # Egress
 
@@ -176,11 +175,9 @@ if CLUSTER:
 
 REDIS_SOCKET = RUN_DIR / "redis.sock"
 WORKER_LOCK = RUN_DIR / "worker.lock"  # The worker holds it once it consumes tasks.
-CELERY_BROKER_URL = env.text("BROKER") or REDIS_URL or f"redis+socket://{REDIS_SOCKET}"
+CELERY_BROKER_URL = REDIS_URL or f"redis+socket://{REDIS_SOCKET}"
 # A lost task is sent again from its row, so Redis need not keep a copy until it has started.
-CELERY_BROKER_TRANSPORT_OPTIONS = (
-    {"polling_interval": 0.005} if env.text("BROKER") else {"ack_emulation": False}
-)
+CELERY_BROKER_TRANSPORT_OPTIONS = {"ack_emulation": False}
 # Executions run where their workspace's file is, so each data folder has a queue of its own.
 _folder_id = hashlib.sha256(SECRET_KEY.encode() + bytes(DATA_DIR)).hexdigest()[:16]
 CELERY_TASK_DEFAULT_QUEUE = f"deskhand.{NODE_ID.hex if CLUSTER else _folder_id}"
@@ -199,7 +196,7 @@ DEBUG = False
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.words("ALLOWED_HOSTS")]
 PUBLIC_URL = env.origin("PUBLIC_URL")
 ALLOWED_HOSTS += re.findall(r"//(\[[^ ]*]|[^: ]+)", f"{PUBLIC_URL} {NODE_URL}")
-SERVED_URL = env.text("SERVED_URL", "http://127.0.0.1:8000")  # `serve` sets it for its children.
+SERVED_URL = "http://127.0.0.1:8000"  # `serve` sets it for its children.
 _https = env.flag("HTTPS")
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None

@@ -1,55 +1,88 @@
-"""A child process of `serve`, which is started again when it dies."""
+"""A child process of `serve`, which is started again when it dies.
+
+Children are forked, so Python and Django are loaded once for all of them. That is safe only while
+`serve` has no thread and no connection, so whatever needs the database is a child too.
+"""
 
 import logging
+import multiprocessing
 import os
-import shutil
 import signal
-import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+from django.core.management.base import CommandError
 
 from computerd.linux import die_with_parent
+from operations.management.base import as_command_error
 
 log = logging.getLogger(__name__)
 
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _STOP_SECONDS = 60
 _STEADY_SECONDS = 10  # A child that lived this long is started again at once.
-
-
-def find_redis() -> str | None:
-    return shutil.which("redis-server") or shutil.which("valkey-server")
 
 
 @dataclass
 class Child:
     name: str
-    command: list[str]
-    environment: dict[str, str]
-    pass_fds: tuple[int, ...] = ()
-    after_death: Callable[[], None] | None = None
-    process: subprocess.Popen[bytes] | None = None
+    work: Callable[[], object]
+    private_fds: Sequence[int] = ()  # The child closes these.
+    after_death: Callable[[], object] | None = None
+    process: BaseProcess | None = None
     _started: float = 0
     _pause: float = 0
     _due: float = 0
 
+    def start(self) -> BaseProcess:
+        self._started = time.monotonic()
+        self.process = multiprocessing.get_context("fork").Process(target=self._main)
+        # A signal that came before the child had reset its handlers would be lost.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        self.process.start()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        return self.process
+
+    def _main(self) -> None:
+        os.setpgid(
+            0, 0
+        )  # This keeps Ctrl-C from it, so that `serve` decides the order of stopping.
+        die_with_parent()
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands.
+                signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        for fd in self.private_fds:
+            os.close(fd)
+        with suppress(OSError):
+            Path("/proc/self/comm").write_text(f"deskhand-{self.name}")
+        try:
+            with as_command_error():
+                self.work()
+        except CommandError as error:
+            sys.exit(f"CommandError: {error}")
+        except Exception:
+            log.exception("The %s process failed.", self.name)
+            sys.exit(1)
+
+    def run(self) -> bool:
+        """Runs it once, to its end, and says whether it succeeded."""
+        (process := self.start()).join()
+        return process.exitcode == 0
+
     def ensure_running(self) -> bool:
-        """Starts it if need be, and says whether it had died. It must run in the main thread."""
+        """Starts it if need be, and says whether it had died."""
         now = time.monotonic()
         if self.process is None and now >= self._due:
-            self._started = now
-            self.process = subprocess.Popen(
-                self.command,
-                env=os.environ | self.environment,
-                stdin=subprocess.DEVNULL,
-                pass_fds=self.pass_fds,
-                # Its own group keeps Ctrl-C from it, so that `serve` decides the order of stopping.
-                process_group=0,
-                preexec_fn=die_with_parent,
-            )
-        if self.process is None or self.process.poll() is None:
+            self.start()
+        if self.process is None or self.process.is_alive():
             return False
-        log.error("The %s process ended with status %s.", self.name, self.process.returncode)
+        log.error("The %s process ended with status %s.", self.name, self.process.exitcode)
         steady = now - self._started > _STEADY_SECONDS
         self._pause = 0 if steady else min(max(2 * self._pause, 0.25), 10)
         self.process, self._due = None, now + self._pause
@@ -60,11 +93,12 @@ class Child:
     def stop(self) -> None:
         if self.process is None:
             return
-        self.process.send_signal(signal.SIGTERM)
-        try:
-            self.process.wait(_STOP_SECONDS)
-        except subprocess.TimeoutExpired:
+        self.process.terminate()
+        deadline = time.monotonic() + _STOP_SECONDS
+        while self.process.is_alive() and time.monotonic() < deadline:
+            time.sleep(0.01)  # `join` ignores its timeout once a child has called exec.
+        if self.process.is_alive():
             log.error("The %s process did not stop, and is killed.", self.name)
             self.process.kill()
-            self.process.wait()
+            self.process.join()
         self.process = None

@@ -1,5 +1,6 @@
 """The Celery worker, with the scheduler of periodic tasks beside it."""
 
+import shutil
 import threading
 import warnings
 from typing import Any
@@ -16,11 +17,15 @@ from workspaces.store import locks
 _SPARE_THREADS = 16  # Periodic tasks must run even when every execution slot is taken.
 
 
-def _on_ready(*_: Any) -> None:
+def find_redis() -> str | None:
+    return shutil.which("redis-server") or shutil.which("valkey-server")
+
+
+def _on_ready(schedules: bool = True) -> None:
     runner.warm_up()
     memory_guard.start()
     locks.acquire(settings.WORKER_LOCK, wait=True)
-    if settings.SCHEDULES_JOBS:
+    if schedules:
         threading.Thread(target=schedule, daemon=True).start()
 
 
@@ -37,11 +42,11 @@ def _options() -> dict[str, Any]:
     return {"pool_cls": "threads", "concurrency": 2 * slots + _SPARE_THREADS, **without}
 
 
-def run() -> None:
+def run(*, schedules: bool) -> None:
     # Mounting needs root. Celery's objection is to pickled tasks, which are not accepted.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     signals.worker_shutting_down.connect(lambda **_: runner.stop(), weak=False)
-    signals.worker_ready.connect(lambda **_: _on_ready(), weak=False)
+    signals.worker_ready.connect(lambda **_: _on_ready(schedules), weak=False)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Django's settings stand.
     app.Worker(quiet=True, **_options()).start()
 
@@ -49,5 +54,5 @@ def run() -> None:
 def run_in_background() -> None:
     """Runs the worker in a thread, for the memory transport, which reaches no other process."""
     app.loader.import_default_modules()
-    worker = app.WorkController(ready_callback=_on_ready, **_options())
+    worker = app.WorkController(ready_callback=lambda _: _on_ready(), **_options())
     threading.Thread(target=worker.start, daemon=True).start()

@@ -58,7 +58,13 @@ def plain_container(server: Server) -> Iterator[Plain]:
 
 def _own_pids(server: Server) -> list[int]:
     """Leaves out the processes that run in containers."""
-    words = ("operations.cli", "computerd.", "isolates.forkserver")
+    words = (
+        "deskhand-web",
+        "deskhand-worker",
+        "deskhand-gateway",
+        "computerd.",
+        "isolates.forkserver",
+    )
     return [process.pid for word in words for process in server.processes(word)]
 
 

@@ -1,11 +1,12 @@
 import getpass
 from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError
 
-from operations.observability import startup
 from primitives.errors import DeskhandError
 from workspaces.models import Workspace
 
@@ -26,10 +27,19 @@ def named_workspaces(names: list[str], **conditions: Any) -> list[Workspace]:
     return chosen
 
 
+@contextmanager
+def as_command_error() -> Iterator[None]:
+    try:
+        yield
+    except DeskhandError as error:
+        raise CommandError(error.message) from error
+    except OperationalError as error:
+        raise CommandError(f"The database cannot be used: {error}") from error
+
+
 class ServerCommand(BaseCommand):
     """Shows an expected failure as one line, and leaves Django's own options out of the help."""
 
-    process = ""  # A long-running process has this name in logs, metrics and spans.
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
         *("--version", "--verbosity", "--settings", "--pythonpath"),
@@ -37,16 +47,8 @@ class ServerCommand(BaseCommand):
     }
 
     def execute(self, *args: Any, **options: Any) -> Any:
-        if self.process:
-            startup.start(self.process)
-        try:
+        with as_command_error():
             return super().execute(*args, **options)
-        except DeskhandError as error:
-            raise CommandError(error.message) from error
-        except OperationalError as error:
-            raise CommandError(f"The database cannot be used: {error}") from error
-        finally:
-            startup.stop()
 
     def say(self, line: str = "") -> None:
         self.stdout.write(line + "\n")

@@ -14,6 +14,8 @@ from django.conf import settings
 
 from workspaces.store import locks
 
+held: list[int] = []  # These descriptors hold this process's slot.
+
 
 def folder() -> Path:
     return Path(settings.RUN_DIR, "metrics")
@@ -33,6 +35,7 @@ def acquire(process: str) -> int:
         numbers = itertools.count()
         while (fd := locks.acquire(folder() / f"{(n := next(numbers))}.lock", wait=False)) is None:
             pass
+        held.append(fd)
         os.ftruncate(fd, 0)
         with suppress(OSError):  # A full disk must not keep the server from starting.
             os.write(fd, f"{process} {os.getpid()}".encode())

@@ -19,7 +19,7 @@ def start(process: str) -> None:
         from operations.observability.prometheus import Recorder
 
         metrics.recorder = Recorder(process)
-    # `serve` forks with code before the exec, which the SDK's thread would make unsafe.
+    # `serve` forks, which the SDK's thread would make unsafe.
     if process != "serve":
         start_tracing(process)
 

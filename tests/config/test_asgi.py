@@ -33,7 +33,7 @@ def test_headers_have_a_limit(server):
 def test_one_tokens_slow_requests_leave_room_for_others(server, workspace):
     busy = workspace.using(server.client_with("write"))
     path = server.data / "workspaces" / workspace.id.replace("-", "") / "store.sqlite3"
-    (web,) = server.processes("operations.cli web")
+    (web,) = server.processes("deskhand-web")
 
     def connections():
         return sum(file.path == str(path) for file in web.open_files())

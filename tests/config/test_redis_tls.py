@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import sys
 
 import kombu
 import pytest
@@ -65,7 +64,7 @@ def test_a_missing_ca_file_is_named(monkeypatch, tmp_path):
 
 def test_a_worker_says_why_it_refuses_a_certificate(redis):
     server = Server({"REDIS_URL": f"rediss://127.0.0.1:{redis[0]}"}, isolate_spares=1)
-    command = [sys.executable, "-m", "operations.cli", "worker"]
+    command = [*server.command, "serve", "--only", "worker"]
     piped = {"stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=server.environment, **piped) as worker:
         try:

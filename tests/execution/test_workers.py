@@ -24,7 +24,7 @@ SETUP = "bubblewrap-fuse"
 @pytest.mark.container
 def test_a_task_that_redis_loses_is_sent_again_and_runs_once(busy_server):
     workspace = busy_server.container_workspace()
-    busy_server.kill("operations.cli worker")
+    busy_server.kill("deskhand-worker")
     name = workspace.exec("echo x >>f", wait=False)["id"]
     busy_server.kill("redis-server")
 
@@ -65,7 +65,7 @@ def test_waiting_clients_hold_no_thread(busy_server):
 def test_a_command_outlives_the_web_process(busy_server):
     workspace = busy_server.container_workspace()
     name = workspace.begin("echo started; until [ -e /tmp/go ]; do sleep 0.02; done; echo x >f")
-    busy_server.kill("operations.cli web")
+    busy_server.kill("deskhand-web")
     workspace.sh("touch /tmp/go")
 
     assert (workspace.outcome(name)["status"], workspace.read("f")) == ("completed", b"x\n")
@@ -83,7 +83,7 @@ def test_without_redis_the_worker_runs_in_the_web_process(make_server, public_fo
         name = workspace.begin("echo x >f; echo started; sleep 999")
         assert workspace.execution(name)["error"] is None
         assert "memory transport" in server.log
-        assert server.processes("redis") == server.processes("operations.cli worker") == []
+        assert server.processes("redis") == server.processes("deskhand-worker") == []
         server.stop()
         server.start()
 

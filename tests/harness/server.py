@@ -175,12 +175,13 @@ class Server(Api):
             self.process.wait(120)
 
     def processes(self, word: str = "") -> list[psutil.Process]:
-        """The server's own processes whose command line has `word`."""
+        """The server's own processes that are named `word`, or have it in their command line."""
         top = psutil.Process(self.process.pid)
         found = []
         for process in (top, *top.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
-                if word in " ".join(process.cmdline()):
+                # Linux keeps 15 characters of a name.
+                if word[:15] == process.name() or word in " ".join(process.cmdline()):
                     found.append(process)
         return found
 

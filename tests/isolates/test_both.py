@@ -348,7 +348,11 @@ def test_nothing_is_left_from_an_earlier_execution(isolate):
 
 def test_deaths_end_in_a_final_status_and_the_next_one_runs(server):
     both = [Isolate(server.workspace(), backend) for backend in ("shell", "javascript")]
-    for victim, status in (("isolates.forkserver", "failed"), (" worker", "lost"), ("", "lost")):
+    for victim, status in (
+        ("isolates.forkserver", "failed"),
+        ("deskhand-worker", "lost"),
+        ("", "lost"),
+    ):
         names = [isolate.begin_endless() for isolate in both]
         processes = server.processes("isolates.forkserver") + server.processes("deno run")
         server.kill(victim)

@@ -16,8 +16,8 @@ from tests.reliability.load import check_installation, check_records, working
 pytestmark = pytest.mark.container
 
 VICTIMS = {
-    "web": "operations.cli web",
-    "worker": "operations.cli worker",
+    "web": "deskhand-web",
+    "worker": "deskhand-worker",
     "computerd": "computerd.daemon",
     "container": "",
     "redis": "redis-server",

@@ -142,7 +142,7 @@ CASES = {
 
 
 def own_processes(server):
-    return [one for word in ("cli web", "cli worker") for one in server.processes(word)]
+    return [one for word in ("deskhand-web", "deskhand-worker") for one in server.processes(word)]
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -13,7 +13,14 @@ from tests.reliability.load import check_installation, check_records, working
 pytestmark = [pytest.mark.container, pytest.mark.soak]
 
 MIB = 1 << 20
-KINDS = ("cli web", "cli worker", "cli gateway", "computerd.daemon", "files.fuse", "redis-server")
+KINDS = (
+    "deskhand-web",
+    "deskhand-worker",
+    "deskhand-gateway",
+    "computerd.daemon",
+    "files.fuse",
+    "redis-server",
+)
 # What may come and go without being a leak.
 SLACK = {"MiB": 8, "descriptors": 12}
 

@@ -190,7 +190,7 @@ def test_parents_that_fill_every_place_finish_and_a_lost_one_names_its_work():
 
         running = pool.submit(run, workspace, 'await sh("touch c"); await sh("sleep 99")')
         eventually(lambda: executions(workspace)[-1]["source"] == "sleep 99")
-        server.kill("worker")
+        server.kill("deskhand-worker")
         lost = running.result()["data"]
 
     assert (lost["status"], lost["revisions"]) == ("lost", [3])

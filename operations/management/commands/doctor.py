@@ -15,7 +15,7 @@ from isolates import confine
 from isolates.forkserver import KINDS
 from isolates.pool import Pool
 from operations.management.base import ServerCommand
-from operations.supervisor import find_redis
+from operations.worker import find_redis
 from primitives.errors import DeskhandError
 
 

@@ -1,4 +1,3 @@
-import logging
 import os
 import signal
 import socket
@@ -7,26 +6,29 @@ import time
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django.conf import settings
 from django.core.management.base import CommandError
-from django.db import DatabaseError, close_old_connections
+from django.db import DatabaseError
 
+from computerd import linux
 from egress import authority
+from egress.gateway import server as gateway
 from execution import backends, housekeeping
-from operations import installation
+from operations import installation, web, worker
 from operations.backup import leftovers
 from operations.health import why_not_started
 from operations.management.base import ServerCommand
-from operations.supervisor import Child, find_redis
+from operations.observability import process_slots, startup
+from operations.supervisor import STOP_SIGNALS, Child
+from operations.worker import find_redis
+from sharing import internal
 from workspaces.placement import placement
 from workspaces.services.housekeeping import recover_all
 from workspaces.store import locks
 
-log = logging.getLogger(__name__)
-
-_PYTHON = [sys.executable, "-P", "-m", "operations.cli"]
 _PREDECESSOR_SECONDS = 2
 _FAILED_STARTS = 4
 _LOCKS = installation.SERVER_LOCKS
@@ -34,7 +36,6 @@ _LOCKS = installation.SERVER_LOCKS
 
 class Command(ServerCommand):
     help = "Migrate, then run the web server, broker, worker and gateway until SIGTERM."
-    process = "serve"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
@@ -48,36 +49,41 @@ class Command(ServerCommand):
         )
 
     def handle(self, host: str, port: int, only: set[str], **_: Any) -> None:
+        startup.start("serve")
         self._roles = only
         self._is_stopping = False
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        for number in STOP_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGTERM:
                 signal.signal(number, lambda *_: setattr(self, "_is_stopping", True))
         if only != set(_LOCKS) and not (settings.REDIS_URL or find_redis()):
             raise CommandError("--only needs Redis: set REDIS_URL, or install redis-server.")
-        for role in sorted(only, reverse=True):
-            if locks.acquire_within(settings.DATA_DIR / _LOCKS[role], _PREDECESSOR_SECONDS) is None:
-                raise CommandError(f"Another `deskhand serve` is using {settings.DATA_DIR}.")
+        self._private_fds = [*process_slots.held, *map(_lock, sorted(only, reverse=True))]
         # A bad CA file fails here, once, and not in a loop of restarts.
         authority.trusted_by_containers()
         listener = _listen(host, port) if "web" in only else None
         name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         name = f"[{name}]" if ":" in name else name
         url = f"http://{name}:{listener.getsockname()[1] if listener else port}"
+        settings.SERVED_URL, settings.SUPERVISOR_PID = url, os.getpid()
+        settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, name]
 
+        if not Child("start", self._prepare).run():
+            sys.exit(1)
+        children = self._children(listener)
+        try:
+            self._supervise(children)
+        finally:
+            self._stop(children)
+
+    def _prepare(self) -> None:
         installation.migrate()
         installation.require_not_clustered()
         if logins := installation.create_first_logins():
-            self._welcome(url, *logins)
-        placement.start(url if listener else None)
-        if "worker" in only:
+            self._welcome(settings.SERVED_URL, *logins)
+        placement.start(settings.SERVED_URL if "web" in self._roles else None)
+        if "worker" in self._roles:
             leftovers.clear_restores()
             installation.settle()
-        children = self._children(listener, name, url)
-        try:
-            self._supervise(children, url)
-        finally:
-            self._stop(children)
 
     def _welcome(self, url: str, password: str, token: str) -> None:
         self.say(
@@ -92,36 +98,31 @@ class Command(ServerCommand):
             """-d '{"name": "demo"}'\n"""
         )
 
-    def _children(self, listener: socket.socket | None, host: str, url: str) -> dict[str, Child]:
-        shared = {
-            "DESKHAND_SUPERVISOR_PID": str(os.getpid()),
-            "DESKHAND_ALLOWED_HOSTS": ",".join([*settings.ALLOWED_HOSTS, host]),
-            "DESKHAND_SERVED_URL": url,
-            "DESKHAND_JOBS_APART": str("jobs" not in self._roles),
-            "CELERY_SKIP_CHECKS": "1",
-        }
+    def _children(self, listener: socket.socket | None) -> dict[str, Child]:
         children, redis = dict[str, Child](), find_redis()
 
-        def add(name: str, *arguments: str, **more: Any) -> None:
-            children[name] = Child(name, [*_PYTHON, name, *arguments], shared, **more)
+        def add(name: str, work: Callable[[], None]) -> None:
+            unneeded = [listener.fileno()] if listener and name != "web" else []
+            children[name] = Child(name, partial(_run, name, work), self._private_fds + unneeded)
 
         if "worker" in self._roles:
             if redis and not settings.REDIS_URL:
-                children["redis"] = _private_redis(redis)
-            add("gateway")
+                children["redis"] = Child("redis", partial(_become_redis, redis))
+            add("gateway", partial(gateway.run, internal))
         elif "jobs" in self._roles:
-            add("jobs")
+            add("jobs", worker.schedule)
         if listener:
-            fd = listener.fileno()
-            add("web", str(fd), pass_fds=(fd,), after_death=lambda: _clean_up(recover_all))
+            add("web", partial(web.run, listener))
+            children["web"].after_death = Child("repair", recover_all).run
         if not (redis or settings.REDIS_URL):
             self.say(
                 "Neither redis-server nor valkey-server is on the PATH, so the worker runs inside "
                 "the web process, on Celery's memory transport."
             )
-            children["web"].environment = shared | {"DESKHAND_BROKER": "memory://localhost"}
+            settings.CELERY_BROKER_URL = "memory://localhost"
+            settings.CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.005}
         elif "worker" in self._roles:
-            add("worker")
+            add("worker", partial(worker.run, schedules="jobs" in self._roles))
         return children
 
     def _is_ready(self) -> bool:
@@ -133,49 +134,63 @@ class Command(ServerCommand):
             return placement.is_taking_work(needs_worker="worker" in self._roles)
         return False
 
-    def _supervise(self, children: dict[str, Child], url: str) -> None:
-        is_ready, failures = False, 0
-        while not self._is_stopping:
-            failures += sum(child.ensure_running() for child in children.values())
-            if not is_ready and failures >= _FAILED_STARTS:
-                raise CommandError("The server could not start; the log above says why.")
-            if not is_ready and self._is_ready():
-                is_ready = True
-                if "web" not in self._roles:
-                    self.say(f"Deskhand is running: {', '.join(sorted(self._roles))}.")
-                    continue
-                for name, backend in backends.catalog().items():
-                    if reason := backend.why_unavailable():
-                        self.say(f"The {name} backend cannot run commands yet. {reason}")
-                self.say(f"Deskhand is ready at {url} (API reference: {url}/api/v1/docs)")
-            time.sleep(0.1)
+    def _announce(self) -> None:
+        while not self._is_ready():
+            time.sleep(0.05)
+        if "web" not in self._roles:
+            self.say(f"Deskhand is running: {', '.join(sorted(self._roles))}.")
+            return
+        for name, backend in backends.catalog().items():
+            if reason := backend.why_unavailable():
+                self.say(f"The {name} backend cannot run commands yet. {reason}")
+        url = settings.SERVED_URL
+        self.say(f"Deskhand is ready at {url} (API reference: {url}/api/v1/docs)")
+
+    def _supervise(self, children: dict[str, Child]) -> None:
+        waiting, failures = Child("ready", self._announce).start(), 0
+        try:
+            while not self._is_stopping:
+                failures += sum(child.ensure_running() for child in children.values())
+                if waiting.is_alive() and failures >= _FAILED_STARTS:
+                    raise CommandError("The server could not start; the log above says why.")
+                time.sleep(0.1)
+        finally:
+            waiting.kill()
 
     def _stop(self, children: dict[str, Child]) -> None:
-        """The web server outlasts the executions, so that their clients get a final status."""
+        """The web server outlasts the executions, so that their clients get a final status. The
+        next start repeats any step here that fails."""
         if "worker" in children:
             children["worker"].stop()
         if "worker" in self._roles:
-            _clean_up(housekeeping.settle_everything)
+            Child("stop", housekeeping.settle_everything).run()
         for child in reversed(children.values()):
             child.stop()
         if "worker" in self._roles:
-            _clean_up(installation.settle)
-        _clean_up(lambda: placement.stop(resign="web" in self._roles))
+            Child("stop", installation.settle).run()
+        Child("stop", partial(placement.stop, resign="web" in self._roles)).run()
+
+
+def _run(process: str, work: Callable[[], None]) -> None:
+    linux.raise_descriptor_limit()
+    startup.start(process)
+    try:
+        work()
+    finally:
+        startup.stop()
+
+
+def _lock(role: str) -> int:
+    fd = locks.acquire_within(settings.DATA_DIR / _LOCKS[role], _PREDECESSOR_SECONDS)
+    if fd is None:
+        raise CommandError(f"Another `deskhand serve` is using {settings.DATA_DIR}.")
+    return fd
 
 
 def _roles(text: str) -> set[str]:
     if not (roles := {*text.split(",")}) <= _LOCKS.keys():
         raise ArgumentTypeError(f"give some of {', '.join(_LOCKS)}")
     return roles
-
-
-def _clean_up(work: Callable[[], None]) -> None:
-    """Only logs a failure, because trouble with the database must not end the supervisor."""
-    try:
-        close_old_connections()
-        work()
-    except Exception:
-        log.exception("Clearing up failed. The next start does it again.")
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -194,8 +209,8 @@ def _listen(host: str, port: int) -> socket.socket:
             return listener
 
 
-def _private_redis(program: str) -> Child:
+def _become_redis(program: str) -> None:
     # It keeps nothing on disk: the database knows which executions still need a task.
     options = {"port": "0", "unixsocket": str(settings.REDIS_SOCKET), "unixsocketperm": "600"}
     options |= {"save": "", "dir": str(settings.RUN_DIR), "logfile": "redis.log"}
-    return Child("redis", [program, *(x for k, v in options.items() for x in (f"--{k}", v))], {})
+    os.execv(program, [program, *(x for k, v in options.items() for x in (f"--{k}", v))])

@@ -349,7 +349,7 @@ def test_with_the_gateway_down_nothing_gets_out_and_nothing_goes_unrecorded(
         eventually(lambda: internet.requests_with(cut))
         supervisor.suspend()  # Or it would start another at once.
         try:
-            server.kill("operations.cli gateway")
+            server.kill("deskhand-gateway")
             answers = [ask(workspace, backend, f"http://{PUBLIC}/{own}") for backend in BACKENDS]
             health = server.api.get(f"{server.url}/healthz").status_code
         finally:

@@ -89,7 +89,7 @@ def test_a_write_by_api_is_there_after_the_container_is_killed(workspace):
     assert workspace.sh("cat f") == "new"
 
 
-@pytest.mark.parametrize("victim", ["container", "computerd.daemon", "operations.cli worker"])
+@pytest.mark.parametrize("victim", ["container", "computerd.daemon", "deskhand-worker"])
 def test_a_death_during_a_command_tells_its_clients_and_keeps_nothing(server, workspace, victim):
     kill = container_killer(workspace) if victim == "container" else lambda: server.kill(victim)
     source = "echo x >>f; echo started; sleep 999"
@@ -132,7 +132,7 @@ for n in range(44_000):
     name = workspace.exec('python3 -c "$S"', env={"S": script}, wait=False)["id"]
     eventually(lambda: workspace.show()["stored_bytes"] > 1 << 20)
     if moment == "commit":  # With the worker frozen, the revision lands and the status does not.
-        server.processes("operations.cli worker")[0].suspend()
+        server.processes("deskhand-worker")[0].suspend()
         eventually(lambda: workspace.show()["revision"])
     restart_after_kill(server)
     result, shown = workspace.execution(name), workspace.show()

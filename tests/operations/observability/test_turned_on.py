@@ -186,7 +186,7 @@ def test_nothing_private_is_logged_counted_or_traced(watched, workspace, collect
 def test_totals_and_a_lost_tasks_origin_outlive_the_processes(watched, workspace, collector, trace):
     before = measured(watched, "execution_queue_seconds_count")
     files = set(watched.data.glob("run/metrics/*.lock"))
-    for worker in watched.processes("operations.cli worker"):
+    for worker in watched.processes("deskhand-worker"):
         worker.suspend()
     name = run(workspace, trace, "echo x >again", wait=False)["id"]
     broken = run(workspace, trace[::-1], "true", wait=False)["id"]
@@ -195,7 +195,7 @@ def test_totals_and_a_lost_tasks_origin_outlive_the_processes(watched, workspace
         if trace[::-1] in (whole := path.read_text()):
             path.write_text(whole.splitlines()[0] + "\n")  # So that the worker logs a failure.
     eventually(lambda: collector.line_to(trace, f"POST {EXEC}"))
-    for process in ("redis-server", "operations.cli worker", "operations.cli web"):
+    for process in ("redis-server", "deskhand-worker", "deskhand-web"):
         watched.kill(process)
 
     assert workspace.outcome(name)["status"] == "completed"

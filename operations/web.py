@@ -1,19 +1,16 @@
-import os
+"""The web process."""
+
 import socket
 import threading
-from argparse import ArgumentParser
-from typing import Any
 
 import uvicorn
 from django.conf import settings
 from django.utils.module_loading import import_string
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from computerd import linux
 from execution.revocation import Enforcer
 from operations import worker
 from operations.health import why_not_started
-from operations.management.base import ServerCommand
 from operations.observability import startup
 from operations.observability.asgi import Observed
 from workspaces.placement import placement
@@ -47,30 +44,21 @@ class _Server(uvicorn.Server):
         startup.stop()  # uvicorn now raises its signal again, which ends the process on the spot.
 
 
-class Command(ServerCommand):
-    help = "Run the web server alone. `serve` does this."
-    process = "web"
-
-    def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("fd", type=int, help="a listening socket")
-
-    def handle(self, fd: int, **_: Any) -> None:
-        linux.raise_descriptor_limit()
-        os.set_inheritable(fd, False)
-        if settings.CELERY_BROKER_URL.startswith("memory:"):
-            worker.run_in_background()
-        threading.Thread(target=Enforcer().run_for_ever, daemon=True).start()
-        router = import_string(settings.ASGI_APPLICATION)()
-        config = uvicorn.Config(
-            Observed(placement.serve(router, why_not_started)),
-            http=_BoundedProtocol,
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,  # Its lines have paths and query strings.
-            server_header=False,
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=5,
-        )
-        _Server(config).run([socket.socket(fileno=fd)])
+def run(listener: socket.socket) -> None:
+    if settings.CELERY_BROKER_URL.startswith("memory:"):
+        worker.run_in_background()
+    threading.Thread(target=Enforcer().run_for_ever, daemon=True).start()
+    router = import_string(settings.ASGI_APPLICATION)()
+    config = uvicorn.Config(
+        Observed(placement.serve(router, why_not_started)),
+        http=_BoundedProtocol,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,  # Its lines have paths and query strings.
+        server_header=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=5,
+    )
+    _Server(config).run([listener])
