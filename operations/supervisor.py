@@ -49,9 +49,8 @@ class Child:
         return self.process
 
     def _main(self) -> None:
-        os.setpgid(
-            0, 0
-        )  # This keeps Ctrl-C from it, so that `serve` decides the order of stopping.
+        # Its own group keeps Ctrl-C from it, so that `serve` decides the order of stopping.
+        os.setpgid(0, 0)
         die_with_parent()
         for number in STOP_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands.

@@ -36,7 +36,7 @@ def test_there_are_no_metrics_without_a_token(server):
 
 def test_what_is_off_is_not_imported():
     script = """
-import sys, config.urls, operations.management.commands.web, egress.gateway.server
+import sys, config.urls, operations.management.commands.serve
 from operations.observability import startup
 startup.start("web")
 assert not {"prometheus_client", "opentelemetry"} & set(sys.modules)
