@@ -12,6 +12,7 @@ from benchmarks import chart, cluster, egress, git, history, observing, pages, p
 from benchmarks.speed import table
 from benchmarks.speed.bench import plain_container
 from benchmarks.timing import HEADING, Row
+from computerd.runtimes import RUNTIMES
 from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server
 
@@ -63,7 +64,7 @@ _PARTS: dict[str, Callable[[Options], Iterable[Row]]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
     parser.add_argument("--only", choices=(*_PARTS, *_SELECTIONS))
-    parser.add_argument("--runtime", choices=("docker", "bubblewrap"), action="append")
+    parser.add_argument("--runtime", choices=RUNTIMES, action="append")
     parser.add_argument("--files", choices=("fuse", "copy"), default="fuse")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--growth", action="store_true", help="also at ten times the size")

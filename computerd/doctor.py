@@ -72,7 +72,7 @@ def examine(options: Options, data_dir: Path) -> Iterator[Finding]:
         yield Finding(WEAK, "disk", f"{disk}, {watched}: a hard limit needs root and loop devices")
     else:
         partly = f"{disk} for /workspace; the rest of the container is {watched}"
-        yield judge("disk", runtime.name != "docker", disk, partly)
+        yield judge("disk", runtime.has_root_on_volume, disk, partly)
     yield judge("root fs", seen["writable"], "writable", "read-only, so apt cannot install")
 
 

@@ -12,7 +12,7 @@ from django.core.management import call_command
 
 from computerd.files.volume import why_no_fuse
 from computerd.image.cache import ImageCache
-from computerd.runtimes import Bubblewrap
+from computerd.runtimes.bubblewrap import Bubblewrap
 from tests.harness.application import in_this_process
 from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server

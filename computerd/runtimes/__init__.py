@@ -1,12 +1,27 @@
-"""Docker and bubblewrap. They differ only in how a container starts and stops."""
+"""The runtimes, which differ only in how a container starts and stops.
 
-from computerd.runtimes.bubblewrap import Bubblewrap
-from computerd.runtimes.docker import Docker
+To add one, put a module with a subclass of `Runtime` in this package. Every process imports these
+modules for their names, so a module imports its runtime's library only where it uses it.
+"""
+
+import inspect
+from importlib import import_module
+from pkgutil import iter_modules
+
 from computerd.runtimes.runtime import Runtime
 from computerd.spec import Options
 from primitives.errors import DeskhandError
 
-RUNTIMES: dict[str, type[Runtime]] = {"docker": Docker, "bubblewrap": Bubblewrap}
+
+def discover() -> dict[str, type[Runtime]]:
+    """Returns the runtimes by name, in the order in which `auto` tries them."""
+    modules = (import_module(module.name) for module in iter_modules(__path__, f"{__name__}."))
+    classes = (kind for one in modules for _, kind in inspect.getmembers(one, inspect.isclass))
+    found = (kind for kind in classes if issubclass(kind, Runtime) and kind is not Runtime)
+    return {kind.name: kind for kind in sorted(found, key=lambda kind: kind.rank)}
+
+
+RUNTIMES = discover()
 
 
 def choose(options: Options) -> Runtime:

@@ -31,6 +31,8 @@ _SLIRP_RESOLV_CONF = "nameserver 10.0.2.3\n"
 
 class Bubblewrap(Runtime):
     name = "bubblewrap"
+    rank = 20
+    has_root_on_volume = True
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)

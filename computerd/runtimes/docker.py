@@ -25,6 +25,7 @@ _RECORD = "docker-name"
 
 class Docker(Engine, Runtime):
     name = "docker"
+    rank = 10
     needs_chown = os.geteuid() != 0
     _container: Container | None = None
 

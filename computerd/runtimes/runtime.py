@@ -25,6 +25,8 @@ AGENT = [
 
 class Runtime(ABC):
     name: str
+    rank: int  # `auto` takes the available runtime whose rank is lowest.
+    has_root_on_volume = False  # The volume's hard limit then covers the whole container.
     owner = 0  # This is the host's id for the container's root.
     needs_chown = False  # The server may not read what the container's root writes.
     # This control group pauses it. Without one, the agent's SIGSTOP does. An engine's container

@@ -5,7 +5,7 @@ import pytest
 from django.conf import settings
 
 from computerd import linux
-from computerd.runtimes import Bubblewrap
+from computerd.runtimes.bubblewrap import Bubblewrap
 from tests.parts import need, need_root
 
 pytestmark = pytest.mark.container

@@ -11,7 +11,7 @@ import pytest
 from django.conf import settings
 
 from computerd.image.cache import ImageCache
-from computerd.runtimes import Bubblewrap
+from computerd.runtimes.bubblewrap import Bubblewrap
 from tests.archives import member
 from tests.harness.server import checked
 from tests.harness.waiting import eventually

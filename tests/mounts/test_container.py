@@ -3,7 +3,7 @@ from django.conf import settings
 
 from computerd.files.volume import why_no_fuse
 from computerd.image.cache import ImageCache
-from computerd.runtimes import Bubblewrap
+from computerd.runtimes.bubblewrap import Bubblewrap
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.mounts.sources import Mounted
