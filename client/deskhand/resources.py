@@ -1,21 +1,29 @@
 """A workspace's snapshots, container, artifacts, assets and mounts."""
 
 from collections.abc import AsyncGenerator
-from typing import Literal
+from typing import Generic, Literal
 
 from deskhand import records
 from deskhand.sync_async import M, Resource, call, iterator
-from deskhand.transport import segment
+from deskhand.transport import R, segment
 
 
-class Snapshots(Resource[M]):
+class Listed(Resource[M], Generic[R, M]):
+    """The route lists records of one kind."""
+
+    _record: type[R]
+
+    @iterator
+    def list(self) -> AsyncGenerator[R, None]:
+        return self._http.pages(self._record, self._route)
+
+
+class Snapshots(Listed[records.Snapshot, M]):
+    _record = records.Snapshot
+
     @call
     async def create(self, name: str, revision: int | None = None) -> records.Snapshot:
         return await self._http.post(records.Snapshot, self._route, name=name, revision=revision)
-
-    @iterator
-    def list(self) -> AsyncGenerator[records.Snapshot, None]:
-        return self._http.pages(records.Snapshot, self._route)
 
     @call
     async def delete(self, name: str) -> None:
@@ -46,7 +54,9 @@ class Container(Resource[M]):
         await self._http.delete(f"{self._route}/processes/{segment(pid)}", backend=backend)
 
 
-class Artifacts(Resource[M]):
+class Artifacts(Listed[records.ArtifactSummary, M]):
+    _record = records.ArtifactSummary
+
     @call
     async def create(
         self,
@@ -63,10 +73,6 @@ class Artifacts(Resource[M]):
     @call
     async def get(self, name: str) -> records.Artifact:
         return await self._http.get(records.Artifact, f"{self._route}/{segment(name)}")
-
-    @iterator
-    def list(self) -> AsyncGenerator[records.ArtifactSummary, None]:
-        return self._http.pages(records.ArtifactSummary, self._route)
 
     @call
     async def delete(self, name: str) -> None:
@@ -88,21 +94,21 @@ class Artifacts(Resource[M]):
         await self._http.delete(f"{self._route}/{segment(name)}/tokens/{segment(id)}")
 
 
-class Assets(Resource[M]):
+class Assets(Listed[records.Asset, M]):
+    _record = records.Asset
+
     @call
     async def publish(self, path: str, *, expires_in: int | None = None) -> records.Asset:
         return await self._http.post(records.Asset, self._route, path=path, expires_in=expires_in)
-
-    @iterator
-    def list(self) -> AsyncGenerator[records.Asset, None]:
-        return self._http.pages(records.Asset, self._route)
 
     @call
     async def delete(self, id: str) -> None:
         await self._http.delete(f"{self._route}/{segment(id)}")
 
 
-class Mounts(Resource[M]):
+class Mounts(Listed[records.Mount, M]):
+    _record = records.Mount
+
     @call
     async def create(self, path: str, source: str, mode: str | None = None) -> records.ChangedMount:
         fields = {"path": path, "source": source, "mode": mode}
@@ -111,10 +117,6 @@ class Mounts(Resource[M]):
     @call
     async def get(self, id: int) -> records.Mount:
         return await self._http.get(records.Mount, f"{self._route}/{segment(id)}")
-
-    @iterator
-    def list(self) -> AsyncGenerator[records.Mount, None]:
-        return self._http.pages(records.Mount, self._route)
 
     @call
     async def refresh(self, id: int) -> records.ChangedMount:

@@ -5,9 +5,22 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
 from deskhand import records
+from deskhand.resources import Listed
 from deskhand.sync_async import M, Resource, call, iterator
-from deskhand.transport import segment
+from deskhand.transport import R, segment
 from deskhand.workspace import Settings, Workspace
+
+
+class Named(Listed[R, M]):
+    """Each record also has a route of its own, by its name."""
+
+    @call
+    async def get(self, name: str) -> R:
+        return await self._http.get(self._record, f"{self._route}/{segment(name)}")
+
+    @call
+    async def delete(self, name: str) -> None:
+        await self._http.delete(f"{self._route}/{segment(name)}")
 
 
 class Workspaces(Resource[M]):
@@ -43,14 +56,12 @@ class TokenFields(TypedDict, total=False):
     expires_at: datetime
 
 
-class Tokens(Resource[M]):
+class Tokens(Listed[records.Token, M]):
+    _record = records.Token
+
     @call
     async def create(self, name: str, **fields: Unpack[TokenFields]) -> records.NewToken:
         return await self._http.post(records.NewToken, self._route, name=name, **fields)
-
-    @iterator
-    def list(self) -> AsyncGenerator[records.Token, None]:
-        return self._http.pages(records.Token, self._route)
 
     @call
     async def revoke(self, id: int, *, keep_running: bool = False) -> None:
@@ -67,18 +78,12 @@ class PolicyFields(TypedDict, total=False):
     report_only: bool
 
 
-class Policies(Resource[M]):
+class Policies(Named[records.Policy, M]):
+    _record = records.Policy
+
     @call
     async def create(self, name: str, **fields: Unpack[PolicyFields]) -> records.Policy:
         return await self._http.post(records.Policy, self._route, name=name, **fields)
-
-    @call
-    async def get(self, name: str) -> records.Policy:
-        return await self._http.get(records.Policy, f"{self._route}/{segment(name)}")
-
-    @iterator
-    def list(self) -> AsyncGenerator[records.Policy, None]:
-        return self._http.pages(records.Policy, self._route)
 
     @call
     async def update(self, name: str, **fields: Unpack[PolicyFields]) -> records.Policy:
@@ -91,10 +96,6 @@ class Policies(Resource[M]):
         route = f"{self._route}/{segment(name)}/test"
         return await self._http.post(records.Verdict, route, url=url, method=method)
 
-    @call
-    async def delete(self, name: str) -> None:
-        await self._http.delete(f"{self._route}/{segment(name)}")
-
 
 class SecretFields(TypedDict, total=False):
     value: str
@@ -104,48 +105,28 @@ class SecretFields(TypedDict, total=False):
     env: str | None
 
 
-class Secrets(Resource[M]):
+class Secrets(Named[records.Secret, M]):
+    _record = records.Secret
+
     @call
     async def create(self, name: str, **fields: Unpack[SecretFields]) -> records.Secret:
         return await self._http.post(records.Secret, self._route, name=name, **fields)
-
-    @call
-    async def get(self, name: str) -> records.Secret:
-        return await self._http.get(records.Secret, f"{self._route}/{segment(name)}")
-
-    @iterator
-    def list(self) -> AsyncGenerator[records.Secret, None]:
-        return self._http.pages(records.Secret, self._route)
 
     @call
     async def update(self, name: str, **fields: Unpack[SecretFields]) -> records.Secret:
         route = f"{self._route}/{segment(name)}"
         return records.Secret(await self._http.fetch("PATCH", route, body=fields))
 
-    @call
-    async def delete(self, name: str) -> None:
-        await self._http.delete(f"{self._route}/{segment(name)}")
 
+class MountSources(Named[records.MountSource, M]):
+    _record = records.MountSource
 
-class MountSources(Resource[M]):
     @call
     async def create(
         self, name: str, kind: str, location: str, *, ref: str | None = None, writable: bool = False
     ) -> records.MountSource:
         fields = {"kind": kind, "location": location, "ref": ref, "writable": writable}
         return await self._http.post(records.MountSource, self._route, name=name, **fields)
-
-    @call
-    async def get(self, name: str) -> records.MountSource:
-        return await self._http.get(records.MountSource, f"{self._route}/{segment(name)}")
-
-    @iterator
-    def list(self) -> AsyncGenerator[records.MountSource, None]:
-        return self._http.pages(records.MountSource, self._route)
-
-    @call
-    async def delete(self, name: str) -> None:
-        await self._http.delete(f"{self._route}/{segment(name)}")
 
 
 class Filters(TypedDict, total=False):
