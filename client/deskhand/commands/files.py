@@ -4,14 +4,17 @@ import stat
 import sys
 from collections.abc import Iterable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from deskhand.commands.connecting import opened
 from deskhand.commands.exits import FAILED
 from deskhand.commands.parsing import Parser
 from deskhand.commands.printing import emit, relative, say_json, say_list, warn
 from deskhand.errors import DeskhandError
-from deskhand.files import Files
 from deskhand.records import Entry
+
+if TYPE_CHECKING:
+    from deskhand.files import Files
 
 _TYPE_BITS = {"file": stat.S_IFREG, "directory": stat.S_IFDIR, "symlink": stat.S_IFLNK}
 
@@ -63,12 +66,12 @@ def cat(arguments: list[str]) -> int:
     return code
 
 
-def _print_bytes(files: Files, path: str, revision: int | None) -> None:
+def _print_bytes(files: "Files", path: str, revision: int | None) -> None:
     for piece in files.stream(path, revision=revision):
         emit(piece)
 
 
-def _print_text(files: Files, path: str, encoding: str | None, revision: int | None) -> int:
+def _print_text(files: "Files", path: str, encoding: str | None, revision: int | None) -> int:
     found = files.encoding(path, encoding, revision=revision)
     if found.encoding in (None, "UTF-8"):
         _print_bytes(files, path, found.revision)

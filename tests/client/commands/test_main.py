@@ -48,9 +48,10 @@ def test_errors_are_one_line(cli, name, monkeypatch):
 def test_django_is_never_imported_and_httpx_not_for_help(name):
     script = f"""
 import contextlib, sys
-from deskhand.cli import main
-with contextlib.suppress(SystemExit):
-    main(["push", "--help"])
+from deskhand.cli import _CLIENT, main
+for command in _CLIENT:
+    with contextlib.suppress(SystemExit):
+        main([*command.split(), "--help"])
 assert "httpx" not in sys.modules
 assert main(["pull", {name!r}, "out"]) == 0 and "django" not in sys.modules
 """
