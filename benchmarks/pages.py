@@ -30,8 +30,7 @@ _FILTERS = {
 def _signed_in(server: Server) -> httpx.Client:
     browser = httpx.Client(base_url=server.url, trust_env=False, timeout=120)
     browser.get("/login")
-    password = re.findall(r"Password: +(\S+)", server.log)[0]
-    fields = {"username": "admin", "password": password}
+    fields = {"username": "admin", "password": server.admin_password}
     browser.post("/login", data=fields | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
     return browser
 
