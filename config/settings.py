@@ -11,6 +11,7 @@ from pathlib import Path
 import django_stubs_ext
 from django.core.exceptions import ImproperlyConfigured
 
+from computerd.runtimes import RUNTIMES
 from computerd.spec import Options
 from isolates import limits as isolate
 from operations import databases
@@ -94,7 +95,7 @@ MAX_JSON_VALUES = env.count("MAX_JSON_VALUES", max(ISOLATE.value_bytes, 1 << 20)
 ISOLATE_SPARES = env.count("ISOLATE_SPARES", 2)
 TRUSTED_MODULES = env.words("TRUSTED_MODULES")
 CONTAINER = Options(
-    runtime=env.choice("CONTAINER_RUNTIME", "auto", "docker", "bubblewrap"),
+    runtime=env.choice("CONTAINER_RUNTIME", "auto", *RUNTIMES),
     files=env.choice("CONTAINER_FILES", "auto", "fuse", "copy"),
     image=env.text("CONTAINER_IMAGE"),
     cache_dir=str(CACHE_DIR),

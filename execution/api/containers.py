@@ -3,6 +3,7 @@
 from django.http import HttpResponse
 from rest_framework import serializers
 
+from computerd.runtimes import RUNTIMES
 from execution.api.replies import CommitReply, render_conflicts
 from execution.services import containers
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
@@ -24,7 +25,7 @@ class JobsQuery(BackendQuery, PageQuery):
 
 class ContainerReply(Fields):
     state = serializers.ChoiceField(("running", "stopped"))
-    runtime = serializers.ChoiceField(("docker", "bubblewrap"), allow_null=True)
+    runtime = serializers.ChoiceField(tuple(RUNTIMES), allow_null=True)
     files = serializers.ChoiceField(("fuse", "copy"), allow_null=True)
 
 
