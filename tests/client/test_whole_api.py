@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from deskhand import Deskhand, errors, records
+from tests.harness.http import DIRECT
 from tests.harness.server import checked
 
 _OPTIONAL = {"before", "after", "encoding", "path", "paths"}
@@ -114,7 +115,7 @@ def test_every_route_has_a_method_and_every_field_a_type(container_server, monke
 
     monkeypatch.setattr(records.Record, "__init__", noting)
     hooks = {"request": [lambda request: sent.append(f"{request.method} {request.url.path}")]}
-    with httpx.Client(event_hooks=hooks, trust_env=False) as http:
+    with httpx.Client(event_hooks=hooks, **DIRECT) as http:
         client = Deskhand(server.url, server.admin_token, http=http)
         workspace = client.workspace("whole")
         for part in (files_and_history, executions, sharing, team):

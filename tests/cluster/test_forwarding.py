@@ -8,6 +8,7 @@ from collections import Counter
 import httpx
 import pytest
 
+from tests.harness.http import DIRECT
 from tests.harness.server import ALL_SCOPES, Workspace, checked
 from tests.harness.waiting import eventually
 from tests.isolates.shell.git import real
@@ -75,7 +76,7 @@ def test_pages_and_the_admin_work_from_another_node(cluster, placed):
     name = at_home.begin("echo printed; sleep 99", backend="shell")
     ((pk,),) = cluster.sql("SELECT id FROM execution_execution WHERE name = %s", name)
     password = re.search(r"Password: +(\S+)", "".join(n.first_log for n in cluster.nodes))[1]
-    with httpx.Client(base_url=cluster.apart_from(home).url, trust_env=False) as browser:
+    with httpx.Client(base_url=cluster.apart_from(home).url, **DIRECT) as browser:
 
         def post(url, **fields):
             browser.get(url)
@@ -153,7 +154,7 @@ def test_a_request_does_not_hang_on_a_link_that_is_cut(cluster, placed):
 def test_the_link_and_the_keys_are_checked(cluster, placed):
     at_home, home, _ = placed
     forged = {"Deskhand-Link": "e30:1:x"}
-    call = httpx.post(f"{home.url}/cluster/call", json=[], headers=forged, trust_env=False)
+    call = httpx.post(f"{home.url}/cluster/call", json=[], headers=forged, **DIRECT)
     stranger = cluster.make("stranger", secrets_key="another")
     refused = stranger.run("serve", "--port", "0")
     stranger.__exit__()

@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from tests.harness.cluster import frozen
+from tests.harness.http import DIRECT
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import refusal
@@ -52,7 +53,7 @@ def test_a_drain_moves_everything_and_fails_no_request(cluster, placed):
         is_over.set()
     try:
         assert drained.returncode == 0, drained.stderr
-        assert httpx.get(f"{home.url}/healthz", trust_env=False).status_code == 503
+        assert httpx.get(f"{home.url}/healthz", **DIRECT).status_code == 503
         assert list(home.data.glob("workspaces/*")) == []
         assert cluster.home_of(home.workspace()) not in (home, None)
     finally:

@@ -11,6 +11,7 @@ import psycopg
 import pytest
 
 from tests.harness.cluster import Cluster
+from tests.harness.http import DIRECT
 from tests.harness.server import Server, checked
 from tests.harness.waiting import eventually
 
@@ -124,6 +125,6 @@ def test_a_single_machine_moves_whole_even_if_interrupted(parts):
         assert workspace.read("m/q1.txt") == b"mounted"
         (asset,) = checked(workspace.get("/assets"))["results"]
         for link in (old_link, asset["url"]):
-            assert httpx.get(link, trust_env=False).content == b"old\n"
+            assert httpx.get(link, **DIRECT).content == b"old\n"
         assert checked(workspace.post("/mounts", path="n", source="reports"))["id"] > deleted_mount
         assert checked(server.api.get("/audit/verify"))["ok"]

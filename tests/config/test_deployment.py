@@ -7,6 +7,7 @@ import sys
 import httpx
 import pytest
 
+from tests.harness.http import DIRECT
 from tests.harness.server import Server
 from tests.parts import ROOT
 
@@ -34,7 +35,7 @@ def server():
 
 
 def ask(server, method, path, **headers):
-    return httpx.request(method, server.url + path, headers=headers, trust_env=False)
+    return httpx.request(method, server.url + path, headers=headers, **DIRECT)
 
 
 def test_the_documented_settings_pass_djangos_checks(tmp_path):

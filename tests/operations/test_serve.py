@@ -8,6 +8,7 @@ import httpx
 import psutil
 import pytest
 
+from tests.harness.http import DIRECT
 from tests.harness.server import Server, checked, has_ended
 from tests.harness.waiting import eventually
 from tests.parts import ROOT, install, need_program
@@ -18,7 +19,7 @@ from workspaces.store import Author, Store
 def check_first_start(server):
     (curl,) = re.findall(r"^  (curl .*)", server.log, re.MULTILINE)
     made = subprocess.check_output(["bash", "-c", f"{curl} -sf --noproxy '*'"], text=True)
-    with httpx.Client(base_url=server.url, follow_redirects=True, trust_env=False) as browser:
+    with httpx.Client(base_url=server.url, follow_redirects=True, **DIRECT) as browser:
         form = browser.get("/")
         fields = {"username": "admin", "password": re.search(r"Password: +(\S+)", server.log)[1]}
         fields["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]

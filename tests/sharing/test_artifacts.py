@@ -14,6 +14,7 @@ from dulwich.pack import write_pack_objects
 from dulwich.protocol import pkt_line
 
 from tests.egress.policies import allow, assign, make_policy
+from tests.harness.http import DIRECT
 from tests.harness.server import Server, checked
 from tests.harness.waiting import eventually
 from tests.replies import message, refusal
@@ -89,7 +90,7 @@ def test_a_token_of_the_api_works_by_its_scopes_and_its_team(server, workspace, 
 
     def status(service, token):
         url = f"{artifact.remote}/info/refs?service=git-{service}-pack"
-        return httpx.get(url, auth=("x", token), trust_env=False).status_code
+        return httpx.get(url, auth=("x", token), **DIRECT).status_code
 
     def token(*scopes, **more):
         return checked(server.api.post("/tokens", json={"name": "t", "scopes": scopes, **more}))[
@@ -258,7 +259,7 @@ def test_artifacts_are_in_a_backup(server, workspace, tmp_path):
 
 def lists_refs(artifact, token):
     url = f"{artifact['remote']}/info/refs?service=git-upload-pack"
-    return httpx.get(url, auth=("git", token), trust_env=False).status_code
+    return httpx.get(url, auth=("git", token), **DIRECT).status_code
 
 
 def test_its_tokens_stay_dead_when_its_workspace_is_brought_back(server, workspace):

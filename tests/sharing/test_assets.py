@@ -3,6 +3,7 @@ import os
 import httpx
 import pytest
 
+from tests.harness.http import DIRECT
 from tests.harness.s3 import BUCKET
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
@@ -26,7 +27,7 @@ def workspace(host):
 
 
 def fetch(url):
-    return httpx.get(url, trust_env=False)
+    return httpx.get(url, **DIRECT)
 
 
 def publish(workspace, path, **fields):

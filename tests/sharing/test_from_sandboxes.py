@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from tests.egress.policies import egress_events
+from tests.harness.http import DIRECT
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.parts import ROOT
@@ -122,7 +123,7 @@ def test_the_manuals_example(workspace, backend):
     script = (ROOT / "docs" / "sharing.md").read_text().split("```")[1].removeprefix("sh\n")
     link = workspace.sh(f"set -e\n{script}", backend=backend).strip()
 
-    assert httpx.get(link, trust_env=False).text == "<h1>Hello</h1>\n"
+    assert httpx.get(link, **DIRECT).text == "<h1>Hello</h1>\n"
     assert list(checked(workspace.get("/artifacts/site"))["refs"]) == ["refs/heads/main"]
 
 
@@ -131,7 +132,7 @@ def test_a_program_writes_a_file_and_the_same_command_publishes_it(workspace):
     result = workspace.exec("python3 -c 'print(1)' > r; assets publish r")
     (event,) = workspace.events(action="asset.publish")
 
-    assert httpx.get(result["stdout"].strip(), trust_env=False).text == "1\n"
+    assert httpx.get(result["stdout"].strip(), **DIRECT).text == "1\n"
     assert (event["execution"], event["actor"]) == (result["id"], result["actor"])
     assert (event["target"], egress_events(workspace)) == ("/workspace/r", [])
 

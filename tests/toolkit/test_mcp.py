@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 import httpx
 import pytest
 
+from tests.harness.http import DIRECT
 from tests.harness.server import DESKHAND, checked
 from tests.harness.waiting import eventually
 from tests.toolkit.calling import NAMES, PDF, PNG
@@ -163,7 +164,7 @@ def test_the_endpoint_has_the_apis_gate(server, workspace):
     def post(token, name=workspace.name, body=PING, **headers):
         headers |= {"Accept": "application/json, text/event-stream"}
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
-        return httpx.post(f"{server.url}/mcp/{name}", json=body, headers=headers, trust_env=False)
+        return httpx.post(f"{server.url}/mcp/{name}", json=body, headers=headers, **DIRECT)
 
     def token(**fields):
         return checked(server.api.post("/tokens", json={"name": "m", **fields}))["token"]
