@@ -55,13 +55,10 @@ class RuleForm(EditModelForm):
     )
     methods = WordsField(required=False, widget=_SHORT_INPUT, help_text="Empty: all.")
 
-    def clean(self) -> dict[str, Any]:
-        cleaned = super().clean() or {}
-        if self.errors:
-            return cleaned
+    def check(self, cleaned: dict[str, Any]) -> None:
         names = RuleFields().fields.keys()
         self.rule = checked_as(self, RuleFields(data={name: cleaned[name] for name in names}))
-        return self.cleaned_data | self.rule
+        cleaned.update(self.rule)
 
 
 class RuleFormSet(BaseInlineFormSet):  # type: ignore[type-arg]
@@ -136,10 +133,7 @@ class PolicyForm(_TeamOwnedForm):
             raise forms.ValidationError({action: _TOO_MANY})
         return [asdict(rule) for rule in found]
 
-    def clean(self) -> dict[str, Any]:
-        cleaned = super().clean() or {}
-        if self.errors:
-            return cleaned
+    def check(self, cleaned: dict[str, Any]) -> None:
         # A merge of two people's rules could allow what neither of them meant to.
         if cleaned["opened_at"] not in ("", self.initial.get("opened_at")):
             raise forms.ValidationError(
@@ -159,7 +153,6 @@ class PolicyForm(_TeamOwnedForm):
         self.policy = checked_as(self, PolicyFields(data=sent))
         self.pasted_rules = self.policy.get("rules", [])
         self.instance.form = self  # `RuleFormSet.clean` runs later, and needs this form.
-        return self.cleaned_data
 
 
 class SecretForm(_TeamOwnedForm):
@@ -188,13 +181,9 @@ class SecretForm(_TeamOwnedForm):
             raise forms.ValidationError("Give hosts alone. A policy's rules limit ports and paths.")
         return [rule.host for rule in found]
 
-    def clean(self) -> dict[str, Any]:
-        cleaned = super().clean() or {}
-        if self.errors:
-            return cleaned
+    def check(self, cleaned: dict[str, Any]) -> None:
         if self.team.secrets.filter(name=self.name).exclude(pk=self.instance.pk).exists():
             raise forms.ValidationError({"name": "The team has a secret of that name."})
         sent = {name: cleaned[name] for name in ("hosts", "header", "format", "env")}
         sent |= {"name": self.name} | ({"value": cleaned["value"]} if cleaned["value"] else {})
         self.secret = checked_as(self, SecretFields(data=sent, partial=bool(self.instance.pk)))
-        return self.cleaned_data

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from django.conf import settings
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
@@ -21,7 +21,7 @@ from primitives.errors import DeskhandError
 from workspaces.forms import EditModelForm
 from workspaces.placement import placement
 from workspaces.services.teams import record_for_installation
-from workspaces.signed_in import EditAdmin, actor_name, actor_of
+from workspaces.signed_in import EditAdmin, actor_name, actor_of, as_error_message
 
 
 @admin.register(Container)
@@ -61,10 +61,8 @@ class ExecutionAdmin(ReadOnlyAdmin):
     ) -> None:
         for execution in rows.select_related("workspace"):
             actor = actor_of(request, (workspace := execution.workspace).team_id)
-            try:
+            with as_error_message(request):
                 placement.call_at_home(workspace, call, actor, workspace, execution.name, *more)
-            except DeskhandError as error:
-                self.message_user(request, error.message, messages.ERROR)
 
     def has_purge_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("workspaces.delete_workspace")

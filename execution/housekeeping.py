@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from execution import container_registry, lifecycle
 from execution.admission import local, running
 from execution.backends.container import containers_folder
 from execution.models import Container, Execution, Status
-from primitives.errors import DeskhandError
+from workspaces.errors import suppress_codes
 from workspaces.models import Workspace
 from workspaces.placement import placement
 from workspaces.quotas import limits, storage
@@ -33,19 +33,10 @@ def _active(status: str) -> QuerySet[Execution]:
     return running.on_this_node().filter(status=status).select_related("workspace").defer("source")
 
 
-@contextmanager
-def _unless_unavailable() -> Iterator[None]:
-    """Skips work while the replica cannot be written. A later round does it, on some node."""
-    try:
-        yield
-    except DeskhandError as error:
-        if error.code != "EUNAVAILABLE":
-            raise
-
-
 def settle_abandoned() -> None:
     for execution in _active(Status.RUNNING):
-        with _unless_unavailable():
+        # While the replica cannot be written, this is left to a later round, on some node.
+        with suppress_codes("EUNAVAILABLE"):
             lifecycle.settle_if_abandoned(execution)
 
 
@@ -136,6 +127,6 @@ def settle_everything() -> None:
     settle_abandoned()
     for execution in _active(Status.QUEUED):  # Nobody expects one to start after a restart.
         execution.request_path.unlink(missing_ok=True)
-        with _unless_unavailable():
+        with suppress_codes("EUNAVAILABLE"):
             lifecycle.finish(execution, Status.QUEUED, lifecycle.lost("The server stopped first."))
     sweep_containers()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
@@ -13,22 +13,19 @@ from mounts.models import Kind, Mount, Source
 from mounts.services import mounts, sources
 from mounts.services.sources import DEFINITION
 from mounts.sources import storage
-from primitives.errors import DeskhandError
 from workspaces.access import Actor
+from workspaces.forms import CheckedForm
 from workspaces.models import Workspace
 from workspaces.placement import placement
-from workspaces.signed_in import EditAdmin, actor_of, as_form_error
+from workspaces.signed_in import EditAdmin, actor_of, as_error_message, as_form_error
 
 
-class SourceForm(forms.ModelForm[Source]):
-    def clean(self) -> dict[str, Any]:
-        cleaned = super().clean() or {}
-        if not self.errors:
-            with as_form_error():
-                location = sources.checked_location(*(cleaned[name] for name in DEFINITION))
-                if cleaned["kind"] == Kind.STORAGE:
-                    storage.prepare(location)
-        return cleaned
+class SourceForm(CheckedForm, forms.ModelForm[Source]):
+    def check(self, cleaned: dict[str, Any]) -> None:
+        with as_form_error():
+            location = sources.checked_location(*(cleaned[name] for name in DEFINITION))
+            if cleaned["kind"] == Kind.STORAGE:
+                storage.prepare(location)
 
 
 @admin.register(Source)
@@ -105,9 +102,7 @@ class MountAdmin(ReadOnlyAdmin):
         done: str,
     ) -> None:
         for mount in queryset:
-            try:
+            with as_error_message(request, f"{mount.workspace}: "):
                 actor = actor_of(request, (workspace := mount.workspace).team_id)
                 placement.call_at_home(workspace, service, actor, workspace, mount.pk)
                 self.message_user(request, f"{mount} of {mount.workspace} is {done}.")
-            except DeskhandError as error:
-                self.message_user(request, f"{mount.workspace}: {error.message}", messages.ERROR)

@@ -1,16 +1,15 @@
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 
 from audit.admin import ReadOnlyAdmin
-from primitives.errors import DeskhandError
 from sharing.models import Artifact, ArtifactToken, Asset
 from sharing.services import artifact_tokens, artifacts, assets
 from workspaces.placement import placement
-from workspaces.signed_in import actor_of
+from workspaces.signed_in import actor_of, as_error_message
 
 
 class _WithdrawAdmin(ReadOnlyAdmin):
@@ -36,10 +35,8 @@ class _WithdrawAdmin(ReadOnlyAdmin):
     @admin.action(description="Withdraw the selected, for good", permissions=["withdraw"])
     def withdraw(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
         for shared in queryset:
-            try:
+            with as_error_message(request, f"{shared}: "):
                 self.remove(request, shared)
-            except DeskhandError as error:
-                self.message_user(request, f"{shared}: {error.message}", messages.ERROR)
 
 
 @admin.register(Artifact)

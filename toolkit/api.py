@@ -6,8 +6,8 @@ from rest_framework import serializers
 
 from toolkit import catalog
 from workspaces.api.asgi import Body, Deferred
-from workspaces.api.endpoint import Call, Endpoint, W, route
-from workspaces.api.paging import PageQuery, page_of_list
+from workspaces.api.endpoint import Call, Endpoint, Json, W, route
+from workspaces.api.paging import PageQuery
 from workspaces.api.parsing import Fields, parse_json
 from workspaces.models import Workspace
 
@@ -38,12 +38,12 @@ class ToolsQuery(PageQuery):
 
 class Tools(Endpoint, path="tools"):
     @route(catalog.LIST, "List tools", lists=ToolReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         """It lists the tools that the token's scopes allow."""
         only = call.actor.workspace_id
         workspace = Workspace.objects.filter(pk=only, deleted_at=None).first() if only else None
         found = catalog.describe(catalog.TOOLS, call.actor, workspace)
-        return page_of_list(call.request, call.query, found)
+        return call.page_of_list(found)
 
 
 class WorkspaceTools(Endpoint, path=W + "/tools"):
@@ -54,10 +54,10 @@ class WorkspaceTools(Endpoint, path=W + "/tools"):
         lists=ToolReply,
         operation_id="tool_list_for_workspace",
     )
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         tools = (catalog.CODE,) if call.query["code_mode"] else catalog.TOOLS
         found = catalog.describe(tools, call.actor, call.workspace)
-        return page_of_list(call.request, call.query, found)
+        return call.page_of_list(found)
 
 
 class OneTool(Endpoint, path=W + "/tools/(?P<tool>[^/]+)"):

@@ -117,9 +117,7 @@ def call(tools: tuple[Tool, ...], context: Context, name: str, arguments: Any) -
             raise DeskhandError("ENOENT", f"There is no tool {name[:100]}. There are: {known}.")
         if not isinstance(arguments, dict):
             raise DeskhandError("EINVAL", "The arguments must be one object.")
-        checked = tool.arguments(data=arguments)
-        checked.is_valid(raise_exception=True)
-        return tool.run(context, **checked.validated_data)
+        return tool.run(context, **tool.arguments(data=arguments).valid_data())
 
 
 def context_of(request: HttpRequest, actor: Actor, workspace: Workspace) -> Context:

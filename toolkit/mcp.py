@@ -29,7 +29,7 @@ from workspaces.api.asgi import Handover, in_thread
 from workspaces.api.endpoint import actor_of_token
 from workspaces.api.errors import error_response
 from workspaces.api.parsing import parse_json
-from workspaces.errors import Denied
+from workspaces.errors import Denied, suppress_codes
 from workspaces.quotas import rate
 
 Message = MutableMapping[str, Any]
@@ -58,12 +58,9 @@ def _is_foreign(origin: str) -> bool:
 
 
 def _message(request: HttpRequest) -> Message:
-    try:
+    with suppress_codes("EINVAL"):
         return dict(parse_json(request.body))
-    except DeskhandError as problem:
-        if problem.code != "EINVAL":
-            raise
-        return {}  # The SDK answers it in JSON-RPC's own way.
+    return {}  # The SDK answers it in JSON-RPC's own way.
 
 
 def _call_id(request: HttpRequest, context: Context, number: object) -> CallId:

@@ -4,7 +4,7 @@ finds the person's role and the workspace, and checks the scope."""
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from django.conf import settings
 from django.contrib import messages
@@ -31,6 +31,12 @@ from workspaces.services import members, refusals
 from workspaces.signed_in import actor_name
 
 Handler = Callable[..., HttpResponseBase]
+H = TypeVar("H", bound=Handler)
+
+TEAM = "teams/<name:team>"
+WORKSPACE = TEAM + "/workspaces/<name:workspace>"
+
+pages: list[tuple[str, Handler, str]] = []  # Each has a route, a gated view and a name.
 
 
 @dataclass(frozen=True)
@@ -115,11 +121,12 @@ def refuse(request: HttpRequest, error: DeskhandError, visit: Visit | None = Non
     return show("error.html", STATUSES.get(error.code, 500), error=error)
 
 
-def page(action: Action, *methods: str) -> Callable[[Handler], Handler]:
-    """Declares a view and the action whose scopes it needs. It takes GET unless told otherwise."""
+def page(route: str, action: Action, *methods: str, name: str = "") -> Callable[[H], H]:
+    """Serves a view at `route` to those with the action's scopes. It takes GET unless told
+    otherwise. The function itself stays ungated, so that another view can call it."""
     allowed = methods or ("GET",)
 
-    def decorate(handler: Handler) -> Handler:
+    def decorate(handler: H) -> H:
         @functools.wraps(handler)
         def gated(request: HttpRequest, team: str, **parts: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
@@ -127,8 +134,8 @@ def page(action: Action, *methods: str) -> Callable[[Handler], Handler]:
             visit = None
             try:
                 visit = _enter_team(request, team, action)
-                if (name := parts.pop("workspace", None)) is not None:
-                    found = find_workspace(visit.actor, action, name)
+                if "workspace" in parts:
+                    found = find_workspace(visit.actor, action, parts.pop("workspace"))
                     visit = replace(visit, workspace=found)
                 if parts.get("path", b"").startswith(b"/"):
                     parts["path"] = path_in_url(paths.text(parts["path"]))
@@ -142,7 +149,8 @@ def page(action: Action, *methods: str) -> Callable[[Handler], Handler]:
                 return refuse(request, as_deskhand_error(failure), visit)
 
         vars(gated).update(action=action, methods=allowed)
-        return gated
+        pages.append((route, gated, name))
+        return handler
 
     return decorate
 

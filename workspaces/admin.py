@@ -3,7 +3,7 @@
 from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -13,7 +13,6 @@ from django.utils import timezone
 
 from audit import chain
 from audit.admin import ReadOnlyAdmin
-from primitives.errors import DeskhandError
 from workspaces import hooks
 from workspaces.api.parsing import checked
 from workspaces.api.workspaces import WorkspaceSettings, figures
@@ -32,7 +31,9 @@ from workspaces.models import (
 )
 from workspaces.quotas import limits
 from workspaces.services import members, policy_assignment, tokens, workspaces
-from workspaces.signed_in import EditAdmin, actor_name, actor_of, as_form_error
+from workspaces.signed_in import EditAdmin, actor_name, actor_of, as_error_message, as_form_error
+
+_SETTINGS = [str(field.source) for field in WorkspaceSettings().fields.values()]
 
 
 @admin.register(Team)
@@ -107,10 +108,7 @@ class WorkspaceForm(EditModelForm):
         super().__init__(*args, **options)
         self.initial["env"] = self.instance.readable_env
 
-    def clean(self) -> dict[str, Any]:
-        cleaned = super().clean() or {}
-        if self.errors:
-            return cleaned
+    def check(self, cleaned: dict[str, Any]) -> None:
         sent = {name: cleaned[name] or {} for name in ("egress", "env", "labels")}
         sent |= {name: cleaned[name] for name in ("name", "backends", "skills")}
         with as_form_error():
@@ -131,24 +129,13 @@ class WorkspaceForm(EditModelForm):
             if edited.skills and not self.instance.skills:
                 edited.id, edited.created_at = self.instance.id, self.instance.created_at
                 hooks.mounts.check_skills(edited)
-        return cleaned | self.settings
+        cleaned.update(self.settings)
 
 
 @admin.register(Workspace)
 class WorkspaceAdmin(EditAdmin):
     form = WorkspaceForm
-    fields = (
-        "team",
-        "name",
-        "backends",
-        "egress",
-        "env",
-        "labels",
-        "local_paths",
-        "skills",
-        "expires_at",
-        "contents",
-    )
+    fields = ("team", *_SETTINGS, "contents")
     list_display = ("name", "team", "contents", "egress", "created_at")
     list_filter = ("team",)
     search_fields = ("name",)
@@ -210,11 +197,9 @@ class DeletedWorkspaceAdmin(ReadOnlyAdmin):
     @admin.action(description="Bring the selected workspaces back", permissions=["undelete"])
     def bring_back(self, request: HttpRequest, queryset: QuerySet[DeletedWorkspace]) -> None:
         for workspace in queryset:
-            try:
+            with as_error_message(request, f"{workspace}: "):
                 workspaces.undelete(actor_of(request, workspace.team_id), str(workspace.pk))
                 self.message_user(request, f"{workspace} is back.")
-            except DeskhandError as error:
-                self.message_user(request, f"{workspace}: {error.message}", messages.ERROR)
 
 
 class WorkspaceChoice(forms.ModelChoiceField):  # type: ignore[type-arg]

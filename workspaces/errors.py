@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
-from django.db import OperationalError
+from django.db import IntegrityError, OperationalError, transaction
 from rest_framework import exceptions
 
 from primitives.errors import DeskhandError, disk_full, is_disk_full
@@ -30,6 +31,29 @@ class Moved(DeskhandError):
 
     def __init__(self) -> None:
         super().__init__("EUNAVAILABLE", "The workspace has moved to another node. Try again.")
+
+
+@contextmanager
+def suppress_codes(*codes: str) -> Iterator[None]:
+    try:
+        yield
+    except DeskhandError as error:
+        if error.code not in codes:
+            raise
+
+
+def name_taken(noun: str, name: str) -> DeskhandError:
+    return DeskhandError("EEXIST", f"A {noun} named {name} already exists.")
+
+
+@contextmanager
+def unique_name(noun: str, name: str) -> Iterator[None]:
+    """Runs the block in a transaction. A broken constraint means that the name is taken."""
+    try:
+        with transaction.atomic():
+            yield
+    except IntegrityError as error:
+        raise name_taken(noun, name) from error
 
 
 def as_deskhand_error(error: Exception) -> DeskhandError:

@@ -26,6 +26,17 @@ def checked_as(form: forms.BaseForm, fields: StrictFields) -> dict[str, Any]:
     return {}
 
 
+class CheckedForm(forms.BaseForm):
+    def check(self, cleaned: dict[str, Any]) -> None:
+        """Checks the fields together, once each is valid by itself. It may update `cleaned`."""
+
+    def clean(self) -> dict[str, Any] | None:
+        super().clean()
+        if not self.errors:
+            self.check(self.cleaned_data)
+        return self.cleaned_data
+
+
 def _as_sent(value: Any) -> Any:
     """Spells a widget's value as a browser sends it back, but with plain line feeds."""
     if isinstance(value, list | tuple):
@@ -88,7 +99,7 @@ class _TrackedField(forms.BoundField):
         return format_html("{}{}", self.as_widget(), hidden)
 
 
-class EditForm(forms.BaseForm):
+class EditForm(CheckedForm):
     """Every form that edits stored values, given as `initial`, derives from this class.
 
     A page may have been open for hours, so a save is a three-way merge, which no view then has to

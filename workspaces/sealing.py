@@ -37,3 +37,7 @@ def unseal(label: bytes, sealed: str) -> bytes | None:
 
 def variable_label(workspace_id: UUID, name: str) -> bytes:
     return workspace_id.bytes + b"env:" + name.encode()
+
+
+def secret_label(team_id: UUID, name: str) -> bytes:
+    return team_id.bytes + name.encode()

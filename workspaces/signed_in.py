@@ -6,7 +6,7 @@ from typing import Any, cast
 from uuid import UUID
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db import connection
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -33,6 +33,14 @@ def as_form_error() -> Iterator[None]:
         yield
     except DeskhandError as error:
         raise forms.ValidationError(error.message) from error
+
+
+@contextmanager
+def as_error_message(request: HttpRequest, prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except DeskhandError as error:
+        messages.error(request, prefix + error.message)
 
 
 class EditAdmin(admin.ModelAdmin[Any]):

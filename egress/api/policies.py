@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from django.http import HttpResponse
 from rest_framework import serializers
 
 from egress.api.fields import PolicyFields, Trial
 from egress.decision import DIRECT
 from egress.services import policies
 from workspaces.api.endpoint import Call, Endpoint, Json, route
-from workspaces.api.paging import page
 from workspaces.api.parsing import Fields
 
 _POLICY = "egress-policies/(?P<policy>[^/]+)"
@@ -34,11 +32,11 @@ def _render(fields: policies.Fields) -> dict[str, Any]:
 
 class Policies(Endpoint, path="egress-policies"):
     @route(policies.LIST, "List policies", lists=PolicyReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         cursor, limit = call.query["cursor"], call.query["limit"]
         found = [p for p in policies.list_policies(call.actor) if p["name"].encode() >= cursor]
         following = found[limit]["name"].encode() if len(found) > limit else None
-        return page(call.request, map(_render, found[:limit]), following)
+        return call.page(map(_render, found[:limit]), following)
 
     @route(policies.CREATE, "Create a policy", body=PolicyFields, replies={201: PolicyReply})
     def post(self, call: Call) -> Json:

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from django.http import HttpResponse
 from rest_framework import serializers
 
 from egress.api.fields import SecretFields
 from egress.models import Secret
 from egress.services import secrets
 from workspaces.api.endpoint import Call, Endpoint, Json, route
-from workspaces.api.paging import page_of_rows
 from workspaces.api.parsing import Fields
 
 
@@ -29,9 +27,9 @@ def _render(secret: Secret) -> dict[str, Any]:
 
 class Secrets(Endpoint, path="secrets"):
     @route(secrets.LIST, "List secrets", lists=SecretReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         rows = secrets.list_secrets(call.actor)
-        return page_of_rows(call.request, call.query, rows, "name", _render)
+        return call.page_of_rows(rows, "name", _render)
 
     @route(secrets.CREATE, "Create a secret", body=SecretFields, replies={201: SecretReply})
     def post(self, call: Call) -> Json:

@@ -4,10 +4,10 @@ import base64
 import re
 from uuid import UUID
 
-from egress import sealing
 from egress.decision import VALUE_FIELD, Secret
 from egress.gateway import messages
 from egress.refusals import Refusal
+from workspaces import sealing
 
 _SHORTEST_HIDDEN = 8  # A shorter secret would be found in replies by chance.
 _LAST_BREAK = re.compile(rb".*[^\x20-\x7e]", re.S)
@@ -24,7 +24,7 @@ class Injection:
         self.names = [name for name, _, _ in self._by_header.values()]
 
     def _add(self, team_id: UUID, secret: Secret) -> None:
-        plain = sealing.unseal(team_id, secret.name, secret.sealed)
+        plain = sealing.unseal(sealing.secret_label(team_id, secret.name), secret.sealed)
         if plain is None:
             message = f"The secret {secret.name} does not open with the server's key."
             raise Refusal(503, "error", f"{message} An admin must set its value again.")

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import IntegrityError, transaction
+from django.db import transaction
 
 from computerd import gateway
 from egress import built_in, hosts, loading
@@ -16,6 +16,7 @@ from egress.models import Policy, Rule, Secret
 from primitives.errors import DeskhandError
 from workspaces import hooks
 from workspaces.access import Action, Actor, operation
+from workspaces.errors import name_taken, unique_name
 from workspaces.models import NAME, Scope, Token, Workspace
 from workspaces.services.policy_assignment import FOR_OPERATORS
 
@@ -119,13 +120,10 @@ def _save(actor: Actor, row: Policy, fields: Fields) -> Fields:
 
 def create(actor: Actor, name: str, **fields: Any) -> Fields:
     with operation(actor, CREATE, target=name) as op:
-        taken = DeskhandError("EEXIST", f"A policy named {name} already exists.")
         if name in built_in.RESERVED:
-            raise taken
-        try:
+            raise name_taken("policy", name)
+        with unique_name("policy", name):
             saved = _save(actor, Policy(team_id=actor.team_id, name=name), EMPTY | fields)
-        except IntegrityError:
-            raise taken from None
         op.detail = {"after": saved}
     return saved
 

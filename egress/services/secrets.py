@@ -3,14 +3,15 @@
 import uuid
 from typing import Any
 
-from django.db import IntegrityError, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 
-from egress import sealing
 from egress.models import Secret
 from egress.services import policies
 from primitives.errors import DeskhandError
+from workspaces import sealing
 from workspaces.access import Action, Actor, operation
+from workspaces.errors import unique_name
 from workspaces.models import NAME, Scope
 
 LIST = Action("secret.list", (Scope.ADMIN,))
@@ -40,11 +41,9 @@ def read(actor: Actor, name: str) -> Secret:
 def create(actor: Actor, name: str, value: str, **fields: Any) -> Secret:
     with operation(actor, CREATE, target=name) as op:
         secret = Secret(team_id=actor.team_id, name=name, **fields)
-        secret.sealed = sealing.seal(actor.team_id, name, value)
-        try:
+        secret.sealed = sealing.seal(sealing.secret_label(actor.team_id, name), value)
+        with unique_name("secret", name):
             secret.save()
-        except IntegrityError:
-            raise DeskhandError("EEXIST", f"A secret named {name} already exists.") from None
         op.detail = {"after": secret.described()}
     return secret
 
@@ -57,7 +56,7 @@ def update(actor: Actor, current_name: str, value: str = "", **fields: Any) -> S
         before = secret.described()
         vars(secret).update(fields)
         if value:
-            secret.sealed = sealing.seal(secret.team_id, secret.name, value)
+            secret.sealed = sealing.seal(sealing.secret_label(secret.team_id, secret.name), value)
         secret.save()
         _touch_policies(secret)
         op.detail = {"before": before, "after": secret.described(), "new_value": bool(value)}

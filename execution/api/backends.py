@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from django.http import HttpResponse
 from rest_framework import serializers
 
 from execution.backends.base import Backend
 from execution.models import Access, Kind
 from execution.services import backends
-from workspaces.api.endpoint import Call, Endpoint, route
-from workspaces.api.paging import page_of_list
+from workspaces.api.endpoint import Call, Endpoint, Json, route
 from workspaces.api.parsing import Fields
 
 
@@ -40,5 +38,5 @@ def _render(backend: Backend) -> dict[str, Any]:
 
 class Backends(Endpoint, path="backends"):
     @route(backends.LIST, "List backends", lists=BackendReply)
-    def get(self, call: Call) -> HttpResponse:
-        return page_of_list(call.request, call.query, backends.list_backends(call.actor), _render)
+    def get(self, call: Call) -> Json:
+        return call.page_of_list(backends.list_backends(call.actor), _render)

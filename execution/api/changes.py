@@ -1,6 +1,5 @@
 """The routes that diff, undo, apply and purge an execution."""
 
-from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from rest_framework import serializers
 
@@ -11,10 +10,10 @@ from workspaces.api.diffs import (
     DiffQuery,
     ReplayOptions,
     ReplayReply,
+    render_replay,
     reply_with_diff,
-    reply_with_replay,
 )
-from workspaces.api.endpoint import Call, Endpoint, route
+from workspaces.api.endpoint import Call, Endpoint, Json, route
 from workspaces.store.replay import Options
 
 
@@ -33,19 +32,19 @@ class Diff(Endpoint, path=EXECUTION + "/diff"):
 
 class Undo(Endpoint, path=EXECUTION + "/undo"):
     @route(changes.UNDO, "Undo an execution", body=ReplayOptions, replies={200: ReplayReply})
-    def post(self, call: Call, execution: str) -> HttpResponse:
+    def post(self, call: Call, execution: str) -> Json:
         options = Options(**call.body)
-        return reply_with_replay(changes.undo(call.actor, call.workspace, execution, options))
+        return render_replay(changes.undo(call.actor, call.workspace, execution, options))
 
 
 class Apply(Endpoint, path=EXECUTION + "/apply"):
     @route(
         changes.APPLY, "Commit what was held back", body=ReplayOptions, replies={200: ReplayReply}
     )
-    def post(self, call: Call, execution: str) -> HttpResponse:
+    def post(self, call: Call, execution: str) -> Json:
         """What `paths` or `skip` leaves out stays held, and can be applied later."""
         options = Options(**call.body)
-        return reply_with_replay(changes.apply(call.actor, call.workspace, execution, options))
+        return render_replay(changes.apply(call.actor, call.workspace, execution, options))
 
 
 class Purge(Endpoint, path=EXECUTION + "/purge"):

@@ -1,12 +1,11 @@
 """The routes for a workspace's container and its background jobs."""
 
-from django.http import HttpResponse
 from rest_framework import serializers
 
 from execution.api.replies import CommitReply, render_conflicts
 from execution.services import containers
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
-from workspaces.api.paging import PageQuery, page
+from workspaces.api.paging import PageQuery
 from workspaces.api.parsing import Fields, Query, Text
 from workspaces.api.workspaces import known_backend
 
@@ -55,13 +54,13 @@ class Sync(Endpoint, path=W + "/container/sync"):
 
 class Processes(Endpoint, path=W + "/processes"):
     @route(containers.LIST_JOBS, "List background jobs", query=JobsQuery, lists=ProcessReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         cursor, limit = call.query["cursor"], call.query["limit"]
         first = int(cursor[:10]) if cursor.isdigit() else 0
         jobs = containers.list_jobs(call.actor, call.workspace, call.query["backend"])
         jobs = sorted((job for job in jobs if job["pid"] >= first), key=lambda job: job["pid"])
         following = b"%d" % jobs[limit]["pid"] if len(jobs) > limit else None
-        return page(call.request, jobs[:limit], following)
+        return call.page(jobs[:limit], following)
 
 
 class OneProcess(Endpoint, path=W + "/processes/(?P<pid>[0-9]{1,10})"):

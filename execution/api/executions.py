@@ -22,7 +22,6 @@ from execution.services import executions
 from primitives.errors import DeskhandError
 from workspaces.api import streams
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
-from workspaces.api.paging import page_of_rows
 from workspaces.api.parsing import Bytes, Environment, Query, StrictFields, Text, WorkspacePath
 from workspaces.api.workspaces import known_backend
 
@@ -126,9 +125,9 @@ class Git(Endpoint, path=W + "/git"):
 
 class Executions(Endpoint, path=W + "/executions"):
     @route(executions.LIST, "List executions, newest first", lists=ExecutionSummary)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         rows = executions.list_executions(call.actor, call.workspace)
-        return page_of_rows(call.request, call.query, rows, "-id", render_listed)
+        return call.page_of_rows(rows, "-id", render_listed)
 
 
 class OneExecution(Endpoint, path=EXECUTION):

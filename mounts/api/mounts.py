@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.http import HttpResponse, JsonResponse
 from rest_framework import serializers
 
 from mounts.api.sources import one_of
@@ -10,7 +9,6 @@ from mounts.models import Mode, Mount
 from mounts.services import mounts
 from primitives import paths
 from workspaces.api.endpoint import Call, Endpoint, Error, Json, W, route
-from workspaces.api.paging import page_of_rows
 from workspaces.api.parsing import Fields, Query, StrictFields, Text, WorkspacePath
 from workspaces.api.workspaces import figures
 
@@ -76,21 +74,20 @@ def _render(mount: Mount) -> dict[str, Any]:
     return MountReply(_fields(mount)).data
 
 
-def _changed(mount: Mount, status: int = 200) -> HttpResponse:
-    shown = ChangedMountReply(_fields(mount) | figures(mount.workspace)).data
-    return JsonResponse(shown, status=status)
+def _changed(mount: Mount) -> Json:
+    return ChangedMountReply(_fields(mount) | figures(mount.workspace)).data
 
 
 class Mounts(Endpoint, path=W + "/mounts"):
     @route(mounts.LIST, "List mounts", lists=MountReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         rows = mounts.list_mounts(call.actor, call.workspace)
-        return page_of_rows(call.request, call.query, rows, "path", _render)
+        return call.page_of_rows(rows, "path", _render)
 
     @route(mounts.CREATE, "Mount a source", body=MountFields, replies={201: ChangedMountReply})
-    def post(self, call: Call) -> HttpResponse:
+    def post(self, call: Call) -> Json:
         """Its contents are loaded on first use."""
-        return _changed(mounts.create(call.actor, call.workspace, **call.body), 201)
+        return _changed(mounts.create(call.actor, call.workspace, **call.body))
 
 
 class OneMount(Endpoint, path=_MOUNT):
@@ -106,6 +103,6 @@ class OneMount(Endpoint, path=_MOUNT):
 
 class Refresh(Endpoint, path=_MOUNT + "/refresh"):
     @route(mounts.REFRESH, "Load a mount again", replies={200: ChangedMountReply})
-    def post(self, call: Call, mount: str) -> HttpResponse:
+    def post(self, call: Call, mount: str) -> Json:
         """A read-write mount is written back first."""
         return _changed(mounts.refresh(call.actor, call.workspace, int(mount)))

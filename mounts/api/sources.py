@@ -3,14 +3,12 @@
 from functools import partial
 from typing import Any
 
-from django.http import HttpResponse
 from rest_framework import serializers
 
 from mounts.models import Kind, Source
 from mounts.services import sources
 from workspaces.access import Actor
 from workspaces.api.endpoint import Call, Endpoint, Json, route
-from workspaces.api.paging import page_of_rows
 from workspaces.api.parsing import Fields, StrictFields, Text
 from workspaces.models import Scope, validate_name
 
@@ -51,9 +49,9 @@ def _render(actor: Actor, source: Source) -> dict[str, Any]:
 
 class Sources(Endpoint, path="mount-sources"):
     @route(sources.LIST, "List mount sources", lists=MountSourceReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         rows = sources.list_sources(call.actor)
-        return page_of_rows(call.request, call.query, rows, "name", partial(_render, call.actor))
+        return call.page_of_rows(rows, "name", partial(_render, call.actor))
 
     @route(
         sources.CREATE,

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from django.db import IntegrityError, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 from django.forms import model_to_dict
 
@@ -13,6 +13,7 @@ from mounts.sources import folders, storage
 from primitives.errors import DeskhandError
 from workspaces import mounting
 from workspaces.access import Action, Actor, operation
+from workspaces.errors import unique_name
 from workspaces.models import NAME, Scope, Workspace
 
 LIST = Action("mount_source.list", (Scope.MANAGE, Scope.OPERATOR), either=True)
@@ -63,11 +64,8 @@ def create(
     with operation(actor, CREATE, target=name) as op:
         source = Source(team_id=actor.team_id, name=name, kind=kind, ref=ref, writable=writable)
         source.location = checked_location(kind, location, ref, writable)
-        try:
-            with transaction.atomic():
-                source.save()
-        except IntegrityError:
-            raise DeskhandError("EEXIST", f"A mount source named {name} already exists.") from None
+        with unique_name("mount source", name):
+            source.save()
         if kind == Kind.STORAGE:
             storage.prepare(source.location)
         op.detail = {"after": model_to_dict(source, DEFINITION)}

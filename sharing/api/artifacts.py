@@ -3,14 +3,11 @@
 from functools import partial
 from typing import Any
 
-from django.http import HttpResponse
-
 from sharing.addresses import origin
 from sharing.api import fields
 from sharing.models import Artifact, ArtifactToken
 from sharing.services import artifact_tokens, artifacts
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
-from workspaces.api.paging import page_of_rows
 
 _ARTIFACT = W + "/artifacts/(?P<artifact>[^/]+)"
 
@@ -34,10 +31,10 @@ def render_token(token: ArtifactToken, secret: str) -> dict[str, Any]:
 
 class Artifacts(Endpoint, path=W + "/artifacts"):
     @route(artifacts.LIST, "List artifacts", lists=fields.ArtifactSummary)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         render = partial(render_summary, at=origin(call.request))
         rows = artifacts.list_artifacts(call.actor, call.workspace)
-        return page_of_rows(call.request, call.query, rows, "name", render)
+        return call.page_of_rows(rows, "name", render)
 
     @route(
         artifacts.CREATE,
@@ -66,10 +63,10 @@ class OneArtifact(Endpoint, path=_ARTIFACT):
 
 class Tokens(Endpoint, path=_ARTIFACT + "/tokens"):
     @route(artifact_tokens.LIST, "List an artifact's tokens", lists=fields.ArtifactTokenReply)
-    def get(self, call: Call, artifact: str) -> HttpResponse:
+    def get(self, call: Call, artifact: str) -> Json:
         rows = artifact_tokens.list_tokens(call.actor, call.workspace, artifact)
         render = fields.ArtifactTokenReply().to_representation
-        return page_of_rows(call.request, call.query, rows, "id", render)
+        return call.page_of_rows(rows, "id", render)
 
     @route(
         artifact_tokens.CREATE,

@@ -3,14 +3,11 @@
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpResponse
-
 from sharing.addresses import origin
 from sharing.api.fields import AssetReply, NewAsset
 from sharing.models import Asset
 from sharing.services import assets
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
-from workspaces.api.paging import page_of_rows
 
 
 def render_asset(asset: Asset, at: str) -> dict[str, Any]:
@@ -19,9 +16,9 @@ def render_asset(asset: Asset, at: str) -> dict[str, Any]:
 
 class Assets(Endpoint, path=W + "/assets"):
     @route(assets.LIST, "List assets", lists=AssetReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         rows, at = assets.list_assets(call.actor, call.workspace), origin(call.request)
-        return page_of_rows(call.request, call.query, rows, "id", lambda one: render_asset(one, at))
+        return call.page_of_rows(rows, "id", lambda one: render_asset(one, at))
 
     @route(assets.PUBLISH, "Publish a file as a link", body=NewAsset, replies={201: AssetReply})
     def post(self, call: Call) -> Json:

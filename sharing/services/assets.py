@@ -137,8 +137,7 @@ def _store(asset: Asset, file: IO[bytes], seconds: int) -> None:
 
 
 def described(asset: Asset, origin: str) -> dict[str, Any]:
-    plain = ("name", "path", "size", "created_by", "created_at", "expires_at")
-    return {"id": asset.id.hex, "url": _url(asset, origin)} | {n: getattr(asset, n) for n in plain}
+    return vars(asset) | {"id": asset.id.hex, "url": _url(asset, origin)}
 
 
 def _url(asset: Asset, origin: str) -> str:

@@ -5,8 +5,9 @@ import pytest
 from django.contrib.auth.models import Permission, User
 
 from audit.models import Event
-from egress import loading, sealing
+from egress import loading
 from egress.models import Policy, Secret
+from workspaces import sealing
 from workspaces.access import Actor
 from workspaces.models import Token, Workspace
 from workspaces.services import teams, workspaces
@@ -158,7 +159,7 @@ def test_a_secret_is_write_only(admin_client):
     shown = refused.text + admin_client.get(url).text + str([*Event.objects.values()])
 
     assert ("required" in complaints(empty), "hosts alone" in complaints(refused)) == (True, True)
-    assert (secret.hosts, sealing.unseal(team.pk, "s", secret.sealed)) == (
+    assert (secret.hosts, sealing.unseal(sealing.secret_label(team.pk, "s"), secret.sealed)) == (
         ["a.test", "b.test"],
         b"hush",
     )

@@ -4,16 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from egress import sealing
 from egress.decision import Secret
 from egress.gateway.injection import Injection
 from egress.refusals import Refusal
+from workspaces import sealing
 
 TEAM, VALUE = uuid.uuid4(), b"abab-abab"
 
 
 def injection(value=VALUE, sealed_as="s"):
-    sealed = sealing.seal(TEAM, sealed_as, value.decode())
+    sealed = sealing.seal(sealing.secret_label(TEAM, sealed_as), value.decode())
     return Injection(TEAM, (Secret("s", ("a.test",), "X-Key", "{} {base64}", "", sealed),))
 
 
@@ -45,11 +45,14 @@ def test_it_replaces_the_clients_header_in_any_spelling():
 def test_a_value_opens_only_under_its_own_name_and_key(settings):
     with pytest.raises(Refusal, match="set its value again"):
         injection(sealed_as="other")
-    sealed = sealing.seal(TEAM, "s", "value")
+    sealed = sealing.seal(sealing.secret_label(TEAM, "s"), "value")
 
-    assert (sealing.unseal(TEAM, "s", sealed), sealing.unseal(uuid.uuid4(), "s", sealed)) == (
+    assert (
+        sealing.unseal(sealing.secret_label(TEAM, "s"), sealed),
+        sealing.unseal(sealing.secret_label(uuid.uuid4(), "s"), sealed),
+    ) == (
         b"value",
         None,
     )
     settings.SECRETS_KEY = "another"
-    assert sealing.unseal(TEAM, "s", sealed) is None
+    assert sealing.unseal(sealing.secret_label(TEAM, "s"), sealed) is None

@@ -1,20 +1,14 @@
 """The tool `publish`."""
 
-from rest_framework import serializers
-
 from sharing.api.assets import render_asset
+from sharing.api.fields import NewAsset
 from sharing.services import assets
 from toolkit.definition import Context, Outcome, tool
 from toolkit.tools.writing import OnePath
 
 
-class _Publish(OnePath):
-    expires_in = serializers.IntegerField(
-        min_value=1,
-        max_value=assets.LONGEST_SECONDS,
-        default=assets.DEFAULT_SECONDS,
-        help_text="Seconds.",
-    )
+class _Publish(OnePath, NewAsset):
+    pass
 
 
 @tool(assets.PUBLISH, _Publish, returns="{ url: string; expires_at: string }")

@@ -48,9 +48,8 @@ class _Exec(Timed):
 
 def request_for(source: str, **fields: Any) -> Request:
     """Applies the same limits as the API's exec route."""
-    checked = Exec(data={"source": source, **fields})
-    checked.is_valid(raise_exception=True)
-    return Request(**{n: v for n, v in checked.validated_data.items() if not n.startswith("wait")})
+    checked = Exec(data={"source": source, **fields}).valid_data()
+    return Request(**{n: v for n, v in checked.items() if not n.startswith("wait")})
 
 
 def _network(policy: Policy) -> str:

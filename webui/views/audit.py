@@ -22,7 +22,7 @@ from execution.services import executions
 from primitives.errors import DeskhandError
 from webui import links
 from webui.forms import VERBATIM, show_errors_in, with_line_feeds
-from webui.gate import Visit, page
+from webui.gate import TEAM, Visit, page
 from webui.render.plain import visible_lines
 from webui.review import proposals, search
 from workspaces.api import streams
@@ -102,7 +102,7 @@ def _add_sources(visit: Visit, shown: list[Event]) -> None:
         vars(event)["source"] = sources.get(key)
 
 
-@page(events.LIST)
+@page(TEAM + "/audit", events.LIST)
 def listing(visit: Visit) -> HttpResponse:
     form = FilterForm(visit.request.GET)
     if not form.is_valid():
@@ -122,7 +122,7 @@ def listing(visit: Visit) -> HttpResponse:
     )
 
 
-@page(events.EXPORT)
+@page(TEAM + "/audit/export.<format:kind>", events.EXPORT)
 def download(visit: Visit, kind: str) -> HttpResponseBase:
     form = FilterForm(visit.request.GET)
     if not form.is_valid():
@@ -133,12 +133,13 @@ def download(visit: Visit, kind: str) -> HttpResponseBase:
     return streams.download(chain(mark, pieces), name.encode(), export.CONTENT_TYPES[kind])
 
 
-@page(events.VERIFY, "POST")
+@page(TEAM + "/audit/verify", events.VERIFY, "POST")
 def verify(visit: Visit) -> HttpResponse:
     return visit.render("verified.html", report=events.verify(visit.actor))
 
 
-def _event(visit: Visit, seq: int, form: ReviewForm) -> HttpResponse:
+@page(TEAM + "/audit/<number:seq>", events.LIST, name="event")
+def show(visit: Visit, seq: int, form: ReviewForm | None = None) -> HttpResponse:
     event = events.find(events.list_events(visit.actor), seq)
     workspace = proposals.workspace_of(visit.actor, event)
     detail = event.details
@@ -146,7 +147,7 @@ def _event(visit: Visit, seq: int, form: ReviewForm) -> HttpResponse:
     has_file = event.target.startswith("/workspace/") and event.action.startswith("file.")
     return visit.render(
         "event.html",
-        form=form,
+        form=form or ReviewForm(),
         event=event,
         detail=[
             (name, _readable(one)) for name, one in detail.items() if one not in (None, "", [])
@@ -166,12 +167,7 @@ def _readable(value: Any) -> str:
     return visible_lines(value if isinstance(value, str) else text)
 
 
-@page(events.LIST)
-def event(visit: Visit, seq: int) -> HttpResponse:
-    return _event(visit, seq, ReviewForm())
-
-
-@page(events.REVIEW, "POST")
+@page(TEAM + "/audit/<number:seq>/review", events.REVIEW, "POST")
 def review(visit: Visit, seq: int) -> HttpResponse:
     form = ReviewForm(visit.posted)
     if form.is_valid():
@@ -179,10 +175,10 @@ def review(visit: Visit, seq: int) -> HttpResponse:
             verdict, note = form.cleaned_data["verdict"], with_line_feeds(form.cleaned_data["note"])
             events.review(visit.actor, seq, verdict, note)
             return visit.done(f"Marked as {verdict}.", f"{visit.team_url}/audit/{seq}")
-    return _event(visit, seq, form)
+    return show(visit, seq, form)
 
 
-@page(policies.UPDATE, "GET", "POST")
+@page(TEAM + "/audit/<number:seq>/allow", policies.UPDATE, "GET", "POST")
 def allow(visit: Visit, seq: int) -> HttpResponse:
     denial = events.find(events.list_events(visit.actor), seq)
     proposal = proposals.propose(visit.actor, denial)

@@ -7,13 +7,14 @@ from primitives import paths
 from primitives.errors import DeskhandError
 from webui import links
 from webui.forms import VERBATIM, show_errors_in, textarea
-from webui.gate import Visit, page, see_other
+from webui.gate import WORKSPACE, Visit, page, see_other
 from webui.render import diffs
 from webui.render.plain import visible
 from webui.views.files import EDITED_BYTES, chosen_encoding
 from workspaces.api import streams
 from workspaces.api.asgi import streams_body
 from workspaces.api.files import condition_of
+from workspaces.errors import suppress_codes
 from workspaces.services import history, reading, uploads, writing
 from workspaces.services.reading import Download, Source
 from workspaces.store.documents import Document
@@ -44,7 +45,7 @@ class NewFileForm(TextForm, PathForm):
     pass
 
 
-@page(uploads.WRITE, "PUT")
+@page(WORKSPACE + "/upload<tail:path>", uploads.WRITE, "PUT")
 @streams_body
 def upload(visit: Visit, path: bytes) -> HttpResponse:
     request = visit.request
@@ -74,12 +75,9 @@ def _page_of(visit: Visit, path: bytes, encoding: Encoding | None) -> str:
 
 
 def _open(visit: Visit, path: bytes, revision: int | None, *absent: str) -> Download | None:
-    try:
+    with suppress_codes(*absent):
         return reading.open_file(visit.actor, Source(visit.workspace, path, revision))
-    except DeskhandError as error:
-        if error.code in absent:
-            return None
-        raise
+    return None
 
 
 def _document(file: Download, chosen: Encoding | None) -> Document:
@@ -91,7 +89,7 @@ def _document(file: Download, chosen: Encoding | None) -> Document:
     return document
 
 
-@page(uploads.WRITE, "GET", "POST")
+@page(WORKSPACE + "/edit<tail:path>", uploads.WRITE, "GET", "POST")
 def edit(visit: Visit, path: bytes) -> HttpResponse:
     """The revision that the person began from is in the URL. A hidden field would be renewed by
     a reload, while the browser kept the old text."""
@@ -134,7 +132,7 @@ def edit(visit: Visit, path: bytes) -> HttpResponse:
     )
 
 
-@page(uploads.WRITE, "GET", "POST")
+@page(WORKSPACE + "/new-file<tail:path>", uploads.WRITE, "GET", "POST")
 def new_file(visit: Visit, path: bytes) -> HttpResponse:
     form = NewFileForm(visit.posted)
     if form.is_valid():
@@ -144,7 +142,7 @@ def new_file(visit: Visit, path: bytes) -> HttpResponse:
     return visit.render("new_file.html", form=form, path=path)
 
 
-@page(writing.MKDIR, "GET", "POST")
+@page(WORKSPACE + "/new-folder<tail:path>", writing.MKDIR, "GET", "POST")
 def new_folder(visit: Visit, path: bytes) -> HttpResponse:
     form = PathForm(visit.posted)
     if form.is_valid():
@@ -156,7 +154,7 @@ def new_folder(visit: Visit, path: bytes) -> HttpResponse:
     )
 
 
-@page(writing.MOVE, "GET", "POST")
+@page(WORKSPACE + "/rename<tail:path>", writing.MOVE, "GET", "POST")
 def rename(visit: Visit, path: bytes) -> HttpResponse:
     folder, name = paths.split(path)
     form = PathForm(visit.posted, initial={"name": visible(name)})
@@ -172,7 +170,7 @@ def rename(visit: Visit, path: bytes) -> HttpResponse:
     return visit.render("name.html", form=form, path=path, heading="Rename", verb="Rename")
 
 
-@page(writing.DELETE, "POST")
+@page(WORKSPACE + "/remove<tail:path>", writing.DELETE, "POST")
 def delete(visit: Visit, path: bytes) -> HttpResponse:
     revision, entry = writing.delete(visit.actor, visit.workspace, path, recursive=True)
     message = (

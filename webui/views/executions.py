@@ -24,7 +24,7 @@ from execution.services import backends, changes, executions
 from primitives.errors import DeskhandError
 from webui import links
 from webui.forms import VERBATIM, set_choices, show_errors_in, textarea, with_line_feeds
-from webui.gate import Visit, page, see_other
+from webui.gate import WORKSPACE, Visit, page, see_other
 from webui.render import diffs, renderer
 from webui.render.plain import visible, visible_lines
 from webui.render.terminal import Terminal
@@ -33,7 +33,7 @@ from webui.review.search import by_index
 from workspaces import hooks
 from workspaces.api.asgi import in_thread
 from workspaces.api.files import path_in_url
-from workspaces.forms import checked_as
+from workspaces.forms import CheckedForm, checked_as
 from workspaces.services import events, history
 
 PAGE = 50
@@ -44,7 +44,7 @@ _VALUE_CHARACTERS = 100_000
 _KEPT = ("backend", "cwd", "commit")  # These fields keep their values for the next command.
 
 
-class RunForm(forms.Form):
+class RunForm(CheckedForm, forms.Form):
     source = forms.CharField(label="Command", strip=False, widget=textarea(3, "ls -la"))
     backend = forms.ChoiceField(initial=AUTO)
     cwd = forms.CharField(
@@ -66,14 +66,11 @@ class RunForm(forms.Form):
         self.backends = hooks.execution.backend_names(visit.workspace)
         set_choices(self, "backend", [(name, name) for name in (AUTO, *self.backends)])
 
-    def clean(self) -> dict[str, Any]:
-        cleaned = super().clean() or {}
-        if not self.errors:
-            with show_errors_in(self):
-                sent = cleaned | {"source": with_line_feeds(cleaned["source"])}
-                checked = checked_as(self, Exec(data=sent))
-                self.request_fields: dict[str, Any] = {name: checked.get(name) for name in sent}
-        return self.cleaned_data
+    def check(self, cleaned: dict[str, Any]) -> None:
+        with show_errors_in(self):
+            sent = cleaned | {"source": with_line_feeds(cleaned["source"])}
+            checked = checked_as(self, Exec(data=sent))
+            self.request_fields: dict[str, Any] = {name: checked.get(name) for name in sent}
 
 
 def summary(execution: Execution) -> dict[str, Any]:
@@ -81,7 +78,8 @@ def summary(execution: Execution) -> dict[str, Any]:
     return render_listed(execution) | times | {"has_changes": execution.has_changes}
 
 
-def _console(visit: Visit, form: RunForm) -> HttpResponse:
+@page(WORKSPACE + "/console", executions.LIST)
+def console(visit: Visit, form: RunForm | None = None) -> HttpResponse:
     rows = executions.list_executions(visit.actor, visit.workspace)
     state = _state(visit, rows)
     if visit.text("status") in Status.values:
@@ -92,7 +90,7 @@ def _console(visit: Visit, form: RunForm) -> HttpResponse:
         shown = _run_context(visit, executions.read(visit.actor, visit.workspace, name[:200]))
     return visit.render(
         "console.html",
-        form=form,
+        form=form or RunForm(visit),
         state=state,
         rows=[summary(one) for one in found],
         before=before,
@@ -101,12 +99,7 @@ def _console(visit: Visit, form: RunForm) -> HttpResponse:
     )
 
 
-@page(executions.LIST)
-def console(visit: Visit) -> HttpResponse:
-    return _console(visit, RunForm(visit))
-
-
-@page(executions.LIST)
+@page(WORKSPACE + "/console/live", executions.LIST)
 def watch(visit: Visit) -> HttpResponseBase:
     """Says when the list has changed. Fetching that every few seconds would flood the audit log."""
     rows = executions.list_executions(visit.actor, visit.workspace)
@@ -125,7 +118,7 @@ def _state(visit: Visit, rows: QuerySet[Execution]) -> str:
     return str([newest, *active.values_list("id", "status")])
 
 
-@page(executions.START, "POST")
+@page(WORKSPACE + "/run", executions.START, "POST")
 def run(visit: Visit) -> HttpResponse:
     form = RunForm(visit)
     if form.is_valid():
@@ -133,7 +126,7 @@ def run(visit: Visit) -> HttpResponse:
             started = executions.start(visit.actor, visit.workspace, Request(**form.request_fields))
             kept = {name: form.cleaned_data[name] for name in _KEPT}
             return see_other(f"{visit.url}/console{links.query(run=started.name, **kept)}")
-    return _console(visit, form)
+    return console(visit, form)
 
 
 def _run_context(visit: Visit, execution: Execution) -> dict[str, Any]:
@@ -171,7 +164,7 @@ def _requests(visit: Visit, name: str) -> dict[str, Any]:
     return {"requests": list(shown.values()), "has_more_requests": len(found) > _REQUESTS}
 
 
-@page(executions.READ)
+@page(WORKSPACE + "/executions/<name:name>", executions.READ, name="execution")
 def show(visit: Visit, name: str) -> HttpResponse:
     actor, workspace = visit.actor, visit.workspace
     execution = executions.read(actor, workspace, name)
@@ -193,7 +186,7 @@ def show(visit: Visit, name: str) -> HttpResponse:
     return visit.render("execution.html", **shown)
 
 
-@page(executions.OUTPUT)
+@page(WORKSPACE + "/executions/<name:name>/live", executions.OUTPUT)
 def follow(visit: Visit, name: str) -> HttpResponseBase:
     """Streams the output from its start, since a line's colours depend on earlier lines."""
     execution = executions.open_output(visit.actor, visit.workspace, name)
@@ -217,12 +210,12 @@ def follow(visit: Visit, name: str) -> HttpResponseBase:
     return following.event_stream(following.follow(execution, poll))
 
 
-@page(executions.OUTPUT)
+@page(WORKSPACE + "/executions/<name:name>/<stream:stream>", executions.OUTPUT)
 def download(visit: Visit, name: str, stream: str) -> HttpResponseBase:
     return download_output(executions.open_output(visit.actor, visit.workspace, name), stream)
 
 
-@page(executions.KILL, "POST")
+@page(WORKSPACE + "/executions/<name:name>/stop", executions.KILL, "POST")
 def stop(visit: Visit, name: str) -> HttpResponse:
     executions.kill(visit.actor, visit.workspace, name, signal.SIGTERM)
     return see_other(f"{visit.url}/executions/{name}")

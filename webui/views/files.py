@@ -8,7 +8,7 @@ from django.http.response import HttpResponseBase
 
 from primitives import paths
 from webui import links
-from webui.gate import Visit, page
+from webui.gate import WORKSPACE, Visit, page
 from webui.render import contents, renderer
 from webui.render.plain import visible_lines
 from workspaces.api import streams
@@ -61,7 +61,8 @@ def _branch(
     return {"items": items, "more": listed.cursor and visit.file_url(folder, revision)}
 
 
-@page(reading.STAT)
+@page(WORKSPACE, reading.STAT, name="workspace")
+@page(WORKSPACE + "/files<tail:path>", reading.STAT)
 def browse(visit: Visit, path: bytes = b"") -> HttpResponse:
     revision = visit.number("revision")
     source = Source(visit.workspace, path, revision)
@@ -91,7 +92,7 @@ def browse(visit: Visit, path: bytes = b"") -> HttpResponse:
     )
 
 
-@page(reading.LIST)
+@page(WORKSPACE + "/tree<tail:path>", reading.LIST)
 def tree(visit: Visit, path: bytes) -> HttpResponse:
     """Renders one branch, for a folder that is opened in the tree."""
     revision = visit.number("revision")
@@ -172,7 +173,7 @@ def _file(visit: Visit, file: Download, revision: int | None) -> dict[str, Any]:
     return shown | {"window": window, "lines": list(numbered), "earlier": earlier}
 
 
-@page(reading.READ)
+@page(WORKSPACE + "/raw<tail:path>", reading.READ)
 def raw(visit: Visit, path: bytes) -> HttpResponseBase:
     """Always sends an attachment. A browser still shows one in an <img>, where no script runs."""
     file = reading.open_file(visit.actor, Source(visit.workspace, path, visit.number("revision")))
@@ -182,7 +183,7 @@ def raw(visit: Visit, path: bytes) -> HttpResponseBase:
     return response
 
 
-@page(reading.EXPORT)
+@page(WORKSPACE + "/archive<tail:path>", reading.EXPORT)
 def archive(visit: Visit, path: bytes) -> HttpResponseBase:
     source = Source(visit.workspace, path, visit.number("revision"))
     return streams.download_tree(reading.open_archive(visit.actor, source))

@@ -12,9 +12,10 @@ from execution.services import changes, containers, executions
 from primitives import paths
 from primitives.errors import DeskhandError
 from webui.forms import name_field, revision_field, show_errors_in
-from webui.gate import Visit, page
+from webui.gate import WORKSPACE, Visit, page
 from webui.render import diffs
 from workspaces.api.files import path_in_url
+from workspaces.errors import suppress_codes
 from workspaces.services import history, snapshots
 from workspaces.store import replay
 from workspaces.store.replay import Options, Replayed
@@ -28,7 +29,8 @@ class SnapshotForm(forms.Form):
     revision = revision_field()
 
 
-def _timeline(visit: Visit, path: bytes, form: SnapshotForm) -> HttpResponse:
+@page(WORKSPACE + "/timeline<tail:path>", history.LIST)
+def timeline(visit: Visit, path: bytes, form: SnapshotForm | None = None) -> HttpResponse:
     actor, workspace = visit.actor, visit.workspace
     found = history.list_revisions(actor, workspace, path, PAGE, visit.number("start"))
     names = [(workspace.id, logged.revision.author.execution or "") for logged in found.results]
@@ -36,7 +38,7 @@ def _timeline(visit: Visit, path: bytes, form: SnapshotForm) -> HttpResponse:
     named = snapshots.list_snapshots(actor, workspace, visit.text("snapshots"), _SNAPSHOTS + 1)
     return visit.render(
         "timeline.html",
-        form=form,
+        form=form or SnapshotForm(initial={"revision": visit.text("revision")}),
         path=path,
         head=found.revision,
         rows=[
@@ -48,12 +50,7 @@ def _timeline(visit: Visit, path: bytes, form: SnapshotForm) -> HttpResponse:
     )
 
 
-@page(history.LIST)
-def timeline(visit: Visit, path: bytes) -> HttpResponse:
-    return _timeline(visit, path, SnapshotForm(initial={"revision": visit.text("revision")}))
-
-
-@page(snapshots.CREATE, "POST")
+@page(WORKSPACE + "/snapshots", snapshots.CREATE, "POST")
 def snapshot(visit: Visit) -> HttpResponse:
     form = SnapshotForm(visit.posted)
     if form.is_valid():
@@ -61,10 +58,10 @@ def snapshot(visit: Visit) -> HttpResponse:
             made = snapshots.create(visit.actor, visit.workspace, **form.cleaned_data)
             message = f"Revision {made.revision} is kept as {made.name}."
             return visit.done(message, f"{visit.url}/timeline")
-    return _timeline(visit, b"", form)
+    return timeline(visit, b"", form)
 
 
-@page(snapshots.DELETE, "POST")
+@page(WORKSPACE + "/snapshots/<name:snapshot>/delete", snapshots.DELETE, "POST")
 def delete_snapshot(visit: Visit, snapshot: str) -> HttpResponse:
     snapshots.delete(visit.actor, visit.workspace, snapshot)
     return visit.done(f"Deleted the snapshot {snapshot}.", f"{visit.url}/timeline")
@@ -76,7 +73,7 @@ def _diff(visit: Visit, start: int | None, end: int | None, within: bytes = b"")
     return diffs.page(comparison, visit.number("first") or 0, visit.text("encoding"))
 
 
-@page(history.DIFF)
+@page(WORKSPACE + "/revisions/<number:number>", history.DIFF)
 def revision(visit: Visit, number: int) -> HttpResponse:
     info = history.read_revision(visit.actor, visit.workspace, number)
     rows = executions.list_executions(visit.actor, visit.workspace)
@@ -91,12 +88,12 @@ def revision(visit: Visit, number: int) -> HttpResponse:
         return show(no_diff=error.message)
 
 
-@page(history.DIFF)
+@page(WORKSPACE + "/compare", history.DIFF)
 def compare(visit: Visit) -> HttpResponse:
     return visit.render("compare.html", diff=_diff(visit, visit.number("from"), visit.number("to")))
 
 
-@page(history.RESTORE, "GET", "POST")
+@page(WORKSPACE + "/revisions/<number:number>/restore", history.RESTORE, "GET", "POST")
 def restore(visit: Visit, number: int) -> HttpResponse:
     """Previews the change first. `only` limits the restore, and `path` just the preview."""
     only, seen = visit.raw("only"), visit.number("head")
@@ -135,11 +132,8 @@ def _unless_busy(visit: Visit, verb: str, work: Callable[[], Replayed], done: st
     """Does the work, or else names the jobs that are in the way and offers to stop them."""
     sent = visit.request.POST
     for backend, pid in re.findall(r"([\w-]+):(\d{1,9})", sent.get("stop", "")):
-        try:
+        with suppress_codes("ENOENT"):
             containers.kill_job(visit.actor, visit.workspace, backend, int(pid))
-        except DeskhandError as error:
-            if error.code != "ENOENT":
-                raise
     try:
         return _replayed(visit, work(), done)
     except DeskhandError as error:
@@ -172,19 +166,19 @@ def _replay(
         return visit.render("conflict.html", 409, **more)
 
 
-@page(history.UNDO, "POST")
+@page(WORKSPACE + "/revisions/<number:number>/undo", history.UNDO, "POST")
 def undo(visit: Visit, number: int) -> HttpResponse:
     work = partial(history.undo, visit.actor, visit.workspace, number)
     return _replay(visit, "Undo", work, f"Undid revision {number}.")
 
 
-@page(changes.UNDO, "POST")
+@page(WORKSPACE + "/executions/<name:name>/undo", changes.UNDO, "POST")
 def undo_execution(visit: Visit, name: str) -> HttpResponse:
     work = partial(changes.undo, visit.actor, visit.workspace, name)
     return _replay(visit, "Undo", work, "Undid the command's changes.")
 
 
-@page(changes.APPLY, "POST")
+@page(WORKSPACE + "/executions/<name:name>/apply", changes.APPLY, "POST")
 def apply(visit: Visit, name: str) -> HttpResponse:
     work = partial(changes.apply, visit.actor, visit.workspace, name)
     return _replay(visit, "Apply", work, "Applied the command's changes.")

@@ -5,7 +5,7 @@ from django.http import HttpResponse
 
 from primitives.errors import DeskhandError
 from webui.forms import VERBATIM, show_errors_in
-from webui.gate import Visit, page
+from webui.gate import TEAM, Visit, page
 from workspaces.forms import EditForm
 from workspaces.models import Member, Role
 from workspaces.services import members
@@ -26,28 +26,24 @@ def _role_field(member: Member) -> forms.BoundField:
     return form["role"]
 
 
-def _listing(visit: Visit, form: MemberForm) -> HttpResponse:
+@page(TEAM + "/members", members.LIST, name="members")
+def listing(visit: Visit, form: MemberForm | None = None) -> HttpResponse:
     rows = members.list_members(visit.actor).order_by("user__username")
     listed = [(member, _role_field(member)) for member in rows]
-    return visit.render("members.html", members=listed, form=form)
+    return visit.render("members.html", members=listed, form=form or MemberForm())
 
 
-@page(members.LIST)
-def listing(visit: Visit) -> HttpResponse:
-    return _listing(visit, MemberForm())
-
-
-@page(members.CREATE, "POST")
+@page(TEAM + "/members/add", members.CREATE, "POST")
 def add(visit: Visit) -> HttpResponse:
     form = MemberForm(visit.posted)
     if form.is_valid():
         with show_errors_in(form):
             member = members.add(visit.actor, **form.cleaned_data)
             return visit.done(f"Added {member.user}.", f"{visit.team_url}/members")
-    return _listing(visit, form)
+    return listing(visit, form)
 
 
-@page(members.UPDATE, "POST")
+@page(TEAM + "/members/<number:member>/role", members.UPDATE, "POST")
 def change_role(visit: Visit, member: int) -> HttpResponse:
     form = RoleForm(visit.posted, initial={"role": ""})  # The page posts what it showed.
     if not form.is_valid() or not form["role"].data:
@@ -58,7 +54,7 @@ def change_role(visit: Visit, member: int) -> HttpResponse:
     return visit.done("The role is changed.", f"{visit.team_url}/members")
 
 
-@page(members.DELETE, "POST")
+@page(TEAM + "/members/<number:member>/remove", members.DELETE, "POST")
 def remove(visit: Visit, member: int) -> HttpResponse:
     members.remove(visit.actor, member)
     after = "/" if member == visit.actor.member_id else f"{visit.team_url}/members"

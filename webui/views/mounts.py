@@ -9,12 +9,12 @@ from mounts.api.mounts import MountFields
 from mounts.models import Mode
 from mounts.services import mounts, sources
 from webui.forms import VERBATIM, set_choices, show_errors_in
-from webui.gate import Visit, page
-from workspaces.forms import checked_as
+from webui.gate import WORKSPACE, Visit, page
+from workspaces.forms import CheckedForm, checked_as
 from workspaces.models import Scope
 
 
-class MountForm(forms.Form):
+class MountForm(CheckedForm, forms.Form):
     source = forms.ChoiceField()
     path = forms.CharField(
         widget=forms.TextInput(VERBATIM | {"placeholder": "data"}),
@@ -31,39 +31,33 @@ class MountForm(forms.Form):
         labelled = [(s.name, f"{s} ({s.kind}{', writable' * s.writable})") for s in self.sources]
         set_choices(self, "source", labelled)
 
-    def clean(self) -> dict[str, Any]:
-        cleaned = super().clean() or {}
-        self.wanted = {} if self.errors else checked_as(self, MountFields(data=cleaned))
-        return cleaned
+    def check(self, cleaned: dict[str, Any]) -> None:
+        self.wanted = checked_as(self, MountFields(data=cleaned))
 
 
-def _listing(visit: Visit, form: MountForm) -> HttpResponse:
+@page(WORKSPACE + "/mounts", mounts.LIST)
+def listing(visit: Visit, form: MountForm | None = None) -> HttpResponse:
     rows = mounts.list_mounts(visit.actor, visit.workspace).order_by("path")
-    return visit.render("mounts.html", mounts=rows, form=form)
+    return visit.render("mounts.html", mounts=rows, form=form or MountForm(visit))
 
 
-@page(mounts.LIST)
-def listing(visit: Visit) -> HttpResponse:
-    return _listing(visit, MountForm(visit))
-
-
-@page(mounts.CREATE, "POST")
+@page(WORKSPACE + "/mounts/add", mounts.CREATE, "POST")
 def add(visit: Visit) -> HttpResponse:
     form = MountForm(visit)
     if form.is_valid():
         with show_errors_in(form):
             mount = mounts.create(visit.actor, visit.workspace, **form.wanted)
             return visit.done(f"Mounted at {mount}.", f"{visit.url}/mounts")
-    return _listing(visit, form)
+    return listing(visit, form)
 
 
-@page(mounts.REFRESH, "POST")
+@page(WORKSPACE + "/mounts/<int:mount>/refresh", mounts.REFRESH, "POST")
 def refresh(visit: Visit, mount: int) -> HttpResponse:
     fresh = mounts.refresh(visit.actor, visit.workspace, mount)
     return visit.done(f"{fresh} matches its source.", f"{visit.url}/mounts")
 
 
-@page(mounts.DELETE, "POST")
+@page(WORKSPACE + "/mounts/<int:mount>/unmount", mounts.DELETE, "POST")
 def unmount(visit: Visit, mount: int) -> HttpResponse:
     mounts.delete(visit.actor, visit.workspace, mount, force="force" in visit.request.POST)
     return visit.done("Unmounted. The source keeps its files.", f"{visit.url}/mounts")

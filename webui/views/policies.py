@@ -4,17 +4,17 @@ from django.http import HttpResponse
 
 from egress.decision import Rule
 from egress.services import policies
-from webui.gate import Visit, page
+from webui.gate import TEAM, Visit, page
 
 
-@page(policies.LIST)
+@page(TEAM + "/policies", policies.LIST)
 def listing(visit: Visit) -> HttpResponse:
     found = sorted(policies.list_policies(visit.actor), key=lambda policy: "built_in" in policy)
     rows = [policy | {"rules": list(map(Rule.of, policy["rules"]))} for policy in found]
     return visit.render("policies.html", policies=rows)
 
 
-@page(policies.UPDATE, "POST")
+@page(TEAM + "/policies/<name:policy>/remove-rule", policies.UPDATE, "POST")
 def remove_rule(visit: Visit, policy: str) -> HttpResponse:
     rule = visit.request.POST.get("rule", "")
     policies.update(visit.actor, policy, without_rule=rule)

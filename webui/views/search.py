@@ -10,7 +10,7 @@ from django.utils.html import format_html
 
 from primitives.errors import DeskhandError
 from webui import links
-from webui.gate import Visit, page
+from webui.gate import WORKSPACE, Visit, page
 from webui.render import contents
 from webui.render.plain import visible
 from webui.views.files import chosen_encoding
@@ -26,7 +26,7 @@ _SKIPPED = [b".git"]
 _AROUND = 150
 
 
-@page(reading.GREP)
+@page(WORKSPACE + "/search<tail:path>", reading.GREP)
 def search(visit: Visit, path: bytes) -> HttpResponse:
     revision, query = visit.number("revision"), visit.text("q")
     source = Source(visit.workspace, path, revision)

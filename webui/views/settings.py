@@ -9,7 +9,7 @@ from django.http import HttpResponse
 
 from egress.services import policies
 from webui.forms import Lifetime, name_field, set_choices, show_errors_in, textarea
-from webui.gate import Visit, page
+from webui.gate import WORKSPACE, Visit, page
 from workspaces import hooks
 from workspaces.access import Actor
 from workspaces.api.workspaces import WorkspaceSettings, figures
@@ -120,10 +120,7 @@ class SettingsForm(EditForm, forms.Form):
     def overrides(self) -> list[forms.BoundField]:
         return [self[f"egress_{name}"] for name in self.all_backends]
 
-    def clean(self) -> dict[str, Any]:
-        cleaned = super().clean() or {}
-        if self.errors:
-            return cleaned
+    def check(self, cleaned: dict[str, Any]) -> None:
         sent = {name: cleaned[name] for name in self.changed_data}
         entries = [name for name in sent if name.startswith("egress")]
         assign = {name.partition("_")[2] or "default": sent.pop(name) for name in entries}
@@ -132,10 +129,9 @@ class SettingsForm(EditForm, forms.Form):
         expiry = {"expires_at": sent.pop("expires_at")} if "expires_at" in sent else {}
         self.changes = checked_as(self, WorkspaceSettings(data=sent, partial=True)) | expiry
         self.changes |= {"assign": assign} if assign else {}
-        return self.cleaned_data
 
 
-@page(workspaces.UPDATE, "GET", "POST")
+@page(WORKSPACE + "/settings", workspaces.UPDATE, "GET", "POST")
 def configure(visit: Visit) -> HttpResponse:
     workspace = workspaces.read(visit.actor, visit.workspace)
     form = SettingsForm(visit.posted, visit.actor, workspace)

@@ -8,7 +8,7 @@ from django import forms
 from django.http import HttpResponse
 
 from webui.forms import VERBATIM, Lifetime, show_errors_in
-from webui.gate import Visit, page
+from webui.gate import TEAM, WORKSPACE, Visit, page
 from workspaces.models import Scope, Token
 from workspaces.services import tokens
 
@@ -78,7 +78,8 @@ def _address(visit: Visit) -> str:
     return f"{visit.url or visit.team_url}/connect"
 
 
-@page(tokens.CREATE, "GET", "POST")
+@page(TEAM + "/connect", tokens.CREATE, "GET", "POST")
+@page(WORKSPACE + "/connect", tokens.CREATE, "GET", "POST")
 def connect(visit: Visit) -> HttpResponse:
     form = TokenForm(visit.posted)
     made: dict[str, Any] = {}
@@ -98,7 +99,8 @@ def connect(visit: Visit) -> HttpResponse:
     )
 
 
-@page(tokens.REVOKE, "POST")
+@page(TEAM + "/connect/<number:token>/revoke", tokens.REVOKE, "POST")
+@page(WORKSPACE + "/connect/<number:token>/revoke", tokens.REVOKE, "POST")
 def revoke(visit: Visit, token: int) -> HttpResponse:
     tokens.revoke(visit.actor, token)
     return visit.done("The token no longer works, and what it ran is ended.", _address(visit))

@@ -15,7 +15,7 @@ from execution.services import usage
 from primitives.errors import DeskhandError
 from webui import links
 from webui.forms import name_field, revision_field, set_choices, show_errors_in
-from webui.gate import Visit, page, see_other
+from webui.gate import TEAM, WORKSPACE, Visit, page, see_other
 from webui.views.executions import summary
 from webui.views.settings import policy_choices
 from workspaces.models import NO_NETWORK, Workspace
@@ -54,7 +54,7 @@ def _row(visit: Visit, workspace: Workspace, last: Execution | None) -> dict[str
     }
 
 
-@page(workspaces.LIST)
+@page(TEAM, workspaces.LIST, name="team")
 def listing(visit: Visit) -> HttpResponse:
     rows, words = workspaces.list_workspaces(visit.actor), visit.text("q").split()
     for word in words[:10]:
@@ -81,7 +81,7 @@ def listing(visit: Visit) -> HttpResponse:
     )
 
 
-@page(workspaces.CREATE, "GET", "POST")
+@page(TEAM + "/new", workspaces.CREATE, "GET", "POST")
 def create(visit: Visit) -> HttpResponse:
     form = NewForm(visit.posted)
     set_choices(form, "policy", policy_choices(visit.actor))
@@ -93,7 +93,7 @@ def create(visit: Visit) -> HttpResponse:
     return visit.render("new_workspace.html", form=form)
 
 
-@page(forks.FORK, "GET", "POST")
+@page(WORKSPACE + "/fork", forks.FORK, "GET", "POST")
 def fork(visit: Visit) -> HttpResponse:
     initial = {"name": f"{visit.workspace.name[:59]}-fork", "revision": visit.text("revision")}
     form = ForkForm(visit.posted, initial=initial)
@@ -105,7 +105,7 @@ def fork(visit: Visit) -> HttpResponse:
     return visit.render("fork.html", form=form)
 
 
-@page(workspaces.DELETE, "POST")
+@page(WORKSPACE + "/delete", workspaces.DELETE, "POST")
 def delete(visit: Visit) -> HttpResponse:
     workspace = visit.workspace
     if visit.request.POST.get("confirm", "").strip() != workspace.name:
@@ -117,14 +117,14 @@ def delete(visit: Visit) -> HttpResponse:
     )
 
 
-@page(workspaces.LIST_DELETED)
+@page(TEAM + "/deleted", workspaces.LIST_DELETED)
 def deleted(visit: Visit) -> HttpResponse:
     rows = workspaces.list_deleted(visit.actor).order_by("-deleted_at")
     found = rows.filter(name__icontains=visit.text("q")[:200])[: PAGE + 1]
     return visit.render("deleted.html", rows=found[:PAGE], has_more=len(found) > PAGE)
 
 
-@page(workspaces.UNDELETE, "POST")
+@page(TEAM + "/deleted/<uuid:deleted>/restore", workspaces.UNDELETE, "POST")
 def undelete(visit: Visit, deleted: UUID) -> HttpResponse:
     form = ForkForm({"name": visit.request.POST.get("name")})
     if not form.is_valid():

@@ -11,7 +11,7 @@ from primitives import paths
 from workspaces.api import streams
 from workspaces.api.endpoint import Call
 from workspaces.api.entries import Changes, Conflict, Skipped
-from workspaces.api.paging import MOST_ROWS, PageQuery, page, page_of, position
+from workspaces.api.paging import MOST_ROWS, PageQuery, page_of, position
 from workspaces.api.parsing import Fields, Mode, StrictFields, WorkspacePath
 from workspaces.services.history import Comparison, Shown
 from workspaces.store import replay
@@ -77,7 +77,7 @@ def reply_with_diff(call: Call, comparison: Comparison, **pinned: object) -> Htt
     results, following = comparison.page(first, limit, query["format"] != "names", as_text)
     span = dict(zip(("from", "to"), comparison.span, strict=True))
     cursor = None if following is None else b"%d" % following
-    return page(call.request, map(_render, results), cursor, more=span, **pinned)
+    return JsonResponse(call.page(map(_render, results), cursor, **pinned) | span)
 
 
 def uncertain_field() -> serializers.ListField:
@@ -98,10 +98,6 @@ class ReplayReply(Fields):
     changes = Changes()
     conflicts = Conflict(many=True, help_text="Later work that was overwritten.")
     skipped = Skipped(many=True)
-
-
-def reply_with_replay(result: replay.Replayed) -> JsonResponse:
-    return JsonResponse(render_replay(result))
 
 
 def render_replay(result: replay.Replayed) -> dict[str, Any]:

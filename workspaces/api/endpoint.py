@@ -18,8 +18,8 @@ from rest_framework.views import APIView
 from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, Operation, find_workspace, gate
 from workspaces.api.errors import error_response
-from workspaces.api.paging import PageQuery, page_of
-from workspaces.api.parsing import Fields, Query, parse_json
+from workspaces.api.paging import PageQuery, Pager, page_of
+from workspaces.api.parsing import Fields, Query, StrictFields, parse_json
 from workspaces.models import Workspace
 from workspaces.quotas import rate
 from workspaces.services import tokens
@@ -42,11 +42,9 @@ class ErrorReply(Fields):
 
 
 @dataclass(frozen=True)
-class Call:
-    request: HttpRequest
+class Call(Pager):
     actor: Actor
     workspace: Workspace  # This is None unless the route is under a workspace.
-    query: dict[str, Any]
     body: dict[str, Any]
 
 
@@ -109,8 +107,8 @@ def route(
     action: Action,
     summary: str,
     *,
-    query: type[Fields] | None = None,
-    body: type[Fields] | None = None,
+    query: type[Query] | None = None,
+    body: type[StrictFields] | None = None,
     replies: dict[Any, Any] | None = None,
     lists: type[Fields] | None = None,
     **schema: Any,
@@ -131,10 +129,10 @@ def route(
             target = posixpath.join("/workspace", parts["path"]) if "path" in parts else ""
             with gate(actor, action, workspace, target, parts.get("execution", "")):
                 plain = request._request
-                asked = _validated((query or Query)(data=plain.GET))
+                asked = (query or Query)(data=plain.GET).valid_data()
                 patch = plain.method == "PATCH"
-                sent = _validated(body(data=parse_json(plain.body), partial=patch)) if body else {}
-                call = Call(plain, actor, cast(Workspace, workspace), asked, sent)
+                sent = body(data=parse_json(plain.body), partial=patch).valid_data() if body else {}
+                call = Call(plain, asked, actor, cast(Workspace, workspace), sent)
                 if isinstance(reply := handler(view, call, **parts), HttpResponseBase):
                     return reply
                 status = next(iter(declared))
@@ -159,8 +157,3 @@ def route(
         )(gated)
 
     return decorate
-
-
-def _validated(fields: Fields) -> dict[str, Any]:
-    fields.is_valid(raise_exception=True)
-    return dict(fields.validated_data)

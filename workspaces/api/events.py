@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 
-from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
@@ -12,7 +11,7 @@ from audit.filters import Filter
 from audit.models import Outcome, Verdict
 from workspaces.api import streams
 from workspaces.api.endpoint import Call, Endpoint, Json, route
-from workspaces.api.paging import PageQuery, page_of_rows
+from workspaces.api.paging import PageQuery
 from workspaces.api.parsing import Fields, Query, Text
 from workspaces.services import events
 
@@ -65,11 +64,11 @@ class Verification(Fields):
 
 class Events(Endpoint, path="audit"):
     @route(events.LIST, "List events", query=EventQuery, lists=EventReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         """The newest event comes first."""
-        paging = {name: call.query.pop(name) for name in ("limit", "cursor")}
-        rows = events.list_events(call.actor).filter(Filter(**call.query).condition())
-        return page_of_rows(call.request, paging, rows, "-seq", export.described)
+        asked = {name: one for name, one in call.query.items() if name not in ("limit", "cursor")}
+        rows = events.list_events(call.actor).filter(Filter(**asked).condition())
+        return call.page_of_rows(rows, "-seq", export.described)
 
 
 class Export(Endpoint, path="audit/export"):

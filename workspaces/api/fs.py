@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-from django.http import HttpResponse
 from rest_framework import serializers
 
 from primitives import paths
@@ -15,7 +14,7 @@ from workspaces.api.entries import (
     render_entry,
     render_written,
 )
-from workspaces.api.paging import PageQuery, page
+from workspaces.api.paging import PageQuery
 from workspaces.api.parsing import Bytes, Fields, Mode, StrictFields, Text, WorkspacePath
 from workspaces.services import reading, writing
 from workspaces.store import text
@@ -112,9 +111,9 @@ def _source(call: Call) -> reading.Source:
     return reading.Source(call.workspace, call.query.pop("path"), call.query.pop("revision"))
 
 
-def _page(call: Call, found: reading.Page[Any], render: Any = render_entry) -> HttpResponse:
+def _page(call: Call, found: reading.Page[Any], render: Any = render_entry) -> Json:
     # Later pages read the same revision, whatever is written meanwhile.
-    return page(call.request, map(render, found.results), found.cursor, revision=found.revision)
+    return call.page(map(render, found.results), found.cursor, revision=found.revision)
 
 
 def render_match(found: tuple[bytes, Match], with_context: bool = True) -> dict[str, Any]:
@@ -162,13 +161,13 @@ class Encoding(Endpoint, path=W + "/fs/encoding"):
 
 class List(Endpoint, path=W + "/fs/list"):
     @route(reading.LIST, "List a directory", query=ListQuery, lists=EntryReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         return _page(call, reading.list_directory(call.actor, _source(call), **call.query))
 
 
 class Find(Endpoint, path=W + "/fs/find"):
     @route(reading.FIND, "Find entries by name", query=FindQuery, lists=EntryReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         kind = call.query.pop("type")
         call.query["accept"] = lambda node: kind in (None, KIND_NAMES[node.kind])
         return _page(call, reading.find(call.actor, _source(call), **call.query))
@@ -176,7 +175,7 @@ class Find(Endpoint, path=W + "/fs/find"):
 
 class Grep(Endpoint, path=W + "/fs/grep"):
     @route(reading.GREP, "Search text files", query=GrepQuery, lists=MatchReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         render = partial(render_match, with_context=bool(call.query["context"]))
         found = reading.grep(call.actor, _source(call), **call.query)
         return _page(call, found, render)

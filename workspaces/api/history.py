@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from rest_framework import serializers
 
@@ -10,7 +9,7 @@ from primitives import paths
 from workspaces.api import diffs
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.entries import Changes, Conflict, format_time
-from workspaces.api.paging import MOST_ROWS, PageQuery, page, position
+from workspaces.api.paging import MOST_ROWS, PageQuery, position
 from workspaces.api.parsing import Fields, RevisionNumber, StrictFields, Text, WorkspacePath
 from workspaces.models import validate_name
 from workspaces.services import history, retention, snapshots
@@ -64,12 +63,12 @@ def _render_revision(logged: history.LogEntry) -> dict[str, Any]:
 
 class Revisions(Endpoint, path=W + "/revisions"):
     @route(history.LIST, "List revisions, newest first", query=LogQuery, lists=RevisionReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         path, limit, start = call.query["path"], call.query["limit"], position(call.query["cursor"])
         found = history.list_revisions(
             call.actor, call.workspace, path, min(limit, MOST_ROWS), start, jobs=call.query["jobs"]
         )
-        return page(call.request, map(_render_revision, found.results), found.cursor)
+        return call.page(map(_render_revision, found.results), found.cursor)
 
 
 class SpanQuery(diffs.DiffQuery):
@@ -98,11 +97,11 @@ class Undo(Endpoint, path=W + "/revisions/(?P<revision>[0-9]{1,18})/undo"):
         body=diffs.ReplayOptions,
         replies={200: diffs.ReplayReply},
     )
-    def post(self, call: Call, revision: str) -> HttpResponse:
+    def post(self, call: Call, revision: str) -> Json:
         """Later work on other paths is kept. A clash is a 409 that lists its `paths`."""
         options = replay.Options(**call.body)
         result = history.undo(call.actor, call.workspace, int(revision), options)
-        return diffs.reply_with_replay(result)
+        return diffs.render_replay(result)
 
 
 class RevisionOrSnapshot(StrictFields):
@@ -132,8 +131,8 @@ class Restore(Endpoint, path=W + "/restore"):
         body=RestoreFields,
         replies={200: diffs.ReplayReply},
     )
-    def post(self, call: Call) -> HttpResponse:
-        return diffs.reply_with_replay(history.restore(call.actor, call.workspace, **call.body))
+    def post(self, call: Call) -> Json:
+        return diffs.render_replay(history.restore(call.actor, call.workspace, **call.body))
 
 
 class NewSnapshot(StrictFields):
@@ -155,11 +154,11 @@ def _render_snapshot(snapshot: Snapshot) -> dict[str, Any]:
 
 class Snapshots(Endpoint, path=W + "/snapshots"):
     @route(snapshots.LIST, "List snapshots", lists=SnapshotReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         first, limit = call.query["cursor"].decode("latin-1"), min(call.query["limit"], MOST_ROWS)
         found = snapshots.list_snapshots(call.actor, call.workspace, first, limit + 1)
         following = found[limit].name.encode() if len(found) > limit else None
-        return page(call.request, map(_render_snapshot, found[:limit]), following)
+        return call.page(map(_render_snapshot, found[:limit]), following)
 
     @route(snapshots.CREATE, "Name a revision", body=NewSnapshot, replies={201: SnapshotReply})
     def post(self, call: Call) -> Json:

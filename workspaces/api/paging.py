@@ -5,13 +5,14 @@ DRF's cursor pagination takes only querysets, while most lists here come from a 
 
 import base64
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from django.core.exceptions import ValidationError
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest, JsonResponse
+from django.http import HttpRequest
 from drf_spectacular.utils import extend_schema_field, inline_serializer
 from rest_framework import serializers
 
@@ -19,6 +20,7 @@ from primitives.errors import DeskhandError
 from workspaces.api.parsing import Fields, Query
 
 M = TypeVar("M", bound=Model)
+Page = dict[str, Any]
 
 MOST_ROWS = 1000
 
@@ -58,48 +60,36 @@ def page_of(shape: type[Fields]) -> Any:
     )
 
 
-def page(
-    request: HttpRequest,
-    results: Iterable[Any],
-    cursor: bytes | None = None,
-    more: dict[str, Any] | None = None,
-    **pinned: object,
-) -> JsonResponse:
-    """`cursor` and `pinned` go into the `next` link's query, and `more` into the reply itself."""
-    link = None
-    if cursor is not None:
-        pinned["cursor"] = Cursor().to_representation(cursor)
-        query = urlencode(dict(request.GET.lists()) | pinned, True, errors="surrogateescape")
-        link = request.build_absolute_uri(f"{request.path}?{query}")
-    return JsonResponse({"results": list(results), "next": link, **(more or {})})
+@dataclass(frozen=True)
+class Pager:
+    """Cuts out the page that a request's query asks for."""
 
+    request: HttpRequest
+    query: dict[str, Any]
 
-def page_of_list(
-    request: HttpRequest,
-    query: dict[str, Any],
-    whole: Sequence[Any],
-    render: Callable[[Any], Any] = lambda result: result,
-) -> JsonResponse:
-    first = position(query["cursor"]) or 0
-    end = first + query["limit"]
-    return page(request, map(render, whole[first:end]), b"%d" % end if whole[end:] else None)
+    def page(self, results: Iterable[Any], cursor: bytes | None, **pinned: object) -> Page:
+        """`cursor` and `pinned` go into the query of the `next` link."""
+        link, request = None, self.request
+        if cursor is not None:
+            pinned["cursor"] = Cursor().to_representation(cursor)
+            query = urlencode(dict(request.GET.lists()) | pinned, True, errors="surrogateescape")
+            link = request.build_absolute_uri(f"{request.path}?{query}")
+        return {"results": list(results), "next": link}
 
+    def page_of_list(self, whole: Sequence[Any], render: Callable[[Any], Any] = dict) -> Page:
+        first = position(self.query["cursor"]) or 0
+        end = first + self.query["limit"]
+        return self.page(map(render, whole[first:end]), b"%d" % end if whole[end:] else None)
 
-def page_of_rows(
-    request: HttpRequest,
-    query: dict[str, Any],
-    rows: QuerySet[M],
-    order: str,
-    render: Callable[[M], Any],
-) -> JsonResponse:
-    """`order` names a field that is unique among the rows."""
-    column, limit = order.lstrip("-"), min(query["limit"], MOST_ROWS)
-    if query["cursor"]:
-        lookup = f"{column}__{'lte' if order.startswith('-') else 'gte'}"
-        try:
-            rows = rows.filter(**{lookup: query["cursor"].decode().replace("\0", "")})
-        except (ValueError, ValidationError):
-            raise _bad_cursor() from None
-    found = list(rows.order_by(order)[: limit + 1])
-    cursor = str(getattr(found[limit], column)).encode() if len(found) > limit else None
-    return page(request, map(render, found[:limit]), cursor)
+    def page_of_rows(self, rows: QuerySet[M], order: str, render: Callable[[M], Any]) -> Page:
+        """`order` names a field that is unique among the rows."""
+        column, limit = order.lstrip("-"), min(self.query["limit"], MOST_ROWS)
+        if first := self.query["cursor"]:
+            lookup = f"{column}__{'lte' if order.startswith('-') else 'gte'}"
+            try:
+                rows = rows.filter(**{lookup: first.decode().replace("\0", "")})
+            except (ValueError, ValidationError):
+                raise _bad_cursor() from None
+        found = list(rows.order_by(order)[: limit + 1])
+        cursor = str(getattr(found[limit], column)).encode() if len(found) > limit else None
+        return self.page(map(render, found[:limit]), cursor)

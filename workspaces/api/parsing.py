@@ -116,6 +116,10 @@ class StrictFields(Fields):
             raise serializers.ValidationError({unknown[0]: [reason]})
         return super().to_internal_value(data)
 
+    def valid_data(self) -> dict[str, Any]:
+        self.is_valid(raise_exception=True)
+        return dict(self.validated_data)
+
 
 def checked(shape: type[StrictFields], options: Any, **given: Any) -> dict[str, Any]:
     """Validates options as the API would a body. Their names may be in camelCase."""

@@ -3,13 +3,11 @@
 from datetime import timedelta
 from typing import Any
 
-from django.http import HttpResponse
 from django.utils import timezone
 from rest_framework import serializers
 
 from workspaces.access import find_workspace
 from workspaces.api.endpoint import Call, Endpoint, Json, route
-from workspaces.api.paging import page_of_rows
 from workspaces.api.parsing import LONGEST_SECONDS, Fields, Query, StrictFields, Text
 from workspaces.models import Scope, default_scopes
 from workspaces.services import tokens
@@ -63,9 +61,9 @@ class RevokeQuery(Query):
 
 class Tokens(Endpoint, path="tokens"):
     @route(tokens.LIST, "List tokens", lists=TokenReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         rows = tokens.list_tokens(call.actor)
-        return page_of_rows(call.request, call.query, rows, "id", TokenReply().to_representation)
+        return call.page_of_rows(rows, "id", TokenReply().to_representation)
 
     @route(tokens.CREATE, "Create a token", body=NewToken, replies={201: NewTokenReply})
     def post(self, call: Call) -> Json:

@@ -4,7 +4,6 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.http import HttpResponse
 from django.utils import timezone
 from rest_framework import serializers
 
@@ -13,7 +12,6 @@ from workspaces import hooks
 from workspaces.access import Actor
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.history import RevisionOrSnapshot
-from workspaces.api.paging import page_of_rows
 from workspaces.api.parsing import LONGEST_SECONDS, Environment, Fields, StrictFields, Text
 from workspaces.models import Scope, Workspace, default_egress, validate_name
 from workspaces.services import forks, workspaces
@@ -139,11 +137,9 @@ def render_workspace(actor: Actor, workspace: Workspace) -> dict[str, Any]:
 
 class Workspaces(Endpoint, path="workspaces"):
     @route(workspaces.LIST, "List workspaces", lists=WorkspaceReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         rows = workspaces.list_workspaces(call.actor)
-        return page_of_rows(
-            call.request, call.query, rows, "name", lambda w: render_workspace(call.actor, w)
-        )
+        return call.page_of_rows(rows, "name", lambda w: render_workspace(call.actor, w))
 
     @route(
         workspaces.CREATE,
@@ -200,9 +196,9 @@ class DeletedReply(Fields):
 
 class DeletedWorkspaces(Endpoint, path="deleted-workspaces"):
     @route(workspaces.LIST_DELETED, "List deleted workspaces", lists=DeletedReply)
-    def get(self, call: Call) -> HttpResponse:
+    def get(self, call: Call) -> Json:
         rows = workspaces.list_deleted(call.actor)
-        return page_of_rows(call.request, call.query, rows, "id", DeletedReply().to_representation)
+        return call.page_of_rows(rows, "id", DeletedReply().to_representation)
 
 
 class NewName(StrictFields):

@@ -1,11 +1,10 @@
 """Creating, configuring and deleting workspaces."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
-from django.db import IntegrityError, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -13,6 +12,7 @@ from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces import hooks, unfinished
 from workspaces.access import Action, Actor, Operation, operation
+from workspaces.errors import name_taken, unique_name
 from workspaces.merging import merged
 from workspaces.models import DeletedWorkspace, Scope, Workspace
 from workspaces.placement import placement, remote
@@ -52,11 +52,11 @@ def add(
     """Makes the store before it saves the row, so that a crash never leaves a row without files."""
     living = Workspace.objects.filter(team_id=workspace.team_id, deleted_at=None)
     if living.filter(name=workspace.name).exists():  # It fails before a fork's long copy.
-        raise _taken(workspace.name)
+        raise name_taken("workspace", workspace.name)
     with unfinished.marked(workspace):
         make_store()
         placement.adopt(workspace)
-        with _unique_name(workspace.name):
+        with unique_name("workspace", workspace.name):
             storage.take_room(workspace.team_id, workspace.size)
             workspace.save(force_insert=True)
             Operation(actor, CREATE, workspace, workspace.name, detail=_audited(fields)).record()
@@ -110,7 +110,7 @@ def update(
             policy_assignment.check_assignment(actor, workspace.egress, fields["egress"])
         check_local_paths(workspace, fields.get("local_paths", ()))
         had = hooks.execution.backend_names(workspace)
-        with _unique_name(fields.get("name", workspace.name)):
+        with unique_name("workspace", fields.get("name", workspace.name)):
             Workspace.objects.filter(pk=workspace.pk).update(**_columns(workspace, fields, merge))
         workspace.refresh_from_db()
         policy_assignment.check_new_backends(actor, workspace, had)
@@ -186,7 +186,7 @@ def undelete(actor: Actor, workspace_id: str, name: str | None = None) -> Worksp
         workspace.egress = policy_assignment.without_missing(actor.team_id, workspace.egress)
         policy_assignment.check_assignment(actor, {}, workspace.egress)
         storage.take_room(actor.team_id, workspace.size + workspace.artifact_bytes)
-        with _unique_name(workspace.name):
+        with unique_name("workspace", workspace.name):
             workspace.save()
         hooks.sharing.withdraw_all(workspace)  # Its old links and tokens must stay invalid.
         op.workspace, op.detail = workspace, {"egress": workspace.egress}
@@ -208,16 +208,3 @@ def _audited(fields: dict[str, Any]) -> dict[str, Any]:
     shown = {name: value for name, value in fields.items() if name != "id"}
     shown |= {name: value.isoformat() for name, value in shown.items() if type(value) is datetime}
     return shown | ({"env": sorted(fields["env"])} if "env" in fields else {})
-
-
-@contextmanager
-def _unique_name(name: str) -> Iterator[None]:
-    try:
-        with transaction.atomic():
-            yield
-    except IntegrityError as error:
-        raise _taken(name) from error
-
-
-def _taken(name: str) -> DeskhandError:
-    return DeskhandError("EEXIST", f"A workspace named {name} already exists.")

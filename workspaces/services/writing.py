@@ -9,6 +9,7 @@ from primitives import paths
 from primitives.errors import DeskhandError, path_error
 from workspaces import hooks, mounting
 from workspaces.access import Action, Actor, Operation, operation
+from workspaces.errors import suppress_codes
 from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import Draft, Entry, Revision, Store, Tree, edits
@@ -120,11 +121,8 @@ def delete_all(actor: Actor, workspace: Workspace, unwanted: Sequence[bytes]) ->
 
     def change(draft: Draft) -> Entry:
         for path in unwanted:
-            try:
+            with suppress_codes("ENOENT", "ENOTDIR"):
                 draft.remove(path, recursive=True)
-            except DeskhandError as error:
-                if error.code not in ("ENOENT", "ENOTDIR"):
-                    raise
         return draft.find(b"")
 
     above = posixpath.commonpath([paths.plain(path) for path in unwanted])
