@@ -14,6 +14,7 @@ from isolates.shell.git.linediff import is_binary
 from isolates.shell.git.names import in_byte_order
 from isolates.shell.git.object_store import ObjectStore
 from isolates.shell.git.objects import FileMap, Id, Item, is_regular
+from isolates.shell.git.pathspec import Pathspec
 
 _SPAN = re.compile(rb"[^\n]{0,63}\n|[^\n]{64}")
 _MOST_PAIRS = 1000 * 1000
@@ -41,9 +42,10 @@ def compare(old: FileMap, new: FileMap) -> list[Change]:
     return [Change(path, old.get(path), new.get(path)) for path in paths]
 
 
-def between(objects: ObjectStore, old: Id | None, new: Id) -> list[Change]:
+def between(objects: ObjectStore, old: Id | None, new: Id, spec: Pathspec) -> list[Change]:
     """Compares two commits. None stands for an empty one."""
-    return compare(*objects.differing(objects.tree_of(old), objects.tree_of(new)))
+    sides = objects.differing(objects.tree_of(old), objects.tree_of(new), spec.may_reach)
+    return compare(*map(spec.select, sides))
 
 
 def _base(path: str) -> str:

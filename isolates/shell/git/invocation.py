@@ -1,36 +1,80 @@
 """One run of git: its directory, its command line and its output."""
 
 import posixpath
+import re
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple
 
 from isolates.shell import codec
-from isolates.shell.errors import FileError
+from isolates.shell.errors import FileError, Unsupported
 from isolates.shell.git import config, unsupported
 from isolates.shell.git.config import Config
-from isolates.shell.git.errors import fatal
+from isolates.shell.git.errors import GitError, fatal
 from isolates.shell.git.names import quoted
-from isolates.shell.git.options import CommandLine
 from isolates.shell.git.pathspec import Pathspec
 from isolates.shell.git.repository import Repository, find_top
 from isolates.shell.git.revisions import Revisions, unknown
 from isolates.shell.link import Files
 from isolates.shell.process import Process
+from isolates.shell.usage import Options
+
+_GLOBAL = Options("C= c= P|no-pager no-optional-locks v|version", in_order=True)
+_VALUES = {
+    "M": r"[0-9]{0,2}|[0-9]{1,3}%",
+    "color": "never|auto",
+    "decorate": "|short|no|auto",
+    "diff-filter": "(?i)[acdmrtu]+",
+    "porcelain": "|v1",
+    "short": "[0-9]{0,2}",
+    "sort": "-?(refname|v:refname|version:refname)",
+    "X": "ours|theirs",
+    "U": "[0-9]{1,9}",
+    "depth": "[1-9][0-9]{0,8}",
+    "skip": "[0-9]{1,9}",
+}
+
+
+def _override(word: str) -> tuple[str, str]:
+    key, equals, value = word.partition("=")
+    try:
+        return config.normal(key), value if equals else "true"
+    except GitError:
+        raise Unsupported(f"`git -c {key[:60]}`") from None
 
 
 class Git:
-    def __init__(self, process: Process, line: CommandLine) -> None:
-        self.process, self.line, self.args = process, line, line.args
-        self.words = line.words
-        path = posixpath.join(process.files.cwd, *line.directories)
+    def __init__(self, process: Process) -> None:
+        """Raises Unsupported for a command line or a variable that only real git would take."""
+        first = _GLOBAL.parse("git", process.args.operands)
+        self.command, *rest = ["version"] if "v" in first else first.operands or ["help"]
+        if self.command not in SUBCOMMANDS:
+            raise first.lacks(self.command)
+        cut = rest.index("--") if "--" in rest else len(rest)
+        self.args = SUBCOMMANDS[self.command].options.parse(f"git {self.command}", rest[:cut])
+        self.paths = rest[cut + 1 :] if cut < len(rest) else None  # They follow `--`.
+        self.words = self.args.operands + (self.paths or [])
+        self.process, self._overrides = process, [*map(_override, first.all("c"))]
+        self._check()
+        path = posixpath.join(process.files.cwd, *first.all("C"))
         try:
             self.files = Files(process.files.link, process.files.call("realpath", f"{path}/."))
         except FileError as problem:
             raise fatal(f"cannot change to '{path}': {problem.reason}") from None
 
+    def _check(self) -> None:
+        for option, value in self.args.given:
+            if value and not re.fullmatch(_VALUES.get(option, ".*"), value, re.S):
+                raise self.args.lacks(f"{'-' * min(len(option), 2)}{option}={value}")
+        if ("color", "") in self.args.given:
+            raise self.args.lacks("--color")
+        if len(self.words) > SUBCOMMANDS[self.command].most_words:
+            raise self.args.lacks(f"with {len(self.words)} operands")
+        unsupported.check_variables(self.process.context.env)
+        unsupported.check_settings(self._overrides)
+
     def open(self, top: str) -> Repository:
-        repo = Repository(self.files, top, self.process.context.env, self.line.overrides)
+        repo = Repository(self.files, top, self.process.context.env, self._overrides)
         unsupported.check_repository(repo.git_dir, repo.config.pairs)
         return repo
 
@@ -43,7 +87,7 @@ class Git:
     @property
     def outer_config(self) -> Config:
         """These settings hold outside any repository."""
-        return Config(config.SYSTEM + self.line.overrides)
+        return Config(config.SYSTEM + self._overrides)
 
     @property
     def prefix(self) -> str:
@@ -57,7 +101,7 @@ class Git:
         return Pathspec(words, self.repo.top, self.prefix)
 
     def revisions_and_paths(self) -> tuple[list[str], Pathspec]:
-        words, paths = self.args.operands, self.line.paths
+        words, paths = self.args.operands, self.paths
         count = next((n for n, w in enumerate(words) if not self.revisions.range(w)), len(words))
         for word in words[count:]:
             if paths is not None:
@@ -100,10 +144,24 @@ class Git:
             self.warn(line)
 
 
-Run = TypeVar("Run", bound=Callable[[Git], Awaitable[int | None]])
-SUBCOMMANDS: dict[str, Callable[[Git], Awaitable[int | None]]] = {}
+Run = Callable[[Git], Awaitable[int | None]]
 
 
-def subcommand(run: Run) -> Run:
-    SUBCOMMANDS[run.__name__.strip("_").replace("_", "-")] = run
-    return run
+class Subcommand(NamedTuple):
+    run: Run
+    options: Options
+    most_words: int
+
+
+SUBCOMMANDS: dict[str, Subcommand] = {}
+
+
+def subcommand(options: str, digits: str = "", most_words: int = 1 << 30) -> Callable[[Run], Run]:
+    """Enters a function in the table under its own name. Any option not listed is refused."""
+
+    def register(run: Run) -> Run:
+        name = run.__name__.strip("_").replace("_", "-")
+        SUBCOMMANDS[name] = Subcommand(run, Options(options, digits), most_words)
+        return run
+
+    return register

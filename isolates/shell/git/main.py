@@ -5,7 +5,7 @@ import pkgutil
 
 from isolates.shell import codec
 from isolates.shell.errors import FileError, Unsupported
-from isolates.shell.git import commands, options, unsupported
+from isolates.shell.git import commands
 from isolates.shell.git.errors import GitError
 from isolates.shell.git.invocation import SUBCOMMANDS, Git
 from isolates.shell.process import Process
@@ -18,10 +18,8 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 async def run(process: Process) -> int:
     try:
-        line = options.read(process.args.operands)
-        unsupported.check_variables(process.context.env)
-        unsupported.check_settings(line.overrides)
-        return await SUBCOMMANDS[line.command](Git(process, line)) or 0
+        git = Git(process)
+        return await SUBCOMMANDS[git.command].run(git) or 0
     except GitError as problem:
         process.write(codec.raw(f"{problem}\n") if str(problem) else b"", 2)
         return problem.status

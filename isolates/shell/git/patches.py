@@ -10,10 +10,13 @@ from isolates.shell.git import changes as comparing
 from isolates.shell.git.changes import Change
 from isolates.shell.git.linediff import Comparison, combined_hunks, is_binary
 from isolates.shell.git.names import plural, quoted
-from isolates.shell.git.objects import GITLINK, ZERO, Item
+from isolates.shell.git.objects import GITLINK, ZERO, Id, Item
+from isolates.shell.git.pathspec import Pathspec
 from isolates.shell.git.repository import Repository
 from isolates.shell.usage import Args
 
+OPTIONS = """p|u|patch s|no-patch U|unified= stat numstat shortstat summary name-only name-status z
+    M|find-renames? no-renames diff-filter= no-prefix full-index no-color color? no-ext-diff"""
 FORMATS = ("p", "stat", "numstat", "shortstat", "summary", "name-only", "name-status", "U")
 _WIDTH = 80
 
@@ -163,8 +166,9 @@ class Printer:
                 out += raw(self._listed(first, letters * ("name-status" in self.formats), False))
         return out
 
-    def report(self, changes: list[Change]) -> bytes:
-        return self.render(self.select(changes))
+    def report(self, old: Id | None, new: Id) -> bytes:
+        """Shows the changes between two commits."""
+        return self.render(self.select(comparing.between(self._repo.objects, old, new, Pathspec())))
 
     def render(self, changes: list[Change], indent: int = 0) -> bytes:
         formats, out = self.formats, list[str]()

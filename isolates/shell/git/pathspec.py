@@ -19,7 +19,7 @@ _MAGIC = re.compile(r":\(([^)]*)\)|:([/!^]*):?")
 _SHORT = {"/": "top", "!": "exclude", "^": "exclude"}
 
 
-def split_magic(word: str) -> tuple[set[str], str]:
+def _split_magic(word: str) -> tuple[set[str], str]:
     if not (found := _MAGIC.match(word)):
         return set(), word
     magic = set(found[1].split(",")) if found[1] else {_SHORT[sign] for sign in found[2] or ""}
@@ -72,7 +72,7 @@ class Pathspec:
         for word in words:
             if not word:
                 raise fatal("empty string is not a valid pathspec")
-            magic, rest = split_magic(word)
+            magic, rest = _split_magic(word)
             path = from_top(top, "" if "top" in magic else prefix, rest)
             is_wild = "literal" not in magic and any(sign in rest for sign in "*?[\\")
             side = self.excluded if "exclude" in magic else self.wanted

@@ -8,22 +8,31 @@ from isolates.shell import codec
 from isolates.shell.git import dates
 from isolates.shell.git.names import short_ref
 from isolates.shell.git.objects import Id, Person, message_of, person_of, split_message
-from isolates.shell.git.options import PLACEHOLDER, STYLES
 from isolates.shell.git.repository import Repository
 from isolates.shell.usage import Args
 
+_PLACEHOLDER = re.compile(
+    r"%([HhTtPpsbBdDn%]|[ac][nedDrtiIs]|x[0-9a-fA-F]{2}|C(?:red|green|blue|reset|\((?!always)[^)]{0,80}\))|)"
+)
+_STYLES = ("oneline", "short", "medium", "full", "fuller")
 _DATES = {"D": "rfc", "r": "relative", "t": "unix", "i": "iso", "I": "iso-strict", "s": "short"}
 
 
 class Pretty:
-    """`style` is one of STYLES, or empty where there is a template."""
+    """`style` is one of _STYLES, or empty where there is a template."""
 
     def __init__(self, repo: Repository, args: Args) -> None:
         self._repo, self._objects, self._args = repo, repo.objects, args
+        for style in filter(None, args.all("pretty") + args.all("format")):
+            is_known = style in _STYLES or "%" in style or "format:" in style
+            if not is_known or not all(_PLACEHOLDER.findall(style)):
+                raise args.lacks(f"--format={style}")
+        if "date" in args:
+            dates.show(0, 0, args.get("date"))  # It is refused even if no date is shown.
         option = args.last_of("oneline", "pretty", "format")
         given = "oneline" if option == "oneline" else args.get(option)
         given = given or ("tformat:" if option == "format" else "medium")
-        self.style = given if given in STYLES else ""
+        self.style = given if given in _STYLES else ""
         self.template = re.sub("^t?format:", "", given)
         # Otherwise a line end comes between commits, and not after each.
         self.terminates = given == "oneline" or not (self.style or given.startswith("format:"))
@@ -68,7 +77,7 @@ class Pretty:
 
     def commit(self, oid: Id) -> str:
         if not self.style:
-            return PLACEHOLDER.sub(lambda found: self._field(oid, found[1]), self.template)
+            return _PLACEHOLDER.sub(lambda found: self._field(oid, found[1]), self.template)
         args, commit = self._args, self._objects.commit(oid)
         title = self._objects.short(oid) if args.has("oneline", "abbrev-commit") else oid.decode()
         is_decorated = args.last_of("decorate", "no-decorate") == "decorate"

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from dulwich.objects import Commit, Tag
 
+from isolates.shell.errors import Unsupported
 from isolates.shell.git import history, tracking
 from isolates.shell.git.errors import GitError, fatal
 from isolates.shell.git.objects import EMPTY_TREE, Id
-from isolates.shell.git.options import check_revision
 from isolates.shell.git.pathspec import from_top
 from isolates.shell.git.repository import Repository
 
@@ -92,7 +92,8 @@ class Revisions:
         return oid
 
     def _find(self, word: str) -> Id | None:
-        check_revision(word)
+        if re.search(r"^:/.|\^[@!-]|\^\{/|@\{(?!(-?[0-9]+|u|upstream)\})", word):
+            raise Unsupported(f"git's reading of the revision {word[:60]}")
         if ":" in word:
             return self._file(*word.split(":", 1))
         if found := _STEP.fullmatch(word):

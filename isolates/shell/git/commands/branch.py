@@ -13,6 +13,8 @@ from isolates.shell.git.names import is_ref_name, short_ref
 from isolates.shell.git.objects import Id, clean_message
 from isolates.shell.git.pathspec import matches
 
+_OPTIONS = """a|all r|remotes l|list v|verbose d|delete D m|move M f|force q|quiet show-current
+    u|set-upstream-to= unset-upstream t|track no-track contains merged no-merged no-color"""
 _FILTERS = ("contains", "merged", "no-merged")
 
 
@@ -137,7 +139,7 @@ def _change_upstream(git: Git, name: str) -> None:
         raise fatal(f"the requested upstream branch '{git.args.get('u')}' does not exist")
 
 
-@subcommand
+@subcommand(_OPTIONS)
 async def branch(git: Git) -> None:
     args, repo, words = git.args, git.repo, git.words
     if args.has("d", "D", "m", "M") and not words:
@@ -197,9 +199,11 @@ def _add_tag(git: Git, name: str, start: str = "HEAD") -> None:
         git.print(f"Updated tag '{name}' (was {repo.objects.short(old)})")
 
 
-@subcommand
+@subcommand("a|annotate m|message= d|delete l|list f|force n? sort= points-at=")
 async def tag(git: Git) -> None:
     repo = git.repo
+    if "a" in git.args and "m" not in git.args:
+        raise git.args.lacks("with no -m, which opens an editor")
     if "d" in git.args:
         found = {name: repo.refs.get(f"refs/tags/{name}") for name in git.words}
         for name, oid in found.items():

@@ -6,7 +6,7 @@ import re
 from dulwich.objects import Commit
 
 from isolates.shell import codec
-from isolates.shell.git import changes, dates
+from isolates.shell.git import dates
 from isolates.shell.git.commands.status import Status, print_long
 from isolates.shell.git.errors import GitError, error, fatal
 from isolates.shell.git.invocation import Git, subcommand
@@ -14,6 +14,9 @@ from isolates.shell.git.names import displaced
 from isolates.shell.git.objects import FileMap, Id, Person, clean_message, message_of, person_of
 from isolates.shell.git.patches import Printer
 from isolates.shell.git.pathspec import Pathspec
+
+_OPTIONS = """m|message= F|file= a|all q|quiet amend no-edit allow-empty allow-empty-message author=
+    date= reset-author s|signoff n|no-verify no-gpg-sign"""
 
 
 async def _message(git: Git, amended: Commit | None) -> str:
@@ -80,13 +83,19 @@ def _summarise(git: Git, oid: Id, is_root: bool, shows_date: bool) -> None:
     if shows_date:
         git.print(f" Date: {dates.show(author.time, author.offset, 'default')}")
     if len(commit.parents) < 2:
-        found = changes.between(repo.objects, next(iter(commit.parents), None), oid)
-        git.process.write(Printer(repo, None, "shortstat", "summary").report(found))
+        printer = Printer(repo, None, "shortstat", "summary")
+        git.process.write(printer.report(next(iter(commit.parents), None), oid))
 
 
-@subcommand
+@subcommand(_OPTIONS)
 async def commit(git: Git) -> int:
     args, repo = git.args, git.repo
+    if not args.has("m", "F", "no-edit"):
+        raise args.lacks("with no -m, which opens an editor")
+    if "author" in args and not re.search("<[^<>]*>", args.get("author")):
+        raise args.lacks("--author without <email>")
+    if "date" in args:
+        dates.parse(args.get("date"))  # It is refused even if there is nothing to commit.
     head, merged = repo.head, repo.merge_heads
     if "amend" in args and merged:
         raise fatal("You are in the middle of a merge -- cannot amend.")

@@ -8,7 +8,7 @@ from isolates.shell.git.commands.status import unstaged
 from isolates.shell.git.errors import GitError, fatal
 from isolates.shell.git.invocation import Git, subcommand
 from isolates.shell.git.objects import Id
-from isolates.shell.git.patches import Printer
+from isolates.shell.git.patches import OPTIONS, Printer
 from isolates.shell.git.pathspec import Pathspec
 from isolates.shell.git.repository import find_top
 
@@ -43,7 +43,7 @@ def _unstaged(git: Git, spec: Pathspec, printer: Printer) -> list[Change]:
     return _with_unmerged(found, list(conflicts))
 
 
-@subcommand
+@subcommand(f"{OPTIONS} cached|staged quiet exit-code")
 async def diff(git: Git) -> int:
     if not find_top(git.files):
         if len(git.words) == 2:

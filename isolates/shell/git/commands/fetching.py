@@ -17,6 +17,8 @@ from isolates.shell.git.remote import Remote
 from isolates.shell.git.repository import Repository
 from isolates.shell.git.tracking import Refspec
 
+TRANSFER = "q|quiet progress no-progress"  # Every command that reaches a remote has these options.
+_CLONE = "depth= b|branch= o|origin= single-branch no-single-branch no-tags n|no-checkout"
 _ALL_DEPTHS = 2**31 - 1
 _TAGS = "refs/tags/"
 
@@ -95,7 +97,7 @@ def _update(git: Git, one: _Fetched) -> tuple[str, bool]:
     else:
         summary, why = "! [rejected]", ""
     if why:
-        repo.refs.set(one.target, one.oid, f"{git.line.command}: {why}")
+        repo.refs.set(one.target, one.oid, f"{git.command}: {why}")
     return f" {summary:<19} {short_ref(one.name):<10} -> {short_ref(one.target)}", bool(why)
 
 
@@ -147,7 +149,7 @@ async def _fetch(git: Git, remote: str, words: list[str]) -> list[tuple[Id, str]
     return [(one.oid, one.described(server.url)) for one in heads if one.is_for_merge]
 
 
-@subcommand
+@subcommand(f"{TRANSFER} all p|prune t|tags no-tags f|force depth= unshallow")
 async def fetch(git: Git) -> None:
     remotes = git.repo.config.remotes
     if "all" not in git.args and (remotes or git.words):
@@ -157,7 +159,7 @@ async def fetch(git: Git) -> None:
         await _fetch(git, remote, git.words[1:])
 
 
-@subcommand
+@subcommand(f"{TRANSFER} {merge.OPTIONS} no-rebase p|prune t|tags", most_words=2)
 async def pull(git: Git) -> int:
     args, repo = git.args, git.repo
     merge.require_idle(git)
@@ -220,7 +222,7 @@ async def _populate(git: Git, repo: Repository, server: Remote) -> None:
         repo.index.save()
 
 
-@subcommand
+@subcommand(f"{TRANSFER} {_CLONE}", most_words=2)
 async def clone(git: Git) -> None:
     files = git.files
     if not git.words:

@@ -9,16 +9,18 @@ from dulwich.objects import Blob, Commit, Tag
 
 from isolates.shell import codec, patterns
 from isolates.shell.git import changes, dates, history
-from isolates.shell.git.changes import Change
 from isolates.shell.git.errors import GitError, fatal
 from isolates.shell.git.graph import Graph
 from isolates.shell.git.invocation import Git, subcommand
 from isolates.shell.git.objects import TREE, Id, Person, message_of, person_of
-from isolates.shell.git.patches import Printer
+from isolates.shell.git.patches import OPTIONS, Printer
 from isolates.shell.git.pathspec import Pathspec
 from isolates.shell.git.pretty import Pretty
 from isolates.shell.git.revisions import Range
 
+_SHOW = f"{OPTIONS} n|max-count= oneline pretty? format= abbrev-commit date= decorate? no-decorate"
+_WALK = """skip= all branches tags remotes reverse first-parent merges no-merges topo-order
+    author= grep= i|regexp-ignore-case since|after= until|before="""
 _GROUPS = {"all": "refs", "branches": "refs/heads", "tags": "refs/tags", "remotes": "refs/remotes"}
 
 
@@ -34,12 +36,6 @@ def _ends(git: Git, words: list[str]) -> Range:
         ends.tips.extend(found.tips)
         ends.stops.extend(found.stops)
     return Range(*map(repo.objects.commits_among, ends))
-
-
-def _changes(git: Git, old: Id | None, new: Id, spec: Pathspec) -> list[Change]:
-    objects = git.repo.objects
-    sides = objects.differing(objects.tree_of(old), objects.tree_of(new), spec.may_reach)
-    return changes.compare(*map(spec.select, sides))
 
 
 def _passes(git: Git, commit: Commit) -> bool:
@@ -74,9 +70,9 @@ class _Walk:
         if not self._spec:
             return parents, True
         for parent in parents:
-            if not _changes(self._git, parent, oid, self._spec):
+            if not changes.between(self._objects, parent, oid, self._spec):
                 return [parent], False
-        return parents, bool(parents or _changes(self._git, None, oid, self._spec))
+        return parents, bool(parents or changes.between(self._objects, None, oid, self._spec))
 
     def _inside(self, ids: list[Id]) -> list[Id]:
         return [oid for oid in ids if self._within is None or oid in self._within]
@@ -112,7 +108,7 @@ class _Writer:
         git, printer, parents = self._git, self._printer, _parents(self._git, oid)
         if not printer.formats or (len(parents) > 1 and not self._is_show):
             return None
-        each = [_changes(git, parent, oid, self._spec) for parent in parents or (None,)]
+        each = [changes.between(git.repo.objects, p, oid, self._spec) for p in parents or (None,)]
         if len(parents) > 1:
             return codec.text(printer.render_merge(each))
         found = printer.select(each[0])
@@ -150,10 +146,11 @@ async def _list(git: Git, words: list[str], spec: Pathspec, writer: _Writer) -> 
             await git.process.drain()
 
 
-@subcommand
+@subcommand(f"{_SHOW} {_WALK} graph", digits="n")
 async def log(git: Git) -> None:
     words, spec = git.revisions_and_paths()
-    if spec and "graph" in git.args:
+    filters = "reverse", "author", "grep", "merges", "no-merges", "skip", "z"
+    if "graph" in git.args and (spec or git.args.has(*filters)):
         raise git.args.lacks("--graph with a filter")
     await _list(git, words, spec, _Writer(git, spec, False))
 
@@ -169,7 +166,7 @@ def _show_tag(git: Git, tag: Tag, writer: _Writer) -> None:
     writer.has_written = True
 
 
-@subcommand
+@subcommand(f"{_SHOW} quiet", digits="n")
 async def show(git: Git) -> None:
     objects = git.repo.objects
     words, spec = git.revisions_and_paths()
@@ -188,11 +185,11 @@ async def show(git: Git) -> None:
         elif not isinstance(found, Commit):
             names = (name + "/" * (item[0] == TREE) for name, item in objects.entries(oid).items())
             git.print(f"tree {word}", "", *names)
-        elif not spec or _changes(git, next(iter(found.parents), None), oid, spec):
+        elif not spec or changes.between(objects, next(iter(found.parents), None), oid, spec):
             writer.commit(oid, [])
 
 
-@subcommand
+@subcommand(f"{_WALK} n|max-count= count", digits="n")
 async def rev_list(git: Git) -> None:
     words, spec = git.revisions_and_paths()
     if not (words or git.args.has(*_GROUPS)):
@@ -201,7 +198,7 @@ async def rev_list(git: Git) -> None:
     git.print(*[str(len(found))] if "count" in git.args else found)
 
 
-@subcommand
+@subcommand("is-ancestor", most_words=2)
 async def merge_base(git: Git) -> int:
     if len(git.words) != 2:
         raise GitError("usage: git merge-base [--is-ancestor] <commit> <commit>", 129)

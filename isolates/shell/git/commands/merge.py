@@ -15,13 +15,14 @@ from isolates.shell.git.patches import Printer
 from isolates.shell.git.pretty import Pretty
 from isolates.shell.usage import Args
 
+OPTIONS = """q|quiet ff no-ff ff-only no-edit no-commit squash n|no-stat stat no-verify
+    allow-unrelated-histories X|strategy-option="""
 _KINDS = {"heads": "branch", "tags": "tag", "remotes": "remote-tracking branch"}
 
 
 def _print_stat(git: Git, old: Id, new: Id) -> None:
     if not git.args.has("q", "n"):
-        found = changes.between(git.repo.objects, old, new)
-        git.process.write(Printer(git.repo, None, "stat", "summary").report(found))
+        git.process.write(Printer(git.repo, None, "stat", "summary").report(old, new))
 
 
 def _squash(git: Git, head: Id, other: Id) -> None:
@@ -68,7 +69,7 @@ def join(git: Git, other: Id, label: str, what: str, action: str, body: str = ""
     """`label` is for conflict markers, `what` for the message and `action` for the log."""
     args, repo, head = git.args, git.repo, git.repo.head
     bases = history.merge_bases(repo.objects, [head], other) if head else []
-    setting = repo.config.get(f"{git.line.command}.ff") or repo.config.get("merge.ff")
+    setting = repo.config.get(f"{git.command}.ff") or repo.config.get("merge.ff")
     usual = {"only": "ff-only", "false": "no-ff"}.get(setting)
     mode = args.last_of("ff", "no-ff", "ff-only") or usual
     if "squash" in args and "no-ff" in args:
@@ -144,7 +145,7 @@ def _described(git: Git, word: str) -> str:
     return f"commit '{word}'"
 
 
-@subcommand
+@subcommand(f"{OPTIONS} m|message= abort", most_words=1)
 async def merge(git: Git) -> int:
     if "abort" in git.args:
         _abort(git)

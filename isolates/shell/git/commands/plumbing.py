@@ -12,6 +12,12 @@ from isolates.shell.git.objects import EMPTY_TREE, GITLINK, TREE, ZERO, Id
 from isolates.shell.git.pathspec import from_top
 from isolates.shell.git.revisions import unknown
 
+_REV_PARSE = """verify q|quiet short? abbrev-ref symbolic-full-name show-toplevel show-prefix
+    show-cdup git-dir absolute-git-dir is-inside-work-tree is-bare-repository
+    is-shallow-repository"""
+_LS_FILES = """c|cached s|stage o|others m|modified d|deleted u|unmerged i|ignored z
+    exclude-standard error-unmatch full-name"""
+
 
 def _kind(mode: int) -> str:
     return {TREE: "tree", GITLINK: "commit"}.get(mode, "blob")
@@ -31,7 +37,7 @@ def _facts(git: Git) -> dict[str, str]:
     }
 
 
-@subcommand
+@subcommand(_REV_PARSE)
 async def rev_parse(git: Git) -> None:
     args, repo, facts = git.args, git.repo, _facts(git)
     is_single = args.has("verify", "short")
@@ -57,7 +63,7 @@ async def rev_parse(git: Git) -> None:
             git.print(*map(text, found.tips[::-1]), *(f"^{text(oid)}" for oid in found.stops))
 
 
-@subcommand
+@subcommand(_LS_FILES)
 async def ls_files(git: Git) -> None:
     args, repo, index = git.args, git.repo, git.repo.index
     spec, shown = git.pathspec(git.words or ["."]), set()
@@ -102,11 +108,13 @@ def _tree_rows(git: Git, tree: Id, prefix: str, wanted: list[str]) -> Iterator[t
             yield from _tree_rows(git, oid, f"{path}/", wanted)
 
 
-@subcommand
+@subcommand("r d t l|long z name-only full-name full-tree")
 async def ls_tree(git: Git) -> None:
     args, repo = git.args, git.repo
     if not git.words:
         raise GitError("usage: git ls-tree [<options>] <tree-ish> [<path>...]", 129)
+    if any(word.startswith(":") for word in git.words[1:]):
+        raise args.lacks("with magic in a path")
     tree = git.revisions.get(git.words[0], "tree")
     prefix = "" if "full-tree" in args else git.prefix
     wanted = [
@@ -122,7 +130,7 @@ async def ls_tree(git: Git) -> None:
         git.record("" if "name-only" in args else f"{lead}\t", shown)
 
 
-@subcommand
+@subcommand("t s e p")
 async def cat_file(git: Git) -> int:
     objects, mode = git.repo.objects, git.args.last_of("t", "s", "e", "p")
     if len(git.words) != (1 if mode else 2):
@@ -142,7 +150,7 @@ async def cat_file(git: Git) -> int:
     return 0
 
 
-@subcommand
+@subcommand("q|quiet short m=")
 async def symbolic_ref(git: Git) -> None:
     refs, words = git.repo.refs, git.words
     if len(words) not in (1, 2):
@@ -157,7 +165,7 @@ async def symbolic_ref(git: Git) -> None:
         git.print(short_ref(target) if "short" in git.args else target)
 
 
-@subcommand
+@subcommand("d m= no-deref")
 async def update_ref(git: Git) -> None:
     args, refs, needed = git.args, git.repo.refs, 1 if "d" in git.args else 2
     if len(git.words) - needed not in (0, 1):

@@ -4,13 +4,16 @@ from typing import NamedTuple
 
 from isolates.git_client import RECEIVE
 from isolates.shell.git import history, tracking
-from isolates.shell.git.commands.fetching import default_remote
+from isolates.shell.git.commands.fetching import TRANSFER, default_remote
 from isolates.shell.git.errors import error, fatal
 from isolates.shell.git.invocation import Git, subcommand
 from isolates.shell.git.names import is_ref_name, short_ref, without_login
 from isolates.shell.git.objects import ZERO, Id
 from isolates.shell.git.remote import Remote
 from isolates.shell.git.tracking import Refspec
+
+_OPTIONS = """u|set-upstream f|force force-with-lease d|delete all tags follow-tags n|dry-run
+    no-verify"""
 
 
 class _Update(NamedTuple):
@@ -112,7 +115,7 @@ def _record(git: Git, remote: str, one: _Update, old: Id | None) -> None:
         git.say(without_login(tracking.set_upstream(repo, branch, remote, one.target)))
 
 
-@subcommand
+@subcommand(f"{TRANSFER} {_OPTIONS}")
 async def push(git: Git) -> None:
     args, repo = git.args, git.repo
     reply, _ = git.files.link.ask("may_push")

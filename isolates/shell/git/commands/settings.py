@@ -13,13 +13,17 @@ from isolates.shell.git.invocation import Git, subcommand
 from isolates.shell.git.names import is_ref_name, without_login
 from isolates.shell.git.repository import Repository
 
+_CONFIG_OPTIONS = """local get get-all get-regexp add unset unset-all replace-all l|list bool
+    default= remove-section"""
+_REMOTE_OPERANDS = {"add": 2, "remove": 1, "rm": 1, "rename": 2, "set-url": 2, "get-url": 1}
 
-@subcommand
+
+@subcommand("")
 async def version(git: Git) -> None:
     git.print(f"git version {VERSION} (Deskhand's shell)")
 
 
-@subcommand
+@subcommand("q|quiet b|initial-branch=", most_words=1)
 async def init(git: Git) -> None:
     git.files.make_directories(path := posixpath.join(".", *git.words))
     top = git.files.call("realpath", path)
@@ -53,7 +57,7 @@ def _read_config(git: Git) -> int:
     return int(not values)
 
 
-@subcommand
+@subcommand(_CONFIG_OPTIONS, most_words=2)
 async def config_(git: Git) -> int:
     args, words = git.args, git.words
     if not (words or "l" in args):
@@ -109,7 +113,7 @@ def _move_remote(repo: Repository, old: str, new: str | None) -> None:
         repo.edit_config(lambda text: text.replace(f":{before}", f":{after}"))
 
 
-@subcommand
+@subcommand("v|verbose")
 async def remote(git: Git) -> None:
     repo, known = git.repo, git.repo.config.remotes
     if not git.words:
@@ -119,6 +123,8 @@ async def remote(git: Git) -> None:
             verbose = f"{name}\t{url} (fetch)\n{name}\t{pushed} (push)"
             git.print(verbose if "v" in git.args else name)
         return
+    if _REMOTE_OPERANDS.get(git.words[0]) != len(git.words) - 1:
+        raise git.args.lacks(git.words[0])
     action, name, *rest = git.words
     if action != "add" and name not in known:
         raise error(f"No such remote: '{name}'", 2)

@@ -25,7 +25,7 @@ def _named_but_ignored(git: Git, spec: Pathspec, found: list[str]) -> list[str]:
     return ignored
 
 
-@subcommand
+@subcommand("A|all u|update f|force n|dry-run v|verbose N|intent-to-add")
 async def add(git: Git) -> None:
     args, index, work = git.args, git.repo.index, git.repo.work
     if not git.words and not args.has("A", "u"):
@@ -76,7 +76,7 @@ def _check_removable(git: Git, paths: list[str]) -> None:
             raise error(f"the following file has {what}:\n    {path}\n{advice}")
 
 
-@subcommand
+@subcommand("r f|force cached q|quiet n|dry-run ignore-unmatch")
 async def rm(git: Git) -> None:
     args, index = git.args, git.repo.index
     if not git.words:
@@ -113,7 +113,7 @@ def _move_problem(git: Git, source: str, target: str, inside: list[str]) -> str:
     return next((reason for is_wrong, reason in checks if is_wrong), "")
 
 
-@subcommand
+@subcommand("f|force v|verbose")
 async def mv(git: Git) -> None:
     repo, index = git.repo, git.repo.index
     if len(git.words) < 2:
@@ -145,7 +145,7 @@ async def mv(git: Git) -> None:
     index.save()
 
 
-@subcommand
+@subcommand("f|force d n|dry-run x X q|quiet")
 async def clean(git: Git) -> None:
     args, work = git.args, git.repo.work
     if not args.has("f", "n"):

@@ -3,7 +3,7 @@
 import re
 
 from isolates.shell.errors import Unsupported
-from isolates.shell.git import changes, checkout
+from isolates.shell.git import checkout
 from isolates.shell.git.commands.status import Status, print_long
 from isolates.shell.git.errors import GitError, error
 from isolates.shell.git.invocation import Git, subcommand
@@ -14,6 +14,16 @@ from isolates.shell.git.patches import Printer
 from isolates.shell.git.pathspec import Pathspec
 
 _REF = "refs/stash"
+_OPTIONS_BY_ACTION = {
+    "push": "m u k q",
+    "save": "u k q",
+    "list": "",
+    "show": "p stat name-only name-status",
+    "pop": "q index",
+    "apply": "q index",
+    "drop": "q",
+    "clear": "",
+}
 
 
 def _has_conflicts(git: Git) -> bool:
@@ -127,11 +137,18 @@ def _apply(git: Git, oid: Id) -> bool:
     return is_clean
 
 
-@subcommand
+@subcommand(
+    "m|message= u|include-untracked k|keep-index q|quiet index p|patch stat name-only name-status"
+)
 async def stash(git: Git) -> int:
     repo, (action, *words) = git.repo, git.args.operands or ["push"]
+    if action not in _OPTIONS_BY_ACTION:
+        raise git.args.lacks(action)
+    for option, _ in git.args.given:
+        if option not in _OPTIONS_BY_ACTION[action].split():
+            raise git.args.lacks(f"{action} {'-' * min(len(option), 2)}{option}")
     if action == "push":
-        _push(git, git.args.get("m"), git.pathspec(words + (git.line.paths or [])))
+        _push(git, git.args.get("m"), git.pathspec(words + (git.paths or [])))
     elif action == "save":
         _push(git, " ".join(words), Pathspec())
     elif action == "list":
@@ -141,8 +158,8 @@ async def stash(git: Git) -> int:
         repo.refs.delete(_REF)
     elif action == "show":
         oid = _choose(git, words)[2]
-        found = changes.between(repo.objects, repo.objects.commit(oid).parents[0], oid)
-        git.process.write(Printer(repo, git.args, "stat").report(found))
+        base = repo.objects.commit(oid).parents[0]
+        git.process.write(Printer(repo, git.args, "stat").report(base, oid))
     else:
         entry = _choose(git, words)
         if action != "drop" and not _apply(git, entry[2]):

@@ -6,6 +6,7 @@ from isolates.shell.git.invocation import Git, subcommand
 from isolates.shell.git.names import in_byte_order, short_ref
 from isolates.shell.git.pathspec import Pathspec
 from isolates.shell.git.repository import Repository
+from isolates.shell.usage import Args
 
 _LABELS = {"A": "new file", "D": "deleted", "M": "modified", "R": "renamed", "T": "typechange"}
 # The key says which of the base, ours and theirs a path has.
@@ -39,20 +40,15 @@ def detached_from(repo: Repository) -> str:
 
 
 class Status:
-    def __init__(
-        self,
-        repo: Repository,
-        spec: Pathspec,
-        untracked: str = "normal",
-        ignored: bool = False,
-        renames: bool = True,
-    ) -> None:
-        index, work = repo.index, repo.work
+    def __init__(self, repo: Repository, spec: Pathspec, args: Args | None = None) -> None:
+        """`args` has the options of `git status`."""
+        index, work, args = repo.index, repo.work, args or Args("git")
+        untracked = args.get("u", "normal") or "all"
         self.shows_untracked = untracked != "no"
         found = changes.compare(spec.select(repo.head_files()), spec.select(index.files))
         self.staged = [change for change in found if change.path not in index.conflicts]
         self.unstaged = unstaged(repo, spec)
-        if renames:
+        if "no-renames" not in args:
             self.staged = changes.with_renames(self.staged, repo.blob)
             self.unstaged = changes.with_renames(self.unstaged, repo.blob)
         self.conflicts = {
@@ -61,7 +57,7 @@ class Status:
             for base, ours, theirs in [index.conflicts[path]]
         }
         self.untracked, self.ignored = (
-            work.others(spec, ignored=ignored) if self.shows_untracked else ([], [])
+            work.others(spec, ignored="ignored" in args) if self.shows_untracked else ([], [])
         )
         if untracked == "normal":
             self.ignored = work.collapsed(self.ignored, spec, self.untracked)
@@ -168,12 +164,12 @@ def _print_short(git: Git, state: Status) -> None:
             show(code, path)
 
 
-@subcommand
+@subcommand("s|short b|branch porcelain? long z u|untracked-files? ignored no-renames")
 async def status(git: Git) -> None:
     args = git.args
-    untracked = args.get("u", "normal") or "all"
-    spec = git.pathspec(git.words)
-    state = Status(git.repo, spec, untracked, "ignored" in args, "no-renames" not in args)
+    if args.get("u") not in ("", "no", "normal", "all"):
+        raise args.lacks(f"-u{args.get('u')}")
+    state = Status(git.repo, git.pathspec(git.words), args)
     if args.last_of("s", "porcelain", "z", "long") in ("", "long"):
         print_long(git, state)
     else:

@@ -51,7 +51,7 @@ def _switch(git: Git, start: str | None, new: str, *, may_reset: bool, detach: b
     oid = git.revisions.find(f"refs/heads/{name}" if name and not new else word, "commit")
     if not oid and (start or not new):
         raise fatal(f"invalid reference: {word}")
-    if not (name or detach) and git.line.command == "switch":
+    if not (name or detach) and git.command == "switch":
         raise fatal(f"a branch is expected, got '{word}'. To detach HEAD there, use --detach.")
     if start or not new or "f" in git.args:
         _move_files(git, oid, True)
@@ -87,7 +87,7 @@ def _from_index(git: Git, spec: Pathspec) -> None:
     stale = {change.path: change.old for change in changes.compare(staged, work.scan(staged))}
     work.write(stale)
     work.write(sides, stage=False)
-    if git.line.command == "checkout" and git.line.paths is None:
+    if git.command == "checkout" and git.paths is None:
         git.note(f"Updated {plural(len(stale | sides), 'path')} from the index")
 
 
@@ -100,13 +100,13 @@ def _tree(git: Git, word: str) -> FileMap:
     return git.repo.objects.flatten(git.revisions.get(word, "tree"))
 
 
-@subcommand
+@subcommand("b= B= orphan= f|force q|quiet detach t|track no-track ours theirs")
 async def checkout_(git: Git) -> None:
     args, repo = git.args, git.repo
-    words, paths = args.operands, git.line.paths or []
+    words, paths = args.operands, git.paths or []
     new = args.get(args.last_of("b", "B", "orphan"))
     first = words[0] if words else None
-    if first and not (new or git.line.paths is not None or git.revisions.find(first, "tree")):
+    if first and not (new or git.paths is not None or git.revisions.find(first, "tree")):
         first = first if len(words) == 1 and _remote_branch(git, first) else None
     if not (paths := words[bool(first) :] + paths):
         _switch(git, first, new, may_reset="B" in args, detach="detach" in args)
@@ -126,7 +126,7 @@ async def checkout_(git: Git) -> None:
     repo.index.save()
 
 
-@subcommand
+@subcommand("c|create= C|force-create= f|force|discard-changes q|quiet d|detach t|track no-track")
 async def switch(git: Git) -> None:
     args, words = git.args, git.words
     new = args.get(args.last_of("c", "C"))
@@ -137,7 +137,7 @@ async def switch(git: Git) -> None:
     _switch(git, words[0] if words else None, new, may_reset="C" in args, detach="d" in args)
 
 
-@subcommand
+@subcommand("s|source= S|staged W|worktree q|quiet ours theirs")
 async def restore(git: Git) -> None:
     args, repo = git.args, git.repo
     if not git.words:
@@ -158,7 +158,7 @@ async def restore(git: Git) -> None:
     repo.index.save()
 
 
-@subcommand
+@subcommand("soft mixed hard q|quiet")
 async def reset(git: Git) -> None:
     repo, mode = git.repo, git.args.last_of("soft", "mixed", "hard") or "mixed"
     words, spec = git.revisions_and_paths()
