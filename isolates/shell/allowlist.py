@@ -13,7 +13,7 @@ from itertools import pairwise
 
 from isolates.shell import syntax
 from isolates.shell.errors import Unsupported
-from isolates.shell.nodes import Pipeline, Redirect, Script, Simple, Word
+from isolates.shell.nodes import Pipeline, Redirect, Simple, Word
 from isolates.shell.usage import Args, Options
 
 _MAX_PARTS = 2000
@@ -312,13 +312,9 @@ def _check_pipeline(source: str, pipeline: Pipeline) -> bool:
     return bool(written) or any(map(changes_files, commands))
 
 
-def parse(source: str) -> Script:
-    return syntax.parse(source, _MAX_PARTS)
-
-
 def check(source: str) -> bool:
     """Returns whether the script may change files."""
     if re.search(r"[\x00-\x08\x0b-\x1f\x7f\ufffd]", source):
         raise _unlisted("control characters")
-    changes = [_check_pipeline(source, pipeline) for pipeline in parse(source)]
+    changes = [_check_pipeline(source, pipeline) for pipeline in syntax.parse(source, _MAX_PARTS)]
     return any(changes)

@@ -5,12 +5,13 @@ whole. To raise Unsupported here costs only time: the container then runs the sc
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from isolates.shell import allowlist
-from isolates.shell.errors import FileError, Unsupported
+from isolates.shell import allowlist, codec, syntax
+from isolates.shell.edits import Edits
+from isolates.shell.errors import Unsupported
 from isolates.shell.link import Files
-from isolates.shell.nodes import Pipeline, Simple
+from isolates.shell.nodes import Simple
 
 
 def error_message(data: bytes) -> Unsupported:
@@ -21,29 +22,27 @@ def error_message(data: bytes) -> Unsupported:
 
 def with_guards(source: str) -> str:
     """Stops the script from hiding errors, and puts `__apart` before each output to a file."""
-    edits: list[tuple[int, int, str]] = []
-    for pipeline in allowlist.parse(source):
+    edits = Edits(source)
+    for pipeline in syntax.parse(source):
         simples = [command for command in pipeline.commands if isinstance(command, Simple)]
-        edits += [(r.start, r.end, "") for s in simples for r in s.redirects if r.descriptor == 2]
-        edits += _guard(source, pipeline, simples)
-    pieces, at = [], 0
-    for start, end, text in sorted(edits):
-        pieces += [source[at:start], text]
-        at = end
-    return "".join(pieces) + source[at:]
+        for redirect in (r for simple in simples for r in simple.redirects if r.descriptor == 2):
+            edits.replace(redirect, "")
+        if guard := _guard(edits, simples):
+            edits.insert(pipeline.start, f"{{ {guard}; ")
+            edits.insert(simples[-1].end, "; }")
+    return codec.word_out(edits.span(0, len(source)))
 
 
-def _guard(source: str, pipeline: Pipeline, simples: list[Simple]) -> list[tuple[int, int, str]]:
+def _guard(edits: Edits, simples: list[Simple]) -> str:
     outputs = allowlist.outputs(simples[-1])
     readers = [simple for simple in simples if simple.name not in ("echo", "printf", "tee")]
     inputs = [word for simple in readers for word in simple.words[1:]]
     inputs += [r.target for simple in simples for r in simple.redirects if r.operator == "<"]
     walks = any(simple.name in ("ls", "find", "grep") and _walks(simple) for simple in readers)
     if not (outputs and (inputs or walks or outputs[1:])):
-        return []
-    words = [source[word.start : word.end] for word in outputs + inputs] + ["."] * walks
-    check = f"{{ __apart {len(outputs)} {' '.join(words)} </dev/null; "
-    return [(pipeline.start, pipeline.start, check), (simples[-1].end, simples[-1].end, "; }")]
+        return ""
+    words = [*map(edits.text, outputs + inputs)] + ["."] * walks
+    return f"__apart {len(outputs)} {' '.join(words)} </dev/null"
 
 
 def _walks(simple: Simple) -> bool:
@@ -53,25 +52,6 @@ def _walks(simple: Simple) -> bool:
     if args.name == "grep":
         return "r" in args and len(args.operands) == ("e" not in args)
     return not args.operands or args.operands[0][0] in "-!"
-
-
-def require_apart(files: Files, words: list[str]) -> None:
-    """What a pipeline sees of a file that it also writes depends on timing. The first word is
-    the number of outputs, which come next. Any other word may name an input."""
-    count, paths = int(words[0]), words[1:]
-    outputs: list[str] = []
-    for index, path in enumerate(paths):
-        # A word that is no path, such as a pattern, may lead anywhere.
-        with suppress(FileError, *[Unsupported] * (index >= count)):
-            real = files.call("realpath", path)
-            if any(f"{output}/".startswith(f"{real.rstrip('/')}/") for output in outputs):
-                break
-            if index < count and (found := files.try_stat(real)) and found.links > 1:
-                break
-            outputs += [real] * (index < count)
-    else:
-        return
-    raise Unsupported("the timing of a pipeline that may read what it writes")
 
 
 @contextmanager

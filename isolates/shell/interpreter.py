@@ -45,9 +45,9 @@ class Interpreter:
         self._numbers = itertools.count()
 
     def prepare(self, source: str, has_stdin: bool = False) -> str:
-        prepared = rewrites.prepare(source, has_stdin)
+        prepared = rewrites.Rewriter(source, has_stdin)
         self.file_system.has_dot_dot |= prepared.has_dot_dot
-        return prepared.source
+        return prepared.result
 
     def build(self, cwd: str, env: dict[str, str], depth: int, native: str = "") -> Any:
         """`native` is the one command that stays bashkit's own."""

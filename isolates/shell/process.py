@@ -154,13 +154,17 @@ class Process:
         if rest := b"".join(held):
             yield rest
 
-    async def batches(self, path: str, end: bytes = b"\n") -> AsyncIterator[list[bytes]]:
-        """Yields lists of lines without their ends, as they arrive."""
-        async for block in self.blocks(path, end):
-            yield block.removesuffix(end).split(end)
+    async def input_blocks(self) -> AsyncIterator[bytes]:
+        """Yields the blocks of every input. One that cannot be read is reported and skipped."""
+        for path in self.inputs:
+            with self.continue_on_error():
+                async for block in self.blocks(path):
+                    yield block
 
     async def lines(self, path: str, end: bytes = b"\n") -> list[bytes]:
-        return [line async for batch in self.batches(path, end) for line in batch]
+        """Returns the lines without their ends."""
+        blocks = self.blocks(path, end)
+        return [line async for block in blocks for line in block.removesuffix(end).split(end)]
 
     def save(self, path: str, data: bytes = b"", *, append: bool = False) -> None:
         if path in _OUTPUTS:

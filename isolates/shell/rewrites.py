@@ -6,7 +6,6 @@ two underscores are the shell's own.
 
 import re
 import shlex
-from typing import NamedTuple
 
 from isolates.shell import (
     braces,
@@ -28,7 +27,6 @@ from isolates.shell.nodes import (
     Expansion,
     Node,
     Pipeline,
-    Script,
     Simple,
     Text,
     Word,
@@ -42,28 +40,22 @@ _BYTE_ESCAPES = re.compile(
 )
 
 
-class Prepared(NamedTuple):
-    source: str  # It is in the form that `codec` gives text.
-    has_dot_dot: bool
-
-
 def prelude(name: str = "bash", is_file: bool = False) -> str:
     """Returns the code that a new shell runs first. bashkit starts with IFS empty."""
     sources = quoted(name) if is_file else ""
     return f"IFS=$' \\t\\n'; __zero={quoted(name)}; __source=({sources}); "
 
 
-def prepare(source: str, has_stdin: bool) -> Prepared:
-    if "\0" in source:
-        raise Unsupported("a way to run a binary file")
-    script = syntax.parse(source)
-    unsupported_syntax.check(source, script, has_stdin)
-    return Prepared(_Rewriter(source, script).result, unsupported_syntax.has_dot_dot(script))
+class Rewriter:
+    """`result` is in the form that `codec` gives text."""
 
-
-class _Rewriter:
-    def __init__(self, source: str, script: Script) -> None:
-        self._source, self._edits = source, Edits(source)
+    def __init__(self, source: str, has_stdin: bool) -> None:
+        if "\0" in source:
+            raise Unsupported("a way to run a binary file")
+        script = syntax.parse(source)
+        unsupported_syntax.check(source, script, has_stdin)
+        self.has_dot_dot = unsupported_syntax.has_dot_dot(script)
+        self._edits = Edits(source)
         self._constants = ""
         self._functions = functions(script)
         self._wrappers = Wrappers(source, self._edits, self._functions)
@@ -167,7 +159,9 @@ class _Rewriter:
             source = " ".join(word.text for word in code)
             if source[:1] in ("", "-"):
                 return
-            text = shlex.quote(prepare(source, False).source)
+            inner = Rewriter(source, False)
+            self.has_dot_dot |= inner.has_dot_dot
+            text = shlex.quote(inner.result)
         else:
             text = f'"$(__prepare {self._edits.span(start, end)})"'
         is_at_exit = name == "trap" and {word.literal for word in arguments[1:]} & {"EXIT", "0"}

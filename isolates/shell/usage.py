@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from isolates.shell.errors import Unsupported
+from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.nodes import UNKNOWN
 
 OPERAND = "operand"  # As `digits`, this makes -NUMBER an operand and not an option.
@@ -55,6 +55,12 @@ def size(text: str) -> int:
 
 def named_files(args: Args) -> list[str]:
     return args.operands or ["-"]
+
+
+def two_files(args: Args) -> list[str]:
+    if len(args.operands) != 2:
+        raise Failure("expected two files")
+    return args.operands
 
 
 def no_input(args: Args) -> list[str]:

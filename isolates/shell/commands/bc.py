@@ -1,26 +1,18 @@
 """bc as a calculator: arithmetic, comparisons, variables, scale and sqrt, exact to the digit."""
 
 import math
-import operator
 import re
 from fractions import Fraction
 from typing import NamedTuple
 
 from isolates.shell import codec
+from isolates.shell.commands.numbers import COMPARISONS
 from isolates.shell.errors import Unsupported
 from isolates.shell.process import Process
 from isolates.shell.usage import command
 
 _TOKEN = re.compile(r"[0-9]+\.?[0-9]*|\.[0-9]+|[a-z][a-z0-9_]*|[<>=!]=|\+\+|--|\S")
-_COMPARISONS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
-_LEVELS = (tuple(_COMPARISONS), ("+", "-"), ("*", "/", "%"))
+_LEVELS = (("<", "<=", ">", ">=", "==", "!="), ("+", "-"), ("*", "/", "%"))
 _RESERVED = """
     ibase obase last if else for while define print quit halt read length return auto break
     continue limits warranty history
@@ -108,8 +100,8 @@ class _Calculator:
         return _Number(Fraction(math.isqrt(int(inner.value * 100**scale)), 10**scale), scale)
 
     def _combine(self, sign: str, a: _Number, b: _Number) -> _Number:
-        if sign in _COMPARISONS:
-            return _Number(Fraction(_COMPARISONS[sign](a.value, b.value)), 0)
+        if sign in COMPARISONS:
+            return _Number(Fraction(COMPARISONS[sign](a.value, b.value)), 0)
         if sign in "+-":
             return _Number(a.value + b.value * int(f"{sign}1"), max(a.scale, b.scale))
         if sign == "*":

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from isolates.shell import codec
+from isolates.shell.commands.numbers import COMPARISONS
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.link import Files, Stat
 from isolates.shell.process import Process
@@ -21,13 +22,7 @@ _FILE_TESTS: dict[str, Callable[[Stat], object]] = {
     "-x": lambda stat: stat.is_dir or stat.mode & 0o111,
 }
 _UNARY = {*_FILE_TESTS, "-z", "-n", "-t"}
-_TEXTUAL = {
-    "=": operator.eq,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-}
+_TEXTUAL = ("=", "==", "!=", "<", ">")
 _NUMERIC = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 BINARY_FILE_TESTS = ("-nt", "-ot", "-ef")
 _BINARY = {*_TEXTUAL, *_NUMERIC, *BINARY_FILE_TESTS}
@@ -100,7 +95,7 @@ class _Condition:
 
     def _compare(self, left: str, test: str, right: str) -> bool:
         if test in _TEXTUAL:
-            return bool(_TEXTUAL[test](codec.raw(left), codec.raw(right)))
+            return bool(COMPARISONS[test](codec.raw(left), codec.raw(right)))
         if test in _NUMERIC:
             return bool(_NUMERIC[test](_number(left), _number(right)))
         a, b = map(self._files.try_stat, (right, left) if test == "-ot" else (left, right))

@@ -35,8 +35,6 @@ def _check(args: Args) -> None:
     if sum(kinds) + ("I" in args) > 1 or not requests.urls(args):
         raise args.lacks("with no URL, or more than one of -d, -F, -T and -I")
     for option, value in args.given:
-        if option in bodies.FORM and "=" in value:
-            bodies.form_field(args, option, value)
         is_odd = {
             "b": "=" not in value,  # It names a file.
             "u": ":" not in value,  # It would ask for the password.
@@ -49,7 +47,6 @@ def _check(args: Args) -> None:
             transfer.seconds(args, option)
     args.number("retry")
     args.number("max-redirs")
-    transfer.check_report(args, args.get("w"))
 
 
 def _outputs(args: Args) -> list[str]:
@@ -71,7 +68,7 @@ async def curl(p: Process) -> int:
     template = args.get("w")
     if template.startswith("@"):
         template = codec.text((await bodies.content(p, template[1:])).translate(None, b"\r\n"))
-        transfer.check_report(args, template)
+    transfer.check_report(args, template)
     headers, body = await requests.given_headers(p), None
     if args.has(*bodies.FORM):
         body = await bodies.form(p)

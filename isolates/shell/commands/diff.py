@@ -7,20 +7,13 @@ from collections.abc import Iterator
 
 from isolates.shell import codec, patterns, times
 from isolates.shell.commands.paths import inside, last_name
-from isolates.shell.errors import Failure
 from isolates.shell.link import Stat
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, command
+from isolates.shell.usage import Args, command, two_files
 from workspaces.store.lines import Change, marked, unified, with_ends
 from workspaces.store.lines import changes as changed_lines
 
 _ABSENT = Stat(0, 0, 0, 0, 0, 0)
-
-
-def _two(args: Args) -> list[str]:
-    if len(args.operands) != 2:
-        raise Failure("expected two files")
-    return args.operands
 
 
 def _normal(old: list[bytes], new: list[bytes], changes: list[Change]) -> Iterator[bytes]:
@@ -137,7 +130,7 @@ def _c_quoted(path: str) -> str:
     "diff",
     "u U|unified= q|brief s|report-identical-files r|recursive N|new-file x|exclude= label= "
     "i|ignore-case b|ignore-space-change w|ignore-all-space strip-trailing-cr",
-    _two,
+    two_files,
     error_status=2,
 )
 async def diff(p: Process) -> int:
@@ -146,7 +139,7 @@ async def diff(p: Process) -> int:
             return Stat(0, 0, time.time_ns(), 0, 1, 0)
         return (p.files.try_stat(path) or _ABSENT) if "N" in p.args else p.files.stat(path)
 
-    paths, comparison = list(_two(p.args)), _Comparison(p)
+    paths, comparison = list(two_files(p.args)), _Comparison(p)
     stats = [look(path) for path in paths]
     if stats[0] is stats[1]:
         p.files.stat(paths[0])
@@ -160,9 +153,9 @@ async def diff(p: Process) -> int:
     return p.status or int(comparison.differs)
 
 
-@command("cmp", "s|silent|quiet", _two, error_status=2)
+@command("cmp", "s|silent|quiet", two_files, error_status=2)
 async def cmp(p: Process) -> int:
-    paths = _two(p.args)
+    paths = two_files(p.args)
     a, b = [await p.read(path) for path in paths]
     if a == b or "s" in p.args:
         return int(a != b)

@@ -7,7 +7,7 @@ from isolates.shell import codec, escapes
 from isolates.shell.commands.streams import width
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.process import Process
-from isolates.shell.usage import Args, command
+from isolates.shell.usage import Args, command, two_files
 
 _END = 1 << 62
 
@@ -57,11 +57,10 @@ async def cut(p: Process) -> None:
         fields = line.split(delimiter)
         return joiner.join([f for span in spans for f in fields[span]]) if fields[1:] else line
 
-    for path in p.inputs:
-        with p.continue_on_error():
-            async for lines in p.batches(path):
-                kept = [line for line in lines if delimiter in line] if "s" in p.args else lines
-                p.write_lines([pick(line) for line in kept])
+    async for block in p.input_blocks():
+        lines = block.removesuffix(b"\n").split(b"\n")
+        kept = [line for line in lines if delimiter in line] if "s" in p.args else lines
+        p.write_lines([pick(line) for line in kept])
 
 
 @command("paste", "s|serial d|delimiters=")
@@ -95,10 +94,8 @@ async def join(p: Process) -> None:
         index = args.number(side, 1, least=1) - 1
         return b"".join(fields[index : index + 1]), fields[:index] + fields[index + 1 :]
 
-    if len(args.operands) != 2:
-        raise Failure("expected two files")
     groups: dict[bytes, dict[str, list[list[bytes]]]] = {}
-    for side, lines in zip("12", [await p.lines(path) for path in args.operands], strict=True):
+    for side, lines in zip("12", [await p.lines(path) for path in two_files(args)], strict=True):
         if any(a > b for a, b in itertools.pairwise(parts(line, side)[0] for line in lines)):
             raise Unsupported("`join` on input that is not sorted")
         for key, rest in (parts(line, side) for line in lines):

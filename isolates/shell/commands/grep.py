@@ -314,8 +314,6 @@ async def grep(p: Process) -> int:
     args = p.args
     if any(value not in ("", "never", "auto") for value in args.all("color")):
         raise args.lacks("--color=always")
-    for option in "mABC":
-        args.number(option)
     typed, files = _split(args)
     texts = [line for text in typed for line in text.split("\n")]
     texts += [codec.text(line) for path in args.all("f") for line in await p.lines(path)]

@@ -1,11 +1,12 @@
 """The commands that `guards` and `attempt` put into a script."""
 
 import re
+from contextlib import suppress
 
 import regex
 
-from isolates.shell import attempt, patterns, rounding
-from isolates.shell.errors import Failure, Unsupported
+from isolates.shell import patterns, rounding
+from isolates.shell.errors import Failure, FileError, Unsupported
 from isolates.shell.process import Process
 from isolates.shell.usage import command, no_input
 
@@ -38,4 +39,19 @@ async def longest(p: Process) -> None:
 
 @command("__apart", None, no_input)
 async def apart(p: Process) -> None:
-    attempt.require_apart(p.files, p.args.operands)
+    """What a pipeline sees of a file that it also writes depends on timing. The first word is
+    the number of outputs, which come next. Any other word may name an input."""
+    count, paths = int(p.args.operands[0]), p.args.operands[1:]
+    outputs: list[str] = []
+    for index, path in enumerate(paths):
+        # A word that is no path, such as a pattern, may lead anywhere.
+        with suppress(FileError, *[Unsupported] * (index >= count)):
+            real = p.files.call("realpath", path)
+            if any(f"{output}/".startswith(f"{real.rstrip('/')}/") for output in outputs):
+                break
+            if index < count and (found := p.files.try_stat(real)) and found.links > 1:
+                break
+            outputs += [real] * (index < count)
+    else:
+        return
+    raise Unsupported("the timing of a pipeline that may read what it writes")

@@ -6,7 +6,7 @@ import re
 from isolates.shell import codec
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.process import Process
-from isolates.shell.usage import command
+from isolates.shell.usage import command, two_files
 
 
 @command(
@@ -38,9 +38,7 @@ async def uniq(p: Process) -> None:
 
 @command("comm", "1 2 3")
 async def comm(p: Process) -> None:
-    if len(p.args.operands) != 2:
-        raise Failure("expected two files")
-    left, right = [await p.lines(path) for path in p.args.operands]
+    left, right = [await p.lines(path) for path in two_files(p.args)]
     shown = [column for column in "123" if column not in p.args]
     i = j = 0
     has_unpaired = is_disordered = False
@@ -69,19 +67,18 @@ async def nl(p: Process) -> None:
     template = {"ln": b"%-*d", "rn": b"%*d", "rz": b"%0*d"}[args.get("n", "rn")]
     numbers = itertools.count(args.number("v", 1), args.number("i", 1))
     counts_all = args.get("b") == "a"
-    for path in p.inputs:
-        with p.continue_on_error():
-            async for lines in p.batches(path):
-                if {b"\\:" * depth for depth in (1, 2, 3)}.intersection(lines):
-                    raise Unsupported("the page sections of `nl`")
-                p.write_lines(
-                    [
-                        template % (width, next(numbers)) + separator + line
-                        if line or counts_all
-                        else b" " * (width + len(separator))
-                        for line in lines
-                    ]
-                )
+    async for block in p.input_blocks():
+        lines = block.removesuffix(b"\n").split(b"\n")
+        if {b"\\:" * depth for depth in (1, 2, 3)}.intersection(lines):
+            raise Unsupported("the page sections of `nl`")
+        p.write_lines(
+            [
+                template % (width, next(numbers)) + separator + line
+                if line or counts_all
+                else b" " * (width + len(separator))
+                for line in lines
+            ]
+        )
 
 
 def _folded(line: bytes, width: int, at_spaces: bool) -> bytes:
@@ -103,18 +100,14 @@ def _folded(line: bytes, width: int, at_spaces: bool) -> bytes:
 @command("fold", "w|width= s|spaces", digits="w")
 async def fold(p: Process) -> None:
     width = p.args.number("w", 80, least=1)
-    for path in p.inputs:
-        with p.continue_on_error():
-            async for block in p.blocks(path):
-                p.write(b"\n".join(_folded(x, width, "s" in p.args) for x in block.split(b"\n")))
+    async for block in p.input_blocks():
+        p.write(b"\n".join(_folded(x, width, "s" in p.args) for x in block.split(b"\n")))
 
 
 @command("expand", "t|tabs=", digits="t")
 async def expand(p: Process) -> None:
     stop = p.args.number("t", 8, least=1)
-    for path in p.inputs:
-        with p.continue_on_error():
-            async for block in p.blocks(path):
-                if re.search(rb"\x08|\r[^\n]", block):
-                    raise Unsupported("`expand` on text that moves the cursor")
-                p.write(block.expandtabs(stop))
+    async for block in p.input_blocks():
+        if re.search(rb"\x08|\r[^\n]", block):
+            raise Unsupported("`expand` on text that moves the cursor")
+        p.write(block.expandtabs(stop))

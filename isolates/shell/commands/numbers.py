@@ -9,8 +9,16 @@ from isolates.shell.errors import Failure
 from isolates.shell.process import Process
 from isolates.shell.usage import command, no_input, size
 
-_COMPARISONS = {"<": "lt", "<=": "le", "=": "eq", "==": "eq", "!=": "ne", ">=": "ge", ">": "gt"}
-_LEVELS = (("|",), ("&",), tuple(_COMPARISONS), ("+", "-"), ("*", "/", "%"), (":",))
+COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "=": operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
+_LEVELS = (("|",), ("&",), tuple(COMPARISONS), ("+", "-"), ("*", "/", "%"), (":",))
 _ARITY = {"length": 1, "match": 2, "index": 2, "substr": 3}
 _INTEGER = re.compile("-?[0-9]+")
 
@@ -34,8 +42,8 @@ def _combine(sign: str, a: str, b: str) -> str:
     if sign == "&":
         return a if _is_true(a) and _is_true(b) else "0"
     are_numbers = bool(_INTEGER.fullmatch(a) and _INTEGER.fullmatch(b))
-    if sign in _COMPARISONS:
-        compare = getattr(operator, _COMPARISONS[sign])
+    if sign in COMPARISONS:
+        compare = COMPARISONS[sign]
         holds = compare(int(a), int(b)) if are_numbers else compare(codec.raw(a), codec.raw(b))
         return str(int(holds))
     if not are_numbers:

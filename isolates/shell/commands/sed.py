@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 
 from isolates.shell import codec, escapes, patterns
-from isolates.shell.commands.sed_script import Address, Instruction, Parser, Regex, Replacement
+from isolates.shell.commands.sed_script import Address, Instruction, Parser, Replacement
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.process import Process
 from isolates.shell.usage import Args, command
@@ -190,9 +190,8 @@ class _Editor:
                 self._space, self._hold = self._hold, space
                 self._has_end, self._hold_has_end = self._hold_has_end, self._has_end
 
-    def _pattern(self, wanted: Regex | None) -> patterns.Pattern:
-        if wanted and wanted.source:
-            self._last_regex = patterns.compile_posix(wanted.source, wanted.flags)
+    def _pattern(self, wanted: patterns.Pattern | None) -> patterns.Pattern:
+        self._last_regex = wanted or self._last_regex
         if self._last_regex is None:
             raise Failure("no previous regular expression", 1)
         return self._last_regex
@@ -299,7 +298,7 @@ async def sed(p: Process) -> int:
     script = Parser(source, "E" in args).script()
     for it in script:
         groups = max((part for part in it.replacement if isinstance(part, int)), default=0)
-        if it.regex and it.regex.source and groups > patterns.compile_posix(it.regex.source).groups:
+        if it.regex and groups > it.regex.groups:
             raise Failure(f"invalid reference \\{groups} on `s' command's RHS", 1)
         if it.name == "w":
             p.save(it.text)

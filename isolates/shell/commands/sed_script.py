@@ -20,17 +20,11 @@ Replacement = list[int | str | tuple[str]]  # A part is a group's number, text, 
 
 
 @dataclass
-class Regex:
-    source: str  # An empty source means the pattern that was used last.
-    flags: int = 0
-
-
-@dataclass
 class Address:
     kind: str  # It is line, step, more, last or regex.
     first: int = 0
     step: int = 0
-    regex: Regex | None = None
+    regex: patterns.Pattern | None = None
 
 
 @dataclass
@@ -40,7 +34,7 @@ class Instruction:
     is_negated: bool = False
     text: str = ""  # This is text to add, a file's name or a label.
     number: int = 0  # This says where to jump, which match to replace, or the exit status.
-    regex: Regex | None = None
+    regex: patterns.Pattern | None = None
     replacement: Replacement = field(default_factory=list)
     flags: str = ""
     table: dict[int, int] = field(default_factory=dict)
@@ -155,7 +149,9 @@ class Parser:
             pieces.append(mark if is_quoted_mark else piece)
         return "".join(pieces)
 
-    def _regex(self, pattern: str, flags: str) -> Regex:
+    def _regex(self, pattern: str, flags: str) -> patterns.Pattern | None:
+        """Returns None for an empty pattern, which means the one that was used last."""
+
         def plain(found: re.Match[str]) -> str:
             text = _characters(found[1]) if found[1] else found[0]
             if found[1] and (codec.has_invalid(text) or {*text} & {*"\\[]^$.*+?(){}|"}):
@@ -169,7 +165,8 @@ class Parser:
             translated = patterns.translate(source, extended=self._extended, by_line=False)
         except Failure as failure:
             raise self._fail(str(failure)) from None
-        return Regex(translated, regex.IGNORECASE if "i" in flags.lower() else 0)
+        case = regex.IGNORECASE if "i" in flags.lower() else 0
+        return patterns.compile_posix(translated, case) if translated else None
 
     def _address(self) -> Address | None:
         if mark := self._take(r"/|\\[^\n\\]"):

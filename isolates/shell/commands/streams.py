@@ -211,12 +211,10 @@ async def tac(p: Process) -> None:
 
 @command("rev")
 async def rev(p: Process) -> None:
-    for path in p.inputs:
-        with p.continue_on_error():
-            async for block in p.blocks(path):
-                if codec.has_invalid(text := p.text(block)):
-                    raise Unsupported("`rev` on text that is not UTF-8")
-                p.print("\n".join(line[::-1] for line in text.split("\n")), end="")
+    async for block in p.input_blocks():
+        if codec.has_invalid(text := p.text(block)):
+            raise Unsupported("`rev` on text that is not UTF-8")
+        p.print("\n".join(line[::-1] for line in text.split("\n")), end="")
 
 
 @command(

@@ -95,7 +95,7 @@ async def data(p: Process) -> Body:
     return body
 
 
-def form_field(args: Args, option: str, value: str) -> tuple[str, str, dict[str, str]]:
+def _form_field(args: Args, option: str, value: str) -> tuple[str, str, dict[str, str]]:
     name, separator, rest = value.partition("=")
     text, *extras = rest.split(";") if option == "F" else [rest]
     settings = {key: setting for key, _, setting in (x.strip().partition("=") for x in extras)}
@@ -110,7 +110,7 @@ async def form(p: Process) -> Body:
     boundary = "-" * 24 + os.urandom(8).hex()
     body = Body([], f"multipart/form-data; boundary={boundary}")
     for option, value in (given for given in p.args.given if given[0] in FORM):
-        name, text, settings = form_field(p.args, option, value)
+        name, text, settings = _form_field(p.args, option, value)
         path = _named_file(option, value)
         if path is not None and text[0] == "@":
             settings.setdefault("filename", posixpath.basename(path))

@@ -38,6 +38,7 @@ from isolates.shell.commands import COMMANDS
         ("TZ=Asia/Tokyo date | cat", "Asia/Tokyo"),
         ("echo é | LC_ALL=C wc -m", "locale"),
         ("mkdir -p a/b; ln -s a/b l; cd l; echo > ../f", "follow .."),
+        ("mkdir -p a/b; ln -s a/b l; cd l; eval 'echo > ../f'", "follow .."),
         ("n=010; echo $((n+1))", "octal"),
         ("n=(08); for ((i = 0; i < n[0]; i++)); do :; done", "octal"),
         ("n=010; s=0123456789abc; echo ${s:n:1}", "octal"),
