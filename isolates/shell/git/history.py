@@ -5,10 +5,10 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from dulwich.walk import Walker
-
 from isolates.shell.git.object_store import ObjectStore
 from isolates.shell.git.objects import Id
+
+_SLOP = 6  # A walk goes this many commits past its apparent end, in case a clock was wrong.
 
 
 def walk(
@@ -21,25 +21,44 @@ def walk(
         for oid in tips:
             if oid not in seen:
                 seen.add(oid)
-                heapq.heappush(queue, (-objects.commit(oid).commit_time, next(numbers), oid))
+                heapq.heappush(queue, (-objects.header(oid).time, next(numbers), oid))
         if not queue:
             return
         yield (oid := heapq.heappop(queue)[2])
-        tips = parents(oid) if parents else objects.commit(oid).parents
+        tips = parents(oid) if parents else objects.header(oid).parents
 
 
 def between(objects: ObjectStore, tips: list[Id], stops: list[Id]) -> set[Id]:
-    """Returns the commits that the tips reach and the stops do not."""
-    return {entry.commit.id for entry in Walker(objects, tips, stops)}
+    """Returns the commits that the tips reach and the stops do not. dulwich's `Walker` would parse
+    each one whole."""
+    hidden, walked, waiting = set(stops), set[Id](), {*tips} - {*stops}
+    slop, oldest = _SLOP, 1 << 62
+    for oid in walk(objects, stops + tips):
+        walked.add(oid)
+        waiting.discard(oid)
+        _, parents, time = objects.header(oid)
+        if oid not in hidden:
+            waiting |= {*parents} - walked - hidden
+            oldest = min(oldest, time)
+        todo = list(parents) if oid in hidden else []
+        while todo:
+            if (below := todo.pop()) not in hidden:
+                hidden.add(below)
+                waiting.discard(below)
+                todo += objects.header(below).parents if below in walked else []
+        slop = _SLOP if waiting or time >= oldest else slop - 1
+        if not slop:
+            break
+    return walked - hidden
 
 
 def boundary(objects: ObjectStore, commits: set[Id]) -> set[Id]:
-    return {parent for oid in commits for parent in objects.commit(oid).parents} - commits
+    return {parent for oid in commits for parent in objects.header(oid).parents} - commits
 
 
 def is_ancestor(objects: ObjectStore, old: Id, new: Id) -> bool:
     """dulwich's `can_fast_forward` is wrong where a commit is dated before its parent."""
-    return not between(objects, [objects.commit(old).id], [objects.commit(new).id])
+    return not between(objects, [old], [new])
 
 
 def merge_bases(objects: ObjectStore, ours: list[Id], theirs: Id) -> list[Id]:

@@ -7,8 +7,9 @@ import zlib
 from binascii import hexlify, unhexlify
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, lru_cache
-from typing import Any, cast
+from functools import cache, cached_property, lru_cache
+from stat import S_ISDIR
+from typing import Any, NamedTuple, cast
 
 import dulwich.pack as packfile
 from dulwich.errors import ObjectFormatException
@@ -28,7 +29,18 @@ _MOST_LOOSE = 100  # More new objects than this are written as one pack.
 _KINDS = {kind.type_num: kind.type_name.decode() for kind in (Commit, Tree, Blob, Tag)}
 _NUMBERS = {raw(name): number for number, name in _KINDS.items()}
 _PARENTS = re.compile(rb"\A(tree .*\n)(?:parent .*\n)*")
+_HEADER = re.compile(
+    rb"tree (\w{40})\n((?:parent \w{40}\n)*)author .*\ncommitter .*> ([0-9]{1,18}) [-+][0-9]{4}\n"
+)
 _DATE = re.compile(rb"^((?:author|committer|tagger) [^>\n]*).*", re.M)
+
+
+class Header(NamedTuple):
+    """A walk needs only this much of a commit."""
+
+    tree: Id
+    parents: list[Id]
+    time: int
 
 
 class _PackData(packfile.PackData):
@@ -72,6 +84,13 @@ def _parse(number: int, data: bytes, oid: Id) -> ShaFile:
     return ShaFile.from_raw_string(number, head + gap + message, oid)
 
 
+def _listed(tree: bytes) -> list[tuple[bytes, int, bytes]]:
+    try:
+        return [*parse_tree(tree, 20)]
+    except MALFORMED:
+        raise fatal("a tree is corrupt") from None
+
+
 def _canonical_mode(mode: int) -> int:
     kind = mode & 0o170000
     if kind == 0o100000:
@@ -98,6 +117,8 @@ class ObjectStore(BaseObjectStore):
         self._pending_bytes = 0
         self._loose: dict[bytes, set[Id]] = {}
         self._commits: dict[bytes, Commit] = {}
+        self.header = cache(self._header)
+        self._raw_commits: dict[Id, tuple[int, bytes]] = {}  # A walk's caller reads them again.
         self.entries = lru_cache(16)(self._entries)  # A log compares each tree twice.
 
     @cached_property
@@ -168,7 +189,7 @@ class ObjectStore(BaseObjectStore):
 
     def _require(self, oid: Id) -> tuple[int, bytes]:
         try:
-            return self.get_raw(oid)
+            return self._raw_commits.get(oid) or self.get_raw(oid)
         except KeyError:
             raise fatal(f"bad object {text(oid)}") from None
 
@@ -202,6 +223,15 @@ class ObjectStore(BaseObjectStore):
             raise fatal(f"object {text(oid)} is a {text(found.type_name)}, not a commit")
         return found
 
+    def _header(self, oid: Id) -> Header:
+        """dulwich parses only the unusual commits, because it is much slower."""
+        number, data = stored = self._require(oid)
+        if number == Commit.type_num and oid not in self.shallow and (found := _HEADER.match(data)):
+            self._raw_commits[oid] = stored
+            return Header(Id(found[1]), [*map(Id, found[2].split()[1::2])], int(found[3]))
+        commit = self.commit(oid)
+        return Header(Id(commit.tree), commit.parents, commit.commit_time)
+
     def commits_among(self, ids: Iterable[Id]) -> list[Id]:
         """A tag stands for what it names."""
         return [found.id for _, found in map(self.peel, ids) if isinstance(found, Commit)]
@@ -219,10 +249,7 @@ class ObjectStore(BaseObjectStore):
     def _entries(self, tree: Id | None) -> FileMap:
         """dulwich's `Tree`, and so its tree diff, would hide a name that is repeated. A checkout
         could then be led through a link."""
-        try:
-            listed = [*parse_tree(self.read(tree, "tree"), 20)] if tree else []
-        except MALFORMED:
-            raise fatal("a tree is corrupt") from None
+        listed = _listed(self.read(tree, "tree")) if tree else []
         found = {text(name): (_canonical_mode(mode), Id(oid)) for name, mode, oid in listed}
         if len(found) < len(listed) or any("/" in name or not name for name in found):
             raise fatal(f"tree {text(tree or b'')} has a repeated or invalid name")
@@ -262,6 +289,25 @@ class ObjectStore(BaseObjectStore):
 
     def files_of(self, commit: Id | None) -> FileMap:
         return self.flatten(self.tree_of(commit))
+
+    def contents(self, roots: Iterable[Id], known: set[Id]) -> list[Id]:
+        """Returns the roots and all that they name, but for parents and what is `known`, which it
+        adds to. dulwich's `MissingObjectFinder` is much slower."""
+        found, todo = [], [(TREE, oid) for oid in roots]
+        while todo:
+            mode, oid = todo.pop()
+            if oid in known or mode == GITLINK:
+                continue
+            known.add(oid)
+            found.append(oid)
+            number, data = self._require(oid) if S_ISDIR(mode) else (Blob.type_num, b"")
+            if number == Commit.type_num:
+                todo.append((TREE, self.header(oid).tree))
+            elif number == Tree.type_num:
+                todo += [(bits, Id(one)) for _, bits, one in _listed(data) if one not in known]
+            elif number == Tag.type_num:
+                todo.append((TREE, cast(Tag, self[oid]).object[1]))
+        return found
 
     def add(self, kind: type[ShaFile], data: bytes) -> Id:
         if (oid := objects.hash_object(kind, data)) not in self:
@@ -320,6 +366,7 @@ class ObjectStore(BaseObjectStore):
             self._save_pack(file.getvalue(), [*entries.values(), *added])
         if shallow != self.shallow:
             self.shallow, self._commits = {oid for oid in shallow if oid in self}, {}
+            self.header.cache_clear()
             if self.shallow:
                 self._git_dir.write("shallow", b"\n".join(sorted(self.shallow)) + b"\n")
             else:

@@ -10,7 +10,6 @@ from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from dulwich.errors import GitProtocolError
-from dulwich.object_store import MissingObjectFinder
 
 from isolates.git_client import Client, Headers, Refused, Reply
 from isolates.shell.codec import raw, text
@@ -149,9 +148,9 @@ class Remote:
         tips = objects.commits_among(wants)
         theirs = objects.commits_among(oid for oid in self.refs.values() if oid in objects)
         new = history.between(objects, tips, theirs)
-        # The finder would read all the history that both sides have, unless it ended at the edge.
-        edge = history.boundary(objects, new) | ({*tips} - new)
-        missing = [oid for oid, _ in MissingObjectFinder(objects, edge, wants, shallow=edge)]
+        shared: set[Id] = set()
+        objects.contents(history.boundary(objects, new) | ({*tips} - new), shared)
+        missing = objects.contents([*wants, *new], shared)
         pack = len(missing), objects.pack_records(missing)
         refs = {raw(name): oid for name, oid in updates.items()}
         request = refs, new & objects.shallow, pack, self._progress.extend

@@ -64,6 +64,7 @@ def distance(repo: Repository, branch: str, other: str) -> tuple[int, int] | Non
     ours, theirs = repo.refs.get(f"refs/heads/{branch}"), repo.refs.get(other)
     if not (ours and theirs):
         return None
+    ours, theirs = (repo.objects.peel(oid)[1].id for oid in (ours, theirs))
     ahead = history.between(repo.objects, [ours], [theirs])
     return len(ahead), len(history.between(repo.objects, [theirs], [ours]))
 

@@ -54,7 +54,7 @@ def _passes(git: Git, commit: Commit) -> bool:
 
 
 def _parents(git: Git, oid: Id) -> list[Id]:
-    return git.repo.objects.commit(oid).parents[: 1 if "first-parent" in git.args else None]
+    return git.repo.objects.header(oid).parents[: 1 if "first-parent" in git.args else None]
 
 
 class _Walk:
