@@ -21,8 +21,8 @@ from operations import installation, web, worker
 from operations.backup import leftovers
 from operations.health import why_not_started
 from operations.management.base import ServerCommand
+from operations.management.supervisor import STOP_SIGNALS, Child
 from operations.observability import process_slots, startup
-from operations.supervisor import STOP_SIGNALS, Child
 from operations.worker import find_redis
 from sharing import internal
 from workspaces.placement import placement
