@@ -4,32 +4,13 @@ from django.http import HttpResponse, JsonResponse
 from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
 
+from deskhand import records
 from toolkit import catalog
 from workspaces.api.asgi import Body, Deferred
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.paging import PageQuery
-from workspaces.api.parsing import Fields, parse_json
+from workspaces.api.parsing import parse_json
 from workspaces.models import Workspace
-
-
-class ToolReply(Fields):
-    name = serializers.CharField()
-    description = serializers.CharField()
-    input_schema = serializers.DictField(help_text="JSON Schema.")
-    read_only = serializers.BooleanField()  # type: ignore[assignment]
-
-
-class MediaReply(Fields):
-    media_type = serializers.CharField()
-    data = serializers.CharField(help_text="Base64.")  # type: ignore[assignment]
-
-
-class ToolResultReply(Fields):
-    text = serializers.CharField(help_text="For a model.")
-    media = MediaReply(many=True)
-    data = serializers.DictField(help_text="For a program.")  # type: ignore[assignment]
-    is_error = serializers.BooleanField(help_text="A command could not run to its end.")
-    revision = serializers.IntegerField(allow_null=True, help_text="If it made one.")
 
 
 class ToolsQuery(PageQuery):
@@ -37,7 +18,7 @@ class ToolsQuery(PageQuery):
 
 
 class Tools(Endpoint, path="tools"):
-    @route(catalog.LIST, "List tools", lists=ToolReply)
+    @route(catalog.LIST, "List tools", lists=records.Tool)
     def get(self, call: Call) -> Json:
         """It lists the tools that the token's scopes allow."""
         only = call.actor.workspace_id
@@ -51,7 +32,7 @@ class WorkspaceTools(Endpoint, path=W + "/tools"):
         catalog.LIST,
         "List tools, described for this workspace",
         query=ToolsQuery,
-        lists=ToolReply,
+        lists=records.Tool,
         operation_id="tool_list_for_workspace",
     )
     def get(self, call: Call) -> Json:
@@ -64,7 +45,7 @@ class OneTool(Endpoint, path=W + "/tools/(?P<tool>[^/]+)"):
     @route(
         catalog.CALL,
         "Call a tool",
-        replies={200: ToolResultReply},
+        replies={200: records.ToolResult},
         request={"application/json": OpenApiTypes.OBJECT},
     )
     def post(self, call: Call, tool: str) -> HttpResponse:

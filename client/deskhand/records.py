@@ -1,4 +1,4 @@
-"""What the server answers, with types. The fields are the API's."""
+"""What the server answers, with types. The server makes its OpenAPI schema from these too."""
 
 import base64
 import codecs
@@ -6,11 +6,23 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import cache
 from types import UnionType
-from typing import TYPE_CHECKING, Any, Literal, Self, get_args, get_origin
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    Self,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from deskhand.errors import CommandFailed
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled", "timed_out", "lost"]
+MAY_BE_ABSENT = (
+    object()
+)  # The reply can leave out a field with this mark, which then reads as None.
 
 
 class Record:
@@ -37,8 +49,7 @@ class Record:
 
 @cache
 def _fields(kind: type) -> dict[str, Callable[[Any], Any]]:
-    declared = (getattr(base, "__annotations__", {}) for base in reversed(kind.__mro__))
-    return {name: _reader(hint) for hints in declared for name, hint in hints.items()}
+    return {name: _reader(hint) for name, hint in get_type_hints(kind).items()}
 
 
 def _reader(hint: Any) -> Callable[[Any], Any]:
@@ -55,8 +66,8 @@ def _reader(hint: Any) -> Callable[[Any], Any]:
 class Problem(Record):
     code: str
     message: str
-    path: str | None
-    paths: list[str] | None
+    path: Annotated[str | None, MAY_BE_ABSENT]
+    paths: Annotated[list[str] | None, MAY_BE_ABSENT]
 
 
 class Changes(Record):
@@ -79,15 +90,15 @@ class Entry(Record):
     name: str
     type: Literal["file", "directory", "symlink"]
     size: int
-    mode: str
+    mode: Annotated[str, "In octal, such as 0644."]
     mtime: datetime
-    hash: str | None
+    hash: Annotated[str | None, "BLAKE3 of a file's bytes; its ETag."]
     target: str | None
 
 
 class Written(Entry):
     revision: int
-    conflicts: list[Overwritten]
+    conflicts: Annotated[list[Overwritten], "If another writer changed it during the upload."]
 
 
 class PathAt(Record):
@@ -106,15 +117,15 @@ class Match(Record):
     path: str
     line: int
     text: str
-    before: list[str] | None
-    after: list[str] | None
-    encoding: str | None  # It is None for UTF-8.
+    before: Annotated[list[str] | None, MAY_BE_ABSENT]
+    after: Annotated[list[str] | None, MAY_BE_ABSENT]
+    encoding: Annotated[str | None, MAY_BE_ABSENT, "Only if it is not UTF-8."]
 
 
 class Committed(Record):
-    revision: int | None
+    revision: Annotated[int | None, "Null if none was made."]
     changes: Changes
-    conflicts: list[Overwritten]
+    conflicts: Annotated[list[Overwritten], "Others' work that was overwritten."]
     skipped: list[Skipped]
 
 
@@ -139,20 +150,24 @@ class Summary(Committed):
     status: Status
     exit_code: int | None
     truncated: bool
-    value: Any
+    value: Annotated[Any, "In a list, null if above 4 KiB."]
     duration_ms: int | None
-    commit: str
+    commit: Literal["always", "on_success", "never"]
     committed: bool
-    held_until: datetime | None
+    held_until: Annotated[datetime | None, "It can be applied until then."]
     purged: bool
     overlapped_with: list[str]
-    uncertain: list[str]
-    denied: list[Denial]
-    network_errors: list[NetworkError]
+    uncertain: Annotated[
+        list[str], "Paths at or below which its work could not be told from another's."
+    ]
+    denied: Annotated[list[Denial], "What the gateway denied while it ran."]
+    network_errors: Annotated[list[NetworkError], "Allowed servers that it could not reach."]
     error: Problem | None
     parent: str | None
-    revisions: list[int]
-    source: str
+    revisions: Annotated[
+        list[int], "Those that its calls made in Code Mode, or that applied it in parts."
+    ]
+    source: Annotated[str, "Whole only in GET of one execution."]
     encoding: str
     output_dropped: bool
     created_at: datetime
@@ -204,9 +219,9 @@ class Difference(Record):
     path: str
     change: Literal["added", "modified", "deleted", "renamed"]
     old_path: str | None
-    patch: str | None
+    patch: Annotated[str | None, "Empty where git cannot express it."]
     binary: bool
-    truncated: bool
+    truncated: Annotated[bool, "The patch is too large to be here."]
     type: str | None
     old_type: str | None
     mode: str | None
@@ -219,14 +234,16 @@ class Revision(Record):
     revision: int
     time: datetime
     actor: str
-    operation: str
+    operation: Annotated[str, "The action of its audit event."]
     target: str | None
     execution: str | None
-    changes: Changes | None
+    changes: Annotated[Changes | None, "Null for the file routes."]
     undoes: int | None
     restores: int | None
-    jobs_of: list[str]
-    uncertain: list[str]
+    jobs_of: Annotated[list[str], "The executions whose jobs may have written it."]
+    uncertain: Annotated[
+        list[str], "Paths at or below which its work could not be told from another's."
+    ]
     conflicts: list[Overwritten]
     snapshots: list[str]
     size: int
@@ -242,7 +259,7 @@ class Snapshot(Record):
 
 class Purged(Record):
     revision: int
-    copies: list[PathAt]
+    copies: Annotated[list[PathAt], "Other paths that have, or had, the same contents."]
 
 
 class WorkspaceInfo(Record):
@@ -250,13 +267,16 @@ class WorkspaceInfo(Record):
     name: str
     backends: list[str]
     egress: dict[str, str]
-    env: dict[str, str | None]
+    env: Annotated[
+        dict[str, str | None],
+        "Values are null without `exec` or `manage`, or if their key is lost.",
+    ]
     labels: dict[str, str]
     local_paths: list[str]
     skills: bool
     expires_at: datetime | None
     created_at: datetime
-    revision: int | None
+    revision: Annotated[int | None, "Null if the store is damaged."]
     size: int | None
     entries: int | None
     stored_bytes: int | None
@@ -266,16 +286,16 @@ class DeletedWorkspace(Record):
     id: str
     name: str
     deleted_at: datetime
-    erased_at: datetime
+    erased_at: Annotated[datetime, "It can be brought back until then."]
 
 
 class Backend(Record):
     id: str
     name: str
-    kind: str
-    access: str
+    kind: Literal["container", "shell", "javascript"]
+    access: Literal["read-write", "read-only"]
     max_timeout_ms: int
-    modules: list[str]
+    modules: Annotated[list[str], "For bare imports."]
     available: bool
     reason: str | None
 
@@ -283,14 +303,14 @@ class Backend(Record):
 class ContainerState(Record):
     state: Literal["running", "stopped"]
     runtime: str | None
-    files: str | None
+    files: Literal["fuse", "copy"] | None
 
 
 class Process(Record):
     pid: int
     ppid: int
     command: str
-    execution: str | None
+    execution: Annotated[str | None, "The one that started it."]
 
 
 class ArtifactSummary(Record):
@@ -310,7 +330,7 @@ class Artifact(ArtifactSummary):
 
 
 class NewArtifact(Artifact):
-    token: str
+    token: Annotated[str, "It may push. Shown only here."]
     token_id: int
     token_expires_at: datetime
 
@@ -318,14 +338,14 @@ class NewArtifact(Artifact):
 class ArtifactToken(Record):
     id: int
     prefix: str
-    scope: str
+    scope: Literal["read", "write"]
     created_by: str
     created_at: datetime
     expires_at: datetime
 
 
 class NewArtifactToken(ArtifactToken):
-    token: str
+    token: Annotated[str, "Shown only here."]
 
 
 class Asset(Record):
@@ -342,11 +362,11 @@ class Asset(Record):
 class Mount(Record):
     id: int
     path: str
-    source: str | None
+    source: Annotated[str | None, "Null for the skills."]
     mode: str
-    state: str
-    version: str | None
-    pending: int
+    state: Annotated[str, "unloaded, loaded, writing or failed."]
+    version: Annotated[str | None, "For git, the commit."]
+    pending: Annotated[int, "Files that wait to be written back."]
     skipped: list[Skipped]
     error: Problem | None
     retry_at: datetime | None
@@ -355,13 +375,13 @@ class Mount(Record):
 
 
 class ChangedMount(Mount):
-    revision: int | None
+    revision: Annotated[int | None, "The workspace's newest."]
 
 
 class MountSource(Record):
     name: str
     kind: str
-    location: str | None
+    location: Annotated[str | None, "Null without `operator`."]
     ref: str
     writable: bool
     created_at: datetime
@@ -370,7 +390,7 @@ class MountSource(Record):
 class Token(Record):
     id: int
     name: str
-    prefix: str
+    prefix: Annotated[str, "The first characters, to tell tokens apart."]
     scopes: list[str]
     policies: list[str]
     workspace: str | None
@@ -380,7 +400,7 @@ class Token(Record):
 
 
 class NewToken(Token):
-    token: str
+    token: Annotated[str, "Shown only here."]
 
 
 class Policy(Record):
@@ -399,7 +419,7 @@ class Verdict(Record):
     allowed: bool
     rule: str
     reason: str
-    would_deny: bool
+    would_deny: Annotated[bool, "Allowed only by `report_only`."]
     secrets: list[str]
 
 
@@ -434,42 +454,42 @@ class Event(Record):
 class Verification(Record):
     ok: bool
     events: int
-    checkpoint: int | None
+    checkpoint: Annotated[int | None, "The last `seq` signed."]
     faults: list[str]
 
 
 class Tool(Record):
     name: str
     description: str
-    input_schema: dict[str, Any]
+    input_schema: Annotated[dict[str, Any], "JSON Schema."]
     read_only: bool
 
 
 class Media(Record):
     media_type: str
-    data: str  # It is in base64.
+    data: Annotated[str, "Base64."]
 
 
 class ToolResult(Record):
     """`text` and `media` are for a model, and `data` for a program."""
 
-    text: str
+    text: Annotated[str, "For a model."]
     media: list[Media]
-    data: dict[str, Any]
-    is_error: bool
-    revision: int | None
+    data: Annotated[dict[str, Any], "For a program."]
+    is_error: Annotated[bool, "A command could not run to its end."]
+    revision: Annotated[int | None, "If it made one."]
 
 
 class Amounts(Record):
-    running: int | None
+    running: Annotated[int | None, "Executions, queued ones too."]
     containers: int | None
-    storage_bytes: int | None
-    requests_per_minute: int | None
+    storage_bytes: Annotated[int | None, "Files, artifacts and assets."]
+    requests_per_minute: Annotated[int | None, "They are counted only under a limit."]
 
 
 class Team(Record):
     name: str
-    limits: Amounts
+    limits: Annotated[Amounts, "null is no limit."]
     usage: Amounts
 
 
@@ -478,9 +498,9 @@ class Encoding(Record):
 
     path: str
     revision: int
-    encoding: str | None  # It is None for a file that is not text.
-    codec: str | None
-    bom: bool
+    encoding: Annotated[str | None, "Null if it is not text."]
+    codec: Annotated[str | None, "The Python codec that reads it."]
+    bom: Annotated[bool, "It starts with a byte order mark."]
     guessed: bool
 
     @property

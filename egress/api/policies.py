@@ -4,11 +4,12 @@ from typing import Any
 
 from rest_framework import serializers
 
+from deskhand import records
 from egress.api.fields import PolicyFields, Trial
 from egress.decision import DIRECT
 from egress.services import policies
 from workspaces.api.endpoint import Call, Endpoint, Json, route
-from workspaces.api.parsing import Fields
+from workspaces.api.replies import render
 
 _POLICY = "egress-policies/(?P<policy>[^/]+)"
 
@@ -16,14 +17,6 @@ _POLICY = "egress-policies/(?P<policy>[^/]+)"
 class PolicyReply(PolicyFields):
     built_in = serializers.BooleanField()
     audited = serializers.BooleanField(help_text="False for direct.")
-
-
-class Verdict(Fields):
-    allowed = serializers.BooleanField()
-    rule = serializers.CharField()
-    reason = serializers.CharField()
-    would_deny = serializers.BooleanField(help_text="Allowed only by `report_only`.")
-    secrets = serializers.ListField(child=serializers.CharField())
 
 
 def _render(fields: policies.Fields) -> dict[str, Any]:
@@ -61,9 +54,11 @@ class OnePolicy(Endpoint, path=_POLICY):
 
 
 class TestPolicy(Endpoint, path=_POLICY + "/test"):
-    @route(policies.TEST, "Ask whether a URL would pass", body=Trial, replies={200: Verdict})
+    @route(
+        policies.TEST, "Ask whether a URL would pass", body=Trial, replies={200: records.Verdict}
+    )
     def post(self, call: Call, policy: str) -> Json:
         """Nothing is sent, and no name is looked up."""
         decision = policies.test(call.actor, policy, **call.body)
         shown = {"allowed": decision.is_allowed, "secrets": [s.name for s in decision.secrets]}
-        return Verdict(vars(decision) | shown).data
+        return render(records.Verdict, vars(decision) | shown)

@@ -3,13 +3,13 @@
 from django.http.response import HttpResponseBase
 from rest_framework import serializers
 
+from deskhand import records
 from execution.api.executions import EXECUTION
 from execution.services import changes
 from workspaces.api.diffs import (
     DIFF_REPLIES,
     DiffQuery,
     ReplayOptions,
-    ReplayReply,
     render_replay,
     reply_with_diff,
 )
@@ -31,7 +31,7 @@ class Diff(Endpoint, path=EXECUTION + "/diff"):
 
 
 class Undo(Endpoint, path=EXECUTION + "/undo"):
-    @route(changes.UNDO, "Undo an execution", body=ReplayOptions, replies={200: ReplayReply})
+    @route(changes.UNDO, "Undo an execution", body=ReplayOptions, replies={200: records.Committed})
     def post(self, call: Call, execution: str) -> Json:
         options = Options(**call.body)
         return render_replay(changes.undo(call.actor, call.workspace, execution, options))
@@ -39,7 +39,10 @@ class Undo(Endpoint, path=EXECUTION + "/undo"):
 
 class Apply(Endpoint, path=EXECUTION + "/apply"):
     @route(
-        changes.APPLY, "Commit what was held back", body=ReplayOptions, replies={200: ReplayReply}
+        changes.APPLY,
+        "Commit what was held back",
+        body=ReplayOptions,
+        replies={200: records.Committed},
     )
     def post(self, call: Call, execution: str) -> Json:
         """What `paths` or `skip` leaves out stays held, and can be applied later."""

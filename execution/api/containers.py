@@ -1,13 +1,11 @@
 """The routes for a workspace's container and its background jobs."""
 
-from rest_framework import serializers
-
-from computerd.runtimes import RUNTIMES
-from execution.api.replies import CommitReply, render_conflicts
+from deskhand import records
+from execution.api.replies import render_conflicts
 from execution.services import containers
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.paging import PageQuery
-from workspaces.api.parsing import Fields, Query, Text
+from workspaces.api.parsing import Query, Text
 from workspaces.api.workspaces import known_backend
 
 
@@ -22,21 +20,13 @@ class JobsQuery(BackendQuery, PageQuery):
     pass
 
 
-class ContainerReply(Fields):
-    state = serializers.ChoiceField(("running", "stopped"))
-    runtime = serializers.ChoiceField(tuple(RUNTIMES), allow_null=True)
-    files = serializers.ChoiceField(("fuse", "copy"), allow_null=True)
-
-
-class ProcessReply(Fields):
-    pid = serializers.IntegerField()
-    ppid = serializers.IntegerField()
-    command = serializers.CharField()
-    execution = serializers.CharField(allow_null=True, help_text="The one that started it.")
-
-
 class Container(Endpoint, path=W + "/container"):
-    @route(containers.READ, "Show the container", query=BackendQuery, replies={200: ContainerReply})
+    @route(
+        containers.READ,
+        "Show the container",
+        query=BackendQuery,
+        replies={200: records.ContainerState},
+    )
     def get(self, call: Call) -> Json:
         return containers.read(call.actor, call.workspace, **call.query)
 
@@ -47,14 +37,16 @@ class Container(Endpoint, path=W + "/container"):
 
 
 class Sync(Endpoint, path=W + "/container/sync"):
-    @route(containers.SYNC, "Commit and push now", query=BackendQuery, replies={200: CommitReply})
+    @route(
+        containers.SYNC, "Commit and push now", query=BackendQuery, replies={200: records.Committed}
+    )
     def post(self, call: Call) -> Json:
         synced = containers.sync(call.actor, call.workspace, **call.query)
         return synced | {"conflicts": render_conflicts(synced["conflicts"])}
 
 
 class Processes(Endpoint, path=W + "/processes"):
-    @route(containers.LIST_JOBS, "List background jobs", query=JobsQuery, lists=ProcessReply)
+    @route(containers.LIST_JOBS, "List background jobs", query=JobsQuery, lists=records.Process)
     def get(self, call: Call) -> Json:
         cursor, limit = call.query["cursor"], call.query["limit"]
         first = int(cursor[:10]) if cursor.isdigit() else 0

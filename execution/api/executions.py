@@ -13,9 +13,10 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 
+from deskhand import records
 from execution import output
 from execution.api import following
-from execution.api.replies import ExecutionReply, ExecutionSummary, render_execution, render_listed
+from execution.api.replies import Result, render_execution, render_listed
 from execution.models import Commit, Execution
 from execution.requests import AUTO, Request
 from execution.services import executions
@@ -103,7 +104,7 @@ class Start(Endpoint, path=W + "/exec"):
         executions.START,
         "Run a command",
         body=Exec,
-        replies={200: ExecutionReply, 202: ExecutionReply},
+        replies={200: Result, 202: Result},
     )
     def post(self, call: Call) -> HttpResponse:
         """202 means that the command is still running. Without `write`, nothing is committed."""
@@ -116,7 +117,7 @@ class Start(Endpoint, path=W + "/exec"):
 
 
 class Git(Endpoint, path=W + "/git"):
-    @route(executions.RUN_GIT, "Run git", body=GitFields, replies={200: ExecutionReply})
+    @route(executions.RUN_GIT, "Run git", body=GitFields, replies={200: Result})
     def post(self, call: Call) -> HttpResponse:
         """The reply is an execution's, with `exit_code`, `stdout` and `stderr`."""
         execution = executions.run_git(call.actor, call.workspace, **call.body)
@@ -124,14 +125,14 @@ class Git(Endpoint, path=W + "/git"):
 
 
 class Executions(Endpoint, path=W + "/executions"):
-    @route(executions.LIST, "List executions, newest first", lists=ExecutionSummary)
+    @route(executions.LIST, "List executions, newest first", lists=records.Summary)
     def get(self, call: Call) -> Json:
         rows = executions.list_executions(call.actor, call.workspace)
         return call.page_of_rows(rows, "-id", render_listed)
 
 
 class OneExecution(Endpoint, path=EXECUTION):
-    @route(executions.READ, "Show an execution", replies={200: ExecutionReply})
+    @route(executions.READ, "Show an execution", replies={200: Result})
     def get(self, call: Call, execution: str) -> Json:
         found = executions.read(call.actor, call.workspace, execution)
         return render_execution(found) | {"source": found.source}
@@ -179,7 +180,7 @@ class KillExecution(Endpoint, path=EXECUTION + "/kill"):
         executions.KILL,
         "Kill an execution and all that it started",
         body=Kill,
-        replies={200: ExecutionReply, 202: ExecutionReply},
+        replies={200: Result, 202: Result},
     )
     def post(self, call: Call, execution: str) -> HttpResponse:
         """Answers when it has ended, or with 202 after five seconds."""

@@ -7,13 +7,11 @@ from typing import Any
 from django.conf import settings
 from rest_framework import serializers
 
+from deskhand import records
 from egress import denials
 from execution import output
-from execution.models import Commit, Execution, Status
-from workspaces.api.diffs import uncertain_field
-from workspaces.api.endpoint import Error
-from workspaces.api.entries import Changes, Conflict, Skipped, format_time
-from workspaces.api.parsing import Fields
+from execution.models import Execution, Status
+from workspaces.api.entries import format_time
 from workspaces.store.diff import no_changes
 from workspaces.store.revisions import uncertain_paths
 
@@ -25,61 +23,11 @@ _COLUMNS = (
 _TIME = serializers.DateTimeField()
 
 
-class NetworkError(Fields):
-    host = serializers.CharField()
-    port = serializers.IntegerField()
-    message = serializers.CharField()
+class Result(records.Summary):
+    """The client's `Result` decodes these two fields."""
 
-
-class Denial(NetworkError):
-    policy = serializers.CharField()
-    rule = serializers.CharField()
-
-
-class CommitReply(Fields):
-    revision = serializers.IntegerField(allow_null=True)
-    changes = Changes()
-    conflicts = Conflict(many=True)
-    skipped = Skipped(many=True)
-
-
-class ExecutionSummary(CommitReply):
-    id = serializers.CharField()
-    actor = serializers.CharField()
-    backend = serializers.CharField()
-    backend_reason = serializers.CharField(allow_null=True)
-    status = serializers.ChoiceField(Status.values)
-    exit_code = serializers.IntegerField(allow_null=True)
-    truncated = serializers.BooleanField()
-    value = serializers.JSONField(allow_null=True, help_text="In a list, null if above 4 KiB.")
-    duration_ms = serializers.IntegerField(allow_null=True)
-    commit = serializers.ChoiceField(Commit.values)
-    committed = serializers.BooleanField()
-    held_until = serializers.DateTimeField(
-        allow_null=True, help_text="It can be applied until then."
-    )
-    purged = serializers.BooleanField()
-    overlapped_with = serializers.ListField(child=serializers.CharField())
-    uncertain = uncertain_field()
-    denied = Denial(many=True, help_text="What the gateway denied while it ran.")
-    network_errors = NetworkError(many=True, help_text="Allowed servers that it could not reach.")
-    error = Error(allow_null=True)
-    parent = serializers.CharField(allow_null=True)  # type: ignore[assignment]
-    revisions = serializers.ListField(
-        child=serializers.IntegerField(),
-        help_text="Those that its calls made in Code Mode, or that applied it in parts.",
-    )
-    source = serializers.CharField(help_text="Whole only in GET of one execution.")  # type: ignore[assignment]
-    encoding = serializers.CharField()
-    output_dropped = serializers.BooleanField()
-    created_at = serializers.DateTimeField()
-    started_at = serializers.DateTimeField(allow_null=True)
-    finished_at = serializers.DateTimeField(allow_null=True)
-
-
-class ExecutionReply(ExecutionSummary):
-    stdout = serializers.CharField()
-    stderr = serializers.CharField()
+    stdout: str
+    stderr: str
 
 
 def encode(data: bytes, encoding: str) -> str:

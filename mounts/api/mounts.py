@@ -4,12 +4,14 @@ from typing import Any
 
 from rest_framework import serializers
 
+from deskhand import records
 from mounts.api.sources import one_of
 from mounts.models import Mode, Mount
 from mounts.services import mounts
 from primitives import paths
-from workspaces.api.endpoint import Call, Endpoint, Error, Json, W, route
-from workspaces.api.parsing import Fields, Query, StrictFields, Text, WorkspacePath
+from workspaces.api.endpoint import Call, Endpoint, Json, W, route
+from workspaces.api.parsing import Query, StrictFields, Text, WorkspacePath
+from workspaces.api.replies import render
 from workspaces.api.workspaces import figures
 
 _MOUNT = W + "/mounts/(?P<mount>[0-9]{1,18})"
@@ -35,30 +37,6 @@ class UnmountQuery(Query):
     )
 
 
-class NotMounted(Fields):
-    path = serializers.CharField()
-    reason = serializers.CharField()
-
-
-class MountReply(Fields):
-    id = serializers.IntegerField()
-    path = serializers.CharField()
-    source = serializers.CharField(allow_null=True, help_text="Null for the skills.")  # type: ignore[assignment]
-    mode = serializers.CharField()
-    state = serializers.CharField(help_text="unloaded, loaded, writing or failed.")
-    version = serializers.CharField(allow_null=True, help_text="For git, the commit.")
-    pending = serializers.IntegerField(help_text="Files that wait to be written back.")
-    skipped = NotMounted(many=True)
-    error = Error(allow_null=True)
-    retry_at = serializers.DateTimeField(allow_null=True)
-    loaded_at = serializers.DateTimeField(allow_null=True)
-    created_at = serializers.DateTimeField()
-
-
-class ChangedMountReply(MountReply):
-    revision = serializers.IntegerField(allow_null=True, help_text="The workspace's newest.")
-
-
 def _fields(mount: Mount) -> dict[str, Any]:
     return vars(mount) | {
         "path": str(mount),
@@ -71,27 +49,27 @@ def _fields(mount: Mount) -> dict[str, Any]:
 
 
 def _render(mount: Mount) -> dict[str, Any]:
-    return MountReply(_fields(mount)).data
+    return render(records.Mount, _fields(mount))
 
 
 def _changed(mount: Mount) -> Json:
-    return ChangedMountReply(_fields(mount) | figures(mount.workspace)).data
+    return render(records.ChangedMount, _fields(mount) | figures(mount.workspace))
 
 
 class Mounts(Endpoint, path=W + "/mounts"):
-    @route(mounts.LIST, "List mounts", lists=MountReply)
+    @route(mounts.LIST, "List mounts", lists=records.Mount)
     def get(self, call: Call) -> Json:
         rows = mounts.list_mounts(call.actor, call.workspace)
         return call.page_of_rows(rows, "path", _render)
 
-    @route(mounts.CREATE, "Mount a source", body=MountFields, replies={201: ChangedMountReply})
+    @route(mounts.CREATE, "Mount a source", body=MountFields, replies={201: records.ChangedMount})
     def post(self, call: Call) -> Json:
         """Its contents are loaded on first use."""
         return _changed(mounts.create(call.actor, call.workspace, **call.body))
 
 
 class OneMount(Endpoint, path=_MOUNT):
-    @route(mounts.READ, "Show a mount", replies={200: MountReply})
+    @route(mounts.READ, "Show a mount", replies={200: records.Mount})
     def get(self, call: Call, mount: str) -> Json:
         return _render(mounts.read(call.actor, call.workspace, int(mount)))
 
@@ -102,7 +80,7 @@ class OneMount(Endpoint, path=_MOUNT):
 
 
 class Refresh(Endpoint, path=_MOUNT + "/refresh"):
-    @route(mounts.REFRESH, "Load a mount again", replies={200: ChangedMountReply})
+    @route(mounts.REFRESH, "Load a mount again", replies={200: records.ChangedMount})
     def post(self, call: Call, mount: str) -> Json:
         """A read-write mount is written back first."""
         return _changed(mounts.refresh(call.actor, call.workspace, int(mount)))

@@ -5,11 +5,13 @@ from typing import Any
 
 from rest_framework import serializers
 
+from deskhand import records
 from mounts.models import Kind, Source
 from mounts.services import sources
 from workspaces.access import Actor
 from workspaces.api.endpoint import Call, Endpoint, Json, route
-from workspaces.api.parsing import Fields, StrictFields, Text
+from workspaces.api.parsing import StrictFields, Text
+from workspaces.api.replies import render
 from workspaces.models import Scope, validate_name
 
 
@@ -33,22 +35,13 @@ class MountSourceFields(StrictFields):
     )
 
 
-class MountSourceReply(Fields):
-    name = serializers.CharField()
-    kind = serializers.CharField()
-    location = serializers.CharField(allow_null=True, help_text="Null without `operator`.")
-    ref = serializers.CharField()
-    writable = serializers.BooleanField()
-    created_at = serializers.DateTimeField()
-
-
 def _render(actor: Actor, source: Source) -> dict[str, Any]:
     hidden = {} if actor.has(Scope.OPERATOR) else {"location": None}
-    return MountSourceReply(vars(source) | hidden).data
+    return render(records.MountSource, vars(source) | hidden)
 
 
 class Sources(Endpoint, path="mount-sources"):
-    @route(sources.LIST, "List mount sources", lists=MountSourceReply)
+    @route(sources.LIST, "List mount sources", lists=records.MountSource)
     def get(self, call: Call) -> Json:
         rows = sources.list_sources(call.actor)
         return call.page_of_rows(rows, "name", partial(_render, call.actor))
@@ -57,7 +50,7 @@ class Sources(Endpoint, path="mount-sources"):
         sources.CREATE,
         "Define a mount source",
         body=MountSourceFields,
-        replies={201: MountSourceReply},
+        replies={201: records.MountSource},
     )
     def post(self, call: Call) -> Json:
         source = sources.create(call.actor, **call.body)
@@ -65,7 +58,7 @@ class Sources(Endpoint, path="mount-sources"):
 
 
 class OneSource(Endpoint, path="mount-sources/(?P<source>[^/]+)"):
-    @route(sources.READ, "Show a mount source", replies={200: MountSourceReply})
+    @route(sources.READ, "Show a mount source", replies={200: records.MountSource})
     def get(self, call: Call, source: str) -> Json:
         return _render(call.actor, sources.read(call.actor, source))
 

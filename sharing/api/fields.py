@@ -1,4 +1,4 @@
-"""Artifacts and assets in requests and replies. The shell and JavaScript use the same."""
+"""Artifacts and assets in requests. The shell and JavaScript use the same."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from rest_framework import serializers
 from egress import urls
 from sharing.models import Access
 from sharing.services import artifact_tokens, assets
-from workspaces.api.parsing import Fields, StrictFields, Text, WorkspacePath
+from workspaces.api.parsing import StrictFields, Text, WorkspacePath
 from workspaces.models import validate_name
 
 
@@ -43,57 +43,11 @@ class NewArtifact(StrictFields):
         return fields
 
 
-class ArtifactSummary(Fields):
-    name = serializers.CharField()
-    remote = serializers.CharField()
-    description = serializers.CharField()
-    size = serializers.IntegerField()
-    imported_from = serializers.CharField(allow_null=True)
-    created_by = serializers.CharField()
-    created_at = serializers.DateTimeField()
-    pushed_at = serializers.DateTimeField(allow_null=True)
-
-
-class ArtifactReply(ArtifactSummary):
-    default_branch = serializers.CharField()
-    refs = serializers.DictField(child=serializers.CharField())
-
-
-class NewArtifactReply(ArtifactReply):
-    token = serializers.CharField(help_text="It may push. Shown only here.")
-    token_id = serializers.IntegerField()
-    token_expires_at = serializers.DateTimeField()
-
-
 class NewArtifactToken(StrictFields):
     scope = serializers.ChoiceField(Access.values, default=Access.READ.value)
     expires_in = _lifetime(artifact_tokens.DEFAULT_SECONDS, artifact_tokens.LONGEST_SECONDS)
 
 
-class ArtifactTokenReply(Fields):
-    id = serializers.IntegerField()
-    prefix = serializers.CharField()
-    scope = serializers.ChoiceField(Access.values)
-    created_by = serializers.CharField()
-    created_at = serializers.DateTimeField()
-    expires_at = serializers.DateTimeField()
-
-
-class NewArtifactTokenReply(ArtifactTokenReply):
-    token = serializers.CharField(help_text="Shown only here.")
-
-
 class NewAsset(StrictFields):
     path = WorkspacePath()
     expires_in = _lifetime(assets.DEFAULT_SECONDS, assets.LONGEST_SECONDS)
-
-
-class AssetReply(Fields):
-    id = serializers.CharField()
-    url = serializers.CharField()
-    name = serializers.CharField()
-    path = serializers.CharField()
-    size = serializers.IntegerField()
-    created_by = serializers.CharField()
-    created_at = serializers.DateTimeField()
-    expires_at = serializers.DateTimeField()

@@ -13,6 +13,7 @@ from execution.api.executions import Exec
 from execution.models import Commit, Kind
 from execution.requests import AUTO, Request
 from execution.services import executions
+from primitives import paths
 from toolkit.definition import Arguments, Context, Started, tool
 from toolkit.tools import reports
 from workspaces.access import Actor
@@ -99,6 +100,6 @@ def _about_workspace(actor: Actor, workspace: Workspace) -> str:
 def exec(context: Context, command: str, cwd: bytes, **fields: Any) -> Started:
     """Run a command on the files in /workspace, and wait for it. Those files persist; variables
     and the working directory do not. Its changes are one revision, for diff and undo."""
-    request = request_for(command, cwd=WorkspacePath().to_representation(cwd), **fields)
+    request = request_for(command, cwd=paths.absolute(cwd), **fields)
     execution = executions.start(context.actor, context.workspace, request)
     return Started(execution, partial(reports.outcome, context))

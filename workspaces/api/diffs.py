@@ -7,12 +7,13 @@ from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
 
+from deskhand import records
 from primitives import paths
 from workspaces.api import streams
 from workspaces.api.endpoint import Call
-from workspaces.api.entries import Changes, Conflict, Skipped
+from workspaces.api.entries import render_conflicts, render_skipped
 from workspaces.api.paging import MOST_ROWS, PageQuery, page_of, position
-from workspaces.api.parsing import Fields, Mode, StrictFields, WorkspacePath
+from workspaces.api.parsing import StrictFields, WorkspacePath
 from workspaces.services.history import Comparison, Shown
 from workspaces.store import replay
 from workspaces.store.nodes import KIND_NAMES
@@ -30,23 +31,8 @@ class DiffQuery(PageQuery):
     )
 
 
-class DifferenceReply(Fields):
-    path = WorkspacePath()
-    change = serializers.ChoiceField(("added", "modified", "deleted", "renamed"))
-    old_path = serializers.CharField(allow_null=True)
-    patch = serializers.CharField(allow_null=True, help_text="Empty where git cannot express it.")
-    binary = serializers.BooleanField()
-    truncated = serializers.BooleanField(help_text="The patch is too large to be here.")
-    type = serializers.CharField(allow_null=True)
-    old_type = serializers.CharField(allow_null=True)
-    mode = Mode(allow_null=True)
-    old_mode = Mode(allow_null=True)
-    size = serializers.IntegerField(allow_null=True)
-    old_size = serializers.IntegerField(allow_null=True)
-
-
 DIFF_REPLIES = {
-    (200, "application/json"): page_of(DifferenceReply),
+    (200, "application/json"): page_of(records.Difference),
     (200, _PATCH): OpenApiTypes.BINARY,
 }
 
@@ -80,11 +66,6 @@ def reply_with_diff(call: Call, comparison: Comparison, **pinned: object) -> Htt
     return JsonResponse(call.page(map(_render, results), cursor, **pinned) | span)
 
 
-def uncertain_field() -> serializers.ListField:
-    help_text = "Paths at or below which its work could not be told from another's."
-    return serializers.ListField(child=serializers.CharField(), help_text=help_text)
-
-
 class ReplayOptions(StrictFields):
     paths = serializers.ListField(
         child=WorkspacePath(), default=None, allow_null=True, min_length=1, help_text="Only these."
@@ -93,19 +74,10 @@ class ReplayOptions(StrictFields):
     dry_run = serializers.BooleanField(default=False)
 
 
-class ReplayReply(Fields):
-    revision = serializers.IntegerField(allow_null=True, help_text="Null if none was made.")
-    changes = Changes()
-    conflicts = Conflict(many=True, help_text="Later work that was overwritten.")
-    skipped = Skipped(many=True)
-
-
 def render_replay(result: replay.Replayed) -> dict[str, Any]:
-    skipped = sorted(result.skipped.items())[: replay.LISTED]
-    fields = {
+    return {
         "revision": result.revision and result.revision.number,
         "changes": result.changes,
-        "conflicts": [{"path": path} for path in result.conflicts[: replay.LISTED]],
-        "skipped": [{"path": path, "reason": reason} for path, reason in skipped],
+        "conflicts": render_conflicts(result.conflicts[: replay.LISTED]),
+        "skipped": render_skipped(sorted(result.skipped.items())[: replay.LISTED]),
     }
-    return dict(ReplayReply(fields).data)

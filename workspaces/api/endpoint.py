@@ -9,17 +9,18 @@ from typing import Any, cast
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
 from drf_spectacular.utils import extend_schema
-from rest_framework import serializers
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 from rest_framework.views import APIView
 
+from deskhand import records
 from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, Operation, find_workspace, gate
 from workspaces.api.errors import error_response
 from workspaces.api.paging import PageQuery, Pager, page_of
-from workspaces.api.parsing import Fields, Query, StrictFields, parse_json
+from workspaces.api.parsing import Query, StrictFields, parse_json
+from workspaces.api.replies import serializer_of
 from workspaces.models import Workspace
 from workspaces.quotas import rate
 from workspaces.services import tokens
@@ -30,15 +31,8 @@ Json = dict[str, Any]
 W = r"workspaces/(?P<workspace>[^/]+)"
 
 
-class Error(Fields):
-    code = serializers.CharField()
-    message = serializers.CharField()
-    path = serializers.CharField(required=False)
-    paths = serializers.ListField(child=serializers.CharField(), required=False)
-
-
-class ErrorReply(Fields):
-    error = Error()
+class Error(records.Record):
+    error: records.Problem
 
 
 @dataclass(frozen=True)
@@ -110,15 +104,16 @@ def route(
     query: type[Query] | None = None,
     body: type[StrictFields] | None = None,
     replies: dict[Any, Any] | None = None,
-    lists: type[Fields] | None = None,
+    lists: type | None = None,
     **schema: Any,
 ) -> Callable[[Handler], Handler]:
     """Declares one method of an endpoint, for both the gate and the OpenAPI schema.
 
-    `replies` gives the shape for each status, and `lists` the shape of a page's results. With
+    `replies` gives the record for each status, and `lists` the record of a page's results. With
     neither, the reply is empty. The method returns a response, or data for the first status.
     """
     declared = {200: page_of(lists)} if lists else replies or {204: None}
+    shapes = declared | {"4XX": Error, "5XX": Error}
     query = query or (PageQuery if lists else None)
 
     def decorate(handler: Handler) -> Handler:
@@ -149,7 +144,7 @@ def route(
                 "summary": summary,
                 "description": f"{handler.__doc__ or ''}\n\nNeeds {scopes}.".strip(),
                 "request": body,
-                "responses": declared | {"4XX": ErrorReply, "5XX": ErrorReply},
+                "responses": {status: serializer_of(shape) for status, shape in shapes.items()},
                 "auth": [{"token": []}],
                 **schema,
                 "parameters": [*([query] if query else []), *schema.get("parameters", ())],

@@ -1,45 +1,16 @@
 """How files look in replies."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 from rest_framework import serializers
 
 from primitives import paths
-from workspaces.api.parsing import Fields, Mode, Query, WorkspacePath
+from workspaces.api.parsing import Query, WorkspacePath
 from workspaces.services.writing import Written
 from workspaces.store import Entry
 from workspaces.store.nodes import FILE, KIND_NAMES, SYMLINK
-
-
-class EntryReply(Fields):
-    path = WorkspacePath()
-    name = serializers.CharField()
-    type = serializers.ChoiceField(list(KIND_NAMES.values()))
-    size = serializers.IntegerField()
-    mode = Mode()
-    mtime = serializers.DateTimeField()
-    hash = serializers.CharField(allow_null=True, help_text="BLAKE3 of a file's bytes; its ETag.")
-    target = serializers.CharField(allow_null=True)
-
-
-class Conflict(Fields):
-    path = WorkspacePath()
-
-
-class WrittenReply(EntryReply):
-    revision = serializers.IntegerField()
-    conflicts = Conflict(many=True, help_text="If another writer changed it during the upload.")
-
-
-class Changes(Fields):
-    added = serializers.IntegerField()
-    modified = serializers.IntegerField()
-    deleted = serializers.IntegerField()
-
-
-class Skipped(Conflict):
-    reason = serializers.CharField()
 
 
 class SourceQuery(Query):
@@ -67,9 +38,16 @@ def render_entry(entry: Entry) -> dict[str, Any]:
     }
 
 
+def render_conflicts(overwritten: Iterable[bytes]) -> list[dict[str, str]]:
+    return [{"path": paths.absolute(path)} for path in overwritten]
+
+
+def render_skipped(reasons: Iterable[tuple[bytes, str]]) -> list[dict[str, str]]:
+    return [{"path": paths.absolute(path), "reason": reason} for path, reason in reasons]
+
+
 def render_written(written: Written) -> dict[str, Any]:
-    conflicts = [{"path": paths.absolute(path)} for path in written.revision.conflicts]
     return render_entry(written.entry) | {
         "revision": written.revision.number,
-        "conflicts": conflicts,
+        "conflicts": render_conflicts(written.revision.conflicts),
     }

@@ -9,10 +9,11 @@ from rest_framework import serializers
 from audit import export
 from audit.filters import Filter
 from audit.models import Outcome, Verdict
+from deskhand import records
 from workspaces.api import streams
 from workspaces.api.endpoint import Call, Endpoint, Json, route
 from workspaces.api.paging import PageQuery
-from workspaces.api.parsing import Fields, Query, Text
+from workspaces.api.parsing import Query, Text
 from workspaces.services import events
 
 
@@ -37,33 +38,8 @@ class ExportQuery(FilterQuery):
     format = serializers.ChoiceField(list(export.CONTENT_TYPES), default="jsonl")
 
 
-class EventReply(Fields):
-    id = serializers.IntegerField()
-    time = serializers.DateTimeField()
-    actor = serializers.CharField()
-    action = serializers.CharField()
-    workspace = serializers.CharField(allow_null=True)
-    workspace_id = serializers.UUIDField(allow_null=True)
-    target = serializers.CharField(allow_null=True)
-    outcome = serializers.ChoiceField(Outcome.values)
-    execution = serializers.CharField(allow_null=True)
-    revision = serializers.IntegerField(allow_null=True)
-    detail = serializers.DictField()
-    seq = serializers.IntegerField()
-    prev_hash = serializers.CharField()
-    key_id = serializers.CharField()
-    hash = serializers.CharField()
-
-
-class Verification(Fields):
-    ok = serializers.BooleanField()
-    events = serializers.IntegerField()
-    checkpoint = serializers.IntegerField(allow_null=True, help_text="The last `seq` signed.")
-    faults = serializers.ListField(child=serializers.CharField())
-
-
 class Events(Endpoint, path="audit"):
-    @route(events.LIST, "List events", query=EventQuery, lists=EventReply)
+    @route(events.LIST, "List events", query=EventQuery, lists=records.Event)
     def get(self, call: Call) -> Json:
         """The newest event comes first."""
         asked = {name: one for name, one in call.query.items() if name not in ("limit", "cursor")}
@@ -86,7 +62,7 @@ class Export(Endpoint, path="audit/export"):
 
 
 class Verify(Endpoint, path="audit/verify"):
-    @route(events.VERIFY, "Verify the team's chain", replies={200: Verification})
+    @route(events.VERIFY, "Verify the team's chain", replies={200: records.Verification})
     def get(self, call: Call) -> Json:
         report = events.verify(call.actor)
         return {"ok": report.ok, **asdict(report)}

@@ -9,14 +9,15 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 
+from deskhand import records
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.api import streams
 from workspaces.api.asgi import streams_body
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
-from workspaces.api.entries import Conflict, Skipped, SourceQuery, WrittenReply, render_written
+from workspaces.api.entries import SourceQuery, render_conflicts, render_skipped, render_written
 from workspaces.api.errors import error_response
-from workspaces.api.parsing import Fields, Mode, Query, WorkspacePath
+from workspaces.api.parsing import Mode, Query, WorkspacePath
 from workspaces.services import reading, uploads, writing
 
 _RAW = "application/octet-stream"
@@ -37,21 +38,9 @@ class DeleteQuery(Query):
     recursive = serializers.BooleanField(default=False)
 
 
-class Deleted(Fields):
-    path = WorkspacePath()
-    revision = serializers.IntegerField()
-
-
 class ImportQuery(Query):
     path = WorkspacePath(default=b"")
     replace = serializers.BooleanField(default=False, help_text="Empty `path` first.")
-
-
-class ImportReply(Fields):
-    revision = serializers.IntegerField()
-    entries = serializers.IntegerField()
-    conflicts = Conflict(many=True)
-    skipped = Skipped(many=True)
 
 
 def path_in_url(path: str) -> bytes:
@@ -136,7 +125,7 @@ class File(Endpoint, path=W + r"/files/(?P<path>[\s\S]+)"):
         uploads.WRITE,
         "Write a file",
         query=WriteQuery,
-        replies={200: WrittenReply, 201: WrittenReply},
+        replies={200: records.Written, 201: records.Written},
         request={_RAW: OpenApiTypes.BINARY},
         parameters=_CONDITIONS,
     )
@@ -164,7 +153,7 @@ class File(Endpoint, path=W + r"/files/(?P<path>[\s\S]+)"):
         writing.DELETE,
         "Delete a file, link or directory",
         query=DeleteQuery,
-        replies={200: Deleted},
+        replies={200: records.PathAt},
         parameters=_CONDITIONS,
     )
     def delete(self, call: Call, path: str) -> Json:
@@ -175,7 +164,7 @@ class File(Endpoint, path=W + r"/files/(?P<path>[\s\S]+)"):
             condition=condition_of(call.request),
             **call.query,
         )
-        return Deleted({"path": entry.path, "revision": revision.number}).data
+        return {"path": paths.absolute(entry.path), "revision": revision.number}
 
 
 class Archive(Endpoint, path=W + "/archive"):
@@ -195,7 +184,7 @@ class Archive(Endpoint, path=W + "/archive"):
         uploads.IMPORT,
         "Upload a tar, tar.gz or zip file",
         query=ImportQuery,
-        replies={200: ImportReply},
+        replies={200: records.Imported},
         request={_RAW: OpenApiTypes.BINARY},
     )
     @streams_body
@@ -208,11 +197,10 @@ class Archive(Endpoint, path=W + "/archive"):
 
 
 def _render_import(imported: uploads.Imported) -> HttpResponse:
-    skipped = list(imported.unpacked.skipped.items())[:_LISTED]
     fields = {
         "revision": imported.revision.number,
         "entries": imported.unpacked.entries,
-        "conflicts": [{"path": path} for path in imported.revision.conflicts],
-        "skipped": [{"path": p, "reason": reason} for p, reason in skipped],
+        "conflicts": render_conflicts(imported.revision.conflicts),
+        "skipped": render_skipped(list(imported.unpacked.skipped.items())[:_LISTED]),
     }
-    return JsonResponse(ImportReply(fields).data)
+    return JsonResponse(fields)

@@ -5,17 +5,12 @@ from typing import Any
 
 from rest_framework import serializers
 
+from deskhand import records
 from primitives import paths
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
-from workspaces.api.entries import (
-    EntryReply,
-    SourceQuery,
-    WrittenReply,
-    render_entry,
-    render_written,
-)
+from workspaces.api.entries import SourceQuery, render_entry, render_written
 from workspaces.api.paging import PageQuery
-from workspaces.api.parsing import Bytes, Fields, Mode, StrictFields, Text, WorkspacePath
+from workspaces.api.parsing import Bytes, Mode, StrictFields, Text, WorkspacePath
 from workspaces.services import reading, writing
 from workspaces.store import text
 from workspaces.store.nodes import KIND_NAMES
@@ -39,15 +34,6 @@ class EncodingName(Text):
 
 class EncodingQuery(SourceQuery):
     encoding = EncodingName()
-
-
-class EncodingReply(Fields):
-    path = WorkspacePath()
-    revision = serializers.IntegerField()
-    encoding = serializers.CharField(allow_null=True, help_text="Null if it is not text.")
-    codec = serializers.CharField(allow_null=True, help_text="The Python codec that reads it.")
-    bom = serializers.BooleanField(help_text="It starts with a byte order mark.")
-    guessed = serializers.BooleanField()
 
 
 class StatQuery(SourceQuery):
@@ -75,15 +61,6 @@ class GrepQuery(ListQuery):
     exclude = _globs("A glob for what to leave out, with all below it.")
     context = serializers.IntegerField(min_value=0, max_value=100, default=0)  # type: ignore[assignment]
     encoding = EncodingName()
-
-
-class MatchReply(Fields):
-    path = WorkspacePath()
-    line = serializers.IntegerField()
-    text = serializers.CharField()
-    encoding = serializers.CharField(required=False, help_text="Only if it is not UTF-8.")
-    before = serializers.ListField(child=serializers.CharField(), required=False)
-    after = serializers.ListField(child=serializers.CharField(), required=False)
 
 
 class NewDirectory(StrictFields):
@@ -127,12 +104,12 @@ class PathsToDelete(StrictFields):
     paths = serializers.ListField(child=WorkspacePath(), min_length=1, max_length=50_000)
 
 
-class RevisionMade(Fields):
-    revision = serializers.IntegerField()
+class RevisionMade(records.Record):
+    revision: int
 
 
 class Stat(Endpoint, path=W + "/fs/stat"):
-    @route(reading.STAT, "Describe one entry", query=StatQuery, replies={200: EntryReply})
+    @route(reading.STAT, "Describe one entry", query=StatQuery, replies={200: records.Entry})
     def get(self, call: Call) -> Json:
         return render_entry(reading.stat(call.actor, _source(call), **call.query))
 
@@ -142,31 +119,30 @@ class Encoding(Endpoint, path=W + "/fs/encoding"):
         reading.READ,
         "Tell a text file's encoding",
         query=EncodingQuery,
-        replies={200: EncodingReply},
+        replies={200: records.Encoding},
         operation_id="file_encoding",
     )
     def get(self, call: Call) -> Json:
         file = reading.open_file(call.actor, _source(call))
         found = file.encoding(call.query["encoding"])
-        fields = {
-            "path": file.entry.path,
+        return {
+            "path": paths.absolute(file.entry.path),
             "revision": file.revision,
             "encoding": found and found.name,
             "codec": found and found.codec,
             "bom": bool(found and found.mark),
             "guessed": bool(found and found.is_guess),
         }
-        return EncodingReply(fields).data
 
 
 class List(Endpoint, path=W + "/fs/list"):
-    @route(reading.LIST, "List a directory", query=ListQuery, lists=EntryReply)
+    @route(reading.LIST, "List a directory", query=ListQuery, lists=records.Entry)
     def get(self, call: Call) -> Json:
         return _page(call, reading.list_directory(call.actor, _source(call), **call.query))
 
 
 class Find(Endpoint, path=W + "/fs/find"):
-    @route(reading.FIND, "Find entries by name", query=FindQuery, lists=EntryReply)
+    @route(reading.FIND, "Find entries by name", query=FindQuery, lists=records.Entry)
     def get(self, call: Call) -> Json:
         kind = call.query.pop("type")
         call.query["accept"] = lambda node: kind in (None, KIND_NAMES[node.kind])
@@ -174,7 +150,7 @@ class Find(Endpoint, path=W + "/fs/find"):
 
 
 class Grep(Endpoint, path=W + "/fs/grep"):
-    @route(reading.GREP, "Search text files", query=GrepQuery, lists=MatchReply)
+    @route(reading.GREP, "Search text files", query=GrepQuery, lists=records.Match)
     def get(self, call: Call) -> Json:
         render = partial(render_match, with_context=bool(call.query["context"]))
         found = reading.grep(call.actor, _source(call), **call.query)
@@ -182,32 +158,32 @@ class Grep(Endpoint, path=W + "/fs/grep"):
 
 
 class Mkdir(Endpoint, path=W + "/fs/mkdir"):
-    @route(writing.MKDIR, "Make a directory", body=NewDirectory, replies={200: WrittenReply})
+    @route(writing.MKDIR, "Make a directory", body=NewDirectory, replies={200: records.Written})
     def post(self, call: Call) -> Json:
         return render_written(writing.mkdir(call.actor, call.workspace, **call.body))
 
 
 class Move(Endpoint, path=W + "/fs/move"):
-    @route(writing.MOVE, "Move or rename", body=Transfer, replies={200: WrittenReply})
+    @route(writing.MOVE, "Move or rename", body=Transfer, replies={200: records.Written})
     def post(self, call: Call) -> Json:
         return render_written(writing.move(call.actor, call.workspace, **call.body))
 
 
 class Copy(Endpoint, path=W + "/fs/copy"):
-    @route(writing.COPY, "Copy a file or a tree", body=Transfer, replies={200: WrittenReply})
+    @route(writing.COPY, "Copy a file or a tree", body=Transfer, replies={200: records.Written})
     def post(self, call: Call) -> Json:
         return render_written(writing.copy(call.actor, call.workspace, **call.body))
 
 
 class Symlink(Endpoint, path=W + "/fs/symlink"):
-    @route(writing.SYMLINK, "Make a symbolic link", body=NewLink, replies={200: WrittenReply})
+    @route(writing.SYMLINK, "Make a symbolic link", body=NewLink, replies={200: records.Written})
     def post(self, call: Call) -> Json:
         written = writing.symlink(call.actor, call.workspace, **call.body)
         return render_written(written)
 
 
 class Chmod(Endpoint, path=W + "/fs/chmod"):
-    @route(writing.CHMOD, "Set a mode", body=NewMode, replies={200: WrittenReply})
+    @route(writing.CHMOD, "Set a mode", body=NewMode, replies={200: records.Written})
     def post(self, call: Call) -> Json:
         return render_written(writing.chmod(call.actor, call.workspace, **call.body))
 

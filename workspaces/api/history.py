@@ -5,12 +5,13 @@ from typing import Any
 from django.http.response import HttpResponseBase
 from rest_framework import serializers
 
+from deskhand import records
 from primitives import paths
 from workspaces.api import diffs
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
-from workspaces.api.entries import Changes, Conflict, format_time
+from workspaces.api.entries import format_time, render_conflicts
 from workspaces.api.paging import MOST_ROWS, PageQuery, position
-from workspaces.api.parsing import Fields, RevisionNumber, StrictFields, Text, WorkspacePath
+from workspaces.api.parsing import RevisionNumber, StrictFields, Text, WorkspacePath
 from workspaces.models import validate_name
 from workspaces.services import history, retention, snapshots
 from workspaces.store import replay
@@ -20,26 +21,6 @@ from workspaces.store.snapshots import Snapshot
 class LogQuery(PageQuery):
     path = WorkspacePath(default=b"", help_text="Only those that changed it, or what is below it.")
     jobs = serializers.BooleanField(default=True, help_text="False leaves out background jobs'.")
-
-
-class RevisionReply(Fields):
-    revision = serializers.IntegerField()
-    time = serializers.DateTimeField()
-    actor = serializers.CharField()
-    operation = serializers.CharField(help_text="The action of its audit event.")
-    target = serializers.CharField(allow_null=True)
-    execution = serializers.CharField(allow_null=True)
-    changes = Changes(allow_null=True, help_text="Null for the file routes.")
-    undoes = serializers.IntegerField(allow_null=True)
-    restores = serializers.IntegerField(allow_null=True)
-    jobs_of = serializers.ListField(
-        child=serializers.CharField(), help_text="The executions whose jobs may have written it."
-    )
-    uncertain = diffs.uncertain_field()
-    conflicts = Conflict(many=True)
-    snapshots = serializers.ListField(child=serializers.CharField())
-    size = serializers.IntegerField()
-    entries = serializers.IntegerField()
 
 
 def _render_revision(logged: history.LogEntry) -> dict[str, Any]:
@@ -54,7 +35,7 @@ def _render_revision(logged: history.LogEntry) -> dict[str, Any]:
         **{name: author.detail.get(name) for name in ("changes", "undoes", "restores")},
         "jobs_of": author.detail.get("jobs_of", []),
         "uncertain": revision.uncertain,
-        "conflicts": [{"path": paths.absolute(path)} for path in revision.conflicts],
+        "conflicts": render_conflicts(revision.conflicts),
         "snapshots": logged.snapshots,
         "size": revision.size,
         "entries": revision.entries,
@@ -62,7 +43,7 @@ def _render_revision(logged: history.LogEntry) -> dict[str, Any]:
 
 
 class Revisions(Endpoint, path=W + "/revisions"):
-    @route(history.LIST, "List revisions, newest first", query=LogQuery, lists=RevisionReply)
+    @route(history.LIST, "List revisions, newest first", query=LogQuery, lists=records.Revision)
     def get(self, call: Call) -> Json:
         path, limit, start = call.query["path"], call.query["limit"], position(call.query["cursor"])
         found = history.list_revisions(
@@ -95,7 +76,7 @@ class Undo(Endpoint, path=W + "/revisions/(?P<revision>[0-9]{1,18})/undo"):
         history.UNDO,
         "Undo one revision",
         body=diffs.ReplayOptions,
-        replies={200: diffs.ReplayReply},
+        replies={200: records.Committed},
     )
     def post(self, call: Call, revision: str) -> Json:
         """Later work on other paths is kept. A clash is a 409 that lists its `paths`."""
@@ -129,7 +110,7 @@ class Restore(Endpoint, path=W + "/restore"):
         history.RESTORE,
         "Put the tree, or one path, back as it was",
         body=RestoreFields,
-        replies={200: diffs.ReplayReply},
+        replies={200: records.Committed},
     )
     def post(self, call: Call) -> Json:
         return diffs.render_replay(history.restore(call.actor, call.workspace, **call.body))
@@ -140,27 +121,20 @@ class NewSnapshot(StrictFields):
     revision = RevisionNumber(help_text="Default: the newest.")
 
 
-class SnapshotReply(Fields):
-    name = serializers.CharField()
-    revision = serializers.IntegerField()
-    actor = serializers.CharField()
-    created_at = serializers.DateTimeField()
-
-
 def _render_snapshot(snapshot: Snapshot) -> dict[str, Any]:
     name, revision, time_ns, actor = snapshot
     return {"name": name, "revision": revision, "actor": actor, "created_at": format_time(time_ns)}
 
 
 class Snapshots(Endpoint, path=W + "/snapshots"):
-    @route(snapshots.LIST, "List snapshots", lists=SnapshotReply)
+    @route(snapshots.LIST, "List snapshots", lists=records.Snapshot)
     def get(self, call: Call) -> Json:
         first, limit = call.query["cursor"].decode("latin-1"), min(call.query["limit"], MOST_ROWS)
         found = snapshots.list_snapshots(call.actor, call.workspace, first, limit + 1)
         following = found[limit].name.encode() if len(found) > limit else None
         return call.page(map(_render_snapshot, found[:limit]), following)
 
-    @route(snapshots.CREATE, "Name a revision", body=NewSnapshot, replies={201: SnapshotReply})
+    @route(snapshots.CREATE, "Name a revision", body=NewSnapshot, replies={201: records.Snapshot})
     def post(self, call: Call) -> Json:
         """It is kept until the snapshot is deleted."""
         snapshot = snapshots.create(call.actor, call.workspace, **call.body)
@@ -177,24 +151,15 @@ class PurgeFields(StrictFields):
     path = WorkspacePath()
 
 
-class Copy(Conflict):
-    revision = serializers.IntegerField()
-
-
-class PurgeReply(Fields):
-    revision = serializers.IntegerField()
-    copies = Copy(many=True, help_text="Other paths that have, or had, the same contents.")
-
-
 class Purge(Endpoint, path=W + "/purge"):
     @route(
         retention.PURGE,
         "Remove a path from all history",
         body=PurgeFields,
-        replies={200: PurgeReply},
+        replies={200: records.Purged},
     )
     def post(self, call: Call) -> Json:
         """It cannot be undone. Commands are cancelled, and writers wait until it is over."""
         purged = retention.purge_path(call.actor, call.workspace, call.body["path"].rstrip(b"/"))
-        copies = [{"path": path, "revision": number} for path, number in purged.copies]
-        return PurgeReply({"revision": purged.revision.number, "copies": copies}).data
+        copies = [{"path": paths.absolute(path), "revision": at} for path, at in purged.copies]
+        return {"revision": purged.revision.number, "copies": copies}

@@ -17,7 +17,8 @@ from drf_spectacular.utils import extend_schema_field, inline_serializer
 from rest_framework import serializers
 
 from primitives.errors import DeskhandError
-from workspaces.api.parsing import Fields, Query
+from workspaces.api.parsing import Query
+from workspaces.api.replies import serializer_of
 
 M = TypeVar("M", bound=Model)
 Page = dict[str, Any]
@@ -53,7 +54,8 @@ class PageQuery(Query):
 
 
 @cache
-def page_of(shape: type[Fields]) -> Any:
+def page_of(record: type) -> Any:
+    shape = serializer_of(record)
     return inline_serializer(
         f"{shape.__name__}Page",
         {"results": shape(many=True), "next": serializers.URLField(allow_null=True)},

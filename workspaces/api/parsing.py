@@ -81,10 +81,6 @@ def _no_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-class Fields(serializers.Serializer[Any]):
-    """These fields describe a reply."""
-
-
 def _has_children(field: Any) -> bool:
     return hasattr(field, "child") or isinstance(field, serializers.BaseSerializer)
 
@@ -95,7 +91,7 @@ def _shallow_copy(field: Any) -> Any:
     return clone
 
 
-class StrictFields(Fields):
+class StrictFields(serializers.Serializer[Any]):
     """These fields describe a request. A misspelt field is refused, not ignored."""
 
     noun = "field"
@@ -162,9 +158,6 @@ class Bytes(serializers.Field[bytes, str, str, Any]):
         except UnicodeEncodeError:
             raise serializers.ValidationError("Holds half of a surrogate pair.") from None
 
-    def to_representation(self, value: bytes) -> str:
-        return paths.text(value)
-
 
 class WorkspacePath(Bytes):
     def to_internal_value(self, data: Any) -> bytes:
@@ -179,6 +172,7 @@ class WorkspacePath(Bytes):
         return path
 
     def to_representation(self, value: bytes) -> str:
+        """The schema shows a default in this form."""
         return paths.absolute(value)
 
 
@@ -193,9 +187,6 @@ class Mode(serializers.Field[int, str, str, Any]):
         if not isinstance(data, str) or not re.fullmatch(r"0?[0-7]{3,4}", data):
             raise serializers.ValidationError('Give an octal string, such as "0644".')
         return int(data, 8)
-
-    def to_representation(self, value: int) -> str:
-        return f"{value:04o}"
 
 
 class Environment(serializers.DictField):

@@ -1,14 +1,17 @@
 """The routes under /tokens."""
 
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from django.utils import timezone
 from rest_framework import serializers
 
+from deskhand import records
 from workspaces.access import find_workspace
 from workspaces.api.endpoint import Call, Endpoint, Json, route
-from workspaces.api.parsing import LONGEST_SECONDS, Fields, Query, StrictFields, Text
+from workspaces.api.parsing import LONGEST_SECONDS, Query, StrictFields, Text
+from workspaces.api.replies import render
 from workspaces.models import Scope, default_scopes
 from workspaces.services import tokens
 
@@ -37,22 +40,6 @@ class NewToken(StrictFields):
         return fields
 
 
-class TokenReply(Fields):
-    id = serializers.IntegerField()
-    name = serializers.CharField()
-    prefix = serializers.CharField(help_text="The first characters, to tell tokens apart.")
-    scopes = serializers.ListField(child=serializers.CharField())
-    policies = serializers.ListField(child=serializers.CharField())
-    workspace = serializers.CharField(allow_null=True)
-    created_at = serializers.DateTimeField()
-    expires_at = serializers.DateTimeField(allow_null=True)
-    last_used_at = serializers.DateTimeField(allow_null=True)
-
-
-class NewTokenReply(TokenReply):
-    token = serializers.CharField(help_text="Shown only here.")
-
-
 class RevokeQuery(Query):
     keep_running = serializers.BooleanField(
         default=False, help_text="For rotating a token: its commands and jobs go on."
@@ -60,18 +47,18 @@ class RevokeQuery(Query):
 
 
 class Tokens(Endpoint, path="tokens"):
-    @route(tokens.LIST, "List tokens", lists=TokenReply)
+    @route(tokens.LIST, "List tokens", lists=records.Token)
     def get(self, call: Call) -> Json:
         rows = tokens.list_tokens(call.actor)
-        return call.page_of_rows(rows, "id", TokenReply().to_representation)
+        return call.page_of_rows(rows, "id", partial(render, records.Token))
 
-    @route(tokens.CREATE, "Create a token", body=NewToken, replies={201: NewTokenReply})
+    @route(tokens.CREATE, "Create a token", body=NewToken, replies={201: records.NewToken})
     def post(self, call: Call) -> Json:
         """It gets no scope, workspace or lifetime beyond those of the caller."""
         name = call.body.pop("workspace", None)
         workspace = find_workspace(call.actor, tokens.CREATE, name) if name else None
         token, secret = tokens.create(call.actor, workspace=workspace, **call.body)
-        return TokenReply(token).data | {"token": secret}
+        return render(records.Token, token) | {"token": secret}
 
 
 class OneToken(Endpoint, path="tokens/(?P<token>[0-9]{1,18})"):

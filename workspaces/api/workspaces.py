@@ -1,18 +1,21 @@
 """The routes that create, configure, fork, delete and bring back workspaces."""
 
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from django.conf import settings
 from django.utils import timezone
 from rest_framework import serializers
 
+from deskhand import records
 from primitives import paths
 from workspaces import hooks
 from workspaces.access import Actor
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.history import RevisionOrSnapshot
-from workspaces.api.parsing import LONGEST_SECONDS, Environment, Fields, StrictFields, Text
+from workspaces.api.parsing import LONGEST_SECONDS, Environment, StrictFields, Text
+from workspaces.api.replies import render
 from workspaces.models import Scope, Workspace, default_egress, validate_name
 from workspaces.services import forks, workspaces
 from workspaces.store.limits import ANY_DEPTH
@@ -100,26 +103,6 @@ class WorkspaceSettings(StrictFields):
         return labels
 
 
-class WorkspaceReply(Fields):
-    id = serializers.UUIDField()
-    name = serializers.CharField()
-    backends = serializers.ListField(child=serializers.CharField())
-    egress = serializers.DictField(child=serializers.CharField())
-    env = serializers.DictField(
-        child=serializers.CharField(allow_null=True),
-        help_text="Values are null without `exec` or `manage`, or if their key is lost.",
-    )
-    labels = serializers.DictField(child=serializers.CharField())
-    local_paths = serializers.ListField(child=serializers.CharField())
-    skills = serializers.BooleanField()
-    expires_at = serializers.DateTimeField(allow_null=True)
-    created_at = serializers.DateTimeField()
-    revision = serializers.IntegerField(allow_null=True, help_text="Null if the store is damaged.")
-    size = serializers.IntegerField(allow_null=True)
-    entries = serializers.IntegerField(allow_null=True)
-    stored_bytes = serializers.IntegerField(allow_null=True)
-
-
 def figures(workspace: Workspace) -> dict[str, int | None]:
     found = figures_of(workspace)
     return {n: getattr(found, n, None) for n in ("revision", "size", "entries", "stored_bytes")}
@@ -132,11 +115,11 @@ def render_workspace(actor: Actor, workspace: Workspace) -> dict[str, Any]:
         "env": dict.fromkeys(workspace.sealed_env)
         | (workspace.readable_env if may_see_env else {}),
     }
-    return WorkspaceReply(vars(workspace) | fields | figures(workspace)).data
+    return render(records.WorkspaceInfo, vars(workspace) | fields | figures(workspace))
 
 
 class Workspaces(Endpoint, path="workspaces"):
-    @route(workspaces.LIST, "List workspaces", lists=WorkspaceReply)
+    @route(workspaces.LIST, "List workspaces", lists=records.WorkspaceInfo)
     def get(self, call: Call) -> Json:
         rows = workspaces.list_workspaces(call.actor)
         return call.page_of_rows(rows, "name", lambda w: render_workspace(call.actor, w))
@@ -145,7 +128,7 @@ class Workspaces(Endpoint, path="workspaces"):
         workspaces.CREATE,
         "Create a workspace",
         body=WorkspaceSettings,
-        replies={201: WorkspaceReply},
+        replies={201: records.WorkspaceInfo},
     )
     def post(self, call: Call) -> Json:
         workspace = workspaces.create(call.actor, **call.body)
@@ -153,7 +136,7 @@ class Workspaces(Endpoint, path="workspaces"):
 
 
 class OneWorkspace(Endpoint, path=W):
-    @route(workspaces.READ, "Show a workspace", replies={200: WorkspaceReply})
+    @route(workspaces.READ, "Show a workspace", replies={200: records.WorkspaceInfo})
     def get(self, call: Call) -> Json:
         return render_workspace(call.actor, workspaces.read(call.actor, call.workspace))
 
@@ -161,7 +144,7 @@ class OneWorkspace(Endpoint, path=W):
         workspaces.UPDATE,
         "Configure a workspace",
         body=WorkspaceSettings,
-        replies={200: WorkspaceReply},
+        replies={200: records.WorkspaceInfo},
     )
     def patch(self, call: Call) -> Json:
         """Each field that is sent replaces the old value whole."""
@@ -180,25 +163,18 @@ class ForkFields(RevisionOrSnapshot):
 
 
 class Fork(Endpoint, path=W + "/fork"):
-    @route(forks.FORK, "Fork a workspace", body=ForkFields, replies={201: WorkspaceReply})
+    @route(forks.FORK, "Fork a workspace", body=ForkFields, replies={201: records.WorkspaceInfo})
     def post(self, call: Call) -> Json:
         """Its revision 1 is the chosen tree, by default the newest."""
         made = forks.fork(call.actor, call.workspace, **call.body)
         return render_workspace(call.actor, made)
 
 
-class DeletedReply(Fields):
-    id = serializers.UUIDField()
-    name = serializers.CharField()
-    deleted_at = serializers.DateTimeField()
-    erased_at = serializers.DateTimeField(help_text="It can be brought back until then.")
-
-
 class DeletedWorkspaces(Endpoint, path="deleted-workspaces"):
-    @route(workspaces.LIST_DELETED, "List deleted workspaces", lists=DeletedReply)
+    @route(workspaces.LIST_DELETED, "List deleted workspaces", lists=records.DeletedWorkspace)
     def get(self, call: Call) -> Json:
         rows = workspaces.list_deleted(call.actor)
-        return call.page_of_rows(rows, "id", DeletedReply().to_representation)
+        return call.page_of_rows(rows, "id", partial(render, records.DeletedWorkspace))
 
 
 class NewName(StrictFields):
@@ -207,7 +183,10 @@ class NewName(StrictFields):
 
 class Undelete(Endpoint, path=f"deleted-workspaces/(?P<deleted>{_UUID})/restore"):
     @route(
-        workspaces.UNDELETE, "Bring a workspace back", body=NewName, replies={200: WorkspaceReply}
+        workspaces.UNDELETE,
+        "Bring a workspace back",
+        body=NewName,
+        replies={200: records.WorkspaceInfo},
     )
     def post(self, call: Call, deleted: str) -> Json:
         workspace = workspaces.undelete(call.actor, deleted, **call.body)
