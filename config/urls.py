@@ -32,6 +32,7 @@ def _api() -> list[URLPattern]:
     return [re_path(view.pattern, view.as_view()) for view in Endpoint.__subclasses__()]
 
 
+admin.autodiscover()
 urlpatterns = [
     path("admin", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", admin.site.urls),

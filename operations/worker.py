@@ -29,9 +29,17 @@ def _on_ready(schedules: bool = True) -> None:
         threading.Thread(target=schedule, daemon=True).start()
 
 
+class _Scheduler(beat.Scheduler):
+    """Unlike Celery's default scheduler, it keeps no file."""
+
+    def adjust(self, n: float, drift: float = 0) -> float:
+        """Celery wakes 10 ms early and spins, which would be half of an idle server's work."""
+        return n
+
+
 def schedule() -> None:
     app.loader.import_default_modules()  # Each app's tasks add themselves to the schedule.
-    beat.Service(app, 1, scheduler_cls=beat.Scheduler).start()  # This scheduler keeps no file.
+    beat.Service(app, 1, scheduler_cls=_Scheduler).start()
 
 
 def _options() -> dict[str, Any]:

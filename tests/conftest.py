@@ -37,6 +37,7 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     os.environ.pop("DATABASE_URL", None)  # Django has read it. No server is to share that one.
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 
 def _group(item):
@@ -106,6 +107,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(50_000)
         gc.enable()
 
 

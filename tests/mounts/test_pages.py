@@ -16,7 +16,6 @@ SKILL = ".agents/skills/exec/SKILL.md"
 def world(db, settings, tmp_path, monkeypatch):
     # A test's transaction never commits, and the audit log cannot be flushed after a real one.
     monkeypatch.setattr("django.db.transaction.on_commit", lambda work, robust=False: work())
-    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     settings.STORAGE_DIR = tmp_path / "storage"
     made = World()
     sources.create(made.actor, "data", "storage", "data", writable=True)

@@ -56,8 +56,10 @@ def test_every_model_has_pages_that_open(admin_client, made):
         (Module, Rule),
     )
     models = [m for m in apps.get_models() if m._meta.app_label in ours and m not in inline]
+    admin.autodiscover()
 
     assert all(admin.site.is_registered(model) for model in models)
+    assert admin.site.check(None) == []
     for model in models:
         name = f"admin:{model._meta.app_label}_{model._meta.model_name}"
         for url in (

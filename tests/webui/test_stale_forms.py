@@ -73,6 +73,7 @@ def stored(world):
 def test_every_admin_and_inline_that_edits_rows_has_the_mechanism(world, admin_user):
     request = RequestFactory().get("/")
     request.user = admin_user
+    admin.autodiscover()
     editing = [
         one
         for model, one in admin.site._registry.items()

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from django.conf import settings
+from django.contrib import admin
 from django.core.management.base import CommandError
 from django.db import DatabaseError
 
@@ -67,6 +68,7 @@ class Command(ServerCommand):
         settings.SERVED_URL, settings.SUPERVISOR_PID = url, os.getpid()
         settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, name]
 
+        admin.autodiscover()  # This imports most of the code, once for all children.
         if not Child("start", self._prepare).run():
             sys.exit(1)
         children = self._children(listener)
