@@ -101,8 +101,11 @@ class Transfer:
         return file
 
     def abort(self, reason: Exception) -> None:
+        """Only the first call writes an event, since a caller may abort what has failed."""
         self._open.close()
-        self._op.record_failure(reason)
+        if not self._op.is_recorded:
+            self._op.is_recorded = True
+            self._op.record_failure(reason)
 
     def write(self, data: bytes) -> None:
         if self._body.tell() + len(data) > self._most:

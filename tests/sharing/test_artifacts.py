@@ -181,6 +181,14 @@ def test_artifacts_count_toward_the_quota_until_they_are_dropped(workspace, tmp_
     git(tmp_path, "git fetch", ok=False)
 
 
+def test_a_push_that_is_refused_as_it_arrives_has_one_event(workspace):
+    url = f"{Artifact(workspace).url}/git-receive-pack"
+
+    assert httpx.post(url, content=bytes(44 << 20), **DIRECT).status_code == 507
+    events = workspace.events(action="artifact.push")
+    assert [event["detail"]["code"] for event in events] == ["EDQUOT"]
+
+
 @pytest.mark.container
 @pytest.mark.parametrize("commit", ["always", "on_success"])
 def test_a_running_container_learns_what_artifacts_take(workspace, tmp_path, commit):
