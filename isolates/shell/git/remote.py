@@ -42,6 +42,8 @@ class Remote:
                 raise Unsupported("git's remotes other than HTTP and HTTPS")
             raise fatal(f"'{url}' does not appear to be a git repository")
         self.url, self._files, self._warn = without_login(url), files, warn
+        if "?" in self.url:
+            raise self._inaccessible("a repository's address cannot have a query")
         given = (header.partition(":") for header in config.all("http.extraheader"))
         headers = [(name, value.strip()) for name, _, value in given if name]
         self._client = Client(url, self._send, headers, include_tags=True)

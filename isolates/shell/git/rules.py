@@ -15,18 +15,19 @@ from isolates.shell.git.names import parent
 
 Reader = Callable[[str, str], bytes]  # It gives a named file of a directory, or nothing.
 Settings = Mapping[bytes, attrs.AttributeValue]
-_BINARY = {b"text": False, b"diff": False, b"merge": False}
+_BINARY = re.compile(rb"(?<=\S)[ \t]+binary(?!\S)")
 _CONTROLS = bytes({*range(32), 127} - {*b"\b\t\n\f\r\033"})
 
 
-def _without_bom(data: bytes) -> io.BytesIO:
-    return io.BytesIO(data.removeprefix(b"\xef\xbb\xbf"))
+def _rule_lines(data: bytes) -> io.BytesIO:
+    """Unlike dulwich, git skips a byte order mark, and reads `***` as `**`."""
+    return io.BytesIO(re.sub(rb"(?<!\\)\*{3,}", b"**", data.removeprefix(b"\xef\xbb\xbf")))
 
 
 def _exclusions(data: bytes, directory: str) -> list[tuple[ignore.Pattern, int]]:
     """The last pattern comes first. Each has the length of the prefix that it does not see."""
     found, start = [], len(raw(directory)) + bool(directory)
-    for line in ignore.read_ignore_patterns(_without_bom(data)):
+    for line in ignore.read_ignore_patterns(_rule_lines(data)):
         with suppress(MalformedPattern):
             found.append((ignore.Pattern(line), start))
     return found[::-1]
@@ -56,11 +57,11 @@ class Ignores:
 
 
 def _assignments(data: bytes, directory: bytes = b"") -> list[Any]:
-    found = []
-    for pattern, settings in attrs.parse_git_attributes(_without_bom(data)):
-        implied = _BINARY if settings.get(b"binary") is True else {}
+    """`binary` is expanded where it stands, because a later word on its line overrides it."""
+    found, expanded = [], _BINARY.sub(b" -text -diff -merge", data)
+    for pattern, settings in attrs.parse_git_attributes(_rule_lines(expanded)):
         with suppress(MalformedPattern):
-            found.append((attrs.Pattern(pattern, directory), {**settings, **implied}))
+            found.append((attrs.Pattern(pattern, directory), settings))
     return found
 
 

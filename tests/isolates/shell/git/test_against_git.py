@@ -96,7 +96,7 @@ def test_a_tangled_history_is_drawn_and_ordered_alike(shell, tmp_path):
 
 def test_random_ignore_files_hide_the_same_paths(shell, tmp_path):
     chance, script = random.Random(3), "git init -q\n"
-    steps = ["a", "b", "*", "**", "?", "a*", "[ab]", "[!a]", "[[:alpha:]]", "\\a", "[a"]
+    steps = ["a", "b", "*", "**", "***", "?", "a*", "[ab]", "[!a]", "[[:alpha:]]", "\\a", "[a"]
     for number in range(40):
         script += f"mkdir -p {number}/a/b; cd {number}; touch b ab a/a a/é a/b/a a/b/b\n"
         for file in (".gitignore", ".gitignore", "a/.gitignore"):

@@ -140,6 +140,12 @@ def test_a_login_is_sent_only_to_its_origin_and_never_printed(workspace, host, t
     assert other.logins == [None, None]
 
 
+def test_an_address_with_a_query_is_refused(workspace, host):
+    reply = real.shell(workspace, f"git clone '{address(host)}?x=1'")
+
+    assert (reply["exit_code"], "cannot have a query" in reply["stderr"]) == (128, True)
+
+
 def test_a_denial_names_the_policy(server, workspace, host):
     assign(workspace, policy := make_policy(server, allow("a.test"), **LOOPBACK))
     reply = real.shell(workspace, f"git clone {address(host)}")
