@@ -196,3 +196,5 @@ def _describe(workspace: "Workspace", result: Result) -> None:
     if result.held_until:
         apply = f"`deskhand apply {workspace.name} {result.id}`"
         warn(f"Held back: {changes_in_words(result.changes)}. {apply} commits that.")
+    elif not result.committed and any(result.changes.json.values()):
+        warn(f"Not kept: {changes_in_words(result.changes)}.")

@@ -72,6 +72,12 @@ def test_held_changes_can_be_applied(cli, workspace, name):
     assert cli("apply", name, "trial").out == "Revision 1: 1 added.\n"
 
 
+def test_changes_that_are_not_kept_are_named(cli, server, name, monkeypatch):
+    assert cli("exec", name, "echo >f").err == ""
+    monkeypatch.setenv("DESKHAND_TOKEN", server.token("exec"))
+    assert "Not kept: 1 added." in cli("exec", name, "echo >g").err
+
+
 def test_list_and_kill(cli, workspace, name):
     workspace.begin(WAITS, id="long")
     assert cli("executions", name).out.splitlines()[1].split()[4] == "running"
