@@ -29,7 +29,7 @@ def _api() -> list[URLPattern]:
         api = import_module(f"{app}.api")
         for module in iter_modules(getattr(api, "__path__", []), f"{app}.api."):
             import_module(module.name)
-    return [re_path(view.pattern, view.as_view()) for view in Endpoint.__subclasses__()]
+    return [re_path(pattern, view.as_view()) for pattern, view in Endpoint.served.items()]
 
 
 admin.autodiscover()

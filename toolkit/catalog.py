@@ -7,6 +7,8 @@ import signal
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 from django.conf import settings
@@ -21,7 +23,7 @@ from sharing.addresses import origin
 from telemetry import spans
 from toolkit import schemas
 from toolkit.definition import Context, Outcome, Started, Tool
-from toolkit.tools import history, publishing, reading, reports, running, searching, writing
+from toolkit.tools import reports, running
 from workspaces.access import Action, Actor, gate, operation
 from workspaces.api.asgi import in_thread
 from workspaces.api.parsing import Text
@@ -31,8 +33,10 @@ _ANY = (Scope.READ, Scope.WRITE, Scope.EXEC)
 LIST = Action("tool.list", _ANY, either=True)
 CALL = Action("tool.call", _ANY, either=True)
 
-# Models see the tools in this order.
-_MODULES = (reading, searching, writing, running, publishing, history)
+# Models see the tools of these modules first, in this order, and then those of any other.
+_FIRST = ("reading", "searching", "writing", "running", "publishing", "history")
+_FOUND = (module.name for module in iter_modules(import_module("toolkit.tools").__path__))
+_MODULES = [import_module(f"toolkit.tools.{name}") for name in dict.fromkeys((*_FIRST, *_FOUND))]
 TOOLS = tuple(one for module in _MODULES for one in vars(module).values() if isinstance(one, Tool))
 
 _kills: set[asyncio.Task[Any]] = set()  # The loop itself keeps only weak references.

@@ -20,9 +20,8 @@ from typing import (
 from deskhand.errors import CommandFailed
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled", "timed_out", "lost"]
-MAY_BE_ABSENT = (
-    object()
-)  # The reply can leave out a field with this mark, which then reads as None.
+MAY_BE_ABSENT = object()  # A reply can leave out such a field, which then reads as None.
+IS_UUID = object()
 
 
 class Record:
@@ -263,7 +262,7 @@ class Purged(Record):
 
 
 class WorkspaceInfo(Record):
-    id: str
+    id: Annotated[str, IS_UUID]
     name: str
     backends: list[str]
     egress: dict[str, str]
@@ -283,7 +282,7 @@ class WorkspaceInfo(Record):
 
 
 class DeletedWorkspace(Record):
-    id: str
+    id: Annotated[str, IS_UUID]
     name: str
     deleted_at: datetime
     erased_at: Annotated[datetime, "It can be brought back until then."]
@@ -439,7 +438,7 @@ class Event(Record):
     actor: str
     action: str
     workspace: str | None
-    workspace_id: str | None
+    workspace_id: Annotated[str | None, IS_UUID]
     target: str | None
     outcome: Literal["allowed", "denied", "error"]
     execution: str | None

@@ -4,7 +4,7 @@ import functools
 import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
@@ -76,13 +76,13 @@ class TeamRate(BaseThrottle):
 class Endpoint(APIView):
     """A subclass in any module of an app's `api` is served at its `path`, below /api/v1/."""
 
-    pattern: str
+    served: ClassVar[dict[str, type["Endpoint"]]] = {}  # Each subclass is here, by its pattern.
     authentication_classes = [BearerToken]
     throttle_classes = [TeamRate]
     http_method_names = ["get", "head", "post", "put", "patch", "delete"]
 
     def __init_subclass__(cls, path: str) -> None:
-        cls.pattern = rf"^api/v1/{path}\Z"  # The router has already dropped any trailing slash.
+        cls.served[rf"^api/v1/{path}\Z"] = cls  # The router drops any trailing slash first.
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         """Skips negotiation, because a route has one kind of reply whatever Accept says."""

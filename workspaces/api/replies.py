@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from rest_framework import serializers
 
-from deskhand.records import MAY_BE_ABSENT, Record
+from deskhand.records import IS_UUID, MAY_BE_ABSENT, Record
 
 _PLAIN_FIELDS = {
     str: serializers.CharField,
@@ -19,6 +19,8 @@ _PLAIN_FIELDS = {
 
 def _field(hint: Any, **options: Any) -> Any:
     origin, parts = get_origin(hint), get_args(hint)
+    if origin is Annotated and IS_UUID in parts:
+        return serializers.UUIDField(allow_null=parts[0] is not str)
     if origin is Annotated:
         for note in parts[1:]:
             options |= {"required": False} if note is MAY_BE_ABSENT else {"help_text": note}
