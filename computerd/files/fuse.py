@@ -129,8 +129,9 @@ class Server:
         seconds, rest = divmod(node.mtime_ns, 10**9)
         size = _BLOCK_BYTES if node.is_dir else node.size  # `test -s` is true of a directory.
         mode = _TYPES[node.kind] | node.mode
+        blocks = 0 if node.kind == SYMLINK else -(-size // _BLOCK_BYTES)  # `du` counts as on disk.
         return _ATTRIBUTES.pack(
-            *(node.ino, size, -(-size // 512), seconds, seconds, seconds),
+            *(node.ino, size, blocks * _BLOCK_BYTES // 512, seconds, seconds, seconds),
             *(rest, rest, rest, mode, node.links, self._owner, self._owner, _BLOCK_BYTES),
         )
 

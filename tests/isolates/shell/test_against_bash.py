@@ -134,11 +134,21 @@ def test_everyday_scripts_match_bash_through_the_api(server, by_bash):
 
 @pytest.mark.container
 @pytest.mark.thorough
+@pytest.mark.timeout(900)
 def test_auto_matches_bash(container_server, by_bash):
     with ThreadPoolExecutor(2) as pool:
         outcomes = pool.map(partial(on_a_server, container_server, "auto"), SCRIPTS.values())
-        for name, outcome in zip(SCRIPTS, outcomes, strict=True):
-            assert outcome == by_bash(name), name
+    ours = dict(zip(SCRIPTS, outcomes, strict=True))
+    wrong = {name: outcome for name, outcome in ours.items() if outcome != by_bash(name)}
+
+    assert wrong == {name: by_bash(name) for name in wrong}
+
+
+@pytest.mark.container
+def test_du_counts_uploaded_files_alike_in_the_container(container_server, by_bash):
+    name = "files/du-of-files"
+
+    assert on_a_server(container_server, "container", SCRIPTS[name]) == by_bash(name)
 
 
 def test_every_command_and_option_has_a_case():
