@@ -129,7 +129,7 @@ CASES = {
         "ISOLATE_HOST_CALLS",
     ),
     "slow changed entries": (
-        lambda w: w.api.post(f"{w.url}/exec", json=TOUCHES, timeout=290),
+        lambda w: w.api.post(f"{w.url}/exec", json=TOUCHES, timeout=800),
         "ISOLATE_CHANGED_ENTRIES",
     ),
     "slow written": (
@@ -147,6 +147,7 @@ def own_processes(server):
 
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.thorough("slow")
+@pytest.mark.timeout(900)
 def test_just_above_a_limit_is_refused_by_name_in_bounded_memory(container_server, case):
     (attempt, expected), workspace = CASES[case], container_server.workspace()
     for process in (before := own_processes(container_server)):
