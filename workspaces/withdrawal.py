@@ -15,7 +15,7 @@ from typing import NamedTuple
 from django.db import close_old_connections
 
 from primitives.errors import DeskhandError
-from workspaces.errors import as_deskhand_error
+from workspaces.errors import Denied, as_deskhand_error
 
 CHECK_SECONDS = 0.5
 
@@ -41,7 +41,7 @@ class Watch:
         return [check for check, always in self._checks.copy() if always or self.is_streaming]
 
     def _end(self, error: DeskhandError) -> None:
-        self.error = DeskhandError(error.code, error.message)  # Each request audits its own.
+        self.error = type(error)(error.code, error.message)  # Each request audits its own.
         for wait in self._waits:
             wait.reschedule(0)
 
@@ -110,14 +110,14 @@ async def _poll() -> None:
 
 
 def _failures(checks: set[_Check]) -> dict[_Check, DeskhandError]:
-    failed = {}
+    failed: dict[_Check, DeskhandError] = {}
     try:
         close_old_connections()
         for check in checks:
             try:
                 check.function(*check.arguments)
             except DeskhandError as error:
-                failed[check] = error
+                failed[check] = Denied(error.code, error.message)
     except Exception as failure:  # Access that cannot be confirmed counts as withdrawn.
         return dict.fromkeys(checks, as_deskhand_error(failure))
     return failed

@@ -198,8 +198,11 @@ def test_an_upload_is_refused_before_its_body_is_sent(server, workspace, token, 
         assert peer.recv(12).endswith(status)
 
 
-@pytest.mark.parametrize(("withdrawn", "status"), [("token", b"401"), ("workspace", b"404")])
-def test_an_upload_does_not_outlast_its_right_to_write(server, workspace, withdrawn, status):
+@pytest.mark.parametrize(
+    ("withdrawn", "rest", "status"),
+    [("token", b"x", b"401"), ("token", b"", b"401"), ("workspace", b"x", b"404")],
+)
+def test_an_upload_does_not_outlast_its_right_to_write(server, workspace, withdrawn, rest, status):
     token = checked(server.api.post("/tokens", json={"name": "slow"}))
     framing = "Content-Length: 1\r\nExpect: 100-continue"
     with _begin_upload(server, workspace.file_url("f"), token["token"], framing) as peer:
@@ -207,7 +210,7 @@ def test_an_upload_does_not_outlast_its_right_to_write(server, workspace, withdr
         checked(
             server.api.delete(f"/tokens/{token['id']}" if withdrawn == "token" else workspace.url)
         )
-        peer.sendall(b"x")
+        peer.sendall(rest)
 
         assert peer.recv(12).endswith(status)
     assert [event["outcome"] for event in workspace.events(action="file.write")] == ["denied"]
