@@ -28,9 +28,14 @@ def _split_magic(word: str) -> tuple[set[str], str]:
     return magic, word[found.end() :]
 
 
+def fold_stars(pattern: bytes) -> bytes:
+    """Unlike dulwich, git reads `***` as `**`."""
+    return re.sub(rb"(?<!\\)\*{3,}", b"**", pattern)
+
+
 @cache
 def _glob(pattern: str) -> re.Pattern[bytes]:
-    return re.compile(wildmatch.translate(raw(pattern)), re.S)
+    return re.compile(wildmatch.translate(fold_stars(raw(pattern))), re.S)
 
 
 def matches(pattern: str, name: str, by_segment: bool = False) -> bool:

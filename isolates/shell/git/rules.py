@@ -12,6 +12,7 @@ from dulwich.wildmatch import MalformedPattern
 from isolates.shell.codec import raw, text
 from isolates.shell.errors import Unsupported
 from isolates.shell.git.names import parent
+from isolates.shell.git.pathspec import fold_stars
 
 Reader = Callable[[str, str], bytes]  # It gives a named file of a directory, or nothing.
 Settings = Mapping[bytes, attrs.AttributeValue]
@@ -20,8 +21,8 @@ _CONTROLS = bytes({*range(32), 127} - {*b"\b\t\n\f\r\033"})
 
 
 def _rule_lines(data: bytes) -> io.BytesIO:
-    """Unlike dulwich, git skips a byte order mark, and reads `***` as `**`."""
-    return io.BytesIO(re.sub(rb"(?<!\\)\*{3,}", b"**", data.removeprefix(b"\xef\xbb\xbf")))
+    """Unlike dulwich, git skips a byte order mark."""
+    return io.BytesIO(fold_stars(data.removeprefix(b"\xef\xbb\xbf")))
 
 
 def _exclusions(data: bytes, directory: str) -> list[tuple[ignore.Pattern, int]]:
