@@ -438,7 +438,7 @@ class Event(Record):
     actor: str
     action: str
     workspace: str | None
-    workspace_id: Annotated[str | None, IS_UUID]
+    workspace_id: Annotated[str, IS_UUID] | None
     target: str | None
     outcome: Literal["allowed", "denied", "error"]
     execution: str | None

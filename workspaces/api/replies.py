@@ -4,6 +4,7 @@ from datetime import datetime
 from functools import cache
 from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from uuid import UUID
 
 from rest_framework import serializers
 
@@ -14,17 +15,16 @@ _PLAIN_FIELDS = {
     int: serializers.IntegerField,
     bool: serializers.BooleanField,
     datetime: serializers.DateTimeField,
+    UUID: serializers.UUIDField,
 }
 
 
 def _field(hint: Any, **options: Any) -> Any:
     origin, parts = get_origin(hint), get_args(hint)
-    if origin is Annotated and IS_UUID in parts:
-        return serializers.UUIDField(allow_null=parts[0] is not str)
     if origin is Annotated:
-        for note in parts[1:]:
+        for note in {*parts[1:]} - {IS_UUID}:
             options |= {"required": False} if note is MAY_BE_ABSENT else {"help_text": note}
-        return _field(parts[0], **options)
+        return _field(UUID if IS_UUID in parts else parts[0], **options)
     if origin is Literal:
         return serializers.ChoiceField(parts, **options)
     if origin is list:
