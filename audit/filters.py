@@ -11,18 +11,22 @@ from audit.models import Outcome, Review
 _READ_VERBS = {
     "team": "read",
     "file": "read stat list find grep",
-    "exec": "read list output diff",
+    "exec": "read list output diff watch",
     "revision": "list diff",
     "workspace": "read list list_deleted",
     "policy": "read list test",
     "secret": "read list",
     "container": "read",
+    "container_file": "read list find grep",
     "artifact": "read list token_list",
     "asset": "list",
     "mount": "read list",
     "mount_source": "read list",
     "admin": "view",
-    **dict.fromkeys(("snapshot", "process", "backend", "token", "member", "audit", "tool"), "list"),
+    **dict.fromkeys(
+        ("snapshot", "process", "port", "preview", "backend", "token", "member", "audit", "tool"),
+        "list",
+    ),
 }
 READS = [f"{family}.{verb}" for family, verbs in _READ_VERBS.items() for verb in verbs.split()]
 _SEARCHED = ("target", "detail", "actor", "action", "workspace", "execution")

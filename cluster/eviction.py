@@ -10,9 +10,10 @@ from functools import partial
 from django.conf import settings
 from django.utils import timezone
 
-from cluster import folders, homes, nodes, shipping, usage_locks
+from cluster import folders, homes, nodes, outbox, shipping, usage_locks
 from cluster.models import Node
 from execution import housekeeping
+from execution.models import ExecutionQuerySet
 from execution.services import executions
 from mounts import write_back
 from primitives.errors import DeskhandError
@@ -38,23 +39,28 @@ def idle() -> list[Workspace]:
     return [found[pk] for pk in wanted if pk in found]
 
 
-def _is_running(workspace: Workspace) -> bool:
-    return workspace.executions.active().exists()
+def _commands(workspace: Workspace) -> ExecutionQuerySet:
+    return workspace.executions.active().filter(background=False)
+
+
+def _is_in_use(workspace: Workspace) -> bool:
+    return workspace.executions.active().exists() or housekeeping.has_container(workspace)
 
 
 def _prepare(workspace: Workspace) -> None:
     """Does the slow part of an eviction, while requests are still served."""
     if workspace.folder.exists():
         recover(workspace)
+        outbox.add(workspace, "executions/")  # Jobs may have added to their logs.
         shipping.ship(workspace)
 
 
 def evict(workspace: Workspace) -> None:
-    if _is_running(workspace) or housekeeping.has_container(workspace):
+    if _is_in_use(workspace):
         return
     _prepare(workspace)
     with usage_locks.exclusive(workspace, 0) as is_unused:
-        if is_unused and not (_is_running(workspace) or housekeeping.has_container(workspace)):
+        if is_unused and not _is_in_use(workspace):
             folders.release(workspace)
 
 
@@ -64,10 +70,10 @@ def _hand_over(deadline: float, workspace: Workspace) -> str:
         _prepare(workspace)
         is_late = time.monotonic() > deadline
         began = timezone.now() - timedelta(seconds=_HOLD_SECONDS)
-        if workspace.executions.active().filter(created_at__lt=began).exists() and not is_late:
+        if _commands(workspace).filter(created_at__lt=began).exists() and not is_late:
             return ""  # Holding requests back would not help.
         with usage_locks.exclusive(workspace, _HOLD_SECONDS) as is_unused:
-            if is_late or (is_unused and not _is_running(workspace)):
+            if is_late or (is_unused and not _commands(workspace).exists()):
                 executions.stop_everything(workspace)
                 _prepare(workspace)
                 folders.release(workspace)

@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-import string
 import time
 from collections.abc import AsyncIterator
 from contextlib import closing
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import httpcore
 from django.conf import settings
@@ -17,14 +16,14 @@ from cluster.models import Node
 from cluster.peer_health import PING, WATCH_SECONDS, PeerHealth
 from cluster.request_routing import Destination, Route
 from primitives.errors import DeskhandError
-from workspaces.api import asgi
+from workspaces.api import asgi, websocket
 from workspaces.api.asgi import Application, Message, Receive, Send, in_thread
 from workspaces.api.errors import error_response
 
 log = logging.getLogger(__name__)
 
 
-_SIGNATURE = node_auth.HEADER.lower().encode()
+_SIGNATURE = node_auth.FORWARDED.lower().encode()
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect", _SIGNATURE}
 _MISDIRECTED = 421
 _KEPT_BYTES = 1 << 20
@@ -83,18 +82,53 @@ class _Request:
         await asgi.until_disconnected(self.receive)
 
 
-def _target(scope: Message) -> bytes:
-    raw = scope["raw_path"] + (scope["query_string"] and b"?" + scope["query_string"])
-    return quote(raw, safe=string.punctuation).encode()
-
-
 def _subject(node_id: Any, scope: Message) -> list[Any]:
-    return [node_id.hex, scope["method"], _target(scope).decode()]
+    return [node_id.hex, scope.get("method", "WEBSOCKET"), asgi.target(scope).decode()]
+
+
+def _signed_headers(destination: Destination, scope: Message) -> list[tuple[bytes, bytes]]:
+    assert destination.node
+    claims = {
+        "client": scope["client"],
+        "scheme": scope["scheme"],
+        "host": dict(scope["headers"]).get(b"host", b"").decode("latin-1"),
+        "epoch": destination.epoch,
+    }
+    signature = node_auth.sign(_subject(destination.node.id, scope), claims).encode()
+    headers = [(n, v) for n, v in scope["headers"] if n not in _HOP_BY_HOP and n != b"host"]
+    return [*headers, (_SIGNATURE, signature)]
+
+
+def _as_sent(scope: Message, signature: bytes) -> tuple[Message, int | None]:
+    """Returns a forwarded request as its client sent it, and the epoch that it is meant for."""
+    claims = node_auth.verify(_subject(settings.NODE_ID, scope), signature.decode("latin-1"))
+    headers = [(n, v) for n, v in scope["headers"] if n not in (_SIGNATURE, b"host")]
+    headers.insert(0, (b"host", claims["host"].encode("latin-1")))
+    sent = {"client": claims["client"], "scheme": claims["scheme"], "headers": headers}
+    return scope | sent, claims["epoch"]
 
 
 async def _send_status(status: int, send: Send) -> None:
     await send({"type": "http.response.start", "status": status, "headers": []})
     await send({"type": "http.response.body"})
+
+
+async def _relay_websocket(destination: Destination, request: _Request) -> None:
+    """The home checks the handshake, and closes the socket when access is withdrawn."""
+    node, scope = destination.node, request.scope
+    assert node
+    url = node.url.replace("http", "ws", 1) + asgi.target(scope).decode()
+    peer = websocket.WebSocket(request.receive, request.send)
+    try:
+        await websocket.relay(peer, url, scope, _signed_headers(destination, scope))
+    except websocket.Refused as refused:
+        if refused.response.status_code == _MISDIRECTED:
+            raise _Misdirected from None
+        await asgi.start_response(refused.response, refused.response.content, request.send)
+    except DeskhandError:
+        raise _Unreachable(node) from None
+    except OSError:  # The client has gone.
+        return
 
 
 class Forwarder:
@@ -106,15 +140,18 @@ class Forwarder:
         self._peer_health = PeerHealth(self._pool)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        if scope.get("path") == PING:
-            return await _send_status(204, send)
-        if scope["type"] != "http" or not (route := request_routing.route_of(scope)):
+        route, signature = request_routing.route_of(scope), dict(scope["headers"]).get(_SIGNATURE)
+        send = websocket.refusing(send) if scope["type"] == "websocket" else send
+        if not (route or signature):
+            if scope["path"] == PING:
+                return await _send_status(204, send)
             return await self._application(scope, receive, send)
         asgi.charge_to_caller(scope)
         request = _Request(scope, receive, send)
         try:
-            if signature := dict(scope["headers"]).get(_SIGNATURE):
-                return await self._serve_forwarded(route, request, signature.decode("latin-1"))
+            if signature:
+                return await self._serve_forwarded(request, signature)
+            assert route
             return await self._serve(route, request)
         except Exception as error:
             if not request.has_reply:
@@ -125,17 +162,16 @@ class Forwarder:
             # A reply that is left unfinished breaks the connection, so nobody takes it for whole.
             return None
 
-    async def _serve_forwarded(self, route: Route, request: _Request, signature: str) -> None:
+    async def _serve_forwarded(self, request: _Request, signature: bytes) -> None:
         """Never forwards the request again. It may have sat in this node's socket while the node
         was frozen, and must not then overtake the client's later writes."""
-        claims = node_auth.verify(_subject(settings.NODE_ID, request.scope), signature)
-        headers = [(n, v) for n, v in request.scope["headers"] if n not in (_SIGNATURE, b"host")]
-        scope = request.scope | {"client": claims["client"], "scheme": claims["scheme"]}
-        scope["headers"] = [(b"host", claims["host"].encode("latin-1")), *headers]
-        destination = await in_thread(request_routing.find, route, dict(headers), may_assign=False)
-        with closing(destination):
-            if not destination.must_wait and destination.epoch == claims["epoch"]:
-                return await self._application(scope, request.receive, request.send)
+        scope, epoch = _as_sent(request.scope, signature)
+        if route := request_routing.route_of(scope):
+            headers = dict(scope["headers"])
+            destination = await in_thread(request_routing.find, route, headers, may_assign=False)
+            with closing(destination):
+                if not destination.must_wait and destination.epoch == epoch:
+                    return await self._application(scope, request.receive, request.send)
         return await _send_status(_MISDIRECTED, request.send)
 
     async def _serve(self, route: Route, request: _Request) -> None:
@@ -164,7 +200,9 @@ class Forwarder:
     async def _forward(self, destination: Destination, request: _Request) -> bool:
         """Returns False if the request got no reply and is safe to try again."""
         since = time.monotonic()
-        relay = asyncio.create_task(self._relay(destination, request))
+        is_websocket = request.scope["type"] == "websocket"
+        passing = _relay_websocket if is_websocket else self._relay
+        relay = asyncio.create_task(passing(destination, request))
         disconnect = asyncio.create_task(request.until_disconnected())
         try:
             while True:
@@ -185,7 +223,7 @@ class Forwarder:
             relay.cancel()
             disconnect.cancel()
             await asyncio.wait((relay, disconnect))
-        if request.scope["method"] in ("GET", "HEAD") and not request.has_reply:
+        if request.scope.get("method", "GET") in ("GET", "HEAD") and not request.has_reply:
             return False
         message = f"The node {destination.node} stopped answering. A change may have taken effect."
         raise DeskhandError("EUNAVAILABLE", message)
@@ -193,20 +231,12 @@ class Forwarder:
     async def _relay(self, destination: Destination, request: _Request) -> None:
         node, scope, send = destination.node, request.scope, request.send
         assert node
-        sent = dict(scope["headers"])
-        claims = {
-            "client": scope["client"],
-            "scheme": scope["scheme"],
-            "host": sent.get(b"host", b"").decode("latin-1"),
-            "epoch": destination.epoch,
-        }
-        headers = [(n, v) for n, v in scope["headers"] if n not in _HOP_BY_HOP and n != b"host"]
-        headers.append((_SIGNATURE, node_auth.sign(_subject(node.id, scope), claims).encode()))
-        if not sent.keys() & {b"content-length", b"transfer-encoding"}:
+        headers = _signed_headers(destination, scope)
+        if not dict(headers).keys() & {b"content-length", b"transfer-encoding"}:
             headers.append((b"content-length", b"0"))
         peer = urlsplit(node.url)
         url = httpcore.URL(
-            scheme=peer.scheme, host=peer.hostname or "", port=peer.port, target=_target(scope)
+            scheme=peer.scheme, host=peer.hostname or "", port=peer.port, target=asgi.target(scope)
         )
         options = {"timeout": {"connect": 3}}
         try:

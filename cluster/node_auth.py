@@ -7,7 +7,8 @@ from django.core import signing
 
 from primitives.errors import DeskhandError
 
-HEADER: Final = "Deskhand-Link"
+HEADER: Final = "Deskhand-Link"  # It is on a node's own calls.
+FORWARDED: Final = "Deskhand-Forwarded"  # It is on the requests that a node passes on.
 _SECONDS = 120  # The nodes' clocks may differ by this much too.
 _SALT = "cluster link"
 

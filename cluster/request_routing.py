@@ -11,6 +11,7 @@ from django.conf import settings
 
 from cluster import homes, nodes, usage_locks
 from cluster.models import Node
+from sharing.services import previews
 from workspaces.api.endpoint import bearer_secret
 from workspaces.models import Workspace
 from workspaces.services import tokens
@@ -27,6 +28,7 @@ _ROUTES = re.compile(
     rf"|(?P<new>/api/v1/workspaces/*|/teams/{_NAME}/new|/admin/workspaces/workspace/add/)\Z",
     re.ASCII,
 )
+_PREVIEW = re.compile(r"(?P<preview>.+)")
 
 
 @dataclass
@@ -52,8 +54,10 @@ class Destination:
 
 
 def route_of(scope: dict[str, Any]) -> Route | None:
+    if label := previews.label_of(scope):
+        return _PREVIEW.match(label)
     found = _ROUTES.match(unquote(scope["raw_path"].decode("latin-1")))
-    return None if found and found["new"] and scope["method"] != "POST" else found
+    return None if found and found["new"] and scope.get("method") != "POST" else found
 
 
 def _workspace(route: Route, headers: dict[bytes, bytes]) -> Workspace | None:
@@ -61,7 +65,9 @@ def _workspace(route: Route, headers: dict[bytes, bytes]) -> Workspace | None:
     living = rows.filter(deleted_at=None)
     login = headers.get(b"authorization", b"").decode("latin-1")
     has_session = settings.SESSION_COOKIE_NAME.encode() in headers.get(b"cookie", b"")
-    if route["name"]:
+    if route.re is _PREVIEW:
+        rows = living.filter(previews__pk=previews.id_in(route["preview"]))
+    elif route["name"]:
         rows = living.filter(
             team__tokens__digest=tokens.digest(bearer_secret(login)), name=route["name"]
         )
@@ -80,7 +86,7 @@ def _workspace(route: Route, headers: dict[bytes, bytes]) -> Workspace | None:
 
 def find(route: Route, headers: dict[bytes, bytes], *, may_assign: bool) -> Destination:
     """Only with `may_assign` does it choose a node, since a forwarded request is not sent on."""
-    if route["new"]:
+    if route.re is not _PREVIEW and route["new"]:
         node = nodes.least_loaded(Node.objects.alive()) if may_assign else None
         return Destination(None if node and node.id == settings.NODE_ID else node)
     while workspace := _workspace(route, headers):

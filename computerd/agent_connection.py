@@ -1,6 +1,7 @@
 """The host's end of the agent's socket. Nothing that the agent says is trusted."""
 
 import itertools
+import os
 import queue
 import socket
 import threading
@@ -16,12 +17,24 @@ _ANSWER_SECONDS = 60
 
 T = TypeVar("T")
 
-# A listener gets each message for one request, or None if the agent goes before the last.
+# A listener gets each message for one request, or None if the agent goes before the last. It may
+# take descriptors out of a message's "fds", and the rest are closed.
 Listener = Callable[[dict[str, Any] | None, bytes], None]
 
 
 def optional_int(number: Any) -> int | None:
     return None if number is None else int(number)
+
+
+def as_socket(message: dict[str, Any], family: int) -> socket.socket | None:
+    """Takes the message's descriptor, if that is a stream socket of this family."""
+    with suppress(OSError, IndexError):
+        found = socket.socket(fileno=message["fds"][0])
+        del message["fds"][0]
+        if (found.family, found.type) == (family, socket.SOCK_STREAM):
+            return found
+        found.close()
+    return None
 
 
 class AgentConnection:
@@ -38,17 +51,26 @@ class AgentConnection:
         try:
             with suppress(OSError):
                 while True:
-                    message, payload = frames.receive(self._socket, MESSAGE_BYTES)
-                    number = message.get("id")
-                    if isinstance(number, int) and (listener := self._listeners.get(number)):
-                        if message.get("done"):
-                            self.is_busy = bool(message.get("busy"))
-                            del self._listeners[number]
-                        listener(message, payload)
+                    fds: list[int] = []
+                    try:
+                        message, payload = frames.receive(self._socket, MESSAGE_BYTES, fds)
+                        self._deliver(message | {"fds": fds}, payload)
+                    finally:
+                        for fd in fds:
+                            os.close(fd)
         finally:
             self.close()
             while self._listeners:
                 self._listeners.popitem()[1](None, b"")
+
+    def _deliver(self, message: dict[str, Any], payload: bytes) -> None:
+        number = message.get("id")
+        if isinstance(number, int) and (listener := self._listeners.get(number)):
+            if message.get("done"):
+                self.is_busy = bool(message.get("busy"))
+                if not message.get("goes_on"):  # A command's jobs may write more output.
+                    del self._listeners[number]
+            listener(message, payload)
 
     def next_id(self) -> int:
         return next(self._ids)
@@ -75,10 +97,14 @@ class AgentConnection:
                 watchdog.cancel()
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        answers = queue.SimpleQueue[dict[str, Any] | None]()
-        self.send(request, listener=lambda message, _: answers.put(message))
+        return self.ask_for(request, lambda message: message)
+
+    def ask_for(self, request: dict[str, Any], take: Callable[[dict[str, Any]], T]) -> T:
+        """`take` sees the answer while its descriptors are still open."""
+        answers = queue.SimpleQueue[list[T]]()
+        self.send(request, listener=lambda said, _: answers.put([take(said)] if said else []))
         with suppress(queue.Empty):
-            if answer := answers.get(timeout=_ANSWER_SECONDS):
+            for answer in answers.get(timeout=_ANSWER_SECONDS):
                 return answer
         self.close()
         raise DeskhandError("EUNAVAILABLE", "The container does not answer.")

@@ -8,7 +8,7 @@ from typing import Any
 
 from computerd.command import Command
 from computerd.container import Container
-from computerd.files.pending import JOBS, NOBODY, Writers
+from computerd.files.pending import JOBS, NOBODY, Writers, executions_of, in_background
 from computerd.files.syncer import Captured, file_errors
 from computerd.gateway import BACKGROUND
 from computerd.inside.open_files import OpenFile
@@ -17,7 +17,7 @@ from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.store import Author
 from workspaces.store.diff import significant
-from workspaces.store.revisions import BY_JOBS
+from workspaces.store.revisions import BY_JOBS, BY_TERMINAL
 
 log = logging.getLogger(__name__)
 
@@ -48,13 +48,17 @@ class Capturer:
         return frozenset(command.execution for command in self._running)
 
     def _live(self) -> Writers:
-        return self._commands() | {JOBS} if self._jobs.exist else self._commands()
+        return self._commands() | self._jobs.writers()
 
     def expect(self, private: list[Command]) -> None:
         """Names the writers from here on. Call it right after a capture, or when nothing has run
         since the last one."""
-        marks = {command.number: frozenset({command.execution}) for command in self._running}
-        self._attribution.expect(marks | {c.number: NOBODY for c in private}, self._jobs.exist)
+        marks = {one.number: frozenset({one.writer}) for one in self._sharing()}
+        marks |= {one.number: NOBODY for one in private}
+        self._attribution.expect(marks, JOBS in self._jobs.writers())
+
+    def _sharing(self) -> list[Command]:
+        return self._running + self._jobs.continuous
 
     def before_command(self) -> None:
         """What was written before a command began is not that command's."""
@@ -65,8 +69,8 @@ class Capturer:
 
     def capture_jobs_if_any_wrote(self) -> None:
         """While a command runs, a needless scan would mostly read that command's files."""
-        has_written = JOBS in self._attribution.writers_since_scan()
-        if has_written or not self._running or self._pending.has_work_of(JOBS):
+        has_written = in_background(self._attribution.writers_since_scan())
+        if has_written or not self._running or in_background(self._pending.writers()):
             self.capture_jobs()
 
     def capture_jobs(self, *, may_defer: bool = False) -> None:
@@ -85,12 +89,12 @@ class Capturer:
         def is_due(group: Writers) -> bool:
             if name in group and self._has_own_work(name):
                 return True
-            is_deferred = group == {JOBS} and not with_jobs
+            is_deferred = not with_jobs and group == in_background(group)
             return not is_deferred and not group & self._commands()
 
         self.needs_retry = True
         with file_errors():
-            self._scan_consistently(is_due, NOBODY if with_jobs else frozenset({JOBS}))
+            self._scan_consistently(is_due, NOBODY if with_jobs else self._jobs.writers())
             own = NOBODY
             for group in filter(is_due, self._groups()):
                 if name in group and self._has_own_work(name):
@@ -150,7 +154,7 @@ class Capturer:
         pause, so another follows it."""
 
         def is_wanted(path: bytes) -> bool:
-            return not deferred or self._holders.get(path) != deferred
+            return not (NOBODY < self._holders.get(path, NOBODY) <= deferred)
 
         for _ in range(_MOST_SCANS):
             self._container.chown_to_host()
@@ -193,8 +197,8 @@ class Capturer:
         )
 
     def _is_jobs_file(self, path: bytes, writers: Writers) -> bool:
-        is_usual = self._jobs.have_written(path) or JOBS in self._holders.get(path, NOBODY)
-        return JOBS in writers and is_usual
+        is_usual = self._jobs.have_written(path) or in_background(self._holders.get(path, NOBODY))
+        return bool(in_background(writers) and is_usual)
 
     def _work_of(self, group: Writers) -> dict[bytes, Writers]:
         pending = self._pending
@@ -220,14 +224,14 @@ class Capturer:
                     lambda p, w: name in w and not w & others and not self._is_jobs_file(p, w)
                 )
             raise
-        self._mark_uncertain(self._running, work)
+        self._mark_uncertain(self._sharing(), work)
         return captured
 
     def _commit_background(self, group: Writers, ended: Command | None) -> None:
         """It also takes what a command left uncommitted, or mixed with the jobs' work."""
-        work = self._work_of(group)
+        work, owner = self._work_of(group), self._owner(group)
         try:
-            captured = self._syncer.commit(self._author(BACKGROUND, BY_JOBS, work), group)
+            captured = self._syncer.commit(self._background_author(group, owner, work), group)
         except DeskhandError as error:
             if error.code not in _OVER_LIMIT:
                 raise
@@ -236,28 +240,57 @@ class Capturer:
             self.notices = [{"path": paths.absolute(error.path or b""), "reason": reason}]
             return
         self.notices = (self.notices + captured.skipped)[:_LISTED]
-        self._mark_uncertain([ended] if ended else [], work)
-        self._jobs.note_revision([path for path, writers in work.items() if JOBS in writers])
+        others = [one for one in (ended, *self._jobs.continuous) if one and one is not owner]
+        self._mark_uncertain(others, work)
+        if owner:
+            owner.mark_uncertain({p: found for p, found in work.items() if found != {owner.writer}})
+        self._jobs.note_revision([path for path, writers in work.items() if in_background(writers)])
+
+    def _owner(self, group: Writers) -> Command | None:
+        """Like a command, a terminal takes the work that is mixed with its own."""
+        found = [one for one in self._jobs.continuous if one.writer in group]
+        if len(group) > 1:
+            found = [one for one in found if one.asked.terminal]
+        return found[0] if len(found) == 1 else None
+
+    def _background_author(
+        self, group: Writers, owner: Command | None, work: dict[bytes, Writers]
+    ) -> Callable[[Captured], Author]:
+        terminals = [c for c in self._jobs.continuous if c.asked.terminal and c.writer in group]
+        operation = BY_TERMINAL if terminals else BY_JOBS
+        if owner is None:
+            return self._author(BACKGROUND, operation, group, work)
+        mixed = paths.summary([path for path, found in work.items() if found != {owner.writer}])
+        jobs_of = self._jobs_of(group - {owner.writer} if terminals else group)
+        detail = {"jobs_of": jobs_of, "uncertain": mixed}
+        return lambda seen: Author(
+            owner.actor, operation, None, owner.execution, {"changes": seen.changes, **detail}
+        )
+
+    def _jobs_of(self, group: Writers) -> list[str]:
+        return sorted({*executions_of(group), *(self._jobs.origins() if JOBS in group else ())})
 
     def _author(
-        self, actor: str, operation: str, work: dict[bytes, Writers], **more: Any
+        self, actor: str, operation: str, group: Writers, work: dict[bytes, Writers], **more: Any
     ) -> Callable[[Captured], Author]:
         """Describes a revision that belongs to no command."""
-        uncertain = paths.summary([path for path, writers in work.items() if writers != {JOBS}])
-        detail = {"jobs_of": self._jobs.origins(), "uncertain": uncertain, **more}
+        mixed = [path for path, found in work.items() if len(found) > 1 or not in_background(found)]
+        detail = {"jobs_of": self._jobs_of(group), "uncertain": paths.summary(mixed), **more}
         return lambda seen: Author(actor, operation, detail={"changes": seen.changes, **detail})
 
     def _mark_uncertain(self, commands: list[Command], work: dict[bytes, Writers]) -> None:
         """Tells commands that some of what they may have written is in another's revision."""
         for command in commands:
             command.mark_uncertain(
-                {p: writers for p, writers in work.items() if command.execution in writers}
+                {p: found for p, found in work.items() if command.writer in found}
             )
 
     def sync(self, actor: str) -> Captured:
         """Commits everything at once, whoever wrote it."""
         self._jobs.refresh()
         self._tracker.forget_live_reads()
+        if self._jobs.continuous:  # Their work stays their own.
+            self.capture(None, may_defer=False)
         return self._commit_unfinished(actor, None)
 
     def capture_work_at(self, targets: Collection[bytes]) -> bool:
@@ -288,10 +321,10 @@ class Capturer:
             work = self._work_of(group)
             commands = [c for c in self._running if writers is None or c.execution in group]
             during = sorted(command.execution for command in commands)
-            author = self._author(actor, "container.sync", work, during=during)
+            author = self._author(actor, "container.sync", group, work, during=during)
             captured = self._syncer.commit(author, group)
         self.needs_retry = False
-        self._mark_uncertain(commands, work)
+        self._mark_uncertain(commands + self._jobs.continuous, work)
         for command in commands:
             command.overlap("sync")
         return captured

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -51,9 +51,11 @@ class Command:
     execution: str
     actor: str
     source: bytes
-    timeout_ms: int
-    cwd: str = "/workspace"
+    output_file: str
+    timeout_ms: int | None
+    cwd: str | None = None  # None means the session's, or else /workspace.
     env: dict[str, str] = field(default_factory=dict)
+    own_env: list[str] = field(default_factory=list)  # These names win over the session's.
     stdin: bytes = b""
     is_direct: bool = False
     denial_file: str = ""
@@ -61,42 +63,60 @@ class Command:
     reserved_bytes: int = 0  # Artifacts take this much of the quota now.
     commit: str = "always"
     hold_seconds: float = 0
+    is_text: bool = True
+    is_background: bool = False  # Once it has started, it needs no worker.
+    is_interactive: bool = False
+    terminal: tuple[int, int] | None = None  # It has columns and rows.
+    session: str = ""
+    is_cell: bool = False
+
+    @classmethod
+    def of_request(cls, request: dict[str, Any], payload: bytes) -> "Command":
+        size = request["source_size"]
+        return cls(**request["fields"], source=payload[:size], stdin=payload[size:])
+
+
+def result_path(output_file: Path) -> Path:
+    """computerd leaves a background execution's result here, before it lets go of its lock."""
+    return output_file.with_suffix(".result")
 
 
 class Call:
     """A call is one request and its answer."""
 
     def __init__(self, folder: Path, seconds: float | None = None) -> None:
-        self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.settimeout(seconds)
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.settimeout(seconds)
         self._accepted = False
         try:
             with linux.fd_path(folder) as short:
-                self._socket.connect(f"{short}/{SOCKET}")
+                self.socket.connect(f"{short}/{SOCKET}")
         except (FileNotFoundError, ConnectionRefusedError):
             self.close()
             raise NotRunning from None
 
     def send(self, request: dict[str, Any], payload: bytes = b"", lock: int | None = None) -> None:
         try:
-            socket.send_fds(self._socket, [b"\0"], [] if lock is None else [lock])
-            self._socket.sendall(frames.encode(request, payload))
+            socket.send_fds(self.socket, [b"\0"], [] if lock is None else [lock])
+            self.socket.sendall(frames.encode(request, payload))
         except ConnectionError:
             raise NotRunning from None
 
-    def send_command(self, command: Command, lock: int | None = None) -> None:
-        request = vars(command) | {"op": "run", "source_size": len(command.source)}
-        self.send(request, request.pop("source") + request.pop("stdin"), lock)
+    def send_command(self, command: Command, lock: int) -> None:
+        """`lock` is the output file, open and locked."""
+        fields = dict(vars(command))
+        request = {"op": "run", "source_size": len(command.source), "fields": fields}
+        self.send(request, fields.pop("source") + fields.pop("stdin"), lock)
 
     def signal(self, number: int) -> None:
         with suppress(OSError):
-            self._socket.sendall(frames.encode({"signal": number}))
+            self.socket.sendall(frames.encode({"signal": number}))
 
-    def result(self, on_output: Callable[[int, bytes], None] | None = None) -> Any:
+    def result(self, fds: list[int] | None = None) -> Any:
         """Raises ConnectionError if computerd dies after it has accepted a command."""
         while True:
             try:
-                message, payload = frames.receive(self._socket)
+                message, _ = frames.receive(self.socket, fds=fds)
             except ConnectionError:
                 if self._accepted:
                     raise
@@ -108,11 +128,9 @@ class Call:
             if "result" in message:
                 return message["result"]
             self._accepted = True
-            if on_output and payload:
-                on_output(message["stream"], payload)
 
     def close(self) -> None:
-        self._socket.close()
+        self.socket.close()
 
 
 def _error(fields: dict[str, str]) -> DeskhandError:
@@ -121,15 +139,36 @@ def _error(fields: dict[str, str]) -> DeskhandError:
     return DeskhandError(fields["code"], fields["message"], path)
 
 
-def ask(folder: Path, op: str, **fields: Any) -> Any:
-    call = Call(folder, {"sync": None, "idle_seconds": _SHORT_SECONDS}.get(op, _ANSWER_SECONDS))
+def _answered(call: Call, request: dict[str, Any], payload: bytes, fds: list[int]) -> Any:
     try:
-        call.send({"op": op, **fields})
-        return call.result()
+        call.send(request, payload)
+        return call.result(fds)
     except TimeoutError as error:
         raise DeskhandError("EUNAVAILABLE", "The container does not answer.") from error
-    finally:
-        call.close()
+
+
+def ask(folder: Path, op: str, payload: bytes = b"", **fields: Any) -> Any:
+    seconds = {"sync": None, "idle_seconds": _SHORT_SECONDS}.get(op, _ANSWER_SECONDS)
+    with closing(Call(folder, seconds)) as call:
+        return _answered(call, {"op": op, **fields}, payload, [])
+
+
+class Connection:
+    """It leads into the container, and keeps that from stopping as idle until it is closed."""
+
+    def __init__(self, folder: Path, op: str, **fields: Any) -> None:
+        self._call, fds = Call(folder, _ANSWER_SECONDS), list[int]()
+        try:
+            _answered(self._call, {"op": op, **fields}, b"", fds)
+        except BaseException:
+            self._call.close()
+            raise
+        self.socket = socket.socket(fileno=fds[0]) if fds else self._call.socket
+        self.socket.setblocking(False)
+
+    def close(self) -> None:
+        self.socket.close()
+        self._call.close()
 
 
 def idle_seconds(folder: Path) -> float | None:

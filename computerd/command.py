@@ -1,17 +1,23 @@
 """Follows one command, between the worker that asked for it and the agent that runs it."""
 
+import math
 import select
 import signal
 import socket
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from computerd import client
 from computerd.container import Container
-from computerd.files.pending import JOBS, Writers
+from computerd.files.pending import Writers, background_writer, in_background
 from computerd.files.syncer import Captured
+from computerd.inside.agent import WORKSPACE
+from computerd.output import Output
+from computerd.sessions import Session, Sessions
+from computerd.stdin import Stdin
 from primitives import frames, paths
 from primitives.errors import DeskhandError
 from workspaces.store import Author
@@ -29,53 +35,106 @@ _START_ERRORS = {
 }
 
 
+# Each descriptor has the events to wait for, and what to call then.
+Handlers = dict[int, tuple[int, Callable[[], object]]]
+
+
+def _ready(events: Mapping[int, int], seconds: float) -> list[int]:
+    poller = select.poll()
+    for fd, wanted in events.items():
+        poller.register(fd, wanted)
+    return [fd for fd, _ in poller.poll(math.ceil(max(min(seconds, 3600), 0) * 1000))]
+
+
 class Command:
     def __init__(
-        self, container: Container, worker: socket.socket, request: dict[str, Any]
+        self, container: Container, worker: socket.socket, asked: client.Command, output: Output
     ) -> None:
-        self.execution: str = request["execution"]
-        self.actor: str = request["actor"]
-        self.is_direct: bool = request["is_direct"]
-        self.denial_file: str = request["denial_file"]
-        self.local_paths: list[str] = request["local_paths"]
-        self.reserved_bytes: int = request["reserved_bytes"]
-        self.is_dry_run: bool = request["commit"] == "never"
-        self.may_be_held: bool = request["commit"] != "always"
-        self.hold_seconds: float = request["hold_seconds"]
+        self.asked, self.output = asked, output
+        self.execution, self.actor = asked.execution, asked.actor
+        self.is_dry_run = asked.commit == "never"
+        self.may_be_held = asked.commit != "always"
+        # Its work is committed as it happens, and not at its end.
+        self.is_continuous = bool(
+            (asked.is_background or asked.terminal)
+            and not (self.may_be_held or container.spec.throwaway)
+        )
+        self.writer = background_writer(self.execution) if self.is_continuous else self.execution
+        self.cwd = asked.cwd or WORKSPACE
+        self.env: dict[str, str | None] = dict(asked.env)
+        self.fresh: list[str] = []  # "container", "sessions" or "kernels": which one is new.
         self.overlapped_with: list[str] = []
         self.is_alone = True  # No other command or job has run beside it.
         self.never_started = False  # It is set only when that is certain.
+        self.is_detached = False  # Its worker has been let go.
+        self.is_cut = False  # Some of its results were dropped.
         self.number = container.agent.next_id()  # It marks the command's processes.
         self.uncertain: set[bytes] = set()  # Its work there may be mixed with another's.
         self.pushed: set[bytes] = set()  # Outside changes reached these while it ran.
+        self.left_running: list[dict[str, Any]] = []
         self.status: str | None = None  # A kill, a timeout or a loss sets it early.
         self.error: DeskhandError | None = None
         self.exit_code: int | None = None
         self.duration_ms = 0
         self.ended_ns: int | None = None
-        self._is_sent = self._has_started = False
+        self._is_sent = self._has_started = self._has_pid = False
         self._container = container
         self._worker = worker
-        self._request = request
-        self._room = dict.fromkeys((1, 2), container.spec.options.output_bytes + 1)
+        self._session: Session | None = None  # It is set if the command may change its session.
+        self._stdin: Stdin | None = None
+        if asked.is_interactive or asked.terminal:
+            self._stdin = Stdin(asked.stdin, asked.terminal, self.wake_up)
+        if asked.terminal:
+            output.resize(*asked.terminal)
+        self._is_finished = False
         self._over = threading.Event()
-        self._deadline = 0.0
+        self._deadline = math.inf
         self._wake, self._waker = socket.socketpair()
+        self._waker.setblocking(False)
 
-    def run(self, payload: bytes, root: str | None = None) -> None:
-        kills, started = self._container.oom_kills(), time.monotonic()
-        self._deadline = started + self._request["timeout_ms"] / 1000
-        fields = {name: self._request[name] for name in ("cwd", "env", "source_size")}
-        fields |= {"root": root, "ends_jobs": self.may_be_held}
-        limit = self._container.spec.options.output_bytes
-        request = {"op": "run", "id": self.number, "output_limit": limit, **fields}
+    def join(self, sessions: Sessions) -> None:
+        """A background execution or a cell starts from its session, and leaves that as it is."""
+        asked = self.asked
+        if not asked.session or (asked.is_cell and asked.session not in sessions):
+            return
+        self.fresh += ["sessions"] * (asked.session not in sessions)
+        session = sessions.use(asked.session)
+        self.cwd = asked.cwd or session.cwd
+        self.env |= {
+            name: value for name, value in session.env.items() if name not in asked.own_env
+        }
+        if not (asked.is_background or asked.is_cell or self.is_dry_run):
+            self._session = session
+
+    def _start(self, root: str | None) -> None:
+        asked = self.asked
+        request = {"op": "run", "id": self.number, "cwd": self.cwd, "env": self.env, "root": root}
+        request |= {
+            "source_size": len(asked.source),
+            "ends_jobs": self.may_be_held,
+            "terminal": asked.terminal,
+            "is_interactive": asked.is_interactive,
+            "saves_session": self._session is not None,
+            "tells_pid": bool(self._stdin or asked.is_background),
+        }
+        if not (asked.is_background or asked.terminal):
+            request["output_limit"] = self._container.spec.options.output_bytes
+        payload = asked.source if self._stdin else asked.source + asked.stdin
         self._container.agent.send(request, payload, self._on_message)
+
+    def run(self, root: str | None = None) -> None:
+        kills, started = self._container.oom_kills(), time.monotonic()
+        self._deadline = started + (self.asked.timeout_ms or math.inf) / 1000
+        self._start(root)
         self._is_sent = True
         if self.status:  # It was cancelled on its way.
+            self._deadline = time.monotonic() + _CONFIRM_SECONDS
             self._kill(signal.SIGKILL)
-        with self._wake, self._waker:
-            while not self._over.is_set():
-                self._wait()
+        while not self._over.is_set():
+            self._wait()
+            if self.asked.is_background and self._has_pid and not self.is_detached:
+                self._detach()
+        self.output.sync()
         self.duration_ms = round((time.monotonic() - started) * 1000)
         self.ended_ns = time.time_ns()
         if self.is_still_wanted():
@@ -89,9 +148,15 @@ class Command:
                 "(DESKHAND_CONTAINER_MEMORY_BYTES).",
             )
 
+    def _detach(self) -> None:
+        if self.is_still_wanted():
+            self.is_detached = True
+            with suppress(OSError):
+                frames.send(self._worker, {"result": {"status": "running", "fresh": self.fresh}})
+
     def is_still_wanted(self) -> bool:
         """Says whether nothing has cancelled or ended it, and reads what the worker has sent."""
-        if select.select([self._worker], [], [], 0)[0]:
+        if not self.is_detached and _ready({self._worker.fileno(): select.POLLIN}, 0):
             self._read_worker()
         return self.status is None
 
@@ -100,19 +165,64 @@ class Command:
         may_commit = self.outcome()["status"] == "completed" and not self.is_dry_run
         return self.may_be_held and not may_commit
 
+    def _handlers(self) -> Handlers:
+        handlers: Handlers = {self._wake.fileno(): (select.POLLIN, lambda: self._wake.recv(64))}
+        if self.status != "lost" and not self.is_detached:
+            handlers[self._worker.fileno()] = select.POLLIN, self._read_worker
+        if self._stdin and (fd := self._stdin.backlog_fd) is not None:
+            handlers[fd] = select.POLLOUT, self._stdin.feed
+        return handlers
+
     def _wait(self) -> None:
-        watched = [self._wake] if self.status == "lost" else [self._wake, self._worker]
-        ready = select.select(watched, [], [], max(self._deadline - time.monotonic(), 0))[0]
-        if self._wake in ready:
-            self._wake.recv(64)
-        elif ready:
-            self._read_worker()
-        elif self.status is None:
+        handlers = self._handlers()
+        events = {fd: wanted for fd, (wanted, _) in handlers.items()}
+        for fd in _ready(events, self._deadline - time.monotonic()):
+            handlers[fd][1]()
+        if time.monotonic() < self._deadline or self._over.is_set():
+            return
+        if self.status is None:
             self.end("timed_out")
-        else:  # The agent has not done as it was told.
-            self._container.agent.close()
-            self._container.halt()
-            self._over.set()
+        else:
+            self._on_unheeded_kill()
+
+    def _on_unheeded_kill(self) -> None:
+        self._container.agent.close()
+        self._container.halt()
+        self.output.close()
+        self._over.set()
+
+    def send_input(self, data: bytes, close: bool, seconds: float | None) -> None:
+        if self._stdin:
+            self._stdin.write(data, close, seconds)
+
+    def resize(self, cols: int, rows: int) -> None:
+        if self._stdin and self.asked.terminal:
+            self.output.resize(cols, rows)  # This goes first, since the program redraws at once.
+            self._stdin.resize(cols, rows)
+
+    @contextmanager
+    def watched_by(self, watcher: socket.socket) -> Iterator[None]:
+        """The watcher hears of new output, and is cut off when the command has its result."""
+        self.output.watchers.add(watcher)
+        try:
+            if self._is_finished:
+                watcher.shutdown(socket.SHUT_RDWR)
+            watcher.send(b"\0")
+            yield
+        finally:
+            self.output.watchers.discard(watcher)
+
+    def close(self) -> None:
+        self._is_finished = True
+        if not self._over.is_set():
+            self.output.close()
+        if self._stdin:
+            self._stdin.close()
+        for watcher in list(self.output.watchers):
+            with suppress(OSError):
+                watcher.shutdown(socket.SHUT_RDWR)
+        self._wake.close()
+        self._waker.close()
 
     def _read_worker(self) -> None:
         try:
@@ -131,20 +241,31 @@ class Command:
             self._deadline = time.monotonic() + GRACE_SECONDS + _CONFIRM_SECONDS
         if self._is_sent:
             self._kill(number)
-        self._wake_up()
+        self.wake_up()
 
     def _kill(self, number: int) -> None:
         request = {"op": "kill", "command": self.number, "signal": number, "grace": GRACE_SECONDS}
         self._container.agent.send(request)
 
-    def _wake_up(self) -> None:
+    def wake_up(self) -> None:
         with suppress(OSError):
             self._waker.send(b"1")
 
     def _on_message(self, message: dict[str, Any] | None, payload: bytes) -> None:
         if message is not None and not message.get("done"):
             self._has_started = True
-            self._forward(message.get("stream"), payload)
+            self.output.write(message.get("stream"), payload)
+            if "pid" in message:
+                if self._stdin and message["fds"]:
+                    self._stdin.open(message["fds"].pop())
+                self._has_pid = True
+                self.wake_up()
+            return
+        if message and message.get("goes_on"):
+            self.output.leave_to_jobs()
+        else:
+            self.output.close()
+        if self._over.is_set():  # Its last job has closed the output.
             return
         if message is None:
             self.never_started = not self._has_started
@@ -152,25 +273,22 @@ class Command:
         else:
             self._read_exit(message)
         self._over.set()
-        self._wake_up()
+        self.wake_up()
 
     def _read_exit(self, message: dict[str, Any]) -> None:
         code = message.get("exit_code")
         if type(code) is int and 0 <= code <= 255:
             self.exit_code = code
+            if self._session and not (self.may_be_held and (code or self.status)):
+                inherited = None if self.asked.cwd else self.cwd
+                self._session.update(message.get("session"), inherited)
             return
         name = str(message.get("error"))
         text = _START_ERRORS.get(name, "bash could not be started in the container.")
-        self.error = DeskhandError(
-            name if name in _START_ERRORS else "EIO", text.format(cwd=self._request["cwd"])
-        )
-
-    def _forward(self, stream: object, data: bytes) -> None:
-        if type(stream) is int and (data := data[: self._room.get(stream, 0)]):
-            self._room[stream] -= len(data)
-            # If the worker is gone, `_wait` finds out.
-            with suppress(OSError):
-                self._worker.sendall(frames.encode({"stream": stream}, data))
+        if "{cwd}" in text and self.asked.cwd is None and self.asked.session:
+            text += " It is the session's, so give another in `cwd`."
+        code = name if name in _START_ERRORS else "EIO"
+        self.error = DeskhandError(code, text.format(cwd=self.cwd))
 
     def overlap(self, other: str) -> None:
         if other not in self.overlapped_with and len(self.overlapped_with) < _LISTED:
@@ -179,7 +297,7 @@ class Command:
     def mark_uncertain(self, work: Mapping[bytes, Writers]) -> None:
         """Notes paths at which its work and another's could not be kept apart."""
         self.uncertain |= work.keys()
-        if any(JOBS in writers for writers in work.values()):
+        if any(in_background(writers) - {self.writer} for writers in work.values()):
             self.overlap("jobs")
 
     def outcome(self) -> dict[str, Any]:
@@ -192,6 +310,11 @@ class Command:
             "uncertain": paths.summary(self.uncertain),
             "error": self.error and self.error.as_json(),
         }
+
+    def result(self) -> dict[str, Any]:
+        """Adds to the outcome what no revision or event holds, such as jobs' command lines."""
+        more = {"jobs": self.left_running, "truncated": self.output.truncated or self.is_cut}
+        return self.outcome() | more
 
     def author(self, seen: Captured) -> Author:
         """The revision holds the outcome, so a crash right after the commit loses neither."""

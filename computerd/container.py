@@ -113,7 +113,8 @@ class Container:
             peer = self._accept(listener)
         (control / "agent.sock").unlink()
         peer.settimeout(_START_SECONDS)
-        for fd in socket.recv_fds(peer, 1, 1)[1]:
+        frames.receive(peer, MESSAGE_BYTES, fds := list[int]())
+        for fd in fds:
             port = socket.socket(fileno=fd)
             self.proxy_listener = ProxyListener(port, network) if network else None
         hello, _ = frames.receive(peer, MESSAGE_BYTES)

@@ -11,12 +11,16 @@ from typing import Any
 
 from computerd.capture import Capturer
 from computerd.command import GRACE_SECONDS, Command
+from computerd.connections import Connections
 from computerd.container import Container
 from computerd.files.pending import JOBS
 from computerd.files.syncer import Captured, file_errors
 from computerd.jobs import Jobs
+from computerd.kernel import Cell, Kernels
 from computerd.private_overlay import PrivateOverlay
+from computerd.sessions import Sessions
 from primitives.errors import DeskhandError
+from workspaces.store import Store
 from workspaces.store.diff import Change, changed_paths
 from workspaces.store.in_use import FilesInUse, Writer
 
@@ -25,6 +29,7 @@ log = logging.getLogger(__name__)
 _THROWAWAY_IDLE_SECONDS = 30
 _PUSH_SECONDS = 0.1
 _WAIT_SECONDS = 2
+_CATCH_UP_SECONDS = 30
 _SHORTEST_PAUSE = 2
 _PAUSE_FACTOR = 5
 
@@ -63,53 +68,91 @@ class Coordinator:
         self._running: list[Command] = []
         self._private: list[Command] = []  # Each has a /workspace of its own.
         self.jobs = Jobs(container.agent)
+        self.kernels = Kernels(container)
+        self.connections = Connections(container, self._note_use, self.catch_up)
+        self._second_store = Store(container.store.db.path)  # It is read without the lock.
+        self._second_store_lock = threading.Lock()
+        self._sessions = Sessions()
         self._capturer = Capturer(container, self.jobs, self._running)
         self._sole_owner: tuple[str, str] | None = None  # It owns every process, jobs too.
-        self._may_commit = not container.spec.throwaway
+        self._may_commit = self._is_unused = not container.spec.throwaway
         self._last_command = self._last_active = time.monotonic()
         self._disk_check = _PeriodicTask(self._check_disk)
         self._background_sync = _PeriodicTask(self._sync_background)
         threading.Thread(target=self._keep_pushing, daemon=True).start()
 
-    def run(self, command: Command, payload: bytes) -> dict[str, Any]:
+    def run(self, command: Command) -> dict[str, Any]:
         container = self.container
         is_private = command.may_be_held and container.can_overlay and not container.spec.throwaway
         with self._lock:
-            while not command.may_be_held and self._is_exclusive():
+            while self._must_wait(command):
                 if not command.is_still_wanted():
-                    return command.outcome()
+                    return command.result()
                 self._lock.wait(0.05)
             self._admit(command)
-            command.is_alone = not self._commands() and not self.jobs.exist
-            for other in self._commands():
-                other.is_alone = False
-            for other in () if is_private else self._running:
-                other.overlap(command.execution)
-                command.overlap(other.execution)
-            (self._private if is_private else self._running).append(command)
-            self._sole_owner = (command.actor, command.execution) if command.is_alone else None
-            self._tell_proxy_listener()
-            self._expect()
-            self._lock.notify_all()
+            self._enter(command, is_private)
         if is_private:
-            return self._run_privately(command, payload)
+            return self._run_privately(command)
         try:
-            command.run(payload)
+            command.run()
         except BaseException:
             self._may_commit = False
             self.stopping.set()
             raise
         finally:
             with self._lock:
-                self._leave(self._running, command)
                 try:
                     result = self._finish(command)
                 finally:
                     self._expect()
         return result
 
+    def _must_wait(self, command: Command) -> bool:
+        is_queued = isinstance(command, Cell) and self.kernels.is_taken(command.asked.session)
+        return is_queued or (not command.may_be_held and self._is_exclusive())
+
+    def _enter(self, command: Command, is_private: bool) -> None:
+        if isinstance(command, Cell):
+            self.kernels.take(command)
+            self.jobs.lend_to_cell(command.number, command.kernel.pid)
+        command.join(self._sessions)
+        if self._is_unused and command.asked.source:  # An empty one only starts the container.
+            self._is_unused = False
+            command.fresh.append("container")
+        command.is_alone = not self._commands() and not self.jobs.exist
+        for other in self._commands():
+            other.is_alone = False
+        if command.is_continuous:
+            self.jobs.continuous.append(command)
+        elif is_private:
+            self._private.append(command)
+        else:
+            for other in self._running:
+                other.overlap(command.execution)
+                command.overlap(other.execution)
+            self._running.append(command)
+        self._sole_owner = (command.actor, command.execution) if command.is_alone else None
+        self._tell_proxy_listener()
+        self._expect()
+        self._lock.notify_all()
+
     def _commands(self) -> list[Command]:
-        return self._running + self._private
+        return self._running + self._private + self.jobs.continuous
+
+    def execution_of(self, mark: int | None) -> str | None:
+        running = (command.execution for command in self._commands() if command.number == mark)
+        return next(running, None) or self.jobs.execution_of(mark)
+
+    def list_jobs(self) -> list[dict[str, Any]]:
+        kernels = self.kernels.names()
+        return [
+            job
+            | {
+                "command": kernels.get(job["pid"], job["command"]),
+                "is_kernel": job["pid"] in kernels,
+            }
+            for job in self.jobs.listed()
+        ]
 
     def _is_exclusive(self) -> bool:
         """Says whether a command that may be held back is running in the shared /workspace."""
@@ -118,14 +161,14 @@ class Coordinator:
     def _admit(self, command: Command) -> None:
         spec = self.container.spec
         wanted, had = (
-            (command.is_direct, command.local_paths),
+            (command.asked.is_direct, command.asked.local_paths),
             (spec.is_direct, spec.limits.local_paths),
         )
         if self.stopping.is_set() or not self.container.is_healthy() or wanted != had:
             self.stopping.set()
             raise NotStarted
         store = self.container.store
-        store.limits = replace(store.limits, reserved_bytes=command.reserved_bytes)
+        store.limits = replace(store.limits, reserved_bytes=command.asked.reserved_bytes)
         if command.may_be_held:
             self.require_can_hold_back()
         self._prepare()
@@ -142,17 +185,25 @@ class Coordinator:
             )
             raise DeskhandError("EBUSY", message)
 
-    def _leave(self, commands: list[Command], command: Command) -> None:
-        commands.remove(command)
+    def _note_use(self) -> None:
         self._last_command = self._last_active = time.monotonic()
+
+    def _leave(self, command: Command) -> None:
+        if command.is_continuous:
+            self.jobs.note_end(command)
+        else:
+            (self._running if command in self._running else self._private).remove(command)
+        if isinstance(command, Cell):
+            command.kernel.is_taken = False
+        self._note_use()
         self._tell_proxy_listener()
         self._lock.notify_all()
 
-    def _run_privately(self, command: Command, payload: bytes) -> dict[str, Any]:
+    def _run_privately(self, command: Command) -> dict[str, Any]:
         captured = Captured()
         try:
             with PrivateOverlay(self.container, self._syncer.tracker.local) as overlay:
-                command.run(payload, overlay.root)
+                command.run(overlay.root)
                 if command.never_started:
                     raise NotStarted
                 try:
@@ -161,8 +212,8 @@ class Coordinator:
                     command.error = error
         finally:
             with self._lock:
-                self._leave(self._private, command)
-        return command.outcome() | captured.as_json()
+                self._leave(command)
+        return command.result() | captured.as_json()
 
     def _finish_privately(self, command: Command, overlay: PrivateOverlay) -> Captured:
         captured = overlay.finish(command, self._before_private_commit)
@@ -183,7 +234,7 @@ class Coordinator:
         if proxy_listener := self.container.proxy_listener:
             commands, may_write = self._commands(), not self.container.spec.throwaway
             is_dry_run = any(command.is_dry_run for command in commands)
-            files = [command.denial_file for command in commands]
+            files = [command.asked.denial_file for command in commands]
             proxy_listener.expect(self._sole_owner, files, may_write, is_dry_run)
 
     def _expect(self) -> None:
@@ -204,6 +255,15 @@ class Coordinator:
         self._syncer.tracker.wait_for_tick()
 
     def _finish(self, command: Command) -> dict[str, Any]:
+        if not command.is_continuous:
+            self._leave(command)
+            return self._conclude(command)
+        try:  # Its last revision needs to know whose work it is.
+            return self._conclude(command)
+        finally:
+            self._leave(command)
+
+    def _conclude(self, command: Command) -> dict[str, Any]:
         if not self.container.is_healthy():
             self.stopping.set()
             if command.never_started:
@@ -213,8 +273,11 @@ class Coordinator:
         captured = Captured()
         try:
             with suppress(DeskhandError):
-                self.jobs.adopt(command)
-            if command.status == "lost":
+                self.jobs.adopt(command, command.kernel.pid if isinstance(command, Cell) else None)
+            if command.is_continuous:
+                if self._may_commit and self.container.is_healthy():
+                    self._capturer.capture(None, may_defer=False)
+            elif command.status == "lost":
                 self._drop_work(command)
             elif command.may_be_held and (command.is_to_be_held or self.container.spec.throwaway):
                 captured = self._hold(command)
@@ -232,13 +295,13 @@ class Coordinator:
         if command.status != "lost":  # Nobody is left to read a lost command's result.
             captured.skipped += self._capturer.notices
             self._capturer.notices = []
-        return command.outcome() | captured.as_json()
+        return command.result() | captured.as_json()
 
     def _hold(self, command: Command) -> Captured:
         try:
             self.container.chown_to_host()
             with file_errors():
-                return self._syncer.hold(command.author(Captured()), command.hold_seconds)
+                return self._syncer.hold(command.author(Captured()), command.asked.hold_seconds)
         finally:
             self._drop_work(command)
 
@@ -246,8 +309,9 @@ class Coordinator:
         return bool(self._running) or self.jobs.exist or self._capturer.needs_retry
 
     def idle_seconds(self) -> float | None:
-        """Returns None if stopping the container would end a command or a job."""
-        return None if self.is_busy() or self._private else time.monotonic() - self._last_active
+        """Returns None if stopping the container would end a command, a job or a connection."""
+        is_used = self.is_busy() or self._private or self.connections
+        return None if is_used else time.monotonic() - self._last_active
 
     def stop_if_idle(self) -> bool:
         with self._lock:
@@ -310,18 +374,35 @@ class Coordinator:
         """Outside changes reach running processes at once. Otherwise the next command gets them."""
         try:
             while not self.stopping.wait(_PUSH_SECONDS):
-                self._push_if_head_moved()
+                with self._lock:
+                    self._lock.wait_for(lambda: self._running or self.jobs.exist)
+                    self._push_if_head_moved()
         finally:  # After a bug, a container that stays behind would give wrong answers.
             self.stopping.set()
 
     def _push_if_head_moved(self) -> None:
-        with self._lock:
-            self._lock.wait_for(lambda: self._running or self.jobs.exist)
+        try:
+            if self._can_push() and self._syncer.head_has_moved():
+                self._capturer.push()
+        except DeskhandError as error:
+            log.warning("Outside changes were not pushed: %s", error)
+
+    def catch_up(self) -> None:
+        """Input or a request that follows a write must find that write in the container."""
+        with self._second_store_lock:
+            is_behind = self.is_busy() and self._can_push()
+            is_behind = is_behind and self._syncer.head_has_moved(self._second_store)
+        if is_behind and self._lock.acquire(timeout=_CATCH_UP_SECONDS):
             try:
-                if self._can_push() and self._syncer.head_has_moved():
-                    self._capturer.push()
-            except DeskhandError as error:
-                log.warning("Outside changes were not pushed: %s", error)
+                self._push_if_head_moved()
+            finally:
+                self._lock.release()
+
+    def commit_jobs(self) -> None:
+        with self._lock:
+            if self._has_work_to_commit():
+                self._capturer.capture_jobs_if_any_wrote()
+                self._expect()
 
     def _can_push(self) -> bool:
         """A command that may be held back sees one revision, as it does in a private overlay."""
@@ -341,7 +422,8 @@ class Coordinator:
         with self._lock:
             if not self.is_busy():
                 self.container.volume.stop_listening()
-            if not self._commands() and self._has_idled(now):
+            is_awaited = any(not command.asked.is_background for command in self._commands())
+            if not (is_awaited or self.connections) and self._has_idled(now):
                 self.stopping.set()
 
     def _has_idled(self, now: float) -> bool:
@@ -394,6 +476,8 @@ class Coordinator:
                 self.container.chown_to_host()
             self.container.agent.close()
             self.container.halt()
-            self.jobs.exist = False
+            self.jobs.forget()
+            with self._second_store_lock:
+                self._second_store.close()
             if self._may_commit:  # The agent may have hidden jobs, so this always scans.
                 self._capturer.capture_jobs()

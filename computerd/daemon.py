@@ -7,16 +7,19 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
 
-from computerd import linux
+from computerd import client, linux
 from computerd.client import SOCKET, lock_path
 from computerd.command import Command
 from computerd.container import Container, remove_leftovers
 from computerd.coordinator import Coordinator, NotStarted
+from computerd.kernel import Cell
+from computerd.output import Output
 from computerd.spec import Spec
 from primitives import frames, paths
 from primitives.errors import DeskhandError
@@ -24,12 +27,14 @@ from telemetry import logs
 from workspaces.store import locks
 
 _TICK_SECONDS = 0.25
+_INPUT_SECONDS = 2
 
 
 class Daemon:
     def __init__(self, container: Container) -> None:
         self._container = container
         self._coordinator = Coordinator(container)
+        self._commands: dict[str, Command] = {}  # Those that wait for their turn are here too.
         self._threads: list[threading.Thread] = []
         self._listener = socket.socket(socket.AF_UNIX)
         with linux.fd_path(container.spec.folder) as short:
@@ -55,6 +60,7 @@ class Daemon:
             # From here a worker starts a new daemon, which waits for this one's lock.
             (self._container.spec.folder / SOCKET).unlink(missing_ok=True)
             self._coordinator.stop()
+            self._coordinator.connections.close()
             for thread in list(self._threads):
                 thread.join(5)
             self._container.close()
@@ -67,57 +73,101 @@ class Daemon:
             self._threads = [*(t for t in self._threads if t.is_alive()), thread]
 
     def _answer(self, worker: socket.socket) -> None:
-        # While the execution's lock is held here, nobody takes the execution for lost.
-        held: list[int] = []
-        with worker, suppress(ConnectionError):
-            try:
-                held = socket.recv_fds(worker, 1, 1)[1]
-                worker.sendall(frames.encode(self._reply(worker, *frames.receive(worker))))
-            finally:
-                for fd in held:
-                    os.close(fd)
+        with worker, suppress(ConnectionError), ExitStack() as held:
+            # While the execution's lock is held here, nobody takes the execution for lost.
+            fds = socket.recv_fds(worker, 1, 1)[1]
+            for fd in fds:
+                held.callback(os.close, fd)
+            request, payload = frames.receive(worker)
+            if request["op"] == "run":
+                self._run(worker, client.Command.of_request(request, payload), fds[0], held)
+            else:
+                frames.send(worker, _reply(lambda: self._serve(worker, request, payload)))
 
-    def _reply(self, worker: socket.socket, request: dict[str, Any], payload: bytes) -> Any:
-        coordinator, container = self._coordinator, self._container
-        result: Any = None
+    def _run(
+        self, worker: socket.socket, asked: client.Command, lock: int, held: ExitStack
+    ) -> None:
+        frames.send(worker, {"accepted": True})
+        output = Output(self._container.spec, asked, lock)
+        command = (Cell if asked.is_cell else Command)(self._container, worker, asked, output)
+        self._commands[asked.execution] = command
         try:
-            match request["op"]:
-                case "run":
-                    worker.sendall(frames.encode({"accepted": True}))
-                    command = Command(container, worker, request)
-                    result = coordinator.run(command, payload) | {"ended_ns": command.ended_ns}
-                case "status" if container.is_healthy() and not coordinator.stopping.is_set():
-                    result = self.status()
-                case "idle_seconds" if not coordinator.stopping.is_set():
-                    result = coordinator.idle_seconds()
-                case "stop_if_idle":
-                    result = coordinator.stop_if_idle()
-                case "require_room_to_hold_back":
-                    coordinator.require_can_hold_back()
-                case "jobs" if container.is_healthy():
-                    result = coordinator.jobs.listed()
-                case "kill_job":
-                    coordinator.jobs.kill(request["pid"])
-                case "job_owners":
-                    result = coordinator.jobs.owners()
-                case "kill_jobs_of":
-                    result = coordinator.jobs.kill_those_of(request["actor"])
-                case "commit_work_at":
-                    coordinator.commit_work_at(list(map(paths.raw, request["paths"])))
-                case "being_written":
-                    result = coordinator.being_written(request["thorough"])
-                case "abort" if not coordinator.stopping.is_set():
-                    coordinator.abort(DeskhandError(request["code"], request["message"]))
-                case "sync":
-                    result = coordinator.sync(request["actor"])
-                case _:
-                    coordinator.stopping.set()
-                    raise NotStarted
-        except NotStarted:
-            return {"stopping": True}
-        except DeskhandError as error:
-            return {"error": error.as_json()}
-        return {"result": result}
+            reply = _reply(lambda: self._coordinator.run(command))
+            if command.is_detached:
+                with suppress(OSError):  # Without the file, the execution counts as lost.
+                    path = client.result_path(Path(asked.output_file))
+                    path.write_text(json.dumps(reply.get("result")))
+                held.close()
+                output.announce_end()
+                return
+        finally:
+            del self._commands[asked.execution]
+            command.close()
+        if "result" in reply:
+            reply["result"] |= {"ended_ns": command.ended_ns, "fresh": command.fresh}
+        frames.send(worker, reply)
+
+    def _command(self, request: dict[str, Any]) -> Command:
+        if (command := self._commands.get(request["execution"])) is None:
+            raise NotStarted
+        return command
+
+    def _serve(self, worker: socket.socket, request: dict[str, Any], payload: bytes) -> Any:
+        coordinator, container = self._coordinator, self._container
+        connections, is_up = coordinator.connections, not coordinator.stopping.is_set()
+        match request["op"]:
+            case "status" if container.is_healthy() and is_up:
+                return self.status()
+            case "idle_seconds" if is_up:
+                return coordinator.idle_seconds()
+            case "stop_if_idle":
+                return coordinator.stop_if_idle()
+            case "require_room_to_hold_back":
+                return coordinator.require_can_hold_back()
+            case "signal":
+                return self._command(request).end("cancelled", request["signal"])
+            case "input":
+                coordinator.catch_up()
+                return self._command(request).send_input(payload, request["close"], _INPUT_SECONDS)
+            case "resize":
+                return self._command(request).resize(*request["size"])
+            case "attach":
+                return connections.attach(worker, self._command(request))
+            case "connect" if is_up:
+                return connections.connect(worker, request["port"])
+            case "files" if is_up:
+                return connections.files(worker, request["hides_processes"])
+            case "ports" if container.is_healthy():
+                return connections.ports(coordinator.execution_of, coordinator.kernels.own_ports())
+            case "jobs" if container.is_healthy():
+                return coordinator.list_jobs()
+            case "commit_jobs":
+                return coordinator.commit_jobs()
+            case "kill_job":
+                return coordinator.jobs.kill(request["pid"])
+            case "job_owners":
+                return coordinator.jobs.owners()
+            case "kill_jobs_of":
+                return coordinator.jobs.kill_those_of(request["actor"])
+            case "commit_work_at":
+                return coordinator.commit_work_at(list(map(paths.raw, request["paths"])))
+            case "being_written":
+                return coordinator.being_written(request["thorough"])
+            case "abort" if is_up:
+                return coordinator.abort(DeskhandError(request["code"], request["message"]))
+            case "sync":
+                return coordinator.sync(request["actor"])
+        coordinator.stopping.set()
+        raise NotStarted
+
+
+def _reply(work: Callable[[], Any]) -> dict[str, Any]:
+    try:
+        return {"result": work()}
+    except NotStarted:
+        return {"stopping": True}
+    except DeskhandError as error:
+        return {"error": error.as_json()}
 
 
 def _watch_supervisor(supervisor: int | None) -> Callable[[], bool]:

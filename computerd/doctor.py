@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from computerd import client, runtimes
 from computerd.files.volume import why_no_fuse
 from computerd.spec import Options, Spec
 from primitives.errors import DeskhandError
+from primitives.output import OutputReader
 from workspaces.store import Author, Limits, Store
 
 OK, WEAK, FAULT = "ok", "weak", "FAULT"
@@ -79,17 +81,19 @@ def examine(options: Options, data_dir: Path) -> Iterator[Finding]:
 def _trial(options: Options, scratch: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     Store.create(scratch / "store" / "store.sqlite3", Author("doctor", "trial")).close()
     store = str(scratch / "store" / "store.sqlite3")
-    spec = Spec(str(scratch / "container"), store, Limits(), options, True, os.getpid())
-    said = bytearray()
+    spec = Spec(str(scratch / "container"), store, Limits(), options, str(scratch / "progress"))
+    spec, output = replace(spec, throwaway=True, supervisor=os.getpid()), scratch / "trial.output"
     try:
         started = client.start(spec) or {}
-        with closing(client.Call(spec.folder)) as call:
-            call.send_command(client.Command("trial", "doctor", _PROBE, timeout_ms=30_000))
-            result = call.result(lambda _, data: said.extend(data))
+        with closing(client.Call(spec.folder)) as call, output.open("wb") as file:
+            command = client.Command("trial", "doctor", _PROBE, str(output), timeout_ms=30_000)
+            call.send_command(command, file.fileno())
+            result = call.result()
     except (client.NotRunning, ConnectionError) as error:
         raise DeskhandError("EUNAVAILABLE", "The trial container died.") from error
     finally:
         client.stop(spec.folder)
+    said = b"".join(record.data for record in OutputReader(output).records())
     if result["status"] != "completed":
         message = f"A trial command failed: {said.decode(errors='replace')[-300:]}"
         raise DeskhandError("EUNAVAILABLE", message)

@@ -105,7 +105,7 @@ class PrivateOverlay(ExitStack):
                     command.error = error
                 else:
                     return self.syncer.commit(command.author)
-            return self.syncer.hold(command.author(Captured()), command.hold_seconds)
+            return self.syncer.hold(command.author(Captured()), command.asked.hold_seconds)
 
     @contextmanager
     def copying_new_local_paths(self) -> Iterator[None]:

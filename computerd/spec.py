@@ -23,6 +23,8 @@ class Options:
     job_seconds: float
     output_bytes: int
     uid_base: int
+    kernels: int = 4
+    connections: int = 256
     docker_network: str = "bridge"  # A direct policy uses it.
 
 
@@ -41,6 +43,7 @@ class Spec:
     store_path: str
     limits: Limits
     options: Options
+    progress_folder: str  # It is the notifier's, for those who follow an execution.
     throwaway: bool = False  # It runs one command and commits nothing.
     supervisor: int | None = None  # The container ends with this process.
     network: Network | None = None

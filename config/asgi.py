@@ -10,7 +10,7 @@ import asyncio
 import io
 import re
 from collections.abc import AsyncIterator, Awaitable, Iterator
-from contextlib import aclosing, nullcontext
+from contextlib import aclosing, nullcontext, suppress
 from typing import Any, cast
 from urllib.parse import parse_qsl, unquote
 
@@ -25,16 +25,21 @@ from django.http.response import HttpResponseBase
 from django.urls import Resolver404, get_resolver, resolve
 
 from primitives.errors import DeskhandError
+from sharing import preview_proxy
+from sharing.services import previews
 from workspaces import withdrawal
 from workspaces.access import Actor
-from workspaces.api import asgi
+from workspaces.api import asgi, websocket
 from workspaces.api.asgi import Body, Deferred, Handover, Message, Receive, Send, in_thread
 from workspaces.api.endpoint import bearer_secret, record_bad_request
 from workspaces.api.errors import error_response
+from workspaces.api.websocket import Upgrade
 from workspaces.services import tokens
 
 _ANONYMOUS_BYTES = 1 << 20
 _BATCH_BYTES = 1 << 20
+_DRAIN_SECONDS = 1
+_SAFE = ("GET", "HEAD")
 _IN_A_WORKSPACE = re.compile(r"/(api/v1|teams/[\w.-]+)/workspaces/")
 
 
@@ -45,18 +50,35 @@ class Router:
         get_resolver().url_patterns  # noqa: B018  Otherwise the event loop would import the views.
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return
         asgi.charge_to_caller(scope)
         with withdrawal.watching():
-            await self._serve(scope, receive, send)
+            if label := previews.label_of(scope):
+                await preview_proxy.serve(label, scope, receive, send)
+            elif scope["type"] == "websocket":
+                await self._serve_websocket(scope, receive, websocket.refusing(send))
+            else:
+                await self._serve(scope, receive, send)
+
+    async def _serve_websocket(self, scope: Message, receive: Receive, send: Send) -> None:
+        scope = scope | {"method": "GET", "scheme": scope["scheme"].replace("ws", "http")}
+        try:
+            if not _is_marked(scope, "takes_websocket"):
+                raise DeskhandError("ENOENT", "There is no WebSocket at this address.")
+            response = await in_thread(self._view, scope, b"")
+            if isinstance(response, Upgrade):
+                await response.run(receive, send)
+                return
+        except Exception as error:
+            response = error_response(error)
+        with suppress(OSError):
+            await asgi.start_response(response, cast(Any, response).content, send)
 
     async def _serve(self, scope: Message, receive: Receive, send: Send) -> None:
         body = _body(receive)
         disconnect: asyncio.Task[None] | None = None
         try:
             try:
-                is_upload = _streams_body(scope)
+                is_upload = scope["method"] not in _SAFE and _is_marked(scope, "streams_body")
                 whole = b"" if is_upload else await _read_whole(scope, body)
                 if not is_upload:
                     disconnect = asyncio.create_task(asgi.until_disconnected(receive))
@@ -70,6 +92,8 @@ class Router:
             except Exception as error:
                 response = error_response(error)
                 first = response.content
+            if not disconnect:
+                await _drain(scope, body)
             await _send(response, first, send, disconnect)
         finally:
             if disconnect:
@@ -88,16 +112,14 @@ def _path(scope: Message) -> tuple[str, str]:
     return path.rstrip("/") if path.startswith("/api/") else path, errors
 
 
-def _streams_body(scope: Message) -> bool:
-    """Says whether the request's view is marked with `streams_body`."""
-    if scope["method"] in ("GET", "HEAD"):
-        return False
+def _is_marked(scope: Message, mark: str) -> bool:
+    """Says whether the request's view has the decorator of this name."""
     try:
         view = resolve(_path(scope)[0]).func
     except Resolver404:
         return False
     handler = getattr(getattr(view, "view_class", None), scope["method"].lower(), view)
-    return getattr(handler, "streams_body", False)
+    return getattr(handler, mark, False)
 
 
 def _request(scope: Message, body: bytes) -> ASGIRequest:
@@ -151,6 +173,17 @@ async def _read_whole(scope: Message, body: Body) -> bytes:
                 await in_thread(record_bad_request, actor, scope["path"], error)
             raise error
     return bytes(whole)
+
+
+async def _drain(scope: Message, body: Body) -> None:
+    """Reads a little more of a refused upload whose connection closes with the reply. Unread data
+    would reset that connection, and the client could lose the reply."""
+    headers = dict(scope["headers"])
+    if headers.get(b"connection", b"").lower() == b"close" and b"expect" not in headers:
+        with suppress(TimeoutError, DeskhandError):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                async for _ in body:
+                    pass
 
 
 def _replaying(body: bytes, disconnect: asyncio.Task[None]) -> Receive:

@@ -58,6 +58,9 @@ MAX_RUNNING_TOTAL = env.count("MAX_RUNNING_TOTAL", 256)
 ISOLATE_RESERVED = min(
     env.count("ISOLATE_RESERVED", max(MAX_RUNNING_TOTAL // 8, 1)), MAX_RUNNING_TOTAL
 )
+MAX_BACKGROUND = env.count("MAX_BACKGROUND", 16)
+MAX_TERMINALS = env.count("MAX_TERMINALS", 8)
+MAX_PREVIEWS = env.count("MAX_PREVIEWS", 16)
 MAX_CONTAINERS = env.optional(env.count, "MAX_CONTAINERS")
 MEMORY_RESERVE_BYTES = env.optional(env.size, "MEMORY_RESERVE_BYTES")
 # These apply to a team that has no limit of its own.
@@ -107,6 +110,8 @@ CONTAINER = Options(
     job_seconds=env.amount("CONTAINER_JOB_SECONDS", 86_400),
     output_bytes=MAX_OUTPUT_BYTES,
     uid_base=env.count("CONTAINER_UID_BASE", 1_500_000_000),
+    kernels=env.count("MAX_KERNELS", 4),
+    connections=env.count("MAX_CONNECTIONS", 256),
     docker_network=env.text("CONTAINER_DOCKER_NETWORK", "bridge"),
 )
 # `serve` sets these for its children.
@@ -200,6 +205,9 @@ ALLOWED_HOSTS += re.findall(r"//(\[[^ ]*]|[^: ]+)", f"{PUBLIC_URL} {NODE_URL}")
 SERVED_URL = "http://127.0.0.1:8000"  # `serve` sets it for its children.
 _https = env.flag("HTTPS")
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
+PREVIEW_DOMAIN = env.domain("PREVIEW_DOMAIN")
+if _https and PREVIEW_DOMAIN:  # A preview on a sibling domain cannot set cookies of such names.
+    SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "__Host-sessionid", "__Host-csrftoken"
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
 SECURE_SSL_REDIRECT = env.flag("HTTPS_REDIRECT")
 if SECURE_SSL_REDIRECT and not (_https and PUBLIC_URL.startswith("https://")):

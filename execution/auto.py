@@ -6,7 +6,6 @@ up, its draft and output are dropped and the container runs the script, so it ta
 """
 
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -50,18 +49,15 @@ def route(workspace: Workspace, request: Request, may_write: bool) -> Route:
     if request.backend != AUTO:
         return Route(backends.named(workspace, request.backend))
     choices = backends.offered(workspace)
-    shell, container = _first(choices, "shell"), _first(choices, "container")
+    shell, container = backends.first(choices, "shell"), backends.first(choices, "container")
+    if isinstance(container, ContainerBackend) and request.live:
+        return Route(container, _container_reason(container, f"it has `{min(request.live)}`"))
     if isinstance(shell, ShellBackend) and isinstance(container, ContainerBackend):
         return _choose(workspace, request, may_write, shell, container)
     if only := shell or container:
         return Route(only, "It is the only backend for shell scripts that this workspace offers.")
     message = f"auto runs shell scripts, and {workspace.name} offers only {', '.join(choices)}."
     raise DeskhandError("EINVAL", f"{message} Name a backend.")
-
-
-def _first(choices: Mapping[str, Backend], kind: str) -> Backend | None:
-    of_kind = (backend for backend in choices.values() if backend.kind == kind)
-    return min(of_kind, key=lambda backend: backend.config.is_read_only, default=None)
 
 
 def _choose(

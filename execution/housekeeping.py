@@ -64,6 +64,8 @@ def _sweep(folder: Path) -> None:
     for workspace in Workspace.objects.filter(pk=local.workspace_id(folder.name)):
         if placement.has_files(workspace) and workspace.folder.exists():
             recover(workspace)
+            if has_ended:  # The logs of its jobs are whole now.
+                placement.mark_changed(workspace, "executions/")
         if has_ended:
             workspace.record_event("container.end")
 

@@ -10,9 +10,10 @@ from django.utils import timezone
 
 from audit import prepared
 from audit.models import Outcome
-from execution import notifications
+from computerd import client
+from execution import notifications, output
 from execution.backends.base import Result
-from execution.models import OUTPUT_SUFFIXES, Execution, Status
+from execution.models import Execution, Status
 from primitives.errors import DeskhandError
 from telemetry import context, metrics, spans
 from workspaces.models import Workspace
@@ -20,9 +21,11 @@ from workspaces.placement import placement
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import locks
 from workspaces.store.diff import count_changes, diff_revisions
+from workspaces.store.series import Series
 from workspaces.stores import open_store
 
-_COLUMNS = ("status", "exit_code", "duration_ms", "revision")
+_COLUMNS = ("status", "exit_code", "duration_ms", "revision", "truncated")
+_LISTED_REVISIONS = 1000
 _ENDED = metrics.Counter("executions", "Executions that have ended.")
 _RAN = metrics.Histogram("execution_seconds", "How long commands ran.")
 
@@ -47,7 +50,8 @@ def claim(execution: Execution) -> int | None:
     won = False
     try:
         queued = {"pk": execution.pk, "status": Status.QUEUED}
-        won = prepared.update(Execution, queued, status=Status.RUNNING, started_at=timezone.now())
+        execution.started_at = now = timezone.now()
+        won = prepared.update(Execution, queued, status=Status.RUNNING, started_at=now)
     finally:
         if not won:
             os.close(lock)
@@ -70,17 +74,32 @@ def _add_code_mode_revisions(execution: Execution, result: Result) -> None:
             result.changes = count_changes(diff_revisions(*trees))
 
 
-def finish(execution: Execution, was: str, result: Result, *, truncated: bool = False) -> bool:
+def _add_own_revisions(execution: Execution, result: Result) -> None:
+    with open_store(execution.workspace, wait_replicated=False) as store:
+        if revisions := store.revisions_of(execution.name):
+            first, *later = (revision.number for revision in revisions)
+            result.revisions = [first, *later[1 - _LISTED_REVISIONS :]]
+            result.changes = count_changes(Series(store, revisions).forwards())
+
+
+def note_start(execution: Execution, result: Result) -> None:
+    """Keeps what a background execution learnt at its start, for which its worker is let go."""
+    report = json.dumps({"fresh": result.fresh, "restarted": result.restarted})
+    prepared.update(Execution, {"pk": execution.pk, "status": Status.RUNNING}, report=report)
+
+
+def finish(execution: Execution, was: str, result: Result) -> bool:
     """Ends the execution if its status is still `was`, and returns whether it did."""
     workspace = execution.workspace
     if was == Status.RUNNING:
         # The revision and the output must be in the replica before the row says that they exist.
-        names = (f"executions/{execution.key.hex}{suffix}" for suffix in OUTPUT_SUFFIXES)
-        placement.mark_changed(workspace, *names)
+        placement.mark_changed(workspace, *output.file_names(execution.key.hex))
         placement.wait_replicated(workspace)
-    if execution.is_code_mode:
-        with suppress(DeskhandError):  # A damaged store must not keep it from ending.
+    with suppress(DeskhandError):  # A damaged store must not keep it from ending.
+        if execution.is_code_mode:
             _add_code_mode_revisions(execution, result)
+        elif execution.is_continuous and was == Status.RUNNING:
+            _add_own_revisions(execution, result)
     report = asdict(result)
     columns = {name: report.pop(name) for name in _COLUMNS}
     with transaction.atomic():
@@ -89,13 +108,12 @@ def finish(execution: Execution, was: str, result: Result, *, truncated: bool = 
             {"pk": execution.pk, "status": was},
             **columns,
             report=json.dumps(report),
-            truncated=truncated,
             active_in=None,
             finished_at=timezone.now(),
         )
         if not won:
             return False
-        if result.revision is not None:
+        if result.revision is not None or (execution.is_continuous and result.revisions):
             with open_store(workspace, wait_replicated=False) as store:
                 audit_revisions(workspace, store)
         detail = {name: columns[name] for name in ("status", "exit_code", "duration_ms")}
@@ -107,6 +125,8 @@ def finish(execution: Execution, was: str, result: Result, *, truncated: bool = 
         )
     _observe_end(execution, result)
     execution.request_path.unlink(missing_ok=True)
+    if execution.background:
+        client.result_path(execution.output_path).unlink(missing_ok=True)
     transaction.on_commit(lambda: notifications.progress.notify(execution.key.hex, "final"))
     return True
 
@@ -122,8 +142,21 @@ def _observe_end(execution: Execution, result: Result) -> None:
             span.fail(result.error["code"])
 
 
-def lost(reason: str) -> Result:
-    return Result(Status.LOST, error={"code": "ELOST", "message": f"{reason} Nothing was kept."})
+def lost(reason: str, execution: Execution | None = None) -> Result:
+    is_continuous = execution and execution.is_continuous
+    kept = "Its revisions so far stay." if is_continuous else "Nothing was kept."
+    return Result(Status.LOST, error={"code": "ELOST", "message": f"{reason} {kept}"})
+
+
+def _left_by_computerd(execution: Execution) -> Result:
+    result = lost("Its container or its machine died.", execution)
+    with suppress(OSError, ValueError, TypeError):
+        left = Result(**json.loads(client.result_path(execution.output_path).read_bytes()))
+        result = result if left.status == Status.LOST else left
+    for row in prepared.select(Execution, pk=execution.pk):  # The caller's copy may be too early.
+        report = json.loads(row.report)
+        result.fresh, result.restarted = report.get("fresh", []), report.get("restarted")
+    return result
 
 
 def settle_if_abandoned(execution: Execution) -> bool:
@@ -136,12 +169,15 @@ def settle_if_abandoned(execution: Execution) -> bool:
         return False
     if not placement.has_files(execution.workspace):  # The lock tells nothing on another node.
         return False
-    result = lost("Its worker, its container or its machine died.")
+    if execution.background:
+        finish(execution, Status.RUNNING, _left_by_computerd(execution))
+        return True
+    result = lost("Its worker, its container or its machine died.", execution)
     if execution.is_code_mode and result.error:
         result.error["message"] = "Its worker died. What its calls had changed stays."
     try:
         with open_store(execution.workspace, wait_replicated=False) as store:
-            if revision := store.revision_of(execution.name):
+            if not execution.is_continuous and (revision := store.revision_of(execution.name)):
                 result = Result.of(revision)
     except DeskhandError as error:
         result.error = error.as_json()

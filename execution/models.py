@@ -31,7 +31,8 @@ class Commit(models.TextChoices):
 
 _DEFAULT_HELP = "Empty: as the server's settings say."
 ACTIVE = (Status.QUEUED, Status.RUNNING)
-OUTPUT_SUFFIXES = (".output", ".value", ".denied")  # A finished execution keeps these files.
+# A finished execution keeps these files.
+OUTPUT_SUFFIXES = (".output", ".value", ".denied", ".results")
 
 
 class ExecutionQuerySet(models.QuerySet["Execution"]):
@@ -57,6 +58,11 @@ class Execution(models.Model):
     source = models.TextField()
     encoding = models.CharField(max_length=8)
     commit = models.CharField(max_length=16, choices=Commit, default=Commit.ALWAYS)
+    background = models.BooleanField(default=False)
+    interactive = models.BooleanField(default=False)
+    tty = models.BooleanField(default=False)
+    session = models.CharField(max_length=64, blank=True)
+    kernel = models.CharField(max_length=16, blank=True)
     status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED)
     # It holds the workspace's id while active, so that the few active rows have an index.
     active_in = models.UUIDField(null=True, db_index=True)
@@ -89,13 +95,23 @@ class Execution(models.Model):
         return self.status not in ACTIVE
 
     @property
+    def is_continuous(self) -> bool:
+        """Says whether its work is committed as it happens, in any number of revisions."""
+        return (self.background or self.tty) and self.may_write and self.commit == Commit.ALWAYS
+
+    @property
     def has_changes(self) -> bool:
         return any(json.loads(self.report).get("changes", {}).values())
 
     @property
     def revisions(self) -> list[int]:
-        """Lists the revisions that its Code Mode calls made, or that applied it in parts."""
+        """Lists the revisions that it or its Code Mode calls made, or that applied it in parts."""
         return list(json.loads(self.report).get("revisions", []))
+
+    @property
+    def error(self) -> dict[str, Any] | None:
+        error: dict[str, Any] | None = json.loads(self.report).get("error")
+        return error
 
     @property
     def held_until(self) -> int | None:
@@ -116,12 +132,36 @@ class Execution(models.Model):
         return self.output_path.with_suffix(".value")
 
     @property
+    def results_path(self) -> Path:
+        return self.output_path.with_suffix(".results")
+
+    @property
     def denied_path(self) -> Path:
         return self.output_path.with_suffix(".denied")
 
     @property
     def request_path(self) -> Path:
         return self.output_path.with_suffix(".request")
+
+
+class Bookmark(models.Model):
+    """A bookmark says how far the tools have taken an actor through an execution's output."""
+
+    execution = models.ForeignKey(Execution, models.CASCADE, related_name="bookmarks")
+    actor = models.TextField()
+    shown = models.PositiveBigIntegerField(default=0)  # It is the number of the last record.
+    # A wait for a line starts behind this record and so many bytes of the next.
+    awaited = models.PositiveBigIntegerField(default=0)
+    awaited_bytes = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["execution", "actor"], name="one_bookmark_per_actor")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.actor} in {self.execution}"
 
 
 class Container(models.Model):

@@ -1,71 +1,12 @@
-"""Wakes other processes on this machine, with or without Redis.
-
-A notifier is a folder with one datagram socket for each listening process. A message is only a hint
-to check again: the truth is in the database and the output file.
-"""
-
-import os
-import socket
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+"""The hints that this node's processes send each other about an execution, by its key."""
 
 from django.conf import settings
 
+from primitives.notifier import Notifier
 
-class Notifier:
-    def __init__(self, name: str, timeout: float) -> None:
-        self._name = name
-        self._timeout = timeout
-        self._listeners: dict[str, list[Callable[[str], None]]] = {}
-        self._lock = threading.Lock()
-        self._is_listening = False
+PROGRESS_FOLDER = settings.RUN_DIR / "progress"
 
-    @property
-    def _folder(self) -> Path:
-        return Path(settings.RUN_DIR, self._name)
-
-    def notify(self, topic: str, message: str = "") -> None:
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-            sender.settimeout(self._timeout)
-            for path in self._folder.glob("*"):
-                try:
-                    sender.sendto(f"{topic} {message}".encode(), str(path))
-                except ConnectionRefusedError:
-                    path.unlink(missing_ok=True)
-                except OSError:
-                    continue
-
-    @contextmanager
-    def listening(self, topic: str, callback: Callable[[str], None]) -> Iterator[None]:
-        """The callback runs on the notifier's thread, and must not block."""
-        with self._lock:
-            if not self._is_listening:
-                self._open()
-            self._listeners.setdefault(topic, []).append(callback)
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._listeners[topic].remove(callback)
-                if not self._listeners[topic]:
-                    del self._listeners[topic]
-
-    def _open(self) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        receiver = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        receiver.bind(str(self._folder / os.urandom(4).hex()))
-        threading.Thread(target=self._listen, args=(receiver,), daemon=True).start()
-        self._is_listening = True
-
-    def _listen(self, receiver: socket.socket) -> None:
-        while True:
-            topic, _, message = receiver.recv(256).decode().partition(" ")
-            for callback in list(self._listeners.get(topic, ())):
-                with suppress(RuntimeError):  # Its event loop has closed.
-                    callback(message)
-
-
-progress = Notifier("progress", timeout=0.01)  # Workers send "output" or "final".
-signals = Notifier("signals", timeout=2)  # Workers are sent a signal's number.
+progress = Notifier(
+    PROGRESS_FOLDER, timeout=0.01
+)  # Workers and computerd send "output" or "final".
+signals = Notifier(settings.RUN_DIR / "signals", timeout=2)  # Workers are sent a signal's number.

@@ -1,112 +1,104 @@
-"""An execution's output: one append-only file of records, each a stream number and its bytes."""
+"""Reading an execution's output. `primitives.output` has its format."""
 
 import codecs
-import os
-import struct
-import time
-from collections.abc import Callable, Generator, Iterator
+import errno
+import json
+import shutil
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-STREAMS = {1: "stdout", 2: "stderr"}
-NOTIFY_SECONDS = 0.02  # Writes within this time of a notification get none of their own.
-_HEADER = struct.Struct("!BI")
+from execution.models import OUTPUT_SUFFIXES, Execution
+from primitives.errors import DeskhandError
+from primitives.output import LOCK, RESIZE, STREAMS, OutputReader, log_of, tail_start
+from workspaces.api.parsing import parse_json_value
+from workspaces.store import locks
 
-
-class Record(NamedTuple):
-    number: int
-    stream: int
-    data: bytes
+_NUMBERS = {name: number for number, name in STREAMS.items()}
 
 
-def whole_characters(data: bytes) -> int:
-    """Returns how many bytes come before an unfinished UTF-8 character at the end."""
-    tail = data[-3:]
-    return len(data) - len(tail) + codecs.utf_8_decode(tail, "ignore", False)[1]
-
-
-class OutputWriter:
-    """Text is cut only between characters, so that any record decodes by itself."""
-
-    def __init__(self, fd: int, limit: int, is_text: bool, notify: Callable[[], None]) -> None:
-        self.truncated = False
-        self._fd = fd
-        self._bytes_left = dict.fromkeys(STREAMS, limit)
-        self._held = dict.fromkeys(STREAMS, b"")
-        self._is_text = is_text
-        self._notify = notify
-        self._notified_at = 0.0
-        self._size = 0
-
-    def write(self, stream: int, data: bytes) -> None:
-        kept = data[: self._bytes_left[stream]]
-        self._bytes_left[stream] -= len(kept)
-        was_cut = len(kept) < len(data)
-        self.truncated |= was_cut
-        kept = self._held[stream] + kept
-        end = whole_characters(kept) if self._is_text else len(kept)
-        self._held[stream] = b"" if was_cut else kept[end:]
-        self._append(stream, kept[:end])
-
-    def _append(self, stream: int, data: bytes) -> None:
-        if not data:
+def read_stream(path: Path, name: str, tail: int | None = None) -> Generator[bytes, None, None]:
+    """With `tail`, it yields at most so many bytes from the end."""
+    wanted = _NUMBERS[name]
+    after, skip = (0, 0) if tail is None else tail_start(path, tail, (wanted,))
+    left = 1 << 62 if tail is None else tail
+    for record in OutputReader(path, after).records(lambda stream, _: stream == wanted):
+        # If the log has moved on meanwhile, the record to be cut is gone.
+        yield (data := record.data[skip if record.number == after + 1 else 0 :][:left])
+        if not (left := left - len(data)):
             return
-        record = _HEADER.pack(stream, len(data)) + data
-        try:
-            written = os.pwrite(self._fd, record, self._size)
-        except OSError:
-            written = 0
-        if written < len(record):  # The disk is full. The command matters more than its output.
-            os.ftruncate(self._fd, self._size)
-            self._bytes_left, self.truncated = dict.fromkeys(STREAMS, 0), True
-            return
-        self._size += written
-        if time.monotonic() - self._notified_at > NOTIFY_SECONDS:
-            self._notified_at = time.monotonic()
-            self._notify()
-
-    def close(self) -> None:
-        for stream, rest in self._held.items():
-            self._append(stream, rest)
-        if self._size:
-            os.fsync(self._fd)
-
-
-class OutputReader:
-    """Resumes where it last stopped, and never returns a record that is only half written."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._offset = 0
-        self.count = 0
-
-    def records(self, wanted: Callable[[int, int], bool] = lambda *_: True) -> Iterator[Record]:
-        """`wanted` takes a record's number and stream. Other records are skipped unread."""
-        try:
-            file = self._path.open("rb")
-        except FileNotFoundError:
-            return
-        with file:
-            size = os.fstat(file.fileno()).st_size
-            while self._offset + _HEADER.size <= size:
-                file.seek(self._offset)
-                stream, length = _HEADER.unpack(file.read(_HEADER.size))
-                if stream not in STREAMS or self._offset + _HEADER.size + length > size:
-                    return
-                self._offset += _HEADER.size + length
-                self.count += 1
-                if wanted(self.count, stream):
-                    yield Record(self.count, stream, file.read(length))
-
-
-def read_stream(path: Path, name: str) -> Generator[bytes, None, None]:
-    for record in OutputReader(path).records(lambda _, stream: STREAMS[stream] == name):
-        yield record.data
 
 
 def heads(path: Path, limit: int) -> dict[int, bytes]:
     """Returns the first `limit` bytes of each stream, and one more byte if it goes on."""
     found = {stream: bytearray() for stream in STREAMS}
-    for record in OutputReader(path).records(lambda _, stream: len(found[stream]) <= limit):
+    for record in OutputReader(path).records(lambda n, _: n in found and len(found[n]) <= limit):
         found[record.stream] += record.data
     return {stream: bytes(data[: limit + 1]) for stream, data in found.items()}
+
+
+def has_lost_start(path: Path) -> bool:
+    """Says whether the log has dropped its oldest records."""
+    if not log_of(path).exists():
+        return False
+    reader = OutputReader(path)
+    next(reader.records(lambda *_: reader.is_in_log), None)
+    return reader.has_gap
+
+
+def may_grow(execution: Execution) -> bool:
+    """Says whether it runs, or has left jobs that can still write to its output."""
+    return not execution.is_final or locks.is_held(log_of(execution.output_path) / LOCK)
+
+
+def results(execution: Execution) -> list[dict[str, Any]]:
+    """Returns what a cell displayed. The file holds only text, so JSON is parsed within limits."""
+    try:
+        found: list[dict[str, str]] = json.loads(execution.results_path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return []
+    return [{kind: _parsed(kind, text) for kind, text in one.items()} for one in found]
+
+
+def _parsed(kind: str, text: str) -> Any:
+    try:
+        return parse_json_value(text.encode(), kind) if kind.endswith(("/json", "+json")) else text
+    except DeskhandError:
+        return text
+
+
+def recording(execution: Execution) -> Iterator[bytes]:
+    """Yields a terminal's output as the lines of an asciicast, version 2."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    began, size = None, ""
+    for _, stream, data, ms in OutputReader(execution.output_path).records():
+        event: Any
+        if began is None and stream == RESIZE:
+            began, size = ms, data.decode()
+            width, height = map(int, size.split("x"))
+            started = (execution.started_at or execution.created_at).timestamp() + ms / 1000
+            event = {"version": 2, "width": width, "height": height, "timestamp": int(started)}
+        elif began is None or (stream == RESIZE and data.decode() == size):
+            continue
+        elif stream == RESIZE:
+            event = [(ms - began) / 1000, "r", size := data.decode()]
+        else:
+            event = [(ms - began) / 1000, "o", decoder.decode(data)]
+        yield json.dumps(event).encode() + b"\n"
+
+
+def file_names(key: str) -> list[str]:
+    """Names what a finished execution keeps, in its workspace's folder. A folder has a slash."""
+    return [*(f"executions/{key}{suffix}" for suffix in OUTPUT_SUFFIXES), f"executions/{key}.log/"]
+
+
+def erase(folder: Path, key: str) -> None:
+    *files, log = file_names(key)
+    for name in files:
+        (folder / name).unlink(missing_ok=True)
+    while (folder / log).exists():  # A job may add a segment meanwhile.
+        try:
+            shutil.rmtree(folder / log)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.ENOENT):
+                raise

@@ -35,7 +35,7 @@ class Request:
     source: str
     timeout_ms: int | None = None
     backend: str = AUTO
-    cwd: bytes = b""
+    cwd: bytes | None = None  # None means the session's, or else /workspace.
     env: dict[str, str] = field(default_factory=dict)
     stdin: bytes = b""
     encoding: str = "utf8"
@@ -44,20 +44,36 @@ class Request:
     commit: str = Commit.ALWAYS
     takes_turns: bool = False  # It waits for the shell's other writers.
     code_mode: dict[str, Any] | None = None  # It names the actor for whom tools are called.
+    background: bool = False
+    interactive: bool = False
+    tty: dict[str, int] | None = None
+    session: str | None = None
+    kernel: str | None = None
+
+    @property
+    def live(self) -> dict[str, Any]:
+        """Returns those of its fields that are set and that only a container can honour."""
+        names = ("background", "interactive", "tty", "session", "kernel")
+        outside = {"cwd": paths.text(self.cwd)} if self.cwd and paths.is_outside(self.cwd) else {}
+        return {name: value for name in names if (value := getattr(self, name))} | outside
 
     def fingerprint(self) -> str:
         """The hash is keyed, so that it cannot be used to guess a short secret in `env`."""
         timeout_ms = self.timeout_ms or settings.DEFAULT_TIMEOUT_MS
-        fields = [self.source, timeout_ms, self.backend, paths.text(self.cwd), self.env]
+        fields = [self.source, timeout_ms, self.backend, paths.text(self.cwd or b""), self.env]
         fields += [self.encoding] if self.input is None else [self.encoding, self.input]
         fields += [] if self.commit == Commit.ALWAYS else [None, self.commit]
+        fields += [self.live, self.cwd is None] if self.live else []
         text = json.dumps(fields, sort_keys=True).encode()
         return salted_hmac("execution", text + self.stdin, algorithm="sha256").hexdigest()
 
 
 def spool(execution: Execution, request: Request, **decided: Any) -> None:
     fields = {
-        "cwd": paths.absolute(request.cwd),
+        "cwd": paths.absolute(request.cwd or b""),
+        "has_cwd": request.cwd is not None,
+        "own_env": list(request.env),
+        "terminal": request.tty and [request.tty["cols"], request.tty["rows"]],
         "env": execution.workspace.env | request.env,
         "input": request.input,
         "code_mode": request.code_mode,

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
+from pathlib import Path
 from uuid import UUID
 
 from django.conf import settings
@@ -16,6 +17,7 @@ from django.db.models import Max, Q
 from django.utils import timezone
 
 from audit.models import Event
+from execution import output
 from execution.admission import local
 from execution.models import OUTPUT_SUFFIXES, Execution
 from primitives.errors import DeskhandError
@@ -74,7 +76,10 @@ def _output_sizes(workspace: Workspace) -> Counter[str]:
         for file in files:
             key, suffix = os.path.splitext(file.name)
             with suppress(FileNotFoundError):
-                sizes[key] += file.stat().st_size if suffix in OUTPUT_SUFFIXES else 0
+                if suffix in OUTPUT_SUFFIXES:
+                    sizes[key] += file.stat().st_size
+                elif file.is_dir():
+                    sizes[key] += sum(segment.stat().st_size for segment in Path(file).iterdir())
     return sizes
 
 
@@ -102,9 +107,9 @@ def erase_output(workspace: Workspace, keys: dict[int, str], *, for_good: bool =
     failover could bring the output back."""
     rest = iter(keys)
     while batch := list(islice(rest, _BATCH)):
-        names = [f"executions/{keys[pk]}{suffix}" for pk in batch for suffix in OUTPUT_SUFFIXES]
-        for name in names:
-            (workspace.folder / name).unlink(missing_ok=True)
+        for pk in batch:
+            output.erase(workspace.folder, keys[pk])
+        names = [name for pk in batch for name in output.file_names(keys[pk])]
         placement.mark_changed(workspace, *names, erase=for_good)
         placement.wait_replicated(workspace, always=True)
         Execution.objects.filter(pk__in=batch).update(output_dropped=True)

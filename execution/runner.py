@@ -7,17 +7,16 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
 from django.conf import settings
 from django.utils import timezone
 
-from execution import auto, backends, lifecycle, notifications, requests
+from execution import auto, backends, lifecycle, notifications, requests, restarts
 from execution.backends.base import Channel, Result
 from execution.backends.shell import ShellBackend
 from execution.models import Execution, Status
-from execution.output import OutputWriter
 from primitives.errors import DeskhandError, is_disk_full
+from primitives.output import OutputWriter
 from telemetry import context, metrics, spans
 from workspaces import mounting
 from workspaces.errors import Moved
@@ -72,9 +71,9 @@ def _traced(execution: Execution) -> Iterator[None]:
 
 
 def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: ExitStack) -> None:
-    """Leaves the execution running if its fate is unknown."""
+    """Leaves the execution running if its fate is unknown, or if it goes on in the background."""
     execution.status = Status.RUNNING
-    notify = partial(notifications.progress.notify, execution.key.hex, "output")
+    notify = notifications.progress.throttled(execution.key.hex, "output")
     writer = OutputWriter(lock, settings.MAX_OUTPUT_BYTES, execution.encoding == "utf8", notify)
     channel.write, channel.lock = writer.write, lock
     if _stopping.is_set():
@@ -100,20 +99,26 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: 
         log.exception("Execution %s of %s broke off", execution.name, execution.workspace)
         return
     finally:
-        writer.close()
+        writer.flush()
+        writer.sync()
+    result.restarted = restarts.describe(execution, result.fresh)
+    if result.status == Status.RUNNING:
+        lifecycle.note_start(execution, result)
+        return
     if result.status == Status.LOST and result.error is None:
-        result.error = lifecycle.lost("Its container died.").error
-    _finish(execution, result, writer.truncated or channel.is_truncated)
+        result.error = lifecycle.lost("Its container died.", execution).error
+    result.truncated |= writer.truncated or channel.is_truncated
+    _finish(execution, result)
     execution.status = result.status
 
 
-def _finish(execution: Execution, result: Result, is_truncated: bool) -> None:
+def _finish(execution: Execution, result: Result) -> None:
     """Retries through a short outage of the object storage, or a full disk. After a long one, the
     execution is settled later from its revision."""
     deadline = time.monotonic() + 2 * settings.SHIP_PATIENCE_SECONDS
     while True:
         try:
-            lifecycle.finish(execution, Status.RUNNING, result, truncated=is_truncated)
+            lifecycle.finish(execution, Status.RUNNING, result)
             return
         except Moved:  # Its new home settles it.
             return

@@ -52,6 +52,13 @@ def origin(name: str) -> str:
     return typed
 
 
+def domain(name: str) -> str:
+    typed = text(name).lower().removeprefix("*.")
+    if typed and not re.fullmatch(r"[a-z0-9-]+(\.[a-z0-9-]+)*", typed):
+        raise _invalid(name, "a domain such as previews.example.net, with no scheme or port")
+    return typed
+
+
 def count(name: str, default: int) -> int:
     with suppress(ValueError):
         if (value := int(text(name, str(default)))) > 0:

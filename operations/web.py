@@ -1,5 +1,6 @@
 """The web process."""
 
+import logging
 import socket
 import threading
 
@@ -13,9 +14,11 @@ from operations import worker
 from operations.health import why_not_started
 from operations.observability import startup
 from operations.observability.asgi import Observed
+from workspaces.api import websocket
 from workspaces.placement import placement
 
 _HEAD_BYTES = 128 * 1024
+_PING_SECONDS = 120  # A client that has vanished is dropped after this.
 
 
 class _BoundedProtocol(HttpToolsProtocol):
@@ -44,17 +47,26 @@ class _Server(uvicorn.Server):
         startup.stop()  # uvicorn now raises its signal again, which ends the process on the spot.
 
 
+def _is_not_about_traffic(record: logging.LogRecord) -> bool:
+    """Below warnings, uvicorn logs each WebSocket's path, headers and messages."""
+    return record.levelno >= logging.WARNING or "websockets" not in record.pathname
+
+
 def run(listener: socket.socket) -> None:
     if settings.CELERY_BROKER_URL.startswith("memory:"):
         worker.run_in_background()
     threading.Thread(target=Enforcer().run_for_ever, daemon=True).start()
+    logging.getLogger("uvicorn.error").addFilter(_is_not_about_traffic)
     router = import_string(settings.ASGI_APPLICATION)()
     config = uvicorn.Config(
         Observed(placement.serve(router, why_not_started)),
         http=_BoundedProtocol,
         interface="asgi3",
         lifespan="off",
-        ws="none",
+        ws="websockets-sansio",
+        ws_max_size=websocket.MESSAGE_BYTES,
+        ws_ping_timeout=_PING_SECONDS,
+        ws_per_message_deflate=False,  # It would cost memory for each viewer.
         log_config=None,
         access_log=False,  # Its lines have paths and query strings.
         server_header=False,

@@ -8,6 +8,7 @@ import struct
 from typing import Any
 
 _LENGTHS = struct.Struct("!II")
+_FD = struct.Struct("i")
 
 
 def encode(header: dict[str, Any], payload: bytes = b"") -> bytes:
@@ -15,9 +16,28 @@ def encode(header: dict[str, Any], payload: bytes = b"") -> bytes:
     return _LENGTHS.pack(len(text), len(payload)) + text + payload
 
 
-def receive(peer: socket.socket, limit: int = 1 << 30) -> tuple[dict[str, Any], bytes]:
-    """Raises ConnectionError at the end of the stream, and for anything malformed."""
-    header_size, payload_size = _LENGTHS.unpack(_exactly(peer, _LENGTHS.size))
+def send(
+    peer: socket.socket, header: dict[str, Any], payload: bytes = b"", fd: int | None = None
+) -> None:
+    """The peer gets a copy of `fd` with the message."""
+    data = encode(header, payload)
+    if fd is not None:
+        data = data[peer.sendmsg([data], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, _FD.pack(fd))]) :]
+    if data:
+        peer.sendall(data)
+
+
+def receive(
+    peer: socket.socket, limit: int = 1 << 30, fds: list[int] | None = None
+) -> tuple[dict[str, Any], bytes]:
+    """Raises ConnectionError at the end of the stream, and for anything malformed. A descriptor
+    that comes with the message is added to `fds`, or else dropped."""
+    start = b""
+    if fds is not None:
+        room = socket.CMSG_LEN(_FD.size)
+        start, rights, *_ = peer.recvmsg(_LENGTHS.size, room, socket.MSG_CMSG_CLOEXEC)
+        fds += [fd for *_, data in rights for (fd,) in _FD.iter_unpack(data)]
+    header_size, payload_size = _LENGTHS.unpack(start + _exactly(peer, _LENGTHS.size - len(start)))
     if header_size + payload_size > limit:
         raise ConnectionError("a message is too large")
     try:

@@ -8,7 +8,14 @@ MOUNT = b"/workspace"
 
 def absolute(path: bytes) -> str:
     """Gives the form that replies use. Bytes that are not UTF-8 become surrogate escapes."""
+    if is_outside(path):
+        return text(b"/" + path.lstrip(b"/"))
     return text(MOUNT + b"/" + path if path else MOUNT)
+
+
+def is_outside(path: bytes) -> bool:
+    """A path elsewhere in the container keeps its leading slash."""
+    return path[:1] == b"/"
 
 
 def text(path: bytes) -> str:

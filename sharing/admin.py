@@ -6,8 +6,8 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from audit.admin import ReadOnlyAdmin
-from sharing.models import Artifact, ArtifactToken, Asset
-from sharing.services import artifact_tokens, artifacts, assets
+from sharing.models import Artifact, ArtifactToken, Asset, Preview
+from sharing.services import artifact_tokens, artifacts, assets, previews
 from workspaces.placement import placement
 from workspaces.signed_in import actor_of, as_error_message
 
@@ -64,6 +64,16 @@ class ArtifactTokenAdmin(_WithdrawAdmin):
         artifact_tokens.revoke(
             actor_of(request, workspace.team_id), workspace, shared.artifact.name, shared.pk
         )
+
+
+@admin.register(Preview)
+class PreviewAdmin(_WithdrawAdmin):
+    list_display = ("id", "workspace", "port", "created_by", "expires_at")
+    search_fields = ("workspace__name", "created_by")
+    permission = "sharing.delete_preview"
+
+    def remove(self, request: HttpRequest, shared: Preview) -> None:
+        previews.delete(actor_of(request, shared.workspace.team_id), shared.workspace, shared.pk)
 
 
 @admin.register(Asset)

@@ -18,5 +18,6 @@ class Hooks(hooks.Sharing):
     def withdraw_all(self, workspace: Workspace) -> None:
         now = timezone.now()
         workspace.assets.filter(expires_at__gt=now).update(expires_at=now)
+        workspace.previews.all().delete()
         tokens = ArtifactToken.objects.filter(artifact__workspace=workspace, revoked_at=None)
         tokens.update(revoked_at=now)

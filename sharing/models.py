@@ -60,6 +60,24 @@ class ArtifactToken(models.Model):
         return f"artifact-token:{self.artifact}#{self.pk}"
 
 
+class Preview(models.Model):
+    """A preview is a link that expires, to a port in a workspace's container."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="previews")
+    backend = models.CharField(max_length=64)
+    port = models.PositiveIntegerField()
+    created_by = models.TextField()
+    created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        default_permissions = ("view", "delete")
+
+    def __str__(self) -> str:
+        return f"port {self.port} of {self.workspace}"
+
+
 class Asset(models.Model):
     """An asset is a copy of a file, behind a link that expires."""
 

@@ -17,12 +17,12 @@ from django.http import HttpRequest
 from audit.filters import READS
 from execution.api import following
 from execution.models import Kind
-from execution.services import executions
+from execution.services import containers, executions
 from primitives.errors import DeskhandError
 from sharing.addresses import origin
 from telemetry import spans
 from toolkit import schemas
-from toolkit.definition import Context, Outcome, Started, Tool
+from toolkit.definition import Context, Outcome, Reply, Started, Tool, Waiting
 from toolkit.tools import reports, running
 from workspaces.access import Action, Actor, gate, operation
 from workspaces.api.asgi import in_thread
@@ -34,11 +34,12 @@ LIST = Action("tool.list", _ANY, either=True)
 CALL = Action("tool.call", _ANY, either=True)
 
 # Models see the tools of these modules first, in this order, and then those of any other.
-_FIRST = ("reading", "searching", "writing", "running", "publishing", "history")
+_FIRST = ("reading", "searching", "writing", "running", "publishing", "history", "processes")
 _FOUND = (module.name for module in iter_modules(import_module("toolkit.tools").__path__))
 _MODULES = [import_module(f"toolkit.tools.{name}") for name in dict.fromkeys((*_FIRST, *_FOUND))]
 TOOLS = tuple(one for module in _MODULES for one in vars(module).values() if isinstance(one, Tool))
 
+_POLL_SECONDS = 0.1
 _kills: set[asyncio.Task[Any]] = set()  # The loop itself keeps only weak references.
 
 
@@ -88,7 +89,9 @@ def _has_backends(workspace: Workspace | None) -> bool:
 
 
 def _visible(tools: tuple[Tool, ...], actor: Actor, workspace: Workspace | None) -> list[Tool]:
-    allowed = (tool for tool in tools if all(map(actor.has, tool.action.scopes)))
+    allowed = [tool for tool in tools if all(map(actor.has, tool.action.scopes))]
+    if workspace and not containers.usual_backend(workspace):
+        allowed = [tool for tool in allowed if not tool.needs_container]
     return [tool for tool in allowed if tool.action != executions.START or _has_backends(workspace)]
 
 
@@ -112,7 +115,7 @@ def describe(
         ]
 
 
-def call(tools: tuple[Tool, ...], context: Context, name: str, arguments: Any) -> Outcome | Started:
+def call(tools: tuple[Tool, ...], context: Context, name: str, arguments: Any) -> Reply:
     """The service behind the tool writes the event, unless the call never gets that far."""
     tool = next((tool for tool in tools if tool.name == name), None)
     with gate(context.actor, tool.action if tool else CALL, context.workspace):
@@ -128,11 +131,18 @@ def context_of(request: HttpRequest, actor: Actor, workspace: Workspace) -> Cont
     return Context(actor, workspace, origin(request), settings.TOOL_OUTPUT_BYTES)
 
 
-async def _kill_started(context: Context, starting: asyncio.Future[Outcome | Started]) -> None:
+async def _kill_started(context: Context, starting: asyncio.Future[Reply]) -> None:
     with suppress(DeskhandError):
         if isinstance(started := await starting, Started):
             name = started.execution.name
             await in_thread(executions.kill, context.actor, context.workspace, name, signal.SIGTERM)
+
+
+async def _polled(waiting: Waiting) -> Outcome:
+    pause = _POLL_SECONDS / 8
+    while (outcome := await in_thread(waiting.poll)) is None:
+        await asyncio.sleep(pause := min(1.3 * pause, _POLL_SECONDS))
+    return outcome
 
 
 async def call_async(
@@ -147,6 +157,8 @@ async def call_async(
             outcome = await asyncio.shield(starting)
             if isinstance(outcome, Started):
                 outcome = await following.when_final(outcome.execution, outcome.outcome)
+            elif isinstance(outcome, Waiting):
+                outcome = await _polled(outcome)
         except asyncio.CancelledError:
             _kills.add(task := asyncio.create_task(_kill_started(context, starting)))
             task.add_done_callback(_kills.discard)

@@ -6,6 +6,7 @@ call is checked, audited and committed by itself.
 
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,7 +21,7 @@ from execution.services import executions
 from isolates.javascript.trusted import Functions
 from primitives.errors import DeskhandError
 from toolkit import catalog
-from toolkit.definition import Context, Outcome, Started
+from toolkit.definition import Context, Outcome, Started, Waiting
 from workspaces.access import Actor, gate
 
 _POLL_SECONDS = 0.1
@@ -63,13 +64,21 @@ class CodeMode:
 
     def _outcome(self, name: str, arguments: Any) -> Outcome:
         while True:
-            with self._slot(name == "exec") as is_own:
+            with self._slot(name in ("exec", "python")) as is_own:
                 context = self._current_context(is_own)
                 try:
                     outcome = catalog.call(catalog.TOOLS, context, name, arguments)
                 except running.NoSlot:
                     continue  # Another execution took the slot first.
+                if isinstance(outcome, Waiting):
+                    return self._poll(outcome)
                 return self._wait(outcome) if isinstance(outcome, Started) else outcome
+
+    def _poll(self, waiting: Waiting) -> Outcome:
+        while (outcome := waiting.poll()) is None:
+            self._require_running()
+            time.sleep(_POLL_SECONDS)
+        return outcome
 
     def _current_context(self, is_own: bool) -> Context:
         """A token that is revoked, or a workspace that is changed, counts from the next call."""

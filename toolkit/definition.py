@@ -43,6 +43,15 @@ class Started(NamedTuple):
     outcome: Callable[[Execution], Outcome]
 
 
+class Waiting(NamedTuple):
+    """A tool returns this to wait for something. The caller polls until it gets an outcome."""
+
+    poll: Callable[[], Outcome | None]
+
+
+Reply = Outcome | Started | Waiting
+
+
 class Arguments(StrictFields):
     """A tool's JSON Schema and TypeScript follow from these fields, so they cannot drift."""
 
@@ -58,19 +67,20 @@ class Arguments(StrictFields):
 @dataclass(frozen=True)
 class Tool:
     name: str
-    run: Callable[..., Outcome | Started]
+    run: Callable[..., Reply]
     description: str
     action: Action  # Its scopes decide who sees the tool.
     arguments: type[Arguments]
     returns: str  # This is the TypeScript type of `Outcome.data`.
     about_text: str = ""  # This explains `Outcome.text`, which Code Mode does not get.
     about_workspace: Callable[[Actor, Workspace], str] | None = None
+    needs_container: bool = False
 
 
 def tool(action: Action, arguments: type[Arguments], **fields: Any) -> Callable[[Any], Tool]:
     """Makes a tool of a function, whose name and docstring are what models see."""
 
-    def define(run: Callable[..., Outcome | Started]) -> Tool:
+    def define(run: Callable[..., Reply]) -> Tool:
         description = " ".join(str(run.__doc__).split())
         return Tool(run.__name__, run, description, action, arguments, **fields)
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from deskhand.errors import Expired, Unavailable, error
 from deskhand.records import Committed, Difference, Result
+from deskhand.sockets import Attachment
 from deskhand.sync_async import Async, M, Resource, call, iterator
 from deskhand.transport import Transport, segment
 
@@ -17,6 +18,7 @@ OnConflict = Literal["fail", "skip", "overwrite"]
 
 _SILENT_SECONDS = 45  # The server sends something every 15.
 _PAST_ALL_OUTPUT = 10**18
+_INPUT_BYTES = 1 << 20
 
 
 class Output(NamedTuple):
@@ -34,7 +36,9 @@ class Execution(Resource[M]):
     def __repr__(self) -> str:
         return f"Execution({self.id!r})"
 
-    async def _events(self, after: int) -> AsyncGenerator[tuple[int, str, Any], None]:
+    async def _events(
+        self, after: int, jobs: bool = False
+    ) -> AsyncGenerator[tuple[int, str, Any], None]:
         """Yields each event up to the exit once, whatever happens to the connection."""
         failures = 0
         while True:
@@ -42,6 +46,7 @@ class Execution(Resource[M]):
                 reply = await self._http.open(
                     "GET",
                     f"{self._route}/events",
+                    {"jobs": jobs or None},
                     headers={"Last-Event-ID": str(after)},
                     timeout=_SILENT_SECONDS,
                 )
@@ -63,14 +68,15 @@ class Execution(Resource[M]):
                 failures += 1
 
     @iterator
-    async def stream(self, after: int = 0) -> AsyncGenerator[Output, None]:
-        """Yields the output from its start until it ends, also across dropped connections."""
+    async def stream(self, after: int = 0, *, jobs: bool = False) -> AsyncGenerator[Output, None]:
+        """Yields the output from its start until it ends, also across dropped connections. With
+        `jobs`, it goes on for as long as the jobs that it left can write."""
         is_binary = (await Execution.result.inner(self)).encoding == "base64"
         decoders: dict[Any, codecs.IncrementalDecoder] = {
             name: codecs.getincrementaldecoder("utf-8")("replace") for name in ("stdout", "stderr")
         }
         name: Any
-        async with aclosing(self._events(after)) as events:
+        async with aclosing(self._events(after, jobs)) as events:
             async for after, name, event in events:
                 if name in decoders:
                     data = base64.b64decode(event["data"]) if is_binary else event["data"].encode()
@@ -100,9 +106,37 @@ class Execution(Resource[M]):
         return result if result.is_final else await Execution.wait.inner(self)
 
     @iterator
-    def output(self, stream: Stream = "stdout") -> AsyncGenerator[bytes, None]:
-        """Yields the exact bytes that have been kept of one stream so far."""
-        return self._http.download(f"{self._route}/output", stream=stream)
+    def output(
+        self, stream: Stream = "stdout", tail: int | None = None
+    ) -> AsyncGenerator[bytes, None]:
+        """Yields the exact bytes that have been kept of one stream so far, or the last `tail`."""
+        return self._http.download(f"{self._route}/output", stream=stream, tail=tail)
+
+    @call
+    async def send(self, data: str | bytes = b"", *, close: bool = False) -> None:
+        """Writes to the stdin of one that was started with `interactive` or `tty`."""
+        raw = data.encode(errors="surrogateescape") if isinstance(data, str) else data
+        for start in range(0, len(raw) or 1, _INPUT_BYTES):
+            text = base64.b64encode(raw[start : start + _INPUT_BYTES]).decode()
+            is_last = start + _INPUT_BYTES >= len(raw)
+            body = {"data": text, "encoding": "base64", "close": close and is_last}
+            await self._http.fetch("POST", f"{self._route}/stdin", body=body)
+
+    @call
+    async def resize(self, cols: int, rows: int) -> None:
+        body = {"cols": cols, "rows": rows}
+        await self._http.fetch("POST", f"{self._route}/resize", body=body, is_repeatable=True)
+
+    @call
+    async def attach(self, tail: int | None = None) -> Attachment[M]:
+        """Opens a WebSocket that starts with about `tail` bytes of scrollback. Close it later."""
+        attachment: Attachment[M] = Attachment(self._http, f"{self._route}/attach", tail)
+        return await attachment._open()
+
+    @iterator
+    def recording(self) -> AsyncGenerator[bytes, None]:
+        """Yields a terminal's output with its timing, as an asciicast in pieces."""
+        return self._http.download(f"{self._route}/recording")
 
     @iterator
     def diff(

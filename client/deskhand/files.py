@@ -19,7 +19,7 @@ Globs = str | Sequence[str] | None
 _PIECE_BYTES = 1 << 20
 
 
-def _mode(mode: int | str | None) -> str | None:
+def octal(mode: int | str | None) -> str | None:
     return f"{mode:04o}" if isinstance(mode, int) else mode
 
 
@@ -30,7 +30,7 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
         yield piece
 
 
-def _sendable(content: Any) -> bytes | Pieces:
+def sendable(content: Any) -> bytes | Pieces:
     if isinstance(content, str):
         return content.encode(errors="surrogateescape")
     if isinstance(content, bytes | bytearray | memoryview):
@@ -145,11 +145,11 @@ class Files(Resource[M]):
     ) -> Written:
         """Makes missing parents. With `if_match`, it replaces only a file that has that `hash`."""
         headers = {"If-Match": if_match, "If-None-Match": None if overwrite else "*"}
-        url, query = self._url(path), {"mode": _mode(mode)}
+        url, query = self._url(path), {"mode": octal(mode)}
         try:
             return Written(
                 await self._http.fetch(
-                    "PUT", url, query, content=_sendable(content), headers=headers
+                    "PUT", url, query, content=sendable(content), headers=headers
                 )
             )
         except Conflict as problem:
@@ -239,7 +239,7 @@ class Files(Resource[M]):
     async def mkdir(
         self, path: Name, *, mode: int | str | None = None, exist_ok: bool = False
     ) -> Written:
-        return await self._change("mkdir", path=path, mode=_mode(mode), exist_ok=exist_ok)
+        return await self._change("mkdir", path=path, mode=octal(mode), exist_ok=exist_ok)
 
     @call
     async def move(self, source: Name, destination: Name) -> Written:
@@ -255,7 +255,7 @@ class Files(Resource[M]):
 
     @call
     async def chmod(self, path: Name, mode: int | str) -> Written:
-        return await self._change("chmod", path=path, mode=_mode(mode))
+        return await self._change("chmod", path=path, mode=octal(mode))
 
     @iterator
     def export(
@@ -268,4 +268,4 @@ class Files(Resource[M]):
     async def unpack(self, archive: Content, path: Name = "", *, replace: bool = False) -> Imported:
         """Unpacks a tar, tar.gz or zip file as one revision."""
         route, query = f"{self._route}/archive", {"path": path, "replace": replace}
-        return Imported(await self._http.fetch("PUT", route, query, content=_sendable(archive)))
+        return Imported(await self._http.fetch("PUT", route, query, content=sendable(archive)))

@@ -139,6 +139,19 @@ class Denial(NetworkError):
     rule: str
 
 
+class Job(Record):
+    pid: int
+    command: str
+
+
+class Restart(Record):
+    lost: list[Literal["processes", "sessions", "kernels", "tmp", "system_files"]]
+    message: str
+
+
+Results = Annotated[list[dict[str, Any]], "What a cell showed, by MIME type. Binary is in base64."]
+
+
 class Summary(Committed):
     """A summary is an execution without its output."""
 
@@ -164,8 +177,17 @@ class Summary(Committed):
     error: Problem | None
     parent: str | None
     revisions: Annotated[
-        list[int], "Those that its calls made in Code Mode, or that applied it in parts."
+        list[int],
+        "Those that it made in the background, on a terminal or by calls in Code Mode, or that "
+        "applied it in parts.",
     ]
+    background: bool
+    interactive: bool
+    tty: bool
+    session: str | None
+    kernel: str | None
+    jobs: Annotated[list[Job], "What it left running."]
+    restarted: Annotated[Restart | None, "What was lost with the last container."]
     source: Annotated[str, "Whole only in GET of one execution."]
     encoding: str
     output_dropped: bool
@@ -184,6 +206,8 @@ class Summary(Committed):
 
 class Result(Summary):
     """A result adds the start of the output. Its bytes are exact if it ran with `binary`."""
+
+    results: Results
 
     def _bytes(self, stream: str) -> bytes:
         text: str = self.json[stream]
@@ -310,6 +334,30 @@ class Process(Record):
     ppid: int
     command: str
     execution: Annotated[str | None, "The one that started it."]
+    is_kernel: bool
+
+
+class Port(Record):
+    port: int
+    pid: Annotated[int | None, "Null if the process is another user's."]
+    command: str
+    execution: str | None
+
+
+class Preview(Record):
+    id: str
+    url: str
+    port: int
+    backend: str
+    created_by: str
+    created_at: datetime
+    expires_at: datetime
+
+
+class ContainerFile(Record):
+    path: str
+    size: int
+    revision: Annotated[int | None, "Null outside /workspace, where files have no history."]
 
 
 class ArtifactSummary(Record):

@@ -1,4 +1,4 @@
-"""A workspace's snapshots, container, artifacts, assets and mounts."""
+"""A workspace's snapshots, artifacts, assets and mounts."""
 
 from collections.abc import AsyncGenerator
 from typing import Generic, Literal
@@ -28,30 +28,6 @@ class Snapshots(Listed[records.Snapshot, M]):
     @call
     async def delete(self, name: str) -> None:
         await self._http.delete(f"{self._route}/{segment(name)}")
-
-
-class Container(Resource[M]):
-    @call
-    async def state(self, backend: str | None = None) -> records.ContainerState:
-        route = f"{self._route}/container"
-        return await self._http.get(records.ContainerState, route, backend=backend)
-
-    @call
-    async def stop(self, backend: str | None = None) -> None:
-        await self._http.delete(f"{self._route}/container", backend=backend)
-
-    @call
-    async def sync(self, backend: str | None = None) -> records.Committed:
-        route = f"{self._route}/container/sync"
-        return records.Committed(await self._http.fetch("POST", route, {"backend": backend}))
-
-    @iterator
-    def processes(self, backend: str | None = None) -> AsyncGenerator[records.Process, None]:
-        return self._http.pages(records.Process, f"{self._route}/processes", backend=backend)
-
-    @call
-    async def kill(self, pid: int, backend: str | None = None) -> None:
-        await self._http.delete(f"{self._route}/processes/{segment(pid)}", backend=backend)
 
 
 class Artifacts(Listed[records.ArtifactSummary, M]):

@@ -53,6 +53,14 @@ class BlockingIO:
     async def on_disk(self, work: Callable[..., T], *arguments: Any) -> T:
         return work(*arguments)
 
+    def connect(self, url: str, **options: Any) -> Any:
+        from websockets.sync.client import connect
+
+        return connect(url, **options).__enter__()  # Its owner closes it.
+
+    async def result(self, returned: Any) -> Any:
+        return returned
+
 
 class AsyncIO:
     def __init__(self, client: httpx.AsyncClient) -> None:
@@ -83,6 +91,14 @@ class AsyncIO:
 
     async def on_disk(self, work: Callable[..., T], *arguments: Any) -> T:
         return await self._anyio.to_thread.run_sync(work, *arguments)
+
+    def connect(self, url: str, **options: Any) -> Any:
+        from websockets.asyncio.client import connect
+
+        return connect(url, **options)
+
+    async def result(self, returned: Any) -> Any:
+        return await returned
 
 
 def segment(name: str | int) -> str:
@@ -217,6 +233,28 @@ class Transport:
         if not response.is_success:
             raise await self._api_error(response)
         return response
+
+    async def connect(self, route: str, query: Fields) -> Any:
+        """Opens a WebSocket, with the `websockets` library's own client."""
+        from websockets.exceptions import InvalidStatus, WebSocketException
+
+        url = f"{self.url.replace('http', 'ws', 1)}/api/v1{route}?{_query(query)}"
+        options = {"compression": None, "max_size": None, "close_timeout": 1}
+        options |= {
+            "ping_interval": 10,
+            "ping_timeout": 30,
+            "open_timeout": int(self._timeout) or 1,
+        }
+        try:
+            headers = {"Authorization": f"Bearer {self.token}"}
+            return await self.io.result(self.io.connect(url, additional_headers=headers, **options))
+        except InvalidStatus as refusal:
+            reply = httpx.Response(
+                refusal.response.status_code, content=bytes(refusal.response.body)
+            )
+            raise await self._api_error(reply) from None
+        except (OSError, WebSocketException) as cause:
+            raise error("ECONNREFUSED", f"No Deskhand answers at {self.url}: {cause}") from cause
 
     async def fetch(
         self,

@@ -8,11 +8,12 @@ from contextlib import suppress
 from typing import Any, Literal, TypedDict, Unpack
 
 from deskhand import records
+from deskhand.container import Container, Previews
 from deskhand.errors import DeskhandError, Unreachable
 from deskhand.executions import Execution, OnConflict
 from deskhand.files import Files
 from deskhand.records import Committed, Difference, Result, WorkspaceInfo
-from deskhand.resources import Artifacts, Assets, Container, Mounts, Snapshots
+from deskhand.resources import Artifacts, Assets, Mounts, Snapshots
 from deskhand.sync_async import Async, M, Resource, call, iterator
 from deskhand.transport import FOREVER, Transport, given, segment
 
@@ -41,6 +42,11 @@ class Options(TypedDict, total=False):
     commit: Commit | None
     binary: bool  # This keeps output that is not UTF-8.
     id: str | None
+    background: bool
+    interactive: bool
+    tty: tuple[int, int] | None  # It has columns and rows.
+    session: str | None
+    kernel: Literal["python"] | None
 
 
 def _request(source: str, options: Options) -> dict[str, Any]:
@@ -50,6 +56,8 @@ def _request(source: str, options: Options) -> dict[str, Any]:
     fields = {"source": source, "id": uuid.uuid4().hex} | given(**options)
     if "timeout" in fields:
         fields["timeout_ms"] = math.ceil(float(fields.pop("timeout")) * 1000)
+    if "tty" in fields:
+        fields["tty"] = dict(zip(("cols", "rows"), fields["tty"], strict=True))
     stdin: Any = fields.get("stdin", "")
     if fields.pop("binary", False) or not isinstance(stdin, str):
         data = stdin.encode(errors="surrogateescape") if isinstance(stdin, str) else stdin
@@ -64,6 +72,7 @@ class Workspace(Resource[M]):
         self.files: Files[M] = Files(transport, self._route)
         self.snapshots: Snapshots[M] = Snapshots(transport, f"{self._route}/snapshots")
         self.container: Container[M] = Container(transport, self._route)
+        self.previews: Previews[M] = Previews(transport, f"{self._route}/previews")
         self.artifacts: Artifacts[M] = Artifacts(transport, f"{self._route}/artifacts")
         self.assets: Assets[M] = Assets(transport, f"{self._route}/assets")
         self.mounts: Mounts[M] = Mounts(transport, f"{self._route}/mounts")
@@ -96,12 +105,14 @@ class Workspace(Resource[M]):
 
     @call
     async def exec(self, source: str, **options: Unpack[Options]) -> Result:
-        """Runs a command at most once, and waits. If the wait is interrupted, it is killed."""
+        """Runs a command at most once, and waits. If the wait is interrupted, it is killed.
+        With `background`, it does not wait."""
         request = _request(source, options) | {"wait_ms": _FIRST_WAIT_MS}
         execution = self.execution(request["id"])
         try:
             result = await self._submit(request)
-            return result if result.is_final else await Execution.wait.inner(execution)
+            is_due = result.is_final or result.background
+            return result if is_due else await Execution.wait.inner(execution)
         except Unreachable as problem:
             problem.details["execution"] = execution.id  # It may be running.
             raise

@@ -8,10 +8,24 @@ from workspaces.store import Tree
 from workspaces.store.diff import Change
 from workspaces.store.nodes import FILE, Content, Node, identical
 
-# A writer is the name of an execution, or `JOBS`.
+# A writer is the name of an execution, `JOBS`, or what `background_writer` gives.
 Writers = frozenset[str]
 JOBS = ":jobs"  # No execution has this name.
 NOBODY: Writers = frozenset()
+
+
+def background_writer(execution: str) -> str:
+    """Stands for a background execution or a terminal, whose work is committed as jobs' is."""
+    return f"{JOBS} {execution}"
+
+
+def in_background(writers: Writers) -> Writers:
+    return frozenset(writer for writer in writers if writer.startswith(JOBS))
+
+
+def executions_of(writers: Writers) -> list[str]:
+    """Names the background executions and terminals among the writers."""
+    return [writer.partition(" ")[2] for writer in in_background(writers) - {JOBS}]
 
 
 class _Entry(NamedTuple):
@@ -80,8 +94,8 @@ class Pending:
     def work(self) -> Iterator[tuple[Change, Writers]]:
         return ((entry.change, entry.writers) for entry in self._entries.values() if entry.writers)
 
-    def has_work_of(self, writer: str) -> bool:
-        return any(writer in entry.writers for entry in self._entries.values())
+    def writers(self) -> Writers:
+        return NOBODY.union(*{entry.writers for entry in self._entries.values()})
 
     def contents(self) -> list[Content]:
         nodes = (change.new for change, _ in self.work())

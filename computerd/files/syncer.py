@@ -175,9 +175,10 @@ class Syncer:
         needed = {self._volume.base.number, self._revision, *self._behind.values(), *self._needed}
         self._store.pins.keep_only(*needed)
 
-    def head_has_moved(self) -> bool:
-        """Says whether there is a revision since the last push or commit."""
-        return self._store.head().number != self._revision
+    def head_has_moved(self, store: Store | None = None) -> bool:
+        """Says whether there is a revision since the last push or commit. Any thread may ask,
+        with a `store` of its own."""
+        return (store or self._store).head().number != self._revision
 
     def is_behind(self) -> bool:
         return bool(self._behind) or self.head_has_moved()

@@ -1,9 +1,11 @@
 """Builds the sandbox image: by its Dockerfile if a registry answers, else from packages."""
 
 import asyncio
+import platform
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +19,7 @@ from workspaces.store import locks
 
 Say = Callable[[str], None]
 _NODE = "/opt/node"
+_PIP = "pip --isolated install -q --break-system-packages --no-cache-dir --no-index"
 
 
 def build(options: Options, say: Say, *, method: str, mirror: str, force: bool) -> Path:
@@ -78,15 +81,19 @@ def _from_packages(archive: Path, say: Say, mirror: str) -> None:
     # It lies outside the cache, because without root the hooks run as other users.
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch).chmod(0o755)
-        say("[1/2] Fetching Node.js 22 from conda-forge")
+        say("[1/3] Fetching Node.js 22 from conda-forge")
         node = _fetch_node(Path(scratch))
+        say("[2/3] Fetching Python packages")
+        wheels = _fetch_wheels(Path(scratch))
         recipe = shutil.copy(RECIPE / "configure.sh", scratch)
-        say("[2/2] Installing Debian 12 with mmdebstrap (about a minute)")
+        say("[3/3] Installing Debian 12 with mmdebstrap (about a minute)")
         hooks = [
             f"tar-in {shlex.quote(str(node))} /opt",
             f'for name in node npm npx; do ln -s {_NODE}/bin/$name "$1/usr/local/bin"; done',
             # Global packages go where the PATH already looks.
             f'echo prefix=/usr/local >"$1{_NODE}/lib/node_modules/npm/npmrc"',
+            f"tar-in {shlex.quote(str(wheels))} /tmp",
+            f'chroot "$1" sh -c "{_PIP} /tmp/wheels/* && rm -r /tmp/wheels"',
             f"upload {shlex.quote(recipe)} /tmp/configure.sh",
             'chroot "$1" sh -c "sh /tmp/configure.sh && rm /tmp/configure.sh"',
             # mmdebstrap copies these from the host.
@@ -106,6 +113,20 @@ def _from_packages(archive: Path, say: Say, mirror: str) -> None:
                 say("  " + line.decode(errors="replace").rstrip()[:120])
     if process.returncode:
         raise DeskhandError("EUNAVAILABLE", "mmdebstrap failed; its output above says why.")
+
+
+def _fetch_wheels(scratch: Path) -> Path:
+    """The host's pip fetches them, since it knows the host's proxy, index and certificates."""
+    tags = ("manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 37)))
+    linux.run(
+        *(sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--only-binary=:all:"),
+        *("--python-version=3.11", *(f"--platform={tag}_{platform.machine()}" for tag in tags)),
+        *("-r", RECIPE / "requirements.txt", "-d", scratch / "wheels"),
+    )
+    linux.run(
+        "tar", "-cf", scratch / "wheels.tar", "-C", scratch, "--owner=0", "--group=0", "wheels"
+    )
+    return scratch / "wheels.tar"
 
 
 def _fetch_node(scratch: Path) -> Path:

@@ -10,6 +10,7 @@ from primitives.errors import DeskhandError
 from workspaces.store import locks
 
 RECIPE = Path(__file__).parent
+_RECIPE_FILES = ("packages.txt", "requirements.txt", "configure.sh")
 ID_RANGE = 65536
 _HOST_FILES = {
     "hostname": "deskhand\n",
@@ -29,7 +30,7 @@ class ImageCache:
     def __init__(self, cache_dir: str, named: str = "", *, is_exact: bool = False) -> None:
         """Unless `is_exact`, an image from an older recipe serves until this one is built."""
         self._named = named
-        key = b"".join((RECIPE / name).read_bytes() for name in ("packages.txt", "configure.sh"))
+        key = b"".join((RECIPE / name).read_bytes() for name in _RECIPE_FILES)
         digest = hashlib.sha256(os.fsencode(named) or key).hexdigest()[:12]
         self.folder = Path(cache_dir, "images", digest)
         if not (named or is_exact or (self.folder / "rootfs.tar").exists()):

@@ -20,4 +20,7 @@ printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
 chmod +x /usr/sbin/policy-rc.d
 printf '[global]\nbreak-system-packages = true\nroot-user-action = ignore\n' >/etc/pip.conf
 
+# Otherwise the first plot in each container would wait for a scan of the fonts.
+python3 -c 'import matplotlib.font_manager'
+
 rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin /var/log/apt /var/log/dpkg.log

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from . import processes
 
 _PERIOD_SECONDS = 0.004
+_QUIET_PERIOD_SECONDS = 0.1
+_QUIET_SHARE = 0.05  # The longer nothing has run, the less often it looks.
 _MOST_SPANS = 5000
 _PAUSE_FACTOR = 10  # With very many processes, it samples less often.
 
@@ -29,13 +31,14 @@ class Activity:
     def __init__(self) -> None:
         self._seen: dict[int, _Seen] = {}
         self._spans: list[list[Any]] = []
-        self._began = self.due = 0.0
+        self._began = self._last_ran = self.due = 0.0
         self.sample()
         self._spans.clear()
 
     def add(self, pid: int, mark: int) -> None:
         """Notes a new process, which may be gone again before the next sample."""
         self._seen[pid] = _Seen(mark)
+        self.due = 0
 
     def sample(self) -> None:
         began, cpu = time.monotonic(), time.process_time()
@@ -61,8 +64,10 @@ class Activity:
             self._spans = [[self._spans[0][0], self._spans[-1][1], marks, marks]]
         if ran or forked:
             self._spans.append([self._began, ended, list(ran | forked), list(forked)])
+            self._last_ran = ended
         self._began = began
-        self.due = ended + max(_PERIOD_SECONDS, _PAUSE_FACTOR * (time.process_time() - cpu))
+        quiet = min(_QUIET_SHARE * (ended - self._last_ran), _QUIET_PERIOD_SECONDS)
+        self.due = ended + max(_PERIOD_SECONDS, quiet, _PAUSE_FACTOR * (time.process_time() - cpu))
 
     def take(self) -> list[list[Any]]:
         """Returns each span's start and end, the marks that ran in it, and those that forked."""

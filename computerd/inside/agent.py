@@ -13,11 +13,12 @@ import struct
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from primitives import frames
 
-from . import open_files, processes, sharing
+from . import files, open_files, ports, processes, sharing
 from .activity import Activity
 from .commands import Command
 
@@ -34,10 +35,15 @@ class PendingKill(NamedTuple):
     done: Callable[[], None]
 
 
+def _is_chosen(request: dict[str, Any], process: processes.Process) -> bool:
+    return process.command in request["marks"] or process.pid == request.get("pid")
+
+
 class Agent:
     def __init__(self, host: socket.socket) -> None:
         self._host = host
         self._commands: dict[int, Command] = {}
+        self._helpers: set[int] = set()  # These processes serve files, and are nobody's jobs.
         self._kills: list[PendingKill] = []
         self._activity: Activity | None = None
         self._stopped: list[int] | None = None  # It is set during a pause.
@@ -57,7 +63,7 @@ class Agent:
             if self._activity:
                 if time.monotonic() >= self._activity.due:
                     self._activity.sample()
-                seconds = min(self._activity.due - time.monotonic(), 0.01)
+                seconds = min(self._activity.due - time.monotonic(), seconds or 1)
             for key, _ in self._selector.select(seconds):
                 key.data()
             self._reap()
@@ -67,15 +73,22 @@ class Agent:
                     command.ends_jobs = False
                     self._end(command, {"signal": signal.SIGTERM, "grace": 1})
                     continue
-                command.finish()
+                fields = command.finish()
+                command.on_output_closed = partial(self._reply, command.id)
                 del self._commands[command.id]
-                self._reply(command.id, exit_code=command.exit_code)
+                self._reply(command.id, **fields)
 
-    def _send(self, header: dict[str, Any], payload: bytes = b"") -> None:
-        self._host.sendall(frames.encode(header, payload))
+    def _send(self, header: dict[str, Any], payload: bytes = b"", fd: int | None = None) -> None:
+        """Gives `fd` away to the host."""
+        frames.send(self._host, header, payload, fd)
+        if fd is not None:
+            os.close(fd)
 
-    def _reply(self, request: int, **fields: Any) -> None:
-        self._send({"id": request, "done": True, "busy": self._reap(), **fields})
+    def _reply(self, request: int, fd: int | None = None, **fields: Any) -> None:
+        self._send({"id": request, "done": True, "busy": self._reap(), **fields}, fd=fd)
+
+    def _refuse(self, request: int, error: Exception) -> None:
+        self._reply(request, error=errno.errorcode.get(getattr(error, "errno", 0), "EIO"))
 
     def _reap(self) -> bool:
         """Says whether any process is left. Every orphan is a child of process 1."""
@@ -84,6 +97,7 @@ class Agent:
                 pid, status = os.waitpid(-1, os.WNOHANG)
                 if not pid:
                     return True
+                self._helpers.discard(pid)
                 for command in self._commands.values():
                     if command.pid == pid and command.exit_code is None:
                         command.exited(status)
@@ -100,11 +114,13 @@ class Agent:
         try:
             command = Command(request, payload, self._selector, self._send)
         except Exception as error:  # One bad request must not end the others.
-            self._reply(request["id"], error=errno.errorcode.get(getattr(error, "errno", 0), "EIO"))
+            self._refuse(request["id"], error)
             return
         self._commands[command.id] = command
+        if request.get("tells_pid"):
+            self._send({"id": command.id, "pid": command.pid}, fd=command.for_host)
         if self._activity:
-            self._activity.add(command.pid, command.id)
+            self._activity.add(command.pid, command.mark)
         if self._stopped is not None:
             processes.pause(self._stopped)
 
@@ -122,20 +138,50 @@ class Agent:
         )
 
     def _on_kill_job(self, request: dict[str, Any], _: bytes) -> None:
-        if not any(process.pid == request["pid"] for process in self._jobs()):
+        if not any(process.pid == request["pid"] for process in self._jobs(request)):
             self._reply(request["id"], error="ESRCH")
             return
         self._kill(request, lambda p: p.pid == request["pid"], lambda: self._reply(request["id"]))
 
     def _on_kill_marked(self, request: dict[str, Any], _: bytes) -> None:
-        marks = request["marks"]
-        self._kill(request, lambda p: p.command in marks, lambda: self._reply(request["id"]))
+        self._kill(request, partial(_is_chosen, request), lambda: self._reply(request["id"]))
+
+    def _on_interrupt(self, request: dict[str, Any], _: bytes) -> None:
+        chosen = [process.pid for process in processes.table() if _is_chosen(request, process)]
+        processes.send(chosen, signal.SIGINT)
+
+    def _on_drain(self, request: dict[str, Any], _: bytes) -> None:
+        if command := self._commands.get(request["command"]):
+            command.drain()
+        self._reply(request["id"])
+
+    def _on_ports(self, request: dict[str, Any], _: bytes) -> None:
+        self._reply(request["id"], ports=[row for row in ports.listening() if row[0] != PROXY_PORT])
+
+    def _on_socket(self, request: dict[str, Any], _: bytes) -> None:
+        """A socket belongs to the network in which it was made, whoever then connects it."""
+        try:
+            made = socket.socket(request["family"])
+        except OSError as error:
+            self._refuse(request["id"], error)
+        else:
+            self._reply(request["id"], made.detach())
+
+    def _on_files(self, request: dict[str, Any], _: bytes) -> None:
+        try:
+            pid, fd = files.fork_server(request["hides_processes"])
+        except OSError as error:
+            self._refuse(request["id"], error)
+        else:
+            self._helpers.add(pid)
+            self._reply(request["id"], fd)
 
     def _on_kill_all(self, request: dict[str, Any], _: bytes) -> None:
         self._kill(request, lambda process: True, lambda: self._reply(request["id"]))
 
     def _on_jobs(self, request: dict[str, Any], _: bytes) -> None:
-        jobs = [[p.pid, p.parent, p.command, processes.command_line(p.pid)] for p in self._jobs()]
+        found = self._jobs(request)
+        jobs = [[p.pid, p.parent, p.command, processes.command_line(p.pid)] for p in found]
         self._reply(request["id"], jobs=jobs)
 
     def _on_activity(self, request: dict[str, Any], _: bytes) -> None:
@@ -168,8 +214,11 @@ class Agent:
                     todo.extend(os.path.join(path, name) for name in os.listdir(path))
         self._reply(request["id"])
 
-    def _jobs(self) -> list[processes.Process]:
-        return [p for p in processes.table() if not p.zombie and p.command not in self._commands]
+    def _jobs(self, request: dict[str, Any]) -> list[processes.Process]:
+        """Leaves out the processes of running commands, unless the request has their marks."""
+        running = self._commands.keys() - set(request["marks"])
+        living = (p for p in processes.table() if not p.zombie and p.pid not in self._helpers)
+        return [process for process in living if process.command not in running]
 
     def _kill(
         self,
@@ -209,8 +258,7 @@ def _send_proxy_port(host: socket.socket) -> None:
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", PROXY_PORT))
         listener.listen(1024)
-        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener.fileno()))
-        host.sendmsg([b"\0"], [rights])
+        frames.send(host, {}, fd=listener.fileno())
 
 
 def main() -> None:

@@ -15,6 +15,9 @@ from typing import NamedTuple
 # descendants that left the session, with no extra process or privilege.
 _RLIMIT_LOCKS = 10
 MARK_BASE = 1_000_000_000
+# Each command's bash starts with this. The score keeps the OOM killer off the agent.
+PRELUDE = "{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; "
+SUBSHELL = "bash (a part of the script)"
 _WAIT_SECONDS = 2
 _STOPPED = (b"T", b"t")
 # A process that waits for the disk, or for its child after vfork, stops before it runs again.
@@ -72,7 +75,8 @@ def command_line(pid: int, proc: str = "/proc") -> str:
         raw = read(pid, "cmdline", proc).replace(b"\0", b" ").strip() or read(pid, "comm", proc)
     except OSError:
         return ""
-    return raw.strip()[:500].decode(errors="replace")
+    line = raw.strip()[:500].decode(errors="replace")
+    return SUBSHELL if line.startswith(f"bash -c {PRELUDE}") else line
 
 
 class ProcessTree:

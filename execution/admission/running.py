@@ -33,7 +33,7 @@ def of_team(team_id: UUID) -> ExecutionQuerySet:
 
 
 def _slots() -> QuerySet[Execution, Any]:
-    return on_this_node().values_list("active_in", "backend")
+    return on_this_node().filter(background=False).values_list("active_in", "backend")
 
 
 def lock_workspace(workspace: Workspace) -> Workspace:
@@ -51,6 +51,23 @@ def acquire_slot(workspace: Workspace, kind: str) -> None:
         raise NoSlot(refusal)
     if kind != Kind.CONTAINER:
         _require_memory_for_isolate()
+
+
+def slots_of_team(team_id: UUID) -> int:
+    return of_team(team_id).filter(background=False).count()
+
+
+def require_room_to_last(workspace: Workspace, *, is_terminal: bool) -> None:
+    """A background execution holds no worker, so it takes no slot, and has a limit of its own."""
+    active = Execution.objects.filter(active_in=workspace.id)
+    if is_terminal:
+        rows, name, what = active.filter(tty=True), "MAX_TERMINALS", "terminals"
+    else:
+        rows = active.filter(background=True, tty=False)
+        name, what = "MAX_BACKGROUND", "background executions"
+    if rows.count() >= (most := getattr(settings, name)):
+        message = f"A workspace may have {most} {what} at once (DESKHAND_{name}). Kill one."
+        raise DeskhandError("EDQUOT", message)
 
 
 def count_on_this_node() -> int:
@@ -80,7 +97,7 @@ def why_full(workspace: Workspace, kind: str = Kind.CONTAINER) -> str:
         limit = f"{settings.MAX_RUNNING} executions at once (DESKHAND_MAX_RUNNING)"
         return f"A workspace may run {limit}."
     teams = limits.of(workspace.team_id).running
-    if teams and of_team(workspace.team_id).count() >= teams.most:
+    if teams and slots_of_team(workspace.team_id) >= teams.most:
         return teams.refusal("run", "executions at once")
     if len(slots) >= settings.MAX_RUNNING_TOTAL and not _is_reserved(kind, slots):
         return _NODE_IS_FULL.format(settings.MAX_RUNNING_TOTAL)
@@ -99,5 +116,5 @@ def _is_reserved(kind: str, slots: list[tuple[Any, ...]]) -> bool:
 def require_unreserved_slot() -> None:
     """An execution that moves to a container may be in a slot that is reserved for isolates."""
     in_containers = on_this_node().filter(backend__in=backends.container_names())
-    if in_containers.count() >= settings.MAX_RUNNING_TOTAL:
+    if in_containers.filter(background=False).count() >= settings.MAX_RUNNING_TOTAL:
         raise Throttled(_NODE_IS_FULL.format(settings.MAX_RUNNING_TOTAL))

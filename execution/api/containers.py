@@ -1,11 +1,22 @@
-"""The routes for a workspace's container and its background jobs."""
+"""The routes for a workspace's container, with its jobs and ports."""
 
+import asyncio
+import socket
+from contextlib import closing
+from functools import partial
+
+from django.http import HttpResponse
+
+from computerd import client
 from deskhand import records
 from execution.api.replies import render_conflicts
 from execution.services import containers
+from primitives.errors import DeskhandError
+from workspaces.api import websocket
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.paging import PageQuery
 from workspaces.api.parsing import Query, Text
+from workspaces.api.websocket import Upgrade, WebSocket, takes_websocket
 from workspaces.api.workspaces import known_backend
 
 
@@ -54,6 +65,48 @@ class Processes(Endpoint, path=W + "/processes"):
         jobs = sorted((job for job in jobs if job["pid"] >= first), key=lambda job: job["pid"])
         following = b"%d" % jobs[limit]["pid"] if len(jobs) > limit else None
         return call.page(jobs[:limit], following)
+
+
+class Ports(Endpoint, path=W + "/ports"):
+    @route(containers.LIST_PORTS, "List listening ports", query=JobsQuery, lists=records.Port)
+    def get(self, call: Call) -> Json:
+        found = containers.list_ports(call.actor, call.workspace, call.query["backend"])
+        return call.page_of_list(found)
+
+
+class Tunnel(Endpoint, path=W + "/ports/(?P<port>[0-9]{1,5})/tunnel"):
+    @route(containers.CONNECT, "Connect to a port", query=BackendQuery, replies={101: None})
+    @takes_websocket
+    def get(self, call: Call, port: str) -> HttpResponse:
+        """It is a WebSocket for one TCP connection. Binary messages carry the bytes, and an empty
+        one says that its sender has no more."""
+        websocket.require(call.request)
+        if not 0 < int(port) < 65536:
+            raise DeskhandError("EINVAL", "A port is a number from 1 to 65535.")
+        inside = containers.connect(call.actor, call.workspace, call.query["backend"], int(port))
+        return Upgrade(partial(_carry, inside))
+
+
+async def _carry(inside: client.Connection, peer: WebSocket) -> None:
+    loop, has_sent_all = asyncio.get_running_loop(), asyncio.Event()
+
+    async def inwards() -> None:
+        async for data in peer:
+            if data:
+                await loop.sock_sendall(inside.socket, data.encode() if type(data) is str else data)
+            else:
+                inside.socket.shutdown(socket.SHUT_WR)
+                has_sent_all.set()
+
+    async def outwards() -> None:
+        while data := await loop.sock_recv(inside.socket, 1 << 18):
+            await peer.send(data)
+        await peer.send(b"")
+        await has_sent_all.wait()
+
+    with closing(inside):
+        await peer.accept()
+        await websocket.race(inwards(), outwards())
 
 
 class OneProcess(Endpoint, path=W + "/processes/(?P<pid>[0-9]{1,10})"):

@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 import signal
 from typing import Any
 
@@ -21,9 +22,18 @@ from execution.models import Commit, Execution
 from execution.requests import AUTO, Request
 from execution.services import executions
 from primitives.errors import DeskhandError
+from primitives.output import STREAMS
 from workspaces.api import streams
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
-from workspaces.api.parsing import Bytes, Environment, Query, StrictFields, Text, WorkspacePath
+from workspaces.api.parsing import (
+    Bytes,
+    ContainerPath,
+    Environment,
+    Query,
+    StrictFields,
+    Text,
+    WorkspacePath,
+)
 from workspaces.api.workspaces import known_backend
 
 ID = r"[A-Za-z0-9_-][A-Za-z0-9._:-]{0,127}"
@@ -36,10 +46,31 @@ _validate_id = RegexValidator(
 )
 
 
+class Size(StrictFields):
+    cols = serializers.IntegerField(min_value=1, max_value=1000)
+    rows = serializers.IntegerField(min_value=1, max_value=1000)
+
+
+class SessionName(Text):
+    def __init__(self, **options: Any) -> None:
+        rule = RegexValidator(
+            r"\A[\w.:-]{1,64}\Z", "Use 1 to 64 letters, digits and -_.:", flags=re.A
+        )
+        super().__init__(default=None, allow_null=True, validators=[rule], **options)
+
+
+def decoded(data: bytes, encoding: str, field: str) -> bytes:
+    try:
+        is_text = encoding != "base64"
+        return data if is_text else base64.b64decode(b"".join(data.split()), validate=True)
+    except ValueError:
+        raise serializers.ValidationError({field: "Not valid base64."}) from None
+
+
 class Exec(StrictFields):
     source = Text(allow_blank=True, help_text="A bash script, or an ES module.")  # type: ignore[assignment]
     backend = Text(default=AUTO)
-    cwd = WorkspacePath(default=b"")
+    cwd = ContainerPath(default=None, help_text="Default: the session's, or /workspace.")
     env = Environment(default=dict, help_text="Added to the workspace's own.")
     stdin = Bytes(default=b"", allow_null=True, help_text="In the chosen encoding.")
     input = serializers.JSONField(default=None, allow_null=True, help_text="JavaScript only.")
@@ -50,6 +81,13 @@ class Exec(StrictFields):
     encoding = serializers.ChoiceField(("utf8", "base64"), default="utf8")
     commit = serializers.ChoiceField(
         Commit.values, default="always", help_text="What is not committed is held back."
+    )
+    background = serializers.BooleanField(default=False, help_text="For a server or a watcher.")
+    interactive = serializers.BooleanField(default=False, help_text="stdin stays open.")
+    tty = Size(default=None, allow_null=True, help_text="It runs on a terminal of this size.")
+    session = SessionName(help_text="The directory and exported variables carry over.")
+    kernel = serializers.ChoiceField(
+        ("python",), default=None, allow_null=True, help_text="`source` is a cell."
     )
 
     def validate_source(self, source: str) -> str:
@@ -68,12 +106,14 @@ class Exec(StrictFields):
         return value
 
     def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
-        fields["stdin"] = fields["stdin"] or b""
-        if fields["encoding"] == "base64":
-            try:
-                fields["stdin"] = base64.b64decode(b"".join(fields["stdin"].split()), validate=True)
-            except ValueError:
-                raise serializers.ValidationError({"stdin": "Not valid base64."}) from None
+        fields["stdin"] = decoded(fields["stdin"] or b"", fields["encoding"], "stdin")
+        for name in ("background", "interactive", "tty", "stdin") if fields["kernel"] else ():
+            if fields[name]:
+                raise serializers.ValidationError({name: "A kernel's cell cannot have this."})
+        if (fields["kernel"] or fields["background"]) and fields["commit"] != Commit.ALWAYS:
+            what = "A kernel" if fields["kernel"] else "A background execution"
+            why = f"{what} goes on running, so its changes cannot be held back. Use undo."
+            raise serializers.ValidationError({"commit": why})
         return fields
 
 
@@ -96,7 +136,12 @@ class Kill(StrictFields):
 
 
 class OutputQuery(Query):
-    stream = serializers.ChoiceField(list(output.STREAMS.values()), default="stdout")
+    stream = serializers.ChoiceField(list(STREAMS.values()), default="stdout")
+    tail = serializers.IntegerField(min_value=0, default=None, help_text="Only the last bytes.")
+
+
+class EventsQuery(Query):
+    jobs = serializers.BooleanField(default=False, help_text="Go on while its jobs can write.")
 
 
 class Start(Endpoint, path=W + "/exec"):
@@ -110,7 +155,7 @@ class Start(Endpoint, path=W + "/exec"):
         """202 means that the command is still running. Without `write`, nothing is committed."""
         wait, wait_ms = call.body.pop("wait"), call.body.pop("wait_ms")
         execution = executions.start(call.actor, call.workspace, Request(**call.body))
-        if not wait:
+        if not wait or call.body["background"]:
             return following.reply(execution)
         seconds = math.inf if wait_ms is None else wait_ms / 1000
         return following.reply_when_final(execution, seconds)
@@ -146,6 +191,7 @@ class Events(Endpoint, path=EXECUTION + "/events"):
     @route(
         executions.OUTPUT,
         "Follow an execution",
+        query=EventsQuery,
         replies={(200, "text/event-stream"): OpenApiTypes.OBJECT},
         parameters=[OpenApiParameter("Last-Event-ID", int, "header")],
         operation_id="exec_events",
@@ -156,7 +202,7 @@ class Events(Endpoint, path=EXECUTION + "/events"):
         if not (last.isascii() and last.isdigit() and len(last) < 20):
             raise DeskhandError("EINVAL", "Last-Event-ID must be the id of an event.")
         found = executions.open_output(call.actor, call.workspace, execution)
-        return following.event_stream(following.events(found, int(last)))
+        return following.event_stream(following.events(found, int(last), call.query["jobs"]))
 
 
 class Output(Endpoint, path=EXECUTION + "/output"):
@@ -168,11 +214,11 @@ class Output(Endpoint, path=EXECUTION + "/output"):
     )
     def get(self, call: Call, execution: str) -> HttpResponseBase:
         found = executions.open_output(call.actor, call.workspace, execution)
-        return download_output(found, call.query["stream"])
+        return download_output(found, call.query["stream"], call.query["tail"])
 
 
-def download_output(execution: Execution, name: str) -> HttpResponseBase:
-    return streams.download(output.read_stream(execution.output_path, name), name.encode())
+def download_output(execution: Execution, name: str, tail: int | None = None) -> HttpResponseBase:
+    return streams.download(output.read_stream(execution.output_path, name, tail), name.encode())
 
 
 class KillExecution(Endpoint, path=EXECUTION + "/kill"):

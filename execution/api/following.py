@@ -12,6 +12,8 @@ from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
 from execution import lifecycle, notifications, output
 from execution.api.replies import encode, render_execution, render_summary
 from execution.models import Execution, Status
+from primitives.notifier import NOTIFY_SECONDS
+from primitives.output import STREAMS, OutputReader
 from workspaces.api.asgi import Deferred, in_thread
 
 T = TypeVar("T")
@@ -23,7 +25,7 @@ _BATCH_BYTES = 1 << 20
 
 
 @contextmanager
-def _notified(execution: Execution, *messages: str) -> Iterator[asyncio.Event]:
+def notified(execution: Execution, *messages: str) -> Iterator[asyncio.Event]:
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
 
     def on_message(message: str) -> None:
@@ -34,7 +36,7 @@ def _notified(execution: Execution, *messages: str) -> Iterator[asyncio.Event]:
         yield woken
 
 
-async def _wait(woken: asyncio.Event, seconds: float) -> bool:
+async def wait(woken: asyncio.Event, seconds: float) -> bool:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await woken.wait()
@@ -57,11 +59,11 @@ async def when_final(
         current = lifecycle.refresh(execution)
         return render(current) if current.is_final or time.monotonic() >= deadline else None
 
-    with _notified(execution, "final") as woken:
+    with notified(execution, "final") as woken:
         if execution.status == Status.QUEUED:
-            await _wait(woken, min(_FIRST_POLL_SECONDS, seconds))
+            await wait(woken, min(_FIRST_POLL_SECONDS, seconds))
         while (result := await in_thread(poll)) is None:
-            await _wait(woken, min(_POLL_SECONDS, deadline - time.monotonic()))
+            await wait(woken, min(_POLL_SECONDS, deadline - time.monotonic()))
     return result
 
 
@@ -78,21 +80,21 @@ def event(number: int, name: str, data: object) -> bytes:
     return f"id: {number}\nevent: {name}\ndata: {json.dumps(data)}\n\n".encode()
 
 
-def events(execution: Execution, after: int) -> AsyncIterator[bytes]:
-    reader = output.OutputReader(execution.output_path)
+def events(execution: Execution, after: int, with_jobs: bool) -> AsyncIterator[bytes]:
+    reader = OutputReader(execution.output_path, after)
 
     def poll() -> tuple[bytes, bool]:
         # The status is read first. Once it is final, the file is complete.
         current = lifecycle.refresh(execution)
+        is_over = not output.may_grow(current) if with_jobs else current.is_final
         batch = bytearray()
-        for number, stream, data in reader.records(lambda number, _: number > after):
-            text = encode(data, execution.encoding)
-            batch += event(number, output.STREAMS[stream], {"data": text})
+        for number, stream, data, _ in reader.records(lambda stream, _: stream in STREAMS):
+            batch += event(number, STREAMS[stream], {"data": encode(data, execution.encoding)})
             if len(batch) > _BATCH_BYTES:
                 return bytes(batch), False
-        if current.is_final:
+        if is_over:
             batch += event(reader.count + 1, "exit", render_summary(current))
-        return bytes(batch), current.is_final
+        return bytes(batch), is_over
 
     return follow(execution, poll)
 
@@ -101,7 +103,7 @@ async def follow(
     execution: Execution, poll: Callable[[], tuple[bytes, bool]]
 ) -> AsyncIterator[bytes]:
     """`poll` returns the events since its last call, and whether they are the last."""
-    with _notified(execution, "output", "final") as woken:
+    with notified(execution, "output", "final") as woken:
         was_woken, last_sent = True, time.monotonic()
         while True:
             batch, is_last = await in_thread(poll)
@@ -112,5 +114,5 @@ async def follow(
                 return
             if len(batch) <= _BATCH_BYTES:
                 # Output that closely follows a notification gets none of its own.
-                seconds = 2 * output.NOTIFY_SECONDS if was_woken else _POLL_SECONDS
-                was_woken = await _wait(woken, seconds)
+                seconds = 2 * NOTIFY_SECONDS if was_woken else _POLL_SECONDS
+                was_woken = await wait(woken, seconds)

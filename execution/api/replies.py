@@ -11,6 +11,7 @@ from deskhand import records
 from egress import denials
 from execution import output
 from execution.models import Execution, Status
+from primitives.output import STREAMS, whole_characters
 from workspaces.api.entries import format_time
 from workspaces.store.diff import no_changes
 from workspaces.store.revisions import uncertain_paths
@@ -18,7 +19,7 @@ from workspaces.store.revisions import uncertain_paths
 _LISTED_VALUE_BYTES = 4096
 _COLUMNS = (
     "actor backend status exit_code truncated duration_ms revision encoding output_dropped "
-    "commit purged"
+    "commit purged background interactive tty"
 ).split()
 _TIME = serializers.DateTimeField()
 
@@ -28,6 +29,7 @@ class Result(records.Summary):
 
     stdout: str
     stderr: str
+    results: records.Results
 
 
 def encode(data: bytes, encoding: str) -> str:
@@ -73,6 +75,10 @@ def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str
         "backend_reason": execution.backend_reason or None,
         "parent": execution.parent or None,
         "revisions": report.get("revisions", []),
+        "session": execution.session or None,
+        "kernel": execution.kernel or None,
+        "jobs": report.get("jobs", []),
+        "restarted": report.get("restarted"),
         "source": execution.source[:1000],
         **{name: time and _TIME.to_representation(time) for name, time in times.items()},
     }
@@ -80,11 +86,13 @@ def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str
 
 def render_execution(execution: Execution) -> dict[str, Any]:
     reply = render_summary(execution)
+    reply["results"] = output.results(execution) if execution.kernel else []
+    reply["truncated"] |= output.has_lost_start(execution.output_path)
     limit = settings.MAX_REPLY_OUTPUT_BYTES
     for stream, data in output.heads(execution.output_path, limit).items():
         if len(data) > limit:
             reply["truncated"], data = True, data[:limit]
             if execution.encoding == "utf8":
-                data = data[: output.whole_characters(data)]
-        reply[output.STREAMS[stream]] = encode(data, execution.encoding)
+                data = data[: whole_characters(data)]
+        reply[STREAMS[stream]] = encode(data, execution.encoding)
     return reply

@@ -4,6 +4,8 @@ To add a kind, write `KIND.py` here with a subclass of `base.Backend`, and list 
 `models.Kind`. Routes, tools and the admin then offer it.
 """
 
+from collections.abc import Mapping
+
 from django.utils.module_loading import import_string
 
 from audit import prepared
@@ -44,6 +46,12 @@ def offered(workspace: Workspace) -> dict[str, Backend]:
         return found
     message = f"{workspace.name} has no backend: it holds files only. Set its `backends`."
     raise DeskhandError("EINVAL", message)
+
+
+def first(choices: Mapping[str, Backend], kind: str) -> Backend | None:
+    """Returns the first of a kind, and one that may write if there is any."""
+    of_kind = (backend for backend in choices.values() if backend.kind == kind)
+    return min(of_kind, key=lambda backend: backend.config.is_read_only, default=None)
 
 
 def named(workspace: Workspace, name: str) -> Backend:

@@ -24,7 +24,10 @@ class Job:
     cwd: str
     env: dict[str, str]
     stdin: bytes
-    timeout_ms: int
+    timeout_ms: int  # A background execution may have 0, for none.
+    has_cwd: bool = True
+    own_env: list[str] = field(default_factory=list)  # The request itself named these.
+    terminal: tuple[int, int] | None = None
     input: Any = None
     takes_turns: bool = False
     code_mode: dict[str, Any] | None = None
@@ -43,7 +46,11 @@ class Result:
     uncertain: list[str] = field(default_factory=list)
     error: dict[str, Any] | None = None
     held_until: int | None = None  # The unit is nanoseconds.
-    revisions: list[int] = field(default_factory=list)  # Code Mode's calls made these.
+    revisions: list[int] = field(default_factory=list)  # It, or Code Mode's calls, made these.
+    jobs: list[dict[str, Any]] = field(default_factory=list)
+    truncated: bool = False
+    fresh: list[str] = field(default_factory=list)  # `execution.restarts` reads this.
+    restarted: dict[str, Any] | None = None
 
     @classmethod
     def failure(cls, error: DeskhandError) -> "Result":

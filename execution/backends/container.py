@@ -1,6 +1,5 @@
 """The container backend, which is a client of computerd."""
 
-import secrets
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -13,11 +12,11 @@ from computerd import client, runtimes
 from computerd.spec import Options, Spec
 from egress import loading, sandbox
 from egress.decision import DIRECT
-from execution import container_registry
+from execution import container_registry, notifications
 from execution.backends import turns
 from execution.backends.base import Backend, Channel, Job, Result
 from execution.backends.network import git_environment
-from execution.models import NamedBackend
+from execution.models import Execution, NamedBackend
 from primitives.errors import DeskhandError
 from telemetry import spans
 from workspaces.models import Workspace
@@ -26,7 +25,8 @@ from workspaces.store import allowance
 
 _ATTEMPTS = 4
 _OPTIONS = ("image", "memory_bytes", "cpus", "processes")
-_STANDARD_IMAGE = ": Debian, as root, with Python 3, pip, Node.js, npm, git and make"
+_STANDARD_IMAGE = ": Debian, as root, with Python 3, pip, pandas, Node.js, npm, git and make"
+_VITE_HOSTS = "__VITE_ADDITIONAL_SERVER_ALLOWED_HOSTS"  # Vite refuses a host that it does not know.
 _checked: dict[Options, tuple[float, str | None]] = {}
 
 
@@ -36,6 +36,21 @@ def containers_folder() -> Path:
 
 def shared_name(workspace: Workspace, backend: str) -> str:
     return f"{workspace.folder.name}-{backend}"
+
+
+def folder_of(execution: Execution) -> Path:
+    """One that may not write gets a container of its own. In the shared one it could leave a job,
+    or a changed binary, that writes later."""
+    own = "" if execution.may_write else f"-{execution.key.hex[:16]}"
+    return containers_folder() / (shared_name(execution.workspace, execution.backend) + own)
+
+
+def _live_environment(execution: Execution) -> dict[str, str]:
+    terminal = {"TERM": "xterm-256color"} if execution.tty else {}
+    # Into a pipe, Python would hold a server's log back until it exits.
+    is_watched = execution.background or execution.interactive or execution.kernel
+    hosts = {_VITE_HOSTS: f".{settings.PREVIEW_DOMAIN}"} if settings.PREVIEW_DOMAIN else {}
+    return terminal | hosts | ({"PYTHONUNBUFFERED": "1"} if is_watched else {})
 
 
 def _result(reply: dict[str, Any]) -> Result:
@@ -85,11 +100,7 @@ class ContainerBackend(Backend):
 
     def run(self, job: Job, channel: Channel) -> Result:
         turns.wait_for_writer(job, channel)  # The command must see what the shell is committing.
-        execution = job.execution
-        folder = self.folder(execution.workspace)
-        if not execution.may_write:
-            # In the shared container it could leave a job, or a changed binary, that writes later.
-            folder = folder.with_name(f"{folder.name}-{secrets.token_hex(8)}")
+        execution, folder = job.execution, folder_of(job.execution)
         allowance.announce(execution.workspace.store_path, storage.for_files(execution.workspace))
         for attempt in range(_ATTEMPTS):
             if attempt:
@@ -111,11 +122,14 @@ class ContainerBackend(Backend):
             execution.name,
             execution.actor,
             execution.source.encode(),
-            job.timeout_ms,
-            job.cwd,
+            str(execution.output_path),
+            job.timeout_ms or None,
+            job.cwd if job.has_cwd else None,
             sandbox.container_environment(job.policy, bool(self.options.image))
             | git_environment(execution)
+            | _live_environment(execution)
             | job.env,
+            job.own_env,
             job.stdin,
             is_direct=job.policy.mode == DIRECT,
             denial_file=str(execution.denied_path),
@@ -123,12 +137,18 @@ class ContainerBackend(Backend):
             reserved_bytes=execution.workspace.artifact_bytes,
             commit=execution.commit,
             hold_seconds=settings.KEEP_HELD_SECONDS,
+            is_text=execution.encoding == "utf8",
+            is_background=execution.background,
+            is_interactive=execution.interactive,
+            terminal=job.terminal,
+            session=execution.session,
+            is_cell=bool(execution.kernel),
         )
         with closing(client.Call(folder)) as call:
             call.send_command(command, channel.lock)
             channel.on_kill(call.signal)
             try:
-                return call.result(channel.write)
+                return call.result()
             finally:
                 channel.on_kill(None)
 
@@ -139,6 +159,7 @@ class ContainerBackend(Backend):
             store_path=str(workspace.store_path),
             limits=workspace.limits,
             options=self.options,
+            progress_folder=str(notifications.PROGRESS_FOLDER),
             throwaway=not execution.may_write,
             supervisor=settings.SUPERVISOR_PID,
             network=sandbox.container_network(workspace.id, execution.backend, job.policy),

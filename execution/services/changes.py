@@ -5,6 +5,7 @@ from functools import partial
 
 from execution import backends, retention
 from execution.models import Execution
+from execution.services import containers
 from execution.services.executions import find
 from primitives import paths
 from primitives.errors import DeskhandError
@@ -14,10 +15,12 @@ from workspaces.models import Scope, Workspace
 from workspaces.placement import remote
 from workspaces.services import history
 from workspaces.services.history import Comparison, Sides
-from workspaces.store import Store, held, purge, replay
+from workspaces.store import Revision, Store, held, log, purge, replay
 from workspaces.store.diff import Change, no_changes
 from workspaces.store.replay import Options, Replayed
 from workspaces.store.revisions import uncertain_paths
+from workspaces.store.schema import FOREVER
+from workspaces.store.series import Series
 from workspaces.stores import open_store
 
 DIFF = Action("exec.diff", (Scope.READ,))
@@ -71,6 +74,40 @@ def _span(execution: Execution) -> tuple[int, int] | None:
     return numbers[0], numbers[-1]
 
 
+def _readable(workspace: Workspace, name: str) -> Execution:
+    """One that is committed as it goes has a diff and an undo while it runs."""
+    execution = find(workspace, name)
+    containers.commit_work_of(execution)
+    return execution if execution.is_continuous else _finished(workspace, name)
+
+
+def _own_revisions(execution: Execution, last: int, store: Store) -> list[Revision]:
+    """Raises unless all of its work up to the revision `last` is still there."""
+    found = [one for one in store.revisions_of(execution.name) if one.since < last]
+    if execution.revisions and not (found and found[0].since < execution.revisions[0]):
+        message = f"The first revision of execution {execution.name} has expired."
+        raise DeskhandError("EEXPIRED", message)
+    return found
+
+
+def _not_undone(execution: Execution, store: Store) -> list[Revision]:
+    """Its earlier undos cancel out part of its work, unless they were undone in turn."""
+    undos = [n for n in store.undos_of(execution.name) if not log.undoing(store, n.number)]
+    return sorted(_own_revisions(execution, FOREVER, store) + undos, key=lambda one: one.number)
+
+
+def _continuous_sides(execution: Execution, path: bytes, last: int, store: Store) -> Sides:
+    if not (revisions := _own_revisions(execution, last, store)):
+        return history.between(store, 0, 0, path)
+    series, within = Series(store, revisions), paths.plain(path)
+    span = series.start, series.last.number
+
+    def changes() -> list[Change]:
+        return [change for change in series.forwards() if paths.is_within(change.path, within)]
+
+    return Sides(series.before, series.after, changes, (execution.pk, span, path), span)
+
+
 def _sides(execution: Execution, path: bytes, only_held: bool, store: Store) -> Sides:
     if not only_held and (span := _span(execution)):
         return history.between(store, span[0] - 1, span[1], path)
@@ -93,13 +130,18 @@ def compare(
     actor: Actor, workspace: Workspace, name: str, path: bytes = b"", *, only_held: bool = False
 ) -> Comparison:
     with operation(actor, DIFF, workspace, path, name), open_store(workspace) as store:
-        sides = partial(_sides, _finished(workspace, name), path, only_held)
+        sides = partial(_sides, execution := _readable(workspace, name), path, only_held)
+        if execution.is_continuous and not only_held:
+            sides = partial(_continuous_sides, execution, path, store.head().number)
         return Comparison(workspace, sides, sides(store).span)
 
 
 def undo(actor: Actor, workspace: Workspace, name: str, options: Options) -> Replayed:
     with operation(actor, UNDO, workspace, execution=name) as op:
-        execution = _finished(workspace, name)
+        if (execution := _readable(workspace, name)).is_continuous:
+            return history.undo_series(
+                op, partial(_not_undone, execution), options, of_execution=name
+            )
         first, last = _span(execution) or (None, execution.revision)
         if last is None:
             uncertain = uncertain_paths(json.loads(execution.report))
@@ -114,7 +156,7 @@ def apply(actor: Actor, workspace: Workspace, name: str, options: Options) -> Re
         if execution.revision is not None and not is_partly_held:
             message = f"The changes of execution {name} are in revision {execution.revision}."
             raise DeskhandError("ECONFLICT", message)
-        if execution.is_code_mode or not execution.has_changes:
+        if execution.is_code_mode or execution.is_continuous or not execution.has_changes:
             return Replayed()
         if backends.get(execution.backend).config.is_read_only:
             raise DeskhandError("EROFS", f"The backend {execution.backend} is read-only.")
@@ -138,7 +180,7 @@ def purge_execution(actor: Actor, workspace: Workspace, name: str) -> None:
         if purge.forget_error(store, execution.revision or 0) or execution.held_until:
             purge.erase(store)
         retention.erase_output(workspace, {execution.pk: execution.key.hex}, for_good=True)
-        report = json.loads(execution.report)
+        report = json.loads(execution.report) | {"jobs": []}
         if report.get("error"):  # Its message may quote the source.
             report["error"] = {"code": report["error"]["code"], "message": "It was purged."}
         rows = Execution.objects.filter(pk=execution.pk)

@@ -1,4 +1,4 @@
-"""Inspecting, syncing and stopping a workspace's container, and its background jobs."""
+"""Inspecting, syncing and stopping a workspace's container, and its jobs and ports."""
 
 from contextlib import suppress
 from typing import Any
@@ -6,10 +6,12 @@ from typing import Any
 from computerd import client
 from computerd.files.syncer import Captured
 from execution import backends
-from execution.backends.container import ContainerBackend
+from execution.backends.container import ContainerBackend, folder_of
+from execution.models import Execution, Kind
 from execution.services.executions import shut_down
 from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, operation
+from workspaces.errors import suppress_codes
 from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.stores import open_store
@@ -19,9 +21,21 @@ STOP = Action("container.stop", (Scope.EXEC,), stops=True)
 SYNC = Action("container.sync", (Scope.EXEC, Scope.WRITE))
 LIST_JOBS = Action("process.list", (Scope.READ,))
 KILL_JOB = Action("process.kill", (Scope.EXEC,), stops=True)
+LIST_PORTS = Action("port.list", (Scope.READ,))
+CONNECT = Action("port.connect", (Scope.EXEC, Scope.WRITE))
 
 
-def _container(workspace: Workspace, name: str) -> ContainerBackend:
+def usual_backend(workspace: Workspace) -> str | None:
+    """Names the backend whose container `auto` uses."""
+    found = backends.first(backends.catalog(workspace), Kind.CONTAINER)
+    return found.config.id if found else None
+
+
+def offered(workspace: Workspace) -> list[str]:
+    return [name for name, one in backends.catalog(workspace).items() if one.kind == Kind.CONTAINER]
+
+
+def container_named(workspace: Workspace, name: str) -> ContainerBackend:
     backend = backends.named(workspace, name)
     if not isinstance(backend, ContainerBackend):
         raise DeskhandError("EINVAL", f"The backend {name} has no container.")
@@ -29,7 +43,7 @@ def _container(workspace: Workspace, name: str) -> ContainerBackend:
 
 
 def _ask(workspace: Workspace, backend: str, op: str, **fields: Any) -> Any:
-    return client.ask(_container(workspace, backend).folder(workspace), op, **fields)
+    return client.ask(container_named(workspace, backend).folder(workspace), op, **fields)
 
 
 def _audit_revisions(workspace: Workspace) -> None:
@@ -47,7 +61,7 @@ def read(actor: Actor, workspace: Workspace, backend: str) -> dict[str, Any]:
 
 def stop(actor: Actor, workspace: Workspace, backend: str) -> None:
     with operation(actor, STOP, workspace, backend):
-        shut_down(workspace, _container(workspace, backend))
+        shut_down(workspace, container_named(workspace, backend))
         _audit_revisions(workspace)
 
 
@@ -68,6 +82,55 @@ def list_jobs(actor: Actor, workspace: Workspace, backend: str) -> list[dict[str
         with suppress(client.NotRunning):
             return list(_ask(workspace, backend, "jobs"))
         return []
+
+
+def commit_work_of(execution: Execution) -> None:
+    """What it has written so far would otherwise wait for the timer."""
+    if execution.is_continuous and not execution.is_final:
+        with suppress(client.NotRunning):
+            client.ask(folder_of(execution), "commit_jobs")
+            _audit_revisions(execution.workspace)
+
+
+def ports(workspace: Workspace, backend: str) -> list[dict[str, Any]]:
+    with suppress(client.NotRunning):
+        return list(_ask(workspace, backend, "ports"))
+    return []
+
+
+def list_ports(actor: Actor, workspace: Workspace, backend: str) -> list[dict[str, Any]]:
+    with operation(actor, LIST_PORTS, workspace, backend):
+        return ports(workspace, backend)
+
+
+def open_port(workspace: Workspace, backend: str, port: int) -> client.Connection:
+    """The connection starts inside the container, so it needs and gives no network."""
+    try:
+        folder = container_named(workspace, backend).folder(workspace)
+        return client.Connection(folder, "connect", port=port)
+    except client.NotRunning:
+        message = f"Nothing listens on port {port}: the container is not running."
+        raise DeskhandError("ECONNREFUSED", message) from None
+
+
+def connect(actor: Actor, workspace: Workspace, backend: str, port: int) -> client.Connection:
+    with operation(actor, CONNECT, workspace, str(port)) as op:
+        op.detail = {"backend": backend}
+        return open_port(workspace, backend, port)
+
+
+def kill_jobs_of(actor: Actor, execution: Execution) -> None:
+    workspace, backend = execution.workspace, execution.backend
+    if backend not in backends.container_names():
+        return
+    jobs = [
+        one for one in list_jobs(actor, workspace, backend) if one["execution"] == execution.name
+    ]
+    jobs = [one for one in jobs if not one["is_kernel"]]  # It only ran that cell last.
+    for job in jobs:
+        if job["ppid"] not in (one["pid"] for one in jobs):
+            with suppress_codes("ENOENT"):
+                kill_job(actor, workspace, backend, job["pid"])
 
 
 def kill_job(actor: Actor, workspace: Workspace, backend: str, pid: int) -> None:

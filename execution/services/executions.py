@@ -17,18 +17,21 @@ from django.db.models import QuerySet
 from django.db.models.functions import Left
 
 from audit import prepared
+from computerd import client
 from execution import auto, backends, lifecycle, notifications, requests, retention, tasks
 from execution.admission import containers, running
 from execution.backends import git
 from execution.backends.base import Backend, Result
-from execution.backends.container import ContainerBackend
+from execution.backends.container import ContainerBackend, folder_of
 from execution.models import Commit, Execution, Kind, Status
 from execution.requests import Request
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, Operation, operation
+from workspaces.errors import Denied
 from workspaces.models import Scope, Workspace
 from workspaces.placement import remote
+from workspaces.store import locks
 from workspaces.stores import open_store
 
 START = Action("exec.start", (Scope.EXEC,))
@@ -40,12 +43,13 @@ DROP = Action("exec.delete", (Scope.EXEC, Scope.WRITE), atomic=True)
 RUN_GIT = Action("git.run", (Scope.WRITE,))
 
 _CANCEL_SECONDS = 30
+_HANDOVER_SECONDS = 1
 _KEPT_BY = "DESKHAND_KEEP_HISTORY_SECONDS, DESKHAND_KEEP_HISTORY_BYTES"
 
 
 def start(actor: Actor, workspace: Workspace, request: Request) -> Execution:
     """Repeating an id returns the execution that has it, and runs nothing."""
-    with operation(actor, START, workspace, request.cwd, request.id or "") as op:
+    with operation(actor, START, workspace, request.cwd or b"", request.id or "") as op:
         if earlier := _repeated(op, workspace, request):
             return earlier
         # This stays out of the transaction, which blocks writers.
@@ -68,7 +72,9 @@ def _accept(op: Operation, workspace: Workspace, request: Request, route: auto.R
         running.lock_workspace(workspace)
         if earlier := _repeated(op, workspace, request):
             return earlier
-        if not op.actor.has_slot:
+        if request.background or request.tty:
+            running.require_room_to_last(workspace, is_terminal=bool(request.tty))
+        if not (op.actor.has_slot or request.background):
             running.acquire_slot(workspace, backend.kind)
         if isinstance(backend, ContainerBackend):
             containers.acquire_slot(workspace, backend, is_shared=_may_write(op.actor, backend))
@@ -92,9 +98,10 @@ def _repeated(op: Operation, workspace: Workspace, request: Request) -> Executio
 def _route(actor: Actor, workspace: Workspace, request: Request) -> auto.Route:
     with open_store(workspace) as store:
         # A missing directory passes, since a running command may have made it.
-        store.tree().resolve(request.cwd)
+        store.tree().resolve(b"" if "cwd" in request.live else request.cwd or b"")
     route = auto.route(workspace, request, actor.has(Scope.WRITE))
     backend, name = route.backend, route.backend.config.id
+    _check_live(actor, request, backend)
     if (request.timeout_ms or 0) > backend.longest_timeout_ms:
         is_own = backend.config.timeout_ms
         setting = "its longest timeout" if is_own else "DESKHAND_ISOLATE_TIMEOUT_MS"
@@ -109,7 +116,25 @@ def _route(actor: Actor, workspace: Workspace, request: Request) -> auto.Route:
     return route
 
 
+def _check_live(actor: Actor, request: Request, backend: Backend) -> None:
+    name = backend.config.id
+    if backend.kind != Kind.CONTAINER and "cwd" in request.live:
+        message = f"cwd: It is outside /workspace, which is all that the backend {name} has."
+        raise DeskhandError("EACCES", message)
+    if backend.kind != Kind.CONTAINER and request.live:
+        message = f"{min(request.live)}: It needs a container, and the backend {name} is none."
+        raise DeskhandError("EINVAL", message)
+    if lasting := request.live.keys() & {"background", "session", "kernel"}:
+        why = f"{min(lasting)}: It lasts in the workspace's shared container"
+        if not actor.has(Scope.WRITE):
+            raise Denied("EACCES", f"{why}, which needs the scope write.")
+        if backend.config.is_read_only:
+            raise DeskhandError("EROFS", f"{why}, and the backend {name} is read-only.")
+
+
 def _timeout_ms(request: Request, backend: Backend) -> int:
+    if request.background and not request.timeout_ms:
+        return backend.config.timeout_ms or 0
     return min(request.timeout_ms or int(settings.DEFAULT_TIMEOUT_MS), backend.longest_timeout_ms)
 
 
@@ -128,6 +153,11 @@ def _create(op: Operation, workspace: Workspace, request: Request, route: auto.R
         source=request.source,
         encoding=request.encoding,
         commit=request.commit,
+        background=request.background,
+        interactive=request.interactive or bool(request.tty),
+        tty=bool(request.tty),
+        session=request.session or "",
+        kernel=request.kernel or "",
         active_in=workspace.id,
     )
     prepared.insert(execution)
@@ -143,7 +173,7 @@ def _create(op: Operation, workspace: Workspace, request: Request, route: auto.R
         fallback=fallback,
         takes_turns=route.takes_turns,
     )
-    op.execution, op.target = execution.name, paths.absolute(request.cwd)
+    op.execution, op.target = execution.name, paths.absolute(request.cwd or b"")
     op.detail = {
         "backend": execution.backend,
         "source_sha256": hashlib.sha256(request.source.encode()).hexdigest(),
@@ -151,6 +181,7 @@ def _create(op: Operation, workspace: Workspace, request: Request, route: auto.R
         "may_write": execution.may_write,
         **({"code_mode": True} if request.code_mode else {}),
         **({} if request.commit == Commit.ALWAYS else {"commit": request.commit}),
+        **{name: value for name, value in request.live.items() if name != "cwd"},
     }
     op.record()
     op.is_recorded = True
@@ -204,11 +235,14 @@ def read(actor: Actor, workspace: Workspace, name: str) -> Execution:
 
 def open_output(actor: Actor, workspace: Workspace, name: str) -> Execution:
     with operation(actor, OUTPUT, workspace, execution=name):
-        execution = find(workspace, name)
-        if execution.output_dropped:
-            why = "was purged" if execution.purged else f"has expired ({_KEPT_BY})"
-            raise DeskhandError("EEXPIRED", f"The output of execution {name} {why}.")
-        return execution
+        return require_output(find(workspace, name))
+
+
+def require_output(execution: Execution) -> Execution:
+    if execution.output_dropped:
+        why = "was purged" if execution.purged else f"has expired ({_KEPT_BY})"
+        raise DeskhandError("EEXPIRED", f"The output of execution {execution.name} {why}.")
+    return execution
 
 
 @remote("exec.kill")
@@ -221,10 +255,20 @@ def kill(actor: Actor, workspace: Workspace, name: str, number: int) -> Executio
 
 
 def cancel(execution: Execution, number: int) -> None:
-    """Ends a queued execution here, and sends the signal to the worker of a running one."""
+    """Ends a queued execution here, and sends the signal to whatever runs any other."""
     if execution.is_final or lifecycle.finish(execution, Status.QUEUED, Result.cancelled()):
         return
     notifications.signals.notify(execution.key.hex, str(int(number)))
+    # The worker may be handing it over just now, and hear of this too late.
+    deadline = time.monotonic() + _HANDOVER_SECONDS
+    while execution.background and locks.is_held(execution.output_path):
+        try:
+            client.ask(folder_of(execution), "signal", execution=execution.name, signal=int(number))
+            return
+        except client.NotRunning:
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.02)
 
 
 def drop_output(actor: Actor, workspace: Workspace, name: str) -> None:

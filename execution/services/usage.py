@@ -19,7 +19,7 @@ def read(actor: Actor) -> dict[str, Any]:
             "name": team.name,
             "limits": {name: limit and limit.most for name, limit in own._asdict().items()},
             "usage": {
-                "running": running.of_team(team.id).count(),
+                "running": running.slots_of_team(team.id),
                 "containers": containers.count(team.id),
                 "storage_bytes": storage.used(team.id),
                 "requests_per_minute": per_minute and rate.spent(team.id, per_minute),

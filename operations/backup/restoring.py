@@ -22,7 +22,7 @@ from workspaces.store import locks
 
 _NAME = re.compile(
     r"manifest\.json|control\.\w+|(keys|checkpoints)/\w[\w.-]*"
-    r"|workspaces/[0-9a-f]{32}/(store\.sqlite3|executions/\w+\.\w+"
+    r"|workspaces/[0-9a-f]{32}/(store\.sqlite3|executions/\w+\.\w+(/\d+)?"
     r"|artifacts/[0-9a-f]{32}/(HEAD|packed-refs|objects/pack/pack-\w+\.\w+))",
     re.ASCII,
 )

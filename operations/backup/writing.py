@@ -28,6 +28,7 @@ from primitives.errors import DeskhandError
 from sharing import hosting
 from workspaces.models import Workspace
 from workspaces.placement import placement
+from workspaces.store.replicas import sidecars
 from workspaces.store.store import sync_folder
 from workspaces.stores import open_store
 
@@ -132,9 +133,9 @@ def _add_workspace(archive: _Archive, workspace: Workspace) -> None:
 
 
 def _add_the_rest(archive: _Archive, top: str, folder: Path) -> None:
-    for path in sorted(folder.glob("executions/*")):
-        if path.suffix != ".request":  # It holds a command's env, and is of no use afterwards.
-            archive.add_if_there(f"{top}/executions/{path.name}", path)
+    for name in sorted(str(path.relative_to(folder)) for path in folder.glob("executions/**/*")):
+        if sidecars.NAME.fullmatch(name):
+            archive.add_if_there(f"{top}/{name}", folder / name)
     for repository in sorted(folder.glob("artifacts/*")):
         try:
             with hosting.locked(repository, to_change=False):

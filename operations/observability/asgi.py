@@ -16,6 +16,7 @@ from django.conf import settings
 from django.contrib.admindocs.views import simplify_regex
 from django.urls import Resolver404, resolve
 
+from sharing.services import previews
 from telemetry import context, metrics, spans
 from workspaces.api.asgi import Application, Message, Receive, Send
 
@@ -56,7 +57,8 @@ class Observed:
         await (self._watch if self._is_watched else self._application)(scope, receive, send_with_id)
 
     async def _watch(self, scope: Message, receive: Receive, send: Send) -> None:
-        started, route = time.perf_counter(), _route(scope["path"])
+        started = time.perf_counter()
+        route = "preview" if previews.label_of(scope) else _route(scope["path"])
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "_OTHER"
         status = 500  # uvicorn answers with this if the application does not.
 

@@ -1,4 +1,4 @@
-"""Artifacts and assets in requests. The shell and JavaScript use the same."""
+"""Artifacts, assets and previews in requests. The shell and JavaScript use the same."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from rest_framework import serializers
 
 from egress import urls
 from sharing.models import Access
-from sharing.services import artifact_tokens, assets
+from sharing.services import artifact_tokens, assets, previews
 from workspaces.api.parsing import StrictFields, Text, WorkspacePath
 from workspaces.models import validate_name
 
@@ -46,6 +46,11 @@ class NewArtifact(StrictFields):
 class NewArtifactToken(StrictFields):
     scope = serializers.ChoiceField(Access.values, default=Access.READ.value)
     expires_in = _lifetime(artifact_tokens.DEFAULT_SECONDS, artifact_tokens.LONGEST_SECONDS)
+
+
+class NewPreview(StrictFields):
+    port = serializers.IntegerField(min_value=1, max_value=65535)
+    expires_in = _lifetime(previews.DEFAULT_SECONDS, previews.LONGEST_SECONDS)
 
 
 class NewAsset(StrictFields):

@@ -191,7 +191,7 @@ def test_patches_keep_bytes_and_lose_no_change(sdk, adapter, run, workspace):
 
     assert workspace.read("new/dos") == b"\xef\xbb\xbfz\r\nb\r\nend"
     assert workspace.read("raced") == workspace.read("moved") == b"theirs"
-    assert all("changed while it was being edited" in text for text in told[1:3])
+    assert all("changed while it was being edited" in text for text in told[1:3]), told
     assert "already exists" in told[3]
     assert ("decode" in told[5], workspace.read("legacy")) == (True, b"a\ncaf\xe9\n")
     assert sorted(workspace.paths(type="file")) == ["legacy", "moved", "new/dos", "raced", "taken"]

@@ -1,11 +1,14 @@
 import re
+from contextlib import closing
 
 import httpx
 import pytest
 
 from deskhand import Deskhand, errors, records
+from deskhand.transport import BlockingIO
 from tests.harness.http import DIRECT
 from tests.harness.server import checked
+from tests.harness.waiting import eventually
 
 _OPTIONAL = {"before", "after", "encoding", "path", "paths"}
 
@@ -63,8 +66,32 @@ def executions(client, workspace):
     )
     workspace.container.stop()
     assert {backend.id for backend in client.backends()} == {"container", "shell", "javascript"}
-    assert len(client.tools()) == len(workspace.tools()) == 11
+    assert len(client.tools()) == len(workspace.tools()) == 18
     assert workspace.call_tool("ls").text == "d/"
+
+
+def live(client, workspace):
+    container = workspace.container
+    server = workspace.exec("python3 -m http.server 8000", background=True)
+    assert eventually(lambda: list(container.ports()))[0].execution == server.id
+    with closing(container.connect(8000)) as tunnel:
+        tunnel.send(b"GET /d/a HTTP/1.0\r\n\r\n")
+        tunnel.end()
+        assert b"".join(iter(tunnel.receive, b"")).endswith(b"\r\n\r\none\n")
+    preview = workspace.previews.create(8000, expires_in=60)
+    assert list(workspace.previews.list()) == [preview]
+    workspace.previews.delete(preview.id)
+    terminal = workspace.start("read; stty size; sleep 99 &", tty=(80, 24), session="s")
+    terminal.resize(30, 9)
+    terminal.send("\n")
+    with closing(terminal.attach()) as attachment:
+        assert b"".join(event.data for event in attachment.events()) == b"\r\n9 30\r\n"
+    assert b'"30x9"' in b"".join(terminal.recording())
+    assert b"".join(terminal.output(tail=4)) == b"30\r\n"
+    assert workspace.exec("6 * 7", kernel="python").results == [{"text/plain": "42"}]
+    assert container.write("/tmp/a b", "x", mode=0o600).size == len(container.read("/tmp/a b"))
+    container.delete("/tmp/a b")
+    container.stop()
 
 
 def sharing(client, workspace):
@@ -114,17 +141,23 @@ def test_every_route_has_a_method_and_every_field_a_type(container_server, monke
         made.append(record)
 
     monkeypatch.setattr(records.Record, "__init__", noting)
+
+    def connect(io, url, real=BlockingIO.connect, **options):
+        sent.append(f"GET {httpx.URL(url).path}")
+        return real(io, url, **options)
+
+    monkeypatch.setattr(BlockingIO, "connect", connect)
     hooks = {"request": [lambda request: sent.append(f"{request.method} {request.url.path}")]}
     with httpx.Client(event_hooks=hooks, **DIRECT) as http:
         client = Deskhand(server.url, server.admin_token, http=http)
         workspace = client.workspace("whole")
-        for part in (files_and_history, executions, sharing, team):
+        for part in (files_and_history, executions, live, sharing, team):
             part(client, workspace)
     paths = checked(server.api.get("/schema"))["paths"]
     routes = [f"{method.upper()} {path}" for path in paths for method in paths[path]]
 
     def is_used(route):
-        pattern = re.sub(r"\{\w+\}", "[^/]+", route.replace("{path}", ".+"))
+        pattern = re.sub(r"\{\w+\}", "[^/]+", route.replace("{path}", ".+").replace("{file}", ".+"))
         return any(re.fullmatch(pattern, request) for request in sent)
 
     assert [route for route in routes if not is_used(route)] == []

@@ -4,6 +4,8 @@ import select
 import socket
 import socketserver
 import threading
+from contextlib import suppress
+from weakref import WeakSet
 
 
 class Wire(socketserver.ThreadingTCPServer):
@@ -15,8 +17,15 @@ class Wire(socketserver.ThreadingTCPServer):
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), _Relay)
         self.port, self.cuts, self.on_cut = port, [], lambda: None
+        self.open = WeakSet()
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def drop(self):
+        """Cuts every connection that is open."""
+        for near in list(self.open):
+            with suppress(OSError):
+                near.shutdown(socket.SHUT_RDWR)
 
     def __exit__(self, *_):
         self.shutdown()
@@ -26,7 +35,8 @@ class Wire(socketserver.ThreadingTCPServer):
 class _Relay(socketserver.BaseRequestHandler):
     def handle(self):
         wire, near, left = self.server, self.request, None
-        with socket.create_connection(("127.0.0.1", wire.port)) as far:
+        wire.open.add(near)
+        with suppress(ConnectionError), socket.create_connection(("127.0.0.1", wire.port)) as far:
             while data := (source := select.select([near, far], [], [])[0][0]).recv(1 << 16):
                 if source is near:
                     far.sendall(data)

@@ -153,7 +153,7 @@ def test_a_request_does_not_hang_on_a_link_that_is_cut(cluster, placed):
 
 def test_the_link_and_the_keys_are_checked(cluster, placed):
     at_home, home, _ = placed
-    forged = {"Deskhand-Link": "e30:1:x"}
+    forged = {"Deskhand-Forwarded": "e30:1:x"}
     call = httpx.post(f"{home.url}/cluster/call", json=[], headers=forged, **DIRECT)
     stranger = cluster.make("stranger", secrets_key="another")
     refused = stranger.run("serve", "--port", "0")

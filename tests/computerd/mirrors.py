@@ -26,7 +26,7 @@ def mirrored(files, *, is_watched=True):
         store = stack.enter_context(closing(Store.create(path, AUTHOR)))
         write(store, {b"a/a/a": b"1", b"a/b": b"2", b"b/a": b"3"})
         options = replace(settings.CONTAINER, files=files, disk_bytes=16 << 20)
-        spec = Spec(tempfile.mkdtemp(), str(path), Limits(), options)
+        spec = Spec(tempfile.mkdtemp(), str(path), Limits(), options, "")
         stack.callback(remove_folder, spec.folder)
         volume = stack.enter_context(closing(Volume(spec, store, os.geteuid())))
         if volume.watch and not is_watched:

@@ -18,6 +18,7 @@ from workspaces.store.collection import collect
 from workspaces.store.fsck import fsck
 from workspaces.store.replay import Options, undo
 from workspaces.store.schema import FOREVER
+from workspaces.store.series import Series
 
 PATHS = st.lists(st.sampled_from("ab"), min_size=1, max_size=3).map("/".join)
 EDITS = st.tuples(
@@ -55,7 +56,7 @@ def test_both_sides_agree_in_the_end(files, steps):
                 collect(outside, 0, None, FOREVER)
             elif step == "undo":
                 with suppress(DeskhandError):
-                    undo(outside, outside.head().number, Options(), lambda _: AUTHOR)
+                    undo(outside, Series(outside, [outside.head()]), Options(), lambda _: AUTHOR)
             elif step[0] == "api":
                 by_api(outside, *step[1:], b"a" * number)
             else:

@@ -30,6 +30,16 @@ def test_headers_have_a_limit(server):
         assert b"at most" in peer.recv(1000)
 
 
+def test_a_refused_upload_is_read_before_its_connection_closes(server, workspace):
+    head = (
+        f"PUT /api/v1{workspace.url}/files/a HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
+    )
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as peer:
+        peer.sendall(f"{head}Content-Length: {16 << 20}\r\n\r\n".encode() + bytes(16 << 20))
+
+        assert peer.makefile("rb").read().startswith(b"HTTP/1.1 401")
+
+
 def test_one_tokens_slow_requests_leave_room_for_others(server, workspace):
     busy = workspace.using(server.client_with("write"))
     path = server.data / "workspaces" / workspace.id.replace("-", "") / "store.sqlite3"

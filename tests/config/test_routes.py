@@ -26,6 +26,8 @@ SCOPES = {
     r"\w+ audit.*": [{"audit"}],
     r"(GET|HEAD) .*/(artifacts.*|assets)": [{"read", "exec", "write"}],
     r"\w+ .*/(git|artifacts.*|assets.*)": [{"write"}],
+    r"\w+ .*/(previews.*|tunnel)|(PUT|DELETE) .*/container/files/.*": [{"exec"}, {"write"}],
+    r"\w+ .*/(stdin|resize|container/files/.*)": [{"exec"}],
     r"(GET|HEAD) .*": [{"read", "exec"}],
     r"\w+ .*/(files/.*|fs/.*|archive|undo|apply|restore|snapshots)": [{"write"}],
     r"POST .*/sync|DELETE .*/executions/.*": [{"exec"}, {"write"}],
@@ -82,6 +84,9 @@ def target(server):
         "path": "f",
         "execution": "e",
         "pid": 2,
+        "port": 80,
+        "file": "tmp/f",
+        "preview": checked(workspace.post("/previews", port=80))["id"],
         "tool": "ls",
         "token": token,
     }

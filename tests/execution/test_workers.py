@@ -134,8 +134,8 @@ def test_a_bad_request_runs_nothing(application, fields, named):
     assert checked(workspace.get("/executions"))["results"] == []
 
 
-@pytest.mark.parametrize("cwd", ["../..", "/workspace/../etc", "/etc", "out"])
-def test_a_command_cannot_be_told_to_start_outside_the_workspace(application, cwd):
+@pytest.mark.parametrize("cwd", ["../..", "/workspace/../etc", "out"])
+def test_a_cwd_in_the_workspace_cannot_lead_out_of_it(application, cwd):
     workspace = application.workspace()
     checked(workspace.post("/fs/symlink", path="out", target="/etc"))
 

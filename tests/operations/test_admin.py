@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from audit.models import Event, Review
 from egress.models import Policy, Rule, Secret
-from execution.models import Container, Execution, Module, NamedBackend
+from execution.models import Bookmark, Container, Execution, Module, NamedBackend
 from mounts.models import Mount, Source
 from sharing.services import artifact_tokens, artifacts
 from workspaces.models import Member, Token, Workspace
@@ -49,11 +49,12 @@ def test_every_model_has_pages_that_open(admin_client, made):
     actor = tokens.Actor("<b>bold</b>", made.team_id)
     artifact_tokens.create(actor, made, artifacts.create(actor, made, "e", "<b>bold</b>").name)
     made.assets.create(name="<b>bold</b>", path="e", size=0, expires_at=timezone.now())
+    made.previews.create(backend="container", port=80, expires_at=timezone.now())
     source = Source.objects.create(team=made.team, name="e", kind="storage", location="<b>bold</b>")
     Mount.objects.create(workspace=made, path="e", source=source)
     ours, inline = (
         ("audit", "workspaces", "execution", "egress", "sharing", "mounts"),
-        (Module, Rule),
+        (Module, Rule, Bookmark),
     )
     models = [m for m in apps.get_models() if m._meta.app_label in ours and m not in inline]
     admin.autodiscover()
@@ -71,7 +72,7 @@ def test_every_model_has_pages_that_open(admin_client, made):
             response = admin_client.get(url)
             assert (response.status_code, b"<b>bold" in response.content) == (200, False)
     assert len(events("admin.view")) == 2 * len(models)
-    assert sorted(e.workspace for e in events("admin.view") if e.workspace) == ["e", *["made"] * 6]
+    assert sorted(e.workspace for e in events("admin.view") if e.workspace) == ["e", *["made"] * 7]
 
 
 def test_logins_and_logouts_are_audited(client, admin_user):

@@ -11,7 +11,7 @@ import pytest
 from tests.harness.http import DIRECT
 from tests.harness.server import DESKHAND, checked
 from tests.harness.waiting import eventually
-from tests.toolkit.calling import NAMES, PDF, PNG
+from tests.toolkit.calling import FOR_CONTAINERS, NAMES, PDF, PNG
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 
@@ -65,7 +65,7 @@ def test_every_tool_answers(server, workspace, transport):
 
     image, document, missing = asyncio.run(main())
 
-    assert sorted(name for name, *_ in calls) == sorted(NAMES)
+    assert sorted(name for name, *_ in calls) == sorted({*NAMES} - {*FOR_CONTAINERS})
     assert base64.b64decode(image.content[1].data) == PNG
     assert base64.b64decode(document.content[1].resource.blob) == PDF
     assert (missing.is_error, missing.content[0].text[:7]) == (True, "ENOENT:")

@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import message, refusal
-from tests.toolkit.calling import NAMES, PDF, PNG, ask, pages, use
+from tests.toolkit.calling import FOR_CONTAINERS, NAMES, PDF, PNG, ask, pages, use
 
 
 def listed(api, route="/tools"):
@@ -22,8 +22,8 @@ def listed(api, route="/tools"):
     ("scopes", "seen"),
     [
         ("read write exec", NAMES),
-        ("read", ["read", "ls", "find", "grep", "diff"]),
-        ("exec", ["read", "ls", "find", "grep", "exec", "diff"]),
+        ("read", "read ls find grep diff processes output wait".split()),
+        ("exec", "read ls find grep exec diff processes output wait input kill".split()),
         ("write", ["write", "delete", "publish", "undo"]),
     ],
 )
@@ -44,7 +44,8 @@ def test_schemas_are_valid_and_say_what_is_required(server):
 
     assert edit.is_valid({"path": "a", "edits": [{"old_text": "a", "new_text": ""}]})
     assert not edit.is_valid({"path": "a", "edits": [{"old_text": "a"}]})
-    assert [name for name in tools if tools[name]["read_only"]] == [*NAMES[:4], "diff"]
+    only_read = "read ls find grep diff processes output wait".split()
+    assert [name for name in tools if tools[name]["read_only"]] == only_read
 
 
 def test_exec_describes_this_workspace(server):
@@ -58,6 +59,7 @@ def test_exec_describes_this_workspace(server):
     assert re.findall(r"(?m)^- (\w+):", text) == ["shell", "javascript"]
     assert "Network of shell: only pypi.test.\nNetwork of javascript: none" in text
     assert "not kept" in text
+    assert not listed(own).keys() & FOR_CONTAINERS
     assert "exec" not in listed(server.api, f"{server.workspace(backends=[]).url}/tools")
 
 
@@ -66,7 +68,7 @@ def test_exec_describes_this_workspace(server):
     [
         ("nothing", {}, (404, "ENOENT"), "There are: read, ls"),
         ("read", {"file_path": "a"}, (400, "EINVAL"), "Unknown argument. Known: column"),
-        ("read", {"path": "/etc/passwd"}, (403, "EACCES"), "outside /workspace"),
+        ("read", {"path": "../etc/passwd"}, (403, "EACCES"), "outside /workspace"),
         ("read", {"path": "gone"}, (404, "ENOENT"), "gone does not exist"),
         ("read", {"path": ""}, (409, "EISDIR"), "is a directory"),
         ("read", {"path": "binary"}, (400, "EINVAL"), "is binary"),

@@ -6,9 +6,9 @@ from typing import Any
 
 from rest_framework import serializers
 
-from execution import output
 from execution.services import changes
 from primitives.errors import DeskhandError
+from primitives.output import whole_characters
 from toolkit.definition import Arguments, Context, Outcome, continue_hint, quoted, tool
 from toolkit.tools.reports import describe_changes
 from workspaces.api.diffs import render_replay
@@ -58,7 +58,7 @@ def _page(
             if page:
                 return page, f"{index}.0"
             part = patch[skip : skip + room]
-            end = part.rfind(b"\n", room // 2) + 1 or output.whole_characters(part)
+            end = part.rfind(b"\n", room // 2) + 1 or whole_characters(part)
             return part[:end], f"{index}.{skip + end}"
         page, skip = page + patch[skip:], 0
     return page, None

@@ -4,25 +4,27 @@ import base64
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 from rest_framework import serializers
 
 from execution import output
 from execution.api.executions import ID
-from execution.services import executions
+from execution.services import container_files, executions
 from primitives import paths
 from primitives.errors import DeskhandError
+from primitives.output import whole_characters
 from toolkit.definition import Arguments, Context, Media, Outcome, continue_hint, quoted, tool
 from workspaces.api.fs import EncodingName
-from workspaces.api.parsing import RevisionNumber, WorkspacePath
+from workspaces.api.parsing import ContainerPath, RevisionNumber
 from workspaces.services import reading
 from workspaces.store import text
 
 _DEFAULT_LINES = 2000
 _NUMBER_BYTES = 8
 # In base64 such an image is under 5 MB. Past that, a model's API may refuse the conversation.
-_IMAGE_BYTES, _PDF_BYTES = 3_700_000, 10 << 20
+IMAGE_BYTES, _PDF_BYTES = 3_700_000, 10 << 20
 _MEDIA = {
     "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
     "image/jpeg": re.compile(rb"\xff\xd8\xff"),
@@ -37,7 +39,7 @@ def output_path(execution: str, stream: str) -> str:
     return f"/executions/{execution}/{stream}"
 
 
-class _PathOrOutput(WorkspacePath):
+class _PathOrOutput(ContainerPath):
     def to_internal_value(self, data: Any) -> Any:
         found = isinstance(data, str) and _OUTPUT.fullmatch(data)
         return found.groups() if found else super().to_internal_value(data)
@@ -94,7 +96,7 @@ def _page(
         return _Page(lines, None)
     if lines:
         return _Page(lines, {"offset": offset + len(lines)} | ({"column": 0} if column else {}))
-    size = output.whole_characters(data[:room])
+    size = whole_characters(data[:room])
     return _Page([data[:size]], {"offset": offset, "column": column + size})
 
 
@@ -138,12 +140,18 @@ def _encoding_notes(encoding: text.Encoding, content: str) -> list[str]:
     return [f"[{' '.join(notes)}]"] if notes else []
 
 
-def _media(context: Context, file: reading.Download, kind: str) -> Outcome:
+def media_type(start: bytes) -> str | None:
+    return next((kind for kind, magic in _MEDIA.items() if magic.match(start)), None)
+
+
+def _media(
+    context: Context, file: reading.Download | container_files.Download, kind: str
+) -> Outcome:
     path, size = file.entry.path, file.entry.node.size
-    if size > (most := _PDF_BYTES if kind == "application/pdf" else _IMAGE_BYTES):
+    if size > (most := _PDF_BYTES if kind == "application/pdf" else IMAGE_BYTES):
         message = f"{quoted(path)} is {kind} of {size} bytes, and at most {most} can be shown."
         raise DeskhandError("EFBIG", f"{message} Make a smaller one with exec.", path)
-    content = b"".join(file.read())
+    content = b"".join(file.read(0, most))
     data = {"path": paths.absolute(path), "size": size, "media_type": kind}
     if context.actor.parent:
         data["base64"] = base64.b64encode(content).decode()
@@ -167,7 +175,8 @@ def read(
     encoding: text.Encoding | None,
     **window: Any,
 ) -> Outcome:
-    """Read a file in /workspace."""
+    """Read a file. Like the other file tools, it takes a path anywhere in the container, but only
+    /workspace has a history."""
     if isinstance(path, tuple):
         execution = executions.open_output(context.actor, context.workspace, path[0])
         with closing(output.read_stream(execution.output_path, path[1])) as pieces:
@@ -176,9 +185,30 @@ def read(
             if (source := text.Reader(pieces, encoding)).encoding is None:
                 raise DeskhandError("EINVAL", f"The output is not text in {encoding.name}.")
             return _text(context, iter(source), lambda: encoding, **window)
-    file = reading.open_file(context.actor, reading.Source(context.workspace, path, revision))
+    found = container_files.locate(context.actor, context.workspace, path)
+    if not isinstance(found, container_files.Source):
+        file = reading.open_file(context.actor, replace(found, revision=revision))
+        return _file(context, file, path, encoding, window)
+    if revision is not None:
+        raise DeskhandError("EINVAL", f"revision: {container_files.NO_HISTORY}")
+    outside = container_files.open_file(context.actor, found)
+    return without_history(_file(context, outside, path, encoding, window))
+
+
+def without_history(outcome: Outcome) -> Outcome:
+    noted = f"[{container_files.NO_HISTORY}]\n{outcome.text}"
+    return replace(outcome, text=noted, data=outcome.data | {"revision": None})
+
+
+def _file(
+    context: Context,
+    file: reading.Download | container_files.Download,
+    path: bytes,
+    encoding: text.Encoding | None,
+    window: dict[str, Any],
+) -> Outcome:
     start, size = b"".join(file.read(0, text.SNIFFED_BYTES)), file.entry.node.size
-    for kind in (kind for kind, magic in _MEDIA.items() if magic.match(start)):
+    if kind := media_type(start):
         return _media(context, file, kind)
     with closing(cast(Any, file.read())) as pieces:
         source = text.Reader(pieces, encoding)

@@ -2,18 +2,23 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from execution import output
 from execution.api.replies import render_summary
-from execution.models import Execution, Status
+from execution.models import Bookmark, Execution, Status
+from execution.output import may_grow
+from primitives.output import STREAMS, OutputReader, whole_characters
 from toolkit.definition import Context, Outcome, plural, quoted, truncate
 from toolkit.tools.reading import output_path
 
 _LISTED = 5
 _ALWAYS = ("id", "status", "exit_code", "stdout", "stderr", "truncated", "revision", "backend")
-_IF_ANY = "value error denied network_errors conflicts skipped uncertain held_until".split()
+_IF_ANY = """value error denied network_errors conflicts skipped uncertain held_until jobs
+restarted""".split()
 _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,50}[A-Za-z]")
+_ESCAPES = re.compile(r"\x1b(\[[0-?]{0,200}[ -/]?[@-~]|\][^\a\x1b]{0,2000}(\a|\x1b\\)|[ -/]?[0-~])")
+_REDRAWN = re.compile(r"^.*\r(?=.)", re.MULTILINE)
 _ENDINGS = {
     Status.TIMED_OUT: "It timed out. Raise timeout_ms, or run it in the background.",
     Status.CANCELLED: "It was killed.",
@@ -38,7 +43,7 @@ class _HeadAndTail:
         if self.size <= room:
             return self._head.decode(errors="replace")
         head, tail = self._head[: room // 3], bytes(self._tail[-(room * 2 // 3) :])
-        head = head[: head.rfind(b"\n") + 1 or output.whole_characters(head)]
+        head = head[: head.rfind(b"\n") + 1 or whole_characters(head)]
         tail = tail[tail.find(b"\n", 0, len(tail) // 2) + 1 :]
         more = json.dumps({"path": path, "offset": head.count(b"\n") + 1})
         lines = self._lines - head.count(b"\n") - tail.count(b"\n")
@@ -48,11 +53,26 @@ class _HeadAndTail:
         return f"{start}\n{note}\n{tail.decode(errors='replace')}"
 
 
-def _streams(execution: Execution, room: int) -> tuple[dict[str, str], bool]:
+def without_escapes(text: str) -> str:
+    return _ESCAPES.sub("", text)
+
+
+def plain(text: str, execution: Execution) -> str:
+    """Of a terminal's line that was drawn again, as a progress bar is, only the last form stays."""
+    if not execution.tty:
+        return _COLOURS.sub("", text)
+    return _REDRAWN.sub("", re.sub(r"\r\r?\n", "\n", without_escapes(text))).replace("\r", "")
+
+
+def _streams(context: Context, execution: Execution, room: int) -> tuple[dict[str, str], bool]:
     """A short stream leaves its share to the other."""
-    ends = {name: _HeadAndTail(room) for name in output.STREAMS.values()}
-    for record in output.OutputReader(execution.output_path).records():
-        ends[output.STREAMS[record.stream]].add(record.data)
+    ends = {name: _HeadAndTail(room) for name in STREAMS.values()}
+    reader = OutputReader(execution.output_path)
+    for record in reader.records(lambda stream, _: stream in STREAMS):
+        ends[STREAMS[record.stream]].add(record.data)
+    if may_grow(execution):  # The tool `output` goes on from here.
+        shown = {"shown": reader.count}
+        Bookmark.objects.update_or_create(shown, execution=execution, actor=context.actor.name)
     total = sum(one.size for one in ends.values())
     texts = {
         name: one.within(max(room // 2, room - total + one.size), output_path(execution.name, name))
@@ -95,23 +115,43 @@ def _returned(value: Any, room: int) -> list[str]:
     return ["[Result]", short, *[note] * (len(short) < len(text))]
 
 
-def outcome(context: Context, execution: Execution, *, must_succeed: bool = False) -> Outcome:
-    reply = render_summary(execution)
-    value = _returned(reply["value"], context.output_bytes * 3 // 4)
-    streams, is_cut = _streams(execution, context.output_bytes - len("".join(value).encode()))
-    stdout, stderr = (_COLOURS.sub("", text).removesuffix("\n") for text in streams.values())
+def troubles(reply: dict[str, Any]) -> list[str]:
+    return [
+        *([f"[{reply['restarted']['message']}]"] if reply["restarted"] else []),
+        *_listed("Denied by the network policy", [one["message"] for one in reply["denied"]]),
+        *_listed("Could not connect", [one["message"] for one in reply["network_errors"]]),
+    ]
+
+
+def facts(execution: Execution, reply: dict[str, Any]) -> list[str]:
+    """Describes how an execution ended."""
     code = "" if execution.exit_code is None else f"Exit code {execution.exit_code}. "
-    rows = [
-        *[stdout] * bool(stdout),
-        *["[stderr]", stderr] * bool(stderr),
-        *value,
+    jobs = [f"pid {job['pid']}, {quoted(job['command'])}" for job in reply["jobs"]]
+    return [
         f"[{code}Execution {execution.name}, on {execution.backend}.]",
         *_listed("Error", [reply["error"]["message"]] if reply["error"] else []),
         *[f"[{_ENDINGS.get(Status(execution.status))}]"] * (execution.status in _ENDINGS),
         *["[It printed too much, and the end was not kept.]"] * execution.truncated,
         *describe_changes(reply),
-        *_listed("Denied by the network policy", [one["message"] for one in reply["denied"]]),
-        *_listed("Could not connect", [one["message"] for one in reply["network_errors"]]),
+        *_listed("Still running, for the tools output, wait and kill", jobs),
+        *troubles(reply),
+    ]
+
+
+def outcome(
+    context: Context, execution: Execution, *, must_succeed: bool = False, shown: Sequence[str] = ()
+) -> Outcome:
+    """`shown` are rows that follow the output."""
+    reply = render_summary(execution)
+    value = shown or _returned(reply["value"], context.output_bytes * 3 // 4)
+    room = context.output_bytes - len("".join(value).encode())
+    streams, is_cut = _streams(context, execution, room)
+    stdout, stderr = (plain(text, execution).removesuffix("\n") for text in streams.values())
+    rows = [
+        *[stdout] * bool(stdout),
+        *["[stderr]", stderr] * bool(stderr),
+        *value,
+        *facts(execution, reply),
     ]
     has_run = execution.status == Status.FAILED and not (reply["error"] or must_succeed)
     data = reply | streams | {"truncated": execution.truncated or is_cut}

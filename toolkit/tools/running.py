@@ -9,18 +9,20 @@ from rest_framework import serializers
 from egress import loading
 from egress.decision import ALL, ALLOW, DIRECT, NONE, Policy
 from execution import backends
-from execution.api.executions import Exec
+from execution.api.executions import Exec, SessionName
 from execution.models import Commit, Kind
 from execution.requests import AUTO, Request
 from execution.services import executions
 from primitives import paths
-from toolkit.definition import Arguments, Context, Started, tool
-from toolkit.tools import reports
+from toolkit.definition import Arguments, Context, Started, Waiting, tool
+from toolkit.tools import reports, unread
 from workspaces.access import Actor
-from workspaces.api.parsing import Environment, Text, WorkspacePath
+from workspaces.api.parsing import ContainerPath, Environment, Text
 from workspaces.models import Scope, Workspace
 
 _LISTED_RULES = 25
+_TERMINAL = {"cols": 200, "rows": 50}
+_PLAIN_TERMINAL = {"TERM": "dumb", "PAGER": "cat"}
 
 
 class Timed(Arguments):
@@ -32,12 +34,23 @@ class Timed(Arguments):
 class _Exec(Timed):
     command = Text(help_text="A bash script, of any number of lines.")
     backend = Text(default=AUTO)
-    cwd = WorkspacePath(default=b"", help_text="Default: /workspace.")
+    cwd = ContainerPath(default=None, help_text="Default: /workspace.")
     env = Environment(default=dict)
     stdin = Text(default="", allow_blank=True)
     commit = serializers.ChoiceField(
-        Commit.values, default="always", help_text="When to keep its changes. never is a dry run."
+        Commit.values,
+        default="always",
+        help_text="When to keep its changes. never is a dry run, but it does not hold back what a "
+        "running server writes on its behalf.",
     )
+    background = serializers.BooleanField(
+        default=False,
+        help_text="For a server or a watcher: it goes on, and you get its first output.",
+    )
+    interactive = serializers.BooleanField(
+        default=False, help_text="For a prompt, a REPL or a debugger: it goes on, and takes input."
+    )
+    session = SessionName(help_text="Any name. cd and export carry over within it.")
 
     def to_internal_value(self, data: Any) -> Any:
         data = dict(data)
@@ -93,13 +106,21 @@ def _about_workspace(actor: Actor, workspace: Workspace) -> str:
     "/* A failure does not throw. */; stdout: string; stderr: string; truncated: boolean "
     "/* Their middle is left out. */; revision: number | null; value?: unknown; "
     "error?: { code: string; message: string }; denied?: { host: string; message: string }[]; "
-    "conflicts?: { path: string }[] }",
+    "conflicts?: { path: string }[]; jobs?: { pid: number }[] } "
+    "| { id: string; status: string; output: string } /* With background or interactive. */",
     about_text="Of long output you get the start and the end, and how to read the rest.",
     about_workspace=_about_workspace,
 )
-def exec(context: Context, command: str, cwd: bytes, **fields: Any) -> Started:
+def exec(context: Context, command: str, cwd: bytes | None, **fields: Any) -> Started | Waiting:
     """Run a command on the files in /workspace, and wait for it. Those files persist; variables
-    and the working directory do not. Its changes are one revision, for diff and undo."""
-    request = request_for(command, cwd=paths.absolute(cwd), **fields)
-    execution = executions.start(context.actor, context.workspace, request)
+    and the working directory do so only in a session. Its changes are one revision, for diff and
+    undo."""
+    if cwd is not None:
+        fields["cwd"] = paths.absolute(cwd)
+    if fields["interactive"]:  # Many programs prompt only on a terminal.
+        fields |= {"tty": _TERMINAL, "env": _PLAIN_TERMINAL | fields["env"]}
+        fields["background"] |= context.actor.has(Scope.WRITE) and fields["commit"] == Commit.ALWAYS
+    execution = executions.start(context.actor, context.workspace, request_for(command, **fields))
+    if execution.background or execution.interactive:
+        return unread.when_quiet(context, execution)
     return Started(execution, partial(reports.outcome, context))

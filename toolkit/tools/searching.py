@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 from rest_framework import serializers
 
+from execution.services import container_files
 from primitives import paths
 from toolkit.definition import Arguments, Context, Outcome, continue_hint, quoted, tool, truncate
+from toolkit.tools.reading import without_history
 from workspaces.api.entries import render_entry
 from workspaces.api.fs import EncodingName, render_match
 from workspaces.api.paging import Cursor
-from workspaces.api.parsing import Bytes, WorkspacePath
+from workspaces.api.parsing import Bytes, ContainerPath
 from workspaces.services import reading
 from workspaces.store import Entry
 from workspaces.store.nodes import KIND_NAMES, SYMLINK
@@ -37,7 +39,7 @@ class _Globs(serializers.ListField):
 
 
 class _Listing(Arguments):
-    path = WorkspacePath(default=b"", help_text="Where to look. Default: /workspace.")
+    path = ContainerPath(default=b"", help_text="Where to look. Default: /workspace.")
     limit = serializers.IntegerField(min_value=1, max_value=10_000, default=200)
     cursor = Cursor(default=b"", help_text="From the reply before, to go on.")
 
@@ -64,6 +66,7 @@ class _Grep(_Search):
 
 def _fit_page(
     context: Context,
+    source: reading.Source,
     page: reading.Page[T],
     line: Callable[[T], str],
     render: Callable[[T], dict[str, Any]],
@@ -81,7 +84,8 @@ def _fit_page(
     cursor = None if position is None else Cursor().to_representation(position)
     data = {"results": [render(one) for one in page.results[: len(rows)]], "cursor": cursor}
     rows += [continue_hint("There may be more.", cursor=cursor)] if cursor else []
-    return Outcome("\n".join(filter(None, rows)) or nothing, data)
+    outcome = Outcome("\n".join(filter(None, rows)) or nothing, data)
+    return without_history(outcome) if paths.is_outside(source.path) else outcome
 
 
 def _entry(name: str | bytes, entry: Entry) -> str:
@@ -102,8 +106,9 @@ def ls(context: Context, path: bytes, **window: Any) -> Outcome:
     def line(entry: Entry) -> str:
         return _entry(paths.text(paths.split(entry.path)[1]), entry)
 
-    page = reading.list_directory(context.actor, reading.Source(context.workspace, path), **window)
-    return _fit_page(context, page, line, render_entry, "[The directory is empty.]")
+    source = container_files.locate(context.actor, context.workspace, path)
+    page = reading.list_directory(context.actor, source, **window)
+    return _fit_page(context, source, page, line, render_entry, "[The directory is empty.]")
 
 
 def _excluded(exclude: Any) -> tuple[list[bytes], str]:
@@ -121,13 +126,15 @@ def find(
     globs, note = _excluded(exclude)
     page = reading.find(
         context.actor,
-        reading.Source(context.workspace, path),
+        source := container_files.locate(context.actor, context.workspace, path),
         pattern=[pattern] if pattern else [],
         exclude=globs,
         accept=lambda node: type in (None, KIND_NAMES[node.kind]),
         **window,
     )
-    return _fit_page(context, page, lambda e: _entry(e.path, e), render_entry, f"[No match.{note}]")
+    return _fit_page(
+        context, source, page, lambda e: _entry(e.path, e), render_entry, f"[No match.{note}]"
+    )
 
 
 @tool(
@@ -140,7 +147,7 @@ def find(
 def grep(context: Context, /, path: bytes, exclude: Any, **asked: Any) -> Outcome:
     """Search the contents of text files, line by line. It is faster than grep through exec."""
     globs, note = _excluded(exclude)
-    source = reading.Source(context.workspace, path)
+    source = container_files.locate(context.actor, context.workspace, path)
     page = reading.grep(context.actor, source, exclude=globs, **asked)
     matched = {(name, match.line) for name, match in page.results}
     seen: set[tuple[bytes, int]] = set()
@@ -166,4 +173,4 @@ def grep(context: Context, /, path: bytes, exclude: Any, **asked: Any) -> Outcom
     if page.guessed and not asked["query"].isascii():
         others = f" and {len(page.guessed) - 1} more" * (len(page.guessed) > 1)
         note += f" The encoding of {quoted(page.guessed[0])}{others} was guessed: try `encoding`."
-    return _fit_page(context, page, lines, render_match, f"[No match.{note}]")
+    return _fit_page(context, source, page, lines, render_match, f"[No match.{note}]")

@@ -4,24 +4,27 @@ from typing import Any
 
 from rest_framework import serializers
 
+from execution.services import container_files
+from execution.services.container_files import Source, locate
 from primitives import paths
 from toolkit.definition import Arguments, Context, Outcome, plural, quoted, tool, truncate
-from workspaces.api.entries import render_written
+from toolkit.tools.reading import without_history
+from workspaces.api.entries import render_entry, render_written
 from workspaces.api.fs import EncodingName
-from workspaces.api.parsing import Bytes, Text, WorkspacePath
+from workspaces.api.parsing import Bytes, ContainerPath, Text
 from workspaces.services import uploads, writing
 from workspaces.store import edits, text
 
 _MOST_EDITS = 100
-_WRITTEN = "{ path: string; revision: number }"
-_EDITED = "{ path: string; revision: number; diff: string; encoding: string }"
+_WRITTEN = "{ path: string; revision: number | null }"
+_EDITED = "{ path: string; revision: number | null; diff: string; encoding: string }"
 
 
-class OnePath(Arguments):
-    path = WorkspacePath(help_text="Relative to /workspace, or absolute.")
+class _OnePath(Arguments):
+    path = ContainerPath(help_text="Relative to /workspace, or absolute.")
 
 
-class _Write(OnePath):
+class _Write(_OnePath):
     content = Bytes(help_text="The whole file.")
 
 
@@ -29,7 +32,13 @@ class _Write(OnePath):
 def write(context: Context, path: bytes, content: bytes) -> Outcome:
     """Create a file, or replace one whole, as UTF-8. Missing directories are made. To change part
     of a file, use edit."""
-    upload = uploads.FileUpload(context.actor, context.workspace, path, size=len(content))
+    if isinstance(source := locate(context.actor, context.workspace, path), Source):
+        outside = container_files.Upload(context.actor, source)
+        outside.write(content)
+        entry, verb = outside.finish(), "Created" if outside.creates else "Replaced"
+        said = f"{verb} {quoted(entry.path)} ({plural(len(content), 'byte')})."
+        return without_history(Outcome(said, render_entry(entry)))
+    upload = uploads.FileUpload(context.actor, context.workspace, source.path, size=len(content))
     upload.write(content)
     written = upload.finish()
     verb = "Created" if upload.creates else "Replaced"
@@ -43,7 +52,7 @@ class _Replacement(Arguments):
     new_text = Text(allow_blank=True)
 
 
-class _Edit(OnePath):
+class _Edit(_OnePath):
     edits = serializers.ListField(child=_Replacement(), min_length=1, max_length=_MOST_EDITS)
     encoding = EncodingName("The one that you gave to read, if any.")
 
@@ -55,29 +64,40 @@ def edit(context: Context, path: bytes, **asked: Any) -> Outcome:
     make it unique, and leave out the line numbers that read shows. All edits are made or none is.
     The file keeps its encoding and line ends."""
     wanted = [edits.Edit(**one) for one in asked["edits"]]
-    written, edited = writing.edit(
-        context.actor, context.workspace, path, wanted, asked["encoding"]
-    )
-    number, whole = written.revision.number, edited.diff(written.entry.path)
-    rows = [f"Edited {quoted(written.entry.path)} (revision {number})."]
+    actor, chosen = context.actor, asked["encoding"]
+    if isinstance(source := locate(actor, context.workspace, path), Source):
+        entry, edited = container_files.edit(actor, source, wanted, chosen)
+        return without_history(_edited(context, entry.path, edited, render_entry(entry)))
+    written, edited = writing.edit(actor, context.workspace, source.path, wanted, chosen)
+    return _edited(context, written.entry.path, edited, render_written(written))
+
+
+def _edited(context: Context, path: bytes, edited: edits.Edited, file: dict[str, Any]) -> Outcome:
+    number, whole = file.get("revision"), edited.diff(path.lstrip(b"/"))
+    rows = [f"Edited {quoted(path)}{f' (revision {number})' if number else ''}."]
     if not (encoding := edited.before.encoding).is_utf8:
         rows.append(f"{text.notice(encoding)} New text was written in it.")
     rows += [f"edits[{n}] matched only loosely: check the diff." for n in edited.loose]
     rows.append(diff := truncate(whole, context.output_bytes))
     if diff != whole:
-        rows.append(f'[The diff is cut. For all of it, call diff with {{"revision": {number}}}.]')
+        rest = f' For all of it, call diff with {{"revision": {number}}}.' if number else ""
+        rows.append(f"[The diff is cut.{rest}]")
     data = {"diff": diff, "truncated": diff != whole, "loose": edited.loose}
     data["encoding"] = encoding.name
-    return Outcome("\n".join(rows), render_written(written) | data)
+    return Outcome("\n".join(rows), file | data)
 
 
-class _Delete(OnePath):
+class _Delete(_OnePath):
     recursive = serializers.BooleanField(default=False, help_text="For a directory with contents.")
 
 
 @tool(writing.DELETE, _Delete, returns=_WRITTEN)
 def delete(context: Context, path: bytes, recursive: bool) -> Outcome:
-    """Delete a file, a link or a directory. undo brings it back."""
-    revision, entry = writing.delete(context.actor, context.workspace, path, recursive=recursive)
+    """Delete a file, a link or a directory. In /workspace, undo brings it back."""
+    actor, workspace = context.actor, context.workspace
+    if isinstance(source := locate(actor, workspace, path, follow=False), Source):
+        gone = container_files.delete(actor, source, recursive).path
+        return without_history(Outcome(f"Deleted {quoted(gone)}.", {"path": paths.absolute(gone)}))
+    revision, entry = writing.delete(actor, workspace, source.path, recursive=recursive)
     data = {"path": paths.absolute(entry.path), "revision": revision.number}
     return Outcome(f"Deleted {quoted(entry.path)} (revision {revision.number}).", data)

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from html import escape
 from typing import NamedTuple
 
-from execution.output import STREAMS, Record
+from primitives.output import STREAMS, Record
 from webui.render.plain import size, visible_lines
 
 KEPT_BYTES = 128 << 10  # One step keeps this much at each end of what it reads.
@@ -84,7 +84,7 @@ class Terminal:
         """Renders the next records. If they are long, it keeps only their start and their end."""
         room, skipped, held = KEPT_BYTES, 0, 0
         tail: deque[tuple[int, bytes]] = deque()
-        for _, stream, data in records:
+        for _, stream, data, _ in (one for one in records if one.stream in STREAMS):
             if room:
                 self._write(stream, data[:room])
             data, room = data[room:], max(room - len(data), 0)

@@ -5,11 +5,13 @@ command. It returns a `Deferred` instead, which the ASGI router finishes.
 """
 
 import asyncio
+import string
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
+from urllib.parse import quote
 from weakref import WeakValueDictionary
 
 from django.http import HttpResponse
@@ -77,6 +79,12 @@ async def start_response(response: HttpResponseBase, first: bytes, send: Send) -
     headers += [(b"Set-Cookie", c.OutputString().encode()) for c in response.cookies.values()]
     await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
     await send({"type": "http.response.body", "body": first, "more_body": response.streaming})
+
+
+def target(scope: Message) -> bytes:
+    """Returns the path and query as they came, for a request that is passed on."""
+    raw = scope["raw_path"] + (scope["query_string"] and b"?" + scope["query_string"])
+    return quote(raw, safe=string.punctuation).encode()
 
 
 def streams_body(view: V) -> V:

@@ -33,7 +33,7 @@ def render_entry(entry: Entry) -> dict[str, Any]:
         "size": node.size,
         "mode": f"{node.mode:04o}",
         "mtime": format_time(node.mtime_ns),
-        "hash": node.data.hex() if node.kind == FILE else None,
+        "hash": node.data.hex() or None if node.kind == FILE else None,
         "target": paths.text(node.data) if node.kind == SYMLINK else None,
     }
 

@@ -16,12 +16,14 @@ _CODES = {
     404: "ENOENT",
     405: "EMETHOD",
     408: "ETIMEDOUT",
-    409: "EEXIST ENOTEMPTY EISDIR ENOTDIR ELOOP ECONFLICT EBUSY",
+    409: "EEXIST ENOTEMPTY EISDIR ENOTDIR ELOOP ECONFLICT EBUSY EPIPE",
     410: "EEXPIRED",
     412: "EPRECONDITION",
     413: "EFBIG E2BIG",
     416: "ERANGE",
     429: "EAGAIN",
+    501: "ENOTSUP",
+    502: "ECONNREFUSED",
     503: "EUNAVAILABLE ENOIMAGE",
     507: "EDQUOT ENOSPC",
 }
@@ -33,7 +35,7 @@ def error_response(failure: Exception) -> JsonResponse:
     response = JsonResponse({"error": error.as_json()}, status=STATUSES.get(error.code, 500))
     if response.status_code >= 500:  # Django's own log line would not give the cause.
         response._has_been_logged = True  # type: ignore[attr-defined]
-        if error.code not in ("EDQUOT", "EINTERNAL"):
+        if error.code not in ("EDQUOT", "EINTERNAL", "ECONNREFUSED", "ENOTSUP"):
             log.warning("A request got %s: %s", error.code, error.message)
     if response.status_code == 401:
         response["WWW-Authenticate"] = "Bearer"

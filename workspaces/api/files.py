@@ -62,7 +62,7 @@ def condition_of(request: HttpRequest) -> writing.Condition:
     )
 
 
-def _require_plain_body(request: HttpRequest) -> None:
+def require_plain_body(request: HttpRequest) -> None:
     """Refuses the bodies that would be stored as something other than what the sender meant."""
     if "Content-Range" in request.headers:
         raise DeskhandError("EINVAL", "Content-Range is not supported. Send the whole file.")
@@ -132,7 +132,7 @@ class File(Endpoint, path=W + r"/files/(?P<path>[\s\S]+)"):
     @streams_body
     def put(self, call: Call, path: str) -> HttpResponse:
         """Makes missing parents, and writes through symlinks."""
-        _require_plain_body(call.request)
+        require_plain_body(call.request)
         upload = uploads.FileUpload(
             call.actor,
             call.workspace,
@@ -190,7 +190,7 @@ class Archive(Endpoint, path=W + "/archive"):
     @streams_body
     def put(self, call: Call) -> HttpResponse:
         """The import is one revision. If any entry is refused, nothing changes."""
-        _require_plain_body(call.request)
+        require_plain_body(call.request)
         size = streams.declared_size(call.request)
         upload = uploads.ArchiveUpload(call.actor, call.workspace, size=size, **call.query)
         return streams.receive(upload, _render_import)

@@ -176,6 +176,17 @@ class WorkspacePath(Bytes):
         return paths.absolute(value)
 
 
+class ContainerPath(WorkspacePath):
+    """A path outside /workspace keeps its leading slash."""
+
+    def to_internal_value(self, data: Any) -> bytes:
+        raw = Bytes.to_internal_value(self, data)
+        inside = paths.below_mount(raw) if raw.startswith(b"/") else raw
+        if inside is None and (b"\0" in raw or len(raw) > settings.LIMITS.path_bytes):
+            raise serializers.ValidationError("A path has no NUL, and at most 4096 bytes.")
+        return raw if inside is None else inside
+
+
 class RevisionNumber(serializers.IntegerField):
     def __init__(self, **options: Any) -> None:
         super().__init__(**{"min_value": 0, "default": None, "allow_null": True} | options)

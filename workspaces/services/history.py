@@ -19,6 +19,7 @@ from workspaces.store.diff import Change, diff_revisions
 from workspaces.store.patches import TEXT_BYTES, Difference, Patch, differences
 from workspaces.store.replay import Options, Replayed
 from workspaces.store.revisions import overlaps
+from workspaces.store.series import Series
 from workspaces.stores import open_store
 
 LIST = Action("revision.list", (Scope.READ,))
@@ -158,7 +159,7 @@ def between(store: Store, start: int | None, end: int | None, path: bytes) -> Si
     new = store.tree(end)
     old = store.tree_before(new.number) if start is None else store.tree(start)
     for tree in (new, old):  # The diff is opened again for each page.
-        if tree.revision.is_by_jobs:
+        if tree.revision.may_be_thinned:
             reads.note(store.db.path, tree.number)
     span, within = (old.number, new.number), paths.plain(path)
     return Sides(old, new, lambda: diff_revisions(old, new, within), (span, within), span)
@@ -204,24 +205,37 @@ def undo_revision(
 ) -> Replayed:
     """With `first`, it undoes all revisions from that one to `number` as one."""
 
-    def work(store: Store, sign: replay.Sign, vet: replay.Vet) -> Replayed:
+    def chosen(store: Store) -> list[Revision]:
         store.tree(number)
         if not number:
             raise DeskhandError("EINVAL", "Revision 0 is the empty tree, and changed nothing.")
-        revisions = store.revisions_after((first or number) - 1, number - (first or number) + 1)
-        return replay.undo(
-            store, number, options, sign, first, vet, _uncertain_paths(revisions, options)
-        )
+        store.tree(first or number)
+        return store.revisions_after((first or number) - 1, number - (first or number) + 1)
 
-    return replaying(op, work, undoes=number, **detail)
+    return undo_series(op, chosen, options, undoes=number, **detail)
 
 
-def _uncertain_paths(revisions: list[Revision], options: Options) -> Callable[[bytes], bool] | None:
+def undo_series(
+    op: Operation, chosen: Callable[[Store], list[Revision]], options: Options, **detail: Any
+) -> Replayed:
+    def work(store: Store, sign: replay.Sign, vet: replay.Vet) -> Replayed:
+        if not (revisions := chosen(store)):
+            return Replayed()
+        series = Series(store, revisions)
+        return replay.undo(store, series, options, sign, vet, _uncertain_paths(series, options))
+
+    return replaying(op, work, **detail)
+
+
+def _uncertain_paths(series: Series, options: Options) -> Callable[[bytes], bool] | None:
     """Returns a test for the paths that an undo must skip because their writer is uncertain, or
     refuses the undo. A path that the caller names is no longer in doubt."""
+    if options.on_conflict == replay.OVERWRITE:
+        return None
+    revisions = series.revisions
     own = {revision.author.execution for revision in revisions}
-    uncertain, others = set[bytes](), list[str]()
-    for revision in revisions if options.on_conflict != replay.OVERWRITE else ():
+    uncertain, others = set(series.interleaved), list[str]()
+    for revision in revisions:
         beside = overlaps(revision.author.detail)
         if revision.uncertain and not (beside and own.issuperset(beside)):
             uncertain.update(map(paths.from_absolute, revision.uncertain))

@@ -3,7 +3,7 @@
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Generic, Self, TypeVar, cast
@@ -12,7 +12,7 @@ from primitives import paths
 from workspaces import mounting
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
-from workspaces.store import Entry, RevisionTree, reads, search, text
+from workspaces.store import Entry, RevisionTree, Tree, reads, search, text
 from workspaces.store.archives.pack import pack
 from workspaces.store.globs import Globs
 from workspaces.store.nodes import Node
@@ -38,6 +38,10 @@ class Source:
     workspace: Workspace
     path: bytes
     revision: int | None = None
+
+    def opened(self, actor: Actor, action: Action) -> AbstractContextManager[Tree]:
+        """Runs a reading operation. A subclass may read some other tree than a revision."""
+        return _reading(actor, action, self)
 
 
 @dataclass
@@ -95,7 +99,7 @@ def _reading(actor: Actor, action: Action, source: Source) -> Iterator[RevisionT
             tree = store.tree(source.revision)
             op.detail = {"at_revision": tree.number}
             may_return = source.revision is not None or action in (LIST, FIND, GREP)
-            if may_return and tree.revision.is_by_jobs:
+            if may_return and tree.revision.may_be_thinned:
                 reads.note(store.db.path, tree.number)
             yield tree
 
@@ -116,11 +120,11 @@ def stat(actor: Actor, source: Source, *, follow: bool = False) -> Entry:
 
 
 def list_directory(actor: Actor, source: Source, limit: int, cursor: bytes = b"") -> Page[Entry]:
-    with _reading(actor, LIST, source) as tree:
+    with source.opened(actor, LIST) as tree:
         return _listing(tree, tree.find_directory(source.path), limit, cursor)
 
 
-def _listing(tree: RevisionTree, top: Entry, limit: int, cursor: bytes = b"") -> Page[Entry]:
+def _listing(tree: Tree, top: Entry, limit: int, cursor: bytes = b"") -> Page[Entry]:
     found = list(islice(tree.children(top.node.ino, cursor), limit + 1))
     entries = [Entry(paths.join(top.path, name), node) for name, node in found[:limit]]
     names = [name for name, _ in found]
@@ -153,7 +157,7 @@ def find(
     exclude: Sequence[bytes] = (),
     accept: Callable[[Node], bool] = lambda node: True,
 ) -> Page[Entry]:
-    with _reading(actor, FIND, source) as tree:
+    with source.opened(actor, FIND) as tree:
         page: Page[Entry] = Page(tree.number)
         for name, entry in _walk(tree, source.path, page, cursor, pattern, exclude):
             if accept(entry.node):
@@ -182,7 +186,7 @@ def grep(
     """A cursor is a relative path, then a NUL and a line number if it points into the file."""
     first_name, _, digits = cursor.partition(b"\0")
     first_line = int(digits) if digits.isdigit() and len(digits) < 20 else 0
-    with _reading(actor, GREP, source) as tree:
+    with source.opened(actor, GREP) as tree:
         compiled = search.compile_query(query, regex=regex, ignore_case=ignore_case)
         page: Page[tuple[bytes, search.Match]] = Page(tree.number)
         size = 0
@@ -209,7 +213,7 @@ def _base_directory(top: Entry) -> bytes:
 
 
 def _walk(
-    tree: RevisionTree,
+    tree: Tree,
     path: bytes,
     page: Page[T],
     start: bytes,
@@ -219,7 +223,7 @@ def _walk(
     """Yields entries with their relative paths, and sets the page's cursor when time runs out."""
     top = tree.find(path)
     above = _base_directory(top)
-    prefix = paths.join(paths.MOUNT, above) + b"/"
+    prefix = paths.raw(paths.absolute(above)).rstrip(b"/") + b"/"
     wanted, unwanted = (
         Globs([b"/" + glob[len(prefix) :] if glob.startswith(prefix) else glob for glob in globs])
         for globs in (include, exclude)

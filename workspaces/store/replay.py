@@ -29,6 +29,7 @@ from workspaces.store.mounts import Mounts
 from workspaces.store.nodes import Node, equivalent, identical
 from workspaces.store.patches import differences
 from workspaces.store.revisions import Author, Revision, RevisionTree
+from workspaces.store.series import Series
 from workspaces.store.store import Store
 from workspaces.store.tree import Entry, Tree
 
@@ -60,25 +61,23 @@ Vet = Callable[[list[Change]], None]  # It sees what is about to change, and may
 
 def undo(
     store: Store,
-    number: int,
+    work: Series,
     options: Options,
     sign: Sign,
-    first: int | None = None,
     vet: Vet | None = None,
     is_uncertain: Callable[[bytes], bool] | None = None,
 ) -> Replayed:
-    """It leaves the paths that are uncertain, at which the revision may hold another's work."""
-    since = store.head().number
-    after, before = store.tree(number), store.tree_before(first or number)
-    changes = _chosen(diff_revisions(after, before), options.paths)
+    """It leaves the paths that are uncertain, at which the revisions may hold another's work."""
+    since = work.head
+    changes = _chosen(work.backwards(), options.paths)
     with store.db.transaction("DEFERRED" if options.dry_run else "IMMEDIATE"):
         store.require_unpurged(since)
         store.learn_mounts()
         head = store.tree()
-        mounts = head.limits.mounts.as_of(before.number)
-        changes = _without_used_objects(changes, after, head)
+        mounts = head.limits.mounts.as_of(work.start)
+        changes = _without_used_objects(changes, work.last, head)
         plan = _Plan(head, changes, options, mounts, is_uncertain=is_uncertain)
-        return _replay(plan, before, sign, vet)
+        return _replay(plan, work.before, sign, vet)
 
 
 def still_held(store: Store, execution: str, layer: Layer) -> list[Change]:

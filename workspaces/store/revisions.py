@@ -15,6 +15,7 @@ from workspaces.store.schema import FOREVER
 from workspaces.store.tree import Tree
 
 BY_JOBS = "container.background"  # This operation commits what background jobs wrote.
+BY_TERMINAL = "exec.terminal"  # This one commits what was written in a terminal.
 _NODE = "i.ino, i.kind, i.mode, i.mtime_ns, i.size, i.data, i.links"
 # The subquery seeks straight to one version, however many an inode has.
 _CHILDREN = f"""
@@ -67,6 +68,10 @@ class Revision:
     @property
     def is_by_jobs(self) -> bool:
         return self.author.operation == BY_JOBS
+
+    @property
+    def may_be_thinned(self) -> bool:
+        return self.author.operation in (BY_JOBS, BY_TERMINAL)
 
     @property
     def uncertain(self) -> list[str]:

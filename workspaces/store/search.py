@@ -48,7 +48,7 @@ def candidates(
     tree: Tree, entries: Iterator[Entry], query: Any, encoding: Encoding | None = None
 ) -> Iterator[Entry]:
     """Yields the files in which `grep_file` may find something."""
-    if _is_anchored(query) or (encoding and encoding.is_wide):
+    if not tree.has_chunks or _is_anchored(query) or (encoding and encoding.is_wide):
         return entries
     if encoding and not encoding.is_utf8:
         return prefilter(

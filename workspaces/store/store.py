@@ -87,8 +87,12 @@ class Store:
         return select_revisions(self.db, f"WHERE number > ({last}) ORDER BY number", (time_ns,))
 
     def revisions_of(self, execution: str) -> list[Revision]:
-        """There are several only if what it held back was applied in parts."""
+        """There are several if it was committed as it went, or applied in parts."""
         return select_revisions(self.db, "WHERE execution = ? ORDER BY number", (execution,))
+
+    def undos_of(self, execution: str) -> list[Revision]:
+        undoes_it = "operation = 'exec.undo' AND json_extract(detail, '$.of_execution') = ?"
+        return select_revisions(self.db, f"WHERE {undoes_it} ORDER BY number", (execution,))
 
     def revision_of(self, execution: str) -> Revision | None:
         return next(reversed(self.revisions_of(execution)), None)

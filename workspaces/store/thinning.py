@@ -3,6 +3,7 @@
 A job's revision is only ever folded into the next one, and only if that is a job's too. So every
 other revision keeps the tree before it, and with it its diff and its undo. The survivor names the
 writers of all that it absorbed, and its `since` is the revision that its diff now starts from.
+A terminal's revisions are a person's work, so only the need for space thins them.
 No tree changes, and the store's format needs nothing new.
 """
 
@@ -21,7 +22,13 @@ from workspaces.store.diff import count_changes, diff_revisions
 from workspaces.store.marks import mark, marking
 from workspaces.store.nodes import FILE, Content
 from workspaces.store.pins import Pins
-from workspaces.store.revisions import BY_JOBS, Revision, RevisionTree, select_revisions
+from workspaces.store.revisions import (
+    BY_JOBS,
+    BY_TERMINAL,
+    Revision,
+    RevisionTree,
+    select_revisions,
+)
 from workspaces.store.schema import FOREVER
 from workspaces.store.store import Store
 
@@ -30,6 +37,7 @@ PROTECTED = "(SELECT revision FROM snapshots UNION ALL SELECT base FROM held)"
 # A row of `revisions` is compared with this revision.
 SINCE = "coalesce(json_extract(detail, '$.since'), number - 1)"
 
+_TIMED = f"operation IN ('{BY_JOBS}', '{BY_TERMINAL}')"
 _YOUNG_NS = 60 * 10**9  # Only the need for space thins these.
 _GAP_PER_AGE = 0.25
 _LEAST_BYTES = 32 << 20
@@ -42,15 +50,16 @@ WITH undone AS (
     SELECT json_extract(detail, '$.undoes') AS number FROM revisions
     WHERE operation LIKE '%.undo' AND json_extract(detail, '$.undoes') NOT NULL),
 timed AS (
-    SELECT *, CASE WHEN operation = '{BY_JOBS}' AND number NOT IN undone THEN {SINCE} END AS since
+    SELECT *, CASE WHEN {_TIMED} AND number NOT IN undone THEN {SINCE} END AS since
     FROM revisions WHERE number <= ?),
 neighbours AS (
-    SELECT number, time_ns, size, since, lag(number) OVER log AS previous,
+    SELECT number, time_ns, size, since, operation, lag(number) OVER log AS previous,
         lag(time_ns) OVER log AS previous_ns, lead(number) OVER log AS next,
         lead(time_ns) OVER log AS next_ns, lead(since) OVER log AS next_since,
-        actor = lead(actor) OVER log AND execution IS lead(execution) OVER log AS is_alike
+        actor = lead(actor) OVER log AND execution IS lead(execution) OVER log
+        AND operation = lead(operation) OVER log AS is_alike
     FROM timed WINDOW log AS (ORDER BY number))
-SELECT number, time_ns, size, previous, previous_ns, next, next_ns FROM neighbours
+SELECT number, time_ns, size, previous, previous_ns, next, next_ns, operation FROM neighbours
 WHERE since = previous AND next_since = number AND is_alike AND number NOT IN {PROTECTED}
 ORDER BY number
 """
@@ -64,6 +73,7 @@ class _Foldable(NamedTuple):
     previous_ns: int
     next: int
     next_ns: int
+    operation: str
 
     def gap_per_age(self, now: int) -> float:
         """Returns the gap in the log that its loss would leave, as a share of that gap's age."""
@@ -81,7 +91,7 @@ def thin(store: Store, up_to: int) -> int:
 
 
 def _foldable(db: Database, up_to: int) -> list[_Foldable]:
-    if not db.rows("SELECT 1 FROM revisions WHERE operation = ? LIMIT 1", (BY_JOBS,)):
+    if not db.rows(f"SELECT 1 FROM revisions WHERE {_TIMED} LIMIT 1"):
         return []
     found = [_Foldable._make(row) for row in db.rows(_FOLDABLE, (up_to,))]
     with closing(Pins(db.path)) as pins:
@@ -95,7 +105,8 @@ def _too_dense(store: Store, foldable: list[_Foldable], read: set[int], now: int
         if revision.previous not in chosen:
             kept_ns = revision.previous_ns
         is_close = revision._replace(previous_ns=kept_ns).gap_per_age(now) <= _GAP_PER_AGE
-        if is_close and now - revision.next_ns > _YOUNG_NS and revision.number not in read:
+        is_old = revision.operation == BY_JOBS and now - revision.next_ns > _YOUNG_NS
+        if is_close and is_old and revision.number not in read:
             chosen.add(revision.number)
     return chosen
 

@@ -26,6 +26,8 @@ class Entry(NamedTuple):
 class Tree(ABC):
     limits: Limits
     chunks: Chunks
+    number = 0  # Only a revision's tree has one.
+    has_chunks = True
 
     @abstractmethod
     def node(self, ino: int) -> Node: ...

@@ -16,7 +16,8 @@ LIMITS = {
 
 # The modules whose subject depends on who runs the server.
 FOR_EVERY_USER = [
-    f"test_{name}" for name in "against_container containment files instants pushes writers".split()
+    f"test_{name}"
+    for name in "against_container containment files instants live pushes writers".split()
 ]
 
 

@@ -23,6 +23,7 @@ from workspaces.store.fsck import fsck
 from workspaces.store.replicas import parts
 from workspaces.store.replicas.exporting import Depth
 from workspaces.store.schema import FOREVER
+from workspaces.store.series import Series
 
 PICK = st.integers(0, 100)
 NAME = "store.sqlite3"
@@ -89,7 +90,7 @@ class History(RuleBasedStateMachine):
         before = self.note()
         self.edit(steps)
         edited, began = self.note(), time.time_ns()
-        replay.undo(self.store, self.store.head().number, replay.Options(), sign)
+        replay.undo(self.store, Series(self.store, [self.store.head()]), replay.Options(), sign)
 
         assert self.note()[0] == before[0]
         require_new_times(edited, self.note(), began)
@@ -103,7 +104,8 @@ class History(RuleBasedStateMachine):
         changed = {path for path in before | after if before.get(path) != after.get(path)}
         later = {path for path in head | after if head.get(path) != after.get(path)}
         try:
-            result = replay.undo(self.store, number, replay.Options(None, on_conflict), sign)
+            series = Series(self.store, [self.store.tree(number).revision])
+            result = replay.undo(self.store, series, replay.Options(None, on_conflict), sign)
         except DeskhandError as error:
             assert (error.code, on_conflict, bool(later)) == ("ECONFLICT", "fail", True)  # noqa: PT017
             assert self.note()[0] == head

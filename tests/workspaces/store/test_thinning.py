@@ -68,6 +68,18 @@ def test_the_last_minute_stays_whole_and_gaps_grow_with_age(store):
         assert store.tree_before(later).number == earlier
 
 
+@pytest.mark.parametrize(("size", "is_thinned"), [(10, False), (4 * MIB, True)])
+def test_a_terminals_revisions_are_thinned_only_for_space(store, size, is_thinned):
+    author = Author("user:a", "exec.terminal", execution="t")
+    for _ in range(14):
+        store.edit(author, lambda draft: put(draft, b"file", os.urandom(size)))
+    age(store, DAY)
+    collect(store, MONTH)
+    kept = store.revisions_of("t")
+
+    assert (len(kept) < 14, kept[0].since, kept[-1].number) == (is_thinned, 0, 14)
+
+
 def test_a_survivor_names_every_writer_and_counts_every_change(store):
     write(store, {b"old": b""})
     job(store, {b"a": b"1", b"brief": b""}, "first", uncertain=["/workspace/a"])

@@ -1,0 +1,54 @@
+"""Tells a command what was lost since the last one, so that nobody has to find out by a failure."""
+
+from typing import Any
+
+from django.db.models import Q
+
+from execution import lifecycle
+from execution.models import Execution, ExecutionQuerySet, Status
+
+_WORDS = {
+    "processes": "running processes",
+    "sessions": "sessions' directories and variables",
+    "kernels": "Python kernels' variables",
+    "tmp": "files in /tmp",
+    "system_files": "installed packages and other files outside /workspace",
+}
+_FIRST_IN_ITS_CONTAINER = Q(report__regex=r'"fresh": \[[^]]*"container"')
+_LEFT_PROCESSES = Q(report__contains='"jobs": [{') | Q(
+    background=True, status__in=(Status.CANCELLED, Status.LOST)
+)
+
+
+def describe(execution: Execution, fresh: list[str]) -> dict[str, Any] | None:
+    """`fresh` says which of its container, session and kernel were new to it."""
+    if not fresh:
+        return None
+    earlier, found = _earlier(execution), set[str]()
+    if "container" in fresh and earlier.exists():
+        first = earlier.filter(_FIRST_IN_ITS_CONTAINER).order_by("-pk").values_list("pk").first()
+        last = earlier.filter(pk__gte=first[0]) if first else earlier
+        tests = {"processes": _LEFT_PROCESSES, "sessions": ~Q(session=""), "kernels": ~Q(kernel="")}
+        found = {"tmp", "system_files", *(name for name in tests if last.filter(tests[name])[:1])}
+    same = earlier.filter(session=execution.session)
+    if "sessions" in fresh and same.filter(kernel="", background=False).exists():
+        found.add("sessions")
+    if "kernels" in fresh and same.exclude(kernel="").exists():
+        found.add("kernels")
+    if not (lost := [name for name in _WORDS if name in found]):
+        return None
+    what = "The container" if "tmp" in found else f"Its {lost[-1].removesuffix('s')}"
+    listed = "; ".join(_WORDS[name] for name in lost)
+    return {"lost": lost, "message": f"{what} has started afresh. Gone are: {listed}."}
+
+
+def _earlier(execution: Execution) -> ExecutionQuerySet:
+    """Leaves out those that started beside it, which are in the same container."""
+    rows = Execution.objects.filter(workspace=execution.workspace_id, backend=execution.backend)
+    for unsettled in rows.active().filter(background=True, pk__lt=execution.pk):
+        lifecycle.refresh(unsettled)
+    was_over = Q(finished_at__lt=execution.started_at)
+    was_over |= Q(background=True, active_in=None, pk__lt=execution.pk)
+    return rows.filter(was_over, may_write=True, started_at__isnull=False).exclude(
+        source="", purged=False
+    )
