@@ -10,6 +10,7 @@ from deskhand.commands.printing import warn
 from deskhand.errors import DeskhandError
 
 FAILED = 1
+OWN_ERROR_CODE = 125  # `docker run`, `env` and `timeout` use this code too.
 
 
 class Interrupted(KeyboardInterrupt):

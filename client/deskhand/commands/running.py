@@ -1,39 +1,41 @@
 """exec: a command in a workspace, made to behave like a local one."""
 
 import json
-import os
 import shlex
 import sys
-import threading
+import time
 import uuid
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from deskhand.commands.connecting import opened
-from deskhand.commands.exits import run_command, uninterrupted
+from deskhand.commands import terminal
+from deskhand.commands.connecting import connect, opened
+from deskhand.commands.exits import OWN_ERROR_CODE, run_command, uninterrupted
 from deskhand.commands.parsing import Parser, duration
 from deskhand.commands.printing import (
     changes_in_words,
     emit,
+    printable,
     say_json,
+    say_result,
     some_paths,
     warn,
     warn_of_paths,
 )
+from deskhand.commands.stdin import Stdin
 from deskhand.errors import DeskhandError, NotFound, Unreachable, error
 from deskhand.records import Result
 
 if TYPE_CHECKING:
     from deskhand import Execution, Workspace
 
-OWN_ERROR_CODE = 125  # `docker run`, `env` and `timeout` use this code too.
 _RECENT_EXECUTIONS = 200
-_MAX_STDIN_BYTES = 128 << 20  # This is far over the server's default limit, and stops `yes |`.
-_STDIN_HINT_SECONDS = 3
+_START_SECONDS = 1
 _DESCRIPTION = f"""Run a bash script or a JavaScript module, and show its output as it comes.
 
-Piped stdin is read to its end before the command starts. Ctrl-C kills the command.
+Piped stdin is passed on as it comes. With --id or --background, or without a container, it is
+read to its end before the command starts. Ctrl-C kills the command.
 The exit code is the command's: 124 after a timeout, 130 after a kill, and {OWN_ERROR_CODE} for
 trouble that is not the command's."""
 
@@ -45,6 +47,8 @@ def execute(arguments: list[str]) -> int:
         "project 'make test'",
         "project -- grep -rn 'two words' src",
         "project 'sort > sorted.txt' < names.txt",
+        "project --background --id server 'npm run dev'",
+        "project -t 'vi notes.txt'",
         "project --commit never --id trial 'rm -r build'",
         "project --backend javascript --file sum.js --input '[1, 2]'",
         misuse=OWN_ERROR_CODE,
@@ -53,19 +57,26 @@ def execute(arguments: list[str]) -> int:
     add("source", nargs="*", metavar="SOURCE", help="a script; or after `--`, a command's words")
     add("-f", "--file", help="read the script from a local file, or from stdin with `-`")
     add("--backend", help="auto (the default), shell, javascript, container, or a named one")
-    add("--cwd", metavar="PATH", help="a directory in the workspace")
+    add("--cwd", metavar="PATH", help="a directory in the workspace, or elsewhere in the container")
     parser.pairs("--env", "NAME=VALUE", "set a variable")
     add("--timeout", type=duration, metavar="TIME", help="such as 90, 5m or 2h")
     add("--commit", choices=("always", "on_success", "never"), help="when changes are kept")
     add("--input", type=_json, metavar="JSON", help="for a JavaScript module's function")
     add("--id", help="names the execution; a repeat shows it again, and runs nothing")
     parser.flag("-n --no-stdin", "do not read stdin, for callers that never close it")
+    parser.flag("-i --interactive", "pass stdin on as it comes, even from the keyboard")
+    parser.flag("-t --tty", "run it on a terminal, joined to this one")
+    parser.flag("--background", "print its id and leave it running, as for a server")
+    add("--session", metavar="NAME", help="cd and export carry over within it")
+    add("--kernel", choices=("python",), help="run SOURCE as a cell of a lasting interpreter")
     # argparse's own `--` differs between versions of Python.
     end = arguments.index("--") if "--" in arguments else len(arguments)
     args = parser.read(arguments[:end])
     args.source = [*args.source, *arguments[end + 1 :]]
     if bool(args.source) == (args.file is not None):
         parser.error("give either SOURCE or --file")
+    if args.tty and (args.json or args.no_stdin or args.file == "-"):
+        parser.error("--tty needs stdin and stdout for itself")
     return run_command(lambda: _run(args), OWN_ERROR_CODE)
 
 
@@ -86,42 +97,52 @@ def _source(args: Namespace) -> str:
         raise error("EINVAL", f"{args.file} is not UTF-8 text.") from None
 
 
-def _stdin(args: Namespace) -> bytes:
-    if args.no_stdin or args.file == "-" or sys.stdin is None or sys.stdin.isatty():
-        return b""
-    # Giving up instead would lose the input of a slow producer.
-    advice = "Waiting for stdin to end. If it holds nothing for the command, pass --no-stdin."
-    hint = threading.Timer(_STDIN_HINT_SECONDS, warn, [advice])
-    hint.daemon = True
-    hint.start()
-    data = bytearray()
-    try:
-        while piece := os.read(sys.stdin.fileno(), 1 << 20):
-            hint.cancel()
-            data += piece
-            if len(data) > _MAX_STDIN_BYTES:
-                raise error("E2BIG", "stdin is too large. Send it as a file, with `deskhand push`.")
-    finally:
-        hint.cancel()
-    return bytes(data)
+def _stdin(args: Namespace, options: dict[str, Any]) -> Stdin:
+    """Adds to the options what has come of stdin so far, and whether more will follow."""
+    has_none = args.no_stdin or args.file == "-" or sys.stdin is None or args.tty
+    stdin = Stdin(not has_none and (args.interactive or not sys.stdin.isatty()))
+    data = stdin.available(0) if args.interactive else stdin.available()
+    # A repeat of an id is known by its whole request, so that must hold all of the input.
+    can_stream = not (args.id or args.background or args.kernel)
+    if not (stdin.has_ended or args.interactive or (can_stream and _has_container(args))):
+        data += stdin.rest(has_begun=bool(data))
+    is_open = not stdin.has_ended or (args.interactive and args.background)
+    live = {
+        "interactive": is_open,
+        "background": args.background,
+        "tty": args.tty and terminal.size(),
+    }
+    options |= {"stdin": data} | {name: value for name, value in live.items() if value}
+    return stdin
+
+
+def _has_container(args: Namespace) -> bool:
+    with connect() as client:
+        offered = client.workspaces.get(args.workspace).info().backends
+        usable = {one.id for one in client.backends() if one.kind == "container" and one.available}
+    if args.backend not in (None, "auto"):
+        return args.backend in usable
+    return bool(usable if offered is None else usable.intersection(offered))
 
 
 def _run(args: Namespace) -> int:
-    options = {name: vars(args)[name] for name in ("backend", "cwd", "timeout", "commit", "input")}
+    names = "backend cwd timeout commit input session kernel".split()
+    options = {name: vars(args)[name] for name in names}
     options |= {"id": args.id or uuid.uuid4().hex, "env": dict(args.env), "binary": True}
     # Once it runs, a lost connection is worth waiting out.
     with (
         opened(args.workspace) as workspace,
         opened(args.workspace, wait_for_restart=True) as retrying,
     ):
-        source, options["stdin"] = _source(args), _stdin(args)
+        source = _source(args)
+        stdin = _stdin(args, options)
         execution = retrying.execution(options["id"])
         position, has_started = 0, False
 
         def relay() -> None:
             """Passes output on. After an interruption it goes on where it stopped."""
             nonlocal position
-            for output in () if args.json else execution.stream(position):
+            for output in () if args.json or args.tty else execution.stream(position):
                 position = output.position
                 emit(output.data, sys.stdout if output.stream == "stdout" else sys.stderr)
 
@@ -129,8 +150,15 @@ def _run(args: Namespace) -> int:
             with uninterrupted():  # Otherwise the kill could arrive before the command.
                 workspace.start(source, **options)
                 has_started = True
+            if args.background:
+                return _report_start(workspace, execution, as_json=args.json)
+            if args.tty and terminal.interact(execution, workspace.name) is None:
+                return 0
+            stdin.stream_to(execution)
             relay()
             result = execution.wait() if args.json else execution.result()
+            if stdin.failure:
+                warn(f"It was killed, since its input could not be passed on: {stdin.failure}")
         except DeskhandError as problem:
             if isinstance(problem, Unreachable) and (has_started or problem.code != "ECONNREFUSED"):
                 raise error(problem.code, f"{problem}. {_may_still_run(execution)}") from None
@@ -144,6 +172,18 @@ def _run(args: Namespace) -> int:
             _kill(execution)
             raise
         return _report(workspace, result, as_json=args.json)
+
+
+def _report_start(workspace: "Workspace", execution: "Execution", *, as_json: bool) -> int:
+    """Waits a moment, so that a command which cannot start is not taken for a running one."""
+    deadline = time.monotonic() + _START_SECONDS
+    while not (result := execution.result()).is_final and time.monotonic() < deadline:
+        time.sleep(0.1)
+    if result.is_final and not result.ok:
+        emit(b"" if as_json else result.stdout_bytes + result.stderr_bytes, sys.stderr)
+        return _report(workspace, result, as_json=as_json)
+    say_result(as_json, result.json, execution.id)
+    return 0
 
 
 def _kill(execution: "Execution") -> Result | None:
@@ -174,6 +214,10 @@ def _report(workspace: "Workspace", result: Result, *, as_json: bool) -> int:
 def _describe(workspace: "Workspace", result: Result) -> None:
     if result.value is not None:
         print(json.dumps(result.value))
+    for shown in result.results or ():
+        print(printable(str(shown.get("text/plain", list(shown))), keep="\n\t"))
+    if result.restarted:
+        warn(result.restarted.message)
     if result.truncated:
         # A result is also `truncated` when it merely quotes a part. A list quotes none.
         recent = workspace.executions(_RECENT_EXECUTIONS)

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from deskhand.commands import running
+from deskhand.commands import stdin
 from tests.client.commands.disks import lay_out, on_a_terminal
 
 WAITS = "echo begun; sleep 100"
@@ -62,7 +62,7 @@ def test_other_trouble_has_its_own_code(cli, name, words):
 
 
 def test_endless_stdin_is_refused(cli, name, monkeypatch):
-    monkeypatch.setattr(running, "_MAX_STDIN_BYTES", 1 << 20)
+    monkeypatch.setattr(stdin, "_MAX_WHOLE_BYTES", 1 << 20)
     assert "too large" in cli("exec", name, "cat", stdin="/dev/zero", code=125).err
 
 
