@@ -25,8 +25,9 @@ FOR_VIEWERS = (
     r"GET teams/<name:team>(/members|/audit|/audit/export.*|/audit/<number:seq>)?"
     r"|POST .*/audit/verify"
     r"|GET .*/<name:workspace>(/(files|tree|raw|archive|search|timeline)<.*|/console(/live)?"
-    r"|/mounts|/shared|/artifacts/<name:artifact>"
-    r"|/compare|/revisions/<number:number>|/executions/<name:name>(/live|/<stream:stream>)?)?"
+    r"|/mounts|/shared|/artifacts/<name:artifact>|/running|/terminal(/<name:name>)?"
+    r"|/compare|/revisions/<number:number>|/executions/<name:name>"
+    r"(/live|/<stream:stream>|/attach|/replay|/recording|/results/<number:index>)?)?"
 )
 FOR_ADMINS = r"\w+ .*/(connect.*|deleted.*|members/.*|allow|policies.*)"
 FOLDERS = r".*/(tree|search|new-file|new-folder)<"
@@ -53,6 +54,11 @@ def address(route, parts):
 
 def send(client, method, route, parts):
     return client.generic(method, address(route, parts), follow=method == "GET")
+
+
+def status_of(route):
+    """A plain GET is not a WebSocket's handshake."""
+    return 400 if route.endswith("/attach") else 200
 
 
 def state():
@@ -99,10 +105,12 @@ def test_ids_of_another_team_lead_nowhere(world):
     parts, other = world.furnish(), World("others")
     client, before = other.person("admin"), state()
     for method, route in ROUTES:
-        if re.search(":(token|member|deleted|name|snapshot|policy|artifact|asset|mount)>", route):
+        if re.search(
+            ":(token|member|deleted|name|snapshot|policy|artifact|asset|mount|preview)>", route
+        ):
             url, body = address(route, parts | {"team": "others"}), {"name": "n", "role": "admin"}
             response = client.post(url, body) if method == "POST" else client.get(url)
-            assert response.status_code == 404, route
+            assert response.status_code == (404 if status_of(route) == 200 else 400), route
     assert state() == before
 
 
@@ -113,7 +121,7 @@ def test_a_role_is_refused_all_that_is_beyond_it(world, role):
     for method, route in ROUTES:
         named = f"{method} {route}"
         if re.fullmatch(FOR_VIEWERS, named):
-            assert send(client, method, route, parts).status_code == 200, named
+            assert send(client, method, route, parts).status_code == status_of(route), named
         elif role == "viewer" or re.fullmatch(FOR_ADMINS, named):
             assert send(client, method, route, parts).status_code == 403, named
             refused += 1
@@ -126,8 +134,8 @@ def pages(client, parts):
     for method, route in ROUTES:
         if method == "GET":
             response = client.get(address(route, parts), follow=True)
-            assert response.status_code == 200, route
-            if not response.streaming:
+            assert response.status_code == status_of(route), route
+            if not response.streaming and response["Content-Type"] != "image/png":
                 yield route, response
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from execution.output import Record
+from primitives.output import Record
 from tests.webui.world import Page
 from webui.render import markdown, renderer, terminal
 from webui.render.terminal import Terminal

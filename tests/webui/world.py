@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+from html import escape
 from html.parser import HTMLParser
 
 from django.contrib.auth.models import User
@@ -12,10 +13,10 @@ from audit import chain
 from audit.models import Event
 from egress.services import policies
 from execution.models import Execution
-from execution.output import OutputWriter
 from mounts.services import mounts, sources
 from primitives import paths
-from sharing.services import artifact_tokens, artifacts, assets
+from primitives.output import OutputWriter
+from sharing.services import artifact_tokens, artifacts, assets, previews
 from tests.egress.policies import allow
 from workspaces.access import Actor
 from workspaces.models import Member
@@ -120,9 +121,12 @@ class World:
         self.write(path, f"# {MARKUP}\n[{MARKUP}]({MARKUP})\n".encode())
         trouble = {"error": {"code": "E", "message": MARKUP}, "conflicts": [MARKUP]}
         trouble["skipped"] = [{"path": MARKUP, "reason": MARKUP}]
-        self.ran("e", MARKUP, MARKUP.encode(), MARKUP, **trouble).value_path.write_text(
-            json.dumps(MARKUP)
-        )
+        execution = self.ran("e", MARKUP, MARKUP.encode(), MARKUP, **trouble)
+        execution.value_path.write_text(json.dumps(MARKUP))
+        table = f"<table><tr><td colspan='{escape(MARKUP)}'>{escape(MARKUP)}{MARKUP}"
+        shown = [{"image/png": "AAAA", "text/plain": MARKUP}, {"text/html": table}, {MARKUP: ""}]
+        execution.results_path.write_text(json.dumps(shown))
+        Execution.objects.filter(pk=execution.pk).update(tty=True, kernel="python", may_write=False)
         workspaces.update(self.actor, self.workspace, labels={MARKUP: MARKUP}, env={"A": MARKUP})
         self.denied(MARKUP)
         gone = workspaces.create(self.actor, name="gone")
@@ -140,6 +144,9 @@ class World:
             "artifact": artifacts.create(self.actor, self.workspace, "a", MARKUP).name,
             "key": artifact_tokens.create(self.actor, self.workspace, "a")[0].pk,
             "asset": assets.publish(self.actor, self.workspace, path.encode()).id.hex,
+            "preview": previews.create(self.actor, self.workspace, 80).id.hex,
+            "pid": 2,
+            "index": 0,
             "stream": "stdout",
             "kind": "csv",
             "number": 2,

@@ -35,6 +35,8 @@ _OPERATION_LABELS = {
     "archive.import": "Unpacked an archive",
     "exec.commit": "Ran a command",
     "exec.apply": "Applied a command's changes",
+    "exec.undo": "Undid an execution",
+    "exec.terminal": "Wrote files in a terminal",
     "container.background": "Background jobs wrote files",
     "container.sync": "Stored the container's changes",
     "mount.attach": "Mounted",

@@ -155,7 +155,8 @@ def show(visit: Visit, seq: int, form: ReviewForm | None = None) -> HttpResponse
         reviewed=detail.get("event") if event.action == events.REVIEW.name else None,
         reviews=event.reviews.order_by("id"),
         workspace_url=workspace and links.of_workspace(visit.team.name, workspace.name),
-        execution=event.execution or detail.get("of_execution"),
+        execution=(name := event.execution or detail.get("of_execution")),
+        has_recording=workspace and workspace.executions.filter(name=name, tty=True).exists(),
         file=has_file and links.tail(event.target.removeprefix("/workspace/").encode()),
         can_propose=proposals.can_propose(event),
     )

@@ -22,10 +22,11 @@ from execution.models import Commit, Execution, Status
 from execution.requests import AUTO, Request
 from execution.services import backends, changes, executions
 from primitives.errors import DeskhandError
+from primitives.output import OutputReader
 from webui import links
 from webui.forms import VERBATIM, set_choices, show_errors_in, textarea, with_line_feeds
 from webui.gate import WORKSPACE, Visit, page, see_other
-from webui.render import diffs, renderer
+from webui.render import diffs, renderer, results
 from webui.render.plain import visible, visible_lines
 from webui.render.terminal import Terminal
 from webui.review import proposals
@@ -130,16 +131,20 @@ def run(visit: Visit) -> HttpResponse:
 
 
 def _run_context(visit: Visit, execution: Execution) -> dict[str, Any]:
-    records = output.OutputReader(execution.output_path).records()
+    may_grow, records = output.may_grow(execution), OutputReader(execution.output_path).records()
     is_javascript = backends.kind_of(execution.backend) == "javascript"
     lines = [visible(line) for line in execution.source.removesuffix("\n").split("\n")]
-    source = renderer.highlighted(lines, language="js" if is_javascript else "bash")
+    language = execution.kernel or ("js" if is_javascript else "bash")
+    source = renderer.highlighted(lines, language=language)
     value = render_summary(execution)["value"]
     return {
         "run": summary(execution),
         "run_url": f"{visit.url}/executions/{execution.name}",
         "source": SafeString("\n".join(source)),
-        "output": SafeString("".join(Terminal().step(records, is_last=execution.is_final))),
+        "output": SafeString("".join(Terminal().step(records, is_last=not may_grow))),
+        "may_grow": may_grow,
+        "has_lost_start": output.has_lost_start(execution.output_path),
+        **results.shown(output.results(execution) if execution.kernel else []),
         "typed": quote(execution.source),
         "value": None if value is None else _pretty(value),
     }
@@ -171,7 +176,7 @@ def show(visit: Visit, name: str) -> HttpResponse:
     last = max(execution.revisions, default=execution.revision)
     shown = _run_context(visit, execution) | _requests(visit, name)
     try:
-        if execution.is_final and execution.has_changes:
+        if execution.has_changes or (execution.is_continuous and not execution.is_final):
             shown["only_held"] = only_held = bool(visit.text("held"))
             path = path_in_url(visit.request.GET.get("path", ""))
             comparison = changes.compare(actor, workspace, name, path, only_held=only_held)
@@ -183,6 +188,9 @@ def show(visit: Visit, name: str) -> HttpResponse:
         if error.code not in ("EEXPIRED", "ECONFLICT"):  # Its revisions may not be adjacent.
             raise
         shown["no_diff"] = error.message
+    shown["is_kept"] = shown["run"]["committed"] or execution.is_continuous
+    # An undo of its last revision is no undo of all of them.
+    shown["is_undone"] = "info" in shown and shown["info"].undone_by and not execution.is_continuous
     return visit.render("execution.html", **shown)
 
 
@@ -190,22 +198,24 @@ def show(visit: Visit, name: str) -> HttpResponse:
 def follow(visit: Visit, name: str) -> HttpResponseBase:
     """Streams the output from its start, since a line's colours depend on earlier lines."""
     execution = executions.open_output(visit.actor, visit.workspace, name)
-    reader, terminal = output.OutputReader(execution.output_path), Terminal()
+    reader, terminal = OutputReader(execution.output_path), Terminal()
     last_line, status = "", ""
+    follows_jobs = execution.is_final  # Otherwise the page is loaded again when the command ends.
 
     def poll() -> tuple[bytes, bool]:
         nonlocal last_line, status
         current = lifecycle.refresh(execution)  # Read first: a final status means whole output.
-        step = terminal.step(reader.records(), is_last=current.is_final)
+        is_over = not output.may_grow(current) if follows_jobs else current.is_final
+        step = terminal.step(reader.records(), is_last=is_over)
         batch = b""
         if current.status == Status.RUNNING != status:
             batch += following.event(reader.count, "started", {})
         if step.settled or step.open != last_line:
             batch += following.event(reader.count, "output", step._asdict())
-        if current.is_final:
+        if is_over:
             batch += following.event(reader.count, "exit", {})
         last_line, status = step.open, current.status
-        return batch, current.is_final
+        return batch, is_over
 
     return following.event_stream(following.follow(execution, poll))
 
@@ -213,6 +223,15 @@ def follow(visit: Visit, name: str) -> HttpResponseBase:
 @page(WORKSPACE + "/executions/<name:name>/<stream:stream>", executions.OUTPUT)
 def download(visit: Visit, name: str, stream: str) -> HttpResponseBase:
     return download_output(executions.open_output(visit.actor, visit.workspace, name), stream)
+
+
+@page(WORKSPACE + "/executions/<name:name>/results/<number:index>", executions.OUTPUT)
+def image(visit: Visit, name: str, index: int) -> HttpResponse:
+    execution = executions.open_output(visit.actor, visit.workspace, name)
+    for found in filter(None, map(results.image, output.results(execution)[index : index + 1])):
+        policy = {"Content-Security-Policy": "sandbox; default-src 'none'"}
+        return HttpResponse(found[1], content_type=found[0], headers=policy)
+    raise DeskhandError("ENOENT", "That result is no image.")
 
 
 @page(WORKSPACE + "/executions/<name:name>/stop", executions.KILL, "POST")

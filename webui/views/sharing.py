@@ -19,7 +19,7 @@ from workspaces.forms import checked_as
 _ARTIFACT = WORKSPACE + "/artifacts/<name:artifact>"
 _ASSETS = 200
 _REFS = 100
-_LIFETIMES = [(3600, "An hour"), (86400, "A day"), (7 * 86400, "A week")]
+LIFETIMES = [(3600, "An hour"), (86400, "A day"), (7 * 86400, "A week")]
 
 
 class ArtifactForm(forms.Form):
@@ -37,12 +37,12 @@ class TokenForm(forms.Form):
         label="It may", choices=[(Access.READ, "Clone"), (Access.WRITE, "Clone and push")]
     )
     expires_in = forms.ChoiceField(
-        label="For", choices=[*_LIFETIMES, (30 * 86400, "30 days"), (365 * 86400, "A year")]
+        label="For", choices=[*LIFETIMES, (30 * 86400, "30 days"), (365 * 86400, "A year")]
     )
 
 
 class AssetForm(forms.Form):
-    expires_in = forms.ChoiceField(label="The link works for", choices=_LIFETIMES)
+    expires_in = forms.ChoiceField(label="The link works for", choices=LIFETIMES)
 
 
 @page(WORKSPACE + "/shared", artifacts.LIST, name="shared")

@@ -10,6 +10,7 @@ from django import forms
 from django.db.models import OuterRef, Q, Subquery
 from django.http import HttpResponse
 
+from execution import container_registry
 from execution.models import Execution
 from execution.services import usage
 from primitives.errors import DeskhandError
@@ -69,10 +70,12 @@ def listing(visit: Visit) -> HttpResponse:
     found = list(ordered.annotate(last_id=Subquery(newest))[: PAGE + 1])
     lasts = Execution.objects.in_bulk([0, *(one.last_id for one in found if one.last_id)])
     running = Counter(Execution.objects.active().values_list("active_in", flat=True))
+    up = set(container_registry.living().values_list("workspace", flat=True))
     return visit.render(
         "workspaces.html",
         rows=[
-            _row(visit, one, lasts.get(one.last_id)) | {"running": running[one.id]}
+            _row(visit, one, lasts.get(one.last_id))
+            | {"running": running[one.id], "has_container": one.id in up}
             for one in found[:PAGE]
         ],
         following=found[PAGE].name if found[PAGE:] else None,

@@ -9,7 +9,7 @@ from tests.parts import need_program
 
 # Chromium then asks no server of its makers for anything.
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
-_OFFLINE += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+_OFFLINE += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *localhost"]
 
 
 @pytest.fixture(scope="package")

@@ -44,6 +44,7 @@ function follow() {
     await refresh().catch(() => location.reload());
     const whole = document.getElementById("output");
     if (whole) whole.scrollTop = whole.scrollHeight;
+    follow(); // The jobs that it left may go on writing.
   });
 }
 
