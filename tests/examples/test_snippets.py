@@ -83,6 +83,23 @@ def test_the_tutorial_and_the_guides_in_order(online_server, internet, tmp_path)
     assert asyncio.run(list_with_settings(json.loads(over_http))) == NAMES
 
 
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("web-app", ["<h1>Hello</h1>", "<h1>Changed</h1>", '"GET / HTTP/1.1" 200', "cancelled"]),
+        ("data-analysis", ["north    42", "PNG", "report.csv", "timed_out 3"]),
+        ("interactive", ["p total\n42", "1 deleted", "/tmp hello", "SHOUT"]),
+    ],
+)
+def test_the_guides_to_a_live_container(container_server, tmp_path, page, expected):
+    name, printed = f"docs/guides/{page}.md", ""
+    for language, program in (("sh", ["bash", "-ec"]), ("python", ["python", "-c"])):
+        script = "\n".join(snippets(container_server, name, language))
+        printed += run(container_server, *program, script, cwd=tmp_path)
+
+    assert [text for text in expected if text not in printed] == [], printed
+
+
 def test_the_clients_page(container_server, tmp_path):
     (tmp_path / "data.csv").write_text("a,b\n")
     script = "\n".join(snippets(container_server, "docs/python.md", "python"))
