@@ -209,8 +209,9 @@ def undo_revision(
         store.tree(number)
         if not number:
             raise DeskhandError("EINVAL", "Revision 0 is the empty tree, and changed nothing.")
-        store.tree(first or number)
-        return store.revisions_after((first or number) - 1, number - (first or number) + 1)
+        start = store.tree(first or number).number
+        found = store.revisions_after(start - 1, number - start + 1)
+        return [one for one in found if one.number <= number]  # Some may have been thinned.
 
     return undo_series(op, chosen, options, undoes=number, **detail)
 
