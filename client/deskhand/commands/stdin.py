@@ -27,12 +27,14 @@ class Stdin:
         self.failure: Exception | None = None
         self._pieces = queue.Queue[bytes | OSError](16)
         if is_used:
-            threading.Thread(target=self._read, daemon=True).start()
+            fd = os.dup(sys.stdin.fileno())  # The thread may outlive the stream.
+            threading.Thread(target=self._read, args=(fd,), daemon=True).start()
 
-    def _read(self) -> None:
+    def _read(self, fd: int) -> None:
         try:
-            while piece := os.read(sys.stdin.fileno(), _PIECE_BYTES):
-                self._pieces.put(piece)
+            with open(fd, "rb", buffering=0):
+                while piece := os.read(fd, _PIECE_BYTES):
+                    self._pieces.put(piece)
             self._pieces.put(b"")
         except OSError as problem:
             self._pieces.put(problem)
