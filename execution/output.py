@@ -1,10 +1,12 @@
 """Reading an execution's output. `primitives.output` has its format."""
 
+import base64
 import codecs
 import errno
 import json
 import shutil
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from primitives.output import LOCK, RESIZE, STREAMS, OutputReader, log_of, tail_
 from workspaces.api.parsing import parse_json_value
 from workspaces.store import locks
 
+IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _NUMBERS = {name: number for number, name in STREAMS.items()}
 
 
@@ -58,6 +61,13 @@ def results(execution: Execution) -> list[dict[str, Any]]:
     except (FileNotFoundError, ValueError):
         return []
     return [{kind: _parsed(kind, text) for kind, text in one.items()} for one in found]
+
+
+def images(result: dict[str, Any]) -> Iterator[tuple[str, bytes]]:
+    """Yields each form of a result that claims to be an image, with the type that it claims."""
+    for kind in (kind for kind in IMAGES if kind in result):
+        with suppress(ValueError):
+            yield kind, base64.b64decode(result[kind])
 
 
 def _parsed(kind: str, text: str) -> Any:

@@ -181,6 +181,10 @@ class OutputReader:
             with suppress(FileNotFoundError):
                 yield from self._read(wanted)
 
+    def printed(self) -> Iterator[Record]:
+        """Leaves out a terminal's changes of size."""
+        return self.records(lambda stream, _: stream in STREAMS)
+
     def _read(self, wanted: Callable[[int, int], bool]) -> Iterator[Record]:
         header = _LOG_HEADER if self._first else _HEADER
         path = log_of(self._path) / str(self._first) if self._first else self._path

@@ -88,7 +88,7 @@ def events(execution: Execution, after: int, with_jobs: bool) -> AsyncIterator[b
         current = lifecycle.refresh(execution)
         is_over = not output.may_grow(current) if with_jobs else current.is_final
         batch = bytearray()
-        for number, stream, data, _ in reader.records(lambda stream, _: stream in STREAMS):
+        for number, stream, data, _ in reader.printed():
             batch += event(number, STREAMS[stream], {"data": encode(data, execution.encoding)})
             if len(batch) > _BATCH_BYTES:
                 return bytes(batch), False

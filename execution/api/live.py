@@ -17,6 +17,7 @@ from workspaces.api.parsing import Bytes, Query, StrictFields
 from workspaces.api.websocket import Upgrade, takes_websocket
 from workspaces.models import Workspace
 
+SCROLLBACK_BYTES = 1 << 20
 _ASCIICAST = "application/x-asciicast"
 
 
@@ -31,7 +32,9 @@ class AttachQuery(Query):
         min_value=0, default=None, help_text="Go on behind the message with this `position`."
     )
     tail = serializers.IntegerField(
-        min_value=0, default=1 << 20, help_text="Without `after`: how many bytes of scrollback."
+        min_value=0,
+        default=SCROLLBACK_BYTES,
+        help_text="Without `after`: how many bytes of scrollback.",
     )
 
 

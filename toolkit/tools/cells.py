@@ -1,7 +1,5 @@
 """The tool `python`, which runs a cell in a lasting interpreter."""
 
-import base64
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,7 +17,6 @@ from workspaces.api.parsing import Text
 from workspaces.models import Scope
 
 _MOST_IMAGES = 8
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class _Cell(Timed):
@@ -29,11 +26,9 @@ class _Cell(Timed):
 
 def _image(result: dict[str, Any]) -> Media | None:
     """Its bytes decide its type, since a model's API refuses an image that is none."""
-    for claimed in result.keys() & _IMAGES:
-        with suppress(ValueError):
-            data = base64.b64decode(result[claimed])
-            if (kind := media_type(data)) in _IMAGES:
-                return Media(str(kind), data)
+    for _, data in output.images(result):
+        if (kind := media_type(data)) in output.IMAGES:
+            return Media(str(kind), data)
     return None
 
 

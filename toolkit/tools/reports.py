@@ -68,7 +68,7 @@ def _streams(context: Context, execution: Execution, room: int) -> tuple[dict[st
     """A short stream leaves its share to the other."""
     ends = {name: _HeadAndTail(room) for name in STREAMS.values()}
     reader = OutputReader(execution.output_path)
-    for record in reader.records(lambda stream, _: stream in STREAMS):
+    for record in reader.printed():
         ends[STREAMS[record.stream]].add(record.data)
     if may_grow(execution):  # The tool `output` goes on from here.
         shown = {"shown": reader.count}

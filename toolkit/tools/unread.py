@@ -46,7 +46,7 @@ def _take(actor: Actor, execution: Execution, room: int) -> str:
     path, shown = execution.output_path, _bookmark(actor, execution).shown
     start, skip = max(tail_start(path, room), (shown, 0))
     reader, data = OutputReader(path, start), bytearray()
-    for record in reader.records(lambda stream, _: stream in STREAMS):
+    for record in reader.printed():
         data += record.data[skip if record.number == start + 1 else 0 :]
         if len(data) >= room:
             break
@@ -85,7 +85,7 @@ def when_quiet(context: Context, execution: Execution, position: int | None = No
         nonlocal seen, changed, has_printed, running_since
         current, now = lifecycle.refresh(execution), time.monotonic()
         reader = OutputReader(execution.output_path, seen)
-        if sum(1 for _ in reader.records(lambda stream, _: stream in STREAMS)):
+        if sum(1 for _ in reader.printed()):
             seen, changed, has_printed = reader.count, now, True
         # A background execution has its report once its container has started it.
         if current.status == Status.RUNNING and (current.report != "{}" or not current.background):
@@ -116,7 +116,7 @@ class LineFinder:
         return self._has_come
 
     def _search(self) -> bool:
-        for number, stream, data, _ in self._reader.records(lambda stream, _: stream in STREAMS):
+        for number, stream, data, _ in self._reader.printed():
             end = self._start[1] if number == self._start[0] else 0
             for piece in data[end:].splitlines(keepends=True):
                 line, end = self._open[stream] + piece, end + len(piece)

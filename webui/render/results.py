@@ -1,13 +1,11 @@
 """Shows what a cell displayed. None of its HTML reaches the page: a table is read into text."""
 
-import base64
-from contextlib import suppress
 from html.parser import HTMLParser
 from typing import Any, NamedTuple
 
+from execution.output import IMAGES
 from webui.render.plain import visible, visible_lines
 
-IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _ERROR = "application/vnd.deskhand.error+json"
 _RESULTS = 100
 _CHARACTERS = 100_000  # One result shows this much.
@@ -44,13 +42,6 @@ class _Table(HTMLParser):
         if self._is_in_cell:
             cell = self.rows[-1][-1]
             self.rows[-1][-1] = cell._replace(text=cell.text + visible(" ".join(data.split("\n"))))
-
-
-def image(result: dict[str, Any]) -> tuple[str, bytes] | None:
-    for kind in (kind for kind in IMAGES if kind in result):
-        with suppress(ValueError):
-            return kind, base64.b64decode(result[kind])
-    return None
 
 
 def _shown(result: dict[str, Any]) -> dict[str, Any]:

@@ -228,9 +228,10 @@ def download(visit: Visit, name: str, stream: str) -> HttpResponseBase:
 @page(WORKSPACE + "/executions/<name:name>/results/<number:index>", executions.OUTPUT)
 def image(visit: Visit, name: str, index: int) -> HttpResponse:
     execution = executions.open_output(visit.actor, visit.workspace, name)
-    for found in filter(None, map(results.image, output.results(execution)[index : index + 1])):
-        policy = {"Content-Security-Policy": "sandbox; default-src 'none'"}
-        return HttpResponse(found[1], content_type=found[0], headers=policy)
+    for result in output.results(execution)[index : index + 1]:
+        for kind, data in output.images(result):
+            policy = {"Content-Security-Policy": "sandbox; default-src 'none'"}
+            return HttpResponse(data, content_type=kind, headers=policy)
     raise DeskhandError("ENOENT", "That result is no image.")
 
 

@@ -17,7 +17,6 @@ from workspaces.api.websocket import takes_websocket
 from workspaces.models import Scope
 
 _OPEN = Action(executions.START.name, (Scope.EXEC, Scope.WRITE))
-_SCROLLBACK_BYTES = 1 << 20
 
 
 def _render(visit: Visit, template: str, **context: Any) -> HttpResponse:
@@ -63,7 +62,7 @@ def create(visit: Visit) -> HttpResponse:
 def attach(visit: Visit, name: str) -> HttpResponse:
     after = visit.number("after")
     return routes.attach(
-        visit.request, visit.actor, visit.workspace, name, after, _SCROLLBACK_BYTES
+        visit.request, visit.actor, visit.workspace, name, after, routes.SCROLLBACK_BYTES
     )
 
 
