@@ -14,7 +14,7 @@ from tests.replies import message, refusal, server_sent_events
 pytestmark = pytest.mark.container
 
 # Backtracking takes the shell ages, and GNU's grep answers at once.
-SLOW = "echo early > f; echo early; echo " + "a" * 200 + " | grep -c '" + "a*.*" * 9 + "[bc]'"
+SLOW = "echo early > f; echo early; echo " + "a" * 2000 + " | grep -c '" + "a*.*" * 9 + "[bc]'"
 
 
 @pytest.fixture
