@@ -10,11 +10,11 @@ from functools import cache
 from typing import NamedTuple
 
 from isolates.shell.codec import raw
-from isolates.shell.git.linediff import is_binary
 from isolates.shell.git.names import in_byte_order
 from isolates.shell.git.object_store import ObjectStore
 from isolates.shell.git.objects import FileMap, Id, Item, is_regular
 from isolates.shell.git.pathspec import Pathspec
+from workspaces.store.git_diff import is_binary
 
 _SPAN = re.compile(rb"[^\n]{0,63}\n|[^\n]{64}")
 _MOST_PAIRS = 1000 * 1000

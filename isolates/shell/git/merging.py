@@ -1,9 +1,7 @@
-"""Three-way merges of lines and of whole trees, with git's conflicts and messages.
+"""Three-way merges of whole trees, with git's conflicts and messages.
 
 A merge changes no file, so a refusal leaves everything as it was.
 """
-
-from typing import NamedTuple
 
 from dulwich.objects import Blob
 
@@ -11,103 +9,11 @@ from isolates.shell.codec import raw
 from isolates.shell.errors import Unsupported
 from isolates.shell.git import changes, history
 from isolates.shell.git.index import Stages
-from isolates.shell.git.linediff import compare, is_binary
 from isolates.shell.git.names import in_byte_order, parents
 from isolates.shell.git.objects import EMPTY_BLOB, FileMap, Id, Item, is_regular
 from isolates.shell.git.repository import Repository
-from workspaces.store.lines import Change, with_ends
-
-Lines = list[bytes]
-_NEAR = 3  # Conflicts with no more lines than this between them become one.
-
-
-class _Part(NamedTuple):
-    ours: Lines
-    theirs: Lines | None = None  # Only a conflict has them.
-    is_shared: bool = False
-
-
-def _version(base: Lines, side: Lines, changes: list[Change], start: int, stop: int) -> Lines:
-    if not changes:
-        return base[start:stop]
-    first, last = changes[0], changes[-1]
-    return side[first.new.start - first.old.start + start : last.new.stop + stop - last.old.stop]
-
-
-def _narrowed(ours: Lines, theirs: Lines) -> list[_Part]:
-    parts, at = [], 0
-    for old, new in compare(ours, theirs, merging=True):
-        parts.append(_Part(ours[at : old.start], is_shared=True))
-        parts.append(_Part(ours[old.start : old.stop], theirs[new.start : new.stop]))
-        at = old.stop
-    return [*parts, _Part(ours[at:], is_shared=True)]
-
-
-def _parts(base: Lines, ours: Lines, theirs: Lines) -> list[_Part]:
-    todo = [
-        (c, side)
-        for side, lines in enumerate((ours, theirs))
-        for c in compare(base, lines, merging=True)
-    ]
-    todo.sort(key=lambda found: found[0].old.start, reverse=True)
-    parts, stop = [], 0
-    while todo:
-        start, group = todo[-1][0].old.start, (list[Change](), list[Change]())
-        parts.append(_Part(base[stop:start], is_shared=True))
-        stop = start
-        while todo and todo[-1][0].old.start <= stop:
-            change, side = todo.pop()
-            group[side].append(change)
-            stop = max(stop, change.old.stop)
-        left = _version(base, ours, group[0], start, stop)
-        right = _version(base, theirs, group[1], start, stop)
-        if not all(group):
-            parts.append(_Part(left if group[0] else right))
-        elif left == right:
-            is_one_edit = [c.old for c in group[0]] == [c.old for c in group[1]]
-            parts.append(_Part(left, is_shared=is_one_edit))
-        else:
-            parts += _narrowed(left, right)
-    return [*parts, _Part(base[stop:], is_shared=True)]
-
-
-def _joined(parts: list[_Part]) -> list[_Part]:
-    result: list[_Part] = []
-    for part in parts:
-        if result and part.is_shared and result[-1].is_shared:
-            part = _Part(result.pop().ours + part.ours, is_shared=True)
-        elif part.theirs is not None and len(result) > 1:
-            before, gap = result[-2:]
-            if before.theirs is not None and gap.is_shared and len(gap.ours) <= _NEAR:
-                ours = before.ours + gap.ours + part.ours
-                part = _Part(ours, before.theirs + gap.ours + part.theirs)
-                del result[-2:]
-        result.append(part)
-    return result
-
-
-def merge_lines(
-    base: bytes, ours: bytes, theirs: bytes, labels: tuple[str, str], favour: str, width: int = 7
-) -> tuple[bytes, bool]:
-    """Returns the result and whether it is free of conflicts. `favour` may name a side."""
-    versions = [with_ends(data) for data in (base, ours, theirs)]
-    is_dos = base and all(lines[0].endswith(b"\r\n") for lines in versions if lines)
-    end = b"\r\n" if is_dos else b"\n"
-
-    def ended(lines: Lines) -> Lines:
-        return [*lines, end] if lines and not lines[-1].endswith(b"\n") else lines
-
-    result, is_clean = Lines(), True
-    for part in _joined(_parts(*versions)):
-        if part.theirs is None or favour == "ours":
-            result += part.ours
-        elif favour == "theirs":
-            result += part.theirs
-        else:
-            is_clean = False
-            result += [raw(f"{'<' * width} {labels[0]}"), end, *ended(part.ours), b"=" * width, end]
-            result += [*ended(part.theirs), raw(f"{'>' * width} {labels[1]}"), end]
-    return b"".join(result), is_clean
+from workspaces.store.git_diff import is_binary
+from workspaces.store.line_merge import merge_lines
 
 
 def _lacks(what: str, path: str) -> Unsupported:
@@ -234,6 +140,7 @@ class Merge:
                 )
         else:
             width = 7 + 2 * self._depth
-            data, is_clean = merge_lines(base, ours, theirs, (left, right), self._favour, width)
+            labels = raw(left), raw(right)
+            data, is_clean = merge_lines(base, ours, theirs, labels, self._favour, width)
         self.messages.append(f"Auto-merging {path}")
         return objects.add(Blob, data), is_clean

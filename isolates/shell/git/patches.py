@@ -8,12 +8,13 @@ from isolates.shell.codec import raw, text
 from isolates.shell.errors import Unsupported
 from isolates.shell.git import changes as comparing
 from isolates.shell.git.changes import Change
-from isolates.shell.git.linediff import Comparison, combined_hunks, is_binary
+from isolates.shell.git.linediff import Comparison, combined_hunks
 from isolates.shell.git.names import plural, quoted
 from isolates.shell.git.objects import GITLINK, ZERO, Id, Item
 from isolates.shell.git.pathspec import Pathspec
 from isolates.shell.git.repository import Repository
 from isolates.shell.usage import Args
+from workspaces.store.git_diff import is_binary
 
 OPTIONS = """p|u|patch s|no-patch U|unified= stat numstat shortstat summary name-only name-status z
     M|find-renames? no-renames diff-filter= no-prefix full-index no-color color? no-ext-diff"""

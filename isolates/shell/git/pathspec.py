@@ -13,6 +13,7 @@ from isolates.shell import patterns
 from isolates.shell.codec import raw
 from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.git.errors import error, fatal
+from workspaces.store.ignores import fold_stars
 
 T = TypeVar("T")
 _MAGIC = re.compile(r":\(([^)]*)\)|:([/!^]*):?")
@@ -26,11 +27,6 @@ def _split_magic(word: str) -> tuple[set[str], str]:
     if not magic <= {"top", "exclude", "literal", "glob"}:
         raise Unsupported(f"git's pathspec {found[0][:40]}")
     return magic, word[found.end() :]
-
-
-def fold_stars(pattern: bytes) -> bytes:
-    """Unlike dulwich, git reads `***` as `**`."""
-    return re.sub(rb"(?<!\\)\*{3,}", b"**", pattern)
 
 
 @cache

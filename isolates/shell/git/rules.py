@@ -1,6 +1,5 @@
 """What `.gitignore` and `.gitattributes` say about a path, and the line ends that follow."""
 
-import io
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,7 +11,7 @@ from dulwich.wildmatch import MalformedPattern
 from isolates.shell.codec import raw, text
 from isolates.shell.errors import Unsupported
 from isolates.shell.git.names import parent
-from isolates.shell.git.pathspec import fold_stars
+from workspaces.store.ignores import patterns, rule_lines
 
 Reader = Callable[[str, str], bytes]  # It gives a named file of a directory, or nothing.
 Settings = Mapping[bytes, attrs.AttributeValue]
@@ -20,18 +19,10 @@ _BINARY = re.compile(rb"(?<=\S)[ \t]+binary(?!\S)")
 _CONTROLS = bytes({*range(32), 127} - {*b"\b\t\n\f\r\033"})
 
 
-def _rule_lines(data: bytes) -> io.BytesIO:
-    """Unlike dulwich, git skips a byte order mark."""
-    return io.BytesIO(fold_stars(data.removeprefix(b"\xef\xbb\xbf")))
-
-
 def _exclusions(data: bytes, directory: str) -> list[tuple[ignore.Pattern, int]]:
     """The last pattern comes first. Each has the length of the prefix that it does not see."""
-    found, start = [], len(raw(directory)) + bool(directory)
-    for line in ignore.read_ignore_patterns(_rule_lines(data)):
-        with suppress(MalformedPattern):
-            found.append((ignore.Pattern(line), start))
-    return found[::-1]
+    start = len(raw(directory)) + bool(directory)
+    return [(pattern, start) for pattern in patterns(data)][::-1]
 
 
 class Ignores:
@@ -60,7 +51,7 @@ class Ignores:
 def _assignments(data: bytes, directory: bytes = b"") -> list[Any]:
     """`binary` is expanded where it stands, because a later word on its line overrides it."""
     found, expanded = [], _BINARY.sub(b" -text -diff -merge", data)
-    for pattern, settings in attrs.parse_git_attributes(_rule_lines(expanded)):
+    for pattern, settings in attrs.parse_git_attributes(rule_lines(expanded)):
         with suppress(MalformedPattern):
             found.append((attrs.Pattern(pattern, directory), settings))
     return found

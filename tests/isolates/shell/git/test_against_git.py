@@ -9,12 +9,12 @@ import pytest
 
 from isolates import files
 from isolates.limits import Limits
-from isolates.shell.git import linediff, merging
+from isolates.shell.git import linediff
 from tests.isolates.shell.git import real
 from tests.isolates.shell.git.in_process import Shell
 from tests.parts import need_program
 from tests.trees import describe_disk
-from workspaces.store import Author, Store
+from workspaces.store import Author, Store, line_merge
 
 _LINES = (Path(__file__).parent / "sequences.txt").read_text().splitlines()
 SEQUENCES = dict(line.split(": ", 1) for line in _LINES if not line.startswith("#"))
@@ -141,5 +141,5 @@ def test_random_edits_are_diffed_and_merged_as_git_does(tmp_path):
         hunks = linediff.Comparison(*cases[patch[:4]][:2]).hunks(3)
         assert b"".join(hunks).decode() == patch.split("\n", 4)[4]
     for name, versions in cases.items():
-        merged, _ = merging.merge_lines(*versions, ("HEAD", "side"), "")
+        merged, _ = line_merge.merge_lines(*versions, (b"HEAD", b"side"), "")
         assert merged.decode() == (top / name).read_text(), versions
