@@ -89,7 +89,7 @@ def _from_packages(archive: Path, say: Say, mirror: str) -> None:
         say("[3/3] Installing Debian 12 with mmdebstrap (about a minute)")
         hooks = [
             f"tar-in {shlex.quote(str(node))} /opt",
-            f'for name in node npm npx; do ln -s {_NODE}/bin/$name "$1/usr/local/bin"; done',
+            f'for n in node npm npx corepack; do ln -s {_NODE}/bin/$n "$1/usr/local/bin"; done',
             # Global packages go where the PATH already looks.
             f'echo prefix=/usr/local >"$1{_NODE}/lib/node_modules/npm/npmrc"',
             f"tar-in {shlex.quote(str(wheels))} /tmp",

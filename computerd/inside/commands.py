@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import selectors
+import shlex
 import shutil
 import signal
 import socket
@@ -20,7 +21,17 @@ from . import processes, sessions
 _BASH = shutil.which("bash") or "/bin/bash"
 # The source arrives on descriptor 3: an argument is limited to 128 KiB, and would make
 # `pkill -f NAME` match the command that runs it.
-_READ = processes.PRELUDE + 'IFS= read -rd "" __source <&3; exec 3<&-; '
+_READ = processes.PRELUDE + (
+    'IFS= read -rd "" __setup <&3; IFS= read -rd "" __source <&3; exec 3<&-; '
+    'eval "$__setup" </dev/null >/dev/null 2>&1; unset __setup; '
+)
+_PROFILE = "/etc/deskhand/profile"
+_BYPASS = "DESKHAND_NO_PROFILE"
+_ENDED = f"~/.profile or ~/.bashrc ended the shell. To mend it, run with {_BYPASS}=1 in env."
+# A profile may be written for a person's shell, and must not end this one or take its place.
+_SOURCE = f"""exec() {{ :; }}; exit() {{ :; }}; trap 'echo "{_ENDED}" >&2; builtin exit 126' EXIT
+. {_PROFILE} || :
+set +eux +o pipefail; trap - EXIT; unset -f exec exit"""
 _RUN = 'eval "$__source"'
 KERNEL_FD = 4
 _UNLIMITED = 1 << 62
@@ -38,6 +49,17 @@ def _terminal(cols: int, rows: int) -> tuple[int, int]:
     modes[0] |= _IUTF8
     termios.tcsetattr(slave, termios.TCSANOW, modes)
     return master, slave
+
+
+def _setup(request: dict[str, Any]) -> bytes:
+    """Reads the image's profile, if it has one. What the request says wins over that."""
+    if not request["source_size"] or request["env"].get(_BYPASS) or not os.path.exists(_PROFILE):
+        return b""
+    lines = [_SOURCE, f"builtin cd {shlex.quote(request['cwd'])}", "unset OLDPWD; export OLDPWD"]
+    for name, value in request["env"].items():
+        quoted = shlex.quote(name if value is None else f"{name}={value}")
+        lines.append(f"{'unset -v' if value is None else 'export'} -- {quoted}")
+    return "\n".join(lines).encode("utf-8", "surrogateescape")
 
 
 class Command:
@@ -101,7 +123,7 @@ class Command:
             for stream in (1, 2):
                 self._outputs[stream], theirs[stream] = os.pipe()
         theirs[3] = os.memfd_create("source")
-        os.pwrite(theirs[3], source, 0)
+        os.pwrite(theirs[3], _setup(request) + b"\0" + source, 0)
         if request.get("is_kernel"):
             self.for_host, theirs[KERNEL_FD] = (end.detach() for end in socket.socketpair())
         if request.get("saves_session"):
@@ -194,6 +216,6 @@ class Command:
         self._room = dict.fromkeys(self._room, _UNLIMITED)
         fields: dict[str, Any] = {"exit_code": self.exit_code, "goes_on": bool(self._outputs)}
         if self._session is not None:
-            fields["session"] = sessions.changes(self._session, self._env)
+            fields["session"] = sessions.changes(self._session)
             os.close(self._session)
         return fields
