@@ -13,7 +13,7 @@ _READ_VERBS = {
     "file": "read stat list find grep",
     "exec": "read list output diff watch",
     "revision": "list diff",
-    "workspace": "read list list_deleted",
+    "workspace": "read list list_deleted compare",
     "policy": "read list test",
     "secret": "read list",
     "container": "read",
@@ -21,6 +21,7 @@ _READ_VERBS = {
     "artifact": "read list token_list",
     "asset": "list",
     "mount": "read list",
+    "template": "read list",
     "mount_source": "read list",
     "admin": "view",
     **dict.fromkeys(

@@ -15,6 +15,7 @@ from cluster.models import Node
 from execution import housekeeping
 from execution.models import ExecutionQuerySet
 from execution.services import executions
+from execution.system import publishing
 from mounts import write_back
 from primitives.errors import DeskhandError
 from workspaces.errors import Moved
@@ -44,13 +45,16 @@ def _commands(workspace: Workspace) -> ExecutionQuerySet:
 
 
 def _is_in_use(workspace: Workspace) -> bool:
-    return workspace.executions.active().exists() or housekeeping.has_container(workspace)
+    has_container = housekeeping.has_container(workspace) or publishing.backends_of(workspace)
+    return bool(has_container) or workspace.executions.active().exists()
 
 
 def _prepare(workspace: Workspace) -> None:
     """Does the slow part of an eviction, while requests are still served."""
     if workspace.folder.exists():
         recover(workspace)
+        for backend in publishing.backends_of(workspace):
+            publishing.publish(workspace, backend)
         outbox.add(workspace, "executions/")  # Jobs may have added to their logs.
         shipping.ship(workspace)
 

@@ -2,8 +2,9 @@
 
 Each container has a computerd of its own, so a large capture or a crash affects one workspace, and
 background jobs survive a worker's restart. Workers reach it through `client`. `daemon` answers
-them, and `coordinator` decides when commands run and when changes move. The commands are started by
-the agent, which is process 1 in the container (`inside`).
+them, `coordinator` decides when commands run, and `shared_files` moves changes in between. The
+commands are started by the agent, which is process 1 in the container (`inside`). `system` keeps
+what it has outside /workspace.
 
 A *capture* (`capture`) turns what processes wrote into revisions. It scans /workspace while they
 run. If a file was still changing, it pauses them and scans again, so that a revision is one

@@ -6,14 +6,14 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from computerd import linux
-from computerd.spec import Spec
+from computerd.spec import Spec, System
 from primitives import frames, paths
 from primitives.errors import DeskhandError
 from telemetry import logs
@@ -23,7 +23,7 @@ SOCKET = "daemon.sock"
 DIRECT_MARK = "direct"  # This file names the backend of a container with a network interface.
 PID_FILE = "agent.pid"  # This file holds the agent's process id on the host.
 _ANSWER_SECONDS = 90
-_SHORT_SECONDS = 2
+_SECONDS = {"sync": None, "save_system": None, "idle_seconds": 2}
 _PASSED_ON = (
     "PATH",
     "HOME",
@@ -60,7 +60,7 @@ class Command:
     is_direct: bool = False
     denial_file: str = ""
     local_paths: list[str] = field(default_factory=list)
-    reserved_bytes: int = 0  # Artifacts take this much of the quota now.
+    reserved_bytes: int = 0  # Artifacts and system files take this much of the quota now.
     commit: str = "always"
     hold_seconds: float = 0
     is_text: bool = True
@@ -148,7 +148,7 @@ def _answered(call: Call, request: dict[str, Any], payload: bytes, fds: list[int
 
 
 def ask(folder: Path, op: str, payload: bytes = b"", **fields: Any) -> Any:
-    seconds = {"sync": None, "idle_seconds": _SHORT_SECONDS}.get(op, _ANSWER_SECONDS)
+    seconds = _SECONDS.get(op, _ANSWER_SECONDS)
     with closing(Call(folder, seconds)) as call:
         return _answered(call, {"op": op, **fields}, payload, [])
 
@@ -197,8 +197,44 @@ def _stop(folder: Path, op: str) -> bool:
         with suppress(NotRunning):
             if not (has_agreed := bool(ask(folder, op))):
                 return False
+        _wait_until_gone(folder)
+        return has_agreed
+
+
+@contextmanager
+def stopped(folder: Path) -> Iterator[None]:
+    """Stops the container, and lets no other start in its place during the block."""
+    folder.parent.mkdir(0o700, exist_ok=True)
+    with locks.held(_start_lock_path(folder)):
+        with suppress(NotRunning):
+            ask(folder, "stop")
+        _wait_until_gone(folder)
+        try:
+            yield
+        finally:
+            _tidy_start_lock(folder)
+
+
+def wait_if_stopping(folder: Path) -> None:
+    if lock_path(folder).exists():
+        with locks.held(_start_lock_path(folder)):
+            try:
+                ask(folder, "status")
+            except NotRunning:
+                _wait_until_gone(folder)
+            _tidy_start_lock(folder)
+
+
+def _tidy_start_lock(folder: Path) -> None:
+    if not lock_path(folder).exists():
+        _start_lock_path(folder).unlink()
+
+
+def _wait_until_gone(folder: Path) -> None:
+    """The caller holds the start lock, so the file cannot go meanwhile."""
+    if lock_path(folder).exists():
         with locks.held(lock_path(folder), shared=True):
-            return has_agreed
+            pass
 
 
 def _start_lock_path(folder: Path) -> Path:
@@ -216,27 +252,34 @@ def forget(folder: Path, clear: Callable[[Path], None]) -> bool:
     return is_free
 
 
-def start(spec: Spec) -> dict[str, Any] | None:
-    """Returns the container's status if this call started it, and None if it was running."""
+def start(spec: Spec, system: AbstractContextManager[System]) -> dict[str, Any] | None:
+    """Returns the container's status if this call started it, and None if it was running.
+    `system` is entered once the last container has made its last save."""
     with locks.held(_start_lock_path(spec.folder)):
         with suppress(NotRunning):
             ask(spec.folder, "status")
             return None
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "computerd.daemon"],
-            env={k: v for k, v in os.environ.items() if k in _PASSED_ON or k.startswith("DOCKER_")},
-            cwd="/",
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-        )
-        threading.Thread(target=process.wait, daemon=True).start()
-        assert process.stdin is not None
-        assert process.stdout is not None
-        with process.stdin:
-            process.stdin.write(spec.dumps())
-        with process.stdout:
-            said = process.stdout.readline()
+        _wait_until_gone(spec.folder)
+        with system as found:
+            return _spawn(replace(spec, system=found))
+
+
+def _spawn(spec: Spec) -> dict[str, Any]:
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", "computerd.daemon"],
+        env={k: v for k, v in os.environ.items() if k in _PASSED_ON or k.startswith("DOCKER_")},
+        cwd="/",
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    )
+    threading.Thread(target=process.wait, daemon=True).start()
+    assert process.stdin is not None
+    assert process.stdout is not None
+    with process.stdin:
+        process.stdin.write(spec.dumps())
+    with process.stdout:
+        said = process.stdout.readline()
     if not said:
         raise DeskhandError("EUNAVAILABLE", "The container did not start; see the server's log.")
     answer: dict[str, Any] = json.loads(said)

@@ -1,5 +1,6 @@
 """Starts one container, with its volume and agent, and takes it down again."""
 
+import base64
 import logging
 import os
 import shutil
@@ -26,6 +27,7 @@ from computerd.inside.agent import WORKSPACE
 from computerd.inside.open_files import OpenFile
 from computerd.proxy_listener import ProxyListener
 from computerd.runtimes import cgroups
+from computerd.runtimes.runtime import MEMINFO
 from computerd.spec import Spec
 from primitives import frames, paths
 from primitives.errors import DeskhandError
@@ -61,7 +63,9 @@ class Container:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.runtime = runtimes.choose(spec.options)
-        self.runtime.prepare_image()
+        if not spec.system.stack:
+            self.runtime.prepare_image()
+        self.image = spec.system.image or self.runtime.image_id()
         path = Path(spec.store_path)
         self.store = Store(path, replace(spec.limits, check_team=partial(check_announced, path)))
         spec.folder.mkdir(0o700)
@@ -99,17 +103,18 @@ class Container:
         for package in (inside, primitives):
             sources = Path(package.__path__[0])
             shutil.copytree(sources, control / sources.name, ignore=shutil.ignore_patterns("__py*"))
-        (control / "seccomp.bpf").write_bytes(seccomp.compile_filter())
+        (control / seccomp.FILTER).write_bytes(seccomp.compile_filter(self.runtime.has_one_user))
+        (control / MEMINFO).write_bytes(memory.meminfo(self.spec.options.memory_bytes, None))
         network = self.spec.network
         for name, text in network.files.items() if network else ():
-            (control / name).write_text(text)
+            (control / name).write_bytes(base64.b64decode(text))
         with closing(socket.socket(socket.AF_UNIX)) as listener:
             with linux.fd_path(control) as short:
                 listener.bind(f"{short}/agent.sock")
             listener.listen(1)
             for path in (control, *control.rglob("*")):
                 path.chmod(0o777 if path.is_socket() else 0o755)
-            self.runtime.start(self.volume, control, self.spec.is_direct)
+            self.runtime.start(self.volume, control, self.spec.system.stack, self.spec.is_direct)
             peer = self._accept(listener)
         (control / "agent.sock").unlink()
         peer.settimeout(_START_SECONDS)
@@ -137,10 +142,17 @@ class Container:
                 return listener.accept()[0]
             said = self.runtime.why_stopped()
         message = f"The container did not start; its image needs python3 and bash. {said or ''}"
+        if self.spec.system.stack:
+            message += " If its system files have broken those, reset the container."
         raise DeskhandError("EUNAVAILABLE", message.strip())
 
     def is_healthy(self) -> bool:
         return self.agent.is_alive and self.volume.is_healthy()
+
+    def show_memory_in_use(self) -> None:
+        if self._memory:
+            with suppress(OSError), (self.spec.folder / "control" / MEMINFO).open("r+b") as file:
+                file.write(memory.meminfo(self.spec.options.memory_bytes, self._memory))
 
     def oom_kills(self) -> int:
         return cgroups.oom_kills(self._memory) if self._memory else 0
@@ -162,6 +174,12 @@ class Container:
             with cgroups.frozen(self.runtime.freezer):
                 yield
             return
+        with self.signalled_to_pause():
+            yield
+
+    @contextmanager
+    def signalled_to_pause(self) -> Iterator[None]:
+        """Unlike the freezer, this spares the helper that reads the system files."""
         self.agent.ask({"op": "pause"})
         try:
             yield

@@ -17,9 +17,10 @@ from computerd import client, linux
 from computerd.client import SOCKET, lock_path
 from computerd.command import Command
 from computerd.container import Container, remove_leftovers
-from computerd.coordinator import Coordinator, NotStarted
+from computerd.coordinator import Coordinator
 from computerd.kernel import Cell
 from computerd.output import Output
+from computerd.shared_files import NotStarted
 from computerd.spec import Spec
 from primitives import frames, paths
 from primitives.errors import DeskhandError
@@ -127,7 +128,7 @@ class Daemon:
             case "signal":
                 return self._command(request).end("cancelled", request["signal"])
             case "input":
-                coordinator.catch_up()
+                coordinator.shared.catch_up()
                 return self._command(request).send_input(payload, request["close"], _INPUT_SECONDS)
             case "resize":
                 return self._command(request).resize(*request["size"])
@@ -142,7 +143,7 @@ class Daemon:
             case "jobs" if container.is_healthy():
                 return coordinator.list_jobs()
             case "commit_jobs":
-                return coordinator.commit_jobs()
+                return coordinator.shared.commit_jobs()
             case "kill_job":
                 return coordinator.jobs.kill(request["pid"])
             case "job_owners":
@@ -150,13 +151,18 @@ class Daemon:
             case "kill_jobs_of":
                 return coordinator.jobs.kill_those_of(request["actor"])
             case "commit_work_at":
-                return coordinator.commit_work_at(list(map(paths.raw, request["paths"])))
+                return coordinator.shared.commit_work_at(list(map(paths.raw, request["paths"])))
             case "being_written":
-                return coordinator.being_written(request["thorough"])
+                return coordinator.shared.being_written(request["thorough"])
             case "abort" if is_up:
                 return coordinator.abort(DeskhandError(request["code"], request["message"]))
+            case "save_system":
+                return coordinator.shared.save_system()
+            case "keep_system":
+                coordinator.shared.saver.is_kept = request["is_kept"]
+                return None
             case "sync":
-                return coordinator.sync(request["actor"])
+                return coordinator.shared.sync(request["actor"])
         coordinator.stopping.set()
         raise NotStarted
 
@@ -194,6 +200,15 @@ def _announce(message: dict[str, Any]) -> bool:
     return True
 
 
+def _started(spec: Spec) -> Daemon:
+    container = Container(spec)
+    try:
+        return Daemon(container)
+    except BaseException:
+        container.close()
+        raise
+
+
 def main() -> None:
     logs.set_up("computerd")
     spec = Spec.loads(sys.stdin.buffer.read())
@@ -205,7 +220,7 @@ def main() -> None:
         try:
             remove_leftovers(spec.folder)
             try:
-                daemon = Daemon(Container(spec))
+                daemon = _started(spec)
             except DeskhandError as error:
                 _announce({"error": error.as_json()})
                 return

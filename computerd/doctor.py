@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -84,7 +84,7 @@ def _trial(options: Options, scratch: Path) -> tuple[dict[str, Any], dict[str, A
     spec = Spec(str(scratch / "container"), store, Limits(), options, str(scratch / "progress"))
     spec, output = replace(spec, throwaway=True, supervisor=os.getpid()), scratch / "trial.output"
     try:
-        started = client.start(spec) or {}
+        started = client.start(spec, nullcontext(spec.system)) or {}
         with closing(client.Call(spec.folder)) as call, output.open("wb") as file:
             command = client.Command("trial", "doctor", _PROBE, str(output), timeout_ms=30_000)
             call.send_command(command, file.fileno())

@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -17,7 +17,8 @@ from primitives.errors import DeskhandError
 MS_RDONLY, MS_NOSUID, MS_NODEV, MS_BIND, MS_REC, MS_SLAVE = 1, 2, 4, 0x1000, 0x4000, 0x80000
 _MNT_DETACH, _UMOUNT_NOFOLLOW = 2, 8
 _MS_UNBINDABLE, _MS_PRIVATE = 0x20000, 0x40000
-_CLONE_FS, _CLONE_NEWNS = 0x200, 0x20000
+_CLONE_FS, _CLONE_NEWNS, _CLONE_NEWUSER = 0x200, 0x20000, 0x10000000
+_OVERLAY = "redirect_dir=on,index=off,metacopy=off,xino=on,volatile"
 _SYS_OPEN_TREE, _SYS_MOVE_MOUNT = 428, 429  # Every common architecture has these numbers.
 _AT_FDCWD, _AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 0x8000, 1, 4
 _PR_SET_PDEATHSIG = 1
@@ -39,14 +40,26 @@ def mount(source: str, target: str | Path, kind: str = "", flags: int = 0, data:
     _check(_libc.mount(*names, ctypes.c_ulong(flags), data.encode()), f"mount {kind or source}")
 
 
-def mount_overlay(lower: Path, upper: Path, work: Path, target: Path) -> None:
+def mount_overlay(
+    lowers: Sequence[Path], upper: Path, work: Path, target: Path, options: str = _OVERLAY
+) -> None:
+    """The lowest directory comes first."""
     # It uses descriptors: a path could hold a comma or a colon, and would show in the container.
-    with fd_path(lower) as below, fd_path(upper) as above, fd_path(work) as scratch:
-        options = (
-            f"lowerdir={below},upperdir={above},workdir={scratch},"
-            "redirect_dir=on,index=off,metacopy=off,xino=on,volatile"
+    with ExitStack() as opened:
+        scratch, above, *below = (
+            opened.enter_context(fd_path(path)) for path in (work, upper, *reversed(lowers))
         )
-        mount("overlay", target, "overlay", MS_NOSUID | MS_NODEV, options)
+        places = f"lowerdir={':'.join(below)},upperdir={above},workdir={scratch}"
+        mount("overlay", target, "overlay", MS_NOSUID | MS_NODEV, f"{places},{options}")
+
+
+def unshare_user() -> None:
+    """Lets an ordinary user mount, for this process alone. Its ids stay as they are."""
+    uid, gid = os.geteuid(), os.getegid()
+    _check(_libc.unshare(_CLONE_NEWUSER | _CLONE_NEWNS), "unshare")
+    Path("/proc/self/setgroups").write_text("deny")
+    Path("/proc/self/uid_map").write_text(f"{uid} {uid} 1")
+    Path("/proc/self/gid_map").write_text(f"{gid} {gid} 1")
 
 
 def unmount(target: Path) -> None:

@@ -20,6 +20,9 @@ _VERSIONS = (
         ("total_active_file", "total_inactive_file"),
     ),
 )
+_UNUSED = (
+    "Buffers Cached SwapCached Active Inactive SwapTotal SwapFree Dirty Shmem Slab SReclaimable"
+)
 
 
 class Memory(NamedTuple):
@@ -83,3 +86,16 @@ def used_by(pids: Iterable[int]) -> Iterator[tuple[int, int]]:
 def _private_bytes(pid: int) -> int:
     info = psutil.Process(pid).memory_info()
     return int(info.rss - getattr(info, "shared", 0))
+
+
+def meminfo(limit: int, group: Path | None) -> bytes:
+    """Returns /proc/meminfo as a machine with this much memory would have it. Its length never
+    changes, so it can be overwritten while it is read."""
+    total = available = min(limit, psutil.virtual_memory().total)
+    with suppress(OSError):
+        available = max(total - _used(group), 0) if group else total
+    sizes = {"MemTotal": total, "MemFree": available, "MemAvailable": available}
+    sizes |= dict.fromkeys(_UNUSED.split(), 0)
+    return "".join(
+        f"{name + ':':<16}{size >> 10:>12} kB\n" for name, size in sizes.items()
+    ).encode()

@@ -1,7 +1,7 @@
 """Everything that computerd needs to know, handed over on its standard input."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from workspaces.store import Limits
@@ -33,8 +33,18 @@ class Network:
     gateway: str  # This is the path of its socket.
     workspace: str
     backend: str
-    files: dict[str, str]  # They appear in the container's control folder.
+    files: dict[str, str]  # They appear in the container's control folder. Each is in base64.
     is_direct: bool  # It gets an interface of its own.
+
+
+@dataclass(frozen=True)
+class System:
+    """This says what a container starts with outside /workspace, and where it saves that."""
+
+    spool: str = ""  # Without this folder it saves nothing.
+    is_kept: bool = False  # Otherwise it saves only on request.
+    image: str = ""  # With layers, this is what they were made on.
+    stack: list[str] = field(default_factory=list)  # `Runtime.stack` gave it.
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,7 @@ class Spec:
     throwaway: bool = False  # It runs one command and commits nothing.
     supervisor: int | None = None  # The container ends with this process.
     network: Network | None = None
+    system: System = System()
 
     @property
     def is_direct(self) -> bool:
@@ -64,4 +75,4 @@ class Spec:
         fields = json.loads(text)
         nested = {"limits": Limits(**fields["limits"]), "options": Options(**fields["options"])}
         network = fields["network"] and Network(**fields["network"])
-        return cls(**fields | nested | {"network": network})
+        return cls(**fields | nested | {"network": network, "system": System(**fields["system"])})

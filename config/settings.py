@@ -126,8 +126,9 @@ EGRESS_CA_FILES = [name.strip() for name in env.text("EGRESS_CA_FILES").split(",
 EGRESS_PROXY = env.proxy("EGRESS_PROXY")
 EGRESS_UNSAFE_PROXY_RESOLVES = env.flag("EGRESS_UNSAFE_PROXY_RESOLVES")
 
-# Storage, for assets and mounts
+# Storage, for assets, mounts, system files and templates
 
+LAYER_PREFIX = ".layers"
 STORAGE_DIR = Path(env.text("STORAGE_DIR", str(DATA_DIR / "storage")))
 S3_BUCKET = env.text("S3_BUCKET")
 _local = {"location": STORAGE_DIR, "allow_overwrite": True}

@@ -1,7 +1,10 @@
 """The gateway's certificate authority (CA), and the root certificates that it trusts."""
 
+import re
 import ssl
 import tempfile
+import warnings
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
 from ipaddress import ip_address
@@ -11,6 +14,7 @@ import certifi
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import pkcs12
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from django.conf import settings
 
@@ -153,3 +157,14 @@ def trusted_by_containers() -> str:
     """A container gets the gateway's roots too, since it verifies the TLS that passes through."""
     public = Path(_public_roots()).read_text(errors="replace")
     return f"{public}\n{(extra_roots() + gateway_ca().certificate).decode()}"
+
+
+def java_trust_store(roots: str) -> bytes:
+    """Leaves out any root that cannot be parsed, as OpenSSL's users would never notice one."""
+    certificates = []
+    for pem in re.findall(r"(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", roots):
+        # Some public roots have a serial number of 0, which draws a warning.
+        with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            certificates.append(x509.load_pem_x509_certificate(pem.encode()))
+    named = [pkcs12.PKCS12Certificate(one, b"%d" % n) for n, one in enumerate(certificates)]
+    return pkcs12.serialize_java_truststore(named, serialization.NoEncryption())

@@ -1,5 +1,7 @@
 """What a sandbox is given so that its programs find the gateway, and trust it."""
 
+import base64
+from functools import lru_cache
 from uuid import UUID
 
 from django.conf import settings
@@ -30,6 +32,16 @@ _PROXIED = {
     # pip takes a denial for a temporary fault, and would wait eight seconds for it to clear.
     "PIP_RETRIES": "2",
 }
+# Java reads neither of those, and has a format of its own for roots.
+_JAVA_TRUST = f"-Djavax.net.ssl.trustStore={CONTROL}/roots.p12"
+_JAVA_PROXY = " ".join(
+    [
+        *(f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={PROXY_PORT}" for s in ("http", "https")),
+        f"-Dhttp.nonProxyHosts=localhost|*.localhost|127.*|0.0.0.0|[::1]|{HOSTNAME}",
+        "-Daether.connector.http.useSystemProperties=true",  # Maven needs it from 3.9 on.
+    ]
+)
+_JAVA = {"JAVA_TOOL_OPTIONS": f"{_JAVA_TRUST} {_JAVA_PROXY}"}
 # Node 22 calls its proxy support experimental at every start. The flag that drops one warning
 # would keep older versions from starting at all.
 _QUIET_NODE = {"NODE_OPTIONS": f"--require {CONTROL}/quiet.cjs"}
@@ -38,7 +50,7 @@ process.removeAllListeners("warning").on("warning", (warning) => {
   if (warning.code !== "UNDICI-EHPA") for (const listener of listeners) listener(warning);
 });
 """
-VARIABLES = frozenset(_TRUST | _PROXIED | _QUIET_NODE)
+VARIABLES = frozenset(_TRUST | _PROXIED | _QUIET_NODE | _JAVA)
 _APT = f'Acquire::https::CAInfo "{_ROOTS}";\nAcquire::Retries::Delay "false";\n'
 
 
@@ -49,11 +61,19 @@ def placeholders(policy: Policy) -> dict[str, str]:
 def container_environment(policy: Policy, has_own_image: bool) -> dict[str, str]:
     if policy.mode == DIRECT:
         return _TRUST
-    # A custom image may set NODE_OPTIONS itself.
-    return _TRUST | _PROXIED | ({} if has_own_image else _QUIET_NODE)
+    # A custom image may set these itself.
+    return _TRUST | _PROXIED | ({} if has_own_image else _QUIET_NODE | _JAVA)
+
+
+@lru_cache(1)
+def _files(roots: str) -> dict[str, str]:
+    texts = {"roots.pem": roots, "apt.conf": _APT, "quiet.cjs": _QUIET}
+    files = {name: text.encode() for name, text in texts.items()}
+    files["roots.p12"] = authority.java_trust_store(roots)
+    return {name: base64.b64encode(data).decode() for name, data in files.items()}
 
 
 def container_network(workspace_id: UUID, backend: str, policy: Policy) -> Network:
-    files = {"roots.pem": authority.trusted_by_containers(), "apt.conf": _APT, "quiet.cjs": _QUIET}
+    files = _files(authority.trusted_by_containers())
     address = str(settings.GATEWAY_SOCKET)
     return Network(address, workspace_id.hex, backend, files, policy.mode == DIRECT)

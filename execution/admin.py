@@ -14,9 +14,10 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from audit.admin import ReadOnlyAdmin
+from audit.chain import storable
 from execution import output
-from execution.models import Container, Execution, Kind, Module, NamedBackend
-from execution.services import backends, changes, executions
+from execution.models import Container, Execution, Kind, Module, NamedBackend, Template
+from execution.services import backends, changes, executions, templates
 from primitives.errors import DeskhandError
 from workspaces.forms import EditModelForm
 from workspaces.placement import placement
@@ -30,6 +31,31 @@ class ContainerAdmin(ReadOnlyAdmin):
     list_filter = ("workspace__team",)
     list_select_related = ("workspace",)
     search_fields = ("name", "workspace__name")
+
+
+@admin.register(Template)
+class TemplateAdmin(ReadOnlyAdmin):
+    list_display = ("name", "team", "size", "system_bytes", "created_by", "created_at")
+    fields = (*list_display, "source", "backend", "image", "local_paths", "left_out", "log")
+    list_filter = ("team",)
+    list_select_related = ("team",)
+    search_fields = ("name", "source")
+
+    def view_on_site(self, template: Template) -> str:
+        return reverse("webui:template", args=[template.team.name, template.name])
+
+    def left_out(self, template: Template) -> str:
+        return storable("\n".join(template.left_out))
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.has_perm("execution.delete_template")
+
+    def delete_model(self, request: HttpRequest, obj: Template) -> None:
+        templates.delete(actor_of(request, obj.team_id), obj.name)
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Template]) -> None:
+        for template in queryset:
+            self.delete_model(request, template)
 
 
 @admin.register(Execution)

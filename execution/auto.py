@@ -22,6 +22,7 @@ from execution.backends.container import ContainerBackend
 from execution.backends.shell import GaveUp, ShellBackend
 from execution.models import Execution
 from execution.requests import AUTO, Fallback, Request
+from execution.system import stacks
 from isolates.shell import allowlist
 from isolates.shell.errors import Unsupported
 from primitives.errors import DeskhandError
@@ -84,6 +85,8 @@ def _choose(
 def _why_not_shell(
     workspace: Workspace, request: Request, shell: ShellBackend, container: ContainerBackend
 ) -> str:
+    if stacks.exist(workspace, container.config.id):
+        return "it has programs or settings of its own"
     if container.options.image:
         return "its image has programs of its own"
     if workspace.local_paths:

@@ -7,6 +7,7 @@ in its place.
 from datetime import timedelta
 from pathlib import Path
 
+from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -16,6 +17,10 @@ from workspaces.models import Workspace
 from workspaces.store import locks
 
 LAPSE = timedelta(seconds=30)
+
+
+def containers_folder() -> Path:
+    return Path(settings.DATA_DIR, "containers")
 
 
 def living() -> QuerySet[Container]:

@@ -2,11 +2,13 @@
 
 from contextlib import suppress
 from pathlib import Path
+from uuid import UUID
 
 from computerd import client
 from execution import backends, housekeeping
 from execution.backends.container import ContainerBackend
-from execution.services import executions
+from execution.services import executions, templates
+from execution.system import stacks
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces import hooks
@@ -18,6 +20,12 @@ class Hooks(hooks.Execution):
     stop_everything = staticmethod(executions.stop_everything)
     stop_withdrawn = staticmethod(executions.stop_withdrawn)
     stop_direct_containers = staticmethod(housekeeping.stop_direct_containers)
+    template_bytes = staticmethod(templates.bytes_of_team)
+    save_system_files = staticmethod(stacks.save_all_now)
+    inherit_system_files = staticmethod(stacks.inherit)
+
+    def template(self, team_id: UUID, name: str) -> templates.Starter:
+        return templates.Starter(team_id, name)
 
     def backend_names(self, workspace: Workspace | None = None) -> list[str]:
         return list(backends.catalog(workspace))

@@ -1,6 +1,7 @@
 """Cleans up after workers and containers that died, and keeps the container registry current."""
 
 import math
+import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -17,8 +18,9 @@ from egress import loading
 from egress.decision import DIRECT
 from execution import container_registry, lifecycle
 from execution.admission import local, running
-from execution.backends.container import containers_folder
+from execution.container_registry import containers_folder
 from execution.models import Container, Execution, Status
+from execution.system import blobs, publishing
 from workspaces.errors import suppress_codes
 from workspaces.models import Workspace
 from workspaces.placement import placement
@@ -132,3 +134,6 @@ def settle_everything() -> None:
         with suppress_codes("EUNAVAILABLE"):
             lifecycle.finish(execution, Status.QUEUED, lifecycle.lost("The server stopped first."))
     sweep_containers()
+    blobs.adopt_restored()
+    publishing.publish_all()
+    shutil.rmtree(blobs.scratch_folder())

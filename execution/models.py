@@ -10,7 +10,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator, RegexVa
 from django.db import models
 
 from isolates.javascript.modules import BUILT_IN
-from workspaces.models import Workspace
+from workspaces.models import Team, Workspace, validate_name
 
 
 class Status(models.TextChoices):
@@ -179,6 +179,77 @@ class Container(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Blob(models.Model):
+    """A blob is an object in storage: a layer of system files, or the store of a template."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    key = models.CharField(max_length=100)
+    # A layer has its entries here too, so that sizes and merges need no download.
+    index = models.BinaryField()
+    size = models.PositiveBigIntegerField()
+    expires_at = models.DateTimeField(null=True)  # It is set while nothing uses the blob.
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class SystemFiles(models.Model):
+    """A row holds what one of a workspace's containers starts with, on top of its image."""
+
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="system_files")
+    backend = models.CharField(max_length=64)
+    image = models.CharField(max_length=200, blank=True)
+    layers = models.JSONField(default=list)  # These are ids of blobs, the lowest first.
+    shared = models.PositiveSmallIntegerField(default=0)  # So many came from a template.
+    size = models.PositiveBigIntegerField(default=0)  # It counts what shows of the others.
+    saves = models.PositiveIntegerField(default=0)  # So many of the last container's are in.
+    saved_at = models.DateTimeField(null=True)
+    unsaved = models.TextField(blank=True)  # It says why the last container's end is not in.
+    lost = models.TextField(blank=True)  # The next command is told this.
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["workspace", "backend"], name="one_stack_per_backend")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.backend} of {self.workspace}"
+
+
+class Template(models.Model):
+    team = models.ForeignKey(Team, models.PROTECT, related_name="templates")
+    name = models.CharField(max_length=64, validators=[validate_name])
+    source = models.CharField(max_length=64, help_text="The workspace that it was saved from.")
+    files = models.ForeignKey(Blob, models.PROTECT, related_name="+")
+    size = models.PositiveBigIntegerField(default=0)
+    layer = models.ForeignKey(Blob, models.PROTECT, null=True, related_name="+")
+    system_bytes = models.PositiveBigIntegerField(default=0)
+    backend = models.CharField(max_length=64, blank=True)
+    image = models.CharField(max_length=200, blank=True)
+    local_paths = models.JSONField(default=list)
+    left_out_json = models.TextField(default="[]")  # It is text for the reason that `report` is.
+    log = models.TextField(blank=True)
+    created_by = models.TextField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        default_permissions = ("view", "delete")
+        constraints = [
+            models.UniqueConstraint(fields=["team", "name"], name="one_template_per_name")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def left_out(self) -> list[str]:
+        return list(json.loads(self.left_out_json))
 
 
 class Kind(models.TextChoices):

@@ -6,13 +6,15 @@ from django.db.models import Q
 
 from execution import lifecycle
 from execution.models import Execution, ExecutionQuerySet, Status
+from execution.system import stacks
+from execution.system.publishing import EVERYTHING
 
 _WORDS = {
     "processes": "running processes",
     "sessions": "sessions' directories and variables",
     "kernels": "Python kernels' variables",
     "tmp": "files in /tmp",
-    "system_files": "installed packages and other files outside /workspace",
+    "system_files": EVERYTHING,
 }
 _FIRST_IN_ITS_CONTAINER = Q(report__regex=r'"fresh": \[[^]]*"container"')
 _LEFT_PROCESSES = Q(report__contains='"jobs": [{') | Q(
@@ -24,12 +26,17 @@ def describe(execution: Execution, fresh: list[str]) -> dict[str, Any] | None:
     """`fresh` says which of its container, session and kernel were new to it."""
     if not fresh:
         return None
-    earlier, found = _earlier(execution), set[str]()
+    earlier, found, words = _earlier(execution), set[str](), dict(_WORDS)
+    loss = stacks.take_loss(execution.workspace, execution.backend) if "container" in fresh else ""
+    if loss not in ("", EVERYTHING):
+        found, words["system_files"] = {"system_files"}, loss
     if "container" in fresh and earlier.exists():
         first = earlier.filter(_FIRST_IN_ITS_CONTAINER).order_by("-pk").values_list("pk").first()
         last = earlier.filter(pk__gte=first[0]) if first else earlier
         tests = {"processes": _LEFT_PROCESSES, "sessions": ~Q(session=""), "kernels": ~Q(kernel="")}
-        found = {"tmp", "system_files", *(name for name in tests if last.filter(tests[name])[:1])}
+        found |= {"tmp", *(name for name in tests if last.filter(tests[name])[:1])}
+        if loss or not execution.workspace.keep_system:
+            found.add("system_files")
     same = earlier.filter(session=execution.session)
     if "sessions" in fresh and same.filter(kernel="", background=False).exists():
         found.add("sessions")
@@ -37,8 +44,10 @@ def describe(execution: Execution, fresh: list[str]) -> dict[str, Any] | None:
         found.add("kernels")
     if not (lost := [name for name in _WORDS if name in found]):
         return None
-    what = "The container" if "tmp" in found else f"Its {lost[-1].removesuffix('s')}"
-    listed = "; ".join(_WORDS[name] for name in lost)
+    what = (
+        "The container" if found & {"tmp", "system_files"} else f"Its {lost[-1].removesuffix('s')}"
+    )
+    listed = "; ".join(words[name] for name in lost)
     return {"lost": lost, "message": f"{what} has started afresh. Gone are: {listed}."}
 
 

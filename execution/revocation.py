@@ -19,7 +19,7 @@ from django.db import close_old_connections, connection
 from computerd import client
 from execution import lifecycle
 from execution.admission import local, running
-from execution.backends.container import containers_folder
+from execution.container_registry import containers_folder
 from execution.services import executions
 from workspaces.models import Workspace
 from workspaces.services import tokens

@@ -5,6 +5,7 @@ from django.conf import settings
 from kombu.exceptions import KombuError
 
 from execution import housekeeping, retention, runner
+from execution.system import collecting, publishing
 from workspaces import stores
 from workspaces.periodic import every
 
@@ -35,4 +36,11 @@ def _tend() -> None:
 
 every(2, "execution.tend", _tend)
 every(settings.COLLECT_SECONDS, "execution.collect", retention.collect_all, overlaps=False)
+every(2, "execution.publish", publishing.publish_all)
+every(
+    settings.COLLECT_SECONDS, "execution.collect_blobs", collecting.collect_stored, on_leader=True
+)
+every(
+    settings.COLLECT_SECONDS, "execution.collect_cached", collecting.collect_cached, overlaps=False
+)
 every(1, "execution.collect_growing", retention.collect_growing)

@@ -37,19 +37,19 @@ def receive(
         room = socket.CMSG_LEN(_FD.size)
         start, rights, *_ = peer.recvmsg(_LENGTHS.size, room, socket.MSG_CMSG_CLOEXEC)
         fds += [fd for *_, data in rights for (fd,) in _FD.iter_unpack(data)]
-    header_size, payload_size = _LENGTHS.unpack(start + _exactly(peer, _LENGTHS.size - len(start)))
+    header_size, payload_size = _LENGTHS.unpack(start + exactly(peer, _LENGTHS.size - len(start)))
     if header_size + payload_size > limit:
         raise ConnectionError("a message is too large")
     try:
-        header = json.loads(_exactly(peer, header_size))
+        header = json.loads(exactly(peer, header_size))
     except (ValueError, RecursionError) as error:
         raise ConnectionError("a message is not JSON") from error
     if not isinstance(header, dict):
         raise ConnectionError("a message is not an object")
-    return header, _exactly(peer, payload_size)
+    return header, exactly(peer, payload_size)
 
 
-def _exactly(peer: socket.socket, size: int) -> bytes:
+def exactly(peer: socket.socket, size: int) -> bytes:
     pieces = []
     while size:
         piece = peer.recv(min(size, 1 << 20))

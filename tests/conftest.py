@@ -46,7 +46,7 @@ def _group(item):
     setup = "".join(str(params.get(name, "")) for name in ("server", "host", "setup"))
     if "docker" in setup:
         return "docker"
-    if "nobody" in setup or "wheel_command" in item.fixturenames:
+    if "nobody" in setup or {"wheel_command", "nobodys_cache"} & {*item.fixturenames}:
         return "nobody"
     if "server" in params:
         return params["server"]

@@ -58,6 +58,7 @@ def _code(context: Context, code: str, timeout_ms: int | None) -> Started:
 
 
 def _declarations(actor: Actor, workspace: Workspace) -> str:
+    actor = replace(actor, workspace_id=workspace.id)  # The code acts within its own workspace.
     members = [
         f"  {schemas.comment(_description(tool, actor, workspace))}\n"
         f"  {tool.name}(args: {schemas.typescript(schemas.of(tool.arguments()))}): "
@@ -90,6 +91,8 @@ def _has_backends(workspace: Workspace | None) -> bool:
 
 def _visible(tools: tuple[Tool, ...], actor: Actor, workspace: Workspace | None) -> list[Tool]:
     allowed = [tool for tool in tools if all(map(actor.has, tool.action.scopes))]
+    if actor.workspace_id:
+        allowed = [tool for tool in allowed if not tool.action.team_wide]
     if workspace and not containers.usual_backend(workspace):
         allowed = [tool for tool in allowed if not tool.needs_container]
     return [tool for tool in allowed if tool.action != executions.START or _has_backends(workspace)]

@@ -110,7 +110,7 @@ class WorkspaceForm(EditModelForm):
 
     def check(self, cleaned: dict[str, Any]) -> None:
         sent = {name: cleaned[name] or {} for name in ("egress", "env", "labels")}
-        sent |= {name: cleaned[name] for name in ("name", "backends", "skills")}
+        sent |= {name: cleaned[name] for name in ("name", "backends", "skills", "keep_system")}
         with as_form_error():
             valid = checked(WorkspaceSettings, sent, local_paths=cleaned["local_paths"] or [])
         team = cleaned.get("team") or self.instance.team

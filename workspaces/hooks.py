@@ -5,6 +5,7 @@ which that app implements as the class `Hooks` in its own `hooks.py`.
 """
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, Protocol
 from uuid import UUID
 
@@ -12,7 +13,7 @@ from django.utils.functional import SimpleLazyObject
 from django.utils.module_loading import import_string
 
 from workspaces.models import Workspace
-from workspaces.store import RevisionTree
+from workspaces.store import Author, RevisionTree
 from workspaces.store.in_use import FilesInUse
 
 # It gives the paths that are about to change, and is called only if a container runs.
@@ -25,6 +26,16 @@ class Egress(Protocol):
 
     def enforce(self) -> None:
         """Ends the connections that the policies in force no longer allow."""
+
+
+class Template(Protocol):
+    size: int
+    local_paths: list[str]
+
+    def make_store(self, path: Path, author: Author) -> None: ...
+
+    def add_system_files(self, workspace: Workspace) -> None:
+        """Call it in the transaction that saves the workspace."""
 
 
 class Execution(Protocol):
@@ -47,6 +58,18 @@ class Execution(Protocol):
 
     def stop_direct_containers(self) -> None:
         """Stops the containers that have a network interface, and no longer a direct policy."""
+
+    def template(self, team_id: UUID, name: str) -> Template: ...
+
+    def template_bytes(self, team_id: UUID) -> int: ...
+
+    def save_system_files(self, workspace: Workspace) -> dict[str, str]:
+        """Saves those of its running containers, and returns each failure by its backend."""
+
+    def inherit_system_files(
+        self, source: Workspace, fork: Workspace, failures: dict[str, str]
+    ) -> None:
+        """Call it in the transaction that saves the fork."""
 
 
 class Mounts(Protocol):

@@ -78,7 +78,7 @@ class Team(models.Model):
         null=True, blank=True, help_text=f"Containers at once. {_USUAL}"
     )
     max_storage_bytes = models.PositiveBigIntegerField(
-        null=True, blank=True, help_text=f"Files, artifacts and assets. {_USUAL}"
+        null=True, blank=True, help_text=f"All that its workspaces and templates hold. {_USUAL}"
     )
     max_requests_per_minute = models.PositiveIntegerField(
         null=True,
@@ -125,14 +125,27 @@ class Workspace(models.Model):
     skills = models.BooleanField(
         default=False, help_text="Mounts a guide for agents at /workspace/.agents/skills."
     )
+    keep_system = models.BooleanField(
+        default=True,
+        db_default=False,  # Workspaces from before this column go on as they were.
+        help_text="Installed packages, dotfiles and local paths outlast the container.",
+    )
+    parent = models.ForeignKey(
+        "self", models.SET_NULL, null=True, editable=False, related_name="forks"
+    )
+    # The template that it was made from may have been replaced or deleted since.
+    template = models.CharField(
+        max_length=64, blank=True, default="", db_default="", editable=False
+    )
     # These copy the table of mounts and the paths not yet loaded, so an execution needs no query.
     mounted = models.JSONField(default=dict, editable=False)
     unloaded = models.JSONField(default=list, editable=False)
     expires_at = models.DateTimeField(null=True, blank=True, db_index=True)
     # The size is written with each revision's event, so a team's total needs to open no store.
     size = models.PositiveBigIntegerField(default=0, editable=False)
-    # Artifacts count toward its quota, and every operation needs the limits without a query.
+    # These two count toward its quota, and every operation needs the limits without a query.
     artifact_bytes = models.PositiveBigIntegerField(default=0, editable=False)
+    system_bytes = models.PositiveBigIntegerField(default=0, db_default=0, editable=False)
     # Every revision up to this one has its audit event.
     audited_revision = models.PositiveBigIntegerField(default=0, editable=False)
     # In a cluster, `home` is the node that holds it, and `epoch` counts the changes of home.
@@ -195,10 +208,15 @@ class Workspace(models.Model):
         return self.folder / "store.sqlite3"
 
     @property
+    def reserved_bytes(self) -> int:
+        """Returns what counts toward its quota beside its files."""
+        return self.artifact_bytes + self.system_bytes
+
+    @property
     def limits(self) -> Limits:
         usual: Limits = settings.LIMITS
-        if self.artifact_bytes:
-            usual = replace(usual, reserved_bytes=self.artifact_bytes)
+        if self.reserved_bytes:
+            usual = replace(usual, reserved_bytes=self.reserved_bytes)
         if self.mounted:
             usual = replace(usual, mounted=self.mounted)
         return replace(usual, local_paths=self.local_paths) if self.local_paths else usual

@@ -9,7 +9,7 @@ from deskhand import records, team
 from deskhand.errors import Denied, Exists, NotFound
 from deskhand.sync_async import Async, M, Resource, Sync, call
 from deskhand.transport import AsyncIO, BlockingIO, Transport
-from deskhand.workspace import Settings, Workspace
+from deskhand.workspace import NewSettings, Workspace
 
 _TIMEOUT_SECONDS = 600.0
 _RETRIES = 7  # These take about 15 seconds, which covers a restart of the server.
@@ -22,6 +22,7 @@ class _Client(Resource[M]):
         super().__init__(transport)
         self.url, self.token = transport.url, transport.token
         self.workspaces: team.Workspaces[M] = team.Workspaces(transport, "/workspaces")
+        self.templates: team.Templates[M] = team.Templates(transport, "/templates")
         self.tokens: team.Tokens[M] = team.Tokens(transport, "/tokens")
         self.policies: team.Policies[M] = team.Policies(transport, "/egress-policies")
         self.secrets: team.Secrets[M] = team.Secrets(transport, "/secrets")
@@ -29,7 +30,7 @@ class _Client(Resource[M]):
         self.audit: team.Audit[M] = team.Audit(transport, "/audit")
 
     @call
-    async def workspace(self, name: str, **settings: Unpack[Settings]) -> Workspace[M]:
+    async def workspace(self, name: str, **settings: Unpack[NewSettings]) -> Workspace[M]:
         """Gets the workspace, or makes it. One that exists keeps its own settings."""
         found = self.workspaces.get(name)
         try:

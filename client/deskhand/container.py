@@ -19,6 +19,12 @@ class Container(Resource[M]):
 
     @call
     async def stop(self, backend: str | None = None) -> None:
+        """Ends its processes, and keeps its system files."""
+        await self._http.fetch("POST", f"{self._route}/container/stop", {"backend": backend})
+
+    @call
+    async def reset(self, backend: str | None = None) -> None:
+        """Stops it and discards its system files, back to the template or the image."""
         await self._http.delete(f"{self._route}/container", backend=backend)
 
     @call

@@ -28,6 +28,11 @@ class Output(NamedTuple):
     position: int  # Pass it as `after` to go on from here.
 
 
+def diff_query(patches: bool, text: bool, ignored: bool) -> dict[str, Any]:
+    format = "names" if not patches else "text" if text else "json"
+    return {"format": format, "ignored": None if ignored else False}
+
+
 class Execution(Resource[M]):
     def __init__(self, transport: Transport, workspace_route: str, id: str) -> None:
         super().__init__(transport, f"{workspace_route}/executions/{segment(id)}")
@@ -146,17 +151,21 @@ class Execution(Resource[M]):
         patches: bool = True,
         text: bool = False,
         held: bool = False,
+        ignored: bool = True,
         limit: int | None = None,
     ) -> AsyncGenerator[Difference, None]:
         """With `held`, it yields only what is held back and not yet applied."""
         route = f"{self._route}/diff"
-        format = "names" if not patches else "text" if text else "json"
-        return self._http.pages(Difference, route, path=path, format=format, held=held, limit=limit)
+        query = diff_query(patches, text, ignored)
+        return self._http.pages(Difference, route, path=path, held=held, limit=limit, **query)
 
     @iterator
-    def patch(self, path: str | None = None, *, held: bool = False) -> AsyncGenerator[bytes, None]:
+    def patch(
+        self, path: str | None = None, *, held: bool = False, ignored: bool = True
+    ) -> AsyncGenerator[bytes, None]:
         """Yields a patch for `git apply`, in pieces."""
-        return self._http.download(f"{self._route}/diff", path=path, format="patch", held=held)
+        query = {"path": path, "held": held, "ignored": None if ignored else False}
+        return self._http.download(f"{self._route}/diff", format="patch", **query)
 
     @call
     async def undo(

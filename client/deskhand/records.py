@@ -244,6 +244,7 @@ class Difference(Record):
     old_path: str | None
     patch: Annotated[str | None, "Empty where git cannot express it."]
     binary: bool
+    ignored: Annotated[bool, "A .gitignore covers it."]
     truncated: Annotated[bool, "The patch is too large to be here."]
     type: str | None
     old_type: str | None
@@ -297,6 +298,10 @@ class WorkspaceInfo(Record):
     labels: dict[str, str]
     local_paths: list[str]
     skills: bool
+    parent: Annotated[str | None, "The workspace that it is a fork of, while that exists."]
+    keep_system: bool
+    template: Annotated[str, "The one that it was made from, or empty."]
+    system_bytes: Annotated[int, "Its kept system files, beyond the template's."]
     expires_at: datetime | None
     created_at: datetime
     revision: Annotated[int | None, "Null if the store is damaged."]
@@ -327,6 +332,20 @@ class ContainerState(Record):
     state: Literal["running", "stopped"]
     runtime: str | None
     files: Literal["fuse", "copy"] | None
+    system_bytes: Annotated[int, "Its kept system files, beyond the template's."]
+    saved_at: Annotated[datetime | None, "When a change to those was last saved."]
+
+
+class Template(Record):
+    name: str
+    source: Annotated[str, "The workspace that it was saved from."]
+    size: Annotated[int, "Of its files in /workspace."]
+    system_bytes: int
+    backend: Annotated[str, "The one that gets its system files, if it has any."]
+    local_paths: list[str]
+    left_out: Annotated[list[str], "Credentials, shell history and mounts that it does not carry."]
+    created_by: str
+    created_at: datetime
 
 
 class Process(Record):

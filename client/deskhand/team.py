@@ -7,8 +7,8 @@ from typing import Any, Literal, TypedDict, Unpack
 from deskhand import records
 from deskhand.resources import Listed
 from deskhand.sync_async import M, Resource, call, iterator
-from deskhand.transport import R, segment
-from deskhand.workspace import Settings, Workspace
+from deskhand.transport import FOREVER, R, given, segment
+from deskhand.workspace import NewSettings, Workspace
 
 
 class Named(Listed[R, M]):
@@ -25,7 +25,7 @@ class Named(Listed[R, M]):
 
 class Workspaces(Resource[M]):
     @call
-    async def create(self, name: str, **settings: Unpack[Settings]) -> Workspace[M]:
+    async def create(self, name: str, **settings: Unpack[NewSettings]) -> Workspace[M]:
         await self._http.post(records.WorkspaceInfo, self._route, name=name, **settings)
         return Workspace(self._http, name)
 
@@ -46,6 +46,24 @@ class Workspaces(Resource[M]):
         route = f"/deleted-workspaces/{segment(id)}/restore"
         info = await self._http.post(records.WorkspaceInfo, route, name=name)
         return Workspace(self._http, info.name)
+
+
+class Templates(Named[records.Template, M]):
+    _record = records.Template
+
+    @call
+    async def save(
+        self, name: str, workspace: str, *, replace: bool = False, log_of: str | None = None
+    ) -> records.Template:
+        """Saves a workspace's files and system files. `log_of` is the execution that built them."""
+        fields = given(name=name, workspace=workspace, replace=replace, log_of=log_of)
+        reply = await self._http.fetch("POST", self._route, body=fields, timeout=FOREVER)
+        return records.Template(reply)
+
+    @call
+    async def log(self, name: str) -> str:
+        pieces = self._http.download(f"{self._route}/{segment(name)}/log")
+        return b"".join([piece async for piece in pieces]).decode()
 
 
 class TokenFields(TypedDict, total=False):

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from deskhand import records
 from deskhand.container import Container, Previews
 from deskhand.errors import DeskhandError, Unreachable
-from deskhand.executions import Execution, OnConflict
+from deskhand.executions import Execution, OnConflict, diff_query
 from deskhand.files import Files
 from deskhand.records import Committed, Difference, Result, WorkspaceInfo
 from deskhand.resources import Artifacts, Assets, Mounts, Snapshots
@@ -29,7 +29,12 @@ class Settings(TypedDict, total=False):
     labels: Mapping[str, str]
     local_paths: Sequence[str]
     skills: bool
+    keep_system: bool
     expires_in: int | None
+
+
+class NewSettings(Settings, total=False):
+    template: str
 
 
 class Options(TypedDict, total=False):
@@ -169,20 +174,31 @@ class Workspace(Resource[M]):
         path: str | None = None,
         patches: bool = True,
         text: bool = False,
+        ignored: bool = True,
         limit: int | None = None,
     ) -> AsyncGenerator[Difference, None]:
         """Compares two revisions. `new` defaults to the newest, and `old` to the one before. With
         neither, background jobs' revisions are passed over."""
-        format = "names" if not patches else "text" if text else "json"
-        query = {"from": old, "to": new, "path": path, "format": format}
+        query = {"from": old, "to": new, "path": path} | diff_query(patches, text, ignored)
         return self._http.pages(Difference, f"{self._route}/diff", limit=limit, **query)
 
     @iterator
     def patch(
-        self, old: int | None = None, new: int | None = None, *, path: str | None = None
+        self,
+        old: int | None = None,
+        new: int | None = None,
+        *,
+        path: str | None = None,
+        ignored: bool = True,
     ) -> AsyncGenerator[bytes, None]:
         """Yields a patch for `git apply`, in pieces."""
-        query = {"from": old, "to": new, "path": path, "format": "patch"}
+        query = {
+            "from": old,
+            "to": new,
+            "path": path,
+            "format": "patch",
+            "ignored": None if ignored else False,
+        }
         return self._http.download(f"{self._route}/diff", **query)
 
     @call
@@ -216,6 +232,28 @@ class Workspace(Resource[M]):
         fields = {"name": name, "expires_in": expires_in, **_state(state)}
         await self._http.post(WorkspaceInfo, f"{self._route}/fork", **fields)
         return Workspace(self._http, name)
+
+    @call
+    async def merge(
+        self,
+        source: str,
+        revision: int | None = None,
+        *,
+        on_conflict: OnConflict = "fail",
+        dry_run: bool = False,
+    ) -> Committed:
+        """Brings in what is new in a fork or the parent, by default up to its newest revision."""
+        fields = given(source=source, revision=revision, on_conflict=on_conflict, dry_run=dry_run)
+        reply = await self._http.fetch("POST", f"{self._route}/merge", body=fields, timeout=FOREVER)
+        return Committed(reply)
+
+    @iterator
+    def merge_diff(
+        self, source: str, revision: int | None = None, *, patches: bool = True, text: bool = False
+    ) -> AsyncGenerator[Difference, None]:
+        """Yields what `merge` would change, without the paths that clash."""
+        query = {"source": source, "revision": revision} | diff_query(patches, text, True)
+        return self._http.pages(Difference, f"{self._route}/merge", **query)
 
     @call
     async def purge(self, path: str) -> records.Purged:

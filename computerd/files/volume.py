@@ -116,7 +116,7 @@ class Volume:
         )
         if self._server.stdout is None or self._server.stdout.readline() != b"ready\n":
             raise OSError("the FUSE layer could not be mounted")
-        linux.mount_overlay(lower, self.changes, self.directory("work"), merged)
+        linux.mount_overlay([lower], self.changes, self.directory("work"), merged)
         self.view, self.mode = merged, "fuse"
 
     def listen(self) -> None:
@@ -188,6 +188,13 @@ def remove_folder(folder: Path) -> None:
     for top in (*folder.glob("private-*"), folder):
         for name in _MOUNTS:
             linux.unmount(top / name)
+    remove_tree(folder)
+
+
+def remove_tree(folder: Path) -> None:
+    """It follows no link, so the folder may hold anything."""
+    if not folder.exists():
+        return
     # The system's tools cope with any depth, and with directories that nobody may write.
     if os.geteuid() != 0:
         with suppress(DeskhandError):

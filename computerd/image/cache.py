@@ -12,6 +12,7 @@ from workspaces.store import locks
 RECIPE = Path(__file__).parent
 _RECIPE_FILES = ("packages.txt", "requirements.txt", "configure.sh")
 ID_RANGE = 65536
+STANDARD = "debian-12"  # Layers made on one build of the standard image fit any other of this kind.
 _HOST_FILES = {
     "hostname": "deskhand\n",
     "hosts": "127.0.0.1 localhost deskhand\n::1 localhost\n",
@@ -43,6 +44,16 @@ class ImageCache:
     def version(self) -> str:
         """It changes with each build, so that a copy in use is never replaced."""
         return f"{self.folder.name}-{int(self.require_archive().stat().st_mtime):x}"
+
+    @property
+    def id(self) -> str:
+        return f"{'tar' if self._named else STANDARD} {self.version}"
+
+    def find_unpacked(self, version: str, first_id: int | None) -> Path | None:
+        """Finds a copy of any image, such as the one that an upgrade has replaced."""
+        owner = os.geteuid() if first_id is None else first_id
+        root = self.folder.with_name(version.partition("-")[0]) / f"{version}-{owner}"
+        return root if root.exists() else None
 
     def require_archive(self) -> Path:
         if self.archive.is_file():

@@ -28,7 +28,9 @@ def _cpu_ns(pid: int) -> int:
 
 
 class Activity:
-    def __init__(self) -> None:
+    def __init__(self, readers: set[int]) -> None:
+        """`readers` are the agent's own processes that write nothing."""
+        self._readers = readers
         self._seen: dict[int, _Seen] = {}
         self._spans: list[list[Any]] = []
         self._began = self._last_ran = self.due = 0.0
@@ -45,7 +47,7 @@ class Activity:
         before, self._seen = self._seen, {}
         ran: set[int | None] = set()
         forked: set[int | None] = set()  # One of its processes began or ended.
-        for pid in processes.pids():
+        for pid in set(processes.pids()) - self._readers:
             with suppress(OSError, IndexError):
                 was, cpu_ns = before.get(pid), _cpu_ns(pid)
                 if was is None or was.cpu_ns != cpu_ns:

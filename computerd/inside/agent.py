@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from primitives import frames
 
-from . import files, open_files, ports, processes, sharing
+from . import files, open_files, ports, processes, sharing, system
 from .activity import Activity
 from .commands import Command
 
@@ -44,6 +44,7 @@ class Agent:
         self._host = host
         self._commands: dict[int, Command] = {}
         self._helpers: set[int] = set()  # These processes serve files, and are nobody's jobs.
+        self._savers: set[int] = set()  # These helpers read the system files, even in a pause.
         self._kills: list[PendingKill] = []
         self._activity: Activity | None = None
         self._stopped: list[int] | None = None  # It is set during a pause.
@@ -98,6 +99,7 @@ class Agent:
                 if not pid:
                     return True
                 self._helpers.discard(pid)
+                self._savers.discard(pid)
                 for command in self._commands.values():
                     if command.pid == pid and command.exit_code is None:
                         command.exited(status)
@@ -122,7 +124,7 @@ class Agent:
         if self._activity:
             self._activity.add(command.pid, command.mark)
         if self._stopped is not None:
-            processes.pause(self._stopped)
+            processes.pause(self._stopped, self._savers)
 
     def _on_kill(self, request: dict[str, Any], _: bytes) -> None:
         command = self._commands.get(request["command"])
@@ -168,12 +170,21 @@ class Agent:
             self._reply(request["id"], made.detach())
 
     def _on_files(self, request: dict[str, Any], _: bytes) -> None:
+        self._start_helper(request, files.Server(request["hides_processes"]).serve)
+
+    def _on_system(self, request: dict[str, Any], _: bytes) -> None:
+        self._start_helper(request, system.serve, self._savers)
+
+    def _start_helper(
+        self, request: dict[str, Any], serve: Callable[[socket.socket], None], *more: set[int]
+    ) -> None:
         try:
-            pid, fd = files.fork_server(request["hides_processes"])
+            pid, fd = processes.fork_helper(serve)
         except OSError as error:
             self._refuse(request["id"], error)
         else:
-            self._helpers.add(pid)
+            for pids in (self._helpers, *more):
+                pids.add(pid)
             self._reply(request["id"], fd)
 
     def _on_kill_all(self, request: dict[str, Any], _: bytes) -> None:
@@ -186,7 +197,7 @@ class Agent:
 
     def _on_activity(self, request: dict[str, Any], _: bytes) -> None:
         spans = self._activity.take() if self._activity else []
-        self._activity = (self._activity or Activity()) if request["goes_on"] else None
+        self._activity = (self._activity or Activity(self._savers)) if request["goes_on"] else None
         self._reply(request["id"], spans=spans)
 
     def _on_open_files(self, request: dict[str, Any], _: bytes) -> None:
@@ -194,7 +205,7 @@ class Agent:
 
     def _on_pause(self, request: dict[str, Any], _: bytes) -> None:
         self._stopped = []
-        processes.pause(self._stopped)
+        processes.pause(self._stopped, self._savers)
         self._reply(request["id"])
 
     def _on_resume(self, request: dict[str, Any], _: bytes) -> None:
@@ -265,6 +276,7 @@ def main() -> None:
     _harden()
     os.umask(0o022)
     sharing.install(CONTROL, WORKSPACE, PROXY_PORT)
+    system.note_start()
     host = socket.socket(socket.AF_UNIX)
     host.connect(CONTROL + "/agent.sock")
     with suppress(ConnectionError):

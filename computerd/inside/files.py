@@ -10,7 +10,6 @@ import errno
 import os
 import re
 import shutil
-import signal
 import socket
 import stat
 from contextlib import suppress
@@ -18,26 +17,8 @@ from typing import Any, BinaryIO
 
 from primitives import frames
 
-from . import processes
-
 _NAMES_AT_ONCE = 1000
 _OF_A_PROCESS = re.compile(r"/proc/\d+(/|$)")
-
-
-def fork_server(hides_processes: bool) -> tuple[int, int]:
-    """Returns the new process's id, and a socket to it."""
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        if pid := os.fork():
-            return pid, ours.detach()
-        try:
-            signal.set_wakeup_fd(-1)
-            processes.mark_children(0)  # It would otherwise pass for the latest command's.
-            os.closerange(3, theirs.fileno())
-            os.closerange(theirs.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
-            _Server(hides_processes).serve(theirs)
-        finally:
-            os._exit(0)
 
 
 def _described(path: str) -> list[Any]:
@@ -46,7 +27,7 @@ def _described(path: str) -> list[Any]:
     return [seen.st_mode, seen.st_mtime_ns, seen.st_size, target]
 
 
-class _Server:
+class Server:
     def __init__(self, hides_processes: bool) -> None:
         self._hides_processes = hides_processes
         self._reading: tuple[str, BinaryIO] | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import resource
 import signal
+import socket
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -36,6 +37,22 @@ def mark_children(command: int) -> None:
     with suppress(ValueError, OSError):
         hard = resource.getrlimit(_RLIMIT_LOCKS)[1]
         resource.setrlimit(_RLIMIT_LOCKS, (MARK_BASE + command, hard))
+
+
+def fork_helper(serve: Callable[[socket.socket], None]) -> tuple[int, int]:
+    """Returns the new process's id, and a socket to it."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        if pid := os.fork():
+            return pid, ours.detach()
+        try:
+            signal.set_wakeup_fd(-1)
+            mark_children(0)  # It would otherwise pass for the latest command's.
+            os.closerange(3, theirs.fileno())
+            os.closerange(theirs.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
+            serve(theirs)
+        finally:
+            os._exit(0)
 
 
 def read(pid: int, name: str, proc: str = "/proc") -> bytes:
@@ -129,10 +146,10 @@ def _parents(among: set[int]) -> dict[int, int]:
     return found
 
 
-def pause(stopped: list[int]) -> None:
+def pause(stopped: list[int], spared: set[int]) -> None:
     """Sends SIGSTOP where there is no freezer, and adds to the list. Parents go first, so that a
     shell never sees that its child has stopped."""
-    deadline, met = time.monotonic() + _WAIT_SECONDS, set(stopped)
+    deadline, met = time.monotonic() + _WAIT_SECONDS, spared.union(stopped)
     while (fresh := set(pids()) - met) and time.monotonic() < deadline:
         met |= fresh
         parents = _parents(fresh)

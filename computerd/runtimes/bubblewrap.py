@@ -2,29 +2,47 @@
 
 import json
 import os
+import platform
+import re
 import resource
 import secrets
 import subprocess
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 import psutil
 
-from computerd import linux
-from computerd.files.volume import Volume
+from computerd import linux, seccomp
+from computerd.files.volume import Volume, remove_tree
 from computerd.image.cache import ID_RANGE, ImageCache
 from computerd.inside.agent import CONTROL, WORKSPACE
 from computerd.runtimes import cgroups
-from computerd.runtimes.runtime import AGENT, CAPABILITIES, ENVIRONMENT, HOSTNAME, PATH, Runtime
+from computerd.runtimes.runtime import (
+    AGENT,
+    CAPABILITIES,
+    ENVIRONMENT,
+    HOSTNAME,
+    MEMINFO,
+    PATH,
+    Runtime,
+)
 from computerd.spec import Options
+from computerd.system import cache as layer_cache
+from computerd.system import overlay
+from computerd.system.layers import Layer
 from primitives.errors import DeskhandError
+from workspaces.store import locks
 
 _RECORD = "cgroups.json"
 _STAGE = "/sys"  # It is always there, and holds nothing that bwrap needs.
 _LOG = "bubblewrap.log"
 _SYSTEM = ("/usr", "/bin", "/lib", "/lib64")
 _NAMESPACES = ("--unshare-all", "--unshare-user", "--die-with-parent", "--new-session")
+# A directory that was renamed by a redirect would have its files in no layer's listing.
+_ROOT_OVERLAY = "redirect_dir=off,index=off,metacopy=off,xino=on,volatile"
+_USER_OVERLAY_SINCE = [5, 11]
 _SLIRP_OPTIONS = ("--configure", "--mtu=65520", "--disable-host-loopback", "--enable-seccomp")
 _SLIRP_RESOLV_CONF = "nameserver 10.0.2.3\n"
 
@@ -38,6 +56,11 @@ class Bubblewrap(Runtime):
         super().__init__(options)
         self._is_root = os.geteuid() == 0
         self.owner = options.uid_base if self._is_root else os.geteuid()
+        self.has_one_user = not self._is_root
+        self._first_id = self.owner if self._is_root else None
+        self._lowers: list[Path] = []
+        self._upper: Path | None = None
+        self._mount_own_root: Callable[[], None] | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._agent: psutil.Process | None = None
         self._slirp: subprocess.Popen[bytes] | None = None
@@ -61,15 +84,51 @@ class Bubblewrap(Runtime):
             return f"user {self.owner} cannot run {program}: {error.strerror}"
         return trial.stderr.decode(errors="replace").strip() if trial.returncode else None
 
+    def _images(self) -> ImageCache:
+        return ImageCache(self.options.cache_dir, self.options.image)
+
     def check_image(self) -> None:
-        ImageCache(self.options.cache_dir, self.options.image).require_archive()
+        self._images().require_archive()
 
     def prepare_image(self) -> str:
-        cache = ImageCache(self.options.cache_dir, self.options.image)
-        return str(cache.unpacked(self.owner if self._is_root else None))
+        return str(self._images().unpacked(self._first_id))
 
-    def start(self, volume: Volume, control: Path, is_direct: bool) -> None:
+    def image_id(self) -> str:
+        return self._images().id
+
+    def find_image(self, version: str) -> str | None:
+        found = self._images().find_unpacked(version, self._first_id)
+        return str(found) if found else None
+
+    def stack(self, image: str, layers: Sequence[Layer], cache: Path) -> list[str]:
+        folders = [cache / f"{layer.id}-{self.owner}" for layer in layers]
+        for layer, folder in zip(layers, folders, strict=True):
+            with layer_cache.making(layer_cache.lock_of(cache, folder.name, self.name)):
+                if not folder.exists():
+                    remove_tree(partial_folder := folder.with_suffix(".partial"))
+                    overlay.unpack(layer.members(), partial_folder, self._first_id)
+                    linux.run("sync", "-f", partial_folder)
+                    partial_folder.rename(folder)
+        return [image, *map(str, folders)]
+
+    def forget_layer(self, name: str, cache: Path) -> bool:
+        remove_tree(partial_folder := cache / f"{name}.partial")
+        if (cache / name).exists():  # Half of it must never pass for the whole.
+            remove_tree((cache / name).rename(partial_folder))
+        return True
+
+    def changes(self) -> Iterable[tuple[str, bool]]:
+        if self._upper is None:
+            message = "A server that is not root needs Linux 5.11 or later to keep them."
+            raise DeskhandError("EUNAVAILABLE", message)
+        return overlay.changes(self._upper, self._lowers)
+
+    def start(self, volume: Volume, control: Path, stack: list[str], is_direct: bool) -> None:
         self._folder = volume.folder
+        self._lowers = list(map(Path, stack or [self.prepare_image()]))
+        for layer in self._lowers[1:]:  # The lock lasts as long as this process.
+            lock = layer_cache.lock_of(layer.parent, layer.name, self.name)
+            locks.acquire(lock, wait=True, shared=True)
         binds = {CONTROL: control, WORKSPACE: volume.view}
         arguments = self._root(volume, binds)
         groups = cgroups.create(f"deskhand-{secrets.token_hex(8)}", self.options)
@@ -80,18 +139,25 @@ class Bubblewrap(Runtime):
         for target, source in sorted(binds.items()):
             named = _staged(target) if self._is_root else str(source)
             arguments += ["--ro-bind" if target == CONTROL else "--bind", named, target]
+        shown = _staged(CONTROL) if self._is_root else control
         if is_direct:
             (control / "resolv.conf").write_text(_SLIRP_RESOLV_CONF)
-            shown = _staged(CONTROL) if self._is_root else control
             arguments += ["--ro-bind", f"{shown}/resolv.conf", "/etc/resolv.conf"]
         arguments += ["--proc", "/proc", "--dev", "/dev", "--chmod", "1777", "/dev/shm"]
+        arguments += ["--ro-bind", f"{shown}/{MEMINFO}", "/proc/meminfo"]
         arguments += ["--hostname", HOSTNAME, "--chdir", "/", "--as-pid-1", "--uid", "0"]
         arguments += ["--gid", "0", "--info-fd", str(info_end), "--cap-drop", "ALL"]
         for capability in CAPABILITIES:
             arguments += ["--cap-add", f"CAP_{capability}"]
         if self._is_root:
             arguments += ["--userns-block-fd", str(gate_end)]
-        with (volume.folder / _LOG).open("wb") as log, open(info, "rb") as said, open(gate, "wb"):
+        with (
+            (volume.folder / _LOG).open("wb") as log,
+            (control / seccomp.FILTER).open("rb") as rules,
+            open(info, "rb") as said,
+            open(gate, "wb"),
+        ):
+            arguments += ["--seccomp", str(rules.fileno())]
             try:
                 self._process = subprocess.Popen(
                     [linux.which("bwrap") or "bwrap", *_NAMESPACES, *arguments, *AGENT],
@@ -100,7 +166,7 @@ class Bubblewrap(Runtime):
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    pass_fds=(info_end, gate_end) if self._is_root else (info_end,),
+                    pass_fds=(info_end, rules.fileno(), *[gate_end] * self._is_root),
                     preexec_fn=partial(self._before_exec, groups, binds),
                 )
             finally:
@@ -111,25 +177,35 @@ class Bubblewrap(Runtime):
                 os.write(gate, b"1")
 
     def _root(self, volume: Volume, binds: dict[str, Path]) -> list[str]:
-        """Makes a writable layer over the image, which lasts as long as the container."""
-        image = Path(self.prepare_image())
+        """Makes a writable layer over the image and the kept layers."""
         upper, work = volume.directory("root"), volume.directory("root-work")
+        linux_version = [int(number) for number in re.findall(r"\d+", platform.release())[:2]]
+        if not self._is_root and linux_version < _USER_OVERLAY_SINCE:
+            if self._lowers[1:]:
+                self.changes()  # It raises the reason.
+            writable = ["--bind", str(upper), "/tmp", "--bind", str(work), "/root"]
+            return ["--ro-bind", str(self._lowers[0]), "/", *writable]
+        self._upper = upper
+        if not self._is_root and "--overlay-src" in linux.run("bwrap", "--help"):
+            lowers = [word for lower in self._lowers for word in ("--overlay-src", str(lower))]
+            return [*lowers, "--overlay", str(upper), str(work), "/"]
+        binds["/"] = volume.folder / "root"
+        binds["/"].mkdir()
+        mount = partial(linux.mount_overlay, self._lowers, upper, work, binds["/"])
         if self._is_root:
-            binds["/"] = volume.folder / "root"
-            binds["/"].mkdir()
-            linux.mount_overlay(image, upper, work, binds["/"])
-            return []
-        # Newer versions of bubblewrap can make a writable root without being root.
-        if "--overlay-src" in linux.run("bwrap", "--help"):
-            return ["--overlay-src", str(image), "--overlay", str(upper), str(work), "/"]
-        writable = ["--bind", str(upper), "/tmp", "--bind", str(work), "/root"]
-        return ["--ro-bind", str(image), "/", *writable]
+            mount(_ROOT_OVERLAY)
+        else:  # This bubblewrap is too old to do it.
+            self._mount_own_root = partial(mount, "userxattr")
+        return []
 
     def _before_exec(self, groups: dict[str, Path], binds: dict[str, Path]) -> None:
         for group in set(groups.values()):
             (group / "cgroup.procs").write_text(str(os.getpid()))
         if "memory" not in groups:
             resource.setrlimit(resource.RLIMIT_DATA, (self.options.memory_bytes,) * 2)
+        if self._mount_own_root:
+            linux.unshare_user()
+            self._mount_own_root()
         if not self._is_root:
             return
         # The container's user cannot enter the data folder, so show it the mounts elsewhere,

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import secrets
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from computerd import seccomp
 from computerd.docker_engine import REPOSITORY, Engine, connect, engine_errors
 from computerd.files.volume import Volume
 from computerd.image.cache import ImageCache, missing_image
 from computerd.inside.agent import CONTROL, WORKSPACE
-from computerd.runtimes.runtime import AGENT, CAPABILITIES, ENVIRONMENT, HOSTNAME, Runtime
+from computerd.runtimes.runtime import AGENT, CAPABILITIES, ENVIRONMENT, HOSTNAME, MEMINFO, Runtime
+from computerd.system import cache as layer_cache
+from computerd.system import docker_images
+from computerd.system.layers import Layer
 from primitives.errors import DeskhandError
 from workspaces.store import locks
 
@@ -21,6 +27,7 @@ if TYPE_CHECKING:
     from docker.models.containers import Container
 
 _RECORD = "docker-name"
+_LAYERS = "deskhand-system"
 
 
 class Docker(Engine, Runtime):
@@ -45,10 +52,44 @@ class Docker(Engine, Runtime):
                 self.client.api.import_image(str(cache.archive), REPOSITORY, cache.version)
         return f"{REPOSITORY}:{cache.version}"
 
-    def start(self, volume: Volume, control: Path, is_direct: bool) -> None:
+    def image_id(self) -> str:
+        if not self.options.image:
+            return ImageCache(self.options.cache_dir).id
+        self.check_image()
+        with engine_errors():
+            return f"docker {self.client.images.get(self.options.image).id}"
+
+    def find_image(self, version: str) -> str | None:
+        name = version if version.startswith("sha256:") else f"{REPOSITORY}:{version}"
+        return name if self.has_image(name) else None
+
+    def stack(self, image: str, layers: Sequence[Layer], cache: Path) -> list[str]:
+        for layer in layers:
+            name = f"{layer.id}-{hashlib.sha256(image.encode()).hexdigest()[:12]}"
+            tag = f"{_LAYERS}:{name}"
+            with layer_cache.making(layer_cache.lock_of(cache, name, self.name)), engine_errors():
+                if not self.has_image(tag):
+                    docker_images.load(self.client, image, layer, tag, cache)
+            image = tag
+        return [image]
+
+    def forget_layer(self, name: str, cache: Path) -> bool:
+        with suppress(DeskhandError), engine_errors():  # The engine refuses one that is in use.
+            if self.has_image(f"{_LAYERS}:{name}"):
+                self.client.images.remove(f"{_LAYERS}:{name}")
+            return True
+        return False
+
+    def changes(self) -> Iterable[tuple[str, bool]]:
+        assert self._container
+        with engine_errors():
+            return docker_images.changes(self._container.diff() or ())
+
+    def start(self, volume: Volume, control: Path, stack: list[str], is_direct: bool) -> None:
         from docker.types import Mount
 
-        image, options = self.prepare_image(), self.options
+        image, options = stack[0] if stack else self.prepare_image(), self.options
+        profile = [f"seccomp={seccomp.docker_profile()}"] if stack else []
         name = f"deskhand-{volume.folder.name[:12]}-{secrets.token_hex(4)}"
         (volume.folder / _RECORD).write_text(name)
         with engine_errors():
@@ -64,11 +105,12 @@ class Docker(Engine, Runtime):
                 mounts=[
                     Mount(WORKSPACE, str(volume.view), "bind"),
                     Mount(CONTROL, str(control), "bind", read_only=True),
+                    Mount("/proc/meminfo", str(control / MEMINFO), "bind", read_only=True),
                 ],
                 network_mode=options.docker_network if is_direct else "none",
                 cap_drop=["ALL"],
                 cap_add=list(CAPABILITIES),
-                security_opt=["no-new-privileges"],
+                security_opt=["no-new-privileges", *profile],
                 mem_limit=options.memory_bytes,
                 memswap_limit=options.memory_bytes,
                 cpu_period=100_000,

@@ -1,15 +1,22 @@
 """What a runtime must do, and what every container gets from it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from computerd.files.volume import Volume
+from computerd.image.cache import STANDARD
 from computerd.inside.agent import CONTROL
 from computerd.spec import Options
+from computerd.system.layers import Layer
+from primitives.errors import DeskhandError
 
-# apt needs all of these but chroot, with which a command gets a private /workspace.
-CAPABILITIES = "CHOWN DAC_OVERRIDE FOWNER FSETID SETUID SETGID KILL SYS_CHROOT".split()
+# apt needs the first seven. With chroot a command gets a private /workspace.
+CAPABILITIES = """
+    CHOWN DAC_OVERRIDE FOWNER FSETID SETUID SETGID KILL SYS_CHROOT NET_BIND_SERVICE
+""".split()
 HOSTNAME = "deskhand"
+MEMINFO = "meminfo"  # This file of the control folder is shown in place of the one in /proc.
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ENVIRONMENT = {
     "HOME": "/root",
@@ -28,6 +35,7 @@ class Runtime(ABC):
     rank: int  # `auto` takes the available runtime whose rank is lowest.
     has_root_on_volume = False  # The volume's hard limit then covers the whole container.
     owner = 0  # This is the host's id for the container's root.
+    has_one_user = False  # The container has no id but root's.
     needs_chown = False  # The server may not read what the container's root writes.
     # This control group pauses it. Without one, the agent's SIGSTOP does. An engine's container
     # gets none, since it outlives the server and would stay frozen after a crash.
@@ -48,8 +56,42 @@ class Runtime(ABC):
         """Makes the image usable, which is slow only once."""
 
     @abstractmethod
-    def start(self, volume: Volume, control: Path, is_direct: bool) -> None:
+    def image_id(self) -> str:
+        """Gives the image's kind and, after a space, a version that changes with its contents."""
+
+    @abstractmethod
+    def find_image(self, version: str) -> str | None:
+        """Finds an image that was prepared earlier, as `prepare_image` named it."""
+
+    def image_for(self, wanted: str) -> str:
+        """Returns the image that layers were made on. The standard one may be another build of
+        the same Debian release, since each machine builds its own."""
+        current, (kind, _, version) = self.image_id(), wanted.partition(" ")
+        if wanted != current and (found := self.find_image(version)):
+            return found
+        if wanted == current or kind == STANDARD == current.partition(" ")[0]:
+            return self.prepare_image()
+        raise DeskhandError(
+            "ENOIMAGE",
+            f"The system files were made on an image that this server lacks ({wanted}). Bring "
+            "it back, or discard them by resetting the container.",
+        )
+
+    @abstractmethod
+    def stack(self, image: str, layers: Sequence[Layer], cache: Path) -> list[str]:
+        """Makes layers ready to lie on a prepared image, which is slow only once for each."""
+
+    @abstractmethod
+    def forget_layer(self, name: str, cache: Path) -> bool:
+        """Removes what `stack` made under a name in `system.cache`, unless it is in use."""
+
+    @abstractmethod
+    def start(self, volume: Volume, control: Path, stack: list[str], is_direct: bool) -> None:
         """Runs the agent. Records in the volume's folder what `remove_leftovers` would need."""
+
+    @abstractmethod
+    def changes(self) -> Iterable[tuple[str, bool]]:
+        """Yields each relative path that differs from the stack, and whether all below it does."""
 
     def connect(self) -> None:  # noqa: B027  An engine does it as the container starts.
         """Gives a running container the interface that a direct policy calls for."""

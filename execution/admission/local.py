@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from computerd import client
 from execution import backends
-from execution.backends.container import containers_folder
+from execution.container_registry import containers_folder
 from primitives.errors import DeskhandError
 from workspaces.models import Workspace
 from workspaces.store import locks

@@ -17,7 +17,7 @@ from django.db import connection
 from computerd import client
 from computerd import memory as host_memory
 from execution.admission import containers, local, memory
-from execution.backends.container import containers_folder
+from execution.container_registry import containers_folder
 from isolates import host as isolates
 from primitives.errors import DeskhandError
 from workspaces.store import locks

@@ -16,6 +16,7 @@ from workspaces.api import websocket
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.paging import PageQuery
 from workspaces.api.parsing import Query, Text
+from workspaces.api.replies import render
 from workspaces.api.websocket import Upgrade, WebSocket, takes_websocket
 from workspaces.api.workspaces import known_backend
 
@@ -39,11 +40,24 @@ class Container(Endpoint, path=W + "/container"):
         replies={200: records.ContainerState},
     )
     def get(self, call: Call) -> Json:
-        return containers.read(call.actor, call.workspace, **call.query)
+        state = containers.read(call.actor, call.workspace, **call.query)
+        return render(records.ContainerState, state)
 
-    @route(containers.STOP, "Stop the container", query=BackendQuery)
+    @route(containers.STOP, "Reset the container", query=BackendQuery)
     def delete(self, call: Call) -> None:
-        """Cancels its commands, ends its jobs and commits what they wrote."""
+        """Stops it, and with `write` discards its system files, back to the template or image."""
+        containers.stop(call.actor, call.workspace, **call.query, reset=True)
+
+
+class Stop(Endpoint, path=W + "/container/stop"):
+    @route(
+        containers.STOP,
+        "Stop the container",
+        query=BackendQuery,
+        operation_id="container_stop_and_keep",
+    )
+    def post(self, call: Call) -> None:
+        """Cancels its commands and ends its jobs. What they wrote is kept, system files too."""
         containers.stop(call.actor, call.workspace, **call.query)
 
 

@@ -16,7 +16,9 @@ from execution import container_registry, notifications
 from execution.backends import turns
 from execution.backends.base import Backend, Channel, Job, Result
 from execution.backends.network import git_environment
+from execution.container_registry import containers_folder
 from execution.models import Execution, NamedBackend
+from execution.system import stacks
 from primitives.errors import DeskhandError
 from telemetry import spans
 from workspaces.models import Workspace
@@ -25,13 +27,10 @@ from workspaces.store import allowance
 
 _ATTEMPTS = 4
 _OPTIONS = ("image", "memory_bytes", "cpus", "processes")
-_STANDARD_IMAGE = ": Debian, as root, with Python 3, pip, pandas, Node.js, npm, git and make"
+_STANDARD_IMAGE = ": Debian, as root, with Python 3, pip, uv, pandas, Node.js, npm, git and gcc"
+_UNKEPT = "Changes outside /workspace are not being saved, and will go when the container stops."
 _VITE_HOSTS = "__VITE_ADDITIONAL_SERVER_ALLOWED_HOSTS"  # Vite refuses a host that it does not know.
 _checked: dict[Options, tuple[float, str | None]] = {}
-
-
-def containers_folder() -> Path:
-    return Path(settings.DATA_DIR, "containers")
 
 
 def shared_name(workspace: Workspace, backend: str) -> str:
@@ -69,8 +68,8 @@ class ContainerBackend(Backend):
         own = {name: value for name in _OPTIONS if (value := getattr(config, name))}
         self.options: Options = replace(settings.CONTAINER, **own)
         self.summary = (
-            f"bash in a Linux container{'' if self.options.image else _STANDARD_IMAGE}. Packages, "
-            "/tmp and background jobs (`cmd &`) last until it has been idle for some minutes."
+            f"bash in a Linux container{'' if self.options.image else _STANDARD_IMAGE}. /tmp and "
+            "background jobs (`cmd &`) last until it has been idle for some minutes."
         )
 
     def folder(self, workspace: Workspace) -> Path:
@@ -94,6 +93,11 @@ class ContainerBackend(Backend):
             return bool(found["local_paths"] != workspace.local_paths)
         return False
 
+    def set_keeping(self, workspace: Workspace, is_kept: bool) -> None:
+        """Tells a running container whether to save its system files."""
+        with suppress(client.NotRunning, DeskhandError):
+            client.ask(self.folder(workspace), "keep_system", is_kept=is_kept)
+
     def require_room_to_hold_back(self, workspace: Workspace) -> None:
         with suppress(client.NotRunning):
             client.ask(self.folder(workspace), "require_room_to_hold_back")
@@ -101,19 +105,23 @@ class ContainerBackend(Backend):
     def run(self, job: Job, channel: Channel) -> Result:
         turns.wait_for_writer(job, channel)  # The command must see what the shell is committing.
         execution, folder = job.execution, folder_of(job.execution)
-        allowance.announce(execution.workspace.store_path, storage.for_files(execution.workspace))
+        workspace = execution.workspace
+        allowance.announce(workspace.store_path, storage.for_files(workspace))
         for attempt in range(_ATTEMPTS):
             if attempt:
                 with spans.span("start container"):
                     self._start(job, folder)
             if attempt and job.policy.mode == DIRECT:
                 # A policy edit stops only running containers, and this one had not started.
-                execution.workspace.refresh_from_db()
-                job = replace(job, policy=loading.in_force(execution.workspace, self.config.id))
+                workspace.refresh_from_db()
+                job = replace(job, policy=loading.in_force(workspace, self.config.id))
             if channel.signal:
                 return Result.cancelled()
             with suppress(client.NotRunning):
-                return _result(self._send(job, channel, folder))
+                result = _result(self._send(job, channel, folder))
+                if execution.may_write and (why := stacks.trouble(workspace, self.config.id)):
+                    result.skipped.append({"path": "/", "reason": f"{_UNKEPT} {why}"})
+                return result
         raise DeskhandError("EUNAVAILABLE", "The container keeps stopping; see the server's log.")
 
     def _send(self, job: Job, channel: Channel, folder: Path) -> Any:
@@ -134,7 +142,7 @@ class ContainerBackend(Backend):
             is_direct=job.policy.mode == DIRECT,
             denial_file=str(execution.denied_path),
             local_paths=execution.workspace.local_paths,
-            reserved_bytes=execution.workspace.artifact_bytes,
+            reserved_bytes=execution.workspace.reserved_bytes,
             commit=execution.commit,
             hold_seconds=settings.KEEP_HELD_SECONDS,
             is_text=execution.encoding == "utf8",
@@ -165,7 +173,8 @@ class ContainerBackend(Backend):
             network=sandbox.container_network(workspace.id, execution.backend, job.policy),
         )
         folder.parent.mkdir(0o700, exist_ok=True)
-        if started := client.start(spec):
+        system = stacks.for_throwaway if spec.throwaway else stacks.for_shared
+        if started := client.start(spec, system(workspace, self.config.id, self.options)):
             if not spec.throwaway:
                 container_registry.register(folder, workspace)
             detail = {**started, "throwaway": spec.throwaway}

@@ -7,7 +7,7 @@ from django.db.models import Q
 from execution import backends
 from execution.admission import local
 from execution.backends.base import Backend
-from execution.backends.container import containers_folder
+from execution.container_registry import containers_folder
 from execution.models import Execution, NamedBackend
 from execution.services.executions import shut_down
 from workspaces.access import Action, Actor, operation

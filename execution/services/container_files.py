@@ -26,7 +26,7 @@ WRITE = Action("container_file.write", (Scope.EXEC, Scope.WRITE))
 EDIT = Action("container_file.edit", (Scope.EXEC, Scope.WRITE))
 DELETE = Action("container_file.delete", (Scope.EXEC, Scope.WRITE))
 
-NO_HISTORY = "Outside /workspace there is no history, and changes go when the container stops."
+NO_HISTORY = "Outside /workspace there is no history, diff or undo."
 _SECONDS = 60
 
 

@@ -9,6 +9,7 @@ from execution import backends
 from execution.backends.container import ContainerBackend, folder_of
 from execution.models import Execution, Kind
 from execution.services.executions import shut_down
+from execution.system import publishing, stacks
 from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, operation
 from workspaces.errors import suppress_codes
@@ -53,16 +54,27 @@ def _audit_revisions(workspace: Workspace) -> None:
 
 def read(actor: Actor, workspace: Workspace, backend: str) -> dict[str, Any]:
     with operation(actor, READ, workspace, backend):
+        row = stacks.row_of(workspace, backend)
+        state = {"state": "stopped", "runtime": None, "files": None}
         with suppress(client.NotRunning):
             found = _ask(workspace, backend, "status")
-            return {"state": "running", "runtime": found["runtime"], "files": found["files"]}
-        return {"state": "stopped", "runtime": None, "files": None}
+            state = {"state": "running", "runtime": found["runtime"], "files": found["files"]}
+        return {**state, "system_bytes": row.size, "saved_at": row.saved_at}
 
 
-def stop(actor: Actor, workspace: Workspace, backend: str) -> None:
-    with operation(actor, STOP, workspace, backend):
-        shut_down(workspace, container_named(workspace, backend))
+def stop(actor: Actor, workspace: Workspace, backend: str, *, reset: bool = False) -> None:
+    """`reset` also discards the system files, if the actor may write."""
+    with operation(actor, STOP, workspace, backend) as op:
+        container, reset = container_named(workspace, backend), reset and actor.has(Scope.WRITE)
+        op.detail = {"reset": reset}
+        if reset:
+            container.set_keeping(workspace, False)  # A last save would be wasted.
+        shut_down(workspace, container)
         _audit_revisions(workspace)
+        if reset:
+            stacks.reset(workspace, backend, container.options)
+        else:
+            publishing.publish(workspace, backend)
 
 
 def sync(actor: Actor, workspace: Workspace, backend: str) -> dict[str, Any]:

@@ -301,6 +301,8 @@ def stop_withdrawn(workspace: Workspace) -> None:
         is_outdated = isinstance(backend, ContainerBackend) and backend.is_outdated(workspace)
         if name not in offered or is_outdated:
             shut_down(workspace, backend)
+        elif isinstance(backend, ContainerBackend):
+            backend.set_keeping(workspace, workspace.keep_system)
 
 
 def stop_everything(workspace: Workspace) -> None:

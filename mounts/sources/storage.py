@@ -48,6 +48,8 @@ def checked(location: str) -> str:
     first = prefix.partition("/")[0].casefold()
     if first == "assets":
         raise DeskhandError("EINVAL", "location: The prefix assets/ holds published files.")
+    if first == settings.LAYER_PREFIX:
+        raise DeskhandError("EINVAL", f"location: The prefix {first}/ holds system files.")
     if first == settings.REPLICA_PREFIX:
         raise DeskhandError("EINVAL", f"location: The prefix {first}/ holds replicas.")
     return prefix

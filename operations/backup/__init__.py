@@ -1,6 +1,6 @@
 """The whole installation as one tar file. docs/operations.md describes it."""
 
 MANIFEST = "manifest.json"
-FORMAT = 2
+FORMAT = 3
 SQLITE, POSTGRESQL = "control.sqlite3", "control.pgdump"
 KEYS = {"SECRET_KEY": "secret", "AUDIT_KEY": "audit", "SECRETS_KEY": "egress-secrets"}

@@ -15,13 +15,14 @@ from blake3 import blake3
 from django.conf import settings
 from django.db import connection
 
+from execution.system import blobs
 from operations import environment
 from operations.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
 from primitives.errors import DeskhandError
 from workspaces.store import locks
 
 _NAME = re.compile(
-    r"manifest\.json|control\.\w+|(keys|checkpoints)/\w[\w.-]*"
+    r"manifest\.json|control\.\w+|(keys|checkpoints)/\w[\w.-]*|blobs/[0-9a-f]{32}"
     r"|workspaces/[0-9a-f]{32}/(store\.sqlite3|executions/\w+\.\w+(/\d+)?"
     r"|artifacts/[0-9a-f]{32}/(HEAD|packed-refs|objects/pack/pack-\w+\.\w+))",
     re.ASCII,
@@ -97,6 +98,9 @@ def _move_in(folder: Path, data_dir: Path) -> None:
         environment.private(destination)
         for entry in folder.glob(f"{name}/*"):
             shutil.move(entry, destination / entry.name)
+    shutil.rmtree(blobs.restored_folder(), ignore_errors=True)  # An interrupted restore left it.
+    environment.private(folder / "blobs")
+    (folder / "blobs").rename(blobs.restored_folder())
     os.sync()
     if connection.vendor != "sqlite":
         postgresql.load(folder / POSTGRESQL)

@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any
@@ -23,6 +24,9 @@ from django.conf import settings
 from django.db import connection
 
 from audit import checkpoints
+from execution import container_registry
+from execution.models import Blob
+from execution.system import blobs, collecting, publishing, stacks
 from operations.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
 from primitives.errors import DeskhandError
 from sharing import hosting
@@ -33,6 +37,7 @@ from workspaces.store.store import sync_folder
 from workspaces.stores import open_store
 
 _PIECE_BYTES = 1 << 20
+_BLOB_TIME = timedelta(hours=1)
 
 
 class _Hashing:
@@ -93,11 +98,15 @@ def _write(archive: _Archive) -> tuple[int, list[str]]:
     archive.add_if_there("keys/gateway.pem", settings.DATA_DIR / "keys" / "gateway.pem")
     for name in checkpoints.store().names():
         archive.add(f"checkpoints/{name}", io.BytesIO(checkpoints.store().read(name)))
+    running = container_registry.living().values("workspace")
+    for workspace in Workspace.objects.filter(pk__in=running):
+        placement.call_if_at_home(workspace, stacks.save_for_backup)
+    publishing.publish_all()
     if connection.vendor == "sqlite":
         archive.add_copy(SQLITE, _copy_control)
     else:
         archive.add_copy(POSTGRESQL, postgresql.dump)
-    count, faults = 0, []
+    count, faults = 0, _add_blobs(archive)
     for workspace in list(Workspace.objects.select_related("team")):
         try:
             _add_workspace(archive, workspace)
@@ -111,6 +120,22 @@ def _write(archive: _Archive) -> tuple[int, list[str]]:
     manifest: dict[str, Any] = {"format": FORMAT, "deskhand": version("deskhand")}
     archive.add(MANIFEST, io.BytesIO(json.dumps(manifest | {"files": archive.hashes}).encode()))
     return count, faults
+
+
+def _add_blobs(archive: _Archive) -> list[str]:
+    """Returns a fault for each layer or template that the storage has lost."""
+    faults = []
+    for pk, key in list(Blob.objects.values_list("pk", "key")):
+        collecting.postpone(_BLOB_TIME)
+        try:
+            with blobs.opened(key) as file:
+                archive.add(f"blobs/{pk.hex}", file)
+        except DeskhandError as error:
+            if error.code != "EIO":
+                raise
+            if Blob.objects.filter(pk=pk, expires_at=None).exists():
+                faults.append(f"{key}: {error.message}")
+    return faults
 
 
 def _copy_control(path: Path) -> None:

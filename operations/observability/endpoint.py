@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.csrf import csrf_exempt
 
-from execution.backends.container import containers_folder
+from execution.container_registry import containers_folder
 from execution.models import ACTIVE, Execution
 from operations.observability import process_slots
 from primitives.errors import DeskhandError

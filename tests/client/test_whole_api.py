@@ -38,6 +38,15 @@ def files_and_history(client, workspace):
     assert fork.purge("l").revision == 2
     assert fork.files.delete_all(["d", "d/a", "e", "c/x"]) == 3
     assert [entry.name for entry in fork.files.list()] == ["c"]
+    other = workspace.fork("merged")
+    other.files.write("new", "")
+    assert [one.path for one in workspace.merge_diff("merged")] == ["/workspace/new"]
+    assert workspace.undo(workspace.merge("merged").revision).changes.deleted == 1
+    template = client.templates.save("whole", workspace.name)
+    assert client.templates.get("whole") == template in client.templates.list()
+    assert client.workspaces.create("started", template="whole").files.exists("d/a")
+    assert client.templates.log("whole") == ""
+    client.templates.delete("whole")
     workspace.snapshots.delete("s")
     fork.delete()
     deleted = next(one for one in client.workspaces.deleted() if one.name == "renamed")
@@ -66,7 +75,7 @@ def executions(client, workspace):
     )
     workspace.container.stop()
     assert {backend.id for backend in client.backends()} == {"container", "shell", "javascript"}
-    assert len(client.tools()) == len(workspace.tools()) == 18
+    assert len(client.tools()) == len(workspace.tools()) == 19
     assert workspace.call_tool("ls").text == "d/"
 
 
@@ -91,7 +100,7 @@ def live(client, workspace):
     assert workspace.exec("6 * 7", kernel="python").results == [{"text/plain": "42"}]
     assert container.write("/tmp/a b", "x", mode=0o600).size == len(container.read("/tmp/a b"))
     container.delete("/tmp/a b")
-    container.stop()
+    container.reset()
 
 
 def sharing(client, workspace):

@@ -19,8 +19,10 @@ SCOPES = {
     r"\w+ mount-sources.*": [{"operator"}],
     r"(GET|HEAD) .*/mounts.*": [{"read", "exec", "manage"}],
     r"\w+ .*/mounts.*": [{"manage"}],
-    r"(GET|HEAD) (workspaces(/{workspace})?|backends|team)": [{"read", "exec", "manage"}],
-    r"\w+ workspaces(/{workspace})?": [{"manage"}],
+    r"(GET|HEAD) (workspaces(/{workspace})?|backends|team|templates.*)": [
+        {"read", "exec", "manage"}
+    ],
+    r"\w+ (workspaces(/{workspace})?|templates.*)": [{"manage"}],
     r"\w+ ((tokens|egress-policies|secrets|deleted-workspaces).*|.*/purge)": [{"admin"}],
     r"POST .*/fork|DELETE .*/snapshots/.*": [{"manage"}],
     r"\w+ audit.*": [{"audit"}],
@@ -30,8 +32,9 @@ SCOPES = {
     r"\w+ .*/(stdin|resize|container/files/.*)": [{"exec"}],
     r"(GET|HEAD) .*": [{"read", "exec"}],
     r"\w+ .*/(files/.*|fs/.*|archive|undo|apply|restore|snapshots)": [{"write"}],
+    r"POST .*/merge": [{"read", "exec"}, {"write"}],
     r"POST .*/sync|DELETE .*/executions/.*": [{"exec"}, {"write"}],
-    r"\w+ .*/(exec|kill|container|processes/.*)": [{"exec"}],
+    r"\w+ .*/(exec|kill|container(/stop)?|processes/.*)": [{"exec"}],
 }
 
 
@@ -68,8 +71,10 @@ def target(server):
     checked((gone := server.workspace()).delete())
     secret = {"name": "target", "value": "v", "hosts": ["a.test"]}
     source = {"name": "target", "kind": "storage", "location": "target"}
+    template = {"name": "target", "workspace": workspace.name}
     named = {
         "source": checked(server.api.post("/mount-sources", json=source))["name"],
+        "template": checked(server.api.post("/templates", json=template))["name"],
         "mount": 1,
         "deleted": gone.id,
         "revision": 1,
@@ -122,7 +127,7 @@ def test_another_team_gets_404(outsider, target, method, template):
 
     assert response.status_code == 404
     assert method == "HEAD" or re.match(
-        "There is no (workspace|token|policy|secret|mount source)", message(response)
+        "There is no (workspace|token|policy|secret|mount source|template)", message(response)
     )
 
 

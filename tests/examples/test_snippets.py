@@ -107,3 +107,12 @@ def test_the_clients_page(container_server, tmp_path):
 
     assert printed.split() == ["42", "1", "2", "3", "/workspace/data.csv", "Not", "there", "0", "1"]
     assert (tmp_path / "copy.csv").read_text() == "a,b\n"
+
+
+def test_the_pages_on_system_files_and_merging(container_server):
+    name = container_server.workspace().name
+    pages = (snippets(container_server, f"docs/{p}.md", "sh") for p in ("system-files", "merging"))
+    script = "\n".join(one for page in pages for one in page).replace("project", name)
+    printed = run(container_server, "bash", "-ec", script.replace("base", name))
+
+    assert all(text in printed for text in ("Ada", "Saved the template tests", "+# Fixed"))

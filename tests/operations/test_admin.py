@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from audit.models import Event, Review
 from egress.models import Policy, Rule, Secret
-from execution.models import Bookmark, Container, Execution, Module, NamedBackend
+from execution.models import Blob, Bookmark, Container, Execution, Module, NamedBackend, SystemFiles
+from execution.services import templates
 from mounts.models import Mount, Source
 from sharing.services import artifact_tokens, artifacts
 from workspaces.models import Member, Token, Workspace
@@ -48,13 +49,14 @@ def test_every_model_has_pages_that_open(admin_client, made):
     Review.objects.create(event=Event.objects.first(), verdict="flagged", note="<b>bold</b>")
     actor = tokens.Actor("<b>bold</b>", made.team_id)
     artifact_tokens.create(actor, made, artifacts.create(actor, made, "e", "<b>bold</b>").name)
+    templates.save(actor, made, "e")
     made.assets.create(name="<b>bold</b>", path="e", size=0, expires_at=timezone.now())
     made.previews.create(backend="container", port=80, expires_at=timezone.now())
     source = Source.objects.create(team=made.team, name="e", kind="storage", location="<b>bold</b>")
     Mount.objects.create(workspace=made, path="e", source=source)
     ours, inline = (
         ("audit", "workspaces", "execution", "egress", "sharing", "mounts"),
-        (Module, Rule, Bookmark),
+        (Module, Rule, Bookmark, Blob, SystemFiles),
     )
     models = [m for m in apps.get_models() if m._meta.app_label in ours and m not in inline]
     admin.autodiscover()

@@ -38,4 +38,8 @@ def test_it_answers_as_it_did_and_work_goes_on(name):
 
         assert workspace.sh(script, backend="shell") == "first\r\nfirst\r\nlater\nmountedé\n"
         assert workspace.read(b"odd \xff/random") == random.Random(1).randbytes(5000)
+        forked = Workspace(server.api, "forked", "")
+        forked.write("from-the-fork", b"")
+        assert checked(workspace.post("/merge", source="forked"))["changes"]["added"] == 1
+        assert (forked.show()["parent"], workspace.show()["keep_system"]) == ("kept", False)
         check_installation(server)

@@ -172,7 +172,7 @@ def test_artifacts_count_toward_the_quota_until_they_are_dropped(workspace, tmp_
     git(tmp_path, grow.format("one"))
     crowded = workspace.api.put(workspace.file_url("f"), content=os.urandom(14_000_000))
 
-    assert (refusal(crowded), "Its artifacts take" in message(crowded)) == ((507, "EDQUOT"), True)
+    assert (refusal(crowded), "Its artifacts and" in message(crowded)) == ((507, "EDQUOT"), True)
     assert "MAX_WORKSPACE_BYTES" in git(tmp_path, grow.format("two"), ok=False)
     git(tmp_path, "git push -qf origin HEAD~2:main")
     assert workspace.write("f", os.urandom(14_000_000))["revision"] == 1

@@ -3,8 +3,9 @@ import re
 
 from tests.harness.server import checked
 
-NAMES = """read ls find grep write edit delete exec publish preview diff undo processes output wait
-input kill python""".split()
+NAMES = """read ls find grep write edit delete exec publish preview diff undo merge processes output
+wait input kill python""".split()
+IN_ONE_WORKSPACE = [name for name in NAMES if name != "merge"]
 FOR_CONTAINERS = "preview processes output wait input kill python".split()
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
 PDF = b"%PDF-1.4\n%%EOF\n"

@@ -11,7 +11,7 @@ import pytest
 from tests.harness.http import DIRECT
 from tests.harness.server import DESKHAND, checked
 from tests.harness.waiting import eventually
-from tests.toolkit.calling import FOR_CONTAINERS, NAMES, PDF, PNG
+from tests.toolkit.calling import FOR_CONTAINERS, IN_ONE_WORKSPACE, NAMES, PDF, PNG
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 
@@ -41,6 +41,7 @@ def test_every_tool_answers(server, workspace, transport):
         workspace.write(name, data)
     checked(workspace.post("/fs/symlink", path="d.pdf", target="p"))
     workspace.write("p", PDF)
+    fork = checked(workspace.post("/fork", name=f"{workspace.name}-fork"))
     calls = [
         ("write", {"path": "a.txt", "content": "é\n"}, "Created /workspace/a.txt"),
         ("edit", {"path": "a.txt", "edits": [{"old_text": "é", "new_text": "two"}]}, "+two"),
@@ -53,6 +54,7 @@ def test_every_tool_answers(server, workspace, transport):
         ("publish", {"path": "b"}, f"{server.url}/assets/"),
         ("delete", {"path": "b"}, "revision 8"),
         ("undo", {"revision": 8}, "Undone"),
+        ("merge", {"source": fork["name"]}, "Nothing is new"),
     ]
 
     async def main():
@@ -157,7 +159,7 @@ class T(unittest.TestCase):
     (tool,), result = asyncio.run(main())
 
     assert '[1, 0, "container"]' in result.content[0].text
-    assert [name for name in NAMES if f"  {name}(args: {{" in tool.description] == NAMES
+    assert [name for name in NAMES if f"  {name}(args: {{" in tool.description] == IN_ONE_WORKSPACE
 
 
 def test_the_endpoint_has_the_apis_gate(server, workspace):

@@ -22,14 +22,18 @@ from workspaces.stores import open_store
 PUBLIC = {"", "login", "logout", "password"}
 # Written out apart from the code's own declarations. All else is for editors.
 FOR_VIEWERS = (
-    r"GET teams/<name:team>(/members|/audit|/audit/export.*|/audit/<number:seq>)?"
+    r"GET teams/<name:team>(/members|/templates(/<name:template>)?"
+    r"|/audit|/audit/export.*|/audit/<number:seq>)?"
     r"|POST .*/audit/verify"
     r"|GET .*/<name:workspace>(/(files|tree|raw|archive|search|timeline)<.*|/console(/live)?"
     r"|/mounts|/shared|/artifacts/<name:artifact>|/running|/terminal(/<name:name>)?"
+    r"|/forks|/compare/<name:other>|/merge/<name:source>"
     r"|/compare|/revisions/<number:number>|/executions/<name:name>"
     r"(/live|/<stream:stream>|/attach|/replay|/recording|/results/<number:index>)?)?"
 )
 FOR_ADMINS = r"\w+ .*/(connect.*|deleted.*|members/.*|allow|policies.*)"
+_IDS = """token member deleted name snapshot policy artifact asset mount preview template other
+source"""
 FOLDERS = r".*/(tree|search|new-file|new-folder)<"
 
 
@@ -105,9 +109,7 @@ def test_ids_of_another_team_lead_nowhere(world):
     parts, other = world.furnish(), World("others")
     client, before = other.person("admin"), state()
     for method, route in ROUTES:
-        if re.search(
-            ":(token|member|deleted|name|snapshot|policy|artifact|asset|mount|preview)>", route
-        ):
+        if re.search(f":({'|'.join(_IDS.split())})>", route):
             url, body = address(route, parts | {"team": "others"}), {"name": "n", "role": "admin"}
             response = client.post(url, body) if method == "POST" else client.get(url)
             assert response.status_code == (404 if status_of(route) == 200 else 400), route

@@ -13,6 +13,7 @@ from audit import chain
 from audit.models import Event
 from egress.services import policies
 from execution.models import Execution
+from execution.services import templates
 from mounts.services import mounts, sources
 from primitives import paths
 from primitives.output import OutputWriter
@@ -20,7 +21,7 @@ from sharing.services import artifact_tokens, artifacts, assets, previews
 from tests.egress.policies import allow
 from workspaces.access import Actor
 from workspaces.models import Member
-from workspaces.services import reading, snapshots, teams, tokens, uploads, workspaces
+from workspaces.services import forks, reading, snapshots, teams, tokens, uploads, workspaces
 from workspaces.store import Author
 from workspaces.stores import open_store
 
@@ -134,7 +135,15 @@ class World:
         sources.create(self.actor, "s", "storage", "s")
         mount = mounts.create(self.actor, self.workspace, f"m{MARKUP}".encode(), "s")
         mounts.refresh(self.actor, self.workspace, mount.pk)
+        fork = forks.fork(self.actor, self.workspace, "fork")
+        for name, data in ((path, b"forked"), (f"{MARKUP}.o", b""), (".gitignore", b"*.o")):
+            upload = uploads.FileUpload(self.actor, fork, paths.raw(name))
+            upload.write(data + MARKUP.encode() * (name == path))
+            upload.finish()
         return {
+            "other": fork.name,
+            "source": fork.name,
+            "template": templates.save(self.actor, self.workspace, "t", log_of="e").name,
             "mount": mount.pk,
             "team": self.team.name,
             "workspace": "w",

@@ -1,4 +1,4 @@
-"""The tools `diff` and `undo`."""
+"""The tools `diff`, `undo` and `merge`."""
 
 import re
 from collections.abc import Iterator
@@ -9,14 +9,15 @@ from rest_framework import serializers
 from execution.services import changes
 from primitives.errors import DeskhandError
 from primitives.output import whole_characters
-from toolkit.definition import Arguments, Context, Outcome, continue_hint, quoted, tool
+from toolkit.definition import Arguments, Context, Outcome, continue_hint, plural, quoted, tool
 from toolkit.tools.reports import describe_changes
 from workspaces.api.diffs import render_replay
 from workspaces.api.parsing import RevisionNumber, Text, WorkspacePath
-from workspaces.services import history
+from workspaces.services import history, merges
 from workspaces.store import replay
 
 _FILES_AT_ONCE = 20
+_NAMED = 5
 
 
 class _Target(Arguments):
@@ -27,6 +28,7 @@ class _Target(Arguments):
 class _Diff(_Target):
     since = RevisionNumber(help_text="Everything after this revision. 0 is the empty workspace.")
     path = WorkspacePath(default=b"", help_text="Only at and below this.")
+    ignored = serializers.BooleanField(default=False, help_text="Also what .gitignore covers.")
     cursor = Text(default="", allow_blank=True, help_text="From the reply before, to go on.")
 
 
@@ -71,6 +73,7 @@ def diff(
     revision: int | None,
     since: int | None,
     path: bytes,
+    ignored: bool,
     cursor: str,
 ) -> Outcome:
     """Show what changed, as a unified diff: by one execution, in one revision, or since a revision.
@@ -87,14 +90,23 @@ def diff(
         comparison = changes.compare(context.actor, context.workspace, execution, path)
     else:
         raise DeskhandError("EINVAL", "Give an execution or revisions, and not both.")
+    comparison = comparison if ignored else comparison.without_ignored(path)
     start, end = comparison.span
     page, position = _page(comparison, first, skip, context.output_bytes)
     patch = page.decode(errors="backslashreplace")
     following = position and f"{start}.{end or 0}.{position}"
     title = f"Execution {execution}" if execution else f"From revision {start} to {end}"
-    rows = [f"{title}:", patch.removesuffix("\n") or "[No changes.]"]
+    hidden = comparison.hidden()
+    rows = [f"{title}:", patch.removesuffix("\n") or f"[No {'other ' * bool(hidden)}changes.]"]
+    if hidden and not cursor:
+        places = [quoted(top) for top, _ in hidden.most_common(_NAMED)] + ["…"] * (
+            len(hidden) > _NAMED
+        )
+        left_out = f"Left out {plural(hidden.total(), 'ignored path')}, at {', '.join(places)}"
+        rows.insert(1, f'[{left_out}. To see them, add {{"ignored": true}}.]')
     rows += [continue_hint("There is more.", cursor=following)] if following else []
-    return Outcome("\n".join(rows), {"diff": patch, "from": start, "to": end, "cursor": following})
+    data = {"diff": patch, "from": start, "to": end, "cursor": following, "ignored": hidden.total()}
+    return Outcome("\n".join(rows), data)
 
 
 class _Undo(_Target):
@@ -114,7 +126,7 @@ class _Undo(_Target):
 )
 def undo(context: Context, execution: str | None, revision: int | None, **asked: Any) -> Outcome:
     """Take back the file changes of one execution or one revision, and keep later work on other
-    files. It makes a new revision, which can be undone too. It cannot take back what was sent over
+    lines. It makes a new revision, which can be undone too. It cannot take back what was sent over
     the network."""
     options = replay.Options(**asked)
     if execution is not None and revision is None:
@@ -125,4 +137,27 @@ def undo(context: Context, execution: str | None, revision: int | None, **asked:
         raise DeskhandError("EINVAL", "Give either an execution or a revision.")
     data = render_replay(result)
     verdict = "Undone." if result.revision else "Nothing was undone."
+    return Outcome("\n".join([verdict, *describe_changes(data)]), data)
+
+
+class _Merge(Arguments):
+    source = Text(help_text="A fork's name, or the parent's.")  # type: ignore[assignment]
+    on_conflict = serializers.ChoiceField(
+        replay.ON_CONFLICT,
+        default=replay.FAIL,
+        help_text="skip keeps this workspace's version, and overwrite takes the source's.",
+    )
+    dry_run = serializers.BooleanField(default=False)
+
+
+@tool(merges.MERGE, _Merge, returns="unknown")
+def merge(context: Context, source: str, **asked: Any) -> Outcome:
+    """Bring what is new in a fork, or in the parent, into this workspace. Text is merged line by
+    line, and ignored files stay out. It is one revision, for diff and undo. If anything clashes,
+    nothing changes and you get the paths."""
+    result = merges.merge(context.actor, context.workspace, source, replay.Options(**asked))
+    data = render_replay(result)
+    verdict = (
+        "A dry run." if asked["dry_run"] else "Merged." if result.revision else "Nothing is new."
+    )
     return Outcome("\n".join([verdict, *describe_changes(data)]), data)

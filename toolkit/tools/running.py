@@ -21,6 +21,10 @@ from workspaces.api.parsing import ContainerPath, Environment, Text
 from workspaces.models import Scope, Workspace
 
 _LISTED_RULES = 25
+_SYSTEM_FILES = {
+    True: " Installed packages and all other files are kept after that, without diff or undo.",
+    False: " So do installed packages and all other files outside /workspace.",
+}
 _TERMINAL = {"cols": 200, "rows": 50}
 _PLAIN_TERMINAL = {"TERM": "dumb", "PAGER": "cat"}
 
@@ -84,7 +88,8 @@ def _about_workspace(actor: Actor, workspace: Workspace) -> str:
     rows = ["Backends here:"]
     for name, backend in usable.items():
         access = " It is read-only." if backend.config.is_read_only else ""
-        rows.append(f"- {name}: {backend.summary}{access}")
+        lasting = _SYSTEM_FILES[workspace.keep_system] * (backend.kind == Kind.CONTAINER)
+        rows.append(f"- {name}: {backend.summary}{lasting}{access}")
     if {Kind.SHELL, Kind.CONTAINER} <= kinds:
         rows.append("Leave backend out: auto gives real bash's answer.")
     elif kinds == {Kind.JAVASCRIPT}:

@@ -55,6 +55,8 @@ class DiffPage:
     first: int
     files: list[FileDiff] = field(default_factory=list)
     chosen: text.Encoding | None = None
+    ignored: int = 0
+    ignored_at: list[bytes] = field(default_factory=list)  # These hold the most of them.
 
     @property
     def end(self) -> int:
@@ -68,8 +70,9 @@ class DiffPage:
 def page(comparison: Comparison, first: int = 0, encoding: str = "") -> DiffPage:
     chosen = text.named(encoding) if encoding else None
     rows, characters, deadline = 0, 0, time.monotonic() + _SECONDS
-    with comparison.opened() as (sides, found):
+    with comparison.opened() as (sides, found, hidden):
         shown = DiffPage(comparison.span, len(found), first, chosen=chosen)
+        shown.ignored, shown.ignored_at = hidden.total(), [top for top, _ in hidden.most_common(5)]
         max_rows = _ROWS if len(found) == 1 else _ROWS_AMONG_OTHERS
         for difference in sorted(found, key=lambda d: is_gits_own(d.path))[first : first + _FILES]:
             shown.files.append(one := _file(difference, sides, max_rows, chosen))

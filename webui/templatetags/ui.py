@@ -25,6 +25,8 @@ _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 _OPERATION_LABELS = {
     "workspace.create": "Created the workspace",
     "workspace.fork": "Forked from",
+    "workspace.merge": "Merged",
+    "template.use": "Made from the template",
     "file.write": "Wrote",
     "file.delete": "Deleted",
     "file.mkdir": "Made the folder",

@@ -1,6 +1,7 @@
 """Uploading, editing, renaming and deleting files."""
 
 from django import forms
+from django.contrib import messages
 from django.http import HttpResponse, JsonResponse
 
 from primitives import paths
@@ -17,7 +18,8 @@ from workspaces.api.files import condition_of
 from workspaces.errors import suppress_codes
 from workspaces.services import history, reading, uploads, writing
 from workspaces.services.reading import Download, Source
-from workspaces.store.documents import Document
+from workspaces.store.documents import Document, with_lf
+from workspaces.store.line_merge import merge_cleanly
 from workspaces.store.text import Encoding
 
 _MISSING = ("ENOENT", "EISDIR", "ENOTDIR")
@@ -114,6 +116,10 @@ def edit(visit: Visit, path: bytes) -> HttpResponse:
                 return visit.done("Nothing changed.", _page_of(visit, path, kept))
             condition = writing.Condition(frozenset([current])) if now else _NEW
             return _write(visit, path, data, condition, kept)
+    if form.is_valid() and is_stale and opened and now and not posted.get("overwrite"):
+        with show_errors_in(form):
+            if saved := _save_merged(visit, document, now, form.cleaned_data["text"]):
+                return saved
     diff = None
     if is_stale and opened:
         comparison = history.compare(visit.actor, visit.workspace, base, None, opened.entry.path)
@@ -130,6 +136,31 @@ def edit(visit: Visit, path: bytes) -> HttpResponse:
         current=current,
         diff=diff,
     )
+
+
+def _save_merged(visit: Visit, opened: Document, now: Download, typed: str) -> HttpResponse | None:
+    """Saves unless somebody has changed the same lines. It merges text, so any encoding will do."""
+    (path, node), chosen = now.entry, chosen_encoding(visit)
+    theirs = Document.of(b"".join(now.read()), chosen) if node.size <= EDITED_BYTES else None
+    if theirs is None:
+        return None
+    texts = (
+        text.encode(errors="surrogatepass") for text in (opened.text, theirs.text, with_lf(typed))
+    )
+    if (merged := merge_cleanly(*texts)) is None:
+        return None
+    is_converted = "utf8" in visit.request.POST
+    data = (theirs.converted if is_converted else theirs.edited)(
+        merged.decode(errors="surrogatepass")
+    )
+    condition = writing.Condition(frozenset([node.data.hex()]))
+    saved = _write(visit, path, data, condition, None if is_converted else chosen)
+    visit.done(
+        "The file had changed on other lines since you opened it. Both changes are kept.",
+        "",
+        messages.INFO,
+    )
+    return saved
 
 
 @page(WORKSPACE + "/new-file<tail:path>", uploads.WRITE, "GET", "POST")

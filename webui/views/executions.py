@@ -26,14 +26,14 @@ from primitives.output import OutputReader
 from webui import links
 from webui.forms import VERBATIM, set_choices, show_errors_in, textarea, with_line_feeds
 from webui.gate import WORKSPACE, Visit, page, see_other
-from webui.render import diffs, renderer, results
+from webui.render import renderer, results
 from webui.render.plain import visible, visible_lines
 from webui.render.terminal import Terminal
 from webui.review import proposals
 from webui.review.search import by_index
+from webui.views.history import diff_page, shown_path
 from workspaces import hooks
 from workspaces.api.asgi import in_thread
-from workspaces.api.files import path_in_url
 from workspaces.forms import CheckedForm, checked_as
 from workspaces.services import events, history
 
@@ -178,10 +178,9 @@ def show(visit: Visit, name: str) -> HttpResponse:
     try:
         if execution.has_changes or (execution.is_continuous and not execution.is_final):
             shown["only_held"] = only_held = bool(visit.text("held"))
-            path = path_in_url(visit.request.GET.get("path", ""))
+            path = shown_path(visit)
             comparison = changes.compare(actor, workspace, name, path, only_held=only_held)
-            first = visit.number("first") or 0
-            shown["diff"] = diffs.page(comparison, first, visit.text("encoding"))
+            shown["diff"] = diff_page(visit, comparison)
         if last:
             shown["info"] = history.read_revision(actor, workspace, last)
     except DeskhandError as error:

@@ -67,10 +67,19 @@ def delete_snapshot(visit: Visit, snapshot: str) -> HttpResponse:
     return visit.done(f"Deleted the snapshot {snapshot}.", f"{visit.url}/timeline")
 
 
-def _diff(visit: Visit, start: int | None, end: int | None, within: bytes = b"") -> diffs.DiffPage:
-    path = path_in_url(visit.request.GET.get("path", "")) or within
-    comparison = history.compare(visit.actor, visit.workspace, start, end, path)
+def shown_path(visit: Visit) -> bytes:
+    return path_in_url(visit.request.GET.get("path", ""))
+
+
+def diff_page(visit: Visit, comparison: history.Comparison, within: bytes = b"") -> diffs.DiffPage:
+    if not visit.text("ignored"):
+        comparison = comparison.without_ignored(shown_path(visit) or within)
     return diffs.page(comparison, visit.number("first") or 0, visit.text("encoding"))
+
+
+def _diff(visit: Visit, start: int | None, end: int | None, within: bytes = b"") -> diffs.DiffPage:
+    path = shown_path(visit) or within
+    return diff_page(visit, history.compare(visit.actor, visit.workspace, start, end, path), within)
 
 
 @page(WORKSPACE + "/revisions/<number:number>", history.DIFF)
@@ -101,7 +110,7 @@ def restore(visit: Visit, number: int) -> HttpResponse:
     # Jobs make revisions faster than anyone can read a diff.
     if visit.posted is not None and (seen is None or seen >= info.newest_but_jobs):
         work = partial(history.restore, visit.actor, visit.workspace, number, path=only)
-        return _unless_busy(visit, "Restore", work, f"Restored revision {number}.")
+        return unless_busy(visit, "Restore", work, f"Restored revision {number}.")
     has_moved = visit.posted is not None
     return visit.render(
         "restore.html",
@@ -128,7 +137,7 @@ def _back(visit: Visit) -> str:
     return visit.request.path.rpartition("/")[0]
 
 
-def _unless_busy(visit: Visit, verb: str, work: Callable[[], Replayed], done: str) -> HttpResponse:
+def unless_busy(visit: Visit, verb: str, work: Callable[[], Replayed], done: str) -> HttpResponse:
     """Does the work, or else names the jobs that are in the way and offers to stop them."""
     sent = visit.request.POST
     for backend, pid in re.findall(r"([\w-]+):(\d{1,9})", sent.get("stop", "")):
@@ -144,20 +153,26 @@ def _unless_busy(visit: Visit, verb: str, work: Callable[[], Replayed], done: st
             409,
             writers=writers,
             jobs=sorted({f"{one['backend']}:{one['pid']}" for one in writers if one["is_job"]}),
-            again=[(name, sent[name]) for name in ("head", "on_conflict") if name in sent],
+            again=[
+                (name, sent[name]) for name in ("head", "on_conflict", "revision") if name in sent
+            ],
             verb=verb,
             back=_back(visit),
         )
 
 
-def _replay(
-    visit: Visit, verb: str, work: Callable[[Options], Replayed], done: str
-) -> HttpResponse:
+def chosen_options(visit: Visit) -> Options:
     choice = visit.request.POST.get("on_conflict", replay.FAIL)
     if choice not in replay.ON_CONFLICT:
         raise DeskhandError("EINVAL", f"on_conflict: Give one of {', '.join(replay.ON_CONFLICT)}.")
+    return Options(on_conflict=choice)
+
+
+def _replay(
+    visit: Visit, verb: str, work: Callable[[Options], Replayed], done: str
+) -> HttpResponse:
     try:
-        return _unless_busy(visit, verb, partial(work, Options(on_conflict=choice)), done)
+        return unless_busy(visit, verb, partial(work, chosen_options(visit)), done)
     except DeskhandError as error:
         if error.code != "ECONFLICT" or "paths" not in error.more:
             raise

@@ -1,5 +1,6 @@
 """What a workspace's container is running: executions, jobs, ports and previews."""
 
+from dataclasses import replace
 from uuid import UUID
 
 from django import forms
@@ -13,8 +14,10 @@ from sharing.services import previews
 from webui.gate import WORKSPACE, Visit, page
 from webui.views.executions import summary
 from webui.views.sharing import LIFETIMES
+from workspaces.models import Scope
 
 _PROCESSES = 200
+_RESET = replace(containers.STOP, scopes=(Scope.EXEC, Scope.WRITE))
 
 
 class PreviewForm(forms.Form):
@@ -57,6 +60,12 @@ def show(visit: Visit) -> HttpResponse:
 def stop_container(visit: Visit) -> HttpResponse:
     containers.stop(visit.actor, visit.workspace, _backend(visit))
     return _back(visit, "The container has stopped.")
+
+
+@page(WORKSPACE + "/container/reset", _RESET, "POST")
+def reset_container(visit: Visit) -> HttpResponse:
+    containers.stop(visit.actor, visit.workspace, _backend(visit), reset=True)
+    return _back(visit, "The container has been reset.")
 
 
 @page(WORKSPACE + "/processes/<number:pid>/stop", containers.KILL_JOB, "POST")

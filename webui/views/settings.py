@@ -91,7 +91,13 @@ class SettingsForm(EditForm, forms.Form):
     local_paths = Lines(
         required=False,
         widget=textarea(2, "**/node_modules"),
-        help_text="One on each line. They stay on the container's disk, and have no history.",
+        help_text="One on each line. They are kept with the system files, and have no history.",
+    )
+    keep_system = forms.BooleanField(
+        label="Keep system files",
+        required=False,
+        help_text="Installed packages, dotfiles and local paths outlast the container. Turning "
+        "this off discards them.",
     )
     skills = forms.BooleanField(
         required=False, help_text="Mounts a guide for agents at /workspace/.agents/skills."
@@ -99,7 +105,7 @@ class SettingsForm(EditForm, forms.Form):
 
     def __init__(self, data: Any, actor: Actor, workspace: Workspace) -> None:
         self.all_backends = hooks.execution.backend_names()
-        plain = ("name", "env", "labels", "skills")
+        plain = ("name", "env", "labels", "skills", "keep_system")
         initial = {name: workspaces.setting(workspace, name) for name in plain}
         initial |= {f"egress_{name}": workspace.egress.get(name, "") for name in self.all_backends}
         initial["backends"] = hooks.execution.backend_names(workspace)

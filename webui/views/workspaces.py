@@ -12,7 +12,7 @@ from django.http import HttpResponse
 
 from execution import container_registry
 from execution.models import Execution
-from execution.services import usage
+from execution.services import templates, usage
 from primitives.errors import DeskhandError
 from webui import links
 from webui.forms import name_field, revision_field, set_choices, show_errors_in
@@ -31,6 +31,9 @@ class NewForm(forms.Form):
     name = name_field(help_text="Letters, digits, dots, dashes and underscores.")
     policy = forms.ChoiceField(
         label="Network policy", initial=NO_NETWORK, help_text="What its commands may reach."
+    )
+    template = forms.ChoiceField(
+        required=False, help_text="It starts with that one's files and packages."
     )
 
 
@@ -86,12 +89,16 @@ def listing(visit: Visit) -> HttpResponse:
 
 @page(TEAM + "/new", workspaces.CREATE, "GET", "POST")
 def create(visit: Visit) -> HttpResponse:
-    form = NewForm(visit.posted)
+    form = NewForm(visit.posted, initial={"template": visit.text("template")})
+    names = templates.list_templates(visit.actor).order_by("name").values_list("name", "name")
+    set_choices(form, "template", [("", "None"), *names])
     set_choices(form, "policy", policy_choices(visit.actor))
     if form.is_valid():
         with show_errors_in(form):
-            egress = {"default": form.cleaned_data["policy"]}
-            made = workspaces.create(visit.actor, name=form.cleaned_data["name"], egress=egress)
+            fields = dict(form.cleaned_data)
+            made = workspaces.create(
+                visit.actor, egress={"default": fields.pop("policy")}, **fields
+            )
             return see_other(links.of_workspace(visit.team.name, made.name))
     return visit.render("new_workspace.html", form=form)
 

@@ -29,6 +29,7 @@ class DiffQuery(PageQuery):
         help_text="`text` has patches to read, decoded from each file's encoding. `names` leaves "
         "the patches out. `patch` is all of them, raw and of any size.",
     )
+    ignored = serializers.BooleanField(default=True, help_text="False leaves out what git ignores.")
 
 
 DIFF_REPLIES = {
@@ -38,13 +39,14 @@ DIFF_REPLIES = {
 
 
 def _render(shown: Shown) -> dict[str, Any]:
-    path, old, new, old_path = shown.difference
+    path, old, new, old_path, ignored_at = shown.difference
     fields = {
         "path": paths.absolute(path),
         "change": shown.difference.change,
         "old_path": None if old_path is None else paths.absolute(old_path),
         "patch": None if shown.patch is None else paths.text(shown.patch),
         "binary": shown.is_binary,
+        "ignored": ignored_at is not None,
         "truncated": not shown.is_whole,
     }
     sides: dict[str, Any] = {}
@@ -56,6 +58,7 @@ def _render(shown: Shown) -> dict[str, Any]:
 
 def reply_with_diff(call: Call, comparison: Comparison, **pinned: object) -> HttpResponseBase:
     query = call.query
+    comparison = comparison if query["ignored"] else comparison.without_ignored()
     if query["format"] == "patch":
         return streams.download(comparison.whole_patch(), b"changes.patch", _PATCH)
     first, limit = position(query["cursor"]) or 0, min(query["limit"], MOST_ROWS)

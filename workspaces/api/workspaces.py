@@ -81,6 +81,11 @@ class WorkspaceSettings(StrictFields):
     skills = serializers.BooleanField(
         required=False, help_text="Mounts a guide for agents at /workspace/.agents/skills."
     )
+    keep_system = serializers.BooleanField(
+        required=False,
+        help_text="Whether installed packages, dotfiles and local paths outlast the container. "
+        "Default: true. Turning it off discards them.",
+    )
     expires_in = ExpiresIn()
 
     def validate_local_paths(self, typed: list[str]) -> list[str]:
@@ -103,6 +108,10 @@ class WorkspaceSettings(StrictFields):
         return labels
 
 
+class NewWorkspace(WorkspaceSettings):
+    template = Text(required=False, help_text="It starts with that one's files and system files.")
+
+
 def figures(workspace: Workspace) -> dict[str, int | None]:
     found = figures_of(workspace)
     return {n: getattr(found, n, None) for n in ("revision", "size", "entries", "stored_bytes")}
@@ -110,7 +119,9 @@ def figures(workspace: Workspace) -> dict[str, int | None]:
 
 def render_workspace(actor: Actor, workspace: Workspace) -> dict[str, Any]:
     may_see_env = actor.has(Scope.EXEC) or actor.has(Scope.MANAGE)
+    parent = workspace.parent if workspace.parent_id else None
     fields = {
+        "parent": parent.name if parent and not parent.deleted_at and actor.sees(parent) else None,
         "backends": hooks.execution.backend_names(workspace),
         "env": dict.fromkeys(workspace.sealed_env)
         | (workspace.readable_env if may_see_env else {}),
@@ -121,13 +132,13 @@ def render_workspace(actor: Actor, workspace: Workspace) -> dict[str, Any]:
 class Workspaces(Endpoint, path="workspaces"):
     @route(workspaces.LIST, "List workspaces", lists=records.WorkspaceInfo)
     def get(self, call: Call) -> Json:
-        rows = workspaces.list_workspaces(call.actor)
+        rows = workspaces.list_workspaces(call.actor).select_related("parent")
         return call.page_of_rows(rows, "name", lambda w: render_workspace(call.actor, w))
 
     @route(
         workspaces.CREATE,
         "Create a workspace",
-        body=WorkspaceSettings,
+        body=NewWorkspace,
         replies={201: records.WorkspaceInfo},
     )
     def post(self, call: Call) -> Json:

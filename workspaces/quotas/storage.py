@@ -1,4 +1,4 @@
-"""A team's storage: the files, artifacts and assets of its workspaces, from the control database.
+"""A team's storage: its templates and all that its workspaces hold, from the control database.
 
 A commit reads the team's total and reserves nothing: it holds its store's lock, and taking the
 control database's too could deadlock. So overlapping commits in different workspaces do not see
@@ -21,8 +21,10 @@ def used(team_id: UUID, *, but_files_of: UUID | None = None) -> int:
     totals = Workspace.objects.filter(team_id=team_id, deleted_at=None).aggregate(
         files=Sum("size", default=0, filter=~Q(pk=but_files_of) if but_files_of else None),
         artifacts=Sum("artifact_bytes", default=0),
+        system_files=Sum("system_bytes", default=0),
     )
-    return int(sum(totals.values())) + hooks.sharing.asset_bytes(team_id)
+    elsewhere = hooks.sharing.asset_bytes(team_id) + hooks.execution.template_bytes(team_id)
+    return int(sum(totals.values())) + elsewhere
 
 
 def room(team_id: UUID, *, but_files_of: UUID | None = None) -> Allowance | None:

@@ -2,9 +2,10 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from primitives import paths
@@ -16,7 +17,7 @@ from workspaces.services.reading import PAGE_BYTES, SEARCH_SECONDS, Page
 from workspaces.services.writing import committed
 from workspaces.store import Author, Revision, Store, Tree, log, reads, replay, snapshots
 from workspaces.store.diff import Change, diff_revisions
-from workspaces.store.patches import TEXT_BYTES, Difference, Patch, differences
+from workspaces.store.patches import TEXT_BYTES, Difference, Patch, differences, with_ignored
 from workspaces.store.replay import Options, Replayed
 from workspaces.store.revisions import overlaps
 from workspaces.store.series import Series
@@ -88,6 +89,12 @@ class Sides(NamedTuple):
     span: tuple[int, int | None]
 
 
+class Listing(NamedTuple):
+    sides: Sides
+    found: list[Difference]
+    hidden: Counter[bytes]  # It counts the ignored paths that were left out, by where they lie.
+
+
 class Shown(NamedTuple):
     difference: Difference
     is_binary: bool
@@ -107,27 +114,41 @@ class Comparison:
     workspace: Workspace
     open_sides: Callable[[Store], Sides]
     span: tuple[int, int | None]
+    hides_ignored: bool = False
+    asked_for: bytes = b""  # If this path is ignored, it is shown all the same.
+
+    def without_ignored(self, asked_for: bytes = b"") -> "Comparison":
+        return replace(self, hides_ignored=True, asked_for=paths.plain(asked_for))
+
+    def _hides(self, one: Difference) -> bool:
+        top = one.ignored_at if self.hides_ignored else None
+        return top is not None and not paths.is_within(self.asked_for, top)
 
     @contextmanager
-    def opened(self) -> Iterator[tuple[Sides, list[Difference]]]:
+    def opened(self) -> Iterator[Listing]:
         with open_store(self.workspace) as store:
             sides = self.open_sides(store)
             key = self.workspace.id, sides.name, store.last_purge()
             if (found := _recent_diffs.get(key)) is None:
-                found = differences(sides.changes())
+                found = with_ignored(differences(sides.changes()), sides.old, sides.new)
             if len(found) > 100:
                 with _lock:
                     _recent_diffs[key] = found
                     for old in list(_recent_diffs)[:-2]:
                         del _recent_diffs[old]
-            yield sides, found
+            hidden = Counter(one.ignored_at or b"" for one in found if self._hides(one))
+            yield Listing(sides, [one for one in found if not self._hides(one)], hidden)
+
+    def hidden(self) -> Counter[bytes]:
+        with self.opened() as listing:
+            return listing.hidden
 
     def page(
         self, first: int, limit: int, with_patches: bool, as_text: bool = False
     ) -> tuple[list[Shown], int | None]:
         results: list[Shown] = []
         size, deadline = 0, time.monotonic() + SEARCH_SECONDS
-        with self.opened() as (sides, found):
+        with self.opened() as (sides, found, _):
             for difference in found[first : first + limit]:
                 patch = Patch(difference, sides.old, sides.new, as_text)
                 text, is_whole = _bounded(patch) if with_patches else (None, True)
@@ -138,7 +159,7 @@ class Comparison:
         return results, end if (end := first + len(results)) < len(found) else None
 
     def whole_patch(self) -> Iterator[bytes]:
-        with self.opened() as (sides, found):
+        with self.opened() as (sides, found, _):
             for difference in found:
                 yield from Patch(difference, sides.old, sides.new).pieces()
 

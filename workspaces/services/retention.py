@@ -10,7 +10,7 @@ from workspaces.models import Scope, Workspace
 from workspaces.placement import placement
 from workspaces.services.revisions import audit_revisions
 from workspaces.services.writing import committed
-from workspaces.store import collection, purge
+from workspaces.store import collection, lineage, purge
 from workspaces.store.collection import Collected
 from workspaces.store.schema import FOREVER
 from workspaces.stores import open_store
@@ -31,6 +31,9 @@ def collect(
     most_bytes = settings.KEEP_HISTORY_BYTES if most_bytes is None else most_bytes
     with open_store(workspace) as store:
         audit_revisions(workspace, store)  # A revision is the source of its event.
+        if partners := lineage.partners(store):
+            living = Workspace.objects.filter(pk__in=partners).values_list("pk", flat=True)
+            lineage.release(store, partners - {pk.hex for pk in living})
         up_to = _newest_unneeded_by_mounts(workspace, workspace.audited_revision)
         done = collection.collect(store, seconds, most_bytes, up_to, output_bytes)
         needed_bytes = store.stored_bytes() + output_bytes + workspace.artifact_bytes

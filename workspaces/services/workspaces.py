@@ -1,6 +1,7 @@
 """Creating, configuring and deleting workspaces."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from datetime import datetime
 from typing import Any
 
@@ -19,7 +20,7 @@ from workspaces.placement import placement, remote
 from workspaces.quotas import storage
 from workspaces.services import policy_assignment
 from workspaces.services.revisions import audit_revisions
-from workspaces.store import RevisionTree, Store
+from workspaces.store import Author, RevisionTree, Store
 from workspaces.store.limits import ANY_DEPTH
 from workspaces.stores import open_store
 
@@ -30,16 +31,37 @@ UPDATE = Action("workspace.update", (Scope.MANAGE,), atomic=True)
 DELETE = Action("workspace.delete", (Scope.MANAGE,), atomic=True, needs_files=False)
 LIST_DELETED = Action("workspace.list_deleted", (Scope.ADMIN,), team_wide=True)
 UNDELETE = Action("workspace.undelete", (Scope.ADMIN,), team_wide=True, atomic=True)
+FROM_TEMPLATE = "template.use"  # This operation makes such a workspace's revision 1.
 
 
 def create(actor: Actor, **fields: Any) -> Workspace:
     with operation(actor, CREATE, target=fields["name"]) as op:
         workspace = Workspace(team_id=actor.team_id, **fields)
         policy_assignment.check_assignment(actor, {}, workspace.egress)
-        author = op.author(b"")
-        add(actor, workspace, lambda: Store.create(workspace.store_path, author).close(), fields)
+        author, path = op.author(b""), workspace.store_path
+        if workspace.template:
+            _add_from_template(actor, workspace, fields)
+        else:
+            add(actor, workspace, lambda: Store.create(path, author).close(), fields)
         op.is_recorded = True
     return workspace
+
+
+def _add_from_template(actor: Actor, workspace: Workspace, fields: dict[str, Any]) -> None:
+    template = hooks.execution.template(workspace.team_id, workspace.template)
+    workspace.size = template.size
+    workspace.local_paths = list(dict.fromkeys(template.local_paths + workspace.local_paths))
+    storage.check_room(workspace.team_id, workspace.size)  # It fails early, before the long copy.
+
+    def make_store() -> None:
+        author = Author(actor.name, FROM_TEMPLATE, detail={"template": workspace.template})
+        template.make_store(workspace.store_path, author)
+        for path in workspace.local_paths:
+            with closing(Store(workspace.store_path)) as store:
+                if is_stored(store.tree(), path):
+                    raise DeskhandError("EEXIST", f"local_paths: The template has stored {path}.")
+
+    add(actor, workspace, make_store, fields, lambda: template.add_system_files(workspace))
 
 
 def add(
@@ -47,7 +69,7 @@ def add(
     workspace: Workspace,
     make_store: Callable[[], None],
     fields: Any,
-    make_mounts: Callable[[], None] | None = None,
+    add_rows: Callable[[], None] | None = None,
 ) -> None:
     """Makes the store before it saves the row, so that a crash never leaves a row without files."""
     living = Workspace.objects.filter(team_id=workspace.team_id, deleted_at=None)
@@ -60,9 +82,9 @@ def add(
             storage.take_room(workspace.team_id, workspace.size)
             workspace.save(force_insert=True)
             Operation(actor, CREATE, workspace, workspace.name, detail=_audited(fields)).record()
-            if make_mounts:
-                make_mounts()
-            elif workspace.skills:
+            if add_rows:
+                add_rows()
+            if fields.get("skills"):
                 hooks.mounts.follow_skills(actor.name, workspace)
     with open_store(workspace) as store:
         audit_revisions(workspace, store)
@@ -116,7 +138,7 @@ def update(
         policy_assignment.check_new_backends(actor, workspace, had)
         if "skills" in fields:
             hooks.mounts.follow_skills(actor.name, workspace)
-        if fields.keys() & {"backends", "egress", "local_paths"}:
+        if fields.keys() & {"backends", "egress", "local_paths", "keep_system"}:
             _stop_withdrawn_on_commit(workspace)
     return workspace
 
@@ -185,7 +207,7 @@ def undelete(actor: Actor, workspace_id: str, name: str | None = None) -> Worksp
         workspace.deleted_at = workspace.expires_at = None
         workspace.egress = policy_assignment.without_missing(actor.team_id, workspace.egress)
         policy_assignment.check_assignment(actor, {}, workspace.egress)
-        storage.take_room(actor.team_id, workspace.size + workspace.artifact_bytes)
+        storage.take_room(actor.team_id, workspace.size + workspace.reserved_bytes)
         with unique_name("workspace", workspace.name):
             workspace.save()
         hooks.sharing.withdraw_all(workspace)  # Its old links and tokens must stay invalid.

@@ -57,6 +57,13 @@ def changes_between(old: RevisionTree, new: RevisionTree, within: bytes) -> Iter
     return compare(old, new, hints, within=within)
 
 
+def diff_trees(old: RevisionTree, new: RevisionTree, within: bytes = b"") -> list[Change]:
+    """They may be of two stores, and every path is then compared."""
+    if old.db is new.db:
+        return diff_revisions(old, new, within)
+    return list(compare(old, new, None, within=within))
+
+
 def diff_layers(old: Layer, new: Layer, admit: Admit | None = None) -> list[Change]:
     """Both must lie over the same revision."""
     hints: Hints = defaultdict(set)
@@ -83,7 +90,7 @@ def _add_hints(
 
 
 def compare(
-    old: Tree, new: Tree, hints: Hints, admit: Admit | None = None, within: bytes = b""
+    old: Tree, new: Tree, hints: Hints | None, admit: Admit | None = None, within: bytes = b""
 ) -> Iterator[Change]:
     """Parents come before their contents, and a whole subtree is listed path by path."""
     todo = [Change(within, old.get(within), new.get(within))]
@@ -99,7 +106,7 @@ def compare(
                 raise DeskhandError("ELOOP", "One directory is in two places.", path)
             entered.add(after)
         pairs: Iterable[tuple[bytes, Node | None, Node | None]]
-        if before is not None and before == after:
+        if hints is not None and before is not None and before == after:
             pairs = ((n, old.child(before, n), new.child(before, n)) for n in hints.get(before, ()))
         else:
             was = dict(old.children(before)) if before else {}

@@ -4,19 +4,28 @@ It copies rows. A copy of the file would hold the rest of the history, and whate
 """
 
 import os
+import shutil
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from workspaces.store.database import Database
 from workspaces.store.marks import mark, marking
 from workspaces.store.nodes import ROOT
-from workspaces.store.revisions import Author, Revision, RevisionTree, insert_revision
+from workspaces.store.revisions import (
+    Author,
+    Revision,
+    RevisionTree,
+    insert_revision,
+    select_revisions,
+)
 from workspaces.store.schema import FOREVER
-from workspaces.store.store import Store
+from workspaces.store.store import Store, sync_folder
 
 _ALIVE = "born <= ?1 AND +died > ?1"
 _MARKED = "WHERE +hash IN (SELECT hash FROM temp.marks) ORDER BY id"
@@ -32,6 +41,22 @@ def fork(tree: RevisionTree, path: Path, author: Author) -> None:
         with marking(db), db.transaction("DEFERRED"):
             _copy(db, tree.number, author)
         db.rows("DETACH source; PRAGMA journal_mode=WAL")
+
+
+def from_copy(file: IO[bytes], path: Path, author: Author) -> None:
+    """Makes a store from the file of one that `fork` made, as if `author` had forked it now."""
+    path.parent.mkdir(parents=True)
+    path.touch(0o600, exist_ok=False)
+    with path.open("wb") as copy:
+        shutil.copyfileobj(file, copy, 1 << 20)
+        copy.flush()
+        os.fsync(copy.fileno())
+    with closing(Database(path)) as db, db.transaction():
+        revisions = select_revisions(db, "ORDER BY number")
+        db.rows("DELETE FROM revisions")
+        for revision in revisions:
+            insert_revision(db, replace(revision, time_ns=time.time_ns(), author=author))
+    sync_folder(path.parent.parent)  # SQLite syncs the file's own.
 
 
 def _copy(db: Database, number: int, author: Author) -> None:

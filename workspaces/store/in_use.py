@@ -9,7 +9,7 @@ from workspaces.store.diff import Change
 from workspaces.store.layer import Layer
 
 _LISTED = 100
-_REFUSED = "Nothing was done. Stop that first, or choose other paths."
+_REFUSED = "Nothing was done. Stop that first."
 _HELD = "This execution's changes are held back. Stop that first, and then apply them."
 
 # It has the keys path, pid, command, execution, is_job and backend.

@@ -23,7 +23,7 @@ class Limits:
     symlink_hops: int = 40
     # These stay on the container's disk: relative paths, and **/NAME for a name at any depth.
     local_paths: Sequence[str] = ()
-    reserved_bytes: int = 0  # Its artifacts take this much of `workspace_bytes`.
+    reserved_bytes: int = 0  # Artifacts and system files take this much of `workspace_bytes`.
     mounted: Table = field(default_factory=dict)
     # It is given the size that a commit would grow the files to, and may refuse.
     check_team: Callable[[int], None] | None = None
@@ -62,11 +62,11 @@ class Limits:
 
     def check_size(self, size: int) -> None:
         if size + self.reserved_bytes > self.workspace_bytes:
-            taken = f" Its artifacts take {self.reserved_bytes}." * bool(self.reserved_bytes)
+            taken = f" Its artifacts and system files take {self.reserved_bytes}."
             raise DeskhandError(
                 "EDQUOT",
                 f"A workspace may hold at most {self.workspace_bytes} bytes "
-                f"(DESKHAND_MAX_WORKSPACE_BYTES).{taken}",
+                f"(DESKHAND_MAX_WORKSPACE_BYTES).{taken * bool(self.reserved_bytes)}",
             )
 
     def check_entries(self, entries: int) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from primitives import paths
 from workspaces.store import lines, text
 from workspaces.store.diff import Change, significant
+from workspaces.store.ignores import Ignores
 from workspaces.store.nodes import FILE, SYMLINK, Node
 from workspaces.store.tree import Tree
 
@@ -30,6 +31,7 @@ class Difference(NamedTuple):
     old: Node | None
     new: Node | None
     old_path: bytes | None = None  # Only a rename has one.
+    ignored_at: bytes | None = None  # git ignores this, which is the path or lies above it.
 
     @property
     def change(self) -> str:
@@ -54,14 +56,27 @@ def differences(changes: list[Change]) -> list[Difference]:
     for key in keys:
         movable = [d for d in found.values() if not is_gits_own(d.path)]
         gone: defaultdict[Hashable, list[bytes]] = defaultdict(list)
-        for path, old, new, _ in reversed(movable):
+        for path, old, new, *_ in reversed(movable):
             if old and not new and not old.is_dir and (mark := key(path, old)):
                 gone[mark].append(path)
-        for path, old, new, _ in movable if gone else ():
+        for path, old, new, *_ in movable if gone else ():
             if new and not old and (sources := gone.get(key(path, new))):
                 source = found.pop(sources.pop())
                 found[path] = Difference(path, source.old, new, source.path)
     return list(found.values())
+
+
+def with_ignored(found: list[Difference], before: Tree, after: Tree) -> list[Difference]:
+    """A path counts as ignored only if it is so on each side that has it. A change of the rules
+    can then hide no change to a file that was shown before."""
+    rules = Ignores(before), Ignores(after)
+
+    def ignored_at(one: Difference) -> bytes | None:
+        sides = zip(rules, (one.old_path or one.path, one.path), (one.old, one.new), strict=True)
+        tops = [side.ignored_at(path, node.is_dir) for side, path, node in sides if node]
+        return tops[-1] if all(tops) else None
+
+    return [one._replace(ignored_at=top) if (top := ignored_at(one)) else one for one in found]
 
 
 class Patch:

@@ -1,11 +1,12 @@
 """Makes changes again, or backwards, on a head that has moved on: undo, apply and restore.
 
 It compares each path's state, and not whether later work touched it. Undoing a later change then
-frees the earlier one, as in an editor.
+frees the earlier one, as in an editor. A text file that has changed since is merged line by line.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -25,6 +26,7 @@ from workspaces.store.diff import (
 from workspaces.store.layer import Layer
 from workspaces.store.limits import STAYS_LOCAL
 from workspaces.store.merge import merge, split_by_mounts
+from workspaces.store.merged_layer import MergedLayer
 from workspaces.store.mounts import Mounts
 from workspaces.store.nodes import Node, equivalent, identical
 from workspaces.store.patches import differences
@@ -59,6 +61,16 @@ Sign = Callable[[Replayed], Author]
 Vet = Callable[[list[Change]], None]  # It sees what is about to change, and may refuse.
 
 
+@contextmanager
+def _over_the_head(store: Store, dry_run: bool) -> Iterator[MergedLayer]:
+    with (
+        closing(store.staging()) as staging,
+        store.db.transaction("DEFERRED" if dry_run else "IMMEDIATE"),
+    ):
+        store.learn_mounts()
+        yield MergedLayer(store.tree(), staging)
+
+
 def undo(
     store: Store,
     work: Series,
@@ -70,14 +82,12 @@ def undo(
     """It leaves the paths that are uncertain, at which the revisions may hold another's work."""
     since = work.head
     changes = _chosen(work.backwards(), options.paths)
-    with store.db.transaction("DEFERRED" if options.dry_run else "IMMEDIATE"):
+    with _over_the_head(store, options.dry_run) as result:
         store.require_unpurged(since)
-        store.learn_mounts()
-        head = store.tree()
-        mounts = head.limits.mounts.as_of(work.start)
-        changes = _without_used_objects(changes, work.last, head)
-        plan = _Plan(head, changes, options, mounts, is_uncertain=is_uncertain)
-        return _replay(plan, work.before, sign, vet)
+        mounts = result.limits.mounts.as_of(work.start)
+        changes = _without_used_objects(changes, work.last, result.base)
+        plan = Plan(result, changes, options, mounts, is_uncertain=is_uncertain)
+        return carry_out(plan, work.before, sign, vet)
 
 
 def still_held(store: Store, execution: str, layer: Layer) -> list[Change]:
@@ -94,14 +104,13 @@ def apply(
     store: Store, execution: str, options: Options, sign: Sign, vet: Vet | None = None
 ) -> Replayed | None:
     """Returns None if nothing is held for the execution. What it leaves out stays held."""
-    with store.db.transaction("DEFERRED" if options.dry_run else "IMMEDIATE"):
+    with _over_the_head(store, options.dry_run) as result:
         if (layer := held.load(store, execution)) is None:
             return None
         everything = still_held(store, execution, layer)
         changes = _chosen(everything, options.paths)
-        store.learn_mounts()
-        plan = _Plan(store.tree(), changes, options, store.limits.mounts, accepts_same=True)
-        replayed = _replay(plan, layer, sign, vet, layer.base.revision.time_ns - _CLOCK_STEP_NS)
+        plan = Plan(result, changes, options, store.limits.mounts, accepts_same=True)
+        replayed = carry_out(plan, layer, sign, vet, layer.base.revision.time_ns - _CLOCK_STEP_NS)
         unchosen = {c.path for c in significant(everything)} - {c.path for c in changes}
         if not (options.dry_run or replayed.skipped or unchosen):
             held.drop(store.db, execution)
@@ -111,9 +120,8 @@ def apply(
 def restore(
     store: Store, number: int, path: bytes, dry_run: bool, sign: Sign, vet: Vet | None = None
 ) -> Replayed:
-    with store.db.transaction("DEFERRED" if dry_run else "IMMEDIATE"):
-        store.learn_mounts()
-        head, old = store.tree(), store.tree(number)
+    with _over_the_head(store, dry_run) as result:
+        head, old = result.base, store.tree(number)
         path = _locate(path, old, head)
         for above in paths.ancestors(path) if old.get(path) else ():
             if (node := head.get(above)) and not node.is_dir:
@@ -124,7 +132,7 @@ def restore(
         mounts = head.limits.mounts.as_of(number if is_inside else -1)
         options = Options(None, OVERWRITE if is_inside else SKIP, dry_run)
         changes = [c for c in diff_revisions(head, old, path) if not equivalent(c.old, c.new)]
-        return _replay(_Plan(head, changes, options, mounts, is_exact=True), old, sign, vet)
+        return carry_out(Plan(result, changes, options, mounts, is_exact=True), old, sign, vet)
 
 
 def _locate(path: bytes, *trees: Tree) -> bytes:
@@ -175,28 +183,31 @@ def _chosen(changes: list[Change], wanted: Sequence[bytes] | None) -> list[Chang
     return [c for c in changes if inside[c.path] or (c.path in needed and not c.keeps_directory)]
 
 
-class _Plan:
+class Plan:
     """It sorts changes into those to make and those that clash. Each change's `old` is what it
     expects to find."""
 
     def __init__(
         self,
-        head: RevisionTree,
+        layer: MergedLayer,
         changes: list[Change],
         options: Options,
         mounts: Mounts,
         *,
         accepts_same: bool = False,
         is_exact: bool = False,
+        culprit: str = "Later work",
+        clashing: Collection[bytes] = (),
         is_uncertain: Callable[[bytes], bool] | None = None,
     ) -> None:
-        self.head, self.options = head, options
+        self.layer, self.options, self.culprit = layer, options, culprit
+        self.head = head = layer.base
         self.result = Replayed()
         self.clashes: list[bytes] = []
         self._accepts_same = accepts_same  # Later work that did the same is no clash.
         self._made: dict[bytes, Change] = {}
         self._directories: set[bytes] = set()
-        self._indexes = git_index.Indexes(head)
+        self._indexes = git_index.Indexes(layer)
         changes = self._outside(mounts, changes)
         for change in changes:
             if change.new and head.limits.is_below_local(change.path):
@@ -204,6 +215,8 @@ class _Plan:
             elif is_uncertain and not change.is_directory_time and is_uncertain(change.path):
                 self.clashes.append(change.path)
                 self.result.skipped[change.path] = UNCERTAIN
+            elif change.path in clashing:
+                self._clash(change)
             elif is_exact:
                 self._made[change.path] = change
             else:
@@ -263,6 +276,14 @@ class _Plan:
         elif current and current.is_dir and equivalent(current, new):
             return
         elif not (self._accepts_same and equivalent(current, new)):
+            self._merge_lines(change, current)
+
+    def _merge_lines(self, change: Change, current: Node | None) -> None:
+        path, old, new = change
+        both = old and current and new and self.layer.merge_file(path, old, current, new)
+        if both and not equivalent(both, current):
+            self._make(Change(path, current, both))
+        elif not (both and self._accepts_same):
             self._clash(change)
 
     def _has_parent(self, path: bytes) -> bool:
@@ -284,19 +305,27 @@ class _Plan:
     def _clash(self, change: Change) -> None:
         self.clashes.append(change.path)
         if self.options.on_conflict == SKIP:
-            self.result.skipped[change.path] = "Later work changed it."
+            self.result.skipped[change.path] = f"{self.culprit} changed it."
         else:
             self._make(change)
 
 
-def _replay(
-    plan: _Plan, source: Tree, sign: Sign, vet: Vet | None, not_before_ns: int | None = None
+def carry_out(
+    plan: Plan,
+    source: Tree,
+    sign: Sign,
+    vet: Vet | None,
+    not_before_ns: int | None = None,
+    *,
+    staged: Collection[bytes] = (),
+    is_recorded: Callable[[Replayed], bool] = lambda r: any(r.changes.values()) or not r.skipped,
 ) -> Replayed:
+    """`staged` are the hashes of contents that have been staged for the plan's layer."""
     result, clashes = plan.result, sorted(plan.clashes)
     if clashes and plan.options.on_conflict == FAIL:
-        raise _conflict(clashes)
+        raise _conflict(clashes, plan.culprit)
     result.conflicts = clashes if plan.options.on_conflict == OVERWRITE else []
-    layer = Layer(plan.head)
+    layer = plan.layer
     merge(layer, plan.changes, source)
     layer.check_quota()
     made = diff_layers(Layer(plan.head), layer)
@@ -307,16 +336,17 @@ def _replay(
         planned = {change.path for change in plan.changes}
         replaced = {change.path for change in made if change.old and not change.keeps_directory}
         result.conflicts = sorted({*result.conflicts, *(replaced - planned)})
-    if not plan.options.dry_run and (any(result.changes.values()) or not result.skipped):
+    if not plan.options.dry_run and is_recorded(result):
+        layer.keep((change.new for change in made), staged)
         _renew_times(layer, made, not_before_ns)
         result.revision = write_revision(layer, sign(result), result.conflicts)
     return result
 
 
-def _conflict(clashes: list[bytes]) -> DeskhandError:
+def _conflict(clashes: list[bytes], culprit: str) -> DeskhandError:
     shown = list(map(paths.absolute, clashes[:LISTED]))
     named = ", ".join(shown[:_NAMED]) + f" and {len(clashes) - _NAMED} more" * (len(shown) > _NAMED)
-    message = f"Later work changed {named}. Nothing was done. Set on_conflict to skip or overwrite."
+    message = f"{culprit} changed {named}. Nothing was done. Set on_conflict to skip or overwrite."
     return DeskhandError("ECONFLICT", message, clashes[0], paths=shown)
 
 

@@ -16,6 +16,7 @@ from deskhand.commands.printing import (
     say,
     say_list,
     say_result,
+    warn,
 )
 from deskhand.errors import error
 from deskhand.records import Difference, Revision
@@ -67,6 +68,7 @@ def diff(arguments: list[str]) -> None:
     add("--path", help="only this, and what is below it")
     parser.flag("--held", "of an execution, only what is held back and not yet applied")
     parser.flag("--names", "list the paths, without a patch")
+    parser.flag("--all", "also show the paths that .gitignore covers, as --json does")
     args = parser.read(arguments)
     if args.what is not None and (args.old, args.new) != (None, None):
         parser.error("give either REVISION or EXECUTION, or --from and --to")
@@ -81,14 +83,18 @@ def diff(arguments: list[str]) -> None:
             new = args.new if args.what is None else args.what
             span = _revision(workspace, args.old), _revision(workspace, new)
             differences, patch = partial(workspace.diff, *span), partial(workspace.patch, *span)
+        chosen = {"path": args.path, "ignored": args.all or args.json}
         if args.json or args.names:
-            found = differences(path=args.path, patches=not args.names)
+            found = differences(patches=not args.names, **chosen)
             say_list(found, _difference_row, as_json=args.json)
         elif sys.stdout.isatty():
-            _show(differences(path=args.path, text=True))
+            show(differences(text=True, **chosen))
         else:
-            for piece in patch(path=args.path):
+            for piece in patch(**chosen):
                 emit(piece)
+        every = () if chosen["ignored"] else differences(path=args.path, patches=False)
+        if count := sum(bool(one.ignored) for one in every):
+            warn(f"Left out {count} ignored path{'s' * (count > 1)}. --all shows everything.")
 
 
 def _revision(workspace: "Workspace", state: int | str | None) -> int | None:
@@ -105,7 +111,7 @@ def _difference_row(found: Difference) -> list[object]:
     return [found.change, " -> ".join(dict.fromkeys(names))]
 
 
-def _show(differences: Iterable[Difference]) -> None:
+def show(differences: Iterable[Difference]) -> None:
     """Escapes control characters, so that no escape sequence can hide a line from a reviewer."""
     for found in differences:
         if found.binary or not found.patch:

@@ -1,10 +1,11 @@
-"""undo, apply and restore."""
+"""undo, apply, restore and merge."""
 
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 
 from deskhand.commands.connecting import opened
+from deskhand.commands.history import show
 from deskhand.commands.parsing import Parser, number_or_name
 from deskhand.commands.printing import changes_in_words, say_result, some_paths, warn_of_paths
 from deskhand.errors import Conflict, error
@@ -16,7 +17,7 @@ def undo(arguments: list[str]) -> None:
         "undo",
         "Take back one revision or one command's changes; by default, the newest revision that\n"
         "no background job made.\n"
-        "Later work on other paths is kept. An undo is a revision, and can be undone.",
+        "Later work on other lines is kept. An undo is a revision, and can be undone.",
         "project",
         "project 7 --path src/app.py",
         "project build-7 --on-conflict skip --dry-run",
@@ -29,7 +30,7 @@ def undo(arguments: list[str]) -> None:
             what = next((one.revision for one in workspace.revisions(jobs=False, limit=1)), 0)
         if not what:
             raise error("EINVAL", "There is nothing to undo in revision 0.")
-        _merge(partial(workspace.undo, what), args)
+        _replay(partial(workspace.undo, what, args.path), args)
 
 
 def apply(arguments: list[str]) -> None:
@@ -38,7 +39,7 @@ def apply(arguments: list[str]) -> None:
     parser.add_argument("id", metavar="EXECUTION")
     args = _read(parser, arguments)
     with opened(args.workspace) as workspace:
-        _merge(workspace.execution(args.id).apply, args)
+        _replay(partial(workspace.execution(args.id).apply, args.path), args)
 
 
 def restore(arguments: list[str]) -> None:
@@ -52,23 +53,46 @@ def restore(arguments: list[str]) -> None:
         _report(workspace.restore(args.state, args.path, dry_run=args.dry_run), args)
 
 
-def _read(parser: Parser, arguments: list[str]) -> Namespace:
-    parser.repeatable("--path", "PATH", "only this, and what is below it")
-    choices, help = ("fail", "skip", "overwrite"), "for paths that changed since (default: fail)"
+def merge(arguments: list[str]) -> None:
+    parser = Parser(
+        "merge",
+        "Bring what is new in a fork into its parent, or in the parent into a fork.\n"
+        "Text is merged line by line. It is one revision, and can be undone.",
+        "project experiment --diff",
+        "project experiment",
+        "experiment project --on-conflict skip",
+    )
+    parser.add_argument("source", metavar="SOURCE", help="a fork of WORKSPACE, or its parent")
+    parser.add_argument("--revision", type=int, metavar="N", help="of SOURCE; default: its newest")
+    parser.flag("--diff", "a dry run that also shows the changes")
+    args = _read(parser, arguments, has_paths=False)
+    args.dry_run |= args.diff
+    with opened(args.workspace) as workspace:
+        if args.diff and not args.json:
+            show(workspace.merge_diff(args.source, args.revision, text=True))
+        _replay(partial(workspace.merge, args.source, args.revision), args, "Both have changed")
+
+
+def _read(parser: Parser, arguments: list[str], *, has_paths: bool = True) -> Namespace:
+    if has_paths:
+        parser.repeatable("--path", "PATH", "only this, and what is below it")
+    choices, help = ("fail", "skip", "overwrite"), "for paths that clash (default: fail)"
     parser.add_argument("--on-conflict", choices=choices, default="fail", help=help)
     parser.flag("-n --dry-run", "count what would change, and change nothing")
     return parser.read(arguments)
 
 
-def _merge(act: Callable[..., Committed], args: Namespace) -> None:
+def _replay(
+    act: Callable[..., Committed], args: Namespace, who: str = "Later work changed"
+) -> None:
     try:
-        _report(act(args.path, on_conflict=args.on_conflict, dry_run=args.dry_run), args)
+        _report(act(on_conflict=args.on_conflict, dry_run=args.dry_run), args)
     except Conflict as problem:
         advice = "--on-conflict skip or overwrite."
         if uncertain := problem.details.get("uncertain"):
             cause = f"Another's work may be mixed in at {some_paths(uncertain)}. Pass --path, or"
         elif clashes := problem.details.get("paths"):
-            cause = f"Later work changed {some_paths(clashes)}. Pass"
+            cause = f"{who} {some_paths(clashes)}. Pass"
         else:
             raise
         raise error(problem.code, f"{cause} {advice}") from None

@@ -90,11 +90,15 @@ def _json(text: str) -> Any:
 def _source(args: Namespace) -> str:
     if args.file is None:
         return args.source[0] if len(args.source) == 1 else shlex.join(args.source)
-    data = sys.stdin.buffer.read() if args.file == "-" else Path(args.file).read_bytes()
+    return read_script(args.file)
+
+
+def read_script(file: str) -> str:
+    data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     try:
         return data.decode("utf-8-sig")
     except UnicodeError:
-        raise error("EINVAL", f"{args.file} is not UTF-8 text.") from None
+        raise error("EINVAL", f"{file} is not UTF-8 text.") from None
 
 
 def _stdin(args: Namespace, options: dict[str, Any]) -> Stdin:

@@ -1,7 +1,7 @@
-"""workspace list, create, show, set and delete; and fork."""
+"""workspace list, create, show, set, stop and delete; and fork."""
 
 import math
-from argparse import SUPPRESS, Namespace
+from argparse import SUPPRESS, BooleanOptionalAction, Namespace
 from typing import Any
 
 from deskhand.commands.connecting import connect, opened
@@ -48,10 +48,11 @@ def create(arguments: list[str]) -> None:
         "project",
         "build --egress all --local-path node_modules --env CI=1 --expires-in 7d",
     )
+    parser.add_argument("--template", metavar="NAME", help="start with its files and packages")
     _add_settings(parser)
     args = parser.read(arguments)
     with connect() as client:
-        made = client.workspaces.create(args.workspace, **_settings_from(args))
+        made = client.workspaces.create(args.workspace, **settings_from(args))
         say_result(args.json, args.json and made.info().json, f"Made the workspace {made.name}.")
 
 
@@ -77,6 +78,9 @@ def _show(info: WorkspaceInfo, as_json: bool) -> None:
         "env": ", ".join(info.env),
         "labels": _pairs(info.labels),
         "local paths": ", ".join(info.local_paths),
+        "fork of": info.parent,
+        "template": info.template,
+        "system files": f"{_size(info.system_bytes)} kept" if info.keep_system else "not kept",
         "skills": "yes" if info.skills else "no",
         "created": local_time(info.created_at),
         "expires": local_time(info.expires_at) if info.expires_at else "never",
@@ -98,7 +102,7 @@ def configure(arguments: list[str]) -> None:
     parser.repeatable("--unset-local-path", "PATH", "store it again")
     args = parser.read(arguments)
     with opened(args.workspace) as workspace:
-        if not (settings := _settings_from(args, workspace.info())):
+        if not (settings := settings_from(args, workspace.info())):
             parser.error("give a setting to change")
         _show(workspace.update(**settings), args.json)
 
@@ -109,6 +113,19 @@ def delete(arguments: list[str]) -> None:
     with opened(args.workspace) as workspace:
         workspace.delete()
     say_result(args.json, {"deleted": workspace.name}, f"Deleted the workspace {workspace.name}.")
+
+
+def stop(arguments: list[str]) -> None:
+    description = "Stop a workspace's container. Its processes end, and its system files are kept."
+    parser = Parser("workspace stop", description, "project", "project --reset")
+    parser.add_argument("--backend", help="default: container")
+    parser.flag("--reset", "discard its system files, back to the template or the image")
+    args = parser.read(arguments)
+    with opened(args.workspace) as workspace:
+        container = workspace.container
+        (container.reset if args.reset else container.stop)(args.backend)
+        sentence = f"{'Reset' if args.reset else 'Stopped'} the container of {workspace.name}."
+        say_result(args.json, args.json and container.state(args.backend).json, sentence)
 
 
 def fork(arguments: list[str]) -> None:
@@ -138,13 +155,20 @@ def _add_expiry(parser: Parser) -> None:
 def _add_settings(parser: Parser) -> None:
     add, help = parser.add_argument, "separated by commas; or `all` (the default), or `none`"
     add("--backends", type=_backends, default=SUPPRESS, metavar="NAMES", help=help)
-    parser.repeatable("--egress", "[BACKEND=]POLICY", "its network, by default `none`")
-    parser.pairs("--env", "NAME=VALUE", "a variable for every command")
+    add_build_settings(parser)
     parser.pairs("--label", "NAME=VALUE", "a label")
-    parser.repeatable("--local-path", "PATH", "kept only on the container's disk")
+    help = "whether installed packages outlast the container; by default they do"
+    add("--keep-system", action=BooleanOptionalAction, default=SUPPRESS, help=help)
     add("--skills", action="store_const", const=True, default=SUPPRESS, help="mount the guide")
     add("--no-skills", dest="skills", action="store_const", const=False, default=SUPPRESS)
     _add_expiry(parser)
+
+
+def add_build_settings(parser: Parser) -> None:
+    """Adds the settings that the workspace of a template's build has too."""
+    parser.repeatable("--egress", "[BACKEND=]POLICY", "its network, by default `none`")
+    parser.pairs("--env", "NAME=VALUE", "a variable for every command")
+    parser.repeatable("--local-path", "PATH", "kept with the system files, without history")
 
 
 def _expiry(text: str) -> int | None:
@@ -156,15 +180,17 @@ def _backends(text: str) -> list[str] | None:
     return None if names == ["all"] else [] if names == ["none"] else names
 
 
-def _settings_from(args: Namespace, now: WorkspaceInfo | None = None) -> dict[str, Any]:
+def settings_from(args: Namespace, now: WorkspaceInfo | None = None) -> dict[str, Any]:
     """The API replaces a setting whole, so what was not mentioned is carried over from `now`."""
     given = vars(args)
-    settings = {name: given[name] for name in ("backends", "skills", "expires_in") if name in given}
+    plain = "backends", "skills", "keep_system", "expires_in"
+    settings = {name: given[name] for name in plain if name in given}
+    settings |= {"template": args.template} if given.get("template") else {}
     policies = (text.rpartition("=") for text in args.egress or ())
     for field, option, added in (
         ("egress", "egress", {backend or "default": policy for backend, _, policy in policies}),
         ("env", "env", dict(args.env)),
-        ("labels", "label", dict(args.label)),
+        ("labels", "label", dict(given.get("label", ()))),
         ("local_paths", "local_path", dict.fromkeys(args.local_path or ())),
     ):
         old = now.json[field] if now else {}

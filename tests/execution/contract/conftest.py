@@ -17,7 +17,9 @@ LIMITS = {
 # The modules whose subject depends on who runs the server.
 FOR_EVERY_USER = [
     f"test_{name}"
-    for name in "against_container containment files instants live pushes writers".split()
+    for name in """
+        against_container containment files image instants live pushes system_files writers
+    """.split()
 ]
 
 
@@ -48,6 +50,7 @@ def workspace(server):
     """With a container of its own."""
     made = server.container_workspace()
     yield made
+    made.delete("/container")  # Docker would take a second to say what there is to save.
     made.delete()
 
 

@@ -41,6 +41,8 @@ def test_the_reply(server, workspace):
         "state": "running",
         "runtime": runtime,
         "files": files,
+        "system_bytes": 0,
+        "saved_at": None,
     }
     assert [(e["action"], e["revision"]) for e in workspace.events(execution="first")][:4] == [
         ("exec.start", None),

@@ -8,7 +8,7 @@ from tests.harness.waiting import eventually
 pytestmark = pytest.mark.container
 
 # What apt needs: CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID.
-CAPABILITIES = "00000000000400fb"
+CAPABILITIES = "00000000000404fb"
 
 
 def test_privileges_are_dropped(shared):

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.egress.policies import make_policy
 from tests.harness import programs
 from tests.harness.server import Workspace
-from tests.toolkit.calling import NAMES, list_with_settings
+from tests.toolkit.calling import IN_ONE_WORKSPACE, list_with_settings
 
 pytestmark = [pytest.mark.browser, pytest.mark.container]
 
@@ -190,7 +190,7 @@ def test_the_snippets_of_a_new_token_work(page, server, workspace):
         tools = pool.submit(asyncio.run, list_with_settings(settings)).result()
     page.reload()
 
-    assert (listing.startswith("total"), tools) == (True, NAMES)
+    assert (listing.startswith("total"), tools) == (True, IN_ONE_WORKSPACE)
     assert json.loads(reply)["status"] == "completed"
     expect(page.locator("#secret")).to_have_count(0)
     expect(page.get_by_role("button", name="Revoke")).to_have_count(1)

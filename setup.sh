@@ -1,0 +1,1 @@
+echo "export STAGE=test" >> ~/.profile

@@ -1,0 +1,42 @@
+"""What an agent installs, from packages that are made in its container, and a check of it all."""
+
+from tests.harness.server import checked
+
+# The Debian package adds a user, and the Python package has a C extension.
+INSTALL = r"""set -e; cd "$(mktemp -d)"
+mkdir -p deb/DEBIAN deb/usr/bin py js
+printf 'Package: greet\nVersion: 1\nArchitecture: all\nMaintainer: n\nDescription: x\n' \
+    > deb/DEBIAN/control
+printf '#!/bin/sh\nset -e\nuseradd -r -m -d /var/lib/greeter greeter\n' > deb/DEBIAN/postinst
+printf '#!/bin/sh\necho from apt\n' > deb/usr/bin/greet
+chmod +x deb/DEBIAN/postinst deb/usr/bin/greet
+dpkg-deb -b deb greet.deb
+sudo apt-get install -y ./greet.deb
+
+cat > py/quick.c <<'END'
+#include <Python.h>
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "quick", "from C"};
+PyMODINIT_FUNC PyInit_quick(void) { return PyModule_Create(&module); }
+END
+echo 'from setuptools import *
+setup(name="quick", ext_modules=[Extension("quick", ["quick.c"])])' > py/setup.py
+pip install --no-index --no-build-isolation ./py
+
+echo '{"name": "hail", "version": "1.0.0", "bin": "hail.js"}' > js/package.json
+printf '#!/usr/bin/env node\nconsole.log("from npm")\n' > js/hail.js
+tar czf hail.tgz js
+npm install -g --offline ./hail.tgz
+
+git config --global user.name Ada
+"""
+CHECK = """greet; getent passwd greeter | cut -d: -f6; dpkg --audit
+python3 -c 'import quick; print(quick.__doc__)'; hail; git config --global user.name"""
+WORKING = "from apt\n/var/lib/greeter\nfrom C\nfrom npm\nAda\n"
+
+
+def stop(workspace):
+    checked(workspace.post("/container/stop"))
+
+
+def saves(workspace):
+    return len(workspace.events(action="container.save"))
