@@ -8,7 +8,18 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks import chart, cluster, egress, git, history, live, observing, pages, pauses
+from benchmarks import (
+    chart,
+    cluster,
+    egress,
+    git,
+    history,
+    live,
+    observing,
+    pages,
+    pauses,
+    templates,
+)
 from benchmarks.speed import table
 from benchmarks.speed.bench import plain_container
 from benchmarks.timing import HEADING, Row
@@ -56,6 +67,7 @@ _PARTS: dict[str, Callable[[Options], Iterable[Row]]] = {
     "history": lambda o: _with_server(partial(history.rows, rounds=o.rounds)),
     "pauses": lambda o: _with_docker(partial(pauses.rows, rounds=o.rounds)),
     "live": lambda o: _with_docker(partial(live.rows, rounds=o.rounds)),
+    "templates": lambda o: _with_docker(partial(templates.rows, rounds=o.rounds)),
     "pages": lambda _: _with_server(pages.rows),
     "cluster": lambda o: cluster.rows(o.rounds),
     "observing": lambda o: observing.rows(o.rounds),
