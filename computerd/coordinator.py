@@ -366,8 +366,9 @@ class Coordinator:
                     request = {"op": "kill_all", "signal": signal.SIGTERM, "grace": GRACE_SECONDS}
                     self.container.agent.ask(request)
                 self.container.chown_to_host()
-            if had_jobs and self.shared.may_commit and self.container.spec.limits.local_paths:
-                self.shared.capturer.capture_jobs()  # It finds the local paths that they made.
+            # A save may take long, and needs the local paths that this scan finds.
+            if had_jobs and self.shared.may_commit and self.container.is_healthy():
+                self.shared.capturer.capture_jobs()
         if self.container.is_healthy():
             self.shared.saver.save_at_end(had_jobs)
         with self.shared.lock:

@@ -9,7 +9,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from computerd.container import Container
@@ -111,7 +111,8 @@ class Saver:
         except DeskhandError as error:
             self._restless_since = min(self._restless_since, time.monotonic())
             if error.code != "EBUSY":
-                self._spool.set_note(spool.TROUBLE, error.message)
+                with suppress(OSError):  # The disk may be full.
+                    self._spool.set_note(spool.TROUBLE, error.message)
 
     def save(self, pause: Pause) -> None:
         """Raises EBUSY during an install."""
@@ -130,7 +131,8 @@ class Saver:
         except DeskhandError as error:
             log.warning("%s: The system files were not saved. %s", self._spool.folder.name, error)
             trouble = error.message
-        self._spool.set_note(spool.END, trouble)
+        with suppress(OSError):  # Without the note, the container counts as having died.
+            self._spool.set_note(spool.END, trouble)
 
     def _save(self, pause: Pause | None, *, is_still: bool = False) -> None:
         with self._lock, helper.started(self._container.agent) as inside:

@@ -93,7 +93,7 @@ def _publish_found(waiting: Spool) -> None:
         return
     try:
         publish_locked(workspace, backend)
-    except DeskhandError as error:
+    except (DeskhandError, OSError) as error:
         log.error("The system files of %s are not stored yet: %s", workspace, error)
 
 

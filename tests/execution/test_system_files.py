@@ -10,7 +10,7 @@ import pytest
 from computerd import linux
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
-from tests.machine import saves, stop
+from tests.machine import CHECK, INSTALL, WORKING, saves, stop
 
 pytestmark = pytest.mark.container
 
@@ -161,3 +161,25 @@ def test_an_ordinary_user_keeps_them_with_an_old_bubblewrap(make_server, public_
 
         assert workspace.sh("cat /usr/bin/mine; ls /usr/share/doc") == "kept\n"
     shutil.rmtree(programs)
+
+
+@pytest.mark.thorough
+@pytest.mark.stops_server
+def test_installs_from_origins_work_wherever_the_workspace_goes(server, make_server, tmp_path):
+    workspace = server.container_workspace()
+    workspace.sh(INSTALL)
+    eventually(lambda: workspace.events(action="container.end"))
+    assert workspace.sh(CHECK) == WORKING
+    server.stop()
+    server.start()
+    assert workspace.sh(CHECK) == WORKING
+    checked(server.api.post("/templates", json={"name": "ten", "workspace": workspace.name}))
+    assert [server.container_workspace(template="ten").sh(CHECK) for _ in range(10)] == [
+        WORKING
+    ] * 10
+    server.run("backup", "create", str(tmp_path / "backup.tar")).check_returncode()
+
+    restored = make_server("bubblewrap-fuse", is_new=True)
+    restored.run("backup", "restore", str(tmp_path / "backup.tar")).check_returncode()
+    with restored:
+        assert workspace.using(restored.api).sh(CHECK) == WORKING
