@@ -26,13 +26,15 @@ def test_a_failover_carries_the_system_files_and_a_merge_crosses_nodes(cluster, 
     assert (after["stdout"], "system_files" in after["restarted"]["lost"]) == (WORKING, True)
     started = home.container_workspace(template=away.name)
     assert started.sh(CHECK) == WORKING
-    # The fork's next request picks its new home, which is to be another node than its parent's.
-    parents = cluster.home_of(away)
-    parents.run("drain").check_returncode()
-    away = away.using(cluster.apart_from(parents).api)
+    fork.read("lines")
+    cluster.home_of(fork).run("drain").check_returncode()
     away.read("lines")
-    parents.run("drain", "--undo").check_returncode()
-    fork = fork.using(parents.api)
+    # Only the emptied node, which cannot be the parent's home, is then left to take the fork.
+    cluster.sql("UPDATE cluster_node SET is_draining = NOT is_draining")
+    try:
+        fork.read("lines")
+    finally:
+        cluster.sql("UPDATE cluster_node SET is_draining = false")
     fork.sh("sed -i 9s/9/fork/ lines", backend="shell")
     checked(away.post("/merge", source=fork.name))
 
