@@ -21,7 +21,8 @@ from execution.services import containers, executions
 from primitives.errors import DeskhandError
 from sharing.addresses import origin
 from telemetry import spans
-from toolkit import schemas
+from toolkit import advice, schemas
+from toolkit.arguments import nearest
 from toolkit.definition import Context, Outcome, Reply, Started, Tool, Waiting
 from toolkit.tools import reports, running
 from workspaces.access import Action, Actor, gate, operation
@@ -39,6 +40,10 @@ _FOUND = (module.name for module in iter_modules(import_module("toolkit.tools").
 _MODULES = [import_module(f"toolkit.tools.{name}") for name in dict.fromkeys((*_FIRST, *_FOUND))]
 TOOLS = tuple(one for module in _MODULES for one in vars(module).values() if isinstance(one, Tool))
 
+# Models know these from elsewhere, and spelling alone does not lead from them to ours.
+_OTHER_NAMES = dict.fromkeys(("bash", "shell", "run", "run_command"), "exec")
+_OTHER_NAMES |= {"glob": "find", "search": "grep", "list_dir": "ls", "str_replace": "edit"}
+_CODE_RULES_CHARACTERS = 250
 _POLL_SECONDS = 0.1
 _kills: set[asyncio.Task[Any]] = set()  # The loop itself keeps only weak references.
 
@@ -57,31 +62,46 @@ def _code(context: Context, code: str, timeout_ms: int | None) -> Started:
     return Started(execution, partial(reports.outcome, context, must_succeed=True))
 
 
-def _declarations(actor: Actor, workspace: Workspace) -> str:
-    actor = replace(actor, workspace_id=workspace.id)  # The code acts within its own workspace.
-    members = [
-        f"  {schemas.comment(_description(tool, actor, workspace))}\n"
-        f"  {tool.name}(args: {schemas.typescript(schemas.of(tool.arguments()))}): "
-        f"Promise<{tool.returns}>;"
-        for tool in _visible(TOOLS, actor, workspace)
+def _callable(actor: Actor, workspace: Workspace) -> list[Tool]:
+    """The code acts within its own workspace."""
+    return _visible(TOOLS, replace(actor, workspace_id=workspace.id), workspace)
+
+
+def _signatures(actor: Actor, workspace: Workspace) -> str:
+    """Some clients cut a description at 2,048 characters, so the types go with the argument."""
+    rows = [
+        f"{tool.name}({schemas.signature(schemas.of(tool.arguments()))})"
+        for tool in _callable(actor, workspace)
     ]
-    return "\n".join(["declare const codemode: {", *members, "};"])
+    return "\n".join([*rows, running.about_workspace(actor, workspace, _CODE_RULES_CHARACTERS)])
+
+
+def _declarations(actor: Actor, workspace: Workspace) -> dict[str, str]:
+    members = [
+        f"  {schemas.comment(tool.description)}\n"
+        f"  {tool.name}(args: {schemas.typescript(_schema(tool, actor, workspace))}): "
+        f"Promise<{tool.returns}>;"
+        for tool in _callable(actor, workspace)
+    ]
+    return {"code": "\n".join(["declare const codemode: {", *members, "};"])}
 
 
 CODE = Tool(
     "code",
     _code,
     "Run JavaScript that works in /workspace through the functions of `codemode`, so that many "
-    "steps take one call. Await each one: it has taken effect when it resolves, and stays even if "
-    "a later one throws. An error has a `code`, such as ENOENT. You get what you `return` or "
-    "console.log, and nothing else, so return only what you need. There is no fetch and no "
-    "node:fs. For example:\n"
+    "steps take one call. Await each: it then has taken effect, and stays even if a later one "
+    "throws. An error has a `code`, such as ENOENT. You get only what you `return` or console.log. "
+    "There is no fetch and no node:fs. For example:\n"
     'await codemode.write({path: "a.py", content: "print(6 * 7)"});\n'
-    'return (await codemode.exec({command: "python3 a.py"})).stdout;',
+    'return (await codemode.exec({command: "python3 a.py"})).stdout;\n'
+    "read gives {content}, and ls, find and grep give {results, cursor}. All types are in the "
+    "description of `code`. The functions:",
     executions.START,
     _Code,
     returns="unknown",
-    about_workspace=_declarations,
+    about_workspace=_signatures,
+    about_arguments=_declarations,
 )
 
 
@@ -98,9 +118,18 @@ def _visible(tools: tuple[Tool, ...], actor: Actor, workspace: Workspace | None)
     return [tool for tool in allowed if tool.action != executions.START or _has_backends(workspace)]
 
 
-def _description(tool: Tool, actor: Actor, workspace: Workspace | None, extra: str = "") -> str:
+def _description(tool: Tool, actor: Actor, workspace: Workspace | None) -> str:
     more = [tool.about_workspace(actor, workspace)] if tool.about_workspace and workspace else []
-    return "\n\n".join([f"{tool.description} {extra}".rstrip(), *more])
+    return "\n".join([f"{tool.description} {tool.about_text}".rstrip(), *more])
+
+
+def _schema(tool: Tool, actor: Actor, workspace: Workspace | None) -> schemas.Schema:
+    schema = schemas.of(tool.arguments())
+    more = tool.about_arguments(actor, workspace) if tool.about_arguments and workspace else {}
+    for name, text in more.items():
+        argument = schema["properties"][name]
+        argument["description"] = f"{argument.get('description', '')} {text}".lstrip()
+    return schema
 
 
 def describe(
@@ -110,8 +139,8 @@ def describe(
         return [
             {
                 "name": tool.name,
-                "description": _description(tool, actor, workspace, tool.about_text),
-                "input_schema": schemas.of(tool.arguments()),
+                "description": _description(tool, actor, workspace),
+                "input_schema": _schema(tool, actor, workspace),
                 "read_only": tool.action.name in READS,
             }
             for tool in _visible(tools, actor, workspace)
@@ -121,13 +150,19 @@ def describe(
 def call(tools: tuple[Tool, ...], context: Context, name: str, arguments: Any) -> Reply:
     """The service behind the tool writes the event, unless the call never gets that far."""
     tool = next((tool for tool in tools if tool.name == name), None)
-    with gate(context.actor, tool.action if tool else CALL, context.workspace):
-        if tool is None:
-            known = ", ".join(one.name for one in _visible(tools, context.actor, context.workspace))
-            raise DeskhandError("ENOENT", f"There is no tool {name[:100]}. There are: {known}.")
-        if not isinstance(arguments, dict):
-            raise DeskhandError("EINVAL", "The arguments must be one object.")
-        return tool.run(context, **tool.arguments(data=arguments).valid_data())
+    try:
+        with gate(context.actor, tool.action if tool else CALL, context.workspace):
+            if tool is None:
+                known = [one.name for one in _visible(tools, context.actor, context.workspace)]
+                near = nearest(_OTHER_NAMES.get(name.lower(), name), known)
+                message = f"There is no tool {name[:100]}.{near} There are: {', '.join(known)}."
+                raise DeskhandError("ENOENT", message)
+            if not isinstance(arguments, dict):
+                raise DeskhandError("EINVAL", "The arguments must be one object.")
+            return tool.run(context, **tool.arguments(data=arguments).valid_data())
+    except DeskhandError as error:
+        error.message = advice.message(context, error)
+        raise
 
 
 def context_of(request: HttpRequest, actor: Actor, workspace: Workspace) -> Context:
@@ -167,7 +202,8 @@ async def call_async(
             task.add_done_callback(_kills.discard)
             raise
     return {
-        "text": outcome.text,
+        # A model's API refuses the lone surrogate that stands for a byte that is not UTF-8.
+        "text": outcome.text.encode(errors="backslashreplace").decode(),
         "media": [
             {"media_type": kind, "data": base64.b64encode(data).decode()}
             for kind, data in outcome.media

@@ -64,7 +64,7 @@ class CodeMode:
 
     def _outcome(self, name: str, arguments: Any) -> Outcome:
         while True:
-            with self._slot(name in ("exec", "python")) as is_own:
+            with self._slot(name in ("exec", "run_python")) as is_own:
                 context = self._current_context(is_own)
                 try:
                     outcome = catalog.call(catalog.TOOLS, context, name, arguments)

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from execution.models import Execution
 from primitives import paths
+from toolkit.arguments import Arguments
 from workspaces.access import Action, Actor
-from workspaces.api.parsing import StrictFields
 from workspaces.models import Workspace
+
+SKIPPED = [".git", "node_modules", ".venv", "__pycache__"]  # Searches leave these out by default.
 
 
 @dataclass(frozen=True)
@@ -52,18 +54,6 @@ class Waiting(NamedTuple):
 Reply = Outcome | Started | Waiting
 
 
-class Arguments(StrictFields):
-    """A tool's JSON Schema and TypeScript follow from these fields, so they cannot drift."""
-
-    noun = "argument"
-
-    def to_internal_value(self, data: Any) -> Any:
-        """Models send null for what they mean to leave out."""
-        if isinstance(data, dict):
-            data = {name: value for name, value in data.items() if value is not None}
-        return super().to_internal_value(data)
-
-
 @dataclass(frozen=True)
 class Tool:
     name: str
@@ -74,6 +64,8 @@ class Tool:
     returns: str  # This is the TypeScript type of `Outcome.data`.
     about_text: str = ""  # This explains `Outcome.text`, which Code Mode does not get.
     about_workspace: Callable[[Actor, Workspace], str] | None = None
+    # This gives more about some arguments, by name, since a description must stay short.
+    about_arguments: Callable[[Actor, Workspace], dict[str, str]] | None = None
     needs_container: bool = False
 
 
@@ -101,6 +93,11 @@ def plural(number: int, noun: str) -> str:
 def continue_hint(reason: str, **arguments: Any) -> str:
     named = json.dumps({name: value for name, value in arguments.items() if value is not None})
     return f"[{reason} To go on, call again with the same arguments and {named}.]"
+
+
+def displayed(result: dict[str, Any]) -> str:
+    """Takes a cell's result, by MIME type, and returns its text, or else names its types."""
+    return str(result.get("text/markdown") or result.get("text/plain") or [*result])
 
 
 def truncate(text: str, most_bytes: int) -> str:

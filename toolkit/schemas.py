@@ -10,12 +10,13 @@ Schema = dict[str, Any]
 
 
 def of(field: Field[Any, Any, Any, Any]) -> Schema:
-    """The schema has no references and no unions, which some models' APIs refuse."""
-    schema = _kind(field)
-    if field.help_text:
-        schema["description"] = str(field.help_text)
-    if type(default := field.default) in (bool, int, str, list) and default != "":
-        schema["default"] = default
+    """It keeps to the keywords that all common model APIs take. Gemini refuses references, unions,
+    defaults, and objects without named properties."""
+    schema, notes = _kind(field), [str(field.help_text or "")]
+    if type(default := field.default) in (bool, int, str, list) and default:
+        notes.append(f"Default: {json.dumps(default)}.")
+    if description := " ".join(notes).strip():
+        schema["description"] = description
     return schema
 
 
@@ -26,12 +27,9 @@ def _kind(field: Field[Any, Any, Any, Any]) -> Schema:
             "type": "object",
             "properties": {name: of(one) for name, one in inner.items()},
             "required": [name for name, one in inner.items() if one.required],
-            "additionalProperties": False,
         }
-    if isinstance(field, serializers.ListField):
+    if isinstance(field, serializers.ListField | serializers.DictField):
         return {"type": "array", "items": of(field.child)}
-    if isinstance(field, serializers.DictField):
-        return {"type": "object", "additionalProperties": of(field.child)}
     if isinstance(field, serializers.ChoiceField):
         return {"type": "string", "enum": list(field.choices)}
     if isinstance(field, serializers.IntegerField):
@@ -42,6 +40,17 @@ def _kind(field: Field[Any, Any, Any, Any]) -> Schema:
 
 def comment(text: str) -> str:
     return "/* {} */".format(text.replace("*/", "*\\/"))
+
+
+def signature(schema: Schema) -> str:
+    """Names the arguments, in as few characters as will do."""
+    if "items" in schema and "properties" in schema["items"]:
+        return f":[{{{','.join(schema['items']['required'])}}}]"
+    names = (
+        f"{name}{'?' * (name not in schema['required'])}{signature(one)}"
+        for name, one in schema.get("properties", {}).items()
+    )
+    return f"{{{','.join(names)}}}" if "properties" in schema else ""
 
 
 def typescript(schema: Schema) -> str:
@@ -56,6 +65,4 @@ def typescript(schema: Schema) -> str:
         return " | ".join(map(json.dumps, schema["enum"]))
     if schema["type"] == "array":
         return f"{typescript(schema['items'])}[]"
-    if schema["type"] == "object":
-        return f"Record<string, {typescript(schema['additionalProperties'])}>"
     return "number" if schema["type"] == "integer" else str(schema["type"])

@@ -3,7 +3,7 @@
 import math
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
@@ -19,7 +19,6 @@ from workspaces.errors import Denied
 from workspaces.models import Scope, Workspace
 from workspaces.services import reading
 from workspaces.store import Entry, edits
-from workspaces.store.text import Encoding
 
 READ = Action("container_file.read", (Scope.EXEC,))
 WRITE = Action("container_file.write", (Scope.EXEC, Scope.WRITE))
@@ -168,15 +167,15 @@ class Upload:
 
 
 def edit(
-    actor: Actor, source: Source, wanted: Sequence[edits.Edit], encoding: Encoding | None
+    actor: Actor, source: Source, apply: Callable[[bytes], edits.Edited], count: int
 ) -> tuple[Entry, edits.Edited]:
     with _operation(actor, EDIT, source) as (op, tree):
-        op.detail["edits"] = len(wanted)
+        op.detail["edits"] = count
         path, node = tree.find_file(source.path)
         if len(old := b"".join(tree.read(node, 0, edits.MOST_BYTES + 1))) > edits.MOST_BYTES:
             message = f"A file to edit may hold {edits.MOST_BYTES} bytes. Use a command."
             raise DeskhandError("EFBIG", message, path)
-        edited = edits.apply(old, wanted, encoding)
+        edited = apply(old)
         tree.create(path)
         tree.write(path, edited.data)
         return tree.replace(path), edited

@@ -1,14 +1,24 @@
 import json
 import re
+from io import BytesIO
+
+from PIL import Image
 
 from tests.harness.server import checked
 
 NAMES = """read ls find grep write edit delete exec publish preview diff undo merge processes output
-wait input kill python""".split()
+wait input kill run_python""".split()
 IN_ONE_WORKSPACE = [name for name in NAMES if name != "merge"]
-FOR_CONTAINERS = "preview processes output wait input kill python".split()
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
-PDF = b"%PDF-1.4\n%%EOF\n"
+FOR_CONTAINERS = "preview processes output wait input kill run_python".split()
+
+
+def saved(image, kind, **options):
+    image.save(file := BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+PNG = saved(Image.new("RGB", (40, 40), "red"), "PNG")
+PDF = saved(Image.new("RGB", (40, 40), "red"), "PDF")
 
 
 def ask(workspace, tool, **arguments):

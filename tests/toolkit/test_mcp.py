@@ -159,7 +159,7 @@ class T(unittest.TestCase):
     (tool,), result = asyncio.run(main())
 
     assert '[1, 0, "container"]' in result.content[0].text
-    assert [name for name in NAMES if f"  {name}(args: {{" in tool.description] == IN_ONE_WORKSPACE
+    assert [name for name in NAMES if f"\n{name}({{" in tool.description] == IN_ONE_WORKSPACE
 
 
 def test_the_endpoint_has_the_apis_gate(server, workspace):

@@ -1,4 +1,3 @@
-import base64
 import codecs
 import json
 import re
@@ -11,7 +10,7 @@ from jsonschema import Draft202012Validator
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import message, refusal
-from tests.toolkit.calling import FOR_CONTAINERS, NAMES, PDF, PNG, ask, pages, use
+from tests.toolkit.calling import FOR_CONTAINERS, NAMES, ask, pages, use
 
 
 def listed(api, route="/tools"):
@@ -53,10 +52,11 @@ def test_exec_describes_this_workspace(server):
     checked(server.api.post("/egress-policies", json={"name": "for-tools", "rules": rules}))
     workspace = server.workspace(backends=["shell", "javascript"], egress={"shell": "for-tools"})
     own = server.client_with("exec", workspace=workspace.name)
-    text = listed(own)["exec"]["description"]
+    tool = listed(own)["exec"]
+    text, backends = tool["description"], tool["input_schema"]["properties"]["backend"]
 
-    assert text == listed(own, f"{workspace.url}/tools")["exec"]["description"]
-    assert re.findall(r"(?m)^- (\w+):", text) == ["shell", "javascript"]
+    assert tool == listed(own, f"{workspace.url}/tools")["exec"]
+    assert re.findall(r"(?m)^- (\w+):", backends["description"]) == ["shell", "javascript"]
     assert "Network of shell: only pypi.test.\nNetwork of javascript: none" in text
     assert "not kept" in text
     assert not listed(own).keys() & FOR_CONTAINERS
@@ -67,10 +67,18 @@ def test_exec_describes_this_workspace(server):
     ("tool", "arguments", "expected", "said"),
     [
         ("nothing", {}, (404, "ENOENT"), "There are: read, ls"),
-        ("read", {"file_path": "a"}, (400, "EINVAL"), "Unknown argument. Known: column"),
+        ("read", {"pth": "a"}, (400, "EINVAL"), "Did you mean path? Known: column"),
+        ("Bash", {}, (404, "ENOENT"), "Did you mean exec?"),
+        ("read", {"path": "a", "file": "b"}, (400, "EINVAL"), "Give only path"),
+        ("exec", {"command": "ls", "timeout": 3000}, (400, "EINVAL"), "seconds or milliseconds"),
+        ("exec", {"command": ["ls", "|", "wc"]}, (400, "EINVAL"), "Give one string"),
+        ("exec", {"command": "ls", "env": {"V": 3.10}}, (400, "EINVAL"), "env.V"),
+        ("write", {"path": "a.py", "content": {}}, (400, "EINVAL"), "content"),
+        ("ls", {"path": "text"}, (409, "ENOTDIR"), "use read"),
+        ("diff", {"execution": "x"}, (404, "ENOENT"), "whole id"),
         ("read", {"path": "../etc/passwd"}, (403, "EACCES"), "outside /workspace"),
-        ("read", {"path": "gone"}, (404, "ENOENT"), "gone does not exist"),
-        ("read", {"path": ""}, (409, "EISDIR"), "is a directory"),
+        ("read", {"path": "gone"}, (404, "ENOENT"), "gone does not exist. Look for it with find"),
+        ("read", {"path": ""}, (409, "EISDIR"), "is a directory. Name a file in it"),
         ("read", {"path": "binary"}, (400, "EINVAL"), "is binary"),
         ("read", {"path": "text", "offset": 9}, (400, "EINVAL"), "only 2 lines"),
         ("edit", {"path": "text", "edits": []}, (400, "EINVAL"), "edits"),
@@ -118,16 +126,6 @@ def test_read_pages_through_many_lines_and_long_ones(workspace):
     assert "".join(page["data"]["content"] for page in found) == text
     assert found[1]["text"].startswith("  2001\tline 2000\n")
     assert use(workspace, "read", path="f", offset=4502)["text"] == "  4502\tlast"
-
-
-def test_read_gives_images_and_pdfs_as_media(workspace):
-    for name, data, kind in (("a.png", PNG, "image/png"), ("b", PDF, "application/pdf")):
-        workspace.write(name, data)
-        expected = {"media_type": kind, "data": base64.b64encode(data).decode()}
-        assert use(workspace, "read", path=name)["media"] == [expected]
-    workspace.write("big.png", PNG + bytes(4 << 20))
-
-    assert refusal(ask(workspace, "read", path="big.png")) == (413, "EFBIG")
 
 
 def test_listings_are_bounded_and_lose_nothing(workspace):
@@ -240,3 +238,33 @@ def test_diff_pages_through_one_state_and_undo_takes_it_back(workspace):
     assert "+b" in use(workspace, "diff", execution=made["id"], path="b")["text"]
     assert "Undone.\n[Files: 2 deleted" in use(workspace, "undo", execution=made["id"])["text"]
     assert workspace.paths() == ["kept", "later"]
+
+
+@pytest.mark.parametrize(
+    ("printing", "shown"),
+    [
+        ("seq -f $'%g of 5000\\r' 5000 | tr -d '\\n'; echo", "5000 of 5000"),
+        ("echo a; seq -f $'\\r%g of many' 200000 | tr -d '\\n'; echo", "a\n200000 of many"),
+        (r"printf 'a 1\nb 1\n\033[2Aa 2\n\033[2Kb\n'", "a 2\nb"),
+        (r"printf '\033]0;title\007N\bNA\bA\033[1m\tx\r\n'", "NA\tx"),
+        (r"printf 'a\0b\n'", "a^@b"),
+    ],
+    ids=["bar", "long bar", "two bars", "overstrike", "NUL"],
+)
+def test_output_is_what_a_terminal_would_show(workspace, printing, shown):
+    reply = use(workspace, "exec", command=printing, backend="shell")
+    stdout = f"/executions/{reply['data']['id']}/stdout"
+
+    assert reply["text"].partition("\n[Exit code 0")[0] == shown
+    assert reply["data"]["stdout"] != shown + "\n"
+    assert len(use(workspace, "read", path=stdout)["text"]) < 60
+    assert (
+        use(workspace, "read", path=stdout, raw=True)["data"]["content"][:9]
+        in reply["data"]["stdout"]
+    )
+
+
+def test_binary_output_does_not_flood_the_conversation(workspace):
+    workspace.write("blob", bytes(range(128, 256)) * 300)
+
+    assert len(use(workspace, "exec", command="cat blob", backend="shell")["text"]) < 1500

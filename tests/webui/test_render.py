@@ -28,12 +28,19 @@ def shown(*pieces, stream=1):
         ),
         (b"10%\r50%\r\x1b[Kdone\r\nnext", "done\nnext"),
         (b"\x1b]8;;javascript:x\x07link\x1b]8;;\x1b\\\x1b(B\x1b[2J\x1b[?25l", "link"),
-        (b"\x1b[8mnot hidden \xff\x00ab\x08", "not hidden \ufffd&lt;NUL&gt;a"),
+        (b"\x1b[8mnot hidden \xff\x00ab\x08c", "not hidden \ufffd&lt;NUL&gt;ac"),
         (b"a\xe2", "a\ufffd"),
     ],
 )
 def test_output_keeps_its_colours_and_nothing_else(printed, html):
     assert shown(printed) == html
+
+
+def test_a_progress_bar_on_stderr_leaves_the_line_of_stdout():
+    printed = [(1, b"result: 42"), (2, b"\r10%"), (2, b"\r\x1b[K99%")]
+    step = Terminal().step([Record(0, *one) for one in printed], is_last=True)
+
+    assert step.settled + step.open == 'result: 42\n<span class="stderr">99%</span>'
 
 
 _PIECES = [

@@ -7,9 +7,12 @@ from typing import Any
 from rest_framework import serializers
 
 from execution.services import changes
+from primitives import paths
 from primitives.errors import DeskhandError
 from primitives.output import whole_characters
-from toolkit.definition import Arguments, Context, Outcome, continue_hint, plural, quoted, tool
+from toolkit import notebooks
+from toolkit.arguments import Arguments
+from toolkit.definition import Context, Outcome, continue_hint, plural, quoted, tool
 from toolkit.tools.reports import describe_changes
 from workspaces.api.diffs import render_replay
 from workspaces.api.parsing import RevisionNumber, Text, WorkspacePath
@@ -34,6 +37,8 @@ class _Diff(_Target):
 
 def _described(one: history.Shown) -> bytes:
     if one.patch and one.is_whole and not one.is_binary:
+        if notebooks.is_named_so(one.difference.path):
+            return paths.raw(notebooks.without_base64(paths.text(one.patch)))
         return one.patch
     difference = one.difference
     node = difference.new or difference.old

@@ -12,13 +12,13 @@ from execution.models import Execution
 from execution.output import may_grow
 from execution.services import containers, executions, live
 from primitives.errors import DeskhandError
-from toolkit.definition import Arguments, Context, Outcome, Waiting, quoted, tool, truncate
+from toolkit.arguments import Arguments
+from toolkit.definition import Context, Outcome, Waiting, quoted, tool, truncate
 from toolkit.tools import unread
 from workspaces.api.parsing import Bytes, Text
 from workspaces.store import search
 
 _KILL_SECONDS = 15
-_LISTED = 50
 _NEW_OUTPUT = "{ id: string; status: string; exit_code: number | null; output: string }"
 
 
@@ -34,14 +34,18 @@ def _short(command: str) -> str:
     return quoted(truncate(" ".join(command.split()), 200))
 
 
+class _Processes(Arguments):
+    limit = serializers.IntegerField(min_value=1, max_value=100, default=50)
+
+
 @tool(
     containers.LIST_JOBS,
-    Arguments,
+    _Processes,
     needs_container=True,
     returns="{ executions: { id: string; source: string }[]; processes: { pid: number; "
     "command: string; execution: string | null }[]; ports: { port: number; pid: number }[] }",
 )
-def processes(context: Context) -> Outcome:
+def processes(context: Context, limit: int) -> Outcome:
     """List the executions and background processes that are running, and the listening ports."""
     workspace, backend = context.workspace, _backend(context)
     jobs = containers.list_jobs(context.actor, workspace, backend)
@@ -55,9 +59,9 @@ def processes(context: Context) -> Outcome:
 
     rows = [
         *(f"Execution {one['id']}: {_short(one['source'])}" for one in running),
-        *(f"Port {one['port']}, {of(one)}" for one in ports[:_LISTED]),
-        *(f"Process, {of(one)}" for one in jobs[:_LISTED]),
-        *[f"[And {len(jobs) - _LISTED} more processes.]"] * (len(jobs) > _LISTED),
+        *(f"Port {one['port']}, {of(one)}" for one in ports[:limit]),
+        *(f"Process, {of(one)}" for one in jobs[:limit]),
+        *[f"[And {len(jobs) - limit} more processes.]"] * (len(jobs) > limit),
     ]
     data = {"executions": running, "processes": jobs, "ports": ports}
     return Outcome("\n".join(rows) or "[Nothing is running.]", data)

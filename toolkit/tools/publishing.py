@@ -4,7 +4,8 @@ from sharing.api.assets import render_asset
 from sharing.api.fields import NewAsset, NewPreview
 from sharing.api.previews import render_preview
 from sharing.services import assets, previews
-from toolkit.definition import Arguments, Context, Outcome, tool
+from toolkit.arguments import Arguments
+from toolkit.definition import Context, Outcome, tool
 from workspaces.api.parsing import WorkspacePath
 
 

@@ -9,29 +9,24 @@ from typing import Any, NamedTuple, cast
 
 from rest_framework import serializers
 
-from execution import output
+from execution import output, screen
 from execution.api.executions import ID
 from execution.services import container_files, executions
 from primitives import paths
 from primitives.errors import DeskhandError
 from primitives.output import whole_characters
-from toolkit.definition import Arguments, Context, Media, Outcome, continue_hint, quoted, tool
+from toolkit import media, notebooks
+from toolkit.arguments import Arguments, refuse, unquoted
+from toolkit.definition import Context, Outcome, continue_hint, plural, quoted, tool
 from workspaces.api.fs import EncodingName
 from workspaces.api.parsing import ContainerPath, RevisionNumber
 from workspaces.services import reading
 from workspaces.store import text
 
+File = reading.Download | container_files.Download
+
 _DEFAULT_LINES = 2000
 _NUMBER_BYTES = 8
-# In base64 such an image is under 5 MB. Past that, a model's API may refuse the conversation.
-IMAGE_BYTES, _PDF_BYTES = 3_700_000, 10 << 20
-_MEDIA = {
-    "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
-    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
-    "image/gif": re.compile(rb"GIF8[79]a.{0,64}\0", re.S),
-    "image/webp": re.compile(rb"RIFF.{4}WEBPVP8", re.S),
-    "application/pdf": re.compile(rb"%PDF-[12]\.\d"),
-}
 _OUTPUT = re.compile(rf"/executions/({ID})/(stdout|stderr)")
 
 
@@ -47,13 +42,30 @@ class _PathOrOutput(ContainerPath):
 
 class _Read(Arguments):
     path = _PathOrOutput(help_text="Relative to /workspace, or absolute.")
-    offset = serializers.IntegerField(min_value=1, default=1, help_text="The first line.")
+    offset = serializers.IntegerField(
+        min_value=1, default=1, help_text="The first line, or page of a PDF."
+    )
     limit = serializers.IntegerField(min_value=1, default=None, help_text="The most lines.")
     column = serializers.IntegerField(
         min_value=0, default=0, help_text="Bytes to skip in the first line, if it is very long."
     )
     revision = RevisionNumber(help_text="Read it as it was at this revision.")
     encoding = EncodingName()
+    raw = serializers.BooleanField(
+        default=False, help_text="A notebook as JSON, or output with its control characters."
+    )
+
+    def reshape(self, given: dict[str, Any]) -> None:
+        span = unquoted(given.pop("view_range", None))
+        if "end_line" in given:
+            span = [given.get("offset", 1), given.pop("end_line")]
+        if span is not None:
+            if not re.fullmatch(r"\[\d{1,9}, (-1|\d{1,9})\]", str(span).replace("'", "")):
+                refuse("limit", "Give offset and limit, as whole numbers.")
+            first, last = max(int(span[0]), 1), int(span[1])
+            if 0 < last < first:
+                refuse("limit", "The last line comes before the first.")
+            given |= {"offset": first, "limit": last - first + 1 if last > 0 else None}
 
 
 class _Page(NamedTuple):
@@ -77,9 +89,9 @@ def _after_lines(pieces: Iterator[bytes], count: int) -> Iterator[bytes]:
 def _page(
     pieces: Iterator[bytes], offset: int, column: int, limit: int, room: int, margin: int
 ) -> _Page:
-    """Its use of memory does not grow with the file, or with a line."""
+    """The pieces begin at the line `offset`. Memory does not grow with the file, or a line."""
     data, skip = b"", column
-    for piece in _after_lines(pieces, offset - 1):
+    for piece in pieces:
         end = piece.find(b"\n", 0, skip)
         data += piece[skip if end < 0 else end :]
         skip = max(skip - len(piece), 0) if end < 0 else 0
@@ -107,11 +119,15 @@ def _text(
     offset: int,
     column: int,
     limit: int | None,
+    as_on_screen: bool = False,
 ) -> Outcome:
     """The encoding is known only once the page has been read."""
     is_program, room = bool(context.actor.parent), context.output_bytes
     most = limit or (room if is_program else _DEFAULT_LINES)
     margin = 0 if is_program else _NUMBER_BYTES
+    pieces = _after_lines(pieces, offset - 1)
+    if as_on_screen:
+        pieces = map(str.encode, screen.texts(((1, piece) for piece in pieces), height=1))
     raw, following = _page(pieces, offset, column, most, room, margin)
     if following and is_program and not limit:  # Code would mistake a part for the whole.
         message = f"It is over {room} bytes. Give a `limit` and follow `next`, or use exec."
@@ -140,22 +156,59 @@ def _encoding_notes(encoding: text.Encoding, content: str) -> list[str]:
     return [f"[{' '.join(notes)}]"] if notes else []
 
 
-def media_type(start: bytes) -> str | None:
-    return next((kind for kind, magic in _MEDIA.items() if magic.match(start)), None)
-
-
-def _media(
-    context: Context, file: reading.Download | container_files.Download, kind: str
-) -> Outcome:
+def _whole(file: File, most: int, what: str, advice: str) -> bytes:
     path, size = file.entry.path, file.entry.node.size
-    if size > (most := _PDF_BYTES if kind == "application/pdf" else IMAGE_BYTES):
-        message = f"{quoted(path)} is {kind} of {size} bytes, and at most {most} can be shown."
-        raise DeskhandError("EFBIG", f"{message} Make a smaller one with exec.", path)
-    content = b"".join(file.read(0, most))
-    data = {"path": paths.absolute(path), "size": size, "media_type": kind}
+    if size > most:
+        message = f"{quoted(path)} is {what} of {size} bytes, and at most {most} can be read."
+        raise DeskhandError("EFBIG", f"{message} {advice}", path)
+    return b"".join(file.read(0, most))
+
+
+def _media(context: Context, file: File, kind: str, offset: int, limit: int | None) -> Outcome:
+    """A model gets what its API takes, and a program gets the file as it is."""
+    path, size, advice = file.entry.path, file.entry.node.size, "Make a smaller one with exec."
+    data: dict[str, Any] = {"media_type": kind}
     if context.actor.parent:
-        data["base64"] = base64.b64encode(content).decode()
-    return Outcome(f"{quoted(path)}: {kind}, {size} bytes", data, (Media(kind, content),))
+        content = _whole(file, context.output_bytes, kind, advice)
+        return Outcome("", data | {"base64": base64.b64encode(content).decode()})
+    found = media.of_file(_whole(file, media.FILE_BYTES, kind, advice), offset, limit or size)
+    noun = "page" if kind == media.PDF else "part"
+    if found.problem:
+        message = f"{quoted(path)} cannot be shown, because {found.problem}. Look at it with exec."
+        raise DeskhandError("EINVAL", message, path)
+    if not found.shown:
+        raise DeskhandError("EINVAL", f"offset: It has only {plural(found.parts, noun)}.")
+    last = offset + found.shown - 1
+    rows = [" ".join([f"{quoted(path)}: {kind}, {size} bytes, {found.about}.", *found.notes])]
+    if found.parts > 1 and (found.shown < found.parts or noun == "part"):
+        rows.append(f"Here are {noun}s {offset} to {last} of {found.parts}.")
+    data["next"] = following = {"offset": last + 1} if last < found.parts else None
+    rows += [continue_hint("There is more.", **following)] if following else []
+    return Outcome("\n".join(rows), data, tuple(found.media))
+
+
+def _notebook(context: Context, file: File, window: dict[str, Any]) -> Outcome | None:
+    """It pages like text, and each page brings its own images."""
+    content = _whole(file, notebooks.FILE_BYTES, "a notebook", "Set raw, or use exec.")
+    if (notebook := notebooks.parse(content)) is None:
+        return None
+    offset, limit = window["offset"], window["limit"] or _DEFAULT_LINES
+    later = [number for number in notebook.images if number >= offset]
+    limit = min([limit, *(number - offset for number in later[media.MOST_IMAGES :][:1])])
+
+    def page() -> Outcome:
+        whole = "\n".join(notebook.lines).encode(errors="replace")
+        return _text(context, iter([whole]), lambda: None, offset, window["column"], limit)
+
+    end = (page().data["next"] or {"offset": len(notebook.lines) + 1})["offset"]
+    numbers = [number for number in later if number < end]
+    images = media.of_images([notebook.images[number] for number in numbers])
+    for number, label in zip(numbers, media.labels(images), strict=True):
+        notebook.lines[number - 1] = label
+    outcome = page()
+    title = f"[A notebook of {plural(len(notebook.sources), 'cell')}. For its JSON, set raw.]"
+    shown = tuple(one for image in images for one in image.media)
+    return replace(outcome, text=f"{title}\n{outcome.text}", media=shown)
 
 
 @tool(
@@ -165,19 +218,22 @@ def _media(
     "encoding: string; next: { offset: number; column?: number } | null } "
     "| { media_type: string; base64: string } /* An image or a PDF. */",
     about_text="Text comes with line numbers, which are not part of the file, up to "
-    f"{_DEFAULT_LINES} lines at a time; the last line says how to go on if there is more. PNG, "
-    "JPEG, GIF, WebP and PDF files come as media.",
+    f"{_DEFAULT_LINES} lines at a time; the last line says how to go on if there is more. "
+    "Images and PDFs come as media, and notebooks as cells with their plots.",
 )
 def read(
     context: Context,
     path: bytes | tuple[str, str],
     revision: int | None,
     encoding: text.Encoding | None,
+    raw: bool,
     **window: Any,
 ) -> Outcome:
     """Read a file. Like the other file tools, it takes a path anywhere in the container, but only
     /workspace has a history."""
+    raw |= bool(context.actor.parent)
     if isinstance(path, tuple):
+        window["as_on_screen"] = not raw
         execution = executions.open_output(context.actor, context.workspace, path[0])
         with closing(output.read_stream(execution.output_path, path[1])) as pieces:
             if not encoding:  # It is then UTF-8, as exec shows it.
@@ -188,11 +244,11 @@ def read(
     found = container_files.locate(context.actor, context.workspace, path)
     if not isinstance(found, container_files.Source):
         file = reading.open_file(context.actor, replace(found, revision=revision))
-        return _file(context, file, path, encoding, window)
+        return _file(context, file, encoding, raw, window)
     if revision is not None:
         raise DeskhandError("EINVAL", f"revision: {container_files.NO_HISTORY}")
     outside = container_files.open_file(context.actor, found)
-    return without_history(_file(context, outside, path, encoding, window))
+    return without_history(_file(context, outside, encoding, raw, window))
 
 
 def without_history(outcome: Outcome) -> Outcome:
@@ -201,21 +257,20 @@ def without_history(outcome: Outcome) -> Outcome:
 
 
 def _file(
-    context: Context,
-    file: reading.Download | container_files.Download,
-    path: bytes,
-    encoding: text.Encoding | None,
-    window: dict[str, Any],
+    context: Context, file: File, encoding: text.Encoding | None, raw: bool, window: dict[str, Any]
 ) -> Outcome:
-    start, size = b"".join(file.read(0, text.SNIFFED_BYTES)), file.entry.node.size
-    if kind := media_type(start):
-        return _media(context, file, kind)
-    with closing(cast(Any, file.read())) as pieces:
-        source = text.Reader(pieces, encoding)
-        if source.encoding is None:
-            message = f"{quoted(path)} is binary ({size} bytes, some of them NUL)."
-            message += " Look at it with exec, as with xxd."
-            raise DeskhandError("EINVAL", message, path)
-        outcome = _text(context, source.with_lf(), lambda: source.encoding, **window)
-    outcome.data.update(path=paths.absolute(file.entry.path), size=size)
+    (path, node), outcome = file.entry, None
+    if kind := media.kind_of(b"".join(file.read(0, text.SNIFFED_BYTES))):
+        outcome = _media(context, file, kind, window["offset"], window["limit"])
+    elif notebooks.is_named_so(path) and not raw:
+        outcome = _notebook(context, file, window)
+    if outcome is None:
+        with closing(cast(Any, file.read())) as pieces:
+            source = text.Reader(pieces, encoding)
+            if source.encoding is None:
+                message = f"{quoted(path)} is binary ({node.size} bytes, some of them NUL)."
+                message += " Look at it with exec, as with file or xxd."
+                raise DeskhandError("EINVAL", message, path)
+            outcome = _text(context, source.with_lf(), lambda: source.encoding, **window)
+    outcome.data.update(path=paths.absolute(path), size=node.size)
     return outcome

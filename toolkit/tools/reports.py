@@ -1,10 +1,12 @@
 """What a model is told about an execution: its output's two ends, and all that went wrong."""
 
 import json
+import math
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
+from execution import screen
 from execution.api.replies import render_summary
 from execution.models import Bookmark, Execution, Status
 from execution.output import may_grow
@@ -16,9 +18,10 @@ _LISTED = 5
 _ALWAYS = ("id", "status", "exit_code", "stdout", "stderr", "truncated", "revision", "backend")
 _IF_ANY = """value error denied network_errors conflicts skipped uncertain held_until jobs
 restarted""".split()
-_COLOURS = re.compile(r"\x1b\[[0-9;?]{0,50}[A-Za-z]")
-_ESCAPES = re.compile(r"\x1b(\[[0-?]{0,200}[ -/]?[@-~]|\][^\a\x1b]{0,2000}(\a|\x1b\\)|[ -/]?[0-~])")
-_REDRAWN = re.compile(r"^.*\r(?=.)", re.MULTILINE)
+_CONTROLS = re.compile(r"[\0-\x08\x0b-\x1f]")
+_GARBLED_CHARACTERS = 500
+# So much of each end of a stream is rendered. Progress bars shrink to almost nothing.
+RENDERED_BYTES = 512 << 10
 _ENDINGS = {
     Status.TIMED_OUT: "It timed out. Raise timeout_ms, or run it in the background.",
     Status.CANCELLED: "It was killed.",
@@ -26,59 +29,98 @@ _ENDINGS = {
 
 
 class _HeadAndTail:
-    """Keeps the first and last `room` bytes of a stream."""
+    """Keeps the first and last `most` bytes of a stream."""
 
-    def __init__(self, room: int) -> None:
-        self._room = room
-        self._head, self._tail = b"", bytearray()
-        self.size = self._lines = 0
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._head, self._tail = bytearray(), bytearray()
+        self._skipped = self._skipped_lines = 0
 
     def add(self, data: bytes) -> None:
-        self._head += data[: self._room - len(self._head)]
-        self._tail += data
-        del self._tail[: -self._room]
-        self.size, self._lines = self.size + len(data), self._lines + data.count(b"\n")
+        room = self._most - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        if (surplus := len(self._tail) - self._most) > 0:
+            self._skipped += surplus
+            self._skipped_lines += self._tail.count(b"\n", 0, surplus)
+            del self._tail[:surplus]
+
+    def ends(self, render: Callable[[bytes], str]) -> "_Ends":
+        head, tail = bytes(self._head), bytes(self._tail)
+        frame = tail.partition(b"\n")[0].find(b"\r", 0, -1)
+        if self._skipped and (self._skipped_lines or frame < 0 or render is _as_it_is):
+            return _Ends(render(head).encode(), render(tail).encode(), self._skipped_lines)
+        # Anything that was skipped is frames of one progress bar.
+        return _Ends(render(head + tail[frame if self._skipped else 0 :]).encode())
+
+
+class _Ends(NamedTuple):
+    head: bytes
+    tail: bytes | None = None  # Without one, the head is the whole stream.
+    lines_between: int = 0
+
+    @property
+    def size(self) -> float:
+        return len(self.head) if self.tail is None else math.inf
 
     def within(self, room: int, path: str) -> str:
         if self.size <= room:
-            return self._head.decode(errors="replace")
-        head, tail = self._head[: room // 3], bytes(self._tail[-(room * 2 // 3) :])
+            return self.head.decode()
+        head = self.head[: room // 3]
         head = head[: head.rfind(b"\n") + 1 or whole_characters(head)]
+        tail = (self.head if self.tail is None else self.tail)[-(room * 2 // 3) :]
         tail = tail[tail.find(b"\n", 0, len(tail) // 2) + 1 :]
         more = json.dumps({"path": path, "offset": head.count(b"\n") + 1})
-        lines = self._lines - head.count(b"\n") - tail.count(b"\n")
-        gap = f"{plural(lines, 'line')}, {plural(self.size - len(head) - len(tail), 'byte')}"
-        note = f"[Left out: {gap}. To see them, call read with {more}.]"
-        start = head.decode(errors="replace").removesuffix("\n")
-        return f"{start}\n{note}\n{tail.decode(errors='replace')}"
+        lines = (self.head + (self.tail or b"")).count(b"\n") + self.lines_between
+        lines -= (head + tail).count(b"\n")
+        gap = plural(lines, "line") if lines else "a part of this line"
+        note = f"[Left out: {gap}. To see it all, call read with {more}.]"
+        start = head.decode().removesuffix("\n")
+        return f"{start}\n{note}\n{tail.decode(errors='ignore')}"
 
 
-def without_escapes(text: str) -> str:
-    return _ESCAPES.sub("", text)
+def _as_it_is(data: bytes) -> str:
+    return data.decode(errors="replace")
 
 
-def plain(text: str, execution: Execution) -> str:
-    """Of a terminal's line that was drawn again, as a progress bar is, only the last form stays."""
-    if not execution.tty:
-        return _COLOURS.sub("", text)
-    return _REDRAWN.sub("", re.sub(r"\r\r?\n", "\n", without_escapes(text))).replace("\r", "")
+def legible(shown: str) -> str:
+    """Spells out control characters, as `cat -v` does, and keeps little of what is no text, since
+    each such character costs a model a token or more."""
+    unreadable = shown.count("\ufffd")
+    if unreadable > _GARBLED_CHARACTERS and 5 * unreadable > len(shown):
+        start, end = shown[:_GARBLED_CHARACTERS], shown[-_GARBLED_CHARACTERS:]
+        shown = f"{start}\n[Left out: much that is not UTF-8. Use xxd, or iconv.]\n{end}"
+    return _CONTROLS.sub(lambda found: f"^{ord(found[0]) + 64:c}", shown)
 
 
-def _streams(context: Context, execution: Execution, room: int) -> tuple[dict[str, str], bool]:
-    """A short stream leaves its share to the other."""
-    ends = {name: _HeadAndTail(room) for name in STREAMS.values()}
+def plain(printed: str | bytes) -> str:
+    """Returns what a terminal would show."""
+    data = printed if isinstance(printed, bytes) else printed.encode(errors="replace")
+    return legible(screen.text_of(data))
+
+
+def _streams(context: Context, execution: Execution, room: int) -> dict[str, _HeadAndTail]:
+    kept = {name: _HeadAndTail(max(room, RENDERED_BYTES)) for name in STREAMS.values()}
     reader = OutputReader(execution.output_path)
     for record in reader.printed():
-        ends[STREAMS[record.stream]].add(record.data)
+        kept[STREAMS[record.stream]].add(record.data)
     if may_grow(execution):  # The tool `output` goes on from here.
         shown = {"shown": reader.count}
         Bookmark.objects.update_or_create(shown, execution=execution, actor=context.actor.name)
-    total = sum(one.size for one in ends.values())
+    return kept
+
+
+def _fitted(
+    kept: dict[str, _HeadAndTail], render: Callable[[bytes], str], execution: str, room: int
+) -> tuple[dict[str, str], bool]:
+    """Also says whether anything is left out. A short stream leaves its share to the other."""
+    ends = {name: one.ends(render) for name, one in kept.items()}
+    sizes = [one.size for one in ends.values()]
     texts = {
-        name: one.within(max(room // 2, room - total + one.size), output_path(execution.name, name))
-        for name, one in ends.items()
+        name: one.within(int(max(room // 2, room - other)), output_path(execution, name))
+        for (name, one), other in zip(ends.items(), reversed(sizes), strict=True)
     }
-    return texts, total > room
+    return texts, sum(sizes) > room
 
 
 def _listed(title: str, items: list[str]) -> list[str]:
@@ -109,7 +151,7 @@ def describe_changes(reply: dict[str, Any]) -> list[str]:
 def _returned(value: Any, room: int) -> list[str]:
     if value is None:
         return []
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = plain(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     short = truncate(text, room)
     note = "[The result is cut. Return less, or write it to a file and read that.]"
     return ["[Result]", short, *[note] * (len(short) < len(text))]
@@ -145,8 +187,10 @@ def outcome(
     reply = render_summary(execution)
     value = shown or _returned(reply["value"], context.output_bytes * 3 // 4)
     room = context.output_bytes - len("".join(value).encode())
-    streams, is_cut = _streams(context, execution, room)
-    stdout, stderr = (plain(text, execution).removesuffix("\n") for text in streams.values())
+    kept = _streams(context, execution, room)
+    streams, is_cut = _fitted(kept, _as_it_is, execution.name, room)
+    on_screen = {} if context.actor.parent else _fitted(kept, plain, execution.name, room)[0]
+    stdout, stderr = (on_screen.get(name, "").removesuffix("\n") for name in streams)
     rows = [
         *[stdout] * bool(stdout),
         *["[stderr]", stderr] * bool(stderr),

@@ -1,6 +1,9 @@
 """The tool `exec`, and what it tells a model about a workspace's backends and network."""
 
+import shlex
+from bisect import bisect_right
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from django.conf import settings
@@ -10,17 +13,20 @@ from egress import loading
 from egress.decision import ALL, ALLOW, DIRECT, NONE, Policy
 from execution import backends
 from execution.api.executions import Exec, SessionName
+from execution.backends.base import Backend
 from execution.models import Commit, Kind
 from execution.requests import AUTO, Request
 from execution.services import executions
 from primitives import paths
-from toolkit.definition import Arguments, Context, Started, Waiting, tool
+from toolkit.arguments import Arguments, refuse
+from toolkit.definition import Context, Started, Waiting, tool
 from toolkit.tools import reports, unread
 from workspaces.access import Actor
 from workspaces.api.parsing import ContainerPath, Environment, Text
 from workspaces.models import Scope, Workspace
 
-_LISTED_RULES = 25
+_RULES_CHARACTERS, _ALL_RULES_CHARACTERS = 450, 2000
+_OPERATORS = frozenset(("|", "||", "&&", ";", ">", ">>", "<", "&", "2>&1"))
 _SYSTEM_FILES = {
     True: " Installed packages and all other files are kept after that, without diff or undo.",
     False: " So do installed packages and all other files outside /workspace.",
@@ -39,7 +45,7 @@ class _Exec(Timed):
     command = Text(help_text="A bash script, of any number of lines.")
     backend = Text(default=AUTO)
     cwd = ContainerPath(default=None, help_text="Default: /workspace.")
-    env = Environment(default=dict)
+    env = Environment(default=dict, help_text="Each is NAME=value.")
     stdin = Text(default="", allow_blank=True)
     commit = serializers.ChoiceField(
         Commit.values,
@@ -56,12 +62,12 @@ class _Exec(Timed):
     )
     session = SessionName(help_text="Any name. cd and export carry over within it.")
 
-    def to_internal_value(self, data: Any) -> Any:
-        data = dict(data)
-        source = data.pop("source", None)  # The API's exec route has this name for it.
-        if data.get("command") is None:
-            data["command"] = source
-        return super().to_internal_value(data)
+    def reshape(self, given: dict[str, Any]) -> None:
+        words = given.get("command")
+        if isinstance(words, list) and all(isinstance(word, str) for word in words):
+            if not _OPERATORS.isdisjoint(words) or any(" " in word for word in words[:1]):
+                refuse("command", "Give one string. A list would be a program and its arguments.")
+            given["command"] = shlex.join(words)
 
 
 def request_for(source: str, **fields: Any) -> Request:
@@ -70,7 +76,7 @@ def request_for(source: str, **fields: Any) -> Request:
     return Request(**{n: v for n, v in checked.items() if not n.startswith("wait")})
 
 
-def _network(policy: Policy) -> str:
+def _network(policy: Policy, room: int) -> str:
     if policy.mode == DIRECT:
         return "unrestricted, from a container"
     if policy.mode == ALL or policy.report_only:
@@ -78,30 +84,51 @@ def _network(policy: Policy) -> str:
     allowed = [str(rule).removeprefix("allow ") for rule in policy.rules if rule.action == ALLOW]
     if policy.mode == NONE or not allowed:
         return "none, so nothing can be downloaded or installed"
-    rest = [f"{len(allowed) - _LISTED_RULES} more"] * (len(allowed) > _LISTED_RULES)
-    return f"only {'; '.join(allowed[:_LISTED_RULES] + rest)}"
+    count = bisect_right(list(accumulate(len(one) + 2 for one in allowed)), room - 30)
+    rest = [f"{len(allowed) - count} more"] * (len(allowed) > count)
+    return f"only {'; '.join(allowed[:count] + rest)}"
 
 
-def _about_workspace(actor: Actor, workspace: Workspace) -> str:
-    usable = {n: one for n, one in backends.offered(workspace).items() if not one.why_unavailable()}
+def _usable(workspace: Workspace) -> dict[str, Backend]:
+    return {n: one for n, one in backends.offered(workspace).items() if not one.why_unavailable()}
+
+
+def _networks(workspace: Workspace, room: int) -> str:
+    policies = {name: loading.in_force(workspace, name) for name in _usable(workspace)}
+    count = len({_network(policy, _ALL_RULES_CHARACTERS) for policy in policies.values()})
+    networks = {name: _network(policy, room // count) for name, policy in policies.items()}
+    rows = []
+    for network in dict.fromkeys(networks.values()):
+        names = ", ".join(name for name in networks if networks[name] == network)
+        rows.append(f"Network{f' of {names}' * (count > 1)}: {network}.")
+    return "\n".join(rows)
+
+
+def about_workspace(actor: Actor, workspace: Workspace, room: int = _RULES_CHARACTERS) -> str:
+    """It is brief, since some APIs refuse a description of over 1,024 characters."""
+    networks = _networks(workspace, room)
+    if len(networks) > room + 60:
+        networks = "Network: it differs by backend, as the argument `backend` says."
+    rows = [networks, "You cannot change that: tell the person which host you need."]
+    if not actor.has(Scope.WRITE):
+        rows.append("You may not write here, so changes to files are not kept.")
+    return "\n".join(rows)
+
+
+def _about_arguments(_: Actor, workspace: Workspace) -> dict[str, str]:
+    usable = _usable(workspace)
     kinds = {backend.kind for backend in usable.values()}
     rows = ["Backends here:"]
+    if {Kind.SHELL, Kind.CONTAINER} <= kinds:
+        rows.insert(0, "Leave it out: auto gives real bash's answer.")
+    elif kinds == {Kind.JAVASCRIPT}:
+        rows.insert(0, "Name the backend: none here runs bash.")
     for name, backend in usable.items():
         access = " It is read-only." if backend.config.is_read_only else ""
         lasting = _SYSTEM_FILES[workspace.keep_system] * (backend.kind == Kind.CONTAINER)
         rows.append(f"- {name}: {backend.summary}{lasting}{access}")
-    if {Kind.SHELL, Kind.CONTAINER} <= kinds:
-        rows.append("Leave backend out: auto gives real bash's answer.")
-    elif kinds == {Kind.JAVASCRIPT}:
-        rows.append("Name the backend: none here runs bash.")
-    networks = {name: _network(loading.in_force(workspace, name)) for name in usable}
-    for network in dict.fromkeys(networks.values()):
-        names = ", ".join(name for name in networks if networks[name] == network)
-        rows.append(f"Network{f' of {names}' * (len({*networks.values()}) > 1)}: {network}.")
-    rows.append("You cannot change that. If a host is denied, tell the person which one you need.")
-    if not actor.has(Scope.WRITE):
-        rows.append("You may not write here, so changes to files are not kept.")
-    return "\n".join(rows)
+    rows.append(_networks(workspace, _ALL_RULES_CHARACTERS))
+    return {"backend": "\n".join(rows)}
 
 
 @tool(
@@ -114,7 +141,8 @@ def _about_workspace(actor: Actor, workspace: Workspace) -> str:
     "conflicts?: { path: string }[]; jobs?: { pid: number }[] } "
     "| { id: string; status: string; output: string } /* With background or interactive. */",
     about_text="Of long output you get the start and the end, and how to read the rest.",
-    about_workspace=_about_workspace,
+    about_workspace=about_workspace,
+    about_arguments=_about_arguments,
 )
 def exec(context: Context, command: str, cwd: bytes | None, **fields: Any) -> Started | Waiting:
     """Run a command on the files in /workspace, and wait for it. Those files persist; variables

@@ -9,7 +9,8 @@ from rest_framework import serializers
 
 from execution.services import container_files
 from primitives import paths
-from toolkit.definition import Arguments, Context, Outcome, continue_hint, quoted, tool, truncate
+from toolkit.arguments import Arguments
+from toolkit.definition import SKIPPED, Context, Outcome, continue_hint, quoted, tool, truncate
 from toolkit.tools.reading import without_history
 from workspaces.api.entries import render_entry
 from workspaces.api.fs import EncodingName, render_match
@@ -23,7 +24,6 @@ from workspaces.store.text import notice
 
 T = TypeVar("T")
 
-_DEFAULT_EXCLUDE = [".git", "node_modules", ".venv", "__pycache__"]
 _SHOWN_BYTES = 500
 _ENTRIES = (
     '{ results: { path: string; name: string; type: "file" | "directory" | "symlink"; '
@@ -34,9 +34,6 @@ _ENTRIES = (
 class _Globs(serializers.ListField):
     child = Bytes()
 
-    def to_internal_value(self, data: Any) -> list[Any]:
-        return super().to_internal_value([data] if isinstance(data, str) else data)
-
 
 class _Listing(Arguments):
     path = ContainerPath(default=b"", help_text="Where to look. Default: /workspace.")
@@ -45,7 +42,7 @@ class _Listing(Arguments):
 
 
 class _Search(_Listing):
-    exclude = _Globs(default=_DEFAULT_EXCLUDE, help_text="Globs to leave out.")
+    exclude = _Globs(default=SKIPPED, help_text="Globs to leave out.")
 
 
 class _Find(_Search):
@@ -62,6 +59,12 @@ class _Grep(_Search):
         min_value=0, max_value=20, default=0, help_text="Lines to show around each match."
     )
     encoding = EncodingName("Read every file in this encoding, and do not guess.")
+
+    def reshape(self, given: dict[str, Any]) -> None:
+        if "pattern" in given and "query" not in given:  # Elsewhere it is a regular expression.
+            given["query"] = given.pop("pattern")
+            given.setdefault("regex", True)
+        given.pop("-n", None)  # Lines are always numbered.
 
 
 def _fit_page(
@@ -112,7 +115,7 @@ def ls(context: Context, path: bytes, **window: Any) -> Outcome:
 
 
 def _excluded(exclude: Any) -> tuple[list[bytes], str]:
-    if exclude != _DEFAULT_EXCLUDE:  # A caller's globs are bytes, so they never equal the default.
+    if exclude != SKIPPED:  # A caller's globs are bytes, so they never equal the default.
         return exclude, ""
     return list(map(str.encode, exclude)), f" Left out: {', '.join(exclude)}."
 

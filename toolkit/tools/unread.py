@@ -5,7 +5,7 @@ import time
 from collections import deque
 from typing import Any
 
-from execution import lifecycle
+from execution import lifecycle, screen
 from execution.api.replies import render_summary
 from execution.models import Bookmark, Execution, Status
 from execution.output import may_grow
@@ -44,15 +44,16 @@ def note_input(actor: Actor, execution: Execution, position: int) -> None:
 def _take(actor: Actor, execution: Execution, room: int) -> str:
     """Of too much it returns the end, which in a log is what matters."""
     path, shown = execution.output_path, _bookmark(actor, execution).shown
-    start, skip = max(tail_start(path, room), (shown, 0))
-    reader, data = OutputReader(path, start), bytearray()
+    start, skip = max(tail_start(path, max(room, reports.RENDERED_BYTES)), (shown, 0))
+    reader, pieces, size = OutputReader(path, start), [], 0
     for record in reader.printed():
-        data += record.data[skip if record.number == start + 1 else 0 :]
-        if len(data) >= room:
+        pieces.append((record.stream, record.data[skip if record.number == start + 1 else 0 :]))
+        if (size := size + len(pieces[-1][1])) >= max(room, reports.RENDERED_BYTES):
             break
     _move(actor, execution, shown=max(reader.count, shown))
-    text = reports.plain(data.decode(errors="replace"), execution)
-    if (start, skip) == (shown, 0) and not reader.has_gap:
+    whole = reports.legible("".join(screen.texts(pieces))).encode()
+    text = whole[-room:].decode(errors="ignore")
+    if (start, skip) == (shown, 0) and not reader.has_gap and len(whole) <= room:
         return text
     more = json.dumps({"path": output_path(execution.name, "stdout")})
     return f"[Earlier output is left out. To see it, or stderr, call read with {more}.]\n{text}"
@@ -121,8 +122,7 @@ class LineFinder:
             for piece in data[end:].splitlines(keepends=True):
                 line, end = self._open[stream] + piece, end + len(piece)
                 self._open[stream] = b"" if line.endswith(b"\n") else line[-_LINE_BYTES:]
-                shown = reports.without_escapes(line.decode(errors="replace")).rstrip("\r\n")
-                if self._query.search(shown.encode()):
+                if self._query.search(screen.text_of(line).rstrip("\n").encode()):
                     _move(self._actor, self._execution, awaited=number - 1, awaited_bytes=end)
                     return True
         return False

@@ -1,5 +1,7 @@
 """The tools `write`, `edit` and `delete`."""
 
+import json
+from functools import partial
 from typing import Any
 
 from rest_framework import serializers
@@ -7,7 +9,9 @@ from rest_framework import serializers
 from execution.services import container_files
 from execution.services.container_files import Source, locate
 from primitives import paths
-from toolkit.definition import Arguments, Context, Outcome, plural, quoted, tool, truncate
+from toolkit import notebooks
+from toolkit.arguments import Arguments
+from toolkit.definition import Context, Outcome, plural, quoted, tool, truncate
 from toolkit.tools.reading import without_history
 from workspaces.api.entries import render_entry, render_written
 from workspaces.api.fs import EncodingName
@@ -26,6 +30,15 @@ class _OnePath(Arguments):
 
 class _Write(_OnePath):
     content = Bytes(help_text="The whole file.")
+
+    def reshape(self, given: dict[str, Any]) -> None:
+        """Some clients parse every argument that looks like JSON."""
+        content, is_json = (
+            given.get("content"),
+            str(given.get("path")).endswith((".json", ".ipynb")),
+        )
+        if is_json and isinstance(content, dict | list):
+            given["content"] = json.dumps(content, ensure_ascii=False, indent=2) + "\n"
 
 
 @tool(uploads.WRITE, _Write, returns=_WRITTEN)
@@ -50,11 +63,18 @@ def write(context: Context, path: bytes, content: bytes) -> Outcome:
 class _Replacement(Arguments):
     old_text = Text(allow_blank=True, help_text="Must occur exactly once in the file.")
     new_text = Text(allow_blank=True)
+    replace_all = serializers.BooleanField(default=False, help_text="Every occurrence instead.")
 
 
 class _Edit(_OnePath):
     edits = serializers.ListField(child=_Replacement(), min_length=1, max_length=_MOST_EDITS)
     encoding = EncodingName("The one that you gave to read, if any.")
+    raw = serializers.BooleanField(default=False, help_text="A notebook as JSON, not as cells.")
+
+    def reshape(self, given: dict[str, Any]) -> None:
+        names = [name for name in given if name.startswith(("old", "new", "replace_all"))]
+        if names and "edits" not in given:
+            given["edits"] = [{name: given.pop(name) for name in names}]
 
 
 @tool(writing.EDIT, _Edit, returns=_EDITED)
@@ -62,13 +82,15 @@ def edit(context: Context, path: bytes, **asked: Any) -> Outcome:
     """Replace pieces of text in a file, and get the diff. Each old_text is looked for in the file
     as it is now, not after the other edits, and no two may overlap. Include enough around it to
     make it unique, and leave out the line numbers that read shows. All edits are made or none is.
-    The file keeps its encoding and line ends."""
+    The file keeps its encoding and line ends. In a notebook, it edits the cells that read shows."""
     wanted = [edits.Edit(**one) for one in asked["edits"]]
-    actor, chosen = context.actor, asked["encoding"]
+    actor, change = context.actor, partial(edits.apply, edits=wanted, encoding=asked["encoding"])
+    if notebooks.is_named_so(path) and not (asked["raw"] or actor.parent):
+        change = partial(notebooks.edited, wanted=wanted)
     if isinstance(source := locate(actor, context.workspace, path), Source):
-        entry, edited = container_files.edit(actor, source, wanted, chosen)
+        entry, edited = container_files.edit(actor, source, change, len(wanted))
         return without_history(_edited(context, entry.path, edited, render_entry(entry)))
-    written, edited = writing.edit(actor, context.workspace, source.path, wanted, chosen)
+    written, edited = writing.edit(actor, context.workspace, source.path, change, len(wanted))
     return _edited(context, written.entry.path, edited, render_written(written))
 
 

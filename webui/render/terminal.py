@@ -1,28 +1,22 @@
-"""Turns a command's output into HTML with its colours, and drops other escape sequences.
+"""Turns a command's output into HTML with its colours.
 
 The server does this for live and finished commands alike, so there is one parser for escape
 sequences, and a page never gets all of a huge output.
 """
 
-import codecs
 import re
 from collections import deque
 from collections.abc import Iterable
+from functools import lru_cache
 from html import escape
+from itertools import groupby
 from typing import NamedTuple
 
+from execution.screen import Run, Screen
 from primitives.output import STREAMS, Record
 from webui.render.plain import size, visible_lines
 
 KEPT_BYTES = 128 << 10  # One step keeps this much at each end of what it reads.
-_MAX_OPEN_LINE = 4096  # A longer line can no longer be redrawn.
-_PIECE = re.compile(
-    r"(?P<text>[^\x1b\r\b\a]+)|(?P<control>[\r\b\a])"
-    r"|\x1b\[(?P<colours>[0-9;:]{0,200})m"
-    r"|\x1b\[[0-?]{0,200}[ -/]?[@-~]|\x1b\][^\a\x1b\n]{0,2000}(?:\a|\x1b\\)"
-    r"|(?P<unfinished>\x1b(?:\[[0-?]{0,200}[ -/]?|\][^\a\x1b\n]{0,2000}\x1b?|[ -/])?\Z)"
-    r"|\x1b[ -/]?[0-Z\\^-~]|\x1b"
-)
 _SWITCHES = {1: "bold", 2: "dim", 3: "italic", 4: "underline", 7: "inverse"}
 _RESETS = {22: ("bold", "dim"), 23: ("italic",), 24: ("underline",), 27: ("inverse",)}
 _RESETS |= {39: ("fg",), 49: ("bg",)}
@@ -46,7 +40,9 @@ def _indexed(number: int) -> int:
     return _nearest(*(51 * part for part in (cube // 36, cube // 6 % 6, cube % 6)))
 
 
-def _restyle(style: dict[str, str], parameters: str) -> None:
+@lru_cache(1000)
+def _recoloured(classes: str, parameters: str) -> str:
+    style = {name.rstrip("0123456789"): name for name in classes.split()}
     codes = (int(part or 0) for part in re.split("[;:]+", parameters))
     for code in codes:
         if code == 0:
@@ -63,22 +59,26 @@ def _restyle(style: dict[str, str], parameters: str) -> None:
                 parts = [min(next(codes, 0), 255) for _ in range(1 if is_indexed else 3)]
                 colour = _indexed(*parts) if is_indexed else _nearest(*parts)
             style[side] = f"{side}{colour}"
+    return " ".join(sorted(style.values(), key=lambda name: (name[:2] == "bg", name)))
+
+
+def _html(runs: list[Run]) -> str:
+    html = []
+    for (stream, colours), alike in groupby(runs, lambda run: run[0]):
+        text = escape(visible_lines("".join(text for _, text in alike)))
+        classes = f"{'stderr' * (stream == 2)} {colours}".strip()
+        html.append(f'<span class="{classes}">{text}</span>' if classes else text)
+    return "".join(html)
 
 
 class Step(NamedTuple):
     settled: str  # The page appends this HTML.
-    open: str  # This is the last line's HTML, which the next step replaces.
+    open: str  # This is the HTML of the last lines, which the next step replaces.
 
 
 class Terminal:
     def __init__(self) -> None:
-        self._decoders = {n: codecs.getincrementaldecoder("utf-8")("replace") for n in STREAMS}
-        self._styles: dict[int, dict[str, str]] = {stream: {} for stream in STREAMS}
-        self._held = dict.fromkeys(STREAMS, "")
-        self._settled: list[str] = []
-        self._line: list[tuple[str, str]] = []
-        self._length = 0
-        self._has_returned = False
+        self._screen = Screen(recolour=_recoloured)
 
     def step(self, records: Iterable[Record], *, is_last: bool = False) -> Step:
         """Renders the next records. If they are long, it keeps only their start and their end."""
@@ -86,7 +86,7 @@ class Terminal:
         tail: deque[tuple[int, bytes]] = deque()
         for _, stream, data, _ in (one for one in records if one.stream in STREAMS):
             if room:
-                self._write(stream, data[:room])
+                self._screen.write(stream, data[:room])
             data, room = data[room:], max(room - len(data), 0)
             tail.append((stream, data))
             held += len(data)
@@ -96,48 +96,13 @@ class Terminal:
                 held, skipped = held - cut, skipped + cut
                 if oldest[cut:]:
                     tail.appendleft((stream, oldest[cut:]))
+        before = ""
         if skipped:
-            self._settle("\n")
-            self._settled.append(f'<span class="gap">{size(skipped)} left out here</span>\n')
+            self._screen.settle("\n")
+            gap = f'<span class="gap">{size(skipped)} left out here</span>\n'
+            before = _html(self._screen.take_settled()) + gap
         for stream, data in tail:
-            self._write(stream, data)
+            self._screen.write(stream, data)
         for stream in STREAMS if is_last else ():
-            self._write(stream, b"", is_last=True)
-        settled, self._settled = "".join(self._settled), []
-        return Step(settled, self._html())
-
-    def _write(self, stream: int, data: bytes, *, is_last: bool = False) -> None:
-        text = self._held[stream] + self._decoders[stream].decode(data, is_last)
-        style, self._held[stream] = self._styles[stream], ""
-        for piece in _PIECE.finditer(text.replace("\r\n", "\n")):
-            if piece.lastgroup == "text":
-                self._print(" ".join([*["stderr"] * (stream == 2), *style.values()]), piece[0])
-            elif piece.lastgroup == "colours":
-                _restyle(style, piece["colours"])
-            elif piece.lastgroup == "unfinished":
-                self._held[stream] = piece[0]
-            elif piece[0] == "\r":
-                self._has_returned = True
-            elif piece[0] == "\b" and self._line:
-                classes, last = self._line.pop()
-                self._line += [(classes, last[:-1])] * (len(last) > 1)
-
-    def _print(self, classes: str, text: str) -> None:
-        if self._has_returned and text[0] != "\n":  # A progress bar draws itself again.
-            self._line, self._length, self._has_returned = [], 0, False
-        whole, end, text = text.rpartition("\n")
-        if end:
-            self._line += [(classes, whole)] * bool(whole)
-            self._settle(end)
-        self._line += [(classes, text)] * bool(text)
-        self._length += len(text)
-        if self._length > _MAX_OPEN_LINE:
-            self._settle("")
-
-    def _settle(self, end: str) -> None:
-        self._settled.append(self._html() + end)
-        self._line, self._length, self._has_returned = [], 0, False
-
-    def _html(self) -> str:
-        texts = ((classes, escape(visible_lines(text))) for classes, text in self._line)
-        return "".join(f'<span class="{c}">{text}</span>' if c else text for c, text in texts)
+            self._screen.write(stream, b"", is_last=True)
+        return Step(before + _html(self._screen.take_settled()), _html(self._screen.open_rows()))

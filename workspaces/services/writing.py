@@ -14,7 +14,6 @@ from workspaces.models import Scope, Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import Draft, Entry, Revision, Store, Tree, edits
 from workspaces.store.nodes import FILE, Node
-from workspaces.store.text import Encoding
 from workspaces.stores import open_store
 
 DELETE = Action("file.delete", (Scope.WRITE,))
@@ -133,8 +132,8 @@ def edit(
     actor: Actor,
     workspace: Workspace,
     path: bytes,
-    wanted: Sequence[edits.Edit],
-    encoding: Encoding | None = None,
+    apply: Callable[[bytes], edits.Edited],
+    count: int,
 ) -> tuple[Written, edits.Edited]:
     """Reads and writes under one lock, so that no other write can come between."""
     made: list[edits.Edited] = []
@@ -144,10 +143,10 @@ def edit(
         if node.size > edits.MOST_BYTES:
             message = f"A file to edit may hold {edits.MOST_BYTES} bytes. Use a command."
             raise DeskhandError("EFBIG", message, path)
-        made.append(edits.apply(b"".join(draft.read(node)), wanted, encoding))
+        made.append(apply(b"".join(draft.read(node))))
         return draft.write(path, draft.staging.add([made[0].data]))
 
-    return _commit(actor, EDIT, workspace, path, change, edits=len(wanted)), made[0]
+    return _commit(actor, EDIT, workspace, path, change, edits=count), made[0]
 
 
 def mkdir(

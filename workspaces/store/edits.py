@@ -1,10 +1,13 @@
 """Replaces pieces of a text file. Every byte that a replacement does not change stays."""
 
+import difflib
+import json
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from primitives import paths
@@ -24,6 +27,8 @@ from workspaces.store.text import Encoding, notice
 MOST_BYTES = 8 << 20
 _MOST_LINES = 300_000
 _LISTED = 10
+_MOST_REPLACED = 10_000
+_COMPARED_LINES = 20_000
 _EFFORT = 500_000  # A whole batch shares it, since other writers wait.
 _COMPARED_CHARACTERS = 300  # Lines are cut, since normalising accents takes quadratic time.
 _CONTEXT = 3
@@ -33,6 +38,7 @@ _QUOTES = str.maketrans("\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u201f", "'''
 class Edit(NamedTuple):
     old_text: str
     new_text: str
+    replace_all: bool = False
 
 
 class _SearchableText:
@@ -47,6 +53,11 @@ class _SearchableText:
         while len(found) <= _LISTED and (at := text.find(wanted, at + 1)) >= 0:
             found.append(self._point(at))
         return found
+
+    def find_all(self, wanted: str, most: int) -> list[Point]:
+        """Finds occurrences that do not overlap."""
+        found = islice(re.finditer(re.escape(wanted), self._text), most)
+        return [self._point(one.start()) for one in found]
 
 
 def _plain(row: str) -> str:
@@ -81,21 +92,24 @@ class _File:
             found += self._loose.find(above + _plain(last), at_line_end=True)
         return sorted(found)
 
-    def locate(self, index: int, old: list[str]) -> tuple[Point, bool]:
+    def locate(self, index: int, old: list[str], every: bool) -> tuple[list[Point], bool]:
         if old == [""] and self._rows != [""]:
             raise _refusal(
                 index, "old_text is empty. To insert, replace a line with itself and more."
             )
         exact = self._exact.find("\n".join(old))
+        if every and exact:
+            return self._exact.find_all("\n".join(old), _MOST_REPLACED + 1), False
         found = exact or self._loosely(old)
         if len(found) > 1:
             numbers = [line + 1 for line, _ in found[:_LISTED]]
             where = ", ".join(map(str, numbers)) + " and more" * (len(found) > _LISTED)
-            problem = f"old_text occurs more than once: at lines {where}. Include more around it."
+            problem = f"old_text occurs more than once: at lines {where}. Include more around it"
+            problem += ", or set replace_all." if exact else "."
             raise _refusal(index, problem, lines=numbers)
         if not found:
             raise _refusal(index, f"old_text is not in the file. {self._hint(old)}")
-        return found[0], not exact
+        return found, not exact
 
     def _hint(self, old: list[str]) -> str:
         if old[-1] == "" and "\n".join(self._rows[-len(old) :]).endswith(
@@ -111,12 +125,25 @@ class _File:
             )
         longest = max((_plain(row).lstrip() for row in old), key=len)
         if longest and (near := self._loose.find(longest)):
-            return (
-                f"A part of it is at line {near[0][0] + 1}: read there, and mind the indentation."
-            )
+            where = f"A part of it is at line {near[0][0] + 1}: mind the indentation."
+            return f"{where} {self._quoted(near[0][0], old, longest)}"
         advice = "Read the file again, and copy the text without line numbers."
+        rows = [row.strip()[:80] for row in self._rows[:_COMPARED_LINES]]
+        words = {*longest[:80].split()}
+        alike = [row for row in dict.fromkeys(rows) if not words.isdisjoint(row.split())]
+        for close in difflib.get_close_matches(longest[:80], (alike or rows)[:300], 1, 0.75):
+            advice += f" {self._quoted(rows.index(close), old, longest)}"
         encoding = self.document.encoding
         return advice if encoding.is_utf8 else f"{advice} {notice(encoding)}"
+
+    def _quoted(self, line: int, old: list[str], anchor: str) -> str:
+        """Quotes the rows that `old` would cover, if its row `anchor` were at this line."""
+        above = [_plain(row).lstrip() for row in old].index(anchor)
+        first = max(line - min(above, _LISTED), 0)
+        shown = "\n".join(row[:200] for row in self._rows[first:][: min(len(old), 2 * _LISTED)])
+        return (
+            f"The closest text, from line {first + 1}, is {json.dumps(shown, ensure_ascii=False)}."
+        )
 
     def point(self, start: Point, old: list[str], row: int, column: int, is_end: bool) -> Point:
         """Maps a point in `old` to the file. The two may differ in spaces at the ends of lines."""
@@ -153,10 +180,7 @@ class Edited:
     before: Document
     after: Document
     loose: list[int]  # These edits matched only with spaces and quotes forgiven.
-
-    @property
-    def data(self) -> bytes:
-        return self.after.data
+    data: bytes  # This is the new file.
 
     def diff(self, path: bytes) -> str:
         """Compares the text, whatever its encoding and line ends."""
@@ -175,13 +199,19 @@ def _document(data: bytes, encoding: Encoding | None) -> Document:
 
 def apply(data: bytes, edits: Sequence[Edit], encoding: Encoding | None = None) -> Edited:
     """Each edit is matched against the original file, and not against the others' results."""
-    file, spans, loose = _File(_document(data, encoding)), [], []
+    file, loose, size = _File(_document(data, encoding)), [], 0
+    spans: list[tuple[Point, Point, int, list[Splice]]] = []
     for index, edit in enumerate(edits):
-        old, new = (with_lf(text).split("\n") for text in edit)
-        start, is_loose = file.locate(index, old)
-        end = file.point(start, old, len(old) - 1, len(old[-1]), True)
-        splices = file.splices(start, old, new, is_loose, _EFFORT // len(edits))
-        spans.append((start, end, index, list(splices)))
+        old, new = (with_lf(text).split("\n") for text in (edit.old_text, edit.new_text))
+        starts, is_loose = file.locate(index, old, edit.replace_all)
+        if len(spans) + len(starts) > _MOST_REPLACED:
+            raise _refusal(index, f"That is over {_MOST_REPLACED} replacements. Use a command.")
+        if (size := size + len(starts) * len(edit.new_text)) > 8 * MOST_BYTES:
+            raise _refusal(index, "The file would grow too much. Use a command.")
+        for start in starts:
+            end = file.point(start, old, len(old) - 1, len(old[-1]), True)
+            splices = file.splices(start, old, new, is_loose, _EFFORT // len(edits) // len(starts))
+            spans.append((start, end, index, list(splices)))
         loose += [index] * is_loose
     spans.sort()
     for (start, end, first, _), (following, _, second, _) in pairwise(spans):
@@ -191,4 +221,4 @@ def apply(data: bytes, edits: Sequence[Edit], encoding: Encoding | None = None) 
     after = file.document.spliced([splice for *_, splices in spans for splice in splices])
     if after.data == data:
         raise DeskhandError("EINVAL", "The edits would change nothing.")
-    return Edited(file.document, after, loose)
+    return Edited(file.document, after, loose, after.data)

@@ -62,17 +62,19 @@ def test_the_end_of_input_and_a_line_that_a_terminal_would_cut(workspace):
 
 def test_killing_a_cell_that_has_ended_spares_its_kernel(workspace):
     code = "import subprocess; child = subprocess.Popen(['sleep', '99'])"
-    use(workspace, "kill", execution=use(workspace, "python", code=code)["data"]["id"])
+    use(workspace, "kill", execution=use(workspace, "run_python", code=code)["data"]["id"])
 
-    assert use(workspace, "python", code="child.wait()")["text"].startswith("-15\n")
+    assert use(workspace, "run_python", code="child.wait()")["text"].startswith("-15\n")
     assert ": Python kernel" in use(workspace, "processes")["text"]
 
 
 def test_loading_a_csv_and_plotting_it(workspace):
     use(workspace, "write", path="sales.csv", content="month,total\n1,10\n2,32\n")
-    loaded = use(workspace, "python", code="import pandas\ndf = pandas.read_csv('sales.csv')\ndf")
-    plotted = use(workspace, "python", code="df.plot(x='month');")
-    failed = use(workspace, "python", code="df.missing")
+    loaded = use(
+        workspace, "run_python", code="import pandas\ndf = pandas.read_csv('sales.csv')\ndf"
+    )
+    plotted = use(workspace, "run_python", code="df.plot(x='month');")
+    failed = use(workspace, "run_python", code="df.missing")
 
     assert re.search(r"month +total\n0 +1 +10\n1 +2 +32", loaded["text"])
     (image,) = plotted["media"]
@@ -120,7 +122,7 @@ def test_a_job_is_named_read_and_killed(workspace):
 def test_code_mode_can_wait_and_run_cells(workspace):
     code = """const {id} = await codemode.exec({command: "sleep 0.1; echo up", background: true});
     const {found} = await codemode.wait({execution: id, text: "up"});
-    return [found, (await codemode.python({code: "6 * 7"})).results];"""
+    return [found, (await codemode.run_python({code: "6 * 7"})).results];"""
 
     assert use(workspace, "code", code=code)["data"]["value"] == [True, [{"text/plain": "42"}]]
 
