@@ -1,9 +1,11 @@
 """A workspace's snapshots, artifacts, assets and mounts."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import Generic, Literal
 
 from deskhand import records
+from deskhand.errors import error
 from deskhand.sync_async import M, Resource, call, iterator
 from deskhand.transport import R, segment
 
@@ -24,6 +26,14 @@ class Snapshots(Listed[records.Snapshot, M]):
     @call
     async def create(self, name: str, revision: int | None = None) -> records.Snapshot:
         return await self._http.post(records.Snapshot, self._route, name=name, revision=revision)
+
+    @call
+    async def get(self, name: str) -> records.Snapshot:
+        async with aclosing(self._http.pages(records.Snapshot, self._route)) as snapshots:
+            async for one in snapshots:
+                if one.name == name:
+                    return one
+        raise error("ENOENT", f"There is no snapshot named {name}.")
 
     @call
     async def delete(self, name: str) -> None:

@@ -4,7 +4,7 @@ import base64
 import math
 import uuid
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any, Literal, TypedDict, Unpack
 
 from deskhand import records
@@ -18,6 +18,7 @@ from deskhand.sync_async import Async, M, Resource, call, iterator
 from deskhand.transport import FOREVER, Transport, given, segment
 
 Commit = Literal["always", "on_success", "never"]
+State = int | str  # It is a revision's number, or a snapshot's name.
 
 _FIRST_WAIT_MS = 20_000  # This is less than a proxy's timeout. Then the events take over.
 
@@ -37,6 +38,11 @@ class NewSettings(Settings, total=False):
     template: str
 
 
+class NamedState(TypedDict, total=False):
+    revision: int | None
+    snapshot: str | None
+
+
 class Options(TypedDict, total=False):
     backend: str | None
     cwd: str | None
@@ -54,10 +60,14 @@ class Options(TypedDict, total=False):
     kernel: Literal["python"] | None
 
 
+def _require_known(keywords: Mapping[str, Any], known: frozenset[str]) -> None:
+    if unknown := sorted(keywords.keys() - known):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+
+
 def _request(source: str, options: Options) -> dict[str, Any]:
     """A request always has an id, by which the server knows a repeat and runs nothing."""
-    if unknown := sorted(options.keys() - Options.__optional_keys__):
-        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    _require_known(options, Options.__optional_keys__)
     fields = {"source": source, "id": uuid.uuid4().hex} | given(**options)
     if "timeout" in fields:
         fields["timeout_ms"] = math.ceil(float(fields.pop("timeout")) * 1000)
@@ -166,10 +176,10 @@ class Workspace(Resource[M]):
         return self._http.pages(records.Revision, route, path=path, jobs=jobs, limit=limit)
 
     @iterator
-    def diff(
+    async def diff(
         self,
-        old: int | None = None,
-        new: int | None = None,
+        old: State | None = None,
+        new: State | None = None,
         *,
         path: str | None = None,
         patches: bool = True,
@@ -177,29 +187,37 @@ class Workspace(Resource[M]):
         ignored: bool = True,
         limit: int | None = None,
     ) -> AsyncGenerator[Difference, None]:
-        """Compares two revisions. `new` defaults to the newest, and `old` to the one before. With
-        neither, background jobs' revisions are passed over."""
-        query = {"from": old, "to": new, "path": path} | diff_query(patches, text, ignored)
-        return self._http.pages(Difference, f"{self._route}/diff", limit=limit, **query)
+        """Compares two revisions or snapshots. `new` defaults to the newest, and `old` to the one
+        before. With neither, background jobs' revisions are passed over."""
+        query = await self._span(old, new) | {"path": path} | diff_query(patches, text, ignored)
+        pages = self._http.pages(Difference, f"{self._route}/diff", limit=limit, **query)
+        async with aclosing(pages):
+            async for one in pages:
+                yield one
 
     @iterator
-    def patch(
+    async def patch(
         self,
-        old: int | None = None,
-        new: int | None = None,
+        old: State | None = None,
+        new: State | None = None,
         *,
         path: str | None = None,
         ignored: bool = True,
     ) -> AsyncGenerator[bytes, None]:
         """Yields a patch for `git apply`, in pieces."""
-        query = {
-            "from": old,
-            "to": new,
-            "path": path,
-            "format": "patch",
-            "ignored": None if ignored else False,
-        }
-        return self._http.download(f"{self._route}/diff", **query)
+        query = await self._span(old, new) | {"path": path, "format": "patch"}
+        query["ignored"] = None if ignored else False
+        async with aclosing(self._http.download(f"{self._route}/diff", **query)) as pieces:
+            async for piece in pieces:
+                yield piece
+
+    async def _span(self, old: State | None, new: State | None) -> dict[str, Any]:
+        numbers: dict[str, Any] = {}
+        for side, state in (("from", old), ("to", new)):
+            is_name = isinstance(state, str)
+            found = await Snapshots.get.inner(self.snapshots, str(state)) if is_name else None
+            numbers[side] = found.revision if found else state
+        return numbers
 
     @call
     async def undo(
@@ -218,18 +236,28 @@ class Workspace(Resource[M]):
 
     @call
     async def restore(
-        self, state: int | str, path: str | None = None, *, dry_run: bool = False
+        self,
+        state: State | None = None,
+        path: str | None = None,
+        *,
+        dry_run: bool = False,
+        **named: Unpack[NamedState],
     ) -> Committed:
         """Goes back to a revision, or to a snapshot by its name."""
-        route = f"{self._route}/restore"
-        return await self._http.post(Committed, route, path=path, dry_run=dry_run, **_state(state))
+        fields = {"path": path, "dry_run": dry_run, **_state(state, named)}
+        return await self._http.post(Committed, f"{self._route}/restore", **fields)
 
     @call
     async def fork(
-        self, name: str, state: int | str | None = None, *, expires_in: int | None = None
+        self,
+        name: str,
+        state: State | None = None,
+        *,
+        expires_in: int | None = None,
+        **named: Unpack[NamedState],
     ) -> "Workspace[M]":
         """Copies the workspace at a revision or a snapshot, and by default at the newest."""
-        fields = {"name": name, "expires_in": expires_in, **_state(state)}
+        fields = {"name": name, "expires_in": expires_in, **_state(state, named)}
         await self._http.post(WorkspaceInfo, f"{self._route}/fork", **fields)
         return Workspace(self._http, name)
 
@@ -275,8 +303,11 @@ class Workspace(Resource[M]):
         return records.ToolResult(reply)
 
 
-def _state(state: int | str | None) -> dict[str, Any]:
-    return {"snapshot" if isinstance(state, str) else "revision": state}
+def _state(state: State | None, named: NamedState) -> dict[str, Any]:
+    _require_known(named, NamedState.__optional_keys__)
+    if state is not None and given(**named):
+        raise TypeError("Give state, revision or snapshot, and only one of them.")
+    return given(**named) or {"snapshot" if isinstance(state, str) else "revision": state}
 
 
 AsyncWorkspace = Workspace[Async]

@@ -33,12 +33,19 @@ def files_and_history(client, workspace):
     assert workspace.undo(gone.revision).changes.added == 1
     assert next(workspace.revisions()).undoes == gone.revision
     assert workspace.restore(2).changes.deleted == 3
-    fork = workspace.fork("fork", "s").rename("renamed")
+    assert len(list(workspace.diff("s"))) == len(
+        list(workspace.diff(workspace.info().revision, "s"))
+    )
+    assert b"deleted file" in b"".join(workspace.patch("s"))
+    assert workspace.restore(snapshot="s", dry_run=True).changes.added == 3
+    with pytest.raises(errors.DeskhandError, match="no snapshot named t"):
+        list(workspace.diff("t"))
+    fork = workspace.fork("fork", snapshot="s").rename("renamed")
     assert [entry.name for entry in fork.files.list()] == ["c", "d", "e", "l"]
     assert fork.purge("l").revision == 2
     assert fork.files.delete_all(["d", "d/a", "e", "c/x"]) == 3
     assert [entry.name for entry in fork.files.list()] == ["c"]
-    other = workspace.fork("merged")
+    other = workspace.fork("merged", workspace.info().revision)
     other.files.write("new", "")
     assert [one.path for one in workspace.merge_diff("merged")] == ["/workspace/new"]
     assert workspace.undo(workspace.merge("merged").revision).changes.deleted == 1

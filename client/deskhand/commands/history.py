@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 from deskhand.commands.connecting import opened
 from deskhand.commands.parsing import Parser, number_or_name
@@ -18,11 +17,7 @@ from deskhand.commands.printing import (
     say_result,
     warn,
 )
-from deskhand.errors import error
 from deskhand.records import Difference, Revision
-
-if TYPE_CHECKING:
-    from deskhand import Workspace
 
 
 def log(arguments: list[str]) -> None:
@@ -81,7 +76,7 @@ def diff(arguments: list[str]) -> None:
             patch = partial(execution.patch, held=args.held)
         else:
             new = args.new if args.what is None else args.what
-            span = _revision(workspace, args.old), _revision(workspace, new)
+            span = args.old, new
             differences, patch = partial(workspace.diff, *span), partial(workspace.patch, *span)
         chosen = {"path": args.path, "ignored": args.all or args.json}
         if args.json or args.names:
@@ -95,15 +90,6 @@ def diff(arguments: list[str]) -> None:
         every = () if chosen["ignored"] else differences(path=args.path, patches=False)
         if count := sum(bool(one.ignored) for one in every):
             warn(f"Left out {count} ignored path{'s' * (count > 1)}. --all shows everything.")
-
-
-def _revision(workspace: "Workspace", state: int | str | None) -> int | None:
-    if not isinstance(state, str):
-        return state
-    for found in workspace.snapshots.list():
-        if found.name == state:
-            return found.revision
-    raise error("ENOENT", f"There is no snapshot named {state}.")
 
 
 def _difference_row(found: Difference) -> list[object]:
