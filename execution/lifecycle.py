@@ -20,7 +20,7 @@ from workspaces.models import Workspace
 from workspaces.placement import placement
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import locks
-from workspaces.store.diff import count_changes, diff_revisions
+from workspaces.store.diff import count_changes
 from workspaces.store.series import Series
 from workspaces.stores import open_store
 
@@ -64,14 +64,14 @@ def _add_code_mode_revisions(execution: Execution, result: Result) -> None:
     later = Execution.objects.filter(pk__gt=execution.pk, workspace=workspace, parent=name)
     children = set(later.values_list("name", flat=True))
     with open_store(workspace, wait_replicated=False) as store:
-        result.revisions = numbers = [
-            revision.number
+        revisions = [
+            revision
             for revision in store.revisions_since(int(execution.created_at.timestamp() * 1e9))
             if revision.author.detail.get("parent") == name or revision.author.execution in children
         ]
-        if numbers and numbers[-1] - numbers[0] < len(numbers):  # Nobody else wrote in between.
-            trees = store.tree_before(numbers[0]), store.tree(numbers[-1])
-            result.changes = count_changes(diff_revisions(*trees))
+        if revisions:
+            result.revisions = [revision.number for revision in revisions]
+            result.changes = count_changes(Series(store, revisions).forwards())
 
 
 def _add_own_revisions(execution: Execution, result: Result) -> None:

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
+from django.db.models import Q
 
 from isolates.javascript.modules import BUILT_IN
 from workspaces.models import Team, Workspace, validate_name
@@ -36,6 +37,14 @@ OUTPUT_SUFFIXES = (".output", ".value", ".denied", ".results")
 
 
 class ExecutionQuerySet(models.QuerySet["Execution"]):
+    def mentioning(self, text: str) -> "ExecutionQuerySet":
+        """SQLite's LIKE would fold the case of ASCII alone."""
+        pattern = re.escape(text[:200])
+        return self.filter(Q(source__iregex=pattern) | Q(actor__iregex=pattern) | Q(name=text))
+
+    def with_revisions(self) -> "ExecutionQuerySet":
+        return self.filter(Q(revision__isnull=False) | Q(report__regex=r'"revisions": ?\[[0-9]'))
+
     def active(self) -> Self:
         # This is a range, because SQLite does not use an index for IS NOT NULL.
         return self.filter(active_in__gte=uuid.UUID(int=0))
@@ -118,6 +127,12 @@ class Execution(models.Model):
         """Returns when its held changes expire, in nanoseconds."""
         until: int | None = json.loads(self.report).get("held_until")
         return until
+
+    @property
+    def was_held(self) -> bool:
+        """Says whether it held changes back that nobody has applied."""
+        is_applied = self.revision is not None and not json.loads(self.report).get("is_partly_held")
+        return bool(self.held_until) and not is_applied
 
     def record_event(self, action: str, **fields: Any) -> None:
         self.workspace.record_event(action, self.actor, execution=self.name, **fields)

@@ -16,6 +16,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDi
 from django.http.response import HttpResponseBase
 from django.template.loader import render_to_string
 from django.utils import timezone
+from django.utils.http import url_has_allowed_host_and_scheme
 
 from primitives import paths
 from primitives.errors import DeskhandError
@@ -60,6 +61,13 @@ class Visit:
     @property
     def posted(self) -> QueryDict | None:
         return self.request.POST if self.request.method == "POST" else None
+
+    def at(self, url: str) -> "Visit":
+        """Shows a refused form in the page that it came from. That page's links, its live parts and
+        the browser's address then lead there, and not to where the form was sent."""
+        self.request.path = url
+        vars(self.request)["shown_at"] = url
+        return self
 
     def text(self, name: str) -> str:
         """Returns a parameter of the query, without characters that a database would refuse."""
@@ -118,7 +126,16 @@ def refuse(request: HttpRequest, error: DeskhandError, visit: Visit | None = Non
     if request.method == "PUT":
         return error_response(error)
     show = visit.render if visit else functools.partial(render, request)
-    return show("error.html", STATUSES.get(error.code, 500), error=error)
+    return show(
+        "error.html", STATUSES.get(error.code, 500), error=error, form_url=_form_url(request)
+    )
+
+
+def _form_url(request: HttpRequest) -> str:
+    """Returns the address of the page whose form was sent, if that is one of ours."""
+    source, own = request.headers.get("Referer", ""), f"{request.scheme}://{request.get_host()}"
+    path = source.removeprefix(own) if request.method == "POST" else ""
+    return path if path[:1] == "/" and url_has_allowed_host_and_scheme(path, None) else ""
 
 
 def page(route: str, action: Action, *methods: str, name: str = "") -> Callable[[H], H]:

@@ -57,14 +57,13 @@ def render_listed(execution: Execution) -> dict[str, Any]:
 def render_summary(execution: Execution, value_bytes: int = 1 << 62) -> dict[str, Any]:
     report = json.loads(execution.report)
     until = None if execution.purged else report.get("held_until")
-    is_held = execution.revision is None or report.get("is_partly_held")
     times = {n: getattr(execution, n) for n in ("created_at", "started_at", "finished_at")}
     return {
         "id": execution.name,
         **{name: getattr(execution, name) for name in _COLUMNS},
         "value": _value(execution, value_bytes),
         "committed": execution.revision is not None or bool(report.get("revisions")),
-        "held_until": format_time(until) if until and is_held else None,
+        "held_until": format_time(until) if until and execution.was_held else None,
         "changes": report.get("changes", no_changes()),
         "conflicts": render_conflicts(report.get("conflicts", [])),
         "skipped": report.get("skipped", []),

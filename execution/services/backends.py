@@ -27,6 +27,11 @@ def kind_of(name: str) -> str | None:
     return found.kind if found else None
 
 
+def takes_changes(name: str) -> bool:
+    found = backends.catalog().get(name)
+    return bool(found and not found.config.is_read_only)
+
+
 def stop_everywhere(config: NamedBackend) -> None:
     """Stops the backend's work, so that none keeps its old access, image or limits."""
     fields = {field.name: getattr(config, field.name) for field in config._meta.fields}

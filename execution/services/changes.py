@@ -63,15 +63,18 @@ def _gone(execution: Execution) -> DeskhandError:
     return DeskhandError("EEXPIRED", f"The changes of execution {execution.name} {why}.")
 
 
-def _span(execution: Execution) -> tuple[int, int] | None:
-    """Returns the first and last revision that Code Mode made, or that applied it in parts."""
-    if not (numbers := execution.revisions):
-        return None
-    if numbers[-1] - numbers[0] >= len(numbers):
-        listed = ", ".join(map(str, numbers[:50]))
-        message = f"Others wrote between the revisions of execution {execution.name}: {listed}."
-        raise DeskhandError("ECONFLICT", f"{message} Take them one by one.", revisions=numbers)
-    return numbers[0], numbers[-1]
+def revisions_of(execution: Execution, store: Store) -> list[Revision]:
+    """Returns what it committed. Others may have written in between."""
+    if execution.is_continuous:
+        return _own_revisions(execution, FOREVER, store)
+    if not (numbers := {*execution.revisions} or {*filter(None, [execution.revision])}):
+        return []
+    between = store.revisions_after(min(numbers) - 1, max(numbers) - min(numbers) + 1)
+    found = {one.number: one for one in between if one.number in numbers}
+    for number in numbers - found.keys():
+        if not any(one.since < number < one.number for one in found.values()):  # It was thinned.
+            store.tree(number)  # This says that it has expired.
+    return list(found.values())
 
 
 def _readable(workspace: Workspace, name: str) -> Execution:
@@ -97,7 +100,13 @@ def _not_undone(execution: Execution, store: Store) -> list[Revision]:
 
 
 def _continuous_sides(execution: Execution, path: bytes, last: int, store: Store) -> Sides:
-    if not (revisions := _own_revisions(execution, last, store)):
+    return _series_sides(execution, _own_revisions(execution, last, store), path, store)
+
+
+def _series_sides(
+    execution: Execution, revisions: list[Revision], path: bytes, store: Store
+) -> Sides:
+    if not revisions:
         return history.between(store, 0, 0, path)
     series, within = Series(store, revisions), paths.plain(path)
     span = series.start, series.last.number
@@ -109,8 +118,8 @@ def _continuous_sides(execution: Execution, path: bytes, last: int, store: Store
 
 
 def _sides(execution: Execution, path: bytes, only_held: bool, store: Store) -> Sides:
-    if not only_held and (span := _span(execution)):
-        return history.between(store, span[0] - 1, span[1], path)
+    if not only_held and execution.revisions:
+        return _series_sides(execution, revisions_of(execution, store), path, store)
     if not only_held and execution.revision is not None:
         return history.between(store, None, execution.revision, path)
     if not execution.has_changes:
@@ -142,11 +151,11 @@ def undo(actor: Actor, workspace: Workspace, name: str, options: Options) -> Rep
             return history.undo_series(
                 op, partial(_not_undone, execution), options, of_execution=name
             )
-        first, last = _span(execution) or (None, execution.revision)
-        if last is None:
+        if (last := max(execution.revisions, default=execution.revision)) is None:
             uncertain = uncertain_paths(json.loads(execution.report))
             return Replayed(skipped=dict.fromkeys(map(paths.from_absolute, uncertain), _ELSEWHERE))
-        return history.undo_revision(op, last, options, first, of_execution=name)
+        chosen = partial(revisions_of, execution)
+        return history.undo_series(op, chosen, options, undoes=last, of_execution=name)
 
 
 def apply(actor: Actor, workspace: Workspace, name: str, options: Options) -> Replayed:

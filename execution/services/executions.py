@@ -13,7 +13,6 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
 from django.db.models.functions import Left
 
 from audit import prepared
@@ -23,7 +22,7 @@ from execution.admission import containers, running
 from execution.backends import git
 from execution.backends.base import Backend, Result
 from execution.backends.container import ContainerBackend, folder_of
-from execution.models import Commit, Execution, Kind, Status
+from execution.models import Commit, Execution, ExecutionQuerySet, Kind, Status
 from execution.requests import Request
 from primitives import paths
 from primitives.errors import DeskhandError
@@ -206,7 +205,7 @@ def find(workspace: Workspace, name: str) -> Execution:
     raise DeskhandError("ENOENT", f"There is no execution {name}.")
 
 
-def list_executions(actor: Actor, workspace: Workspace) -> QuerySet[Execution]:
+def list_executions(actor: Actor, workspace: Workspace) -> ExecutionQuerySet:
     with operation(actor, LIST, workspace):
         return workspace.executions.all()
 

@@ -97,9 +97,12 @@ def test_an_undo_does_not_take_another_writers_work_along(workspace):
         running = pool.submit(run, workspace, code)
         eventually(workspace.paths)
         workspace.write("theirs", b"")
-    refused = ask(workspace, "undo", execution=running.result()["data"]["id"])
+    ran = running.result()["data"]
+    shown = use(workspace, "diff", execution=ran["id"])["text"]
+    use(workspace, "undo", execution=ran["id"])
 
-    assert (refused.status_code, refused.json()["error"]["revisions"]) == (409, [1, 3])
+    assert (ran["revisions"], ran["changes"]["added"], "theirs" in shown) == ([1, 3], 2, False)
+    assert workspace.paths() == ["theirs"]
 
 
 def test_an_error_has_its_code_and_line_and_earlier_work_stays(workspace):

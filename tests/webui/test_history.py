@@ -48,7 +48,9 @@ def test_the_timeline_tells_what_happened_and_keeps_snapshots(world, editor):
     editor.post(f"{world.url}/snapshots", {"name": "good", "revision": 1})
     text = " ".join(Page(editor.get(f"{world.url}/timeline")).text.split())
 
-    assert re.search("Moved made to moved.* make it ….* good.* Created the workspace", text)
+    assert re.search(
+        "Moved made to moved.* make it ↵ second line.* good.* Created the workspace", text
+    )
     assert len(editor.get(f"{world.url}/timeline/moved").context["rows"]) == 1
     editor.post(f"{world.url}/snapshots/good/delete")
     assert editor.get(f"{world.url}/timeline").context["snapshots"] == []

@@ -77,13 +77,16 @@ class World:
             return store.head().number
 
     def ran(self, name, source="true", printed=b"", path="made", workspace=None, **report):
-        """What a command that wrote one file leaves behind."""
+        """What a command leaves behind that wrote its source to a file, or to a list of them."""
+
+        def write(draft):
+            for one in [path] if isinstance(path, str) else path:
+                entry = draft.write(one.encode(), draft.staging.add([source.encode()]))
+            return entry
+
         workspace = workspace or self.workspace
         with open_store(workspace) as store:
-            revision, _ = store.edit(
-                Author("test", "exec.commit", execution=name),
-                lambda draft: draft.write(path.encode(), draft.staging.add([source.encode()])),
-            )
+            revision, _ = store.edit(Author("test", "exec.commit", execution=name), write)
         execution = Execution.objects.create(
             workspace=workspace,
             name=name,

@@ -63,6 +63,10 @@ class DiffPage:
         return self.first + len(self.files)
 
     @property
+    def differences(self) -> list[Difference]:
+        return [one.difference for one in self.files]
+
+    @property
     def offers_encodings(self) -> bool:
         return bool(self.chosen) or any(one.names_encoding for one in self.files)
 

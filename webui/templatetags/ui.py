@@ -1,7 +1,9 @@
 """The filters and tags that every template has."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import dropwhile
 from typing import Any
 from urllib.parse import quote
 
@@ -22,6 +24,7 @@ register.filter("tail", links.tail)
 register.filter("size", plain.size)
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+_PREAMBLE = re.compile(r"(#|//|import |from \S+ import ).*|(set|cd|export|source) [^;&|]*;?")
 _OPERATION_LABELS = {
     "workspace.create": "Created the workspace",
     "workspace.fork": "Forked from",
@@ -54,9 +57,16 @@ def visible(value: object) -> str:
 
 
 @register.filter
-def first_line(source: str) -> str:
-    line, _, rest = source.strip()[:400].partition("\n")
-    return plain.visible(line.rstrip("\r")[:200]) + " …" * bool(rest or line[200:])
+def gist(source: str, searched: str = "") -> str:
+    """Puts a script on one line. It starts with what was searched for, or else past the lines that
+    most scripts begin with."""
+    found = re.search(re.escape(searched.strip()), source, re.IGNORECASE) if searched else None
+    start = max(source.rfind("\n", 0, found.start()) + 1, found.start() - 40) if found else 0
+    lines = list(filter(None, map(str.strip, source[start : start + 8000].split("\n"))))
+    telling = lines if found else list(dropwhile(_PREAMBLE.fullmatch, lines)) or lines
+    line = " \u21b5 ".join(telling[:20])
+    is_cut = start or len(telling) < len(lines)
+    return "… " * bool(is_cut) + plain.visible(line[:200]) + " …" * (len(line) > 200)
 
 
 @register.filter
@@ -87,10 +97,15 @@ def subject(event: Event) -> str:
     """Returns the event's target or, where that says little, the gist of its detail."""
     detail = event.details
     if event.action.startswith("exec.") and event.execution:
-        command = first_line(getattr(event, "source", None) or event.execution)
+        command = gist(getattr(event, "source", None) or event.execution)
         status = detail.get("status") if event.action == "exec.finish" else None
         return f"{status}: {command}" if status else command
     return event.target or str(detail.get("reason", ""))
+
+
+@register.filter
+def clock(time_ns: int) -> str:
+    return f"{datetime.fromtimestamp(time_ns // 10**9, UTC):%H:%M} UTC"
 
 
 @register.filter

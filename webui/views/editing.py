@@ -35,8 +35,17 @@ class PathForm(forms.Form):
 
     name = forms.CharField(strip=False, widget=forms.TextInput(VERBATIM | {"autofocus": True}))
 
-    def destination(self, folder: bytes) -> bytes:
+    def clean_name(self) -> str:
+        typed: str = self.cleaned_data["name"]
+        if self.has_changed() and any(part != part.strip() for part in typed.split("/")):
+            raise forms.ValidationError("A name here may not begin or end with a space.")
+        return typed
+
+    def destination(self, folder: bytes, moved: bytes = b"") -> bytes:
+        """A path that names a folder takes the name `moved` into it."""
         typed = paths.raw(self.cleaned_data["name"])
+        if paths.split(typed)[1] in (b"", b".", b"..") or typed == paths.MOUNT:
+            typed = paths.join(typed, moved)
         path = paths.below_mount(typed) if typed[:1] == b"/" else paths.join(folder, typed)
         if path is None or b".." in paths.parts(paths.plain(path)):
             raise DeskhandError("EINVAL", "That lies outside /workspace.")
@@ -44,7 +53,10 @@ class PathForm(forms.Form):
 
 
 class NewFileForm(TextForm, PathForm):
-    pass
+    def clean_name(self) -> str:
+        if (typed := super().clean_name()).rpartition("/")[2] in ("", ".", ".."):
+            raise forms.ValidationError("That is a folder. End it with the file's name.")
+        return typed
 
 
 @page(WORKSPACE + "/upload<tail:path>", uploads.WRITE, "PUT")
@@ -105,6 +117,7 @@ def edit(visit: Visit, path: bytes) -> HttpResponse:
     source, chosen = opened or now, chosen_encoding(visit)
     document = _document(source, chosen) if source else Document()
     form = TextForm(visit.posted, initial={"text": document.text})
+    del form.fields["text"].widget.attrs["autocomplete"]  # Back then keeps the text.
     # A job's revision is soon thinned out, and the hash then still tells whether the file changed.
     is_stale = current != (opened.entry.node.data.hex() if opened else visit.text("hash"))
     if form.is_valid() and (not is_stale or posted.get("overwrite") == current):
@@ -189,13 +202,13 @@ def new_folder(visit: Visit, path: bytes) -> HttpResponse:
 def rename(visit: Visit, path: bytes) -> HttpResponse:
     folder, name = paths.split(path)
     form = PathForm(visit.posted, initial={"name": visible(name)})
-    form.fields["name"].help_text = "Give a path, such as ../old/notes.txt, to move it."
+    form.fields["name"].help_text = "To move it, give a path such as old/notes.txt, or just old/."
     if form.is_valid():
         with show_errors_in(form):
             if not form.has_changed():
                 return see_other(visit.file_url(path))
             revision, entry = writing.move(
-                visit.actor, visit.workspace, path, form.destination(folder), replace=False
+                visit.actor, visit.workspace, path, form.destination(folder, name), replace=False
             )
             return visit.done(f"Renamed in revision {revision.number}.", visit.file_url(entry.path))
     return visit.render("name.html", form=form, path=path, heading="Rename", verb="Rename")

@@ -1,14 +1,12 @@
-"""The console, and an execution's page."""
+"""An execution's page."""
 
-import asyncio
 import json
 import signal
-from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from django import forms
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.utils.safestring import SafeString
@@ -16,121 +14,38 @@ from django.utils.safestring import SafeString
 from egress.gateway.records import ACTION as REQUEST
 from execution import lifecycle, output
 from execution.api import following
-from execution.api.executions import Exec, download_output
+from execution.api.executions import download_output
 from execution.api.replies import render_listed, render_summary
-from execution.models import Commit, Execution, Status
-from execution.requests import AUTO, Request
-from execution.services import backends, changes, executions
+from execution.models import Execution, Status
+from execution.services import backends, changes, executions, fates
 from primitives.errors import DeskhandError
 from primitives.output import OutputReader
-from webui import links
-from webui.forms import VERBATIM, set_choices, show_errors_in, textarea, with_line_feeds
 from webui.gate import WORKSPACE, Visit, page, see_other
 from webui.render import renderer, results
 from webui.render.plain import visible, visible_lines
 from webui.render.terminal import Terminal
 from webui.review import proposals
 from webui.review.search import by_index
-from webui.views.history import diff_page, shown_path
-from workspaces import hooks
-from workspaces.api.asgi import in_thread
-from workspaces.forms import CheckedForm, checked_as
-from workspaces.services import events, history
+from webui.views.history import diff_page, offer, offer_to_undo, shown_path
+from workspaces.services import events, timeline
 
-PAGE = 50
 _REQUESTS = 200
-_WATCH_SECONDS = 2
-_WATCH_ROUNDS = 300
 _VALUE_CHARACTERS = 100_000
-_KEPT = ("backend", "cwd", "commit")  # These fields keep their values for the next command.
-
-
-class RunForm(CheckedForm, forms.Form):
-    source = forms.CharField(label="Command", strip=False, widget=textarea(3, "ls -la"))
-    backend = forms.ChoiceField(initial=AUTO)
-    cwd = forms.CharField(
-        label="Folder",
-        required=False,
-        widget=forms.TextInput(VERBATIM | {"placeholder": "/workspace"}),
-    )
-    commit = forms.ChoiceField(
-        label="Keep its changes",
-        choices=[
-            (Commit.ALWAYS.value, "Always"),
-            (Commit.ON_SUCCESS.value, "If it succeeds"),
-            (Commit.NEVER.value, "No: a dry run"),
-        ],
-    )
-
-    def __init__(self, visit: Visit) -> None:
-        super().__init__(visit.posted, initial={n: visit.text(n) for n in _KEPT if visit.text(n)})
-        self.backends = hooks.execution.backend_names(visit.workspace)
-        set_choices(self, "backend", [(name, name) for name in (AUTO, *self.backends)])
-
-    def check(self, cleaned: dict[str, Any]) -> None:
-        with show_errors_in(self):
-            sent = cleaned | {"source": with_line_feeds(cleaned["source"])}
-            checked = checked_as(self, Exec(data=sent))
-            self.request_fields: dict[str, Any] = {name: checked.get(name) for name in sent}
 
 
 def summary(execution: Execution) -> dict[str, Any]:
-    times = {"created_at": execution.created_at, "is_final": execution.is_final}
-    return render_listed(execution) | times | {"has_changes": execution.has_changes}
+    own = {name: getattr(execution, name) for name in ("created_at", "is_final", "source")}
+    # The count can be missing, as for a Code Mode execution that an earlier release ran.
+    has_changes = execution.has_changes or bool(execution.revisions)
+    return render_listed(execution) | own | {"has_changes": has_changes}
 
 
-@page(WORKSPACE + "/console", executions.LIST)
-def console(visit: Visit, form: RunForm | None = None) -> HttpResponse:
-    rows = executions.list_executions(visit.actor, visit.workspace)
-    state = _state(visit, rows)
-    if visit.text("status") in Status.values:
-        rows = rows.filter(status=visit.text("status"))
-    found, before = visit.page_of(rows, PAGE)
-    shown = {}
-    if name := visit.text("run"):
-        shown = _run_context(visit, executions.read(visit.actor, visit.workspace, name[:200]))
-    return visit.render(
-        "console.html",
-        form=form or RunForm(visit),
-        state=state,
-        rows=[summary(one) for one in found],
-        before=before,
-        statuses=Status.choices,
-        **shown,
-    )
+def summaries(visit: Visit, listed: list[Execution]) -> list[dict[str, Any]]:
+    found = fates.of(visit.actor, visit.workspace, listed)
+    return [summary(one) | {"fate": found[one.name]} for one in listed]
 
 
-@page(WORKSPACE + "/console/live", executions.LIST)
-def watch(visit: Visit) -> HttpResponseBase:
-    """Says when the list has changed. Fetching that every few seconds would flood the audit log."""
-    rows = executions.list_executions(visit.actor, visit.workspace)
-
-    async def changes() -> AsyncIterator[bytes]:
-        for _ in range(_WATCH_ROUNDS):  # The browser then reconnects, and is checked again.
-            yield following.event(0, "message", await in_thread(_state, visit, rows))
-            await asyncio.sleep(_WATCH_SECONDS)
-
-    return following.event_stream(changes())
-
-
-def _state(visit: Visit, rows: QuerySet[Execution]) -> str:
-    active = Execution.objects.filter(active_in=visit.workspace.id).order_by("id")
-    newest = rows.order_by("-id").values_list("id", flat=True).first()
-    return str([newest, *active.values_list("id", "status")])
-
-
-@page(WORKSPACE + "/run", executions.START, "POST")
-def run(visit: Visit) -> HttpResponse:
-    form = RunForm(visit)
-    if form.is_valid():
-        with show_errors_in(form):
-            started = executions.start(visit.actor, visit.workspace, Request(**form.request_fields))
-            kept = {name: form.cleaned_data[name] for name in _KEPT}
-            return see_other(f"{visit.url}/console{links.query(run=started.name, **kept)}")
-    return console(visit, form)
-
-
-def _run_context(visit: Visit, execution: Execution) -> dict[str, Any]:
+def run_context(visit: Visit, execution: Execution) -> dict[str, Any]:
     may_grow, records = output.may_grow(execution), OutputReader(execution.output_path).records()
     is_javascript = backends.kind_of(execution.backend) == "javascript"
     lines = [visible(line) for line in execution.source.removesuffix("\n").split("\n")]
@@ -138,7 +53,7 @@ def _run_context(visit: Visit, execution: Execution) -> dict[str, Any]:
     source = renderer.highlighted(lines, language=language)
     value = render_summary(execution)["value"]
     return {
-        "run": summary(execution),
+        "run": summaries(visit, [execution])[0],
         "run_url": f"{visit.url}/executions/{execution.name}",
         "source": SafeString("\n".join(source)),
         "output": SafeString("".join(Terminal().step(records, is_last=not may_grow))),
@@ -169,27 +84,33 @@ def _requests(visit: Visit, name: str) -> dict[str, Any]:
     return {"requests": list(shown.values()), "has_more_requests": len(found) > _REQUESTS}
 
 
+def _changes(visit: Visit, execution: Execution, fate: fates.Fate) -> dict[str, Any]:
+    actor, workspace, name = visit.actor, visit.workspace, execution.name
+    is_kept = bool(execution.revision or execution.revisions or execution.is_continuous)
+    only_held, url = bool(visit.text("held")), visit.request.path
+    comparison = changes.compare(actor, workspace, name, shown_path(visit), only_held=only_held)
+    diff = diff_page(visit, comparison)
+    shown: dict[str, Any] = {"diff": diff, "only_held": only_held}
+    if is_kept and not only_held:
+        own = partial(changes.revisions_of, execution)
+        undone = timeline.how_undone(actor, workspace, own, diff.differences)
+        return shown | offer_to_undo(visit, diff, undone, f"{url}/undo")
+    if fate.held_until and backends.takes_changes(execution.backend):
+        shown["offer"] = offer(visit, diff, "Apply", f"{url}/apply")
+    return shown
+
+
 @page(WORKSPACE + "/executions/<name:name>", executions.READ, name="execution")
 def show(visit: Visit, name: str) -> HttpResponse:
-    actor, workspace = visit.actor, visit.workspace
-    execution = executions.read(actor, workspace, name)
-    last = max(execution.revisions, default=execution.revision)
-    shown = _run_context(visit, execution) | _requests(visit, name)
-    try:
-        if execution.has_changes or (execution.is_continuous and not execution.is_final):
-            shown["only_held"] = only_held = bool(visit.text("held"))
-            path = shown_path(visit)
-            comparison = changes.compare(actor, workspace, name, path, only_held=only_held)
-            shown["diff"] = diff_page(visit, comparison)
-        if last:
-            shown["info"] = history.read_revision(actor, workspace, last)
-    except DeskhandError as error:
-        if error.code not in ("EEXPIRED", "ECONFLICT"):  # Its revisions may not be adjacent.
-            raise
-        shown["no_diff"] = error.message
-    shown["is_kept"] = shown["run"]["committed"] or execution.is_continuous
-    # An undo of its last revision is no undo of all of them.
-    shown["is_undone"] = "info" in shown and shown["info"].undone_by and not execution.is_continuous
+    execution = executions.read(visit.actor, visit.workspace, name)
+    shown = run_context(visit, execution) | _requests(visit, name)
+    if shown["run"]["has_changes"] or (execution.is_continuous and not execution.is_final):
+        try:
+            shown |= _changes(visit, execution, shown["run"]["fate"])
+        except DeskhandError as error:
+            if error.code != "EEXPIRED":
+                raise
+            shown["no_diff"] = error.message
     return visit.render("execution.html", **shown)
 
 

@@ -7,7 +7,8 @@ from django.http import HttpResponse
 from primitives.errors import DeskhandError
 from webui import links
 from webui.gate import WORKSPACE, Visit, page
-from webui.views.history import chosen_options, diff_page, shown_path, unless_busy
+from webui.views.history import diff_page, shown_path
+from webui.views.undoing import chosen_options, unless_busy
 from workspaces.models import Workspace
 from workspaces.services import merges
 from workspaces.stores import figures_of
@@ -78,4 +79,4 @@ def merge(visit: Visit, source: str) -> HttpResponse:
     except DeskhandError as error:
         if "paths" not in error.more:
             raise
-        return review(visit, source, 409)
+        return review(visit.at(f"{visit.url}/merge/{source}"), source, 409)

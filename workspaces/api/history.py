@@ -13,7 +13,7 @@ from workspaces.api.entries import format_time, render_conflicts
 from workspaces.api.paging import MOST_ROWS, PageQuery, position
 from workspaces.api.parsing import RevisionNumber, StrictFields, Text, WorkspacePath
 from workspaces.models import validate_name
-from workspaces.services import history, retention, snapshots
+from workspaces.services import history, retention, snapshots, timeline
 from workspaces.store import replay
 from workspaces.store.snapshots import Snapshot
 
@@ -23,7 +23,7 @@ class LogQuery(PageQuery):
     jobs = serializers.BooleanField(default=True, help_text="False leaves out background jobs'.")
 
 
-def _render_revision(logged: history.LogEntry) -> dict[str, Any]:
+def _render_revision(logged: timeline.LogEntry) -> dict[str, Any]:
     revision, author = logged.revision, logged.revision.author
     return {
         "revision": revision.number,
@@ -43,10 +43,10 @@ def _render_revision(logged: history.LogEntry) -> dict[str, Any]:
 
 
 class Revisions(Endpoint, path=W + "/revisions"):
-    @route(history.LIST, "List revisions, newest first", query=LogQuery, lists=records.Revision)
+    @route(timeline.LIST, "List revisions, newest first", query=LogQuery, lists=records.Revision)
     def get(self, call: Call) -> Json:
         path, limit, start = call.query["path"], call.query["limit"], position(call.query["cursor"])
-        found = history.list_revisions(
+        found = timeline.list_revisions(
             call.actor, call.workspace, path, min(limit, MOST_ROWS), start, jobs=call.query["jobs"]
         )
         return call.page(map(_render_revision, found.results), found.cursor)

@@ -1,9 +1,9 @@
-"""The log, diffs, undo and restore."""
+"""Diffs, undo and restore."""
 
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,9 +13,9 @@ from primitives.errors import DeskhandError
 from workspaces import hooks
 from workspaces.access import Action, Actor, Operation, operation
 from workspaces.models import Scope, Workspace
-from workspaces.services.reading import PAGE_BYTES, SEARCH_SECONDS, Page
+from workspaces.services.reading import PAGE_BYTES, SEARCH_SECONDS
 from workspaces.services.writing import committed
-from workspaces.store import Author, Revision, Store, Tree, log, reads, replay, snapshots
+from workspaces.store import Author, Revision, Store, Tree, reads, replay, snapshots
 from workspaces.store.diff import Change, diff_revisions
 from workspaces.store.patches import TEXT_BYTES, Difference, Patch, differences, with_ignored
 from workspaces.store.replay import Options, Replayed
@@ -23,60 +23,12 @@ from workspaces.store.revisions import overlaps
 from workspaces.store.series import Series
 from workspaces.stores import open_store
 
-LIST = Action("revision.list", (Scope.READ,))
 DIFF = Action("revision.diff", (Scope.READ,))
 UNDO = Action("revision.undo", (Scope.WRITE,))
 RESTORE = Action("revision.restore", (Scope.WRITE,))
 
 _BINARY_BYTES = 1 << 20
 _PATCH_BYTES = 4 << 20
-
-
-class LogEntry(NamedTuple):
-    revision: Revision
-    snapshots: list[str]
-
-
-def list_revisions(
-    actor: Actor,
-    workspace: Workspace,
-    path: bytes,
-    limit: int,
-    start: int | None = None,
-    *,
-    jobs: bool = True,
-) -> Page[LogEntry]:
-    with operation(actor, LIST, workspace, path), open_store(workspace) as store:
-        page: Page[LogEntry] = Page(store.head().number)
-        deadline = time.monotonic() + SEARCH_SECONDS
-        first = page.revision if start is None else start
-        for revision, has_changed in log.newest_first(store, paths.plain(path), first):
-            has_changed &= jobs or not revision.is_by_jobs
-            is_late = time.monotonic() > deadline and revision.number < first
-            if is_late or (has_changed and len(page.results) == limit):
-                page.cursor = b"%d" % revision.number
-                break
-            if has_changed:
-                page.results.append(LogEntry(revision, snapshots.names_of(store, revision.number)))
-        return page
-
-
-class RevisionDetails(NamedTuple):
-    revision: Revision
-    snapshots: list[str]
-    undone_by: int | None
-    head: int
-    following: int  # This is the next revision that is kept, or else the head itself.
-    newest_but_jobs: int
-
-
-def read_revision(actor: Actor, workspace: Workspace, number: int) -> RevisionDetails:
-    with operation(actor, LIST, workspace) as op, open_store(workspace) as store:
-        op.detail = {"at_revision": number}
-        revision, names = store.tree(number).revision, snapshots.names_of(store, number)
-        head, following = store.head().number, (*store.revisions_after(number, 1), revision)[0]
-        undone_by, newest = log.undoing(store, number), store.newest_but_jobs().number
-        return RevisionDetails(revision, names, undone_by, head, following.number, newest)
 
 
 class Sides(NamedTuple):
@@ -221,20 +173,13 @@ def replaying(
     return result
 
 
-def undo_revision(
-    op: Operation, number: int, options: Options, first: int | None = None, **detail: Any
-) -> Replayed:
-    """With `first`, it undoes all revisions from that one to `number` as one."""
-
+def undo_revision(op: Operation, number: int, options: Options) -> Replayed:
     def chosen(store: Store) -> list[Revision]:
-        store.tree(number)
-        if not number:
+        if not store.tree(number).number:
             raise DeskhandError("EINVAL", "Revision 0 is the empty tree, and changed nothing.")
-        start = store.tree(first or number).number
-        found = store.revisions_after(start - 1, number - start + 1)
-        return [one for one in found if one.number <= number]  # Some may have been thinned.
+        return [store.tree(number).revision]
 
-    return undo_series(op, chosen, options, undoes=number, **detail)
+    return undo_series(op, chosen, options, undoes=number)
 
 
 def undo_series(
@@ -299,12 +244,15 @@ def restore(
     snapshot: str | None = None,
     path: bytes = b"",
     dry_run: bool = False,
+    only: Sequence[bytes] | None = None,
 ) -> Replayed:
+    """`only` chooses among the changes at and below `path`."""
     with operation(actor, RESTORE, workspace, path) as op:
         with open_store(workspace) as store:
             number = revision_named(store, revision, snapshot)
 
         def work(store: Store, sign: replay.Sign, vet: replay.Vet) -> Replayed:
-            return replay.restore(store, number, path, dry_run, sign, vet)
+            return replay.restore(store, number, path, dry_run, sign, vet, only)
 
-        return replaying(op, work, path, restores=number, snapshot=snapshot)
+        chosen: dict[str, Any] = {} if only is None else {"chosen": len(only)}
+        return replaying(op, work, path, restores=number, snapshot=snapshot, **chosen)

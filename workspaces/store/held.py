@@ -59,6 +59,12 @@ def load(store: Store, execution: str, *, even_if_lapsed: bool = False) -> Layer
     return None
 
 
+def deadlines(store: Store) -> dict[str, int]:
+    """Returns when each execution's changes lapse, for those that are held now."""
+    query = "SELECT execution, expires_ns FROM held WHERE expires_ns > ?"
+    return dict(store.db.rows(query, (time.time_ns(),)))
+
+
 def drop_oldest(db: Database, most_bytes: int, most: int = FOREVER, of: str | None = None) -> None:
     """Trims the changes of one actor, or of all, to a size and a count. The newest stays."""
     for (execution,) in db.rows(_SURPLUS, (of, most, most_bytes)):

@@ -75,7 +75,8 @@ def _stands(store: Store, number: int) -> bool:
     whole = "WHERE number > ? AND operation = ? AND NOT length(target) ORDER BY number DESC"
     reached = store.head().number
     for restore in select_revisions(store.db, whole, (number, _RESTORE)):
-        if restore.number <= reached and not log.undoing(store, restore.number):
+        is_whole = "chosen" not in restore.author.detail
+        if is_whole and restore.number <= reached and not log.undoing(store, restore.number):
             reached = restore.author.detail["restores"]
     undo = log.undoing(store, number)
     return reached >= number and not (undo and undo <= reached)

@@ -19,6 +19,19 @@ SELECT number, json_extract(detail, '$.undoes') FROM revisions
 WHERE number > ?1 AND number <= ?1 + 20000 AND operation LIKE '%.undo'
 AND (SELECT sum(value) FROM json_each(detail, '$.changes')) ORDER BY number DESC
 """
+_REVERSALS = "operation IN ('revision.undo', 'exec.undo', 'revision.restore')"
+
+
+def reversals_after(store: Store, number: int) -> list[Revision]:
+    """Lists undos and restores."""
+    clause = f"WHERE number > ? AND {_REVERSALS} ORDER BY number"
+    return select_revisions(store.db, clause, (number,))
+
+
+def was_removed_by_reversal(tree: RevisionTree, path: bytes) -> bool:
+    """A file that is gone for any other reason may only have been moved."""
+    query = f"SELECT 1 FROM revisions WHERE number = ? AND {_REVERSALS}"
+    return bool(tree.db.rows(query, (_latest_change(tree, path),)))
 
 
 def undoing(store: Store, number: int) -> int | None:

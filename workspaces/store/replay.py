@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from primitives import paths
 from primitives.errors import DeskhandError, path_error
-from workspaces.store import git_index, held
+from workspaces.store import git_index, held, log
 from workspaces.store.commit import write_revision
 from workspaces.store.diff import (
     Change,
@@ -86,8 +86,17 @@ def undo(
         store.require_unpurged(since)
         mounts = result.limits.mounts.as_of(work.start)
         changes = _without_used_objects(changes, work.last, result.base)
-        plan = Plan(result, changes, options, mounts, is_uncertain=is_uncertain)
+        accepts = partial(_has_not_moved, result.base)
+        plan = Plan(result, changes, options, mounts, accepts, is_uncertain=is_uncertain)
+        is_idle = not (plan.clashes or any(significant(plan.changes)))
+        if is_idle and plan.found_same and options.on_conflict == FAIL:
+            message = "It has been undone already: those files are as they were before it."
+            raise DeskhandError("ECONFLICT", message, paths=[], is_undone=True)
         return carry_out(plan, work.before, sign, vet)
+
+
+def _has_not_moved(head: RevisionTree, path: bytes) -> bool:
+    return head.get(path) is not None or log.was_removed_by_reversal(head, path)
 
 
 def still_held(store: Store, execution: str, layer: Layer) -> list[Change]:
@@ -109,7 +118,7 @@ def apply(
             return None
         everything = still_held(store, execution, layer)
         changes = _chosen(everything, options.paths)
-        plan = Plan(result, changes, options, store.limits.mounts, accepts_same=True)
+        plan = Plan(result, changes, options, store.limits.mounts, accepts_same=lambda _: True)
         replayed = carry_out(plan, layer, sign, vet, layer.base.revision.time_ns - _CLOCK_STEP_NS)
         unchosen = {c.path for c in significant(everything)} - {c.path for c in changes}
         if not (options.dry_run or replayed.skipped or unchosen):
@@ -118,7 +127,13 @@ def apply(
 
 
 def restore(
-    store: Store, number: int, path: bytes, dry_run: bool, sign: Sign, vet: Vet | None = None
+    store: Store,
+    number: int,
+    path: bytes,
+    dry_run: bool,
+    sign: Sign,
+    vet: Vet | None = None,
+    only: Sequence[bytes] | None = None,
 ) -> Replayed:
     with _over_the_head(store, dry_run) as result:
         head, old = result.base, store.tree(number)
@@ -132,7 +147,8 @@ def restore(
         mounts = head.limits.mounts.as_of(number if is_inside else -1)
         options = Options(None, OVERWRITE if is_inside else SKIP, dry_run)
         changes = [c for c in diff_revisions(head, old, path) if not equivalent(c.old, c.new)]
-        return carry_out(Plan(result, changes, options, mounts, is_exact=True), old, sign, vet)
+        plan = Plan(result, _chosen(changes, only), options, mounts, is_exact=True)
+        return carry_out(plan, old, sign, vet)
 
 
 def _locate(path: bytes, *trees: Tree) -> bytes:
@@ -193,8 +209,8 @@ class Plan:
         changes: list[Change],
         options: Options,
         mounts: Mounts,
+        accepts_same: Callable[[bytes], bool] = lambda _: False,
         *,
-        accepts_same: bool = False,
         is_exact: bool = False,
         culprit: str = "Later work",
         clashing: Collection[bytes] = (),
@@ -204,7 +220,8 @@ class Plan:
         self.head = head = layer.base
         self.result = Replayed()
         self.clashes: list[bytes] = []
-        self._accepts_same = accepts_same  # Later work that did the same is no clash.
+        self._accepts_same = accepts_same  # There, later work that did the same is no clash.
+        self.found_same = False
         self._made: dict[bytes, Change] = {}
         self._directories: set[bytes] = set()
         self._indexes = git_index.Indexes(layer)
@@ -275,7 +292,7 @@ class Plan:
             self._make(change)
         elif current and current.is_dir and equivalent(current, new):
             return
-        elif not (self._accepts_same and equivalent(current, new)):
+        elif not (equivalent(current, new) and self._takes_same(path)):
             self._merge_lines(change, current)
 
     def _merge_lines(self, change: Change, current: Node | None) -> None:
@@ -283,8 +300,13 @@ class Plan:
         both = old and current and new and self.layer.merge_file(path, old, current, new)
         if both and not equivalent(both, current):
             self._make(Change(path, current, both))
-        elif not (both and self._accepts_same):
+        elif not (both and self._takes_same(path)):
             self._clash(change)
+
+    def _takes_same(self, path: bytes) -> bool:
+        is_taken = self._accepts_same(path)
+        self.found_same |= is_taken
+        return is_taken
 
     def _has_parent(self, path: bytes) -> bool:
         above = paths.split(path)[0]

@@ -1,11 +1,11 @@
 import threading
-from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.parts import need_program
+from tests.webui.browser.browsing import session_at, watched_page
 
 # Chromium then asks no server of its makers for anything.
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
@@ -28,15 +28,7 @@ def browser():
 
 @pytest.fixture(scope="package")
 def cookies(browser, server):
-    """Signs in once, by keyboard."""
-    with watched_page(browser, server) as page:
-        page.goto("/")
-        expect(page.get_by_label("Username")).to_be_focused()
-        page.keyboard.type("admin")
-        page.keyboard.press("Tab")
-        page.keyboard.type(server.admin_password + "\n")
-        expect(page.get_by_role("heading", name="Workspaces", exact=True)).to_be_visible()
-        return page.context.cookies()
+    return session_at(browser, server, server.admin_password)
 
 
 @pytest.fixture
@@ -44,18 +36,6 @@ def page(browser, server, cookies):
     with watched_page(browser, server) as page:
         page.context.add_cookies(cookies)
         yield page
-
-
-@contextmanager
-def watched_page(browser, server):
-    """A script's error or a breach of the page's policy fails the test."""
-    context = browser.new_context(base_url=server.url)
-    page, faults = context.new_page(), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-    yield page
-    context.close()
-    assert (faults, "Traceback" in server.log) == ([], False)
 
 
 class _Greeter(BaseHTTPRequestHandler):

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.texts import SETTINGS
-from tests.webui.browser.test_in_chromium import press, visit
+from tests.webui.browser.browsing import press, visit
 
 pytestmark = [pytest.mark.browser, pytest.mark.container]
 

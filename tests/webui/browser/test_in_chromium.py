@@ -11,35 +11,9 @@ from tests.egress.policies import make_policy
 from tests.harness import programs
 from tests.harness.server import Workspace
 from tests.toolkit.calling import IN_ONE_WORKSPACE, list_with_settings
+from tests.webui.browser.browsing import press, run, tab, upload, visit
 
 pytestmark = [pytest.mark.browser, pytest.mark.container]
-
-
-def press(page, name, role="button"):
-    page.get_by_role(role, name=name, exact=True).click()
-
-
-def tab(page, name):
-    page.get_by_label("Sections").get_by_role("link", name=name).click()
-
-
-def run(page, source, backend):
-    tab(page, "Console")
-    page.wait_for_load_state()
-    page.get_by_label("Backend").select_option(backend)
-    page.get_by_label("Command").fill(source)
-    page.get_by_label("Command").press("Control+Enter")
-    return page.get_by_role("log"), page.locator(".run .badge").first
-
-
-def upload(page, name, data):
-    with page.expect_file_chooser() as chooser:
-        press(page, "Upload")
-    chooser.value.set_files({"name": name, "mimeType": "text/plain", "buffer": data})
-
-
-def visit(page, workspace, route=""):
-    page.goto(f"/teams/default/workspaces/{workspace.name}{route}")
 
 
 def test_from_signing_in_to_the_audit_log(page, server, origin):
@@ -100,7 +74,7 @@ def test_from_signing_in_to_the_audit_log(page, server, origin):
     assert ("policy.update", "allowed") in story
     assert ("egress.request", "allowed") in story
 
-    page.locator("tr.denied a").click()
+    page.locator("tr.denied a").first.click()
     page.get_by_label("Note").fill("Expected.")
     press(page, "Mark as reviewed")
     expect(page.locator(".badge.reviewed")).to_be_visible()
@@ -201,11 +175,14 @@ def test_pages_fit_a_phone_and_the_theme_is_kept(page, workspace):
     name = workspace.exec(
         f"echo {long} | tee {long}; curl -s http://{long[:60]}.test/{long}", backend="shell"
     )["id"]
+    workspace.post("/snapshots", name=long[:60])
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto("/")
     press(page, "Switch between light and dark")
-    inside = ("", f"/files/{long}", f"/executions/{name}", "/console", "/timeline", "/settings")
+    inside = ("", "/revisions/1", "/compare?from=0", "/revisions/1/restore")
+    inside += (f"/files/{long}", f"/executions/{name}", "/console", "/timeline", "/settings")
     for route in (*(f"/workspaces/{workspace.name}{one}" for one in inside), "", "/audit"):
         page.goto(f"/teams/default{route}")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, route
+        assert page.get_by_label("Sections").evaluate("tabs => tabs.scrollWidth") <= 360, route
     expect(page.locator("body")).to_have_css("background-color", "rgb(18, 22, 27)")

@@ -12,7 +12,7 @@ from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.parts import ROOT, need
 from tests.toolkit.calling import use
-from tests.webui.browser.test_in_chromium import press, tab, visit
+from tests.webui.browser.browsing import press, tab, visit
 
 pytestmark = [pytest.mark.browser, pytest.mark.container]
 

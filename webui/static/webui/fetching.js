@@ -15,3 +15,10 @@ export async function refresh(parts = "[data-refreshed]") {
     part.replaceWith(fresh.getElementById(part.id));
   }
 }
+
+// Says that the server cannot be reached. Loading the page again would leave it for an error.
+export function setOffline(text) {
+  document.getElementById("offline")?.remove();
+  const fields = { id: "offline", className: "notice warning", role: "alert", textContent: text };
+  if (text) document.querySelector("main").prepend(Object.assign(document.createElement("p"), fields));
+}

@@ -1,9 +1,22 @@
 // Shows output as it arrives. The server has already made it into HTML.
 
-import { refresh } from "./fetching.js";
+import { refresh, setOffline } from "./fetching.js";
 
 const KEPT_CHARACTERS = 1_000_000;
+const RETRY_MS = 3000;
 let stream;
+
+// A browser gives a stream up after an error from a proxy, or once the person is signed out.
+async function refreshThen(resume, parts) {
+  try {
+    await refresh(parts);
+  } catch {
+    setOffline("This page is not up to date: the server cannot be reached, or you are signed out.");
+    return setTimeout(refreshThen, RETRY_MS, resume, parts);
+  }
+  setOffline("");
+  resume();
+}
 
 function follow() {
   stream?.close();
@@ -14,7 +27,7 @@ function follow() {
   let isFirst, characters;
   stream = new EventSource(terminal.dataset.live);
   stream.onopen = () => (isFirst = true); // Each connection begins at the start.
-  stream.onerror = () => stream.readyState === EventSource.CLOSED && location.reload();
+  stream.onerror = () => stream.readyState === EventSource.CLOSED && setTimeout(refreshThen, RETRY_MS, follow);
   stream.addEventListener("output", (event) => {
     const step = JSON.parse(event.data);
     const isAtEnd = terminal.scrollHeight - terminal.scrollTop - terminal.clientHeight < 40;
@@ -39,12 +52,13 @@ function follow() {
     badge.className = "badge running";
     badge.textContent = "running";
   });
-  stream.addEventListener("exit", async () => {
+  stream.addEventListener("exit", () => {
     stream.close();
-    await refresh().catch(() => location.reload());
-    const whole = document.getElementById("output");
-    if (whole) whole.scrollTop = whole.scrollHeight;
-    follow(); // The jobs that it left may go on writing.
+    refreshThen(() => {
+      const whole = document.getElementById("output");
+      if (whole) whole.scrollTop = whole.scrollHeight;
+      follow(); // The jobs that it left may go on writing.
+    });
   });
 }
 
@@ -56,7 +70,10 @@ document.addEventListener("submit", async (event) => {
   event.submitter.disabled = true;
   const options = { method: "POST", body: new FormData(form), redirect: "manual" };
   const response = await fetch(form.action, options).catch(() => null);
-  if (response?.type !== "opaqueredirect") form.submit(); // Its page says why not.
+  const isUnreached = !response || response.status >= 500;
+  setOffline(isUnreached ? "It was not stopped: the server cannot be reached. Try again." : "");
+  event.submitter.disabled = !isUnreached;
+  if (!isUnreached && response.type !== "opaqueredirect") form.submit(); // Its page says why not.
 });
 
 // As in a shell, the up arrow brings the last command back.
@@ -77,8 +94,10 @@ function watchList() {
   watcher.onmessage = ({ data }) => {
     // The list is not replaced while somebody works through it by keyboard.
     const isInUse = list().contains(document.activeElement);
-    if (JSON.parse(data) !== list().dataset.state && !isInUse) refresh("[data-watch]").catch(() => watcher.close());
+    // After a failure the states still differ, so the next message tries again.
+    if (JSON.parse(data) !== list().dataset.state && !isInUse) refresh("[data-watch]").catch(() => {});
   };
+  watcher.onerror = () => watcher.readyState === EventSource.CLOSED && setTimeout(refreshThen, RETRY_MS, watchList, "[data-watch]");
 }
 
 for (const begin of [follow, watchList]) {

@@ -1,5 +1,6 @@
 // All pages share this. Only uploads and live output need JavaScript.
 
+import "./drafts.js";
 import { load } from "./fetching.js";
 
 const on = (type, selector, handle) =>
@@ -77,6 +78,9 @@ on("input", "[data-guarded]", (form) => (form.dataset.unsaved = ""));
 addEventListener("beforeunload", (event) => {
   if (document.querySelector("[data-unsaved]")) event.preventDefault();
 });
+
+// This page answers a form that was sent elsewhere, but lives at an address of its own.
+if (document.body.dataset.address) history.replaceState(null, "", document.body.dataset.address);
 
 // Without this, loading the page again would make another token.
 const once = document.querySelector("[data-shown-once]");
