@@ -20,7 +20,7 @@ from workspaces.access import Action, Actor, Operation
 from workspaces.models import Workspace
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import Author, Store
-from workspaces.store.archives.members import read_members
+from workspaces.store.archives.formats import read_members
 from workspaces.stores import open_store
 
 _LOAD = Action(write_back.LOAD, ())

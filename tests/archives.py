@@ -1,6 +1,10 @@
 import io
+import os
+import subprocess
 import tarfile
 import zipfile
+
+from tests.parts import need_program
 
 
 def member(name, data=b"", **fields):
@@ -61,3 +65,30 @@ def describe_tar(data):
                 found[name] = ("file", info.mode, archive.extractfile(info).read(), when)
     found.pop(".", None)
     return found
+
+
+def zip_with_raw_names(names, extra=b"", create_system=0):
+    """As Windows writes it, with bytes for names and no mark of their encoding."""
+    stand_ins = {chr(65 + number) * len(name): name for number, name in enumerate(names)}
+    contents = {stand_in: b"%d" % number for number, stand_in in enumerate(stand_ins)}
+    packed = zip_of(contents, create_system=create_system, extra=extra)
+    for stand_in, name in stand_ins.items():
+        packed = packed.replace(stand_in.encode(), name)
+    return packed
+
+
+def made_by(script, folder):
+    """Runs a script that packs `folder` into ../out or to stdout, and returns the archive."""
+    for program in {"tar", "bsdtar", "zip", "7z", "xz", "bzip2", "zstd", "pzstd", "git"}:
+        if program in script.split():
+            need_program(program)
+    ran = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", script],
+        cwd=folder,
+        env=os.environ | {"LC_ALL": "C.UTF-8"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    out = folder.parent / "out"
+    return out.read_bytes() if out.exists() else ran.stdout

@@ -13,6 +13,7 @@ _CLIENT = {
     "rm": ("files:rm", "delete files"),
     "push": ("transfers:push", "copy a folder or a file to a workspace"),
     "pull": ("transfers:pull", "copy a folder or a file from a workspace"),
+    "unpack": ("transfers:unpack", "unpack a zip or tar file into a workspace"),
     "exec": ("running:execute", "run a command"),
     "executions": ("executions:executions", "list commands that ran, or still run"),
     "kill": ("executions:kill", "end a command"),

@@ -265,7 +265,17 @@ class Files(Resource[M]):
         return self._http.download(f"{self._route}/archive", path=path, revision=revision)
 
     @call
-    async def unpack(self, archive: Content, path: Name = "", *, replace: bool = False) -> Imported:
-        """Unpacks a tar, tar.gz or zip file as one revision."""
-        route, query = f"{self._route}/archive", {"path": path, "replace": replace}
+    async def unpack(
+        self,
+        archive: Content,
+        path: Name = "",
+        *,
+        replace: bool = False,
+        encoding: str | None = None,
+        keep_mac_metadata: bool = False,
+    ) -> Imported:
+        """Unpacks a zip or tar file as one revision. `encoding` is that of its names."""
+        route = f"{self._route}/archive"
+        query = {"path": path, "replace": replace, "encoding": encoding}
+        query["keep_mac_metadata"] = keep_mac_metadata or None
         return Imported(await self._http.fetch("PUT", route, query, content=sendable(archive)))

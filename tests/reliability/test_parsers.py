@@ -49,6 +49,8 @@ ARCHIVES = [
     tar_of(*_MEMBERS, hard_link("h", "f"), member("p", pax_headers={"mtime": "1.5", "size": "0"})),
     tar_of(member("f", b"data" * 99), mode="w:gz"),
     zip_of({"d/f": b"data" * 99, "é": b""}),
+    zip_of({"f": b"data" * 99}, compress_type=12, create_system=0),
+    tar_of(member("f", b"data" * 99), mode="w:xz"),
 ]
 
 

@@ -17,8 +17,10 @@ from workspaces.api.asgi import streams_body
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.entries import SourceQuery, render_conflicts, render_skipped, render_written
 from workspaces.api.errors import error_response
-from workspaces.api.parsing import Mode, Query, WorkspacePath
+from workspaces.api.parsing import Mode, Query, Text, WorkspacePath
 from workspaces.services import reading, uploads, writing
+from workspaces.store.archives import names
+from workspaces.store.text import Encoding
 
 _RAW = "application/octet-stream"
 _LISTED = 100
@@ -41,6 +43,18 @@ class DeleteQuery(Query):
 class ImportQuery(Query):
     path = WorkspacePath(default=b"")
     replace = serializers.BooleanField(default=False, help_text="Empty `path` first.")
+    encoding = Text(
+        default=None,
+        allow_blank=True,
+        help_text="Of names that the archive does not mark as UTF-8, such as Shift_JIS or CP850. "
+        "`binary` keeps their bytes.",
+    )
+    keep_mac_metadata = serializers.BooleanField(
+        default=False, help_text="Store `__MACOSX` and AppleDouble `._` files too."
+    )
+
+    def validate_encoding(self, name: str | None) -> Encoding | None:
+        return names.named(name) if name else None
 
 
 def path_in_url(path: str) -> bytes:
@@ -182,7 +196,7 @@ class Archive(Endpoint, path=W + "/archive"):
 
     @route(
         uploads.IMPORT,
-        "Upload a tar, tar.gz or zip file",
+        "Unpack a zip or tar file",
         query=ImportQuery,
         replies={200: records.Imported},
         request={_RAW: OpenApiTypes.BINARY},

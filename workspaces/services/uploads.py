@@ -18,6 +18,7 @@ from workspaces.store.diff import changed_paths, diff_layers
 from workspaces.store.layer import Layer
 from workspaces.store.nodes import equivalent
 from workspaces.store.staging import ContentWriter
+from workspaces.store.text import Encoding
 from workspaces.stores import open_store
 
 WRITE = Action("file.write", (Scope.WRITE,))
@@ -138,10 +139,19 @@ class ArchiveUpload(Upload[Imported]):
     """The archive goes to a temporary file first, because a zip is read from its end."""
 
     def __init__(
-        self, actor: Actor, workspace: Workspace, path: bytes, *, replace: bool, size: int = 0
+        self,
+        actor: Actor,
+        workspace: Workspace,
+        path: bytes,
+        *,
+        replace: bool,
+        encoding: Encoding | None = None,
+        keep_mac_metadata: bool = False,
+        size: int = 0,
     ) -> None:
         super().__init__(actor, IMPORT, workspace, path)
-        self._replace = replace
+        self._replace, self._encoding = replace, encoding
+        self._keep_mac_metadata = keep_mac_metadata
         with self._step():
             node = self._store.tree().resolve(path).node
             if node and not node.is_dir:
@@ -160,7 +170,14 @@ class ArchiveUpload(Upload[Imported]):
     def _commit(self) -> Imported:
         self._file.seek(0)
         with self._store.draft() as draft:
-            unpacked = unpack(draft, self._file, self._path, replace=self._replace)
+            unpacked = unpack(
+                draft,
+                self._file,
+                self._path,
+                replace=self._replace,
+                encoding=self._encoding,
+                keep_mac_metadata=self._keep_mac_metadata,
+            )
             if self._replace:
                 hooks.execution.files_in_use(self._workspace).require_in_place(draft)
             hooks.execution.commit_work_at(

@@ -1,16 +1,16 @@
-"""push and pull."""
+"""push, pull and unpack."""
 
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from deskhand.commands.connecting import opened
 from deskhand.commands.exits import FAILED
 from deskhand.commands.parsing import Parser
-from deskhand.commands.printing import say, say_json, size_in_words, warn
+from deskhand.commands.printing import relative, say, say_json, size_in_words, warn
 
 if TYPE_CHECKING:
     from deskhand.folders import Progress, Report
@@ -48,6 +48,38 @@ def pull(arguments: list[str]) -> int:
     from deskhand import folders
 
     return _transfer(folders.pull, args, revision=args.revision)
+
+
+def unpack(arguments: list[str]) -> None:
+    parser = Parser(
+        "unpack",
+        "Unpack a zip or tar file into a workspace, as one revision or not at all.\n"
+        "A tar file may be compressed with gzip, bzip2, xz or zstd.",
+        "project site.zip public --replace",
+        "project scans.zip --encoding Shift_JIS",
+        "project - < sources.tar.xz",
+    )
+    parser.add_argument("archive", metavar="ARCHIVE", help="a local file, or - for stdin")
+    _add_path(parser)
+    parser.flag("--replace", "empty PATH first")
+    help = "of names that are not UTF-8; `binary` keeps their bytes"
+    parser.add_argument("--encoding", metavar="NAME", help=help)
+    parser.flag("--keep-mac-metadata", "store __MACOSX and AppleDouble ._ files too")
+    args = parser.read(arguments)
+    options = {name: getattr(args, name) for name in ("replace", "encoding", "keep_mac_metadata")}
+    with (
+        nullcontext(sys.stdin.buffer) if args.archive == "-" else open(args.archive, "rb") as file,
+        opened(args.workspace) as workspace,
+    ):
+        imported = workspace.files.unpack(file, args.path, **options)
+    for skip in imported.skipped:
+        warn(f"Skipped {relative(skip.path)}: {skip.reason}")
+    for conflict in imported.conflicts:
+        warn(f"Overwrote another writer's change to {relative(conflict.path)}.")
+    if args.json:
+        say_json(imported.json)
+    else:
+        say(f"Unpacked. Revision {imported.revision}.")
 
 
 def _add_path(parser: Parser) -> None:

@@ -126,7 +126,8 @@ def _apply(
     while plan.copies:
         meter = Meter(progress, "sending", plan.size)
         try:
-            imported = workspace.files.unpack(_pack(plan, open_file, meter), top)
+            packed = _pack(plan, open_file, meter)
+            imported = workspace.files.unpack(packed, top, keep_mac_metadata=True)
         except _ChangedWhileRead as problem:
             # The server keeps nothing of an archive that is cut short, so the upload starts over.
             if problem.path in changed:

@@ -27,7 +27,8 @@ def test_a_tree_goes_through_gnu_tar_and_back_unchanged(workspace, tmp_path):
         touch -d '1969-07-20 20:17:40.123456789' d/big; tar --format=pax -czf ../in.tgz .
     """
     subprocess.run(["bash", "-ec", script], cwd=tmp_path, check=True)
-    reply = checked(workspace.upload((tmp_path / "in.tgz").read_bytes(), path="sub/dir"))
+    archive = (tmp_path / "in.tgz").read_bytes()
+    reply = checked(workspace.upload(archive, path="sub/dir", encoding="binary"))
     back = workspace.get("/archive", path="sub/dir").content
     subprocess.run(["tar", "-xp", "-C", tmp_path / "out"], input=back, check=True)
 

@@ -1,1 +1,1 @@
-"""Trees in and out as archives."""
+"""Trees in and out as archives. Start at `pack`, or at `unpack`, which reads through `formats`."""

@@ -2,15 +2,22 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import IO
 
 from primitives import paths
 from primitives.errors import DeskhandError, path_error
-from workspaces.store.archives.members import Member, read_members
+from workspaces.store.archives.formats import read_members
+from workspaces.store.archives.members import Member
 from workspaces.store.draft import Draft
 from workspaces.store.limits import STAYS_LOCAL
+from workspaces.store.text import Encoding
+
+_MAC_FOLDER = b"__MACOSX"
+_APPLE_DOUBLE = b"\0\x05\x16\x07"
+_MAC_METADATA = "It is metadata that macOS added. keep_mac_metadata stores it."
 
 
 @dataclass
@@ -20,7 +27,15 @@ class Unpacked:
     skipped: dict[bytes, str] = field(default_factory=dict)
 
 
-def unpack(draft: Draft, file: IO[bytes], path: bytes, *, replace: bool = False) -> Unpacked:
+def unpack(
+    draft: Draft,
+    file: IO[bytes],
+    path: bytes,
+    *,
+    replace: bool = False,
+    encoding: Encoding | None = None,
+    keep_mac_metadata: bool = False,
+) -> Unpacked:
     if draft.resolve(path).node is None:
         draft.mkdir(draft.resolve(path).path, parents=True)
     top = draft.find_directory(path)
@@ -29,13 +44,21 @@ def unpack(draft: Draft, file: IO[bytes], path: bytes, *, replace: bool = False)
             draft.remove(paths.join(top.path, name), recursive=True)
     result = Unpacked()
     directory_times: dict[bytes, int] = {}
-    for member in read_members(file, partial(_admit, draft, top.path)):
+    mac_metadata: dict[bytes, str] = {}
+    for member in read_members(file, encoding, partial(_admit, draft, top.path)):
         # A name that is repeated for ever would not raise the draft's own totals.
         result.entries += 1
         result.size += member.size
         draft.limits.check_entries(result.entries - 1)  # The top itself may be listed.
         draft.limits.check_size(result.size)
+        if member.kind == "directory" and not member.name.strip(b"/"):
+            continue  # Dropbox, for one, lists the top as "/".
         where = _locate(draft, top.path, member.name)
+        if not keep_mac_metadata:
+            member, is_metadata = _sniff_mac_metadata(member)
+            if is_metadata:
+                mac_metadata[_mac_folder(where, top.path) or where] = _MAC_METADATA
+                continue
         if draft.limits.is_below_local(where):
             result.skipped[draft.limits.local_top(where)] = STAYS_LOCAL
         elif member.kind == "special":
@@ -47,7 +70,28 @@ def unpack(draft: Draft, file: IO[bytes], path: bytes, *, replace: bool = False)
             _put_leaf(draft, top.path, where, member)
     for where, mtime_ns in directory_times.items():
         draft.set_mtime(where, mtime_ns, follow=False)
+    result.skipped |= mac_metadata  # It comes last, since a reply lists only the first hundred.
     return result
+
+
+def _sniff_mac_metadata(member: Member) -> tuple[Member, bool]:
+    """For a file's extended attributes, macOS adds an AppleDouble file: beside it in a tar, and
+    under __MACOSX in a zip. The member that is returned can still be read from its start."""
+    parts = paths.parts(paths.plain(member.name))
+    if member.kind == "directory":
+        return member, _MAC_FOLDER in parts
+    if member.kind != "file" or not (parts and parts[-1].startswith(b"._")):
+        return member, False
+    start = next(member.pieces, b"")
+    whole = replace(member, pieces=chain([start] if start else [], member.pieces))
+    return whole, start.startswith(_APPLE_DOUBLE)
+
+
+def _mac_folder(where: bytes, top: bytes) -> bytes | None:
+    parts = paths.parts(paths.relative(where, top))
+    if _MAC_FOLDER not in parts:
+        return None
+    return paths.join(top, b"/".join(parts[: parts.index(_MAC_FOLDER) + 1]))
 
 
 def _admit(draft: Draft, top: bytes, declared: Iterable[tuple[bytes, int]]) -> None:
@@ -73,7 +117,9 @@ def _admit(draft: Draft, top: bytes, declared: Iterable[tuple[bytes, int]]) -> N
 
 def _locate(draft: Draft, top: bytes, name: bytes) -> bytes:
     names = [part for part in name.split(b"/") if part not in (b"", b".")]
-    if name.startswith(b"/") or b".." in names:
+    if name.startswith(b"/"):
+        raise _escapes(name, top, " It is absolute: pack relative names.")
+    if b".." in names:
         raise _escapes(name, top)
     try:
         where = draft.resolve(paths.join(top, b"/".join(names)), follow=False).path
@@ -86,9 +132,9 @@ def _locate(draft: Draft, top: bytes, name: bytes) -> bytes:
     return where
 
 
-def _escapes(name: bytes, top: bytes) -> DeskhandError:
+def _escapes(name: bytes, top: bytes, advice: str = "") -> DeskhandError:
     message = f"The archive's entry {paths.text(name)!r} leads outside {paths.absolute(top)}."
-    return DeskhandError("EINVAL", message)
+    return DeskhandError("EINVAL", message + advice)
 
 
 def _put_directory(draft: Draft, where: bytes, member: Member) -> bytes:

@@ -84,4 +84,4 @@ class DeskhandSandboxSession(FileSession):
         """Unpacks the archive as one revision, or not at all."""
         root = self._workspace_root_path()
         with writing(root):
-            await self._files.unpack(cast(IO[bytes], data), root.as_posix())
+            await self._files.unpack(cast(IO[bytes], data), root.as_posix(), keep_mac_metadata=True)
