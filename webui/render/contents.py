@@ -1,6 +1,7 @@
 """Reads the part of a file that its page shows, and no more."""
 
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -52,16 +53,26 @@ def extension(path: bytes) -> str:
     return path.rpartition(b".")[2].decode("latin-1").lower() if b"." in path else ""
 
 
-def window(file: Download, first: int, chosen: Encoding | None = None) -> Window:
-    found, size = Window(first), 0
+def window(file: Download, first: int, needed: int, chosen: Encoding | None = None) -> Window:
+    """Starts at the line `first`, or as much later as it takes to hold the line `needed`."""
+    lines: deque[bytes] = deque()
+    size, following = 0, None
     with closing(cast(Any, file.read())) as pieces:
         reader = text.Reader(pieces, chosen)
         for line in _lines(reader.with_lf(), first - 1):
-            if line is None or len(found.lines) == WINDOW_LINES or size > _WINDOW_BYTES:
-                found.following = first + len(found.lines)
+            number = first + len(lines)
+            while number <= needed and (len(lines) == WINDOW_LINES or size > _WINDOW_BYTES):
+                first, size = first + 1, size - min(len(lines.popleft()), _LINE_BYTES)
+            if line is None or len(lines) == WINDOW_LINES or size > _WINDOW_BYTES:
+                following = number
                 break
-            found.add(line)
+            lines.append(line[: _LINE_BYTES + 1])
             size += min(len(line), _LINE_BYTES)
+    if following and following <= needed:  # A huge line lies in the way.
+        return window(file, needed, needed, chosen)
+    found = Window(first, following=following)
+    for line in lines:
+        found.add(line)
     found.encoding = reader.encoding if reader.is_settled else None
     return found
 

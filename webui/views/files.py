@@ -1,5 +1,6 @@
 """Browsing and downloading files, at the newest revision or an earlier one."""
 
+import re
 from typing import Any
 from urllib.parse import quote
 
@@ -7,6 +8,7 @@ from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 
 from primitives import paths
+from primitives.errors import DeskhandError
 from webui import links
 from webui.gate import WORKSPACE, Visit, page
 from webui.render import contents, renderer
@@ -143,8 +145,19 @@ def _target(visit: Visit, link: Entry, revision: int | None) -> dict[str, Any]:
     return {"text": written, "url": visit.file_url(paths.plain(inside), revision)}
 
 
+def _wanted_lines(visit: Visit) -> tuple[int, int] | None:
+    """`line=80-100` asks for a part that starts at line 80 if it can, and that holds line 100."""
+    if not (typed := visit.text("line").strip()):
+        return None
+    if not (found := re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", typed)):
+        raise DeskhandError("EINVAL", "line: Give a whole number, or two such as 80-100.")
+    first = max(int(found[1]), 1)
+    needed = max(int(found[2] or 0), first)
+    return max(first, needed - contents.WINDOW_LINES + 1), needed
+
+
 def _file(visit: Visit, file: Download, revision: int | None) -> dict[str, Any]:
-    (path, node), view, first = file.entry, visit.text("view"), visit.number("line")
+    (path, node), view, wanted = file.entry, visit.text("view"), _wanted_lines(visit)
     kind, chosen = contents.extension(path), chosen_encoding(visit)
     # A window finds the encoding on its way, so only the end of a file needs a long scan.
     encoding = file.encoding(chosen, reading.SCANNED_BYTES if view == "end" else EDITED_BYTES)
@@ -155,7 +168,7 @@ def _file(visit: Visit, file: Download, revision: int | None) -> dict[str, Any]:
         "has_preview": bool(encoding and node.size) and (is_image or kind in _MARKDOWN),
         "is_editable": bool(encoding) and node.size <= EDITED_BYTES,
     }
-    wants_preview = not view and first is None
+    wants_preview = not view and wanted is None
     if is_image and (wants_preview or not encoding):
         return shown | {"image": visit.file_url(path, file.revision, "raw")}
     if encoding is None:
@@ -165,10 +178,11 @@ def _file(visit: Visit, file: Download, revision: int | None) -> dict[str, Any]:
     if view == "end":
         window = contents.end_of(file, encoding)
     else:
-        window = contents.window(file, max(first or 1, 1), chosen)
+        window = contents.window(file, *wanted or (1, 1), chosen)
         shown["encoding"] = window.encoding or encoding
     lines = renderer.highlighted(window.lines, paths.split(path)[1].decode(errors="replace"))
-    earlier = window.first and window.first > 1 and max(window.first - contents.WINDOW_LINES, 1)
+    before = (window.first or 1) - 1
+    earlier = before and f"{max(before - contents.WINDOW_LINES + 1, 1)}-{before}"
     numbered = enumerate(lines, window.first) if window.first else ((0, line) for line in lines)
     return shown | {"window": window, "lines": list(numbered), "earlier": earlier}
 

@@ -2,12 +2,14 @@
 
 import base64
 import re
+from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
 from django.http import HttpResponse
 from django.utils.html import format_html
 
+from primitives import paths
 from primitives.errors import DeskhandError
 from webui import links
 from webui.gate import WORKSPACE, Visit, page
@@ -18,6 +20,7 @@ from workspaces.api.errors import STATUSES
 from workspaces.api.paging import Cursor
 from workspaces.services import reading
 from workspaces.services.reading import Source
+from workspaces.store.globs import Globs, composed
 from workspaces.store.nodes import KIND_NAMES
 from workspaces.store.search import Match, compile_query
 
@@ -44,15 +47,25 @@ def search(visit: Visit, path: bytes) -> HttpResponse:
     return visit.render("search.html", status, **shown)
 
 
-def _names(visit: Visit, source: Source, query: str, cursor: bytes) -> tuple[Any, bytes | None]:
+def _name_test(visit: Visit, source: Source, query: str) -> Callable[[bytes], bool]:
+    """A query with a slash is compared with the path below the folder, and any other with the
+    last name."""
+    ignore_case = not visit.text("case")
+    if visit.text("regex"):
+        regex = compile_query(composed(query.encode()), regex=True, ignore_case=ignore_case)
+        is_path = "/" in query
+        return lambda path: bool(regex.search(composed(path if is_path else paths.split(path)[1])))
+    is_anchored = query.startswith(above := f"{paths.absolute(source.path)}/")
+    query = "/" * is_anchored + query.removeprefix(above)
     if not {*query} & {*"*?"}:
-        letter = "[A-Za-z]" if not visit.text("case") else "(?!)"
-        query = re.sub(r"[\[\]{}\\]", r"\\\g<0>", query)
-        query = re.sub(letter, lambda one: f"[{one[0].lower()}{one[0].upper()}]", query)
-        query = f"{'**/' * ('/' in query)}*{query}*"
-    found = reading.find(
-        visit.actor, source, PAGE, cursor, pattern=[query.encode()], exclude=_SKIPPED
-    )
+        query = re.sub(r"[\[\]{}\\]", r"\\\g<0>", query.removeprefix("./"))
+        query = f"{query}*" if is_anchored else f"{'**/' * ('/' in query)}*{query}*"
+    return Globs([query.encode()], ignore_case=ignore_case).match
+
+
+def _names(visit: Visit, source: Source, query: str, cursor: bytes) -> tuple[Any, bytes | None]:
+    test = _name_test(visit, source, query)
+    found = reading.find(visit.actor, source, PAGE, cursor, exclude=_SKIPPED, accept_path=test)
     names = [
         (path, KIND_NAMES[node.kind], visit.file_url(path, source.revision))
         for path, node in found.results
@@ -86,7 +99,7 @@ def _contents(visit: Visit, source: Source, query: str, cursor: bytes) -> tuple[
         first = 1 if match.line < contents.WINDOW_LINES // 4 else match.line - 20
         return (
             match.line,
-            f"{address(path, line=first)}#L{match.line}",
+            address(path, line=f"{first}-{match.line}") + f"#L{match.line}",
             _marked(match.text, pattern),
         )
 

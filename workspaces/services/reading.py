@@ -156,11 +156,12 @@ def find(
     pattern: Sequence[bytes] = (),
     exclude: Sequence[bytes] = (),
     accept: Callable[[Node], bool] = lambda node: True,
+    accept_path: Callable[[bytes], bool] = lambda relative: True,
 ) -> Page[Entry]:
     with source.opened(actor, FIND) as tree:
         page: Page[Entry] = Page(tree.number)
         for name, entry in _walk(tree, source.path, page, cursor, pattern, exclude):
-            if accept(entry.node):
+            if accept(entry.node) and accept_path(name):
                 if len(page.results) == limit:
                     page.cursor = name
                     break

@@ -3,12 +3,15 @@
 They run in the server, outside any isolate, so they use RE2, which takes no more than linear time.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import re2
 
 from primitives.errors import DeskhandError
+
+_COMPOSED_BYTES = 4096  # Normalising a run of accents takes quadratic time.
 
 
 def compile_regex(pattern: bytes, what: str, *, ignore_case: bool = False) -> Any:
@@ -24,23 +27,33 @@ def compile_regex(pattern: bytes, what: str, *, ignore_case: bool = False) -> An
         raise DeskhandError("EINVAL", f"{what} is not valid: {reason}.") from None
 
 
-def as_utf8(raw: bytes) -> bytes:
+def _as_utf8(raw: bytes) -> bytes:
     """RE2 matches nothing against a stray byte, not even a wildcard."""
     return raw if raw.isascii() else raw.decode(errors="replace").encode()
+
+
+def composed(raw: bytes) -> bytes:
+    """macOS writes an accent in a name as a character of its own, which nobody types."""
+    if raw.isascii() or len(raw) > _COMPOSED_BYTES:
+        return _as_utf8(raw)
+    return unicodedata.normalize("NFC", raw.decode(errors="replace")).encode()
 
 
 class Globs:
     """As in .gitignore, a pattern without a slash matches a name at any depth."""
 
-    def __init__(self, patterns: Sequence[bytes]) -> None:
-        either = "|".join(_translate(pattern.decode(errors="replace")) for pattern in patterns)
-        self._regex = compile_regex(f"(?s:{either})".encode(), "The glob") if patterns else None
+    def __init__(self, patterns: Sequence[bytes], *, ignore_case: bool = False) -> None:
+        either = "|".join(_translate(composed(pattern).decode()) for pattern in patterns)
+        whole = f"(?s:{either})".encode()
+        self._regex = (
+            compile_regex(whole, "The glob", ignore_case=ignore_case) if patterns else None
+        )
 
     def __bool__(self) -> bool:
         return self._regex is not None
 
     def match(self, relative: bytes) -> bool:
-        return self._regex is not None and self._regex.fullmatch(as_utf8(relative)) is not None
+        return self._regex is not None and self._regex.fullmatch(composed(relative)) is not None
 
 
 def _translate(pattern: str) -> str:

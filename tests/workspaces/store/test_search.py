@@ -96,3 +96,10 @@ def test_the_prefilter_drops_no_file_that_has_a_match(store, query):
 
     assert not [entry for entry in dropped if list(search.grep_file(tree, entry, compiled))]
     assert dropped or re.search(r"\\[Az]|-m", query)
+
+
+@pytest.mark.parametrize("pattern", ["café.*", "cafe\u0301.*", "caf?.txt", "caf[é].txt"])
+def test_a_glob_finds_an_accent_in_either_form(pattern):
+    names = ["café.txt", "cafe\u0301.txt", "CAFÉ.txt"]
+
+    assert [name for name in names if Globs([pattern.encode()]).match(name.encode())] == names[:2]
