@@ -1,12 +1,12 @@
+import re
 import shlex
+from datetime import timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from django.utils import timezone
 
 from execution.models import Execution
 from tests.webui.world import Page
-from webui.views.settings import Pairs
 from workspaces.models import Workspace
 from workspaces.services import tokens, workspaces
 
@@ -32,8 +32,8 @@ def test_the_list_is_searched_by_name_and_label_and_counts_what_runs(world, edit
 
     assert listed("") == [("other", 0), ("w", 1)]
     assert listed("OTH") == listed("billing") == listed("project=bill") == [("other", 0)]
-    assert listed("city=zürich") == [("other", 0)]
-    assert listed("team=bill") == []
+    assert listed("city=zürich") == listed("ZÜRICH") == listed("zu\u0308r oth") == [("other", 0)]
+    assert listed("team=bill") == listed("u00fc") == listed('"') == []
 
 
 def test_create_fork_delete_and_bring_back(world, owner):
@@ -89,11 +89,97 @@ def test_an_editor_narrows_the_network_and_cannot_widen_it(world, editor):
     assert editor.post(url, fields | {"egress": "none"}).status_code == 303
 
 
-@given(
-    st.dictionaries(st.text(min_size=1), st.text()) | st.dictionaries(*[st.text("a=#'\" \\")] * 2)
+def test_a_pasted_env_is_saved_with_notes_that_hold_no_value(world, editor):
+    pasted = 'PORT=8080 # note\r\nDIR="C:\\new"\r\nUSER="CORP\\nancy"\r\n'
+    fields = opened(editor, world) | {"env": pasted, "labels": "cost center=4711\r\nbug=see #12"}
+    shown = Page(editor.post(f"{world.url}/settings", fields, follow=True))
+    saved = Workspace.objects.get(pk=world.workspace.pk)
+    notes = next(line for line in shown.text.splitlines() if "Environment, " in line)
+
+    assert saved.env == {"PORT": "8080", "DIR": "C:\\new", "USER": "CORP\nancy"}
+    assert saved.labels == {"cost center": "4711", "bug": "see"}
+    assert re.findall(r"\w+, \w+:", notes) == ["Environment, USER:", "Labels, bug:"]
+    assert "ancy" not in notes
+
+
+@pytest.mark.parametrize(
+    "fault", [{"labels": "no sign"}, {"name": "other"}, {"local_paths": "../up"}, {"egress": "x"}]
 )
-def test_any_pairs_come_back_from_the_form_as_they_were(pairs):
-    assert Pairs().to_python(Pairs().prepare_value(pairs)) == pairs
+def test_pasted_text_survives_any_refusal_of_the_settings(world, editor, fault):
+    workspaces.create(world.actor, name="other")
+    pasted = "\n# keep me\nA = 'one'  # and me"
+    refused = editor.post(f"{world.url}/settings", opened(editor, world) | {"env": pasted} | fault)
+
+    assert refused.status_code in (400, 409)
+    assert pasted in Page(refused).text
+    assert Workspace.objects.get(pk=world.workspace.pk).env == {}
+
+
+def test_a_slip_in_the_name_to_delete_is_shown_in_place(world, editor):
+    refused = Page(editor.post(f"{world.url}/delete", {"confirm": "ww"}))
+
+    assert "type its name: w." in refused.text
+    assert "ww" in refused.values("input", "value")
+
+
+def test_a_damaged_workspace_is_not_offered_for_a_fork_or_a_template(world, editor, monkeypatch):
+    def offered():
+        links = Page(editor.get(f"{world.url}/settings")).values("a", "href")
+        return [f"{world.url}/{page}" in links for page in ("fork", "template")]
+
+    assert offered() == [True, True]
+    monkeypatch.setattr("workspaces.api.workspaces.figures_of", lambda workspace: None)
+    assert offered() == [False, False]
+
+
+def test_expiry_is_shown_in_the_list_and_the_settings(world, editor):
+    pages = (world.team_url, f"{world.url}/settings")
+    assert ["expires" in Page(editor.get(url)).text for url in pages] == [False, False]
+    workspaces.update(world.actor, world.workspace, expires_at=timezone.now() + timedelta(hours=5))
+
+    assert ["expires in 5 hours" in Page(editor.get(url)).text for url in pages] == [True, True]
+
+
+def test_deleted_workspaces_of_one_name_differ_and_are_offered_a_free_name(world, owner):
+    world.write("a", bytes(2048))
+    workspaces.delete(world.actor, world.workspace)
+    second = workspaces.create(
+        world.actor, name="w", labels={"run": "Ünï"}, expires_at=timezone.now()
+    )
+    workspaces.delete_expired()
+    for name in ("w", "w-2"):
+        workspaces.create(world.actor, name=name)
+    listed = Page(owner.get(f"{world.team_url}/deleted"))
+    newer, older = listed.text.split("Bring back")[:2]
+    found = owner.get(f"{world.team_url}/deleted", {"q": "üNÏ"}).context["rows"]
+
+    assert all(fact in newer for fact in ("run=Ünï", "0 revisions", "Expired", second.id.hex[:8]))
+    assert all(fact in older for fact in ("1 revision", "Deleted", world.workspace.id.hex[:8]))
+    assert listed.values("input", "value").count("w-3") == 2
+    assert [row[0].id for row in found] == [second.id]
+
+
+@pytest.mark.parametrize(("name", "status", "cause"), [("a b", 400, "letters"), ("x", 409, "x")])
+def test_a_refused_name_stays_in_the_list_of_deleted_workspaces(world, owner, name, status, cause):
+    workspaces.create(world.actor, name="x")
+    workspaces.delete(world.actor, world.workspace)
+    refused = owner.post(f"{world.team_url}/deleted/{world.workspace.id}/restore", {"name": name})
+    [(_, typed, problem)] = refused.context["rows"]
+
+    assert (refused.status_code, typed) == (status, name)
+    assert cause in problem
+    assert problem in Page(refused).text
+
+
+def test_every_deleted_workspace_of_one_name_can_be_reached(world, owner, monkeypatch):
+    monkeypatch.setattr("webui.views.workspaces.PAGE", 1)
+    workspaces.delete(world.actor, world.workspace)
+    workspaces.delete(world.actor, workspaces.create(world.actor, name="w"))
+    url = f"{world.team_url}/deleted"
+    older = owner.get(url + owner.get(url, {"q": "w"}).context["following"]).context
+
+    assert [row[0].id for row in older["rows"]] == [world.workspace.id]
+    assert not older["following"]
 
 
 @pytest.mark.parametrize("extra", ["admin", "operator"])

@@ -1,15 +1,16 @@
-"""Configuring a workspace."""
+"""Configuring and deleting a workspace."""
 
-import json
-import re
 from typing import Any
 
 from django import forms
+from django.contrib import messages
 from django.http import HttpResponse
 
 from egress.services import policies
-from webui.forms import Lifetime, name_field, set_choices, show_errors_in, textarea
+from webui.forms import VERBATIM, Lifetime, name_field, set_choices, show_errors_in, textarea
 from webui.gate import WORKSPACE, Visit, page
+from webui.pairs import Pairs, Reading
+from webui.render.plain import visible
 from workspaces import hooks
 from workspaces.access import Actor
 from workspaces.api.workspaces import WorkspaceSettings, figures
@@ -17,8 +18,7 @@ from workspaces.forms import EditForm, checked_as
 from workspaces.models import NO_NETWORK, Scope, Workspace
 from workspaces.services import workspaces
 
-_PLAIN = re.compile(r"(?![\"'#]|export )[^=]*")
-_PAIR = re.compile(r"""(?:export ++)?("(?:[^"\\]|\\.)*+" *+|[^=]*+)=(.*)""")
+_NOTES = 10
 
 
 def policy_choices(actor: Actor, *in_use: str) -> list[tuple[str, str]]:
@@ -27,45 +27,6 @@ def policy_choices(actor: Actor, *in_use: str) -> list[tuple[str, str]]:
     names = dict.fromkeys([NO_NETWORK, *in_use, *(policy["name"] for policy in listed)])
     meanings = {NO_NETWORK: "none (no network)", "all": "all (any public host)"}
     return [(name, meanings.get(name, name)) for name in names]
-
-
-class Pairs(forms.CharField):
-    """Takes NAME=value lines, as in a .env file. Text that a line cannot hold is a JSON string."""
-
-    def prepare_value(self, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        return "\n".join(
-            f"{self._quoted(name, name)}={self._quoted(text, text[:1].replace('=', ''))}"
-            for name, text in value.items()
-        )
-
-    @staticmethod
-    def _quoted(text: str, judged: str) -> str:
-        is_plain = text.isprintable() and text == text.strip() and _PLAIN.fullmatch(judged)
-        return text if is_plain else json.dumps(text)
-
-    @staticmethod
-    def _unquoted(text: str, number: int) -> str:
-        if (text := text.strip())[:1] == '"':
-            try:
-                return str(json.loads(text))
-            except ValueError:
-                message = f"Line {number} has a quoted text that is not a JSON string."
-                raise forms.ValidationError(message) from None
-        return text[1:-1] if len(text) > 1 and text[0] == text[-1] == "'" else text
-
-    def to_python(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return value
-        pairs = {}
-        for number, line in enumerate(re.split("\r\n|\r|\n", (value or "").lstrip("\ufeff")), 1):
-            if line.strip()[:1] in ("", "#"):
-                continue
-            if not (found := _PAIR.fullmatch(line.strip())):
-                raise forms.ValidationError(f"Line {number} has no =. Write NAME=value.")
-            pairs[self._unquoted(found[1], number)] = self._unquoted(found[2], number)
-        return pairs
 
 
 class Lines(forms.CharField):
@@ -85,7 +46,8 @@ class SettingsForm(EditForm, forms.Form):
         label="Environment",
         required=False,
         widget=textarea(4, "NAME=value"),
-        help_text="Every command gets these, and agents can read them.",
+        help_text="Every command gets these, and agents can read them. You can paste a .env file. "
+        "Text in single quotes is kept exactly.",
     )
     labels = Pairs(required=False, widget=textarea(2, "project=billing"))
     local_paths = Lines(
@@ -126,6 +88,16 @@ class SettingsForm(EditForm, forms.Form):
     def overrides(self) -> list[forms.BoundField]:
         return [self[f"egress_{name}"] for name in self.all_backends]
 
+    @property
+    def notes(self) -> list[str]:
+        """Says how lines were read that could mean something else."""
+        edited = [self[name] for name in ("env", "labels") if name in self.changed_data]
+        return [
+            f"{one.label}, {note}"
+            for one in edited
+            for note in Reading().read(one.data or "").notes
+        ]
+
     def check(self, cleaned: dict[str, Any]) -> None:
         sent = {name: cleaned[name] for name in self.changed_data}
         entries = [name for name in sent if name.startswith("egress")]
@@ -137,6 +109,28 @@ class SettingsForm(EditForm, forms.Form):
         self.changes |= {"assign": assign} if assign else {}
 
 
+class DeleteForm(forms.Form):
+    confirm = forms.CharField()
+
+    def __init__(self, data: Any, workspace: Workspace) -> None:
+        super().__init__(data)
+        self._name, field = workspace.name, self.fields["confirm"]
+        field.label = f"Type {workspace.name} to confirm"
+        # The browser then refuses a slip itself, which keeps what is typed in the other form.
+        pattern = rf"\s*{workspace.name.replace('.', '[.]')}\s*"
+        field.widget.attrs |= VERBATIM | {"pattern": pattern, "title": workspace.name}
+
+    def clean_confirm(self) -> None:
+        if self.cleaned_data["confirm"] != self._name:
+            raise forms.ValidationError(f"To delete it, type its name: {self._name}.")
+
+
+def _render(visit: Visit, form: SettingsForm, deletion: DeleteForm) -> HttpResponse:
+    status = 400 if deletion.errors else 200
+    shown = {"form": form, "deletion": deletion, "figures": figures(visit.workspace)}
+    return visit.render("settings.html", status, **shown)
+
+
 @page(WORKSPACE + "/settings", workspaces.UPDATE, "GET", "POST")
 def configure(visit: Visit) -> HttpResponse:
     workspace = workspaces.read(visit.actor, visit.workspace)
@@ -145,8 +139,26 @@ def configure(visit: Visit) -> HttpResponse:
         with show_errors_in(form):
             if form.changes:
                 workspaces.update(visit.actor, workspace, merge=True, **form.changes)
-            return visit.done(
-                "Saved." if form.changes else "Nothing changed.", f"{visit.url}/settings"
-            )
+            said = "Saved." if form.changes else "Nothing changed."
+            response = visit.done(said, f"{visit.url}/settings")
+            if notes := form.notes:
+                more = (
+                    [f"{len(notes) - _NOTES} more notes are not shown."] if notes[_NOTES:] else []
+                )
+                messages.warning(visit.request, visible(" ".join(notes[:_NOTES] + more)))
+            return response
         workspace.refresh_from_db()
-    return visit.render("settings.html", form=form, figures=figures(workspace))
+    return _render(visit, form, DeleteForm(None, workspace))
+
+
+@page(WORKSPACE + "/delete", workspaces.DELETE, "POST")
+def delete(visit: Visit) -> HttpResponse:
+    workspace = visit.workspace
+    form = DeleteForm(visit.posted, workspace)
+    if not form.is_valid():
+        return _render(visit, SettingsForm(None, visit.actor, workspace), form)
+    workspaces.delete(visit.actor, workspace)
+    until = f"{workspace.erased_at:%Y-%m-%d %H:%M} UTC"
+    return visit.done(
+        f"Deleted {workspace}. An admin can bring it back until {until}.", visit.team_url
+    )

@@ -1,19 +1,19 @@
-"""Listing, creating, forking, deleting and bringing back workspaces."""
+"""Listing, creating, forking and bringing back workspaces."""
 
-import json
+import unicodedata
 from collections import Counter
 from datetime import UTC, datetime
+from itertools import chain, count, islice
 from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.db.models import OuterRef, Q, Subquery
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpResponse
 
 from execution import container_registry
 from execution.models import Execution
 from execution.services import templates, usage
-from primitives.errors import DeskhandError
 from webui import links
 from webui.forms import name_field, revision_field, set_choices, show_errors_in
 from webui.gate import TEAM, WORKSPACE, Visit, page, see_other
@@ -42,6 +42,29 @@ class ForkForm(forms.Form):
     revision = revision_field()
 
 
+class NameForm(forms.Form):
+    name = name_field()
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text.casefold())
+
+
+def _matching(rows: QuerySet[Any], query: str, most: int) -> list[Any]:
+    """Each word must be in the name or a label. SQLite folds only ASCII, so Python compares."""
+    words = _folded(query[:2000]).split()
+    if not words:
+        return list(rows[:most])
+
+    def matches(name: str, labels: dict[str, str]) -> bool:
+        text = _folded(" ".join([name, *(f"{key}={value}" for key, value in labels.items())]))
+        return all(word in text for word in words)
+
+    listed = rows.values_list("pk", "name", "labels")
+    keys = (key for key, name, labels in listed if matches(name, labels))
+    return list(rows.filter(pk__in=list(islice(keys, most))))
+
+
 def _row(visit: Visit, workspace: Workspace, last: Execution | None) -> dict[str, Any]:
     times = [workspace.created_at]
     if head := figures_of(workspace):
@@ -60,17 +83,10 @@ def _row(visit: Visit, workspace: Workspace, last: Execution | None) -> dict[str
 
 @page(TEAM, workspaces.LIST, name="team")
 def listing(visit: Visit) -> HttpResponse:
-    rows, words = workspaces.list_workspaces(visit.actor), visit.text("q").split()
-    for word in words[:10]:
-        key, is_pair, value = word[:200].partition("=")
-        found_in = Q(name__icontains=word[:200])
-        for is_escaped in (True, False):  # SQLite keeps JSON with escapes, and PostgreSQL without.
-            name, text = (json.dumps(part, ensure_ascii=is_escaped)[1:-1] for part in (key, value))
-            found_in |= Q(labels__icontains=f'"{name}": "{text}' if is_pair else name)
-        rows = rows.filter(found_in)
+    rows, query = workspaces.list_workspaces(visit.actor), visit.text("q").strip()
     newest = Execution.objects.filter(workspace=OuterRef("pk")).order_by("-id").values("id")[:1]
     ordered = rows.filter(name__gte=visit.text("from")).order_by("name")
-    found = list(ordered.annotate(last_id=Subquery(newest))[: PAGE + 1])
+    found = _matching(ordered.annotate(last_id=Subquery(newest)), query, PAGE + 1)
     lasts = Execution.objects.in_bulk([0, *(one.last_id for one in found if one.last_id)])
     running = Counter(Execution.objects.active().values_list("active_in", flat=True))
     up = set(container_registry.living().values_list("workspace", flat=True))
@@ -82,7 +98,7 @@ def listing(visit: Visit) -> HttpResponse:
             for one in found[:PAGE]
         ],
         following=found[PAGE].name if found[PAGE:] else None,
-        q=" ".join(words),
+        q=query,
         amounts=usage.read(visit.actor) if any(limits.of_row(visit.team)) else None,
     )
 
@@ -115,29 +131,50 @@ def fork(visit: Visit) -> HttpResponse:
     return visit.render("fork.html", form=form)
 
 
-@page(WORKSPACE + "/delete", workspaces.DELETE, "POST")
-def delete(visit: Visit) -> HttpResponse:
-    workspace = visit.workspace
-    if visit.request.POST.get("confirm", "").strip() != workspace.name:
-        raise DeskhandError("EINVAL", f"To delete it, type its name: {workspace.name}.")
-    workspaces.delete(visit.actor, workspace)
-    until = f"{workspace.erased_at:%Y-%m-%d %H:%M} UTC"
-    return visit.done(
-        f"Deleted {workspace}. An admin can bring it back until {until}.", visit.team_url
-    )
-
-
 @page(TEAM + "/deleted", workspaces.LIST_DELETED)
 def deleted(visit: Visit) -> HttpResponse:
-    rows = workspaces.list_deleted(visit.actor).order_by("-deleted_at")
-    found = rows.filter(name__icontains=visit.text("q")[:200])[: PAGE + 1]
-    return visit.render("deleted.html", rows=found[:PAGE], has_more=len(found) > PAGE)
+    return _render_deleted(visit)
 
 
 @page(TEAM + "/deleted/<uuid:deleted>/restore", workspaces.UNDELETE, "POST")
 def undelete(visit: Visit, deleted: UUID) -> HttpResponse:
-    form = ForkForm({"name": visit.request.POST.get("name")})
-    if not form.is_valid():
-        raise DeskhandError("EINVAL", f"name: {form.errors['name'][0]}")
-    back = workspaces.undelete(visit.actor, str(deleted), form.cleaned_data["name"])
-    return visit.done(f"{back} is back.", links.of_workspace(visit.team.name, back.name))
+    form = NameForm(visit.posted)
+    if form.is_valid():
+        with show_errors_in(form):
+            back = workspaces.undelete(visit.actor, str(deleted), form.cleaned_data["name"])
+            return visit.done(f"{back} is back.", links.of_workspace(visit.team.name, back.name))
+    return _render_deleted(visit, deleted, form)
+
+
+def _render_deleted(
+    visit: Visit, refused: UUID | None = None, form: NameForm | None = None
+) -> HttpResponse:
+    """`form` holds the name that was typed for the workspace `refused`, and what was wrong."""
+    query, skipped = visit.text("q"), visit.number("skip") or 0
+    rows = workspaces.list_deleted(visit.actor).order_by("-deleted_at").select_related("parent")
+    found = _matching(rows, query, skipped + PAGE + 1)[skipped:]
+    living = Workspace.objects.filter(team=visit.team, deleted_at=None)
+    taken = set(living.values_list("name", flat=True))
+    problem = (
+        " ".join(str(text) for texts in form.errors.values() for text in texts) if form else ""
+    )
+    shown = [
+        (one, form["name"].data or "", problem)
+        if form and one.id == refused
+        else (one, _free_name(one.name, taken), "")
+        for one in found[:PAGE]
+    ]
+    return visit.render(
+        "deleted.html",
+        form=form,
+        rows=shown,
+        refusal=problem if all(one.id != refused for one in found[:PAGE]) else "",
+        q=query,
+        kept=links.query(q=query or None, skip=skipped or None),
+        following=found[PAGE:] and links.query(q=query or None, skip=skipped + PAGE),
+    )
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    others = (f"{name[:56]}-{number}" for number in count(2))
+    return next(one for one in chain([name], others) if one not in taken)
