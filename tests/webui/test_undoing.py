@@ -49,11 +49,13 @@ def test_a_restore_takes_the_shown_or_chosen_files_and_names_its_snapshot(world,
     snapshots.create(world.actor, world.workspace, "good")
     world.ran("f", "new", path=["a", "b", "c"])
     url = f"{world.url}/revisions/1/restore?snapshot=good"
+    boxes = [one for _, one in Page(editor.get(url)).elements if one.get("form") == "chosen"]
     press(editor, f"{url}&path=a", "restore")
     nothing = press(editor, url, "restore", choose="")
     done = press(editor, url, "restore", choose="", paths=["c"])
 
     assert [world.read(name) for name in "abc"] == [b"old", b"new", b"old"]
+    assert [one["value"] for one in boxes] == ["a", "b", "c"]
     assert "No file was chosen" in Page(nothing).text
     assert Page(done).text.count("Restored part of the snapshot good") == 2
     assert "good" in Page(editor.get(f"{world.url}/compare?from=1")).text

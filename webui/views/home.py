@@ -25,5 +25,5 @@ def no_page(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
-    advice = "The page was from before you last signed in. Go back to it, and send it again."
+    advice = "The page may be from before you last signed in. Go back to it, and send it again."
     return refuse(request, DeskhandError("EACCES", f"Nothing was done. {advice} ({reason})"))

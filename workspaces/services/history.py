@@ -191,7 +191,12 @@ def undo_series(
         series = Series(store, revisions)
         return replay.undo(store, series, options, sign, vet, _uncertain_paths(series, options))
 
-    return replaying(op, work, **detail)
+    return replaying(op, work, **detail, **_chosen(options.paths))
+
+
+def _chosen(only: Sequence[bytes] | None) -> dict[str, Any]:
+    """This marks a revision that took only some paths."""
+    return {} if only is None else {"chosen": len(only)}
 
 
 def _uncertain_paths(series: Series, options: Options) -> Callable[[bytes], bool] | None:
@@ -254,5 +259,4 @@ def restore(
         def work(store: Store, sign: replay.Sign, vet: replay.Vet) -> Replayed:
             return replay.restore(store, number, path, dry_run, sign, vet, only)
 
-        chosen: dict[str, Any] = {} if only is None else {"chosen": len(only)}
-        return replaying(op, work, path, restores=number, snapshot=snapshot, **chosen)
+        return replaying(op, work, path, restores=number, snapshot=snapshot, **_chosen(only))

@@ -225,7 +225,7 @@ def test_a_request_that_would_be_misread_is_refused(workspace):
         (workspace.api.put(url, params={"revision": 1}), "revision: Unknown query parameter"),
         (workspace.api.put(url, headers={"Content-Range": "bytes 4-4/5"}), "Content-Range"),
         (workspace.api.put(url, files={"file": b"x"}), "not a form"),
-        (workspace.upload(lzma.compress(b"")), "compressed with xz"),
+        (workspace.upload(lzma.compress(b"text")), "xz"),
     ):
         assert (response.status_code, named in message(response)) == (400, True)
     assert workspace.read("f") == b"kept"

@@ -227,7 +227,8 @@ def test_a_diff_calls_ignored_what_git_does(workspace, tmp_path):
     listed = subprocess.check_output(
         ["sh", "-c", script + "git ls-files -zoi --exclude-standard"], cwd=tmp_path
     )
-    checked(workspace.upload(subprocess.check_output(["tar", "c", "."], cwd=tmp_path)))
+    packed = subprocess.check_output(["tar", "c", "."], cwd=tmp_path)
+    checked(workspace.upload(packed, encoding="binary"))
     checked(workspace.upload(tar_of(member("a" * 200))))  # Backtracking would never finish it.
     span = {"from": 0, "format": "names"}
     every = checked(workspace.get("/diff", **span))["results"]
