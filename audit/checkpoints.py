@@ -14,7 +14,7 @@ from uuid import UUID
 from django.conf import settings
 from django.utils.module_loading import import_string
 
-from audit import prepared, signing
+from audit import numbering, signing
 from audit.models import Event
 
 log = logging.getLogger(__name__)
@@ -83,9 +83,8 @@ def read(team_id: UUID) -> Checkpoint | None:
 
 
 def tail(team_id: UUID) -> Checkpoint:
-    for newest in prepared.select(Event, team_id=team_id, last_by="seq"):
-        return Checkpoint(newest.seq, newest.hash)
-    return Checkpoint(0, signing.GENESIS)
+    newest = numbering.newest(team_id)
+    return Checkpoint(newest.seq, newest.hash) if newest else Checkpoint(0, signing.GENESIS)
 
 
 def begin(team_id: UUID) -> None:

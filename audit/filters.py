@@ -2,10 +2,11 @@
 
 import json
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from django.db.models import Q
 
+from audit.fields import NO_TIME
 from audit.models import Outcome, Review
 
 _READ_VERBS = {
@@ -30,6 +31,7 @@ _READ_VERBS = {
     ),
 }
 READS = [f"{family}.{verb}" for family, verbs in _READ_VERBS.items() for verb in verbs.split()]
+_NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 _SEARCHED = ("target", "detail", "actor", "action", "workspace", "execution")
 
 
@@ -45,6 +47,7 @@ class Filter:
     execution: str = ""
     text: str = ""
     review: str = ""
+    seq: int | None = None
 
     def of_kind(self) -> Q:
         """Returns the conditions on who did what, where, and with what outcome."""
@@ -60,7 +63,9 @@ class Filter:
 
     def condition(self) -> Q:
         found = self.of_kind()
-        found &= _equal(execution=self.execution, time__gte=self.since, time__lte=self.until)
+        found &= _equal(execution=self.execution, seq=self.seq)
+        if self.since or self.until:
+            found &= Q(time__as_read__range=(self.since or NO_TIME, self.until or _NEVER))
         if self.review:
             reviews = Review.objects.filter(verdict=self.review, is_latest=True)
             found &= Q(pk__in=reviews.values("event"))
@@ -73,4 +78,4 @@ class Filter:
 
 
 def _equal(**values: object) -> Q:
-    return Q(**{name: value for name, value in values.items() if value})
+    return Q(**{name: value for name, value in values.items() if value not in (None, "")})

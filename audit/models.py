@@ -1,8 +1,11 @@
 import json
+import math
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from django.db import models
+
+from audit import fields
 
 
 class Outcome(models.TextChoices):
@@ -11,10 +14,19 @@ class Outcome(models.TextChoices):
     ERROR = "error"
 
 
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError
+    return number
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+
+
 def read_detail(text: str) -> dict[str, Any]:
     """Accepts any text, because a log that was tampered with must still open."""
-    with suppress(ValueError, TypeError):
-        if isinstance(found := json.loads(text), dict):
+    with suppress(ValueError, TypeError, RecursionError):
+        if isinstance(found := _DECODER.decode(text), dict):
             return found
     return {"unreadable": str(text)}
 
@@ -27,20 +39,20 @@ class Event(models.Model):
 
     team_id = models.UUIDField()
     seq = models.PositiveBigIntegerField()
-    time = models.DateTimeField()
-    actor = models.TextField()
-    action = models.CharField(max_length=64)
-    outcome = models.CharField(max_length=8, choices=Outcome)
-    workspace_id = models.UUIDField(null=True)
-    workspace = models.TextField(blank=True)
-    target = models.TextField(blank=True)
-    execution = models.TextField(blank=True)
-    revision = models.PositiveBigIntegerField(null=True)
+    time = fields.DateTimeField()
+    actor = fields.TextField()
+    action = fields.CharField(max_length=64)
+    outcome = fields.CharField(max_length=8, choices=Outcome)
+    workspace_id = fields.UUIDField(null=True)
+    workspace = fields.TextField(blank=True)
+    target = fields.TextField(blank=True)
+    execution = fields.TextField(blank=True)
+    revision = fields.PositiveBigIntegerField(null=True)
     # This is no JSONField, because PostgreSQL rewrites JSON and the hash covers the exact text.
-    detail = models.TextField()
-    prev_hash = models.CharField(max_length=64)
-    key_id = models.CharField(max_length=16)
-    hash = models.CharField(max_length=64)
+    detail = fields.TextField()
+    prev_hash = fields.CharField(max_length=64)
+    key_id = fields.CharField(max_length=16)
+    hash = fields.CharField(max_length=64)
 
     class Meta:
         default_permissions = ("view",)
@@ -64,6 +76,10 @@ class Event(models.Model):
     @property
     def details(self) -> dict[str, Any]:
         return read_detail(self.detail)
+
+    @property
+    def has_time(self) -> bool:
+        return self.time != fields.NO_TIME
 
 
 class Verdict(models.TextChoices):

@@ -50,7 +50,7 @@ def _reading(model: type[models.Model]) -> tuple[str, list[str], list[tuple[int,
     for index, column in enumerate(field.get_col(model._meta.db_table) for field in fields):
         found = connection.ops.get_db_converters(column) + column.get_db_converters(connection)
         converters += [(index, convert, column) for convert in found]
-    return f"SELECT {', '.join(_columns(model, names))} FROM {_table(model)}", names, converters
+    return model._base_manager.order_by().query.sql_with_params()[0], names, converters
 
 
 def select(model: type[M], *, for_update: bool = False, last_by: str = "", **equal: Any) -> list[M]:

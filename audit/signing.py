@@ -39,3 +39,10 @@ def hash_event(event: Event) -> str:
         event.prev_hash,
         event.key_id,
     )
+
+
+def flaw(event: Event) -> str:
+    """Says what is wrong with the event itself, as in "it was ...", or returns an empty text."""
+    if event.hash == hash_event(event):
+        return ""
+    return "changed" if event.key_id == key_id() else "signed with another key"

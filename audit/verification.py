@@ -3,31 +3,49 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 
-from audit import checkpoints, signing
+from audit import checkpoints, numbering, signing
 from audit.models import Event
 
 _BATCH = 2000
 _SHOWN = 20
 
 
+class Fault(NamedTuple):
+    message: str
+    seq: int | None  # This is the event at fault, or the nearest to those that are missing.
+
+
 @dataclass
 class Report:
     events: int = 0
     checkpoint: int | None = None
-    faults: list[str] = field(default_factory=list)
+    listed: list[Fault] = field(default_factory=list)
+    unlisted: int = 0
 
     @property
     def ok(self) -> bool:
-        return not self.faults
+        return not self.listed
 
-    def add(self, fault: str) -> None:
-        if len(self.faults) < _SHOWN:
-            self.faults.append(fault)
+    @property
+    def faults(self) -> list[str]:
+        more = [f"Faults that are not listed: {self.unlisted}."] if self.unlisted else []
+        return [fault.message for fault in self.listed] + more
+
+    @property
+    def suspects(self) -> list[int]:
+        return sorted({fault.seq for fault in self.listed if fault.seq is not None})
+
+    def add(self, message: str, seq: int | None = None) -> None:
+        if len(self.listed) < _SHOWN:
+            self.listed.append(Fault(message, seq))
+        else:
+            self.unlisted += 1
 
 
 def teams() -> set[UUID]:
@@ -52,30 +70,29 @@ def verify(team_id: UUID) -> Report:
         checkpoint = None
         report.add(f"The checkpoint cannot be read: {error}")
     report.checkpoint = checkpoint.seq if checkpoint else None
-    try:
-        _follow(team_id, checkpoint, report)
-    except (ValueError, TypeError, AttributeError):  # SQLite lets a column hold anything.
-        report.add(f"An event after {max(report.events - 1, 0)} holds a value of the wrong kind.")
+    _follow(team_id, checkpoint, report)
+    for row in numbering.strays(team_id):
+        what = f"{row.action[:64]!r} by {row.actor[:100]!r}"
+        report.add(f"Row {row.pk} of the table, {what}, has a number that no event can have.")
     return report
 
 
 def _follow(team_id: UUID, checkpoint: checkpoints.Checkpoint | None, report: Report) -> None:
-    seq, row, previous, key_id = 0, 0, signing.GENESIS, signing.key_id()
-    for event in in_order(Event.objects.filter(team_id=team_id)):
+    seq, row, previous = 0, 0, signing.GENESIS
+    for event in in_order(numbering.events(team_id)):
         report.events += 1
-        if event.seq != seq + 1:
-            report.add(f"Events are missing between {seq} and {event.seq}.")
+        if event.seq > seq + 1:
+            report.add(f"Events are missing between {seq} and {event.seq}.", event.seq)
         elif event.prev_hash != previous or event.pk < row:
-            report.add(f"Event {event.seq} does not follow the one before it.")
-        if event.key_id != key_id:
-            report.add(f"Event {event.seq} was signed with another key.")
-        elif event.hash != signing.hash_event(event):
-            report.add(f"Event {event.seq} was changed.")
+            report.add(f"Event {event.seq} does not follow the one before it.", event.seq)
+        if flaw := signing.flaw(event):
+            report.add(f"Event {event.seq} was {flaw}.", event.seq)
         if checkpoint and event.seq == checkpoint.seq and event.hash != checkpoint.hash:
-            report.add(f"Event {event.seq} is not the one that the checkpoint signed.")
+            report.add(f"Event {event.seq} is not the one that the checkpoint signed.", event.seq)
         seq, row, previous = event.seq, event.pk, event.hash
     if checkpoint and seq < checkpoint.seq:
-        report.add(f"The log ends at {seq}, but a checkpoint signed event {checkpoint.seq}.")
+        message = f"The log ends at {seq}, but a checkpoint signed event {checkpoint.seq}."
+        report.add(message, seq or None)
 
 
 def in_order(events: QuerySet[Event]) -> Iterator[Event]:

@@ -499,6 +499,13 @@ class Secret(Record):
     updated_at: datetime
 
 
+class Review(Record):
+    time: datetime
+    actor: str
+    verdict: Literal["flagged", "reviewed"]
+    note: str
+
+
 class Event(Record):
     id: int
     time: datetime
@@ -515,6 +522,7 @@ class Event(Record):
     prev_hash: str
     key_id: str
     hash: str
+    reviews: Annotated[list[Review], "Oldest first."]
 
 
 class Verification(Record):
@@ -522,6 +530,7 @@ class Verification(Record):
     events: int
     checkpoint: Annotated[int | None, "The last `seq` signed."]
     faults: list[str]
+    suspects: Annotated[list[int], "The `seq` of each event at fault, or next to missing ones."]
 
 
 class Tool(Record):

@@ -157,6 +157,7 @@ class Filters(TypedDict, total=False):
     until: datetime | str | None
     text: str | None
     review: str | None
+    seq: int | None
     hide_reads: bool
 
 

@@ -6,6 +6,7 @@ from django.db import IntegrityError, connection, transaction
 from audit import chain, checkpoints
 from audit.models import Event
 from audit.verification import teams, verify
+from tests.audit.tampering import tamper
 
 
 @pytest.fixture
@@ -19,15 +20,7 @@ def team(db, settings, tmp_path):
     return team_id
 
 
-def tamper(*statements):
-    """As somebody who owns the database but not the key."""
-    with connection.cursor() as cursor:
-        for verb in ("update", "delete"):
-            cursor.execute(f"DROP TRIGGER audit_event_no_{verb}")
-        for statement in statements:
-            cursor.execute(statement)
-
-
+@pytest.mark.sqlite
 def test_the_database_refuses_to_change_an_event(team):
     def replace():
         connection.cursor().execute("INSERT OR REPLACE INTO audit_event SELECT * FROM audit_event")
@@ -41,7 +34,9 @@ def test_the_database_refuses_to_change_an_event(team):
     "column", [field.column for field in Event._meta.fields if field.column not in ("id", "seq")]
 )
 def test_an_edit_of_any_column_is_found(team, column):
-    value = {"time": "'2001-01-01 00:00:00'", "revision": "7"}.get(column, f"'{'a' * 32}'")
+    value = {"time": "'2001-01-01 00:00:00'", "revision": "7", "outcome": "'a'"}.get(
+        column, f"'{'a' * (16 if column == 'key_id' else 32)}'"
+    )
     tamper(f"UPDATE audit_event SET {column} = {value} WHERE seq = 3")
 
     assert not verify(team).ok
@@ -53,9 +48,11 @@ def test_an_edit_of_any_column_is_found(team, column):
         (["DELETE FROM audit_event WHERE seq = 1"], "missing between 0 and 2"),
         (["DELETE FROM audit_event WHERE seq = 3"], "missing between 2 and 4"),
         (["DELETE FROM audit_event WHERE seq > 3"], "ends at 3"),
-        (["UPDATE audit_event SET time = 'x' WHERE seq = 3"], "wrong kind"),
-        (["UPDATE audit_event SET workspace_id = 'x' WHERE seq = 3"], "wrong kind"),
-        (["UPDATE audit_event SET team_id = 'x' WHERE seq = 3"], "missing between 2 and 4"),
+        pytest.param(
+            ["UPDATE audit_event SET team_id = 'x' WHERE seq = 3"],
+            "missing between 2 and 4",
+            marks=pytest.mark.sqlite,
+        ),
         (["DELETE FROM audit_event"], "ends at 0"),
         (["UPDATE audit_event SET id = id + 100 WHERE seq = 2"], "does not follow"),
         (

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from django.db.models import QuerySet
 
-from audit import checkpoints, export, verification
+from audit import export, numbering, verification
 from audit.filters import Filter
 from audit.models import Event, Review
 from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, operation
-from workspaces.models import Scope
+from workspaces.models import Scope, Workspace
 
 LIST = Action("audit.list", (Scope.AUDIT,))
 EXPORT = Action("audit.export", (Scope.AUDIT,))
@@ -18,13 +18,15 @@ REVIEW = Action("audit.review", (Scope.AUDIT, Scope.WRITE), atomic=True)
 
 
 def _visible(actor: Actor) -> QuerySet[Event]:
-    events = Event.objects.filter(team_id=actor.team_id)
+    events = numbering.events(actor.team_id)
     return events.filter(workspace_id=actor.workspace_id) if actor.workspace_id else events
 
 
 def list_events(actor: Actor) -> QuerySet[Event]:
+    """The list ends with its own event."""
     with operation(actor, LIST):
-        return _visible(actor)
+        pass
+    return _visible(actor)
 
 
 def find(events: QuerySet[Event], seq: int) -> Event:
@@ -34,25 +36,30 @@ def find(events: QuerySet[Event], seq: int) -> Event:
 
 
 def export_events(actor: Actor, chosen: Filter, kind: str) -> Iterator[bytes]:
-    """Stops at the export's own event, so that it ends on a busy log too."""
+    """Holds the events from before its own, as the list did that it was asked from."""
     with operation(actor, EXPORT) as op:
+        rows = _visible(actor).filter(chosen.condition())
         asked = {name: str(value) for name, value in vars(chosen).items() if value}
         # The search text is not recorded, because it may be a secret.
         op.detail = asked | {"format": kind, "text": bool(chosen.text)}
-    last = checkpoints.tail(actor.team_id).seq
-    return export.pieces(_visible(actor).filter(chosen.condition(), seq__lte=last), kind)
+    return export.pieces(rows, kind)
 
 
 def verify(actor: Actor) -> verification.Report:
     with operation(actor, VERIFY) as op:
         report = verification.verify(actor.team_id)
         op.detail = {"ok": report.ok, "events": report.events}
+        if not report.ok:
+            faults = [fault._asdict() for fault in report.listed]
+            op.detail |= {"faults": faults, "unlisted": report.unlisted}
     return report
 
 
 def review(actor: Actor, seq: int, verdict: str, note: str) -> None:
     with operation(actor, REVIEW, target=f"event:{seq}") as op:
         event = find(_visible(actor).select_for_update(), seq)
+        if event.workspace_id:  # The workspace's row may be gone by now.
+            op.workspace = Workspace(id=event.workspace_id, name=event.workspace)
         event.reviews.update(is_latest=False)
         Review.objects.create(event=event, verdict=verdict, note=note, actor=actor.name)
         op.detail = {"event": seq, "verdict": verdict, "note": note}

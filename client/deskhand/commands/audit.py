@@ -1,15 +1,16 @@
 """audit list. `audit verify` belongs to the server."""
 
 from argparse import ArgumentTypeError
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
+from functools import partial
 
+from deskhand import times
 from deskhand.commands.connecting import connect
-from deskhand.commands.parsing import Parser, duration
+from deskhand.commands.parsing import Parser
 from deskhand.commands.printing import say_list
 from deskhand.records import Event
 
-_FILTERS = ("action", "actor", "outcome", "execution", "since", "until", "text", "hide_reads")
+_FILTERS = "action actor outcome execution since until text review seq hide_reads".split()
 
 
 def list_events(arguments: list[str]) -> None:
@@ -29,7 +30,9 @@ def list_events(arguments: list[str]) -> None:
     add("--outcome", choices=("allowed", "denied", "error"))
     add("--execution", metavar="ID")
     add("--since", type=_moment, metavar="TIME", help="a date, a date and time, or an age like 2h")
-    add("--until", type=_moment, metavar="TIME")
+    add("--until", type=partial(_moment, is_end=True), metavar="TIME", help="a date is included")
+    add("--review", choices=("flagged", "reviewed"), help="the latest verdict")
+    add("--seq", type=int, metavar="N", help="the event of that number, as `audit verify` names it")
     add("--text", help="anywhere in the event")
     parser.flag("--hide-reads", "leave out reads that were allowed")
     parser.limit(50)
@@ -40,16 +43,12 @@ def list_events(arguments: list[str]) -> None:
         say_list(events, _row, "TIME ACTOR ACTION OUTCOME WORKSPACE TARGET", as_json=args.json)
 
 
-def _moment(text: str) -> datetime:
+def _moment(text: str, is_end: bool = False) -> datetime:
     """A time without an offset is local time, as in the listing."""
-    with suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(text).astimezone()
     try:
-        return datetime.now(UTC) - timedelta(seconds=duration(text))
-    except (ArgumentTypeError, OverflowError):
-        raise ArgumentTypeError(
-            f"{text!r} is not like 2026-03-01, 2026-03-01T14:30 or 2h"
-        ) from None
+        return times.read(text, None, is_end=is_end)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def _row(event: Event) -> list[object]:

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 import pytest
 
 
@@ -48,4 +50,7 @@ def test_audit_list(cli, name):
     events = cli("audit", "list", name, "--action=file.write", "--since=1h", "--json").json
     assert [event["revision"] for event in events] == [3, 1]
     assert cli("audit", "list", "--workspace", name, "--until", "2001-01-01").out == ""
-    assert "is not like" in cli("audit", "list", "--since", "01/02/2024", code=2).err
+    day = f"{datetime.fromisoformat(events[0]['time']).astimezone():%d %b %Y}"
+    assert events[0] in cli("audit", "list", name, "--since", day, "--until", day, "--json").json
+    assert cli("audit", "list", f"--seq={events[1]['seq']}", "--json").json == events[1:]
+    assert "could mean" in cli("audit", "list", "--since", "01/02/2024", code=2).err

@@ -52,7 +52,11 @@ def test_filters(server, workspace):
     assert workspace.events(actor="scoped") == workspace.events(actor=read["actor"]) == [read]
     assert workspace.events(since=read["time"]) == [read]
     assert workspace.events(until=created["time"]) == [created]
-    assert server.api.get("/audit", params={"since": "yesterday"}).status_code == 400
+    assert workspace.events(since="1h", until=read["time"][:10]) == [created, written, read]
+    assert workspace.events(seq=written["seq"]) == [written]
+    for route in ("/audit", "/audit/export"):
+        assert "could mean" in server.api.get(route, params={"since": "01/02/2026"}).text
+        assert "lies before" in server.api.get(route, params={"since": "1h", "until": "2h"}).text
 
 
 def test_a_team_sees_its_own_chain_only(server, workspace):
