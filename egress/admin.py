@@ -15,6 +15,8 @@ from egress.api.fields import Trial
 from egress.decision import MAX_RULES
 from egress.models import Policy, Rule, Secret
 from egress.services import policies, secrets
+from workspaces import admin_history
+from workspaces.access import Actor
 from workspaces.errors import error_messages
 from workspaces.signed_in import EditAdmin, actor_of
 
@@ -24,6 +26,23 @@ class _TeamOwnedAdmin(EditAdmin):
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
         return ("team", "name", "used_by") if obj else ("used_by",)
+
+
+def _needs_superuser(request: HttpRequest, policy: Policy | None) -> bool:
+    if policy is None:
+        return False
+    actor = actor_of(request, policy.team_id)
+    return not policies.may_change(actor, policy.mode, policy.allow_networks)
+
+
+def _tested(
+    actor: Actor, name: str, asked: dict[str, str], unsaved: policies.Fields | None = None
+) -> dict[str, Any]:
+    if not asked["url"].strip():
+        return {"problem": "Give a URL to test."}
+    if not (trial := Trial(data=asked)).is_valid():
+        return {"problem": " ".join(error_messages(trial.errors))}
+    return {"verdict": policies.judge(actor, name, trial.validated_data["request"], unsaved)}
 
 
 class RuleInline(admin.TabularInline[Rule, Policy]):
@@ -39,7 +58,8 @@ class RuleInline(admin.TabularInline[Rule, Policy]):
         return True
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return request.user.has_perm(f"egress.{'change' if obj else 'add'}_policy")
+        is_permitted = request.user.has_perm(f"egress.{'change' if obj else 'add'}_policy")
+        return is_permitted and not _needs_superuser(request, obj)
 
     has_add_permission = has_delete_permission = has_change_permission
 
@@ -56,8 +76,11 @@ class PolicyAdmin(_TeamOwnedAdmin):
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         may_edit = obj is None or self.has_change_permission(request, obj)
+        shows_networks = getattr(request.user, "is_superuser", False) or not may_edit
         return (
-            *("team", "name", "mode", "report_only", "include", "allow_networks", "secrets"),
+            *("team", "name", "mode", "report_only", "include"),
+            *(("allow_networks",) if shows_networks else ()),
+            "secrets",
             *(("used_by",) if obj else ()),
             *(("allow", "deny", "opened_at") if may_edit else ()),
         )
@@ -69,8 +92,15 @@ class PolicyAdmin(_TeamOwnedAdmin):
     def rule_count(self, policy: Any) -> int:
         return int(policy.rule_count)
 
+    def get_object(self, request: HttpRequest, *args: Any, **options: Any) -> Any:
+        if policy := super().get_object(request, *args, **options):
+            # `used_by` gets no request, and must offer no link that would be refused.
+            verbs = ("view", "change")
+            policy.may_link = any(request.user.has_perm(f"workspaces.{v}_workspace") for v in verbs)
+        return policy
+
     @admin.display
-    def used_by(self, policy: Policy) -> str:
+    def used_by(self, policy: Any) -> str:
         links = [
             (
                 reverse("admin:workspaces_workspace_change", args=[workspace.pk]),
@@ -79,21 +109,32 @@ class PolicyAdmin(_TeamOwnedAdmin):
             )
             for workspace in policies.users(policy.team_id, policy.name)
         ]
-        return format_html_join(", ", '<a href="{}">{}</a> ({})', links) or "No workspace"
+        form = '<a href="{0}">{1}</a> ({2})' if policy.may_link else "{1} ({2})"
+        return format_html_join(", ", form, links) or "No workspace"
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return super().has_change_permission(request, obj) and not _needs_superuser(request, obj)
 
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **options: Any
     ) -> HttpResponse:
-        policy = context["original"]
-        if policy and request.GET.get("url"):
-            asked = {"url": request.GET["url"], "method": request.GET.get("method") or "GET"}
-            trial = Trial(data=asked)
-            if trial.is_valid():
-                actor = actor_of(request, policy.team_id)
-                context["verdict"] = policies.test(actor, policy.name, **trial.validated_data)
-            else:
-                context["problem"] = " ".join(error_messages(trial.errors))
+        policy, form = context["original"], context["adminform"].form
+        sent = request.POST or request.GET
+        context["asked"] = asked = {
+            "url": sent.get("url", ""),
+            "method": sent.get("method") or "GET",
+        }
+        if form.is_trial and not context["errors"]:
+            context |= _tested(actor_of(request, form.team.id), form.name, asked, form.policy)
+        elif policy and request.GET.get("url") and not form.is_bound:
+            context |= _tested(actor_of(request, policy.team_id), policy.name, asked)
+        if policy:
+            context["needs_superuser"] = _needs_superuser(request, policy)
+            context["show_delete"] = not any(policies.users(policy.team_id, policy.name))
         return super().render_change_form(request, context, *args, **options)
+
+    def values_of(self, obj: Policy) -> dict[str, Any]:
+        return obj.described() | {"rules": list(map(str, obj.rules.all()))}
 
     def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: bool) -> None:
         if change:
@@ -112,6 +153,7 @@ class PolicyAdmin(_TeamOwnedAdmin):
     def construct_change_message(
         self, request: HttpRequest, form: Any, formsets: Any, add: bool = False
     ) -> Any:
+        """Django cannot describe the rules, since it has not saved them."""
         return super().construct_change_message(request, form, [], add)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
@@ -145,6 +187,17 @@ class SecretAdmin(_TeamOwnedAdmin):
     @method_decorator(sensitive_post_parameters("value"))
     def changeform_view(self, request: HttpRequest, *args: Any, **options: Any) -> Any:
         return super().changeform_view(request, *args, **options)
+
+    def values_of(self, obj: Secret) -> dict[str, Any]:
+        return obj.described()
+
+    def construct_change_message(
+        self, request: HttpRequest, form: Any, formsets: Any, add: bool = False
+    ) -> Any:
+        message = super().construct_change_message(request, form, formsets, add)
+        if add or "value" not in form.secret:
+            return message
+        return f"Replaced the value. {message.removesuffix(admin_history.NOTHING)}".strip()
 
     def save_model(self, request: HttpRequest, obj: Secret, form: Any, change: bool) -> None:
         if change:

@@ -11,7 +11,7 @@ from django.http import HttpRequest
 from egress import built_in, decision, pasted
 from egress.api.fields import PolicyFields, RuleFields, SecretFields
 from egress.decision import MAX_RULES
-from egress.models import Secret
+from egress.models import Mode, Secret
 from egress.services import policies
 from workspaces.forms import EditModelForm, checked_as
 from workspaces.models import Team
@@ -123,6 +123,19 @@ class PolicyForm(_TeamOwnedForm):
             # The audit page links here with a proposed rule.
             self.fields["allow"].initial = self.request.GET.get("allow", "")
             self.initial["opened_at"] = self.instance.updated_at.isoformat()
+        if not getattr(self.request.user, "is_superuser", False):
+            self.fields.pop("allow_networks", None)
+            if isinstance(mode := self.fields.get("mode"), forms.ChoiceField):
+                mode.choices = [one for one in Mode.choices if one[0] != Mode.DIRECT]
+                mode.error_messages["invalid_choice"] = "Only a superuser can choose other modes."
+
+    @property
+    def is_trial(self) -> bool:
+        return "_test" in self.data
+
+    def is_valid(self) -> bool:
+        """For the tester, the admin checks everything and then shows the form again unsaved."""
+        return super().is_valid() and not self.is_trial
 
     def _pasted(self, action: str) -> list[dict[str, Any]]:
         try:
@@ -144,7 +157,7 @@ class PolicyForm(_TeamOwnedForm):
         is_taken = self.team.policies.filter(name=self.name).exclude(pk=self.instance.pk).exists()
         if is_taken or self.name in built_in.RESERVED:
             raise forms.ValidationError({"name": "A policy of that name exists already."})
-        sent = {name: cleaned[name] for name in policies.EMPTY if name != "rules"}
+        sent = {name: cleaned.get(name, empty) for name, empty in policies.EMPTY.items()}
         sent |= {
             "name": self.name,
             "secrets": [secret.name for secret in cleaned["secrets"]],
@@ -171,6 +184,12 @@ class SecretForm(_TeamOwnedForm):
             "format": "Such as Bearer {value}, or Basic {base64} for a value like user:password.",
             "env": "For a tool that will not start without one. It holds no secret.",
         }
+
+    def full_clean(self) -> None:
+        """The value is never sent back. Without a word, the next save would keep the old one."""
+        super().full_clean()
+        if self.errors and self.data.get("value") and "value" not in self.errors:
+            self.add_error("value", "Enter it again. For safety, this page does not hold it.")
 
     def clean_hosts(self) -> list[str]:
         try:

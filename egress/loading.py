@@ -1,7 +1,9 @@
 """Loads policies. Each call reads the policy's version, so the cache is never stale."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import ip_network
+from typing import Any
 from uuid import UUID
 
 from audit import prepared
@@ -29,13 +31,18 @@ def in_force(workspace: Workspace, backend: str) -> Policy:
 @lru_cache(256)
 def _compiled(row: models.Policy, version: UUID) -> Policy | None:
     """Returns None if the policy was edited while it was being read."""
-    rules = [Rule.of(rule.described()) for rule in row.rules.all()]
-    rules += [rule for name in row.include for rule in built_in.POLICIES[name].rules]
-    secrets = [
-        Secret(one.name, tuple(one.hosts), one.header, one.format, one.env, one.sealed)
-        for one in row.secrets.all()
-    ]
-    if not prepared.select(models.Policy, pk=row.pk, version=version):
-        return None
-    networks = tuple(map(ip_network, row.allow_networks))
-    return Policy(row.name, row.mode, tuple(rules), networks, tuple(secrets), row.report_only)
+    policy = of_fields(row.described(), row.secrets.all())
+    return policy if prepared.select(models.Policy, pk=row.pk, version=version) else None
+
+
+def of_fields(fields: dict[str, Any], secrets: Iterable[models.Secret]) -> Policy:
+    rules = list(map(Rule.of, fields["rules"]))
+    rules += [rule for name in fields["include"] for rule in built_in.POLICIES[name].rules]
+    return Policy(
+        fields["name"],
+        fields["mode"],
+        tuple(rules),
+        tuple(map(ip_network, fields["allow_networks"])),
+        tuple(Secret(s.name, tuple(s.hosts), s.header, s.format, s.env, s.sealed) for s in secrets),
+        fields["report_only"],
+    )

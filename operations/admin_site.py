@@ -10,6 +10,8 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import path, reverse
 
+from operations import admin_links
+
 _FOUND = 10
 
 
@@ -85,6 +87,8 @@ class DeskhandAdminSite(admin.AdminSite):
             if is_page and request.user.is_authenticated:
                 context = getattr(response, "context_data", None) or {}
                 _record_view(request, context.get("original"))
+                if "adminform" in context:
+                    admin_links.drop_refused(request, context)
             return response
 
         return super().admin_view(audited, cacheable)

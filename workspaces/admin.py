@@ -31,7 +31,15 @@ from workspaces.models import (
 )
 from workspaces.quotas import limits
 from workspaces.services import members, policy_assignment, tokens, workspaces
-from workspaces.signed_in import EditAdmin, actor_name, actor_of, as_error_message, as_form_error
+from workspaces.signed_in import (
+    TOKEN_MADE_ALREADY,
+    EditAdmin,
+    actor_name,
+    actor_of,
+    as_error_message,
+    as_form_error,
+    only_once,
+)
 
 _SETTINGS = [str(field.source) for field in WorkspaceSettings().fields.values()]
 
@@ -57,6 +65,9 @@ class TeamAdmin(EditAdmin):
     def has_delete_permission(self, request: HttpRequest, obj: Team | None = None) -> bool:
         return False  # Nobody would be left to read its audit log.
 
+    def values_of(self, obj: Team) -> dict[str, Any]:
+        return forms.model_to_dict(obj, ["name", *limits.FIELDS])
+
     def save_model(self, request: HttpRequest, obj: Team, form: Any, change: bool) -> None:
         obj.save(update_fields=form.changed_data if change else None)
         transaction.on_commit(lambda: limits.forget(obj.id))
@@ -79,6 +90,9 @@ class MemberAdmin(EditAdmin):
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
         return ("team", "user") if obj else ()
+
+    def values_of(self, obj: Member) -> dict[str, Any]:
+        return {"role": obj.role}
 
     def save_model(self, request: HttpRequest, obj: Member, form: Any, change: bool) -> None:
         if not change:
@@ -199,6 +213,7 @@ class DeletedWorkspaceAdmin(ReadOnlyAdmin):
         for workspace in queryset:
             with as_error_message(request, f"{workspace}: "):
                 workspaces.undelete(actor_of(request, workspace.team_id), str(workspace.pk))
+                self.log_change(request, Workspace.objects.get(pk=workspace.pk), "Brought back.")
                 self.message_user(request, f"{workspace} is back.")
 
 
@@ -219,14 +234,20 @@ class TokenForm(forms.ModelForm[Token]):
         required=False, help_text="Egress policies that it may assign, separated by commas."
     )
 
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        field = self.fields.get("scopes")
+        is_superuser = getattr(self.request.user, "is_superuser", False)
+        if isinstance(field, forms.MultipleChoiceField) and not is_superuser:
+            field.choices = [one for one in Scope.choices if one[0] != Scope.OPERATOR]
+            field.error_messages["invalid_choice"] = "Only a superuser can grant other scopes."
+
     def clean_policies(self) -> list[str]:
         return self.cleaned_data["policies"].replace(",", " ").split() or default_policies()
 
     def clean(self) -> dict[str, Any]:
         cleaned = super().clean() or {}
         if team := cleaned.get("team"):
-            if not all(map(actor_of(self.request, team.id).has, cleaned.get("scopes", ()))):
-                raise forms.ValidationError({"scopes": "Only a superuser can grant operator."})
             with as_form_error():
                 policy_assignment.require(team.id, "Policies", cleaned.get("policies", ()))
         if cleaned.get("workspace") and cleaned["workspace"].team != team:
@@ -261,12 +282,21 @@ class TokenAdmin(EditAdmin):
 
     def save_model(self, request: HttpRequest, obj: Token, form: Any, change: bool) -> None:
         fields = {name: getattr(obj, name) for name in self.fields if name != "team"}
-        token, secret = tokens.create(actor_of(request, obj.team_id), **fields)
+        with only_once(request, TOKEN_MADE_ALREADY):
+            token, secret = tokens.create(actor_of(request, obj.team_id), **fields)
         obj.pk, vars(obj)["secret"] = token.pk, secret
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **options: Any
+    ) -> HttpResponse:
+        """Saving always leads to the page with the secret."""
+        context.update(show_save_and_add_another=False, show_save_and_continue=False)
+        return super().render_change_form(request, context, *args, **options)
 
     def response_add(self, request: HttpRequest, obj: Token, *args: Any, **_: Any) -> HttpResponse:
         # The secret goes in the page, because a message would be kept in a cookie or session.
         context = {"title": "New token", "token": obj, "secret": vars(obj)["secret"]}
+        context["may_list"] = self.has_view_or_change_permission(request)
         return TemplateResponse(
             request, "admin/new_token.html", self.admin_site.each_context(request) | context
         )
@@ -275,6 +305,7 @@ class TokenAdmin(EditAdmin):
     def revoke(self, request: HttpRequest, queryset: QuerySet[Token]) -> None:
         for token in queryset.filter(Q(revoked_at=None) | Q(keeps_running=True)):
             tokens.revoke(actor_of(request, token.team_id), token.pk)
+            self.log_change(request, token, "Revoked.")
         self.message_user(
             request, "The selected tokens no longer work, and what they ran is ended."
         )

@@ -1,5 +1,6 @@
 """How a person who has signed in reaches the services from a page or a form."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
@@ -9,12 +10,19 @@ from django import forms
 from django.contrib import admin, messages
 from django.db import connection
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 
 from primitives.errors import DeskhandError
+from workspaces import admin_history
 from workspaces.access import Actor
 from workspaces.forms import EditModelForm
 from workspaces.models import Scope
+
+TOKEN_MADE_ALREADY = (
+    "This form has made its token already, and the secret is shown only once. If you did not "
+    "copy it, revoke that token and make another."
+)
+_REMEMBERED_FORMS = 50
 
 
 def actor_name(request: HttpRequest) -> str:
@@ -43,6 +51,21 @@ def as_error_message(request: HttpRequest, prefix: str = "") -> Iterator[None]:
         messages.error(request, prefix + error.message)
 
 
+@contextmanager
+def only_once(request: HttpRequest, refusal: str) -> Iterator[None]:
+    """Refuses a form that has been through the block before, as when its answer is loaded again.
+
+    Each showing of a form has a CSRF token of its own, which tells a new form from a repeat.
+    """
+    token = request.POST.get("csrfmiddlewaretoken", "")
+    key = hashlib.sha256(repr(sorted(request.POST.lists())).encode()).hexdigest()[:16]
+    sent = request.session.get("sent_forms", [])
+    if token and key in sent:
+        raise DeskhandError("EEXIST", refusal)
+    yield
+    request.session["sent_forms"] = [*sent, key][-_REMEMBERED_FORMS:]
+
+
 class EditAdmin(admin.ModelAdmin[Any]):
     """Every admin that edits rows derives from this. Its form is an `EditForm` with `request`."""
 
@@ -60,7 +83,38 @@ class EditAdmin(admin.ModelAdmin[Any]):
         # Django makes a new class each time.
         form: Any = super().get_form(request, *args, **options)
         form.request = request
+        if refusal := vars(request).get("refusal"):
+            form.clean = lambda self: self.add_error(None, refusal)
         return form
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **options: Any) -> HttpResponse:
+        """A service's refusal becomes the form's error, so that nothing typed is lost."""
+        try:
+            return super().changeform_view(request, *args, **options)
+        except DeskhandError as error:
+            if request.method != "POST":
+                raise
+            vars(request)["refusal"] = error.message
+        return super().changeform_view(request, *args, **options)
+
+    def values_of(self, obj: Any) -> dict[str, Any]:
+        """Returns the stored values that History may show. Without any, it names the fields."""
+        return {}
+
+    def save_form(self, request: HttpRequest, form: Any, change: bool) -> Any:
+        if change:
+            vars(request)["before"] = self.stored_values(form.instance)
+        return super().save_form(request, form, change)
+
+    def stored_values(self, obj: Any) -> dict[str, Any]:
+        return self.values_of(self.model._base_manager.get(pk=obj.pk))
+
+    def construct_change_message(
+        self, request: HttpRequest, form: Any, formsets: Any, add: bool = False
+    ) -> Any:
+        if before := vars(request).get("before"):
+            return admin_history.message(before, self.stored_values(form.instance))
+        return super().construct_change_message(request, form, formsets, add)
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
         """Deletes row by row, because Django's bulk deletion would bypass the services."""

@@ -59,6 +59,6 @@ class TestPolicy(Endpoint, path=_POLICY + "/test"):
     )
     def post(self, call: Call, policy: str) -> Json:
         """Nothing is sent, and no name is looked up."""
-        decision = policies.test(call.actor, policy, **call.body)
+        decision = policies.judge(call.actor, policy, **call.body)
         shown = {"allowed": decision.is_allowed, "secrets": [s.name for s in decision.secrets]}
         return render(records.Verdict, vars(decision) | shown)

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import transaction
 
 from computerd import gateway
-from egress import built_in, hosts, loading
+from egress import built_in, decision, hosts, loading
 from egress.decision import DIRECT, MAX_RULES, Decision, Request, decide, judge_address
 from egress.models import Policy, Rule, Secret
 from primitives.errors import DeskhandError
@@ -78,22 +78,33 @@ def read(actor: Actor, name: str) -> Fields:
         return row.described() if row else _built_in(name)
 
 
-def test(actor: Actor, name: str, request: Request) -> Decision:
+def judge(actor: Actor, name: str, request: Request, unsaved: Fields | None = None) -> Decision:
+    """With `unsaved`, it judges by those fields, which must be a whole policy."""
     with operation(actor, TEST, target=name) as op:
         op.detail = {"host": request.host, "port": request.port}
-        if (policy := loading.find(actor.team_id, name)) is None:
+        if unsaved:
+            op.detail["unsaved"] = True
+            secrets = Secret.objects.filter(team_id=actor.team_id, name__in=unsaved["secrets"])
+            policy: decision.Policy | None = loading.of_fields(unsaved, secrets)
+        else:
+            policy = loading.find(actor.team_id, name)
+        if policy is None:
             raise _missing(name)
-        decision = decide(policy, request)
-        if decision.is_allowed and hosts.is_address(request.host):
-            return judge_address(policy, request, ip_address(request.host)) or decision
-        return decision
+        verdict = decide(policy, request)
+        if verdict.is_allowed and hosts.is_address(request.host):
+            return judge_address(policy, request, ip_address(request.host)) or verdict
+        return verdict
+
+
+def may_change(actor: Actor, mode: str, allow_networks: Sequence[str]) -> bool:
+    """Any edit of a policy that reaches private networks could widen what it reaches there."""
+    return actor.has(Scope.OPERATOR) or not (mode == DIRECT or allow_networks)
 
 
 def check(actor: Actor, fields: Fields) -> None:
     """Refuses a policy that cannot be saved. `fields` must be the whole policy."""
     is_direct = fields["mode"] == DIRECT
-    # Any edit of such a policy could widen what it reaches on private networks.
-    if (is_direct or fields["allow_networks"]) and not actor.has(Scope.OPERATOR):
+    if not may_change(actor, fields["mode"], fields["allow_networks"]):
         message = f"A policy that is direct or has allow_networks {FOR_OPERATORS}"
         raise DeskhandError("EACCES", message)
     for name in ("rules", "include", "secrets", "report_only") if is_direct else ():
@@ -162,18 +173,20 @@ def users(team_id: UUID, name: str) -> Iterator[Workspace]:
 def delete(actor: Actor, name: str) -> None:
     with operation(actor, DELETE, target=name) as op:
         row = _own_row(actor.team_id, name)
-        _release_name(actor, name)
-        op.detail = {"before": row.described()}
+        op.detail = {"tokens": _release_name(actor, name), "before": row.described()}
         row.delete()
         transaction.on_commit(enforce)
 
 
-def _release_name(actor: Actor, name: str) -> None:
-    """A later or a built-in policy of that name must not inherit its workspaces or its grants."""
+def _release_name(actor: Actor, name: str) -> list[str]:
+    """A later or a built-in policy of that name must not inherit its workspaces or its grants.
+    Returns the tokens that could assign it."""
     if using := [workspace.name for workspace in users(actor.team_id, name)]:
         listed = ", ".join(using[:10]) + ", ..." * (len(using) > 10)
         raise DeskhandError("EBUSY", f"The policy {name} is in use by {listed}.")
-    for token in Token.objects.filter(team_id=actor.team_id, revoked_at=None):
-        if name in token.policies:
-            token.policies = [other for other in token.policies if other != name]
-            token.save(update_fields=["policies"])
+    tokens = Token.objects.filter(team_id=actor.team_id, revoked_at=None).order_by("id")
+    granted = [token for token in tokens if name in token.policies]
+    for token in granted:
+        token.policies = [other for other in token.policies if other != name]
+        token.save(update_fields=["policies"])
+    return list(map(str, granted))

@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+from django.contrib.admin.models import LogEntry
 from django.contrib.auth.models import Permission, User
 
 from audit.models import Event
@@ -10,7 +11,7 @@ from egress.models import Policy, Secret
 from workspaces import sealing
 from workspaces.access import Actor
 from workspaces.models import Token, Workspace
-from workspaces.services import teams, workspaces
+from workspaces.services import teams, tokens, workspaces
 
 POLICY, SECRET = "/admin/egress/policy", "/admin/egress/secret"
 
@@ -123,15 +124,17 @@ def test_what_reaches_the_host_needs_a_superuser(client):
     staff(client, "add_policy", "add_workspace", "add_token")
     Policy.objects.create(team=teams.default(), name="d", mode="direct")
     form = {"team": teams.default().pk, "name": "w", "egress": '{"default": "d"}'}
+    offered = client.get(f"{POLICY}/add/").text + client.get("/admin/workspaces/token/add/").text
 
-    assert "operator" in complaints(save(client, mode="direct"))
-    assert "operator" in complaints(save(client, allow_networks="10.0.0.0/8"))
+    assert not re.search('value="direct"|name="allow_networks"|value="operator"', offered)
+    assert "superuser" in complaints(save(client, mode="direct"))
     assert "operator" in complaints(client.post("/admin/workspaces/workspace/add/", form))
     assert "superuser" in complaints(
         client.post("/admin/workspaces/token/add/", form | {"scopes": ["operator"]})
     )
     assert (Workspace.objects.exists(), Token.objects.exists()) == (False, False)
-    assert (save(client, rows=[{"host": "a.test"}]).status_code, rules()) == (302, ["allow a.test"])
+    save(client, rows=[{"host": "a.test"}], allow_networks="10.0.0.0/8")
+    assert (rules(), Policy.objects.get(name="p").allow_networks) == (["allow a.test"], [])
 
 
 def test_a_viewer_sees_and_changes_nothing(admin_client, client):
@@ -190,3 +193,66 @@ def test_a_stored_deny_with_no_ports_covers_every_port_in_the_tester(admin_clien
     page = admin_client.get(f"{POLICY}/{policy.pk}/change/", {"url": "https://bad.example:8443/"})
 
     assert re.search(r"Denied.*rule: deny bad.example\)", page.text)
+
+
+def history():
+    return [entry.get_change_message() for entry in LogEntry.objects.order_by("id")]
+
+
+def test_the_tester_judges_and_keeps_what_is_typed_and_saves_nothing(admin_client):
+    trial = {"_test": "Test", "url": "https://new.test/x", "allow": "new.test"}
+    adding = save(admin_client, **trial).text
+    assert ("Allowed." in adding, Policy.objects.exists()) == (True, False)
+    save(admin_client, allow="a.test")
+    policy, rows = Policy.objects.get(), [{"host": "edited.test"}]
+    denied = save(admin_client, policy, rows, deny="new.test/x", **trial).text
+    faulty = save(admin_client, policy, rows, deny="b..test", **trial)
+
+    assert re.search(r"Denied.*rule: deny new.test/x", denied)
+    for typed in ('value="edited.test"', "new.test/x</textarea>", 'value="https://new.test/x"'):
+        assert typed in denied
+    assert ("Nothing is saved yet" in denied, "errornote" in denied) == (True, False)
+    assert ("b..test" in complaints(faulty), "Allowed." in faulty.text) == (True, False)
+    assert (rules(), history()) == (["allow a.test"], ["Added."])
+
+
+def test_history_has_the_rules_and_the_values_that_changed(admin_client):
+    save(admin_client, allow="a.test b.test")
+    rows = [{"host": "a.test", "ports": "22"}, {"host": "b.test"}]
+    save(admin_client, Policy.objects.get(), rows, deny="c.test", report_only="on")
+
+    assert history()[-1] == (
+        "Changed report only from no to yes. Added to rules: allow a.test:22; deny c.test. "
+        "Removed from rules: allow a.test."
+    )
+
+
+def test_a_secrets_new_value_is_in_history_by_name_and_is_asked_for_after_an_error(admin_client):
+    form = {"team": teams.default().pk, "name": "s", "header": "X-Key", "format": "{value}"}
+    admin_client.post(f"{SECRET}/add/", form | {"hosts": "a.test", "value": "hush"})
+    url = f"{SECRET}/{Secret.objects.get().pk}/change/"
+    refused = admin_client.post(url, form | {"hosts": "a..test", "value": "hush2"})
+    admin_client.post(url, form | {"hosts": "a.test", "value": "hush2"})
+
+    assert "Enter it again" in complaints(refused)
+    assert history() == ["Added.", "Replaced the value."]
+
+
+def test_staff_are_offered_nothing_on_a_policy_that_would_be_refused(client):
+    team = teams.default()
+    inner = Policy.objects.create(team=team, name="inner", allow_networks=["10.0.0.0/8"])
+    workspaces.create(Actor("test", team.pk), name="user", egress={"shell": "inner"})
+    staff(client, "change_policy", "delete_policy")
+    page = client.get(f"{POLICY}/{inner.pk}/change/", {"url": "a.test"}).text
+
+    assert not re.search(r'name="_save"|deletelink|/admin/workspaces/workspace/', page)
+    for shown in ("only a superuser can change it", "10.0.0.0/8", "user (shell)", "Denied."):
+        assert shown in page
+
+
+def test_deleting_a_policy_records_the_tokens_that_lose_it(admin_client):
+    save(admin_client)
+    token, _ = tokens.create(Actor("test", teams.default().pk), "t", ["manage"], policies=["p"])
+    admin_client.post(f"{POLICY}/{Policy.objects.get().pk}/delete/", {"post": "yes"})
+
+    assert Event.objects.get(action="policy.delete").details["tokens"] == [str(token)]

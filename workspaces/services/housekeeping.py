@@ -71,5 +71,6 @@ def purge_deleted() -> None:
             recover(workspace)
         placement.erase(workspace)
         with transaction.atomic():
-            workspace.record_event("workspace.purge")
+            tokens = list(map(str, workspace.tokens.filter(revoked_at=None)))  # They go with it.
+            workspace.record_event("workspace.purge", detail={"tokens": tokens})
             workspace.delete()

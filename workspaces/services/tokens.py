@@ -78,6 +78,7 @@ def revoke(actor: Actor, token_id: int, *, keep_running: bool = False) -> None:
         if token is None:
             raise DeskhandError("ENOENT", f"There is no token {token_id}.")
         op.target, op.detail = str(token), {"keep_running": keep_running}
+        op.workspace = token.workspace
         token.revoked_at, token.keeps_running = timezone.now(), keep_running
         token.save(update_fields=["revoked_at", "keeps_running"])
 
