@@ -10,6 +10,7 @@ from datetime import timedelta
 from ipaddress import IPv6Address, ip_network
 
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
@@ -24,6 +25,9 @@ def _keys(name: str, address: str) -> dict[str, str]:
     with suppress(ValueError):  # One machine may have a whole /64.
         parsed = IPv6Address(address)
         address = str(parsed.ipv4_mapped or ip_network((int(parsed), 64), strict=False))
+    # Guesses at a password that has been replaced say nothing about the new one.
+    password = User.objects.filter(username=name).values_list("password", flat=True).first()
+    name = f"{name}\0{password or ''}"
     return {
         field: salted_hmac("attempt", text.encode(errors="replace"), algorithm="sha256").hexdigest()
         for field, text in {"name": name, "address": address}.items()

@@ -128,3 +128,26 @@ def test_the_admins_search_keeps_to_permissions(world, admin_client):
 
     assert link in Page(admin_client.get("/admin/search/?q=crew")).values("a", "href")
     assert "Nothing was found" in Page(clerk.get("/admin/search/?q=crew")).text
+
+
+@pytest.mark.parametrize("addresses", [["10.0.0.1"] * 5, [f"10.0.0.{n}" for n in range(50)]])
+def test_a_password_that_is_reset_works_at_once_and_is_throttled_anew(user, addresses):
+    for address in addresses:
+        throttle.begin("ada", address)
+    assert sign_in("right").status_code == 429
+    user.set_password("new")
+    user.save()
+
+    assert sign_in("new").status_code == 303
+    assert [sign_in("wrong").status_code for _ in range(6)] == [400] * 5 + [429]
+
+
+def test_the_last_admin_is_not_offered_to_step_down(world, owner):
+    def is_offered():
+        actions = Page(owner.get(f"{world.team_url}/members")).values("form", "action")
+        return f"{world.team_url}/members/{owner.member.pk}/role" in actions
+
+    world.person("admin", is_active=False)
+    assert not is_offered()
+    world.person("admin")
+    assert is_offered()

@@ -30,7 +30,11 @@ def _role_field(member: Member) -> forms.BoundField:
 def listing(visit: Visit, form: MemberForm | None = None) -> HttpResponse:
     rows = members.list_members(visit.actor).order_by("user__username")
     listed = [(member, _role_field(member)) for member in rows]
-    return visit.render("members.html", members=listed, form=form or MemberForm())
+    admins = [one.pk for one in rows if one.role == Role.ADMIN and one.user.is_active]
+    last_admin = visit.actor.member_id if admins == [visit.actor.member_id] else None
+    return visit.render(
+        "members.html", members=listed, last_admin=last_admin, form=form or MemberForm()
+    )
 
 
 @page(TEAM + "/members/add", members.CREATE, "POST")
