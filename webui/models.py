@@ -20,6 +20,9 @@ class Counted(models.Model):
 
     team_id = models.UUIDField(primary_key=True)
     seq = models.PositiveBigIntegerField(default=0)
+    # If either of these no longer fits the log, it was tampered with, and is counted again.
+    hash = models.TextField(default="", db_default="")  # This is the hash of event `seq`.
+    faults = models.TextField(default="", db_default="")  # The last full check had found these.
 
     class Meta:
         default_permissions = ()

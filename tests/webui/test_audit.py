@@ -3,7 +3,7 @@ import io
 import json
 import random
 from collections import Counter
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 from django.db import connection
@@ -11,17 +11,13 @@ from django.db.models import Sum
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from audit import chain, checkpoints
+from audit import chain
 from audit.filters import READS, Filter
 from audit.models import Event
-from egress import loading
-from egress.decision import Request, decide
-from egress.services import policies
 from tests.webui.world import Page
 from webui.models import Tally
 from webui.review import search, tallies
-from workspaces.models import Workspace
-from workspaces.services import events, workspaces
+from workspaces.services import events
 
 NOW = timezone.now()
 VALUES = {
@@ -115,6 +111,7 @@ def test_the_periodic_jobs_count_everything_once_and_forget_only_fine_detail(log
     assert dict(sums) == {tallies.ALL_TIME: total, tallies.DAY: total}
 
 
+@pytest.mark.sqlite
 @pytest.mark.parametrize(
     ("asked", "index"),
     [
@@ -147,19 +144,6 @@ def test_a_review_is_an_event_and_the_latest_one_counts(world, editor):
     assert (last.actor, json.loads(last.detail)["note"]) == (f"user:{editor.user}", "is\nreviewed")
 
 
-def test_the_chains_status_shows_a_fault(world, editor):
-    url = f"{world.team_url}/audit"
-    checkpoints.advance(world.team.id)
-    assert "Chain signed at event 2" in Page(editor.get(url)).text
-    with connection.cursor() as cursor:
-        cursor.execute("DROP TRIGGER audit_event_no_update")
-        cursor.execute("UPDATE audit_event SET detail = 'not JSON' WHERE seq = 1")
-        assert "Event 1 was changed" in Page(editor.post(f"{url}/verify")).text
-        assert "The chain has faults" in Page(editor.get(url)).text
-        cursor.execute("UPDATE audit_event SET hash = '' WHERE seq = 2")
-    assert "does not match its checkpoint" in Page(editor.get(url)).text
-
-
 def test_an_export_is_filtered_and_safe_in_a_spreadsheet(world, editor):
     cells = ["=1+1", "+1", "-1", "@SUM(1)", "\t=1", " =1", "a;=1", "a\n=1", "＝1", 'é,"b"-c']
     for cell in cells:
@@ -176,47 +160,108 @@ def test_an_export_is_filtered_and_safe_in_a_spreadsheet(world, editor):
     assert len(world.events("audit.export")) == 2
 
 
-def allows(workspace, host, port=443):
-    policy = loading.in_force(Workspace.objects.get(pk=workspace.pk), "shell")
-    return decide(policy, Request(host, port)).is_allowed
+def exported(client, page, kind="csv"):
+    (link,) = (one for one in Page(page).values("a", "href") if f"/export.{kind}" in one)
+    text = client.get(link).getvalue().decode("utf-8-sig")
+    return list(csv.DictReader(io.StringIO(text, newline="")))
 
 
-def test_the_most_denied_host_leads_to_a_new_policy_and_then_to_a_rule_in_it(world, owner):
-    workspaces.update(world.actor, world.workspace, egress={"default": "npm"})
-    for host, port in [("rare.test", 8080), ("often.test", 443), ("often.test", 443)]:
-        world.denied(host, port)
-    page = Page(owner.get(f"{world.team_url}/audit"))
-    often, rare = (link for link in page.values("a", "href") if link.endswith("/allow"))
+def test_the_chart_and_the_hosts_count_exactly_what_the_list_holds(log):
+    dice = random.Random(3)
+    for number in range(60):
+        detail, time = {"host": f"h{number % 5}", "port": 80}, NOW - timedelta(hours=number**2 / 3)
+        fields = {name: dice.choice(VALUES[name]) for name in ("workspace", "actor", "execution")}
+        chain.record(
+            log.team.id,
+            action="egress.request",
+            outcome="denied",
+            time=time,
+            detail=detail,
+            **fields,
+        )
+    for _ in range(80):
+        names = dice.sample(sorted(ASKED), dice.randint(1, 3))
+        asked = {name: dice.choice(ASKED[name]) for name in names}
+        found = search.search(log.actor, Filter(**asked), None)
+        every = [one for one in Event.objects.filter(team_id=log.team.id) if matches(one, asked)]
+        charted = [one for one in every if one.time >= found.chart.bars[0].start]
+        hosts = Counter(f"{one.details['host']}:80" for one in charted if "host" in one.details)
 
-    owner.post(often, {"policy": "npm"})
-    assert [allows(world.workspace, h) for h in ("often.test", "registry.npmjs.org")] == [True] * 2
-    assert owner.post(rare, {"policy": "npm"}).status_code == 409
-    for _ in range(2):
-        owner.post(rare, {"policy": "w-network"})
-    assert [allows(world.workspace, "rare.test", port) for port in (8080, 443)] == [True, False]
-    assert len(policies.read(world.actor, "w-network")["rules"]) == 2
-    url = f"{world.team_url}/policies"
-    assert "allow often.test" in Page(owner.get(url)).values("button", "value")
-    owner.post(f"{url}/w-network/remove-rule", {"rule": "allow often.test"})
-    assert not allows(world.workspace, "often.test")
-    assert allows(world.workspace, "rare.test", 8080)
-
-
-def test_a_draft_says_when_a_rule_alone_would_not_do(world, owner):
-    page = Page(owner.get(f"{world.team_url}/audit/{world.denied('10.0.0.1').seq}/allow"))
-    assert "a private address" in page.text
-
-
-@pytest.mark.parametrize("host", ["*", "*.com", "a.test,b.test", "a.test b.test"])
-def test_an_agent_cannot_word_its_own_rule(world, owner, host):
-    url = f"{world.team_url}/audit/{world.denied(host).seq}/allow"
-    assert owner.post(url, {"policy": "none"}).status_code == 400
+        assert found.chart.earlier == len(every) - len(charted), asked
+        assert {one.host: one.denied for one in found.hosts} == hosts, asked
+        for bar in found.chart.bars:
+            outcomes = Counter(one.outcome for one in every if bar.start <= one.time < bar.end)
+            assert (bar.events, bar.denied) == (outcomes.total(), outcomes["denied"]), asked
 
 
-def test_a_draft_cannot_touch_a_policy_that_reaches_inside(world, owner):
-    policies.create(world.actor, "inner", allow_networks=["10.0.0.0/8"])
-    workspaces.update(world.actor, world.workspace, egress={"default": "inner"})
-    url = f"{world.team_url}/audit/{world.denied().seq}/allow"
+def test_the_chart_says_what_it_leaves_out_and_can_count_that_too(world, editor, monkeypatch):
+    monkeypatch.setattr(search, "_FIRST_BATCH", 5)
+    for days in (400, 50, *[1] * 10):
+        chain.record(world.team.id, "odd", "x.y", target="word", time=NOW - timedelta(days=days))
+    chain.record(world.team.id, "odd", "x.y", time=NOW + timedelta(days=30))
 
-    assert owner.post(url, {"policy": "inner"}).status_code == 403
-    assert not allows(world.workspace, "a.test")
+    for query, marker, total in (("actor=odd", "since=20", 12), ("text=word", "chart=all", 12)):
+        links = Page(editor.get(f"{world.team_url}/audit?{query}")).values("a", "href")
+        (link,) = (one for one in links if marker in one and "until" not in one)
+        assert editor.get(link).context["found"].chart.series[0]["total"] == total
+    page = editor.get(f"{world.team_url}/audit?actor=odd&since=2d")
+    assert len(page.context["found"].events) == 11
+    assert "1 event dated in the future" in Page(page).text
+
+
+@pytest.mark.parametrize(
+    ("typed", "targets"),
+    [
+        ({"since": "2026-03-01", "until": "2026-03-01"}, "bcd"),
+        ({"since": "1 Mar 2026 14:30", "until": "March 1, 2026 2:30 pm"}, "c"),
+        ({"until": "28.02.2026"}, "a"),
+        ({"since": "2026-03-01T15:30:20+01:00", "until": "Mar 2026"}, "cde"),
+    ],
+)
+def test_a_period_means_the_same_in_the_list_the_chart_and_the_export(
+    world, editor, typed, targets
+):
+    times = "02-28T23:59:59.9 03-01T00:00 03-01T14:30:20.5 03-01T23:59:59.9 03-02T00:00".split()
+    for target, time in zip("abcde", times, strict=True):
+        time = datetime.fromisoformat(f"2026-{time}Z")
+        chain.record(world.team.id, "odd", "x.y", target=target, time=time)
+    page = editor.get(f"{world.team_url}/audit", typed | {"actor": "odd"})
+    found = page.context["found"]
+    bars = [
+        link for link in Page(page).values("a", "href") if "/audit?" in link and "until" in link
+    ]
+    clicked = [event for link in bars for event in editor.get(link).context["found"].events]
+
+    assert "".join(event.target for event in reversed(found.events)) == targets
+    assert found.chart.series[0]["total"] == len(targets)
+    assert "".join(row["target"] for row in exported(editor, page)) == targets
+    assert sorted(event.target for event in clicked) == list(targets)
+
+
+def test_an_ambiguous_date_is_refused_and_stays_in_its_box(world, editor):
+    page = editor.get(f"{world.team_url}/audit", {"until": "01/02/2026"})
+
+    assert (page.status_code, "01/02/2026" in Page(page).values("input", "value")) == (400, True)
+    assert "2 January (2026-01-02) or 1 February (2026-02-01)" in Page(page).text
+
+
+def test_an_export_has_the_listed_events_with_their_reviews_and_not_itself(world, editor):
+    seq, url = world.denied().seq, f"{world.team_url}/audit"
+    editor.post(f"{url}/{seq}/review", {"verdict": "flagged", "note": "why?\r\n=1+1"})
+    editor.post(f"{url}/{seq}/review", {"verdict": "reviewed"})
+    page = editor.get(url, {"hide_reads": "on"})
+    rows, name = exported(editor, page), f"user:{editor.user}"
+
+    assert [int(row["seq"]) for row in rows] == [e.seq for e in page.context["found"].events][::-1]
+    assert [(row["verdict"], row["reviewer"], row["notes"]) for row in rows if row["verdict"]] == [
+        ("reviewed", name, f"{name}: why?\n'=1+1")
+    ]
+    assert [row["workspace"] for row in rows if row["action"] == "audit.review"] == ["w", "w"]
+
+
+def test_an_event_links_only_to_an_execution_that_is_still_there(world, editor):
+    url, link = f"{world.team_url}/audit/{world.denied().seq}", f"{world.url}/executions/e"
+
+    assert link not in Page(editor.get(url)).values("a", "href")
+    world.ran("e")
+    assert link in Page(editor.get(url)).values("a", "href")

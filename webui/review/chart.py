@@ -1,28 +1,29 @@
-"""Activity and denials over time, and the most denied hosts. Both come from the tallies."""
+"""The chart of activity and denials over time: its period, and its bars."""
 
 import math
 import time
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
-from uuid import UUID
-
-from django.db.models import Count, Max, Min, Q, Sum
 
 from audit.filters import Filter
-from audit.models import Outcome
-from webui.models import DeniedHost, Tally
+from deskhand.times import TICK
 from webui.review.tallies import DAY, HOUR, KEPT_SECONDS, MINUTE
 
 _MIN_BARS = 30
 _MAX_BARS = 96
 _DEFAULT_DAYS = 30
-_HOSTS = 8
+
+
+def as_typed(moment: datetime, *, is_end: bool = False) -> str:
+    """Spells a time so that the filter reads exactly that time from it."""
+    edge = moment + TICK * is_end
+    return f"{moment:%Y-%m-%d %H:%M}" + f"{moment::%S.%f}" * bool(edge.second or edge.microsecond)
 
 
 @dataclass(frozen=True)
 class Period:
-    """Covers whole spans, so at each end it may take in a little more than the filter does."""
+    """Covers whole spans of the tallies."""
 
     span: int
     start: int
@@ -47,9 +48,6 @@ class Period:
         span = next(fitting, DAY)
         return cls(span, first - first % span, last - last % span + span)
 
-    def condition(self, team_id: UUID) -> Q:
-        return Q(team_id=team_id, span=self.span, start__gte=self.start, start__lt=self.end)
-
 
 @dataclass
 class Bar:
@@ -60,18 +58,42 @@ class Bar:
 
     @property
     def since(self) -> str:
-        return f"{self.start:%Y-%m-%d %H:%M}"
+        return as_typed(self.start)
 
     @property
     def until(self) -> str:
-        return f"{self.end - timedelta(microseconds=1):%Y-%m-%d %H:%M:%S.%f}"
+        return as_typed(self.end - TICK, is_end=True)
 
 
-@dataclass
 class Chart:
-    bars: list[Bar]
-    step: str
-    seqs: list[int] = field(default_factory=list)  # Their least and greatest bound its events.
+    def __init__(self, period: Period, chosen: Filter) -> None:
+        spans = math.ceil((period.end - period.start) / period.span / _MAX_BARS)
+        unit = {MINUTE: "minute", HOUR: "hour", DAY: "day"}[period.span]
+        self._start, self._width = period.start, spans * period.span
+        self.step = unit if spans == 1 else f"{spans} {unit}s"
+        self.bars = [
+            Bar(datetime.fromtimestamp(s, UTC), datetime.fromtimestamp(s + self._width, UTC))
+            for s in range(period.start, period.end, self._width)
+        ]
+        # A click on an outer bar must not widen the filter.
+        first, last = self.bars[0], self.bars[-1]
+        first.start = min(max(first.start, chosen.since or first.start), first.end)
+        last.end = min(last.end, chosen.until + TICK) if chosen.until else last.end
+        self.earlier = self.later = 0  # These events match, and lie outside the bars.
+
+    def add(self, second: int, events: int, denied: int) -> None:
+        index = (second - self._start) // self._width
+        if index < 0:
+            self.earlier += events
+        elif index >= len(self.bars):
+            self.later += events
+        else:
+            self.bars[index].events += events
+            self.bars[index].denied += denied
+
+    @property
+    def total(self) -> int:
+        return self.earlier + sum(bar.events for bar in self.bars) + self.later
 
     @property
     def series(self) -> list[dict[str, Any]]:
@@ -84,34 +106,3 @@ class Chart:
             bars = zip(self.bars, counts, heights, (100 - h for h in heights), strict=True)
             found.append({"name": name, "total": sum(counts), "most": most, "bars": list(bars)})
         return found
-
-
-def chart(team_id: UUID, chosen: Filter, period: Period) -> Chart:
-    spans = math.ceil((period.end - period.start) / period.span / _MAX_BARS)
-    width, unit = spans * period.span, {MINUTE: "minute", HOUR: "hour", DAY: "day"}[period.span]
-    starts = range(period.start, period.end, width)
-    bars = [
-        Bar(datetime.fromtimestamp(s, UTC), datetime.fromtimestamp(s + width, UTC)) for s in starts
-    ]
-    drawn = Chart(bars, unit if spans == 1 else f"{spans} {unit}s")
-    rows = Tally.objects.filter(period.condition(team_id), chosen.of_kind()).values_list("start")
-    denied = Sum("count", filter=Q(outcome=Outcome.DENIED), default=0)
-    for start, events, denials, *seqs in rows.annotate(
-        events=Sum("count"), denied=denied, first=Min("first_seq"), last=Max("last_seq")
-    ):
-        bar = bars[(start - period.start) // width]
-        bar.events, bar.denied = bar.events + events, bar.denied + denials
-        drawn.seqs += seqs
-    return drawn
-
-
-def denied_hosts(team_id: UUID, chosen: Filter, period: Period) -> list[Any]:
-    rows = DeniedHost.objects.filter(period.condition(team_id), chosen.by_actor())
-    rows = rows.filter(workspace=chosen.workspace) if chosen.workspace else rows
-    grouped = rows.values("host").annotate(
-        denied=Sum("count"),
-        seq=Max("last_seq"),
-        workspaces=Count("workspace", distinct=True),
-        example=Max("workspace"),
-    )
-    return list(grouped.order_by("-denied", "host")[:_HOSTS])

@@ -1,13 +1,16 @@
 """Proposes the rule that would allow the host of a denied request."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from ipaddress import ip_address
+from typing import Any
 from uuid import UUID
 
 from audit.models import Event
-from egress import built_in, hosts, loading
+from egress import built_in, hosts, loading, paths
 from egress.addresses import why_refused
-from egress.decision import ALLOW, CUSTOM, DEFAULT_PORTS, DENY, NONE, Rule
+from egress.decision import ALLOW, CUSTOM, DEFAULT_PORTS, DENY, MAX_RULES, NONE, Rule
 from egress.gateway.records import ACTION as REQUEST
 from egress.models import Policy
 from egress.services import policies
@@ -28,9 +31,16 @@ class Proposal:
     include: list[str]
     users: list[Workspace]
     narrower: list[Rule]
-    denying: list[Rule]
-    is_allowed: bool
+    denying: list[Rule]  # These stop the request, whatever is allowed.
+    partly_denying: list[Rule]  # These stop only other requests to the host.
+    is_covered: bool  # The policy's mode, or a rule, allows all of the host.
+    may_change: bool
+    is_full: bool
     private: str | None  # This names the host's kind of address, if no rule can allow it.
+
+    @property
+    def can_accept(self) -> bool:
+        return self.may_change and not (self.denying or self.is_covered or self.is_full)
 
     @property
     def host_port(self) -> str:
@@ -50,18 +60,28 @@ def workspace_of(actor: Actor, event: Event) -> Workspace | None:
 
 
 def can_propose(event: Event) -> bool:
+    """An agent chooses the host, which may be none that a rule could name, such as a wildcard."""
     detail = event.details if event.action == REQUEST else {}
-    return bool(detail.get("host") and (event.outcome == "denied" or detail.get("would_deny")))
+    kinds = [type(detail.get(name)) for name in ("host", "port", "backend")]
+    if kinds == [str, int, str] and (event.outcome == "denied" or detail.get("would_deny")):
+        with suppress(ValueError):
+            return bool(hosts.normalise(detail["host"])) and 0 < detail["port"] < 65536
+    return False
+
+
+def open_to_proposals(team_id: UUID, seqs: Collection[int]) -> set[int]:
+    """Returns those of the events for which `propose` would succeed."""
+    living = Workspace.objects.filter(team_id=team_id, deleted_at=None)
+    rows = Event.objects.filter(team_id=team_id, seq__in=seqs, workspace_id__in=living.values("id"))
+    return {event.seq for event in rows if can_propose(event)}
 
 
 def propose(actor: Actor, event: Event) -> Proposal:
     if not can_propose(event):
-        raise DeskhandError("EINVAL", f"Event {event.seq} is not a denied request to a host.")
+        message = f"Event {event.seq} is not a denied request to a host that a rule could name."
+        raise DeskhandError("EINVAL", message)
     detail = event.details
-    try:
-        host, port = hosts.normalise(detail["host"]), detail["port"]  # It refuses a wildcard.
-    except ValueError as error:
-        raise DeskhandError("EINVAL", str(error)) from None
+    host, port = hosts.normalise(detail["host"]), detail["port"]
     if (workspace := workspace_of(actor, event)) is None:
         raise DeskhandError("ENOENT", f"The workspace {event.workspace} has been deleted.")
     policy = loading.in_force(workspace, detail["backend"])
@@ -71,6 +91,7 @@ def propose(actor: Actor, event: Event) -> Proposal:
     names = (f"{stem}-{number}".removesuffix("-1") for number in range(1, len(rows) + 2))
     covering = [rule for rule in policy.rules if rule.covers(host, port)] * (policy.mode != NONE)
     allowing = [rule for rule in covering if rule.action == ALLOW]
+    denying = [rule for rule in covering if rule.action == DENY and _stops(rule, detail)]
     is_address = hosts.is_address(host)
     own = row if row and row.mode != NONE else None
     return Proposal(
@@ -84,9 +105,19 @@ def propose(actor: Actor, event: Event) -> Proposal:
         users=list(policies.users(actor.team_id, policy.name)) if own else [workspace],
         private=why_refused(ip_address(host), (), policy.allow_networks) if is_address else None,
         narrower=[rule for rule in allowing if rule.is_narrow],
-        denying=[rule for rule in covering if rule.action == DENY],
-        is_allowed=policy.mode not in (NONE, CUSTOM) or any(not r.is_narrow for r in allowing),
+        denying=denying,
+        partly_denying=[rule for rule in covering if rule.action == DENY and rule not in denying],
+        may_change=own is None or policies.may_change(actor, own.mode, own.allow_networks),
+        is_full=own is not None and own.rules.count() >= MAX_RULES,
+        is_covered=policy.mode not in (NONE, CUSTOM) or any(not r.is_narrow for r in allowing),
     )
+
+
+def _stops(rule: Rule, detail: dict[str, Any]) -> bool:
+    path = str(detail.get("path", ""))
+    with suppress(ValueError):
+        path = paths.normalise(path)
+    return str(rule) == detail.get("rule") or rule.matches(str(detail.get("method", "")), path)
 
 
 def accept(actor: Actor, proposal: Proposal) -> str:

@@ -11,6 +11,9 @@ from webui.gate import TEAM, Visit, page
 def listing(visit: Visit) -> HttpResponse:
     found = sorted(policies.list_policies(visit.actor), key=lambda policy: "built_in" in policy)
     rows = [policy | {"rules": list(map(Rule.of, policy["rules"]))} for policy in found]
+    for row in rows:
+        is_permitted = policies.may_change(visit.actor, row["mode"], row["allow_networks"])
+        row["can_change"] = is_permitted and "built_in" not in row
     return visit.render("policies.html", policies=rows)
 
 
