@@ -23,7 +23,7 @@ PUBLIC = {"", "login", "logout", "password"}
 # Written out apart from the code's own declarations. All else is for editors.
 FOR_VIEWERS = (
     r"GET teams/<name:team>(/members|/templates(/<name:template>)?"
-    r"|/audit|/audit/export.*|/audit/<number:seq>)?"
+    r"|/audit|/audit/chain|/audit/export.*|/audit/<number:seq>)?"
     r"|POST .*/audit/verify"
     r"|GET .*/<name:workspace>(/(files|tree|raw|archive|search|timeline)<.*|/console(/live)?"
     r"|/mounts|/shared|/artifacts/<name:artifact>|/running|/terminal(/<name:name>)?"
@@ -62,7 +62,7 @@ def send(client, method, route, parts):
 
 def status_of(route):
     """A plain GET is not a WebSocket's handshake."""
-    return 400 if route.endswith("/attach") else 200
+    return 400 if route.endswith("/attach") else 303 if route.endswith("/verify") else 200
 
 
 def state():

@@ -89,7 +89,7 @@ def test_from_signing_in_to_the_audit_log(page, server, origin):
     ]
     assert actions[:2] == ["workspace.create", "file.write"]
     press(page, "Verify the chain")
-    expect(page.get_by_text("The chain is whole")).to_be_visible()
+    expect(page.get_by_text("The chain was whole")).to_be_visible()
 
 
 @pytest.mark.parametrize(
