@@ -24,9 +24,9 @@ from workspaces.services import events
 class Moment(serializers.Field[datetime, str, str, Any]):
     """Takes one end of a period, which is the last for a field named `until`."""
 
-    def to_internal_value(self, data: str) -> datetime:
+    def to_internal_value(self, data: Any) -> datetime:
         try:
-            return times.read(data, UTC, is_end=self.field_name == "until")
+            return times.read(str(data), UTC, is_end=self.field_name == "until")
         except ValueError as error:
             raise serializers.ValidationError(str(error)) from None
 
