@@ -1,6 +1,7 @@
 """Choosing events. The API, the export and the web UI mean the same by each field."""
 
 import json
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -71,6 +72,8 @@ class Filter:
             found &= Q(pk__in=reviews.values("event"))
         if self.text:
             matches = [(f"{name}__icontains", self.text) for name in _SEARCHED]
+            if not self.text.isascii():  # SQLite's LIKE folds the case of ASCII alone.
+                matches = [(f"{name}__iregex", re.escape(self.text)) for name in _SEARCHED]
             if (escaped := json.dumps(self.text)[1:-1]) != self.text:
                 matches.append(("detail__icontains", escaped))
             found &= Q(*matches, _connector=Q.OR)

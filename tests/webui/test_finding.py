@@ -118,3 +118,9 @@ def test_a_typed_name_means_what_it_looks_like(world, editor, form, typed, made)
 
     assert (reply.status_code, world.head) == ((303, 2) if made else (400, 1))
     assert world.read(made or "d/f") == b"x"
+
+
+def test_the_audit_log_is_searched_in_any_case(world, editor):
+    world.write("Ünï.txt", b"")
+
+    assert "Ünï.txt" in Page(editor.get(f"{world.team_url}/audit", {"text": "üNÏ"})).text

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from egress.services import policies
 from execution.models import Execution
 from tests.webui.world import Page
 from workspaces.models import Workspace
@@ -198,3 +199,11 @@ def test_a_token_is_shown_once_and_is_limited_to_its_workspace(world, owner, ext
     )
     owner.post(f"{url}/{made['token'].pk}/revoke")
     assert world.events("token.revoke")[0].actor == f"user:{owner.user}"
+
+
+def test_a_direct_policy_is_offered_only_to_those_who_may_assign_it(world, owner):
+    policies.create(world.actor, "wide-open", mode="direct")
+    people = owner, world.person("admin", is_superuser=True)
+    pages = [Page(one.get(f"{world.url}/settings")) for one in people]
+
+    assert ["wide-open" in page.values("option", "value") for page in pages] == [False, True]

@@ -191,7 +191,7 @@ def review(visit: Visit, seq: int) -> HttpResponse:
             verdict, note = form.cleaned_data["verdict"], with_line_feeds(form.cleaned_data["note"])
             events.review(visit.actor, seq, verdict, note)
             return visit.done(f"Marked as {verdict}.", f"{visit.team_url}/audit/{seq}")
-    return show(visit, seq, form)
+    return show(visit.at(f"{visit.team_url}/audit/{seq}"), seq, form)
 
 
 @page(TEAM + "/audit/<number:seq>/allow", policies.UPDATE, "GET", "POST")

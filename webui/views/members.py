@@ -44,7 +44,7 @@ def add(visit: Visit) -> HttpResponse:
         with show_errors_in(form):
             member = members.add(visit.actor, **form.cleaned_data)
             return visit.done(f"Added {member.user}.", f"{visit.team_url}/members")
-    return listing(visit, form)
+    return listing(visit.at(f"{visit.team_url}/members"), form)
 
 
 @page(TEAM + "/members/<number:member>/role", members.UPDATE, "POST")

@@ -48,7 +48,7 @@ def add(visit: Visit) -> HttpResponse:
         with show_errors_in(form):
             mount = mounts.create(visit.actor, visit.workspace, **form.wanted)
             return visit.done(f"Mounted at {mount}.", f"{visit.url}/mounts")
-    return listing(visit, form)
+    return listing(visit.at(f"{visit.url}/mounts"), form)
 
 
 @page(WORKSPACE + "/mounts/<int:mount>/refresh", mounts.REFRESH, "POST")

@@ -6,6 +6,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 
+from egress.decision import DIRECT
 from egress.services import policies
 from webui.forms import VERBATIM, Lifetime, name_field, set_choices, show_errors_in, textarea
 from webui.gate import WORKSPACE, Visit, page
@@ -22,8 +23,9 @@ _NOTES = 10
 
 
 def policy_choices(actor: Actor, *in_use: str) -> list[tuple[str, str]]:
-    """Only an admin may list the team's policies, or assign one."""
+    """Only an admin may list the team's policies, or assign one. A direct one needs more."""
     listed = policies.list_policies(actor) if actor.has(Scope.ADMIN) else []
+    listed = [one for one in listed if one["mode"] != DIRECT or actor.has(Scope.OPERATOR)]
     names = dict.fromkeys([NO_NETWORK, *in_use, *(policy["name"] for policy in listed)])
     meanings = {NO_NETWORK: "none (no network)", "all": "all (any public host)"}
     return [(name, meanings.get(name, name)) for name in names]

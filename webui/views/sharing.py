@@ -15,6 +15,7 @@ from sharing.services import artifact_tokens, artifacts, assets
 from webui.forms import VERBATIM, name_field, show_errors_in
 from webui.gate import WORKSPACE, Visit, page
 from workspaces.forms import checked_as
+from workspaces.signed_in import TOKEN_MADE_ALREADY, only_once
 
 _ARTIFACT = WORKSPACE + "/artifacts/<name:artifact>"
 _ASSETS = 200
@@ -68,7 +69,7 @@ def create(visit: Visit) -> HttpResponse:
         with show_errors_in(form):
             made = artifacts.create(visit.actor, visit.workspace, **asked)
             return visit.done(f"Created {made}.", f"{visit.url}/artifacts/{made}")
-    return listing(visit, form)
+    return listing(visit.at(f"{visit.url}/shared"), form)
 
 
 @page(_ARTIFACT, artifacts.READ)
@@ -93,7 +94,8 @@ def show(
 def new_token(visit: Visit, artifact: str) -> HttpResponse:
     form, secret = TokenForm(visit.posted), ""
     if form.is_valid() and (asked := checked_as(form, NewArtifactToken(data=form.cleaned_data))):
-        secret = artifact_tokens.create(visit.actor, visit.workspace, artifact, **asked)[1]
+        with show_errors_in(form), only_once(visit.request, TOKEN_MADE_ALREADY):
+            secret = artifact_tokens.create(visit.actor, visit.workspace, artifact, **asked)[1]
     return show(visit, artifact, form, secret)
 
 
