@@ -15,6 +15,7 @@ from primitives.output import STREAMS
 HEIGHT = 40  # The cursor reaches this many rows.
 _LONGEST_ROW = 4096  # A longer row can no longer be redrawn.
 _FARTHEST_COLUMN = 200  # A short sequence must not make a long row of spaces.
+_EXACT_BYTES = 1 << 20  # Past this, text only keeps the last frame of each line, which is quick.
 _CONTROL = re.compile(rb"[\x1b\r\x08\a]")
 _PIECE = re.compile(
     r"(?P<text>[^\x1b\r\b\a]+)|(?P<control>[\r\b\a])"
@@ -24,6 +25,8 @@ _PIECE = re.compile(
     r"|(?P<unfinished>\x1b(?:\[[0-?]{0,200}[ -/]?|\][^\a\x1b\n]{0,2000}\x1b?|[ -/])?\Z)"
     r"|\x1b[ -/]?[0-Z\\^-~]|\x1b"
 )
+_FRAMES = re.compile(rb"(?m)^[^\n]*(?=\r[^\n])|\x1b\[[0-?]{0,200}[@-~]|[\x1b\x08\a]")
+_UPWARDS = re.compile(rb"\x1b\[[0-9]*[AF]")
 _RUN = re.compile(r"(.)\1*", re.DOTALL)
 
 
@@ -107,6 +110,10 @@ class Screen:
         self._settled += [*self.open_rows(), (Style(1), end)]
         self._rows, self._row, self._column = [_Row()], 0, 0
 
+    @property
+    def open_count(self) -> int:
+        return len(self._rows) - 1
+
     def _runs(self, row: _Row, end: str) -> Iterator[Run]:
         styles = list(self._numbers)
         for run in _RUN.finditer(row.styles):
@@ -180,14 +187,25 @@ def _text(runs: list[Run]) -> str:
 def texts(pieces: Iterable[tuple[int, bytes]], height: int = HEIGHT) -> Iterator[str]:
     """Takes pieces of streams, and yields the screen's text as it settles. With a height of 1,
     each line of the output stays one line."""
-    screen = Screen(height)
+    screen, room = Screen(height), _EXACT_BYTES
     for stream, data in pieces:
-        screen.write(stream, data)
+        screen.write(stream, data if room > 0 else _FRAMES.sub(b"", data))
+        room -= len(data)
         yield _text(screen.take_settled())
     for stream in STREAMS:
         screen.write(stream, b"", is_last=True)
     screen.settle()
     yield _text(screen.take_settled())
+
+
+def lines_behind(data: bytes, rows: int) -> int:
+    """Returns how many lines of the output it took to fill so many rows."""
+    screen, count = Screen(), 0
+    for count, line in enumerate(data.split(b"\n") if _UPWARDS.search(data) else (), 1):
+        screen.write(1, line + b"\n")
+        if (rows := rows - _text(screen.take_settled()).count("\n")) <= screen.open_count:
+            return count
+    return count or rows
 
 
 def text_of(data: bytes) -> str:

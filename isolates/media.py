@@ -11,10 +11,10 @@ import math
 import sys
 from importlib import import_module
 from io import BytesIO
-from typing import Any
+from typing import Any, cast
 
 import pypdfium2
-from PIL import Image, ImageOps
+from PIL import Image, ImageMath, ImageOps
 
 from isolates import confine
 
@@ -30,6 +30,7 @@ _IMAGE_BYTES, _PDF_BYTES = 1_000_000, 4_000_000
 _PARTS, _PAGES = 4, 20
 _STRIP = 2.5  # An image that is this much longer than wide would be unreadable if scaled to fit.
 _ORIENTATION = 0x112
+_HUGE = 3e38
 
 
 class Refused(Exception):
@@ -55,12 +56,26 @@ def _encoded(image: Image.Image, is_photo: bool) -> list[str]:
     return _media("image/jpeg", data)
 
 
+def _stretched(image: Image.Image, notes: list[str]) -> Image.Image:
+    """Converting a deep image would clip it all to white. What is not a number becomes black."""
+    deep = image.convert("F")
+    is_finite = ImageMath.lambda_eval(lambda at: (abs(at["x"]) <= _HUGE) * 255, x=deep).convert("L")
+
+    def filled(value: float) -> Image.Image:
+        return Image.composite(deep, Image.new("F", deep.size, value), is_finite)
+
+    low, high = (
+        cast(float, filled(_HUGE).getextrema()[0]),
+        cast(float, filled(-_HUGE).getextrema()[1]),
+    )
+    if low >= high:
+        low, high = 0, 1 if image.mode == "F" else 65535
+    notes.append(f"{low:g} is black, and {high:g} is white.")
+    return filled(low).point(lambda value: (value - low) * (255.5 / (high - low)))
+
+
 def _flattened(image: Image.Image) -> Image.Image:
     """An API may drop transparency, which turns black text on nothing into a black square."""
-    if image.mode[0] in "IF":  # Converting would clip all of a deep image to white.
-        deep = image.convert("F")
-        low, high = map(float, deep.getextrema())  # type: ignore[arg-type]
-        image = deep.point(lambda value: (value - low) * (255 / (high - low or 1)))
     if not image.has_transparency_data:
         return image.convert("RGB")
     clear = image.convert("RGBA")
@@ -99,7 +114,7 @@ def _image(data: bytes, first: int | None, count: int) -> Json:
         return whole | {"media": [_media(Image.MIME[str(opened.format)], data)], "shown": 1}
     is_photo = opened.format in ("JPEG", "MPO")
     ImageOps.exif_transpose(opened, in_place=True)
-    image = _flattened(opened)
+    image = _flattened(_stretched(opened, notes) if opened.mode[0] in "IF" else opened)
     whole["about"] = "{} by {} pixels".format(*image.size)
     short, long = sorted(image.size)
     is_strip = first is not None and long > _STRIP * max(short, _LONGEST / 2)

@@ -93,19 +93,12 @@ def parse(data: bytes) -> Notebook | None:
 
 
 def edited(data: bytes, wanted: Sequence[edits.Edit]) -> edits.Edited:
-    """Edits the cells' sources, at the line numbers that `read` shows. Text that only the JSON has
-    is edited there, as long as the file stays a notebook."""
+    """Edits the cells' sources, at the line numbers that `read` shows."""
     if (notebook := parse(data)) is None:
         return edits.apply(data, wanted)
     try:
         return _in_cells(data, notebook, wanted)
     except DeskhandError as refusal:
-        whole = with_lf(data.decode())
-        is_raw = all(one.old_text in whole for one in wanted) and not any(
-            one.old_text in source for one in wanted for source in notebook.sources
-        )
-        if is_raw and parse((found := edits.apply(data, wanted)).data):
-            return found
         advice = "In a notebook, an edit lies within one cell's source. For its JSON, set raw."
         raise DeskhandError("EINVAL", f"{refusal.message} {advice}", **refusal.more) from None
 

@@ -79,6 +79,16 @@ def test_noise_depth_and_transparency_stay_visible(workspace):
         assert len({*image.crop((0, 0, 9, 9)).tobytes()}) > 1
 
 
+def test_missing_values_and_a_flat_deep_image_do_not_turn_all_black(workspace):
+    (measured := Image.new("F", (40, 40), 5)).putpixel((0, 0), float("nan"))
+    measured.putpixel((1, 0), 1)
+    for data in (saved(measured, "TIFF"), saved(Image.new("I;16", (40, 40), 65535), "PNG")):
+        workspace.write("picture", data)
+        reply = use(workspace, "read", path="picture")
+        assert [image.getpixel((9, 9)) for image in images(reply)] == [(255, 255, 255)]
+        assert "is white" in reply["text"]
+
+
 def test_a_long_screenshot_comes_in_readable_parts(workspace):
     (tall := Image.new("RGB", (1280, 12_000))).paste("red", (0, 11_000, 1280, 12_000))
     workspace.write("page.png", saved(tall, "PNG"))
@@ -175,15 +185,15 @@ def test_no_plot_is_lost_between_pages_and_a_broken_notebook_is_text(workspace):
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_an_edit_changes_the_cell_that_read_shows_and_no_other_byte(workspace, end):
-    def edit(old, new):
-        return ask(workspace, "edit", path="n.ipynb", old_text=old, new_text=new)
+    def edit(old, new, **more):
+        return ask(workspace, "edit", path="n.ipynb", old_text=old, new_text=new, **more)
 
     book = notebook(PNG)
     workspace.write("n.ipynb", nbformat.writes(book).replace("\n", end).encode())
     book.cells[2].source, book.metadata.title = 'if x:\n    print("a")\n    print("b")', "New"
 
     assert "@@ -8,6 +8,7 @@" in edit('print("é")', 'print("a")\n    print("b")').json()["text"]
-    assert edit('"Old"', '"New"').status_code == 200
-    assert "set raw" in message(edit('"New"', '"broken'))
+    assert "set raw" in message(edit('"Old"', '"New"'))
+    assert edit('"Old"', '"New"', raw=True).status_code == 200
     assert "one cell's source" in message(edit("# Sales\n[Cell 2", ""))
     assert workspace.read("n.ipynb") == nbformat.writes(book).replace("\n", end).encode()

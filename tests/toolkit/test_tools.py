@@ -74,6 +74,7 @@ def test_exec_describes_this_workspace(server):
         ("exec", {"command": ["ls", "|", "wc"]}, (400, "EINVAL"), "Give one string"),
         ("exec", {"command": "ls", "env": {"V": 3.10}}, (400, "EINVAL"), "env.V"),
         ("write", {"path": "a.py", "content": {}}, (400, "EINVAL"), "content"),
+        ("delete", {"path": "~/", "recursive": True}, (400, "EINVAL"), "./~ for one named ~"),
         ("ls", {"path": "text"}, (409, "ENOTDIR"), "use read"),
         ("diff", {"execution": "x"}, (404, "ENOENT"), "whole id"),
         ("read", {"path": "../etc/passwd"}, (403, "EACCES"), "outside /workspace"),
@@ -262,6 +263,15 @@ def test_output_is_what_a_terminal_would_show(workspace, printing, shown):
         use(workspace, "read", path=stdout, raw=True)["data"]["content"][:9]
         in reply["data"]["stdout"]
     )
+
+
+def test_read_goes_on_where_the_start_of_redrawn_output_ended(workspace):
+    workspace.write("frames", b"a\nb\n" + b"\x1b[2Aa\nb\n" * 3000)
+    text = use(workspace, "exec", command="cat frames; seq 50000", backend="shell")["text"]
+    last, more = re.search(r"(\d+)\n\[Left out.*call read with (\{.*?\})", text).groups()
+    following = use(workspace, "read", limit=1, **json.loads(more))["data"]["content"]
+
+    assert int(following) == int(last) + 1
 
 
 def test_binary_output_does_not_flood_the_conversation(workspace):

@@ -123,3 +123,12 @@ def test_code_mode_shows_its_own_changes_around_another_writers(world, editor):
 
     assert [one.path for one in shown.context["diff"].differences] == [b"first", b"last"]
     assert "No file changed" not in Page(shown).text
+
+
+@pytest.mark.parametrize("name", ["a", "b"])
+def test_a_file_that_was_written_back_by_hand_is_marked(world, editor, name):
+    world.ran("e", "old", path=["a", "b"])
+    world.ran("f", "new", path=["a", "b"])
+    world.write(name, b"old")
+
+    assert editor.get(f"{world.url}/revisions/2").context["undone"].paths == {name.encode()}

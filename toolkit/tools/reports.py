@@ -47,14 +47,16 @@ class _HeadAndTail:
 
     def ends(self, render: Callable[[bytes], str]) -> "_Ends":
         head, tail = bytes(self._head), bytes(self._tail)
+        raw = b"" if render is _as_it_is else head + tail * (not self._skipped)
         frame = tail.partition(b"\n")[0].find(b"\r", 0, -1)
         if self._skipped and (self._skipped_lines or frame < 0 or render is _as_it_is):
-            return _Ends(render(head).encode(), render(tail).encode(), self._skipped_lines)
+            return _Ends(raw, render(head).encode(), render(tail).encode(), self._skipped_lines)
         # Anything that was skipped is frames of one progress bar.
-        return _Ends(render(head + tail[frame if self._skipped else 0 :]).encode())
+        return _Ends(raw, render(head + tail[frame if self._skipped else 0 :]).encode())
 
 
 class _Ends(NamedTuple):
+    raw: bytes  # The head was rendered from this. `read` counts its lines, and not the rows.
     head: bytes
     tail: bytes | None = None  # Without one, the head is the whole stream.
     lines_between: int = 0
@@ -70,7 +72,8 @@ class _Ends(NamedTuple):
         head = head[: head.rfind(b"\n") + 1 or whole_characters(head)]
         tail = (self.head if self.tail is None else self.tail)[-(room * 2 // 3) :]
         tail = tail[tail.find(b"\n", 0, len(tail) // 2) + 1 :]
-        more = json.dumps({"path": path, "offset": head.count(b"\n") + 1})
+        offset = screen.lines_behind(self.raw, head.count(b"\n")) + 1
+        more = json.dumps({"path": path, "offset": offset})
         lines = (self.head + (self.tail or b"")).count(b"\n") + self.lines_between
         lines -= (head + tail).count(b"\n")
         gap = plural(lines, "line") if lines else "a part of this line"

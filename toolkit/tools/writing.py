@@ -10,7 +10,7 @@ from execution.services import container_files
 from execution.services.container_files import Source, locate
 from primitives import paths
 from toolkit import notebooks
-from toolkit.arguments import Arguments
+from toolkit.arguments import Arguments, refuse
 from toolkit.definition import Context, Outcome, plural, quoted, tool, truncate
 from toolkit.tools.reading import without_history
 from workspaces.api.entries import render_entry, render_written
@@ -111,6 +111,11 @@ def _edited(context: Context, path: bytes, edited: edits.Edited, file: dict[str,
 
 class _Delete(_OnePath):
     recursive = serializers.BooleanField(default=False, help_text="For a directory with contents.")
+
+    def reshape(self, given: dict[str, Any]) -> None:
+        """A quoting slip makes a directory named ~, and deleting the other one has no undo."""
+        if str(given.get("path")).partition("/")[0] == "~":
+            refuse("path", "Start it with /root for the home directory, or ./~ for one named ~.")
 
 
 @tool(writing.DELETE, _Delete, returns=_WRITTEN)

@@ -19,6 +19,8 @@ from workspaces.stores import open_store
 
 LIST = Action("revision.list", (Scope.READ,))
 
+_COMPARED_BYTES = 16 << 20
+
 
 @dataclass
 class LogEntry:
@@ -137,14 +139,14 @@ def how_undone(
     with gate(actor, LIST, workspace), open_store(workspace) as store:
         if not (revisions := chosen(store)):
             return Undone("", None, set())
-        standing = Standing(store, revisions[0].since)
+        standing = Standing(store, revisions[0].since, _COMPARED_BYTES)
 
         def is_back(one: Difference) -> bool:
             halves = [Change(one.path, one.old, one.new)]
             if one.old_path is not None:
                 halves = [Change(one.old_path, one.old, None), Change(one.path, None, one.new)]
             return not equivalent(halves[0].old, halves[0].new) and all(
-                map(standing.is_back, halves)
+                standing.is_back(half, revisions[0].since) for half in halves
             )
 
         if not (overall := standing.of(revisions)):

@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 from primitives import paths
 from primitives.errors import DeskhandError, path_error
-from workspaces.store import git_index, held, log
+from workspaces.store import git_index, held
 from workspaces.store.commit import write_revision
 from workspaces.store.diff import (
     Change,
@@ -32,6 +32,7 @@ from workspaces.store.nodes import Node, equivalent, identical
 from workspaces.store.patches import differences
 from workspaces.store.revisions import Author, Revision, RevisionTree
 from workspaces.store.series import Series
+from workspaces.store.standing import Standing
 from workspaces.store.store import Store
 from workspaces.store.tree import Entry, Tree
 
@@ -86,17 +87,17 @@ def undo(
         store.require_unpurged(since)
         mounts = result.limits.mounts.as_of(work.start)
         changes = _without_used_objects(changes, work.last, result.base)
-        accepts = partial(_has_not_moved, result.base)
-        plan = Plan(result, changes, options, mounts, accepts, is_uncertain=is_uncertain)
+        standing = Standing(store, work.start)
+
+        def is_done(change: Change) -> bool:
+            return standing.is_back(Change(change.path, change.new, change.old), work.start)
+
+        plan = Plan(result, changes, options, mounts, is_uncertain=is_uncertain, is_done=is_done)
         is_idle = not (plan.clashes or any(significant(plan.changes)))
-        if is_idle and plan.found_same and options.on_conflict == FAIL:
+        if is_idle and plan.found_done and options.on_conflict == FAIL:
             message = "It has been undone already: those files are as they were before it."
             raise DeskhandError("ECONFLICT", message, paths=[], is_undone=True)
         return carry_out(plan, work.before, sign, vet)
-
-
-def _has_not_moved(head: RevisionTree, path: bytes) -> bool:
-    return head.get(path) is not None or log.was_removed_by_reversal(head, path)
 
 
 def still_held(store: Store, execution: str, layer: Layer) -> list[Change]:
@@ -118,7 +119,7 @@ def apply(
             return None
         everything = still_held(store, execution, layer)
         changes = _chosen(everything, options.paths)
-        plan = Plan(result, changes, options, store.limits.mounts, accepts_same=lambda _: True)
+        plan = Plan(result, changes, options, store.limits.mounts, accepts_same=True)
         replayed = carry_out(plan, layer, sign, vet, layer.base.revision.time_ns - _CLOCK_STEP_NS)
         unchosen = {c.path for c in significant(everything)} - {c.path for c in changes}
         if not (options.dry_run or replayed.skipped or unchosen):
@@ -209,19 +210,20 @@ class Plan:
         changes: list[Change],
         options: Options,
         mounts: Mounts,
-        accepts_same: Callable[[bytes], bool] = lambda _: False,
         *,
+        accepts_same: bool = False,
         is_exact: bool = False,
         culprit: str = "Later work",
         clashing: Collection[bytes] = (),
         is_uncertain: Callable[[bytes], bool] | None = None,
+        is_done: Callable[[Change], bool] = lambda _: False,
     ) -> None:
         self.layer, self.options, self.culprit = layer, options, culprit
         self.head = head = layer.base
         self.result = Replayed()
         self.clashes: list[bytes] = []
-        self._accepts_same = accepts_same  # There, later work that did the same is no clash.
-        self.found_same = False
+        self._accepts_same = accepts_same  # Later work that did the same is no clash.
+        self._is_done, self.found_done = is_done, False
         self._made: dict[bytes, Change] = {}
         self._directories: set[bytes] = set()
         self._indexes = git_index.Indexes(layer)
@@ -292,7 +294,9 @@ class Plan:
             self._make(change)
         elif current and current.is_dir and equivalent(current, new):
             return
-        elif not (equivalent(current, new) and self._takes_same(path)):
+        elif self._is_done(change):
+            self.found_done = True
+        elif not (self._accepts_same and equivalent(current, new)):
             self._merge_lines(change, current)
 
     def _merge_lines(self, change: Change, current: Node | None) -> None:
@@ -300,13 +304,8 @@ class Plan:
         both = old and current and new and self.layer.merge_file(path, old, current, new)
         if both and not equivalent(both, current):
             self._make(Change(path, current, both))
-        elif not (both and self._takes_same(path)):
+        elif not (both and self._accepts_same):
             self._clash(change)
-
-    def _takes_same(self, path: bytes) -> bool:
-        is_taken = self._accepts_same(path)
-        self.found_same |= is_taken
-        return is_taken
 
     def _has_parent(self, path: bytes) -> bool:
         above = paths.split(path)[0]

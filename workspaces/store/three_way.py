@@ -70,7 +70,7 @@ def merge(
                 changes,
                 options,
                 store.limits.mounts,
-                accepts_same=lambda _: True,
+                accepts_same=True,
                 culprit="Both have",
                 clashing=_lost_renames(changes, layer.base),
             )

@@ -39,6 +39,8 @@ def test_an_edit_outlasts_a_rename_and_buries_no_later_change(page, workspace):
     press(page, "Save")
     expect(page.get_by_role("heading", name="Not found")).to_be_visible()
     visit(page, workspace, "/edit/f")
+    page.get_by_label("Contents").press("x")
+    page.get_by_label("Contents").press("Backspace")
     press(page, "Go on with it", "link")
     expect(page.get_by_text("This is what you typed earlier")).to_be_visible()
     press(page, "Save")
@@ -58,6 +60,20 @@ def test_a_clash_is_on_screen_and_cancel_drops_the_text(page, workspace):
 
     expect(page.get_by_label("Contents")).to_have_value("theirs\n")
     assert page.get_by_text("earlier").count() == 0
+
+
+def test_a_draft_hides_no_later_setting_and_goes_at_sign_out(page, workspace):
+    visit(page, workspace, "/settings")
+    page.get_by_label("Environment").fill("SECRET=hunter2")
+    tab(page, "Timeline")
+    checked(workspace.api.patch(workspace.url, json={"egress": {"default": "all"}}))
+    tab(page, "Settings")
+    expect(page.get_by_label("Environment")).to_have_value("SECRET=hunter2")
+    expect(page.get_by_label("Network policy")).to_have_value("all")
+    page.context.clear_cookies(name="sessionid")
+    page.goto("/login")
+
+    assert page.evaluate("sessionStorage.length") == 0
 
 
 def test_the_console_keeps_its_command_and_its_list_stays_live(page, workspace):
