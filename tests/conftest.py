@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import ssl
 import subprocess
 import tempfile
 from functools import cache
@@ -14,6 +15,7 @@ from computerd.files.volume import why_no_fuse
 from computerd.image.cache import ImageCache
 from computerd.runtimes.bubblewrap import Bubblewrap
 from tests.harness.application import in_this_process
+from tests.harness.certificates import make_certificates
 from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server
 from tests.parts import NOBODY, ROOT, install, need, need_program, need_root
@@ -149,6 +151,25 @@ def docker_engine():
     need(why_no_engine())
     with engine() as environment:
         yield environment
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    need_program("openssl")
+    return make_certificates(tmp_path_factory.mktemp("tls files"))
+
+
+@pytest.fixture
+def strict_python(monkeypatch):
+    """Gives any Python the default checks of 3.13."""
+    usual = ssl.create_default_context
+
+    def strict(*arguments, **options):
+        context = usual(*arguments, **options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
 
 
 @pytest.fixture(scope="session")

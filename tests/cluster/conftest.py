@@ -1,6 +1,6 @@
 import pytest
 
-from tests.harness.cluster import Cluster, Parts
+from tests.harness.cluster import Cluster, Parts, find_pgbouncer
 from tests.harness.postgresql import why_no_postgresql
 from tests.parts import need, need_program
 
@@ -13,10 +13,13 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="package")
-def parts():
+def parts(pytestconfig):
     need_program("redis-server")
     need(why_no_postgresql())
-    with Parts() as started:
+    if as_hosted := pytestconfig.getoption("--thorough"):
+        need_program("openssl")
+        need(None if find_pgbouncer() else "PgBouncer is not installed")
+    with Parts(as_hosted=as_hosted) as started:
         yield started
 
 

@@ -15,10 +15,12 @@ LOCK_ROW = "SELECT 1 FROM workspaces_workspace WHERE id = '{}' FOR UPDATE"
 
 @pytest.fixture
 def connect(cluster):
+    def opened(node):
+        url, name = cluster.environment["DATABASE_URL"], f"deskhand {node.hex}"
+        return stack.enter_context(closing(psycopg.connect(url, application_name=name)))
+
     with ExitStack() as stack:
-        yield lambda node: stack.enter_context(
-            closing(psycopg.connect(cluster.database, application_name=f"deskhand {node.hex}"))
-        )
+        yield opened
 
 
 @pytest.fixture
@@ -32,9 +34,13 @@ def lapsed(cluster):
     cluster.sql("DELETE FROM cluster_node WHERE id = %s", node)
 
 
-def still_open(cluster, *connections):
-    pids = [connection.info.backend_pid for connection in connections]
-    return len(cluster.sql("SELECT 1 FROM pg_stat_activity WHERE pid = ANY(%s)", pids))
+def session_of(connection):
+    """Begins a transaction, since a pooler keeps a session for no longer."""
+    return connection.execute("SELECT pg_backend_pid()").fetchone()[0]
+
+
+def still_open(cluster, session):
+    return bool(cluster.sql("SELECT 1 FROM pg_stat_activity WHERE pid = %s", session))
 
 
 @pytest.mark.parametrize("unread", ["SELECT 1", "SELECT repeat('x', 1 << 26)"])
@@ -43,11 +49,12 @@ def test_a_lapsed_node_loses_its_locks_and_its_turns_in_the_queue(
 ):
     *_, away = placed
     holder, *waiters = (connect(lapsed) for _ in range(4))
+    holding = session_of(holder)
     holder.execute(lock := LOCK_ROW.format(away.id))
     for waiter in waiters:
         waiter.pgconn.send_query(f"BEGIN; {lock}".encode())
     holder.pgconn.send_query(unread.encode())
-    eventually(lambda: not still_open(cluster, holder))
+    eventually(lambda: not still_open(cluster, holding))
 
     # One at a time, each would outlast the one before it by half a lease.
     connect(uuid4()).execute(f"SET lock_timeout = '2s'; {lock}").connection.close()
@@ -61,9 +68,10 @@ def test_a_live_node_loses_the_audit_log_and_keeps_its_rows(cluster, placed, con
         "SELECT home, team_id FROM workspaces_workspace WHERE id = %s", other.id
     )
     slow, frozen = connect(node), connect(node)
+    slow_session, frozen_session = session_of(slow), session_of(frozen)
     slow.execute(LOCK_ROW.format(other.id))
     frozen.execute("SELECT pg_advisory_xact_lock(%s)", [team.int >> 65])
 
     eventually(lambda: away.api.put(away.file_url("f"), content=b"free").is_success)
-    eventually(lambda: not still_open(cluster, frozen))
-    assert still_open(cluster, slow)
+    eventually(lambda: not still_open(cluster, frozen_session))
+    assert still_open(cluster, slow_session)

@@ -1,5 +1,7 @@
 """Nodes with data folders of their own, and PostgreSQL, Redis and S3, all on loopback."""
 
+import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -9,12 +11,14 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
+from urllib.parse import urlsplit
 from uuid import UUID
 
 import psutil
 
 from tests.harness import s3
-from tests.harness.postgresql import postgresql_server, query
+from tests.harness.certificates import Certificates, make_certificates
+from tests.harness.postgresql import PostgreSQL, postgresql_server, query
 from tests.harness.server import Server, Workspace
 from tests.harness.waiting import eventually
 
@@ -52,17 +56,65 @@ class Service:
             self.process.send_signal(signal.SIGCONT)
 
 
-class Parts:
-    def __enter__(self) -> Self:
-        self.redis = Service(
-            "redis-server", "--bind", "127.0.0.1", "--port", "{port}", "--save", ""
+def redis_with_tls(certificates: Certificates) -> Service:
+    options = "--bind 127.0.0.1 --port 0 --tls-port {port} --tls-auth-clients no".split()
+    files = ["--tls-cert-file", certificates.certificate, "--tls-key-file", certificates.key]
+    return Service("redis-server", *options, *files, "--save", "")
+
+
+def find_pgbouncer() -> str | None:
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+class PgBouncer(Service):
+    """It is in transaction mode. Sessions take turns, so that whatever depends on one fails."""
+
+    def __init__(self, postgresql: PostgreSQL) -> None:
+        configuration, users = postgresql.folder / "pgbouncer.ini", postgresql.folder / "users"
+        as_user = ["-u", "nobody"] * (os.geteuid() == 0)
+        super().__init__(str(find_pgbouncer()), *as_user, str(configuration))
+        self._behind = postgresql.port
+        users.write_text(f'"deskhand" "{urlsplit(postgresql.url()).password}"\n')
+        configuration.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgresql.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = scram-sha-256\nauth_file = {users}\n"
+            "pool_mode = transaction\nserver_round_robin = 1\n"
+            "max_client_conn = 500\nserver_login_retry = 1\n"
         )
-        self.s3 = Service(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", "{port}")
+
+    def url(self, direct: str) -> str:
+        return direct.replace(f":{self._behind}/", f":{self.port}/")
+
+
+class Parts:
+    """With `as_hosted`, nodes reach PostgreSQL through PgBouncer, and Redis over TLS."""
+
+    def __init__(self, *, as_hosted: bool = False) -> None:
+        self._as_hosted = as_hosted
+
+    def __enter__(self) -> Self:
         with ExitStack() as stack:
-            for service in (self.redis, self.s3):
+            # Django sets each session's time zone, unless the server's is UTC already.
+            self.postgresql = stack.enter_context(postgresql_server(timezone="Asia/Tokyo"))
+            self.s3 = Service(
+                sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", "{port}"
+            )
+            self.pgbouncer = PgBouncer(self.postgresql) if self._as_hosted else None
+            if self._as_hosted:
+                certificates = make_certificates(self.postgresql.folder)
+                self.redis = redis_with_tls(certificates)
+                self.redis_environment = {
+                    "REDIS_URL": f"rediss://127.0.0.1:{self.redis.port}",
+                    "DESKHAND_REDIS_CA_FILE": certificates.ca,
+                }
+            else:
+                options = "--bind", "127.0.0.1", "--port", "{port}", "--save", ""
+                self.redis = Service("redis-server", *options)
+                self.redis_environment = {"REDIS_URL": f"redis://127.0.0.1:{self.redis.port}"}
+            for service in filter(None, (self.redis, self.s3, self.pgbouncer)):
                 service.start()
                 stack.callback(service.stop)
-            self.postgresql = stack.enter_context(postgresql_server())
             self.storage = s3.bucket_at(f"http://127.0.0.1:{self.s3.port}")
             self._open = stack.pop_all()
         return self
@@ -87,10 +139,9 @@ class Cluster:
 
     def __init__(self, parts: Parts, size: int, **settings: object) -> None:
         self.parts, self.database = parts, parts.postgresql.new_database()
-        self.environment = parts.storage.environment | {
-            "DATABASE_URL": self.database,
-            "REDIS_URL": f"redis://127.0.0.1:{parts.redis.port}",
-        }
+        url = parts.pgbouncer.url(self.database) if parts.pgbouncer else self.database
+        self.environment = parts.storage.environment | parts.redis_environment
+        self.environment["DATABASE_URL"] = url
         self.settings = KEYS | parts.storage.settings | {"cluster": "true"} | settings
         self.nodes = [self.make(f"node-{number}") for number in range(size)]
 

@@ -1,5 +1,6 @@
 """An OTLP/HTTP receiver on loopback."""
 
+import ssl
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -47,9 +48,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Collector(ThreadingHTTPServer):
-    def __init__(self) -> None:
+    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.spans: list[Span] = []
         self.received = bytearray()
         self.is_stuck = False  # It takes requests, and never answers.

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 BUCKET = "deskhand"
-_KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
 
 
 class S3(NamedTuple):
@@ -17,12 +17,19 @@ class S3(NamedTuple):
 
 def bucket_at(url: str) -> S3:
     import boto3
+    from botocore.config import Config
 
-    keys = {name.lower(): value for name, value in _KEYS.items()}
-    client = boto3.client("s3", "us-east-1", endpoint_url=url, **keys)
+    keys = {name.lower(): value for name, value in KEYS.items()}
+    client = boto3.client(
+        "s3", "us-east-1", endpoint_url=url, config=Config(signature_version="s3v4"), **keys
+    )
     client.create_bucket(Bucket=BUCKET)
-    environment = _KEYS | {"AWS_EC2_METADATA_DISABLED": "true", "NO_PROXY": "127.0.0.1"}
+    environment = KEYS | {"AWS_EC2_METADATA_DISABLED": "true", "NO_PROXY": "127.0.0.1"}
     return S3(client, environment, {"s3_bucket": BUCKET, "s3_endpoint_url": url})
+
+
+def keys_in(s3: S3) -> list[str]:
+    return [one["Key"] for one in s3.client.list_objects_v2(Bucket=BUCKET).get("Contents", ())]
 
 
 @contextmanager
