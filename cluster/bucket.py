@@ -4,42 +4,19 @@ import shutil
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 from django.conf import settings
-from django.core.files.storage import storages
 
 from audit.checkpoints import CheckpointStore
 from cluster.models import REPLICAS, Cluster
 from primitives.errors import DeskhandError
+from workspaces import s3
 from workspaces.models import Team
 from workspaces.services import teams
 
 _MARKER = "mark"
-
-
-@cache
-def _client() -> Any:
-    """Makes one client for all threads. django-storages would make one each, at 10 MB and 0.1 s."""
-    from botocore.config import Config
-
-    config = Config(
-        signature_version="s3v4",
-        connect_timeout=3,
-        read_timeout=settings.SHIP_PATIENCE_SECONDS / 3,
-        retries={"mode": "standard", "total_max_attempts": 2},
-        max_pool_connections=64,
-        # Parts have hashes of their own, and not every server knows the newer checksums.
-        request_checksum_calculation="when_required",
-        response_checksum_validation="when_required",
-    )
-    usual: Any = settings.STORAGES["default"]
-    storage: Any = storages.create_storage(
-        usual | {"OPTIONS": usual["OPTIONS"] | {"client_config": config}}
-    )
-    return storage.connection.meta.client
 
 
 @cache
@@ -53,15 +30,12 @@ def _location(name: str) -> dict[str, str]:
 
 @contextmanager
 def _request(name: str) -> Iterator[Any]:
-    from botocore.exceptions import BotoCoreError, ClientError
-
     try:
-        yield _client()
-    except (BotoCoreError, ClientError) as error:
-        code = getattr(error, "response", None) and error.response.get("Error", {}).get("Code")
-        if code == "NoSuchKey":
+        yield s3.client(fails_fast=True)
+    except s3.errors() as error:
+        if (code := s3.code_of(error)) == "NoSuchKey":
             raise FileNotFoundError(name) from None
-        why = f"{code or type(error).__name__}, on the node {settings.NODE_NAME}"
+        why = f"{code}, on the node {settings.NODE_NAME}"
         message = f"The object storage cannot be used ({why})."
         raise DeskhandError("EUNAVAILABLE", message) from error
 
@@ -105,13 +79,8 @@ def names_below(prefix: str) -> list[str]:
 
 
 def delete(names: Collection[str]) -> None:
-    keys = ({"Key": _root() + name} for name in names)
-    with _request("") as client:
-        while batch := list(islice(keys, 1000)):
-            reply = client.delete_objects(Bucket=settings.S3_BUCKET, Delete={"Objects": batch})
-            for refused in reply.get("Errors", ()):
-                message = f"The object storage would not delete ({refused.get('Code')})."
-                raise DeskhandError("EUNAVAILABLE", message)
+    with _request(""):
+        s3.delete(_root() + name for name in names)
 
 
 @contextmanager

@@ -131,16 +131,14 @@ EGRESS_UNSAFE_PROXY_RESOLVES = env.flag("EGRESS_UNSAFE_PROXY_RESOLVES")
 LAYER_PREFIX = ".layers"
 STORAGE_DIR = Path(env.text("STORAGE_DIR", str(DATA_DIR / "storage")))
 S3_BUCKET = env.text("S3_BUCKET")
+S3_ENDPOINT_URL = env.text("S3_ENDPOINT_URL")
+# Unlike AWS's other libraries, boto3 does not read AWS_REGION.
+S3_REGION = env.text("S3_REGION", os.environ.get("AWS_REGION", ""))
 _local = {"location": STORAGE_DIR, "allow_overwrite": True}
-_s3 = {
-    "bucket_name": S3_BUCKET,
-    "endpoint_url": env.text("S3_ENDPOINT_URL") or None,
-    "region_name": env.text("S3_REGION", "us-east-1"),
-    "signature_version": "s3v4",
-    "max_memory_size": 1 << 20,  # Otherwise a file that is read is held in memory whole.
-}
+# Without a limit, a file that is read is held in memory whole.
+_s3 = {"bucket_name": S3_BUCKET, "max_memory_size": 1 << 20}
 STORAGES = {
-    "default": {"BACKEND": "storages.backends.s3.S3Storage", "OPTIONS": _s3}
+    "default": {"BACKEND": "workspaces.s3.storage.Storage", "OPTIONS": _s3}
     if S3_BUCKET
     else {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": _local},
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},

@@ -1,5 +1,7 @@
 """Frees the layers that nothing uses: in storage, and as this node's runtimes have them ready."""
 
+import random
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
@@ -10,6 +12,7 @@ from computerd import runtimes
 from computerd.system import cache
 from execution.models import Blob, SystemFiles, Template
 from execution.system import blobs, stacks
+from primitives.errors import DeskhandError
 
 _CACHED_SECONDS = 7 * 86400  # One that is still in use can be unpacked again.
 _STARTING_SECONDS = 60  # A container locks its layers only once it starts.
@@ -33,7 +36,7 @@ def collect_stored() -> None:
     """An unused one stays for another round, since a reader may just have found it."""
     now = timezone.now()
     rows = list(Blob.objects.values_list("pk", "key", "expires_at"))
-    used = _in_use()
+    used, due = _in_use(), []
     for pk, key, expires_at in rows:
         same = Blob.objects.filter(pk=pk, expires_at=expires_at)
         if pk.hex in used:
@@ -41,9 +44,14 @@ def collect_stored() -> None:
                 same.update(expires_at=None)
         elif expires_at is None:
             same.update(expires_at=now + timedelta(seconds=settings.COLLECT_SECONDS / 2))
-        elif expires_at < now and same.exists():
-            blobs.delete(key)
-            same.delete()
+        elif expires_at < now:
+            due.append((key, same))
+    random.shuffle(due)  # One that cannot be deleted must not keep the others for good.
+    with suppress(DeskhandError):  # It is in the log, and the next round tries again.
+        for key, same in due:
+            if same.exists():
+                blobs.delete(key)
+                same.delete()
 
 
 def collect_cached() -> None:

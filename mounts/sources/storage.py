@@ -12,15 +12,15 @@ import secrets
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from typing import Any, cast
+from typing import Any
 
 from django.conf import settings
-from django.core.files.storage import default_storage
 
 from mounts.sources import Item, unavailable
 from mounts.sources.folders import Folder, host_errors
 from primitives import paths
 from primitives.errors import DeskhandError
+from workspaces import s3
 from workspaces.store.schema import CHUNK_BYTES
 
 _KEY_BYTES = 1024
@@ -114,16 +114,12 @@ class _Local:
 
 @contextmanager
 def _s3_errors() -> Iterator[None]:
-    from boto3.exceptions import Boto3Error
-    from botocore.exceptions import BotoCoreError, ClientError
-    from urllib3.exceptions import HTTPError
-
     try:
         yield
-    except ClientError as error:
-        raise unavailable(f"S3 answered {error.response['Error'].get('Code')}") from error
-    except (Boto3Error, BotoCoreError, HTTPError) as error:
-        raise unavailable(f"the request to S3 failed ({type(error).__name__})") from error
+    except s3.errors() as error:
+        code, has_answered = s3.code_of(error), getattr(error, "response", None)
+        why = f"S3 answered {code}" if has_answered else f"the request to S3 failed ({code})"
+        raise unavailable(why) from error
 
 
 class _Bucket:
@@ -131,7 +127,7 @@ class _Bucket:
         self._prefix = f"{prefix}/"
         self._bucket = settings.S3_BUCKET
         with _s3_errors():
-            self._client = cast(Any, default_storage).connection.meta.client
+            self._client = s3.client()
 
     def items(self) -> Iterator[Item]:
         listing = self._client.get_paginator("list_objects_v2")

@@ -8,14 +8,15 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from blake3 import blake3
 from django.conf import settings
-from django.core.files.storage import default_storage
 
 from mounts.sources.storage import why_unfit
+from operations import storage_check
 from primitives.errors import DeskhandError
+from workspaces import s3
 
 _SENDERS = 4
 _BATCH = 256
@@ -23,6 +24,7 @@ _BATCH = 256
 
 def copy(say: Callable[[str], None]) -> int:
     """Returns the number of files. What an interrupted copy left is compared, and kept."""
+    storage_check.require_usable()
     with _client() as client, ThreadPoolExecutor(_SENDERS) as pool:
         if next(_keys(lambda _: None), None) is None:
             client.head_bucket(Bucket=settings.S3_BUCKET)
@@ -37,13 +39,9 @@ def copy(say: Callable[[str], None]) -> int:
 
 @contextmanager
 def _client() -> Iterator[Any]:
-    from boto3.exceptions import Boto3Error
-    from botocore.exceptions import BotoCoreError, ClientError
-    from urllib3.exceptions import HTTPError
-
     try:
-        yield cast(Any, default_storage).connection.meta.client
-    except (Boto3Error, BotoCoreError, ClientError, HTTPError) as error:
+        yield s3.client()
+    except s3.errors() as error:
         message = f"The bucket {settings.S3_BUCKET} cannot be used: {error}"
         raise DeskhandError("EUNAVAILABLE", message) from error
 
@@ -75,7 +73,8 @@ def _require_only_ours(client: Any) -> None:
     """Refuses any other object, which would appear in mounts or belong to another installation."""
     for page in client.get_paginator("list_objects_v2").paginate(Bucket=settings.S3_BUCKET):
         for key in (one["Key"] for one in page.get("Contents", ())):
-            if not _is_same(client, key):
+            # A store that refuses deletes keeps what the check wrote.
+            if not (key.startswith(storage_check.PREFIX) or _is_same(client, key)):
                 raise DeskhandError(
                     "EEXIST",
                     f"The bucket {settings.S3_BUCKET} is not empty: its {key!r} is not a copy "
