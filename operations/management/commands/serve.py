@@ -18,7 +18,7 @@ from computerd import linux
 from egress import authority
 from egress.gateway import server as gateway
 from execution import backends, housekeeping
-from operations import installation, web, worker
+from operations import installation, storage_check, web, worker
 from operations.backup import leftovers
 from operations.health import why_not_started
 from operations.management.base import ServerCommand
@@ -78,6 +78,7 @@ class Command(ServerCommand):
             self._stop(children)
 
     def _prepare(self) -> None:
+        storage_check.require_usable()
         installation.migrate()
         installation.require_not_clustered()
         if logins := installation.create_first_logins():
