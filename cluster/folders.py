@@ -18,7 +18,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from cluster import bucket, homes, outbox, reconcile, shipping, usage_locks
-from cluster.models import REPLICAS, Replica
+from cluster.models import REPLICAS, Replica, prefix_of
 from cluster.shipping import Receipt
 from primitives.errors import DeskhandError
 from telemetry import metrics, spans
@@ -54,7 +54,7 @@ def fetch(workspace: Workspace) -> None:
 @contextmanager
 def copy_of(workspace: Workspace) -> Iterator[tuple[Path, Replica]]:
     """Restores the workspace's replica into a scratch folder."""
-    prefix = shipping.prefix_of(workspace.pk)
+    prefix = prefix_of(workspace.pk)
     for _ in range(_TRIES):
         replica = Replica.objects.using(REPLICAS).filter(pk=workspace.pk, serial__gt=0).first()
         if replica is None:

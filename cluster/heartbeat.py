@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 
 from django.conf import settings
@@ -14,7 +15,7 @@ from django.db import DatabaseError
 from django.db.models import F, Q
 from django.db.models.functions import Now
 
-from cluster import eviction, folders, homes, nodes, outbox, shipping
+from cluster import eviction, folders, homes, nodes, outbox, shipping, sweeping
 from cluster.models import Node, Replica
 from execution import housekeeping, retention
 from execution.models import Container, Execution
@@ -48,6 +49,7 @@ def start(why_not_started: Callable[[], str | None]) -> None:
         (_fail_over, min(lease / 6, 1)),
         (_ship, settings.SHIP_SECONDS or 1),
         (_maintain, min(settings.EVICT_SECONDS / 2, lease)),
+        (_sweep, lease),
     ):
         threading.Thread(target=_repeat, args=(task, seconds), daemon=True).start()
 
@@ -142,7 +144,7 @@ def _maintain() -> None:
         # A crash while a workspace is being made can leave a replica without a workspace.
         stray = Replica.objects.filter(is_erased=False, rebased_at__lt=Now() - timedelta(days=1))
         for pk in stray.exclude(pk__in=Workspace.objects.values("pk")).values_list("pk", flat=True):
-            shipping.erase(pk)
+            sweeping.erase(pk)
 
 
 def _stop_withdrawn() -> None:
@@ -152,10 +154,21 @@ def _stop_withdrawn() -> None:
         _submit(executions.stop_withdrawn, workspace)
 
 
+def _sweep() -> None:
+    """Ends at the first failure, which spares a store that refuses deletes. The order is random,
+    so that one object that cannot be deleted does not keep all the others."""
+    for workspace in homes.workspaces_here().filter(replica__has_litter=True).order_by("?"):
+        with suppress(Moved):
+            shipping.sweep(workspace)
+    if nodes.is_leader():
+        for replica in sweeping.homeless().order_by("?")[: _BATCH * 50]:
+            sweeping.sweep_homeless(replica)
+
+
 def _compact() -> None:
     settled = Now() - timedelta(seconds=min(settings.KEEP_HISTORY_SECONDS / 10, 3600))
     is_stale = Q(replica__has_expired=True, replica__rebased_at__lt=settled)
-    is_long = Q(replica__steps__gte=shipping.MERGE_STEPS) | Q(replica__has_litter=True)
+    is_long = Q(replica__steps__gte=shipping.MERGE_STEPS)
     for wanted, depth in ((is_stale, Depth.REBASE), (is_long, Depth.MERGE)):
         for workspace in homes.workspaces_here().filter(wanted):
             if workspace.folder.exists():

@@ -15,6 +15,10 @@ REPLICAS: Final = "replicas"
 LEASES: Final = "leases"
 
 
+def prefix_of(workspace_id: uuid.UUID) -> str:
+    return f"workspaces/{workspace_id.hex}/"
+
+
 class Cluster(models.Model):
     """The table has one row. A restored backup gets a new one, and so leaves old replicas alone."""
 
@@ -99,6 +103,15 @@ class Replica(models.Model):
 
     def __str__(self) -> str:
         return str(self.pk)
+
+    def unchanged(self) -> models.QuerySet["Replica"]:
+        """Selects this row, unless it has moved or taken a shipment since it was read."""
+        same = {"pk": self.pk, "epoch": self.epoch, "serial": self.serial}
+        return Replica.objects.using(REPLICAS).filter(**same)
+
+    @property
+    def prefix(self) -> str:
+        return prefix_of(self.pk)
 
     @property
     def chain(self) -> list[Part]:

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import connection, connections, transaction
 from django.db.models import QuerySet
 
-from cluster import bucket, calls, folders, homes, nodes, outbox, shipping
+from cluster import bucket, calls, folders, homes, nodes, outbox, shipping, sweeping
 from cluster.models import REPLICAS, Cluster, Node, Replica
 from telemetry.metrics import gauge
 from workspaces.models import Workspace
@@ -43,7 +43,7 @@ class ClusterPlacement(Placement):
         outbox.drop(folder_name)
 
     def erase(self, workspace: Workspace) -> None:
-        shipping.erase(workspace.pk)
+        sweeping.erase(workspace.pk)
 
     def mark_changed(self, workspace: Workspace, *names: str, erase: bool = False) -> None:
         outbox.add(workspace, *names, *[outbox.ERASE] * erase)

@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
-from uuid import UUID
 
 from django.conf import settings
 from django.db import DatabaseError
-from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
-from cluster import bucket, outbox, usage_locks
-from cluster.models import REPLICAS, Replica
+from cluster import bucket, outbox, sweeping, usage_locks
+from cluster.models import REPLICAS, Replica, prefix_of
 from primitives.errors import DeskhandError
 from telemetry import metrics, spans
 from workspaces.errors import Moved
@@ -52,10 +50,6 @@ class Receipt(NamedTuple):
     def save(self, folder: Path) -> None:
         (partial := folder / "receipt-new").write_text(json.dumps(self))
         os.replace(partial, folder / "receipt")
-
-
-def prefix_of(workspace_id: UUID) -> str:
-    return f"workspaces/{workspace_id.hex}/"
 
 
 def require_replicating(workspace: Workspace) -> None:
@@ -104,6 +98,14 @@ def _in_doubt(reason: str) -> DeskhandError:
 
 def ship(workspace: Workspace, depth: Depth = Depth.APPEND) -> None:
     """Brings the replica up to date. Callers that wait together usually share one shipment."""
+    # Only a rewrite sweeps at once. Other litter waits for the heartbeat, so no write waits for it.
+    if _ship_in_turn(workspace, depth) or depth:
+        with sweeping.postponing_failure(workspace.pk), suppress(Moved):
+            sweep(workspace)
+
+
+def _ship_in_turn(workspace: Workspace, depth: Depth) -> bool:
+    """Says whether the shipment erased anything."""
     wanted, entries = _position(workspace), outbox.entries_of(workspace)
     # In an outage one caller tries, and the others give their threads back.
     had_failed = Receipt.of(workspace.folder).has_failed
@@ -113,10 +115,11 @@ def ship(workspace: Workspace, depth: Depth = Depth.APPEND) -> None:
             raise _in_doubt("Shipping to the object storage has just failed.")
         is_served = receipt.position == wanted and not any(entry.exists() for entry in entries)
         if is_served and not (depth or receipt.has_failed):
-            return outbox.clear(workspace, [])
+            outbox.clear(workspace, [])
+            return False
         try:
             with spans.span("ship"), _SECONDS.timing():
-                _ship(workspace, receipt, depth)
+                return _ship(workspace, receipt, depth)
         except (DeskhandError, DatabaseError, OSError) as error:
             if not workspace.folder.exists():
                 raise Moved from None
@@ -128,10 +131,9 @@ def ship(workspace: Workspace, depth: Depth = Depth.APPEND) -> None:
             if isinstance(error, DeskhandError) and type(error) is not Moved:
                 raise _in_doubt(error.message) if error.code == "EUNAVAILABLE" else error from None
             raise
-    return None
 
 
-def _ship(workspace: Workspace, receipt: Receipt, depth: Depth) -> None:
+def _ship(workspace: Workspace, receipt: Receipt, depth: Depth) -> bool:
     replica = Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch).first()
     # A receipt that is behind means that this disk is an older copy.
     if replica is None or receipt.serial < replica.serial:
@@ -147,10 +149,9 @@ def _ship(workspace: Workspace, receipt: Receipt, depth: Depth) -> None:
         receipt._replace(serial=replica.serial + 1).save(workspace.folder)
         _commit(workspace, replica, exported)
         position = replica.position
-    if replica.has_litter:
-        _sweep(workspace, replica)
     Receipt(replica.serial, position).save(workspace.folder)
     outbox.clear(workspace, pending)
+    return outbox.ERASE in names
 
 
 def _export(workspace: Workspace, chain: list[Part], names: set[str], depth: Depth) -> Exported:
@@ -179,31 +180,20 @@ def _commit(workspace: Workspace, replica: Replica, exported: Exported) -> None:
         "has_litter": replica.has_litter or not {*old} <= {*chain},
     }
     anew = {"has_expired": False, "rebased_at": Now()} if exported.depth >= Depth.REBASE else {}
-    if not _same(replica).update(**fields, **anew):
+    if not replica.unchanged().update(**fields, **anew):
         with suppress(DeskhandError):
             bucket.delete([prefix_of(workspace.pk) + part.name for part in {*chain} - {*old}])
         raise Moved
     vars(replica).update(fields)
 
 
-def _same(replica: Replica) -> QuerySet[Replica]:
-    return Replica.objects.using(REPLICAS).filter(
-        pk=replica.pk, epoch=replica.epoch, serial=replica.serial
-    )
-
-
-def _sweep(workspace: Workspace, replica: Replica) -> None:
-    """Deletes unused parts, also those of failed shipments, but none that a later epoch made."""
-    prefix, kept = prefix_of(workspace.pk), {part.name for part in replica.chain}
-    ours = (n for n in bucket.names_below(prefix) if int(n.partition("-")[0]) <= replica.epoch)
-    bucket.delete([prefix + name for name in ours if name not in kept])
-    _same(replica).update(has_litter=False)
-
-
-def erase(workspace_id: UUID) -> None:
-    """Deletes the replica for good. Nodes can then ship nothing to it, and delete their folders."""
-    row = Replica.objects.using(REPLICAS).filter(pk=workspace_id)
-    row.update(epoch=F("epoch") + 1, parts=[], figures={}, serial=0, collect_at=None)
-    prefix = prefix_of(workspace_id)
-    bucket.delete([prefix + name for name in bucket.names_below(prefix)])
-    row.update(is_erased=True)
+def sweep(workspace: Workspace) -> None:
+    """Holds the lock only to list the parts, so that no shipment waits for a slow delete."""
+    rows = Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch)
+    with _shipping_lock(workspace, settings.SHIP_PATIENCE_SECONDS):
+        if (replica := rows.filter(has_litter=True).first()) is None:
+            return
+        if not (litter := sweeping.Litter.of(replica, replica.epoch)).names:
+            litter.delete()  # A busy workspace's row stays unchanged only under the lock.
+            return
+    litter.delete()
