@@ -83,11 +83,17 @@ def git(request: HttpRequest) -> HttpResponseBase:
 @require_safe
 def asset(request: HttpRequest, signed: str) -> HttpResponseBase:
     try:
-        found, file = assets.open_link(signed, request.META.get("REMOTE_ADDR", ""))
+        address = request.META.get("REMOTE_ADDR", "")
+        found, content = assets.open_link(signed, request.method or "GET", address)
     except DeskhandError as error:
         return _refusal(error)
-    response = _Download(file, content_type=found.content_type)
-    response["Content-Disposition"] = assets.disposition(found)
+    response: HttpResponseBase
+    if isinstance(content, str):
+        response = HttpResponse(status=302, headers={"Location": content})
+        response["Cache-Control"] = "no-store"
+    else:
+        response = _Download(content, content_type=found.content_type)
+        response["Content-Disposition"] = assets.disposition(found)
     response["Content-Security-Policy"] = "sandbox; default-src 'none'; img-src 'self'"
     response["Referrer-Policy"] = "no-referrer"
     response["X-Robots-Tag"] = "noindex"

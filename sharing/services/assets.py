@@ -1,10 +1,12 @@
 """Publishing a copy of a file as a link that expires."""
 
 import logging
+import math
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import IO, Any, cast
+from typing import IO, Any
 from urllib.parse import quote
 from uuid import UUID
 
@@ -23,7 +25,7 @@ from primitives import paths
 from primitives.errors import DeskhandError
 from sharing import hosting
 from sharing.models import Asset
-from workspaces import mounting, withdrawal
+from workspaces import mounting, s3, withdrawal
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.quotas import storage
@@ -37,7 +39,8 @@ LIST = Action("asset.list", (Scope.READ, Scope.WRITE), either=True)
 DELETE = Action("asset.delete", (Scope.WRITE,))
 
 DEFAULT_SECONDS = 3600
-LONGEST_SECONDS = 7 * 86400  # S3 signs for no longer.
+LONGEST_SECONDS = 7 * 86400
+_REDIRECT_SECONDS = 300  # It allows for a store whose clock is ahead.
 _MOST = 10_000
 _DOWNLOAD = "application/octet-stream"
 _PICTURES = {kind: f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp", "avif")}
@@ -46,6 +49,9 @@ _PICTURES["jpg"] = "image/jpeg"
 _DOCUMENTS = ("html", "htm", "xhtml", "svg", "pdf", "csv", "tsv")
 _GONE = "This link has expired, or was withdrawn."
 _SIGNER = signing.Signer(salt="asset", sep=".")
+# Only its links redirect. Whoever got one before a move to S3 may be unable to reach the bucket.
+_BUCKET_SIGNER = signing.Signer(salt="asset in a bucket", sep=".")
+_unremoved: set[UUID] = set()  # Each failure is logged once, though it is tried every few seconds.
 
 
 def _content_type(name: str, start: bytes) -> str:
@@ -141,14 +147,8 @@ def described(asset: Asset, origin: str) -> dict[str, Any]:
 
 
 def _url(asset: Asset, origin: str) -> str:
-    if not settings.S3_BUCKET:
-        return f"{origin}/assets/{_SIGNER.sign(asset.id.hex)}/{quote(asset.name, safe='')}"
-    headers = {
-        "ResponseContentType": asset.content_type,
-        "ResponseContentDisposition": disposition(asset),
-    }
-    seconds = max(round((asset.expires_at - timezone.now()).total_seconds()), 1)
-    return str(cast(Any, default_storage).url(asset.key, headers, seconds))
+    signed = (_BUCKET_SIGNER if settings.S3_BUCKET else _SIGNER).sign(asset.id.hex)
+    return f"{origin}/assets/{signed}/{quote(asset.name, safe='')}"
 
 
 def list_assets(actor: Actor, workspace: Workspace) -> QuerySet[Asset]:
@@ -162,30 +162,50 @@ def delete(actor: Actor, workspace: Workspace, asset_id: UUID) -> None:
         if (asset := rows.first()) is None:
             raise DeskhandError("ENOENT", f"There is no asset {asset_id.hex}.")
         op.target, op.detail = asset.path, {"asset": asset.id.hex}
-        if not _remove(asset):  # On S3 the link would still work.
-            raise DeskhandError("EUNAVAILABLE", "The storage did not answer, so it is still there.")
+        # This ends the link. If the file cannot be removed now, it is later.
+        rows.update(expires_at=timezone.now(), is_stored=False)
+        _remove(asset)
 
 
-def open_link(signed: str, address: str) -> tuple[Asset, IO[bytes]]:
-    try:
-        asset_id = UUID(_SIGNER.unsign(signed))
-    except signing.BadSignature:
-        raise DeskhandError("ENOENT", "This is not a link of this server's.") from None
-    gone = DeskhandError("EEXPIRED", _GONE)
+def open_link(signed: str, method: str, address: str) -> tuple[Asset, IO[bytes] | str]:
+    """Returns the asset with its file, or with a URL in the bucket that has just been signed."""
+    asset_id, signer = _unsigned(signed)
     asset = _living().filter(pk=asset_id, is_stored=True).select_related("workspace").first()
     if asset is None or asset.workspace is None:
-        raise gone
+        raise DeskhandError("EEXPIRED", _GONE)
+    is_redirected = signer is _BUCKET_SIGNER and settings.S3_BUCKET
     try:
-        file = default_storage.open(asset.key)
+        found = _bucket_url(asset, method) if is_redirected else default_storage.open(asset.key)
     except FileNotFoundError:  # A restored backup has the row, but not the file.
-        raise gone from None
+        raise DeskhandError("EEXPIRED", _GONE) from None
+    except Exception as error:  # Each storage has errors of its own.
+        log.error("An asset could not be read: %s", error)
+        raise DeskhandError("EUNAVAILABLE", "The storage does not answer.") from error
     if (unrecorded := sampling.admit("asset.download", asset.id.hex)) is not None:
         detail = {"asset": asset.id.hex, "address": address} | unrecorded
         asset.workspace.record_event(
             "asset.download", "anonymous", target=asset.path, detail=detail
         )
     withdrawal.require(_require_unwithdrawn, asset.pk, asset.expires_at)
-    return asset, file
+    return asset, found
+
+
+def _unsigned(signed: str) -> tuple[UUID, signing.Signer]:
+    for signer in (_SIGNER, _BUCKET_SIGNER):
+        with suppress(signing.BadSignature):
+            return UUID(signer.unsign(signed)), signer
+    raise DeskhandError("ENOENT", "This is not a link of this server's.")
+
+
+def _bucket_url(asset: Asset, method: str) -> str:
+    left = math.ceil((asset.expires_at - timezone.now()).total_seconds())
+    return s3.signed_url(
+        method,
+        asset.key,
+        max(min(left, _REDIRECT_SECONDS), 1),
+        ResponseContentType=asset.content_type,
+        ResponseContentDisposition=disposition(asset),
+    )
 
 
 def _require_unwithdrawn(asset_id: UUID, expires_at: datetime) -> None:
@@ -198,8 +218,11 @@ def _remove(asset: Asset) -> bool:
     try:
         default_storage.delete(asset.key)
     except Exception as error:  # Each storage has errors of its own.
-        log.error("An asset could not be removed: %s", error)
+        if asset.pk not in _unremoved:
+            log.error("An asset could not be removed, and will be tried again: %s", error)
+        _unremoved.add(asset.pk)
         return False
+    _unremoved.discard(asset.pk)
     Asset.objects.filter(pk=asset.pk).delete()
     return True
 

@@ -124,7 +124,7 @@ def test_a_single_machine_moves_whole_even_if_interrupted(parts):
         checked(workspace.post(f"/mounts/{mount}/refresh"))
         assert workspace.read("m/q1.txt") == b"mounted"
         (asset,) = checked(workspace.get("/assets"))["results"]
-        for link in (old_link, asset["url"]):
-            assert httpx.get(link, **DIRECT).content == b"old\n"
+        assert httpx.get(old_link, **DIRECT).content == b"old\n"  # It needs no way to the bucket.
+        assert httpx.get(asset["url"], follow_redirects=True, **DIRECT).content == b"old\n"
         assert checked(workspace.post("/mounts", path="n", source="reports"))["id"] > deleted_mount
         assert checked(server.api.get("/audit/verify"))["ok"]

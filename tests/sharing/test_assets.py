@@ -27,7 +27,7 @@ def workspace(host):
 
 
 def fetch(url):
-    return httpx.get(url, **DIRECT)
+    return httpx.get(url, follow_redirects=True, **DIRECT)
 
 
 def publish(workspace, path, **fields):
@@ -77,7 +77,7 @@ def test_what_expires_is_withdrawn_or_loses_its_workspace_is_removed(host, works
     checked(workspace.delete(f"/assets/{withdrawn['id']}"))
     checked(doomed.delete())
 
-    assert fetch(withdrawn["url"]).status_code in (403, 410)
+    assert fetch(withdrawn["url"]).status_code == 410
     eventually(lambda: not {brief["id"], orphan["id"]} & host.stored())
     assert [fetch(one["url"]).is_success for one in (kept, brief, orphan)] == [True, False, False]
     assert [one["id"] for one in all_pages(host.api, f"{workspace.url}/assets")] == [kept["id"]]
