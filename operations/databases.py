@@ -48,7 +48,9 @@ def _pooled(given: dict[str, Any], size: int, **options: object) -> dict[str, An
         "reconnect_timeout": 2,
     }
     options = _TIMEOUTS | given.get("OPTIONS", {}) | options | {"pool": pool}
-    return given | {"ENGINE": "operations.postgresql", "CONN_MAX_AGE": 0, "OPTIONS": options}
+    # A server-side cursor outlives its transaction, after which PgBouncer changes sessions.
+    ours = {"ENGINE": "operations.postgresql", "DISABLE_SERVER_SIDE_CURSORS": True}
+    return given | ours | {"CONN_MAX_AGE": 0, "OPTIONS": options}
 
 
 def of_a_node(given: dict[str, Any], node_id: UUID) -> dict[str, Any]:

@@ -17,7 +17,17 @@ from django.db import connection
 
 from execution.system import blobs
 from operations import environment
-from operations.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
+from operations.backup import (
+    FORMAT,
+    KEYS,
+    MANIFEST,
+    POSTGRESQL,
+    SQLITE,
+    TABLES,
+    leftovers,
+    postgresql,
+    tables,
+)
 from primitives.errors import DeskhandError
 from workspaces.store import locks
 
@@ -103,7 +113,10 @@ def _move_in(folder: Path, data_dir: Path) -> None:
     (folder / "blobs").rename(blobs.restored_folder())
     os.sync()
     if connection.vendor != "sqlite":
-        postgresql.load(folder / POSTGRESQL)
+        if (folder / TABLES).exists():
+            tables.load(folder / TABLES)
+        else:
+            postgresql.load(folder / POSTGRESQL)
         return
     connection.close()
     shutil.move(folder / SQLITE, connection.settings_dict["NAME"])

@@ -27,7 +27,17 @@ from audit import checkpoints
 from execution import container_registry
 from execution.models import Blob
 from execution.system import blobs, collecting, publishing, stacks
-from operations.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
+from operations.backup import (
+    FORMAT,
+    KEYS,
+    MANIFEST,
+    POSTGRESQL,
+    SQLITE,
+    TABLES,
+    leftovers,
+    postgresql,
+    tables,
+)
 from primitives.errors import DeskhandError
 from sharing import hosting
 from workspaces.models import Workspace
@@ -104,6 +114,8 @@ def _write(archive: _Archive) -> tuple[int, list[str]]:
     publishing.publish_all()
     if connection.vendor == "sqlite":
         archive.add_copy(SQLITE, _copy_control)
+    elif postgresql.is_pooled():
+        archive.add_copy(TABLES, tables.dump)
     else:
         archive.add_copy(POSTGRESQL, postgresql.dump)
     count, faults = 0, _add_blobs(archive)
