@@ -15,7 +15,7 @@ from django.db.models import Model
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
-from cluster import folders, node_auth
+from cluster import folders, node_auth, node_tls
 from cluster.models import Node
 from primitives.errors import DeskhandError
 from workspaces.access import Actor
@@ -74,7 +74,12 @@ def call(
     try:
         timeout = httpx.Timeout(_SECONDS if needs_files else 60, connect=3)
         reply = httpx.post(
-            node.url + PATH, content=body, headers=headers, timeout=timeout, trust_env=False
+            node.url + PATH,
+            content=body,
+            headers=headers,
+            timeout=timeout,
+            trust_env=False,
+            verify=node_tls.verifying(),
         ).json()
     except (httpx.HTTPError, ValueError) as error:
         raise DeskhandError("EUNAVAILABLE", f"The node {node} does not answer.") from error

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import httpcore
 from django.conf import settings
 
-from cluster import node_auth, request_routing
+from cluster import node_auth, node_tls, request_routing
 from cluster.models import Node
 from cluster.peer_health import PING, WATCH_SECONDS, PeerHealth
 from cluster.request_routing import Destination, Route
@@ -119,8 +119,9 @@ async def _relay_websocket(destination: Destination, request: _Request) -> None:
     assert node
     url = node.url.replace("http", "ws", 1) + asgi.target(scope).decode()
     peer = websocket.WebSocket(request.receive, request.send)
+    tls = node_tls.verifying() if url.startswith("wss:") else None
     try:
-        await websocket.relay(peer, url, scope, _signed_headers(destination, scope))
+        await websocket.relay(peer, url, scope, _signed_headers(destination, scope), ssl=tls)
     except websocket.Refused as refused:
         if refused.response.status_code == _MISDIRECTED:
             raise _Misdirected from None
@@ -135,7 +136,10 @@ class Forwarder:
     def __init__(self, application: Application) -> None:
         self._application = application
         self._pool = httpcore.AsyncConnectionPool(
-            max_connections=None, max_keepalive_connections=64, keepalive_expiry=30
+            node_tls.verifying(),
+            max_connections=None,
+            max_keepalive_connections=64,
+            keepalive_expiry=30,
         )
         self._peer_health = PeerHealth(self._pool)
 

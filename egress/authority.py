@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from django.conf import settings
 
+from deskhand.tls import without_strictness
 from egress import hosts
 from primitives.errors import DeskhandError
 from workspaces import keyfiles
@@ -146,7 +147,7 @@ def _public_roots() -> str:
 
 @cache
 def verifying() -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=_public_roots())
+    context = without_strictness(ssl.create_default_context(cafile=_public_roots()))
     if extra_roots():
         context.load_verify_locations(cadata=extra_roots().decode())
     context.set_alpn_protocols(["http/1.1"])

@@ -4,9 +4,13 @@ The provider is not made the global one, and no library is instrumented. Their s
 addresses, queries and error messages, and the MCP SDK's whatever a client calls a tool.
 """
 
+import os
+import ssl
 import threading
 from collections.abc import Mapping
+from typing import Any
 
+import requests
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -14,6 +18,7 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from urllib3.util import create_urllib3_context
 
 from telemetry.spans import Attribute, Kind, Span
 
@@ -45,13 +50,31 @@ class _Span(Span):
         self._span.end()
 
 
+class _Adapter(requests.adapters.HTTPAdapter):
+    """It leaves out Python 3.13's strict checks of certificates. `deskhand.tls` says why."""
+
+    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
+        context = create_urllib3_context()
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        super().init_poolmanager(*arguments, **options, ssl_context=context)
+
+
+def _session() -> requests.Session | None:
+    """A provider of credentials brings a session of its own."""
+    provider = "OTEL_PYTHON_EXPORTER_OTLP_HTTP_{}CREDENTIAL_PROVIDER"
+    if any(os.environ.get(provider.format(signal)) for signal in ("", "TRACES_")):
+        return None
+    (session := requests.Session()).mount("https://", _Adapter())
+    return session
+
+
 class Tracer:
     def __init__(self, process: str) -> None:
         ours = Resource.create({"service.name": "deskhand", "deskhand.process": process})
         # What `create` is given would otherwise override OTEL_SERVICE_NAME.
         resource = ours.merge(OTELResourceDetector().detect())
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(session=_session())))
         self._tracer = self._provider.get_tracer("deskhand")
 
     def start(

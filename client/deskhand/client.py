@@ -8,7 +8,7 @@ import httpx
 from deskhand import records, team
 from deskhand.errors import Denied, Exists, NotFound
 from deskhand.sync_async import Async, M, Resource, Sync, call
-from deskhand.transport import AsyncIO, BlockingIO, Transport
+from deskhand.transport import AsyncIO, BlockingIO, Transport, verifying
 from deskhand.workspace import NewSettings, Workspace
 
 _TIMEOUT_SECONDS = 600.0
@@ -71,7 +71,7 @@ class Deskhand(_Client[Sync]):
         retries: int = _RETRIES,
         http: httpx.Client | None = None,
     ) -> None:
-        used = http or httpx.Client(limits=_LIMITS)
+        used = http or httpx.Client(limits=_LIMITS, verify=verifying())
         self._own = None if http else used
         super().__init__(Transport(BlockingIO(used), url, token, timeout, retries))
 
@@ -98,7 +98,7 @@ class AsyncDeskhand(_Client[Async]):
         retries: int = _RETRIES,
         http: httpx.AsyncClient | None = None,
     ) -> None:
-        used = http or httpx.AsyncClient(limits=_LIMITS)
+        used = http or httpx.AsyncClient(limits=_LIMITS, verify=verifying())
         self._own = None if http else used
         super().__init__(Transport(AsyncIO(used), url, token, timeout, retries))
 

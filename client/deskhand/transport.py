@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Mapping
 from contextlib import aclosing
@@ -14,6 +15,7 @@ import httpx
 
 from deskhand.errors import DeskhandError, Unavailable, error
 from deskhand.records import Record
+from deskhand.tls import without_strictness
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
@@ -24,6 +26,11 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 FOREVER = 10**6  # This timeout in seconds is for a request whose limit the server enforces.
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _NOTHING_DONE = ("ECONNREFUSED", "EAGAIN")
+
+
+def verifying() -> ssl.SSLContext:
+    """Trusts what httpx would: the public roots, or those in SSL_CERT_FILE."""
+    return without_strictness(httpx.create_ssl_context())
 
 
 class BlockingIO:
@@ -239,12 +246,14 @@ class Transport:
         from websockets.exceptions import InvalidStatus, WebSocketException
 
         url = f"{self.url.replace('http', 'ws', 1)}/api/v1{route}?{_query(query)}"
-        options = {"compression": None, "max_size": None, "close_timeout": 1}
+        options: dict[str, Any] = {"compression": None, "max_size": None, "close_timeout": 1}
         options |= {
             "ping_interval": 10,
             "ping_timeout": 30,
             "open_timeout": int(self._timeout) or 1,
         }
+        if url.startswith("wss:"):
+            options["ssl"] = without_strictness(ssl.create_default_context())
         try:
             headers = {"Authorization": f"Bearer {self.token}"}
             return await self.io.result(self.io.connect(url, additional_headers=headers, **options))

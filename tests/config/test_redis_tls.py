@@ -8,27 +8,23 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 
 from operations import environment
-from tests.harness.cluster import Service
+from tests.harness.certificates import make_certificates
+from tests.harness.cluster import redis_with_tls
 from tests.harness.server import Server
 from tests.parts import need_program
 from workspaces.quotas.windows import Windows
 
 
 @pytest.fixture(scope="module")
-def redis(tmp_path_factory):
-    """Its port, and its certificate, which is its own CA and names 127.0.0.1 alone."""
-    folder = tmp_path_factory.mktemp("tls files")
-    key, certificate = str(folder / "key.pem"), str(folder / "ca.pem")
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=redis"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([need_program("openssl"), *request.split(), *names], check=True)
-    options = "--bind 127.0.0.1 --port 0 --tls-port {port} --tls-auth-clients no".split()
-    files = ["--tls-cert-file", certificate, "--tls-key-file", key, "--save", ""]
-    (service := Service(need_program("redis-server"), *options, *files)).start()
-    yield service.port, certificate
+def redis(certificates):
+    """Its port, and its CA."""
+    need_program("redis-server")
+    (service := redis_with_tls(certificates)).start()
+    yield service.port, certificates.ca
     service.stop()
 
 
+@pytest.mark.usefixtures("strict_python")
 @pytest.mark.parametrize(
     ("address", "has_ca", "fault"),
     [
@@ -54,6 +50,15 @@ def test_the_certificate_and_its_name_are_checked(
 
     assert (bool(failure), fault in failure) == (bool(fault), True)
     assert (Windows(url).spent(address, 1), fault in caplog.text) == (not fault, True)
+
+
+def test_a_certificate_of_another_ca_is_refused(redis, monkeypatch, tmp_path):
+    monkeypatch.setenv("DESKHAND_REDIS_CA_FILE", make_certificates(tmp_path).ca)
+    url = environment.redis_url(f"rediss://127.0.0.1:{redis[0]}", "REDIS_CA_FILE")
+
+    refused = pytest.raises(kombu.exceptions.OperationalError, match="certificate verify failed")
+    with refused, kombu.Connection(url) as broker:
+        broker.ensure_connection(max_retries=0)
 
 
 def test_a_missing_ca_file_is_named(monkeypatch, tmp_path):

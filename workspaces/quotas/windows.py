@@ -2,9 +2,10 @@
 
 import logging
 import math
+import ssl
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.conf import settings
 from limits import RateLimitItemPerMinute
@@ -56,11 +57,15 @@ def _storage(url: str) -> RedisStorage:
     url = url.replace("redis+socket://", "redis+unix://").replace("virtual_host=", "db=")
     for need in ("required", "optional", "none"):
         url = url.replace(f"=CERT_{need.upper()}", f"={need}")
+    options: dict[str, Any] = {}
+    if url.lower().startswith("rediss://"):  # `deskhand.tls` says why.
+        options["ssl_exclude_verify_flags"] = [ssl.VERIFY_X509_STRICT]
     return RedisStorage(
         url,
         key_prefix="deskhand.requests",
         socket_timeout=_ANSWER_SECONDS,
         socket_connect_timeout=_ANSWER_SECONDS,
+        **options,
     )
 
 

@@ -24,6 +24,7 @@ from deskhand.adapters.openai_agents.state import (
 from deskhand.client import AsyncDeskhand
 from deskhand.errors import Denied, Exists, NotFound
 from deskhand.records import WorkspaceInfo
+from deskhand.transport import verifying
 
 _UNNAMED_SECONDS = 30 * 24 * 3600  # The SDK keeps its own snapshots for as long.
 _SETTINGS = {"backends", "egress", "labels", "local_paths"}
@@ -76,7 +77,7 @@ class DeskhandSandboxClient(BaseSandboxClient[DeskhandSandboxClientOptions | Non
         self._instrumentation, self._dependencies = instrumentation, dependencies
 
     def _connect(self) -> AsyncDeskhand:
-        http = self._http or httpx.AsyncClient(limits=_LIMITS)
+        http = self._http or httpx.AsyncClient(limits=_LIMITS, verify=verifying())
         return AsyncDeskhand(self._url, self._token, http=http)
 
     def _session(
