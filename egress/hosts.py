@@ -10,6 +10,9 @@ from ipaddress import IPv4Address, IPv6Address
 import idna
 
 ANY = "*"
+# A container keeps localhost for itself, so the server's own needs a name that `no_proxy` lacks.
+SERVER = "host.deskhand.internal"
+_LOOPBACK = "127.0.0.1"
 _MAX_LENGTH = 253
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 # Resolvers read a host that ends in a number as an address: 0x7f.1 is 127.0.0.1.
@@ -73,5 +76,14 @@ def pattern(text: str) -> str:
     return host if name == text else f"*.{host}"
 
 
+def meant(host: str) -> str:
+    """Returns the address that `SERVER` stands for, and any other host as it is."""
+    return _LOOPBACK if host == SERVER else host
+
+
 def matches(wanted: str, host: str) -> bool:
+    """`SERVER` matches what its address or localhost would, so it opens no more than they do."""
+    if host == SERVER and wanted == "localhost":
+        return True
+    wanted, host = meant(wanted), meant(host)
     return wanted in (host, ANY) or (wanted.startswith("*.") and host.endswith(wanted[1:]))

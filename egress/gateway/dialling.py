@@ -97,11 +97,12 @@ async def dial(attempt: Attempt) -> Upstream:
 
 async def _dial(attempt: Attempt) -> Upstream:
     request, proxy = attempt.request, settings.EGRESS_PROXY
-    if proxy and settings.EGRESS_UNSAFE_PROXY_RESOLVES and not hosts.is_address(request.host):
+    host = hosts.meant(request.host)
+    if proxy and settings.EGRESS_UNSAFE_PROXY_RESOLVES and not hosts.is_address(host):
         if request.method and not request.is_https:
             return Upstream(await _connect_to_proxy(), is_proxy=True)
-        return Upstream(await _through_proxy(request.host, request.port))
-    found, own = await _resolve(request.host, request.port, attempt.caller.workspace)
+        return Upstream(await _through_proxy(host, request.port))
+    found, own = await _resolve(host, request.port, attempt.caller.workspace)
     permitted, refusals = [], []
     for candidate in found:
         try:

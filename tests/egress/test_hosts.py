@@ -108,3 +108,14 @@ def test_a_url_has_one_host(typed, parts):
 def test_a_url_that_could_mean_two_hosts_is_refused(typed):
     with pytest.raises(ValueError, match=r"URL|host"):
         urls.parse(typed)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "is_covered"),
+    [
+        *((one, True) for one in (hosts.SERVER, "127.0.0.1", "localhost", "*")),
+        *((one, False) for one in ("*.internal", "*.deskhand.internal", "127.0.0.2", "::1")),
+    ],
+)
+def test_the_servers_name_falls_under_the_rules_for_its_loopback(wanted, is_covered):
+    assert hosts.matches(wanted, hosts.SERVER) is is_covered

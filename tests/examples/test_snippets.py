@@ -7,8 +7,10 @@ import re
 import pytest
 
 from computerd import linux
+from egress import hosts
 from tests.egress.live import packages
 from tests.egress.live.internet import Internet
+from tests.egress.live.origins import Listener, Web
 from tests.harness.programs import run
 from tests.harness.server import Workspace
 from tests.parts import ROOT, need, need_program, need_root
@@ -39,7 +41,9 @@ def internet(tmp_path):
     need_program("dpkg-deb")
     need(None if linux.which("ip") else "iproute2 is not installed")
     packages.publish(tmp_path)
+    packages.mirror(tmp_path / "sites" / f"{hosts.SERVER}:3141")
     with Internet(tmp_path) as made, made.home.entered():
+        made.keep(Listener(3141, Web, None, "127.0.0.1", heard=[], sites=tmp_path / "sites"))
         yield made
 
 

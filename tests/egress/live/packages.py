@@ -14,7 +14,7 @@ def _put(path, data):
     path.write_bytes(data if isinstance(data, bytes) else data.encode())
 
 
-def _npm(site):
+def _npm(site, scheme="https"):
     manifest, packed = {"name": "greet", "version": "1.0.0"}, io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz") as archive:
         files = {"package.json": json.dumps(manifest), "index.js": "console.log('from npm')"}
@@ -23,14 +23,14 @@ def _npm(site):
             member.size = len(text)
             archive.addfile(member, io.BytesIO(text.encode()))
     digest = base64.b64encode(hashlib.sha512(packed.getvalue()).digest()).decode()
-    dist = {"tarball": f"https://{site.name}/greet.tgz", "integrity": f"sha512-{digest}"}
+    dist = {"tarball": f"{scheme}://{site.name}/greet.tgz", "integrity": f"sha512-{digest}"}
     versions = {"1.0.0": manifest | {"dist": dist}}
     listing = {"name": "greet", "dist-tags": {"latest": "1.0.0"}, "versions": versions}
     _put(site / "greet.tgz", packed.getvalue())
     _put(site / "greet", json.dumps(listing))
 
 
-def _pip(index, files):
+def _pip(index, files, scheme="https"):
     name, packed = "greet-1.0-py3-none-any.whl", io.BytesIO()
     with zipfile.ZipFile(packed, "w") as wheel:
         wheel.writestr("greet.py", "print('from pip')")
@@ -40,7 +40,7 @@ def _pip(index, files):
         wheel.writestr("greet-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr("greet-1.0.dist-info/RECORD", "")
     _put(files / name, packed.getvalue())
-    _put(index / "simple/greet/index.html", f'<a href="https://{files.name}/{name}">{name}</a>')
+    _put(index / "simple/greet/index.html", f'<a href="{scheme}://{files.name}/{name}">{name}</a>')
 
 
 def _apt(site, scratch):
@@ -62,6 +62,12 @@ def _git(site, scratch):
     script = "git init -q && git add . && git -c user.name=T -c user.email=t@test commit -qm m"
     subprocess.run(["sh", "-c", script], cwd=scratch, check=True)
     subprocess.run(["git", "clone", "-q", "--bare", scratch, site / "team/greet.git"], check=True)
+
+
+def mirror(site):
+    """One site for npm and pip, whose links name the host that it is asked under."""
+    _npm(site, "http")
+    _pip(site, site, "http")
 
 
 def publish(folder):

@@ -1,11 +1,14 @@
 """Real programs in the container, with their own defaults."""
 
 import json
+from contextlib import closing
 
 import pytest
 
+from egress import hosts
 from tests.egress.live import packages
 from tests.egress.live.internet import PUBLIC
+from tests.egress.live.origins import Listener, Web
 from tests.egress.policies import allow, assign, egress_events, make_policy, mark
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
@@ -49,6 +52,56 @@ def test_a_package_installs_when_it_is_allowed_and_only_then(server, workspace, 
     assert (denied["status"], "403" in denied["stderr"]) == ("failed", True)
     assert "The egress policy 'none' denies" in denied["denied"][0]["message"]
     assert len(egress_events(workspace, execution=denied["id"])) < 20  # It did not keep trying.
+
+
+MIRROR = f"{hosts.SERVER}:3141"
+FROM_MIRROR = {
+    "pip": f"pip install --no-cache-dir -i http://{MIRROR}/simple --trusted-host {hosts.SERVER} "
+    "--target . greet >&2; python3 -m greet",
+    "npm": f"npm install --cache ./c --no-audit --registry http://{MIRROR} greet >&2; "
+    "node -e 'require(\"greet\")'",
+}
+
+
+@pytest.fixture
+def mirror(internet, tmp_path):
+    """It listens on the server's loopback alone. Gives the requests that it has heard."""
+    packages.mirror(tmp_path / MIRROR)
+    with (
+        internet.home.entered(),
+        closing(Listener(3141, Web, None, "127.0.0.1", heard=[], sites=tmp_path)) as listener,
+    ):
+        yield listener.heard
+
+
+@pytest.mark.parametrize("tool", FROM_MIRROR)
+@pytest.mark.thorough("npm")
+@pytest.mark.usefixtures("mirror")
+def test_a_package_installs_from_a_mirror_on_the_servers_loopback(server, workspace, tool):
+    rule = allow("127.0.0.1", ports=[3141])
+    assign(workspace, make_policy(server, rule, allow_networks=["127.0.0.1"]))
+    result = workspace.exec(f'set -e; cd "$(mktemp -d)"; {FROM_MIRROR[tool]}', backend="container")
+
+    assert result["stdout"] == f"from {tool}\n", result["stderr"]
+
+
+def test_the_servers_loopback_needs_leave_and_localhost_stays_the_container(
+    server, workspace, mirror
+):
+    def status(url):
+        return workspace.exec(f"curl -so /dev/null -w %{{http_code}} {url}", backend="container")[
+            "stdout"
+        ]
+
+    assign(workspace, make_policy(server, mode="all"))
+    assert status(f"{MIRROR}/greet") == "403"
+    rule = allow(hosts.SERVER, ports=[3141])
+    assign(workspace, make_policy(server, rule, allow_networks=["127.0.0.1"]))
+    others = "localhost:3141", "127.0.0.1:3141", f"{hosts.SERVER}:80"
+
+    assert ([status(url) for url in others], mirror) == (["000", "000", "403"], [])
+    assert status(f"{MIRROR}/greet") == "200"
+    assert workspace.exec(f"curl -sf http://{MIRROR}/greet", backend="shell")["exit_code"] == 0
 
 
 def test_node_and_python_find_the_gateway_by_themselves(server, workspace):
