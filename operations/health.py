@@ -1,5 +1,7 @@
 """Whether executions can be accepted."""
 
+import logging
+
 from celery import current_app
 from django.conf import settings
 from django.db import DatabaseError, connection
@@ -9,6 +11,10 @@ from primitives.errors import DeskhandError
 from workspaces.api.errors import error_response
 from workspaces.placement import placement
 from workspaces.store import locks
+
+log = logging.getLogger(__name__)
+
+_was_ready = False
 
 
 def why_not_started() -> str | None:
@@ -38,6 +44,12 @@ def _why_unready() -> str | None:
 
 
 def healthz(request: HttpRequest) -> HttpResponse:
-    if reason := _why_unready():
-        return error_response(DeskhandError("EUNAVAILABLE", reason))
+    """Logs only a change for the worse. A start is not one, and probes come every few seconds."""
+    global _was_ready
+    reason = _why_unready()
+    if reason and _was_ready:
+        log.warning("The server is no longer ready. %s", reason)
+    _was_ready = not reason
+    if reason:
+        return error_response(DeskhandError("EUNAVAILABLE", reason), is_logged=False)
     return JsonResponse({"ok": True})

@@ -30,12 +30,12 @@ _CODES = {
 STATUSES = {code: status for status, codes in _CODES.items() for code in codes.split()}
 
 
-def error_response(failure: Exception) -> JsonResponse:
+def error_response(failure: Exception, *, is_logged: bool = True) -> JsonResponse:
     error = as_deskhand_error(failure)
     response = JsonResponse({"error": error.as_json()}, status=STATUSES.get(error.code, 500))
     if response.status_code >= 500:  # Django's own log line would not give the cause.
         response._has_been_logged = True  # type: ignore[attr-defined]
-        if error.code not in ("EDQUOT", "EINTERNAL", "ECONNREFUSED", "ENOTSUP"):
+        if is_logged and error.code not in ("EDQUOT", "EINTERNAL", "ECONNREFUSED", "ENOTSUP"):
             log.warning("A request got %s: %s", error.code, error.message)
     if response.status_code == 401:
         response["WWW-Authenticate"] = "Bearer"
