@@ -98,15 +98,27 @@ def _in_doubt(reason: str) -> DeskhandError:
 
 def ship(workspace: Workspace, depth: Depth = Depth.APPEND) -> None:
     """Brings the replica up to date. Callers that wait together usually share one shipment."""
-    # Only a rewrite sweeps at once. Other litter waits for the heartbeat, so no write waits for it.
-    if _ship_in_turn(workspace, depth) or depth:
+    wanted, entries = _position(workspace), outbox.entries_of(workspace)
+    # Any other litter waits for the heartbeat, so that a write does not wait for a delete.
+    is_swept = depth or _is_erasing(workspace, wanted, entries)
+    _ship_in_turn(workspace, wanted, entries, depth)
+    if is_swept:
         with sweeping.postponing_failure(workspace.pk), suppress(Moved):
             sweep(workspace)
 
 
-def _ship_in_turn(workspace: Workspace, depth: Depth) -> bool:
-    """Says whether the shipment erased anything."""
-    wanted, entries = _position(workspace), outbox.entries_of(workspace)
+def _is_erasing(workspace: Workspace, wanted: Position, entries: list[Path]) -> bool:
+    shipped = Receipt.of(workspace.folder).position
+    if shipped and shipped.purged != wanted.purged:
+        return True
+    with suppress(FileNotFoundError):  # Another caller has shipped them meanwhile.
+        return outbox.ERASE in outbox.names_in(entries)
+    return False
+
+
+def _ship_in_turn(
+    workspace: Workspace, wanted: Position, entries: list[Path], depth: Depth
+) -> None:
     # In an outage one caller tries, and the others give their threads back.
     had_failed = Receipt.of(workspace.folder).has_failed
     with _shipping_lock(workspace, 1 if had_failed else settings.SHIP_PATIENCE_SECONDS):
@@ -116,10 +128,10 @@ def _ship_in_turn(workspace: Workspace, depth: Depth) -> bool:
         is_served = receipt.position == wanted and not any(entry.exists() for entry in entries)
         if is_served and not (depth or receipt.has_failed):
             outbox.clear(workspace, [])
-            return False
+            return
         try:
             with spans.span("ship"), _SECONDS.timing():
-                return _ship(workspace, receipt, depth)
+                _ship(workspace, receipt, depth)
         except (DeskhandError, DatabaseError, OSError) as error:
             if not workspace.folder.exists():
                 raise Moved from None
@@ -133,7 +145,7 @@ def _ship_in_turn(workspace: Workspace, depth: Depth) -> bool:
             raise
 
 
-def _ship(workspace: Workspace, receipt: Receipt, depth: Depth) -> bool:
+def _ship(workspace: Workspace, receipt: Receipt, depth: Depth) -> None:
     replica = Replica.objects.using(REPLICAS).filter(pk=workspace.pk, epoch=workspace.epoch).first()
     # A receipt that is behind means that this disk is an older copy.
     if replica is None or receipt.serial < replica.serial:
@@ -151,7 +163,6 @@ def _ship(workspace: Workspace, receipt: Receipt, depth: Depth) -> bool:
         position = replica.position
     Receipt(replica.serial, position).save(workspace.folder)
     outbox.clear(workspace, pending)
-    return outbox.ERASE in names
 
 
 def _export(workspace: Workspace, chain: list[Part], names: set[str], depth: Depth) -> Exported:

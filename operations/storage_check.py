@@ -68,10 +68,11 @@ def problems() -> list[Problem]:
     found, key = [], PREFIX + secrets.token_hex(8)
     steps: dict[str, Callable[[str], None]]
     steps = {"write": _write, "read": _read, "list": _list, "delete": _delete}
+    failures: tuple[type[Exception], ...] = (*s3.errors(), ValueError)  # As for a bad address.
     for verb, step in steps.items():
         try:
             step(key)
-        except (*s3.errors(), ValueError) as error:
+        except failures as error:
             found.append(_problem(verb, error))
             if verb == "write" or not s3.is_refusal(error):
                 break

@@ -108,5 +108,5 @@ def test_a_workspace_lives_in_seaweedfs(parts):
 
         assert workspace.read("f") == b"kept"
         assert httpx.get(link, follow_redirects=True, **DIRECT).content == b"kept"
-        assert not cluster.sql(LITTER, workspace.id)
+        assert eventually(lambda: not cluster.sql(LITTER, workspace.id))
         assert "bucket" not in node.log
