@@ -15,7 +15,7 @@ COPY . .
 RUN $SYNC
 
 FROM ${BASE}
-# mmdebstrap is for `deskhand image build`, and postgresql-client for `deskhand backup`.
+# mmdebstrap is for the sandbox image, and postgresql-client for `deskhand backup`.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         bubblewrap ca-certificates e2fsprogs libseccomp2 media-types mmdebstrap mount \
@@ -23,6 +23,9 @@ RUN apt-get update \
     && rm -r /var/lib/apt/lists/*
 COPY --from=build /opt/deskhand /opt/deskhand
 COPY deploy/entrypoint /usr/local/bin/entrypoint
+# Where the host has loaded Deskhand's AppArmor profile, that attaches to this path.
+RUN mkdir -p /usr/local/libexec/deskhand \
+    && printf '#!/bin/sh\nexec "$@"\n' | install -m 500 /dev/stdin /usr/local/libexec/deskhand/as-0
 ENV PATH=/opt/deskhand/bin:$PATH DESKHAND_DATA_DIR=/var/lib/deskhand DESKHAND_CACHE_DIR=/var/cache/deskhand
 VOLUME /var/lib/deskhand /var/cache/deskhand
 EXPOSE 8000

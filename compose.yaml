@@ -8,6 +8,8 @@ services:
     restart: unless-stopped
     # For FUSE, loop devices, namespaces and control groups. Sandboxes get none of these rights.
     cap_add: [SYS_ADMIN, SYS_PTRACE, NET_ADMIN]
+    # On Ubuntu, first run `sudo sh computerd/apparmor/install`. The sandboxes then enter that
+    # profile by themselves, which they can only from a container that has none.
     security_opt: [apparmor=unconfined, seccomp=unconfined, systempaths=unconfined]
     devices: [/dev/fuse, /dev/loop-control, /dev/net/tun]
     device_cgroup_rules: ["b 7:* rwm"]
