@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from computerd.runtimes.delegation import TOP, parent_group
 from computerd.spec import Options
 
 CONTROLLERS = ("memory", "cpu", "pids")
-_TOP = Path("/sys/fs/cgroup")
 _PERIOD = 100_000
 _FREEZE_MILLISECONDS = 2000
 
@@ -21,29 +21,29 @@ def groups_of(pid: int | str) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
         _, names, path = line.split(":", 2)
-        if not names and _is_unified():
-            return dict.fromkeys(CONTROLLERS, _TOP / path.lstrip("/"))
-        found |= {n: _TOP / n / path.lstrip("/") for n in names.split(",") if n in CONTROLLERS}
+        if not names and is_unified():
+            return dict.fromkeys(CONTROLLERS, TOP / path.lstrip("/"))
+        found |= {n: TOP / n / path.lstrip("/") for n in names.split(",") if n in CONTROLLERS}
     return found
 
 
 def oom_kills(memory_group: Path) -> int:
     with suppress(OSError):
-        counters = memory_group / ("memory.events" if _is_unified() else "memory.oom_control")
+        counters = memory_group / ("memory.events" if is_unified() else "memory.oom_control")
         for line in counters.read_text().splitlines():
             if line.startswith("oom_kill "):
                 return int(line.split()[1])
     return 0
 
 
-def _is_unified() -> bool:
-    return (_TOP / "cgroup.controllers").exists()
+def is_unified() -> bool:
+    return (TOP / "cgroup.controllers").exists()
 
 
 def _settings(options: Options) -> dict[str, list[tuple[str, object]]]:
     """The first file of a controller is its limit. Later ones, for swap, may be missing."""
     memory, quota = options.memory_bytes, int(options.cpus * _PERIOD)
-    if _is_unified():
+    if is_unified():
         return {
             "memory": [("memory.max", memory), ("memory.swap.max", 0)],
             "cpu": [("cpu.max", f"{quota} {_PERIOD}")],
@@ -59,13 +59,15 @@ def _settings(options: Options) -> dict[str, list[tuple[str, object]]]:
 def create(name: str, options: Options) -> dict[str, Path]:
     """Makes a group for each controller that this process is allowed to use."""
     made: dict[str, Path] = {}
-    for controller, own in groups_of("self").items():
-        # On version 2 a group that holds processes can have no limited children.
-        parent = own.parent if _is_unified() and own != _TOP else own
+    try:
+        parents = dict.fromkeys(CONTROLLERS, parent_group()) if is_unified() else groups_of("self")
+    except OSError:
+        return made
+    for controller, parent in parents.items():
         group = parent / name
         (limit, value), *extras = _settings(options)[controller]
         try:
-            if _is_unified():
+            if is_unified():
                 (parent / "cgroup.subtree_control").write_text(f"+{controller}")
             group.mkdir(exist_ok=True)
             (group / limit).write_text(str(value))
@@ -84,16 +86,20 @@ def create(name: str, options: Options) -> dict[str, Path]:
 
 def _freezer(name: str, made: dict[str, Path]) -> Path | None:
     """Only version 2's will do: what version 1's holds cannot be killed, even after a crash."""
-    group = next(iter(made.values()), None) if _is_unified() else None
-    for line in [] if _is_unified() else Path("/proc/self/cgroup").read_text().splitlines():
+    group = next(iter(made.values()), None) if is_unified() else None
+    for line in [] if is_unified() else Path("/proc/self/cgroup").read_text().splitlines():
         if line.startswith("0::") and os.geteuid() == 0:
             with suppress(OSError):
-                (group := _TOP / "unified" / line[3:].lstrip("/") / name).mkdir()
+                (group := TOP / "unified" / line[3:].lstrip("/") / name).mkdir()
     if group and not (group / "cgroup.freeze").exists():
         if group not in made.values():
             remove(group)
         return None
     return group
+
+
+def is_frozen(group: Path) -> bool:
+    return "frozen 1" in (group / "cgroup.events").read_text()
 
 
 @contextmanager
