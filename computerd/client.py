@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from computerd import linux
+from computerd.runtimes import RUNTIMES
 from computerd.spec import Spec, System
 from primitives import frames, paths
 from primitives.errors import DeskhandError
@@ -31,6 +32,8 @@ _PASSED_ON = (
     "PYTHONPATH",
     "LD_LIBRARY_PATH",
     "TMPDIR",
+    "XDG_RUNTIME_DIR",  # These two lead to the user's systemd, which gives a control group.
+    "DBUS_SESSION_BUS_ADDRESS",
     logs.FORMAT_VARIABLE,
 )
 
@@ -265,8 +268,9 @@ def start(spec: Spec, system: AbstractContextManager[System]) -> dict[str, Any] 
 
 
 def _spawn(spec: Spec) -> dict[str, Any]:
+    launcher = RUNTIMES[spec.options.runtime].launcher()
     process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "computerd.daemon"],
+        [*launcher, sys.executable, "-P", "-m", "computerd.daemon"],
         env={k: v for k, v in os.environ.items() if k in _PASSED_ON or k.startswith("DOCKER_")},
         cwd="/",
         stdin=subprocess.PIPE,

@@ -177,6 +177,14 @@ class Container:
         with self.signalled_to_pause():
             yield
 
+    def try_pause(self) -> str | None:
+        """Says by what means it paused, if it did."""
+        with suppress(OSError), self.paused():
+            if (freezer := self.runtime.freezer) is None:
+                return "SIGSTOP"
+            return "its control group" if cgroups.is_frozen(freezer) else None
+        return None
+
     @contextmanager
     def signalled_to_pause(self) -> Iterator[None]:
         """Unlike the freezer, this spares the helper that reads the system files."""

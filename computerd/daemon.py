@@ -156,6 +156,8 @@ class Daemon:
                 return coordinator.shared.being_written(request["thorough"])
             case "abort" if is_up:
                 return coordinator.abort(DeskhandError(request["code"], request["message"]))
+            case "try_pause":
+                return container.try_pause()
             case "save_system":
                 return coordinator.shared.save_system()
             case "keep_system":

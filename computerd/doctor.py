@@ -1,35 +1,23 @@
-"""Finds what this host can enforce, by starting a real container and probing it from inside."""
+"""Finds what this host can enforce, from a trial container, and says how to mend what it cannot."""
 
-import json
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import closing, nullcontext
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from computerd import client, runtimes
+from computerd import choice, runtimes, trial
 from computerd.files.volume import why_no_fuse
-from computerd.spec import Options, Spec
+from computerd.runtimes import cgroups
+from computerd.runtimes.runtime import Runtime
+from computerd.spec import Options
 from primitives.errors import DeskhandError
-from primitives.output import OutputReader
-from workspaces.store import Author, Limits, Store
 
 OK, WEAK, FAULT = "ok", "weak", "FAULT"
 _SYS_ADMIN = 1 << 21
-_PROBE = b"""python3 - <<'END'
-import json, os, socket
-status = dict(line.split(":", 1) for line in open("/proc/self/status"))
-print(json.dumps({
-    "capabilities": int(status["CapBnd"], 16),
-    "no_new_privileges": int(status["NoNewPrivs"]),
-    "seccomp": int(status["Seccomp"]),
-    "root": int(open("/proc/self/uid_map").read().split()[1]),
-    "routes": len(open("/proc/net/route").readlines()[1:]),
-    "writable": os.access("/usr", os.W_OK),
-}))
-END"""
+_AS_ROOT = "Run the server as root"
+_OTHER_RUNTIME = "Set DESKHAND_CONTAINER_RUNTIME to the other runtime."
+_AS_COMPOSE = "in a container, give it the rights that compose.yaml does"
 
 
 class Finding(NamedTuple):
@@ -38,63 +26,115 @@ class Finding(NamedTuple):
     text: str
 
 
-def judge(topic: str, is_good: bool, text: str, otherwise: str = "", level: str = WEAK) -> Finding:
-    return Finding(OK, topic, text) if is_good else Finding(level, topic, otherwise or text)
+def judge(
+    topic: str, is_good: bool, text: str, *, otherwise: str = "", cure: str, level: str = WEAK
+) -> Finding:
+    if is_good:
+        return Finding(OK, topic, text)
+    return Finding(level, topic, f"{otherwise or text}. {cure}")
 
 
 def examine(options: Options, data_dir: Path) -> Iterator[Finding]:
+    trials: dict[str, trial.Trial] = {}
+    passed_over: list[Finding] = []
+
+    def attempt(named: Options) -> str:
+        try:
+            problem = trials.setdefault(named.runtime, trial.run(named, data_dir)).problem
+        except DeskhandError as error:
+            problem = error.message
+        if problem:
+            cure = runtimes.RUNTIMES[named.runtime].cure() or _OTHER_RUNTIME
+            passed_over.append(Finding(WEAK, named.runtime, f"passed over: {problem} {cure}"))
+        return problem
+
     try:
+        options = choice.first_working(options, attempt)
         runtime = runtimes.choose(options)
+        yield from passed_over
         yield Finding(OK, "runtime", runtime.name)
         yield Finding(OK, "image", runtime.prepare_image())
-        with tempfile.TemporaryDirectory(dir=data_dir) as scratch:
-            started, seen = _trial(options, Path(scratch))
-        unenforced = runtime.unenforced_limits()
+        tried = trials.get(runtime.name) or trial.run(options, data_dir)
+        yield from _abilities(runtime, tried)
+        yield from _confinement(runtime, tried)
+        yield from _limits(runtime, tried)
     except DeskhandError as error:
-        yield Finding(FAULT, "container", error.message)
-        return
-    why_copy = "as configured" if options.files == "copy" else why_no_fuse() or "mounting failed"
-    yield judge("files", started["files"] == "fuse", "overlay on FUSE", f"copy mode: {why_copy}")
-    yield judge("network", not seen["routes"], "loopback only", "there is a route out", FAULT)
-    confined = seen["no_new_privileges"] and not seen["capabilities"] & _SYS_ADMIN
-    yield judge("privileges", confined, "no SYS_ADMIN, no new privileges", "not dropped", FAULT)
-    yield judge("seccomp", seen["seccomp"] == 2, "filtered", "no filter", FAULT)
-    root = f"container root is user {seen['root']} on the host"
-    yield judge("user", seen["root"] not in (0, os.geteuid()), root)
+        cure = ""
+        with suppress(KeyError):
+            cure = runtimes.RUNTIMES[options.runtime].cure() * (error.code != "ENOIMAGE")
+        yield Finding(FAULT, "container", f"{error.message} {cure * (cure not in error.message)}")
+
+
+def _abilities(runtime: Runtime, tried: trial.Trial) -> Iterator[Finding]:
+    is_chosen = runtime.options.files == "copy"
+    why_copy = "as configured" if is_chosen else why_no_fuse() or "mounting failed"
+    cure = f"{_AS_ROOT}, with /dev/fuse; {_AS_COMPOSE}."
+    yield judge(
+        "files",
+        tried.status["files"] == "fuse",
+        "overlay on FUSE",
+        otherwise=f"copy mode: {why_copy}",
+        cure="Unset DESKHAND_CONTAINER_FILES." if is_chosen else cure,
+    )
+    cure = runtime.cure() or _OTHER_RUNTIME
+    for name in trial.NEEDS:
+        error = tried.seen[name]
+        yield judge(name, not error, "works", otherwise=f"fails: {error}", cure=cure, level=FAULT)
+    yield judge(
+        "freezer",
+        tried.pause is not None,
+        f"a container pauses, by {tried.pause}",
+        otherwise="a container does not pause, so a revision may hold half of a write",
+        cure=_OTHER_RUNTIME,
+        level=FAULT,
+    )
+    yield judge(
+        "root fs",
+        tried.seen["writable"],
+        "writable",
+        otherwise="read-only, so apt cannot install",
+        cure=f"{_AS_ROOT}, or use Linux 5.11 or later.",
+    )
+
+
+def _confinement(runtime: Runtime, tried: trial.Trial) -> Iterator[Finding]:
+    seen, cure = tried.seen, f"Take overrides out of the runtime's own settings. {_OTHER_RUNTIME}"
+    is_dropped = seen["no_new_privileges"] and not seen["capabilities"] & _SYS_ADMIN
+    for topic, is_good, text, otherwise in (
+        ("network", not seen["routes"], "loopback only", "there is a route out"),
+        ("privileges", is_dropped, "no SYS_ADMIN, no new privileges", "not dropped"),
+        ("seccomp", seen["seccomp"] == 2, "filtered", "no filter"),
+    ):
+        yield judge(topic, is_good, text, otherwise=otherwise, cure=cure, level=FAULT)
+    root = os.geteuid() if runtime.has_one_user else seen["root"]
+    yield judge(
+        "user",
+        root not in (0, os.geteuid()),
+        f"container root is user {root} on the host",
+        cure=f"{_AS_ROOT}, with DESKHAND_CONTAINER_RUNTIME=bubblewrap, for an unused id.",
+    )
+
+
+def _limits(runtime: Runtime, tried: trial.Trial) -> Iterator[Finding]:
+    options, unenforced = runtime.options, runtime.unenforced_limits()
+    cure = f"{_AS_ROOT}; {_AS_COMPOSE}; on a Raspberry Pi, boot with cgroup_enable=memory."
+    if os.geteuid() and cgroups.is_unified():
+        cure = (
+            "Start it from a login session with dbus-user-session installed, or from a systemd "
+            "unit with Delegate=yes."
+        )
     for name, limit in (
         ("memory", f"{options.memory_bytes >> 20} MiB"),
         ("cpu", f"{options.cpus:g} cores"),
         ("pids", f"{options.processes} processes"),
     ):
         missing = f"cannot be held to {limit}: there is no control group for it"
-        yield judge(name, name not in unenforced, limit, missing)
-    disk = f"{options.disk_bytes >> 20} MiB"
-    watched = "checked every few seconds"
-    if not started["is_capped"]:
-        yield Finding(WEAK, "disk", f"{disk}, {watched}: a hard limit needs root and loop devices")
-    else:
+        yield judge(name, name not in unenforced, limit, otherwise=missing, cure=cure)
+    disk, watched = f"{options.disk_bytes >> 20} MiB", "checked every few seconds"
+    if tried.status["is_capped"]:
         partly = f"{disk} for /workspace; the rest of the container is {watched}"
-        yield judge("disk", runtime.has_root_on_volume, disk, partly)
-    yield judge("root fs", seen["writable"], "writable", "read-only, so apt cannot install")
-
-
-def _trial(options: Options, scratch: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    Store.create(scratch / "store" / "store.sqlite3", Author("doctor", "trial")).close()
-    store = str(scratch / "store" / "store.sqlite3")
-    spec = Spec(str(scratch / "container"), store, Limits(), options, str(scratch / "progress"))
-    spec, output = replace(spec, throwaway=True, supervisor=os.getpid()), scratch / "trial.output"
-    try:
-        started = client.start(spec, nullcontext(spec.system)) or {}
-        with closing(client.Call(spec.folder)) as call, output.open("wb") as file:
-            command = client.Command("trial", "doctor", _PROBE, str(output), timeout_ms=30_000)
-            call.send_command(command, file.fileno())
-            result = call.result()
-    except (client.NotRunning, ConnectionError) as error:
-        raise DeskhandError("EUNAVAILABLE", "The trial container died.") from error
-    finally:
-        client.stop(spec.folder)
-    said = b"".join(record.data for record in OutputReader(output).records())
-    if result["status"] != "completed":
-        message = f"A trial command failed: {said.decode(errors='replace')[-300:]}"
-        raise DeskhandError("EUNAVAILABLE", message)
-    return started, json.loads(said)
+        cure = "For a hard limit on all, set DESKHAND_CONTAINER_RUNTIME=bubblewrap."
+        yield judge("disk", runtime.has_root_on_volume, disk, otherwise=partly, cure=cure)
+    else:
+        cure = f"{_AS_ROOT}, with loop devices and e2fsprogs, for a hard limit."
+        yield Finding(WEAK, "disk", f"{disk}, {watched}. {cure}")

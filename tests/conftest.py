@@ -34,6 +34,7 @@ def pytest_addoption(parser):
     parser.addoption("--rounds", type=int, default=6, help="kills in the test of crashes")
     parser.addoption("--revisions", type=int, default=8, help="to check of a busy database")
     parser.addoption("--seed", type=int, default=1, help="for the tests of crashes and the soak")
+    parser.addoption("--vm", default="", help="the Debian release for the tests in tests/vm")
     parser.addoption("--soak", type=float, default=0, help="minutes of the soak test")
 
 
@@ -85,6 +86,8 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("sqlite")]
     if not config.getoption("--soak"):
         items[:] = [item for item in items if not item.get_closest_marker("soak")]
+    if not config.getoption("--vm"):
+        items[:] = [item for item in items if not item.get_closest_marker("vm")]
     if not config.getoption("--thorough"):
         config.hook.pytest_deselected(items=[item for item in items if _is_spared(item)])
         items[:] = [item for item in items if not _is_spared(item)]

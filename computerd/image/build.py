@@ -1,6 +1,7 @@
 """Builds the sandbox image: by its Dockerfile if a registry answers, else from packages."""
 
 import asyncio
+import os
 import platform
 import shlex
 import shutil
@@ -10,14 +11,15 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from computerd import linux
+from computerd import apparmor, linux
 from computerd.docker_engine import REPOSITORY, Engine, engine_errors
-from computerd.image.cache import RECIPE, ImageCache
+from computerd.image.cache import BUILD_LOCK, RECIPE, ImageCache
 from computerd.spec import Options
 from primitives.errors import DeskhandError
 from workspaces.store import locks
 
 Say = Callable[[str], None]
+_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _NODE = "/opt/node"
 _PIP = "pip --isolated install -q --break-system-packages --no-cache-dir --no-index"
 
@@ -25,22 +27,34 @@ _PIP = "pip --isolated install -q --break-system-packages --no-cache-dir --no-in
 def build(options: Options, say: Say, *, method: str, mirror: str, force: bool) -> Path:
     cache = ImageCache(options.cache_dir, is_exact=True)
     cache.folder.mkdir(0o700, parents=True, exist_ok=True)
-    with locks.held(cache.folder / "build.lock"):
+
+    def report(line: str) -> None:
+        say(line)
+        if line.startswith(("[", "Step ")):
+            cache.progress_file.write_text(line[:100])
+
+    with locks.held(cache.folder / BUILD_LOCK):
         if cache.archive.exists() and not force:
             return cache.archive
-        partial = cache.folder / "partial.tar"
-        if method != "packages":
-            try:
-                _from_dockerfile(Engine(options), partial, say)
-            except DeskhandError as error:
-                if method != "auto":
-                    raise
-                say(f"Building from packages instead of the Dockerfile. {error}")
-                method = "packages"
-        if method == "packages":
-            _from_packages(partial, say, mirror)
+        cache.progress_file.write_text("starting")
+        try:
+            _build(options, partial := cache.folder / "partial.tar", report, method, mirror)
+        except DeskhandError as error:
+            cache.progress_file.write_text(error.message)
+            raise
         linux.run("sync", partial)
         return partial.rename(cache.archive)
+
+
+def _build(options: Options, archive: Path, say: Say, method: str, mirror: str) -> None:
+    if method != "packages":
+        try:
+            return _from_dockerfile(Engine(options), archive, say)
+        except DeskhandError as error:
+            if method != "auto":
+                raise
+            say(f"Building from packages instead of the Dockerfile. {error}")
+    return _from_packages(archive, say, mirror)
 
 
 def pull(docker: Engine, say: Say, *, force: bool) -> None:
@@ -74,9 +88,14 @@ def _from_dockerfile(docker: Engine, archive: Path, say: Say) -> None:
 
 
 def _from_packages(archive: Path, say: Say, mirror: str) -> None:
-    program = linux.which("mmdebstrap")
-    if program is None:
-        message = "Building the image needs a Docker engine with a registry, or mmdebstrap."
+    program = linux.which("mmdebstrap") or ""
+    needed = {
+        "mmdebstrap": program,
+        "debian-archive-keyring": _KEYRING.exists(),
+        "uidmap": os.geteuid() == 0 or linux.which("newuidmap"),
+    }
+    if missing := " ".join(name for name, is_there in needed.items() if not is_there):
+        message = f"It needs a Docker engine with a registry, or `apt install {missing}`."
         raise DeskhandError("EUNAVAILABLE", message)
     # It lies outside the cache, because without root the hooks run as other users.
     with tempfile.TemporaryDirectory() as scratch:
@@ -100,7 +119,7 @@ def _from_packages(archive: Path, say: Say, mirror: str) -> None:
             'rm -f "$1/etc/resolv.conf" "$1/etc/hostname"',
         ]
         command = [
-            *(program, "--variant=minbase", "--format=tar"),
+            *(*apparmor.launcher(), program, "--variant=minbase", "--format=tar"),
             "--include=" + ",".join((RECIPE / "packages.txt").read_text().split()),
             *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("man", "locale")),
             *(f"--customize-hook={hook}" for hook in hooks),

@@ -11,6 +11,7 @@ from workspaces.store import locks
 
 RECIPE = Path(__file__).parent
 _RECIPE_FILES = ("packages.txt", "requirements.txt", "configure.sh")
+BUILD_LOCK = "build.lock"
 ID_RANGE = 65536
 STANDARD = "debian-12"  # Layers made on one build of the standard image fit any other of this kind.
 _HOST_FILES = {
@@ -59,12 +60,28 @@ class ImageCache:
         if self.archive.is_file():
             return self.archive
         if not self._named:
-            raise missing_image()
+            raise self._not_built()
         raise DeskhandError(
             "ENOIMAGE",
             "Under bubblewrap, an image (DESKHAND_CONTAINER_IMAGE, or a backend's own) must be the "
             f"absolute path of a tar file with a root file system, and {self._named} is none.",
         )
+
+    @property
+    def progress_file(self) -> Path:
+        """It holds the step that a build has reached, or why it failed."""
+        return self.folder / "progress"
+
+    def _not_built(self) -> DeskhandError:
+        try:
+            said = self.progress_file.read_text()
+        except OSError:
+            return missing_image()
+        if locks.is_held(self.folder / BUILD_LOCK):
+            message = f"The sandbox image is being built: {said}. Try again in a minute or two."
+        else:
+            message = f"The sandbox image was not built: {said} Run `deskhand image build`."
+        return DeskhandError("ENOIMAGE", message)
 
     def unpacked(self, first_id: int | None) -> Path:
         """Returns a copy whose owners start at `first_id`, or that belongs to this user."""

@@ -25,12 +25,20 @@ RUNTIMES = discover()
 
 
 def choose(options: Options) -> Runtime:
-    reasons = []
+    """Returns the first one that seems to be there. `computerd.choice` also tries them."""
+    reasons = {}
     for name in RUNTIMES if options.runtime == "auto" else [options.runtime]:
         runtime = RUNTIMES[name](options)
         reason = runtime.why_unavailable()
         if reason is None:
             return runtime
-        reasons.append(f"{name}: {reason}")
-    message = f"No container runtime works on the server ({'; '.join(reasons)})."
-    raise DeskhandError("EUNAVAILABLE", message)
+        reasons[name] = reason
+    raise none_works(reasons)
+
+
+def none_works(reasons: dict[str, str]) -> DeskhandError:
+    listed = "; ".join(f"{name}: {reason.removesuffix('.')}" for name, reason in reasons.items())
+    # The last resort is the one that needs no more than a package.
+    cure = RUNTIMES[next(reversed(reasons))].cure()
+    message = f"No container runtime works on the server ({listed}). {cure}"
+    return DeskhandError("EUNAVAILABLE", message.rstrip())

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from computerd import linux, seccomp
+from computerd import apparmor, linux, seccomp
 from computerd.files.volume import Volume, remove_tree
 from computerd.image.cache import ID_RANGE, ImageCache
 from computerd.inside.agent import CONTROL, WORKSPACE
@@ -72,17 +72,29 @@ class Bubblewrap(Runtime):
             return "bwrap is not installed"
         # With the whole root, bwrap would visit each mount, and fail if one went meanwhile.
         binds = [word for path in _SYSTEM for word in ("--ro-bind-try", path, path)]
+        as_owner = ["setpriv", f"--reuid={self.owner}"] * self._is_root
+        command = [*self.launcher(), *as_owner, program, *_NAMESPACES, *binds]
         try:
-            trial = subprocess.run(
-                [program, *_NAMESPACES, *binds, "--proc", "/proc", "/bin/true"],
+            done = subprocess.run(
+                [*command, "--proc", "/proc", "/bin/true"],
                 capture_output=True,
                 check=False,
                 cwd="/",
-                user=self.owner if self._is_root else None,
             )
         except OSError as error:
-            return f"user {self.owner} cannot run {program}: {error.strerror}"
-        return trial.stderr.decode(errors="replace").strip() if trial.returncode else None
+            return f"{command[0]} cannot be run: {error.strerror}"
+        return done.stderr.decode(errors="replace").strip() if done.returncode else None
+
+    @staticmethod
+    def cure() -> str:
+        if linux.which("bwrap") is None:
+            return "Install the package bubblewrap."
+        return apparmor.cure() or (
+            "bubblewrap needs user namespaces: see the sysctl user.max_user_namespaces, and in a "
+            "container give the server the rights that compose.yaml does."
+        )
+
+    launcher = staticmethod(apparmor.launcher)
 
     def _images(self) -> ImageCache:
         return ImageCache(self.options.cache_dir, self.options.image)
@@ -223,7 +235,7 @@ class Bubblewrap(Runtime):
 
     def _map_ids(self, info: bytes) -> None:
         if not info:
-            raise DeskhandError("EUNAVAILABLE", f"bubblewrap failed: {self._log()}")
+            raise DeskhandError("EUNAVAILABLE", f"bubblewrap failed: {self._log()} {self.cure()}")
         pid = json.loads(info)["child-pid"]
         self._agent = psutil.Process(pid)
         if self._is_root:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import platform
 import secrets
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -35,6 +36,21 @@ class Docker(Engine, Runtime):
     rank = 10
     needs_chown = os.geteuid() != 0
     _container: Container | None = None
+
+    def why_unavailable(self) -> str | None:
+        """A trial would find an engine elsewhere too, but only after sending it the whole image."""
+        if reason := super().why_unavailable():
+            return reason
+        with engine_errors():
+            is_here = self.client.version().get("KernelVersion") == platform.release()
+        return None if is_here else "the engine runs on another machine, or in a virtual one"
+
+    @staticmethod
+    def cure() -> str:
+        return (
+            "Use an engine on this machine that is no snap and that this user may reach, or set "
+            "DESKHAND_CONTAINER_RUNTIME=bubblewrap."
+        )
 
     def check_image(self) -> None:
         if not self.options.image:

@@ -32,7 +32,7 @@ AGENT = [
 
 class Runtime(ABC):
     name: str
-    rank: int  # `auto` takes the available runtime whose rank is lowest.
+    rank: int  # `auto` takes the working runtime whose rank is lowest.
     has_root_on_volume = False  # The volume's hard limit then covers the whole container.
     owner = 0  # This is the host's id for the container's root.
     has_one_user = False  # The container has no id but root's.
@@ -46,6 +46,16 @@ class Runtime(ABC):
 
     @abstractmethod
     def why_unavailable(self) -> str | None: ...
+
+    @staticmethod
+    @abstractmethod
+    def cure() -> str:
+        """Says what to do when it is unavailable, or its containers do not work."""
+
+    @staticmethod
+    def launcher() -> list[str]:
+        """Returns the words to put before the command that starts computerd."""
+        return []
 
     @abstractmethod
     def check_image(self) -> None:

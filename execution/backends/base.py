@@ -112,7 +112,7 @@ class Backend(ABC):
         Raises DeskhandError if it could not start, and ConnectionError if its fate is unknown.
         """
 
-    def why_unavailable(self) -> str | None:
+    def why_unavailable(self, *, may_be_stale: bool = False) -> str | None:
         return None
 
     def warm_up(self) -> None:  # noqa: B027

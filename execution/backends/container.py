@@ -9,6 +9,7 @@ from typing import Any
 from django.conf import settings
 
 from computerd import client, runtimes
+from computerd.choice import Remembered
 from computerd.spec import Options, Spec
 from egress import loading, sandbox
 from egress.decision import DIRECT
@@ -25,6 +26,7 @@ from workspaces.models import Workspace
 from workspaces.quotas import storage
 from workspaces.store import allowance
 
+CHOICE = Remembered(settings.DATA_DIR)
 _ATTEMPTS = 4
 _OPTIONS = ("image", "memory_bytes", "cpus", "processes")
 _STANDARD_IMAGE = ": Debian, as root, with Python 3, pip, uv, pandas, Node.js, npm, git and gcc"
@@ -75,12 +77,17 @@ class ContainerBackend(Backend):
     def folder(self, workspace: Workspace) -> Path:
         return containers_folder() / shared_name(workspace, self.config.id)
 
+    def chosen_options(self) -> Options:
+        """Returns the options with `auto` settled. A trial gets the server's own limits."""
+        tried = CHOICE.choose(replace(settings.CONTAINER, image=self.options.image))
+        return replace(self.options, runtime=tried.runtime)
+
     def why_unavailable(self, *, may_be_stale: bool = False) -> str | None:
         """The check starts a process or asks Docker, so `may_be_stale` allows a cached answer."""
         until, reason = _checked.get(self.options, (0, None))
         if not may_be_stale or time.monotonic() > until:
             try:
-                runtimes.choose(self.options).check_image()
+                runtimes.choose(self.chosen_options()).check_image()
                 reason = None
             except DeskhandError as error:
                 reason = error.message
@@ -162,11 +169,12 @@ class ContainerBackend(Backend):
 
     def _start(self, job: Job, folder: Path) -> None:
         execution, workspace = job.execution, job.execution.workspace
+        options = self.chosen_options()
         spec = Spec(
             folder_path=str(folder),
             store_path=str(workspace.store_path),
             limits=workspace.limits,
-            options=self.options,
+            options=options,
             progress_folder=str(notifications.PROGRESS_FOLDER),
             throwaway=not execution.may_write,
             supervisor=settings.SUPERVISOR_PID,
@@ -174,7 +182,7 @@ class ContainerBackend(Backend):
         )
         folder.parent.mkdir(0o700, exist_ok=True)
         system = stacks.for_throwaway if spec.throwaway else stacks.for_shared
-        if started := client.start(spec, system(workspace, self.config.id, self.options)):
+        if started := client.start(spec, system(workspace, self.config.id, options)):
             if not spec.throwaway:
                 container_registry.register(folder, workspace)
             detail = {**started, "throwaway": spec.throwaway}

@@ -27,7 +27,7 @@ class JavaScriptBackend(IsolateBackend):
         "export is the result."
     )
 
-    def why_unavailable(self) -> str | None:
+    def why_unavailable(self, *, may_be_stale: bool = False) -> str | None:
         try:
             deno.find_deno_bin()
         except FileNotFoundError:

@@ -72,7 +72,7 @@ def stop(actor: Actor, workspace: Workspace, backend: str, *, reset: bool = Fals
         shut_down(workspace, container)
         _audit_revisions(workspace)
         if reset:
-            stacks.reset(workspace, backend, container.options)
+            stacks.reset(workspace, backend, container.chosen_options)
         else:
             publishing.publish(workspace, backend)
 

@@ -87,7 +87,7 @@ def _save(actor: Actor, workspace: Workspace, name: str, replace: bool, log_of: 
         op.is_recorded = True
     if made.layer_id:
         with suppress(DeskhandError):  # The first workspace would otherwise wait for this.
-            options = containers.container_named(workspace, made.backend).options
+            options = containers.container_named(workspace, made.backend).chosen_options()
             stacks.prepare(made.image, [made.layer_id.hex], options)
 
 

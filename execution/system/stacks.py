@@ -1,7 +1,7 @@
 """A workspace's stack of layers: for its next container, for a fork, and discarding it."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC
 from pathlib import Path
@@ -135,7 +135,7 @@ def inherit(source: Workspace, fork: Workspace, failures: dict[str, str]) -> Non
             storage.take_room(fork.team_id, row.size)
 
 
-def reset(workspace: Workspace, backend: str, options: Options) -> None:
+def reset(workspace: Workspace, backend: str, options: Callable[[], Options]) -> None:
     """Goes back to the template's files, or to the image if they cannot be used on this node."""
     waiting = spool_of(workspace, backend)
     with client.stopped(containers_folder() / waiting.folder.name), locked(waiting):
@@ -148,9 +148,9 @@ def reset(workspace: Workspace, backend: str, options: Options) -> None:
                 pass
 
 
-def _has_image(image: str, options: Options) -> bool:
+def _has_image(image: str, options: Callable[[], Options]) -> bool:
     try:
-        runtime = runtimes.choose(options)
+        runtime = runtimes.choose(options())
         runtime.check_image()
     except DeskhandError:  # Nothing can be told while no container could start anyway.
         return True

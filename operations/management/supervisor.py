@@ -89,6 +89,13 @@ class Child:
             self.after_death()
         return True
 
+    def interrupt(self) -> None:
+        """Stops it together with the programs that it started."""
+        if self.process and self.process.pid and self.process.is_alive():
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGTERM)
+        self.stop()
+
     def stop(self) -> None:
         if self.process is None:
             return

@@ -94,6 +94,7 @@ class Server(Api):
         self.command = [DESKHAND]
         self.environment = {
             **os.environ,
+            "DESKHAND_NO_IMAGE_BUILD": "true",
             **(environment or {}),
             "DESKHAND_DATA_DIR": str(self.data),
             **{f"DESKHAND_{name.upper()}": str(value) for name, value in settings.items()},

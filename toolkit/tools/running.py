@@ -90,7 +90,8 @@ def _network(policy: Policy, room: int) -> str:
 
 
 def _usable(workspace: Workspace) -> dict[str, Backend]:
-    return {n: one for n, one in backends.offered(workspace).items() if not one.why_unavailable()}
+    offered = backends.offered(workspace).items()
+    return {name: one for name, one in offered if not one.why_unavailable(may_be_stale=True)}
 
 
 def _networks(workspace: Workspace, room: int) -> str:

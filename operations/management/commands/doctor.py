@@ -46,11 +46,24 @@ def _server() -> list[doctor.Finding]:
         f"{memory.reserve(host) >> 20} kept in reserve"
     )
     return [
-        doctor.judge("data", free >= 1, f"{settings.DATA_DIR}, {free} GiB free"),
-        doctor.judge("host memory", memory.room() >= memory.CONTAINER_BYTES, said),
-        doctor.judge("database", True, database),
         doctor.judge(
-            "broker", bool(redis), redis or "no Redis: the worker runs in the web process"
+            "data",
+            free >= 1,
+            f"{settings.DATA_DIR}, {free} GiB free",
+            cure="Free some space, or move DESKHAND_DATA_DIR.",
+        ),
+        doctor.judge(
+            "host memory",
+            memory.room() >= memory.CONTAINER_BYTES,
+            said,
+            cure="Containers will wait for memory: stop other programs, or add more.",
+        ),
+        doctor.Finding(doctor.OK, "database", database),
+        doctor.judge(
+            "broker",
+            bool(redis),
+            redis or "no Redis: the worker runs in the web process",
+            cure="Install redis-server, or set REDIS_URL.",
         ),
     ]
 
@@ -61,7 +74,13 @@ def _isolates() -> Iterator[doctor.Finding]:
             try:
                 pool.take(kind, settings.ISOLATE.memory_bytes).close()
             except DeskhandError as error:
-                yield doctor.Finding(doctor.FAULT, kind, error.message)
+                cure = "Install Deskhand again, in a new virtual environment."
+                yield doctor.Finding(doctor.FAULT, kind, f"{error.message} {cure}")
             else:
-                unfiltered = "starts, with no filter on system calls: libseccomp is missing"
-                yield doctor.judge(kind, confine.has_filters(), "starts, filtered", unfiltered)
+                yield doctor.judge(
+                    kind,
+                    confine.has_filters(),
+                    "starts, filtered",
+                    otherwise="starts, with no filter on system calls",
+                    cure="Install libseccomp2.",
+                )

@@ -18,7 +18,8 @@ from computerd import linux
 from egress import authority
 from egress.gateway import server as gateway
 from execution import backends, housekeeping
-from operations import installation, storage_check, web, worker
+from execution.backends.container import CHOICE
+from operations import image, installation, storage_check, web, worker
 from operations.backup import leftovers
 from operations.health import why_not_started
 from operations.management.base import ServerCommand
@@ -85,6 +86,7 @@ class Command(ServerCommand):
             self._welcome(settings.SERVED_URL, *logins)
         placement.start(settings.SERVED_URL if "web" in self._roles else None)
         if "worker" in self._roles:
+            CHOICE.forget()
             leftovers.clear_restores()
             installation.settle()
 
@@ -143,14 +145,22 @@ class Command(ServerCommand):
         if "web" not in self._roles:
             self.say(f"Deskhand is running: {', '.join(sorted(self._roles))}.")
             return
-        for name, backend in backends.catalog().items():
-            if reason := backend.why_unavailable():
-                self.say(f"The {name} backend cannot run commands yet. {reason}")
         url = settings.SERVED_URL
         self.say(f"Deskhand is ready at {url} (API reference: {url}/api/v1/docs)")
 
+    def _check_backends(self) -> None:
+        """It runs beside the server, since a trial container or a build takes a while."""
+        if image.is_wanted():
+            image.prepare_for_server(self.say)
+        for name, backend in backends.catalog().items():
+            if reason := backend.why_unavailable():
+                self.say(f"The {name} backend cannot run commands yet. {reason}")
+
     def _supervise(self, children: dict[str, Child]) -> None:
         waiting, failures = Child("ready", self._announce).start(), 0
+        checking = Child("backends", self._check_backends, self._private_fds)
+        if "worker" in self._roles:
+            checking.start()
         try:
             while not self._is_stopping:
                 failures += sum(child.ensure_running() for child in children.values())
@@ -159,6 +169,7 @@ class Command(ServerCommand):
                 time.sleep(0.1)
         finally:
             waiting.kill()
+            checking.interrupt()
 
     def _stop(self, children: dict[str, Child]) -> None:
         """The web server outlasts the executions, so that their clients get a final status. The

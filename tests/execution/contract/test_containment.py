@@ -1,3 +1,4 @@
+import re
 import socket
 
 import pytest
@@ -109,6 +110,9 @@ def test_doctor_agrees(server):
     levels = {line[6:18].strip(): line.split()[0] for line in done.stdout.splitlines()}
 
     assert done.returncode == 0
+    assert {levels[name] for name in ("chown", "chroot", "terminal", "freezer")} == {"ok"}
+    for line in done.stdout.splitlines():  # A cure is a sentence after the finding.
+        assert line.startswith("ok") or re.search(r"\. [A-Z].*\.$", line), line
     assert levels["files"] == ("ok" if "fuse" in server.setup else "weak")
     assert levels["memory"] == ("weak" if server.setup == "bubblewrap-copy-nobody" else "ok")
 

@@ -1,0 +1,72 @@
+import json
+import os
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from django.conf import settings
+
+from computerd import choice
+from computerd.runtimes import RUNTIMES
+from computerd.runtimes.docker import Docker
+from primitives.errors import DeskhandError
+from tests.harness.server import checked
+
+AUTO = replace(settings.CONTAINER, runtime="auto")
+
+
+@pytest.mark.container
+@pytest.mark.parametrize("setup", ["docker-fuse"])
+def test_auto_passes_over_an_engine_that_cannot_see_the_servers_mounts(make_server, setup):
+    """A snap's engine is in that position, as it has a mount namespace of its own."""
+    server = make_server(setup)
+    server.environment["DESKHAND_CONTAINER_RUNTIME"] = "auto"
+    server.command = ["unshare", "--mount", *server.command]
+    with server:
+        workspace = server.container_workspace()
+        assert workspace.sh("echo works") == "works\n"
+        assert checked(workspace.get("/container"))["runtime"] == "bubblewrap"
+        said = server.run("doctor").stdout
+
+    assert "weak  docker       passed over: The container runtime cannot see" in said
+    assert "no snap" in said
+
+
+def test_trials_are_remembered_until_nothing_works(tmp_path, monkeypatch):
+    tried, problems = [], {"docker": "chown fails", "bubblewrap": "chroot fails"}
+    for kind in RUNTIMES.values():
+        monkeypatch.setattr(kind, "why_unavailable", lambda _: None)
+        monkeypatch.setattr(kind, "check_image", lambda _: None)
+    monkeypatch.setattr(
+        choice, "problem_of", lambda one, _: tried.append(one.runtime) or problems[one.runtime]
+    )
+    remembered = choice.Remembered(tmp_path)
+    for _ in range(2):
+        with pytest.raises(DeskhandError, match="docker: chown fails; bubblewrap: chroot fails"):
+            remembered.choose(AUTO)
+        os.utime(tmp_path / "trial" / "results.json", (0, 0))
+    problems["bubblewrap"] = ""
+    chosen = [choice.Remembered(tmp_path).choose(AUTO).runtime for _ in range(2)]
+
+    assert (chosen, tried) == (["bubblewrap"] * 2, ["docker", "bubblewrap"] * 2)
+
+
+class _Elsewhere(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"ApiVersion": "1.45", "KernelVersion": "6-linuxkit"}).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def test_an_engine_on_another_kernel_is_not_even_tried(monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Elsewhere) as engine:
+        threading.Thread(target=engine.serve_forever, daemon=True).start()
+        monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{engine.server_port}")
+        reason = Docker(AUTO).why_unavailable()
+        engine.shutdown()
+
+    assert "on another machine" in reason
