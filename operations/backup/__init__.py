@@ -3,5 +3,4 @@
 MANIFEST = "manifest.json"
 FORMAT = 3
 SQLITE, POSTGRESQL = "control.sqlite3", "control.pgdump"
-TABLES = "control.tables"  # It stands in for the dump where a pooler rules out pg_dump.
 KEYS = {"SECRET_KEY": "secret", "AUDIT_KEY": "audit", "SECRETS_KEY": "egress-secrets"}

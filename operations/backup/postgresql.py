@@ -1,17 +1,36 @@
-"""PostgreSQL's own programs, pointed at the control database.
-
-Both empty their session's search path. Behind a pooler such as PgBouncer, other clients inherit
-that session, and then find no table.
-"""
+"""PostgreSQL's own programs, pointed at the control database."""
 
 import os
 import subprocess
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from django.db import connection, transaction
+from django.db import connection
 
 from computerd import linux
 from primitives.errors import DeskhandError
+
+
+def require_direct() -> None:
+    """Both programs empty their session's search path. Behind a pooler in transaction mode, other
+    clients would inherit that session, and find no table."""
+    if connection.vendor == "postgresql" and not _has_sessions_of_its_own():
+        raise DeskhandError(
+            "EINVAL",
+            "DATABASE_URL leads to a pooler in transaction mode, whose sessions a backup or a "
+            "restore would spoil. For this command, set it to PostgreSQL's own address.",
+        )
+
+
+def _has_sessions_of_its_own() -> bool:
+    """A pooler soon gives two clients one session, or one client two."""
+    wrapper: Any = connection
+    connect = partial(wrapper.Database.connect, **wrapper.get_connection_params(), autocommit=True)
+    with connection.wrap_database_errors, connect() as first, connect() as second:
+        asked = [first, first, second, second] * 10
+        seen = {(id(one), one.execute("SELECT pg_backend_pid()").fetchone()[0]) for one in asked}
+    return len(seen) == len({pid for _, pid in seen}) == 2
 
 
 def _run(name: str, *arguments: str | Path) -> None:
@@ -30,30 +49,9 @@ def _run(name: str, *arguments: str | Path) -> None:
         raise DeskhandError("EIO", f"{name} failed: {done.stderr.decode(errors='replace')[-500:]}")
 
 
-def is_pooled() -> bool:
-    """A pooler greets its client with a process id of its own making."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_backend_pid()")
-        return bool(cursor.fetchone()[0] != connection.connection.info.backend_pid)
-
-
 def dump(path: Path) -> None:
     _run("pg_dump", "--format=custom", "--file", path)
 
 
 def load(path: Path) -> None:
-    try:
-        _run("pg_restore", "--single-transaction", path)
-    finally:
-        if is_pooled():
-            _discard_sessions()
-
-
-def _discard_sessions() -> None:
-    """No server uses a database that is being restored, so its idle sessions are the pooler's."""
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("RESET ALL")
-        cursor.execute(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-            "WHERE datname = current_database() AND usename = current_user AND state = 'idle'"
-        )
+    _run("pg_restore", "--single-transaction", path)

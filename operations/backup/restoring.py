@@ -17,17 +17,7 @@ from django.db import connection
 
 from execution.system import blobs
 from operations import environment
-from operations.backup import (
-    FORMAT,
-    KEYS,
-    MANIFEST,
-    POSTGRESQL,
-    SQLITE,
-    TABLES,
-    leftovers,
-    postgresql,
-    tables,
-)
+from operations.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
 from primitives.errors import DeskhandError
 from workspaces.store import locks
 
@@ -41,6 +31,7 @@ _NAME = re.compile(
 
 def restore(path: Path) -> None:
     data_dir: Path = settings.DATA_DIR
+    postgresql.require_direct()
     with locks.held(data_dir / "serve.lock", wait=False) as is_free:
         if is_unused := is_free and not connection.introspection.table_names():
             leftovers.clear_restores(roll_back=True)
@@ -113,10 +104,7 @@ def _move_in(folder: Path, data_dir: Path) -> None:
     (folder / "blobs").rename(blobs.restored_folder())
     os.sync()
     if connection.vendor != "sqlite":
-        if (folder / TABLES).exists():
-            tables.load(folder / TABLES)
-        else:
-            postgresql.load(folder / POSTGRESQL)
+        postgresql.load(folder / POSTGRESQL)
         return
     connection.close()
     shutil.move(folder / SQLITE, connection.settings_dict["NAME"])

@@ -27,17 +27,7 @@ from audit import checkpoints
 from execution import container_registry
 from execution.models import Blob
 from execution.system import blobs, collecting, publishing, stacks
-from operations.backup import (
-    FORMAT,
-    KEYS,
-    MANIFEST,
-    POSTGRESQL,
-    SQLITE,
-    TABLES,
-    leftovers,
-    postgresql,
-    tables,
-)
+from operations.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
 from primitives.errors import DeskhandError
 from sharing import hosting
 from workspaces.models import Workspace
@@ -88,6 +78,7 @@ def create(path: Path) -> tuple[int, list[str]]:
     """Returns the number of workspaces in the backup, and why each of the others is missing."""
     if os.path.lexists(path):
         raise DeskhandError("EEXIST", f"{path} exists already. Name a new file.")
+    postgresql.require_direct()
     with leftovers.backup_scratch(path.parent) as scratch:
         partial = scratch / "partial"
         partial.touch(0o600)
@@ -114,8 +105,6 @@ def _write(archive: _Archive) -> tuple[int, list[str]]:
     publishing.publish_all()
     if connection.vendor == "sqlite":
         archive.add_copy(SQLITE, _copy_control)
-    elif postgresql.is_pooled():
-        archive.add_copy(TABLES, tables.dump)
     else:
         archive.add_copy(POSTGRESQL, postgresql.dump)
     count, faults = 0, _add_blobs(archive)

@@ -1,6 +1,7 @@
 """From one machine into a cluster, and out again."""
 
 import subprocess
+from unittest.mock import patch
 
 import pytest
 
@@ -60,8 +61,10 @@ def test_an_erased_workspace_leaves_no_replica(grown):
 def test_a_backup_has_what_no_node_holds(grown, tmp_path):
     cluster, node, workspace = grown
     has_left(node)
-    node.run("backup", "create", str(tmp_path / "backup")).check_returncode()
-    (alone,) = Cluster(cluster.parts, 1, cluster="false").nodes
+    with patch.dict(node.environment, DATABASE_URL=cluster.database):  # It is past any pooler.
+        node.run("backup", "create", str(tmp_path / "backup")).check_returncode()
+    (alone,) = (second := Cluster(cluster.parts, 1, cluster="false")).nodes
+    alone.environment["DATABASE_URL"] = second.database
     alone.run("backup", "restore", str(tmp_path / "backup")).check_returncode()
     with alone:
         assert workspace.using(alone.api).read("f") == b"old\n"

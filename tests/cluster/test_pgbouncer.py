@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from tests.harness.cluster import PgBouncer, find_pgbouncer
-from tests.harness.server import Server, checked
+from tests.harness.server import Server
 from tests.parts import need
 
 pytestmark = pytest.mark.cluster
@@ -38,11 +38,10 @@ def pgbouncer(parts):
     service.stop()
 
 
-def search_paths(url):
-    """Asks several sessions at once, and so leaves that many in the pool."""
+def fill_pool(url):
     with ExitStack() as stack:
-        held = [stack.enter_context(psycopg.connect(url)) for _ in range(SESSIONS)]
-        return {one.execute("SHOW search_path").fetchone()[0] for one in held}
+        for _ in range(SESSIONS):
+            stack.enter_context(psycopg.connect(url)).execute("SELECT 1")
 
 
 @pytest.fixture
@@ -50,7 +49,7 @@ def pooled(parts, pgbouncer):
     """Makes a server on an empty database, whose statements go to several sessions in turn."""
 
     def make():
-        search_paths(url := pgbouncer.url(parts.postgresql.new_database()))
+        fill_pool(url := pgbouncer.url(parts.postgresql.new_database()))
         return Server({"DATABASE_URL": url}, isolate_spares=1)
 
     return make
@@ -66,28 +65,13 @@ def test_rows_are_iterated_and_dated_alike_in_every_session(pooled):
     assert (done.stdout, done.stderr) == ("UTC\nUTC\n", "")
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize("is_dumped_directly", [False, True])
-def test_a_backup_and_its_restore_spoil_no_session(parts, pooled, tmp_path, is_dumped_directly):
-    direct = {"DATABASE_URL": parts.postgresql.new_database()} if is_dumped_directly else None
-    with Server(direct) if direct else pooled() as server:
-        workspace = server.workspace(labels={"é": "\t\\"})
-        workspace.sh("echo kept | tee f", backend="shell", id="old")
-        usual, before = search_paths(url := server.environment["DATABASE_URL"]), workspace.events()
-        server.run("backup", "create", str(tmp_path / "backup")).check_returncode()
-        assert search_paths(url) == usual
+def test_a_backup_does_not_go_through_the_pooler(pooled, tmp_path):
     with ExitStack() as stack:
-        stack.push(restored := pooled())
-        done = restored.run("backup", "restore", str(tmp_path / "backup"))
-        assert done.returncode == 0, done.stderr
-        assert search_paths(restored.environment["DATABASE_URL"]) == usual
-        restored.start()
-        workspace = workspace.using(restored.client(server.admin_token))
+        stack.push(server := pooled())
+        restored = server.run("backup", "restore", str(tmp_path / "backup"))
+        server.run("token", "create", "--name", "installs", "--scopes", "read").check_returncode()
+        created = server.run("backup", "create", str(tmp_path / "backup"))
 
-        assert workspace.events()[: len(before)] == before
-        assert (workspace.read("f"), workspace.execution("old")["stdout"]) == (b"kept\n", "kept\n")
-        assert workspace.show()["labels"] == {"é": "\t\\"}
-        assert workspace.sh("cat f", backend="shell") == "kept\n"
-        assert checked(restored.api.get("/audit/verify"))["ok"]
-        with pytest.raises(psycopg.IntegrityError, match="append-only"):
-            restored.sql("DELETE FROM audit_event")
+    assert (restored.returncode, created.returncode, [*tmp_path.glob("backup")]) == (1, 1, [])
+    assert restored.stderr == created.stderr
+    assert "set it to PostgreSQL's own address" in created.stderr
