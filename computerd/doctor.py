@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,10 +58,14 @@ def examine(options: Options, data_dir: Path) -> Iterator[Finding]:
         yield from _confinement(runtime, tried)
         yield from _limits(runtime, tried)
     except DeskhandError as error:
-        cure = ""
-        with suppress(KeyError):
-            cure = runtimes.RUNTIMES[options.runtime].cure() * (error.code != "ENOIMAGE")
-        yield Finding(FAULT, "container", f"{error.message} {cure * (cure not in error.message)}")
+        yield Finding(FAULT, "container", _with_cure(error, options))
+
+
+def _with_cure(error: DeskhandError, options: Options) -> str:
+    kind = runtimes.RUNTIMES.get(options.runtime)
+    if kind is None or error.code == "ENOIMAGE" or kind.cure() in error.message:
+        return error.message
+    return f"{error.message} {kind.cure()}"
 
 
 def _abilities(runtime: Runtime, tried: trial.Trial) -> Iterator[Finding]:

@@ -17,12 +17,11 @@ log = logging.getLogger(__name__)
 
 def prepare(say: build.Say, method: str = "auto", mirror: str = "", force: bool = False) -> None:
     options = settings.CONTAINER
+    is_file = os.path.isabs(options.image)
     os.umask(0o022)
     if not options.image:
         build.build(options, say, method=method, mirror=mirror, force=force)
-    elif not os.path.isabs(options.image) and isinstance(
-        engine := runtimes.choose(options), Docker
-    ):
+    elif not is_file and isinstance(engine := runtimes.choose(options), Docker):
         build.pull(engine, say, force=force)
     try:
         named = choice.first_working(options, lambda one: choice.problem_of(one, settings.DATA_DIR))
@@ -50,9 +49,8 @@ def is_wanted() -> bool:
 def prepare_for_server(say: build.Say) -> None:
     """A command that needs the image meanwhile is told how far this has come, or why it failed."""
     say("There is no sandbox image yet, so it is being built. Files and isolates work meanwhile.")
-    signal.signal(
-        signal.SIGTERM, lambda *_: sys.exit()
-    )  # The build then removes its scratch files.
+    # The build then removes its scratch files.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         prepare(lambda line: say(f"Image: {line.strip()}"))
     except DeskhandError as error:

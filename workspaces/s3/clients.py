@@ -1,6 +1,5 @@
 """boto3, configured for AWS and for the stores that imitate it."""
 
-import os
 import threading
 from functools import cache
 from typing import Any
@@ -26,7 +25,7 @@ def resource(fails_fast: bool = False) -> Any:
 
 @cache
 def _resource(fails_fast: bool, region: str | None = None, **s3: str) -> Any:
-    session = _session()
+    session = boto3.Session()
     config = Config(
         signature_version="s3v4",
         connect_timeout=3,
@@ -49,16 +48,6 @@ def _resource(fails_fast: bool, region: str | None = None, **s3: str) -> Any:
     for operation in ("PutObject", "UploadPart", "DeleteObjects"):
         events.register(f"before-call.s3.{operation}", _use_md5)
     return made
-
-
-def _session() -> Any:
-    """Earlier releases also took django-storages' own variables for the credentials."""
-    if profile := os.environ.get("AWS_S3_SESSION_PROFILE"):
-        return boto3.Session(profile_name=profile)
-    if not (key := os.environ.get("AWS_S3_ACCESS_KEY_ID")):
-        return boto3.Session()
-    secret = os.environ.get("AWS_S3_SECRET_ACCESS_KEY")
-    return boto3.Session(key, secret, os.environ.get("AWS_SESSION_TOKEN"))
 
 
 def _stop_unanswered(attempts: int, caught_exception: Exception | None, **_: Any) -> None:

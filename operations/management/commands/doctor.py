@@ -14,6 +14,7 @@ from execution.admission import memory
 from isolates import confine
 from isolates.forkserver import KINDS
 from isolates.pool import Pool
+from operations import storage_check
 from operations.management.base import ServerCommand
 from operations.worker import find_redis
 from primitives.errors import DeskhandError
@@ -25,6 +26,7 @@ class Command(ServerCommand):
     def handle(self, **_: Any) -> None:
         findings = [
             *_server(),
+            *_bucket(),
             *_isolates(),
             *doctor.examine(settings.CONTAINER, settings.DATA_DIR),
         ]
@@ -66,6 +68,18 @@ def _server() -> list[doctor.Finding]:
             cure="Install redis-server, or set REDIS_URL.",
         ),
     ]
+
+
+def _bucket() -> Iterator[doctor.Finding]:
+    problems = storage_check.problems()
+    for problem in problems:
+        yield doctor.Finding(
+            doctor.FAULT if problem.is_fatal else doctor.WEAK, "bucket", problem.message
+        )
+    if settings.S3_BUCKET and not problems:
+        yield doctor.Finding(
+            doctor.OK, "bucket", f"{settings.S3_BUCKET}: write, read, list, delete"
+        )
 
 
 def _isolates() -> Iterator[doctor.Finding]:

@@ -1,11 +1,13 @@
 """What the start makes of a bucket."""
 
+import re
 import socket
 from contextlib import ExitStack
 
 import pytest
 
 from operations import storage_check
+from operations.management.commands import doctor
 from tests.harness.faulty_s3 import DELETES
 from tests.harness.s3 import keys_in
 from tests.harness.server import Server
@@ -92,3 +94,16 @@ def test_a_server_does_not_start_without_its_bucket(moto):
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert "NoSuchBucket" in done.stderr
     assert "Make the bucket" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("refused", "said"),
+    [(set(), r"ok +bucket"), (DELETES, r"weak +bucket .*s3:DeleteObject")],
+)
+def test_doctor_reports_the_bucket(faulty, monkeypatch, capsys, refused, said):
+    monkeypatch.setattr(doctor, "_isolates", list)
+    monkeypatch.setattr(doctor.doctor, "examine", lambda *_: [])
+    faulty.refused = refused
+    doctor.Command().handle()
+
+    assert re.search(said, capsys.readouterr().out)
