@@ -4,7 +4,7 @@ SCRATCH := DESKHAND_DATA_DIR=.tools/data
 # Tests spend a third of their time waiting for servers and disks.
 WORKERS ?= $(shell [ "$$(getconf _NPROCESSORS_ONLN)" -gt 2 ] && echo 4 || echo 3)
 
-.PHONY: run test test-all lint bench fuzz setup python
+.PHONY: run test test-all test-vm lint bench fuzz setup python
 
 run: setup
 	$(BIN)/deskhand serve $(ARGS)
@@ -17,6 +17,11 @@ test:
 test-all:
 	$(MAKE) test ARGS="--thorough $(ARGS)"
 	$(MAKE) test ARGS="--postgresql $(ARGS)"
+
+# Debian under software emulation. Needs root, on x86-64.
+test-vm:
+	@scripts/setup vm
+	CI=true $(BIN)/pytest tests/vm --vm bookworm --timeout 0 $(ARGS)
 
 bench:
 	@scripts/setup test
