@@ -143,6 +143,7 @@ def attempt(shell: ShellBackend, job: Job, fallback: Fallback, channel: Channel)
             why = str(gave_up)
     if reason := _no_container_reason(execution.workspace, container, why):
         prepared.update(Execution, {"pk": execution.pk}, backend_reason=reason)
+        execution.backend_reason = reason
         return shell.run(job, channel)
     move = partial(_move, execution, container, may_write, _container_reason(container, why))
     # The request has been accepted, so it is too late for a 429.

@@ -21,7 +21,10 @@ from workspaces.store import locks
 Say = Callable[[str], None]
 _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _NODE = "/opt/node"
-_PIP = "pip --isolated install -q --break-system-packages --no-cache-dir --no-index"
+_PIP = (
+    "pip --isolated install -q --break-system-packages --no-cache-dir --no-index "
+    "--no-warn-script-location --root-user-action=ignore"
+)
 
 
 def build(options: Options, say: Say, *, method: str, mirror: str, force: bool) -> Path:

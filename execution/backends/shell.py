@@ -35,6 +35,8 @@ class ShellBackend(IsolateBackend):
             return hooks.sharing.run_command(sharing, argv)
 
         request = {"source": job.execution.source, "cwd": job.cwd, "env": job.env}
+        # `auto` comes here only without a container, and its reason says why there is none.
+        request["advice"] = job.execution.backend_reason
         calls = TrustedCalls(trusted.guarded({"commands": {"run": share}}), self.limits)
         return run.serve(frames.encode(request, job.stdin), job.timeout_ms, view, calls, network)
 

@@ -17,7 +17,6 @@ ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PATH": "/usr/bin:/bin"}
 _RESERVED_BYTES = 256 * MIB  # Thread stacks count against the kernel's limit, used or not.
 _HOME = "/workspace"
 _WARM_UP = 'echo "$PWD" | grep -v workspace || :'  # It leaves no trace and makes no host call.
-_HINT = b'deskhand: The shell has few programs. "backend": "container" has the rest.\n'
 
 
 def main(memory_bytes: int) -> None:
@@ -35,7 +34,8 @@ async def _serve(peer: socket.socket) -> NoReturn:
         for at in range(0, len(data), PIECE_BYTES):
             link.tell("output", stream, data=data[at : at + PIECE_BYTES])
         if stream == 2 and b": command not found" in data and data.endswith(b"\n"):
-            link.tell("output", 2, data=_HINT)
+            hint = f"deskhand: The shell has few programs. {link.advice}\n"
+            link.tell("output", 2, data=hint.encode())
 
     # The warm-up starts bashkit's threads and touches its pages while nobody is waiting.
     ready = interpreter.build(_HOME, ENVIRONMENT, 1)
@@ -48,6 +48,7 @@ async def _serve(peer: socket.socket) -> NoReturn:
     source, cwd = request["source"], request["cwd"]
     context = Context(Files(link, cwd), ENVIRONMENT | request["env"], nothing, write)
     link.is_attempt = request.get("is_attempt", False)
+    link.advice = request.get("advice") or link.advice
     try:
         source = attempt.with_guards(source) if link.is_attempt else source
         # The clock of a shell starts when it is built.

@@ -25,6 +25,7 @@ class Link:
 
     def __init__(self, peer: socket.socket) -> None:
         self.is_attempt = False  # `auto` is trying the script, and has a container to fall back on.
+        self.advice = 'Use "backend": "container".'
         self._peer = peer
         self._lock = threading.RLock()
 
@@ -49,7 +50,7 @@ class Link:
     def refuse(self, error: Unsupported, status: int = 126) -> NoReturn:
         if self.is_attempt:
             self.exit(status, "ENOTSUP", f"the shell lacks {error}")
-        self.exit(status, "ENOTSUP", f'The shell lacks {error}. Use "backend": "container".')
+        self.exit(status, "ENOTSUP", f"The shell lacks {error}. {self.advice}")
 
     def abort(self, error: BaseException) -> NoReturn:
         """Ends the execution for an error that escaped a command or a file call."""

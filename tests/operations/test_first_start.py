@@ -30,6 +30,7 @@ def test_files_and_isolates_work_while_the_image_is_built(make_server, tmp_path)
             assert workspace.sh("echo early | tee f") == "early\n"
             refused = workspace.exec("true", backend="container")["error"]["message"]
             assert "being built: [2/3] Fetching Python packages" in refused
+            assert "being built: [2/3]" in workspace.exec("python3 -V")["stderr"]
             eventually(lambda: "so it is being built" in server.log)
             unpacked = built.unpacked(settings.CONTAINER.uid_base)
             (cache.folder / unpacked.name).symlink_to(unpacked)
