@@ -42,7 +42,7 @@ class Rule:
         return bool(self.methods or self.path_prefix)
 
     def covers(self, host: str, port: int) -> bool:
-        if not hosts.matches(self.host, host):
+        if not hosts.matches(self.host, host, loosely=self.action == DENY):
             return False
         if self.action == DENY and not self.ports:
             return True

@@ -81,9 +81,11 @@ def meant(host: str) -> str:
     return _LOOPBACK if host == SERVER else host
 
 
-def matches(wanted: str, host: str) -> bool:
-    """`SERVER` matches what its address or localhost would, so it opens no more than they do."""
+def matches(wanted: str, host: str, *, loosely: bool = False) -> bool:
+    """`SERVER` matches what its address or localhost would, so it opens no more than they do. A
+    deny asks `loosely`, so that a wildcard above the name closes it too."""
     if host == SERVER and wanted == "localhost":
         return True
-    wanted, host = meant(wanted), meant(host)
-    return wanted in (host, ANY) or (wanted.startswith("*.") and host.endswith(wanted[1:]))
+    below = host if loosely else meant(host)
+    is_below = wanted.startswith("*.") and below.endswith(wanted[1:])
+    return is_below or meant(wanted) in (meant(host), ANY)

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from egress import hosts, urls
+from egress.decision import ALLOW, DENY, Rule
 from tests.properties import mostly_refused, unless_refused
 
 LABELS = st.lists(st.text("abcxyz-_", min_size=1, max_size=5), min_size=1, max_size=4)
@@ -114,8 +115,15 @@ def test_a_url_that_could_mean_two_hosts_is_refused(typed):
     ("wanted", "is_covered"),
     [
         *((one, True) for one in (hosts.SERVER, "127.0.0.1", "localhost", "*")),
-        *((one, False) for one in ("*.internal", "*.deskhand.internal", "127.0.0.2", "::1")),
+        *((one, False) for one in ("127.0.0.2", "::1")),
     ],
 )
 def test_the_servers_name_falls_under_the_rules_for_its_loopback(wanted, is_covered):
     assert hosts.matches(wanted, hosts.SERVER) is is_covered
+
+
+@pytest.mark.parametrize("wanted", ["*.internal", "*.deskhand.internal"])
+def test_a_wildcard_closes_the_servers_name_but_does_not_open_it(wanted):
+    covering = [Rule(action, wanted).covers(hosts.SERVER, 80) for action in (ALLOW, DENY)]
+
+    assert covering == [False, True]
