@@ -156,7 +156,9 @@ def _ship(workspace: Workspace, receipt: Receipt, depth: Depth) -> None:
         depth, Depth.ERASE if outbox.ERASE in names else Depth(replica.steps >= _MOST_STEPS)
     )
     position = replica.position
-    if depth or names or position != _position(workspace):
+    # A commit whose reply was lost may still land, until another takes its serial number.
+    is_in_doubt = receipt.serial > replica.serial
+    if depth or names or is_in_doubt or position != _position(workspace):
         exported = _export(workspace, replica.chain, names - {outbox.ERASE}, depth)
         receipt._replace(serial=replica.serial + 1).save(workspace.folder)
         _commit(workspace, replica, exported)
@@ -204,6 +206,8 @@ def sweep(workspace: Workspace) -> None:
     with _shipping_lock(workspace, settings.SHIP_PATIENCE_SECONDS):
         if (replica := rows.filter(has_litter=True).first()) is None:
             return
+        if Receipt.of(workspace.folder).serial > replica.serial:
+            return  # A commit is in doubt, and its parts would look unused.
         if not (litter := sweeping.Litter.of(replica, replica.epoch)).names:
             litter.delete()  # A busy workspace's row stays unchanged only under the lock.
             return

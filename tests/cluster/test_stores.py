@@ -1,11 +1,15 @@
 """A node on object stores other than moto."""
 
+from uuid import UUID
+
 import httpx
 import pytest
 
+from cluster.shipping import Receipt
 from tests.harness.cluster import Cluster
 from tests.harness.faulty_s3 import DELETES, faulty_s3
 from tests.harness.http import DIRECT
+from tests.harness.s3 import BUCKET
 from tests.harness.seaweedfs import seaweedfs_server, why_no_seaweedfs
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
@@ -65,6 +69,28 @@ def test_a_store_without_batches_loses_purged_data_at_once(faulty):
     store.refused = {"DeleteObjects"}
 
     assert b"leaked" not in cluster.parts.shipped(purged(node).id)
+
+
+def test_the_parts_of_a_commit_in_doubt_are_kept_until_it_can_no_longer_land(faulty):
+    cluster, node, _ = faulty
+    doubtful, witness = node.workspace(), node.workspace()
+    litter = "UPDATE cluster_replica SET has_litter = true WHERE workspace_id = %s RETURNING serial"
+    folder = node.data / "workspaces" / UUID(doubtful.id).hex
+    receipt = Receipt.of(folder)
+    receipt._replace(serial=receipt.serial + 1, has_failed=True).save(folder)
+    key = min(cluster.parts.objects(doubtful.id)) + "-pending"
+    cluster.parts.storage.client.put_object(Bucket=BUCKET, Key=key, Body=b"")
+    cluster.sql(litter, doubtful.id)
+    for _ in range(2):  # A whole round of sweeping lies between these.
+        cluster.sql(litter, witness.id)
+        eventually(lambda: not cluster.sql(LITTER, witness.id))
+
+    assert key in cluster.parts.objects(doubtful.id)
+    doubtful.write("f", b"later")
+    eventually(lambda: key not in cluster.parts.objects(doubtful.id))
+    # One commit took the doubtful one's number, though nothing had changed, and one is the write.
+    assert cluster.sql(litter, doubtful.id) == [(receipt.serial + 2,)]
+    node.run("fsck", doubtful.name).check_returncode()
 
 
 @pytest.mark.thorough
