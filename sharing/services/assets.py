@@ -49,7 +49,8 @@ _PICTURES["jpg"] = "image/jpeg"
 _DOCUMENTS = ("html", "htm", "xhtml", "svg", "pdf", "csv", "tsv")
 _GONE = "This link has expired, or was withdrawn."
 _SIGNER = signing.Signer(salt="asset", sep=".")
-# Only its links redirect. Whoever got one before a move to S3 may be unable to reach the bucket.
+# A link that was made before a move to S3 is served and not redirected, since its holder may be
+# unable to reach the bucket. The salt tells the two kinds apart.
 _BUCKET_SIGNER = signing.Signer(salt="asset in a bucket", sep=".")
 _unremoved: set[UUID] = set()  # Each failure is logged once, though it is tried every few seconds.
 
@@ -162,9 +163,8 @@ def delete(actor: Actor, workspace: Workspace, asset_id: UUID) -> None:
         if (asset := rows.first()) is None:
             raise DeskhandError("ENOENT", f"There is no asset {asset_id.hex}.")
         op.target, op.detail = asset.path, {"asset": asset.id.hex}
-        # This ends the link. If the file cannot be removed now, it is later.
+        # This ends the link, and `remove_expired` removes the file.
         rows.update(expires_at=timezone.now(), is_stored=False)
-        _remove(asset)
 
 
 def open_link(signed: str, method: str, address: str) -> tuple[Asset, IO[bytes] | str]:

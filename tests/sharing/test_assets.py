@@ -78,7 +78,7 @@ def test_what_expires_is_withdrawn_or_loses_its_workspace_is_removed(host, works
     checked(doomed.delete())
 
     assert fetch(withdrawn["url"]).status_code == 410
-    eventually(lambda: not {brief["id"], orphan["id"]} & host.stored())
+    eventually(lambda: not {brief["id"], orphan["id"], withdrawn["id"]} & host.stored())
     assert [fetch(one["url"]).is_success for one in (kept, brief, orphan)] == [True, False, False]
     assert [one["id"] for one in all_pages(host.api, f"{workspace.url}/assets")] == [kept["id"]]
     assert eventually(lambda: workspace.events(action="asset.expire"))
