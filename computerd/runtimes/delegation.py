@@ -10,6 +10,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from computerd import linux
 from primitives.errors import DeskhandError
 
@@ -59,16 +61,27 @@ def _vacate(group: Path) -> None:
                 (leaf / "cgroup.procs").write_text(pid)
 
 
+def enter_leaf() -> None:
+    """A server calls this as it starts. It leaves a group alone that holds other programs too."""
+    with suppress(OSError, StopIteration):
+        own, this = _own(), psutil.Process()
+        if (own / "cgroup.type").exists() and own.name != _LEAF and _is_delegated(own):
+            ours = {str(one.pid) for one in (this, *this.parents())}
+            if ours.issuperset((own / "cgroup.procs").read_text().split()):
+                _vacate(own)
+
+
 def parent_group() -> Path:
     """This process may have moved to another group when it returns."""
     own = _own()
     if not (own / "cgroup.type").exists():  # Only the machine's root may have both.
         return own
     with suppress(OSError):
-        is_ours = own.name == _LEAF or _is_delegated(own)
-        is_ours = is_ours or (_SYSTEMD.exists() and _has_entered_scope())
-        if is_ours and (own := _own()).name != _LEAF:  # Another process may have moved this one.
+        # A container's top group has no parent to use, so all of its processes must move.
+        if own == TOP:
             _vacate(own)
+        elif own.name != _LEAF and _SYSTEMD.exists() and _has_entered_scope():
+            _vacate(_own())
     if (own := _own()) == TOP:  # Enabling a controller here would make the group threaded.
         raise PermissionError("The server cannot leave its container's top control group.")
     return own.parent

@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import signal
 import socket
@@ -15,6 +16,7 @@ from django.core.management.base import CommandError
 from django.db import DatabaseError
 
 from computerd import linux
+from computerd.runtimes import delegation
 from egress import authority
 from egress.gateway import server as gateway
 from execution import backends, housekeeping
@@ -69,6 +71,8 @@ class Command(ServerCommand):
         settings.SERVED_URL, settings.SUPERVISOR_PID = url, os.getpid()
         settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, name]
 
+        if "worker" in only:
+            delegation.enter_leaf()
         admin.autodiscover()  # This imports most of the code, once for all children.
         if not Child("start", self._prepare).run():
             sys.exit(1)
@@ -166,6 +170,7 @@ class Command(ServerCommand):
                 failures += sum(child.ensure_running() for child in children.values())
                 if waiting.is_alive() and failures >= _FAILED_STARTS:
                     raise CommandError("The server could not start; the log above says why.")
+                multiprocessing.active_children()  # This reaps those that ran once.
                 time.sleep(0.1)
         finally:
             waiting.kill()
