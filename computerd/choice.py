@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from computerd import trial
 from computerd.runtimes import RUNTIMES, none_works
@@ -19,71 +20,79 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 30
 
-Try = Callable[[Options], str]  # It returns what is wrong, or nothing.
 
-
-def problem_of(options: Options, data_dir: Path) -> str:
-    try:
-        return trial.run(options, data_dir).problem
-    except DeskhandError as error:
-        return error.message
-
-
-def first_working(options: Options, attempt: Try) -> Options:
+def first_working(options: Options, attempt: Callable[[Options], trial.Trial]) -> Options:
     """Returns the options with a runtime's name in them. A runtime that they name is not tried."""
     if options.runtime != "auto":
         return options
-    reasons, no_image = {}, None
+    reasons, cure, no_image = {}, "", None
     for name, kind in RUNTIMES.items():
         runtime = kind(named := replace(options, runtime=name))
         try:
             if not (reason := runtime.why_unavailable()):
                 runtime.check_image()
-                reason = attempt(named)
+                reason = attempt(named).problem
         except DeskhandError as error:
-            reason, no_image = error.message, no_image or (error.code == "ENOIMAGE" and error)
-        if not reason:
-            return named
-        reasons[name] = reason
-    raise no_image or none_works(reasons)
+            no_image = no_image or (error if error.code == "ENOIMAGE" else None)
+            reasons[name], cure = error.message, trial.CURE
+        else:
+            if not reason:
+                return named
+            reasons[name], cure = reason, kind.cure()
+    raise no_image or none_works(reasons, cure)
 
 
 class Remembered:
-    """All of a server's processes share the trials' results, so they agree on the runtime. Results
-    last until the server starts again, unless no runtime works."""
+    """A server's processes share one choice for each image, so that a workspace's containers do not
+    change runtimes. It lasts until the server starts again. A failure is soon tried again."""
 
     def __init__(self, data_dir: Path) -> None:
-        self._data_dir, self._file = data_dir, data_dir / "trial" / "results.json"
+        self._data_dir, self._file = data_dir, data_dir / "trial" / "choices.json"
 
     def forget(self) -> None:
         self._file.unlink(missing_ok=True)
 
     def choose(self, options: Options) -> Options:
-        try:
-            return first_working(options, self._attempt)
-        except DeskhandError:
-            with suppress(FileNotFoundError):
-                if self._file.stat().st_mtime < time.time() - _RETRY_SECONDS:
-                    self._write({key: one for key, one in self._read().items() if not one})
-            raise
-
-    def _read(self) -> dict[str, str]:
-        with suppress(FileNotFoundError, ValueError):
-            return dict(json.loads(self._file.read_bytes()))
-        return {}
-
-    def _write(self, results: dict[str, str]) -> None:
-        self._file.write_text(json.dumps(results))
-
-    def _attempt(self, options: Options) -> str:
-        key = f"{options.runtime} {options.image}"
-        if (known := self._read().get(key)) is not None:
+        if options.runtime != "auto":
+            return options
+        if known := self._known(options):
             return known
         self._file.parent.mkdir(0o700, exist_ok=True)
         with locks.held(self._file.with_suffix(".lock")):
-            if key not in (results := self._read()):
-                results[key] = problem_of(options, self._data_dir)
-                self._write(results)
-                if results[key]:
-                    log.warning("Containers will not run on %s: %s", options.runtime, results[key])
-            return results[key]
+            return self._known(options) or self._settle(options)
+
+    def _known(self, options: Options) -> Options | None:
+        match self._read().get(options.image):
+            case {"runtime": name}:
+                return replace(options, runtime=name)
+            case {"error": error, "until": until} if time.time() < until:
+                raise DeskhandError(*error)
+        return None
+
+    def _settle(self, options: Options) -> Options:
+        tried = []
+
+        def attempt(named: Options) -> trial.Trial:
+            tried.append(named.runtime)
+            return trial.run(named, self._data_dir)
+
+        try:
+            chosen = first_working(options, attempt)
+        except DeskhandError as error:
+            if tried:  # Whatever else is wrong costs little to find again.
+                until = time.time() + _RETRY_SECONDS
+                self._keep(options, error=[error.code, error.message], until=until)
+            raise
+        if tried[0] != chosen.runtime:
+            message = "A trial failed on %s, so containers run on %s. `deskhand doctor` says why."
+            log.warning(message, tried[0], chosen.runtime)
+        self._keep(options, runtime=chosen.runtime)
+        return chosen
+
+    def _read(self) -> dict[str, Any]:
+        with suppress(FileNotFoundError, ValueError):  # A reader without the lock may see a part.
+            return dict(json.loads(self._file.read_bytes()))
+        return {}
+
+    def _keep(self, options: Options, **result: object) -> None:
+        self._file.write_text(json.dumps(self._read() | {options.image: result}))

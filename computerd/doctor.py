@@ -35,37 +35,35 @@ def judge(
 
 def examine(options: Options, data_dir: Path) -> Iterator[Finding]:
     trials: dict[str, trial.Trial] = {}
-    passed_over: list[Finding] = []
+    problems: dict[str, str] = {}
 
-    def attempt(named: Options) -> str:
+    def attempt(named: Options) -> trial.Trial:
         try:
-            problem = trials.setdefault(named.runtime, trial.run(named, data_dir)).problem
+            tried = trials[named.runtime] = trial.run(named, data_dir)
         except DeskhandError as error:
-            problem = error.message
-        if problem:
-            cure = runtimes.RUNTIMES[named.runtime].cure() or _OTHER_RUNTIME
-            passed_over.append(Finding(WEAK, named.runtime, f"passed over: {problem} {cure}"))
-        return problem
+            problems[named.runtime] = error.message.removesuffix(".")
+            raise
+        if tried.problem:
+            problems[named.runtime] = tried.problem
+        return tried
 
     try:
         options = choice.first_working(options, attempt)
-        runtime = runtimes.choose(options)
-        yield from passed_over
-        yield Finding(OK, "runtime", runtime.name)
+        (runtime := runtimes.choose(options)).check_image()
+    except DeskhandError as error:  # It has the cure.
+        yield Finding(FAULT, "container", error.message)
+        return
+    for name, problem in problems.items():
+        yield Finding(WEAK, name, f"passed over: {problem}. {runtimes.RUNTIMES[name].cure()}")
+    yield Finding(OK, "runtime", runtime.name)
+    try:
         yield Finding(OK, "image", runtime.prepare_image())
         tried = trials.get(runtime.name) or trial.run(options, data_dir)
         yield from _abilities(runtime, tried)
         yield from _confinement(runtime, tried)
         yield from _limits(runtime, tried)
     except DeskhandError as error:
-        yield Finding(FAULT, "container", _with_cure(error, options))
-
-
-def _with_cure(error: DeskhandError, options: Options) -> str:
-    kind = runtimes.RUNTIMES.get(options.runtime)
-    if kind is None or error.code == "ENOIMAGE" or kind.cure() in error.message:
-        return error.message
-    return f"{error.message} {kind.cure()}"
+        yield Finding(FAULT, "container", f"{error.message.removesuffix('.')}. {trial.CURE}")
 
 
 def _abilities(runtime: Runtime, tried: trial.Trial) -> Iterator[Finding]:
@@ -79,7 +77,7 @@ def _abilities(runtime: Runtime, tried: trial.Trial) -> Iterator[Finding]:
         otherwise=f"copy mode: {why_copy}",
         cure="Unset DESKHAND_CONTAINER_FILES." if is_chosen else cure,
     )
-    cure = runtime.cure() or _OTHER_RUNTIME
+    cure = runtime.cure()
     for name in trial.NEEDS:
         error = tried.seen[name]
         yield judge(name, not error, "works", otherwise=f"fails: {error}", cure=cure, level=FAULT)

@@ -17,6 +17,7 @@ from workspaces.store import Author, Limits, Store, locks
 
 # Packages need chown, a dry run needs chroot, and shells need a terminal.
 NEEDS = ("chown", "chroot", "terminal")
+CURE = "Check the image and the DESKHAND_CONTAINER_ settings, or try the other runtime."
 _PROBE = b"""python3 -I - <<'END'
 import json, os
 def failure(call, *arguments):

@@ -58,6 +58,5 @@ def _earlier(execution: Execution) -> ExecutionQuerySet:
         lifecycle.refresh(unsettled)
     was_over = Q(finished_at__lt=execution.started_at)
     was_over |= Q(background=True, active_in=None, pk__lt=execution.pk)
-    return rows.filter(was_over, may_write=True, started_at__isnull=False).exclude(
-        source="", purged=False
-    )
+    never_ran = Q(status=Status.FAILED, duration_ms=None) | Q(source="", purged=False)
+    return rows.filter(was_over, may_write=True, started_at__isnull=False).exclude(never_ran)

@@ -35,6 +35,10 @@ def _why_unready() -> str | None:
         return "The database does not answer."
     if not placement.is_taking_work():
         return "The node is drained, or has no lease."
+    return why_no_broker()
+
+
+def why_no_broker() -> str | None:
     try:
         with current_app.connection_for_write() as broker:
             broker.ensure_connection(max_retries=0)

@@ -7,7 +7,7 @@ import sys
 
 from django.conf import settings
 
-from computerd import choice, runtimes
+from computerd import choice, runtimes, trial
 from computerd.image import build
 from computerd.runtimes.docker import Docker
 from primitives.errors import DeskhandError
@@ -24,7 +24,7 @@ def prepare(say: build.Say, method: str = "auto", mirror: str = "", force: bool 
     elif not is_file and isinstance(engine := runtimes.choose(options), Docker):
         build.pull(engine, say, force=force)
     try:
-        named = choice.first_working(options, lambda one: choice.problem_of(one, settings.DATA_DIR))
+        named = choice.first_working(options, lambda one: trial.run(one, settings.DATA_DIR))
         runtime = runtimes.choose(named)
     except DeskhandError as error:
         if options.image:
@@ -46,11 +46,16 @@ def is_wanted() -> bool:
     return False
 
 
+def _unwind(*_: object) -> None:
+    """It lets the build remove its scratch files, which a second signal would cut short."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    sys.exit()
+
+
 def prepare_for_server(say: build.Say) -> None:
     """A command that needs the image meanwhile is told how far this has come, or why it failed."""
     say("There is no sandbox image yet, so it is being built. Files and isolates work meanwhile.")
-    # The build then removes its scratch files.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, _unwind)
     try:
         prepare(lambda line: say(f"Image: {line.strip()}"))
     except DeskhandError as error:

@@ -11,6 +11,9 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
+from computerd import linux
+from primitives.errors import DeskhandError
+
 _LAUNCHERS = Path("/usr/local/libexec/deskhand")
 _ENABLED = Path("/sys/module/apparmor/parameters/enabled")
 _INSTALL = Path(__file__).with_name("install")
@@ -24,12 +27,18 @@ def launcher() -> list[str]:
 
 def cure() -> str:
     """Says what to do about a failure of bubblewrap, where AppArmor may be its cause."""
-    with suppress(OSError):
-        if _ENABLED.read_text().startswith("Y"):
-            command = f"sudo sh {shlex.quote(str(_INSTALL))} {os.geteuid()}"
-            return (
-                "AppArmor may be refusing its user namespace, as it does on Ubuntu. To load "
-                f"Deskhand's profile, run `{command}`, or with Compose run "
-                "`sudo sh computerd/apparmor/install` in the checkout."
-            )
-    return ""
+    if not _ENABLED.exists() or not _ENABLED.read_text().startswith("Y") or _is_in_force():
+        return ""
+    command = f"sudo sh {shlex.quote(str(_INSTALL))} {os.geteuid()}"
+    return (
+        "AppArmor may be refusing its user namespace, as it does on Ubuntu. To load Deskhand's "
+        f"profile, run `{command}`, or with Compose run `sudo sh computerd/apparmor/install` in "
+        "the checkout."
+    )
+
+
+def _is_in_force() -> bool:
+    """The server's Docker image has the launcher even where the host lacks the profile."""
+    with suppress(DeskhandError):
+        return linux.run(*launcher(), "cat", "/proc/self/attr/current").startswith("deskhand ")
+    return False

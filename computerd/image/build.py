@@ -8,7 +8,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from computerd import apparmor, linux
@@ -39,11 +40,12 @@ def build(options: Options, say: Say, *, method: str, mirror: str, force: bool) 
     with locks.held(cache.folder / BUILD_LOCK):
         if cache.archive.exists() and not force:
             return cache.archive
+        cache.failure_file.unlink(missing_ok=True)
         cache.progress_file.write_text("starting")
         try:
             _build(options, partial := cache.folder / "partial.tar", report, method, mirror)
         except DeskhandError as error:
-            cache.progress_file.write_text(error.message)
+            cache.failure_file.write_text(error.message)
             raise
         linux.run("sync", partial)
         return partial.rename(cache.archive)
@@ -100,13 +102,11 @@ def _from_packages(archive: Path, say: Say, mirror: str) -> None:
     if missing := " ".join(name for name, is_there in needed.items() if not is_there):
         message = f"It needs a Docker engine with a registry, or `apt install {missing}`."
         raise DeskhandError("EUNAVAILABLE", message)
-    # It lies outside the cache, because without root the hooks run as other users.
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch).chmod(0o755)
+    with _scratch(archive.with_name("scratch")) as scratch:
         say("[1/3] Fetching Node.js 22 from conda-forge")
-        node = _fetch_node(Path(scratch))
+        node = _fetch_node(scratch)
         say("[2/3] Fetching Python packages")
-        wheels = _fetch_wheels(Path(scratch))
+        wheels = _fetch_wheels(scratch)
         recipe = shutil.copy(RECIPE / "configure.sh", scratch)
         say("[3/3] Installing Debian 12 with mmdebstrap (about a minute)")
         hooks = [
@@ -116,7 +116,7 @@ def _from_packages(archive: Path, say: Say, mirror: str) -> None:
             f'echo prefix=/usr/local >"$1{_NODE}/lib/node_modules/npm/npmrc"',
             f"tar-in {shlex.quote(str(wheels))} /tmp",
             f'chroot "$1" sh -c "{_PIP} /tmp/wheels/* && rm -r /tmp/wheels"',
-            f"upload {shlex.quote(recipe)} /tmp/configure.sh",
+            f"upload {shlex.quote(str(recipe))} /tmp/configure.sh",
             'chroot "$1" sh -c "sh /tmp/configure.sh && rm /tmp/configure.sh"',
             # mmdebstrap copies these from the host.
             'rm -f "$1/etc/resolv.conf" "$1/etc/hostname"',
@@ -128,23 +128,68 @@ def _from_packages(archive: Path, say: Say, mirror: str) -> None:
             *(f"--customize-hook={hook}" for hook in hooks),
             *("bookworm", str(archive), *filter(None, [mirror])),
         ]
-        with subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        ) as process:
-            for line in process.stdout or ():
-                say("  " + line.decode(errors="replace").rstrip()[:120])
-    if process.returncode:
-        raise DeskhandError("EUNAVAILABLE", "mmdebstrap failed; its output above says why.")
+        if _run_in_scratch(command, scratch, say):
+            message = "mmdebstrap failed, and the build's output says why."
+            raise DeskhandError("EUNAVAILABLE", message)
+
+
+@contextmanager
+def _scratch(link: Path) -> Iterator[Path]:
+    """The folder lies outside the cache, because without root the hooks run as other users. The
+    link leads the next build to what a killed one has left."""
+    if link.is_symlink():
+        shutil.rmtree(link.readlink(), ignore_errors=True)
+        link.unlink()
+    link.symlink_to(folder := Path(tempfile.mkdtemp(prefix="deskhand-image-")))
+    try:
+        folder.chmod(0o755)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _run_in_scratch(command: list[str], scratch: Path, say: Say) -> int:
+    """However this process ends, the command's whole group gets SIGTERM and can tidy up. Its mounts
+    never show on the host: mmdebstrap sees to that by itself only without root."""
+    (temporary := scratch / "tmp").mkdir()
+    temporary.chmod(0o1777)
+    wrappers = ["setpriv", "--pdeathsig", "TERM", "timeout", "0"]
+    wrappers += ["unshare", "--mount"] * (os.geteuid() == 0)
+    reading, writing = os.pipe()
+    with (
+        open(reading, errors="replace") as output,
+        subprocess.Popen(
+            [*wrappers, *command],
+            env=os.environ | {"TMPDIR": str(temporary)},
+            stdin=subprocess.DEVNULL,
+            stdout=writing,
+            stderr=writing,
+            pass_fds=[reading],  # SIGPIPE would otherwise end its tidying.
+        ) as process,
+    ):
+        os.close(writing)
+        try:
+            for line in output:
+                say("  " + line.rstrip()[:120])
+        except BaseException:
+            process.terminate()
+            output.read()
+            raise
+    return process.returncode
 
 
 def _fetch_wheels(scratch: Path) -> Path:
     """The host's pip fetches them, since it knows the host's proxy, index and certificates."""
     tags = ("manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 37)))
-    linux.run(
-        *(sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--only-binary=:all:"),
-        *("--python-version=3.11", *(f"--platform={tag}_{platform.machine()}" for tag in tags)),
-        *("-r", RECIPE / "requirements.txt", "-d", scratch / "wheels"),
-    )
+    try:
+        linux.run(
+            *(sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--only-binary=:all:"),
+            *("--python-version=3.11", *(f"--platform={tag}_{platform.machine()}" for tag in tags)),
+            *("-r", RECIPE / "requirements.txt", "-d", scratch / "wheels"),
+        )
+    except DeskhandError as error:
+        message = f"pip could not fetch the Python packages from its index. {error.message}"
+        raise DeskhandError(error.code, message) from error
     linux.run(
         "tar", "-cf", scratch / "wheels.tar", "-C", scratch, "--owner=0", "--group=0", "wheels"
     )

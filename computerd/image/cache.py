@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from computerd import linux
@@ -69,18 +70,25 @@ class ImageCache:
 
     @property
     def progress_file(self) -> Path:
-        """It holds the step that a build has reached, or why it failed."""
+        """It holds the step that a build has reached."""
         return self.folder / "progress"
+
+    @property
+    def failure_file(self) -> Path:
+        return self.folder / "failure"
 
     def _not_built(self) -> DeskhandError:
         try:
-            said = self.progress_file.read_text()
+            step = self.progress_file.read_text()
         except OSError:
             return missing_image()
         if locks.is_held(self.folder / BUILD_LOCK):
-            message = f"The sandbox image is being built: {said}. Try again in a minute or two."
-        else:
-            message = f"The sandbox image was not built: {said} Run `deskhand image build`."
+            message = f"The sandbox image is being built: {step}. Try again in a minute or two."
+            return DeskhandError("ENOIMAGE", message)
+        cause = "Its build was interrupted"
+        with suppress(OSError):
+            cause = self.failure_file.read_text().removesuffix(".")
+        message = f"There is no sandbox image. {cause}. Run `deskhand image build`."
         return DeskhandError("ENOIMAGE", message)
 
     def unpacked(self, first_id: int | None) -> Path:

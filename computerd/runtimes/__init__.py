@@ -33,12 +33,11 @@ def choose(options: Options) -> Runtime:
         if reason is None:
             return runtime
         reasons[name] = reason
-    raise none_works(reasons)
+    raise none_works(reasons, runtime.cure())
 
 
-def none_works(reasons: dict[str, str]) -> DeskhandError:
+def none_works(reasons: dict[str, str], cure: str) -> DeskhandError:
+    """The cure is for the last runtime, which needs the least of the host."""
     listed = "; ".join(f"{name}: {reason.removesuffix('.')}" for name, reason in reasons.items())
-    # The last resort is the one that needs no more than a package.
-    cure = RUNTIMES[next(reversed(reasons))].cure()
     message = f"No container runtime works on the server ({listed}). {cure}"
-    return DeskhandError("EUNAVAILABLE", message.rstrip())
+    return DeskhandError("EUNAVAILABLE", message)

@@ -89,10 +89,11 @@ class Bubblewrap(Runtime):
     def cure() -> str:
         if linux.which("bwrap") is None:
             return "Install the package bubblewrap."
-        return apparmor.cure() or (
-            "bubblewrap needs user namespaces: see the sysctl user.max_user_namespaces, and in a "
-            "container give the server the rights that compose.yaml does."
-        )
+        return (
+            f"{apparmor.cure()} bubblewrap needs user namespaces: see the sysctl "
+            "user.max_user_namespaces, and in a container give the server the rights that "
+            "compose.yaml does."
+        ).lstrip()
 
     launcher = staticmethod(apparmor.launcher)
 

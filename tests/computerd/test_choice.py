@@ -1,13 +1,14 @@
 import json
-import os
 import threading
+import time
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 from django.conf import settings
 
-from computerd import choice
+from computerd import choice, trial
 from computerd.runtimes import RUNTIMES
 from computerd.runtimes.docker import Docker
 from primitives.errors import DeskhandError
@@ -33,23 +34,43 @@ def test_auto_passes_over_an_engine_that_cannot_see_the_servers_mounts(make_serv
     assert "no snap" in said
 
 
-def test_trials_are_remembered_until_nothing_works(tmp_path, monkeypatch):
-    tried, problems = [], {"docker": "chown fails", "bubblewrap": "chroot fails"}
+@pytest.fixture
+def trials(monkeypatch):
+    """Each runtime's trial finds, or raises, what `outcomes` has for it."""
+    record = SimpleNamespace(tried=[], outcomes={})
+
+    def run(options, _):
+        record.tried.append(options.runtime)
+        if isinstance(outcome := record.outcomes[options.runtime], Exception):
+            raise outcome
+        return SimpleNamespace(problem=outcome)
+
     for kind in RUNTIMES.values():
         monkeypatch.setattr(kind, "why_unavailable", lambda _: None)
         monkeypatch.setattr(kind, "check_image", lambda _: None)
-    monkeypatch.setattr(
-        choice, "problem_of", lambda one, _: tried.append(one.runtime) or problems[one.runtime]
-    )
-    remembered = choice.Remembered(tmp_path)
+    monkeypatch.setattr(trial, "run", run)
+    return record
+
+
+def test_a_failure_is_remembered_briefly_and_a_choice_for_good(trials, tmp_path, monkeypatch):
+    trials.outcomes = {"docker": "chown fails", "bubblewrap": "chroot fails"}
     for _ in range(2):
         with pytest.raises(DeskhandError, match="docker: chown fails; bubblewrap: chroot fails"):
-            remembered.choose(AUTO)
-        os.utime(tmp_path / "trial" / "results.json", (0, 0))
-    problems["bubblewrap"] = ""
-    chosen = [choice.Remembered(tmp_path).choose(AUTO).runtime for _ in range(2)]
+            choice.Remembered(tmp_path).choose(AUTO)
+    monkeypatch.setattr(choice, "time", SimpleNamespace(time=lambda: time.time() + 31))
+    chosen = []
+    for mended in ("bubblewrap", "docker"):
+        trials.outcomes[mended] = ""
+        chosen.append(choice.Remembered(tmp_path).choose(AUTO).runtime)
 
-    assert (chosen, tried) == (["bubblewrap"] * 2, ["docker", "bubblewrap"] * 2)
+    assert (chosen, trials.tried) == (["bubblewrap"] * 2, ["docker", "bubblewrap"] * 2)
+
+
+def test_the_host_is_not_blamed_for_a_trial_that_broke_off(trials, tmp_path):
+    trials.outcomes = dict.fromkeys(RUNTIMES, DeskhandError("EIO", "The image is no tar file."))
+
+    with pytest.raises(DeskhandError, match=r"no tar file\)\. Check the image and the [^.]*\.$"):
+        choice.Remembered(tmp_path).choose(AUTO)
 
 
 class _Elsewhere(BaseHTTPRequestHandler):

@@ -74,6 +74,7 @@ def test_a_worker_says_why_it_refuses_a_certificate(redis):
     with subprocess.Popen(command, env=server.environment, **piped) as worker:
         try:
             assert any("certificate verify failed" in line for line in worker.stderr)
+            assert "FAULT broker       does not answer" in server.run("doctor").stdout
         finally:
             worker.kill()
             shutil.rmtree(server.folder)

@@ -15,6 +15,7 @@ from isolates import confine
 from isolates.forkserver import KINDS
 from isolates.pool import Pool
 from operations import storage_check
+from operations.health import why_no_broker
 from operations.management.base import ServerCommand
 from operations.worker import find_redis
 from primitives.errors import DeskhandError
@@ -38,7 +39,6 @@ class Command(ServerCommand):
 
 def _server() -> list[doctor.Finding]:
     free = shutil.disk_usage(settings.DATA_DIR).free >> 30
-    redis = "REDIS_URL" if settings.REDIS_URL else find_redis()
     database = (
         "DATABASE_URL" if os.environ.get("DATABASE_URL") else f"SQLite {sqlite3.sqlite_version}"
     )
@@ -61,13 +61,23 @@ def _server() -> list[doctor.Finding]:
             cure="Containers will wait for memory: stop other programs, or add more.",
         ),
         doctor.Finding(doctor.OK, "database", database),
-        doctor.judge(
-            "broker",
-            bool(redis),
-            redis or "no Redis: the worker runs in the web process",
-            cure="Install redis-server, or set REDIS_URL.",
-        ),
+        _broker(),
     ]
+
+
+def _broker() -> doctor.Finding:
+    if settings.REDIS_URL:
+        return doctor.judge(
+            "broker",
+            not why_no_broker(),
+            "REDIS_URL",
+            otherwise="does not answer",
+            cure="Check REDIS_URL, and for a private CA set DESKHAND_REDIS_CA_FILE.",
+            level=doctor.FAULT,
+        )
+    redis = find_redis()
+    text = redis or "no Redis: the worker runs in the web process"
+    return doctor.judge("broker", bool(redis), text, cure="Install redis-server, or set REDIS_URL.")
 
 
 def _bucket() -> Iterator[doctor.Finding]:
