@@ -74,7 +74,7 @@ def test_a_command_outlives_the_web_process(busy_server):
 @pytest.mark.container
 def test_without_redis_the_worker_runs_in_the_web_process(make_server, public_folder):
     (programs := public_folder / "bin").mkdir()
-    for program in ("bwrap", "mount", "rm", "tar", "du"):
+    for program in ("bwrap", "setpriv", "mount", "rm", "tar", "du"):
         os.symlink(shutil.which(program), programs / program)
     server = make_server(SETUP)
     server.environment["PATH"] = str(programs)

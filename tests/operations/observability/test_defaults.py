@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from unittest.mock import patch
 
 import pytest
 
@@ -53,10 +54,10 @@ assert not {"prometheus_client", "opentelemetry"} & set(sys.modules)
         ("OTEL_BSP_MAX_QUEUE_SIZE", "-1", "is not valid"),
     ],
 )
-def test_tracing_stays_off(monkeypatch, caplog, server, variable, value, warning):
+def test_tracing_stays_off(caplog, server, variable, value, warning):
     environment = {"OTEL_EXPORTER_OTLP_ENDPOINT": server.url, variable: value}
-    monkeypatch.setattr(os, "environ", os.environ | environment)
-    startup.start_tracing("web")
+    with patch.dict(os.environ, environment):
+        startup.start_tracing("web")
 
     assert spans.tracer is None
     assert (warning in caplog.text, bool(caplog.text)) == (True, bool(warning))
