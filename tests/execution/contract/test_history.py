@@ -115,6 +115,7 @@ def test_no_other_command_sees_or_commits_what_may_be_held_back(server, workspac
     assert workspace.outcome(held)["changes"]["added"] == 1
 
 
+@pytest.mark.thorough("docker")
 def test_a_crash_keeps_nothing_of_a_command_that_may_be_held_back(server, workspace):
     name = workspace.begin("touch f; echo waiting; sleep 99", commit="on_success")
     mine = re.compile(f"{workspace.id.replace('-', '')}-container/private-")
@@ -134,6 +135,7 @@ def test_a_dry_run_without_write_shows_its_diff(server, workspace):
     assert workspace.paths() == []
 
 
+@pytest.mark.thorough("docker")
 def test_local_paths_stay_in_the_container(server):
     workspace = server.container_workspace(local_paths=[".venv", "**/node_modules"])
     made = workspace.exec(
@@ -162,6 +164,7 @@ def test_local_paths_stay_in_the_container(server):
     workspace.delete()
 
 
+@pytest.mark.thorough("docker")
 def test_collection_takes_nothing_from_a_running_container_and_a_purge_does(server, workspace):
     workspace.write("unread", b"mounted")
     workspace.write("secret", b"hush")

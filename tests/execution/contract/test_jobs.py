@@ -74,7 +74,7 @@ def test_a_token_without_write_leaves_nothing_behind(server, workspace):
     assert (jobs(workspace), workspace.show()["revision"]) == ([], 1)
 
 
-@pytest.mark.thorough("copy")
+@pytest.mark.thorough("copy", "docker")
 def test_only_an_idle_container_is_stopped(server, make_server):
     with make_server(server.setup, container_idle_seconds=0.5) as hasty:
         workspace = hasty.container_workspace()

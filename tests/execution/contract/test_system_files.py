@@ -43,7 +43,7 @@ def test_installs_outlast_a_stop_and_go_into_forks_and_templates(server, workspa
     assert workspace.show()["system_bytes"] == 0
 
 
-@pytest.mark.thorough("bubblewrap-copy]", "docker-copy")
+@pytest.mark.thorough("bubblewrap-copy]", "docker")
 def test_every_kind_of_change_is_kept_through_several_saves(server, workspace):
     steps = [
         r"""mkdir -p /opt/made/{a,b,shut}; cd /opt/made; echo 1 > a/f; ln a/f linked; echo 2 > b/g
@@ -93,6 +93,7 @@ def test_local_paths_are_kept_and_an_unchanged_container_stores_nothing(server):
     workspace.delete()
 
 
+@pytest.mark.thorough("bubblewrap-copy]")
 def test_a_replaced_python_does_not_escape_the_filter_or_trap_the_workspace(workspace):
     probe = "import socket; socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET)"
     workspace.sh(
