@@ -34,6 +34,8 @@ def host(request, browser, make_server):
             server = request.getfixturevalue("server")
         else:
             server = stack.enter_context(make_server(request.param))
+            # A new engine first imports the image, which can outlast the browser's patience.
+            server.container_workspace().sh("true")
 
         def place():
             made = server.container_workspace()
