@@ -29,7 +29,8 @@ def bucket_at(url: str) -> S3:
 
 
 def keys_in(s3: S3) -> list[str]:
-    return [one["Key"] for one in s3.client.list_objects_v2(Bucket=BUCKET).get("Contents", ())]
+    pages = s3.client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET)
+    return [one["Key"] for page in pages for one in page.get("Contents", ())]
 
 
 @contextmanager
