@@ -39,6 +39,10 @@ _START_ERRORS = {
 Handlers = dict[int, tuple[int, Callable[[], object]]]
 
 
+def _is_pid(number: object) -> bool:
+    return type(number) is int and 0 < number < 1 << 31
+
+
 def _ready(events: Mapping[int, int], seconds: float) -> list[int]:
     poller = select.poll()
     for fd, wanted in events.items():
@@ -77,7 +81,8 @@ class Command:
         self.exit_code: int | None = None
         self.duration_ms = 0
         self.ended_ns: int | None = None
-        self._is_sent = self._has_started = self._has_pid = False
+        self.pid: int | None = None  # It is bash's, as the container counts.
+        self._is_sent = self._has_started = False
         self._container = container
         self._worker = worker
         self._session: Session | None = None  # It is set if the command may change its session.
@@ -115,7 +120,6 @@ class Command:
             "terminal": asked.terminal,
             "is_interactive": asked.is_interactive,
             "saves_session": self._session is not None,
-            "tells_pid": bool(self._stdin or asked.is_background),
         }
         if not (asked.is_background or asked.terminal):
             request["output_limit"] = self._container.spec.options.output_bytes
@@ -132,7 +136,7 @@ class Command:
             self._kill(signal.SIGKILL)
         while not self._over.is_set():
             self._wait()
-            if self.asked.is_background and self._has_pid and not self.is_detached:
+            if self.asked.is_background and self.pid and not self.is_detached:
                 self._detach()
         self.output.sync()
         self.duration_ms = round((time.monotonic() - started) * 1000)
@@ -258,7 +262,8 @@ class Command:
             if "pid" in message:
                 if self._stdin and message["fds"]:
                     self._stdin.open(message["fds"].pop())
-                self._has_pid = True
+                self.pid = message["pid"] if _is_pid(message["pid"]) else None
+                self.output.announce_start()
                 self.wake_up()
             return
         if message and message.get("goes_on"):
@@ -314,7 +319,7 @@ class Command:
     def result(self) -> dict[str, Any]:
         """Adds to the outcome what no revision or event holds, such as jobs' command lines."""
         more = {"jobs": self.left_running, "truncated": self.output.truncated or self.is_cut}
-        return self.outcome() | more
+        return self.outcome() | more | {"pid": self.pid}
 
     def author(self, seen: Captured) -> Author:
         """The revision holds the outcome, so a crash right after the commit loses neither."""

@@ -23,7 +23,6 @@ from computerd.files.attribution import Attribution, Span
 from computerd.files.syncer import Syncer
 from computerd.files.volume import Volume, remove_folder
 from computerd.inside import open_files
-from computerd.inside.agent import WORKSPACE
 from computerd.inside.open_files import OpenFile
 from computerd.proxy_listener import ProxyListener
 from computerd.runtimes import cgroups
@@ -197,8 +196,9 @@ class Container:
     def open_files(self) -> list[OpenFile]:
         """The host reads /proc itself where it can, since a process can hide from the agent."""
         if self._proc:
-            return open_files.below(WORKSPACE, self._proc)
-        return self.agent.rows({"op": "open_files"}, "files", _open_file)
+            return open_files.below(self.volume.targets, self._proc)
+        request = {"op": "open_files", "tops": self.volume.targets}
+        return self.agent.rows(request, "files", _open_file)
 
     def activity(self, goes_on: bool) -> list[Span]:
         if not self.agent.is_alive:

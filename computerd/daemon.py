@@ -137,11 +137,16 @@ class Daemon:
             case "connect" if is_up:
                 return connections.connect(worker, request["port"])
             case "files" if is_up:
+                if request["sees_workspace"]:
+                    coordinator.shared.catch_up(even_if_idle=True)
                 return connections.files(worker, request["hides_processes"])
             case "ports" if container.is_healthy():
                 return connections.ports(coordinator.execution_of, coordinator.kernels.own_ports())
             case "jobs" if container.is_healthy():
                 return coordinator.list_jobs()
+            case "pids":
+                commands = {name: one.pid for name, one in list(self._commands.items()) if one.pid}
+                return {"commands": commands, "kernels": coordinator.kernels.pids()}
             case "commit_jobs":
                 return coordinator.shared.commit_jobs()
             case "kill_job":

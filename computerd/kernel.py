@@ -31,6 +31,7 @@ _MOST_PARTS = RESULT_BYTES // 4096
 _SOURCE = f"exec python3 {CONTROL}/inside/kernel.py {KERNEL_FD}".encode()
 _INTERRUPT_SECONDS = 2.5
 _STALL_SECONDS = 30
+_FACTS = ("count", "value_at")
 _LOST = "Its variables are gone, and the next cell starts a new one."
 _MISSING = (
     "{} has no ipykernel. Install it with `-m pip install ipykernel`. For the standard image's own "
@@ -53,7 +54,7 @@ class Kernel:
 
     def start(self, request: dict[str, Any]) -> None:
         fields = {"id": self.number, "source_size": len(_SOURCE), "is_kernel": True}
-        self._agent.send(request | fields | {"tells_pid": True}, _SOURCE, self._on_message)
+        self._agent.send(request | fields, _SOURCE, self._on_message)
 
     def _on_message(self, message: dict[str, Any] | None, payload: bytes) -> None:
         assert self.cell
@@ -84,6 +85,7 @@ class Cell(Command):
         self._results: dict[int, dict[str, str]] = {}
         self._bytes_left, self._parts_left = RESULT_BYTES, _MOST_PARTS
         self._interrupts = 0
+        self._facts: dict[str, int] = {}
 
     def _start(self, root: str | None) -> None:
         kernel, earlier = self.kernel, self.kernel.cell
@@ -132,7 +134,11 @@ class Cell(Command):
             case {"done": True}:
                 self.exit_code = int(bool(message.get("has_failed")))
                 self.is_cut |= bool(message.get("is_cut"))
+                self._facts = {n: message[n] for n in _FACTS if type(message.get(n)) is int}
                 self._conclude()
+
+    def result(self) -> dict[str, Any]:
+        return super().result() | {"cell": self._facts}
 
     def _add_result(self, index: int, kind: str, data: bytes) -> None:
         self._bytes_left, self._parts_left = self._bytes_left - len(data), self._parts_left - 1
@@ -230,12 +236,15 @@ class Kernels:
         cell.kernel = living[name]
         cell.kernel.is_taken = True
 
+    def pids(self) -> dict[str, int | None]:
+        """Gives each living kernel's, by its session."""
+        return {name: one.pid for name, one in list(self._by_session.items()) if not one.has_ended}
+
     def names(self) -> dict[int | None, str]:
         """Describes each kernel, by its pid."""
         return {
-            one.pid: f"Python kernel{f' of the session {name}' * bool(name)}"
-            for name, one in list(self._by_session.items())
-            if not one.has_ended
+            pid: f"Python kernel{f' of the session {name}' * bool(name)}"
+            for name, pid in self.pids().items()
         }
 
     def own_ports(self) -> list[object]:

@@ -92,7 +92,7 @@ def can_copy_mounts() -> bool:
     return True
 
 
-def mount_private_view(namespace: int, target: str, source: Path, inside: str) -> None:
+def mount_private_view(namespace: int, target: str, source: Path, inside: list[str]) -> None:
     """In another mount namespace, mounts a copy of its whole tree at `target`, with our `source` at
     `inside`. Only a thread joins that namespace, and no process of the host, so the runtime's
     confinement stays as it is. The thread may import nothing and open nothing by name: the files
@@ -100,14 +100,18 @@ def mount_private_view(namespace: int, target: str, source: Path, inside: str) -
 
     def work() -> None:
         with ExitStack() as opened:
-            opened.callback(os.close, ours := _open_tree(source))
+            ours = {}
+            for path in inside:
+                ours[path] = _open_tree(source)
+                opened.callback(os.close, ours[path])
             _check(_libc.unshare(_CLONE_FS), "unshare")
             _check(_libc.setns(namespace, _CLONE_NEWNS), "setns")
             opened.callback(os.close, theirs := _open_tree("/"))
             _attach(theirs, _AT_FDCWD, target)
             os.fchdir(theirs)
             mount("none", ".", flags=MS_REC | _MS_PRIVATE)
-            _attach(ours, theirs, inside.lstrip("/"))
+            for path, tree in ours.items():
+                _attach(tree, theirs, path.lstrip("/"))
             mount("none", ".", flags=_MS_UNBINDABLE)  # Otherwise the next view would copy this one.
 
     with ThreadPoolExecutor(1) as thread:  # The thread ends in that namespace.

@@ -82,5 +82,8 @@ class Output:
                 os.close(self._log_lock)
                 self._log_lock = None
 
+    def announce_start(self) -> None:
+        self._progress.notify(self._path.stem, "started")
+
     def announce_end(self) -> None:
         self._progress.notify(self._path.stem, "final")

@@ -23,7 +23,7 @@ from computerd.files.opener import RACES, open_directory
 from computerd.files.pending import NOBODY
 from computerd.files.syncer import Captured, Syncer, file_errors
 from computerd.files.volume import Volume, remove_folder
-from computerd.inside.agent import CONTROL, WORKSPACE
+from computerd.inside.agent import CONTROL
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.store import Store
@@ -64,7 +64,7 @@ class PrivateOverlay(ExitStack):
         mountpoint.mkdir()
         self.callback(mountpoint.rmdir)  # That also takes down the container's mounts on it.
         linux.mount_private_view(
-            self._container.mount_namespace, self.root, self._volume.view, WORKSPACE
+            self._container.mount_namespace, self.root, self._volume.view, self._volume.targets
         )
 
     def _share(self, path: bytes) -> bool:

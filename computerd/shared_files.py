@@ -127,10 +127,10 @@ class SharedFiles:
         except DeskhandError as error:
             log.warning("Outside changes were not pushed: %s", error)
 
-    def catch_up(self) -> None:
+    def catch_up(self, *, even_if_idle: bool = False) -> None:
         """Input or a request that follows a write must find that write in the container."""
         with self._second_store_lock:
-            is_behind = self.is_busy() and self._can_push()
+            is_behind = (even_if_idle or self.is_busy()) and self._can_push()
             is_behind = is_behind and self.container.syncer.head_has_moved(self._second_store)
         if is_behind and self.lock.acquire(timeout=_CATCH_UP_SECONDS):
             try:

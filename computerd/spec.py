@@ -58,6 +58,7 @@ class Spec:
     supervisor: int | None = None  # The container ends with this process.
     network: Network | None = None
     system: System = System()
+    is_user_home: bool = False  # The workspace is at /home/user too.
 
     @property
     def is_direct(self) -> bool:

@@ -122,6 +122,10 @@ class Execution(models.Model):
         error: dict[str, Any] | None = json.loads(self.report).get("error")
         return error
 
+    def reported(self, name: str) -> Any:
+        """Returns a field of its `Result` that has no column."""
+        return json.loads(self.report).get(name)
+
     @property
     def held_until(self) -> int | None:
         """Returns when its held changes expire, in nanoseconds."""

@@ -130,6 +130,8 @@ class Workspace(models.Model):
         db_default=False,  # Workspaces from before this column go on as they were.
         help_text="Installed packages, dotfiles and local paths outlast the container.",
     )
+    # Its containers then have it at /home/user too, which is what E2B's programs expect.
+    is_user_home = models.BooleanField(default=False, db_default=False, editable=False)
     parent = models.ForeignKey(
         "self", models.SET_NULL, null=True, editable=False, related_name="forks"
     )

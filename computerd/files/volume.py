@@ -12,6 +12,8 @@ from computerd import linux
 from computerd.files import fanotify
 from computerd.files.inotify import Inotify, IsOwnWrite
 from computerd.files.watch import Watch
+from computerd.inside.agent import WORKSPACE
+from computerd.inside.home import USER_HOME
 from computerd.spec import Spec
 from primitives.errors import DeskhandError
 from workspaces.store import Store
@@ -38,6 +40,7 @@ class Volume:
     ) -> None:
         """`beside` is a volume whose disk it shares, and a name for it there."""
         self.owner = owner
+        self.targets = [WORKSPACE, *[USER_HOME] * spec.is_user_home]  # The view is mounted there.
         self.folder: Path = beside[0].folder / beside[1] if beside else spec.folder
         self.disk: Path = beside[0].disk / beside[1] if beside else self.folder / "disk"
         self.folder.mkdir(exist_ok=True)

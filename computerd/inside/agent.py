@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from primitives import frames
 
-from . import files, open_files, ports, processes, sharing, system
+from . import files, home, open_files, ports, processes, sharing, system
 from .activity import Activity
 from .commands import Command
 
@@ -119,8 +119,7 @@ class Agent:
             self._refuse(request["id"], error)
             return
         self._commands[command.id] = command
-        if request.get("tells_pid"):
-            self._send({"id": command.id, "pid": command.pid}, fd=command.for_host)
+        self._send({"id": command.id, "pid": command.pid}, fd=command.for_host)
         if self._activity:
             self._activity.add(command.pid, command.mark)
         if self._stopped is not None:
@@ -201,7 +200,8 @@ class Agent:
         self._reply(request["id"], spans=spans)
 
     def _on_open_files(self, request: dict[str, Any], _: bytes) -> None:
-        self._reply(request["id"], files=open_files.below(WORKSPACE)[:_MOST_FILES])
+        found = open_files.below(request["tops"])
+        self._reply(request["id"], files=found[:_MOST_FILES])
 
     def _on_pause(self, request: dict[str, Any], _: bytes) -> None:
         self._stopped = []
@@ -275,6 +275,7 @@ def _send_proxy_port(host: socket.socket) -> None:
 def main() -> None:
     _harden()
     os.umask(0o022)
+    home.enter(WORKSPACE)
     sharing.install(CONTROL, WORKSPACE, PROXY_PORT)
     system.note_start()
     host = socket.socket(socket.AF_UNIX)

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from . import processes, sessions
+from . import home, processes, sessions
 
 _BASH = shutil.which("bash") or "/bin/bash"
 # The source arrives on descriptor 3: an argument is limited to 128 KiB, and would make
@@ -55,7 +55,10 @@ def _setup(request: dict[str, Any]) -> bytes:
     """Reads the image's profile, if it has one. What the request says wins over that."""
     if not request["source_size"] or request["env"].get(_BYPASS) or not os.path.exists(_PROFILE):
         return b""
-    lines = [_SOURCE, f"builtin cd {shlex.quote(request['cwd'])}", "unset OLDPWD; export OLDPWD"]
+    lines = [_SOURCE]
+    if home.is_entered():  # A template's installers have written to root's profile.
+        lines = [f"HOME={home.ROOT_HOME}", _SOURCE, f"HOME={home.USER_HOME}", _SOURCE]
+    lines += [f"builtin cd {shlex.quote(request['cwd'])}", "unset OLDPWD; export OLDPWD"]
     for name, value in request["env"].items():
         quoted = shlex.quote(name if value is None else f"{name}={value}")
         lines.append(f"{'unset -v' if value is None else 'export'} -- {quoted}")

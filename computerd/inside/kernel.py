@@ -19,6 +19,7 @@ from typing import Any
 ERROR = "application/vnd.deskhand.error+json"
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _SHOWN = ("execute_result", "display_data", "update_display_data")
+_VALUE = object()  # It is the key of the result that is the value of the cell's last expression.
 
 
 class _Bridge:
@@ -60,7 +61,7 @@ class _Bridge:
             "stop_on_error": False,
         }
         sent = self._session.send(self._shell, "execute_request", request)
-        shown, has_failed, is_cut = self._collect(sent["header"]["msg_id"], cell["most_bytes"])
+        shown, facts = self._collect(sent["header"]["msg_id"], cell["most_bytes"])
         payloads = {one["source"]: one for one in self._payloads(sent["header"]["msg_id"])}
         if "page" in payloads:  # This is the answer to `name?`.
             text = _COLOURS.sub("", payloads["page"]["data"].get("text/plain", ""))
@@ -73,7 +74,7 @@ class _Bridge:
                 self._frames.send(self._host, {"result": index, "type": kind}, data)
         if "ask_exit" in payloads:  # It would otherwise end a little later, under another cell.
             raise SystemExit
-        self._frames.send(self._host, {"done": True, "has_failed": has_failed, "is_cut": is_cut})
+        self._frames.send(self._host, {"done": True, **facts})
 
     def _payloads(self, cell: str) -> list[dict[str, Any]]:
         """An interrupt at a bad moment leaves a cell without a reply."""
@@ -92,9 +93,9 @@ class _Bridge:
                 os.environ.pop(name, None) if value is None else os.environ.update({name: value})
         self._env = env
 
-    def _collect(self, cell: str, most_bytes: int) -> tuple[list[dict[str, bytes]], bool, bool]:
+    def _collect(self, cell: str, most_bytes: int) -> tuple[list[dict[str, bytes]], dict[str, Any]]:
         shown: dict[object, dict[str, bytes]] = {}
-        has_failed = is_cut = False
+        facts: dict[str, Any] = {"has_failed": False, "is_cut": False}
         left = most_bytes
         while True:
             message = self._session.recv(self._iopub, mode=0)[1]
@@ -102,16 +103,21 @@ class _Bridge:
             if message["parent_header"].get("msg_id") != cell:
                 continue
             if content.get("execution_state") == "idle":
-                return list(shown.values()), has_failed, is_cut
+                facts["value_at"] = list(shown).index(_VALUE) if _VALUE in shown else None
+                return list(shown.values()), facts
+            if kind == "execute_input":
+                facts["count"] = content.get("execution_count")
             if kind == "clear_output":
                 shown, left = {}, most_bytes
-            has_failed |= kind == "error"
+            facts["has_failed"] |= kind == "error"
             if kind in _SHOWN or kind == "error":
                 result = _encoded(_error(content) if kind == "error" else content["data"])
                 key = (content.get("transient") or {}).get("display_id") or object()
+                if kind == "execute_result" and _VALUE not in shown:
+                    key = _VALUE
                 growth = _size(result) - _size(shown.get(key, {}))
                 if growth > left:
-                    is_cut = True
+                    facts["is_cut"] = True
                 else:
                     shown[key], left = result, left - growth
 

@@ -75,10 +75,11 @@ def _of_process(pid: int, top: str, proc: str) -> list[OpenFile]:
     ]
 
 
-def below(directory: str, proc: str = "/proc") -> list[OpenFile]:
+def below(directories: list[str], proc: str = "/proc") -> list[OpenFile]:
     """Lists them with relative paths. `proc` is the container's own, wherever it is mounted."""
     found: list[OpenFile] = []
     for pid in processes.pids(proc):
         with suppress(OSError):
-            found += _of_process(pid, directory + "/", proc)
+            for directory in directories:
+                found += _of_process(pid, directory + "/", proc)
     return found

@@ -26,7 +26,7 @@ UNKEPT = frozenset(
     "etc/mtab usr/local/bin/artifacts usr/local/bin/assets".split()
 )
 # Every container changes these directories, by what it makes in them.
-TOUCHED = ("etc", "usr", "usr/local", "usr/local/bin")
+TOUCHED = ("etc", "home", "usr", "usr/local", "usr/local/bin")
 _KINDS = {stat.S_IFREG: FILE, stat.S_IFDIR: DIRECTORY, stat.S_IFLNK: SYMLINK, stat.S_IFIFO: FIFO}
 _ROWS_AT_ONCE = 400
 _PIECE_BYTES = 1 << 20
@@ -70,16 +70,17 @@ def _survey(host: socket.socket, paths: dict[str, bool]) -> dict[str, Any]:
 def _rows(paths: dict[str, bool]) -> Iterator[list[Any]]:
     # A write through a mapping may change no time, so a file counts as changed if its mapper ran.
     progress: dict[str, int] = {}
-    for one in open_files.below(""):
+    for one in open_files.below([""]):
         progress["/" + one.path] = progress.get("/" + one.path, 0) + (one.progress or 0)
-    todo = list(paths.items())
+    todo, workspace = list(paths.items()), os.stat("/workspace")
     while todo:
         path, is_whole = todo.pop()
         real, name = _real(path), path.rpartition("/")[2]
         if path in UNKEPT or name.startswith(WHITEOUT) or len(os.fsencode(real)) > LONGEST_PATH - 9:
             continue
         try:
-            seen = os.lstat(real)
+            if os.path.samestat(seen := os.lstat(real), workspace):  # It is mounted here too.
+                continue
             kind = _KINDS.get(stat.S_IFMT(seen.st_mode), GONE)
             target = os.readlink(real) if kind == SYMLINK else ""
             if kind == DIRECTORY and is_whole:

@@ -17,7 +17,8 @@ import psutil
 from computerd import apparmor, linux, seccomp
 from computerd.files.volume import Volume, remove_tree
 from computerd.image.cache import ID_RANGE, ImageCache
-from computerd.inside.agent import CONTROL, WORKSPACE
+from computerd.inside.agent import CONTROL
+from computerd.inside.home import USER_HOME
 from computerd.runtimes import cgroups
 from computerd.runtimes.runtime import (
     AGENT,
@@ -142,7 +143,7 @@ class Bubblewrap(Runtime):
         for layer in self._lowers[1:]:  # The lock lasts as long as this process.
             lock = layer_cache.lock_of(layer.parent, layer.name, self.name)
             locks.acquire(lock, wait=True, shared=True)
-        binds = {CONTROL: control, WORKSPACE: volume.view}
+        binds = {CONTROL: control} | dict.fromkeys(volume.targets, volume.view)
         arguments = self._root(volume, binds)
         groups = cgroups.create(f"deskhand-{secrets.token_hex(8)}", self.options)
         self.freezer = groups.get("freezer")
@@ -197,8 +198,11 @@ class Bubblewrap(Runtime):
             if self._lowers[1:]:
                 self.changes()  # It raises the reason.
             writable = ["--bind", str(upper), "/tmp", "--bind", str(work), "/root"]
-            return ["--ro-bind", str(self._lowers[0]), "/", *writable]
+            return ["--ro-bind", str(self._lowers[0]), "/", *writable, "--tmpfs", "/home"]
         self._upper = upper
+        if USER_HOME in binds:  # bwrap would follow a link that a layer has there, out to the host.
+            for path in (os.path.dirname(USER_HOME), USER_HOME):
+                volume.directory(f"root{path}")
         if not self._is_root and "--overlay-src" in linux.run("bwrap", "--help"):
             lowers = [word for lower in self._lowers for word in ("--overlay-src", str(lower))]
             return [*lowers, "--overlay", str(upper), str(work), "/"]

@@ -15,7 +15,7 @@ from computerd import seccomp
 from computerd.docker_engine import REPOSITORY, Engine, connect, engine_errors
 from computerd.files.volume import Volume
 from computerd.image.cache import ImageCache, missing_image
-from computerd.inside.agent import CONTROL, WORKSPACE
+from computerd.inside.agent import CONTROL
 from computerd.runtimes.runtime import AGENT, CAPABILITIES, ENVIRONMENT, HOSTNAME, MEMINFO, Runtime
 from computerd.system import cache as layer_cache
 from computerd.system import docker_images
@@ -119,7 +119,7 @@ class Docker(Engine, Runtime):
                 working_dir="/",
                 environment=ENVIRONMENT,
                 mounts=[
-                    Mount(WORKSPACE, str(volume.view), "bind"),
+                    *(Mount(target, str(volume.view), "bind") for target in volume.targets),
                     Mount(CONTROL, str(control), "bind", read_only=True),
                     Mount("/proc/meminfo", str(control / MEMINFO), "bind", read_only=True),
                 ],

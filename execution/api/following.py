@@ -20,8 +20,8 @@ T = TypeVar("T")
 
 _POLL_SECONDS = 1.0  # A dead worker sends no notification, so there is polling too.
 _FIRST_POLL_SECONDS = 0.025  # Checking at once would take a core from a quick command.
-_KEEP_ALIVE_SECONDS = 15
-_BATCH_BYTES = 1 << 20
+KEEP_ALIVE_SECONDS = 15
+BATCH_BYTES = 1 << 20
 
 
 @contextmanager
@@ -90,7 +90,7 @@ def events(execution: Execution, after: int, with_jobs: bool) -> AsyncIterator[b
         batch = bytearray()
         for number, stream, data, _ in reader.printed():
             batch += event(number, STREAMS[stream], {"data": encode(data, execution.encoding)})
-            if len(batch) > _BATCH_BYTES:
+            if len(batch) > BATCH_BYTES:
                 return bytes(batch), False
         if is_over:
             batch += event(reader.count + 1, "exit", render_summary(current))
@@ -100,19 +100,21 @@ def events(execution: Execution, after: int, with_jobs: bool) -> AsyncIterator[b
 
 
 async def follow(
-    execution: Execution, poll: Callable[[], tuple[bytes, bool]]
+    execution: Execution,
+    poll: Callable[[], tuple[bytes, bool]],
+    keep_alive: Callable[[], bytes] = lambda: b": keep-alive\n\n",
 ) -> AsyncIterator[bytes]:
     """`poll` returns the events since its last call, and whether they are the last."""
-    with notified(execution, "output", "final") as woken:
+    with notified(execution, "started", "output", "final") as woken:
         was_woken, last_sent = True, time.monotonic()
         while True:
             batch, is_last = await in_thread(poll)
-            if batch or time.monotonic() - last_sent > _KEEP_ALIVE_SECONDS:
-                yield batch or b": keep-alive\n\n"
+            if batch or time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
+                yield batch or keep_alive()
                 last_sent = time.monotonic()
             if is_last:
                 return
-            if len(batch) <= _BATCH_BYTES:
+            if len(batch) <= BATCH_BYTES:
                 # Output that closely follows a notification gets none of its own.
                 seconds = 2 * NOTIFY_SECONDS if was_woken else _POLL_SECONDS
                 was_woken = await wait(woken, seconds)

@@ -51,6 +51,9 @@ class Result:
     truncated: bool = False
     fresh: list[str] = field(default_factory=list)  # `execution.restarts` reads this.
     restarted: dict[str, Any] | None = None
+    pid: int | None = None  # It is that of a command's bash, in its container.
+    # A cell has its `count` in its kernel, and in `value_at` the index of its value's result.
+    cell: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def failure(cls, error: DeskhandError) -> "Result":

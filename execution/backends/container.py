@@ -179,6 +179,7 @@ class ContainerBackend(Backend):
             throwaway=not execution.may_write,
             supervisor=settings.SUPERVISOR_PID,
             network=sandbox.container_network(workspace.id, execution.backend, job.policy),
+            is_user_home=workspace.is_user_home,
         )
         folder.parent.mkdir(0o700, exist_ok=True)
         system = stacks.for_throwaway if spec.throwaway else stacks.for_shared

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from computerd import client
+from computerd.inside.home import USER_HOME
 from execution import lifecycle
 from execution.container_tree import ContainerTree
 from execution.requests import Request
@@ -34,6 +35,10 @@ class Source(reading.Source):
     """The services for listing and searching take this in place of a path in the workspace."""
 
     backend: str = ""
+    sees_workspace: bool = False  # It may lead into /workspace, which must then be up to date.
+
+    def tree(self, actor: Actor, seconds: float) -> ContainerTree:
+        return _tree(actor, self.workspace, self.backend, seconds, self.sees_workspace)
 
     @contextmanager
     def opened(self, actor: Actor, action: Action) -> Iterator[ContainerTree]:
@@ -42,21 +47,21 @@ class Source(reading.Source):
             yield tree
 
 
-def _tree(actor: Actor, workspace: Workspace, name: str, seconds: float) -> ContainerTree:
+def _tree(
+    actor: Actor, workspace: Workspace, name: str, seconds: float, sees_workspace: bool = False
+) -> ContainerTree:
     """Starts the container if need be. Whoever may not write sees nothing of others' processes,
     whose environment may hold secrets."""
     backend = containers.container_named(workspace, name)
     if backend.config.is_read_only:
         message = f"The backend {name} is read-only, so it has no container that lasts."
         raise DeskhandError("EROFS", message)
+    asked = {"hides_processes": not actor.has(Scope.WRITE), "sees_workspace": sees_workspace}
     for attempt in range(3):
         if attempt:
             _start(workspace, name)
         with suppress(client.NotRunning):
-            hides = not actor.has(Scope.WRITE)
-            connection = client.Connection(
-                backend.folder(workspace), "files", hides_processes=hides
-            )
+            connection = client.Connection(backend.folder(workspace), "files", **asked)
             return ContainerTree(connection, workspace.limits, seconds)
     raise DeskhandError("EUNAVAILABLE", "The container keeps stopping; see the server's log.")
 
@@ -80,8 +85,15 @@ def _operation(
 ) -> Iterator[tuple[Operation, ContainerTree]]:
     with operation(actor, action, source.workspace, source.path) as op:
         op.detail = {"backend": source.backend}
-        with closing(_tree(actor, source.workspace, source.backend, seconds)) as tree:
+        with closing(source.tree(actor, seconds)) as tree:
             yield op, tree
+
+
+def stored_path(workspace: Workspace, path: bytes) -> bytes | None:
+    """Gives the relative form of a path in the container, or None if it is not the workspace's."""
+    if workspace.is_user_home and paths.is_within(path, home := USER_HOME.encode()):
+        return paths.relative(path, home)
+    return paths.below_mount(path)
 
 
 def locate(
@@ -99,7 +111,7 @@ def locate(
             raise Denied("EACCES", message)
         with closing(_tree(actor, workspace, backend, _SECONDS)) as tree:
             real = tree.resolve(path, follow=follow).path
-    inside = paths.below_mount(real)
+    inside = stored_path(workspace, real)
     if inside is None or workspace.limits.is_below_local(inside):
         return Source(workspace, real, backend=backend)
     return reading.Source(workspace, inside)
@@ -119,7 +131,7 @@ class Download:
 def open_file(actor: Actor, source: Source, seconds: float = _SECONDS) -> Download:
     with operation(actor, READ, source.workspace, source.path) as op, ExitStack() as on_failure:
         op.detail = {"backend": source.backend}
-        tree = _tree(actor, source.workspace, source.backend, seconds)
+        tree = source.tree(actor, seconds)
         on_failure.callback(tree.close)
         download = Download(tree, tree.find_file(source.path))
         next(download.read(0, 1), None)  # A file that cannot be read fails here, with its event.

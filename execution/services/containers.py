@@ -1,7 +1,7 @@
 """Inspecting, syncing and stopping a workspace's container, and its jobs and ports."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from computerd import client
 from computerd.files.syncer import Captured
@@ -30,6 +30,15 @@ def usual_backend(workspace: Workspace) -> str | None:
     """Names the backend whose container `auto` uses."""
     found = backends.first(backends.catalog(workspace), Kind.CONTAINER)
     return found.config.id if found else None
+
+
+def usual_name(workspace: Workspace) -> str:
+    """If the workspace offers no container, using this name says so."""
+    return usual_backend(workspace) or Kind.CONTAINER.value
+
+
+def usual(workspace: Workspace) -> ContainerBackend:
+    return container_named(workspace, usual_name(workspace))
 
 
 def offered(workspace: Workspace) -> list[str]:
@@ -102,6 +111,13 @@ def commit_work_of(execution: Execution) -> None:
         with suppress(client.NotRunning):
             client.ask(folder_of(execution), "commit_jobs")
             _audit_revisions(execution.workspace)
+
+
+def pids(workspace: Workspace, backend: str, of: Literal["commands", "kernels"]) -> dict[str, int]:
+    """Gives those of running commands by their execution, or those of kernels by their session."""
+    with suppress(client.NotRunning):
+        return dict(_ask(workspace, backend, "pids")[of])
+    return {}
 
 
 def ports(workspace: Workspace, backend: str) -> list[dict[str, Any]]:

@@ -26,10 +26,6 @@ class _OfExecution(Arguments):
     execution = Text(help_text="Its id.")
 
 
-def _backend(context: Context) -> str:
-    return containers.usual_backend(context.workspace) or "container"
-
-
 def _short(command: str) -> str:
     return quoted(truncate(" ".join(command.split()), 200))
 
@@ -47,7 +43,7 @@ class _Processes(Arguments):
 )
 def processes(context: Context, limit: int) -> Outcome:
     """List the executions and background processes that are running, and the listening ports."""
-    workspace, backend = context.workspace, _backend(context)
+    workspace, backend = context.workspace, containers.usual_name(context.workspace)
     jobs = containers.list_jobs(context.actor, workspace, backend)
     ports = containers.ports(workspace, backend)
     active = Execution.objects.filter(active_in=workspace.id).exclude(name=context.actor.parent)
@@ -104,7 +100,7 @@ def wait(
         raise DeskhandError("EINVAL", "Give an execution, a port, or both. `text` needs the first.")
     actor, workspace, deadline = context.actor, context.workspace, _after(timeout_ms / 1000)
     found = None if execution is None else executions.open_output(actor, workspace, execution)
-    backend = found.backend if found else _backend(context)
+    backend = found.backend if found else containers.usual_name(context.workspace)
     if port:
         containers.list_ports(actor, workspace, backend)
     query = text and search.compile_query(text, regex=regex, ignore_case=False)
@@ -161,7 +157,7 @@ def kill(context: Context, execution: str | None, pid: int | None) -> Outcome | 
     """End an execution or a background process, with all that it started."""
     actor, workspace = context.actor, context.workspace
     if pid is not None and execution is None:
-        containers.kill_job(actor, workspace, _backend(context), pid)
+        containers.kill_job(actor, workspace, containers.usual_name(context.workspace), pid)
         return Outcome(f"Process {pid} has ended.")
     if pid is not None or execution is None:
         raise DeskhandError("EINVAL", "Give either an execution or a pid.")

@@ -15,7 +15,7 @@ from workspaces.stores import open_store
 
 FORK = Action("workspace.fork", (Scope.MANAGE,), team_wide=True)
 
-_INHERITED = ("backends", "egress", "env", "labels", "keep_system", "template")
+_INHERITED = ("backends", "egress", "env", "labels", "keep_system", "template", "is_user_home")
 
 
 def fork(
