@@ -12,19 +12,21 @@ from audit.models import Outcome, Review
 
 _READ_VERBS = {
     "team": "read",
-    "file": "read stat list find grep",
+    "file": "read stat list find grep watch",
     "exec": "read list output diff watch",
     "revision": "list diff",
     "workspace": "read list list_deleted compare",
     "policy": "read list test",
     "secret": "read list",
     "container": "read",
-    "container_file": "read list find grep",
+    "container_file": "read stat list find grep",
     "artifact": "read list token_list",
     "asset": "list",
     "mount": "read list",
     "template": "read list",
     "mount_source": "read list",
+    "sandbox": "read list",
+    "context": "list",
     "admin": "view",
     **dict.fromkeys(
         ("snapshot", "process", "port", "preview", "backend", "token", "member", "audit", "tool"),

@@ -16,6 +16,7 @@ from cluster.models import Node
 from cluster.peer_health import PING, WATCH_SECONDS, PeerHealth
 from cluster.request_routing import Destination, Route
 from primitives.errors import DeskhandError
+from toolkit.e2b.addresses import Address
 from workspaces.api import asgi, websocket
 from workspaces.api.asgi import Application, Message, Receive, Send, in_thread
 from workspaces.api.errors import error_response
@@ -150,7 +151,10 @@ class Forwarder:
             if scope["path"] == PING:
                 return await _send_status(204, send)
             return await self._application(scope, receive, send)
-        asgi.charge_to_caller(scope)
+        if isinstance(route, Address):
+            asgi.charge_to(route.caller)
+        else:
+            asgi.charge_to_caller(scope)
         request = _Request(scope, receive, send)
         try:
             if signature:

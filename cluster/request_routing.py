@@ -12,11 +12,13 @@ from django.conf import settings
 from cluster import homes, nodes, usage_locks
 from cluster.models import Node
 from sharing.services import previews
+from toolkit.e2b.addresses import Address, address_of
+from toolkit.e2b.services import credentials
 from workspaces.api.endpoint import bearer_secret
 from workspaces.models import Workspace
 from workspaces.services import tokens
 
-Route = re.Match[str]
+Route = re.Match[str] | Address
 
 _NAME = r"[\w.-]{1,64}"
 _ROUTES = re.compile(
@@ -56,6 +58,8 @@ class Destination:
 def route_of(scope: dict[str, Any]) -> Route | None:
     if label := previews.label_of(scope):
         return _PREVIEW.match(label)
+    if e2b := address_of(scope):
+        return e2b
     found = _ROUTES.match(unquote(scope["raw_path"].decode("latin-1")))
     return None if found and found["new"] and scope.get("method") != "POST" else found
 
@@ -65,7 +69,10 @@ def _workspace(route: Route, headers: dict[bytes, bytes]) -> Workspace | None:
     living = rows.filter(deleted_at=None)
     login = headers.get(b"authorization", b"").decode("latin-1")
     has_session = settings.SESSION_COOKIE_NAME.encode() in headers.get(b"cookie", b"")
-    if route.re is _PREVIEW:
+    if isinstance(route, Address):
+        sandbox = credentials.sandbox_at(route)
+        rows = living.filter(pk=sandbox.workspace_id) if sandbox else living.none()
+    elif route.re is _PREVIEW:
         rows = living.filter(previews__pk=previews.id_in(route["preview"]))
     elif route["name"]:
         rows = living.filter(
@@ -86,7 +93,7 @@ def _workspace(route: Route, headers: dict[bytes, bytes]) -> Workspace | None:
 
 def find(route: Route, headers: dict[bytes, bytes], *, may_assign: bool) -> Destination:
     """Only with `may_assign` does it choose a node, since a forwarded request is not sent on."""
-    if route.re is not _PREVIEW and route["new"]:
+    if route.makes_sandbox if isinstance(route, Address) else route.groupdict().get("new"):
         node = nodes.least_loaded(Node.objects.alive()) if may_assign else None
         return Destination(None if node and node.id == settings.NODE_ID else node)
     while workspace := _workspace(route, headers):

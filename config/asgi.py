@@ -11,6 +11,7 @@ import io
 import re
 from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import aclosing, nullcontext, suppress
+from functools import partial
 from typing import Any, cast
 from urllib.parse import parse_qsl, unquote
 
@@ -27,6 +28,9 @@ from django.urls import Resolver404, get_resolver, resolve
 from primitives.errors import DeskhandError
 from sharing import preview_proxy
 from sharing.services import previews
+from toolkit.e2b import addresses
+from toolkit.e2b.api import endpoint as e2b_endpoint
+from toolkit.e2b.services import credentials
 from workspaces import withdrawal
 from workspaces.access import Actor
 from workspaces.api import asgi, websocket
@@ -51,9 +55,15 @@ class Router:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         asgi.charge_to_caller(scope)
+        if e2b := addresses.address_of(scope):
+            asgi.charge_to(e2b.caller)
+            scope = addresses.for_port(scope) if e2b.port else addresses.for_views(scope, e2b)
         with withdrawal.watching():
             if label := previews.label_of(scope):
-                await preview_proxy.serve(label, scope, receive, send)
+                asgi.charge_to(label.encode())  # Its visitors share threads, as one caller.
+                await preview_proxy.serve(partial(previews.visit, label), scope, receive, send)
+            elif e2b and e2b.port:
+                await preview_proxy.serve(partial(credentials.visit, e2b), scope, receive, send)
             elif scope["type"] == "websocket":
                 await self._serve_websocket(scope, receive, websocket.refusing(send))
             else:
@@ -147,12 +157,15 @@ async def _body(receive: Receive) -> Body:
 
 def _authenticate(scope: Message) -> Actor | None:
     """Raises unless the request has a token, or is for a page and has a session."""
+    client = (scope["client"] or [""])[0]
+    if e2b := scope.get("e2b"):
+        return e2b_endpoint.authenticate(e2b, client, "key" if e2b.api_key else "access")[0]
     if not scope["path"].startswith(("/api/", "/mcp/")):
         session = _request(scope, b"").COOKIES.get(settings.SESSION_COOKIE_NAME)
         if SESSION_KEY in SessionStore(session):
             return None
     header = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
-    return tokens.authenticate(bearer_secret(header), (scope["client"] or [""])[0])
+    return tokens.authenticate(bearer_secret(header), client)
 
 
 async def _read_whole(scope: Message, body: Body) -> bytes:

@@ -217,7 +217,7 @@ if SECURE_SSL_REDIRECT and not (_https and PUBLIC_URL.startswith("https://")):
 SECURE_SSL_HOST = PUBLIC_URL.removeprefix("https://") if SECURE_SSL_REDIRECT else None
 # Probes, nodes and local programs come by plain HTTP. A redirect could not protect a token that
 # has been sent already, and would turn a POST into a GET.
-SECURE_REDIRECT_EXEMPT = [r"^(healthz|metrics|cluster|api|mcp|git)(/|\Z)"]
+SECURE_REDIRECT_EXEMPT = [r"^(healthz|metrics|cluster|api|mcp|git|e2b|files)(/|\Z)"]
 SECURE_HSTS_SECONDS = env.optional(env.count, "HSTS_SECONDS") or 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = env.flag("HSTS_SUBDOMAINS")
 SECURE_HSTS_PRELOAD = env.flag("HSTS_PRELOAD")
@@ -241,6 +241,7 @@ INSTALLED_APPS = [
     "execution",
     "mounts",
     "sharing",
+    "toolkit.e2b",
     "webui",
     "cluster",
     "operations",

@@ -15,6 +15,7 @@ from operations.observability.endpoint import metrics
 from primitives.errors import DeskhandError
 from sharing import public
 from toolkit import mcp
+from toolkit.e2b.api import endpoint as e2b
 from workspaces.api.endpoint import Endpoint
 from workspaces.api.errors import error_response
 
@@ -25,11 +26,12 @@ def no_route(request: HttpRequest) -> HttpResponse:
 
 
 def _api() -> list[URLPattern]:
-    for app in ("workspaces", "execution", "egress", "mounts", "sharing", "toolkit"):
+    for app in ("workspaces", "execution", "egress", "mounts", "sharing", "toolkit", "toolkit.e2b"):
         api = import_module(f"{app}.api")
         for module in iter_modules(getattr(api, "__path__", []), f"{app}.api."):
             import_module(module.name)
-    return [re_path(pattern, view.as_view()) for pattern, view in Endpoint.served.items()]
+    rest = [re_path(pattern, view.as_view()) for pattern, view in Endpoint.served.items()]
+    return rest + e2b.url_patterns()
 
 
 admin.autodiscover()

@@ -7,14 +7,15 @@ request gets a connection of its own to it.
 import asyncio
 import re
 import socket
+from collections.abc import Callable
 from contextlib import closing, suppress
 
 import h11
 from django.http import HttpResponse
 from django.template.loader import render_to_string
 
+from computerd import client
 from primitives.errors import DeskhandError
-from sharing.services import previews
 from workspaces import withdrawal
 from workspaces.api import asgi, websocket
 from workspaces.api.asgi import Message, Receive, Send, in_thread
@@ -37,7 +38,10 @@ _COOKIE_DOMAIN = re.compile(rb";\s*domain\s*=[^;]*", re.IGNORECASE)
 _OWN_TOKEN = re.compile(rb"\s*bearer\s+dh_", re.IGNORECASE)
 
 
-async def serve(label: str, scope: Message, receive: Receive, send: Send) -> None:
+async def serve(
+    visit: Callable[[str], client.Connection], scope: Message, receive: Receive, send: Send
+) -> None:
+    """`visit` takes the visitor's address, and lets the visitor in."""
     is_websocket, has_replied = scope["type"] == "websocket", False
 
     async def sending(message: Message) -> None:
@@ -45,12 +49,9 @@ async def serve(label: str, scope: Message, receive: Receive, send: Send) -> Non
         has_replied = True
         await send(message)
 
-    asgi.charge_to(label.encode())  # Its visitors share threads as one token's requests do.
     reply = websocket.refusing(sending) if is_websocket else sending
     try:
-        with closing(
-            await in_thread(previews.visit, label, (scope["client"] or [""])[0])
-        ) as inside:
+        with closing(await in_thread(visit, (scope["client"] or [""])[0])) as inside:
             if is_websocket:
                 await _relay_websocket(inside.socket, scope, receive, reply)
             else:

@@ -18,6 +18,7 @@ from django.urls import Resolver404, resolve
 
 from sharing.services import previews
 from telemetry import context, metrics, spans
+from toolkit.e2b.addresses import address_of
 from workspaces.api.asgi import Application, Message, Receive, Send
 
 Headers = list[tuple[bytes, bytes]]
@@ -58,7 +59,9 @@ class Observed:
 
     async def _watch(self, scope: Message, receive: Receive, send: Send) -> None:
         started = time.perf_counter()
-        route = "preview" if previews.label_of(scope) else _route(scope["path"])
+        e2b = address_of(scope)
+        is_preview = previews.label_of(scope) or (e2b and e2b.port)
+        route = "preview" if is_preview else _route(e2b.path if e2b else scope["path"])
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "_OTHER"
         status = 500  # uvicorn answers with this if the application does not.
 

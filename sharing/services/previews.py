@@ -4,7 +4,7 @@ import base64
 import re
 from datetime import timedelta
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 from uuid import UUID
 
 from django.conf import settings
@@ -35,29 +35,43 @@ _LOCAL = "localhost"
 _HOST = re.compile(rb"([0-9a-f]{32}[a-z2-7]{26})\.([\w.-]+?)\.?(?::\d+)?")
 
 
+def signature(purpose: str, text: str) -> str:
+    """It has 130 bits, in characters that a host name may have."""
+    digest = salted_hmac(purpose, text, algorithm="sha256").digest()
+    return base64.b32encode(digest).decode().lower()[:26]
+
+
 def _label(preview_id: UUID) -> str:
     """The id is in the audit log, so the name has a signature too."""
-    signature = salted_hmac("preview", preview_id.hex, algorithm="sha256").digest()
-    return preview_id.hex + base64.b32encode(signature).decode().lower()[:26]
+    return preview_id.hex + signature("preview", preview_id.hex)
+
+
+def is_domain(name: str) -> bool:
+    return name in (_LOCAL, settings.PREVIEW_DOMAIN)
 
 
 def label_of(scope: dict[str, Any]) -> str | None:
     """Returns the first part of the request's host, if that has the form of a preview's."""
     found = _HOST.fullmatch(dict(scope["headers"]).get(b"host", b"").lower())
-    is_ours = found and found[2].decode() in (_LOCAL, settings.PREVIEW_DOMAIN)
-    return found[1].decode() if found and is_ours else None
+    return found[1].decode() if found and is_domain(found[2].decode()) else None
 
 
 def id_in(label: str) -> UUID:
     return UUID(label[:32])
 
 
-def described(preview: Preview, origin: str) -> dict[str, Any]:
+def domain(origin: str) -> SplitResult:
+    """Gives the scheme, and the domain and port below which previews are served."""
     served = urlsplit(origin)
     if not (settings.PREVIEW_DOMAIN or _is_local(origin)):
         served = urlsplit(settings.SERVED_URL)
-    host = f"{_label(preview.id)}.{settings.PREVIEW_DOMAIN or _LOCAL}"
-    url = f"{served.scheme}://{host}{f':{served.port}' if served.port else ''}/"
+    port = f":{served.port}" if served.port else ""
+    return served._replace(netloc=(settings.PREVIEW_DOMAIN or _LOCAL) + port)
+
+
+def described(preview: Preview, origin: str) -> dict[str, Any]:
+    served = domain(origin)
+    url = f"{served.scheme}://{_label(preview.id)}.{served.netloc}/"
     return vars(preview) | {"id": preview.id.hex, "url": url}
 
 
@@ -92,7 +106,7 @@ def create(
     backend: str | None = None,
 ) -> Preview:
     with operation(actor, CREATE, workspace, str(port)) as op:
-        name = backend or containers.usual_backend(workspace) or "container"
+        name = backend or containers.usual_name(workspace)
         containers.container_named(workspace, name)
         if port == PROXY_PORT:
             raise DeskhandError("EINVAL", f"port: {port} is the container's way to the gateway.")
@@ -136,16 +150,22 @@ def _require_working(preview_id: UUID) -> None:
 
 
 def visit(label: str, address: str) -> client.Connection:
-    """One page may make hundreds of requests, so a visitor's have one event a minute."""
     if not constant_time_compare(label, _label(id_in(label))):
         raise DeskhandError("ENOENT", "This is not a preview of this server's.")
     preview = _find(id_in(label))
     withdrawal.require(_require_working, preview.pk)
-    if (unrecorded := sampling.admit("preview.visit", f"{preview.id} {address}", 1)) is not None:
-        detail = {"preview": preview.id.hex, "address": address} | unrecorded
-        target = str(preview.port)
-        preview.workspace.record_event("preview.visit", "anonymous", target=target, detail=detail)
-    return containers.open_port(preview.workspace, preview.backend, preview.port)
+    link = {"preview": preview.id.hex}
+    return enter(preview.workspace, preview.backend, preview.port, link, address)
+
+
+def enter(
+    workspace: Workspace, backend: str, port: int, link: dict[str, str], address: str
+) -> client.Connection:
+    """One page may make hundreds of requests, so a visitor's have one event a minute."""
+    if (unrecorded := sampling.admit("preview.visit", f"{link} {port} {address}", 1)) is not None:
+        detail = link | {"address": address} | unrecorded
+        workspace.record_event("preview.visit", "anonymous", target=str(port), detail=detail)
+    return containers.open_port(workspace, backend, port)
 
 
 def forget_ended() -> None:

@@ -1,6 +1,9 @@
+import httpx
 import pytest
+from e2b import Sandbox
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from tests.harness import e2b
 from tests.harness.live import WEB_APP, Visitor, attached, log, open_shell, serve, websocket
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
@@ -52,3 +55,19 @@ def test_a_drain_ends_what_runs_in_the_background_and_its_logs_move_too(cluster,
     assert cluster.home_of(away) != home
     assert log(away, server) + log(away, job) == "served\nlater\n"
     assert away.execution(cell)["results"] == [{"text/plain": "42"}]
+
+
+def test_e2b_reaches_a_sandbox_through_any_node(cluster):
+    first = cluster.nodes[0]
+    sandbox_id = e2b.create(first, autoPause=True)["sandboxID"]
+    away = cluster.apart_from(cluster.home_of(e2b.workspace_of(first, sandbox_id)))
+    root = f"{away.url}/e2b"
+    sandbox = Sandbox.connect(sandbox_id, api_url=root, sandbox_url=root, api_key=away.admin_token)
+    httpx.post(sandbox.upload_url("index.html"), content=b"served", trust_env=False)
+    sandbox.commands.run("python3 -Sm http.server", background=True, timeout=0)
+
+    eventually(lambda: Visitor(f"//{sandbox.get_host(8000)}", away.port).get().text == "served")
+    sandbox.set_timeout(0)
+    container = e2b.workspace_of(away, sandbox_id).get
+    eventually(lambda: checked(container("/container"))["state"] == "stopped")
+    assert (sandbox.get_info().state, sandbox.kill()) == ("paused", True)

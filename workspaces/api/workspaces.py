@@ -62,6 +62,18 @@ class ExpiresIn(serializers.IntegerField):
         return timezone.now() + timedelta(seconds=seconds)
 
 
+class Labels(serializers.DictField):
+    child = Text(allow_blank=True, max_length=256)
+
+    def to_internal_value(self, data: Any) -> dict[str, str]:
+        labels = super().to_internal_value(data)
+        if len(labels) > _MOST_LABELS:
+            raise serializers.ValidationError(f"Give at most {_MOST_LABELS} labels.")
+        for key in labels:
+            Text(max_length=64).run_validation(key)
+        return labels
+
+
 class WorkspaceSettings(StrictFields):
     name = Text(validators=[validate_name])
     backends = serializers.ListField(
@@ -71,7 +83,7 @@ class WorkspaceSettings(StrictFields):
         child=Text(), required=False, help_text="A policy for each backend, or for `default`."
     )
     env = Environment(required=False)
-    labels = serializers.DictField(child=Text(allow_blank=True, max_length=256), required=False)
+    labels = Labels(required=False)
     local_paths = serializers.ListField(
         child=Text(max_length=1024),
         required=False,
@@ -99,13 +111,6 @@ class WorkspaceSettings(StrictFields):
             name if name == "default" else known_backend(name): policy
             for name, policy in egress.items()
         }
-
-    def validate_labels(self, labels: dict[str, str]) -> dict[str, str]:
-        if len(labels) > _MOST_LABELS:
-            raise serializers.ValidationError(f"Give at most {_MOST_LABELS} labels.")
-        for key in labels:
-            Text(max_length=64).run_validation(key)
-        return labels
 
 
 class NewWorkspace(WorkspaceSettings):

@@ -112,12 +112,20 @@ def _require_valid(token_id: int, is_stream: bool) -> None:
 
 def authenticate(secret: str, address: str) -> Actor:
     token = next(iter(prepared.select(Token, digest=digest(secret))), None)
-    if token is None or token.why_unusable:
-        reason = token.why_unusable if token else "unknown" if secret else "missing"
-        known = (str(token), token.team_id) if token else ()
-        refusals.record("auth.token", {"reason": reason, "address": address}, *known)
-        hint = "" if token else " Send it as: Authorization: Bearer TOKEN"
-        raise DeskhandError("EAUTH", f"The token is {reason}.{hint}")
+    if token is None:
+        reason = "unknown" if secret else "missing"
+        refusals.record("auth.token", {"reason": reason, "address": address})
+        message = f"The token is {reason}. Send it as: Authorization: Bearer TOKEN"
+        raise DeskhandError("EAUTH", message)
+    return admit(token, address)
+
+
+def admit(token: Token, address: str) -> Actor:
+    """The caller has shown that it may act as this token."""
+    if reason := token.why_unusable:
+        detail = {"reason": reason, "address": address}
+        refusals.record("auth.token", detail, str(token), token.team_id)
+        raise DeskhandError("EAUTH", f"The token is {reason}.")
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > _LAST_USED_PRECISION:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)

@@ -211,6 +211,7 @@ def undelete(actor: Actor, workspace_id: str, name: str | None = None) -> Worksp
         with unique_name("workspace", workspace.name):
             workspace.save()
         hooks.sharing.withdraw_all(workspace)  # Its old links and tokens must stay invalid.
+        hooks.toolkit.forget_sandbox(workspace)
         op.workspace, op.detail = workspace, {"egress": workspace.egress}
     return workspace
 

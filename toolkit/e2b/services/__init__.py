@@ -1,0 +1,1 @@
+"""What sandboxes do, in terms of workspaces, executions and templates."""
