@@ -5,7 +5,7 @@ import pytest
 from tests.execution.contract.gates import WAIT, release
 from tests.harness.server import checked
 
-pytestmark = [pytest.mark.container, pytest.mark.thorough("bubblewrap-copy]", "bubblewrap-fuse")]
+pytestmark = [pytest.mark.container, pytest.mark.thorough("bubblewrap-copy]", "docker")]
 
 
 def test_links_made_by_a_command_work_by_api(workspace):

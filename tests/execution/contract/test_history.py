@@ -23,6 +23,7 @@ def undo(workspace, result, **options):
     return workspace.post(f"/executions/{result['id']}/undo", **options)
 
 
+@pytest.mark.thorough("docker")
 def test_a_deleted_repository_comes_back_whole(workspace):
     workspace.sh(REPOSITORY)
     checked(workspace.delete("/container"))
@@ -38,6 +39,7 @@ def test_a_deleted_repository_comes_back_whole(workspace):
     )
 
 
+@pytest.mark.thorough("docker")
 def test_a_refreshed_index_blocks_no_undo_and_a_changed_one_does(workspace):
     workspace.sh("git init -q; echo 1 > f; echo 1 > g; git add f; git commit -qm first")
     committed = workspace.exec("echo 2 > f; git commit -qam second")
@@ -52,6 +54,7 @@ def test_a_refreshed_index_blocks_no_undo_and_a_changed_one_does(workspace):
     assert workspace.sh("git status --porcelain; git log --format=%s; cat f") == "?? g\nfirst\n1\n"
 
 
+@pytest.mark.thorough("docker")
 def test_an_undo_never_breaks_a_repository(workspace):
     workspace.sh("git init -q; echo 1 | tee a > b; git add -A; git commit -qm one")
     second = workspace.exec("echo 2 > a; git commit -qam two")
@@ -104,6 +107,7 @@ def test_beside_a_job_it_has_its_own_overlay_or_is_refused(server, workspace):
     assert not [*server.data.glob("containers/*/private-*")]
 
 
+@pytest.mark.thorough("docker")
 def test_no_other_command_sees_or_commits_what_may_be_held_back(server, workspace):
     held = workspace.begin("touch secret; echo waiting; sleep 99", commit="never")
     other = workspace.exec("ls; touch own", wait_ms=300 if "copy" in server.setup else None)
@@ -127,6 +131,7 @@ def test_a_crash_keeps_nothing_of_a_command_that_may_be_held_back(server, worksp
     assert not mine.search(Path("/proc/mounts").read_text())
 
 
+@pytest.mark.thorough("docker")
 def test_a_dry_run_without_write_shows_its_diff(server, workspace):
     reader = workspace.using(server.client_with("exec"))
     result = reader.exec("echo new > f", commit="never")

@@ -19,6 +19,7 @@ def daemon_of(server):
     return max(server.processes("computerd.daemon"), key=psutil.Process.create_time)
 
 
+@pytest.mark.thorough("docker-fuse-wal")
 @pytest.mark.parametrize("mode", ["delete", "wal"])
 def test_every_revision_of_a_busy_database_is_sound(server, workspace, mode, request):
     wanted = request.config.getoption("--revisions")
