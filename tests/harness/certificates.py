@@ -10,7 +10,7 @@ _NEW_KEY = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
 
 class Certificates(NamedTuple):
     ca: str  # It has no key usage, which Python 3.13 asks for.
-    certificate: str  # It names 127.0.0.1 alone.
+    certificate: str  # It names 127.0.0.1, and any hosts that were given.
     key: str
 
     def serving(self) -> ssl.SSLContext:
@@ -19,8 +19,9 @@ class Certificates(NamedTuple):
         return context
 
 
-def make_certificates(folder: Path) -> Certificates:
-    (folder / "names").write_text("subjectAltName=IP:127.0.0.1\n")
+def make_certificates(folder: Path, *hosts: str) -> Certificates:
+    names = ",".join(["IP:127.0.0.1", *(f"DNS:{host}" for host in hosts)])
+    (folder / "names").write_text(f"subjectAltName={names}\n")
     for command in (
         f"req -x509 {_NEW_KEY} -subj /CN=Private -keyout ca.key -out ca.pem",
         f"req {_NEW_KEY} -subj /CN=server -keyout key.pem -out csr",
