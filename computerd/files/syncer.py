@@ -72,6 +72,7 @@ class Syncer:
         self._store = store
         self._volume = volume
         self._revision = volume.base.number
+        self._pushed = self._revision  # No change up to this one is still on its way in.
         # `synced` may differ from `_revision` here. Each path names the revision with its contents.
         self._behind: dict[bytes, int] = {}
         self._needed: set[int] = set()  # Pending work relies on their contents.
@@ -122,6 +123,8 @@ class Syncer:
         if number != self._revision + 1 or self._behind:
             self._catch_up(number)
             self._behind.update((change.path, number) for change in changes)
+        if self._pushed == number - 1:
+            self._pushed = number
         self._revision = number
 
     def hold(self, author: Author, seconds: float) -> Captured:
@@ -176,9 +179,9 @@ class Syncer:
         self._store.pins.keep_only(*needed)
 
     def head_has_moved(self, store: Store | None = None) -> bool:
-        """Says whether there is a revision since the last push or commit. Any thread may ask,
+        """Says whether there is a revision that no finished push has brought. Any thread may ask,
         with a `store` of its own."""
-        return (store or self._store).head().number != self._revision
+        return (store or self._store).head().number != self._pushed
 
     def is_behind(self) -> bool:
         return bool(self._behind) or self.head_has_moved()
@@ -206,6 +209,7 @@ class Syncer:
                 del self._behind[change.path]
             self.tracker.reread(change.path for change in push.undeleted)
             self._unpin()
+            self._pushed = head.number
         if in_use is None:
             self.tracker.cache_pushed(push.written)
         return push.applied

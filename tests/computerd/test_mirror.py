@@ -7,6 +7,7 @@ from hypothesis import example, given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
+from computerd.files.push import Push
 from computerd.files.volume import why_no_fuse
 from primitives.errors import DeskhandError
 from tests.computerd.mirrors import JOB, by_api, capture, mirrored, on_disk
@@ -81,3 +82,19 @@ def test_what_a_job_writes_between_capture_and_push_is_not_overwritten(path):
 
         assert capture(syncer, JOB).revision.conflicts == (path,)
         assert read(store, path) == b"job"
+
+
+def test_a_write_counts_as_arrived_only_once_its_push_has_ended(monkeypatch):
+    with mirrored("copy") as (store, view, syncer):
+        write(store, {b"new": b"api"})
+        (view / "own").write_bytes(b"job")
+        capture(syncer, JOB)
+        seen, apply = [syncer.head_has_moved()], Push.apply
+        monkeypatch.setattr(
+            Push, "apply", lambda *a: (seen.append(syncer.head_has_moved()), apply(*a))
+        )
+        syncer.push(clean=True)
+        (view / "own").write_bytes(b"more")
+        capture(syncer, JOB)
+
+        assert [*seen, syncer.head_has_moved()] == [True, True, False]
