@@ -12,7 +12,7 @@ from audit.models import Outcome, Review
 
 _READ_VERBS = {
     "team": "read",
-    "file": "read stat list find grep watch",
+    "file": "read stat list find grep changes watch",
     "exec": "read list output diff watch",
     "revision": "list diff",
     "workspace": "read list list_deleted compare",

@@ -1,5 +1,6 @@
 """A workspace's files. A path is relative to /workspace, or starts with it."""
 
+import base64
 import os
 import secrets
 from collections.abc import AsyncGenerator, Iterator, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any, Literal, cast
 
 from deskhand.errors import Conflict, FileNotFound, Invalid, NotADirectory, Unavailable, error
-from deskhand.records import Encoding, Entry, Imported, Match, PathAt, Written
+from deskhand.records import Encoding, Entry, Imported, Match, PathAt, Updates, Written
 from deskhand.sync_async import M, Resource, call, iterator
 from deskhand.transport import Pieces, segment
 
@@ -58,7 +59,13 @@ class Files(Resource[M]):
 
     @iterator
     async def stream(
-        self, path: Name, *, revision: int | None = None, start: int = 0, end: int | None = None
+        self,
+        path: Name,
+        *,
+        revision: int | None = None,
+        start: int = 0,
+        end: int | None = None,
+        if_match: str | None = None,
     ) -> AsyncGenerator[bytes, None]:
         """Yields a file in pieces. After a dropped connection it goes on in the same version."""
         if start < 0 or (end is not None and end < start):
@@ -66,9 +73,10 @@ class Files(Resource[M]):
         failures = 0
         while start != end:
             span = f"bytes={start}-{'' if end is None else end - 1}" if start or end else None
+            headers = {"Range": span, "If-Match": if_match}
             try:
                 reply = await self._http.open(
-                    "GET", self._url(path), {"revision": revision}, headers={"Range": span}
+                    "GET", self._url(path), {"revision": revision}, headers=headers
                 )
                 async with aclosing(self._http.body(reply)) as pieces:
                     revision = int(reply.headers.get("Deskhand-Revision", -1))
@@ -88,10 +96,29 @@ class Files(Resource[M]):
 
     @call
     async def read(
-        self, path: Name, *, revision: int | None = None, start: int = 0, end: int | None = None
+        self,
+        path: Name,
+        *,
+        revision: int | None = None,
+        start: int = 0,
+        end: int | None = None,
+        if_match: str | None = None,
     ) -> bytes:
-        pieces = Files.stream.inner(self, path, revision=revision, start=start, end=end)
+        pieces = Files.stream.inner(
+            self, path, revision=revision, start=start, end=end, if_match=if_match
+        )
         return b"".join([piece async for piece in pieces])
+
+    @call
+    async def read_many(
+        self, directory: Name, names: Sequence[str], *, revision: int | None = None
+    ) -> dict[str, bytes]:
+        """Reads up to 100 files. It leaves out what is no file, or does not fit in 4 MiB."""
+        route, body = f"{self._route}/fs/read", {"path": directory, "names": names}
+        reply = await self._http.fetch(
+            "POST", route, body=body | {"revision": revision}, is_repeatable=True
+        )
+        return {name: base64.b64decode(data) for name, data in reply["files"].items()}
 
     @call
     async def read_text(
@@ -140,12 +167,13 @@ class Files(Resource[M]):
         content: Content,
         *,
         mode: int | str | None = None,
+        mtime_ns: int | None = None,
         if_match: str | None = None,
         overwrite: bool = True,
     ) -> Written:
         """Makes missing parents. With `if_match`, it replaces only a file that has that `hash`."""
         headers = {"If-Match": if_match, "If-None-Match": None if overwrite else "*"}
-        url, query = self._url(path), {"mode": octal(mode)}
+        url, query = self._url(path), {"mode": octal(mode), "mtime_ns": mtime_ns}
         try:
             return Written(
                 await self._http.fetch(
@@ -232,6 +260,11 @@ class Files(Resource[M]):
         route = f"{self._route}/fs/grep"
         return self._http.pages(Match, route, encoding=encoding, limit=limit, **what, **where)
 
+    @call
+    async def changes(self, since: int | None = None) -> Updates:
+        """Returns the paths that were written after a revision, as they are now."""
+        return await self._http.get(Updates, f"{self._route}/fs/changes", since=since)
+
     async def _change(self, verb: str, **fields: Any) -> Written:
         return await self._http.post(Written, f"{self._route}/fs/{verb}", **fields)
 
@@ -242,12 +275,33 @@ class Files(Resource[M]):
         return await self._change("mkdir", path=path, mode=octal(mode), exist_ok=exist_ok)
 
     @call
-    async def move(self, source: Name, destination: Name) -> Written:
-        return await self._change("move", source=source, destination=destination)
+    async def move(
+        self,
+        source: Name,
+        destination: Name,
+        *,
+        if_match: str | None = None,
+        overwrite: bool = True,
+    ) -> Written:
+        """`if_match` and `overwrite` guard the destination, as they do for `write`."""
+        return await self._transfer("move", source, destination, if_match, overwrite)
 
     @call
-    async def copy(self, source: Name, destination: Name) -> Written:
-        return await self._change("copy", source=source, destination=destination)
+    async def copy(
+        self,
+        source: Name,
+        destination: Name,
+        *,
+        if_match: str | None = None,
+        overwrite: bool = True,
+    ) -> Written:
+        return await self._transfer("copy", source, destination, if_match, overwrite)
+
+    async def _transfer(
+        self, verb: str, source: Name, destination: Name, if_match: str | None, overwrite: bool
+    ) -> Written:
+        guards = {"if_match": if_match, "overwrite": None if overwrite else False}
+        return await self._change(verb, source=source, destination=destination, **guards)
 
     @call
     async def symlink(self, path: Name, target: Name) -> Written:
@@ -256,6 +310,11 @@ class Files(Resource[M]):
     @call
     async def chmod(self, path: Name, mode: int | str) -> Written:
         return await self._change("chmod", path=path, mode=octal(mode))
+
+    @call
+    async def touch(self, path: Name, mtime_ns: int | None = None) -> Written:
+        """Sets the time of a path that exists, by default to the server's present."""
+        return await self._change("touch", path=path, mtime_ns=mtime_ns)
 
     @iterator
     def export(

@@ -100,6 +100,24 @@ class Written(Entry):
     conflicts: Annotated[list[Overwritten], "If another writer changed it during the upload."]
 
 
+class SmallFiles(Record):
+    revision: int
+    files: Annotated[dict[str, str], "Each name's contents, in base64."]
+
+
+class Update(Record):
+    path: str
+    entry: Entry | None
+    replaced: Annotated[bool, "It was made, removed or moved, so all below it may differ too."]
+
+
+class Updates(Record):
+    workspace_id: Annotated[str, IS_UUID]
+    revision: int
+    can_write: Annotated[bool, "The token has the scope `write`."]
+    paths: Annotated[list[Update] | None, "Parents come first. Null if anything may have changed."]
+
+
 class PathAt(Record):
     path: str
     revision: int

@@ -25,6 +25,8 @@ def files_and_history(client, workspace):
     assert [entry.name for entry in files.find("a")] == ["a", "a"]
     assert [match.line for match in files.grep("ONE", "c", ignore_case=True)] == [1]
     assert files.encoding("c").encoding == "UTF-8"
+    assert files.changes(files.touch("c", 0).revision - 1).paths[0].entry.mtime.year == 1970
+    assert files.read_many("d", ["a", "missing"]) == {"a": b"one\n"}
     snapshot = workspace.snapshots.create("s")
     assert list(workspace.snapshots.list()) == [snapshot]
     gone = files.delete("c")

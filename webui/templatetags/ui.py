@@ -37,6 +37,7 @@ _OPERATION_LABELS = {
     "file.copy": "Copied",
     "file.symlink": "Made the link",
     "file.chmod": "Changed the mode of",
+    "file.touch": "Changed the time of",
     "archive.import": "Unpacked an archive",
     "exec.commit": "Ran a command",
     "exec.apply": "Applied a command's changes",

@@ -18,6 +18,12 @@ class SourceQuery(Query):
     revision = serializers.IntegerField(min_value=0, default=None, help_text="Default: the newest.")
 
 
+class Nanoseconds(serializers.IntegerField):
+    def __init__(self) -> None:
+        text = "The time of modification, in nanoseconds since 1970. Default: now."
+        super().__init__(min_value=-(2**63) + 1, max_value=2**63 - 1, default=None, help_text=text)
+
+
 def format_time(time_ns: int) -> str:
     seconds, nanoseconds = divmod(time_ns, 10**9)
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{nanoseconds:09}Z"

@@ -15,7 +15,13 @@ from primitives.errors import DeskhandError
 from workspaces.api import streams
 from workspaces.api.asgi import streams_body
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
-from workspaces.api.entries import SourceQuery, render_conflicts, render_skipped, render_written
+from workspaces.api.entries import (
+    Nanoseconds,
+    SourceQuery,
+    render_conflicts,
+    render_skipped,
+    render_written,
+)
 from workspaces.api.errors import error_response
 from workspaces.api.parsing import Mode, Query, Text, WorkspacePath
 from workspaces.services import reading, uploads, writing
@@ -34,6 +40,7 @@ class ReadQuery(Query):
 
 class WriteQuery(Query):
     mode = Mode(default=None, help_text="Default: the file's own, or 0644.")
+    mtime_ns = Nanoseconds()
 
 
 class DeleteQuery(Query):
@@ -151,9 +158,9 @@ class File(Endpoint, path=W + r"/files/(?P<path>[\s\S]+)"):
             call.actor,
             call.workspace,
             path_in_url(path),
-            mode=call.query["mode"],
             condition=condition_of(call.request),
             size=streams.declared_size(call.request),
+            **call.query,
         )
 
         def render(written: writing.Written) -> HttpResponse:

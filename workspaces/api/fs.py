@@ -1,5 +1,6 @@
 """The routes under a workspace's /fs, which inspect and rearrange its tree."""
 
+import base64
 from functools import partial
 from typing import Any
 
@@ -8,13 +9,23 @@ from rest_framework import serializers
 from deskhand import records
 from primitives import paths
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
-from workspaces.api.entries import SourceQuery, render_entry, render_written
+from workspaces.api.entries import Nanoseconds, SourceQuery, render_entry, render_written
 from workspaces.api.paging import PageQuery
-from workspaces.api.parsing import Bytes, Mode, StrictFields, Text, WorkspacePath
+from workspaces.api.parsing import (
+    Bytes,
+    Mode,
+    Query,
+    RevisionNumber,
+    StrictFields,
+    Text,
+    WorkspacePath,
+)
+from workspaces.models import Scope
 from workspaces.services import reading, writing
-from workspaces.store import text
+from workspaces.store import Entry, text
 from workspaces.store.nodes import KIND_NAMES
 from workspaces.store.search import Match
+from workspaces.store.touched import Touched
 
 _MOST_ENTRIES = 10_000
 
@@ -63,6 +74,12 @@ class GrepQuery(ListQuery):
     encoding = EncodingName()
 
 
+class ChangesQuery(Query):
+    since = serializers.IntegerField(
+        min_value=0, max_value=2**63 - 1, default=None, help_text="The last reply's `revision`."
+    )
+
+
 class NewDirectory(StrictFields):
     path = WorkspacePath()
     mode = Mode(required=False)
@@ -72,6 +89,18 @@ class NewDirectory(StrictFields):
 class Transfer(StrictFields):
     source = WorkspacePath()  # type: ignore[assignment]
     destination = WorkspacePath(help_text="The new path itself, not the directory to go into.")
+    overwrite = serializers.BooleanField(default=True, help_text="False refuses to replace.")
+    if_match = Text(default=None, help_text="Replace only a file that has this hash.")
+
+    def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
+        fields["replace"] = fields.pop("overwrite")
+        return fields
+
+
+class FilesToRead(StrictFields):
+    path = WorkspacePath(default=b"", help_text="Their directory. Default: /workspace.")
+    names = serializers.ListField(child=Bytes(), min_length=1, max_length=100)
+    revision = RevisionNumber(help_text="Default: the newest.")
 
 
 class NewLink(StrictFields):
@@ -82,6 +111,11 @@ class NewLink(StrictFields):
 class NewMode(StrictFields):
     path = WorkspacePath()
     mode = Mode()
+
+
+class NewTime(StrictFields):
+    path = WorkspacePath()
+    mtime_ns = Nanoseconds()
 
 
 def _source(call: Call) -> reading.Source:
@@ -98,6 +132,12 @@ def render_match(found: tuple[bytes, Match], with_context: bool = True) -> dict[
     fields = {"path": paths.absolute(path), "line": match.line, "text": match.text}
     around = {"before": match.before, "after": match.after} if with_context else {}
     return fields | around | ({} if match.encoding.is_utf8 else {"encoding": match.encoding.name})
+
+
+def _render_touched(touched: Touched) -> Json:
+    path, node, is_replaced = touched
+    entry = node and render_entry(Entry(path, node))
+    return {"path": paths.absolute(path), "entry": entry, "replaced": is_replaced}
 
 
 class PathsToDelete(StrictFields):
@@ -157,6 +197,40 @@ class Grep(Endpoint, path=W + "/fs/grep"):
         return _page(call, found, render)
 
 
+class Read(Endpoint, path=W + "/fs/read"):
+    @route(
+        reading.READ,
+        "Read many small files of one directory",
+        body=FilesToRead,
+        replies={200: records.SmallFiles},
+        operation_id="file_read_many",
+    )
+    def post(self, call: Call) -> Json:
+        """A name is left out if it is no file, or would take the contents past 4 MiB."""
+        source = reading.Source(call.workspace, call.body["path"], call.body["revision"])
+        revision, found = reading.read_many(call.actor, source, call.body["names"])
+        files = {paths.text(name): base64.b64encode(data).decode() for name, data in found.items()}
+        return {"revision": revision, "files": files}
+
+
+class Changes(Endpoint, path=W + "/fs/changes"):
+    @route(
+        reading.CHANGES,
+        "List the paths written since a revision",
+        query=ChangesQuery,
+        replies={200: records.Updates},
+    )
+    def get(self, call: Call) -> Json:
+        """It is for a client that keeps a copy of the tree."""
+        revision, touched = reading.changes(call.actor, call.workspace, call.query["since"])
+        return {
+            "workspace_id": str(call.workspace.id),
+            "revision": revision,
+            "can_write": call.actor.has(Scope.WRITE),
+            "paths": None if touched is None else list(map(_render_touched, touched)),
+        }
+
+
 class Mkdir(Endpoint, path=W + "/fs/mkdir"):
     @route(writing.MKDIR, "Make a directory", body=NewDirectory, replies={200: records.Written})
     def post(self, call: Call) -> Json:
@@ -186,6 +260,13 @@ class Chmod(Endpoint, path=W + "/fs/chmod"):
     @route(writing.CHMOD, "Set a mode", body=NewMode, replies={200: records.Written})
     def post(self, call: Call) -> Json:
         return render_written(writing.chmod(call.actor, call.workspace, **call.body))
+
+
+class Touch(Endpoint, path=W + "/fs/touch"):
+    @route(writing.TOUCH, "Set a time", body=NewTime, replies={200: records.Written})
+    def post(self, call: Call) -> Json:
+        """It makes no file, and sets a link's own time."""
+        return render_written(writing.touch(call.actor, call.workspace, **call.body))
 
 
 class Delete(Endpoint, path=W + "/fs/delete"):

@@ -15,8 +15,9 @@ from workspaces.models import Scope, Workspace
 from workspaces.store import Entry, RevisionTree, Tree, reads, search, text
 from workspaces.store.archives.pack import pack
 from workspaces.store.globs import Globs
-from workspaces.store.nodes import Node
+from workspaces.store.nodes import FILE, Node
 from workspaces.store.pins import Pins
+from workspaces.store.touched import Touched, touched_since
 from workspaces.stores import open_store
 
 READ = Action("file.read", (Scope.READ,))
@@ -24,11 +25,14 @@ STAT = Action("file.stat", (Scope.READ,))
 LIST = Action("file.list", (Scope.READ,))
 FIND = Action("file.find", (Scope.READ,))
 GREP = Action("file.grep", (Scope.READ,))
+CHANGES = Action("file.changes", (Scope.READ,))
 EXPORT = Action("archive.export", (Scope.READ,))
 
 SEARCH_SECONDS = 20  # After this a page ends early, and its cursor carries on.
 PAGE_BYTES = 8 << 20
 SCANNED_BYTES = 64 << 20
+MOST_CHANGES = 1000
+_BATCH_BYTES = 4 << 20
 
 T = TypeVar("T")
 
@@ -90,14 +94,14 @@ class Download:
 
 
 @contextmanager
-def _reading(actor: Actor, action: Action, source: Source) -> Iterator[RevisionTree]:
+def _reading(actor: Actor, action: Action, source: Source, **detail: Any) -> Iterator[RevisionTree]:
     with operation(actor, action, source.workspace, source.path) as op:
         if source.revision is None:
             below = action in (FIND, GREP, EXPORT)
             mounting.load_for(actor.name, source.workspace, source.path, below=below)
         with open_store(source.workspace) as store:
             tree = store.tree(source.revision)
-            op.detail = {"at_revision": tree.number}
+            op.detail = {"at_revision": tree.number, **detail}
             may_return = source.revision is not None or action in (LIST, FIND, GREP)
             if may_return and tree.revision.may_be_thinned:
                 reads.note(store.db.path, tree.number)
@@ -109,6 +113,23 @@ def open_file(actor: Actor, source: Source) -> Download:
         return Download.of(source.workspace, tree, tree.find_file(source.path))
 
 
+def read_many(
+    actor: Actor, source: Source, names: Sequence[bytes]
+) -> tuple[int, dict[bytes, bytes]]:
+    """Returns the revision, and the contents of those files in a directory that fit in a reply."""
+    found: dict[bytes, bytes] = {}
+    recorded: list[str] = []  # The event is written last, and names what was sent.
+    with _reading(actor, READ, source, names=recorded) as tree:
+        directory, room = tree.find_directory(source.path).node, _BATCH_BYTES
+        for name in dict.fromkeys(names):
+            node = tree.child(directory.ino, name)
+            if node and node.kind == FILE and node.size <= room:
+                found[name] = b"".join(tree.read(node))
+                room -= node.size
+        recorded += map(paths.text, found)
+        return tree.number, found
+
+
 def open_archive(actor: Actor, source: Source) -> Download:
     with _reading(actor, EXPORT, source) as tree:
         return Download.of(source.workspace, tree, tree.find(source.path))
@@ -117,6 +138,21 @@ def open_archive(actor: Actor, source: Source) -> Download:
 def stat(actor: Actor, source: Source, *, follow: bool = False) -> Entry:
     with _reading(actor, STAT, source) as tree:
         return tree.find(source.path, follow=follow)
+
+
+def changes(
+    actor: Actor, workspace: Workspace, since: int | None
+) -> tuple[int, list[Touched] | None]:
+    """Returns the newest revision, and the paths written after `since` if they can be listed."""
+    with operation(actor, CHANGES, workspace) as op, open_store(workspace) as store:
+        tree = store.tree()
+        if since == tree.number:
+            op.is_recorded = True  # A client asks twice a second, and this reveals nothing.
+            return tree.number, []
+        op.detail = {"since": since, "at_revision": tree.number}
+        if since is None or store.last_purge() > since:
+            return tree.number, None
+        return tree.number, touched_since(tree, since, MOST_CHANGES)
 
 
 def list_directory(actor: Actor, source: Source, limit: int, cursor: bytes = b"") -> Page[Entry]:

@@ -79,12 +79,13 @@ class FileUpload(Upload[Written]):
         path: bytes,
         *,
         mode: int | None = None,
+        mtime_ns: int | None = None,
         condition: Condition | None = None,
         size: int = 0,
     ) -> None:
         """Makes every check that it can before the first byte is sent."""
         super().__init__(actor, WRITE, workspace, path)
-        self._mode = mode
+        self._mode, self._mtime_ns = mode, mtime_ns
         self._condition = condition or Condition()
         with self._step():
             tree = self._store.tree()
@@ -124,7 +125,8 @@ class FileUpload(Upload[Written]):
             resolved, now = draft.resolve(self._path)
             if not equivalent(now, self._old) and not (now and now.content == content):
                 draft.conflicts.append(resolved)  # Somebody else wrote it during the upload.
-            return draft.write(self._path, content, mode=self._mode, parents=True)
+            entry = draft.write(self._path, content, mode=self._mode, parents=True)
+            return entry if self._mtime_ns is None else draft.set_mtime(entry.path, self._mtime_ns)
 
         self._op.detail = {"size": content.size}
         return Written(*self._store.edit(self._op.author(self._path), change, self._staging))

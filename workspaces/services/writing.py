@@ -1,6 +1,7 @@
 """Changing files. Each call is one revision."""
 
 import posixpath
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ MOVE = Action("file.move", (Scope.WRITE,))
 COPY = Action("file.copy", (Scope.WRITE,))
 SYMLINK = Action("file.symlink", (Scope.WRITE,))
 CHMOD = Action("file.chmod", (Scope.WRITE,))
+TOUCH = Action("file.touch", (Scope.WRITE,))
 
 
 class Written(NamedTuple):
@@ -160,20 +162,43 @@ def mkdir(
     return _commit(actor, MKDIR, workspace, path, change)
 
 
+def _check_destination(tree: Tree, path: bytes, replace: bool, if_match: str | None) -> None:
+    """With `if_match`, the destination must be a file that has this hash."""
+    taken = tree.resolve(path, follow=False)
+    if taken.node and not replace:
+        raise path_error("EEXIST", taken.path)
+    if if_match and (error := Condition(frozenset([if_match])).mismatch(taken.node, path)):
+        raise error
+
+
 def move(
-    actor: Actor, workspace: Workspace, source: bytes, destination: bytes, *, replace: bool = True
+    actor: Actor,
+    workspace: Workspace,
+    source: bytes,
+    destination: bytes,
+    *,
+    replace: bool = True,
+    if_match: str | None = None,
 ) -> Written:
     def change(draft: Draft) -> Entry:
-        if not replace and (taken := draft.resolve(destination, follow=False)).node:
-            raise path_error("EEXIST", taken.path)
+        _check_destination(draft, destination, replace, if_match)
         return draft.move(source, destination, parents=True)
 
     shown = paths.absolute(destination)
     return _commit(actor, MOVE, workspace, source, change, source, destination, destination=shown)
 
 
-def copy(actor: Actor, workspace: Workspace, source: bytes, destination: bytes) -> Written:
+def copy(
+    actor: Actor,
+    workspace: Workspace,
+    source: bytes,
+    destination: bytes,
+    *,
+    replace: bool = True,
+    if_match: str | None = None,
+) -> Written:
     def change(draft: Draft) -> Entry:
+        _check_destination(draft, destination, replace, if_match)
         return draft.copy(source, destination, parents=True)
 
     shown = paths.absolute(destination)
@@ -189,3 +214,10 @@ def symlink(actor: Actor, workspace: Workspace, path: bytes, target: bytes) -> W
 
 def chmod(actor: Actor, workspace: Workspace, path: bytes, mode: int) -> Written:
     return _commit(actor, CHMOD, workspace, path, lambda d: d.chmod(path, mode), mode=f"{mode:04o}")
+
+
+def touch(actor: Actor, workspace: Workspace, path: bytes, mtime_ns: int | None = None) -> Written:
+    def change(draft: Draft) -> Entry:
+        return draft.set_mtime(path, time.time_ns() if mtime_ns is None else mtime_ns, follow=False)
+
+    return _commit(actor, TOUCH, workspace, path, change)
