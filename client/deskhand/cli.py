@@ -14,6 +14,7 @@ _CLIENT = {
     "push": ("transfers:push", "copy a folder or a file to a workspace"),
     "pull": ("transfers:pull", "copy a folder or a file from a workspace"),
     "unpack": ("transfers:unpack", "unpack a zip or tar file into a workspace"),
+    "mount": ("mount:mount", "show a workspace as a folder on this machine"),
     "exec": ("running:execute", "run a command"),
     "executions": ("executions:executions", "list commands that ran, or still run"),
     "kill": ("executions:kill", "end a command"),

@@ -17,6 +17,7 @@ class Wire(socketserver.ThreadingTCPServer):
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), _Relay)
         self.port, self.cuts, self.on_cut = port, [], lambda: None
+        self.is_down = False  # New connections end at once.
         self.open = WeakSet()
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -36,6 +37,8 @@ class _Relay(socketserver.BaseRequestHandler):
     def handle(self):
         wire, near, left = self.server, self.request, None
         wire.open.add(near)
+        if wire.is_down:
+            return
         with suppress(ConnectionError), socket.create_connection(("127.0.0.1", wire.port)) as far:
             while data := (source := select.select([near, far], [], [])[0][0]).recv(1 << 16):
                 if source is near:
