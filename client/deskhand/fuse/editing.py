@@ -53,7 +53,7 @@ def _is_conflict(problem: Exception) -> bool:
     return is_unmet or (isinstance(problem, OSError) and problem.errno == errno.ESTALE)
 
 
-def reason(problem: Exception) -> str:
+def _reason(problem: Exception) -> str:
     if isinstance(problem, DeskhandError):
         return problem.message
     return f"{getattr(problem, 'strerror', None) or problem}."
@@ -123,7 +123,7 @@ class Editor:
 
     def _refuse_redirection(self, path: str) -> OSError:
         """A shell ignores errors at `close`, so its `>` fails before anything is written."""
-        self._warn_once(f"{path} was not overwritten. {reason(_overtaken())} Read it first.")
+        self._warn_once(f"{path} was not overwritten. {_reason(_overtaken())} Read it first.")
         return _overtaken()
 
     async def empty(self, file: OpenFile) -> None:
@@ -232,7 +232,7 @@ class Editor:
             os.fsync(draft.descriptor)
         if not draft.is_announced:
             draft.is_announced = True
-            self._warn(f"{path} was not saved. {reason(problem)} Yours is in {draft.location}")
+            self._warn(f"{path} was not saved. {_reason(problem)} Yours is in {draft.location}")
 
     def open(self, file: OpenFile) -> None:
         self._open.setdefault(file.node, set()).add(file)

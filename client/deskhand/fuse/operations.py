@@ -20,7 +20,7 @@ from deskhand.errors import DeskhandError, Unavailable
 from deskhand.folders.trees import PERMISSIONS
 from deskhand.fuse import trust
 from deskhand.fuse.contents import Contents
-from deskhand.fuse.editing import Editor, OpenFile, reason
+from deskhand.fuse.editing import Editor, OpenFile
 from deskhand.fuse.programs import ABSENT
 from deskhand.fuse.tree import Node, Tree, raw, stale
 
@@ -87,7 +87,7 @@ class Operations(pyfuse3.Operations):  # type: ignore[misc]
         self._numbers = itertools.count(1)
         self._files: dict[int, OpenFile] = {}
         self._listings: dict[int, list[tuple[str, Node]]] = {}
-        self._plain_configs: set[tuple[str, str]] = set()
+        self._checked_git_files: set[tuple[str, str]] = set()
 
     def _attributes(self, node: Node) -> EntryAttributes:
         draft, found = self._editor.drafts.get(node), EntryAttributes()
@@ -137,11 +137,9 @@ class Operations(pyfuse3.Operations):  # type: ignore[misc]
     async def readlink(self, inode: int, context: RequestContext) -> bytes:
         link = self._nodes[inode]
         try:
-            if not self._is_trusted:
-                trust.refuse_linked_config(link)
             return raw(trust.local_target(link, is_trusted=self._is_trusted))
         except OSError as refusal:
-            self.warn_once(f"{link.path}: {reason(refusal)[:-1]}")
+            self.warn_once(f"{link.path}: {refusal.strerror}")
             raise
 
     @_answering
@@ -186,8 +184,8 @@ class Operations(pyfuse3.Operations):  # type: ignore[misc]
             await self._tree.refresh(at_once=True)
         if (file.can_write or node.is_dirty) and not (node.is_attached or node.is_unlinked):
             raise stale()
-        if not self._is_trusted and trust.is_git_config(node):
-            await self._check_config(node)
+        if not self._is_trusted and trust.steers_git(node):
+            await self._check_git_file(node)
         info = self._opened(file)
         try:
             if flags & os.O_TRUNC:
@@ -199,14 +197,14 @@ class Operations(pyfuse3.Operations):  # type: ignore[misc]
             raise
         return info
 
-    async def _check_config(self, node: Node) -> None:
-        if (key := (node.path, node.hash)) not in self._plain_configs:
+    async def _check_git_file(self, node: Node) -> None:
+        if (key := (node.path, node.hash)) not in self._checked_git_files:
             try:
-                await trust.require_plain_config(node, self._contents)
+                await trust.check_git_file(node, self._contents)
             except PermissionError as refusal:
                 self.warn_once(f"{node.path}: {refusal.strerror}")
                 raise
-            self._plain_configs.add(key)
+            self._checked_git_files.add(key)
 
     @_answering
     async def create(

@@ -1,5 +1,5 @@
 """What of an agent's work local programs are spared: links that lead out of the folder, and git
-settings that run commands. The mount's `noexec` covers hooks and other programs."""
+files that do so or name commands. The mount's `noexec` covers hooks and other programs."""
 
 import asyncio
 import errno
@@ -10,8 +10,9 @@ from subprocess import DEVNULL, PIPE
 from deskhand.fuse.contents import Contents
 from deskhand.fuse.tree import Node
 
-_ADVICE = "If you trust the workspace, mount it with --trust."
-_CONFIG_BYTES = 1 << 20
+_GIT = shutil.which("git")  # Once mounted, a search of PATH might lead to this very process.
+_GIT_FILE_BYTES = 1 << 20
+_CONFIGS = ("config", "config.worktree")
 _PLAIN_SETTING = re.compile(
     r"""core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|autocrlf
         |precomposeunicode|eol|safecrlf|quotepath|sparsecheckout(cone)?|checkstat|trustctime
@@ -19,7 +20,7 @@ _PLAIN_SETTING = re.compile(
     |extensions\.(objectformat|refstorage|worktreeconfig|relativeworktrees)
     |user\.(name|email)|init\.defaultbranch|pull\.(rebase|ff)|push\.(default|autosetupremote)
     |fetch\.prune|gc\.auto|index\.(sparse|version)|lfs\.repositoryformatversion|(advice|color)\..+
-    |remote\..+\.(url|pushurl|fetch|push|tagopt|prune|mirror|promisor|partialclonefilter|gh-resolved)
+    |remote\..+\.(url|pushurl|fetch|push|tagopt|prune|mirror|gh-resolved)
     |branch\..+\.(remote|pushremote|merge|rebase|description|vscode-merge-base)
     |submodule\.(.+\.)?(url|active|branch)""",
     re.VERBOSE,
@@ -31,7 +32,11 @@ def _stays_inside(directory: Node, target: str) -> bool:
     steps = [step for step in target.split("/") if step not in ("", ".")]
     while steps[:1] == [".."] and directory.parent:
         directory, steps = directory.parent, steps[1:]
-    return not target.startswith(("/", "~", "%(")) and ".." not in steps
+    return not target.startswith("/") and ".." not in steps
+
+
+def _refusal(why: str) -> OSError:
+    return OSError(errno.EACCES, f"{why} If you trust the workspace, mount it with --trust.")
 
 
 def local_target(link: Node, *, is_trusted: bool) -> str:
@@ -40,44 +45,62 @@ def local_target(link: Node, *, is_trusted: bool) -> str:
     if f"{target}/".startswith("/workspace/"):
         below = target.removeprefix("/workspace").lstrip("/")
         target = "../" * link.path.count("/") + below or "."
-    if is_trusted or _stays_inside(link.parent or link, f"./{target}" if target[0] != "/" else "/"):
-        return target
-    raise OSError(errno.EACCES, f"The link may lead out of the folder, to {target}. {_ADVICE}")
+    if not is_trusted and not _stays_inside(link.parent or link, target):
+        raise _refusal(f"The link may lead out of the folder, to {link.target}.")
+    if not is_trusted and steers_git(link) and link.name != ".git":
+        raise _refusal("Git would take its settings from a link.")
+    return target
 
 
-def is_git_config(node: Node) -> bool:
+def steers_git(node: Node) -> bool:
     """Git takes any directory for a repository if it has the right names in it."""
-    if node.name not in ("config", "config.worktree") or not node.parent:
-        return False
-    return node.parent.was_repository or ".git" in node.path.split("/")
+    if node.name in (*_CONFIGS, "commondir") and node.parent:
+        return node.parent.was_repository or ".git" in node.path.split("/")
+    return node.name == ".git" or f"/{node.path}".endswith("/info/alternates")
 
 
-def refuse_linked_config(link: Node) -> None:
-    if is_git_config(link):
-        raise OSError(errno.EACCES, f"Git's settings are a link. {_ADVICE}")
-
-
-async def require_plain_config(node: Node, contents: Contents) -> None:
-    """Git itself parses the file, so no spelling can mean one thing here and another there."""
-    if not (git := shutil.which("git")):
+async def check_git_file(node: Node, contents: Contents) -> None:
+    if node.size > _GIT_FILE_BYTES:
+        raise _refusal("It steers git, and is too large to check.")
+    text = await contents.read(node, 0, node.size)
+    if node.name in _CONFIGS:
+        await _check_config(node, text)
         return
-    command = git, "config", "--file=-", "--no-includes", "--list", "--null"
-    text = await contents.read(node, 0, _CONFIG_BYTES)
+    # These files name other repositories, which might be the person's own.
+    start = node.parent or node
+    if node.name == "alternates":
+        start = start.parent or start
+    places = text.decode(errors="replace").removeprefix("gitdir: ").rstrip("\r\n")
+    if not all(_is_inner_path(start, place) for place in (places, *places.split("\n"))):
+        raise _refusal("It may lead git out of the folder.")
+
+
+def _is_inner_path(directory: Node, path: str) -> bool:
+    """Git also expands a path, unquotes it, and ends it at a NUL."""
+    is_literal = not path.startswith(("~", "%(", '"')) and "\0" not in path
+    return is_literal and _stays_inside(directory, path)
+
+
+async def _check_config(node: Node, text: bytes) -> None:
+    """Git itself parses the file, so no spelling can mean one thing here and another there."""
+    if not _GIT:
+        return
+    command = _GIT, "config", "--file=-", "--no-includes", "--list", "--null"
     process = await asyncio.create_subprocess_exec(
         *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, cwd="/"
     )
     listed, _ = await process.communicate(text)
-    if process.returncode or node.size > _CONFIG_BYTES:
-        raise OSError(errno.EACCES, f"Git's settings cannot be checked. {_ADVICE}")
+    if process.returncode:
+        raise _refusal("Git's settings could not be checked.")
     for setting in listed.decode(errors="replace").split("\0")[:-1]:
         name, _, value = setting.partition("\n")
         if not _is_plain(name, value, node):
-            raise OSError(errno.EACCES, f"Git's setting {name} is not known to be safe. {_ADVICE}")
+            raise _refusal(f"Git's setting {name} is not known to be safe.")
 
 
 def _is_plain(name: str, value: str, config: Node) -> bool:
     if name == "core.worktree":
-        return _stays_inside(config.parent or config, value)
+        return _is_inner_path(config.parent or config, value)
     if name == "core.hookspath":  # Hooks cannot run from inside the folder.
-        return ".." not in value and _stays_inside(config, value)
+        return ".." not in value and _is_inner_path(config, value)
     return bool(_PLAIN_SETTING.fullmatch(name))
