@@ -114,10 +114,8 @@ class Files(Resource[M]):
         self, directory: Name, names: Sequence[str], *, revision: int | None = None
     ) -> dict[str, bytes]:
         """Reads up to 100 files. It leaves out what is no file, or does not fit in 4 MiB."""
-        route, body = f"{self._route}/fs/read", {"path": directory, "names": names}
-        reply = await self._http.fetch(
-            "POST", route, body=body | {"revision": revision}, is_repeatable=True
-        )
+        query = {"path": directory, "name": list(names), "revision": revision}
+        reply = await self._http.fetch("GET", f"{self._route}/fs/read", query)
         return {name: base64.b64decode(data) for name, data in reply["files"].items()}
 
     @call

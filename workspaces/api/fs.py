@@ -11,15 +11,7 @@ from primitives import paths
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.entries import Nanoseconds, SourceQuery, render_entry, render_written
 from workspaces.api.paging import PageQuery
-from workspaces.api.parsing import (
-    Bytes,
-    Mode,
-    Query,
-    RevisionNumber,
-    StrictFields,
-    Text,
-    WorkspacePath,
-)
+from workspaces.api.parsing import Bytes, Mode, Query, StrictFields, Text, WorkspacePath
 from workspaces.models import Scope
 from workspaces.services import reading, writing
 from workspaces.store import Entry, text
@@ -74,6 +66,12 @@ class GrepQuery(ListQuery):
     encoding = EncodingName()
 
 
+class NamesQuery(SourceQuery):
+    name = serializers.ListField(
+        child=Bytes(), min_length=1, max_length=100, help_text="A file in `path`. Repeatable."
+    )
+
+
 class ChangesQuery(Query):
     since = serializers.IntegerField(
         min_value=0, max_value=2**63 - 1, default=None, help_text="The last reply's `revision`."
@@ -95,12 +93,6 @@ class Transfer(StrictFields):
     def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
         fields["replace"] = fields.pop("overwrite")
         return fields
-
-
-class FilesToRead(StrictFields):
-    path = WorkspacePath(default=b"", help_text="Their directory. Default: /workspace.")
-    names = serializers.ListField(child=Bytes(), min_length=1, max_length=100)
-    revision = RevisionNumber(help_text="Default: the newest.")
 
 
 class NewLink(StrictFields):
@@ -201,14 +193,13 @@ class Read(Endpoint, path=W + "/fs/read"):
     @route(
         reading.READ,
         "Read many small files of one directory",
-        body=FilesToRead,
+        query=NamesQuery,
         replies={200: records.SmallFiles},
         operation_id="file_read_many",
     )
-    def post(self, call: Call) -> Json:
+    def get(self, call: Call) -> Json:
         """A name is left out if it is no file, or would take the contents past 4 MiB."""
-        source = reading.Source(call.workspace, call.body["path"], call.body["revision"])
-        revision, found = reading.read_many(call.actor, source, call.body["names"])
+        revision, found = reading.read_many(call.actor, _source(call), call.query["name"])
         files = {paths.text(name): base64.b64encode(data).decode() for name, data in found.items()}
         return {"revision": revision, "files": files}
 

@@ -6,21 +6,22 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
+from urllib.parse import quote
 from weakref import WeakValueDictionary
 
 from blake3 import blake3
 
 from deskhand.errors import Conflict, Denied, Expired, IsADirectory, NotADirectory, NotFound
 from deskhand.files import Files
-from deskhand.fuse.tree import Node, Tree, stale
+from deskhand.fuse.tree import Node, Tree, raw, stale
 from deskhand.sync_async import Async
 
 BLOCK_BYTES = 4 << 20
 _DISK_BLOCK_BYTES = 4096
 _SMALL_BYTES = 128 << 10
 _BATCH_FILES = 100
+_BATCH_QUERY_BYTES = 3000  # Proxies take URLs of about 8 KiB.
 _SCAN_FILES, _SCAN_SECONDS = 4, 2  # So many files fetched in so short a time mean a search.
 _NOT_THERE = (Conflict, Denied, Expired, IsADirectory, NotADirectory, NotFound)
 
@@ -74,12 +75,13 @@ class Contents:
             return
         if directory not in self._ahead:
             self._ahead[directory] = iter(list(directory.children.values()))
-        missing = (
-            one
-            for one in self._ahead[directory]
-            if one.hash and 0 < one.size <= _SMALL_BYTES and (one.hash, 0) not in self._sizes
-        )
-        wanted = {one.name: one.hash for one in (node, *islice(missing, _BATCH_FILES - 1))}
+        wanted, room = {node.name: node.hash}, _BATCH_QUERY_BYTES
+        for one in self._ahead[directory]:
+            if one.hash and 0 < one.size <= _SMALL_BYTES and (one.hash, 0) not in self._sizes:
+                wanted[one.name] = one.hash
+                room -= len(quote(raw(one.name)))
+                if len(wanted) == _BATCH_FILES or room < 0:
+                    break
         if len(wanted) == 1:
             del self._ahead[directory]
             return

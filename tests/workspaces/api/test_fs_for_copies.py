@@ -95,7 +95,7 @@ def test_many_files_come_in_one_reply_and_one_event_names_them(workspace):
     ]
     workspace.write("d/a", b"later")
     names = ["a", "large", "sub", "sub/b", "..", "missing", "empty"]
-    reply = checked(workspace.post("/fs/read", path="d", names=names, revision=revision))
+    reply = checked(workspace.get("/fs/read", path="d", name=names, revision=revision))
     assert reply == {"revision": revision, "files": {"a": "YQ==", "empty": ""}}
     assert [one["detail"]["names"] for one in workspace.events(action="file.read")] == [
         ["a", "empty"]
