@@ -23,7 +23,7 @@ _RAW = "application/octet-stream"
 
 
 class ContainerWriteQuery(BackendQuery, WriteQuery):
-    pass
+    mtime_ns = None  # type: ignore[assignment]
 
 
 class ContainerDeleteQuery(BackendQuery, DeleteQuery):
