@@ -9,6 +9,7 @@ from uuid import UUID
 from rest_framework import serializers
 
 from deskhand.records import IS_UUID, MAY_BE_ABSENT, Record
+from workspaces.api.parsing import StrictFields
 
 _PLAIN_FIELDS = {
     str: serializers.CharField,
@@ -38,9 +39,20 @@ def _field(hint: Any, **options: Any) -> Any:
     return (_PLAIN_FIELDS.get(hint) or serializer_of(hint))(**options)
 
 
+class _EveryField(serializers.Serializer[Any]):
+    def get_fields(self) -> dict[str, Any]:
+        """A reply that shows a request's fields has all of them, also the optional ones."""
+        fields = super().get_fields()
+        for field in fields.values():
+            field.required = True
+        return fields
+
+
 @cache
 def serializer_of(shape: Any) -> Any:
-    """Returns a record's serializer. Any other shape that the schema takes is returned as it is."""
+    """Returns a reply's serializer. Any other shape that the schema takes is returned as it is."""
+    if isinstance(shape, type) and issubclass(shape, StrictFields):
+        return type(shape.__name__, (_EveryField, shape), {})
     if not (isinstance(shape, type) and issubclass(shape, Record)):
         return shape
     hints = get_type_hints(shape, include_extras=True)
