@@ -16,6 +16,7 @@ from django.http import HttpRequest
 from drf_spectacular.utils import extend_schema_field, inline_serializer
 from rest_framework import serializers
 
+from deskhand import records
 from primitives.errors import DeskhandError
 from workspaces.api.parsing import Query
 from workspaces.api.replies import serializer_of
@@ -56,10 +57,10 @@ class PageQuery(Query):
 @cache
 def page_of(record: type) -> Any:
     shape = serializer_of(record)
-    return inline_serializer(
-        f"{shape.__name__}Page",
-        {"results": shape(many=True), "next": serializers.URLField(allow_null=True)},
-    )
+    fields = {"results": shape(many=True), "next": serializers.URLField(allow_null=True)}
+    if record is records.Difference:  # A diff's page also names the revisions that it compares.
+        fields |= {side: serializers.IntegerField(allow_null=True) for side in ("from", "to")}
+    return inline_serializer(f"{shape.__name__}Page", fields)
 
 
 @dataclass(frozen=True)
