@@ -4,7 +4,7 @@ SCRATCH := DESKHAND_DATA_DIR=.tools/data
 # Tests spend a third of their time waiting for servers and disks.
 WORKERS ?= $(shell [ "$$(getconf _NPROCESSORS_ONLN)" -gt 2 ] && echo 4 || echo 3)
 
-.PHONY: run test test-all test-vm lint bench fuzz setup python
+.PHONY: run test test-all test-vm lint types bench fuzz setup python
 
 run: setup
 	$(BIN)/deskhand serve $(ARGS)
@@ -38,6 +38,15 @@ lint: python
 	$(SCRATCH) $(BIN)/mypy
 	$(BIN)/lint-imports
 	$(SCRATCH) $(BIN)/python manage.py makemigrations --check --dry-run
+	@scripts/setup node
+	@if [ -d client-ts/node_modules ] || [ "$$CI" = true ]; then npm --prefix client-ts run lint; fi
+
+# Run it after a change to the API. A test fails until the TypeScript client's types are new.
+types: python
+	@scripts/setup node
+	$(SCRATCH) $(BIN)/python manage.py spectacular --format openapi-json --file .tools/schema.json
+	node client-ts/scripts/types.js <.tools/schema.json >.tools/schema.ts
+	mv .tools/schema.ts client-ts/src/schema.ts
 
 setup:
 	@scripts/setup run

@@ -6,7 +6,7 @@ import pytest
 
 from tests.parts import ROOT
 
-PAGES = [*ROOT.glob("*.md"), ROOT / "client/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("client*/README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def prose(page):
