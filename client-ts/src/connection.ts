@@ -81,6 +81,8 @@ export class Connection {
       return await step();
     } catch (failure) {
       this.callerSignal?.throwIfAborted();
+      // Deno's own error names the permission that it lacks, and no retry will help.
+      if (failure instanceof Error && failure.name === "NotCapable") throw failure;
       throw this.#unreachable(failure);
     } finally {
       clearTimeout(timer);

@@ -23,7 +23,7 @@ export function outputBytes(data: string, encoding: string): Uint8Array {
 }
 
 /** A byte order mark in output is kept, as the server keeps it. */
-export function outputDecoder() {
+export function outputDecoder(): InstanceType<typeof TextDecoder> {
   return new TextDecoder("utf-8", { ignoreBOM: true });
 }
 

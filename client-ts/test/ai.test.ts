@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { generateText, stepCountIs } from "ai";
-import { MockLanguageModelV3 } from "ai/test";
+import * as mocks from "ai/test";
 
 import { deskhandTools } from "../src/ai.js";
 import { Deskhand } from "../src/index.js";
@@ -10,6 +10,10 @@ import { client, eventually, newWorkspace, unique } from "./server.js";
 
 const workspace = await newWorkspace();
 const tools = await deskhandTools(workspace);
+
+// With version 7 of `ai` installed, the same tests run on its own kind of model.
+const NewerMock = Reflect.get(mocks, "MockLanguageModelV4") as
+  typeof mocks.MockLanguageModelV3 | undefined;
 
 const PIXEL =
   "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
@@ -20,7 +24,7 @@ const usage = {
 
 /** The model makes these calls, one a step, and then says that it is done. */
 function scripted(...calls: [string, object][]) {
-  return new MockLanguageModelV3({
+  return new (NewerMock ?? mocks.MockLanguageModelV3)({
     doGenerate: () => {
       const [toolName, input] = calls.shift() ?? [];
       const toolCallId = unique("call");
@@ -37,7 +41,7 @@ function scripted(...calls: [string, object][]) {
 }
 
 /** Returns what the model was told of each call. */
-function told(model: MockLanguageModelV3) {
+function told(model: mocks.MockLanguageModelV3) {
   return (model.doGenerateCalls.at(-1)?.prompt ?? [])
     .flatMap((message) => (message.role === "tool" ? message.content : []))
     .flatMap((part) => (part.type === "tool-result" ? [part.output] : []));
@@ -85,8 +89,7 @@ test("the model sees images, refusals and commands that could not end", async ()
   const [image, refused, timedOut] = told(model);
   assert.ok(image?.type === "content" && refused?.type === "error-text");
   assert.equal(image.value[0]?.type, "text");
-  const isNewer = "uploadFile" in (await import("ai"));
-  assert.equal(image.value[1]?.type, isNewer ? "file" : "image-data");
+  assert.equal(image.value[1]?.type, NewerMock ? "file" : "image-data");
   assert.match(JSON.stringify(image.value[1]), /(?=.*"image\/png")(?=.*"data":"iVBORw0KGgo)/);
   assert.match(refused.value, /red\.png/);
   assert.equal(timedOut?.type, "error-text");

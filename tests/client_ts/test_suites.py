@@ -32,3 +32,8 @@ def test_on_deno(server, suite, tmp_path):
     only_for_node = suite == "connections"
 
     assert f"ok | {written(suite) - only_for_node} passed | 0 failed" in printed
+
+
+@pytest.mark.thorough
+def test_the_lint_rules_that_need_types(server):
+    assert report(server, "npm", "run", "--silent", "lint:typed").strip() == ""

@@ -51,6 +51,9 @@ def test_the_readme_on_node_and_deno(server, project, tmp_path):
 
     assert run(server, "node", "readme.js", cwd=project).split() == ["42"]
     assert run(server, *deno, "readme.js", cwd=project).split() == ["42"]
+    with pytest.raises(AssertionError, match="NotCapable: Requires net access") as refused:
+        run(server, *(word for word in deno if word != "--allow-net"), "readme.js", cwd=project)
+    assert "Unreachable" not in str(refused.value)
     server.api.delete("/workspaces/hello").raise_for_status()
 
 
@@ -69,6 +72,8 @@ def test_the_packed_types_fit_the_page_and_refuse_mistakes(server, project, page
     mistakes = ['workspace.exec("true", { timeout: 1 })', "result.exitCode", "cell.status === 'ok'"]
     refused = "".join(f"// @ts-expect-error\n{mistake};\n" for mistake in mistakes)
     (project / "page.ts").write_text(page + refused)
-    options = ["--strict", "--noEmit", "--skipLibCheck", "--module", "nodenext"]
+    (project / "alone.ts").write_text('export * from "deskhand";')
+    tsc = [PACKAGE / "node_modules/.bin/tsc", "--strict", "--noEmit", "--module", "nodenext"]
 
-    assert report(server, "node_modules/.bin/tsc", *options, project / "page.ts").strip() == ""
+    assert report(server, *tsc, "--skipLibCheck", "page.ts", cwd=project).strip() == ""
+    assert report(server, *tsc, "alone.ts", cwd=project).strip() == ""  # It has no types of Node.

@@ -59,7 +59,10 @@ def page_of(record: type) -> Any:
     shape = serializer_of(record)
     fields = {"results": shape(many=True), "next": serializers.URLField(allow_null=True)}
     if record is records.Difference:  # A diff's page also names the revisions that it compares.
-        fields |= {side: serializers.IntegerField(allow_null=True) for side in ("from", "to")}
+        fields |= {
+            "from": serializers.IntegerField(),
+            "to": serializers.IntegerField(allow_null=True),
+        }
     return inline_serializer(f"{shape.__name__}Page", fields)
 
 
