@@ -91,8 +91,8 @@ export function pause(ms: number, signal?: AbortSignal): Promise<void> {
 
 export class Transport {
   readonly url: string;
+  readonly timeoutMs: number;
   readonly #token: string;
-  readonly #timeoutMs: number;
   readonly #retries: number;
   readonly #fetch: Fetch;
 
@@ -115,7 +115,7 @@ export class Transport {
     if (/[^ -~]/.test(this.#token)) {
       throw error("EAUTH", "The token has characters that no token has.");
     }
-    this.#timeoutMs = timeout_ms;
+    this.timeoutMs = timeout_ms;
     this.#retries = retries;
     this.#fetch = fetch ?? ((url, init) => globalThis.fetch(url, init));
   }
@@ -147,7 +147,7 @@ export class Transport {
 
   /** Sends a request once. */
   async open(method: string, route: string, call: Call): Promise<Reply> {
-    const { query = "", body, upload, timeoutMs = this.#timeoutMs } = call;
+    const { query = "", body, upload, timeoutMs = this.timeoutMs } = call;
     const search = typeof query === "string" ? query : queryString(query);
     const headers = new Headers({ Authorization: `Bearer ${this.#token}` });
     for (const [name, value] of Object.entries(call.headers ?? {})) {

@@ -77,7 +77,8 @@ export class Workspace extends Resource {
    * An exit code other than 0 throws only from the result's `check`.
    */
   async exec(source: string, options: ExecOptions = {}): Promise<Result> {
-    const request = { ...execRequest(source, options), wait_ms: FIRST_WAIT_MS };
+    const wait_ms = Math.floor(Math.min(FIRST_WAIT_MS, this.http.timeoutMs / 2));
+    const request = { ...execRequest(source, options), wait_ms };
     return this.#submit(request, (execution, result) =>
       result.is_final || result.background ? result : execution.wait(options),
     );

@@ -52,12 +52,15 @@ test("output goes on from a position", async () => {
 test("exec follows a command that outlasts its first wait", async () => {
   const id = unique("long");
   const impatient: ClientOptions["fetch"] = async (url, init) => {
+    if (url.endsWith("/exec")) assert.match(init.body as string, /"wait_ms":15000\b/);
     const body = typeof init.body === "string" && init.body.replace(/"wait_ms":\d+/, '"wait_ms":0');
     const reply = await fetch(url, body ? { ...init, body } : init);
     if (url.endsWith("/events")) await workspace.execution(id).send("late\n");
     return reply;
   };
-  const same = new Deskhand({ fetch: impatient }).workspaces.get(workspace.name);
+  const same = new Deskhand({ fetch: impatient, timeout_ms: 30_000 }).workspaces.get(
+    workspace.name,
+  );
   assert.equal((await same.exec("head -1", { id, interactive: true })).stdout, "late\n");
 });
 

@@ -12,7 +12,7 @@ Json = dict[str, Any]
 
 def undescribed_bases() -> list[type]:
     """The docstrings of these classes say nothing about a request that inherits from them."""
-    return [*get_lib_doc_excludes(), StrictFields]
+    return [*get_lib_doc_excludes(), StrictFields]  # type: ignore[no-untyped-call]
 
 
 def for_generators(result: Json, **_: Any) -> Json:
