@@ -23,7 +23,7 @@ def test_on_node(server, suite):
     assert f"\n# pass {written(suite)}\n" in printed
 
 
-@pytest.mark.thorough("ai", "executions", "files")
+@pytest.mark.thorough
 @pytest.mark.parametrize("suite", SUITES)
 def test_on_deno(server, suite, tmp_path):
     options = ["--no-check", "--no-lock", "--cached-only", "--allow-all"]
@@ -35,5 +35,5 @@ def test_on_deno(server, suite, tmp_path):
 
 
 @pytest.mark.thorough
-def test_the_lint_rules_that_need_types(server):
-    assert report(server, "npm", "run", "--silent", "lint:typed").strip() == ""
+def test_the_format_and_the_lint_rules_that_need_types(server):
+    assert report(server, "npm", "run", "--silent", "lint:thorough").strip() == ""
