@@ -2,7 +2,7 @@ BIN := .venv/bin
 # Checks load the settings, which would otherwise make the real data folder.
 SCRATCH := DESKHAND_DATA_DIR=.tools/data
 # Tests spend a third of their time waiting for servers and disks.
-WORKERS ?= $(shell [ "$$(getconf _NPROCESSORS_ONLN)" -gt 2 ] && echo 4 || echo 3)
+WORKERS ?= 4
 
 .PHONY: run test test-all test-vm lint types bench fuzz setup python
 

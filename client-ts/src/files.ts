@@ -1,6 +1,7 @@
 /** A workspace's files. A path is relative to /workspace, or starts with it. */
 
 import { DeskhandError, error, errorFrom, FileNotFound, NotADirectory } from "./errors.js";
+import { fromBase64 } from "./results.js";
 import { type ByteStream, byteStream, type List, whole } from "./streams.js";
 import { PATIENT, Resource } from "./transport.js";
 import type { Abortable, Entry, Limited, Match, Options, Schemas, Written } from "./types.js";
@@ -19,11 +20,14 @@ export interface ReadOptions extends Options<"file_read_query"> {
 
 export interface WriteOptions extends Abortable {
   mode?: Mode | undefined;
+  /** A number holds such a time to about a microsecond. */
+  mtime_ns?: number | undefined;
   /** It replaces only a file that has this `hash`. */
   if_match?: string | undefined;
   overwrite?: boolean | undefined;
 }
 
+export type TransferOptions = Options<"Transfer", "source" | "destination">;
 export type FindOptions = Options<"file_find_query", "pattern" | "exclude"> &
   Limited & { exclude?: Globs };
 export type GrepOptions = Options<"file_grep_query", "query" | "include" | "exclude"> &
@@ -106,6 +110,17 @@ export class Files extends Resource {
     const { revision, encoding: guess } = await this.encoding(path, where);
     // The file may have changed since it was read.
     return decode(await this.read(path, { ...where, revision }), guess ?? "UTF-8", path);
+  }
+
+  /** Reads up to 100 files. It leaves out what is no file, or does not fit in 4 MiB. */
+  async readMany(
+    directory: string,
+    names: string[],
+    options?: Options<"file_read_many_query", "path" | "name">,
+  ): Promise<Map<string, Uint8Array>> {
+    const query = { ...options, path: directory, name: names };
+    const reply: Schemas["SmallFilesReply"] = await this.http.get(`${this.route}/fs/read`, query);
+    return new Map(Object.entries(reply.files).map(([name, data]) => [name, fromBase64(data)]));
   }
 
   /** Returns the encoding that the server reads the file in: its guess, or the one named. */
@@ -212,11 +227,11 @@ export class Files extends Resource {
     return this.http.post(`${this.route}/fs/mkdir`, fields);
   }
 
-  move(source: string, destination: string, options?: Abortable): Promise<Written> {
+  move(source: string, destination: string, options?: TransferOptions): Promise<Written> {
     return this.http.post(`${this.route}/fs/move`, { ...options, source, destination });
   }
 
-  copy(source: string, destination: string, options?: Abortable): Promise<Written> {
+  copy(source: string, destination: string, options?: TransferOptions): Promise<Written> {
     return this.http.post(`${this.route}/fs/copy`, { ...options, source, destination });
   }
 
@@ -227,6 +242,16 @@ export class Files extends Resource {
 
   chmod(path: string, mode: Mode, options?: Abortable): Promise<Written> {
     return this.http.post(`${this.route}/fs/chmod`, { ...options, path, mode: octal(mode) });
+  }
+
+  /** Sets the time of a path that exists, by default to the server's present. */
+  touch(path: string, options?: Options<"NewTime", "path">): Promise<Written> {
+    return this.http.post(`${this.route}/fs/touch`, { ...options, path });
+  }
+
+  /** Returns the paths that were written after the revision `since`, as they are now. */
+  changes(options?: Options<"file_changes_query">): Promise<Schemas["UpdatesReply"]> {
+    return this.http.get(`${this.route}/fs/changes`, { ...options });
   }
 
   /** Gives a tar file. */

@@ -19,7 +19,14 @@ export { CommandFailed, Result } from "./results.js";
 
 export type { Container } from "./container.js";
 export type { ExecOptions, Execution, Output, Signal, StreamOptions } from "./executions.js";
-export type { Files, FindOptions, GrepOptions, ReadOptions, WriteOptions } from "./files.js";
+export type {
+  Files,
+  FindOptions,
+  GrepOptions,
+  ReadOptions,
+  TransferOptions,
+  WriteOptions,
+} from "./files.js";
 export type { ByteStream, List } from "./streams.js";
 export type { NewSettings } from "./team.js";
 export type { ClientOptions } from "./transport.js";

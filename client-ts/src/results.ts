@@ -15,7 +15,10 @@ export function toBase64(bytes: Uint8Array): string {
 
 /** Returns the bytes that output stands for, in an execution's `encoding`. */
 export function outputBytes(data: string, encoding: string): Uint8Array {
-  if (encoding !== "base64") return new TextEncoder().encode(data);
+  return encoding === "base64" ? fromBase64(data) : new TextEncoder().encode(data);
+}
+
+export function fromBase64(data: string): Uint8Array {
   const text = atob(data);
   const bytes = new Uint8Array(text.length);
   for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);

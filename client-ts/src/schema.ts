@@ -482,6 +482,14 @@ export interface components {
             /** @description An execution, whose output is the log. */
             log_of?: string | null;
         };
+        NewTime: {
+            path: string;
+            /**
+             * Format: int64
+             * @description The time of modification, in nanoseconds since 1970. Default: now.
+             */
+            mtime_ns?: number;
+        };
         NewToken: {
             name: string;
             scopes?: components["schemas"]["ScopesEnum"][];
@@ -833,6 +841,13 @@ export interface components {
             path: string;
             reason: string;
         };
+        SmallFilesReply: {
+            revision: number;
+            /** @description Each name's contents, in base64. */
+            files: {
+                [key: string]: string;
+            };
+        };
         SnapshotReply: {
             name: string;
             revision: number;
@@ -963,6 +978,10 @@ export interface components {
             source: string;
             /** @description The new path itself, not the directory to go into. */
             destination: string;
+            /** @description False refuses to replace. Default: `true`. */
+            overwrite?: boolean;
+            /** @description Replace only a file that has this hash. */
+            if_match?: string;
         };
         Trial: {
             /** @description Without a scheme, it is taken as https. */
@@ -972,6 +991,21 @@ export interface components {
         };
         /** @enum {string} */
         TypeEnum: "file" | "directory" | "symlink";
+        UpdateReply: {
+            path: string;
+            entry: components["schemas"]["EntryReply"] | null;
+            /** @description It was made, removed or moved, so all below it may differ too. */
+            replaced: boolean;
+        };
+        UpdatesReply: {
+            /** Format: uuid */
+            workspace_id: string;
+            revision: number;
+            /** @description The token has the scope `write`. */
+            can_write: boolean;
+            /** @description Parents come first. Null if anything may have changed. */
+            paths: components["schemas"]["UpdateReply"][] | null;
+        };
         /** @enum {string} */
         VerdictEnum: "flagged" | "reviewed";
         VerdictReply: {
@@ -1186,9 +1220,21 @@ export interface components {
              * @example 0644
              */
             mode?: string;
+            /**
+             * Format: int64
+             * @description The time of modification, in nanoseconds since 1970. Default: now.
+             */
+            mtime_ns?: number;
         };
         file_delete_query: {
             recursive?: boolean;
+        };
+        file_changes_query: {
+            /**
+             * Format: int64
+             * @description The last reply's `revision`.
+             */
+            since?: number;
         };
         file_encoding_query: {
             /** @description Overrides the guess, such as Shift_JIS. */
@@ -1228,6 +1274,14 @@ export interface components {
             revision?: number;
         };
         file_list_query: {
+            /** @description Default: /workspace. */
+            path?: string;
+            /** @description Default: the newest. */
+            revision?: number;
+        };
+        file_read_many_query: {
+            /** @description A file in `path`. Repeatable. */
+            name: string[];
             /** @description Default: /workspace. */
             path?: string;
             /** @description Default: the newest. */

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { Deskhand, NotFound } from "../src/index.js";
+import { Deskhand, Exists, NotFound } from "../src/index.js";
 import { eventually, refusal, text, unique } from "./server.js";
 
 const client = new Deskhand({
@@ -28,6 +28,13 @@ async function filesAndHistory() {
   await files.write("d/a", "one\n");
   await files.copy("d/a", "b");
   await files.move("b", "c");
+  await refusal(files.move("c", "d/a", { overwrite: false }), Exists);
+  assert.deepEqual(
+    [...(await files.readMany("d", ["a", "no"]))].map(([, one]) => one.length),
+    [4],
+  );
+  const { revision } = await files.touch("c", { mtime_ns: 0 });
+  assert.equal((await files.changes({ since: revision - 1 })).paths?.[0]?.path, "/workspace/c");
   await files.symlink("l", "c");
   await files.chmod("c", 0o755);
   assert.equal((await files.stat("l", { follow: true })).mode, "0755");

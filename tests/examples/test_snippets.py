@@ -56,11 +56,21 @@ def online_server(internet, make_server):
 
 
 def test_the_readme(container_server):
-    make, script = snippets(container_server, "README.md", "sh")
-    printed = run(container_server, "bash", "-ec", script)
+    make, *scripts = snippets(container_server, "README.md", "sh")
+    printed = run(container_server, "bash", "-ec", "\n".join(scripts), cwd=ROOT)
 
     assert re.findall(r"(?m)^make (\w+)", make) == ["run", "test"]
     assert all(text in printed for text in ("+++ b/version.txt", "+Python 3.", "1 deleted"))
+    assert printed.split()[-1] == "/home/user"
+
+
+def test_the_page_on_e2b(container_server):
+    variables = snippets(container_server, "docs/e2b.md", "sh")[0]
+    (script,) = snippets(container_server, "docs/e2b.md", "python")
+    printed = run(container_server, "bash", "-ec", f'{variables}python -c "$0"', script).split()
+
+    assert printed[0] == "42"
+    container_server.api.delete(f"/workspaces/{printed[-1]}").raise_for_status()
 
 
 def test_the_tutorial_and_the_guides_in_order(online_server, internet, tmp_path):
