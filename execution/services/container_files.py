@@ -109,7 +109,8 @@ def locate(
             needs = "the scope exec" if backend else "a container"
             message = f"{paths.absolute(path)[:200]} is outside /workspace, which needs {needs}."
             raise Denied("EACCES", message)
-        with closing(_tree(actor, workspace, backend, _SECONDS)) as tree:
+        starts_inside = stored_path(workspace, path) is not None
+        with closing(_tree(actor, workspace, backend, _SECONDS, starts_inside)) as tree:
             real = tree.resolve(path, follow=follow).path
     inside = stored_path(workspace, real)
     if inside is None or workspace.limits.is_below_local(inside):

@@ -14,6 +14,7 @@ class Sandbox(models.Model):
     # Its id starts with this. So does its workspace's name, unless somebody has changed that.
     name = models.CharField(max_length=16, db_index=True)
     template = models.CharField(max_length=64)
+    fingerprint = models.CharField(max_length=26, blank=True)  # It stands for the request.
     # These have made it or connected to it. Its ports and signed URLs end with the last of them.
     tokens = models.ManyToManyField(Token, related_name="sandboxes")
     has_public_ports = models.BooleanField(default=True)

@@ -1,10 +1,20 @@
 """Files, through E2B's Python SDK."""
 
+import asyncio
 import io
+from contextlib import suppress
 
 import httpx
 import pytest
-from e2b import FileNotFoundException, FileType, InvalidArgumentException, SandboxException
+from e2b import (
+    AsyncSandbox,
+    FileNotFoundException,
+    FileType,
+    InvalidArgumentException,
+    SandboxException,
+)
+
+from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.container
 
@@ -39,7 +49,7 @@ def test_bytes_go_both_ways_in_each_encoding(sandbox, data, options):
 
 
 def test_streams_and_several_files(sandbox):
-    names = ["many/plain", 'many/"quoted"\n', "many/back\\slash", "/tmp/many/ü"]
+    names = ["many/plain", 'many/"quoted"\n', "C:\\back\\slash", "/tmp/many/ü"]
     written = sandbox.files.write_files([{"path": name, "data": name} for name in names])
     sandbox.files.write("streamed", io.BytesIO(DATA))
 
@@ -48,7 +58,7 @@ def test_streams_and_several_files(sandbox):
     assert b"".join(sandbox.files.read("streamed", format="stream")) == DATA
 
 
-def test_entries_are_described_and_listed(sandbox):
+def test_entries_are_described_and_listed(sandbox, workspace):
     sandbox.commands.run(
         "mkdir -p tree/in; echo 12 >tree/in/f; chmod 640 tree/in/f; touch -d @86400 tree/in/f;"
         "ln -s /home/user/tree/in tree/link; ln -s missing tree/broken"
@@ -63,6 +73,8 @@ def test_entries_are_described_and_listed(sandbox):
     assert "/home/user/tree/in/f" in [one.path for one in sandbox.files.list("tree", depth=2)]
     found = [sandbox.files.exists(path) for path in ("tree/broken", "tree/no", "tree/in/f/g")]
     assert found == [True, False, False]
+    sandbox.files.write("tree/link/new", "through")
+    assert workspace.read("tree/in/new") == b"through"
 
 
 def test_making_renaming_and_removing(sandbox, workspace):
@@ -128,6 +140,22 @@ def test_watchers_report_each_change_once(sandbox):
     deep.stop()
 
 
+def test_watchers_are_limited_and_a_stopped_one_makes_room(sandbox):
+    async def work():
+        same = await AsyncSandbox.connect(sandbox.sandbox_id)
+        watches = await asyncio.gather(*(same.files.watch_dir("", print) for _ in range(64)))
+        with pytest.raises(SandboxException, match="64 watchers"):
+            await same.files.watch_dir("", print)
+        await asyncio.gather(*(one.stop() for one in watches))
+
+    def watch_again():
+        with suppress(SandboxException):
+            return sandbox.files.watch_dir("")
+
+    asyncio.run(work())
+    eventually(watch_again).stop()
+
+
 def test_a_signed_url_is_for_one_file_one_direction_and_a_while(sandbox, workspace):
     up, down = sandbox.upload_url("signed"), sandbox.download_url("signed", "user", 600)
     with httpx.Client(trust_env=False) as anyone:
@@ -135,6 +163,7 @@ def test_a_signed_url_is_for_one_file_one_direction_and_a_while(sandbox, workspa
         got = anyone.get(down)
         refused = [
             anyone.get(up),
+            anyone.post(f"{up}&path=", files={"file": ("elsewhere", b"")}),
             anyone.post(down, content=b"changed"),
             anyone.get(down.replace("signed", "a.txt")),
             anyone.get(down.replace("expiration=", "expiration=1")),
@@ -144,5 +173,5 @@ def test_a_signed_url_is_for_one_file_one_direction_and_a_while(sandbox, workspa
 
     assert (got.content, workspace.read("elsewhere")) == (b"<script>", None)
     assert "sandbox" in got.headers["Content-Security-Policy"]
-    assert [one.is_success for one in refused] == [False] * 6
+    assert [one.is_success for one in refused] == [False] * 7
     assert workspace.events(action="file.write")[-1]["actor"].startswith("token:e2b#")

@@ -99,12 +99,18 @@ def test_the_list_filters_and_pages_and_has_no_ordinary_workspace(server):
     assert listed(started_after=datetime.now(UTC) + timedelta(hours=1)) == []
 
 
-def test_an_idempotency_key_makes_one_sandbox():
+def test_a_tokens_idempotency_key_makes_one_sandbox(server):
     key = secrets.token_hex()
-    first, second = (Sandbox.create(idempotency_key=key) for _ in range(2))
-    assert first.sandbox_id == second.sandbox_id
+    (first := Sandbox.create(idempotency_key=key)).pause()
+    again = Sandbox.create(idempotency_key=key)
+
+    assert (again.sandbox_id, again.is_running()) == (first.sandbox_id, True)
+    with pytest.raises(SandboxException, match="different request"):
+        Sandbox.create(idempotency_key=key, allow_internet_access=False)
+    others = Sandbox.create(idempotency_key=key, api_key=server.admin_token)
     first.kill()
-    assert Sandbox.create(idempotency_key=key).sandbox_id != first.sandbox_id
+    anew = Sandbox.create(idempotency_key=key)
+    assert len({one.sandbox_id for one in (first, others, anew)}) == 3
 
 
 def test_a_pause_a_fork_and_a_snapshot_keep_files_and_no_process(server):
@@ -166,6 +172,7 @@ def test_the_network_comes_only_from_a_policy_that_the_token_may_assign(server):
     assert policy(Sandbox.create()) == "none"
     sandbox = Sandbox.create(api_key=with_one)
     assert policy(sandbox) == one
+    assert "may not assign" in str(Sandbox.fork(sandbox.sandbox_id)[0])
     sandbox.update_network({"deny_out": ["0.0.0.0/0"]})
     assert policy(sandbox) == "none"
     assert policy(Sandbox.create(api_key=with_one, allow_internet_access=False)) == "none"
@@ -214,6 +221,8 @@ def test_get_host_leads_to_a_port_for_as_long_as_the_token_lasts(server):
         ),
         (lambda sandbox: sandbox.pause(mode="full"), "neither memory nor processes"),
         (lambda sandbox: sandbox.create_snapshot(mode="full"), "neither memory nor processes"),
+        (lambda sandbox: sandbox.create_snapshot("base"), "Choose another"),
+        (lambda sandbox: sandbox.update_network({}), "Give allow_internet_access"),
         (lambda sandbox: sandbox.get_metrics(), "does not have this part"),
         (lambda _: Template.exists("base"), "does not have this part"),
         (lambda _: Volume.list(), "does not have this part"),

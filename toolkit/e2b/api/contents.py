@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 from django.http import HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
+from django.utils.http import parse_header_parameters
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import parse_options_header
 
 from execution.services import container_files
 from primitives.errors import DeskhandError
@@ -64,11 +64,11 @@ class _Form:
             raise DeskhandError("E2BIG", "A part's headers are too long.")
 
     def _begin_file(self) -> None:
-        for line in bytes(self._headers).split(b"\n"):
-            if line.lower().startswith(name := b"content-disposition"):
-                options = parse_options_header(line[len(name) :])[1]
-                if options.get(b"name") == b"file":
-                    sent = options.get(b"filename", b"").decode(errors="replace")
+        for line in self._headers.decode(errors="replace").split("\n"):
+            if line.lower().startswith("content-disposition"):
+                options = parse_header_parameters(line)[1]
+                if options.get("name") == "file":
+                    sent = options.get("filename", "")
                     self._file = self._open_file(_ESCAPED_IN_FORMS.sub(_unquoted, sent))
                     return
         raise DeskhandError("EINVAL", 'Each part of the form must have the name "file".')
@@ -85,7 +85,7 @@ class _Form:
     def write(self, data: bytes) -> None:
         try:
             self._parser.write(data)
-        except FormParserError as error:
+        except (FormParserError, LookupError) as error:  # A header may name any encoding.
             self._refuse(f"The form is not valid: {error}")
 
     def _refuse(self, message: str) -> None:

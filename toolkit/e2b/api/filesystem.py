@@ -35,7 +35,7 @@ _KINDS = {
     SYMLINK: ("FILE_TYPE_SYMLINK", stat.S_IFLNK),
 }
 _DEEPEST = 256
-_WATCH_SECONDS = 0.2
+_WATCH_SECONDS = 0.5
 
 
 class SandboxPath(Text):

@@ -279,6 +279,8 @@ def set_paused_retention(call: Call) -> None:
 @route("PUT", f"{_ONE}/network", sandboxes.UPDATE, body=NetworkChange)
 def set_network(call: Call) -> None:
     wants_internet = False if call.body["denyOut"] else call.body["allow_internet_access"]
+    if wants_internet is None:
+        raise DeskhandError("EINVAL", "Give allow_internet_access, to turn the network on or off.")
     sandboxes.set_network(call.actor, call.sandbox, wants_internet)
 
 

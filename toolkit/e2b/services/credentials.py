@@ -80,7 +80,9 @@ def _token_behind(kind: Kind, sandbox: Sandbox, given: str) -> int | None:
 def _signer(address: Address) -> tuple[int, int] | None:
     """Returns the sandbox's and the token's key. Unless it came by host name, the URL does not
     say which sandbox it is for, so every running one is tried."""
-    query = dict(parse_qsl(address.query))
+    query = dict(pairs := parse_qsl(address.query, keep_blank_values=True))
+    if len(query) < len(pairs):  # The view must read the very values that were signed.
+        return None
     until = query.get("signature_expiration", "")
     if until and not (until.isascii() and until.isdigit() and int(until[:18]) >= time.time()):
         return None

@@ -20,6 +20,7 @@ from workspaces.models import Workspace
 from workspaces.services import reading, uploads
 from workspaces.store import Entry
 from workspaces.store.nodes import SYMLINK, Node
+from workspaces.stores import open_store
 
 MOST_LISTED = 100_000
 
@@ -79,12 +80,21 @@ def open_file(actor: Actor, workspace: Workspace, path: bytes) -> container_file
     return container_files.open_file(actor, _live(workspace, path), math.inf)
 
 
+def _in_store(workspace: Workspace, path: bytes) -> bytes | None:
+    """Returns None if only the container can follow the path, as through an absolute link."""
+    stored = container_files.stored_path(workspace, path)
+    if stored is not None and not workspace.limits.is_below_local(stored):
+        with suppress_codes("EACCES"), open_store(workspace) as store:
+            store.tree().resolve(stored)
+            return stored
+    return None
+
+
 def upload(
     actor: Actor, workspace: Workspace, path: bytes
 ) -> container_files.Upload | uploads.FileUpload:
-    stored = container_files.stored_path(workspace, path)
-    is_stored = stored is not None and not workspace.limits.is_below_local(stored)
-    source = container_files.locate(actor, workspace, stored or b"" if is_stored else path)
+    stored = _in_store(workspace, path)
+    source = container_files.locate(actor, workspace, path if stored is None else stored)
     if isinstance(source, container_files.Source):
         return container_files.Upload(actor, source)
     return uploads.FileUpload(actor, workspace, source.path)

@@ -1,5 +1,6 @@
 """A sandbox's life: making it, its timeout, pausing it and forking it."""
 
+import json
 import logging
 import secrets
 from datetime import datetime, timedelta
@@ -15,11 +16,11 @@ from primitives.errors import DeskhandError
 from sharing.services import previews
 from toolkit.e2b.models import Sandbox
 from toolkit.e2b.services import credentials, network
-from workspaces.access import Action, Actor, Operation, find_workspace, operation
+from workspaces.access import Action, Actor, Operation, find_workspace, gate, operation
 from workspaces.errors import Throttled
 from workspaces.models import Scope, Workspace
 from workspaces.placement import placement, remote
-from workspaces.services import forks, workspaces
+from workspaces.services import forks, policy_assignment, workspaces
 
 log = logging.getLogger(__name__)
 
@@ -34,14 +35,14 @@ PAUSE = Action("sandbox.pause", SCOPES, atomic=True, stops=True)
 KILL = Action("sandbox.kill", SCOPES, needs_files=False, stops=True)
 FORK = Action("sandbox.fork", SCOPES, team_wide=True)
 
-_STANDARD_TEMPLATES = ("base", "code-interpreter-v1")
+STANDARD_TEMPLATES = ("base", "code-interpreter-v1")
 # The workspace is the home directory, and these must not enter its history.
 _LOCAL_PATHS = (".git-credentials", ".netrc", ".ssh")
 
 
 def _name(actor: Actor, key: str | None = None) -> str:
-    """The same key gives the same name, which a team's workspaces can have only once."""
-    unique = previews.signature("sandbox name", f"{actor.team_id} {key or secrets.token_hex()}")
+    """A token's key always gives the same name, which only one workspace can have."""
+    unique = previews.signature("sandbox name", f"{actor.name} {key or secrets.token_hex()}")
     return f"sbx{unique}"[: credentials.NAME_LENGTH]
 
 
@@ -60,7 +61,7 @@ def find(actor: Actor, action: Action, sandbox_id: str) -> Sandbox:
 def _template(actor: Actor, name: str) -> dict[str, str]:
     """The team's own template wins over E2B's usual ones, which mean the standard image."""
     is_own = Template.objects.filter(team=actor.team_id, name=name).exists()
-    return {"template": name} if is_own or name not in _STANDARD_TEMPLATES else {}
+    return {"template": name} if is_own or name not in STANDARD_TEMPLATES else {}
 
 
 def create(
@@ -74,9 +75,13 @@ def create(
     **settings: Any,
 ) -> Sandbox:
     """Repeating a `key` returns the sandbox that it made."""
-    name = _name(actor, key)
+    name, asked = _name(actor, key), [template, seconds, metadata, env, wants_internet, settings]
+    fingerprint = previews.signature("sandbox request", json.dumps(asked, sort_keys=True))
     if key and (earlier := credentials.living().filter(name=name).first()):
-        return connect(actor, earlier, 0)
+        if earlier.fingerprint != fingerprint:
+            message = "The idempotency key belongs to a sandbox with a different request."
+            raise DeskhandError("ECONFLICT", message)
+        return connect(actor, earlier, seconds)
     fields = {
         "egress": {"default": network.policy(actor, wants_internet, metadata)},
         "local_paths": list(_LOCAL_PATHS),
@@ -91,7 +96,8 @@ def create(
         if key and error.code == "EEXIST" and Workspace.objects.filter(name=name, deleted_at=None):
             raise Throttled("A sandbox with this idempotency key is being made or ended.") from None
         raise
-    return _adopt(actor, Sandbox(workspace=made, name=name, template=template, **settings), seconds)
+    known_by = {"name": name, "template": template, "fingerprint": fingerprint}
+    return _adopt(actor, Sandbox(workspace=made, **known_by, **settings), seconds)
 
 
 def _adopt(actor: Actor, sandbox: Sandbox, seconds: int) -> Sandbox:
@@ -139,8 +145,8 @@ def connect(actor: Actor, sandbox: Sandbox, seconds: int) -> Sandbox:
     """Resumes one that is paused. It never shortens the time that a running one has left."""
     with operation(actor, CONNECT, sandbox.workspace) as op:
         sandbox = _locked(sandbox)
-        op.detail = {"resumed": bool(sandbox.paused_at and seconds), "timeout": seconds}
-        if seconds and sandbox.ends_at and sandbox.ends_at < _in(seconds):
+        op.detail = {"resumed": bool(sandbox.paused_at), "timeout": seconds}
+        if sandbox.ends_at and sandbox.ends_at < _in(seconds):
             _run_until(sandbox, _in(seconds))
         sandbox.tokens.add(actor.token_id or 0)
     return sandbox
@@ -162,7 +168,7 @@ def set_paused_retention(actor: Actor, sandbox: Sandbox, seconds: int | None) ->
             sandbox.save()
 
 
-def set_network(actor: Actor, sandbox: Sandbox, wants_internet: bool | None) -> None:
+def set_network(actor: Actor, sandbox: Sandbox, wants_internet: bool) -> None:
     policy = network.policy(actor, wants_internet, sandbox.workspace.labels)
     workspaces.update(actor, sandbox.workspace, egress={"default": policy})
 
@@ -203,6 +209,8 @@ def commit_work(actor: Actor, sandbox: Sandbox) -> None:
 
 def fork(actor: Actor, source: Sandbox, seconds: int) -> Sandbox:
     name = _name(actor)
+    with gate(actor, FORK, source.workspace):
+        policy_assignment.check_assignment(actor, {}, source.workspace.egress)
     made = forks.fork(actor, source.workspace, name, expires_at=_in(seconds + 60))
     inherited = ("template", "has_public_ports", "pauses_at_timeout", "paused_seconds")
     fields = {field: getattr(source, field) for field in inherited}

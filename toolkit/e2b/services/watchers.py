@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 from uuid import UUID
+from weakref import WeakValueDictionary
 
 from execution.services import container_files
 from primitives import paths
@@ -18,7 +19,9 @@ from workspaces.stores import open_store
 
 WATCH = Action("file.watch", (Scope.READ,))
 
-MOST_POLLED = 64
+MOST = 64
+
+_streamed: WeakValueDictionary[UUID, Watcher] = WeakValueDictionary()  # Each lasts with its stream.
 
 
 class Event(NamedTuple):
@@ -38,11 +41,13 @@ def start(
             message = f"{paths.text(real)} has no history, so it cannot be watched."
             raise DeskhandError("ENOTSUP", f"{message} Watch a directory in /home/user.")
         watcher = Watcher(sandbox=sandbox, path=stored, revision=store.head().number, **options)
+        streams = sum(one.sandbox_id == sandbox.pk for one in list(_streamed.values()))
+        if streams + sandbox.watchers.count() >= MOST:
+            raise DeskhandError("EDQUOT", f"A sandbox may have {MOST} watchers. Stop one.")
         if is_polled:
-            if sandbox.watchers.count() >= MOST_POLLED:
-                message = f"A sandbox may have {MOST_POLLED} watchers. Stop one."
-                raise DeskhandError("EDQUOT", message)
             watcher.save()
+        else:
+            _streamed[watcher.id] = watcher
     return watcher
 
 
