@@ -36,13 +36,16 @@ const INPUT_BYTES = 1 << 20;
 
 export class Execution extends Resource {
   #input: Promise<unknown> = Promise.resolve();
+  readonly #encoding: string | undefined;
 
   constructor(
     http: Transport,
     workspaceRoute: string,
     readonly id: string,
+    encoding?: string,
   ) {
     super(http, `${workspaceRoute}/executions/${segment(id)}`);
+    this.#encoding = encoding;
   }
 
   /** Yields each event before the exit once, whatever happens to the connection. */
@@ -78,7 +81,7 @@ export class Execution extends Resource {
 
   /** Yields the output until it ends, also across dropped connections. */
   async *stream(options: StreamOptions = {}): AsyncGenerator<Output, void> {
-    const { encoding } = await this.result({ signal: options.signal });
+    const encoding = this.#encoding ?? (await this.result({ signal: options.signal })).encoding;
     const decoders = { stdout: outputDecoder(), stderr: outputDecoder() };
     let position = options.after ?? 0;
     for await (const one of this.#events(options)) {

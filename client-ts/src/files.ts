@@ -142,7 +142,7 @@ export class Files extends Resource {
       if (old) await fs.chmod(partial, old.mode);
       await fs.rename(partial, final);
     } finally {
-      await fs.rm(partial, { force: true });
+      await fs.rm(partial, { force: true }).catch(() => undefined); // It must not hide the cause.
     }
   }
 

@@ -94,7 +94,8 @@ export class Workspace extends Resource {
     finish: (execution: Execution, result: Result) => T | Promise<T>,
   ): Promise<T> {
     request.signal?.throwIfAborted();
-    const [execution, route] = [this.execution(request.id), `${this.route}/exec`];
+    const execution = new Execution(this.http, this.route, request.id, request.encoding ?? "utf8");
+    const route = `${this.route}/exec`;
     try {
       const result = new Result(await this.http.post(route, request, { isRepeatable: true }));
       return await finish(execution, result);

@@ -44,7 +44,7 @@ class OpenFile:
         return self.flags & os.O_ACCMODE != os.O_RDONLY
 
 
-def _overtaken() -> OSError:
+def _conflict() -> OSError:
     return OSError(errno.ESTALE, "It has changed in the workspace since it was read here")
 
 
@@ -55,7 +55,7 @@ def _is_conflict(problem: Exception) -> bool:
 
 def _reason(problem: Exception) -> str:
     if isinstance(problem, DeskhandError):
-        return problem.message
+        return f"{problem.message.rstrip('.')}."
     return f"{getattr(problem, 'strerror', None) or problem}."
 
 
@@ -94,7 +94,7 @@ class Editor:
                 yield
             except DeskhandError:
                 for directory in directories:
-                    self._tree.distrust(directory)
+                    self._tree.invalidate(directory)
                 raise
 
     async def create(
@@ -104,10 +104,15 @@ class Editor:
         path = parent.path_of(name)
         node = Node(parent, name, "file", mode, time.time_ns())
         file = OpenFile(node, program, flags)
+        if removed := self.programs.replaces_unseen(program, path):
+            await self._put_back_removed(removed)
+            raise self._refuse_overwrite(path)
         is_behind = bool(self.programs.displaced(path, file.viewer))
+        if not is_behind and not flags & os.O_EXCL:
+            is_behind = program.has_lost(path)
         if is_behind and file.is_shell:
-            await self._give_way(parent, path)
-            raise self._refuse_redirection(path)
+            await self._put_back_displaced(parent, path)
+            raise self._refuse_overwrite(path)
         if flags & os.O_EXCL and not is_behind:
             async with self._changing(parent):
                 made = await self._files.write(path, b"", mode=mode, overwrite=False)
@@ -121,17 +126,27 @@ class Editor:
             node.attach(parent, name).is_dirty = True
         return file
 
-    def _refuse_redirection(self, path: str) -> OSError:
-        """A shell ignores errors at `close`, so its `>` fails before anything is written."""
-        self._warn_once(f"{path} was not overwritten. {_reason(_overtaken())} Read it first.")
-        return _overtaken()
+    async def _put_back_removed(self, node: Node) -> None:
+        draft = Draft(self._unsaved, node.path)
+        await draft.fill(self._contents, node)
+        try:
+            with draft.location.open("rb") as file, suppress(Exists):
+                await self._files.write(node.path, file, mode=node.mode, overwrite=False)
+        finally:
+            draft.discard()
+            self._tree.invalidate(node.parent or node)
+
+    def _refuse_overwrite(self, path: str) -> OSError:
+        """It fails before anything is written, since a shell ignores errors at `close`."""
+        self._warn_once(f"{path} was not overwritten. {_reason(_conflict())} Read it first.")
+        return _conflict()
 
     async def empty(self, file: OpenFile) -> None:
         """Truncates a file as it is opened."""
         node = file.node
         is_behind = self.programs.base(node.path, node.hash) != node.hash
         if file.is_shell and is_behind and not node.is_dirty:
-            raise self._refuse_redirection(node.path)
+            raise self._refuse_overwrite(node.path)
         await self.truncate(file, 0)
 
     async def _draft(self, file: OpenFile, *, is_emptied: bool = False) -> Draft:
@@ -166,11 +181,11 @@ class Editor:
             try:
                 old, written = node.hash, await self._upload(node, draft)
             except (DeskhandError, OSError) as problem:
-                draft.failure = _overtaken() if _is_conflict(problem) else problem
+                draft.failure = _conflict() if _is_conflict(problem) else problem
                 self._announce(node.path, draft, draft.failure)
                 if _is_conflict(problem):
                     node.detach()
-                    await self._give_way(node.parent or node, node.path, file.viewer)
+                    await self._put_back_displaced(node.parent or node, node.path, file.viewer)
                 raise draft.failure from None
             async with self._tree.lock:
                 node.take(written, written.revision).is_dirty = False
@@ -201,7 +216,7 @@ class Editor:
 
         try:
             if draft.is_behind:
-                raise _overtaken()
+                raise _conflict()
             return await send(node.hash)
         except (Conflict, OSError) as problem:
             if not _is_conflict(problem):
@@ -209,14 +224,16 @@ class Editor:
         # The same bytes overwrite nothing. They are there already if a save's reply was lost.
         return await send(await asyncio.to_thread(draft.hash))
 
-    async def _give_way(self, directory: Node, path: str, *programs: Program | None) -> None:
+    async def _put_back_displaced(
+        self, directory: Node, path: str, *programs: Program | None
+    ) -> None:
         """Shows the other writer's version at the path again."""
         if displaced := self.programs.displaced(path, *programs):
             with suppress(DeskhandError):
                 with suppress(Exists):
                     await self._files.copy(displaced.path, path, overwrite=False)
                 self.programs.put_back(path)
-        self._tree.distrust(directory)
+        self._tree.invalidate(directory)
 
     def _saved(self, file: OpenFile, old: str) -> None:
         node = file.node
@@ -258,7 +275,7 @@ class Editor:
             self.kept += 1
             draft.close()
             node.detach()
-            self._tree.distrust(node.parent or node)
+            self._tree.invalidate(node.parent or node)
         else:
             draft.discard()
 
@@ -299,23 +316,23 @@ class Editor:
                 await self._delete(node, program)
             node.detach()
             node.is_unlinked = True
-            self.programs.removed(node.path, node.hash)
+            self.programs.unlinked(program, node)
 
     async def _delete(self, node: Node, program: Program) -> None:
         """A program may remove what it never read, but not what has changed since it did."""
         path = node.path
         try:
             if node.hash and (program.seen.get(path) or node.hash) != node.hash:
-                raise _overtaken()
+                raise _conflict()
             await self._files.delete(path, if_match=node.hash or None)
         except (Conflict, OSError) as problem:
             if not _is_conflict(problem):
                 raise
-            self._tree.distrust(node.parent or node)
+            self._tree.invalidate(node.parent or node)
             if not await self._files.exists(path):
                 return
             program.seen[path] = program.seen.get(path) or node.hash  # The kernel tries again.
-            raise _overtaken() from None
+            raise _conflict() from None
 
     async def rename(
         self, parent: Node, name: str, to: Node, to_name: str, program: Program, *, replace: bool
@@ -331,9 +348,9 @@ class Editor:
         except (DeskhandError, OSError) as problem:
             if not replace and isinstance(problem, Exists):
                 raise
-            failure = _overtaken() if _is_conflict(problem) else problem
+            failure = _conflict() if _is_conflict(problem) else problem
             if _is_conflict(problem):
-                await self._give_way(to, destination, program, self._writers.get(node))
+                await self._put_back_displaced(to, destination, program, self._writers.get(node))
             if node in self._writers and not isinstance(problem, FileNotFound):
                 await self._keep_copy(node, destination, failure)
             raise failure from None
@@ -344,10 +361,13 @@ class Editor:
         if node.kind == "file":
             base = self.programs.base(destination, shown, *makers)
             displaced = self.programs.displaced(destination, *makers)
+            if not (old or displaced) and program.has_lost(destination):
+                # The kernel would repeat the call after ESTALE, and it would then succeed.
+                raise OSError(errno.ENOENT, "It has left the workspace since it was read here")
             # The kernel repeats a refused call, and by then the mount may show the newer version.
             program.seen.setdefault(destination, base)
             if displaced not in (None, node) or (old and shown not in (base, node.hash)):
-                raise _overtaken()
+                raise _conflict()
         is_stored = old is not None and (old.kind != "file" or bool(shown))
         moved = await self._files.move(
             source, destination, if_match=shown or None, overwrite=replace and is_stored

@@ -5,6 +5,7 @@ import errno
 import itertools
 import os
 import stat
+import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Coroutine, Sequence
@@ -29,6 +30,7 @@ T = TypeVar("T")
 Handler = Callable[Concatenate["Operations", P], Coroutine[Any, Any, T]]
 
 _KERNEL_SECONDS = 1.0  # With the tree's own half second, a change shows within two.
+_SLOW_SECONDS = 5
 _TYPES = {"file": stat.S_IFREG, "directory": stat.S_IFDIR, "symlink": stat.S_IFLNK}
 _SELF_EXPLAINING = (errno.ENOENT, errno.EEXIST, errno.ENOTEMPTY, errno.ESTALE)
 
@@ -38,11 +40,13 @@ def _answering(handler: Handler[P, T]) -> Handler[P, T]:
 
     @wraps(handler)
     async def answer(self: "Operations", /, *arguments: P.args, **named: P.kwargs) -> T:
+        began = time.monotonic()
         try:
             return await handler(self, *arguments, **named)
         except FUSEError:
             raise
-        except Unavailable:
+        except Unavailable as problem:
+            self._tree.note_failure(problem, spares_others=time.monotonic() - began > _SLOW_SECONDS)
             number = errno.EIO
         except DeskhandError as problem:
             number = getattr(errno, problem.code, errno.EIO)
@@ -184,7 +188,7 @@ class Operations(pyfuse3.Operations):  # type: ignore[misc]
             await self._tree.refresh(at_once=True)
         if (file.can_write or node.is_dirty) and not (node.is_attached or node.is_unlinked):
             raise stale()
-        if not self._is_trusted and trust.steers_git(node):
+        if not self._is_trusted and trust.is_git_setting(node):
             await self._check_git_file(node)
         info = self._opened(file)
         try:

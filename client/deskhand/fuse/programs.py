@@ -17,6 +17,7 @@ from deskhand.fuse.tree import Node
 ABSENT = ""  # This is the version of a file that does not exist.
 
 _SAVE_SECONDS = 60  # Any later, a new file at the old name is no save of the renamed one.
+_REPLACE_SECONDS = 2  # Any later, a new file at the name does not replace the removed one.
 _SHELLS = frozenset("ash bash busybox csh dash fish ksh mksh nu tcsh zsh".split())
 
 
@@ -27,6 +28,14 @@ class Program:
     seen: dict[str, str] = field(default_factory=dict)  # It has a hash for each path.
     # It had not seen these files when they were renamed from these paths, at these times.
     moved_away: dict[str, tuple[Node, float]] = field(default_factory=dict)
+    # It removed these versions, which nobody here had seen, at these times. Each has its base.
+    removed_unseen: dict[str, tuple[Node, str, float]] = field(default_factory=dict)
+
+    def has_lost(self, path: str) -> bool:
+        """Says, once, that it last saw a file at this path, which is free now."""
+        if was_there := bool(self.seen.get(path)):
+            self.seen[path] = ABSENT
+        return was_there
 
     @property
     def is_alive(self) -> bool:
@@ -97,6 +106,20 @@ class Programs:
     def removed(self, path: str, old: str) -> None:
         self.replaced(path, old, ABSENT)
         self._anyone.seen.pop(path, None)
+
+    def unlinked(self, program: Program, node: Node) -> None:
+        if (base := self.base(path := node.path, node.hash, program)) not in (node.hash, ABSENT):
+            program.removed_unseen[path] = node, base, time.monotonic()
+        self.removed(path, node.hash)
+
+    def replaces_unseen(self, program: Program, path: str) -> Node | None:
+        """Returns the version that it has just removed unseen, as `mv` and `tar` do before they
+        write. From then on the program counts as being behind."""
+        node, base, removed_at = program.removed_unseen.pop(path, (None, ABSENT, 0.0))
+        if not node or time.monotonic() > removed_at + _REPLACE_SECONDS:
+            return None
+        self.saw(program, path, base)
+        return node
 
     def moved_directory(self, source: str, destination: str) -> None:
         for program in self._all():

@@ -124,7 +124,7 @@ class Tree:
         """Raises while the server is lost, since old answers would pass for current ones."""
         if at_once:
             self._expire()
-        if self.past is None and time.monotonic() > self._fresh_until:
+        if (self.past is None or self._problem) and time.monotonic() > self._fresh_until:
             async with self.lock:
                 if time.monotonic() > self._fresh_until:
                     await self._catch_up()
@@ -135,21 +135,28 @@ class Tree:
         if self._problem and time.monotonic() <= self._fresh_until:
             raise self._problem.with_traceback(None)
 
+    def note_failure(self, problem: DeskhandError, *, spares_others: bool = True) -> None:
+        """With `spares_others`, the next calls fail without asking the server."""
+        if problem is self._problem:
+            return
+        if not self._problem or self._problem.status != problem.status:
+            self._warn(f"{str(problem).rstrip('.')}. Until that is over, the folder gives errors.")
+        self._problem = error("EUNAVAILABLE", problem.message, problem.status)
+        self._fresh_until = time.monotonic() + FRESH_SECONDS if spares_others else 0
+
     async def _catch_up(self) -> None:
         try:
             updates = await self._updates()
         except DeskhandError as problem:
-            if not self._problem or self._problem.status != problem.status:
-                self._warn(f"{problem} Until that is over, the folder gives errors.")
-            self._problem = error("EUNAVAILABLE", problem.message, problem.status)
-        else:
-            if self._problem:
-                self._warn("The workspace is back.")
-            if (paths := updates.paths) is None:
-                self.root.forget_listings()
-            for update in paths or ():
-                self._apply(update, updates.revision)
-            self._revision, self._problem, self.has_written = updates.revision, None, False
+            self.note_failure(problem)
+            return
+        if self._problem:
+            self._warn("The workspace is back.")
+        if (paths := updates.paths if self.past is None else []) is None:
+            self.root.forget_listings()
+        for update in paths or ():
+            self._apply(update, updates.revision)
+        self._revision, self._problem, self.has_written = updates.revision, None, False
         self._fresh_until = time.monotonic() + FRESH_SECONDS
 
     async def _updates(self) -> Updates:
@@ -197,7 +204,7 @@ class Tree:
         """Has later changes sent again, since they were passed over for a node that was dirty."""
         self._revision, self.has_written = min(self._revision, revision), True
 
-    def distrust(self, node: Node) -> None:
+    def invalidate(self, node: Node) -> None:
         """Has a directory listed again, after a change in it that failed or may have."""
         node.is_listed = False
         self._expire()
@@ -235,7 +242,7 @@ class Tree:
                 # A mounted source is empty until a request for the head loads it.
                 entries = entries or await self._entries(directory.path, None)
             except (FileNotFound, NotADirectory):
-                self.distrust(directory.parent or directory)
+                self.invalidate(directory.parent or directory)
                 raise stale() from None
         if any("/" in checked(name) for name in entries):
             raise error("EPROTO", f"The server's list of {directory.path!r} makes no sense.")

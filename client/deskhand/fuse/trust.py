@@ -47,12 +47,12 @@ def local_target(link: Node, *, is_trusted: bool) -> str:
         target = "../" * link.path.count("/") + below or "."
     if not is_trusted and not _stays_inside(link.parent or link, target):
         raise _refusal(f"The link may lead out of the folder, to {link.target}.")
-    if not is_trusted and steers_git(link) and link.name != ".git":
+    if not is_trusted and is_git_setting(link) and link.name != ".git":
         raise _refusal("Git would take its settings from a link.")
     return target
 
 
-def steers_git(node: Node) -> bool:
+def is_git_setting(node: Node) -> bool:
     """Git takes any directory for a repository if it has the right names in it."""
     if node.name in (*_CONFIGS, "commondir") and node.parent:
         return node.parent.was_repository or ".git" in node.path.split("/")

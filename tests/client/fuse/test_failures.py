@@ -59,6 +59,20 @@ def test_a_lost_server_gives_errors_and_loses_no_save(server, workspace, wire, t
         assert list(mount.cache.iterdir()) == []
 
 
+def test_a_mount_of_the_past_says_that_its_server_is_lost(server, workspace, wire, tmp_path):
+    for data in (b"past", b"present"):
+        workspace.write("d/f", data)
+    with Mounted(tmp_path, wire.url, server.admin_token, workspace.name, "--revision", 1) as mount:
+        wire.is_down = True
+        wire.drop()
+        assert errno_of(os.listdir, mount.folder) == errno.EIO
+        assert "the folder gives errors" in mount.log
+        workspace.write("d/f", b"later")
+        wire.is_down = False
+        eventually(lambda: errno_of(os.listdir, mount.folder) is None)
+        assert (mount.folder / "d/f").read_bytes() == b"past"
+
+
 def test_a_deleted_workspace_gives_errors_and_a_signal_keeps_open_files(
     server, workspace, tmp_path
 ):

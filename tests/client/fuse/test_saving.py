@@ -123,6 +123,29 @@ def test_commands_go_by_what_was_read_last(here, file, save):
     assert here.read("f") == b"mine\n"
 
 
+@pytest.mark.parametrize("save", ["mv {0}/f f", "install {0}/f f", "tar cC {0} f | tar x"])
+def test_a_command_that_removes_and_then_writes_overwrites_nothing(here, file, tmp_path, save):
+    (tmp_path / "f").write_text("mine")
+    here.write("f", b"the agent's", mode="0600")
+    here.catch_up()
+    sh(f"{save.format(tmp_path)} || exit 9", here.local, code=9)
+    assert (here.read("f"), here.stat("f")["mode"]) == (b"the agent's", "0600")
+    here.catch_up()
+    sh(f"cat f; {save.format(tmp_path)}", here.local)
+    assert here.read("f") == b"mine"
+
+
+@pytest.mark.parametrize("save", [in_place, by_rename])
+def test_only_a_second_save_brings_back_what_the_agent_removed(mount, here, file, save):
+    here.workspace.api.delete(here.workspace.file_url(f"{here.name}/f"))
+    here.catch_up()
+    eventually(lambda: not file.exists())
+    assert errno_of(save, file, b"mine") in (errno.ESTALE, errno.ENOENT)
+    assert (here.read("f"), mount.kept(f"{here.name}/f")) == (None, [b"mine"])
+    save(file, b"again")
+    assert here.read("f") == b"again"
+
+
 def test_local_programs_overwrite_each_other_and_append_to_the_agents_work(here, file):
     sh("echo a > f; sed -i s/a/b/ f; echo c > f; sed s/c/d/ f > t; mv t f", here.local)
     file.write_bytes(b"e\n")

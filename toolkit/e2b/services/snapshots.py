@@ -19,9 +19,7 @@ def _of_team(actor: Actor) -> QuerySet[Snapshot]:
 def save(actor: Actor, sandbox: Sandbox, name: str | None) -> Snapshot:
     name = name or f"snapshot-{secrets.token_hex(6)}"
     if name in sandboxes.STANDARD_TEMPLATES:
-        message = (
-            f"New sandboxes would all start from a snapshot named {name}. Choose another."
-        )
+        message = f"New sandboxes would all start from a snapshot named {name}. Choose another."
         raise DeskhandError("EINVAL", message)
     sandboxes.commit_work(actor, sandbox)
     replaces = _of_team(actor).filter(template__name=name).exists()
