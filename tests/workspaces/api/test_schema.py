@@ -73,6 +73,7 @@ def test_a_query_has_no_null_and_few_required_parameters(operations):
     assert [(name, one["name"]) for name, one in asked if one["schema"].get("nullable")] == []
     assert {(name, one["name"]) for name, one in asked if one.get("required")} == {
         ("file_grep", "query"),
+        ("file_read_many", "name"),
         ("workspace_compare", "source"),
     }
 
