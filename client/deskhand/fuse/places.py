@@ -1,8 +1,10 @@
 """The local folders of a mount: where it appears, its cache, and what it could not save."""
 
+import asyncio
 import errno
 import fcntl
 import os
+import re
 import shlex
 import shutil
 import tempfile
@@ -11,6 +13,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from deskhand.errors import error
+
+_CHECK_SECONDS = 1
 
 
 def _private(variable: str, default: str, name: str) -> Path:
@@ -74,3 +78,15 @@ def mount_point(given: str) -> Iterator[Path]:
         if is_made:
             with suppress(OSError):
                 folder.rmdir()
+
+
+def _mounts() -> list[list[bytes]]:
+    return [line.split(b" ") for line in Path("/proc/self/mountinfo").read_bytes().splitlines()]
+
+
+async def until_unmounted(folder: Path) -> None:
+    """The kernel says nothing while a container's namespace still has a copy of the mount."""
+    spelled = re.sub(rb"[ \t\n\\]", lambda found: b"\\%03o" % found[0][0], os.fsencode(folder))
+    devices = [row[2] for row in _mounts() if row[4] == spelled][-1:]
+    while any(row[2] in devices for row in _mounts()):
+        await asyncio.sleep(_CHECK_SECONDS)

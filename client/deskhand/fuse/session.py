@@ -86,9 +86,9 @@ async def _run(
     """After a signal, the requests that have begun are finished, so no save is cut short."""
     code = 0
 
-    def stop(number: int) -> None:
+    def stop(exit_code: int) -> None:
         nonlocal code
-        code = 128 + number
+        code = exit_code
         with suppress(asyncio.InvalidStateError):  # A request has just ended the wait for one.
             pyfuse3.terminate()
 
@@ -96,12 +96,14 @@ async def _run(
     numbers = [signal.SIGINT, signal.SIGTERM]
     numbers += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
     for number in numbers:
-        loop.add_signal_handler(number, stop, number)
+        loop.add_signal_handler(number, stop, 128 + number)
     pyfuse3.asyncio.enable()
     try:
         pyfuse3.init(operations, str(folder), flags)
     except RuntimeError:
         raise error("EPERM", f"FUSE refused to mount {folder}, for the reason above.") from None
+    gone = asyncio.create_task(places.until_unmounted(folder))
+    gone.add_done_callback(lambda _: None if gone.cancelled() else stop(0))
     try:
         on_ready()
         # On asyncio, pyfuse3 remembers every worker that it has started, so none is ever ended.
@@ -109,5 +111,5 @@ async def _run(
     finally:
         for number in numbers:
             loop.add_signal_handler(number, lambda: None)
-        pyfuse3.close()
+        pyfuse3.close(unmount=gone.cancel())
     return code

@@ -2,6 +2,7 @@ import asyncio
 import errno
 import os
 import signal
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -13,9 +14,10 @@ from deskhand.errors import DeskhandError
 from deskhand.fuse import places
 from deskhand.fuse.contents import BLOCK_BYTES, Contents
 from deskhand.fuse.tree import Node
-from tests.client.fuse.mounted import Mounted, errno_of
+from tests.client.fuse.mounted import Mounted, errno_of, sh
 from tests.harness.server import checked
 from tests.harness.waiting import eventually
+from tests.parts import need_root
 
 
 def writing(path, data):
@@ -71,6 +73,20 @@ def test_a_mount_of_the_past_says_that_its_server_is_lost(server, workspace, wir
         wire.is_down = False
         eventually(lambda: errno_of(os.listdir, mount.folder) is None)
         assert (mount.folder / "d/f").read_bytes() == b"past"
+
+
+def test_unmounting_ends_it_though_a_container_holds_a_copy(server, workspace, tmp_path):
+    need_root()
+    (home := tmp_path / "a b").mkdir()
+    holding = ["unshare", "--mount", "sh", "-c", "echo; read line"]
+    with (
+        Mounted(home, server.url, server.admin_token, workspace.name) as mount,
+        subprocess.Popen(holding, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder,
+    ):
+        holder.stdout.readline()
+        assert os.listdir(mount.folder) == []
+        sh("fusermount3 -u m", home)
+        assert (mount.process.wait(60), mount.log.count("\n")) == (0, 1)
 
 
 def test_a_deleted_workspace_gives_errors_and_a_signal_keeps_open_files(
