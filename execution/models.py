@@ -110,16 +110,16 @@ class Execution(models.Model):
 
     @property
     def has_changes(self) -> bool:
-        return any(json.loads(self.report).get("changes", {}).values())
+        return any((self.reported("changes") or {}).values())
 
     @property
     def revisions(self) -> list[int]:
         """Lists the revisions that it or its Code Mode calls made, or that applied it in parts."""
-        return list(json.loads(self.report).get("revisions", []))
+        return list(self.reported("revisions") or [])
 
     @property
     def error(self) -> dict[str, Any] | None:
-        error: dict[str, Any] | None = json.loads(self.report).get("error")
+        error: dict[str, Any] | None = self.reported("error")
         return error
 
     def reported(self, name: str) -> Any:
@@ -129,13 +129,13 @@ class Execution(models.Model):
     @property
     def held_until(self) -> int | None:
         """Returns when its held changes expire, in nanoseconds."""
-        until: int | None = json.loads(self.report).get("held_until")
+        until: int | None = self.reported("held_until")
         return until
 
     @property
     def was_held(self) -> bool:
         """Says whether it held changes back that nobody has applied."""
-        is_applied = self.revision is not None and not json.loads(self.report).get("is_partly_held")
+        is_applied = self.revision is not None and not self.reported("is_partly_held")
         return bool(self.held_until) and not is_applied
 
     def record_event(self, action: str, **fields: Any) -> None:

@@ -11,7 +11,6 @@ from computerd import client
 from deskhand import records
 from execution.api.replies import render_conflicts
 from execution.services import containers
-from primitives.errors import DeskhandError
 from workspaces.api import websocket
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
 from workspaces.api.paging import PageQuery
@@ -95,9 +94,8 @@ class Tunnel(Endpoint, path=W + "/ports/(?P<port>[0-9]{1,5})/tunnel"):
         """It is a WebSocket for one TCP connection. Binary messages carry the bytes, and an empty
         one says that its sender has no more."""
         websocket.require(call.request)
-        if not 0 < int(port) < 65536:
-            raise DeskhandError("EINVAL", "A port is a number from 1 to 65535.")
-        inside = containers.connect(call.actor, call.workspace, call.query["backend"], int(port))
+        number = containers.valid_port(int(port))
+        inside = containers.connect(call.actor, call.workspace, call.query["backend"], number)
         return Upgrade(partial(_carry, inside))
 
 

@@ -39,7 +39,7 @@ from workspaces.api.workspaces import known_backend
 ID = r"[A-Za-z0-9_-][A-Za-z0-9._:-]{0,127}"
 EXECUTION = W + f"/executions/(?P<execution>{ID})"
 _SIGNALS = (signal.SIGTERM, signal.SIGKILL, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
-_KILL_WAIT_SECONDS = 5
+KILL_WAIT_SECONDS = 5
 
 _validate_id = RegexValidator(
     rf"\A{ID}\Z", "Use 1 to 128 letters, digits and -_.: and do not start with a dot or a colon."
@@ -231,4 +231,4 @@ class KillExecution(Endpoint, path=EXECUTION + "/kill"):
     def post(self, call: Call, execution: str) -> HttpResponse:
         """Answers when it has ended, or with 202 after five seconds."""
         found = executions.kill(call.actor, call.workspace, execution, call.body["signal"])
-        return following.reply_when_final(found, _KILL_WAIT_SECONDS)
+        return following.reply_when_final(found, KILL_WAIT_SECONDS)

@@ -71,9 +71,11 @@ def reply_when_final(execution: Execution, seconds: float = float("inf")) -> Def
     return Deferred(lambda _: when_final(execution, reply, seconds))
 
 
-def event_stream(events: AsyncIterator[bytes]) -> StreamingHttpResponse:
+def event_stream(
+    events: AsyncIterator[bytes], content_type: str = "text/event-stream"
+) -> StreamingHttpResponse:
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return StreamingHttpResponse(events, content_type="text/event-stream", headers=headers)
+    return StreamingHttpResponse(events, content_type=content_type, headers=headers)
 
 
 def event(number: int, name: str, data: object) -> bytes:

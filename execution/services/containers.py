@@ -131,6 +131,12 @@ def list_ports(actor: Actor, workspace: Workspace, backend: str) -> list[dict[st
         return ports(workspace, backend)
 
 
+def valid_port(number: int) -> int:
+    if not 0 < number < 65536:
+        raise DeskhandError("EINVAL", "A port is a number from 1 to 65535.")
+    return number
+
+
 def open_port(workspace: Workspace, backend: str, port: int) -> client.Connection:
     """The connection starts inside the container, so it needs and gives no network."""
     try:

@@ -12,6 +12,7 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
 
+from execution.api import following
 from primitives.errors import DeskhandError
 from toolkit.e2b.api import endpoint
 from toolkit.e2b.api.endpoint import Handler, Json
@@ -117,8 +118,7 @@ def stream(frames: AsyncIterator[bytes]) -> StreamingHttpResponse:
         except Exception as error:
             yield end(error)
 
-    headers = {"X-Accel-Buffering": "no"}
-    return StreamingHttpResponse(ending_in_errors(), content_type=_STREAM, headers=headers)
+    return following.event_stream(ending_in_errors(), _STREAM)
 
 
 def _rpc(

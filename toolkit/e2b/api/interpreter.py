@@ -130,8 +130,7 @@ def execute(call: Call) -> StreamingHttpResponse:
         env=call.body["env_vars"],
         timeout_ms=containers.usual(call.workspace).longest_timeout_ms,
     )
-    headers = {"X-Accel-Buffering": "no"}
-    return StreamingHttpResponse(_lines(call, cell), "application/x-ndjson", headers=headers)
+    return following.event_stream(_lines(call, cell), "application/x-ndjson")
 
 
 def _described(context: CodeContext) -> Json:

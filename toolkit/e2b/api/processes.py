@@ -12,7 +12,7 @@ from rest_framework import serializers
 
 from execution import lifecycle
 from execution.api import following
-from execution.api.executions import Exec, Size, decoded
+from execution.api.executions import KILL_WAIT_SECONDS, Exec, Size, decoded
 from execution.models import Execution, Status
 from execution.requests import Request
 from execution.services import containers, executions, live
@@ -28,7 +28,6 @@ from workspaces.errors import suppress_codes
 
 _SERVICE = "process.Process"
 _SIGNALS = {"SIGNAL_SIGTERM": signal.SIGTERM, "SIGNAL_SIGKILL": signal.SIGKILL}
-_KILL_WAIT_SECONDS = 5
 _INPUT_BYTES = live.MOST_INPUT_BYTES // 4
 _FULL_PIPE_SECONDS = 0.05
 
@@ -204,7 +203,7 @@ def list_processes(call: Call) -> Json:
 def send_signal(call: Call) -> HttpResponse:
     found = executions.kill(call.actor, call.workspace, _name(call), _SIGNALS[call.body["signal"]])
     return Deferred(
-        lambda _: following.when_final(found, lambda _: JsonResponse({}), _KILL_WAIT_SECONDS)
+        lambda _: following.when_final(found, lambda _: JsonResponse({}), KILL_WAIT_SECONDS)
     )
 
 

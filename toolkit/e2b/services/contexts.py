@@ -76,8 +76,8 @@ def restart(actor: Actor, sandbox: Sandbox, name: str) -> None:
 
 def delete(actor: Actor, sandbox: Sandbox, name: str) -> None:
     if name == DEFAULT:
-        return restart(actor, sandbox, name)
+        restart(actor, sandbox, name)
+        return
     with operation(actor, DELETE, sandbox.workspace, name):
         _end_kernel(actor, context := find(sandbox, name))
         context.delete()
-    return None

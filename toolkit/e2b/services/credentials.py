@@ -151,7 +151,6 @@ def visit(address: Address, client_address: str) -> client.Connection:
             raise DeskhandError("EACCES", "Its ports need the header E2B-Traffic-Access-Token.")
     _require_open(sandbox.pk, token_id)
     withdrawal.require(_require_open, sandbox.pk, token_id)
-    if not 0 < (port := address.port or 0) < 65536:
-        raise DeskhandError("EINVAL", "A port is a number from 1 to 65535.")
+    port = containers.valid_port(address.port or 0)
     workspace, link = sandbox.workspace, {"sandbox": sandbox.name}
     return previews.enter(workspace, containers.usual_name(workspace), port, link, client_address)
