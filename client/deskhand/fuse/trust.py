@@ -83,8 +83,8 @@ def _is_inner_path(directory: Node, path: str) -> bool:
 
 async def _check_config(node: Node, text: bytes) -> None:
     """Git itself parses the file, so no spelling can mean one thing here and another there."""
-    if not _GIT:
-        return
+    if not _GIT:  # An editor may still have a git of its own.
+        raise _refusal("Git's settings could not be checked, since git is not installed.")
     command = _GIT, "config", "--file=-", "--no-includes", "--list", "--null"
     process = await asyncio.create_subprocess_exec(
         *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, cwd="/"

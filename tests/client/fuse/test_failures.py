@@ -11,7 +11,7 @@ from blake3 import blake3
 
 from deskhand.cli import main
 from deskhand.errors import DeskhandError
-from deskhand.fuse import places
+from deskhand.fuse import places, trust
 from deskhand.fuse.contents import BLOCK_BYTES, Contents
 from deskhand.fuse.tree import Node
 from tests.client.fuse.mounted import Mounted, errno_of, sh
@@ -128,6 +128,13 @@ def test_bytes_that_do_not_match_their_hash_are_neither_given_nor_kept(tmp_path,
     files, tree = SimpleNamespace(read=read), SimpleNamespace(refresh=lambda: asyncio.sleep(0))
     reading = Contents(files, tree, tmp_path, 1 << 30).read(node, 0, size)
     assert (errno_of(asyncio.run, reading), os.listdir(tmp_path)) == (errno.EBADMSG, [])
+
+
+def test_without_git_no_settings_of_gits_pass(monkeypatch):
+    monkeypatch.setattr(trust, "_GIT", None)
+    contents = SimpleNamespace(read=lambda *_: asyncio.sleep(0, b"[core] fsmonitor = x"))
+    checking = trust.check_git_file(Node(None, "config", "file", 0o644), contents)
+    assert errno_of(asyncio.run, checking) == errno.EACCES
 
 
 def test_a_folder_that_holds_something_is_refused(tmp_path):
