@@ -77,7 +77,8 @@ def test_a_frozen_home_is_replaced_and_can_write_nothing_when_it_wakes(cluster, 
     has_begun, may_end = threading.Event(), threading.Event()
 
     def slowly():
-        yield bytes(3 << 20)
+        # No socket holds this much, so the home has begun it. Otherwise it would forward it later.
+        yield from [bytes(1 << 20)] * 48
         has_begun.set()
         may_end.wait(100)
 
