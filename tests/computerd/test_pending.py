@@ -138,11 +138,14 @@ def test_a_new_file_does_not_inherit_the_writers_of_its_inode_number():
             attribution.writers_since_scan()
             return number
 
-        first = inode_made_by(1, "echo >journal; n=$(stat -c %i journal); rm journal; echo $n")
-        second = inode_made_by(2, "echo >mine; stat -c %i mine")
+        # Without a journal, ext4 gives a number out again only in the second in which it was freed.
+        for name in "klmnopqrstuvwxyz":
+            freed = inode_made_by(1, "echo >journal; n=$(stat -c %i journal); rm journal; echo $n")
+            if (taken := inode_made_by(2, f"echo >{name}; stat -c %i {name}")) == freed:
+                break
         syncer.tracker.scan(JOB)
 
-        assert (second, syncer.pending.writers_of(b"mine")) == (first, {"two"})
+        assert (taken, syncer.pending.writers_of(name.encode())) == (freed, {"two"})
 
 
 @pytest.mark.parametrize("files", ["fuse", "copy"])
