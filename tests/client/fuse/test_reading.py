@@ -30,8 +30,9 @@ def test_the_agents_changes_appear_and_an_open_file_keeps_its_version(here):
         eventually(lambda: (here.local / "changed").read_bytes() == b"newer\n")
         assert held.read() == b"old"
     assert sorted(os.listdir(here.local)) == ["a", "c", "changed", "kind"]
-    # The kernel keeps each name for a second of its own.
-    eventually(lambda: sh("cat a/x c/x; stat -c %a c/x; test -d kind", here.local) == "ba600\n")
+    # The kernel keeps each name for a second of its own, and until then a step may fail.
+    look = "test -d kind && cat a/x c/x && stat -c %a c/x || :"
+    eventually(lambda: sh(look, here.local) == "ba600\n")
 
 
 def test_more_changes_than_a_reply_holds_appear_too(here):
