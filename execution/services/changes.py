@@ -161,7 +161,7 @@ def undo(actor: Actor, workspace: Workspace, name: str, options: Options) -> Rep
 def apply(actor: Actor, workspace: Workspace, name: str, options: Options) -> Replayed:
     with operation(actor, APPLY, workspace, execution=name) as op:
         execution = _finished(workspace, name)
-        is_partly_held = json.loads(execution.report).get("is_partly_held")
+        is_partly_held = execution.reported("is_partly_held")
         if execution.revision is not None and not is_partly_held:
             message = f"The changes of execution {name} are in revision {execution.revision}."
             raise DeskhandError("ECONFLICT", message)
