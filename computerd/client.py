@@ -1,11 +1,6 @@
-"""How the server starts computerd and talks to it."""
+"""How the server talks to computerd."""
 
-import json
-import os
 import socket
-import subprocess
-import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -13,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from computerd import linux
-from computerd.runtimes import RUNTIMES
 from computerd.spec import Spec, System
 from primitives import frames, paths
 from primitives.errors import DeskhandError
-from telemetry import logs
 from workspaces.store import locks
 
 SOCKET = "daemon.sock"
@@ -25,17 +18,6 @@ DIRECT_MARK = "direct"  # This file names the backend of a container with a netw
 PID_FILE = "agent.pid"  # This file holds the agent's process id on the host.
 _ANSWER_SECONDS = 90
 _SECONDS = {"sync": None, "save_system": None, "idle_seconds": 2}
-_PASSED_ON = (
-    "PATH",
-    "HOME",
-    "LANG",
-    "PYTHONPATH",
-    "LD_LIBRARY_PATH",
-    "TMPDIR",
-    "XDG_RUNTIME_DIR",  # These two lead to the user's systemd, which gives a control group.
-    "DBUS_SESSION_BUS_ADDRESS",
-    logs.FORMAT_VARIABLE,
-)
 
 
 class NotRunning(Exception):
@@ -127,7 +109,7 @@ class Call:
             if "stopping" in message:
                 raise NotRunning
             if "error" in message:
-                raise _error(message["error"])
+                raise error_of(message["error"])
             if "result" in message:
                 return message["result"]
             self._accepted = True
@@ -136,7 +118,7 @@ class Call:
         self.socket.close()
 
 
-def _error(fields: dict[str, str]) -> DeskhandError:
+def error_of(fields: dict[str, str]) -> DeskhandError:
     named = fields.get("path")
     path = paths.below_mount(paths.raw(named)) if named else None
     return DeskhandError(fields["code"], fields["message"], path)
@@ -255,7 +237,9 @@ def forget(folder: Path, clear: Callable[[Path], None]) -> bool:
     return is_free
 
 
-def start(spec: Spec, system: AbstractContextManager[System]) -> dict[str, Any] | None:
+def start(
+    spec: Spec, system: AbstractContextManager[System], launch: Callable[[Spec], dict[str, Any]]
+) -> dict[str, Any] | None:
     """Returns the container's status if this call started it, and None if it was running.
     `system` is entered once the last container has made its last save."""
     with locks.held(_start_lock_path(spec.folder)):
@@ -264,29 +248,4 @@ def start(spec: Spec, system: AbstractContextManager[System]) -> dict[str, Any] 
             return None
         _wait_until_gone(spec.folder)
         with system as found:
-            return _spawn(replace(spec, system=found))
-
-
-def _spawn(spec: Spec) -> dict[str, Any]:
-    launcher = RUNTIMES[spec.options.runtime].launcher()
-    process = subprocess.Popen(
-        [*launcher, sys.executable, "-P", "-m", "computerd.daemon"],
-        env={k: v for k, v in os.environ.items() if k in _PASSED_ON or k.startswith("DOCKER_")},
-        cwd="/",
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        start_new_session=True,
-    )
-    threading.Thread(target=process.wait, daemon=True).start()
-    assert process.stdin is not None
-    assert process.stdout is not None
-    with process.stdin:
-        process.stdin.write(spec.dumps())
-    with process.stdout:
-        said = process.stdout.readline()
-    if not said:
-        raise DeskhandError("EUNAVAILABLE", "The container did not start; see the server's log.")
-    answer: dict[str, Any] = json.loads(said)
-    if "error" in answer:
-        raise _error(answer["error"])
-    return answer
+            return launch(replace(spec, system=found))

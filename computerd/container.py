@@ -1,41 +1,31 @@
-"""Starts one container, with its volume and agent, and takes it down again."""
+"""A workspace's container: a spare that has been given its store and its network."""
 
 import base64
-import logging
 import os
-import shutil
-import socket
-import struct
-import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import primitives
-from computerd import inside, linux, memory, runtimes, seccomp
-from computerd.agent_connection import MESSAGE_BYTES, AgentConnection, optional_int
+from computerd import linux, memory, runtimes
+from computerd.agent_connection import optional_int
 from computerd.client import DIRECT_MARK, PID_FILE
 from computerd.files import inotify
 from computerd.files.attribution import Attribution, Span
 from computerd.files.syncer import Syncer
-from computerd.files.volume import Volume, remove_folder
+from computerd.files.volume import remove_folder
 from computerd.inside import open_files
 from computerd.inside.open_files import OpenFile
 from computerd.proxy_listener import ProxyListener
 from computerd.runtimes import cgroups
 from computerd.runtimes.runtime import MEMINFO
+from computerd.spare import Spare
 from computerd.spec import Spec
-from primitives import frames, paths
-from primitives.errors import DeskhandError
+from primitives import paths
 from workspaces.store import Store
 from workspaces.store.allowance import check_announced
-
-log = logging.getLogger(__name__)
-
-_START_SECONDS = 60
 
 
 def remove_leftovers(folder: Path) -> None:
@@ -57,30 +47,24 @@ def _span(start: Any, end: Any, ran: Any, forked: Any) -> Span:
 
 
 class Container:
-    """Start it before any other thread: it forks."""
-
-    def __init__(self, spec: Spec) -> None:
-        self.spec = spec
-        self.runtime = runtimes.choose(spec.options)
-        if not spec.system.stack:
-            self.runtime.prepare_image()
-        self.image = spec.system.image or self.runtime.image_id()
+    def __init__(self, spare: Spare, spec: Spec) -> None:
+        self.spec, self._spare = spec, spare
+        self.runtime, self.volume, self.agent = spare.runtime, spare.volume, spare.agent
+        self.halt = spare.halt
+        self.image = spec.system.image or spare.image
+        self.proxy_listener: ProxyListener | None = None
+        if network := spec.network:
+            spare.add_files({name: base64.b64decode(text) for name, text in network.files.items()})
+            if spare.proxy_port:
+                self.proxy_listener = ProxyListener(spare.proxy_port, network)
+            if network.is_direct:
+                (spec.folder / DIRECT_MARK).write_text(network.backend)
         path = Path(spec.store_path)
         self.store = Store(path, replace(spec.limits, check_team=partial(check_announced, path)))
-        spec.folder.mkdir(0o700)
-        self.proxy_listener: ProxyListener | None = None
-        if spec.network and spec.is_direct:
-            (spec.folder / DIRECT_MARK).write_text(spec.network.backend)
-        self.volume = Volume(spec, self.store, self.runtime.owner)
-        try:
-            self.syncer = Syncer(self.store, self.volume, Attribution(self.volume, self.activity))
-            self.syncer.push(clean=True)
-            peer = self._start_agent()
-        except BaseException:
-            self.close()
-            raise
-        pid = struct.unpack("3i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
-        (spec.folder / PID_FILE).write_text(str(pid))
+        self.volume.attach(self.store)
+        self.syncer = Syncer(self.store, self.volume, Attribution(self.volume, self.activity))
+        self.syncer.push(clean=True)
+        (spec.folder / PID_FILE).write_text(str(pid := spare.pid))
         # Only then can a command get a private overlay.
         self.can_overlay = self.volume.mode == "fuse" and linux.can_copy_mounts()
         if self.can_overlay:
@@ -91,66 +75,17 @@ class Container:
         # In a group shared with the server, another's kill would be counted.
         group = memory.group_of(pid)
         self._memory = group if group != memory.group_of("self") else None
-        self.agent = AgentConnection(peer)
         if self.volume.watch:
             self.volume.watch.start_reading()
         if self.proxy_listener:
             self.proxy_listener.start()
-
-    def _start_agent(self) -> socket.socket:
-        control = self.spec.folder / "control"
-        for package in (inside, primitives):
-            sources = Path(package.__path__[0])
-            shutil.copytree(sources, control / sources.name, ignore=shutil.ignore_patterns("__py*"))
-        (control / seccomp.FILTER).write_bytes(seccomp.compile_filter(self.runtime.has_one_user))
-        (control / MEMINFO).write_bytes(memory.meminfo(self.spec.options.memory_bytes, None))
-        network = self.spec.network
-        for name, text in network.files.items() if network else ():
-            (control / name).write_bytes(base64.b64decode(text))
-        with closing(socket.socket(socket.AF_UNIX)) as listener:
-            with linux.fd_path(control) as short:
-                listener.bind(f"{short}/agent.sock")
-            listener.listen(1)
-            for path in (control, *control.rglob("*")):
-                path.chmod(0o777 if path.is_socket() else 0o755)
-            self.runtime.start(self.volume, control, self.spec.system.stack, self.spec.is_direct)
-            peer = self._accept(listener)
-        (control / "agent.sock").unlink()
-        peer.settimeout(_START_SECONDS)
-        frames.receive(peer, MESSAGE_BYTES, fds := list[int]())
-        for fd in fds:
-            port = socket.socket(fileno=fd)
-            self.proxy_listener = ProxyListener(port, network) if network else None
-        hello, _ = frames.receive(peer, MESSAGE_BYTES)
-        peer.settimeout(None)
-        ours = os.stat(self.volume.view)
-        # An engine in another mount namespace would run commands on some other directory.
-        if (hello.get("device"), hello.get("inode")) != (ours.st_dev, ours.st_ino):
-            message = "The container runtime cannot see the server's mounts in its data folder."
-            raise DeskhandError("EUNAVAILABLE", message)
-        if self.spec.is_direct:
-            self.runtime.connect()
-        return peer
-
-    def _accept(self, listener: socket.socket) -> socket.socket:
-        listener.settimeout(0.2)
-        deadline = time.monotonic() + _START_SECONDS
-        said = None
-        while said is None and time.monotonic() < deadline:
-            with suppress(TimeoutError):
-                return listener.accept()[0]
-            said = self.runtime.why_stopped()
-        message = f"The container did not start; its image needs python3 and bash. {said or ''}"
-        if self.spec.system.stack:
-            message += " If its system files have broken those, reset the container."
-        raise DeskhandError("EUNAVAILABLE", message.strip())
 
     def is_healthy(self) -> bool:
         return self.agent.is_alive and self.volume.is_healthy()
 
     def show_memory_in_use(self) -> None:
         if self._memory:
-            with suppress(OSError), (self.spec.folder / "control" / MEMINFO).open("r+b") as file:
+            with suppress(OSError), (self._spare.control / MEMINFO).open("r+b") as file:
                 file.write(memory.meminfo(self.spec.options.memory_bytes, self._memory))
 
     def oom_kills(self) -> int:
@@ -205,16 +140,7 @@ class Container:
             return []
         return self.agent.rows({"op": "activity", "goes_on": goes_on}, "spans", _span)
 
-    def halt(self) -> None:
-        """Ends every process, and leaves the files to be read."""
-        try:
-            self.runtime.stop()
-        except DeskhandError as error:
-            log.warning("%s", error)
-
     def close(self) -> None:
-        self.halt()
-        self.volume.close()
-        if hasattr(self, "syncer"):
-            self.syncer.tracker.close()
+        self._spare.close()
+        self.syncer.tracker.close()
         self.store.close()

@@ -4,10 +4,9 @@ import json
 import os
 import signal
 import socket
-import sys
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +20,10 @@ from computerd.coordinator import Coordinator
 from computerd.kernel import Cell
 from computerd.output import Output
 from computerd.shared_files import NotStarted
-from computerd.spec import Spec
+from computerd.spare import Spare
+from computerd.spec import Shape, Spec
 from primitives import frames, paths
 from primitives.errors import DeskhandError
-from telemetry import logs
 from workspaces.store import locks
 
 _TICK_SECONDS = 0.25
@@ -33,6 +32,7 @@ _INPUT_SECONDS = 2
 
 class Daemon:
     def __init__(self, container: Container) -> None:
+        self.supervisor = container.spec.supervisor
         self._container = container
         self._coordinator = Coordinator(container)
         self._commands: dict[str, Command] = {}  # Those that wait for their turn are here too.
@@ -187,7 +187,10 @@ def _watch_supervisor(supervisor: int | None) -> Callable[[], bool]:
     """Returns a test that fails after a SIGTERM or once the supervisor has died."""
     terminated = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: terminated.set())
-    process = psutil.Process(supervisor) if supervisor else None
+    try:
+        process = psutil.Process(supervisor) if supervisor else None
+    except psutil.NoSuchProcess:
+        return lambda: False
 
     def is_wanted() -> bool:
         with suppress(psutil.NoSuchProcess):
@@ -198,44 +201,50 @@ def _watch_supervisor(supervisor: int | None) -> Callable[[], bool]:
     return is_wanted
 
 
-def _announce(message: dict[str, Any]) -> bool:
+def _announce(link: socket.socket, message: dict[str, Any]) -> bool:
     """Says whether the worker that started this process is still there."""
-    try:
-        os.write(1, json.dumps(message).encode() + b"\n")
-    except BrokenPipeError:
-        return False
-    return True
+    with link, suppress(ConnectionError):
+        frames.send(link, message)
+        return True
+    return False
 
 
-def _started(spec: Spec) -> Daemon:
-    container = Container(spec)
-    try:
-        return Daemon(container)
-    except BaseException:
-        container.close()
-        raise
+def _own(folder: Path, held: ExitStack) -> None:
+    held.enter_context(locks.held(lock_path(folder)))
+    held.callback(remove_leftovers, folder)
+    remove_leftovers(folder)
 
 
-def main() -> None:
-    logs.set_up("computerd")
-    spec = Spec.loads(sys.stdin.buffer.read())
-    is_wanted = _watch_supervisor(spec.supervisor)
-    os.umask(0o022)
-    # A scan holds one descriptor for each level of the deepest path.
-    linux.raise_descriptor_limit()
-    with locks.held(lock_path(spec.folder)):
+def _claimed(link: socket.socket, held: ExitStack) -> Daemon:
+    """Starts a container, and waits to be told whose it is."""
+    first, _ = frames.receive(link)
+    _own(folder := Path(first["folder"]), held)
+    with ExitStack() as on_failure:
+        spare = on_failure.enter_context(closing(Spare(Shape.of(first["shape"]), folder)))
+        spec = Spec.of(frames.receive(link)[0])
+        if spec.folder != folder:
+            spare.require_fresh()
+            _own(spec.folder, held)
+            spare.volume.move_to(spec.folder)
+            lock_path(folder).unlink()
+        linux.name_process("computerd")
+        daemon = Daemon(on_failure.enter_context(closing(Container(spare, spec))))
+        on_failure.pop_all()
+    return daemon
+
+
+def main(link: socket.socket) -> None:
+    """`link` leads to the worker's `Pool`."""
+    linux.name_process("spare")
+    signal.signal(signal.SIGTERM, lambda *_: link.shutdown(socket.SHUT_RDWR))
+    with ExitStack() as held:
         try:
-            remove_leftovers(spec.folder)
-            try:
-                daemon = _started(spec)
-            except DeskhandError as error:
-                _announce({"error": error.as_json()})
-                return
-            # If the worker has gone, it must not keep the lock that a successor waits for.
-            daemon.serve(is_wanted if _announce(daemon.status()) else lambda: False)
-        finally:
-            remove_leftovers(spec.folder)
-
-
-if __name__ == "__main__":
-    main()
+            daemon = _claimed(link, held)
+        except ConnectionError:  # Nobody has claimed it.
+            return
+        except DeskhandError as error:
+            _announce(link, {"error": error.as_json()})
+            return
+        is_wanted = _watch_supervisor(daemon.supervisor)
+        # If the worker has gone, it must not keep the lock that a successor waits for.
+        daemon.serve(is_wanted if _announce(link, daemon.status()) else lambda: False)

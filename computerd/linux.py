@@ -7,10 +7,11 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from primitives.errors import DeskhandError
 
@@ -24,6 +25,8 @@ _AT_FDCWD, _AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 0x8
 _PR_SET_PDEATHSIG = 1
 _FAN_CLOEXEC_NONBLOCK, _FAN_REPORT_INODES_AND_NAMES = 3, 0xE00
 _FAN_ADD, _FAN_FLUSH, _FAN_FILE_SYSTEM = 0x1, 0x80, 0x100
+
+T = TypeVar("T")
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -144,6 +147,25 @@ def die_with_parent() -> None:
     """The parent is the thread that forked, so that thread must last."""
     if sys.platform == "linux":
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+def fork(work: Callable[[T], object], argument: T) -> int:
+    """Returns the id of a process that does the work and ends. The caller has only one thread."""
+    if pid := os.fork():
+        return pid
+    try:
+        work(argument)
+        os._exit(0)
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+    finally:
+        os._exit(1)
+
+
+def name_process(role: str) -> None:
+    """`ps` and `top` show this name, since a forked process keeps its parent's command line."""
+    with suppress(OSError):
+        Path("/proc/self/comm").write_text(f"deskhand-{role}")
 
 
 def raise_descriptor_limit() -> None:

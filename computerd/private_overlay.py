@@ -54,9 +54,9 @@ class PrivateOverlay(ExitStack):
         store = self.enter_context(closing(Store(Path(spec.store_path), limits)))
         self.callback(remove_folder, shared.disk / name)
         self.callback(remove_folder, shared.folder / name)
-        self._volume = self.enter_context(
-            closing(Volume(spec, store, shared.owner, (shared, name)))
-        )
+        self._volume = Volume(spec.shape, shared.folder / name, shared.owner, shared)
+        self.callback(self._volume.close)
+        self._volume.attach(store)
         self.syncer = Syncer(store, self._volume)
         self.callback(self.syncer.tracker.close)
         self._shared_paths = {path for path in local if self._share(path)}

@@ -9,6 +9,7 @@ import json
 import socket
 import tempfile
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from primitives.errors import DeskhandError
@@ -66,6 +67,7 @@ def docker_profile() -> str:
     return json.dumps(unknown | {"syscalls": [*allowed, clone3]})
 
 
+@cache
 def compile_filter(has_one_user: bool) -> bytes:
     """With a single user id, a change of owner or user could only fail, which would stop sudo
     and most installers. Such a call then reports success and does nothing."""

@@ -1,8 +1,8 @@
-"""Everything that computerd needs to know, handed over on its standard input."""
+"""Everything that computerd needs to know: first a container's shape, then its workspace."""
 
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from workspaces.store import Limits
 
@@ -48,6 +48,21 @@ class System:
 
 
 @dataclass(frozen=True)
+class Shape:
+    """This is what cannot change once a container has started."""
+
+    options: Options
+    stack: tuple[str, ...] = ()
+    is_direct: bool = False
+    is_user_home: bool = False
+
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> "Shape":
+        nested = {"options": Options(**fields["options"]), "stack": tuple(fields["stack"])}
+        return cls(**fields | nested)
+
+
+@dataclass(frozen=True)
 class Spec:
     folder_path: str
     store_path: str
@@ -68,12 +83,12 @@ class Spec:
     def folder(self) -> Path:
         return Path(self.folder_path)
 
-    def dumps(self) -> bytes:
-        return json.dumps(asdict(self)).encode()
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.options, tuple(self.system.stack), self.is_direct, self.is_user_home)
 
     @classmethod
-    def loads(cls, text: bytes) -> "Spec":
-        fields = json.loads(text)
+    def of(cls, fields: dict[str, Any]) -> "Spec":
         nested = {"limits": Limits(**fields["limits"]), "options": Options(**fields["options"])}
         network = fields["network"] and Network(**fields["network"])
         return cls(**fields | nested | {"network": network, "system": System(**fields["system"])})

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from computerd import client
+from computerd.pool import Pool
 from computerd.runtimes import RUNTIMES
 from computerd.spec import Options, Spec
 from primitives.errors import DeskhandError
@@ -71,7 +72,8 @@ def run(options: Options, data_dir: Path) -> Trial:
 
 def _probed(spec: Spec, scratch: Path) -> Trial:
     client.stop(spec.folder)
-    status = client.start(spec, nullcontext(spec.system)) or {}
+    with closing(Pool(spec.folder.parent)) as pool:
+        status = client.start(spec, nullcontext(spec.system), pool.start) or {}
     pause = client.ask(spec.folder, "try_pause")
     log_of(output := scratch / "trial.output").mkdir()
     with closing(client.Call(spec.folder)) as call, output.open("wb") as file:

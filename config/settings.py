@@ -114,6 +114,7 @@ CONTAINER = Options(
     connections=env.count("MAX_CONNECTIONS", 256),
     docker_network=env.text("CONTAINER_DOCKER_NETWORK", "bridge"),
 )
+CONTAINER_SPARES = env.count("CONTAINER_SPARES", 1, least=0)
 NO_IMAGE_BUILD = env.flag("NO_IMAGE_BUILD")
 # `serve` sets these for its children.
 SUPERVISOR_PID: int | None = None

@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from computerd import client
 from computerd.container import remove_leftovers
+from computerd.pool import sweep_spares
 from egress import loading
 from egress.decision import DIRECT
 from execution import container_registry, lifecycle
@@ -56,6 +57,7 @@ def sweep_containers() -> None:
     with locks.held(settings.RUN_DIR / "sweep.lock", wait=False) as is_only_one:
         for folder in _container_folders() if is_only_one else ():
             _sweep(folder)
+    sweep_spares(containers_folder())
 
 
 def _sweep(folder: Path) -> None:

@@ -13,8 +13,9 @@ from django.utils import timezone
 
 from execution import auto, backends, lifecycle, notifications, requests, restarts
 from execution.backends.base import Channel, Result
+from execution.backends.container import POOL, ContainerBackend
 from execution.backends.shell import ShellBackend
-from execution.models import Execution, Status
+from execution.models import Execution, Kind, Status
 from primitives.errors import DeskhandError, is_disk_full
 from primitives.output import OutputWriter
 from telemetry import context, metrics, spans
@@ -133,6 +134,8 @@ def _finish(execution: Execution, result: Result) -> None:
 def warm_up() -> None:
     for backend in backends.catalog().values():
         backend.warm_up()
+    if isinstance(usual := backends.get(Kind.CONTAINER), ContainerBackend):
+        threading.Thread(target=usual.expect_start, daemon=True).start()  # It may need a trial.
 
 
 def stop_moved() -> None:
@@ -149,5 +152,6 @@ def stop_moved() -> None:
 def stop() -> None:
     """Cancels what runs in this process, and starts nothing more."""
     _stopping.set()
+    POOL.close()
     for channel in list(_channels):
         channel.kill(signal.SIGTERM)

@@ -59,11 +59,11 @@ def domain(name: str) -> str:
     return typed
 
 
-def count(name: str, default: int) -> int:
+def count(name: str, default: int, *, least: int = 1) -> int:
     with suppress(ValueError):
-        if (value := int(text(name, str(default)))) > 0:
+        if (value := int(text(name, str(default)))) >= least:
             return value
-    raise _invalid(name, "a whole number above 0")
+    raise _invalid(name, "a whole number above 0" if least else "a whole number")
 
 
 def optional(read: Callable[[str, Any], int], name: str) -> int | None:

@@ -12,7 +12,9 @@ from django.db.migrations.executor import MigrationExecutor
 from audit import signing
 from audit.models import Event
 from cluster.models import Cluster, Node, Replica
+from computerd.pool import sweep_spares
 from execution import housekeeping
+from execution.container_registry import containers_folder
 from primitives.errors import DeskhandError
 from sharing.services import artifacts
 from workspaces.access import Actor
@@ -111,6 +113,7 @@ def settle() -> None:
     abandoned drafts. Only background work since its last timed commit is lost.
     """
     housekeeping.settle_everything()
+    sweep_spares(containers_folder(), wait=True)
     recover_all()
     artifacts.repair_all()
     sign_checkpoints()

@@ -1,162 +1,85 @@
-"""Serves one revision read-only, by version 7.31 of the kernel's FUSE protocol.
+"""The process that serves a container's FUSE mounts, with a thread for each.
 
-It speaks the protocol itself so that opening a file sends no message, and a cached file costs no
-call to Python. pyfuse3 cannot serve that, since it passes on a read's handle and not its inode:
-through it, a warm `grep -r` took 16 times as long as on disk.
-
-It runs as a process of its own. computerd writes through the mount, and a process that waits on a
-mount that it serves cannot be killed.
+It is apart from computerd, which writes through those mounts: a process that waits on a mount that
+it serves cannot be killed.
 """
 
-import errno
-import logging
+import gc
 import os
-import stat
-import struct
-import sys
-from contextlib import suppress
-from functools import lru_cache
+import signal
+import socket
+import threading
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any
 
 from computerd import linux
+from computerd.files.fuse_server import Server
+from primitives import frames
 from telemetry import logs
 from workspaces.store import RevisionTree, Store
-from workspaces.store.chunks import Chunks
-from workspaces.store.nodes import DIRECTORY, FILE, ROOT, SYMLINK, Node
-
-log = logging.getLogger("computerd.files.fuse")  # Its `__name__` is `__main__`.
-
-_LOOKUP, _GETATTR, _READLINK, _READ, _STATFS, _INIT, _OPENDIR = 1, 3, 5, 15, 17, 26, 27
-_RELEASEDIR, _READDIRPLUS = 29, 44
-_UNANSWERED = {2, 36, 42}  # These are FORGET, INTERRUPT and BATCH_FORGET.
-# It has ASYNC_READ, EXPORT_SUPPORT, DO_READDIRPLUS, PARALLEL_DIROPS, MAX_PAGES and CACHE_SYMLINKS.
-_WANTED = 1 | 1 << 4 | 1 << 13 | 1 << 18 | 1 << 22 | 1 << 23
-_NO_OPENDIR_SUPPORT = 1 << 24
-_FOREVER_SECONDS = 10**8
-_BLOCK_BYTES = 4096
-_TYPES = {FILE: stat.S_IFREG, DIRECTORY: stat.S_IFDIR, SYMLINK: stat.S_IFLNK}
-
-_REQUEST = struct.Struct("=4xIQQ16x")
-_REPLY = struct.Struct("=IiQ")
-_INIT_IN = struct.Struct("=8xII")
-_INIT_OUT = struct.Struct("=IIIIHHIIH34x")
-_RANGE = struct.Struct("=8xQI")
-_ATTRIBUTES = struct.Struct("=3Q3q7I4xI4x")
-_ENTRY = struct.Struct("=Q8xQQ8x")
-_DIRENT = struct.Struct("=QQII")
-_VALID_FOREVER = struct.pack("=Q8x", _FOREVER_SECONDS)
-_STATISTICS = struct.pack("=40xIII28x", _BLOCK_BYTES, 255, _BLOCK_BYTES)
-# Inode 0 lets the kernel remember that a name is missing.
-_MISSING = _ENTRY.pack(0, _FOREVER_SECONDS, 0) + bytes(_ATTRIBUTES.size)
 
 
-class _CachedChunks(Chunks):
-    chunk = lru_cache(16)(Chunks.chunk)
-    manifest = lru_cache(32)(Chunks.manifest)
+class Process:
+    """It forks, so no other thread may run, and no store may be open."""
+
+    def __init__(self) -> None:
+        self._link, theirs = socket.socketpair()
+        with theirs:
+            self._pid = linux.fork(_main, theirs)
+        self._lock = threading.Lock()
+
+    def _ask(self, request: dict[str, Any], fd: int | None = None) -> dict[str, Any]:
+        with self._lock:
+            frames.send(self._link, request, fd=fd)
+            return frames.receive(self._link)[0]
+
+    def mount(self, mountpoint: Path, owner: int) -> int:
+        """Returns the mount's number. It can be neither listed nor read until `attach`."""
+        with open("/dev/fuse", "r+b", 0) as device:
+            flags = linux.MS_RDONLY | linux.MS_NOSUID | linux.MS_NODEV
+            ids = f"user_id={os.getuid()},group_id={os.getgid()}"
+            options = f"fd={device.fileno()},rootmode=40000,{ids}"
+            linux.mount("deskhand", mountpoint, "fuse.deskhand", flags, options)
+            return int(self._ask({"owner": owner}, device.fileno())["mount"])
+
+    def attach(self, mount: int, tree: RevisionTree) -> None:
+        self._ask({"mount": mount, "store": str(tree.db.path), "revision": tree.number})
+
+    def is_alive(self) -> bool:
+        return os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+
+    def close(self) -> None:
+        os.kill(self._pid, signal.SIGKILL)
+        os.waitpid(self._pid, 0)
+        self._link.close()
 
 
-class Server:
-    def __init__(self, tree: RevisionTree, owner: int, mountpoint: str) -> None:
-        self._tree, self._owner = tree, owner
-        # The kernel asks for less than a chunk, or a directory, at a time.
-        self._chunks = _CachedChunks(tree.db)
-        self._file = lru_cache(32)(tree.node)
-        self._listing = lru_cache(16)(self._list)
-        self._needs_opendir = True
-        self._device = os.open("/dev/fuse", os.O_RDWR)
-        flags = linux.MS_RDONLY | linux.MS_NOSUID | linux.MS_NODEV
-        options = f"fd={self._device},rootmode=40000,user_id={os.getuid()},group_id={os.getgid()}"
-        linux.mount("deskhand", mountpoint, "fuse.deskhand", flags, options)
+def _main(link: socket.socket) -> None:
+    linux.die_with_parent()  # If the parent is gone already, the link says so.
+    linux.name_process("fuse")
+    logs.adopt("fuse")
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    gc.freeze()  # The parent's files are closed here, so their objects must never be collected.
+    os.closerange(3, link.fileno())
+    os.closerange(link.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
+    mounts: dict[int, tuple[Server, ExitStack]] = {}
 
-    def serve(self) -> None:
-        """Returns when the file system is unmounted."""
+    def serve(device: int) -> None:
+        try:
+            mounts[device][0].serve()
+        finally:  # Closing the device fails whatever waits on the mount.
+            mounts.pop(device)[1].close()
+            os.close(device)
+
+    with suppress(ConnectionError):
         while True:
-            try:
-                request = os.read(self._device, 1 << 14)
-            except FileNotFoundError:  # Its caller has given up.
-                continue
-            except OSError as error:
-                if error.errno == errno.ENODEV:
-                    return
-                raise
-            operation, number, ino = _REQUEST.unpack_from(request)
-            if operation in _UNANSWERED:
-                continue
-            try:
-                body = self._answer(operation, ino, request[_REQUEST.size :])
-                status = -errno.ENOSYS if body is None else 0
-            except Exception:  # One damaged file must not take the whole mount down.
-                log.exception("Operation %d on inode %d failed", operation, ino)
-                body, status = None, -errno.EIO
-            header = _REPLY.pack(_REPLY.size + len(body or b""), status, number)
-            with suppress(FileNotFoundError):
-                os.writev(self._device, (header, body or b""))
-
-    def _answer(self, operation: int, ino: int, data: bytes) -> bytes | None:
-        """After None, the kernel does without that operation, and never sends it again."""
-        if operation == _READ:
-            start, size = _RANGE.unpack_from(data)
-            return b"".join(self._chunks.read(self._file(ino).content, start, start + size))
-        if operation == _LOOKUP:
-            found = self._lookup(ino, data[:-1])
-            return self._entry(found) if found else _MISSING
-        if operation == _READDIRPLUS:
-            return self._page(ino, *_RANGE.unpack_from(data))
-        if operation == _GETATTR:
-            return _VALID_FOREVER + self._attributes(self._tree.node(ino))
-        if operation == _READLINK:
-            return self._tree.node(ino).data
-        if operation == _INIT:
-            readahead, offered = _INIT_IN.unpack_from(data)
-            self._needs_opendir = not offered & _NO_OPENDIR_SUPPORT  # Linux offers it since 5.1.
-            return _INIT_OUT.pack(7, 31, readahead, offered & _WANTED, 16, 12, _BLOCK_BYTES, 1, 256)
-        if operation == _OPENDIR and self._needs_opendir:
-            return bytes(16)
-        return {_STATFS: _STATISTICS, _RELEASEDIR: b""}.get(operation)
-
-    def _lookup(self, directory: int, name: bytes) -> Node | None:
-        if name == b".." and directory != ROOT:
-            return self._tree.node(self._tree.parents(directory)[0][0])
-        if name in (b".", b".."):
-            return self._tree.node(directory)
-        return self._tree.child(directory, name)
-
-    def _list(self, directory: int) -> list[tuple[bytes, Node]]:
-        dots = [(name, node) for name in (b".", b"..") if (node := self._lookup(directory, name))]
-        return [*dots, *self._tree.children(directory)]
-
-    def _attributes(self, node: Node) -> bytes:
-        seconds, rest = divmod(node.mtime_ns, 10**9)
-        size = _BLOCK_BYTES if node.is_dir else node.size  # `test -s` is true of a directory.
-        mode = _TYPES[node.kind] | node.mode
-        blocks = 0 if node.kind == SYMLINK else -(-size // _BLOCK_BYTES)  # `du` counts as on disk.
-        return _ATTRIBUTES.pack(
-            *(node.ino, size, blocks * _BLOCK_BYTES // 512, seconds, seconds, seconds),
-            *(rest, rest, rest, mode, node.links, self._owner, self._owner, _BLOCK_BYTES),
-        )
-
-    def _entry(self, node: Node) -> bytes:
-        return _ENTRY.pack(node.ino, _FOREVER_SECONDS, _FOREVER_SECONDS) + self._attributes(node)
-
-    def _page(self, directory: int, start: int, size: int) -> bytes:
-        page, entries = bytearray(), self._listing(directory)
-        for index in range(start, len(entries)):
-            name, node = entries[index]
-            header = _DIRENT.pack(node.ino, index + 1, len(name), _TYPES[node.kind] >> 12)
-            record = self._entry(node) + header + name + bytes(-len(name) % 8)
-            if len(page) + len(record) > size:
-                break
-            page += record
-        return bytes(page)
-
-
-def main(store: str, revision: str, owner: str, mountpoint: str) -> None:
-    linux.die_with_parent()  # If the parent is gone already, saying "ready" fails.
-    logs.set_up("fuse")
-    server = Server(Store(Path(store)).tree(int(revision)), int(owner), mountpoint)
-    os.write(1, b"ready\n")
-    server.serve()
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+            request, _ = frames.receive(link, fds=(fds := list[int]()))
+            for device in fds:
+                mounts[device] = Server(device, request["owner"]), ExitStack()
+                threading.Thread(target=serve, args=(device,), daemon=True).start()
+            if not fds:
+                server, opened = mounts[device := request["mount"]]
+                store = opened.enter_context(closing(Store(Path(request["store"]))))
+                server.attach(store.tree(request["revision"]))
+            frames.send(link, {"mount": device})

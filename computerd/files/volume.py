@@ -4,17 +4,16 @@ import logging
 import os
 import secrets
 import subprocess
-import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from computerd import linux
-from computerd.files import fanotify
+from computerd.files import fanotify, fuse
 from computerd.files.inotify import Inotify, IsOwnWrite
 from computerd.files.watch import Watch
 from computerd.inside.agent import WORKSPACE
 from computerd.inside.home import USER_HOME
-from computerd.spec import Spec
+from computerd.spec import Shape
 from primitives.errors import DeskhandError
 from workspaces.store import Store
 
@@ -36,36 +35,53 @@ class Volume:
     they are one directory over the empty revision 0."""
 
     def __init__(
-        self, spec: Spec, store: Store, owner: int, beside: tuple["Volume", str] | None = None
+        self, shape: Shape, folder: Path, owner: int, beside: "Volume | None" = None
     ) -> None:
-        """`beside` is a volume whose disk it shares, and a name for it there."""
-        self.owner = owner
-        self.targets = [WORKSPACE, *[USER_HOME] * spec.is_user_home]  # The view is mounted there.
-        self.folder: Path = beside[0].folder / beside[1] if beside else spec.folder
-        self.disk: Path = beside[0].disk / beside[1] if beside else self.folder / "disk"
-        self.folder.mkdir(exist_ok=True)
+        """It shows nothing until `attach`. It shares the disk and the FUSE server of the volume
+        that it is `beside`. Otherwise it forks, so no other thread may run."""
+        self.owner, self.folder, self._beside = owner, folder, beside
+        self.targets = [WORKSPACE, *[USER_HOME] * shape.is_user_home]  # The view is mounted there.
+        folder.mkdir(0o700, exist_ok=True)
         self.disk.mkdir()
-        self.is_capped = not beside and self._mount_disk(spec.options.disk_bytes)
-        is_own_disk = self.is_capped or (beside and beside[0].is_capped)
+        self.is_capped = not beside and self._mount_disk(shape.options.disk_bytes)
+        is_own_disk = self.is_capped or (beside and beside.is_capped)
         self._error_counters = _ext4_counters(self.disk) if is_own_disk else []
-        self.view = self.changes = self.directory("files")
+        self.directory("files")
         self.mode = "copy"
-        self._server: subprocess.Popen[bytes] | None = None
+        self._server: fuse.Process | None = None
         self.watch: Watch | None = None
-        self.base = store.tree()
-        if spec.options.files != "copy":
+        if shape.options.files != "copy":
             try:
-                self._mount_fuse(spec)
+                self._mount_fuse()
             except (DeskhandError, OSError) as error:
                 self.close()
                 if beside:
                     raise
-                if spec.options.files == "fuse":
+                if shape.options.files == "fuse":
                     message = f"DESKHAND_CONTAINER_FILES is fuse, but {error}."
                     raise DeskhandError("EUNAVAILABLE", message) from error
                 log.info("Using copy mode: %s", error)
-        if self.mode == "copy":
-            self.base = store.tree(0)
+
+    @property
+    def disk(self) -> Path:
+        return self._beside.disk / self.folder.name if self._beside else self.folder / "disk"
+
+    @property
+    def changes(self) -> Path:
+        return self.disk / "files"
+
+    @property
+    def view(self) -> Path:
+        return self.folder / "workspace" if self.mode == "fuse" else self.changes
+
+    def move_to(self, folder: Path) -> None:
+        """The mounts go with it, here and in the container."""
+        self.folder = self.folder.rename(folder)
+
+    def attach(self, store: Store) -> None:
+        self.base = store.tree(None if self._server else 0)
+        if self._server:
+            self._server.attach(self._mount, self.base)
         if self.is_capped:  # The disk is then this volume's alone.
             self.watch = fanotify.start(self.disk, self.view, self.changes)
         root = self.base.find(b"").node
@@ -103,7 +119,7 @@ class Volume:
             image.unlink(missing_ok=True)  # Its space now goes when the mount does.
         return True
 
-    def _mount_fuse(self, spec: Spec) -> None:
+    def _mount_fuse(self) -> None:
         """The lower layer stays at one revision. The kernel does not support a change under a
         mounted overlay: files would go stale or vanish."""
         if reason := why_no_fuse():
@@ -111,16 +127,10 @@ class Volume:
         lower, merged = self.folder / "lower", self.folder / "workspace"
         lower.mkdir()
         merged.mkdir()
-        arguments = [spec.store_path, str(self.base.number), str(self.owner), str(lower)]
-        self._server = subprocess.Popen(
-            [sys.executable, "-P", "-m", "computerd.files.fuse", *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-        )
-        if self._server.stdout is None or self._server.stdout.readline() != b"ready\n":
-            raise OSError("the FUSE layer could not be mounted")
+        self._server = (self._beside and self._beside._server) or fuse.Process()
+        self._mount = self._server.mount(lower, self.owner)
         linux.mount_overlay([lower], self.changes, self.directory("work"), merged)
-        self.view, self.mode = merged, "fuse"
+        self.mode = "fuse"
 
     def listen(self) -> None:
         """Without fanotify, inotify watches while processes run. It tells what changed during a
@@ -147,7 +157,7 @@ class Volume:
 
     def is_served(self) -> bool:
         """Says whether the FUSE server lives. If not, commands' errors are not their fault."""
-        return self._server is None or self._server.poll() is None
+        return self._server is None or self._server.is_alive()
 
     def _has_failed(self) -> bool:
         return any(counter.read_bytes() != b"0\n" for counter in self._error_counters)
@@ -171,10 +181,9 @@ class Volume:
         if self.watch:
             self.watch.close()
             self.watch = None
-        if self._server is not None:
-            self._server.kill()
-            self._server.communicate()
-            self._server = None
+        if self._server and not self._beside:
+            self._server.close()
+        self._server = None
 
 
 def _ext4_counters(disk: Path) -> list[Path]:

@@ -52,20 +52,19 @@ class Bubblewrap(Runtime):
     name = "bubblewrap"
     rank = 20
     has_root_on_volume = True
+    has_one_user = os.geteuid() != 0
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._is_root = os.geteuid() == 0
         self.owner = options.uid_base if self._is_root else os.geteuid()
-        self.has_one_user = not self._is_root
         self._first_id = self.owner if self._is_root else None
         self._lowers: list[Path] = []
-        self._upper: Path | None = None
+        self._has_upper = False
         self._mount_own_root: Callable[[], None] | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._agent: psutil.Process | None = None
         self._slirp: subprocess.Popen[bytes] | None = None
-        self._folder = Path()
 
     def why_unavailable(self) -> str | None:
         program = linux.which("bwrap")
@@ -132,13 +131,13 @@ class Bubblewrap(Runtime):
         return True
 
     def changes(self) -> Iterable[tuple[str, bool]]:
-        if self._upper is None:
+        if not self._has_upper:
             message = "A server that is not root needs Linux 5.11 or later to keep them."
             raise DeskhandError("EUNAVAILABLE", message)
-        return overlay.changes(self._upper, self._lowers)
+        return overlay.changes(self._volume.disk / "root", self._lowers)
 
     def start(self, volume: Volume, control: Path, stack: list[str], is_direct: bool) -> None:
-        self._folder = volume.folder
+        self._volume = volume
         self._lowers = list(map(Path, stack or [self.prepare_image()]))
         for layer in self._lowers[1:]:  # The lock lasts as long as this process.
             lock = layer_cache.lock_of(layer.parent, layer.name, self.name)
@@ -199,7 +198,7 @@ class Bubblewrap(Runtime):
                 self.changes()  # It raises the reason.
             writable = ["--bind", str(upper), "/tmp", "--bind", str(work), "/root"]
             return ["--ro-bind", str(self._lowers[0]), "/", *writable, "--tmpfs", "/home"]
-        self._upper = upper
+        self._has_upper = True
         if USER_HOME in binds:  # bwrap would follow a link that a layer has there, out to the host.
             for path in (os.path.dirname(USER_HOME), USER_HOME):
                 volume.directory(f"root{path}")
@@ -276,7 +275,7 @@ class Bubblewrap(Runtime):
         self._slirp.stderr.close()  # Nobody would read it. slirp4netns ignores SIGPIPE.
 
     def _log(self) -> str:
-        return (self._folder / _LOG).read_text(errors="replace").strip()[-500:]
+        return (self._volume.folder / _LOG).read_text(errors="replace").strip()[-500:]
 
     def why_stopped(self) -> str | None:
         return None if self._process and self._process.poll() is None else self._log()

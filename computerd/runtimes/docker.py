@@ -8,6 +8,7 @@ import platform
 import secrets
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,6 +52,10 @@ class Docker(Engine, Runtime):
             "Use an engine on this machine that is no snap and that this user may reach, or set "
             "DESKHAND_CONTAINER_RUNTIME=bubblewrap."
         )
+
+    @staticmethod
+    def preload() -> None:
+        import_module("docker")
 
     def check_image(self) -> None:
         if not self.options.image:

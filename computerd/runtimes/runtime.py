@@ -57,6 +57,10 @@ class Runtime(ABC):
         """Returns the words to put before the command that starts computerd."""
         return []
 
+    @staticmethod  # noqa: B027
+    def preload() -> None:
+        """Loads what a start needs, in the process that forks each computerd."""
+
     @abstractmethod
     def check_image(self) -> None:
         """Raises ENOIMAGE if there is none."""

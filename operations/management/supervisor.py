@@ -14,11 +14,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 
 from django.core.management.base import CommandError
 
-from computerd.linux import die_with_parent
+from computerd.linux import die_with_parent, name_process
 from operations.management.base import as_command_error
 
 log = logging.getLogger(__name__)
@@ -58,8 +57,7 @@ class Child:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         for fd in self.private_fds:
             os.close(fd)
-        with suppress(OSError):
-            Path("/proc/self/comm").write_text(f"deskhand-{self.name}")
+        name_process(self.name)
         try:
             with as_command_error():
                 self.work()

@@ -6,15 +6,16 @@ import shutil
 import tempfile
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from django.conf import settings
 
 from computerd.files.syncer import Syncer
 from computerd.files.volume import Volume, remove_folder
-from computerd.spec import Spec
+from computerd.spec import Shape
 from primitives.errors import DeskhandError
 from tests.workspaces.store.writing import AUTHOR, folder_in_memory, put, write
-from workspaces.store import Limits, Store
+from workspaces.store import Store
 
 JOB = frozenset({"job"})
 
@@ -23,12 +24,12 @@ JOB = frozenset({"job"})
 def mirrored(files, *, is_watched=True):
     with ExitStack() as stack:
         path = stack.enter_context(folder_in_memory()) / "store" / "file"
+        shape = Shape(replace(settings.CONTAINER, files=files, disk_bytes=16 << 20))
+        stack.callback(remove_folder, folder := Path(tempfile.mkdtemp()))
+        volume = stack.enter_context(closing(Volume(shape, folder, os.geteuid())))
         store = stack.enter_context(closing(Store.create(path, AUTHOR)))
         write(store, {b"a/a/a": b"1", b"a/b": b"2", b"b/a": b"3"})
-        options = replace(settings.CONTAINER, files=files, disk_bytes=16 << 20)
-        spec = Spec(tempfile.mkdtemp(), str(path), Limits(), options, "")
-        stack.callback(remove_folder, spec.folder)
-        volume = stack.enter_context(closing(Volume(spec, store, os.geteuid())))
+        volume.attach(store)
         if volume.watch and not is_watched:
             volume.watch = volume.watch.close()
         syncer = Syncer(store, volume)
