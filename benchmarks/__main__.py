@@ -22,18 +22,13 @@ from benchmarks import (
 )
 from benchmarks.speed import table
 from benchmarks.speed.bench import plain_container
+from benchmarks.speed.hosts import Hosts
 from benchmarks.timing import HEADING, Row
 from computerd.runtimes import RUNTIMES
 from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server
 
 Options = argparse.Namespace
-
-# These are other names for some of the first table's rows.
-_SELECTIONS = {
-    "isolates": ["no-ops", "searches", "agents"],
-    "container": ["after-work", "first", "inside", "stored", "uploaded", "committed", "one-byte"],
-} | {name: [name] for name in table.GROUPS}
 
 
 def _with_docker(work: Callable[[dict[str, str]], Iterable[Row]]) -> Iterator[Row]:
@@ -49,15 +44,13 @@ def _with_server(work: Callable[[Server], Iterable[Row]]) -> Iterator[Row]:
 
 
 def _speed(options: Options, docker: dict[str, str]) -> Iterator[Row]:
-    names = _SELECTIONS.get(options.only, [*table.GROUPS])
+    names = [name for name in options.only if name in table.GROUPS] or [*table.GROUPS]
     with Server(docker, container_runtime="docker") as host, plain_container(host) as plain:
         host.stop()  # It was only needed for its image.
         for runtime in options.runtime or ["docker"]:
-            server = partial(
-                Server, docker, container_runtime=runtime, container_files=options.files
-            )
             print(f"On {runtime}, with {options.files}:")
-            yield from table.rows(server, plain, names, options.rounds, options.growth)
+            with Hosts(docker, runtime, options.files) as hosts:
+                yield from table.rows(hosts, plain, names, options.rounds, options.growth)
 
 
 _PARTS: dict[str, Callable[[Options], Iterable[Row]]] = {
@@ -76,7 +69,7 @@ _PARTS: dict[str, Callable[[Options], Iterable[Row]]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench")
-    parser.add_argument("--only", choices=(*_PARTS, *_SELECTIONS))
+    parser.add_argument("--only", choices=(*_PARTS, *table.GROUPS), nargs="+", default=[*_PARTS])
     parser.add_argument("--runtime", choices=RUNTIMES, action="append")
     parser.add_argument("--files", choices=("fuse", "copy"), default="fuse")
     parser.add_argument("--rounds", type=int, default=5)
@@ -85,9 +78,7 @@ def main() -> None:
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores, Linux {platform.release()}, Python {platform.python_version()}")
     rows = []
-    for name in (
-        ["speed" if options.only in _SELECTIONS else options.only] if options.only else _PARTS
-    ):
+    for name in dict.fromkeys("speed" if name in table.GROUPS else name for name in options.only):
         print(f"\n{name}\n{HEADING}", flush=True)
         for row in _PARTS[name](options):
             print(row, flush=True)

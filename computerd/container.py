@@ -1,7 +1,7 @@
 """A workspace's container: a spare that has been given its store and its network."""
 
-import base64
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -14,8 +14,10 @@ from computerd.agent_connection import optional_int
 from computerd.client import DIRECT_MARK, PID_FILE
 from computerd.files import inotify
 from computerd.files.attribution import Attribution, Span
+from computerd.files.fanotify import Fanotify
 from computerd.files.syncer import Syncer
 from computerd.files.volume import remove_folder
+from computerd.files.watch import Watch
 from computerd.inside import open_files
 from computerd.inside.open_files import OpenFile
 from computerd.proxy_listener import ProxyListener
@@ -54,16 +56,18 @@ class Container:
         self.image = spec.system.image or spare.image
         self.proxy_listener: ProxyListener | None = None
         if network := spec.network:
-            spare.add_files({name: base64.b64decode(text) for name, text in network.files.items()})
+            for path in Path(network.files).iterdir():
+                shutil.copyfile(path, spare.control / path.name)
             if spare.proxy_port:
                 self.proxy_listener = ProxyListener(spare.proxy_port, network)
             if network.is_direct:
                 (spec.folder / DIRECT_MARK).write_text(network.backend)
         path = Path(spec.store_path)
         self.store = Store(path, replace(spec.limits, check_team=partial(check_announced, path)))
-        self.volume.attach(self.store)
         self.syncer = Syncer(self.store, self.volume, Attribution(self.volume, self.activity))
         self.syncer.push(clean=True)
+        if isinstance(self.volume.watch, Fanotify):
+            self.volume.watch.start_reading()
         (spec.folder / PID_FILE).write_text(str(pid := spare.pid))
         # Only then can a command get a private overlay.
         self.can_overlay = self.volume.mode == "fuse" and linux.can_copy_mounts()
@@ -75,8 +79,7 @@ class Container:
         # In a group shared with the server, another's kill would be counted.
         group = memory.group_of(pid)
         self._memory = group if group != memory.group_of("self") else None
-        if self.volume.watch:
-            self.volume.watch.start_reading()
+        self._chowned_at: tuple[Watch | None, int | None] = self.volume.watch, 0
         if self.proxy_listener:
             self.proxy_listener.start()
 
@@ -97,9 +100,14 @@ class Container:
 
     def chown_to_host(self) -> None:
         """Makes /workspace readable for a server that is not root, where the runtime needs that."""
-        if self.runtime.needs_chown and self.agent.is_alive:
-            with self.volume.own_writes(lambda mask, _: mask == inotify.ATTRIBUTES):
+        if not (self.runtime.needs_chown and self.agent.is_alive):
+            return
+        watch = self.volume.watch
+        count = watch.count() if isinstance(watch, inotify.Inotify) else None
+        if count is None or (watch, count) != self._chowned_at:
+            with self.volume.own_writes(lambda mask, _: mask == inotify.ATTRIBUTES, is_alone=False):
                 self.agent.ask({"op": "chown_to_host"})
+            self._chowned_at = watch, count
 
     @contextmanager
     def paused(self) -> Iterator[None]:

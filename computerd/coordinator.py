@@ -378,3 +378,5 @@ class Coordinator:
             self.shared.close()
             if self.shared.may_commit:  # The agent may have hidden jobs, so this always scans.
                 self.shared.capturer.capture_jobs()
+                if not self.shared.capturer.needs_retry:
+                    self._syncer.keep_copy()

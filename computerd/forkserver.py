@@ -5,6 +5,7 @@ its standard input closes. Its children go on.
 """
 
 import gc
+import json
 import logging
 import os
 import signal
@@ -14,6 +15,7 @@ from contextlib import suppress
 
 from computerd import daemon, linux, spare
 from computerd.runtimes import RUNTIMES
+from computerd.spec import Options
 from primitives import frames
 from primitives.errors import DeskhandError
 from telemetry import logs
@@ -21,14 +23,14 @@ from telemetry import logs
 log = logging.getLogger("computerd.forkserver")  # Its `__name__` is `__main__`.
 
 
-def main(runtime: str) -> None:
+def main(options: Options) -> None:
     logs.set_up("computerd")
     control = socket.socket(fileno=os.dup(0))
     os.dup2(1, 0)  # That is /dev/null.
     os.umask(0o022)
     linux.raise_descriptor_limit()  # A scan holds one for each level of the deepest path.
     with suppress(DeskhandError):  # Each child then reports the error.
-        spare.preload(RUNTIMES[runtime])
+        spare.preload(RUNTIMES[options.runtime](options))
     linux.name_process("forks")
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()  # Otherwise each child's first collection would copy every page.
@@ -50,4 +52,4 @@ def main(runtime: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(Options(**json.loads(sys.argv[1])))

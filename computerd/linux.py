@@ -127,10 +127,10 @@ def open_fanotify() -> int:
     return _check(_libc.fanotify_init(flags, 0), "fanotify_init")
 
 
-def watch_file_system(fanotify: int, path: Path, mask: int) -> None:
+def watch_file_system(fanotify: int, directory: int, mask: int) -> None:
     """A mask of 0 stops the watch."""
     flags = _FAN_FILE_SYSTEM | (_FAN_ADD if mask else _FAN_FLUSH)
-    arguments = flags, ctypes.c_uint64(mask), _AT_FDCWD, os.fsencode(path)
+    arguments = flags, ctypes.c_uint64(mask), directory, None
     _check(_libc.fanotify_mark(fanotify, *arguments), "fanotify_mark")
 
 

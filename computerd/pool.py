@@ -4,6 +4,7 @@ A spare is a computerd whose container runs, with a /workspace that shows nothin
 claims it, once. It ends if its link to this process closes first.
 """
 
+import json
 import os
 import secrets
 import socket
@@ -19,7 +20,7 @@ from typing import Any
 from computerd import client
 from computerd.container import remove_leftovers
 from computerd.runtimes import RUNTIMES
-from computerd.spec import Shape, Spec
+from computerd.spec import Options, Shape, Spec
 from primitives import frames
 from primitives.errors import DeskhandError
 from telemetry import logs
@@ -40,15 +41,15 @@ _PASSED_ON = (
 )
 
 
-def _start_fork_server(runtime: str) -> socket.socket:
+def _start_fork_server(options: Options) -> socket.socket:
     ours, theirs = socket.socketpair()
-    module = ["-m", "computerd.forkserver", runtime]
+    module = ["-m", "computerd.forkserver", json.dumps(asdict(options))]
     with theirs:
         process = subprocess.Popen(
-            [*RUNTIMES[runtime].launcher(), sys.executable, "-P", *module],
+            [*RUNTIMES[options.runtime].launcher(), sys.executable, "-P", *module],
             env={k: v for k, v in os.environ.items() if k in _PASSED_ON or k.startswith("DOCKER_")},
             cwd="/",
-            stdin=theirs,
+            stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             start_new_session=True,
         )
@@ -85,7 +86,7 @@ class Pool:
         with self._lock, theirs:
             servers, runtime = self._fork_servers, shape.options.runtime
             for _ in range(2):  # The first may have died.
-                servers[runtime] = servers.get(runtime) or _start_fork_server(runtime)
+                servers[runtime] = servers.get(runtime) or _start_fork_server(shape.options)
                 with suppress(ConnectionError):
                     frames.send(servers[runtime], {}, fd=theirs.fileno())
                     break

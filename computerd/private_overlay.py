@@ -56,7 +56,6 @@ class PrivateOverlay(ExitStack):
         self.callback(remove_folder, shared.folder / name)
         self._volume = Volume(spec.shape, shared.folder / name, shared.owner, shared)
         self.callback(self._volume.close)
-        self._volume.attach(store)
         self.syncer = Syncer(store, self._volume)
         self.callback(self.syncer.tracker.close)
         self._shared_paths = {path for path in local if self._share(path)}

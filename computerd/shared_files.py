@@ -46,14 +46,15 @@ class SharedFiles:
         self.capturer.notices += [
             {"path": path, "reason": _DROPPED} for path in self.saver.dropped[:_LISTED]
         ]
-        self._second_store = Store(container.store.db.path)  # It is read without the lock.
+        self._second_store: Store | None = None  # It is read without the lock.
         self._second_store_lock = threading.Lock()
         for loop in (self._keep_pushing, self._keep_saving):
             threading.Thread(target=loop, daemon=True).start()
 
     def close(self) -> None:
         with self._second_store_lock:
-            self._second_store.close()
+            if self._second_store:
+                self._second_store.close()
 
     def is_exclusive(self) -> bool:
         """Says whether a command that may be held back is running in the shared /workspace."""
@@ -130,8 +131,10 @@ class SharedFiles:
     def catch_up(self, *, even_if_idle: bool = False) -> None:
         """Input or a request that follows a write must find that write in the container."""
         with self._second_store_lock:
-            is_behind = (even_if_idle or self.is_busy()) and self._can_push()
-            is_behind = is_behind and self.container.syncer.head_has_moved(self._second_store)
+            if not ((even_if_idle or self.is_busy()) and self._can_push()):
+                return
+            self._second_store = self._second_store or Store(self.container.store.db.path)
+            is_behind = self.container.syncer.head_has_moved(self._second_store)
         if is_behind and self.lock.acquire(timeout=_CATCH_UP_SECONDS):
             try:
                 self._push_if_head_moved()

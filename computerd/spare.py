@@ -41,7 +41,7 @@ def _agent_files() -> dict[str, bytes]:
     return files
 
 
-def preload(runtime: type[Runtime]) -> None:
+def preload(runtime: Runtime) -> None:
     """Does once what every start needs."""
     _agent_files()
     runtime.preload()
@@ -72,7 +72,7 @@ class Spare:
         """The container has this folder, read-only, as CONTROL."""
         return self.volume.folder / "control"
 
-    def add_files(self, files: dict[str, bytes]) -> None:
+    def _add_files(self, files: dict[str, bytes]) -> None:
         for folder in {(self.control / name).parent for name in files}:
             folder.mkdir(parents=True, exist_ok=True)
         for name, data in files.items():
@@ -82,7 +82,7 @@ class Spare:
         shape, control = self._shape, self.control
         rules = seccomp.compile_filter(self.runtime.has_one_user)
         meminfo = memory.meminfo(shape.options.memory_bytes, None)
-        self.add_files(_agent_files() | {seccomp.FILTER: rules, MEMINFO: meminfo})
+        self._add_files(_agent_files() | {seccomp.FILTER: rules, MEMINFO: meminfo})
         with closing(socket.socket(socket.AF_UNIX)) as listener:
             with linux.fd_path(control) as short:
                 listener.bind(f"{short}/agent.sock")

@@ -33,7 +33,7 @@ class Network:
     gateway: str  # This is the path of its socket.
     workspace: str
     backend: str
-    files: dict[str, str]  # They appear in the container's control folder. Each is in base64.
+    files: str  # What this folder has appears in the container's control folder.
     is_direct: bool  # It gets an interface of its own.
 
 

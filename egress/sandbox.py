@@ -1,9 +1,9 @@
 """What a sandbox is given so that its programs find the gateway, and trust it."""
 
-import base64
-from functools import lru_cache
+from pathlib import Path
 from uuid import UUID
 
+from blake3 import blake3
 from django.conf import settings
 
 from computerd.inside.agent import CONTROL, PROXY_PORT
@@ -11,6 +11,7 @@ from computerd.runtimes.runtime import HOSTNAME
 from computerd.spec import Network
 from egress import authority
 from egress.decision import DIRECT, Policy
+from workspaces.store import locks
 
 PLACEHOLDER = "added-by-the-deskhand-gateway"
 
@@ -65,15 +66,22 @@ def container_environment(policy: Policy, has_own_image: bool) -> dict[str, str]
     return _TRUST | _PROXIED | ({} if has_own_image else _QUIET_NODE | _JAVA)
 
 
-@lru_cache(1)
-def _files(roots: str) -> dict[str, str]:
+def _trust_folder(roots: str) -> Path:
     texts = {"roots.pem": roots, "apt.conf": _APT, "quiet.cjs": _QUIET}
-    files = {name: text.encode() for name, text in texts.items()}
-    files["roots.p12"] = authority.java_trust_store(roots)
-    return {name: base64.b64encode(data).decode() for name, data in files.items()}
+    folder = settings.RUN_DIR / f"trust-{blake3(''.join(texts.values()).encode()).hexdigest(8)}"
+    with locks.held(settings.RUN_DIR / "trust.lock"):
+        if not (last := folder / "roots.p12").exists():
+            folder.mkdir(exist_ok=True)
+            for name, text in texts.items():
+                (folder / name).write_text(text)
+            (partial := settings.RUN_DIR / "roots.partial").write_bytes(
+                authority.java_trust_store(roots)
+            )
+            partial.rename(last)
+    return Path(folder)
 
 
 def container_network(workspace_id: UUID, backend: str, policy: Policy) -> Network:
-    files = _files(authority.trusted_by_containers())
+    files = str(_trust_folder(authority.trusted_by_containers()))
     address = str(settings.GATEWAY_SOCKET)
     return Network(address, workspace_id.hex, backend, files, policy.mode == DIRECT)

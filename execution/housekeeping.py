@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from computerd import client
 from computerd.container import remove_leftovers
+from computerd.files import kept_copy
 from computerd.pool import sweep_spares
 from egress import loading
 from egress.decision import DIRECT
@@ -124,6 +125,17 @@ def has_container(workspace: Workspace) -> bool:
 def stop_containers_of(folder_name: str) -> None:
     for path in containers_folder().glob(f"{folder_name}-*.lock"):
         client.stop(path.with_suffix(""))
+    remove_copies_of(folder_name)
+
+
+def remove_copies_of(folder_name: str) -> None:
+    for name in kept_copy.names(containers_folder()):
+        if name.startswith(f"{folder_name}-"):
+            kept_copy.remove(containers_folder() / name)
+
+
+def collect_copies() -> None:
+    kept_copy.collect(containers_folder())
 
 
 def settle_everything() -> None:

@@ -44,3 +44,4 @@ every(
     settings.COLLECT_SECONDS, "execution.collect_cached", collecting.collect_cached, overlaps=False
 )
 every(1, "execution.collect_growing", retention.collect_growing)
+every(10, "execution.collect_copies", housekeeping.collect_copies, overlaps=False)

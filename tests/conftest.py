@@ -1,11 +1,7 @@
 import gc
 import os
-import shutil
 import ssl
-import subprocess
-import tempfile
 from functools import cache
-from pathlib import Path
 
 import pytest
 from django.conf import settings
@@ -14,11 +10,12 @@ from django.core.management import call_command
 from computerd.files.volume import why_no_fuse
 from computerd.image.cache import ImageCache
 from computerd.runtimes.bubblewrap import Bubblewrap
+from tests.harness import nobody
 from tests.harness.application import in_this_process
 from tests.harness.certificates import make_certificates
 from tests.harness.engine import engine, why_no_engine
 from tests.harness.server import Server
-from tests.parts import NOBODY, ROOT, install, need, need_program, need_root
+from tests.parts import ROOT, need, need_program, need_root
 
 # These groups start first, so that no process is left alone with one at the end.
 _SLOWEST = (
@@ -177,28 +174,18 @@ def strict_python(monkeypatch):
 
 @pytest.fixture(scope="session")
 def public_folder():
-    folder = Path(tempfile.mkdtemp(prefix="deskhand-public-"))
-    folder.chmod(0o755)
-    yield folder
-    subprocess.run(["chmod", "-R", "u+rwX", folder], check=False)
-    shutil.rmtree(folder)
+    with nobody.public_folder() as folder:
+        yield folder
 
 
 @pytest.fixture(scope="session")
 def wheel_command(public_folder):
-    build = [need_program("uv"), "build", "-q", "--out-dir", public_folder / "dist"]
-    subprocess.run(build, check=True, cwd=ROOT)
-    (wheel,) = (public_folder / "dist").glob("*.whl")
-    return install(wheel, public_folder / "wheel")
+    return nobody.install_wheel(public_folder)
 
 
 @pytest.fixture(scope="session")
 def nobodys_cache(public_folder):
-    images = ImageCache(str(public_folder / "cache"))
-    images.folder.mkdir(parents=True)
-    shutil.copy2(ImageCache(str(settings.CACHE_DIR)).archive, images.archive)
-    subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", public_folder / "cache"], check=True)
-    return public_folder / "cache"
+    return nobody.copy_cache(settings.CACHE_DIR, public_folder)
 
 
 @pytest.fixture(scope="session")
@@ -220,7 +207,7 @@ def make_server(request):
         made = Server(environment, is_on_disk=True, **options)
         made.setup = setup
         if unprivileged:
-            _run_as_nobody(made, request.getfixturevalue("wheel_command"), runtime)
+            nobody.run_as_nobody(made, request.getfixturevalue("wheel_command"), runtime)
         return made
 
     return make
@@ -241,18 +228,7 @@ def make_plain_server(wheel_command):
         need_root()
         made = Server(is_new=True, is_on_disk=True)
         made.environment["DESKHAND_CACHE_DIR"] = str(made.folder / "cache")
-        _run_as_nobody(made, wheel_command, "")
+        nobody.run_as_nobody(made, wheel_command, "")
         return made
 
     return make
-
-
-def _run_as_nobody(server, command, runtime):
-    groups = "--clear-groups"
-    if runtime == "docker":
-        host = server.environment.get("DOCKER_HOST", "/var/run/docker.sock")
-        groups = f"--groups={os.stat(host.removeprefix('unix://')).st_gid}"
-    os.chown(server.folder, NOBODY, NOBODY)
-    server.environment |= {"HOME": str(server.folder), "PATH": "/usr/bin:/bin"}
-    identity = [f"--reuid={NOBODY}", f"--regid={NOBODY}", groups]
-    server.command = [need_program("setpriv"), *identity, command]

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from benchmarks.timing import Row, Trial, compare, peak_mib
 from tests.harness.server import Server
 
@@ -16,7 +18,7 @@ class Case(NamedTuple):
     ours: Trial
     baseline: Trial
     target: float | None = None
-    is_quick: bool = False  # It gets ten times the trials.
+    trials: float = 1  # It gets so many times the usual number.
     unit: str = "ms"
 
 
@@ -56,25 +58,23 @@ def plain_container(server: Server) -> Iterator[Plain]:
         docker(["docker", "rm", "-f", name])
 
 
-def _own_pids(server: Server) -> list[int]:
-    """Leaves out the processes that run in containers."""
-    words = (
-        "deskhand-web",
-        "deskhand-worker",
-        "deskhand-gateway",
-        "computerd.",
-        "isolates.forkserver",
-    )
-    return [process.pid for word in words for process in server.processes(word)]
+def _own_pids() -> list[int]:
+    """Finds the servers' Python processes, but none that runs in a container."""
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            is_server = (name := process.name()).startswith("deskhand-") and "agent" not in name
+            found += [process.pid] * (is_server or "isolates.forkserver" in process.cmdline())
+    return found
 
 
-def measure(server: Server, case: Case, rounds: int) -> Row:
-    for pid in _own_pids(server):
+def measure(case: Case, rounds: int) -> Row:
+    for pid in _own_pids():
         with suppress(OSError):
             Path(f"/proc/{pid}/clear_refs").write_text("5")  # This resets its peak.
-    figures = compare(case.ours, case.baseline, rounds * (10 if case.is_quick else 1))
+    figures = compare(case.ours, case.baseline, max(round(rounds * case.trials), 1))
     peak = 0.0
-    for pid in _own_pids(server):
+    for pid in _own_pids():
         with suppress(OSError, IndexError):
             peak += peak_mib(pid)
     return Row(case.work, *figures, case.target, case.unit, peak)

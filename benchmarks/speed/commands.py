@@ -12,9 +12,9 @@ from tests.harness.server import Server, Workspace, checked
 
 _PAUSE_SECONDS = 0.2
 _NO_OPS = (
-    ("container", "true", 0.25),
+    ("container", "true", 0.2),
     ("shell", "true", 0.2),
-    ("javascript", "export default () => 1", 0.3),
+    ("javascript", "export default () => 1", 0.2),
 )
 _WRITE_MANY = """python3 -c '
 import os
@@ -23,12 +23,23 @@ for n in range({count}):
     open(f"d{{n // 100}}/f{{n}}", "w").write(str(n))'"""
 
 
-def no_ops(server: Server, plain: Plain, _: float) -> Iterator[Case]:
+def no_ops(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
+    """The size is the number of files in the workspace."""
+    workspace = server.workspace()
+    checked(
+        workspace.upload(packed((f"d{n // 100}/f{n}", b"") for n in range(round(1000 * scale))))
+    )
     baseline = rested(timed(partial(plain.run, "true")), _PAUSE_SECONDS)
     for backend, source, target in _NO_OPS:
-        workspace = server.workspace()
         ours = rested(timed(partial(workspace.sh, source, backend=backend)), _PAUSE_SECONDS)
-        yield Case(f"no-op, {backend} / docker exec true", ours, baseline, target, is_quick=True)
+        yield Case(f"no-op, {backend} / docker exec true", ours, baseline, target, trials=10)
+    dry, usual = (
+        rested(
+            timed(partial(workspace.sh, "true", backend="container", commit=commit)), _PAUSE_SECONDS
+        )
+        for commit in ("never", "always")
+    )
+    yield Case("dry run of a no-op / a no-op", dry, usual, 2, trials=10)
 
 
 def after_much_work(server: Server, _: Plain, scale: float) -> Iterator[Case]:
@@ -42,7 +53,7 @@ def after_much_work(server: Server, _: Plain, scale: float) -> Iterator[Case]:
         for workspace in (full, empty) if "job" in name else ():
             workspace.sh("sleep 1d >/dev/null 2>&1 &")
         ours, baseline = (timed(partial(one.sh, source)) for one in (full, empty))
-        yield Case(name, ours, baseline, target, is_quick=True)
+        yield Case(name, ours, baseline, target, trials=10)
 
 
 def first(server: Server, _: Plain, scale: float) -> Iterator[Case]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from benchmarks.history import store_path
 from benchmarks.speed.bench import Case, Plain
 from benchmarks.speed.inputs import MIB, noise, packed, sources
-from benchmarks.timing import timed
+from benchmarks.timing import rested, timed
 from tests.harness.server import Server, Workspace, checked
 from workspaces.store import Store
 
@@ -28,6 +28,7 @@ _BIG = "cp /tmp/noise big"
 _READ = "cat big >/dev/null"
 _WARM = f"{_READ}; {_READ}"  # The kernel sorts its pages at the second read.
 _OVERWRITE = "dd if=/tmp/noise of=big bs=1M conv=notrunc status=none"
+_GREP = "grep -rq 'no such text!' src* || [ $? = 1 ]"
 _COMMIT = "git init -q; git add -A; git -c gc.auto=0 commit -qm m"
 # This packs npm's own package, with all that it bundles, to install under several names.
 _PACK_NPM = (
@@ -102,7 +103,7 @@ def until_committed(server: Server, plain: Plain, scale: float) -> Iterator[Case
         return _time_in(plain, f"cd run; {script}; sync -f .")
 
     for name, target, before, script in (
-        ("untar 10,000 files", 3, renew_sources, _UNTAR),
+        ("untar 10,000 files", 2, renew_sources, _UNTAR),
         ("write 64 MiB", 5, renew_noise, "cat /tmp/noise >big"),
     ):
         ours, baseline = (partial(trial, before, script) for trial in (committed, synced))
@@ -141,10 +142,23 @@ def uploaded(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
         checked(workspace.upload(archive))
     for name, script in (
         ("warm git status", 'said=$(git status --porcelain); [ -z "$said" ]'),
-        ("warm grep -r", "grep -rq 'no such text!' src* || [ $? = 1 ]"),
+        ("warm grep -r", _GREP),
     ):
         ours, baseline = (partial(_time_in, s, f"cd run; {script}") for s in (workspace, plain))
         yield Case(f"{name}, 10,000 uploaded files / on disk", ours, baseline, 2)
+
+
+def first_search(server: Server, _: Plain, scale: float) -> Iterator[Case]:
+    workspace = server.container_workspace()
+    checked(workspace.upload(packed(sources(scale / 2))))
+    search = partial(_time_in, workspace, _GREP)
+
+    def first() -> float:
+        checked(workspace.delete("/container"))
+        workspace.sh("true")
+        return rested(search, 1)()
+
+    yield Case("first grep -r, 5,000 uploaded files / the warm one", first, search, 3)
 
 
 def one_byte(server: Server, _: Plain, scale: float) -> Iterator[Case]:

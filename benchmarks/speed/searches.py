@@ -41,7 +41,7 @@ def searches(server: Server, plain: Plain, scale: float) -> Iterator[Case]:
         gnu = partial(_lines, partial(run, ["grep", "-rn", option, query]))
         in_shell = partial(workspace.sh, f"grep -rn {option} '{query}'", backend="shell")
         for way, ours, target in (
-            ("fs/grep", partial(_by_api, workspace, query, option), 2),
+            ("fs/grep", partial(_by_api, workspace, query, option), 1.5),
             ("grep -r in the shell", partial(_lines, in_shell), 5),
         ):
             if sorted(ours()) != sorted(gnu()):

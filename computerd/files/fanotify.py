@@ -28,11 +28,9 @@ _HANDLE_AT = 20
 
 
 class Fanotify(Watch):
-    is_complete = True
-
     def __init__(self, disk: Path) -> None:
         super().__init__(linux.open_fanotify())
-        self._disk = disk
+        self._disk = os.open(disk, os.O_DIRECTORY)  # Its path may change.
         self._writers: dict[int, Cause] = {}  # The key is a process id.
         self._generations: dict[int, int] = {}
 
@@ -43,6 +41,10 @@ class Fanotify(Watch):
     def _stop_listening(self) -> None:
         super()._stop_listening()
         linux.watch_file_system(self._fd, self._disk, 0)
+
+    def close(self) -> None:
+        super().close()
+        os.close(self._disk)
 
     def _parse(self, data: bytes) -> int:
         start = counted = 0
@@ -86,15 +88,15 @@ def _subjects(mask: int, records: bytes) -> Iterator[tuple[Event, int]]:
         records = records[size:]
 
 
-def start(disk: Path, view: Path, changes: Path) -> Fanotify | None:
-    """Returns a watch only if it sees a write through `view`. That takes Linux 6.5 on an overlay,
+def start(disk: Path, probe: Path, changes: Path) -> Fanotify | None:
+    """Returns a watch only if it sees a write to `probe`. That takes Linux 6.5 on an overlay,
     and 5.9 in copy mode."""
     try:
         watch = Fanotify(disk)
     except OSError as error:
         log.info("Every capture will scan all changed files: %s", error)
         return None
-    with suppress(OSError), (probe := view / ".deskhand-probe").open("xb", 0) as file:
+    with suppress(OSError), probe.open("xb", 0) as file:
         try:
             watch.events()
             file.write(b"1")

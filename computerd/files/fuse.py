@@ -10,6 +10,7 @@ import signal
 import socket
 import threading
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,16 +35,17 @@ class Process:
             frames.send(self._link, request, fd=fd)
             return frames.receive(self._link)[0]
 
-    def mount(self, mountpoint: Path, owner: int) -> int:
+    def mount(self, mountpoint: Path, owner: int, probe: str) -> int:
         """Returns the mount's number. It can be neither listed nor read until `attach`."""
         with open("/dev/fuse", "r+b", 0) as device:
             flags = linux.MS_RDONLY | linux.MS_NOSUID | linux.MS_NODEV
             ids = f"user_id={os.getuid()},group_id={os.getgid()}"
             options = f"fd={device.fileno()},rootmode=40000,{ids}"
             linux.mount("deskhand", mountpoint, "fuse.deskhand", flags, options)
-            return int(self._ask({"owner": owner}, device.fileno())["mount"])
+            return int(self._ask({"owner": owner, "probe": probe}, device.fileno())["mount"])
 
     def attach(self, mount: int, tree: RevisionTree) -> None:
+        """The caller keeps the revision pinned."""
         self._ask({"mount": mount, "store": str(tree.db.path), "revision": tree.number})
 
     def is_alive(self) -> bool:
@@ -53,6 +55,10 @@ class Process:
         os.kill(self._pid, signal.SIGKILL)
         os.waitpid(self._pid, 0)
         self._link.close()
+
+
+def _open_tree(opened: ExitStack, store: str, revision: int) -> RevisionTree:
+    return opened.enter_context(closing(Store(Path(store)))).tree(revision)
 
 
 def _main(link: socket.socket) -> None:
@@ -76,10 +82,10 @@ def _main(link: socket.socket) -> None:
         while True:
             request, _ = frames.receive(link, fds=(fds := list[int]()))
             for device in fds:
-                mounts[device] = Server(device, request["owner"]), ExitStack()
+                server = Server(device, request["owner"], request["probe"].encode())
+                mounts[device] = server, ExitStack()
                 threading.Thread(target=serve, args=(device,), daemon=True).start()
             if not fds:
                 server, opened = mounts[device := request["mount"]]
-                store = opened.enter_context(closing(Store(Path(request["store"]))))
-                server.attach(store.tree(request["revision"]))
+                server.attach(partial(_open_tree, opened, request["store"], request["revision"]))
             frames.send(link, {"mount": device})

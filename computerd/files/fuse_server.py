@@ -10,8 +10,9 @@ import logging
 import os
 import stat
 import struct
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from workspaces.store import RevisionTree
 from workspaces.store.chunks import Chunks
@@ -44,24 +45,38 @@ _MISSING = _ENTRY.pack(0, _FOREVER_SECONDS, 0) + bytes(_ATTRIBUTES.size)
 _BLANK_ROOT = new_directory()._replace(ino=ROOT, links=1)  # An overlay shows its own in its place.
 
 
+class _NotAttached(Exception):
+    """The mount has no workspace yet."""
+
+
 class _CachedChunks(Chunks):
     chunk = lru_cache(16)(Chunks.chunk)
     manifest = lru_cache(32)(Chunks.manifest)
 
 
 class Server:
-    def __init__(self, device: int, owner: int) -> None:
-        self._device, self._owner = device, owner
-        self._is_attached = False
+    def __init__(self, device: int, owner: int, probe: bytes) -> None:
+        """`probe` is a name that no file has, and that may be looked up before `attach`."""
+        self._device, self._owner, self._probe = device, owner, probe
+        self._open_tree: Callable[[], RevisionTree] | None = None
+        # The kernel asks for less than a chunk, or a directory, at a time.
+        self._file = lru_cache(32)(lambda ino: self._tree.node(ino))
+        self._listing = lru_cache(16)(self._list)
         self._needs_opendir = True
 
-    def attach(self, tree: RevisionTree) -> None:
-        self._tree = tree
-        # The kernel asks for less than a chunk, or a directory, at a time.
-        self._chunks = _CachedChunks(tree.db)
-        self._file = lru_cache(32)(tree.node)
-        self._listing = lru_cache(16)(self._list)
-        self._is_attached = True
+    def attach(self, open_tree: Callable[[], RevisionTree]) -> None:
+        """It is called at the first request that needs it, so that a start does not wait."""
+        self._open_tree = open_tree
+
+    @cached_property
+    def _tree(self) -> RevisionTree:
+        if self._open_tree is None:  # An answer would stay in the kernel's caches.
+            raise _NotAttached
+        return self._open_tree()
+
+    @cached_property
+    def _chunks(self) -> Chunks:
+        return _CachedChunks(self._tree.db)
 
     def serve(self) -> None:
         """Returns when the file system is unmounted."""
@@ -78,13 +93,13 @@ class Server:
             if operation in _UNANSWERED:
                 continue
             body, status = None, -errno.EIO
-            # An early answer about the contents would stay in the kernel's caches.
-            if self._is_attached or operation not in (_LOOKUP, _READDIRPLUS):
-                try:
-                    body = self._answer(operation, ino, request[_REQUEST.size :])
-                    status = -errno.ENOSYS if body is None else 0
-                except Exception:  # One damaged file must not take the whole mount down.
-                    log.exception("Operation %d on inode %d failed", operation, ino)
+            try:
+                body = self._answer(operation, ino, request[_REQUEST.size :])
+                status = -errno.ENOSYS if body is None else 0
+            except _NotAttached:
+                pass
+            except Exception:  # One damaged file must not take the whole mount down.
+                log.exception("Operation %d on inode %d failed", operation, ino)
             header = _REPLY.pack(_REPLY.size + len(body or b""), status, number)
             with suppress(FileNotFoundError):
                 os.writev(self._device, (header, body or b""))
@@ -95,12 +110,12 @@ class Server:
             start, size = _RANGE.unpack_from(data)
             return b"".join(self._chunks.read(self._file(ino).content, start, start + size))
         if operation == _LOOKUP:
-            found = self._lookup(ino, data[:-1])
+            found = None if data[:-1] == self._probe else self._lookup(ino, data[:-1])
             return self._entry(found) if found else _MISSING
         if operation == _READDIRPLUS:
             return self._page(ino, *_RANGE.unpack_from(data))
         if operation == _GETATTR:
-            node = self._tree.node(ino) if self._is_attached else _BLANK_ROOT
+            node = _BLANK_ROOT if ino == ROOT else self._tree.node(ino)
             return _VALID_FOREVER + self._attributes(node)
         if operation == _READLINK:
             return self._tree.node(ino).data

@@ -1,8 +1,13 @@
-"""Watches each directory of a volume, where there is no fanotify. It names no writer."""
+"""Watches each directory of a volume, where there is no fanotify. It names no writer.
+
+It reports names, so it misses a write through a hard link that is removed, or that lies in a
+directory too new to be watched. After any removal or new directory, it therefore asks for whole
+scans, until no process is left that could still have such a link open.
+"""
 
 import os
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -14,8 +19,10 @@ from primitives import paths
 ATTRIBUTES = 0x4
 _CONTENT = 0x2 | ATTRIBUTES | 0x8  # The others are MODIFY and CLOSE_WRITE.
 _ARRIVAL = 0x80 | 0x100  # These are MOVED_TO and CREATE.
-_NAMES = _ARRIVAL | 0x40 | 0x200  # The others are MOVED_FROM and DELETE.
+_REMOVAL = 0x40 | 0x80 | 0x200  # These are MOVED_FROM, MOVED_TO, which may replace, and DELETE.
+_NAMES = _ARRIVAL | _REMOVAL
 _OVERFLOW, _IGNORED, _ONLY_LINKED, _IS_DIRECTORY = 0x4000, 0x8000, 0x4000000, 0x40000000
+_MOST_WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
 _EVENT = struct.Struct("=iI4xI")
 
 # It takes an event's mask and name.
@@ -23,8 +30,6 @@ IsOwnWrite = Callable[[int, bytes], bool]
 
 
 class Inotify(Watch):
-    is_complete = False
-
     def __init__(self, changes: Path, view: Path) -> None:
         super().__init__(linux.open_inotify())
         # Before Linux 6.5, a write through an overlay shows only in the overlay's directory.
@@ -32,13 +37,42 @@ class Inotify(Watch):
         self._directories: dict[int, tuple[int, bytes]] = {}  # Each watch has an inode and a path.
         self._written: set[bytes] = set()
         self._is_own: IsOwnWrite | None = None
+        self._may_have_missed = True
+        self._count = 0
+
+    def begin(self, directories: Sequence[bytes] | None) -> bool:
+        """Call it while nothing runs and all is known, with every directory if those are at hand.
+        Says whether it now listens, with a fair share of the user's watches."""
+        with self._lock:
+            self._read()
+            if not (self._add([*directories], is_all=True) if directories else self._listen()):
+                return False
+            self._events, self._may_have_missed = set(), False
+            return len(self._directories) <= int(_MOST_WATCHES.read_text()) // 4
+
+    def may_have_missed(self, is_still: bool) -> bool:
+        with self._lock:
+            self._read()
+            answer = self._may_have_missed
+            self._may_have_missed &= not is_still
+        return answer
+
+    def count(self) -> int | None:
+        """Returns a number that grows with all but the host's own writes, or None if it cannot."""
+        with self._lock:
+            self._read()
+            return None if self._events is None else self._count
 
     def _listen(self) -> bool:
-        return self._add(b"")
+        return self._add([b""])
 
-    def _add(self, top: bytes) -> bool:
+    def _stop_listening(self) -> None:
+        super()._stop_listening()
+        self._may_have_missed = True
+        self._count += 1
+
+    def _add(self, todo: list[bytes], *, is_all: bool = False) -> bool:
         """A directory that is watched already learns its new path."""
-        todo = [top]
         while todo:
             path = todo.pop()
             try:
@@ -49,7 +83,8 @@ class Inotify(Watch):
                             self._fd, fd, _CONTENT | _NAMES | _ONLY_LINKED
                         )
                         self._directories[number] = os.fstat(fds[0]).st_ino, path
-                    below = (e.name for e in os.scandir(fds[0]) if e.is_dir(follow_symlinks=False))
+                    listed = () if is_all else os.scandir(fds[0])
+                    below = (entry.name for entry in listed if entry.is_dir(follow_symlinks=False))
                     todo.extend(paths.join(path, os.fsencode(name)) for name in below)
             except OSError as error:
                 if error.errno not in RACES:  # It is unreadable, or no more watches are allowed.
@@ -76,10 +111,13 @@ class Inotify(Watch):
             return  # Its own watch reports that too.
         if not (self._is_own and self._is_own(mask, name)):
             self._add_cause((ino, name), self._window)
+            self._count += 1
         self._add_events([(ino, name)])
         if not mask & _IS_DIRECTORY and mask & _CONTENT:
             self._written.add(paths.join(directory, name))
-        if mask & _IS_DIRECTORY and mask & _ARRIVAL and not self._add(paths.join(directory, name)):
+        is_new_directory = bool(mask & _IS_DIRECTORY and mask & _ARRIVAL)
+        self._may_have_missed |= is_new_directory or bool(mask & _REMOVAL)
+        if is_new_directory and not self._add([paths.join(directory, name)]):
             self._stop_listening()
 
     def events(self) -> set[Event] | None:
@@ -95,14 +133,16 @@ class Inotify(Watch):
         return events
 
     @contextmanager
-    def own_writes(self, is_own: IsOwnWrite) -> Iterator[None]:
-        """Wraps the host's own writes, which count as nobody's."""
+    def own_writes(self, is_own: IsOwnWrite, is_alone: bool) -> Iterator[None]:
+        """Wraps the host's own writes, which count as nobody's. It `is_alone` if nothing runs."""
         with self._lock:
             self._read()
-            self._is_own = is_own
+            self._is_own, had_missed = is_own, self._may_have_missed
         try:
             yield
         finally:
             with self._lock:
                 self._read()
                 self._is_own = None
+                if is_alone and self._events is not None:
+                    self._may_have_missed = had_missed

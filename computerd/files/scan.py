@@ -62,7 +62,6 @@ class Scan:
         self.newest_ns = 0
         self._overlay = volume.mode == "fuse"
         self._synced, self._cache = synced, cache
-        self._before = cache.files
         self._files: list[tuple[int, Node]] = []  # These were opened; the int is the disk's inode.
         self._read = read
         self._writers = writers
@@ -113,7 +112,10 @@ class Scan:
 
     def _walk(self, fd: int, seen: os.stat_result) -> None:
         root, dirty = self.view.base.node(ROOT), None if self.is_whole else self.dirty
-        self.view.nodes[ROOT] = self._enter(fd, seen, b"", root, root, dirty)
+        for hidden, _ in () if self._overlay or dirty else self.view.base.children(ROOT):
+            self.view.set_entry(ROOT, hidden, None)
+        lower = root if self._overlay else None
+        self.view.nodes[ROOT] = self._enter(fd, seen, b"", lower, root, dirty)
         while self._stack:
             level = self._stack[-1]
             name = next(level.names, None)
@@ -216,7 +218,7 @@ class Scan:
         return node
 
     def _file(self, directory: int, name: bytes, path: bytes, seen: os.stat_result) -> Node:
-        cached = self._before.get(seen.st_ino)
+        cached = self._cache.files.get(seen.st_ino)
         if cached and cached.signature == signature(seen):
             self.cached[seen.st_ino] = cached
             return cached.node

@@ -5,8 +5,9 @@ a private overlay, and after very many changes.
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from computerd.files.volume import Volume
@@ -14,6 +15,7 @@ from computerd.files.watch import LEAST_EVENT_LIMIT
 from primitives import paths
 from workspaces.store.nodes import Node
 
+MANY_FILES = 300  # A whole scan of more would be felt in every command.
 _SLACK = 10_000
 
 InodePaths = dict[int, Collection[bytes]]
@@ -55,18 +57,24 @@ class Dirty:
 class ScanCache:
     """Its keys are the disk's inode numbers."""
 
-    def __init__(self, volume: Volume) -> None:
-        self.files: dict[int, CachedFile] = {}
-        self._volume = volume
-        self._dirty: Dirty | None = Dirty(is_whole=True)
+    def __init__(
+        self, volume: Volume, kept: Callable[[], dict[int, CachedFile]] | None = None
+    ) -> None:
+        """With a `kept` copy, nothing is dirty and nothing is read until something changes."""
+        self._volume, self._kept = volume, kept
+        self._dirty: Dirty | None = None if kept else Dirty(is_whole=True)
         self._inode_paths: InodePaths = {}
         self._read_while_running: defaultdict[frozenset[str], set[int]] = defaultdict(set)
         self._until_whole_scan = 0  # Paths that are gone pile up until a whole scan clears them.
 
+    @cached_property
+    def files(self) -> dict[int, CachedFile]:
+        return self._kept() if self._kept else {}
+
     def dirty_paths(self) -> Dirty | None:
         """Adds the watch's events to the dirty paths, which pile up until a scan is adopted."""
         watch = self._volume.watch
-        if (events := watch and watch.events()) is None:
+        if (events := watch and watch.events()) is None or (events and not self._inode_paths):
             self.mark_dirty(b"", is_whole=True)
         for ino, name in events or ():
             if ino in self.files and self.files[ino].writers:  # A mapping may have been closed.

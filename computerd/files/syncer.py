@@ -13,6 +13,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from computerd.files import kept_copy
 from computerd.files.attribution import Attribution
 from computerd.files.pending import NOBODY, Writers, is_unread
 from computerd.files.push import TEMPORARY, Push
@@ -65,9 +66,11 @@ class Syncer:
     def __init__(
         self, store: Store, volume: Volume, attribution: Attribution | None = None
     ) -> None:
-        """Without `attribution`, there is only ever one writer."""
+        """Attaches the volume. Without `attribution`, there is only ever one writer."""
+        kept = kept_copy.take(volume, store)
+        volume.attach(store, kept and kept.tree)
         attribution = attribution or Attribution(volume, lambda _: [])
-        self.tracker = ChangeTracker(store, volume, attribution)
+        self.tracker = ChangeTracker(store, volume, attribution, kept)
         self.pending = self.tracker.pending
         self._store = store
         self._volume = volume
@@ -178,6 +181,12 @@ class Syncer:
         needed = {self._volume.base.number, self._revision, *self._behind.values(), *self._needed}
         self._store.pins.keep_only(*needed)
 
+    def keep_copy(self) -> None:
+        """Call it after the last capture, once no process is left."""
+        if not (self._behind or self.pending.writers()):
+            with suppress(OSError, DeskhandError):
+                self.tracker.keep_copy(self._revision)
+
     def head_has_moved(self, store: Store | None = None) -> bool:
         """Says whether there is a revision that no finished push has brought. Any thread may ask,
         with a `store` of its own."""
@@ -196,7 +205,9 @@ class Syncer:
         names = {paths.split(change.path)[1] for change in changes}
         push = Push(self._volume, head, in_use)
         try:
-            with self._volume.own_writes(lambda _, n: n in names or n.startswith(TEMPORARY)):
+            with self._volume.own_writes(
+                lambda _, n: n in names or n.startswith(TEMPORARY), is_alone=in_use is None
+            ):
                 if self._follow_moves(incoming, work, push, before):
                     changes, work = self._differences(head), self._work() if work else []
                 if changes := _without_clashes(changes, work):

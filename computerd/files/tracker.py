@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 
+from computerd.files import kept_copy
 from computerd.files.attribution import Attribution
 from computerd.files.pending import NOBODY, Pending, Writers, is_unread
 from computerd.files.reader import FileReader, hash_if_like
 from computerd.files.refusals import exceeded_limit
 from computerd.files.scan import ReadFile, Scan, signature
-from computerd.files.scan_cache import CachedFile, ScanCache
+from computerd.files.scan_cache import MANY_FILES, CachedFile, ScanCache
 from computerd.files.volume import Volume
 from workspaces.store import Store
 from workspaces.store.layer import Layer
@@ -31,14 +32,18 @@ def everything(_: bytes) -> bool:
 
 
 class ChangeTracker:
-    def __init__(self, store: Store, volume: Volume, attribution: Attribution) -> None:
+    def __init__(
+        self, store: Store, volume: Volume, attribution: Attribution, kept: kept_copy.Taken | None
+    ) -> None:
         self.synced = Layer(volume.base)  # /workspace held this at the last scan or push.
         self.pending = Pending()
         self.attribution = attribution
         self.local: set[bytes] = set()  # The last scan met these local paths.
         self.skipped: dict[bytes, str] = {}  # These cannot be stored, and await reporting.
         self._store, self._volume = store, volume
-        self._cache = ScanCache(volume)
+        self._cache = ScanCache(volume, kept and kept.files)
+        if kept:
+            volume.keep_listening(kept.directories)
         self._staging: Staging | None = None
         self._has_garbage = False
         self._oversized: set[bytes] = set()
@@ -56,7 +61,7 @@ class ChangeTracker:
         """Reads what has changed, while the `running` writers go on. Returns those of them that may
         have written meanwhile."""
         self._cache.forget_live_reads(running)
-        if self._volume.watch and not self._volume.watch.is_complete:
+        if self._volume.watch and self._volume.watch.may_have_missed(is_still=not running):
             self._cache.mark_dirty(b"", is_whole=True)
         self._oversized = set()
         if self._scan_and_stage(running, _UNCHECKED_BYTES, wanted):
@@ -112,6 +117,8 @@ class ChangeTracker:
     def _adopt(self, result: Scan, running: Writers) -> None:
         changes = result.changes()
         self.pending.add(self.attribution.end_scan(changes, result.inode_paths), result.backdated)
+        if not running and result.is_whole and len(result.cached) > MANY_FILES:
+            self._volume.keep_listening()
         self.synced = result.adopt()
         self._newest_ns = max(self._newest_ns, result.newest_ns)
         self.note_skipped(result)
@@ -168,6 +175,10 @@ class ChangeTracker:
                     node = node.renewed()._replace(links=1)
                     self._cache.files[seen.st_ino] = CachedFile(signature(seen), node, NOBODY)
                     self._newest_ns = max(self._newest_ns, seen.st_ctime_ns)
+
+    def keep_copy(self, revision: int) -> None:
+        unstored = self.local | self._reported
+        kept_copy.keep(self._volume, self._store, revision, lambda: self._cache.files, unstored)
 
     def close(self) -> None:
         if self._staging:

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import subprocess
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from computerd.inside.agent import WORKSPACE
 from computerd.inside.home import USER_HOME
 from computerd.spec import Shape
 from primitives.errors import DeskhandError
-from workspaces.store import Store
+from workspaces.store import RevisionTree, Store
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def why_no_fuse() -> str | None:
 
 class Volume:
     """`changes` is the directory to scan, and `view` is what the container sees. In copy mode
-    they are one directory over the empty revision 0."""
+    they are one directory, which hides all of `base`."""
 
     def __init__(
         self, shape: Shape, folder: Path, owner: int, beside: "Volume | None" = None
@@ -48,8 +49,10 @@ class Volume:
         self._error_counters = _ext4_counters(self.disk) if is_own_disk else []
         self.directory("files")
         self.mode = "copy"
+        self._probe = f".deskhand-{secrets.token_hex(8)}"
         self._server: fuse.Process | None = None
         self.watch: Watch | None = None
+        self._keeps_listening: bool | None = None  # It is None until that has been tried.
         if shape.options.files != "copy":
             try:
                 self._mount_fuse()
@@ -61,6 +64,8 @@ class Volume:
                     message = f"DESKHAND_CONTAINER_FILES is fuse, but {error}."
                     raise DeskhandError("EUNAVAILABLE", message) from error
                 log.info("Using copy mode: %s", error)
+        if self.is_capped:  # The disk is then this volume's alone.
+            self.watch = fanotify.start(self.disk, self.view / self._probe, self.changes)
 
     @property
     def disk(self) -> Path:
@@ -78,12 +83,11 @@ class Volume:
         """The mounts go with it, here and in the container."""
         self.folder = self.folder.rename(folder)
 
-    def attach(self, store: Store) -> None:
-        self.base = store.tree(None if self._server else 0)
+    def attach(self, store: Store, copied: RevisionTree | None = None) -> None:
+        """In copy mode, it may hold the files of a `copied` revision already."""
+        self.base = copied or store.tree(None if self._server else 0)
         if self._server:
             self._server.attach(self._mount, self.base)
-        if self.is_capped:  # The disk is then this volume's alone.
-            self.watch = fanotify.start(self.disk, self.view, self.changes)
         root = self.base.find(b"").node
         self.view.chmod(root.mode)
         os.utime(self.view, ns=(root.mtime_ns, root.mtime_ns))
@@ -128,7 +132,7 @@ class Volume:
         lower.mkdir()
         merged.mkdir()
         self._server = (self._beside and self._beside._server) or fuse.Process()
-        self._mount = self._server.mount(lower, self.owner)
+        self._mount = self._server.mount(lower, self.owner, self._probe)
         linux.mount_overlay([lower], self.changes, self.directory("work"), merged)
         self.mode = "fuse"
 
@@ -143,14 +147,23 @@ class Volume:
             else:
                 self.watch.start_reading()
 
+    def keep_listening(self, directories: Sequence[bytes] | None = None) -> None:
+        """Listens between commands too, which spares them a whole scan. Call it while nothing runs.
+        The user's other programs need inotify as well, so a failure is not tried again."""
+        if self._keeps_listening is None:
+            self.listen()
+            watch = self.watch
+            self._keeps_listening = isinstance(watch, Inotify) and watch.begin(directories)
+
     def stop_listening(self) -> None:
-        if isinstance(self.watch, Inotify):
+        if isinstance(self.watch, Inotify) and not self._keeps_listening:
             self.watch.close()
             self.watch = None
 
-    def own_writes(self, is_own: IsOwnWrite) -> AbstractContextManager[None]:
+    def own_writes(self, is_own: IsOwnWrite, is_alone: bool) -> AbstractContextManager[None]:
         """Wraps the host's own writes. fanotify needs no help, since it names their process."""
-        return self.watch.own_writes(is_own) if isinstance(self.watch, Inotify) else nullcontext()
+        watch = self.watch
+        return watch.own_writes(is_own, is_alone) if isinstance(watch, Inotify) else nullcontext()
 
     def is_healthy(self) -> bool:
         return self.is_served() and not self._has_failed()

@@ -40,8 +40,6 @@ REUSED = Window(0)
 
 
 class Watch(ABC):
-    is_complete: bool  # It also reports a write through a link that has since gone.
-
     def __init__(self, fd: int) -> None:
         self.event_limit = LEAST_EVENT_LIMIT  # After so many events it stops listening.
         self._fd = fd
@@ -61,6 +59,11 @@ class Watch(ABC):
     @abstractmethod
     def _parse(self, data: bytes) -> int:
         """Adds each event in the data, and returns at most what FIONREAD counted for them."""
+
+    def may_have_missed(self, is_still: bool) -> bool:
+        """Says whether only a whole scan is sure to find every change. The caller then makes one,
+        and says whether every process has ended."""
+        return False
 
     def _stop_listening(self) -> None:
         self._events = self._causes = None

@@ -9,7 +9,7 @@ import secrets
 import subprocess
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import psutil
@@ -53,6 +53,7 @@ class Bubblewrap(Runtime):
     rank = 20
     has_root_on_volume = True
     has_one_user = os.geteuid() != 0
+    _has_worked = False
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
@@ -66,7 +67,13 @@ class Bubblewrap(Runtime):
         self._agent: psutil.Process | None = None
         self._slirp: subprocess.Popen[bytes] | None = None
 
+    def preload(self) -> None:
+        Bubblewrap._has_worked = self.why_unavailable() is None
+        _has_overlay_option()
+
     def why_unavailable(self) -> str | None:
+        if self._has_worked:  # Should that change, the start itself fails with the reason.
+            return None
         program = linux.which("bwrap")
         if program is None:
             return "bwrap is not installed"
@@ -202,7 +209,7 @@ class Bubblewrap(Runtime):
         if USER_HOME in binds:  # bwrap would follow a link that a layer has there, out to the host.
             for path in (os.path.dirname(USER_HOME), USER_HOME):
                 volume.directory(f"root{path}")
-        if not self._is_root and "--overlay-src" in linux.run("bwrap", "--help"):
+        if not self._is_root and _has_overlay_option():
             lowers = [word for lower in self._lowers for word in ("--overlay-src", str(lower))]
             return [*lowers, "--overlay", str(upper), str(work), "/"]
         binds["/"] = volume.folder / "root"
@@ -306,6 +313,11 @@ class Bubblewrap(Runtime):
         with suppress(FileNotFoundError, ValueError):
             for group in json.loads((folder / _RECORD).read_text()):
                 cgroups.remove(Path(group))
+
+
+@cache
+def _has_overlay_option() -> bool:
+    return "--overlay-src" in linux.run("bwrap", "--help")
 
 
 def _staged(target: str) -> str:

@@ -53,8 +53,7 @@ class Docker(Engine, Runtime):
             "DESKHAND_CONTAINER_RUNTIME=bubblewrap."
         )
 
-    @staticmethod
-    def preload() -> None:
+    def preload(self) -> None:
         import_module("docker")
 
     def check_image(self) -> None:

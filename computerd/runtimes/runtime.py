@@ -57,8 +57,7 @@ class Runtime(ABC):
         """Returns the words to put before the command that starts computerd."""
         return []
 
-    @staticmethod  # noqa: B027
-    def preload() -> None:
+    def preload(self) -> None:  # noqa: B027
         """Loads what a start needs, in the process that forks each computerd."""
 
     @abstractmethod

@@ -17,7 +17,16 @@ from django.db.models.functions import Left
 
 from audit import prepared
 from computerd import client
-from execution import auto, backends, lifecycle, notifications, requests, retention, tasks
+from execution import (
+    auto,
+    backends,
+    housekeeping,
+    lifecycle,
+    notifications,
+    requests,
+    retention,
+    tasks,
+)
 from execution.admission import containers, running
 from execution.backends import git
 from execution.backends.base import Backend, Result
@@ -307,3 +316,4 @@ def stop_withdrawn(workspace: Workspace) -> None:
 def stop_everything(workspace: Workspace) -> None:
     for backend in backends.catalog().values():
         shut_down(workspace, backend)
+    housekeeping.remove_copies_of(workspace.folder.name)

@@ -29,10 +29,9 @@ def mirrored(files, *, is_watched=True):
         volume = stack.enter_context(closing(Volume(shape, folder, os.geteuid())))
         store = stack.enter_context(closing(Store.create(path, AUTHOR)))
         write(store, {b"a/a/a": b"1", b"a/b": b"2", b"b/a": b"3"})
-        volume.attach(store)
+        syncer = Syncer(store, volume)
         if volume.watch and not is_watched:
             volume.watch = volume.watch.close()
-        syncer = Syncer(store, volume)
         stack.callback(syncer.tracker.close)
         syncer.push(clean=True)
         syncer.tracker.wait_for_tick()

@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
+from uuid import UUID
 
 import httpx
 import psutil
@@ -186,6 +187,16 @@ class Server(Api):
                     found.append(process)
         return found
 
+    def computerd_of(self, workspace: "Workspace") -> psutil.Process:
+        lock = self.data / "containers" / f"{UUID(workspace.id).hex}-container.lock"
+        daemons = self.processes("deskhand-computerd")
+        return next(one for one in daemons if str(lock) in _open_files(one))
+
+    def leftovers(self) -> list[Path]:
+        """Lists what containers have in the data folder, apart from spares and kept copies."""
+        found = self.data.glob("containers/*")
+        return [path for path in found if path.name not in ("spares", "copies")]
+
     def kill(self, word: str = "") -> None:
         """SIGKILL, with no chance for one process to notice another's death first."""
         victims = self.processes(word)
@@ -220,6 +231,12 @@ def _prepared() -> tuple[Server, str]:
     model = Server()
     atexit.register(shutil.rmtree, model.folder)
     return model, model.token(ALL_SCOPES)
+
+
+def _open_files(process: psutil.Process) -> list[str]:
+    with suppress(psutil.NoSuchProcess):
+        return [file.path for file in process.open_files()]
+    return []
 
 
 def has_ended(process: psutil.Process) -> bool:

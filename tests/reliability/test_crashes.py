@@ -18,10 +18,10 @@ pytestmark = pytest.mark.container
 VICTIMS = {
     "web": "deskhand-web",
     "worker": "deskhand-worker",
-    "computerd": "computerd.daemon",
+    "computerd": "deskhand-computerd",
     "container": "",
     "redis": "redis-server",
-    "FUSE server": "computerd.files.fuse",
+    "FUSE server": "deskhand-fuse",
 }
 
 

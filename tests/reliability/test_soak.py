@@ -17,8 +17,8 @@ KINDS = (
     "deskhand-web",
     "deskhand-worker",
     "deskhand-gateway",
-    "computerd.daemon",
-    "files.fuse",
+    "deskhand-computerd",
+    "deskhand-fuse",
     "redis-server",
 )
 # What may come and go without being a leak.

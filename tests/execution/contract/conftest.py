@@ -18,7 +18,7 @@ LIMITS = {
 FOR_EVERY_USER = [
     f"test_{name}"
     for name in """
-        against_container containment files image instants live pushes system_files writers
+        against_container containment files image instants live pushes spares system_files writers
     """.split()
 ]
 

@@ -31,9 +31,14 @@ def container_killer(workspace):
 
 def restart_after_kill(server):
     server.kill()
+    left = {
+        path
+        for pattern in ("*-*", "spares/*")
+        for path in server.data.glob(f"containers/{pattern}")
+    }
     server.start()
-    assert str(server.data) not in Path("/proc/mounts").read_text()
-    assert list(server.data.glob("containers/*")) == []
+    mounts = Path("/proc/mounts").read_text()
+    assert [path for path in left if path.exists() or str(path) in mounts] == []
 
 
 @pytest.mark.thorough
@@ -75,7 +80,8 @@ def test_a_command_whose_files_stop_being_served_is_lost(server, workspace, comm
     with ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(workspace.exec, source, id="doomed", commit=commit)
         eventually(lambda: workspace.get("/executions/doomed").json().get("stdout"))
-        max(server.processes("computerd.files.fuse"), key=lambda one: one.create_time()).kill()
+        children = server.computerd_of(workspace).children()
+        next(one for one in children if one.name() == "deskhand-fuse").kill()
 
         assert waiting.result()["status"] == "lost"
     assert (workspace.sh("ls"), workspace.show()["revision"]) == ("", 0)
@@ -89,7 +95,7 @@ def test_a_write_by_api_is_there_after_the_container_is_killed(workspace):
     assert workspace.sh("cat f") == "new"
 
 
-@pytest.mark.parametrize("victim", ["container", "computerd.daemon", "deskhand-worker"])
+@pytest.mark.parametrize("victim", ["container", "deskhand-computerd", "deskhand-worker"])
 def test_a_death_during_a_command_tells_its_clients_and_keeps_nothing(server, workspace, victim):
     kill = container_killer(workspace) if victim == "container" else lambda: server.kill(victim)
     source = "echo x >>f; echo started; sleep 999"

@@ -15,10 +15,6 @@ pytestmark = [
 ]
 
 
-def daemon_of(server):
-    return max(server.processes("computerd.daemon"), key=psutil.Process.create_time)
-
-
 @pytest.mark.thorough("docker-fuse-wal")
 @pytest.mark.parametrize("mode", ["delete", "wal"])
 def test_every_revision_of_a_busy_database_is_sound(server, workspace, mode, request):
@@ -36,7 +32,7 @@ def test_every_revision_of_a_busy_database_is_sound(server, workspace, mode, req
             counts.append(bank.transactions(workspace, revision=checked(answer)["revision"]))
         number += 1
     made = checked(workspace.post("/fork", name=f"{workspace.name}-fork"))
-    daemon_of(server).kill()
+    server.computerd_of(workspace).kill()
 
     assert counts == sorted(counts)
     assert counts[0] < counts[-1]
@@ -52,7 +48,7 @@ def test_a_crash_during_a_pause_leaves_no_process_behind(server, workspace):
     (job,) = eventually(
         lambda: [p for p in psutil.process_iter(["cmdline"]) if mark in (p.info["cmdline"] or ())]
     )
-    daemon = daemon_of(server)
+    daemon = server.computerd_of(workspace)
 
     def is_paused():
         with suppress(OSError), open(f"/proc/{job.pid}/wchan") as wait:

@@ -64,9 +64,9 @@ def test_a_token_without_write_leaves_nothing_behind(server, workspace):
     workspace.sh("true")
     reader = workspace.using(server.client_with("exec"))
     job = "(while :; do echo planted >>f; sleep 0.01; done) &"
-    daemons = len(server.processes("computerd.daemon"))
+    daemons = len(server.processes("deskhand-computerd"))
     result = reader.exec(f"cat f; echo new >g; echo x >/tmp/planted; {job}")
-    eventually(lambda: len(server.processes("computerd.daemon")) <= daemons)
+    eventually(lambda: len(server.processes("deskhand-computerd")) <= daemons)
 
     assert (result["stdout"], result["committed"], result["revision"]) == ("original", False, None)
     assert result["changes"]["added"] == 1

@@ -127,7 +127,7 @@ def test_a_revoked_tokens_server_ends_and_a_dead_container_loses_it(server, work
 
     assert workspace.outcome(theirs.id)["status"] == "cancelled"
     assert workspace.execution(ours.id)["status"] == "running"
-    server.kill("computerd.daemon")
+    server.kill("deskhand-computerd")
     lost = workspace.outcome(ours.id)
     assert (lost["status"], lost["changes"]["added"], workspace.read("a")) == ("lost", 1, b"1\n")
     assert "revisions so far stay" in lost["error"]["message"]
