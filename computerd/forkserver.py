@@ -22,6 +22,8 @@ from telemetry import logs
 
 log = logging.getLogger("computerd.forkserver")  # Its `__name__` is `__main__`.
 
+_YOUNG_OBJECTS = 20_000  # With Python's 700, collections take a tenth of a large capture.
+
 
 def main(options: Options) -> None:
     logs.set_up("computerd")
@@ -34,6 +36,7 @@ def main(options: Options) -> None:
     linux.name_process("forks")
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()  # Otherwise each child's first collection would copy every page.
+    gc.set_threshold(_YOUNG_OBJECTS)
 
     def work(link: socket.socket) -> None:
         control.close()

@@ -8,15 +8,19 @@ through it, a warm `grep -r` took 16 times as long as on disk.
 import errno
 import logging
 import os
+import select
 import stat
 import struct
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache
 
+from primitives.errors import DeskhandError
 from workspaces.store import RevisionTree
 from workspaces.store.chunks import Chunks
 from workspaces.store.nodes import DIRECTORY, FILE, ROOT, SYMLINK, Node, new_directory
+from workspaces.store.schema import CHUNK_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +32,8 @@ _WANTED = 1 | 1 << 4 | 1 << 13 | 1 << 18 | 1 << 22 | 1 << 23
 _NO_OPENDIR_SUPPORT = 1 << 24
 _FOREVER_SECONDS = 10**8
 _BLOCK_BYTES = 4096
+_MOST_LISTED = 2000
+_AWAKE_SECONDS = 0.0002
 _TYPES = {FILE: stat.S_IFREG, DIRECTORY: stat.S_IFDIR, SYMLINK: stat.S_IFLNK}
 
 _REQUEST = struct.Struct("=4xIQQ16x")
@@ -63,6 +69,11 @@ class Server:
         self._file = lru_cache(32)(lambda ino: self._tree.node(ino))
         self._listing = lru_cache(16)(self._list)
         self._needs_opendir = True
+        self._waiting = select.poll()
+        self._waiting.register(device, select.POLLIN)
+        # Each file that was listed lately has the next one of its directory.
+        self._listed: dict[int, tuple[Node, Node | None]] = {}
+        self._expected: Node | None = None
 
     def attach(self, open_tree: Callable[[], RevisionTree]) -> None:
         """It is called at the first request that needs it, so that a start does not wait."""
@@ -103,12 +114,28 @@ class Server:
             header = _REPLY.pack(_REPLY.size + len(body or b""), status, number)
             with suppress(FileNotFoundError):
                 os.writev(self._device, (header, body or b""))
+            self._read_ahead()
+            self._stay_awake()
+
+    def _read_ahead(self) -> None:
+        """Unpacks the next file while the reader is busy with this one."""
+        node, self._expected = self._expected, None
+        if node and 0 < node.size <= CHUNK_BYTES:
+            with suppress(DeskhandError):  # Its own read reports that.
+                self._chunks.chunk(node.data)
+
+    def _stay_awake(self) -> None:
+        """Requests come in runs, and waking this thread would cost more than answering one."""
+        until = time.monotonic() + _AWAKE_SECONDS
+        while time.monotonic() < until and not self._waiting.poll(0):
+            os.sched_yield()
 
     def _answer(self, operation: int, ino: int, data: bytes) -> bytes | None:
         """After None, the kernel does without that operation, and never sends it again."""
         if operation == _READ:
             start, size = _RANGE.unpack_from(data)
-            return b"".join(self._chunks.read(self._file(ino).content, start, start + size))
+            node, self._expected = self._listed.get(ino) or (self._file(ino), None)
+            return b"".join(self._chunks.read(node.content, start, start + size))
         if operation == _LOOKUP:
             found = None if data[:-1] == self._probe else self._lookup(ino, data[:-1])
             return self._entry(found) if found else _MISSING
@@ -136,7 +163,14 @@ class Server:
 
     def _list(self, directory: int) -> list[tuple[bytes, Node]]:
         dots = [(name, node) for name in (b".", b"..") if (node := self._lookup(directory, name))]
-        return [*dots, *self._tree.children(directory)]
+        children = list(self._tree.children(directory))
+        files = [node for _, node in children if node.kind == FILE][:_MOST_LISTED]
+        if len(self._listed) + len(files) > _MOST_LISTED:
+            self._listed.clear()
+        self._listed.update(
+            (pair[0].ino, pair) for pair in zip(files, [*files[1:], None], strict=False)
+        )
+        return dots + children
 
     def _attributes(self, node: Node) -> bytes:
         seconds, rest = divmod(node.mtime_ns, 10**9)

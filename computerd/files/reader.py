@@ -73,9 +73,10 @@ class FileReader(ExitStack):
         """It gives up on a large file that changes, which has to be read in a pause anyway."""
         size = seen.st_size
         if self._admits(path, size):
-            pieces = _unchanged_pieces(fd, seen) if size > CHUNK_BYTES else _pieces(fd, 0, size)
+            if size <= CHUNK_BYTES:
+                return self._staging.add_small(b"".join(_pieces(fd, 0, size)))
             try:
-                return self._staging.add(pieces, path)
+                return self._staging.add(_unchanged_pieces(fd, seen), path)
             except _Changing:
                 self.gave_up = True
         return Content(b"", size)

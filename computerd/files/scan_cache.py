@@ -112,7 +112,7 @@ class ScanCache:
         if is_whole:
             self.files = files
             self._read_while_running.clear()
-        else:
+        elif files:
             self.files.update(files)
         for ino, one in files.items():
             if one.writers:

@@ -18,6 +18,7 @@ from workspaces.store.tree import Entry, Tree
 SHOWN_BYTES = 2000
 _LONGEST_LINE = 4 << 20
 _OVERLAP = 64 << 10
+_MOST_CUTS = 32  # Each search may read to the end of the block.
 
 
 @dataclass
@@ -84,14 +85,13 @@ def grep_file(
     """Yields the matching lines of a text file. A guessed encoding adds its path to `guessed`."""
     if entry.node.kind != FILE:
         return
-    every_line = _is_anchored(query)
     recent: deque[bytes] = deque(maxlen=context)
     waiting: deque[Match] = deque()
     number, matched = 1, first_line - 1
     reader = Reader(tree.read(entry.node), encoding)
-    for block, whole in _blocks(reader.with_lf()):
+    for block, whole, may_match in _runs(_blocks(reader.with_lf()), query):
         following = number + block.count(b"\n") + 1
-        if following <= first_line or not (waiting or every_line or query.search(block)):
+        if following <= first_line or not (waiting or may_match):
             if whole:
                 number = following
                 recent.extend(block.rsplit(b"\n", context)[-context:] if context else ())
@@ -113,6 +113,26 @@ def grep_file(
     yield from waiting
     if guessed is not None and reader.encoding and reader.encoding.is_guess:
         guessed.append(entry.path)
+
+
+def _runs(blocks: Iterator[tuple[bytes, bool]], query: Any) -> Iterator[tuple[bytes, bool, bool]]:
+    """Cuts each block around its first few matches, and says of each run if it may have one.
+    Asking about every line would take most of the time."""
+    is_anchored = _is_anchored(query)
+    for block, whole in blocks:
+        start = 0
+        for _ in range(0 if is_anchored or not whole else _MOST_CUTS):
+            if not (found := query.search(block, start)):
+                yield block[start:], True, False
+                break
+            first, end = block.rfind(b"\n", start, found.start()), block.find(b"\n", found.end())
+            if first >= 0:
+                yield block[start:first], True, False
+            yield block[max(first + 1, start) : end if end >= 0 else None], True, True
+            if not (start := end + 1):
+                break
+        else:
+            yield block[start:], whole, True
 
 
 def _shown(line: bytes, position: int = 0) -> str:

@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
-import zstandard
 from blake3 import blake3
 
 from workspaces.store import locks
@@ -13,7 +12,8 @@ from workspaces.store.chunks import Chunks, split_hashes
 from workspaces.store.database import Database
 from workspaces.store.limits import Limits
 from workspaces.store.nodes import Content
-from workspaces.store.schema import CHUNK_BYTES, RAW, ZSTD
+from workspaces.store.packing import Packed, Packer, pack, unstored
+from workspaces.store.schema import CHUNK_BYTES
 
 _SPILL_BYTES = 8 << 20
 _ROW_BYTES = 200  # Each buffered item counts this too, so that many tiny files spill.
@@ -42,7 +42,7 @@ class Staging(Chunks):
         self.chunked_bytes = 0  # It counts all that was ever added, kept or not.
         self._id = secrets.randbits(62)
         self._lock: int | None = None
-        self._compressor = zstandard.ZstdCompressor(level=1)
+        self._packer = Packer(db)
 
     def add(self, pieces: Iterable[bytes], path: bytes | None = None) -> Content:
         writer = ContentWriter(self, path)
@@ -50,9 +50,15 @@ class Staging(Chunks):
             writer.write(piece)
         return writer.seal()
 
+    def add_small(self, data: bytes) -> Content:
+        """A file of one chunk has that chunk's hash, so it is hashed only once."""
+        return Content(self.add_chunk(data) if data else blake3().digest(), len(data))
+
     def add_chunk(self, data: bytes) -> bytes:
         digest = blake3(data).digest()
         self.chunked_bytes += len(data)
+        if digest not in self._chunks:
+            self._packer.add(digest, data)
         self._buffer(self._chunks, digest, data)
         return digest
 
@@ -75,6 +81,7 @@ class Staging(Chunks):
     def retain(self, contents: Iterable[Content]) -> None:
         """Lets go of all that these contents do not use."""
         used = self._used_by(contents)
+        self._packer.close()  # It would hold on to them.
         for buffer in (self._chunks, self._manifests):
             for digest in buffer.keys() - used:
                 del buffer[digest]
@@ -96,32 +103,23 @@ class Staging(Chunks):
         if self._lock is None:
             self._lock = locks.acquire(_lock_path(self._db, self._id), wait=True)
         # Compressing before the transaction leaves other writers their turn.
-        packed = {h: self._pack(data) for h, data in self._chunks.items() if not self._stored(h)}
+        packed = self._packer.take()
         with self._db.transaction():
             self._db.rows("INSERT OR IGNORE INTO drafts VALUES (?, ?)", (self._id, self._base))
             self._db.many(_CLAIM, ((h, self._id) for h in (*self._chunks, *self._manifests)))
             self._insert(packed)
         self._forget()
 
-    def _stored(self, digest: bytes) -> bool:
-        return bool(self._db.rows("SELECT 1 FROM chunks WHERE hash = ?", (digest,)))
-
-    def _pack(self, data: bytes) -> tuple[int, bytes]:
-        packed = self._compressor.compress(data)
-        return (ZSTD, packed) if len(packed) < len(data) * 0.9 else (RAW, data)
-
-    def _insert(
-        self, packed: dict[bytes, tuple[int, bytes]], only: set[bytes] | None = None
-    ) -> None:
+    def _insert(self, packed: Packed, only: set[bytes] | None = None) -> None:
         chunks, manifests = (
             buffer.keys() if only is None else buffer.keys() & only
             for buffer in (self._chunks, self._manifests)
         )
         # They are looked up again under the write lock, since a discarded draft may have taken one.
-        missing = [h for h in chunks if h in packed or not self._stored(h)]
+        rest = pack(unstored(self._db, {h: self._chunks[h] for h in chunks if h not in packed}))
         self._db.many(
             "INSERT OR IGNORE INTO chunks (hash, codec, data) VALUES (?, ?, ?)",
-            ((h, *(packed.get(h) or self._pack(self._chunks[h]))) for h in missing),
+            ((h, *found) for h in chunks if (found := packed.get(h) or rest.get(h))),
         )
         self._db.many(
             "INSERT OR IGNORE INTO manifests (hash, chunks) VALUES (?, ?)",
@@ -137,7 +135,7 @@ class Staging(Chunks):
         """Makes everything permanent, or only these while the rest stays staged. Call it inside
         the transaction that commits."""
         used = None if only is None else self._used_by(only)
-        self._insert({}, used)
+        self._insert(self._packer.take(), used)
         if not self._db.rows("SELECT 1 FROM drafts LIMIT 1"):
             return
         kept = (*self._chunks, *self._manifests) if used is None else used
@@ -153,6 +151,7 @@ class Staging(Chunks):
 
     def close(self) -> None:
         """Drops whatever was not kept."""
+        self._packer.close()
         self._forget()
         if self._lock is None:
             return
