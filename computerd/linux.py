@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import platform
+import re
 import resource
 import shutil
 import signal
@@ -36,6 +38,10 @@ def _check(result: int, what: str) -> int:
         number = ctypes.get_errno()
         raise OSError(number, f"{what}: {os.strerror(number)}")
     return result
+
+
+def version() -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", platform.release())[:2]]
 
 
 def mount(source: str, target: str | Path, kind: str = "", flags: int = 0, data: str = "") -> None:

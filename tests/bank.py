@@ -16,13 +16,17 @@ JOB = f"""
 import random, sqlite3, sys, time
 mode, accounts, rate = sys.argv[1], int(sys.argv[2]) * {_ACCOUNTS_PER_MB}, int(sys.argv[3])
 db = sqlite3.connect("bank.db", isolation_level=None)
-db.executescript(f'''
-    PRAGMA journal_mode={{mode}}; PRAGMA synchronous=OFF; PRAGMA wal_autocheckpoint=50;
+db.executescript(f"PRAGMA journal_mode={{mode}}; PRAGMA synchronous=OFF")
+db.execute("PRAGMA wal_autocheckpoint=50")
+is_new = not db.execute("SELECT name FROM sqlite_master").fetchall()
+db.executescript(is_new * f'''
+    BEGIN;
     CREATE TABLE accounts (id INTEGER PRIMARY KEY, balance, filler);
     CREATE INDEX by_balance ON accounts (balance);
     WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {{accounts}})
     INSERT INTO accounts SELECT i, 0, randomblob(960) FROM n;
-    CREATE TABLE done AS SELECT 0 AS count''')
+    CREATE TABLE done AS SELECT 0 AS count;
+    COMMIT''')
 open("/tmp/ready", "w").close()
 due = time.monotonic()
 while True:
@@ -46,8 +50,11 @@ def start(workspace: Workspace, mode: str, megabytes: int, rate: int = 100) -> A
 
 
 def transactions(workspace, **params):
+    return transactions_in(workspace.get("/archive", **params).raise_for_status().content)
+
+
+def transactions_in(archive):
     """How many a revision holds. It fails unless the database there is sound."""
-    archive = workspace.get("/archive", **params).raise_for_status().content
     with tempfile.TemporaryDirectory() as folder:
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")

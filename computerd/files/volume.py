@@ -115,6 +115,8 @@ class Volume:
             linux.run("mkfs.ext4", "-qF", "-m0", "-b4096", "-I256", "-i8192", "-O", features,
                       "-E", lazily, image)  # fmt: skip
             options = "loop,nosuid,nodev,noatime,nobarrier,noinit_itable,noauto_da_alloc"
+            # Making every block bitmap ahead would take 3 MiB, and more CPU than the rest of this.
+            options += ",no_prefetch_block_bitmaps" * (linux.version() >= [5, 13])
             linux.run("mount", "-o", options, image, self.disk)
         except (DeskhandError, OSError) as error:
             log.info("The container's disk is watched instead of capped: %s", error)

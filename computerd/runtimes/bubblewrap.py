@@ -2,8 +2,6 @@
 
 import json
 import os
-import platform
-import re
 import resource
 import secrets
 import subprocess
@@ -199,8 +197,7 @@ class Bubblewrap(Runtime):
     def _root(self, volume: Volume, binds: dict[str, Path]) -> list[str]:
         """Makes a writable layer over the image and the kept layers."""
         upper, work = volume.directory("root"), volume.directory("root-work")
-        linux_version = [int(number) for number in re.findall(r"\d+", platform.release())[:2]]
-        if not self._is_root and linux_version < _USER_OVERLAY_SINCE:
+        if not self._is_root and linux.version() < _USER_OVERLAY_SINCE:
             if self._lowers[1:]:
                 self.changes()  # It raises the reason.
             writable = ["--bind", str(upper), "/tmp", "--bind", str(work), "/root"]

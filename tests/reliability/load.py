@@ -23,13 +23,14 @@ class Agent:
         self.workspace, self.files, self.turns = workspace, {}, 0
         self._chance = random.Random(seed)
         self._failures, self.spoilt = Counter(), 0
+        self.steps = [self._write, self._container, self._shell]
 
-    def ask(self, method, route, **fields):
+    def ask(self, method, route, *, of=None, **fields):
         """Sends it again until it is answered."""
 
         def attempt():
             try:
-                url = self.workspace.url + route
+                url = (of or self.workspace).url + route
                 reply = self.workspace.api.request(method, url, timeout=HANG_SECONDS, **fields)
             except (httpx.NetworkError, httpx.RemoteProtocolError):
                 return None
@@ -43,15 +44,23 @@ class Agent:
         self.ask("PUT", f"/files/{name}.bin", content=data)
         self.files[f"{name}.bin"] = data
 
-    def _run(self, backend, name, mark, source):
-        """Its two files are in one revision, or in none."""
-        request = {"id": mark, "backend": backend, "source": source}
+    def note(self, kind, has_worked, evidence):
+        self._failures[kind] = 0 if has_worked else self._failures[kind] + 1
+        self.spoilt += not has_worked
+        assert self._failures[kind] <= _FAILURES_IN_A_ROW, str(evidence)
+        return has_worked
+
+    def execute(self, kind, mark, source, **fields):
+        request = {"id": mark, "source": source, "backend": "container", **fields}
         result = self.ask("POST", "/exec", json=request).json()
         assert result["status"] in ("completed", "lost", "failed"), str(result)
+        self.note(kind, result["status"] == "completed", result)
+        return result
+
+    def _run(self, backend, name, mark, source):
+        """Its two files are in one revision, or in none."""
+        result = self.execute(backend, mark, source, backend=backend)
         assert result["committed"] == (result["status"] == "completed"), str(result)
-        self._failures[backend] = 0 if result["committed"] else self._failures[backend] + 1
-        self.spoilt += not result["committed"]
-        assert self._failures[backend] <= _FAILURES_IN_A_ROW, str(result)
         if result["committed"]:
             self.files |= dict.fromkeys((f"{name}.a", f"{name}.b"), f"{mark}\n".encode())
 
@@ -70,7 +79,7 @@ class Agent:
         for turn in itertools.count(1):
             if is_over.wait(0.05):
                 return
-            step = self._chance.choice([self._write, self._container, self._shell])
+            step = self._chance.choice(self.steps)
             step(f"f{self._chance.randrange(_NAMES)}", f"e{turn}")
             if turn % 20 == 0:
                 self.check_files()
@@ -78,9 +87,11 @@ class Agent:
 
 
 @contextmanager
-def working(server, count, seed):
-    """Gives the agents, and a function that waits until each has got further."""
-    agents = [Agent(server.workspace(), f"{seed} {number}") for number in range(count)]
+def working(server, count, seed, more=()):
+    """Gives the agents, and a function that waits until each has got further. `more` are kinds
+    of agent to add to the plain ones."""
+    kinds = [*[Agent] * count, *more]
+    agents = [kind(server.workspace(), f"{seed} {number}") for number, kind in enumerate(kinds)]
     is_over = threading.Event()
 
     def all_get_on():
@@ -89,7 +100,7 @@ def working(server, count, seed):
             if run.done():
                 run.result()
 
-    with ThreadPoolExecutor(count) as pool:
+    with ThreadPoolExecutor(len(agents)) as pool:
         runs = [pool.submit(agent.work, is_over) for agent in agents]
         try:
             yield agents, all_get_on

@@ -1,6 +1,7 @@
 """Any input gives a result or the parser's own error."""
 
 import io
+import json
 import socket
 import struct
 import tempfile
@@ -8,13 +9,16 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
+import zstandard
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from rest_framework.exceptions import ValidationError
 
+from computerd.system import layers, overlay
 from egress import pasted, urls
 from egress.api.fields import RuleFields
 from egress.decision import Rule
+from execution.api import attachment
 from isolates import files
 from isolates.calls import Calls
 from isolates.limits import Limits
@@ -23,6 +27,7 @@ from primitives.errors import DeskhandError
 from tests.archives import directory, hard_link, member, symlink, tar_of, zip_of
 from tests.properties import mostly_refused, unless_refused
 from tests.workspaces.store.writing import AUTHOR, write
+from toolkit.e2b.api import connect
 from workspaces.store import Limits as StoreLimits
 from workspaces.store import Store
 from workspaces.store.archives.unpack import unpack
@@ -94,15 +99,19 @@ def _with_checksums(data):
     return data
 
 
+def _damaged(sound, chance):
+    data = bytearray(sound)
+    used = [at for at, byte in enumerate(data) if byte]
+    for _ in range(chance.randint(1, 4)):
+        data[chance.choice(used)] = chance.choice([*b"\0\xff\x80-0179./xLS", *range(8)])
+    return data
+
+
 @given(archive=st.sampled_from(ARCHIVES), chance=st.randoms(use_true_random=True))
 def test_a_damaged_archive_is_unpacked_or_refused(store, archive, chance):
     unpacked = 0
     for _ in range(10):
-        data = bytearray(archive)
-        used = [at for at, byte in enumerate(data) if byte]
-        for _ in range(chance.randint(1, 4)):
-            at, new = chance.choice(used), chance.choice([*b"\0\xff\x80-0179./xLS", *range(8)])
-            data[at] = new
+        data = _damaged(archive, chance)
         with suppress(DeskhandError), store.draft() as draft:
             cut = chance.choice([None, None, chance.randrange(len(data))])
             unpack(draft, io.BytesIO(_with_checksums(data)[:cut]), b"in", replace=True)
@@ -132,6 +141,69 @@ def test_a_frame_is_an_object_or_ends_the_connection(text, data, lies):
         assert (text, lies) != (b"{}", (0, 0))
     else:
         assert (type(header), payload) == (dict, (text + data)[sizes[0] : sum(sizes)])
+
+
+@given(chance=st.randoms(use_true_random=True))
+def test_a_damaged_layer_is_unpacked_in_its_folder_or_refused(chance):
+    unpacked = 0
+    for _ in range(5):
+        data = bytes(_with_checksums(_damaged(ARCHIVES[0], chance)))
+        with tempfile.TemporaryDirectory() as top:
+            with suppress(DeskhandError):
+                members = layers.read(io.BytesIO(zstandard.compress(data)))
+                overlay.unpack(members, Path(top, "layer"), None)
+                unpacked += 1
+
+            assert [path.name for path in Path(top).iterdir()] == ["layer"]
+    assume(unpacked)
+
+
+MESSAGES = st.fixed_dictionaries(
+    {"type": st.sampled_from(["stdin", "close", "resize"]) | JSON},
+    optional={"data": HOSTS | JSON} | dict.fromkeys(("cols", "rows"), st.integers(-1, 1001) | JSON),
+).map(json.dumps)
+
+
+@mostly_refused
+@given(message=MESSAGES | st.binary(max_size=9) | made_of(*'{}[]":,', "type", "close", "1e999"))
+@example(message='{"type": "resize", "cols": 1, "rows": 1000}')
+def test_a_viewer_s_message_becomes_input_or_a_size_or_is_refused(message):
+    with unless_refused(DeskhandError):
+        frame = attachment._frame(message)
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.sendall(frame)
+        header, payload = frames.receive(ours)
+
+    if "size" in header:
+        assert [type(number) is int and 0 < number <= 1000 for number in header["size"]] == [1, 1]
+    else:
+        assert header in ({"close": False}, {"close": True})
+        assert payload == message or isinstance(message, str)
+
+
+@given(
+    messages=st.lists(st.dictionaries(st.text(max_size=3), st.integers() | HOSTS), min_size=1),
+    chance=st.randoms(use_true_random=True),
+)
+def test_damaged_connect_frames_give_the_same_however_they_arrive(messages, chance):
+    body = bytes(_damaged(b"".join(map(connect.frame, messages)), chance))
+
+    def read(size):
+        found, reader = [], connect.Frames()
+        try:
+            for start in range(0, len(body), size):
+                for message in reader.feed(body[start : start + size]):
+                    found += [message]
+            reader.close()
+        except DeskhandError as error:
+            return found, error.code
+        return found, None
+
+    found, code = read(len(body))
+    assert read(chance.randint(1, 9)) == (found, code)
+    assert {type(message) for message in found} <= {dict}
+    assert code in ("EINVAL", "E2BIG") or found
 
 
 def _call(name):

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.reliability.load import check_installation, check_records, working
+from tests.reliability.residents import RESIDENTS
 
 pytestmark = [pytest.mark.container, pytest.mark.soak]
 
@@ -19,6 +20,7 @@ KINDS = (
     "deskhand-gateway",
     "deskhand-computerd",
     "deskhand-fuse",
+    "deskhand-forks",
     "redis-server",
 )
 # What may come and go without being a leak.
@@ -43,7 +45,10 @@ def test_memory_descriptors_and_logs_stay_flat(make_server, pytestconfig):
     seconds, samples = 60 * pytestconfig.getoption("--soak"), []
     retention = {"keep_history_seconds": seconds / 20, "collect_seconds": seconds / 20}
     with make_server("bubblewrap-fuse", **retention) as server:
-        with working(server, 4, pytestconfig.getoption("--seed")) as (agents, all_get_on):
+        with working(server, 2, pytestconfig.getoption("--seed"), RESIDENTS) as (
+            agents,
+            all_get_on,
+        ):
             deadline = time.monotonic() + seconds
             while time.monotonic() < deadline:
                 all_get_on()
@@ -52,6 +57,7 @@ def test_memory_descriptors_and_logs_stay_flat(make_server, pytestconfig):
                 samples.append(sample(server))
                 time.sleep(seconds / 400)
         for agent in agents:
+            agent.ask("DELETE", "/container")
             check_records(server, agent.workspace)
         check_installation(server)
         assert [agent.spoilt for agent in agents] == [0] * len(agents)
