@@ -151,7 +151,8 @@ class Installer(Agent):
         source = f"cat /opt/mark; echo -n {mark} >/opt/new; mv /opt/new /opt/mark"
         result = self.execute("install", mark, source)
         if result["status"] == "completed":
-            assert (found := result["stdout"]) in self._possible, result
+            found = result["stdout"]
+            assert found in self._possible, result
             assert self._latest in (None, found), result
             if result["restarted"]:
                 del self._possible[: self._possible.index(found)]
