@@ -18,6 +18,7 @@ import psutil
 
 from tests.harness import s3
 from tests.harness.certificates import Certificates, make_certificates
+from tests.harness.ports import free_ports
 from tests.harness.postgresql import PostgreSQL, postgresql_server, query
 from tests.harness.server import Server, Workspace
 from tests.harness.waiting import eventually
@@ -29,8 +30,7 @@ class Service:
     """A program that listens on a port, and does so again after `stop`."""
 
     def __init__(self, *command: str) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        (self.port,) = free_ports(1)
         self._command = [word.format(port=self.port) for word in command]
 
     def start(self) -> None:

@@ -5,7 +5,6 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from urllib.parse import quote, urlsplit
 
 import psycopg
 
+from tests.harness.ports import free_ports
 from tests.harness.waiting import eventually
 
 _NOBODY = 65534
@@ -90,8 +90,7 @@ class PostgreSQL:
     def start(self) -> None:
         """After `stop`, on the same port."""
         if not self.port:
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                self.port = probe.getsockname()[1]
+            (self.port,) = free_ports(1)
         options = [f"--{name}={value}" for name, value in self._settings.items()]
         self._process = process = self._spawn("postgres", f"--port={self.port}", *options)
         eventually(lambda: process.poll() is not None or self._answers())

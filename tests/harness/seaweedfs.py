@@ -7,10 +7,11 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.harness import s3
+from tests.harness.ports import free_ports
 from tests.harness.waiting import eventually
 
 _RELEASE = "seaweedfs=4.18"  # compose.cluster.yaml runs the same.
@@ -30,9 +31,7 @@ def seaweedfs_server() -> Iterator[s3.S3]:
     """Unlike moto, it checks signatures, checksums and the expiry of links."""
     from botocore.exceptions import BotoCoreError, ClientError
 
-    with ExitStack() as probes:
-        bound = (probes.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in _PORTS)
-        ports = {name: probe.getsockname()[1] for name, probe in zip(_PORTS, bound, strict=True)}
+    ports = dict(zip(_PORTS, free_ports(len(_PORTS)), strict=True))
     options = {
         **ports,
         **dict.fromkeys(("ip", "ip.bind", "s3.ip.bind"), "127.0.0.1"),

@@ -2,21 +2,16 @@
 loopback, and nothing leads out."""
 
 import re
-import socket
 import subprocess
 from contextlib import contextmanager
 
+from tests.harness.ports import free_ports
 from tests.harness.server import ALL_SCOPES, Api
 from tests.harness.waiting import eventually
 from tests.vm import disk
 
 DESKHAND = "/opt/deskhand/bin/deskhand"
 SECONDS = 900
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Guest:
@@ -36,7 +31,7 @@ class Guest:
 
     @contextmanager
     def tunnel(self, port):
-        own = _free_port()
+        (own,) = free_ports(1)
         command = [*self._ssh, "-N", "-L", f"127.0.0.1:{own}:127.0.0.1:{port}", "root@127.0.0.1"]
         with subprocess.Popen(command, stdin=subprocess.DEVNULL) as process:
             try:
@@ -48,7 +43,7 @@ class Guest:
 @contextmanager
 def booted(folder, release):
     folder.mkdir(parents=True, exist_ok=True)
-    key, port = folder / "key", _free_port()
+    key, (port,) = folder / "key", free_ports(1)
     if not key.exists():
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     image, kernel, initrd = disk.make(folder, release, key.with_suffix(".pub"))
