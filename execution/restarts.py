@@ -54,6 +54,8 @@ def describe(execution: Execution, fresh: list[str]) -> dict[str, Any] | None:
 def _earlier(execution: Execution) -> ExecutionQuerySet:
     """Leaves out those that started beside it, which are in the same container."""
     rows = Execution.objects.filter(workspace=execution.workspace_id, backend=execution.backend)
+    if not rows.exclude(pk=execution.pk).exists():  # A first command is spared the queries below.
+        return rows.none()
     for unsettled in rows.active().filter(background=True, pk__lt=execution.pk):
         lifecycle.refresh(unsettled)
     was_over = Q(finished_at__lt=execution.started_at)
