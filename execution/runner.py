@@ -134,7 +134,8 @@ def _finish(execution: Execution, result: Result) -> None:
 def warm_up() -> None:
     for backend in backends.catalog().values():
         backend.warm_up()
-    if isinstance(usual := backends.get(Kind.CONTAINER), ContainerBackend):
+    usual = backends.get(Kind.CONTAINER)
+    if settings.CONTAINER_SPARES and isinstance(usual, ContainerBackend):
         threading.Thread(target=usual.expect_start, daemon=True).start()  # It may need a trial.
 
 

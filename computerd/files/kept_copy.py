@@ -117,9 +117,10 @@ def take(volume: Volume, store: Store) -> Taken | None:
 
 def _read(cache: Path) -> dict[int, CachedFile]:
     found = {}
-    for ino, signature, digest, mode in marshal.loads(cache.read_bytes()):
-        node = new_file(Content(digest, signature[2]), mode, signature[1])
-        found[ino] = CachedFile(signature, node._replace(links=1), frozenset())
+    with suppress(OSError, EOFError):  # Without it, every file is read.
+        for ino, signature, digest, mode in marshal.loads(cache.read_bytes()):
+            node = new_file(Content(digest, signature[2]), mode, signature[1])
+            found[ino] = CachedFile(signature, node._replace(links=1), frozenset())
     return found
 
 

@@ -170,6 +170,16 @@ def test_a_copy_in_doubt_is_written_anew(outside, started, tmp_path, monkeypatch
     assert outside.head().number == head
 
 
+def test_a_copy_that_has_lost_its_cache_is_read_again(outside, started, tmp_path):
+    with started():
+        pass
+    (tmp_path / "copies/one/cache").unlink()
+    with started() as (view, syncer):
+        on_disk(view, "append", "c", "", b"5")
+
+        assert capture(syncer).changes == {"added": 0, "modified": 1, "deleted": 0}
+
+
 def test_old_and_surplus_copies_go_and_all_go_on_a_full_disk(tmp_path, monkeypatch):
     for hours in range(4):
         (copy := tmp_path / "copies" / str(hours)).mkdir(parents=True)

@@ -37,9 +37,10 @@ def check_first_start(server):
 
 
 def test_the_first_start_prints_logins_once_and_sigterm_stops_everything():
-    with Server(is_new=True) as server:
+    with Server(is_new=True, container_spares=0) as server:
         check_first_start(server)
-        processes = server.processes()
+        # serve, Redis, gateway, web, worker, the fork server, and two spares of each isolate.
+        processes = eventually(lambda: len(found := server.processes()) == 10 and found)
         listening = {
             connection.laddr.ip
             for process in processes
@@ -51,8 +52,7 @@ def test_the_first_start_prints_logins_once_and_sigterm_stops_everything():
 
         assert listening == {"127.0.0.1"}
         assert (second.returncode, "Another `deskhand serve`" in second.stderr) == (1, True)
-        # serve, Redis, gateway, web, worker, the fork server, and two spares of each isolate.
-        assert (server.process.returncode, len(processes)) == (0, 10)
+        assert server.process.returncode == 0
         assert eventually(lambda: all(map(has_ended, processes)))
         assert not re.search("(?i)error|warning|traceback", server.log)
         assert {path.stat().st_mode & 0o777 for path in server.data.glob("keys/*")} == {0o600}

@@ -64,8 +64,8 @@ def test_many_files_outlast_a_stop_and_a_purge_leaves_no_copy(server, workspace)
     checked(workspace.upload(tar_of(*(member(f"d{n % 9}/{n}", b"1") for n in range(400)))))
     workspace.sh("echo a secret >d1/secret")
     checked(workspace.post("/container/stop"))
-    copies = list(server.data.glob("containers/copies/*"))
-    assert len(copies) == ("nobody" in server.setup)
+    copies = f"containers/copies/{workspace.id[:8]}*"
+    assert len(list(server.data.glob(copies))) == ("nobody" in server.setup)
     workspace.write("d2/2", b"new")
 
     result = workspace.exec("cat d1/secret d2/2; rm d3/3; echo 2 >>d4/4")
@@ -74,4 +74,4 @@ def test_many_files_outlast_a_stop_and_a_purge_leaves_no_copy(server, workspace)
     assert result["changes"] == {"added": 0, "modified": 1, "deleted": 1}
     checked(workspace.post("/container/stop"))
     checked(workspace.post("/purge", path="d1/secret"))
-    assert list(server.data.glob("containers/copies/*")) == []
+    assert list(server.data.glob(copies)) == []
