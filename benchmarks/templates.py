@@ -35,14 +35,15 @@ def _disk_bytes(*folders: Path) -> int:
 
 
 def _on(runtime: str, docker: dict[str, str], rounds: int) -> Iterator[Row]:
-    with Server(docker, is_on_disk=True, container_runtime=runtime) as server:
+    # A template gets no spare, so the baseline has none either.
+    with Server(docker, is_on_disk=True, container_runtime=runtime, container_spares=0) as server:
         source = server.container_workspace()
         source.sh(_FILL)
         template = {"name": "large", "workspace": source.name}
         checked(server.api.post("/templates", json=template, timeout=None))
         checked(source.delete("/container"))
         trials = _first_command(server, template="large"), _first_command(server)
-        work = f"{runtime}: first command, 1 GiB template / none"
+        work = f"{runtime}: first command, 1 GiB template / none, no spare"
         yield Row(work, *compare(*trials, 3 * rounds), 1.3)
 
         engine = Path(docker.get("DOCKER_HOST", "").removeprefix("unix://")).with_name("data")

@@ -11,11 +11,11 @@ from contextlib import ExitStack, contextmanager
 from django.conf import settings
 from django.utils import timezone
 
-from execution import auto, backends, lifecycle, notifications, requests, restarts
+from execution import auto, backends, lifecycle, notifications, requests, restarts, spares
 from execution.backends.base import Channel, Result
-from execution.backends.container import POOL, ContainerBackend
+from execution.backends.container import POOL
 from execution.backends.shell import ShellBackend
-from execution.models import Execution, Kind, Status
+from execution.models import Execution, Status
 from primitives.errors import DeskhandError, is_disk_full
 from primitives.output import OutputWriter
 from telemetry import context, metrics, spans
@@ -82,6 +82,7 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: 
     try:
         backend = backends.get(execution.backend)
         afterwards.callback(backend.warm_up)
+        afterwards.callback(spares.refill)
         # An admin may have taken the right away while it was queued.
         execution.may_write &= not backend.config.is_read_only
         mounting.load_all(execution.actor, execution.workspace)
@@ -134,9 +135,7 @@ def _finish(execution: Execution, result: Result) -> None:
 def warm_up() -> None:
     for backend in backends.catalog().values():
         backend.warm_up()
-    usual = backends.get(Kind.CONTAINER)
-    if settings.CONTAINER_SPARES and isinstance(usual, ContainerBackend):
-        threading.Thread(target=usual.expect_start, daemon=True).start()  # It may need a trial.
+    threading.Thread(target=spares.make_first, daemon=True).start()
 
 
 def stop_moved() -> None:

@@ -11,11 +11,10 @@ from django.conf import settings
 from computerd import client, runtimes
 from computerd.choice import Remembered
 from computerd.pool import Pool
-from computerd.spec import Options, Shape, Spec
+from computerd.spec import Options, Spec
 from egress import loading, sandbox
 from egress.decision import DIRECT
 from execution import container_registry, notifications
-from execution.admission import memory
 from execution.backends import turns
 from execution.backends.base import Backend, Channel, Job, Result
 from execution.backends.network import git_environment
@@ -31,7 +30,6 @@ from workspaces.store import allowance
 CHOICE = Remembered(settings.DATA_DIR)
 POOL = Pool(containers_folder(), settings.CONTAINER_SPARES)
 _ATTEMPTS = 4
-_REFILL_PAUSE_SECONDS = 0.02
 _OPTIONS = ("image", "memory_bytes", "cpus", "processes")
 _STANDARD_IMAGE = ": Debian, as root, with Python 3, pip, uv, pandas, Node.js, npm, git and gcc"
 _UNKEPT = "Changes outside /workspace are not being saved, and will go when the container stops."
@@ -97,19 +95,6 @@ class ContainerBackend(Backend):
                 reason = error.message
             _checked[self.options] = time.monotonic() + (1 if reason else 60), reason
         return reason
-
-    def expect_start(self) -> None:
-        """Asks for a spare, unless that would first have to unpack or import the image."""
-        with suppress(DeskhandError):
-            runtime = runtimes.choose(options := self.chosen_options())
-            if runtime.find_image(runtime.image_id().partition(" ")[2]):
-                POOL.expect(Shape(options))
-                self.warm_up()
-
-    def warm_up(self) -> None:
-        if POOL.is_short() and memory.room() > memory.CONTAINER_BYTES:
-            time.sleep(_REFILL_PAUSE_SECONDS)  # A start takes a core, so the reply goes first.
-            POOL.refill()
 
     def is_outdated(self, workspace: Workspace) -> bool:
         with suppress(client.NotRunning, DeskhandError):

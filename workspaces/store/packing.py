@@ -24,7 +24,7 @@ def pack(chunks: dict[bytes, bytes]) -> Packed:
 
 
 def unstored(db: Database, chunks: dict[bytes, bytes]) -> dict[bytes, bytes]:
-    digests, stored = list(chunks), set()
+    digests, stored = list(chunks), set[bytes]()
     for at in range(0, len(digests), _BATCH_CHUNKS):
         batch = digests[at : at + _BATCH_CHUNKS]
         query = f"SELECT hash FROM chunks WHERE hash IN ({','.join('?' * len(batch))})"
