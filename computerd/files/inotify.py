@@ -1,8 +1,8 @@
 """Watches each directory of a volume, where there is no fanotify. It names no writer.
 
 It reports names, so it misses a write through a hard link that is removed, or that lies in a
-directory too new to be watched. After any removal or new directory, it therefore asks for whole
-scans, until no process is left that could still have such a link open.
+directory too new to be watched. After any removal or new directory, it therefore asks for a
+check of each file's times, until no process is left that could still have such a link open.
 """
 
 import os

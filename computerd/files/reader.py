@@ -9,7 +9,7 @@ from pathlib import Path
 
 from blake3 import blake3
 
-from computerd.files.scan import signature
+from computerd.files.scan_cache import signature
 from workspaces.store.nodes import Content, Node
 from workspaces.store.schema import CHUNK_BYTES
 from workspaces.store.staging import Staging

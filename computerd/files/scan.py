@@ -10,7 +10,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from computerd.files.opener import RACES, Opener
-from computerd.files.scan_cache import CachedFile, Dirty, InodePaths, ScanCache
+from computerd.files.scan_cache import CachedFile, Dirty, InodePaths, ScanCache, signature
 from computerd.files.volume import Volume
 from primitives import paths
 from primitives.errors import DeskhandError
@@ -24,10 +24,6 @@ ReadFile = Callable[[bytes, int, os.stat_result], Content]
 _OPAQUE, _REDIRECT = "trusted.overlay.opaque", "trusted.overlay.redirect"
 _SPECIAL = {stat.S_IFIFO: "FIFO", stat.S_IFSOCK: "socket"}
 _TICK_NS = 50_000_000  # This is well above the step of the kernel's file clock.
-
-
-def signature(seen: os.stat_result) -> tuple[int, int, int]:
-    return seen.st_ctime_ns, seen.st_mtime_ns, seen.st_size
 
 
 class _Level(NamedTuple):

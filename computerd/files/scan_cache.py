@@ -4,10 +4,13 @@ A scan visits only what the watch has reported. It visits everything where there
 a private overlay, and after very many changes.
 """
 
+import os
+import stat
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from computerd.files.volume import Volume
@@ -19,6 +22,10 @@ MANY_FILES = 300  # A whole scan of more would be felt in every command.
 _SLACK = 10_000
 
 InodePaths = dict[int, Collection[bytes]]
+
+
+def signature(seen: os.stat_result) -> tuple[int, int, int]:
+    return seen.st_ctime_ns, seen.st_mtime_ns, seen.st_size
 
 
 class CachedFile(NamedTuple):
@@ -86,6 +93,29 @@ class ScanCache:
     def mark_dirty(self, path: bytes, *, is_whole: bool = False) -> None:
         self._dirty = self._dirty or Dirty()
         self._dirty.add(path, is_whole=is_whole)
+
+    def mark_changed_files(self) -> None:
+        """Finds writes that made no event, in a third of the time of a whole scan."""
+        if (dirty := self.dirty_paths()) and dirty.is_whole:
+            return
+        if not self._inode_paths:
+            self.mark_dirty(b"", is_whole=True)
+        root, files = os.open(self._volume.changes, os.O_PATH), self.files
+        try:
+            for path in chain.from_iterable(self._inode_paths.values()):
+                try:
+                    seen = os.lstat(path, dir_fd=root)
+                except FileNotFoundError:  # Its removal made an event.
+                    continue
+                except OSError:
+                    self.mark_dirty(path)
+                    continue
+                cached = files.get(seen.st_ino)
+                is_same = cached and cached.signature == signature(seen)
+                if not (is_same or stat.S_ISDIR(seen.st_mode)):
+                    self.mark_dirty(path)
+        finally:
+            os.close(root)
 
     def paths_of(self, ino: int) -> Collection[bytes]:
         """Returns where the inode was last seen."""

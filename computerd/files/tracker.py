@@ -10,8 +10,8 @@ from computerd.files.attribution import Attribution
 from computerd.files.pending import NOBODY, Pending, Writers, is_unread
 from computerd.files.reader import FileReader, hash_if_like
 from computerd.files.refusals import exceeded_limit
-from computerd.files.scan import ReadFile, Scan, signature
-from computerd.files.scan_cache import MANY_FILES, CachedFile, ScanCache
+from computerd.files.scan import ReadFile, Scan
+from computerd.files.scan_cache import MANY_FILES, CachedFile, ScanCache, signature
 from computerd.files.volume import Volume
 from workspaces.store import Store
 from workspaces.store.layer import Layer
@@ -62,7 +62,7 @@ class ChangeTracker:
         have written meanwhile."""
         self._cache.forget_live_reads(running)
         if self._volume.watch and self._volume.watch.may_have_missed(is_still=not running):
-            self._cache.mark_dirty(b"", is_whole=True)
+            self._cache.mark_changed_files()
         self._oversized = set()
         if self._scan_and_stage(running, _UNCHECKED_BYTES, wanted):
             for group in self.pending.groups({}):

@@ -61,8 +61,8 @@ class Watch(ABC):
         """Adds each event in the data, and returns at most what FIONREAD counted for them."""
 
     def may_have_missed(self, is_still: bool) -> bool:
-        """Says whether only a whole scan is sure to find every change. The caller then makes one,
-        and says whether every process has ended."""
+        """Says whether a file may have been written with no event. The caller then checks each
+        one, and says whether every process has ended."""
         return False
 
     def _stop_listening(self) -> None:

@@ -61,7 +61,7 @@ def for_shared(workspace: Workspace, backend: str, options: Options) -> Iterator
     with locked(waiting):
         publishing.publish_locked(workspace, backend)
         row = row_of(workspace, backend)
-        is_kept = Workspace.objects.filter(pk=workspace.pk, keep_system=True).exists()
+        is_kept = bool(prepared.select(Workspace, pk=workspace.pk, keep_system=True))
         if not is_kept and row.layers[row.shared :]:
             publishing.drop_own(row)
         stack = prepare(row.image, row.layers, options)

@@ -119,6 +119,17 @@ def test_only_what_changed_is_written_or_scanned(outside, started, visited):
         assert visited.count(b"a") == 1
 
 
+def test_a_removal_or_a_new_directory_causes_no_whole_scan(outside, started, visited):
+    with started() as (view, syncer):
+        capture(syncer)
+        (view / "new").mkdir()
+        (view / "c").rename(view / "new/moved")
+        visited.clear()
+
+        assert capture(syncer).changes == {"added": 1, "modified": 0, "deleted": 1}
+        assert sorted(visited) == [b"c", b"moved", b"new"]
+
+
 @pytest.mark.parametrize("link", ["link", "new/link"])
 def test_a_write_through_a_link_that_is_gone_is_found(outside, started, link):
     with started() as (view, syncer):

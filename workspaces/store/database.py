@@ -45,6 +45,7 @@ class Database:
     when one connection checkpoints while another commits."""
 
     def __init__(self, path: Path, *, create: bool = False, is_store: bool = True) -> None:
+        """A file that it creates has no journal. The caller turns on WAL, and syncs the file."""
         self.path = path
         flags = apsw.SQLITE_OPEN_READWRITE | (apsw.SQLITE_OPEN_CREATE if create else 0)
         try:
@@ -56,11 +57,12 @@ class Database:
             return
         try:
             if create:
+                self.rows("PRAGMA synchronous=OFF")
                 self.rows("PRAGMA page_size=16384; PRAGMA auto_vacuum=INCREMENTAL")
-                self.rows("PRAGMA journal_mode=WAL")
+                self.rows("PRAGMA journal_mode=OFF")
             else:
                 self._check_format()
-            self.rows("PRAGMA synchronous=FULL; PRAGMA journal_size_limit=33554432")
+                self.rows("PRAGMA synchronous=FULL; PRAGMA journal_size_limit=33554432")
         except BaseException:
             self.close()
             raise

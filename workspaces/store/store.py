@@ -56,15 +56,18 @@ class Store:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600, exist_ok=False)
         now = time.time_ns()
-        with closing(Database(path, create=True)) as db, db.transaction():
-            db.upgrade()
-            db.rows(f"PRAGMA application_id={schema.APPLICATION_ID}")
-            db.rows(
-                "INSERT INTO inodes VALUES (?, ?, 0, ?, ?, ?, 0, x'', 1)",
-                (ROOT, schema.FOREVER, DIRECTORY, 0o755, now),
-            )
-            insert_revision(db, Revision(0, now, 0, 0, ROOT + 1, author))
-        sync_folder(path.parent.parent)  # SQLite syncs the file's own, which may itself be new.
+        with closing(Database(path, create=True)) as db:
+            with db.transaction():
+                db.upgrade()
+                db.rows(f"PRAGMA application_id={schema.APPLICATION_ID}")
+                db.rows(
+                    "INSERT INTO inodes VALUES (?, ?, 0, ?, ?, ?, 0, x'', 1)",
+                    (ROOT, schema.FOREVER, DIRECTORY, 0o755, now),
+                )
+                insert_revision(db, Revision(0, now, 0, 0, ROOT + 1, author))
+            db.rows("PRAGMA journal_mode=WAL")
+        for made in (path, path.parent, path.parent.parent):
+            sync_folder(made)
         return cls(path, limits)
 
     def close(self) -> None:

@@ -48,7 +48,6 @@ def restore(folder: Path, chain: list[Part], download: Callable[[str, Path], Non
     for path in (store, aside):
         path.touch(0o600)
     with closing(Database(store, create=True)) as db:
-        db.rows("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF")
         for script in schema.UPGRADES[: reached.format]:
             db.rows(script)
         ledger = Ledger(db, folder)
