@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -93,6 +94,7 @@ def _attach(tree: int, directory: int, path: str) -> None:
     _check(_libc.syscall(_SYS_MOVE_MOUNT, *arguments), "move_mount")
 
 
+@cache
 def can_copy_mounts() -> bool:
     try:
         os.close(_open_tree("/proc"))

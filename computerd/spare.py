@@ -45,6 +45,7 @@ def preload(runtime: Runtime) -> None:
     """Does once what every start needs."""
     _agent_files()
     runtime.preload()
+    linux.can_copy_mounts()
     seccomp.compile_filter(runtime.has_one_user)
 
 

@@ -304,7 +304,10 @@ def shut_down(workspace: Workspace, backend: Backend) -> None:
 
 def stop_withdrawn(workspace: Workspace) -> None:
     """Stops what runs on backends that the workspace no longer offers, or with other settings."""
-    offered = {} if workspace.deleted_at else backends.catalog(workspace)
+    if workspace.deleted_at:
+        stop_everything(workspace)
+        return
+    offered = backends.catalog(workspace)
     for name, backend in backends.catalog().items():
         is_outdated = isinstance(backend, ContainerBackend) and backend.is_outdated(workspace)
         if name not in offered or is_outdated:

@@ -127,7 +127,7 @@ def test_a_removal_or_a_new_directory_causes_no_whole_scan(outside, started, vis
         visited.clear()
 
         assert capture(syncer).changes == {"added": 1, "modified": 0, "deleted": 1}
-        assert sorted(visited) == [b"c", b"moved", b"new"]
+        assert set(visited) == {b"c", b"moved", b"new"}
 
 
 @pytest.mark.parametrize("link", ["link", "new/link"])

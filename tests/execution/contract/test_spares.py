@@ -60,7 +60,7 @@ def test_a_death_among_the_spares_costs_no_command_and_leaves_nothing(server, wo
     assert eventually(lambda: not folder.exists())
 
 
-def test_many_files_outlast_a_stop_and_a_purge_leaves_no_copy(server, workspace):
+def test_many_files_outlast_a_stop_and_a_purge_or_a_delete_leaves_no_copy(server, workspace):
     checked(workspace.upload(tar_of(*(member(f"d{n % 9}/{n}", b"1") for n in range(400)))))
     workspace.sh("echo a secret >d1/secret")
     checked(workspace.post("/container/stop"))
@@ -74,4 +74,7 @@ def test_many_files_outlast_a_stop_and_a_purge_leaves_no_copy(server, workspace)
     assert result["changes"] == {"added": 0, "modified": 1, "deleted": 1}
     checked(workspace.post("/container/stop"))
     checked(workspace.post("/purge", path="d1/secret"))
+    assert list(server.data.glob(copies)) == []
+    workspace.sh("true")
+    checked(workspace.delete())
     assert list(server.data.glob(copies)) == []
