@@ -3,7 +3,16 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from django.conf import settings
+
 from primitives.errors import DeskhandError
+
+# The server keeps these under its own prefixes of the storage, so no source may reach them.
+OWN_PREFIXES = {
+    "assets": "published files",
+    settings.LAYER_PREFIX: "system files",
+    settings.REPLICA_PREFIX: "replicas",
+}
 
 
 class Item(NamedTuple):

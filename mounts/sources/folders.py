@@ -9,7 +9,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from mounts.sources import Item, unavailable
+from mounts.sources import OWN_PREFIXES, Item, unavailable
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.store.schema import CHUNK_BYTES
@@ -20,7 +20,8 @@ _DEEPEST = 200
 
 def _private() -> list[Path]:
     own = (settings.DATA_DIR, settings.RUN_DIR, settings.AUDIT_CHECKPOINT_DIR)
-    return [Path(path).resolve() for path in (*own, settings.STORAGE_DIR / "assets", "/proc")]
+    stored = (settings.STORAGE_DIR / prefix for prefix in OWN_PREFIXES)
+    return [Path(path).resolve() for path in (*own, *stored, "/proc")]
 
 
 def checked(location: str) -> str:

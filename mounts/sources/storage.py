@@ -16,7 +16,7 @@ from typing import Any
 
 from django.conf import settings
 
-from mounts.sources import Item, unavailable
+from mounts.sources import OWN_PREFIXES, Item, unavailable
 from mounts.sources.folders import Folder, host_errors
 from primitives import paths
 from primitives.errors import DeskhandError
@@ -46,12 +46,8 @@ def checked(location: str) -> str:
         message = "location: Give a prefix such as data/reports, with no ., .. or backslash in it."
         raise DeskhandError("EINVAL", message)
     first = prefix.partition("/")[0].casefold()
-    if first == "assets":
-        raise DeskhandError("EINVAL", "location: The prefix assets/ holds published files.")
-    if first == settings.LAYER_PREFIX:
-        raise DeskhandError("EINVAL", f"location: The prefix {first}/ holds system files.")
-    if first == settings.REPLICA_PREFIX:
-        raise DeskhandError("EINVAL", f"location: The prefix {first}/ holds replicas.")
+    if first in OWN_PREFIXES:
+        raise DeskhandError("EINVAL", f"location: The prefix {first}/ holds {OWN_PREFIXES[first]}.")
     return prefix
 
 

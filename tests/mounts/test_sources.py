@@ -8,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from mounts.sources import folders
+from primitives.errors import DeskhandError
 from tests.harness.server import checked
 from tests.mounts.sources import Local, Mounted, define
 from tests.parts import need_program
@@ -29,6 +31,17 @@ def test_locations_that_are_refused(local, tmp_path):
     ]:
         body = {"name": "no", "kind": kind, "location": str(location), **more}
         assert refusal(local.api.post("/mount-sources", json=body)) == (400, "EINVAL"), body
+
+
+@pytest.mark.parametrize("name", ["assets", ".layers", "deskhand-cluster"])
+def test_no_folder_reaches_the_servers_own_part_of_the_storage(settings, tmp_path, name):
+    settings.STORAGE_DIR = tmp_path
+    (tmp_path / name).mkdir()
+
+    with pytest.raises(DeskhandError, match="own data"):
+        folders.checked(str(tmp_path / name))
+    with pytest.raises(DeskhandError, match="own data"):
+        list(folders.Folder(tmp_path).items())
 
 
 def test_who_may_do_what(local, workspace, tmp_path):
