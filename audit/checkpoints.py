@@ -3,8 +3,6 @@
 import hmac
 import json
 import logging
-import os
-import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,6 +14,7 @@ from django.utils.module_loading import import_string
 
 from audit import numbering, signing
 from audit.models import Event
+from primitives import disk
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +43,7 @@ class CheckpointStore:
     def write(self, name: str, data: bytes) -> None:
         path = Path(settings.AUDIT_CHECKPOINT_DIR, name)
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(file.name, path)
+        disk.replace(path, data, synced=True)
 
 
 @cache

@@ -20,6 +20,7 @@ from django.utils import timezone
 from cluster import bucket, homes, outbox, reconcile, shipping, usage_locks
 from cluster.models import REPLICAS, Replica, prefix_of
 from cluster.shipping import Receipt
+from primitives import disk
 from primitives.errors import DeskhandError
 from telemetry import metrics, spans
 from workspaces.errors import Moved
@@ -28,7 +29,6 @@ from workspaces.store import collection, locks
 from workspaces.store.database import Database
 from workspaces.store.replicas import importing
 from workspaces.store.replicas.exporting import Depth
-from workspaces.store.store import sync_folder
 
 _NAME = re.compile(r"([0-9a-f]{32})(?:\.([0-9]+))?")
 _TRIES = 3
@@ -88,7 +88,7 @@ def _restore(workspace: Workspace) -> None:
         Receipt(replica.serial, replica.position).save(folder)
         reconcile.with_replica(workspace, folder, replica)
         folder.rename(workspace.folder)
-    sync_folder(workspace.folder.parent)
+    disk.sync(workspace.folder.parent)
     this_epoch.update(collect_at=None)
 
 

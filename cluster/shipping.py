@@ -14,6 +14,7 @@ from django.db.models.functions import Now
 
 from cluster import bucket, outbox, sweeping, usage_locks
 from cluster.models import REPLICAS, Replica, prefix_of
+from primitives import disk
 from primitives.errors import DeskhandError
 from telemetry import metrics, spans
 from workspaces.errors import Moved
@@ -48,8 +49,7 @@ class Receipt(NamedTuple):
         return cls(serial, position and Position(*position), has_failed)
 
     def save(self, folder: Path) -> None:
-        (partial := folder / "receipt-new").write_text(json.dumps(self))
-        os.replace(partial, folder / "receipt")
+        disk.replace(folder / "receipt", json.dumps(self).encode())
 
 
 def require_replicating(workspace: Workspace) -> None:

@@ -21,9 +21,9 @@ from django.conf import settings
 
 from computerd.gateway import Caller
 from isolates.pool import python_environment
+from primitives import disk
 from primitives.errors import DeskhandError
 from workspaces.store.allowance import Allowance
-from workspaces.store.store import sync_folder
 
 _SLACK_BYTES = 16 << 20
 _WAIT_SECONDS = 120
@@ -44,7 +44,7 @@ def init(folder: Path) -> None:
             os.fsync(file.fileno())
     (folder / "refs").mkdir()
     for made in (folder / "objects", folder, folder.parent, folder.parent.parent):
-        sync_folder(made)
+        disk.sync(made)
 
 
 def files_of(folder: Path) -> list[Path]:
@@ -66,7 +66,7 @@ def move(folder: Path, to: Path) -> None:
     to.parent.mkdir(exist_ok=True)
     folder.rename(to)
     for changed in (to.parent, to.parent.parent):
-        sync_folder(changed)
+        disk.sync(changed)
 
 
 @contextmanager

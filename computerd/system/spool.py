@@ -3,13 +3,12 @@
 A layer counts as saved once it has its name here, so a crash leaves each save whole or absent.
 """
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from computerd.system import layers
-from workspaces.store.store import sync_folder
+from primitives import disk
 
 # These are notes, each in a file of its name.
 IMAGE = "image"  # The container has started, on this image.
@@ -32,9 +31,9 @@ class Spool:
             return path, layers.write(file, members)
 
     def add(self, written: Path, number: int) -> None:
-        sync_folder(written)
+        disk.sync(written)
         written.rename(self.folder / f"{number:09}.layer")
-        sync_folder(self.folder)
+        disk.sync(self.folder)
 
     def clear_partial(self) -> None:
         for path in self.folder.glob("*.partial"):
@@ -49,5 +48,4 @@ class Spool:
         if text is None:
             (self.folder / name).unlink(missing_ok=True)
         else:
-            (new := self.folder / f"{name}.new").write_text(text, errors="replace")
-            os.replace(new, self.folder / name)
+            disk.replace(self.folder / name, text.encode(errors="replace"))

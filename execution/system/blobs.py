@@ -21,8 +21,8 @@ from django.utils import timezone
 from computerd.system import layers
 from computerd.system.layers import Entry, Layer
 from execution.models import Blob
+from primitives import disk
 from primitives.errors import DeskhandError, is_disk_full
-from workspaces.store.store import sync_folder
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def store(key: str, file: IO[bytes]) -> None:
             (settings.STORAGE_DIR / key).parent.mkdir(0o700, parents=True, exist_ok=True)
         default_storage.save(key, File(file))
         for path in [] if settings.S3_BUCKET else [key, os.path.dirname(key), ""]:
-            sync_folder(settings.STORAGE_DIR / path)
+            disk.sync(settings.STORAGE_DIR / path)
 
 
 def add(file: IO[bytes], entries: Sequence[Entry] = ()) -> Blob:

@@ -28,12 +28,12 @@ from execution import container_registry
 from execution.models import Blob
 from execution.system import blobs, collecting, publishing, stacks
 from operations.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
+from primitives import disk
 from primitives.errors import DeskhandError
 from sharing import hosting
 from workspaces.models import Workspace
 from workspaces.placement import placement
 from workspaces.store.replicas import sidecars
-from workspaces.store.store import sync_folder
 from workspaces.stores import open_store
 
 _PIECE_BYTES = 1 << 20
@@ -89,7 +89,7 @@ def create(path: Path) -> tuple[int, list[str]]:
             os.fsync(file.fileno())
         path.touch(0o600, exist_ok=False)  # It may have appeared meanwhile.
         partial.rename(path)
-    sync_folder(path.parent)
+    disk.sync(path.parent)
     return outcome
 
 

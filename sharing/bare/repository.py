@@ -3,7 +3,6 @@
 Real git can read it. Every object in it has all that it refers to. The caller holds its lock.
 """
 
-import os
 import shutil
 import stat
 import tempfile
@@ -16,8 +15,8 @@ from dulwich.objects import S_ISGITLINK, Blob, Commit, ObjectID, ShaFile, Tag, T
 from dulwich.pack import write_pack_from_container
 from dulwich.refs import Ref, check_ref_format
 
+from primitives import disk
 from primitives.errors import DeskhandError
-from workspaces.store.store import sync_folder
 
 Refs = dict[bytes, ObjectID]
 BRANCHES = b"refs/heads/"
@@ -50,13 +49,10 @@ class Repository:
             branches = sorted(name for name in self.refs if name.startswith(BRANCHES))
             self.head = branches[0] if branches else self.head
         listed = b"".join(b"%s %s\n" % (self.refs[name], name) for name in sorted(self.refs))
+        scratch = Path(tempfile.gettempdir())  # A kill then leaves nothing in the repository.
         for name, content in {"HEAD": b"ref: %s\n" % self.head, "packed-refs": listed}.items():
-            with tempfile.NamedTemporaryFile(delete=False) as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(file.name, self.folder / name)
-        sync_folder(self.folder)
+            disk.replace(self.folder / name, content, synced=True, scratch=scratch)
+        disk.sync(self.folder)
 
     def ref_problem(self, refs: Refs, name: bytes, sha: bytes) -> str | None:
         """Says why a ref cannot be set beside the others, if it cannot."""
@@ -111,7 +107,7 @@ class Repository:
             for path in files if len(arrived) else ():
                 shutil.move(path, self.folder / "objects" / "pack" / path.name)
             quarantine.close()
-        sync_folder(self.folder / "objects" / "pack")
+        disk.sync(self.folder / "objects" / "pack")
 
     def _check(self, arrived: Any) -> None:
         types, wanted = {}, set()
@@ -147,7 +143,7 @@ class Repository:
             self.write_pack(pack.write, wanted)
             pack.seek(0)
             kept = b"pack-" + self.objects.add_thin_pack(pack.read, None).name() if wanted else b""
-        sync_folder(self.folder / "objects" / "pack")
+        disk.sync(self.folder / "objects" / "pack")
         for path in old:
             if path.stem != kept.decode():
                 path.unlink()

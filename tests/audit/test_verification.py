@@ -104,3 +104,12 @@ def test_a_deleted_checkpoint_is_a_fault_until_an_operator_starts_over(team, tmp
     checkpoints.advance(team)
 
     assert verify(team).ok
+
+
+def test_a_checkpoint_that_cannot_be_written_leaves_no_file(settings, tmp_path):
+    settings.AUDIT_CHECKPOINT_DIR = tmp_path
+    (tmp_path / "taken.json").mkdir()
+
+    with pytest.raises(IsADirectoryError):
+        checkpoints.CheckpointStore().write("taken.json", b"{}")
+    assert [path.name for path in tmp_path.iterdir()] == ["taken.json"]

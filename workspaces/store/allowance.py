@@ -1,11 +1,10 @@
 """How much room a team's limit leaves. computerd has no database, so it reads that from a file."""
 
 import json
-import os
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from primitives import disk
 from primitives.errors import DeskhandError
 
 
@@ -27,9 +26,7 @@ def announce(store: Path, allowance: Allowance | None) -> None:
     if allowance is None:
         _announcement(store).unlink(missing_ok=True)
     elif allowance != _announced(store):
-        with tempfile.NamedTemporaryFile("w", dir=store.parent, delete=False) as file:
-            json.dump(allowance, file)
-        os.replace(file.name, _announcement(store))
+        disk.replace(_announcement(store), json.dumps(allowance).encode())
 
 
 def _announced(store: Path) -> Allowance | None:

@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from primitives import disk
 from workspaces.store.database import Database
 from workspaces.store.marks import mark, marking
 from workspaces.store.nodes import ROOT
@@ -25,7 +26,7 @@ from workspaces.store.revisions import (
     select_revisions,
 )
 from workspaces.store.schema import FOREVER
-from workspaces.store.store import Store, sync_folder
+from workspaces.store.store import Store
 
 _ALIVE = "born <= ?1 AND +died > ?1"
 _MARKED = "WHERE +hash IN (SELECT hash FROM temp.marks) ORDER BY id"
@@ -56,7 +57,7 @@ def from_copy(file: IO[bytes], path: Path, author: Author) -> None:
         db.rows("DELETE FROM revisions")
         for revision in revisions:
             insert_revision(db, replace(revision, time_ns=time.time_ns(), author=author))
-    sync_folder(path.parent.parent)  # SQLite syncs the file's own.
+    disk.sync(path.parent.parent)  # SQLite syncs the file's own.
 
 
 def _copy(db: Database, number: int, author: Author) -> None:

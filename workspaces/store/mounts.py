@@ -1,11 +1,10 @@
 """What mounts forbid. The store knows where they are, and nothing of their sources."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from primitives import paths
+from primitives import disk, paths
 from primitives.errors import DeskhandError
 
 # It gives, for each mount's path, the revision that last loaded it, or None if it is read-only.
@@ -68,9 +67,7 @@ def _announcement(store: Path) -> Path:
 def announce(store: Path, table: Table) -> None:
     """Writes the mounts to a file beside the store. A running container or an open draft reads it
     at its commit, so nothing has to restart. Only they need that file, so it is in no backup."""
-    partial = store.with_name(f"{store.name}-mounts-new")
-    partial.write_text(json.dumps(table))
-    os.replace(partial, _announcement(store))
+    disk.replace(_announcement(store), json.dumps(table).encode())
 
 
 def announced(store: Path) -> Table | None:

@@ -1,6 +1,5 @@
 """A workspace's file tree and its history, in one SQLite file."""
 
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -8,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from primitives import disk
 from primitives.errors import DeskhandError
 from telemetry import spans
 from workspaces.store import mounts, schema
@@ -32,14 +32,6 @@ from workspaces.store.staging import Staging, discard_abandoned
 from workspaces.store.tree import Tree
 
 T = TypeVar("T")
-
-
-def sync_folder(path: Path) -> None:
-    folder = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 class Store:
@@ -67,7 +59,7 @@ class Store:
                 insert_revision(db, Revision(0, now, 0, 0, ROOT + 1, author))
             db.rows("PRAGMA journal_mode=WAL")
         for made in (path, path.parent, path.parent.parent):
-            sync_folder(made)
+            disk.sync(made)
         return cls(path, limits)
 
     def close(self) -> None:

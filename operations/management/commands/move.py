@@ -13,10 +13,10 @@ from operations import environment, installation
 from operations.backup import KEYS
 from operations.management.base import ServerCommand, local_actor_name
 from operations.moving import database, storage
+from primitives import disk
 from workspaces.placement import placement
 from workspaces.services.teams import record_for_installation
 from workspaces.store import locks
-from workspaces.store.store import sync_folder
 
 
 class Command(ServerCommand):
@@ -56,7 +56,7 @@ class Command(ServerCommand):
             else:
                 raise CommandError(installation.NOT_FOUND)
         installation.moved_mark().touch(0o600)
-        sync_folder(settings.DATA_DIR)
+        disk.sync(settings.DATA_DIR)
 
     def _copy_storage_and_database(self, path: Path) -> None:
         with database.opened(path):

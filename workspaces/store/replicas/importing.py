@@ -7,6 +7,7 @@ from pathlib import Path
 
 import zstandard
 
+from primitives import disk
 from primitives.errors import DeskhandError
 from workspaces.store import schema
 from workspaces.store.chunks import split_hashes
@@ -15,7 +16,6 @@ from workspaces.store.replicas import parts, sidecars
 from workspaces.store.replicas.ledger import Ledger
 from workspaces.store.replicas.parts import Part, Position
 from workspaces.store.schema import FOREVER
-from workspaces.store.store import sync_folder
 
 _CONTENTS = f"""
 INSERT OR IGNORE INTO chunks (hash, codec, data)
@@ -71,7 +71,7 @@ def restore(folder: Path, chain: list[Part], download: Callable[[str, Path], Non
     if len(written) > 1000:  # So many small files are synced far sooner all at once.
         os.sync()
     for path in (*written, store, folder):
-        sync_folder(path)
+        disk.sync(path)
 
 
 def _apply(db: Database, number: int) -> None:
