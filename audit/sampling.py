@@ -6,6 +6,8 @@ import time
 from collections import Counter
 from typing import Any
 
+_MOST_CALLERS = 10_000  # A caller may never come back, so only the latest keep their counts.
+
 _lock = threading.Lock()
 _minute = 0
 _seen: Counter[tuple[str, str]] = Counter()
@@ -20,8 +22,10 @@ def admit(kind: str, who: str, per_minute: int = 600) -> dict[str, Any] | None:
         if (minute := int(time.monotonic() // 60)) != _minute:
             _minute = minute
             _seen.clear()
+            for old in list(_dropped)[:-_MOST_CALLERS]:
+                del _dropped[old]
         _seen[key] += 1
         if _seen[key] > per_minute:
-            _dropped[key] += 1
+            _dropped[key] = _dropped.pop(key, 0) + 1  # This moves it to the end.
             return None
         return {"unrecorded_before": _dropped.pop(key)} if key in _dropped else {}
