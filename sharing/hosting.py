@@ -6,7 +6,9 @@ read it. The work is done in a process with limits, since a pack can unpack to a
 
 import fcntl
 import json
+import logging
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -25,7 +27,12 @@ from primitives import disk
 from primitives.errors import DeskhandError
 from workspaces.store.allowance import Allowance
 
+log = logging.getLogger(__name__)
+
 _SLACK_BYTES = 16 << 20
+_LOGGED_BYTES = 4000
+# Native code aborts when it gets no memory, so only its last words tell that from another crash.
+_NO_MEMORY = re.compile("memory allocation|allocate memory|out of memory|MemoryError")
 _WAIT_SECONDS = 120
 # Each job may use as much memory as an isolate. Those that wait on other servers queue apart.
 _slots = {is_fetching: threading.Semaphore(8) for is_fetching in (False, True)}
@@ -140,9 +147,8 @@ def run(
         except subprocess.TimeoutExpired:
             limit = f"{limits.timeout_ms} ms (DESKHAND_ISOLATE_TIMEOUT_MS)"
             raise DeskhandError("ETIMEDOUT", f"Work on a repository may take {limit}.") from None
-    # The process exits with a failure only when native code could get no memory.
-    outcome = {} if done.returncode else json.loads(done.stderr.splitlines()[-1])
-    if done.returncode or outcome.get("code") == "ENOMEM":
+    outcome = _crash(verb, done) if done.returncode else json.loads(done.stderr.splitlines()[-1])
+    if outcome.get("code") == "ENOMEM":
         limit = f"{limits.memory_bytes} bytes of memory (DESKHAND_ISOLATE_MEMORY_BYTES)"
         raise DeskhandError("EFBIG", f"Work on a repository may use {limit}, and ran out.")
     if outcome.get("code") == "EDQUOT":
@@ -150,6 +156,14 @@ def run(
     if "code" in outcome:
         raise DeskhandError(outcome["code"], outcome["message"])
     return dict(outcome["result"])
+
+
+def _crash(verb: str, done: subprocess.CompletedProcess[bytes]) -> dict[str, Any]:
+    said = done.stderr[-_LOGGED_BYTES:].decode(errors="replace").strip()
+    log.error("The process for %s ended with status %s: %s", verb, done.returncode, said)
+    if _NO_MEMORY.search(said):
+        return {"code": "ENOMEM"}
+    return {"code": "EINTERNAL", "message": "Work on a repository failed; see the server's log."}
 
 
 def too_large(room: int) -> str:

@@ -13,6 +13,8 @@ from dulwich.objects import Blob, Commit, Tree
 from dulwich.pack import write_pack_objects
 from dulwich.protocol import pkt_line
 
+from primitives.errors import DeskhandError
+from sharing import hosting
 from tests.egress.policies import allow, assign, make_policy
 from tests.harness.http import DIRECT
 from tests.harness.server import Server, checked
@@ -297,3 +299,19 @@ def test_a_token_that_a_command_makes_does_not_outlast_the_commands_own(server, 
     made = checked(workspace.get("/artifacts/site/tokens"))["results"]
 
     assert [one["expires_at"] for one in made] == [maker["expires_at"]]
+
+
+@pytest.mark.parametrize(
+    ("said", "code"),
+    [("ImportError: no dulwich", "EINTERNAL"), ("memory allocation of 9 bytes failed", "EFBIG")],
+)
+def test_a_crash_is_logged_and_told_from_a_lack_of_memory(
+    monkeypatch, tmp_path, caplog, said, code
+):
+    crashed = subprocess.CompletedProcess([], 1, stderr=said.encode())
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: crashed)
+    hosting.init(tmp_path)
+
+    with pytest.raises(DeskhandError) as raised:
+        hosting.run("advertise", tmp_path, None, None)
+    assert (raised.value.code, said in caplog.text) == (code, True)
