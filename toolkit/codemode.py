@@ -63,13 +63,16 @@ class CodeMode:
                 self._calls.notify_all()
 
     def _outcome(self, name: str, arguments: Any) -> Outcome:
+        needs_slot = name in ("exec", "run_python")
         while True:
-            with self._slot(name in ("exec", "run_python")) as is_own:
+            with self._slot(needs_slot) as is_own:
                 context = self._current_context(is_own)
                 try:
                     outcome = catalog.call(catalog.TOOLS, context, name, arguments)
                 except running.NoSlot:
-                    continue  # Another execution took the slot first.
+                    # Another execution took the slot first, or a file tool must start a container.
+                    needs_slot = True
+                    continue
                 if isinstance(outcome, Waiting):
                     return self._poll(outcome)
                 return self._wait(outcome) if isinstance(outcome, Started) else outcome

@@ -59,16 +59,16 @@ def _tree(
     asked = {"hides_processes": not actor.has(Scope.WRITE), "sees_workspace": sees_workspace}
     for attempt in range(3):
         if attempt:
-            _start(workspace, name)
+            _start(actor, workspace, name)
         with suppress(client.NotRunning):
             connection = client.Connection(backend.folder(workspace), "files", **asked)
             return ContainerTree(connection, workspace.limits, seconds)
     raise DeskhandError("EUNAVAILABLE", "The container keeps stopping; see the server's log.")
 
 
-def _start(workspace: Workspace, backend: str) -> None:
+def _start(actor: Actor, workspace: Workspace, backend: str) -> None:
     """An empty command passes the same admission as any other."""
-    system = Actor("system", workspace.team_id)
+    system = Actor("system", workspace.team_id, has_slot=actor.has_slot)
     execution = executions.start(system, workspace, Request("", backend=backend))
     deadline = time.monotonic() + _SECONDS
     while not (execution := lifecycle.refresh(execution)).is_final:

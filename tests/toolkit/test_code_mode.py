@@ -4,7 +4,9 @@ from types import SimpleNamespace
 import pytest
 
 from audit.models import Event
-from execution.models import Execution
+from execution import lifecycle, tasks
+from execution.backends.base import Result
+from execution.models import Execution, Status
 from primitives.errors import DeskhandError
 from tests.harness.server import Server, checked
 from tests.harness.waiting import eventually
@@ -170,6 +172,23 @@ def test_a_revoked_token_makes_no_further_call():
         call("ls")
     denied = Event.objects.get(action="tool.call")
     assert (denied.outcome, denied.details["code"]) == ("denied", "EAUTH")
+
+
+@pytest.mark.django_db
+def test_a_file_tool_starts_the_container_in_its_parents_slot(settings, monkeypatch):
+    settings.MAX_RUNNING, world = 1, World()
+    parent = world.workspace.executions.create(name="parent", active_in=world.workspace.id)
+    caller = {"actor": world.actor.as_json(), "origin": ""}
+    mode = CodeMode(SimpleNamespace(execution=parent, code_mode=caller), 1 << 20)
+    failure = Result.failure(DeskhandError("EUNAVAILABLE", "It was admitted."))
+    monkeypatch.setattr(
+        tasks, "enqueue", lambda pk: lifecycle.finish(lifecycle.load(pk), Status.QUEUED, failure)
+    )
+    checks = iter(range(5))  # A call that spins runs out of them.
+    monkeypatch.setattr(mode, "_require_running", lambda: next(checks))
+
+    with pytest.raises(DeskhandError, match="admitted"):
+        mode._call("read", {"path": "/etc/hostname"})
 
 
 def test_children_end_before_their_parent_does(workspace):
