@@ -15,6 +15,7 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from audit.filters import READS
+from execution import backends
 from execution.api import following
 from execution.models import Kind
 from execution.services import containers, executions
@@ -106,7 +107,8 @@ CODE = Tool(
 
 
 def _has_backends(workspace: Workspace | None) -> bool:
-    return workspace is None or workspace.backends != []
+    """A deleted backend stays in the workspace's list, in case it is made again."""
+    return workspace is None or bool(backends.catalog(workspace))
 
 
 def _visible(tools: tuple[Tool, ...], actor: Actor, workspace: Workspace | None) -> list[Tool]:

@@ -11,6 +11,8 @@ from tests.harness.server import checked
 from tests.harness.waiting import eventually
 from tests.replies import message, refusal
 from tests.toolkit.calling import FOR_CONTAINERS, NAMES, ask, pages, use
+from tests.webui.world import World
+from toolkit import catalog
 
 
 def listed(api, route="/tools"):
@@ -61,6 +63,15 @@ def test_exec_describes_this_workspace(server):
     assert "not kept" in text
     assert not listed(own).keys() & FOR_CONTAINERS
     assert "exec" not in listed(server.api, f"{server.workspace(backends=[]).url}/tools")
+
+
+@pytest.mark.django_db
+def test_a_workspace_whose_only_backend_was_deleted_has_the_file_tools():
+    world = World()
+    world.workspace.backends = ["deleted"]
+    tools = catalog.describe((*catalog.TOOLS, catalog.CODE), world.actor, world.workspace)
+
+    assert {"read", "exec", "code"} & {tool["name"] for tool in tools} == {"read"}
 
 
 @pytest.mark.parametrize(
