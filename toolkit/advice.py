@@ -18,6 +18,7 @@ _LISTED = 3
 _MESSAGE_BYTES = 8000
 _COMPARED = 2000  # It looks at this many names of a directory.
 _ASK = "Trying again will not help: tell the person."
+_DELETE = "Delete what you no longer need, or tell the person."
 _NEXT = {
     "EISDIR": "Name a file in it: ls shows them.",
     "ENOTDIR": "If it is a file, use read, or else check the path with ls.",
@@ -26,7 +27,7 @@ _NEXT = {
     "ENAMETOOLONG": "Use a shorter path.",
     "EROFS": "Write somewhere else in /workspace.",
     "EEXPIRED": "It cannot be had any more.",
-    "EDQUOT": "Delete what you no longer need, or tell the person.",
+    "EDQUOT": "If you cannot make room, tell the person.",
     "EAGAIN": "Wait a few seconds, and call again.",
     "EUNAVAILABLE": "Call again in a while. If it stays so, tell the person.",
     "EAUTH": _ASK,
@@ -41,6 +42,10 @@ _BY_WORDS = {
     "is outside /workspace": "Stay within /workspace.",
     "leads outside": "Stay within /workspace, or give the absolute path of a file outside it.",
     "needs the scope": _ASK,
+    "A workspace may hold at most": _DELETE,
+    "The team may store": _DELETE,
+    "cannot go back to before": "Set on_conflict to skip, which leaves it as it is.",
+    "cannot be moved or removed": _ASK,
 }
 
 
@@ -49,6 +54,8 @@ def message(context: Context, error: DeskhandError) -> str:
     if error.code == "ENOENT" and error.path and not advice:
         near = _near(context, error.path) if context.actor.has(Scope.READ) else []
         advice = f"Did you mean {' or '.join(near)}?" if near else "Look for it with find or ls."
+    if error.code == "EROFS" and error.path is None:  # A backend has refused, and not a path.
+        advice = "Use a backend that is not read-only, or tell the person."
     whole = f"{error.message} {advice or _NEXT.get(error.code, '')}".rstrip()
     return truncate(whole, _MESSAGE_BYTES)
 
