@@ -15,12 +15,13 @@ from urllib.parse import unquote
 from rest_framework import serializers
 from rest_framework.fields import Field
 
+from computerd.inside.home import ROOT_HOME
+from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.api.parsing import Bytes, StrictFields, Text, WorkspacePath, parse_json_value
 
 AnyField = Field[Any, Any, Any, Any]
 
-_HOME = "/root"
 # A tool takes these for each argument that it has, unless they are arguments of their own there.
 _OTHER_NAMES = {
     "path": "file_path filepath file filename file_name target_file absolute_path notebook_path "
@@ -65,30 +66,30 @@ def unquoted(value: Any) -> Any:
     return value
 
 
-def _path(typed: str) -> str:
+def _path(typed: str, home: str) -> str:
     """Taken literally, each of these would make a directory named ~ or file:."""
     if typed == "~" or typed.startswith("~/"):
-        return _HOME + typed[1:]
+        return home + typed[1:]
     return unquote(typed.removeprefix("file://")) if typed.startswith("file:///") else typed
 
 
-def _fitted(field: AnyField, value: Any) -> Any:
+def _fitted(field: AnyField, value: Any, home: str) -> Any:
     if isinstance(field, serializers.ListField):
         value = unquoted(value)
         items = value if isinstance(value, list) else [value]
-        return [_fitted(field.child, item) for item in items]
+        return [_fitted(field.child, item, home) for item in items]
     if isinstance(field, serializers.DictField):
         value = unquoted(value)
         if isinstance(value, list) and all(isinstance(one, str) and "=" in one for one in value):
             value = dict(one.split("=", 1) for one in value)
         if isinstance(value, dict):
-            return {name: _fitted(field.child, one) for name, one in value.items()}
+            return {name: _fitted(field.child, one, home) for name, one in value.items()}
     elif isinstance(field, serializers.Serializer):
         return unquoted(value)
     elif isinstance(field, serializers.ChoiceField) and isinstance(value, str):
         return _SHORT_CHOICES.get(value.lower(), value.lower().replace("-", "_"))
     elif isinstance(field, WorkspacePath) and isinstance(value, str):
-        return _path(value)
+        return _path(value, home)
     elif isinstance(field, serializers.IntegerField) and field.field_name in ("limit", "context"):
         return min(value, field.max_value or value) if type(value) is int else value
     elif isinstance(field, Text | Bytes) and isinstance(value, int):
@@ -110,6 +111,11 @@ class Arguments(StrictFields):
 
     noun = "argument"
 
+    @property
+    def home(self) -> str:
+        """A workspace that is the home goes by its usual path, which needs no container."""
+        return paths.absolute(b"") if self.context["workspace"].is_user_home else ROOT_HOME
+
     def reshape(self, given: dict[str, Any]) -> None:
         """A tool turns here the forms that only it is sent into its own arguments."""
 
@@ -127,7 +133,7 @@ class Arguments(StrictFields):
             refuse(name, f"Unknown argument.{nearest(name, known)} Known: {', '.join(known)}.")
         return super().to_internal_value(
             {
-                name: _fitted(self.fields[name], value)
+                name: _fitted(self.fields[name], value, self.home)
                 for name, value in given.items()
                 if not _is_left_out(self.fields[name], value)
             }

@@ -161,7 +161,8 @@ def call(tools: tuple[Tool, ...], context: Context, name: str, arguments: Any) -
                 raise DeskhandError("ENOENT", message)
             if not isinstance(arguments, dict):
                 raise DeskhandError("EINVAL", "The arguments must be one object.")
-            return tool.run(context, **tool.arguments(data=arguments).valid_data())
+            given = tool.arguments(data=arguments, context={"workspace": context.workspace})
+            return tool.run(context, **given.valid_data())
     except DeskhandError as error:
         error.message = advice.message(context, error)
         raise

@@ -5,9 +5,13 @@ import re
 
 import pytest
 
+from primitives.errors import DeskhandError
 from tests.harness.server import checked
 from tests.replies import message
 from tests.toolkit.calling import IN_ONE_WORKSPACE, ask, use
+from tests.webui.world import World
+from toolkit import advice, catalog
+from toolkit.definition import Context
 
 EDIT = {"old_text": "two", "new_text": "2"}
 
@@ -116,3 +120,35 @@ def test_descriptions_and_schemas_are_within_the_common_limits(container_server,
     assert len(code["description"]) <= 2000
     assert re.findall(r"(?m)^(\w+)\(\{", code["description"]) == IN_ONE_WORKSPACE
     assert f"only mirror-0.many-{policies}-0.test; " in code["description"]
+
+
+@pytest.mark.django_db
+def test_a_tilde_is_the_workspace_where_that_is_the_home():
+    world = World()
+    world.workspace.is_user_home, world.workspace.backends = True, ["shell"]
+    context = Context(world.actor, world.workspace, "", 1000)
+    catalog.call(catalog.TOOLS, context, "write", {"path": "~/a", "content": "mine"})
+
+    assert world.read("a") == b"mine"
+    with pytest.raises(DeskhandError, match="Start it with /workspace for the home"):
+        catalog.call(catalog.TOOLS, context, "delete", {"path": "~/a"})
+
+
+@pytest.mark.parametrize(
+    ("code", "said", "path", "advised"),
+    [
+        ("EDQUOT", "A workspace may hold at most 9 bytes.", None, "Delete what"),
+        ("EDQUOT", "The team may store 9 bytes in all.", None, "Delete what"),
+        ("EDQUOT", "A workspace may have 9 previews. Revoke one.", None, "If you cannot"),
+        ("EROFS", "The mount at /workspace/m is read-only.", b"m/a", "Write somewhere else"),
+        (
+            "EROFS",
+            "The mount at /workspace/m cannot go back to before it.",
+            b"m",
+            "Set on_conflict",
+        ),
+        ("EROFS", "The backend b is read-only.", None, "Use a backend"),
+    ],
+)
+def test_advice_fits_the_limit_that_was_met(code, said, path, advised):
+    assert advice.message(None, DeskhandError(code, said, path)).startswith(f"{said} {advised}")

@@ -115,7 +115,8 @@ class _Delete(_OnePath):
     def reshape(self, given: dict[str, Any]) -> None:
         """A quoting slip makes a directory named ~, and deleting the other one has no undo."""
         if str(given.get("path")).partition("/")[0] == "~":
-            refuse("path", "Start it with /root for the home directory, or ./~ for one named ~.")
+            advice = f"Start it with {self.home} for the home directory, or ./~ for one named ~."
+            refuse("path", advice)
 
 
 @tool(writing.DELETE, _Delete, returns=_WRITTEN)
