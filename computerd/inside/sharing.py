@@ -59,7 +59,7 @@ def _send(port: int, request: list[Any], path: str, workspace: str) -> Any:
 def main(name: str, workspace: str, port: int) -> None:
     try:
         if home.is_entered() and f"{os.getcwd()}/".startswith(f"{home.USER_HOME}/"):
-            os.chdir(workspace + os.getcwd().removeprefix(home.USER_HOME))
+            os.chdir(workspace + os.getcwd()[len(home.USER_HOME) :])
         request = [[name, *sys.argv[1:]], os.getcwd()]
         answer = _ask(port, [*request, None])
         status, text = _send(port, request, answer, workspace) if type(answer) is str else answer
