@@ -91,8 +91,8 @@ def judge(actor: Actor, name: str, request: Request, unsaved: Fields | None = No
         if policy is None:
             raise _missing(name)
         verdict = decide(policy, request)
-        if verdict.is_allowed and hosts.is_address(request.host):
-            return judge_address(policy, request, ip_address(request.host)) or verdict
+        if verdict.is_allowed and hosts.is_address(host := hosts.meant(request.host)):
+            return judge_address(policy, request, ip_address(host)) or verdict
         return verdict
 
 

@@ -97,6 +97,7 @@ def test_the_tester_names_the_deciding_rule(server):
     secret = checked(make_secret(server))["name"]
     name = make_policy(server, deny("a.test", methods=["PUT"]), mode="all", secrets=[secret])
     asked = [("a.test", "GET"), ("HTTPS://A.test/x", "put"), ("http://10.0.0.1", "GET")]
+    asked.append(("http://host.deskhand.internal", "GET"))
     answers = [
         checked(server.api.post(f"{POLICIES}/{name}/test", json={"url": url, "method": method}))
         for url, method in asked
@@ -105,6 +106,7 @@ def test_the_tester_names_the_deciding_rule(server):
     assert [(one["allowed"], one["rule"], one["secrets"]) for one in answers] == [
         (True, "mode all", [secret]),
         (False, "deny PUT a.test", []),
+        (False, "public addresses only", []),
         (False, "public addresses only", []),
     ]
 
