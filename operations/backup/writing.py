@@ -75,7 +75,7 @@ class _Archive:
 
 
 def create(path: Path) -> tuple[int, list[str]]:
-    """Returns the number of workspaces in the backup, and why each of the others is missing."""
+    """Returns the number of workspaces in the backup, and a line for each thing that it lacks."""
     if os.path.lexists(path):
         raise DeskhandError("EEXIST", f"{path} exists already. Name a new file.")
     postgresql.require_direct()
@@ -117,7 +117,7 @@ def _write(archive: _Archive) -> tuple[int, list[str]]:
                 raise
             # A workspace that has just been erased is no fault.
             if Workspace.objects.filter(pk=workspace.pk).exists():
-                faults.append(f"{workspace.team}/{workspace}: {error.message}")
+                faults.append(f"The workspace {workspace.team}/{workspace}: {error.message}")
     manifest: dict[str, Any] = {"format": FORMAT, "deskhand": version("deskhand")}
     archive.add(MANIFEST, io.BytesIO(json.dumps(manifest | {"files": archive.hashes}).encode()))
     return count, faults
@@ -135,7 +135,7 @@ def _add_blobs(archive: _Archive) -> list[str]:
             if error.code != "EIO":
                 raise
             if Blob.objects.filter(pk=pk, expires_at=None).exists():
-                faults.append(f"{key}: {error.message}")
+                faults.append(f"The layer or template {key}: The storage has lost it.")
     return faults
 
 

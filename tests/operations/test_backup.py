@@ -7,8 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+from django.core.management import CommandError, call_command
 
-from operations.backup import leftovers
+from execution.models import Blob
+from operations import installation
+from operations.backup import leftovers, writing
 from sharing import hosting
 from tests.harness.server import Server, checked
 from tests.harness.waiting import eventually
@@ -134,3 +137,13 @@ def test_a_restore_that_cannot_work_leaves_the_folder_empty(
 
     assert (done.returncode, named in done.stderr) == (1, True)
     assert [*tmp_path.glob("data/workspaces/*"), *tmp_path.glob("data/restoring*")] == []
+
+
+@pytest.mark.django_db
+def test_a_lost_layer_is_not_called_a_workspace(monkeypatch, tmp_path):
+    Blob.objects.create(key=".layers/lost", index=b"", size=0)
+    monkeypatch.setattr(installation, "require", lambda: None)
+    monkeypatch.setattr(writing, "create", lambda _: (0, writing._add_blobs(None)))
+
+    with pytest.raises(CommandError, match=r"damaged or lost:\nThe layer or template .layers/lost"):
+        call_command("backup", "create", tmp_path / "b.tar")

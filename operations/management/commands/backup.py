@@ -38,4 +38,4 @@ class Command(ServerCommand):
         count, faults = writing.create(file)
         self.say(f"{file} holds {count} workspace(s) and all keys. Keep it as safe as the server.")
         if faults:
-            raise CommandError("It lacks these damaged workspaces:\n" + "\n".join(faults))
+            raise CommandError("It lacks these, which are damaged or lost:\n" + "\n".join(faults))
