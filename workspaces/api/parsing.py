@@ -182,8 +182,10 @@ class ContainerPath(WorkspacePath):
     def to_internal_value(self, data: Any) -> bytes:
         raw = Bytes.to_internal_value(self, data)
         inside = paths.below_mount(raw) if raw.startswith(b"/") else raw
-        if inside is None and (b"\0" in raw or len(raw) > settings.LIMITS.path_bytes):
-            raise serializers.ValidationError("A path has no NUL, and at most 4096 bytes.")
+        most = settings.LIMITS.path_bytes
+        if inside is None and (b"\0" in raw or len(raw) > most):
+            limit = f"{most} bytes (DESKHAND_MAX_PATH_BYTES)"
+            raise serializers.ValidationError(f"A path has no NUL, and at most {limit}.")
         return raw if inside is None else inside
 
 

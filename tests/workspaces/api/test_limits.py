@@ -1,10 +1,12 @@
 from dataclasses import replace
 
 import pytest
+from rest_framework.exceptions import ValidationError
 
 from tests.archives import member, tar_of, zip_of
 from tests.harness.server import checked
 from tests.replies import message, refusal
+from workspaces.api.parsing import ContainerPath
 
 MIB = 1 << 20
 
@@ -66,3 +68,10 @@ def test_a_full_workspace_can_overwrite_replace_and_delete(small):
     checked(workspace.delete("/files/z"))
 
     assert (workspace.show()["size"], workspace.show()["entries"]) == (0, 0)
+
+
+def test_a_long_path_in_the_container_is_told_the_limit_that_is_set(settings):
+    settings.LIMITS = replace(settings.LIMITS, path_bytes=10)
+
+    with pytest.raises(ValidationError, match="at most 10 bytes"):
+        ContainerPath().run_validation("/etc/too/long")
