@@ -153,7 +153,7 @@ class Daemon:
                 return coordinator.jobs.kill(request["pid"])
             case "job_owners":
                 return coordinator.jobs.owners()
-            case "kill_jobs_of":
+            case "kill_jobs_of_actor":
                 return coordinator.jobs.kill_those_of(request["actor"])
             case "commit_work_at":
                 return coordinator.shared.commit_work_at(list(map(paths.raw, request["paths"])))

@@ -97,6 +97,6 @@ def _kill_jobs(container: str) -> None:
     folder = containers_folder() / container
     with suppress(client.NotRunning):
         for actor, why in _ended(client.ask(folder, "job_owners")).items():
-            if count := client.ask(folder, "kill_jobs_of", actor=actor):
+            if count := client.ask(folder, "kill_jobs_of_actor", actor=actor):
                 for workspace in Workspace.objects.filter(pk=local.workspace_id(container)):
                     workspace.record_event("process.kill", detail={"processes": count, **why})

@@ -114,8 +114,11 @@ export class Execution extends Resource {
   }
 
   /** Signals every process that it started, and waits for the end. */
-  async kill(name: Signal = "SIGTERM", { signal }: Abortable = {}): Promise<Result> {
-    const call = { body: { signal: name }, signal, isRepeatable: true };
+  async kill(
+    name: Signal = "SIGTERM",
+    { jobs, signal }: Abortable & { jobs?: boolean } = {},
+  ): Promise<Result> {
+    const call = { body: { signal: name, jobs }, signal, isRepeatable: true };
     const result = new Result(await this.http.json("POST", `${this.route}/kill`, call));
     return result.is_final ? result : this.wait({ signal });
   }

@@ -308,6 +308,8 @@ export interface components {
         Kill: {
             /** @description SIGKILL follows after a second. Default: `"SIGTERM"`. */
             signal?: string;
+            /** @description If it has ended, kill the jobs that it left. Default: `false`. */
+            jobs?: boolean;
         };
         /** @enum {string} */
         KindEnum: "container" | "shell" | "javascript";

@@ -105,8 +105,9 @@ class Execution(Resource[M]):
         return await Execution.result.inner(self)
 
     @call
-    async def kill(self, signal: str = "SIGTERM") -> Result:
-        route, body = f"{self._route}/kill", {"signal": signal}
+    async def kill(self, signal: str = "SIGTERM", *, jobs: bool = False) -> Result:
+        """With `jobs`, one that has ended loses the jobs that it left."""
+        route, body = f"{self._route}/kill", {"signal": signal, "jobs": jobs}
         result = Result(await self._http.fetch("POST", route, body=body, is_repeatable=True))
         return result if result.is_final else await Execution.wait.inner(self)
 

@@ -20,7 +20,7 @@ from execution.api import following
 from execution.api.replies import Result, render_execution, render_listed
 from execution.models import Commit, Execution
 from execution.requests import AUTO, Request
-from execution.services import executions
+from execution.services import containers, executions
 from primitives.errors import DeskhandError
 from primitives.output import STREAMS
 from workspaces.api import streams
@@ -127,6 +127,9 @@ class GitFields(StrictFields):
 
 class Kill(StrictFields):
     signal = serializers.CharField(default="SIGTERM", help_text="SIGKILL follows after a second.")
+    jobs = serializers.BooleanField(
+        default=False, help_text="If it has ended, kill the jobs that it left."
+    )
 
     def validate_signal(self, name: str) -> Any:
         for known in _SIGNALS:
@@ -230,5 +233,6 @@ class KillExecution(Endpoint, path=EXECUTION + "/kill"):
     )
     def post(self, call: Call, execution: str) -> HttpResponse:
         """Answers when it has ended, or with 202 after five seconds."""
-        found = executions.kill(call.actor, call.workspace, execution, call.body["signal"])
+        kill = containers.kill_with_jobs if call.body["jobs"] else executions.kill
+        found = kill(call.actor, call.workspace, execution, call.body["signal"])
         return following.reply_when_final(found, KILL_WAIT_SECONDS)

@@ -8,7 +8,7 @@ from computerd.files.syncer import Captured
 from execution import backends
 from execution.backends.container import ContainerBackend, folder_of
 from execution.models import Execution, Kind
-from execution.services.executions import shut_down
+from execution.services.executions import kill, shut_down
 from execution.system import publishing, stacks
 from primitives.errors import DeskhandError
 from workspaces.access import Action, Actor, operation
@@ -153,7 +153,15 @@ def connect(actor: Actor, workspace: Workspace, backend: str, port: int) -> clie
         return open_port(workspace, backend, port)
 
 
-def kill_jobs_of(actor: Actor, execution: Execution) -> None:
+def kill_with_jobs(actor: Actor, workspace: Workspace, name: str, number: int) -> Execution:
+    """Kills an execution, or the jobs that it left if it has ended."""
+    execution = kill(actor, workspace, name, number)
+    if execution.is_final:
+        _kill_jobs_left_by(actor, execution)
+    return execution
+
+
+def _kill_jobs_left_by(actor: Actor, execution: Execution) -> None:
     workspace, backend = execution.workspace, execution.backend
     if backend not in backends.container_names():
         return

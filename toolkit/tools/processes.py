@@ -161,12 +161,8 @@ def kill(context: Context, execution: str | None, pid: int | None) -> Outcome | 
         return Outcome(f"Process {pid} has ended.")
     if pid is not None or execution is None:
         raise DeskhandError("EINVAL", "Give either an execution or a pid.")
-    found, deadline = (
-        executions.kill(actor, workspace, execution, signal.SIGTERM),
-        _after(_KILL_SECONDS),
-    )
-    if found.is_final:
-        containers.kill_jobs_of(actor, found)
+    found = containers.kill_with_jobs(actor, workspace, execution, signal.SIGTERM)
+    deadline = _after(_KILL_SECONDS)
 
     def poll() -> Outcome | None:
         current = lifecycle.refresh(found)

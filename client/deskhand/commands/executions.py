@@ -1,12 +1,11 @@
 """executions, kill, ps and logs."""
 
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 
 from deskhand.commands.connecting import opened
 from deskhand.commands.parsing import Parser
 from deskhand.commands.printing import emit, say_list, say_result, warn
-from deskhand.errors import NotFound
 from deskhand.records import Process, Summary
 
 _SOURCE_WIDTH = 60
@@ -39,16 +38,7 @@ def kill(arguments: list[str]) -> None:
     args = parser.read(arguments)
     with opened(args.workspace) as workspace:
         signal = f"SIG{args.signal.upper().removeprefix('SIG')}"
-        result = workspace.execution(args.id).kill(signal)
-        left = {job.pid for job in result.jobs}
-        for job in list(workspace.container.processes(result.backend)) if left else ():
-            if (
-                job.execution == result.id
-                and (job.ppid == 1 or job.pid in left)
-                and not job.is_kernel
-            ):
-                with suppress(NotFound):
-                    workspace.container.kill(job.pid, result.backend)
+        result = workspace.execution(args.id).kill(signal, jobs=True)
     say_result(args.json, result.json, f"{result.id}: {result.status}")
 
 
