@@ -21,7 +21,7 @@ T = TypeVar("T")
 _POLL_SECONDS = 1.0  # A dead worker sends no notification, so there is polling too.
 _FIRST_POLL_SECONDS = 0.025  # Checking at once would take a core from a quick command.
 KEEP_ALIVE_SECONDS = 15
-BATCH_BYTES = 1 << 20
+_BATCH_BYTES = 1 << 20
 
 
 @contextmanager
@@ -82,21 +82,33 @@ def event(number: int, name: str, data: object) -> bytes:
     return f"id: {number}\nevent: {name}\ndata: {json.dumps(data)}\n\n".encode()
 
 
+def next_batch(
+    reader: OutputReader, render: Callable[[int, str, bytes], bytes]
+) -> tuple[bytes, bool]:
+    """Renders new output from its number, its stream's name and its bytes. Also returns whether
+    that is all there is so far."""
+    batch = bytearray()
+    for number, stream, data, _ in reader.printed():
+        batch += render(number, STREAMS[stream], data)
+        if len(batch) > _BATCH_BYTES:
+            return bytes(batch), False
+    return bytes(batch), True
+
+
 def events(execution: Execution, after: int, with_jobs: bool) -> AsyncIterator[bytes]:
     reader = OutputReader(execution.output_path, after)
+
+    def render(number: int, stream: str, data: bytes) -> bytes:
+        return event(number, stream, {"data": encode(data, execution.encoding)})
 
     def poll() -> tuple[bytes, bool]:
         # The status is read first. Once it is final, the file is complete.
         current = lifecycle.refresh(execution)
         is_over = not output.may_grow(current) if with_jobs else current.is_final
-        batch = bytearray()
-        for number, stream, data, _ in reader.printed():
-            batch += event(number, STREAMS[stream], {"data": encode(data, execution.encoding)})
-            if len(batch) > BATCH_BYTES:
-                return bytes(batch), False
-        if is_over:
-            batch += event(reader.count + 1, "exit", render_summary(current))
-        return bytes(batch), is_over
+        batch, is_all = next_batch(reader, render)
+        if is_all and is_over:
+            return batch + event(reader.count + 1, "exit", render_summary(current)), True
+        return batch, False
 
     return follow(execution, poll)
 
@@ -116,7 +128,7 @@ async def follow(
                 last_sent = time.monotonic()
             if is_last:
                 return
-            if len(batch) <= BATCH_BYTES:
+            if len(batch) <= _BATCH_BYTES:
                 # Output that closely follows a notification gets none of its own.
                 seconds = 2 * NOTIFY_SECONDS if was_woken else _POLL_SECONDS
                 was_woken = await wait(woken, seconds)

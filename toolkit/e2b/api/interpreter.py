@@ -14,7 +14,7 @@ from execution.api import following
 from execution.models import Execution, Status
 from execution.services import containers, executions
 from primitives.errors import DeskhandError
-from primitives.output import STREAMS, OutputReader
+from primitives.output import OutputReader
 from toolkit.e2b.api.endpoint import Call, Json, route, unsupported
 from toolkit.e2b.api.filesystem import SandboxPath
 from toolkit.e2b.api.processes import require_sound, start_execution
@@ -98,14 +98,14 @@ def _ending(call: Call, cell: Execution) -> Iterator[bytes]:
 async def _lines(call: Call, cell: Execution) -> AsyncIterator[bytes]:
     reader, is_over = OutputReader(cell.output_path), False
 
+    def render(_: int, stream: str, data: bytes) -> bytes:
+        return _printed(stream, data.decode(errors="replace"))
+
     def poll() -> tuple[bytes, bool]:
         nonlocal is_over
-        current, batch = lifecycle.refresh(cell), bytearray()
-        for _, stream, data, _ in reader.printed():
-            batch += _printed(STREAMS[stream], data.decode(errors="replace"))
-            if len(batch) > following.BATCH_BYTES:
-                return bytes(batch), False
-        is_over = current.is_final
+        current = lifecycle.refresh(cell)
+        batch, is_all = following.next_batch(reader, render)
+        is_over = is_all and current.is_final
         return b"".join([batch, *(_ending(call, current) if is_over else ())]), is_over
 
     try:

@@ -18,7 +18,7 @@ from execution.requests import Request
 from execution.services import containers, executions, live
 from primitives import paths
 from primitives.errors import DeskhandError
-from primitives.output import STREAMS, OutputReader
+from primitives.output import OutputReader
 from toolkit.e2b.api import connect
 from toolkit.e2b.api.endpoint import Call, Json
 from toolkit.e2b.services import credentials, files, processes
@@ -131,19 +131,18 @@ def _follow(call: Call, execution: Execution, reader: OutputReader) -> HttpRespo
     """The first event says that the process has started, and gives its pid."""
     has_started = False
 
+    def render(_: int, stream: str, data: bytes) -> bytes:
+        return _event("data", {"pty" if execution.tty else stream: base64.b64encode(data).decode()})
+
     def poll() -> tuple[bytes, bool]:
         nonlocal has_started
-        current, batch = lifecycle.refresh(execution), bytearray()
+        current, first = lifecycle.refresh(execution), b""
         if not has_started and (pid := processes.pid_of(current)):
-            has_started, batch = True, bytearray(_event("start", {"pid": pid}))
-        for _, stream, data, _ in reader.printed() if has_started else ():
-            name = "pty" if execution.tty else STREAMS[stream]
-            batch += _event("data", {name: base64.b64encode(data).decode()})
-            if len(batch) > following.BATCH_BYTES:
-                return bytes(batch), False
-        if current.is_final:
-            batch += _ending(call, current, reader.has_gap)
-        return bytes(batch), current.is_final
+            has_started, first = True, _event("start", {"pid": pid})
+        batch, is_all = following.next_batch(reader, render) if has_started else (b"", True)
+        if is_all and current.is_final:
+            return first + batch + _ending(call, current, reader.has_gap), True
+        return first + batch, False
 
     def keep_alive() -> bytes:
         return _event("keepalive", {}) if has_started else b""
