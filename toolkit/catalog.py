@@ -17,6 +17,7 @@ from django.http import HttpRequest
 from audit.filters import READS
 from execution import backends
 from execution.api import following
+from execution.api.executions import request_for
 from execution.models import Kind
 from execution.services import containers, executions
 from primitives.errors import DeskhandError
@@ -57,7 +58,7 @@ def _code(context: Context, code: str, timeout_ms: int | None) -> Started:
     """The code reaches nothing but the tools, so the workspace need not offer `javascript`."""
     with_javascript = copy.copy(context.workspace)
     with_javascript.backends = [Kind.JAVASCRIPT.value] * _has_backends(with_javascript)
-    request = running.request_for(code, backend=Kind.JAVASCRIPT.value, timeout_ms=timeout_ms)
+    request = request_for(code, backend=Kind.JAVASCRIPT.value, timeout_ms=timeout_ms)
     caller = {"actor": context.actor.as_json(), "origin": context.origin}
     execution = executions.start(context.actor, with_javascript, replace(request, code_mode=caller))
     return Started(execution, partial(reports.outcome, context, must_succeed=True))

@@ -18,6 +18,7 @@ from deskhand import records
 from execution import output
 from execution.api import following
 from execution.api.replies import Result, render_execution, render_listed
+from execution.backends.base import checked_source
 from execution.models import Commit, Execution
 from execution.requests import AUTO, Request
 from execution.services import containers, executions
@@ -91,10 +92,7 @@ class Exec(StrictFields):
     )
 
     def validate_source(self, source: str) -> str:
-        if len(source.encode()) > settings.MAX_SOURCE_BYTES:
-            limit = f"{settings.MAX_SOURCE_BYTES} bytes (DESKHAND_MAX_SOURCE_BYTES)"
-            raise DeskhandError("E2BIG", f"source: May be at most {limit}.")
-        return source
+        return checked_source(source, "source")
 
     def validate_backend(self, name: str) -> str:
         return name if name == AUTO else known_backend(name)
@@ -115,6 +113,13 @@ class Exec(StrictFields):
             why = f"{what} goes on running, so its changes cannot be held back. Use undo."
             raise serializers.ValidationError({"commit": why})
         return fields
+
+
+def request_for(source: str, **fields: Any) -> Request:
+    """Takes the fields of `POST W/exec` from another caller, and applies the same checks."""
+    asked = Exec(data={"source": source, **fields}).valid_data()
+    del asked["wait"], asked["wait_ms"]
+    return Request(**asked)
 
 
 class GitFields(StrictFields):

@@ -17,6 +17,13 @@ from workspaces.store import Revision
 from workspaces.store.diff import no_changes
 
 
+def checked_source(source: str, field: str) -> str:
+    if len(source.encode()) > settings.MAX_SOURCE_BYTES:
+        limit = f"{settings.MAX_SOURCE_BYTES} bytes (DESKHAND_MAX_SOURCE_BYTES)"
+        raise DeskhandError("E2BIG", f"{field}: May be at most {limit}.")
+    return source
+
+
 @dataclass(frozen=True)
 class Job:
     execution: Execution

@@ -11,10 +11,9 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from django.conf import settings
 from rest_framework import serializers
 
-from execution.backends.base import Job
+from execution.backends.base import Job, checked_source
 from execution.backends.isolate import network_of, pool
 from isolates.files import Files
 from isolates.host import Run
@@ -27,11 +26,7 @@ _LOG = ("oid", "parents", "author", "email", "date", "message")
 
 
 def command(argv: list[str]) -> str:
-    source = shlex.join(["git", *argv[argv[:1] == ["git"] :]])
-    if len(source.encode()) > settings.MAX_SOURCE_BYTES:
-        limit = f"{settings.MAX_SOURCE_BYTES} bytes (DESKHAND_MAX_SOURCE_BYTES)"
-        raise DeskhandError("E2BIG", f"argv: May be at most {limit}.")
-    return source
+    return checked_source(shlex.join(["git", *argv[argv[:1] == ["git"] :]]), "argv")
 
 
 def _texts(**options: Any) -> serializers.ListField:

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from execution import output
-from execution.api.executions import SessionName
+from execution.api.executions import SessionName, request_for
 from execution.models import Execution
 from execution.services import executions
 from toolkit import media
 from toolkit.definition import Context, Outcome, Started, displayed, tool, truncate
 from toolkit.tools import reports
-from toolkit.tools.running import Timed, request_for
+from toolkit.tools.running import Timed
 from workspaces.access import Action
 from workspaces.api.parsing import Text
 from workspaces.models import Scope

@@ -12,10 +12,10 @@ from rest_framework import serializers
 from egress import loading
 from egress.decision import ALL, ALLOW, DIRECT, NONE, Policy
 from execution import backends
-from execution.api.executions import Exec, SessionName
+from execution.api.executions import SessionName, request_for
 from execution.backends.base import Backend
 from execution.models import Commit, Kind
-from execution.requests import AUTO, Request
+from execution.requests import AUTO
 from execution.services import executions
 from primitives import paths
 from toolkit.arguments import Arguments, refuse
@@ -68,12 +68,6 @@ class _Exec(Timed):
             if not _OPERATORS.isdisjoint(words) or any(" " in word for word in words[:1]):
                 refuse("command", "Give one string. A list would be a program and its arguments.")
             given["command"] = shlex.join(words)
-
-
-def request_for(source: str, **fields: Any) -> Request:
-    """Applies the same limits as the API's exec route."""
-    checked = Exec(data={"source": source, **fields}).valid_data()
-    return Request(**{n: v for n, v in checked.items() if not n.startswith("wait")})
 
 
 def _network(policy: Policy, room: int) -> str:

@@ -12,9 +12,8 @@ from rest_framework import serializers
 
 from execution import lifecycle
 from execution.api import following
-from execution.api.executions import KILL_WAIT_SECONDS, Exec, Size, decoded
+from execution.api.executions import KILL_WAIT_SECONDS, Size, decoded, request_for
 from execution.models import Execution, Status
-from execution.requests import Request
 from execution.services import containers, executions, live
 from primitives import paths
 from primitives.errors import DeskhandError
@@ -90,9 +89,8 @@ class InputEvent(StrictFields):
 def start_execution(call: Call, **fields: Any) -> Execution:
     """The fields are those of `POST W/exec`, and pass the same checks."""
     given = {name: value for name, value in fields.items() if value is not None}
-    asked = Exec(data=given | {"backend": containers.usual_name(call.workspace)}).valid_data()
-    del asked["wait"], asked["wait_ms"]
-    return executions.start(call.actor, call.workspace, Request(**asked))
+    request = request_for(**given, backend=containers.usual_name(call.workspace))
+    return executions.start(call.actor, call.workspace, request)
 
 
 def require_sound(call: Call, execution: Execution) -> None:
