@@ -1,7 +1,11 @@
 """An execution's changes of status. Each is a conditional UPDATE, so only one party wins it."""
 
 import json
+import math
 import os
+import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -26,6 +30,7 @@ from workspaces.stores import open_store
 
 _COLUMNS = ("status", "exit_code", "duration_ms", "revision", "truncated")
 _LISTED_REVISIONS = 1000
+_POLL_SECONDS = 0.1  # A dead worker sends no notification.
 _ENDED = metrics.Counter("executions", "Executions that have ended.")
 _RAN = metrics.Histogram("execution_seconds", "How long commands ran.")
 
@@ -188,3 +193,21 @@ def settle_if_abandoned(execution: Execution) -> bool:
 def refresh(execution: Execution) -> Execution:
     current = load(execution.pk) or execution
     return (load(execution.pk) or current) if settle_if_abandoned(current) else current
+
+
+def wait(
+    execution: Execution, seconds: float = math.inf, gives_up: Callable[[], bool] = lambda: False
+) -> Execution:
+    """Blocks until the execution ends, the time is up or the caller gives up, and rereads it."""
+    deadline, has_ended = time.monotonic() + seconds, threading.Event()
+
+    def on_message(message: str) -> None:
+        if message == "final":
+            has_ended.set()
+
+    with notifications.progress.listening(execution.key.hex, on_message):
+        while not (execution := refresh(execution)).is_final:
+            if time.monotonic() > deadline or gives_up():
+                break
+            has_ended.wait(_POLL_SECONDS)
+    return execution

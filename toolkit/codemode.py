@@ -13,10 +13,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from execution import lifecycle, notifications, trusted
+from execution import lifecycle, trusted
 from execution.admission import running
 from execution.backends.base import Job
-from execution.models import Execution
 from execution.services import executions
 from isolates.javascript.trusted import Functions
 from primitives.errors import DeskhandError
@@ -107,19 +106,10 @@ class CodeMode:
                 self._own_slot.release()
 
     def _wait(self, started: Started) -> Outcome:
-        child: Execution = started.execution
-        has_ended, is_killed = threading.Event(), False
-
-        def on_message(message: str) -> None:
-            if message == "final":
-                has_ended.set()
-
-        with notifications.progress.listening(child.key.hex, on_message):
-            while not (child := lifecycle.refresh(child)).is_final:
-                if self._is_over and not is_killed:
-                    is_killed = True
-                    executions.cancel(child, signal.SIGTERM)
-                has_ended.wait(_POLL_SECONDS)
+        child = lifecycle.wait(started.execution, gives_up=lambda: self._is_over)
+        if not child.is_final:
+            executions.cancel(child, signal.SIGTERM)
+            child = lifecycle.wait(child)
         return started.outcome(child)
 
     def close(self) -> None:

@@ -1,7 +1,6 @@
 """Files outside /workspace. They are in the shared container, and have no history."""
 
 import math
-import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -70,11 +69,8 @@ def _start(actor: Actor, workspace: Workspace, backend: str) -> None:
     """An empty command passes the same admission as any other."""
     system = Actor("system", workspace.team_id, has_slot=actor.has_slot)
     execution = executions.start(system, workspace, Request("", backend=backend))
-    deadline = time.monotonic() + _SECONDS
-    while not (execution := lifecycle.refresh(execution)).is_final:
-        if time.monotonic() > deadline:
-            raise DeskhandError("EUNAVAILABLE", "The container has not started yet.")
-        time.sleep(0.02)
+    if not (execution := lifecycle.wait(execution, _SECONDS)).is_final:
+        raise DeskhandError("EUNAVAILABLE", "The container has not started yet.")
     if error := execution.error:
         raise DeskhandError(error["code"], error["message"])
 

@@ -296,8 +296,7 @@ def shut_down(workspace: Workspace, backend: Backend) -> None:
     deadline = time.monotonic() + _CANCEL_SECONDS
     try:
         for execution in active:
-            while not lifecycle.refresh(execution).is_final and time.monotonic() < deadline:
-                time.sleep(0.02)
+            lifecycle.wait(execution, deadline - time.monotonic())
     finally:
         backend.release(workspace)
 
