@@ -5,7 +5,6 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 from uuid import UUID
 
@@ -43,7 +42,7 @@ def notify(node: Node, function: Callable[..., None], arguments: tuple[Any, ...]
 
 def _encoded(value: Any) -> dict[str, Any]:
     if isinstance(value, Actor):
-        return {"actor": asdict(value) | {"scopes": sorted(value.scopes), "expires_at": None}}
+        return {"actor": value.as_json()}
     if isinstance(value, Model):
         return {"row": [value._meta.label, str(value.pk)]}
     return {"plain": value}
@@ -51,8 +50,7 @@ def _encoded(value: Any) -> dict[str, Any]:
 
 def _decoded(value: dict[str, Any]) -> Any:
     if fields := value.get("actor"):
-        ids = {name: fields[name] and UUID(fields[name]) for name in ("team_id", "workspace_id")}
-        return Actor(**fields | ids | {"scopes": frozenset(fields["scopes"])})
+        return Actor.of_json(fields)
     if "row" not in value:
         return value["plain"]
     return apps.get_model(value["row"][0])._default_manager.get(pk=value["row"][1])

@@ -30,8 +30,8 @@ class CodeMode:
     def __init__(self, job: Job, value_bytes: int) -> None:
         assert job.code_mode
         self._execution = job.execution
-        caller = Actor.of_json(job.code_mode["actor"], job.execution.workspace)
-        actor = replace(caller, parent=job.execution.name)
+        caller = Actor.of_json(job.code_mode["actor"])
+        actor = replace(caller, workspace_id=job.execution.workspace_id, parent=job.execution.name)
         # The margin is for what JSON adds, so that whatever was read can be written back.
         most_bytes = value_bytes * 3 // 4
         self._context = Context(actor, job.execution.workspace, job.code_mode["origin"], most_bytes)

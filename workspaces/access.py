@@ -45,14 +45,15 @@ class Actor:
     has_slot: bool = False  # The executions that it starts use the parent's slot.
 
     def as_json(self) -> dict[str, Any]:
-        """Returns the fields that a worker needs in order to act for it."""
-        fields = {"name": self.name, "token_id": self.token_id, "member_id": self.member_id}
-        return fields | {"team_id": str(self.team_id), "scopes": sorted(self.scopes)}
+        """Returns what a worker or another node needs in order to act for it."""
+        ids = {"team_id": self.team_id, "workspace_id": self.workspace_id}
+        plain = {name: value and str(value) for name, value in ids.items()}
+        return vars(self) | plain | {"scopes": sorted(self.scopes), "expires_at": None}
 
     @classmethod
-    def of_json(cls, fields: dict[str, Any], workspace: Workspace) -> "Actor":
-        typed = {"team_id": UUID(fields["team_id"]), "scopes": frozenset(fields["scopes"])}
-        return cls(**fields | typed, workspace_id=workspace.id)
+    def of_json(cls, fields: dict[str, Any]) -> "Actor":
+        ids = {name: UUID(fields[name]) for name in ("team_id", "workspace_id") if fields.get(name)}
+        return cls(**fields | ids | {"scopes": frozenset(fields["scopes"])})
 
     @property
     def lineage(self) -> dict[str, str]:
