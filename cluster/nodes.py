@@ -16,9 +16,9 @@ from django.utils.crypto import salted_hmac
 from cluster.models import LEASES, Cluster, Node, NodeQuerySet
 from execution.models import Execution
 from primitives.errors import DeskhandError
+from workspaces import keyfiles
 from workspaces.models import Workspace
 
-_KEYS = ("SECRET_KEY", "AUDIT_KEY", "SECRETS_KEY")
 _WORK_WEIGHT = 10  # A running execution counts for this many workspaces.
 
 # A stalled connection is between statements, or in one whose result it does not read. Those
@@ -43,9 +43,9 @@ _END_STALLED = """
 
 def require_same_keys() -> None:
     """Records the keys, or checks them against the record. Call it in `placement.migrating`."""
-    ours = {name: _fingerprint(getattr(settings, name)) for name in _KEYS}
+    ours = {name: _fingerprint(getattr(settings, name)) for name in keyfiles.OF_SETTINGS}
     cluster = Cluster.objects.first() or Cluster.objects.create(keys=ours)
-    for name in (name for name in _KEYS if cluster.keys[name] != ours[name]):
+    for name in (name for name in ours if cluster.keys[name] != ours[name]):
         message = f"DESKHAND_{name} is not the cluster's. Every node needs the same keys."
         raise DeskhandError("EINVAL", message)
 

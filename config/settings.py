@@ -25,9 +25,9 @@ CACHE_DIR = env.folder("CACHE_DIR", "XDG_CACHE_HOME", "~/.cache")
 RUN_DIR = env.run_folder(DATA_DIR)
 env.private(DATA_DIR / "workspaces")
 
-SECRET_KEY = env.key("SECRET_KEY", DATA_DIR / "keys" / "secret")
-AUDIT_KEY = env.key("AUDIT_KEY", DATA_DIR / "keys" / "audit")
-SECRETS_KEY = env.key("SECRETS_KEY", DATA_DIR / "keys" / "egress-secrets")
+SECRET_KEY = env.key("SECRET_KEY", DATA_DIR)
+AUDIT_KEY = env.key("AUDIT_KEY", DATA_DIR)
+SECRETS_KEY = env.key("SECRETS_KEY", DATA_DIR)
 AUDIT_START_OVER = env.flag("AUDIT_START_OVER")
 AUDIT_CHECKPOINT_DIR = Path(env.text("AUDIT_CHECKPOINT_DIR", str(DATA_DIR / "checkpoints")))
 

@@ -102,7 +102,7 @@ def _bundle(key: ec.EllipticCurvePrivateKey, certificate: x509.Certificate) -> b
 @cache
 def gateway_ca() -> Authority:
     """Each node of a cluster has its own CA, since a container meets only its node's gateway."""
-    path = Path(settings.DATA_DIR, "keys", "gateway.pem")
+    path = Path(settings.DATA_DIR, keyfiles.FOLDER, keyfiles.GATEWAY_CA)
     try:
         return Authority(keyfiles.read_or_create(path, Authority.generate))
     except (ValueError, TypeError) as error:

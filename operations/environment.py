@@ -127,10 +127,11 @@ def private(path: Path) -> Path:
     return path
 
 
-def key(name: str, path: Path) -> str:
+def key(name: str, data_dir: Path) -> str:
     """Reads a key from the environment, or else from a file that is made on first use."""
     if given := text(name):
         return given
+    path = data_dir / keyfiles.FOLDER / keyfiles.OF_SETTINGS[name]
     private(path.parent)
     made = keyfiles.read_or_create(path, lambda: f"{secrets.token_urlsafe(48)}\n".encode())
     if stored := made.decode("utf-8-sig").strip():

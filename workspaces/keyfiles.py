@@ -6,6 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+FOLDER = "keys"  # It has this name in the data folder and in a backup.
+OF_SETTINGS = {"SECRET_KEY": "secret", "AUDIT_KEY": "audit", "SECRETS_KEY": "egress-secrets"}
+GATEWAY_CA = "gateway.pem"
+
 
 def read_or_create(path: Path, make: Callable[[], bytes]) -> bytes:
     if not path.exists():

@@ -3,4 +3,3 @@
 MANIFEST = "manifest.json"
 FORMAT = 3
 SQLITE, POSTGRESQL = "control.sqlite3", "control.pgdump"
-KEYS = {"SECRET_KEY": "secret", "AUDIT_KEY": "audit", "SECRETS_KEY": "egress-secrets"}

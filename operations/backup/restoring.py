@@ -17,14 +17,17 @@ from django.db import connection
 
 from execution.system import blobs
 from operations import environment
-from operations.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
+from operations.backup import FORMAT, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
+from operations.installation import SERVER_LOCKS
 from primitives.errors import DeskhandError
+from workspaces import keyfiles
 from workspaces.store import locks
+from workspaces.store.replicas import sidecars
 
+# An older backup has any file of an execution, and not only those that are sidecars now.
 _NAME = re.compile(
-    r"manifest\.json|control\.\w+|(keys|checkpoints)/\w[\w.-]*|blobs/[0-9a-f]{32}"
-    r"|workspaces/[0-9a-f]{32}/(store\.sqlite3|executions/\w+\.\w+(/\d+)?"
-    r"|artifacts/[0-9a-f]{32}/(HEAD|packed-refs|objects/pack/pack-\w+\.\w+))",
+    rf"manifest\.json|control\.\w+|({keyfiles.FOLDER}|checkpoints)/\w[\w.-]*|blobs/[0-9a-f]{{32}}"
+    rf"|workspaces/[0-9a-f]{{32}}/(store\.sqlite3|executions/\w+\.\w+|{sidecars.NAME.pattern})",
     re.ASCII,
 )
 
@@ -32,7 +35,7 @@ _NAME = re.compile(
 def restore(path: Path) -> None:
     data_dir: Path = settings.DATA_DIR
     postgresql.require_direct()
-    with locks.held(data_dir / "serve.lock", wait=False) as is_free:
+    with locks.held(data_dir / SERVER_LOCKS["worker"], wait=False) as is_free:
         if is_unused := is_free and not connection.introspection.table_names():
             leftovers.clear_restores(roll_back=True)
         if not is_unused or any(data_dir.glob("workspaces/*")):
@@ -87,15 +90,17 @@ def _check_settings(folder: Path) -> None:
     if is_sqlite != (connection.vendor == "sqlite"):
         advice = "SQLite, so unset" if is_sqlite else "PostgreSQL, so set"
         raise DeskhandError("EINVAL", f"This backup's control database is {advice} DATABASE_URL.")
-    for setting, name in KEYS.items():
-        if environment.text(setting) not in ("", (folder / "keys" / name).read_text().strip()):
+    for setting, name in keyfiles.OF_SETTINGS.items():
+        path = folder / keyfiles.FOLDER / name
+        if environment.text(setting) not in ("", path.read_text().strip()):
             raise DeskhandError("EINVAL", f"DESKHAND_{setting} is not the backup's key. Unset it.")
 
 
 def _move_in(folder: Path, data_dir: Path) -> None:
     """Moves the control database last, since without it there is no installation."""
-    destinations = {"checkpoints": settings.AUDIT_CHECKPOINT_DIR, "keys": data_dir / "keys"}
-    for name, destination in (destinations | {"workspaces": data_dir / "workspaces"}).items():
+    destinations = {"checkpoints": settings.AUDIT_CHECKPOINT_DIR}
+    destinations |= {name: data_dir / name for name in (keyfiles.FOLDER, "workspaces")}
+    for name, destination in destinations.items():
         environment.private(destination)
         for entry in folder.glob(f"{name}/*"):
             shutil.move(entry, destination / entry.name)

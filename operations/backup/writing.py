@@ -27,10 +27,11 @@ from audit import checkpoints
 from execution import container_registry
 from execution.models import Blob
 from execution.system import blobs, collecting, publishing, stacks
-from operations.backup import FORMAT, KEYS, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
+from operations.backup import FORMAT, MANIFEST, POSTGRESQL, SQLITE, leftovers, postgresql
 from primitives import disk
 from primitives.errors import DeskhandError
 from sharing import hosting
+from workspaces import keyfiles
 from workspaces.models import Workspace
 from workspaces.placement import placement
 from workspaces.store.replicas import sidecars
@@ -94,9 +95,11 @@ def create(path: Path) -> tuple[int, list[str]]:
 
 
 def _write(archive: _Archive) -> tuple[int, list[str]]:
-    for setting, name in KEYS.items():  # Keys from the environment are included too.
-        archive.add(f"keys/{name}", io.BytesIO(f"{getattr(settings, setting)}\n".encode()))
-    archive.add_if_there("keys/gateway.pem", settings.DATA_DIR / "keys" / "gateway.pem")
+    for setting, name in keyfiles.OF_SETTINGS.items():  # Those from the environment count too.
+        key = f"{getattr(settings, setting)}\n".encode()
+        archive.add(f"{keyfiles.FOLDER}/{name}", io.BytesIO(key))
+    authority = f"{keyfiles.FOLDER}/{keyfiles.GATEWAY_CA}"
+    archive.add_if_there(authority, settings.DATA_DIR / authority)
     for name in checkpoints.store().names():
         archive.add(f"checkpoints/{name}", io.BytesIO(checkpoints.store().read(name)))
     running = container_registry.living().values("workspace")

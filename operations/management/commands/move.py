@@ -10,10 +10,10 @@ from django.db import connection
 from audit import signing
 from audit.models import Event
 from operations import environment, installation
-from operations.backup import KEYS
 from operations.management.base import ServerCommand, local_actor_name
 from operations.moving import database, storage
 from primitives import disk
+from workspaces import keyfiles
 from workspaces.placement import placement
 from workspaces.services.teams import record_for_installation
 from workspaces.store import locks
@@ -84,8 +84,8 @@ def _server_stopped() -> Iterator[None]:
 
 def _require_same_keys() -> None:
     """Refuses a wrong key, which the cluster would keep for good though it opens no secret."""
-    for setting, name in KEYS.items():
-        path, given = settings.DATA_DIR / "keys" / name, environment.text(setting)
+    for setting, name in keyfiles.OF_SETTINGS.items():
+        path, given = settings.DATA_DIR / keyfiles.FOLDER / name, environment.text(setting)
         if given and path.exists() and given != path.read_text("utf-8-sig").strip():
             raise CommandError(
                 f"DESKHAND_{setting} is not the key in {path}. Unset it, or take that file away "
