@@ -23,6 +23,19 @@ def containers_folder() -> Path:
     return Path(settings.DATA_DIR, "containers")
 
 
+def shared_name(workspace: Workspace, backend: str) -> str:
+    """Names the folder of a workspace's shared container, and its spool."""
+    return f"{workspace.folder.name}-{backend}"
+
+
+def workspace_id_in(name: str) -> str:
+    return name[:32]
+
+
+def backend_in(name: str) -> str:
+    return name.partition("-")[2]
+
+
 def living() -> QuerySet[Container]:
     """Leaves out the containers of a dead node, whose rows are no longer renewed."""
     return Container.objects.filter(renewed_at__gt=timezone.now() - LAPSE)

@@ -20,7 +20,7 @@ from egress import loading
 from egress.decision import DIRECT
 from execution import container_registry, lifecycle
 from execution.admission import local, running
-from execution.container_registry import containers_folder
+from execution.container_registry import containers_folder, workspace_id_in
 from execution.models import Container, Execution, Status
 from execution.system import blobs, publishing
 from workspaces.errors import suppress_codes
@@ -66,7 +66,7 @@ def _sweep(folder: Path) -> None:
         if is_gone:
             container_registry.unregister(folder)
         has_ended = is_gone and client.forget(folder, remove_leftovers)
-    for workspace in Workspace.objects.filter(pk=local.workspace_id(folder.name)):
+    for workspace in Workspace.objects.filter(pk=workspace_id_in(folder.name)):
         if placement.has_files(workspace) and workspace.folder.exists():
             recover(workspace)
             if has_ended:  # The logs of its jobs are whole now.
@@ -80,13 +80,13 @@ def renew_containers() -> None:
     and evicts those that another node has asked for."""
     if not (names := local.running()):
         return
-    found = Workspace.objects.filter(pk__in={local.workspace_id(name) for name in names})
+    found = Workspace.objects.filter(pk__in={workspace_id_in(name) for name in names})
     workspaces = {workspace.id.hex: workspace for workspace in found}
     rows = Container.objects.in_bulk(names, field_name="name")
     for name in names:
         if row := rows.get(name):
-            _renew(row, workspaces[local.workspace_id(name)])
-        elif owner := workspaces.get(local.workspace_id(name)):
+            _renew(row, workspaces[workspace_id_in(name)])
+        elif owner := workspaces.get(workspace_id_in(name)):
             container_registry.register(containers_folder() / name, owner)
     for workspace in workspaces.values():  # computerd has no database, so it reads a file.
         with suppress(FileNotFoundError):  # The workspace has moved to another node.
@@ -111,7 +111,7 @@ def _renew(row: Container, workspace: Workspace) -> None:
 def stop_direct_containers() -> None:
     """Stops containers whose policy is no longer direct, since they cannot lose an interface."""
     for mark in containers_folder().glob(f"*/{client.DIRECT_MARK}"):
-        workspace = Workspace.objects.filter(pk=local.workspace_id(mark.parent.name)).first()
+        workspace = Workspace.objects.filter(pk=workspace_id_in(mark.parent.name)).first()
         with suppress(FileNotFoundError):
             backend = mark.read_text()  # It is empty for an instant, while the container starts.
             if backend and (not workspace or loading.in_force(workspace, backend).mode != DIRECT):

@@ -19,6 +19,7 @@ from django.utils import timezone
 from audit.models import Event
 from execution import output
 from execution.admission import local
+from execution.container_registry import workspace_id_in
 from execution.models import OUTPUT_SUFFIXES, Execution
 from primitives.errors import DeskhandError
 from workspaces.errors import Moved
@@ -128,7 +129,7 @@ def collect_growing() -> None:
 
 def thin_unreplicated() -> None:
     """Folds jobs' revisions while the replica is behind. Only a cluster schedules this."""
-    _for_each({UUID(local.workspace_id(name)) for name in local.running()}, _thin_if_behind)
+    _for_each({UUID(workspace_id_in(name)) for name in local.running()}, _thin_if_behind)
 
 
 def _for_each(pks: Iterable[UUID], work: Callable[[Workspace], object]) -> None:

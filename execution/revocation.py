@@ -19,7 +19,7 @@ from django.db import close_old_connections, connection
 from computerd import client
 from execution import lifecycle
 from execution.admission import local, running
-from execution.container_registry import containers_folder
+from execution.container_registry import containers_folder, workspace_id_in
 from execution.services import executions
 from workspaces.models import Workspace
 from workspaces.services import tokens
@@ -98,5 +98,5 @@ def _kill_jobs(container: str) -> None:
     with suppress(client.NotRunning):
         for actor, why in _ended(client.ask(folder, "job_owners")).items():
             if count := client.ask(folder, "kill_jobs_of_actor", actor=actor):
-                for workspace in Workspace.objects.filter(pk=local.workspace_id(container)):
+                for workspace in Workspace.objects.filter(pk=workspace_id_in(container)):
                     workspace.record_event("process.kill", detail={"processes": count, **why})

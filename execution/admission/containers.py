@@ -17,7 +17,8 @@ from django.utils import timezone
 from computerd import client
 from execution import backends, container_registry
 from execution.admission import local, memory, running
-from execution.backends.container import ContainerBackend, shared_name
+from execution.backends.container import ContainerBackend
+from execution.container_registry import shared_name
 from execution.models import ExecutionQuerySet
 from workspaces.errors import Throttled
 from workspaces.models import Workspace

@@ -1,28 +1,19 @@
-"""This node's shared containers. Each goes by its folder's name, which starts with its workspace's
-id and ends with its backend."""
+"""This node's shared containers, each by its folder's name."""
 
 from contextlib import suppress
 
 from computerd import client
 from execution import backends
-from execution.container_registry import containers_folder
+from execution.container_registry import backend_in, containers_folder, workspace_id_in
 from primitives.errors import DeskhandError
 from workspaces.models import Workspace
 from workspaces.store import locks
 
 
-def workspace_id(name: str) -> str:
-    return name[:32]
-
-
-def _backend(name: str) -> str:
-    return name.partition("-")[2]
-
-
 def running() -> set[str]:
     held = [path.stem for path in containers_folder().glob("*.lock") if locks.is_held(path)]
     shared = backends.container_names() if held else ()
-    return {name for name in held if _backend(name) in shared}
+    return {name for name in held if backend_in(name) in shared}
 
 
 def ended() -> set[str]:
@@ -54,5 +45,5 @@ def evict(name: str, limit: str) -> None:
 
 
 def record_eviction(name: str, detail: dict[str, object]) -> None:
-    for workspace in Workspace.objects.filter(pk=workspace_id(name)):
-        workspace.record_event("container.evict", target=_backend(name), detail=detail)
+    for workspace in Workspace.objects.filter(pk=workspace_id_in(name)):
+        workspace.record_event("container.evict", target=backend_in(name), detail=detail)

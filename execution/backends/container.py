@@ -18,7 +18,7 @@ from execution import container_registry, notifications
 from execution.backends import turns
 from execution.backends.base import Backend, Channel, Job, Result
 from execution.backends.network import git_environment
-from execution.container_registry import containers_folder
+from execution.container_registry import containers_folder, shared_name
 from execution.models import Execution, NamedBackend
 from execution.system import stacks
 from primitives.errors import DeskhandError
@@ -35,10 +35,6 @@ _STANDARD_IMAGE = ": Debian, as root, with Python 3, pip, uv, pandas, Node.js, n
 _UNKEPT = "Changes outside /workspace are not being saved, and will go when the container stops."
 _VITE_HOSTS = "__VITE_ADDITIONAL_SERVER_ALLOWED_HOSTS"  # Vite refuses a host that it does not know.
 _checked: dict[Options, tuple[float, str | None]] = {}
-
-
-def shared_name(workspace: Workspace, backend: str) -> str:
-    return f"{workspace.folder.name}-{backend}"
 
 
 def folder_of(execution: Execution) -> Path:

@@ -5,9 +5,8 @@ from typing import Any
 from django.db.models import Q
 
 from execution import backends
-from execution.admission import local
 from execution.backends.base import Backend
-from execution.container_registry import containers_folder
+from execution.container_registry import backend_in, containers_folder, workspace_id_in
 from execution.models import Execution, NamedBackend
 from execution.services.executions import shut_down
 from workspaces.access import Action, Actor, operation
@@ -42,8 +41,8 @@ def stop_everywhere(config: NamedBackend) -> None:
 def _stop_here(fields: dict[str, Any]) -> None:
     config = NamedBackend(**fields)  # Its row may be gone.
     running = Execution.objects.active().filter(backend=config.id).values("workspace")
-    lock_files = containers_folder().glob(f"*-{config.id}.lock")
-    started = [local.workspace_id(path.name) for path in lock_files]
+    names = (path.stem for path in containers_folder().glob("*.lock"))
+    started = [workspace_id_in(name) for name in names if backend_in(name) == config.id]
     is_affected = Q(pk__in=running) | Q(pk__in=started)
     for workspace in Workspace.objects.filter(is_affected, **placement.here()):
         shut_down(workspace, backends.build(config))

@@ -16,7 +16,7 @@ from computerd import client
 from computerd.system import layers, spool
 from computerd.system.layers import Layer
 from computerd.system.spool import Spool
-from execution.container_registry import containers_folder
+from execution.container_registry import backend_in, containers_folder, shared_name, workspace_id_in
 from execution.models import SystemFiles
 from execution.system import blobs
 from primitives.errors import DeskhandError
@@ -38,7 +38,7 @@ def _spools() -> Path:
 
 
 def spool_of(workspace: Workspace, backend: str) -> Spool:
-    return Spool(_spools() / f"{workspace.folder.name}-{backend}")
+    return Spool(_spools() / shared_name(workspace, backend))
 
 
 @contextmanager
@@ -60,8 +60,8 @@ def publish(workspace: Workspace, backend: str) -> None:
 
 def backends_of(workspace: Workspace) -> list[str]:
     """Lists those whose container runs, or has ended and is not yet accounted for."""
-    folders = filter(Path.is_dir, _spools().glob(f"{workspace.folder.name}-*"))
-    return [folder.name.partition("-")[2] for folder in folders]
+    folders = filter(Path.is_dir, _spools().glob(shared_name(workspace, "*")))
+    return [backend_in(folder.name) for folder in folders]
 
 
 def publish_all() -> None:
@@ -85,9 +85,10 @@ def _has_news(waiting: Spool) -> bool:
 
 
 def _publish_found(waiting: Spool) -> None:
-    name, _, backend = waiting.folder.name.partition("-")
-    workspace = Workspace.objects.filter(pk=name[:32]).first()
-    if workspace is None or workspace.folder.name != name:  # Another node has taken it over.
+    name = waiting.folder.name
+    backend = backend_in(name)
+    workspace = Workspace.objects.filter(pk=workspace_id_in(name)).first()
+    if workspace is None or shared_name(workspace, backend) != name:  # Another node has it now.
         if _is_over(waiting):
             shutil.rmtree(waiting.folder, ignore_errors=True)
         return

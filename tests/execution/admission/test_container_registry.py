@@ -9,8 +9,7 @@ from audit.models import Event
 from computerd import client
 from execution import backends, container_registry, housekeeping
 from execution.admission import containers, local
-from execution.backends.container import shared_name
-from execution.container_registry import containers_folder
+from execution.container_registry import containers_folder, shared_name
 from tests.webui.world import World
 from workspaces.store import locks
 
