@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 
 
 _SIGNATURE = node_auth.FORWARDED.lower().encode()
-_HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect", _SIGNATURE}
+_NOT_SENT_ON = asgi.HOP_BY_HOP | {_SIGNATURE, b"host"}
+_NOT_SENT_BACK = asgi.NOT_SENT_BACK | {_SIGNATURE}
 _MISDIRECTED = 421
 _KEPT_BYTES = 1 << 20
 _PAUSE_SECONDS = 0.05
@@ -96,7 +97,7 @@ def _signed_headers(destination: Destination, scope: Message) -> list[tuple[byte
         "epoch": destination.epoch,
     }
     signature = node_auth.sign(_subject(destination.node.id, scope), claims).encode()
-    headers = [(n, v) for n, v in scope["headers"] if n not in _HOP_BY_HOP and n != b"host"]
+    headers = [(n, v) for n, v in scope["headers"] if n not in _NOT_SENT_ON]
     return [*headers, (_SIGNATURE, signature)]
 
 
@@ -253,8 +254,7 @@ class Forwarder:
             ) as reply:
                 if reply.status == _MISDIRECTED:
                     raise _Misdirected
-                dropped = _HOP_BY_HOP | {b"date", b"transfer-encoding"}
-                kept = [(n, v) for n, v in reply.headers if n.lower() not in dropped]
+                kept = [(n, v) for n, v in reply.headers if n.lower() not in _NOT_SENT_BACK]
                 await send({"type": "http.response.start", "status": reply.status, "headers": kept})
                 async for piece in reply.aiter_stream():
                     await send({"type": "http.response.body", "body": piece, "more_body": True})

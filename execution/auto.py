@@ -25,6 +25,7 @@ from execution.requests import AUTO, Fallback, Request
 from execution.system import stacks
 from isolates.shell import allowlist
 from isolates.shell.errors import Unsupported
+from isolates.shell.nodes import UNKNOWN
 from primitives.errors import DeskhandError
 from workspaces.errors import Throttled
 from workspaces.models import Workspace
@@ -110,7 +111,7 @@ def _is_in_use(workspace: Workspace, container: ContainerBackend) -> bool:
 
 def _container_reason(container: ContainerBackend, why: str) -> str:
     dropped = " That is read-only, so nothing is kept." * container.config.is_read_only
-    return f"It needs the container: {_storable(why)}.{dropped}"
+    return f"It needs the container: {_readable(why)}.{dropped}"
 
 
 def _no_container_reason(workspace: Workspace, container: ContainerBackend, why: str) -> str:
@@ -120,12 +121,13 @@ def _no_container_reason(workspace: Workspace, container: ContainerBackend, why:
     trouble = (
         "Its team may run none." if is_barred else container.why_unavailable(may_be_stale=True)
     )
-    wish = f"It may need the container ({_storable(why)}), but there is none."
+    wish = f"It may need the container ({_readable(why)}), but there is none."
     return f"{wish} {trouble}" if trouble else ""
 
 
-def _storable(text: str) -> str:
-    return text.replace("\0", "...").encode(errors="replace").decode()[:300]
+def _readable(text: str) -> str:
+    """The reason may quote a word of the script, in which an expansion is shown as dots."""
+    return text.replace(UNKNOWN, "...").encode(errors="replace").decode()[:300]
 
 
 def attempt(shell: ShellBackend, job: Job, fallback: Fallback, channel: Channel) -> Result:

@@ -112,3 +112,8 @@ def erase(folder: Path, key: str) -> None:
         except OSError as error:
             if error.errno not in (errno.ENOTEMPTY, errno.ENOENT):
                 raise
+
+
+def displayed(result: dict[str, Any]) -> str:
+    """Takes a cell's result, by MIME type, and returns its text, or else names its types."""
+    return str(result.get("text/markdown") or result.get("text/plain") or ", ".join(result))

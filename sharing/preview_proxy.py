@@ -25,10 +25,8 @@ from workspaces.errors import as_deskhand_error
 Headers = list[tuple[bytes, bytes]]
 
 _READ_BYTES = 1 << 18
-_HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect"}
-_NOT_SENT_BACK = _HOP_BY_HOP | {b"transfer-encoding", b"date"}
 # Each of these could reach beyond the preview's own origin.
-_NOT_SENT_BACK |= {b"clear-site-data", b"strict-transport-security", b"alt-svc"}
+_FAR_REACHING = {b"clear-site-data", b"strict-transport-security", b"alt-svc"}
 _ADDED = [
     (b"referrer-policy", b"same-origin"),  # The address is the secret.
     (b"origin-agent-cluster", b"?1"),  # Without it, `document.domain` could join two previews.
@@ -80,13 +78,14 @@ def _inward_headers(scope: Message) -> Headers:
     return [
         (name, value)
         for name, value in scope["headers"]
-        if name not in _HOP_BY_HOP and not (name == b"authorization" and _OWN_TOKEN.match(value))
+        if name not in asgi.HOP_BY_HOP
+        and not (name == b"authorization" and _OWN_TOKEN.match(value))
     ]
 
 
 def _outward_headers(response: h11.Response) -> Headers:
     names = {name for name, _ in response.headers}
-    dropped = _NOT_SENT_BACK | {name for name, _ in _ADDED}
+    dropped = asgi.NOT_SENT_BACK | _FAR_REACHING | {name for name, _ in _ADDED}
     dropped |= {b"content-length"} if b"transfer-encoding" in names else set()
     return _ADDED + [
         (name, _COOKIE_DOMAIN.sub(b"", value) if name == b"set-cookie" else value)

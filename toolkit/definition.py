@@ -95,10 +95,5 @@ def continue_hint(reason: str, **arguments: Any) -> str:
     return f"[{reason} To go on, call again with the same arguments and {named}.]"
 
 
-def displayed(result: dict[str, Any]) -> str:
-    """Takes a cell's result, by MIME type, and returns its text, or else names its types."""
-    return str(result.get("text/markdown") or result.get("text/plain") or [*result])
-
-
 def truncate(text: str, most_bytes: int) -> str:
     return text[:most_bytes].encode(errors="backslashreplace")[:most_bytes].decode(errors="ignore")

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from execution import screen
+from execution.output import displayed
 from primitives.errors import DeskhandError
 from toolkit import media
-from toolkit.definition import displayed, truncate
+from toolkit.definition import truncate
 from workspaces.api.parsing import check_json_values
 from workspaces.store import edits, text
 from workspaces.store.documents import Document, with_lf

@@ -11,15 +11,15 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.csrf import csrf_exempt
 
+from execution.admission import running
 from execution.container_registry import containers_folder
-from execution.models import ACTIVE, Execution
+from execution.models import ACTIVE
 from operations.observability import process_slots
 from primitives.errors import DeskhandError
 from telemetry.metrics import gauge
 from workspaces.api.endpoint import bearer_secret
 from workspaces.api.errors import error_response
 from workspaces.models import Workspace
-from workspaces.placement import placement
 from workspaces.store import locks
 
 
@@ -40,8 +40,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
 @gauge("executions_active", "Executions that are queued or running.", "status")
 def executions_active() -> dict[str, int]:
-    rows = Execution.objects.active().filter(**placement.here("workspace__"))
-    found = Counter(rows.values_list("status", flat=True))
+    found = Counter(running.on_this_node().values_list("status", flat=True))
     return {str(status): found[status] for status in ACTIVE}
 
 

@@ -7,9 +7,10 @@ from typing import Any
 from execution import output
 from execution.api.executions import SessionName, request_for
 from execution.models import Execution
+from execution.output import displayed
 from execution.services import executions
 from toolkit import media
-from toolkit.definition import Context, Outcome, Started, displayed, tool, truncate
+from toolkit.definition import Context, Outcome, Started, tool, truncate
 from toolkit.tools import reports
 from toolkit.tools.running import Timed
 from workspaces.access import Action

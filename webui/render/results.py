@@ -3,10 +3,10 @@
 from html.parser import HTMLParser
 from typing import Any, NamedTuple
 
-from execution.output import IMAGES
+from computerd.inside.kernel import ERROR
+from execution.output import IMAGES, displayed
 from webui.render.plain import visible, visible_lines
 
-_ERROR = "application/vnd.deskhand.error+json"
 _RESULTS = 100
 _CHARACTERS = 100_000  # One result shows this much.
 
@@ -45,14 +45,14 @@ class _Table(HTMLParser):
 
 
 def _shown(result: dict[str, Any]) -> dict[str, Any]:
-    text = str(result.get("text/markdown") or result.get("text/plain") or ", ".join(result))
+    text = displayed(result)
     html = result.get("text/html", "")
     is_table = "<table" in html and "<![" not in html and len(html) < _CHARACTERS
     return {
         "is_image": any(kind in result for kind in IMAGES),
         "table": _Table(html).rows if is_table else None,
         "text": visible_lines(text[:_CHARACTERS]) + " […]" * (len(text) > _CHARACTERS),
-        "is_error": _ERROR in result,
+        "is_error": ERROR in result,
     }
 
 

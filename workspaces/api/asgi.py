@@ -37,6 +37,10 @@ _pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="web")
 _shares: WeakValueDictionary[bytes, asyncio.Semaphore] = WeakValueDictionary()
 _share: ContextVar[asyncio.Semaphore] = ContextVar("share")
 
+# A proxy passes on none of these. Its own server frames and dates the reply.
+HOP_BY_HOP = frozenset((b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect"))
+NOT_SENT_BACK = HOP_BY_HOP | {b"transfer-encoding", b"date"}
+
 
 def charge_to(caller: bytes) -> None:
     """Charges the rest of this request's thread time to the caller's share of the pool."""
