@@ -1,8 +1,6 @@
 """Keeps a workspace's row, its store and its mounts' rows in agreement."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from typing import Any
 
@@ -18,15 +16,10 @@ _WAIT_SECONDS = 600
 RECOVERED: dict[str, Any] = {"error": None, "failures": 0, "retry_at": None}
 
 
-@contextmanager
-def locked(workspace: Workspace, seconds: float = _WAIT_SECONDS) -> Iterator[None]:
+def locked(workspace: Workspace, seconds: float = _WAIT_SECONDS) -> AbstractContextManager[None]:
     """Allows one load, write-back or unmount at a time. Take it before any transaction."""
-    if (fd := locks.acquire_within(workspace.folder / "mounts.lock", seconds)) is None:
-        raise DeskhandError("EBUSY", "A mount is being loaded or written back. Try again.")
-    try:
-        yield
-    finally:
-        os.close(fd)
+    busy = "A mount is being loaded or written back. Try again."
+    return locks.held_within(workspace.folder / "mounts.lock", seconds, busy)
 
 
 def lock_row(workspace: Workspace) -> None:

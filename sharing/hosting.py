@@ -4,7 +4,6 @@ All of a repository's refs are in one file, so a push lands whole by one rename,
 read it. The work is done in a process with limits, since a pack can unpack to any size.
 """
 
-import fcntl
 import json
 import logging
 import os
@@ -13,9 +12,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +23,7 @@ from computerd.gateway import Caller
 from isolates.pool import python_environment
 from primitives import disk
 from primitives.errors import DeskhandError
+from workspaces.store import locks
 from workspaces.store.allowance import Allowance
 
 log = logging.getLogger(__name__)
@@ -76,36 +75,19 @@ def move(folder: Path, to: Path) -> None:
         disk.sync(changed)
 
 
-@contextmanager
-def _holding(fd: int, kind: int) -> Iterator[None]:
-    deadline = time.monotonic() + _WAIT_SECONDS
-    try:
-        while True:
-            with suppress(BlockingIOError):
-                fcntl.flock(fd, kind | fcntl.LOCK_NB)
-                break
-            if time.monotonic() > deadline:
-                raise DeskhandError("EBUSY", _BUSY)
-            time.sleep(0.02)
-        yield
-    finally:
-        os.close(fd)
-
-
 def exclusive(path: Path) -> AbstractContextManager[None]:
-    return _holding(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX)
+    return locks.held_within(path, _WAIT_SECONDS, _BUSY)
 
 
 @contextmanager
 def locked(folder: Path, *, to_change: bool) -> Iterator[None]:
-    gone = DeskhandError("ENOENT", "The artifact has been deleted.")
-    try:
-        fd = os.open(folder, os.O_RDONLY)
-    except FileNotFoundError:
-        raise gone from None
-    with _holding(fd, fcntl.LOCK_EX if to_change else fcntl.LOCK_SH):
-        if not (folder / "HEAD").exists():
-            raise gone
+    lock = locks.held_within(folder, _WAIT_SECONDS, _BUSY, shared=not to_change, is_folder=True)
+    with ExitStack() as held:
+        try:
+            held.enter_context(lock)
+            (folder / "HEAD").stat()
+        except FileNotFoundError:
+            raise DeskhandError("ENOENT", "The artifact has been deleted.") from None
         yield
 
 

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from primitives.errors import DeskhandError
 
-def acquire(path: Path, *, wait: bool, shared: bool = False) -> int | None:
+
+def acquire(path: Path, *, wait: bool, shared: bool = False, is_folder: bool = False) -> int | None:
     """Returns a descriptor with the lock, or None if it is taken. A holder may unlink the file."""
     while True:
-        fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        fd = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(
                 fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
@@ -35,11 +37,22 @@ def held(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[boo
             os.close(fd)
 
 
-def acquire_within(path: Path, seconds: float) -> int | None:
+def acquire_within(path: Path, seconds: float, **how: bool) -> int | None:
     deadline, pause = time.monotonic() + seconds, 0.001
-    while (fd := acquire(path, wait=False)) is None and time.monotonic() < deadline:
+    while (fd := acquire(path, wait=False, **how)) is None and time.monotonic() < deadline:
         time.sleep(pause := min(pause * 1.2, 0.02))
     return fd
+
+
+@contextmanager
+def held_within(path: Path, seconds: float, if_busy: str, **how: bool) -> Iterator[None]:
+    """Raises EBUSY, with the message `if_busy`, unless it gets the lock in time."""
+    if (fd := acquire_within(path, seconds, **how)) is None:
+        raise DeskhandError("EBUSY", if_busy)
+    try:
+        yield
+    finally:
+        os.close(fd)
 
 
 def is_held(path: Path) -> bool:
