@@ -69,7 +69,7 @@ export interface components {
         BackendReply: {
             id: string;
             name: string;
-            kind: components["schemas"]["KindEnum"];
+            kind: components["schemas"]["BackendReplyKindEnum"];
             access: components["schemas"]["AccessEnum"];
             max_timeout_ms: number;
             /** @description For bare imports. */
@@ -77,6 +77,8 @@ export interface components {
             available: boolean;
             reason: string | null;
         };
+        /** @enum {string} */
+        BackendReplyKindEnum: "container" | "shell" | "javascript";
         /** @enum {string} */
         ChangeEnum: "added" | "modified" | "deleted" | "renamed";
         ChangedMountReply: {
@@ -312,8 +314,6 @@ export interface components {
             jobs?: boolean;
         };
         /** @enum {string} */
-        KindEnum: "container" | "shell" | "javascript";
-        /** @enum {string} */
         LostEnum: "processes" | "sessions" | "kernels" | "tmp" | "system_files";
         MatchReply: {
             path: string;
@@ -340,14 +340,15 @@ export interface components {
             dry_run?: boolean;
         };
         /** @enum {string} */
-        ModeEnum: "none" | "all" | "custom" | "direct";
+        ModeD3bEnum: "none" | "all" | "custom" | "direct";
+        /** @enum {string} */
+        ModeE48Enum: "read-only" | "read-write";
         MountFields: {
             /** @description It must be missing, or an empty directory. */
             path: string;
             /** @description The name of a mount source. */
             source: string;
-            /** @description One of read-only, read-write. */
-            mode?: string;
+            mode?: components["schemas"]["ModeE48Enum"];
         };
         MountReply: {
             id: number;
@@ -372,8 +373,7 @@ export interface components {
         };
         MountSourceFields: {
             name: string;
-            /** @description One of storage, folder, git. */
-            kind: string;
+            kind: components["schemas"]["MountSourceFieldsKindEnum"];
             /** @description A prefix, a folder's absolute path, or a URL. */
             location: string;
             /** @description For git. Default: HEAD. */
@@ -381,6 +381,8 @@ export interface components {
             /** @description For storage: it may be mounted read-write. */
             writable?: boolean;
         };
+        /** @enum {string} */
+        MountSourceFieldsKindEnum: "storage" | "folder" | "git";
         MountSourceReply: {
             name: string;
             kind: string;
@@ -561,7 +563,7 @@ export interface components {
         PatchedPolicyFields: {
             name?: string;
             /** @description Default: custom. */
-            mode?: components["schemas"]["ModeEnum"];
+            mode?: components["schemas"]["ModeD3bEnum"];
             rules?: components["schemas"]["RuleFields"][];
             /** @description Ready-made policies, whose rules count as its own. */
             include?: components["schemas"]["IncludeEnum"][];
@@ -614,7 +616,7 @@ export interface components {
         PolicyFields: {
             name: string;
             /** @description Default: custom. */
-            mode?: components["schemas"]["ModeEnum"];
+            mode?: components["schemas"]["ModeD3bEnum"];
             rules?: components["schemas"]["RuleFields"][];
             /** @description Ready-made policies, whose rules count as its own. */
             include?: components["schemas"]["IncludeEnum"][];
@@ -626,7 +628,7 @@ export interface components {
         PolicyReply: {
             name: string;
             /** @description Default: custom. */
-            mode: components["schemas"]["ModeEnum"];
+            mode: components["schemas"]["ModeD3bEnum"];
             rules: components["schemas"]["RuleFields"][];
             /** @description Ready-made policies, whose rules count as its own. */
             include: components["schemas"]["IncludeEnum"][];

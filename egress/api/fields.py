@@ -10,7 +10,7 @@ from rest_framework import serializers
 
 from egress import built_in, hosts, paths, sandbox, urls
 from egress.decision import ALLOW, DENY, MAX_RULES, MODES, VALUE_FIELD, Request
-from workspaces.api.parsing import StrictFields, Text
+from workspaces.api.parsing import StrictFields, Text, one_of
 from workspaces.models import validate_name
 
 T = TypeVar("T")
@@ -46,11 +46,6 @@ def _texts(**options: Any) -> serializers.ListField:
     )
 
 
-def _one_of(*choices: str, **options: Any) -> serializers.ChoiceField:
-    errors: dict[str, Any] = {"invalid_choice": f"Give one of {', '.join(choices)}."}
-    return serializers.ChoiceField(choices, error_messages=errors, **options)
-
-
 @extend_schema_field({"oneOf": [{"type": "integer"}, {"type": "string", "example": "8000-8999"}]})
 class Port(serializers.Field[int | str, Any, Any, Any]):
     def to_internal_value(self, data: Any) -> int | str:
@@ -62,7 +57,7 @@ class Port(serializers.Field[int | str, Any, Any, Any]):
 
 
 class RuleFields(StrictFields):
-    action = _one_of(ALLOW, DENY)
+    action = one_of(ALLOW, DENY)
     host = Text(help_text="A name or an address, `*.example.com`, or `*`.")
     ports = serializers.ListField(
         child=Port(),
@@ -103,10 +98,10 @@ class RuleFields(StrictFields):
 
 class PolicyFields(StrictFields):
     name = Text(validators=[validate_name])
-    mode = _one_of(*MODES, required=False, help_text="Default: custom.")
+    mode = one_of(*MODES, required=False, help_text="Default: custom.")
     rules = serializers.ListField(child=RuleFields(), required=False, max_length=MAX_RULES)
     include = serializers.ListField(
-        child=_one_of(*built_in.HOSTS),
+        child=one_of(*built_in.HOSTS),
         required=False,
         help_text="Ready-made policies, whose rules count as its own.",
     )

@@ -5,12 +5,11 @@ from typing import Any
 from rest_framework import serializers
 
 from deskhand import records
-from mounts.api.sources import one_of
 from mounts.models import Mode, Mount
 from mounts.services import mounts
 from primitives import paths
 from workspaces.api.endpoint import Call, Endpoint, Json, W, route
-from workspaces.api.parsing import Query, StrictFields, Text, WorkspacePath
+from workspaces.api.parsing import Query, StrictFields, Text, WorkspacePath, one_of
 from workspaces.api.replies import render
 from workspaces.api.workspaces import figures
 
@@ -21,7 +20,7 @@ _PATH_BYTES = 1024
 class MountFields(StrictFields):
     path = WorkspacePath(help_text="It must be missing, or an empty directory.")
     source = Text(max_length=64, help_text="The name of a mount source.")  # type: ignore[assignment]
-    mode = one_of(Mode.values, required=False)
+    mode = one_of(*Mode.values, required=False)
 
     def validate_path(self, path: bytes) -> bytes:
         if not paths.plain(path) or b".." in paths.parts(path):

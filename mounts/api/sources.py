@@ -10,22 +10,14 @@ from mounts.models import Kind, Source
 from mounts.services import sources
 from workspaces.access import Actor
 from workspaces.api.endpoint import Call, Endpoint, Json, route
-from workspaces.api.parsing import StrictFields, Text
+from workspaces.api.parsing import StrictFields, Text, one_of
 from workspaces.api.replies import render
 from workspaces.models import Scope, validate_name
 
 
-def one_of(names: list[str], **options: Any) -> Text:
-    def check(value: str) -> None:
-        if value not in names:
-            raise serializers.ValidationError(f"Give one of {', '.join(names)}.")
-
-    return Text(validators=[check], help_text=f"One of {', '.join(names)}.", **options)
-
-
 class MountSourceFields(StrictFields):
     name = Text(validators=[validate_name])
-    kind = one_of(Kind.values)
+    kind = one_of(*Kind.values)
     location = Text(max_length=1024, help_text="A prefix, a folder's absolute path, or a URL.")
     ref = Text(
         max_length=255, required=False, allow_blank=True, help_text="For git. Default: HEAD."

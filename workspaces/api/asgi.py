@@ -98,21 +98,26 @@ def streams_body(view: V) -> V:
     return view
 
 
-class Deferred(HttpResponse):
-    """The event loop calls `finish` with the request's body, and sends the response it returns."""
-
-    _has_been_logged = True  # The router replaces the 501, which only another server would send.
-
-    def __init__(self, finish: Callable[[Body], Awaitable[HttpResponseBase]]) -> None:
-        super().__init__(b"This route needs `deskhand serve`.", status=501)
-        self.finish = finish
-
-
-class Handover(HttpResponse):
-    """The view has let the request in, and an ASGI application answers it."""
+class Placeholder(HttpResponse):
+    """The router replaces this response, so only another server would send its 501."""
 
     _has_been_logged = True
 
-    def __init__(self, application: Callable[..., Awaitable[None]]) -> None:
+    def __init__(self) -> None:
         super().__init__(b"This route needs `deskhand serve`.", status=501)
+
+
+class Deferred(Placeholder):
+    """The event loop calls `finish` with the request's body, and sends the response it returns."""
+
+    def __init__(self, finish: Callable[[Body], Awaitable[HttpResponseBase]]) -> None:
+        super().__init__()
+        self.finish = finish
+
+
+class Handover(Placeholder):
+    """The view has let the request in, and an ASGI application answers it."""
+
+    def __init__(self, application: Callable[..., Awaitable[None]]) -> None:
+        super().__init__()
         self.application = application

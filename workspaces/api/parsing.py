@@ -189,6 +189,12 @@ class ContainerPath(WorkspacePath):
         return raw if inside is None else inside
 
 
+def one_of(*choices: str, **options: Any) -> serializers.ChoiceField:
+    """Unlike DRF's own refusal, this one lists the choices."""
+    errors: dict[str, Any] = {"invalid_choice": f"Give one of {', '.join(choices)}."}
+    return serializers.ChoiceField(choices, error_messages=errors, **options)
+
+
 class RevisionNumber(serializers.IntegerField):
     def __init__(self, **options: Any) -> None:
         super().__init__(**{"min_value": 0, "default": None, "allow_null": True} | options)

@@ -14,7 +14,7 @@ from websockets.frames import EXTERNAL_CLOSE_CODES
 
 from primitives.errors import DeskhandError
 from workspaces import withdrawal
-from workspaces.api.asgi import Message, Receive, Send, V
+from workspaces.api.asgi import Message, Placeholder, Receive, Send, V
 from workspaces.api.errors import STATUSES
 from workspaces.errors import Denied
 
@@ -92,13 +92,11 @@ class WebSocket:
                 await self._send({"type": "websocket.close", "code": code, "reason": short})
 
 
-class Upgrade(HttpResponse):
+class Upgrade(Placeholder):
     """The view has let the handshake in. `serve` accepts it, and the socket closes at its end."""
 
-    _has_been_logged = True
-
     def __init__(self, serve: Callable[[WebSocket], Awaitable[None]]) -> None:
-        super().__init__(b"This route needs `deskhand serve`.", status=501)
+        super().__init__()
         self._serve = serve
 
     async def run(self, receive: Receive, send: Send) -> None:
