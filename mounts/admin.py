@@ -9,30 +9,19 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from audit.admin import ReadOnlyAdmin
-from mounts.models import Kind, Mount, Source
+from mounts.models import Mount, Source
 from mounts.services import mounts, sources
 from mounts.services.sources import DEFINITION
-from mounts.sources import storage
 from workspaces.access import Actor
-from workspaces.forms import CheckedForm
 from workspaces.models import Workspace
 from workspaces.placement import placement
-from workspaces.signed_in import EditAdmin, actor_of, as_error_message, as_form_error
-
-
-class SourceForm(CheckedForm, forms.ModelForm[Source]):
-    def check(self, cleaned: dict[str, Any]) -> None:
-        with as_form_error():
-            location = sources.checked_location(*(cleaned[name] for name in DEFINITION))
-            if cleaned["kind"] == Kind.STORAGE:
-                storage.prepare(location)
+from workspaces.signed_in import EditAdmin, actor_of, as_error_message
 
 
 @admin.register(Source)
 class SourceAdmin(EditAdmin):
     """A source reaches the host, so only superusers add and delete them."""
 
-    form = SourceForm
     fields = ("team", "name", *DEFINITION)
     list_display = ("name", "team", *DEFINITION)
     list_filter = ("team", "kind")
