@@ -306,6 +306,13 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "APPEND_COMPONENTS": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
+    # Several fields are called `kind` or `mode`, and their types would be named by a hash.
+    "ENUM_NAME_OVERRIDES": {
+        "KindEnum": "execution.models.Kind.values",
+        "ModeEnum": "egress.decision.MODES",
+        "MountModeEnum": "mounts.models.Mode.values",
+        "MountSourceKindEnum": "mounts.models.Kind.values",
+    },
     "GET_LIB_DOC_EXCLUDES": "workspaces.api.schema.undescribed_bases",
     "POSTPROCESSING_HOOKS": [
         "drf_spectacular.hooks.postprocess_schema_enums",

@@ -113,7 +113,7 @@ export class Execution extends Resource {
     return this.result({ signal });
   }
 
-  /** Signals every process that it started, and waits for the end. */
+  /** Signals every process that it started, or with `jobs` those that it left, and waits. */
   async kill(
     name: Signal = "SIGTERM",
     { jobs, signal }: Abortable & { jobs?: boolean } = {},

@@ -4,8 +4,6 @@ export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
         /** @enum {string} */
-        AccessEnum: "read-write" | "read-only";
-        /** @enum {string} */
         ActionEnum: "allow" | "deny";
         AmountsReply: {
             /** @description Executions, queued ones too. */
@@ -69,16 +67,14 @@ export interface components {
         BackendReply: {
             id: string;
             name: string;
-            kind: components["schemas"]["BackendReplyKindEnum"];
-            access: components["schemas"]["AccessEnum"];
+            kind: components["schemas"]["KindEnum"];
+            access: components["schemas"]["MountModeEnum"];
             max_timeout_ms: number;
             /** @description For bare imports. */
             modules: string[];
             available: boolean;
             reason: string | null;
         };
-        /** @enum {string} */
-        BackendReplyKindEnum: "container" | "shell" | "javascript";
         /** @enum {string} */
         ChangeEnum: "added" | "modified" | "deleted" | "renamed";
         ChangedMountReply: {
@@ -314,6 +310,8 @@ export interface components {
             jobs?: boolean;
         };
         /** @enum {string} */
+        KindEnum: "container" | "shell" | "javascript";
+        /** @enum {string} */
         LostEnum: "processes" | "sessions" | "kernels" | "tmp" | "system_files";
         MatchReply: {
             path: string;
@@ -340,16 +338,16 @@ export interface components {
             dry_run?: boolean;
         };
         /** @enum {string} */
-        ModeD3bEnum: "none" | "all" | "custom" | "direct";
-        /** @enum {string} */
-        ModeE48Enum: "read-only" | "read-write";
+        ModeEnum: "none" | "all" | "custom" | "direct";
         MountFields: {
             /** @description It must be missing, or an empty directory. */
             path: string;
             /** @description The name of a mount source. */
             source: string;
-            mode?: components["schemas"]["ModeE48Enum"];
+            mode?: components["schemas"]["MountModeEnum"];
         };
+        /** @enum {string} */
+        MountModeEnum: "read-write" | "read-only";
         MountReply: {
             id: number;
             path: string;
@@ -373,7 +371,7 @@ export interface components {
         };
         MountSourceFields: {
             name: string;
-            kind: components["schemas"]["MountSourceFieldsKindEnum"];
+            kind: components["schemas"]["MountSourceKindEnum"];
             /** @description A prefix, a folder's absolute path, or a URL. */
             location: string;
             /** @description For git. Default: HEAD. */
@@ -382,7 +380,7 @@ export interface components {
             writable?: boolean;
         };
         /** @enum {string} */
-        MountSourceFieldsKindEnum: "storage" | "folder" | "git";
+        MountSourceKindEnum: "storage" | "folder" | "git";
         MountSourceReply: {
             name: string;
             kind: string;
@@ -563,7 +561,7 @@ export interface components {
         PatchedPolicyFields: {
             name?: string;
             /** @description Default: custom. */
-            mode?: components["schemas"]["ModeD3bEnum"];
+            mode?: components["schemas"]["ModeEnum"];
             rules?: components["schemas"]["RuleFields"][];
             /** @description Ready-made policies, whose rules count as its own. */
             include?: components["schemas"]["IncludeEnum"][];
@@ -616,7 +614,7 @@ export interface components {
         PolicyFields: {
             name: string;
             /** @description Default: custom. */
-            mode?: components["schemas"]["ModeD3bEnum"];
+            mode?: components["schemas"]["ModeEnum"];
             rules?: components["schemas"]["RuleFields"][];
             /** @description Ready-made policies, whose rules count as its own. */
             include?: components["schemas"]["IncludeEnum"][];
@@ -628,7 +626,7 @@ export interface components {
         PolicyReply: {
             name: string;
             /** @description Default: custom. */
-            mode: components["schemas"]["ModeD3bEnum"];
+            mode: components["schemas"]["ModeEnum"];
             rules: components["schemas"]["RuleFields"][];
             /** @description Ready-made policies, whose rules count as its own. */
             include: components["schemas"]["IncludeEnum"][];
