@@ -177,7 +177,9 @@ def test_a_revoked_token_makes_no_further_call():
 @pytest.mark.django_db
 def test_a_file_tool_starts_the_container_in_its_parents_slot(settings, monkeypatch):
     settings.MAX_RUNNING, world = 1, World()
-    parent = world.workspace.executions.create(name="parent", active_in=world.workspace.id)
+    parent = world.workspace.executions.create(
+        name="parent", may_write=True, active_in=world.workspace.id
+    )
     caller = {"actor": world.actor.as_json(), "origin": ""}
     mode = CodeMode(SimpleNamespace(execution=parent, code_mode=caller), 1 << 20)
     failure = Result.failure(DeskhandError("EUNAVAILABLE", "It was admitted."))
