@@ -13,6 +13,7 @@ ANY = "*"
 # A container keeps localhost for itself, so the server's own needs a name that `no_proxy` lacks.
 SERVER = "host.deskhand.internal"
 _LOOPBACK = "127.0.0.1"
+LOOPBACK_NAMES = ("localhost", _LOOPBACK, "::1")
 _MAX_LENGTH = 253
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 # Resolvers read a host that ends in a number as an address: 0x7f.1 is 127.0.0.1.

@@ -22,6 +22,11 @@ def text(path: bytes) -> str:
     return path.decode("utf-8", "surrogateescape")
 
 
+def printable(name: bytes) -> str:
+    """Gives a file's name in a form that a header can hold. It cannot be turned back."""
+    return "".join(c if c.isprintable() else "_" for c in name.decode(errors="replace"))
+
+
 def raw(escaped: str) -> bytes:
     return escaped.encode("utf-8", "surrogateescape")
 

@@ -7,8 +7,6 @@ from django.http.request import validate_host
 from egress import hosts, urls
 from execution.backends.network import INSIDE
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
-
 
 def origin(request: HttpRequest | None = None) -> str:
     asked = request and request.build_absolute_uri("/").rstrip("/")
@@ -18,5 +16,7 @@ def origin(request: HttpRequest | None = None) -> str:
 def is_this_server(asked: urls.Origin) -> bool:
     if asked in [urls.parse(one).origin for one in (INSIDE, origin())]:
         return True
-    is_elsewhere = asked.host in _LOOPBACK and not settings.SERVED_URL.endswith(f":{asked.port}")
+    is_elsewhere = asked.host in hosts.LOOPBACK_NAMES and not settings.SERVED_URL.endswith(
+        f":{asked.port}"
+    )
     return validate_host(hosts.join(asked.host), settings.ALLOWED_HOSTS) and not is_elsewhere

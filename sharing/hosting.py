@@ -53,8 +53,12 @@ def init(folder: Path) -> None:
         disk.sync(made)
 
 
+def pack_files_of(folder: Path) -> list[Path]:
+    return sorted(folder.glob("objects/pack/pack-*"))
+
+
 def files_of(folder: Path) -> list[Path]:
-    return [folder / "HEAD", folder / "packed-refs", *sorted(folder.glob("objects/pack/pack-*"))]
+    return [folder / "HEAD", folder / "packed-refs", *pack_files_of(folder)]
 
 
 def size_of(folder: Path) -> int:

@@ -17,6 +17,7 @@ from workspaces import admin_history
 from workspaces.access import Actor
 from workspaces.forms import EditModelForm
 from workspaces.models import Scope
+from workspaces.services import members
 
 TOKEN_MADE_ALREADY = (
     "This form has made its token already, and the secret is shown only once. If you did not "
@@ -26,7 +27,7 @@ _REMEMBERED_FORMS = 50
 
 
 def actor_name(request: HttpRequest) -> str:
-    return f"user:{request.user.get_username()}"
+    return members.actor_name(request.user)
 
 
 def actor_of(request: HttpRequest, team_id: UUID) -> Actor:

@@ -22,7 +22,7 @@ from computerd.system import layers
 from computerd.system.layers import Entry, Layer
 from execution.models import Blob
 from primitives import disk
-from primitives.errors import DeskhandError, is_disk_full
+from primitives.errors import DeskhandError, disk_full, is_disk_full
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def _storage_errors() -> Iterator[None]:
         raise DeskhandError("EIO", "The storage has lost a layer or a template.") from error
     except Exception as error:  # Each storage has errors of its own.
         if is_disk_full(error):
-            raise DeskhandError("ENOSPC", "The server's disk is full.") from error
+            raise disk_full() from error
         log.error("The storage failed: %s", error)
         message = "The storage of system files cannot be used; see the server's log."
         raise DeskhandError("EUNAVAILABLE", message) from error

@@ -17,11 +17,11 @@ from dulwich.refs import Ref, check_ref_format
 
 from primitives import disk
 from primitives.errors import DeskhandError
+from sharing.bare import MOST_PACK_FILES
 
 Refs = dict[bytes, ObjectID]
 BRANCHES = b"refs/heads/"
 _MOST_REFS = 20_000
-_MOST_PACKS = 40
 _REPACKED_BYTES = 256 << 20  # Larger ones are not rewritten just because a branch was.
 
 
@@ -136,7 +136,7 @@ class Repository:
         has_garbage = is_partial or any(self._drops(a.encode(), b.encode()) for a, b in moves)
         old = sorted((self.folder / "objects" / "pack").iterdir())
         is_small = sum(path.stat().st_size for path in old) <= _REPACKED_BYTES
-        if len(old) <= 2 * _MOST_PACKS and not (has_garbage and is_small):
+        if len(old) <= MOST_PACK_FILES and not (has_garbage and is_small):
             return
         wanted = self.missing([], self.refs.values(), set())
         with tempfile.TemporaryFile() as pack:

@@ -108,8 +108,7 @@ def publish(
                 node = (tree := store.tree()).find_file(path).node
                 check(node.size)
                 file.writelines(tree.read(node))
-        size, name = file.tell(), paths.split(paths.plain(path))[1].decode(errors="replace")
-        name = "".join(c if c.isprintable() else "_" for c in name)
+        size, name = file.tell(), paths.printable(paths.split(paths.plain(path))[1])
         file.seek(0)
         with transaction.atomic():  # The row comes first, so that no file is ever left without one.
             Workspace.objects.select_for_update().get(pk=workspace.pk)

@@ -16,6 +16,7 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 from audit import sampling
 from computerd import client
 from computerd.inside.agent import PROXY_PORT
+from egress import hosts
 from execution.services import containers
 from primitives.errors import DeskhandError
 from sharing.models import Preview
@@ -76,7 +77,7 @@ def described(preview: Preview, origin: str) -> dict[str, Any]:
 
 
 def _is_local(origin: str) -> bool:
-    return urlsplit(origin).hostname in (_LOCAL, "127.0.0.1", "::1")
+    return urlsplit(origin).hostname in hosts.LOOPBACK_NAMES
 
 
 def _unexpired() -> QuerySet[Preview]:
@@ -85,8 +86,10 @@ def _unexpired() -> QuerySet[Preview]:
 
 def _has_lost_its_maker(preview: Preview) -> bool:
     """A link gives no more access than its maker still has."""
-    if (name := preview.created_by).startswith("user:"):
-        user = User.objects.filter(username=name.removeprefix("user:"), is_active=True).first()
+    if (name := preview.created_by).startswith(members.ACTOR_PREFIX):
+        user = User.objects.filter(
+            username=name.removeprefix(members.ACTOR_PREFIX), is_active=True
+        ).first()
         actors = members.actors_of(user).values() if user else ()
         team_id = preview.workspace.team_id
         return not any(one.team_id == team_id and one.scopes >= {*_SCOPES} for one in actors)

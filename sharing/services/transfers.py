@@ -13,8 +13,10 @@ from weakref import WeakKeyDictionary
 
 from django.utils import timezone
 
+from audit.models import Outcome
 from primitives.errors import DeskhandError
 from sharing import hosting
+from sharing.bare import MOST_PACK_FILES
 from sharing.models import Artifact
 from sharing.services import artifacts
 from workspaces.access import Action, Actor, Operation
@@ -155,7 +157,7 @@ class Transfer:
                     return
                 if op.detail["updated"]:
                     row.update(pushed_at=timezone.now())
-                op.record("allowed" if op.detail["updated"] else "error")
+                op.record(Outcome.ALLOWED if op.detail["updated"] else Outcome.ERROR)
                 _repack(folder, op.detail)
             finally:
                 row.update(size=hosting.size_of(folder))
@@ -165,7 +167,8 @@ def _repack(folder: Path, pushed: dict[str, Any]) -> None:
     """The push has landed, so a failure here is only logged."""
     moves = [(one["from"], one["to"]) for one in pushed["refs"].values()]
     is_partial = bool(pushed["refused"]) or len(moves) < pushed["updated"]
-    if is_partial or any(old.strip("0") for old, _ in moves) or len(hosting.files_of(folder)) > 80:
+    has_many_packs = len(hosting.pack_files_of(folder)) > MOST_PACK_FILES
+    if is_partial or any(old.strip("0") for old, _ in moves) or has_many_packs:
         try:
             hosting.run("repack", folder, None, None, moves=moves, is_partial=is_partial)
         except DeskhandError as error:

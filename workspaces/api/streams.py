@@ -54,7 +54,7 @@ def download(
 ) -> StreamingHttpResponse:
     response = StreamingHttpResponse(pieces, content_type=content_type)
     # An agent's HTML or SVG must never run on this origin.
-    filename = "".join(c if c.isprintable() else "_" for c in name.decode(errors="replace"))
+    filename = paths.printable(name)
     response["Content-Disposition"] = content_disposition_header(True, filename) or "attachment"
     response["Content-Security-Policy"] = "sandbox; default-src 'none'"
     return response

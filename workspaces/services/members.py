@@ -1,6 +1,6 @@
 """The people in a team, and turning one into an actor."""
 
-from django.contrib.auth.models import User
+from django.contrib.auth.models import AbstractBaseUser, AnonymousUser, User
 from django.db.models import QuerySet
 
 from primitives.errors import DeskhandError
@@ -12,10 +12,16 @@ CREATE = Action("member.create", (Scope.ADMIN,), team_wide=True, atomic=True)
 UPDATE = Action("member.update", (Scope.ADMIN,), team_wide=True, atomic=True)
 DELETE = Action("member.delete", (Scope.ADMIN,), team_wide=True, atomic=True)
 
+ACTOR_PREFIX = "user:"
+
+
+def actor_name(user: AbstractBaseUser | AnonymousUser) -> str:
+    return ACTOR_PREFIX + user.get_username()
+
 
 def actors_of(user: User) -> dict[Team, Actor]:
     """Returns an actor for each of the user's teams. A superuser has every scope in every team."""
-    name = f"user:{user.get_username()}"
+    name = actor_name(user)
     if user.is_superuser:
         return {team: Actor(name, team.id) for team in Team.objects.order_by("name")}
     rows = Member.objects.filter(user=user).select_related("team").order_by("team__name")

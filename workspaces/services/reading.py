@@ -228,7 +228,7 @@ def grep(
         page: Page[tuple[bytes, search.Match]] = Page(tree.number)
         size = 0
         walked = _walk(tree, source.path, page, first_name, include, exclude)
-        above = _base_directory(tree.find(source.path))
+        above = tree.find(source.path).base_directory
         for entry in search.candidates(tree, (entry for _, entry in walked), compiled, encoding):
             name = paths.relative(entry.path, above)
             skip = first_line if name == first_name else 0
@@ -245,10 +245,6 @@ def grep(
         return page
 
 
-def _base_directory(top: Entry) -> bytes:
-    return top.path if top.node.is_dir else paths.split(top.path)[0]
-
-
 def _walk(
     tree: Tree,
     path: bytes,
@@ -259,7 +255,7 @@ def _walk(
 ) -> Iterator[tuple[bytes, Entry]]:
     """Yields entries with their relative paths, and sets the page's cursor when time runs out."""
     top = tree.find(path)
-    above = _base_directory(top)
+    above = top.base_directory
     prefix = paths.raw(paths.absolute(above)).rstrip(b"/") + b"/"
     wanted, unwanted = (
         Globs([b"/" + glob[len(prefix) :] if glob.startswith(prefix) else glob for glob in globs])

@@ -6,7 +6,7 @@ from workspaces.store.layer import Layer
 from workspaces.store.revisions import Author, Revision, insert_revision
 from workspaces.store.schema import FOREVER
 
-_RECORDED_CONFLICTS = 1000
+RECORDED_CONFLICTS = 1000
 
 
 def write_revision(layer: Layer, author: Author, conflicts: list[bytes]) -> Revision:
@@ -47,7 +47,7 @@ def write_revision(layer: Layer, author: Author, conflicts: list[bytes]) -> Revi
         entries=layer.entry_count,
         next_ino=head.next_ino + len(assigned),
         author=author,
-        conflicts=tuple(conflicts[:_RECORDED_CONFLICTS]),
+        conflicts=tuple(conflicts[:RECORDED_CONFLICTS]),
     )
     insert_revision(db, revision)
     return revision

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from primitives import paths
 from primitives.errors import DeskhandError
+from workspaces.store.database import Database
 from workspaces.store.layer import Layer
 from workspaces.store.nodes import Node, identical
 from workspaces.store.revisions import RevisionTree
@@ -40,13 +41,19 @@ def diff_revisions(old: RevisionTree, new: RevisionTree, within: bytes = b"") ->
     return list(changes_between(old, new, within))
 
 
+def entries_written(db: Database, after: int, up_to: int, limit: int = -1) -> list[tuple[Any, ...]]:
+    """Lists the directory and name of each entry that was made or removed in those revisions."""
+    return db.rows(
+        "SELECT parent, name FROM entries WHERE born > ?1 AND born <= ?2 UNION ALL "
+        f"SELECT parent, name FROM entries WHERE died > ?1 AND died <= ?2 AND died < {FOREVER} "
+        "LIMIT ?3",
+        (after, up_to, limit),
+    )
+
+
 def changes_between(old: RevisionTree, new: RevisionTree, within: bytes) -> Iterator[Change]:
     span = sorted((old.number, new.number))
-    slots = new.db.rows(
-        "SELECT parent, name FROM entries WHERE born > ?1 AND born <= ?2 UNION ALL "
-        f"SELECT parent, name FROM entries WHERE died > ?1 AND died <= ?2 AND died < {FOREVER}",
-        span,
-    )
+    slots = entries_written(new.db, *span)
     # An inode newer than both ends of the span is reached through its new entry.
     inodes = new.db.rows(
         "SELECT ino FROM inodes WHERE born > ? AND born <= ? AND +ino < ?",

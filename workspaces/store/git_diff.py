@@ -8,12 +8,13 @@ from typing import Literal
 from workspaces.store.lines import Change, Flags, runs, unmatched
 
 Purpose = Literal["patch", "merge", "merge-file"]
+SNIFFED_BYTES = 8000  # git reads as many.
 _EFFORT = 3_000_000
 _MOST_REPEATS = 64
 
 
 def is_binary(data: bytes) -> bool:
-    return b"\0" in data[:8000]
+    return b"\0" in data[:SNIFFED_BYTES]
 
 
 def _is_lost(kinds: list[int], at: int) -> bool:

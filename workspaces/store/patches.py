@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from primitives import paths
-from workspaces.store import lines, text
+from workspaces.store import git_diff, lines, text
 from workspaces.store.diff import Change, significant
 from workspaces.store.ignores import Ignores
 from workspaces.store.nodes import FILE, SYMLINK, Node
@@ -17,7 +17,6 @@ from workspaces.store.tree import Tree
 
 TEXT_BYTES = 16 << 20  # A larger file is not compared line by line.
 _MOST_LINES = 500_000
-_SNIFFED_BYTES = 8000  # git reads as many.
 _EFFORT = 2_000_000  # So many steps of the search for the shortest diff take about a second.
 _CONTEXT = 3
 _LINE_BYTES = 52
@@ -106,7 +105,7 @@ class Patch:
     def _is_binary(self, tree: Tree, node: Node) -> bool:
         if self._as_text:
             return text.Reader(tree.read(node)).encoding is None
-        return b"\0" in b"".join(tree.read(node, 0, _SNIFFED_BYTES))
+        return git_diff.is_binary(b"".join(tree.read(node, 0, git_diff.SNIFFED_BYTES)))
 
     def pieces(self, *, with_contents: bool = True) -> Iterator[bytes]:
         """Without contents, it says only that they differ, which `git apply` will not take."""

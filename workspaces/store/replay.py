@@ -39,6 +39,7 @@ from workspaces.store.tree import Entry, Tree
 FAIL, SKIP, OVERWRITE = ON_CONFLICT = ("fail", "skip", "overwrite")
 LISTED = 1000
 UNCERTAIN = "It may hold the work of another command or a job."
+MOUNTED = "It is a mount, and was left as it is."
 _NAMED = 5
 _CLOCK_STEP_NS = 50_000_000  # The clock that stamps files lags by less.
 
@@ -256,7 +257,7 @@ class Plan:
                     message = f"The mount at {top} cannot go back to before it was last loaded."
                     raise DeskhandError("EROFS", message, path)
                 raise mounts.refusal(path)
-            self.result.skipped[mounts.top_of(path)] = "It is a mount, and was left as it is."
+            self.result.skipped[mounts.top_of(path)] = MOUNTED
         return allowed
 
     def _skip_what_belongs_with_clashes(self, changes: list[Change]) -> None:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from primitives import paths
 from workspaces.store import reads
 from workspaces.store.chunks import Chunks, split_hashes
+from workspaces.store.commit import RECORDED_CONFLICTS
 from workspaces.store.database import Database
 from workspaces.store.diff import count_changes, diff_revisions
 from workspaces.store.marks import mark, marking
@@ -42,7 +43,6 @@ _YOUNG_NS = 60 * 10**9  # Only the need for space thins these.
 _GAP_PER_AGE = 0.25
 _LEAST_BYTES = 32 << 20
 _AT_ONCE = 1000
-_CONFLICTS = 1000
 
 # A revision that was undone counts as nobody's job: its undo refers to exactly its diff.
 _FOLDABLE = f"""
@@ -189,7 +189,7 @@ def _fold(store: Store, run: list[_Foldable]) -> int:
     changes = count_changes(diff_revisions(old, new))
     detail = _joined(revisions) | {"changes": changes, "since": start.number}
     conflicts = sorted({path for revision in revisions for path in revision.conflicts})
-    listed = json.dumps([paths.text(path) for path in conflicts[:_CONFLICTS]])
+    listed = json.dumps([paths.text(path) for path in conflicts[:RECORDED_CONFLICTS]])
     with closing(Pins(db.path)) as pins, db.transaction():
         numbers = {revision.number for revision in absorbed}
         is_named = db.rows(f"SELECT 1 FROM {PROTECTED} WHERE revision >= ? AND revision < ?", span)

@@ -20,7 +20,6 @@ from workspaces.store.revisions import Author, RevisionTree
 from workspaces.store.tree import Tree
 
 IGNORED = "It is ignored by git, so it stays out."
-_MOUNTED = "It is a mount, and was left as it is."
 _RULES = b".gitignore", b".git/info/exclude", b".git/index"
 _APART = "Both have changed this repository, so this one's commits and index stay as they are."
 
@@ -136,7 +135,7 @@ def _apart(path: bytes, *sides: Limits) -> tuple[bytes | None, str]:
     """Finds the mount or local path of either side that holds it."""
     for limits in sides:
         if top := limits.mounts.holding(path):
-            return top, _MOUNTED
+            return top, replay.MOUNTED
         if limits.is_below_local(path):
             return limits.local_top(path), STAYS_LOCAL
     return None, IGNORED

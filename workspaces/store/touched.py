@@ -7,9 +7,9 @@ It would also list all that lies in a directory that was only moved.
 from typing import NamedTuple
 
 from primitives import paths
+from workspaces.store.diff import entries_written
 from workspaces.store.nodes import ROOT, Node
 from workspaces.store.revisions import RevisionTree, select_revisions
-from workspaces.store.schema import FOREVER
 
 
 class Touched(NamedTuple):
@@ -21,12 +21,7 @@ class Touched(NamedTuple):
 def touched_since(tree: RevisionTree, since: int, limit: int) -> list[Touched] | None:
     """Parents come first. Returns None if there are over `limit`, or `since` is not kept."""
     span = since, tree.number, limit + 1
-    slots = tree.db.rows(
-        "SELECT parent, name FROM entries WHERE born > ?1 AND born <= ?2 UNION ALL "
-        f"SELECT parent, name FROM entries WHERE died > ?1 AND died <= ?2 AND died < {FOREVER} "
-        "LIMIT ?3",
-        span,
-    )
+    slots = entries_written(tree.db, *span)
     inodes = tree.db.rows("SELECT ino FROM inodes WHERE born > ? AND born <= ? LIMIT ?", span)
     # This is asked last, because rows go only after their revision has.
     is_kept = since <= tree.number and select_revisions(tree.db, "WHERE number = ?", (since,))

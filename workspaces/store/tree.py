@@ -22,6 +22,11 @@ class Entry(NamedTuple):
     path: bytes
     node: Node
 
+    @property
+    def base_directory(self) -> bytes:
+        """It is the directory itself, or the one that holds any other entry."""
+        return self.path if self.node.is_dir else paths.split(self.path)[0]
+
 
 class Tree(ABC):
     limits: Limits

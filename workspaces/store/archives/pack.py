@@ -11,10 +11,9 @@ from workspaces.store.tree import Entry, Tree
 
 def pack(tree: Tree, top: Entry) -> Iterator[bytes]:
     """Names are relative to `top`. A lone file goes under its own name."""
-    above = top.path if top.node.is_dir else paths.split(top.path)[0]
     first_names: dict[int, bytes] = {}
     for path, node in tree.walk(top) if top.node.is_dir else [top]:
-        name = paths.relative(path, above)
+        name = paths.relative(path, top.base_directory)
         first = first_names.setdefault(node.ino, name) if node.links > 1 else name
         info = _info(name, node, first)
         yield info.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
