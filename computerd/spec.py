@@ -23,9 +23,9 @@ class Options:
     job_seconds: float
     output_bytes: int
     uid_base: int
-    kernels: int = 4
-    connections: int = 256
-    docker_network: str = "bridge"  # A direct policy uses it.
+    kernels: int
+    connections: int
+    docker_network: str  # A direct policy uses it.
 
 
 @dataclass(frozen=True)

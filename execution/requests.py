@@ -59,6 +59,7 @@ class Request:
 
     def fingerprint(self) -> str:
         """The hash is keyed, so that it cannot be used to guess a short secret in `env`."""
+        # Stored hashes must stay the same, so a field that came later counts only when it is set.
         timeout_ms = self.timeout_ms or settings.DEFAULT_TIMEOUT_MS
         fields = [self.source, timeout_ms, self.backend, paths.text(self.cwd or b""), self.env]
         fields += [self.encoding] if self.input is None else [self.encoding, self.input]

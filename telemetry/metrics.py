@@ -30,7 +30,6 @@ class Counter:
 class Histogram:
     name: str
     meaning: str
-    buckets: tuple[float, ...] = SECONDS
 
     def observe(self, value: float, /, **labels: str) -> None:
         if recorder:

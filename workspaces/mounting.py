@@ -4,17 +4,17 @@ from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces import hooks
 from workspaces.models import Workspace
-from workspaces.store import RevisionTree
+from workspaces.store import RevisionTree, mounts
 from workspaces.stores import open_store
 
 
-def announce(workspace: Workspace, sealed: str | None = None) -> None:
+def announce(workspace: Workspace, read_only: str | None = None) -> None:
     """Lists the mounts in a file beside the store, where running work finds them at its next commit
-    and so need not restart. The path `sealed` is read-only until the next call."""
+    and so need not restart. The path `read_only` is so until the next call."""
     with open_store(workspace) as store, store.db.transaction():
         # The row is read under the store's lock, so the last to announce has the newest.
         workspace.refresh_from_db(fields=["mounted", "unloaded"])
-        store.announce_mounts(workspace.mounted | ({sealed: None} if sealed else {}))
+        mounts.announce(store.db.path, workspace.mounted | ({read_only: None} if read_only else {}))
 
 
 def load_all(actor: str, workspace: Workspace) -> None:

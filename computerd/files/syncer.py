@@ -150,7 +150,7 @@ class Syncer:
         self.tracker.note_skipped(scan)
         return self._describe(*split_refused(self._store, scan.changes()))
 
-    def discard(self, is_dropped: Callable[[bytes, Writers], bool] = lambda *_: True) -> None:
+    def discard(self, is_dropped: Callable[[bytes, Writers], bool]) -> None:
         """Drops pending work. The next push puts the stored files back."""
         changes = self.pending.changes(self._synced)
         writers_of = self.pending.writers_of

@@ -46,10 +46,8 @@ def folder_of(execution: Execution) -> Path:
 
 def _live_environment(execution: Execution) -> dict[str, str]:
     terminal = {"TERM": "xterm-256color"} if execution.tty else {}
-    # Into a pipe, Python would hold a server's log back until it exits.
-    is_watched = execution.background or execution.interactive or execution.kernel
     hosts = {_VITE_HOSTS: f".{settings.PREVIEW_DOMAIN}"} if settings.PREVIEW_DOMAIN else {}
-    return terminal | hosts | ({"PYTHONUNBUFFERED": "1"} if is_watched else {})
+    return terminal | hosts
 
 
 def _result(reply: dict[str, Any]) -> Result:

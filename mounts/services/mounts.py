@@ -76,7 +76,7 @@ def delete(actor: Actor, workspace: Workspace, number: int, *, force: bool = Fal
         try:
             if mount.writes_back:
                 # It turns read-only first, so that no write comes too late.
-                mounting.announce(workspace, sealed=mount.path)
+                mounting.announce(workspace, read_only=mount.path)
                 if (error := write_back.write_back(mount)) and not force:
                     message = f"{error.message} Try again, or force the unmount to give that up."
                     raise DeskhandError("EBUSY", message, error.path)

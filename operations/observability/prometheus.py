@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 
 from operations.observability import process_slots
 from telemetry import metrics
+from telemetry.metrics import SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ def _new_series(metric: Recorded, labels: dict[str, str]) -> Callable[[float], N
     if isinstance(metric, metrics.Counter):
         counter = prometheus_client.Counter(*described, registry=None)
         return (counter.labels(**labels) if labels else counter).inc
-    histogram = prometheus_client.Histogram(*described, registry=None, buckets=metric.buckets)
+    histogram = prometheus_client.Histogram(*described, registry=None, buckets=SECONDS)
     return (histogram.labels(**labels) if labels else histogram).observe
 
 

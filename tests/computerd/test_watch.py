@@ -47,7 +47,7 @@ def capture(syncer, writers=frozenset()):
 
 def roll_back(syncer):
     syncer.tracker.scan(JOB)
-    syncer.discard()
+    syncer.discard(lambda *_: True)
     syncer.push(clean=False, in_use=[])
 
 

@@ -8,6 +8,7 @@ from tests.computerd import test_mirror as plain
 from tests.parts import need
 from tests.trees import describe_disk, describe_tree
 from tests.workspaces.store.writing import read
+from workspaces.store import mounts
 from workspaces.store.fsck import fsck
 
 pytestmark = [pytest.mark.container, pytest.mark.parametrize("files", ["fuse", "copy"])]
@@ -22,7 +23,7 @@ def capture(mirror):
 def test_a_dropped_file_is_stored_if_it_is_moved_out_before_the_push(files):
     need(why_no_fuse() if files == "fuse" else None)
     with plain.mirrored(files) as (store, view, mirror):
-        store.announce_mounts({"a/a": None})
+        mounts.announce(store.db.path, {"a/a": None})
         (view / "a/a/new").mkdir()
         (view / "a/a/new/file").write_bytes(b"dropped at first")
         assert [one["path"] for one in capture(mirror).skipped] == ["/workspace/a/a/new/file"]
@@ -37,7 +38,7 @@ def test_a_dropped_file_is_stored_if_it_is_moved_out_before_the_push(files):
 def test_nothing_changes_the_mount_and_the_container_gets_it_back(files, steps):
     need(why_no_fuse() if files == "fuse" else None)
     with plain.mirrored(files) as (store, view, mirror):
-        store.announce_mounts({"a/a": None})
+        mounts.announce(store.db.path, {"a/a": None})
 
         def mounted():
             tree = store.tree()

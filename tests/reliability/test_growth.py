@@ -290,7 +290,8 @@ def test_a_zip_that_declares_21_gib_is_refused(workspace):
     ids=["file", "rest", "entries", "tar", "tar.gz"],
 )
 def test_an_archive_that_cannot_fit_is_refused_before_any_contents(tmp_path, archive, setting):
-    with closing(Store.create(tmp_path / "w" / "s", AUTHOR, Limits(3 * GIB, entries=10))) as store:
+    with closing(Store.create(tmp_path / "w" / "s", AUTHOR)) as store:
+        store.limits = Limits(3 * GIB, entries=10)
         write(store, {b"there": b"x"})
         with store.draft() as draft:
             with pytest.raises(DeskhandError, match=setting):

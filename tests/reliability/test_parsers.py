@@ -63,7 +63,8 @@ ARCHIVES = [
 def store():
     with tempfile.TemporaryDirectory() as folder:
         path, limits = Path(folder, "w", "store"), StoreLimits(file_bytes=1 << 22)
-        with closing(Store.create(path, AUTHOR, limits)) as made:
+        with closing(Store.create(path, AUTHOR)) as made:
+            made.limits = limits
             write(made, {b"d/f": b"1", b"f": b"2"})
             made.edit(AUTHOR, lambda d: (d.symlink(b"d/up", b".."), d.symlink(b"loop", b"loop")))
             yield made

@@ -20,7 +20,7 @@ from workspaces.store.tree import Entry, Tree
 
 __all__ = [
     "Author",
-    "DeskhandError",
+    "DeskhandError",  # Operators' trusted modules import it from here, as documented.
     "Draft",
     "Entry",
     "Limits",

@@ -43,7 +43,7 @@ class Store:
         self.pins = Pins(path)
 
     @classmethod
-    def create(cls, path: Path, author: Author, limits: Limits | None = None) -> "Store":
+    def create(cls, path: Path, author: Author) -> "Store":
         """Makes an empty tree, which is revision 0."""
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600, exist_ok=False)
@@ -60,7 +60,7 @@ class Store:
             db.rows("PRAGMA journal_mode=WAL")
         for made in (path, path.parent, path.parent.parent):
             disk.sync(made)
-        return cls(path, limits)
+        return cls(path)
 
     def close(self) -> None:
         self.pins.close()
@@ -133,11 +133,6 @@ class Store:
         if table is not None and table != self.limits.mounted:
             self.limits = replace(self.limits, mounted=table)
 
-    def announce_mounts(self, table: mounts.Table) -> None:
-        """Every later commit obeys these mounts."""
-        with self.db.transaction():
-            mounts.announce(self.db.path, table)
-
     def last_purge(self) -> int:
         return int(self.db.value("SELECT purged FROM state"))
 
@@ -154,10 +149,10 @@ class Store:
         return Staging(self.db, self.limits, self.head().number)
 
     @contextmanager
-    def draft(self, base: int | None = None) -> Iterator[Draft]:
+    def draft(self) -> Iterator[Draft]:
         """Holds no lock. Whatever is not committed when the block ends is dropped."""
         self.learn_mounts()
-        tree = self.tree(base)
+        tree = self.tree()
         with closing(Staging(self.db, self.limits, tree.number)) as staging:
             yield Draft(tree, staging)
 

@@ -12,10 +12,11 @@ from tests.trees import describe_tree
 from tests.workspaces.store.replica import Replica
 from tests.workspaces.store.test_collection import MIB, collect
 from tests.workspaces.store.writing import AUTHOR, put, read, write
-from workspaces.store import Author, Store, held, log, reads, snapshots
+from workspaces.store import Author, Draft, Store, held, log, reads, snapshots
 from workspaces.store.diff import count_changes, diff_revisions
 from workspaces.store.fsck import fsck
 from workspaces.store.replicas.exporting import Depth
+from workspaces.store.staging import Staging
 
 DAY = 86_400
 MONTH = 30 * DAY
@@ -104,7 +105,9 @@ def test_whatever_is_named_read_undone_or_unaudited_stays(store):
     for number in range(1, 17):
         job(store, {b"log": b"%d" % number})
     snapshots.create(store, "s", "test", 2)
-    with store.draft(4) as draft:
+    base = store.tree(4)
+    with closing(Staging(store.db, store.limits, base.number)) as staging:
+        draft = Draft(base, staging)
         put(draft, b"mine", b"held")
         held.hold(store, draft, draft.staging, Author("a", "", execution="dry"), 60)
     store.edit(Author("a", "revision.undo", detail={"undoes": 9}), lambda d: put(d, b"x"))
