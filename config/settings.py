@@ -308,9 +308,9 @@ SPECTACULAR_SETTINGS = {
     "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
     # Several fields are called `kind` or `mode`, and their types would be named by a hash.
     "ENUM_NAME_OVERRIDES": {
+        "AccessEnum": "mounts.models.Mode.values",  # A backend's `access` has the same values.
         "KindEnum": "execution.models.Kind.values",
         "ModeEnum": "egress.decision.MODES",
-        "MountModeEnum": "mounts.models.Mode.values",
         "MountSourceKindEnum": "mounts.models.Kind.values",
     },
     "GET_LIB_DOC_EXCLUDES": "workspaces.api.schema.undescribed_bases",

@@ -4,6 +4,8 @@ export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
         /** @enum {string} */
+        AccessEnum: "read-write" | "read-only";
+        /** @enum {string} */
         ActionEnum: "allow" | "deny";
         AmountsReply: {
             /** @description Executions, queued ones too. */
@@ -68,7 +70,7 @@ export interface components {
             id: string;
             name: string;
             kind: components["schemas"]["KindEnum"];
-            access: components["schemas"]["MountModeEnum"];
+            access: components["schemas"]["AccessEnum"];
             max_timeout_ms: number;
             /** @description For bare imports. */
             modules: string[];
@@ -344,10 +346,8 @@ export interface components {
             path: string;
             /** @description The name of a mount source. */
             source: string;
-            mode?: components["schemas"]["MountModeEnum"];
+            mode?: components["schemas"]["AccessEnum"];
         };
-        /** @enum {string} */
-        MountModeEnum: "read-write" | "read-only";
         MountReply: {
             id: number;
             path: string;
