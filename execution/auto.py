@@ -17,7 +17,7 @@ from egress import loading, sandbox
 from execution import backends
 from execution.admission import containers, running
 from execution.backends import turns
-from execution.backends.base import Backend, Channel, Job, Result
+from execution.backends.base import Backend, Channel, Invocation, Result
 from execution.backends.container import ContainerBackend
 from execution.backends.shell import GaveUp, ShellBackend
 from execution.models import Execution
@@ -130,23 +130,27 @@ def _readable(text: str) -> str:
     return text.replace(UNKNOWN, "...").encode(errors="replace").decode()[:300]
 
 
-def attempt(shell: ShellBackend, job: Job, fallback: Fallback, channel: Channel) -> Result:
-    execution, container = job.execution, backends.get(fallback.backend)
+def attempt(
+    shell: ShellBackend, invocation: Invocation, fallback: Fallback, channel: Channel
+) -> Result:
+    execution, container = invocation.execution, backends.get(fallback.backend)
     if not isinstance(container, ContainerBackend):
         raise DeskhandError("EUNAVAILABLE", f"The backend {fallback.backend} has been replaced.")
     may_write = fallback.may_write and not container.config.is_read_only
-    with turns.taken(job, channel, 2 * _ATTEMPT_SECONDS):
+    with turns.taken(invocation, channel, 2 * _ATTEMPT_SECONDS):
         try:
             # A command may have been accepted for the container while this one waited.
             if may_write and _is_in_use(execution.workspace, container):
                 raise GaveUp(_IN_USE)
-            return shell.attempt(job, channel, min(job.timeout_ms, _ATTEMPT_SECONDS * 1000))
+            return shell.attempt(
+                invocation, channel, min(invocation.timeout_ms, _ATTEMPT_SECONDS * 1000)
+            )
         except GaveUp as gave_up:
             why = str(gave_up)
     if reason := _no_container_reason(execution.workspace, container, why):
         prepared.update(Execution, {"pk": execution.pk}, backend_reason=reason)
         execution.backend_reason = reason
-        return shell.run(job, channel)
+        return shell.run(invocation, channel)
     move = partial(_move, execution, container, may_write, _container_reason(container, why))
     # The request has been accepted, so it is too late for a 429.
     deadline = time.monotonic() + min(fallback.timeout_ms / 1000, _SLOT_WAIT_SECONDS)
@@ -161,8 +165,8 @@ def attempt(shell: ShellBackend, job: Job, fallback: Fallback, channel: Channel)
         else:
             policy = loading.in_force(execution.workspace, fallback.backend)
             env = sandbox.placeholders(policy)
-            job = replace(job, policy=policy, env=env, timeout_ms=fallback.timeout_ms)
-            return container.run(job, channel)
+            invocation = replace(invocation, policy=policy, env=env, timeout_ms=fallback.timeout_ms)
+            return container.run(invocation, channel)
     return Result.cancelled()
 
 

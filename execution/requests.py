@@ -14,7 +14,7 @@ from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from egress import loading, sandbox
-from execution.backends.base import Job
+from execution.backends.base import Invocation
 from execution.models import Commit, Execution
 from primitives import paths
 from telemetry import context, spans
@@ -95,13 +95,13 @@ def trace_context(execution: Execution) -> tuple[str, dict[str, str]]:
     return "", {}  # `take` meets the same trouble, and reports it.
 
 
-def take(execution: Execution) -> tuple[Job, Fallback | None]:
+def take(execution: Execution) -> tuple[Invocation, Fallback | None]:
     policy = loading.in_force(execution.workspace, execution.backend)
     with execution.request_path.open("rb") as file:
         file.readline()  # The first line is the trace context.
         fields = json.loads(file.readline())
         fields["env"] = sandbox.placeholders(policy) | fields["env"]
         fallback = fields.pop("fallback", None)
-        job = Job(execution, policy, **fields, stdin=file.read())
+        invocation = Invocation(execution, policy, **fields, stdin=file.read())
     execution.request_path.unlink()
-    return job, fallback and Fallback(*fallback)
+    return invocation, fallback and Fallback(*fallback)

@@ -33,7 +33,7 @@ _LOGGED_BYTES = 4000
 # Native code aborts when it gets no memory, so only its last words tell that from another crash.
 _NO_MEMORY = re.compile("memory allocation|allocate memory|out of memory|MemoryError")
 _WAIT_SECONDS = 120
-# Each job may use as much memory as an isolate. Those that wait on other servers queue apart.
+# Each process may use as much memory as an isolate. Those that wait on other servers queue apart.
 _slots = {is_fetching: threading.Semaphore(8) for is_fetching in (False, True)}
 _BUSY = "Other work on repositories is taking too long. Try again."
 
@@ -115,9 +115,9 @@ def run(
 ) -> dict[str, Any]:
     """Runs `sharing.bare` on a repository. `if_full` is the message for a quota that it meets."""
     limits = settings.ISOLATE
-    job = more | {"verb": verb, "folder": str(folder), "memory": limits.memory_bytes}
-    job["file_bytes"] = 2 * (size_of(folder) + more.get("room", 0)) + _SLACK_BYTES
-    job["file_bytes"] += settings.LIMITS.workspace_bytes * (verb != "git-receive-pack")
+    request = more | {"verb": verb, "folder": str(folder), "memory": limits.memory_bytes}
+    request["file_bytes"] = 2 * (size_of(folder) + more.get("room", 0)) + _SLACK_BYTES
+    request["file_bytes"] += settings.LIMITS.workspace_bytes * (verb != "git-receive-pack")
     environment = python_environment()
     with _slot("url" in more), tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
         try:
@@ -126,7 +126,7 @@ def run(
                 stdin=body or subprocess.DEVNULL,
                 stdout=out or subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
-                env=environment | {"JOB": json.dumps(job), "TMPDIR": scratch},
+                env=environment | {"REQUEST": json.dumps(request), "TMPDIR": scratch},
                 timeout=limits.timeout_ms / 1000,
                 check=False,
             )

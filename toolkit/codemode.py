@@ -15,7 +15,7 @@ from typing import Any
 
 from execution import lifecycle, trusted
 from execution.admission import running
-from execution.backends.base import Job
+from execution.backends.base import Invocation
 from execution.services import executions
 from isolates.javascript.trusted import Functions
 from primitives.errors import DeskhandError
@@ -27,14 +27,18 @@ _POLL_SECONDS = 0.1
 
 
 class CodeMode:
-    def __init__(self, job: Job, value_bytes: int) -> None:
-        assert job.code_mode
-        self._execution = job.execution
-        caller = Actor.of_json(job.code_mode["actor"])
-        actor = replace(caller, workspace_id=job.execution.workspace_id, parent=job.execution.name)
+    def __init__(self, invocation: Invocation, value_bytes: int) -> None:
+        assert invocation.code_mode
+        self._execution = invocation.execution
+        caller = Actor.of_json(invocation.code_mode["actor"])
+        actor = replace(
+            caller, workspace_id=invocation.execution.workspace_id, parent=invocation.execution.name
+        )
         # The margin is for what JSON adds, so that whatever was read can be written back.
         most_bytes = value_bytes * 3 // 4
-        self._context = Context(actor, job.execution.workspace, job.code_mode["origin"], most_bytes)
+        self._context = Context(
+            actor, invocation.execution.workspace, invocation.code_mode["origin"], most_bytes
+        )
         self._own_slot = threading.Lock()
         self._is_over = False
         self._calls = threading.Condition()

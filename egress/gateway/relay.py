@@ -7,12 +7,12 @@ from typing import Any
 
 from egress.gateway.wire import Wire
 
-Job = Coroutine[Any, Any, None]
+Work = Coroutine[Any, Any, None]
 
 _HALF_OPEN_SECONDS = 60
 
 
-async def alongside(main: Job, beside: Job) -> None:
+async def alongside(main: Work, beside: Work) -> None:
     """Runs both until `main` ends or either fails. Neither outlives the call."""
     tasks = [asyncio.create_task(main), asyncio.create_task(beside)]
     try:
@@ -30,7 +30,7 @@ async def relay(
     client: Wire,
     server: Wire,
     count: Callable[[int, int], None] = lambda sent, received: None,
-    first: Callable[[], Job] | None = None,
+    first: Callable[[], Work] | None = None,
 ) -> None:
     """Runs until both sides finish. `first` sees the client's bytes before any is passed on."""
     has_finished = {client: asyncio.Event(), server: asyncio.Event()}

@@ -25,7 +25,9 @@ def checked_source(source: str, field: str) -> str:
 
 
 @dataclass(frozen=True)
-class Job:
+class Invocation:
+    """A backend is given this to run an execution."""
+
     execution: Execution
     policy: Policy  # This is the policy at the start. The gateway rereads it for each request.
     cwd: str
@@ -82,10 +84,10 @@ class Result:
 
 
 class Channel:
-    """Carries a running job's output to the worker, and kill signals to the job."""
+    """Carries a running command's output to the worker, and kill signals to the command."""
 
     write: Callable[[int, bytes], None]  # It takes a stream's number and its next bytes.
-    lock: int  # Any other process that may still commit the job must hold this too.
+    lock: int  # Any other process that may still commit its work must hold this too.
 
     def __init__(self) -> None:
         self.signal: int | None = None
@@ -116,8 +118,8 @@ class Backend(ABC):
         self.longest_timeout_ms: int = min(limit_ms, settings.MAX_TIMEOUT_MS)
 
     @abstractmethod
-    def run(self, job: Job, channel: Channel) -> Result:
-        """Runs the job at most once, and returns after its revision is durable.
+    def run(self, invocation: Invocation, channel: Channel) -> Result:
+        """Runs it at most once, and returns after its revision is durable.
 
         Raises DeskhandError if it could not start, and ConnectionError if its fate is unknown.
         """
@@ -126,7 +128,7 @@ class Backend(ABC):
         return None
 
     def warm_up(self) -> None:  # noqa: B027
-        """Prepares for the next job, while nobody is waiting."""
+        """Prepares for the next execution, while nobody is waiting."""
 
     def release(self, workspace: Workspace) -> None:  # noqa: B027
         """Stops whatever the backend keeps running for the workspace."""

@@ -16,7 +16,7 @@ from egress import loading, sandbox
 from egress.decision import DIRECT
 from execution import container_registry, notifications
 from execution.backends import turns
-from execution.backends.base import Backend, Channel, Job, Result
+from execution.backends.base import Backend, Channel, Invocation, Result
 from execution.backends.network import git_environment
 from execution.container_registry import containers_folder, shared_name
 from execution.models import Execution, NamedBackend
@@ -105,44 +105,46 @@ class ContainerBackend(Backend):
         with suppress(client.NotRunning):
             client.ask(self.folder(workspace), "require_room_to_hold_back")
 
-    def run(self, job: Job, channel: Channel) -> Result:
-        turns.wait_for_writer(job, channel)  # The command must see what the shell is committing.
-        execution, folder = job.execution, folder_of(job.execution)
+    def run(self, invocation: Invocation, channel: Channel) -> Result:
+        turns.wait_for_writer(
+            invocation, channel
+        )  # The command must see what the shell is committing.
+        execution, folder = invocation.execution, folder_of(invocation.execution)
         workspace = execution.workspace
         allowance.announce(workspace.store_path, storage.for_files(workspace))
         for attempt in range(_ATTEMPTS):
             if attempt:
                 with spans.span("start container"):
-                    self._start(job, folder)
-            if attempt and job.policy.mode == DIRECT:
+                    self._start(invocation, folder)
+            if attempt and invocation.policy.mode == DIRECT:
                 # A policy edit stops only running containers, and this one had not started.
                 workspace.refresh_from_db()
-                job = replace(job, policy=loading.in_force(workspace, self.config.id))
+                invocation = replace(invocation, policy=loading.in_force(workspace, self.config.id))
             if channel.signal:
                 return Result.cancelled()
             with suppress(client.NotRunning):
-                result = _result(self._send(job, channel, folder))
+                result = _result(self._send(invocation, channel, folder))
                 if execution.may_write and (why := stacks.trouble(workspace, self.config.id)):
                     result.skipped.append({"path": "/", "reason": f"{_UNKEPT} {why}"})
                 return result
         raise DeskhandError("EUNAVAILABLE", "The container keeps stopping; see the server's log.")
 
-    def _send(self, job: Job, channel: Channel, folder: Path) -> Any:
-        execution = job.execution
+    def _send(self, invocation: Invocation, channel: Channel, folder: Path) -> Any:
+        execution = invocation.execution
         command = client.Command(
             execution.name,
             execution.actor,
             execution.source.encode(),
             str(execution.output_path),
-            job.timeout_ms or None,
-            job.cwd if job.has_cwd else None,
-            sandbox.container_environment(job.policy, bool(self.options.image))
+            invocation.timeout_ms or None,
+            invocation.cwd if invocation.has_cwd else None,
+            sandbox.container_environment(invocation.policy, bool(self.options.image))
             | git_environment(execution)
             | _live_environment(execution)
-            | job.env,
-            job.own_env,
-            job.stdin,
-            is_direct=job.policy.mode == DIRECT,
+            | invocation.env,
+            invocation.own_env,
+            invocation.stdin,
+            is_direct=invocation.policy.mode == DIRECT,
             denial_file=str(execution.denied_path),
             local_paths=execution.workspace.local_paths,
             reserved_bytes=execution.workspace.reserved_bytes,
@@ -151,7 +153,7 @@ class ContainerBackend(Backend):
             is_text=execution.encoding == "utf8",
             is_background=execution.background,
             is_interactive=execution.interactive,
-            terminal=job.terminal,
+            terminal=invocation.terminal,
             session=execution.session,
             is_cell=bool(execution.kernel),
         )
@@ -163,8 +165,8 @@ class ContainerBackend(Backend):
             finally:
                 channel.on_kill(None)
 
-    def _start(self, job: Job, folder: Path) -> None:
-        execution, workspace = job.execution, job.execution.workspace
+    def _start(self, invocation: Invocation, folder: Path) -> None:
+        execution, workspace = invocation.execution, invocation.execution.workspace
         options = self.chosen_options()
         spec = Spec(
             folder_path=str(folder),
@@ -174,7 +176,7 @@ class ContainerBackend(Backend):
             progress_folder=str(notifications.PROGRESS_FOLDER),
             throwaway=not execution.may_write,
             supervisor=settings.SUPERVISOR_PID,
-            network=sandbox.container_network(workspace.id, execution.backend, job.policy),
+            network=sandbox.container_network(workspace.id, execution.backend, invocation.policy),
             is_user_home=workspace.is_user_home,
         )
         folder.parent.mkdir(0o700, exist_ok=True)

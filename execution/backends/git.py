@@ -13,7 +13,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from execution.backends.base import Job, checked_source
+from execution.backends.base import Invocation, checked_source
 from execution.backends.isolate import network_of, pool
 from isolates.files import Files
 from isolates.host import Run
@@ -83,8 +83,8 @@ def _revision(ref: str) -> list[str]:
 
 
 class Git:
-    def __init__(self, job: Job, run: Run, files: Files, limits: Limits) -> None:
-        self._job, self._run, self._files, self._limits = job, run, files, limits
+    def __init__(self, invocation: Invocation, run: Run, files: Files, limits: Limits) -> None:
+        self._invocation, self._run, self._files, self._limits = invocation, run, files, limits
         self._one_at_a_time = threading.Lock()  # The shell's git uses no lock files.
 
     def exports(self) -> dict[str, Callable[..., Any]]:
@@ -94,12 +94,12 @@ class Git:
     def cli(self, options: Any = None, more: Any = None) -> dict[str, Any]:
         is_short = isinstance(options, list)
         asked = checked(_Cli, more, argv=options) if is_short else checked(_Cli, options)
-        cwd = posixpath.normpath(posixpath.join(self._job.cwd, asked["cwd"]))
+        cwd = posixpath.normpath(posixpath.join(self._invocation.cwd, asked["cwd"]))
         if not f"{cwd}/".startswith("/workspace/"):
             raise DeskhandError("EACCES", f"{cwd} is outside /workspace.")
         request = {"source": command(["-C", cwd, *asked["argv"][asked["argv"][:1] == ["git"] :]])}
         start = frames.encode(
-            request | {"cwd": "/workspace", "env": self._job.env | asked["env"]},
+            request | {"cwd": "/workspace", "env": self._invocation.env | asked["env"]},
             asked["stdin"].encode(),
         )
         printed = {1: bytearray(), 2: bytearray()}
@@ -108,10 +108,10 @@ class Git:
                 memory = self._limits.memory_bytes
             with (
                 closing(pool().take("shell", memory)) as isolate,
-                closing(network_of(self._job.execution)) as network,
+                closing(network_of(self._invocation.execution)) as network,
             ):
                 run = Run(isolate, self._limits, lambda n, data: printed[n].extend(data), self._run)
-                ending = run.serve(start, self._job.timeout_ms, self._files, network)
+                ending = run.serve(start, self._invocation.timeout_ms, self._files, network)
         threading.Thread(target=pool().refill, args=("shell", memory), daemon=True).start()
         if ending.error and ending.error.code != "ENOTSUP":
             raise DeskhandError(ending.error.code, ending.error.message)
@@ -130,7 +130,7 @@ class Git:
         flags = ["--depth", str(asked["depth"])] * bool(asked["depth"])
         flags += ["--branch", asked["ref"]] * bool(asked["ref"])
         self._output(".", "clone", "-q", *flags, "--", asked["url"], asked["dir"])
-        return {"dir": posixpath.normpath(posixpath.join(self._job.cwd, asked["dir"]))}
+        return {"dir": posixpath.normpath(posixpath.join(self._invocation.cwd, asked["dir"]))}
 
     def status(self, options: Any = None) -> list[dict[str, str]]:
         folder, found = checked(_InRepository, options)["dir"], []

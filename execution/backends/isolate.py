@@ -14,7 +14,7 @@ from functools import cache, partial
 
 from django.conf import settings
 
-from execution.backends.base import Backend, Channel, Job, Result
+from execution.backends.base import Backend, Channel, Invocation, Result
 from execution.backends.network import DRY_RUN, connect
 from execution.models import Commit, Execution, NamedBackend, Status
 from isolates import files
@@ -58,7 +58,9 @@ class IsolateBackend(Backend):
         pool().refill(self.kind, self.limits.memory_bytes)
 
     @abstractmethod
-    def serve(self, run: Run, job: Job, view: files.Files, network: Network) -> Ending: ...
+    def serve(
+        self, run: Run, invocation: Invocation, view: files.Files, network: Network
+    ) -> Ending: ...
 
     def in_isolate(
         self,
@@ -81,26 +83,28 @@ class IsolateBackend(Backend):
         return ending, result
 
     @contextmanager
-    def open_draft(self, job: Job, *, has_tmp: bool) -> Iterator[tuple[Store, Draft, files.Files]]:
+    def open_draft(
+        self, invocation: Invocation, *, has_tmp: bool
+    ) -> Iterator[tuple[Store, Draft, files.Files]]:
         writable = not self.config.is_read_only
         with (
-            open_store(job.execution.workspace, wait_replicated=False) as store,
+            open_store(invocation.execution.workspace, wait_replicated=False) as store,
             files.opened(store, self.limits, writable=writable, scratch=has_tmp) as (draft, view),
         ):
             yield store, draft, view
 
-    def run(self, job: Job, channel: Channel) -> Result:
-        with self.open_draft(job, has_tmp=self.has_tmp) as (store, draft, view):
-            job = replace(job, cwd=resolve_cwd(draft, job.cwd))
+    def run(self, invocation: Invocation, channel: Channel) -> Result:
+        with self.open_draft(invocation, has_tmp=self.has_tmp) as (store, draft, view):
+            invocation = replace(invocation, cwd=resolve_cwd(draft, invocation.cwd))
 
             def serve(run: Run) -> Ending:
-                with closing(network_of(job.execution)) as network:
-                    return self.serve(run, job, view, network)
+                with closing(network_of(invocation.execution)) as network:
+                    return self.serve(run, invocation, view, network)
 
             ending, result = self.in_isolate(channel, serve)
             try:
-                store_value(job.execution, ending.value)
-                return commit(store, draft, view.changes(), job.execution, result)
+                store_value(invocation.execution, ending.value)
+                return commit(store, draft, view.changes(), invocation.execution, result)
             except DeskhandError as error:
                 return result.with_error(error)
 

@@ -7,7 +7,7 @@ from functools import partial
 import deno
 
 from execution import trusted
-from execution.backends.base import Channel, Job, Result
+from execution.backends.base import Channel, Invocation, Result
 from execution.backends.git import Git
 from execution.backends.isolate import IsolateBackend, store_value
 from isolates.files import Files
@@ -34,45 +34,49 @@ class JavaScriptBackend(IsolateBackend):
             return "The deno package is installed without its program."
         return None
 
-    def serve(self, run: Run, job: Job, view: Files, network: Network) -> Ending:
-        built_in = hooks.sharing.for_isolate(job.execution, run, view, job.cwd).exports()
-        built_in["git"] = Git(job, run, view, self.limits).exports()
+    def serve(self, run: Run, invocation: Invocation, view: Files, network: Network) -> Ending:
+        built_in = hooks.sharing.for_isolate(
+            invocation.execution, run, view, invocation.cwd
+        ).exports()
+        built_in["git"] = Git(invocation, run, view, self.limits).exports()
         # An operator's module takes the place of a built-in one of the same name.
-        functions = {**trusted.guarded(built_in), **trusted.bind(job.execution, run, view)}
+        functions = {**trusted.guarded(built_in), **trusted.bind(invocation.execution, run, view)}
         modules = Modules(view, self.config.module_sources, self.limits)
-        return self._serve(run, job, functions, view, modules, network)
+        return self._serve(run, invocation, functions, view, modules, network)
 
-    def _serve(self, run: Run, job: Job, functions: Functions, *providers: object) -> Ending:
+    def _serve(
+        self, run: Run, invocation: Invocation, functions: Functions, *providers: object
+    ) -> Ending:
         # A tool bounds its own output, which JSON can make six times as long. To refuse it here
         # would hide a change that has been made.
-        value_bytes = self.limits.value_bytes * (8 if job.code_mode else 1)
+        value_bytes = self.limits.value_bytes * (8 if invocation.code_mode else 1)
         calls = TrustedCalls(functions, replace(self.limits, value_bytes=value_bytes))
         request = {
-            "source": job.execution.source,
-            "cwd": job.cwd,
-            "env": job.env,
-            "input": job.input,
+            "source": invocation.execution.source,
+            "cwd": invocation.cwd,
+            "env": invocation.env,
+            "input": invocation.input,
             "read_only": self.config.is_read_only,
-            "code_mode": bool(job.code_mode),
+            "code_mode": bool(invocation.code_mode),
             "trusted": calls.exports(),
             "value_bytes": self.limits.value_bytes,
         }
-        start = frames.encode(request, job.stdin)
-        ending = run.serve(start, job.timeout_ms, calls, *providers, counts_calls=True)
+        start = frames.encode(request, invocation.stdin)
+        ending = run.serve(start, invocation.timeout_ms, calls, *providers, counts_calls=True)
         try:
             parse_json_value(ending.value or b"null", "The result")
         except DeskhandError as error:
             return Ending.failure(error)
         return ending
 
-    def run(self, job: Job, channel: Channel) -> Result:
-        if not job.code_mode:
-            return super().run(job, channel)
-        with closing(hooks.toolkit.code_mode(job, self.limits.value_bytes)) as mode:
-            serve = partial(self._serve, job=job, functions=mode.functions())
+    def run(self, invocation: Invocation, channel: Channel) -> Result:
+        if not invocation.code_mode:
+            return super().run(invocation, channel)
+        with closing(hooks.toolkit.code_mode(invocation, self.limits.value_bytes)) as mode:
+            serve = partial(self._serve, invocation=invocation, functions=mode.functions())
             ending, result = self.in_isolate(channel, serve)
         try:
-            store_value(job.execution, ending.value)
+            store_value(invocation.execution, ending.value)
         except DeskhandError as error:
             return result.with_error(error)
         return result

@@ -2,7 +2,7 @@
 
 from execution import trusted
 from execution.backends import turns
-from execution.backends.base import Channel, Job, Result
+from execution.backends.base import Channel, Invocation, Result
 from execution.backends.isolate import IsolateBackend, commit, resolve_cwd
 from execution.models import Status
 from isolates.files import Files
@@ -25,31 +25,42 @@ class ShellBackend(IsolateBackend):
     )
     has_tmp = True
 
-    def run(self, job: Job, channel: Channel) -> Result:
-        with turns.taken(job, channel):
-            return super().run(job, channel)
+    def run(self, invocation: Invocation, channel: Channel) -> Result:
+        with turns.taken(invocation, channel):
+            return super().run(invocation, channel)
 
-    def serve(self, run: Run, job: Job, view: Files, network: Network) -> Ending:
+    def serve(self, run: Run, invocation: Invocation, view: Files, network: Network) -> Ending:
         def share(argv: list[str], cwd: str) -> tuple[int, str]:
-            sharing = hooks.sharing.for_isolate(job.execution, run, view, cwd)
+            sharing = hooks.sharing.for_isolate(invocation.execution, run, view, cwd)
             return hooks.sharing.run_command(sharing, argv)
 
-        request = {"source": job.execution.source, "cwd": job.cwd, "env": job.env}
+        request = {
+            "source": invocation.execution.source,
+            "cwd": invocation.cwd,
+            "env": invocation.env,
+        }
         # `auto` comes here only without a container, and its reason says why there is none.
-        request["advice"] = job.execution.backend_reason
+        request["advice"] = invocation.execution.backend_reason
         calls = TrustedCalls(trusted.guarded({"commands": {"run": share}}), self.limits)
-        return run.serve(frames.encode(request, job.stdin), job.timeout_ms, view, calls, network)
+        return run.serve(
+            frames.encode(request, invocation.stdin), invocation.timeout_ms, view, calls, network
+        )
 
-    def attempt(self, job: Job, channel: Channel, timeout_ms: int) -> Result:
+    def attempt(self, invocation: Invocation, channel: Channel, timeout_ms: int) -> Result:
         """Runs an allowlisted script for `auto`, with no network, no /tmp and its output held back,
         so that the attempt can be dropped whole. Any error raises GaveUp, since its message, status
         and half-done work would otherwise each have to match GNU's."""
-        request = {"source": job.execution.source, "cwd": job.cwd, "env": {}, "is_attempt": True}
-        start = frames.encode(request, job.stdin)
+        request = {
+            "source": invocation.execution.source,
+            "cwd": invocation.cwd,
+            "env": {},
+            "is_attempt": True,
+        }
+        start = frames.encode(request, invocation.stdin)
         output: list[tuple[int, bytes]] = []
-        with self.open_draft(job, has_tmp=False) as (store, draft, view):
+        with self.open_draft(invocation, has_tmp=False) as (store, draft, view):
             try:
-                if resolve_cwd(draft, job.cwd) != job.cwd:
+                if resolve_cwd(draft, invocation.cwd) != invocation.cwd:
                     raise GaveUp("its working directory is reached through a link")
                 ending, result = self.in_isolate(
                     channel,
@@ -72,6 +83,6 @@ class ShellBackend(IsolateBackend):
             for stream, data in output:
                 channel.write(stream, data)
             try:
-                return commit(store, draft, changes, job.execution, result)
+                return commit(store, draft, changes, invocation.execution, result)
             except DeskhandError as error:
                 return result.with_error(error)

@@ -1,6 +1,6 @@
-"""Does one job on a bare repository.
+"""Does one piece of work on a bare repository.
 
-The environment describes the job, since a URL may hold a password. The request is spooled on stdin
+The environment has the request, since a URL may hold a password. Its body is spooled on stdin
 and the reply on stdout, so a slow client holds no lock. The last line of stderr says how it ended.
 """
 
@@ -39,13 +39,13 @@ def _work(verb: str, folder: str, is_gzipped: bool = False, **more: Any) -> dict
 
 
 def main() -> None:
-    job = json.loads(os.environ["JOB"])
+    request = json.loads(os.environ["REQUEST"])
     for limit, name in ((resource.RLIMIT_DATA, "memory"), (resource.RLIMIT_FSIZE, "file_bytes")):
-        resource.setrlimit(limit, (value := job.pop(name), value))
+        resource.setrlimit(limit, (value := request.pop(name), value))
     linux.die_with_parent()
     outcome: dict[str, Any]
     try:
-        outcome = {"result": _work(**job)}
+        outcome = {"result": _work(**request)}
         sys.stdout.flush()
     except DeskhandError as error:
         outcome = error.as_json()

@@ -163,8 +163,8 @@ def test_a_revoked_token_makes_no_further_call():
     token, secret = tokens.create(world.actor, "brief", ["exec"])
     caller = {"actor": tokens.authenticate(secret, "").as_json(), "origin": ""}
     execution = Execution(workspace=world.workspace, name="parent")
-    job = SimpleNamespace(execution=execution, code_mode=caller)
-    call = CodeMode(job, 1 << 20)._call
+    invocation = SimpleNamespace(execution=execution, code_mode=caller)
+    call = CodeMode(invocation, 1 << 20)._call
 
     assert call("ls")["results"] == []
     tokens.revoke(world.actor, token.pk)
