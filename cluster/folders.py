@@ -155,7 +155,7 @@ def outdated() -> list[str]:
 def check_at_start() -> None:
     """Adopts the workspaces that this node held as a single machine, and gives up any whose folder
     is behind its replica, as after a disk was restored."""
-    Path(settings.DATA_DIR, "visits").mkdir(0o700, exist_ok=True)
+    usage_locks.folder().mkdir(0o700, exist_ok=True)
     for workspace in Workspace.objects.filter(home=None, epoch=0):
         if workspace.store_path.exists():
             with transaction.atomic():

@@ -32,7 +32,7 @@ def waiting() -> list[str]:
 
 def add(workspace: Workspace, *names: str, key: str = "") -> None:
     """Queues files in the workspace's folder, or folders with a slash, once for each `key`."""
-    with tempfile.NamedTemporaryFile("w", dir=settings.DATA_DIR, prefix="note-") as partial:
+    with tempfile.NamedTemporaryFile("w", dir=settings.DATA_DIR, prefix="outbox-") as partial:
         partial.write("\n".join(names))
         partial.flush()
         entry = _root() / workspace.folder.name / (key or secrets.token_hex(8))

@@ -12,8 +12,12 @@ from workspaces.models import Workspace
 from workspaces.store import locks
 
 
+def folder() -> Path:
+    return Path(settings.DATA_DIR, "usage_locks")
+
+
 def _path(name: str, suffix: str) -> Path:
-    return Path(settings.DATA_DIR, "visits", f"{name}.{suffix}")
+    return folder() / f"{name}.{suffix}"
 
 
 def is_leaving(workspace: Workspace) -> bool:

@@ -147,7 +147,7 @@ class Coordinator:
         store = self.container.store
         store.limits = replace(store.limits, reserved_bytes=command.asked.reserved_bytes)
         if command.may_be_held:
-            self.require_can_hold_back()
+            self.require_room_to_hold_back()
         self._prepare()
         if (
             command.may_be_held
@@ -156,7 +156,7 @@ class Coordinator:
         ):
             raise DeskhandError("EBUSY", "The container has work that could not be committed.")
 
-    def require_can_hold_back(self) -> None:
+    def require_room_to_hold_back(self) -> None:
         if not self.container.can_overlay and (
             self.shared.running or (self.jobs.exist and self.jobs.listed())
         ):

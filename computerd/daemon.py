@@ -124,7 +124,7 @@ class Daemon:
             case "stop_if_idle":
                 return coordinator.stop_if_idle()
             case "require_room_to_hold_back":
-                return coordinator.require_can_hold_back()
+                return coordinator.require_room_to_hold_back()
             case "signal":
                 return self._command(request).end("cancelled", request["signal"])
             case "input":

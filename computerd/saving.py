@@ -44,7 +44,7 @@ class Saver:
         self.was_cut_short = False  # A process was killed, and no command has started since.
         self.dropped: list[str] = []  # These local paths were kept, and have no place now.
         self._lock = threading.Lock()
-        self._saved: changes.Survey = {}
+        self._saved: changes.Scan = {}
         self._count = 0
         self._was_unfinished = False
         self._had_jobs = False  # Processes may have run on after the last look.
@@ -76,7 +76,7 @@ class Saver:
                 # The next save then replaces all that is kept of them.
                 self._saved = {STASH: Seen(Entry(STASH, DIRECTORY))}
             else:
-                self._saved = changes.survey(inside, {}, kept)
+                self._saved = changes.scan(inside, {}, kept)
         time.sleep(_CLOCK_STEP_SECONDS)
 
     @contextmanager
@@ -138,7 +138,7 @@ class Saver:
         with self._lock, helper.started(self._container.agent) as inside:
             began = time.monotonic()
             try:
-                now = self._survey(inside, self._saved)
+                now = self._scan(inside, self._saved)
                 if first := changes.between(self._saved, now):
                     now = self._write(inside, first, now, pause, is_still)
             finally:
@@ -147,31 +147,31 @@ class Saver:
             self._had_jobs = True
             self._spool.set_note(spool.TROUBLE, None)
 
-    def _survey(self, inside: Helper, before: changes.Survey) -> changes.Survey:
+    def _scan(self, inside: Helper, before: changes.Scan) -> changes.Scan:
         container = self._container
         local = {}
         if found := container.syncer.tracker.local:
             with self._head() as tree:
                 local = local_paths.with_inodes(tree, found)
-        return changes.survey(inside, changes.wanted(container.runtime.changes(), before), local)
+        return changes.scan(inside, changes.wanted(container.runtime.changes(), before), local)
 
     def _write(
         self,
         inside: Helper,
         first: list[Seen],
-        seen: changes.Survey,
+        seen: changes.Scan,
         pause: Pause | None,
         is_still: bool,
-    ) -> changes.Survey:
+    ) -> changes.Scan:
         is_unfinished = self._require_whole_packages(inside)
         parts = [self._write_part(inside, "first", first)]
         seen |= {path: seen[path]._replace(stamp=-1) for path in inside.short & seen.keys()}
-        if inside.short or (not is_still and changes.between(seen, self._survey(inside, seen))):
+        if inside.short or (not is_still and changes.between(seen, self._scan(inside, seen))):
             if pause is None:
                 raise DeskhandError("EBUSY", "They are still changing.")
             with pause():
                 is_unfinished = self._require_whole_packages(inside)
-                now = self._survey(inside, seen)
+                now = self._scan(inside, seen)
                 parts.append(self._write_part(inside, "second", changes.between(seen, now)))
             if inside.short:
                 raise DeskhandError("EIO", f"/{min(inside.short)[:200]} could not be read.")

@@ -170,7 +170,7 @@ def _thin_if_behind(workspace: Workspace) -> None:
     with open_store(workspace, wait_replicated=False) as store:
         is_behind = store.head().number - workspace.audited_revision > _MOST_UNREPLICATED
     if is_behind and _has_grown(workspace):
-        retention.thin_unshipped(workspace)
+        retention.thin_unreplicated(workspace)
         _collected_size[workspace.pk] = _stored_bytes(workspace)
 
 

@@ -7,7 +7,7 @@ every(2, "audit.sign_checkpoints", housekeeping.sign_checkpoints, on_leader=True
 every(2, "workspaces.delete_expired", workspaces.delete_expired, on_leader=True)
 every(
     min(3600, settings.KEEP_DELETED_SECONDS),
-    "workspaces.purge_deleted",
-    housekeeping.purge_deleted,
+    "workspaces.erase_deleted",
+    housekeeping.erase_deleted,
     on_leader=True,
 )

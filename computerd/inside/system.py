@@ -56,7 +56,7 @@ def serve(host: socket.socket) -> None:
         frames.send(host, _OPERATIONS[request.pop("op")](host, **request))
 
 
-def _survey(host: socket.socket, paths: dict[str, bool]) -> dict[str, Any]:
+def _scan(host: socket.socket, paths: dict[str, bool]) -> dict[str, Any]:
     """Describes each path, and all below it if its value is true."""
     rows = []
     for row in _rows(paths):
@@ -116,7 +116,7 @@ def _read(host: socket.socket, files: list[tuple[str, int]]) -> dict[str, Any]:
 
 
 def _open_plain(path: str, flags: int) -> int:
-    """It may have become a FIFO or a link since the survey."""
+    """It may have become a FIFO or a link since the scan."""
     return os.open(path, flags | os.O_NONBLOCK | os.O_NOFOLLOW)
 
 
@@ -163,7 +163,7 @@ def _restore(host: socket.socket, places: dict[str, str]) -> dict[str, Any]:
 
 
 _OPERATIONS: dict[str, Any] = {
-    "survey": _survey,
+    "scan": _scan,
     "read": _read,
     "packages": _packages,
     "stashed": _stashed,

@@ -6,8 +6,8 @@ from computerd.inside.system import DIRECTORY, GONE, OPAQUE, STASH, TOUCHED, UNK
 from computerd.system.helper import Helper, Seen
 from computerd.system.layers import Entry
 
-# A survey has all that differs from what the container started with, each after its directory.
-Survey = dict[str, Seen]
+# A scan has all that differs from what the container started with, each after its directory.
+Scan = dict[str, Seen]
 
 
 def _above(path: str) -> Iterator[str]:
@@ -15,7 +15,7 @@ def _above(path: str) -> Iterator[str]:
         yield path
 
 
-def wanted(changed: Iterable[tuple[str, bool]], saved: Survey) -> dict[str, bool]:
+def wanted(changed: Iterable[tuple[str, bool]], saved: Scan) -> dict[str, bool]:
     """Lists the paths to look at, and whether all below each. What was saved is looked at again,
     since it may have gone back to how it started."""
     paths = {path: seen.entry.kind != DIRECTORY for path, seen in saved.items()}
@@ -29,11 +29,11 @@ def wanted(changed: Iterable[tuple[str, bool]], saved: Survey) -> dict[str, bool
     return {above: False for path in paths for above in _above(path)} | paths
 
 
-def survey(helper: Helper, paths: dict[str, bool], local: Mapping[str, int]) -> Survey:
+def scan(helper: Helper, paths: dict[str, bool], local: Mapping[str, int]) -> Scan:
     """`local` has the local paths, each with the inode of its directory in the store. The stash
     keeps that as the directory's time, so that a path can follow a move."""
     tops = {f"{STASH}/{path}": inode for path, inode in local.items()}
-    found = {seen.entry.path: seen for seen in helper.survey(paths | dict.fromkeys(tops, True))}
+    found = {seen.entry.path: seen for seen in helper.scan(paths | dict.fromkeys(tops, True))}
     for top, inode in tops.items():
         if top in found and found[top].entry.kind != GONE:
             parent = found[top].entry.parent
@@ -42,7 +42,7 @@ def survey(helper: Helper, paths: dict[str, bool], local: Mapping[str, int]) -> 
         else:
             found.pop(top, None)
     # Running processes may have moved a directory meanwhile.
-    whole: Survey = {}
+    whole: Scan = {}
     for path in sorted(found):
         parent = found[path].entry.parent
         if not parent or (parent in whole and whole[parent].entry.is_dir):
@@ -50,9 +50,9 @@ def survey(helper: Helper, paths: dict[str, bool], local: Mapping[str, int]) -> 
     return whole
 
 
-def between(saved: Survey, now: Survey) -> list[Seen]:
+def between(saved: Scan, now: Scan) -> list[Seen]:
     """Lists the entries of a layer that leads from one to the other."""
-    changed: Survey = {}
+    changed: Scan = {}
     anew = set[str]()  # These directories hide all that was saved in them.
     for path, seen in now.items():
         before = saved.get(path)

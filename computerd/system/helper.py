@@ -65,8 +65,8 @@ class Helper:
         self._receive()
         self._peer.settimeout(_SILENT_SECONDS)
 
-    def survey(self, paths: Mapping[str, bool]) -> Iterator[Seen]:
-        frames.send(self._peer, {"op": "survey", "paths": paths})
+    def scan(self, paths: Mapping[str, bool]) -> Iterator[Seen]:
+        frames.send(self._peer, {"op": "scan", "paths": paths})
         count, reply = 0, dict[str, Any]()
         while not reply.get("done"):
             reply = self._receive()

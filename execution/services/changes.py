@@ -170,8 +170,10 @@ def apply(actor: Actor, workspace: Workspace, name: str, options: Options) -> Re
         if backends.get(execution.backend).config.is_read_only:
             raise DeskhandError("EROFS", f"The backend {execution.backend} is read-only.")
 
-        def work(store: Store, sign: replay.Sign, vet: replay.Vet) -> Replayed:
-            if (result := replay.apply(store, name, options, sign, vet)) is None:
+        def work(
+            store: Store, make_author: replay.MakeAuthor, check_changes: replay.CheckChanges
+        ) -> Replayed:
+            if (result := replay.apply(store, name, options, make_author, check_changes)) is None:
                 raise _gone(execution)
             return result
 

@@ -9,14 +9,14 @@ from workspaces.access import Actor, gate
 from workspaces.errors import suppress_codes
 from workspaces.models import Workspace
 from workspaces.store import held
-from workspaces.store.standing import Standing
+from workspaces.store.undo_status import UndoStatus
 from workspaces.stores import open_store
 
 
 class Fate(NamedTuple):
     held_until: int | None = None  # It is in nanoseconds.
     has_lapsed: bool = False
-    standing: str = ""
+    undo_status: str = ""
 
 
 def held_names(actor: Actor, workspace: Workspace) -> list[str]:
@@ -30,11 +30,11 @@ def of(actor: Actor, workspace: Workspace, listed: Sequence[Execution]) -> dict[
     with gate(actor, executions.LIST, workspace), open_store(workspace) as store:
         firsts = {one.name: min(one.revisions, default=one.revision) for one in listed}
         since = min(filter(None, firsts.values()), default=store.head().number)
-        deadlines, standing, found = held.deadlines(store), Standing(store, since), {}
+        deadlines, undo_status, found = held.deadlines(store), UndoStatus(store, since), {}
         for one in listed:
-            until, first, stands = deadlines.get(one.name), firsts[one.name], ""
+            until, first, undone = deadlines.get(one.name), firsts[one.name], ""
             with suppress_codes("EEXPIRED"):
-                if first and standing.may_be_undone(first):
-                    stands = standing.of(changes.revisions_of(one, store), in_list=True)
-            found[one.name] = Fate(until, one.was_held and not until, stands)
+                if first and undo_status.may_be_undone(first):
+                    undone = undo_status.of(changes.revisions_of(one, store), in_list=True)
+            found[one.name] = Fate(until, one.was_held and not until, undone)
         return found

@@ -40,7 +40,7 @@ def test_a_drain_moves_everything_and_fails_no_request(cluster, placed):
         return count
 
     def is_closed():
-        return any(map(is_held, home.data.glob(f"visits/{away.id.replace('-', '')}*.leaving")))
+        return any(map(is_held, home.data.glob(f"usage_locks/{away.id.replace('-', '')}*.leaving")))
 
     def slowly():
         yield bytes(3 << 20)

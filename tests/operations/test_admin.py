@@ -268,7 +268,7 @@ def test_history_has_values_and_actions(admin_client, ada, made):
 def test_erasing_a_workspace_records_the_tokens_that_go_with_it(made):
     token, _ = tokens.create(tokens.Actor("test", made.team_id), "t", ["audit"], made)
     Workspace.objects.update(deleted_at=timezone.now() - timedelta(days=30))
-    housekeeping.purge_deleted()
+    housekeeping.erase_deleted()
 
     assert events("workspace.purge")[0].details == {"tokens": [str(token)]}
 

@@ -28,7 +28,7 @@ from tests.workspaces.store.writing import AUTHOR, read, write
 from workspaces.api.parsing import parse_json, parse_json_value
 from workspaces.placement import placement
 from workspaces.services import history, reading
-from workspaces.services.retention import thin_unshipped
+from workspaces.services.retention import thin_unreplicated
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import Limits, Store
 from workspaces.store.archives.unpack import unpack
@@ -146,7 +146,7 @@ def test_revisions_that_wait_for_a_replica_are_thinned_and_no_event_runs_ahead(m
             job(store, {b"later": b""}, "second")
             age(store, DAY)
             store.pins.keep_only()
-            thin_unshipped(world.workspace)
+            thin_unreplicated(world.workspace)
 
         for name in (b"a", b"b"):
             job(store, {name: b""}, "first")

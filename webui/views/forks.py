@@ -55,15 +55,15 @@ def compare(visit: Visit, other: str) -> HttpResponse:
 @page(WORKSPACE + "/merge/<name:source>", merges.COMPARE)
 def review(visit: Visit, source: str, status: int = 200) -> HttpResponse:
     asked = source, visit.number("revision"), shown_path(visit)
-    with merges.previewing(visit.actor, visit.workspace, *asked) as preview:
-        shown = diff_page(visit, preview.comparison)
+    with merges.diffing(visit.actor, visit.workspace, *asked) as merge_diff:
+        shown = diff_page(visit, merge_diff.comparison)
     return visit.render(
         "merge.html",
         status,
         diff=shown,
-        preview=preview,
-        clashes=preview.clashes[:_LISTED],
-        skipped=sorted(preview.skipped.items())[:_LISTED_SKIPS],
+        merge_diff=merge_diff,
+        clashes=merge_diff.clashes[:_LISTED],
+        skipped=sorted(merge_diff.skipped.items())[:_LISTED_SKIPS],
         source_url=links.of_workspace(visit.team.name, source),
         has_moved=status != 200,
     )

@@ -12,7 +12,7 @@ from webui.gate import WORKSPACE, Visit, page
 from webui.render import diffs
 from workspaces.api.files import path_in_url
 from workspaces.services import history, timeline
-from workspaces.store.standing import UNDONE
+from workspaces.store.undo_status import UNDONE
 
 
 def shown_path(visit: Visit) -> bytes:
@@ -60,7 +60,9 @@ def offer_to_undo(
     visit: Visit, diff: diffs.DiffPage, undone: timeline.Undone, action: str
 ) -> dict[str, Any]:
     is_all_shown = len(diff.files) == diff.total and not diff.ignored
-    is_left = undone.standing != UNDONE and not (is_all_shown and len(undone.paths) == diff.total)
+    is_left = undone.undo_status != UNDONE and not (
+        is_all_shown and len(undone.paths) == diff.total
+    )
     return {"undone": undone, "offer": offer(visit, diff, "Undo", action) if is_left else None}
 
 

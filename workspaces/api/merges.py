@@ -1,4 +1,4 @@
-"""The routes that preview and make a merge."""
+"""The routes that show a merge's diff, and make the merge."""
 
 from django.http.response import HttpResponseBase
 from rest_framework import serializers
@@ -14,7 +14,7 @@ _SOURCE = "A fork of this workspace, or its parent."
 _REVISION = "Of the source. Default: its newest."
 
 
-class PreviewQuery(diffs.DiffQuery):
+class MergeDiffQuery(diffs.DiffQuery):
     source = Text(help_text=_SOURCE)  # type: ignore[assignment]
     revision = RevisionNumber(help_text=_REVISION)
     format = serializers.ChoiceField(("json", "text", "names"), default="json")
@@ -35,14 +35,14 @@ class Merge(Endpoint, path=W + "/merge"):
     @route(
         merges.COMPARE,
         "Show what a merge would change",
-        query=PreviewQuery,
+        query=MergeDiffQuery,
         lists=records.Difference,
     )
     def get(self, call: Call) -> HttpResponseBase:
         """It leaves out the paths that clash, which a dry run lists."""
         asked = (call.query[name] for name in ("source", "revision", "path"))
-        with merges.previewing(call.actor, call.workspace, *asked) as preview:
-            return diffs.reply_with_diff(call, preview.comparison, revision=preview.source_revision)
+        with merges.diffing(call.actor, call.workspace, *asked) as diff:
+            return diffs.reply_with_diff(call, diff.comparison, revision=diff.source_revision)
 
     @route(
         merges.MERGE,

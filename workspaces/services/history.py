@@ -152,21 +152,21 @@ def compare(
 
 def replaying(
     op: Operation,
-    work: Callable[[Store, replay.Sign, replay.Vet], Replayed],
+    work: Callable[[Store, replay.MakeAuthor, replay.CheckChanges], Replayed],
     path: bytes | None = None,
     execution: str | None = None,
     **detail: Any,
 ) -> Replayed:
     assert op.workspace
 
-    def sign(result: Replayed) -> Author:
+    def make_author(result: Replayed) -> Author:
         counted = detail | {"changes": result.changes} | op.actor.lineage
         return Author(op.actor.name, op.action.name, path, execution, counted)
 
     op.detail = detail
-    vet = hooks.execution.files_in_use(op.workspace, thorough=True).require_untouched
+    check_changes = hooks.execution.files_in_use(op.workspace, thorough=True).require_untouched
     with open_store(op.workspace) as store:
-        result = work(store, sign, vet)
+        result = work(store, make_author, check_changes)
         if result.revision:
             committed(op, store)
     op.detail = detail | {"dry_run": True}
@@ -185,11 +185,15 @@ def undo_revision(op: Operation, number: int, options: Options) -> Replayed:
 def undo_series(
     op: Operation, chosen: Callable[[Store], list[Revision]], options: Options, **detail: Any
 ) -> Replayed:
-    def work(store: Store, sign: replay.Sign, vet: replay.Vet) -> Replayed:
+    def work(
+        store: Store, make_author: replay.MakeAuthor, check_changes: replay.CheckChanges
+    ) -> Replayed:
         if not (revisions := chosen(store)):
             return Replayed()
         series = Series(store, revisions)
-        return replay.undo(store, series, options, sign, vet, _uncertain_paths(series, options))
+        return replay.undo(
+            store, series, options, make_author, check_changes, _uncertain_paths(series, options)
+        )
 
     return replaying(op, work, **detail, **_chosen(options.paths))
 
@@ -256,7 +260,9 @@ def restore(
         with open_store(workspace) as store:
             number = revision_named(store, revision, snapshot)
 
-        def work(store: Store, sign: replay.Sign, vet: replay.Vet) -> Replayed:
-            return replay.restore(store, number, path, dry_run, sign, vet, only)
+        def work(
+            store: Store, make_author: replay.MakeAuthor, check_changes: replay.CheckChanges
+        ) -> Replayed:
+            return replay.restore(store, number, path, dry_run, make_author, check_changes, only)
 
         return replaying(op, work, path, restores=number, snapshot=snapshot, **_chosen(only))

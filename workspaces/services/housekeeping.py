@@ -64,7 +64,7 @@ def sign_checkpoints() -> None:
             _unsigned.discard(team_id)
 
 
-def purge_deleted() -> None:
+def erase_deleted() -> None:
     cutoff = timezone.now() - timedelta(seconds=settings.KEEP_DELETED_SECONDS)
     for workspace in Workspace.objects.filter(deleted_at__lt=cutoff):
         if placement.has_files(workspace) and workspace.folder.exists():
@@ -72,5 +72,6 @@ def purge_deleted() -> None:
         placement.erase(workspace)
         with transaction.atomic():
             tokens = list(map(str, workspace.tokens.filter(revoked_at=None)))  # They go with it.
+            # Stored events have this name, so it stays.
             workspace.record_event("workspace.purge", detail={"tokens": tokens})
             workspace.delete()

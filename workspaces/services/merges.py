@@ -28,7 +28,7 @@ COMPARE = Action("workspace.compare", (Scope.READ,), team_wide=True)
 _READ_SOURCE = Action("workspace.compare", (Scope.READ,), team_wide=True, needs_files=False)
 
 
-class Preview(NamedTuple):
+class MergeDiff(NamedTuple):
     comparison: Comparison
     source: Workspace
     source_revision: int
@@ -99,18 +99,20 @@ def merge(
         other = _partner(actor, workspace, source)
         op.detail = {"source": other.name}
 
-        def sign(result: Replayed, record: dict[str, object]) -> Author:
+        def make_author(result: Replayed, record: dict[str, object]) -> Author:
             detail = op.detail | record | {"changes": result.changes} | actor.lineage
             return Author(actor.name, MERGE.name, detail=detail)
 
-        vet = hooks.execution.files_in_use(workspace, thorough=True).require_untouched
+        check_changes = hooks.execution.files_in_use(workspace, thorough=True).require_untouched
         with (
             _reading(actor, other, revision, workspace, is_kept=not options.dry_run) as theirs,
             open_store(workspace) as store,
         ):
             ours = Side(store, workspace.id.hex, store.head().number)
             is_into_fork = other.pk == workspace.parent_id
-            result = three_way.merge(ours, theirs, is_into_fork, options, sign, vet).result
+            result = three_way.merge(
+                ours, theirs, is_into_fork, options, make_author, check_changes
+            ).result
             if result.revision:
                 committed(op, store)
                 with suppress(DeskhandError):  # The offer still keeps it.
@@ -120,9 +122,9 @@ def merge(
 
 
 @contextmanager
-def previewing(
+def diffing(
     actor: Actor, workspace: Workspace, source: str, revision: int | None, path: bytes = b""
-) -> Iterator[Preview]:
+) -> Iterator[MergeDiff]:
     """Shows what a merge would change if it skipped its clashes. Read it inside the block."""
     with operation(actor, COMPARE, workspace, source):
         other = _partner(actor, workspace, source)
@@ -141,7 +143,7 @@ def previewing(
         sides = Sides(layer.base, layer, lambda: changes, object(), (layer.base.number, None))
         others = {path: why for path, why in result.skipped.items() if path not in {*clashes}}
         comparison = Comparison(workspace, lambda _: sides, sides.span)
-        yield Preview(comparison, other, theirs.head, clashes, others)
+        yield MergeDiff(comparison, other, theirs.head, clashes, others)
 
 
 @contextmanager

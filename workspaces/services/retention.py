@@ -45,7 +45,7 @@ def collect(
     return done
 
 
-def thin_unshipped(workspace: Workspace) -> None:
+def thin_unreplicated(workspace: Workspace) -> None:
     """A job may write faster than its replica takes it, and each shipment would then be larger than
     the last. No client has seen these revisions, and the survivors' events cover them."""
     with open_store(workspace, wait_replicated=False) as store:

@@ -14,7 +14,7 @@ from workspaces.store import Revision, Store, log, snapshots
 from workspaces.store.diff import Change
 from workspaces.store.nodes import equivalent
 from workspaces.store.patches import Difference
-from workspaces.store.standing import Standing
+from workspaces.store.undo_status import UndoStatus
 from workspaces.stores import open_store
 
 LIST = Action("revision.list", (Scope.READ,))
@@ -28,7 +28,7 @@ class LogEntry:
     snapshots: list[str]
     since: int  # Its changes start from this revision.
     count: int = 1  # It stands for this many revisions, if a run of them is folded.
-    standing: str = ""
+    undo_status: str = ""
     has_path: bool = True  # The path that was asked for exists in it.
 
 
@@ -97,11 +97,11 @@ def review(
     """Lists revisions for a person. `accept` also gets the names of a revision's snapshots."""
     with operation(actor, LIST, workspace, path), open_store(workspace) as store:
         page, path = _page(store, path, limit, start, accept, folds), paths.plain(path)
-        standing = Standing(store, page.results[-1].since if page.results else page.revision)
+        undo_status = UndoStatus(store, page.results[-1].since if page.results else page.revision)
         for entry in page.results:
             with suppress_codes("EEXPIRED"):
-                if entry.count == 1 and standing.may_be_undone(entry.revision.number):
-                    entry.standing = standing.of([entry.revision], in_list=True)
+                if entry.count == 1 and undo_status.may_be_undone(entry.revision.number):
+                    entry.undo_status = undo_status.of([entry.revision], in_list=True)
                 entry.has_path = not path or bool(store.tree(entry.revision.number).get(path))
         return Review(page, bool(store.tree().get(path)))
 
@@ -124,7 +124,7 @@ def read_revision(actor: Actor, workspace: Workspace, number: int) -> RevisionDe
 
 
 class Undone(NamedTuple):
-    standing: str
+    undo_status: str
     by: int | None  # This undo was aimed at it, if one was.
     paths: set[bytes]  # These are undone, of the files that are shown.
 
@@ -139,17 +139,17 @@ def how_undone(
     with gate(actor, LIST, workspace), open_store(workspace) as store:
         if not (revisions := chosen(store)):
             return Undone("", None, set())
-        standing = Standing(store, revisions[0].since, _COMPARED_BYTES)
+        undo_status = UndoStatus(store, revisions[0].since, _COMPARED_BYTES)
 
         def is_back(one: Difference) -> bool:
             halves = [Change(one.path, one.old, one.new)]
             if one.old_path is not None:
                 halves = [Change(one.old_path, one.old, None), Change(one.path, None, one.new)]
             return not equivalent(halves[0].old, halves[0].new) and all(
-                standing.is_back(half, revisions[0].since) for half in halves
+                undo_status.is_back(half, revisions[0].since) for half in halves
             )
 
-        if not (overall := standing.of(revisions)):
+        if not (overall := undo_status.of(revisions)):
             return Undone("", None, set())
         back = {one.path for one in shown if is_back(one)}
         return Undone(overall, log.undoing(store, revisions[-1].number), back)

@@ -177,7 +177,7 @@ def check_local_paths(workspace: Workspace, wanted: Sequence[str]) -> None:
 
 
 def delete(actor: Actor, workspace: Workspace) -> None:
-    """Frees the name at once. The files stay until `housekeeping` purges them."""
+    """Frees the name at once. The files stay until `housekeeping` erases them."""
     with operation(actor, DELETE, workspace):
         workspace.deleted_at = timezone.now()
         workspace.save(update_fields=["deleted_at"])

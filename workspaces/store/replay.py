@@ -32,9 +32,9 @@ from workspaces.store.nodes import Node, equivalent, identical
 from workspaces.store.patches import differences
 from workspaces.store.revisions import Author, Revision, RevisionTree
 from workspaces.store.series import Series
-from workspaces.store.standing import Standing
 from workspaces.store.store import Store
 from workspaces.store.tree import Entry, Tree
+from workspaces.store.undo_status import UndoStatus
 
 FAIL, SKIP, OVERWRITE = ON_CONFLICT = ("fail", "skip", "overwrite")
 LISTED = 1000
@@ -59,8 +59,9 @@ class Replayed:
     skipped: dict[bytes, str] = field(default_factory=dict)
 
 
-Sign = Callable[[Replayed], Author]
-Vet = Callable[[list[Change]], None]  # It sees what is about to change, and may refuse.
+MakeAuthor = Callable[[Replayed], Author]
+# It sees what is about to change, and may refuse.
+CheckChanges = Callable[[list[Change]], None]
 
 
 @contextmanager
@@ -77,8 +78,8 @@ def undo(
     store: Store,
     work: Series,
     options: Options,
-    sign: Sign,
-    vet: Vet | None = None,
+    make_author: MakeAuthor,
+    check_changes: CheckChanges | None = None,
     is_uncertain: Callable[[bytes], bool] | None = None,
 ) -> Replayed:
     """It leaves the paths that are uncertain, at which the revisions may hold another's work."""
@@ -88,17 +89,17 @@ def undo(
         store.require_unpurged(since)
         mounts = result.limits.mounts.as_of(work.start)
         changes = _without_used_objects(changes, work.last, result.base)
-        standing = Standing(store, work.start)
+        undo_status = UndoStatus(store, work.start)
 
         def is_done(change: Change) -> bool:
-            return standing.is_back(Change(change.path, change.new, change.old), work.start)
+            return undo_status.is_back(Change(change.path, change.new, change.old), work.start)
 
         plan = Plan(result, changes, options, mounts, is_uncertain=is_uncertain, is_done=is_done)
         is_idle = not (plan.clashes or any(significant(plan.changes)))
         if is_idle and plan.found_done and options.on_conflict == FAIL:
             message = "It has been undone already: those files are as they were before it."
             raise DeskhandError("ECONFLICT", message, paths=[], is_undone=True)
-        return carry_out(plan, work.before, sign, vet)
+        return carry_out(plan, work.before, make_author, check_changes)
 
 
 def still_held(store: Store, execution: str, layer: Layer) -> list[Change]:
@@ -112,7 +113,11 @@ def still_held(store: Store, execution: str, layer: Layer) -> list[Change]:
 
 
 def apply(
-    store: Store, execution: str, options: Options, sign: Sign, vet: Vet | None = None
+    store: Store,
+    execution: str,
+    options: Options,
+    make_author: MakeAuthor,
+    check_changes: CheckChanges | None = None,
 ) -> Replayed | None:
     """Returns None if nothing is held for the execution. What it leaves out stays held."""
     with _over_the_head(store, options.dry_run) as result:
@@ -121,7 +126,9 @@ def apply(
         everything = still_held(store, execution, layer)
         changes = _chosen(everything, options.paths)
         plan = Plan(result, changes, options, store.limits.mounts, accepts_same=True)
-        replayed = carry_out(plan, layer, sign, vet, layer.base.revision.time_ns - _CLOCK_STEP_NS)
+        replayed = carry_out(
+            plan, layer, make_author, check_changes, layer.base.revision.time_ns - _CLOCK_STEP_NS
+        )
         unchosen = {c.path for c in significant(everything)} - {c.path for c in changes}
         if not (options.dry_run or replayed.skipped or unchosen):
             held.drop(store.db, execution)
@@ -133,8 +140,8 @@ def restore(
     number: int,
     path: bytes,
     dry_run: bool,
-    sign: Sign,
-    vet: Vet | None = None,
+    make_author: MakeAuthor,
+    check_changes: CheckChanges | None = None,
     only: Sequence[bytes] | None = None,
 ) -> Replayed:
     with _over_the_head(store, dry_run) as result:
@@ -150,7 +157,7 @@ def restore(
         options = Options(None, OVERWRITE if is_inside else SKIP, dry_run)
         changes = [c for c in diff_revisions(head, old, path) if not equivalent(c.old, c.new)]
         plan = Plan(result, _chosen(changes, only), options, mounts, is_exact=True)
-        return carry_out(plan, old, sign, vet)
+        return carry_out(plan, old, make_author, check_changes)
 
 
 def _locate(path: bytes, *trees: Tree) -> bytes:
@@ -335,8 +342,8 @@ class Plan:
 def carry_out(
     plan: Plan,
     source: Tree,
-    sign: Sign,
-    vet: Vet | None,
+    make_author: MakeAuthor,
+    check_changes: CheckChanges | None,
     not_before_ns: int | None = None,
     *,
     staged: Collection[bytes] = (),
@@ -351,8 +358,8 @@ def carry_out(
     merge(layer, plan.changes, source)
     layer.check_quota()
     made = diff_layers(Layer(plan.head), layer)
-    if vet:
-        vet(made)
+    if check_changes:
+        check_changes(made)
     result.changes = count_changes(made)
     if result.conflicts:  # Whatever was in their way is a conflict too.
         planned = {change.path for change in plan.changes}
@@ -361,7 +368,7 @@ def carry_out(
     if not plan.options.dry_run and is_recorded(result):
         layer.keep((change.new for change in made), staged)
         _renew_times(layer, made, not_before_ns)
-        result.revision = write_revision(layer, sign(result), result.conflicts)
+        result.revision = write_revision(layer, make_author(result), result.conflicts)
     return result
 
 

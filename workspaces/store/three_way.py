@@ -24,7 +24,7 @@ _RULES = b".gitignore", b".git/info/exclude", b".git/index"
 _APART = "Both have changed this repository, so this one's commits and index stay as they are."
 
 # It gets the merge's outcome, and what the revision's detail must hold for `lineage`.
-Sign = Callable[[Replayed, dict[str, object]], Author]
+MakeAuthor = Callable[[Replayed, dict[str, object]], Author]
 
 
 class Merged(NamedTuple):
@@ -38,8 +38,8 @@ def merge(
     source: Side,
     is_into_fork: bool,
     options: Options,
-    sign: Sign,
-    vet: replay.Vet | None = None,
+    make_author: MakeAuthor,
+    check_changes: replay.CheckChanges | None = None,
 ) -> Merged:
     store, theirs = target.store, source.store.tree(source.head)
 
@@ -86,8 +86,8 @@ def merge(
             result = replay.carry_out(
                 plan,
                 theirs,
-                lambda result: sign(result, record),
-                vet,
+                lambda result: make_author(result, record),
+                check_changes,
                 staged=staged,
                 is_recorded=lambda _: bool(changes),  # Even if both made them, the base moves on.
             )

@@ -29,7 +29,7 @@ PICK = st.integers(0, 100)
 NAME = "store.sqlite3"
 
 
-def sign(_):
+def make_author(_):
     return AUTHOR
 
 
@@ -90,7 +90,9 @@ class History(RuleBasedStateMachine):
         before = self.note()
         self.edit(steps)
         edited, began = self.note(), time.time_ns()
-        replay.undo(self.store, Series(self.store, [self.store.head()]), replay.Options(), sign)
+        replay.undo(
+            self.store, Series(self.store, [self.store.head()]), replay.Options(), make_author
+        )
 
         assert self.note()[0] == before[0]
         require_new_times(edited, self.note(), began)
@@ -105,7 +107,7 @@ class History(RuleBasedStateMachine):
         later = {path for path in head | after if head.get(path) != after.get(path)}
         try:
             series = Series(self.store, [self.store.tree(number).revision])
-            result = replay.undo(self.store, series, replay.Options(None, on_conflict), sign)
+            result = replay.undo(self.store, series, replay.Options(None, on_conflict), make_author)
         except DeskhandError as error:
             assert (error.code, on_conflict, bool(later)) == ("ECONFLICT", "fail", True)  # noqa: PT017
             assert self.note()[0] == head
@@ -130,7 +132,7 @@ class History(RuleBasedStateMachine):
         if not is_plain or (path and path not in head | wanted):
             return
         before, began = self.note(), time.time_ns()
-        replay.restore(self.store, number, path, False, sign)
+        replay.restore(self.store, number, path, False, make_author)
         now = self.note()
 
         assert within(now[0], path) == within(wanted, path)
@@ -182,7 +184,7 @@ class History(RuleBasedStateMachine):
     def apply(self):
         (expected, base), self.pending = self.pending, None
         assert describe_tree(held.load(self.store, "e")) == expected
-        result = replay.apply(self.store, "e", replay.Options(None, "overwrite"), sign)
+        result = replay.apply(self.store, "e", replay.Options(None, "overwrite"), make_author)
 
         assert self.note()[0] == expected or result.revision.number > base + 1
 

@@ -43,10 +43,12 @@ def _merge(stores, into, choice):
         Side(stores[n], n, stores[n].head().number) for n in (into, *{*stores} - {into})
     )
 
-    def sign(result, record):
+    def make_author(result, record):
         return Author("test", lineage.MERGE, detail=record | {"changes": result.changes})
 
-    return three_way.merge(target, source, into == "fork", Options(None, choice), sign).result
+    return three_way.merge(
+        target, source, into == "fork", Options(None, choice), make_author
+    ).result
 
 
 _ROUNDS = st.tuples(

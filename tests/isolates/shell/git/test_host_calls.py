@@ -67,7 +67,7 @@ def test_a_refused_push_sends_nothing(host):
     assert connections == []
 
 
-def test_a_survey_goes_on_where_it_was_cut_and_passes_no_link(host, monkeypatch):
+def test_a_scan_goes_on_where_it_was_cut_and_passes_no_link(host, monkeypatch):
     monkeypatch.setattr(files, "_SCANNED", 3)
     view = Files(DirectLink(host), "/workspace")
     for directory, names in (("a", "1234567"), ("b", "12")):

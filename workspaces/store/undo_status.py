@@ -26,7 +26,7 @@ def _distance(old: list[bytes], new: list[bytes]) -> int:
     return sum(len(one.old) + len(one.new) for one in lines.changes(old, new, effort=_EFFORT))
 
 
-class Standing:
+class UndoStatus:
     """It answers for the revisions after `since`."""
 
     def __init__(self, store: Store, since: int, most_bytes: int = 128 << 20) -> None:
