@@ -15,10 +15,11 @@ from egress.api.fields import Trial
 from egress.decision import MAX_RULES
 from egress.models import Policy, Rule, Secret
 from egress.services import policies, secrets
-from workspaces import admin_history
+from workspaces import edit_admin
 from workspaces.access import Actor
+from workspaces.edit_admin import EditAdmin
 from workspaces.errors import error_messages
-from workspaces.signed_in import EditAdmin, actor_of
+from workspaces.signed_in import actor_of
 
 
 class _TeamOwnedAdmin(EditAdmin):
@@ -197,7 +198,7 @@ class SecretAdmin(_TeamOwnedAdmin):
         message = super().construct_change_message(request, form, formsets, add)
         if add or "value" not in form.secret:
             return message
-        return f"Replaced the value. {message.removesuffix(admin_history.NOTHING)}".strip()
+        return f"Replaced the value. {message.removesuffix(edit_admin.NOTHING)}".strip()
 
     def save_model(self, request: HttpRequest, obj: Secret, form: Any, change: bool) -> None:
         if change:

@@ -19,10 +19,11 @@ from execution import output
 from execution.models import Container, Execution, Kind, Module, NamedBackend, Template
 from execution.services import backends, changes, executions, templates
 from primitives.errors import DeskhandError
+from workspaces.edit_admin import EditAdmin
 from workspaces.forms import EditModelForm
 from workspaces.placement import placement
 from workspaces.services.teams import record_for_installation
-from workspaces.signed_in import EditAdmin, actor_name, actor_of, as_error_message
+from workspaces.signed_in import actor_name, actor_of, as_error_message
 
 
 @admin.register(Container)

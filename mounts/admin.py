@@ -13,9 +13,10 @@ from mounts.models import Mount, Source
 from mounts.services import mounts, sources
 from mounts.services.sources import DEFINITION
 from workspaces.access import Actor
+from workspaces.edit_admin import EditAdmin
 from workspaces.models import Workspace
 from workspaces.placement import placement
-from workspaces.signed_in import EditAdmin, actor_of, as_error_message
+from workspaces.signed_in import actor_of, as_error_message
 
 
 @admin.register(Source)

@@ -13,11 +13,11 @@ from django.http import HttpRequest
 
 from audit import chain
 from operations.admin_site import record
-from workspaces import admin_history
-from workspaces.admin_history import Values
+from workspaces import edit_admin
+from workspaces.edit_admin import EditAdmin, Values
 from workspaces.forms import EditModelForm
 from workspaces.services import members
-from workspaces.signed_in import EditAdmin, SavesPasswordAlone, actor_name, actor_of
+from workspaces.signed_in import SavesPasswordAlone, actor_name, actor_of
 
 
 class Audited(EditAdmin):
@@ -38,7 +38,7 @@ class Audited(EditAdmin):
             obj = getattr(form, "instance", None) or form.user
             detail = {"changes": construct_change_message(form, formsets, add)}
             if before := vars(request).get("before"):
-                values = admin_history.differences(before, self.stored_values(obj))
+                values = edit_admin.differences(before, self.stored_values(obj))
                 self._record(request, "update", obj, **detail, **values)
                 self.after_change(request, obj, **values)
             else:  # The password has a form of its own.

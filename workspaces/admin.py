@@ -16,6 +16,7 @@ from audit.admin import ReadOnlyAdmin
 from workspaces import hooks
 from workspaces.api.parsing import checked
 from workspaces.api.workspaces import WorkspaceSettings, figures
+from workspaces.edit_admin import EditAdmin
 from workspaces.forms import EditModelForm
 from workspaces.models import (
     DEFAULT_TEAM,
@@ -33,7 +34,6 @@ from workspaces.quotas import limits
 from workspaces.services import members, policy_assignment, tokens, workspaces
 from workspaces.signed_in import (
     TOKEN_MADE_ALREADY,
-    EditAdmin,
     actor_name,
     actor_of,
     as_error_message,

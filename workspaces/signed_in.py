@@ -7,15 +7,11 @@ from typing import Any, cast
 from uuid import UUID
 
 from django import forms
-from django.contrib import admin, messages
-from django.db import connection
-from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.contrib import messages
+from django.http import HttpRequest
 
 from primitives.errors import DeskhandError
-from workspaces import admin_history
 from workspaces.access import Actor
-from workspaces.forms import EditModelForm
 from workspaces.models import Scope
 from workspaces.services import members
 
@@ -65,62 +61,6 @@ def only_once(request: HttpRequest, refusal: str) -> Iterator[None]:
         raise DeskhandError("EEXIST", refusal)
     yield
     request.session["sent_forms"] = [*sent, key][-_REMEMBERED_FORMS:]
-
-
-class EditAdmin(admin.ModelAdmin[Any]):
-    """Every admin that edits rows derives from this. Its form is an `EditForm` with `request`."""
-
-    form: Any = EditModelForm
-
-    def get_object(self, request: HttpRequest, *args: Any, **options: Any) -> Any:
-        """Locks the row, so it cannot change between the form's merge and the save."""
-        found = super().get_object(request, *args, **options)
-        if found is None or request.method != "POST" or not connection.in_atomic_block:
-            return found
-        list(self.model._base_manager.select_for_update(no_key=True).filter(pk=found.pk))
-        return super().get_object(request, *args, **options)
-
-    def get_form(self, request: HttpRequest, *args: Any, **options: Any) -> Any:
-        # Django makes a new class each time.
-        form: Any = super().get_form(request, *args, **options)
-        form.request = request
-        if refusal := vars(request).get("refusal"):
-            form.clean = lambda self: self.add_error(None, refusal)
-        return form
-
-    def changeform_view(self, request: HttpRequest, *args: Any, **options: Any) -> HttpResponse:
-        """A service's refusal becomes the form's error, so that nothing typed is lost."""
-        try:
-            return super().changeform_view(request, *args, **options)
-        except DeskhandError as error:
-            if request.method != "POST":
-                raise
-            vars(request)["refusal"] = error.message
-        return super().changeform_view(request, *args, **options)
-
-    def values_of(self, obj: Any) -> dict[str, Any]:
-        """Returns the stored values that History may show. Without any, it names the fields."""
-        return {}
-
-    def save_form(self, request: HttpRequest, form: Any, change: bool) -> Any:
-        if change:
-            vars(request)["before"] = self.stored_values(form.instance)
-        return super().save_form(request, form, change)
-
-    def stored_values(self, obj: Any) -> dict[str, Any]:
-        return self.values_of(self.model._base_manager.get(pk=obj.pk))
-
-    def construct_change_message(
-        self, request: HttpRequest, form: Any, formsets: Any, add: bool = False
-    ) -> Any:
-        if before := vars(request).get("before"):
-            return admin_history.message(before, self.stored_values(form.instance))
-        return super().construct_change_message(request, form, formsets, add)
-
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
-        """Deletes row by row, because Django's bulk deletion would bypass the services."""
-        for row in queryset:
-            self.delete_model(request, row)
 
 
 class SavesPasswordAlone:

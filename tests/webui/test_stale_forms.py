@@ -14,10 +14,10 @@ from egress.services import policies, secrets
 from execution.models import NamedBackend
 from operations.admin import PasswordForm
 from tests.egress.policies import allow
+from workspaces.edit_admin import EditAdmin
 from workspaces.forms import EditForm
 from workspaces.models import Member, Team, Workspace
 from workspaces.services import members, workspaces
-from workspaces.signed_in import EditAdmin
 
 
 class Opened(HTMLParser):
