@@ -13,8 +13,8 @@ from workspaces import control
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
 from workspaces.placement import remote
-from workspaces.services import history
-from workspaces.services.history import Comparison, Sides
+from workspaces.services import comparisons, history
+from workspaces.services.comparisons import Comparison, Sides
 from workspaces.store import Revision, Store, held, log, purge, replay
 from workspaces.store.diff import Change, no_changes
 from workspaces.store.replay import Options, Replayed
@@ -107,7 +107,7 @@ def _series_sides(
     execution: Execution, revisions: list[Revision], path: bytes, store: Store
 ) -> Sides:
     if not revisions:
-        return history.between(store, 0, 0, path)
+        return comparisons.between(store, 0, 0, path)
     series, within = Series(store, revisions), paths.plain(path)
     span = series.start, series.last.number
 
@@ -121,9 +121,9 @@ def _sides(execution: Execution, path: bytes, only_held: bool, store: Store) -> 
     if not only_held and execution.revisions:
         return _series_sides(execution, revisions_of(execution, store), path, store)
     if not only_held and execution.revision is not None:
-        return history.between(store, None, execution.revision, path)
+        return comparisons.between(store, None, execution.revision, path)
     if not execution.has_changes:
-        return history.between(store, 0, 0, path)
+        return comparisons.between(store, 0, 0, path)
     if (layer := held.load(store, execution.name)) is None:
         raise _gone(execution)
 

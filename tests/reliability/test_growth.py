@@ -27,7 +27,7 @@ from tests.workspaces.store.test_thinning import DAY, age, job
 from tests.workspaces.store.writing import AUTHOR, read, write
 from workspaces.api.parsing import parse_json, parse_json_value
 from workspaces.placement import placement
-from workspaces.services import history, reading
+from workspaces.services import comparisons, reading
 from workspaces.services.retention import thin_unreplicated
 from workspaces.services.revisions import audit_revisions
 from workspaces.store import Limits, Store
@@ -130,7 +130,7 @@ def test_a_jobs_diff_that_is_being_read_stays():
         for name in (b"a", b"b", b"c", b"d"):
             job(store, {name: b""})
         age(store, DAY)
-    comparison = history.compare(world.actor, world.workspace, None, 3)
+    comparison = comparisons.compare(world.actor, world.workspace, None, 3)
 
     assert retention.collect(world.workspace).thinned == 1
     assert len(comparison.page(0, 10, False)[0]) == 1

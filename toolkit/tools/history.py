@@ -16,7 +16,7 @@ from toolkit.definition import Context, Outcome, continue_hint, plural, quoted, 
 from toolkit.tools.reports import describe_changes
 from workspaces.api.diffs import render_replay
 from workspaces.api.parsing import RevisionNumber, Text, WorkspacePath
-from workspaces.services import history, merges
+from workspaces.services import comparisons, history, merges
 from workspaces.store import replay
 
 _FILES_AT_ONCE = 20
@@ -35,7 +35,7 @@ class _Diff(_Target):
     cursor = Text(default="", allow_blank=True, help_text="From the reply before, to go on.")
 
 
-def _described(one: history.Shown) -> bytes:
+def _described(one: comparisons.Shown) -> bytes:
     if one.patch and one.is_whole and not one.is_binary:
         if notebooks.is_named_so(one.difference.path):
             return paths.raw(notebooks.without_base64(paths.text(one.patch)))
@@ -48,7 +48,7 @@ def _described(one: history.Shown) -> bytes:
     return f"[{difference.change}: {quoted(difference.path)}{source}{why}]\n".encode()
 
 
-def _patches(comparison: history.Comparison, first: int) -> Iterator[tuple[int, bytes]]:
+def _patches(comparison: comparisons.Comparison, first: int) -> Iterator[tuple[int, bytes]]:
     following: int | None = first
     while following is not None:
         first = following
@@ -57,7 +57,7 @@ def _patches(comparison: history.Comparison, first: int) -> Iterator[tuple[int, 
 
 
 def _page(
-    comparison: history.Comparison, first: int, skip: int, room: int
+    comparison: comparisons.Comparison, first: int, skip: int, room: int
 ) -> tuple[bytes, str | None]:
     page = b""
     for index, patch in _patches(comparison, first):
@@ -71,7 +71,7 @@ def _page(
     return page, None
 
 
-@tool(history.DIFF, _Diff, returns="{ diff: string; cursor: string | null }")
+@tool(comparisons.DIFF, _Diff, returns="{ diff: string; cursor: string | null }")
 def diff(
     context: Context,
     execution: str | None,
@@ -90,7 +90,7 @@ def diff(
     old, new, first, skip = map(int, found.groups("0"))
     if execution is None:
         span = (old, new) if cursor else (since, revision)
-        comparison = history.compare(context.actor, context.workspace, *span, path)
+        comparison = comparisons.compare(context.actor, context.workspace, *span, path)
     elif revision is None and since is None:
         comparison = changes.compare(context.actor, context.workspace, execution, path)
     else:

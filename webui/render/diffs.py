@@ -11,7 +11,7 @@ from typing import NamedTuple
 from django.utils.safestring import SafeString
 
 from webui.render.plain import size, visible
-from workspaces.services.history import Comparison, Sides
+from workspaces.services.comparisons import Comparison, Sides
 from workspaces.store import Tree, lines, text
 from workspaces.store.nodes import FILE, KIND_NAMES, SYMLINK, Node
 from workspaces.store.patches import Difference, is_gits_own

@@ -16,7 +16,7 @@ from workspaces.api import streams
 from workspaces.api.asgi import streams_body
 from workspaces.api.files import condition_of
 from workspaces.errors import suppress_codes
-from workspaces.services import history, reading, uploads, writing
+from workspaces.services import comparisons, reading, uploads, writing
 from workspaces.services.reading import Download, Source
 from workspaces.store.documents import Document, with_lf
 from workspaces.store.line_merge import merge_cleanly
@@ -135,7 +135,9 @@ def edit(visit: Visit, path: bytes) -> HttpResponse:
                 return saved
     diff = None
     if is_stale and opened:
-        comparison = history.compare(visit.actor, visit.workspace, base, None, opened.entry.path)
+        comparison = comparisons.compare(
+            visit.actor, visit.workspace, base, None, opened.entry.path
+        )
         diff = diffs.page(comparison, encoding=visit.text("encoding"))
     return visit.render(
         "edit.html",

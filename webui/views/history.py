@@ -11,7 +11,7 @@ from primitives.errors import DeskhandError
 from webui.gate import WORKSPACE, Visit, page
 from webui.render import diffs
 from workspaces.api.files import path_in_url
-from workspaces.services import history, timeline
+from workspaces.services import comparisons, timeline
 from workspaces.store.undo_status import UNDONE
 
 
@@ -19,7 +19,9 @@ def shown_path(visit: Visit) -> bytes:
     return path_in_url(visit.request.GET.get("path", ""))
 
 
-def diff_page(visit: Visit, comparison: history.Comparison, within: bytes = b"") -> diffs.DiffPage:
+def diff_page(
+    visit: Visit, comparison: comparisons.Comparison, within: bytes = b""
+) -> diffs.DiffPage:
     if not visit.text("ignored"):
         comparison = comparison.without_ignored(shown_path(visit) or within)
     return diffs.page(comparison, visit.number("first") or 0, visit.text("encoding"))
@@ -29,7 +31,9 @@ def diff_between(
     visit: Visit, start: int | None, end: int | None, within: bytes = b""
 ) -> diffs.DiffPage:
     path = shown_path(visit) or within
-    return diff_page(visit, history.compare(visit.actor, visit.workspace, start, end, path), within)
+    return diff_page(
+        visit, comparisons.compare(visit.actor, visit.workspace, start, end, path), within
+    )
 
 
 class Offer(NamedTuple):
@@ -66,7 +70,7 @@ def offer_to_undo(
     return {"undone": undone, "offer": offer(visit, diff, "Undo", action) if is_left else None}
 
 
-@page(WORKSPACE + "/revisions/<number:number>", history.DIFF)
+@page(WORKSPACE + "/revisions/<number:number>", comparisons.DIFF)
 def revision(visit: Visit, number: int) -> HttpResponse:
     actor, workspace = visit.actor, visit.workspace
     info = timeline.read_revision(actor, workspace, number)
@@ -86,7 +90,7 @@ def revision(visit: Visit, number: int) -> HttpResponse:
     return show(diff=diff, **offer_to_undo(visit, diff, undone, f"{visit.request.path}/undo"))
 
 
-@page(WORKSPACE + "/compare", history.DIFF)
+@page(WORKSPACE + "/compare", comparisons.DIFF)
 def compare(visit: Visit) -> HttpResponse:
     diff = diff_between(visit, visit.number("from"), visit.number("to"))
     sides = [timeline.read_revision(visit.actor, visit.workspace, n or 0) for n in diff.span]

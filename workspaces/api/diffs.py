@@ -14,7 +14,7 @@ from workspaces.api.endpoint import Call
 from workspaces.api.entries import render_conflicts, render_skipped
 from workspaces.api.paging import MOST_ROWS, PageQuery, page_of, position
 from workspaces.api.parsing import StrictFields, WorkspacePath
-from workspaces.services.history import Comparison, Shown
+from workspaces.services.comparisons import Comparison, Shown
 from workspaces.store import replay
 from workspaces.store.nodes import KIND_NAMES
 

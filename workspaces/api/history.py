@@ -13,7 +13,7 @@ from workspaces.api.entries import format_time, render_conflicts
 from workspaces.api.paging import MOST_ROWS, PageQuery, position
 from workspaces.api.parsing import RevisionNumber, StrictFields, Text, WorkspacePath
 from workspaces.models import validate_name
-from workspaces.services import history, retention, snapshots, timeline
+from workspaces.services import comparisons, history, retention, snapshots, timeline
 from workspaces.store import replay
 from workspaces.store.snapshots import Snapshot
 
@@ -64,10 +64,10 @@ class SpanQuery(diffs.DiffQuery):
 
 
 class Diff(Endpoint, path=W + "/diff"):
-    @route(history.DIFF, "Compare two revisions", query=SpanQuery, replies=diffs.DIFF_REPLIES)
+    @route(comparisons.DIFF, "Compare two revisions", query=SpanQuery, replies=diffs.DIFF_REPLIES)
     def get(self, call: Call) -> HttpResponseBase:
         asked = (call.query[name] for name in ("from", "to", "path"))
-        comparison = history.compare(call.actor, call.workspace, *asked)
+        comparison = comparisons.compare(call.actor, call.workspace, *asked)
         return diffs.reply_with_diff(call, comparison, to=comparison.span[1])
 
 

@@ -12,7 +12,7 @@ from workspaces import hooks
 from workspaces.access import Action, Actor, find_workspace, operation
 from workspaces.models import Scope, Workspace
 from workspaces.placement import placement, remote
-from workspaces.services.history import Comparison, Sides
+from workspaces.services.comparisons import Comparison, Sides
 from workspaces.services.writing import committed
 from workspaces.store import Author, Store, lineage, replay, three_way
 from workspaces.store.diff import Change, diff_layers, diff_trees

@@ -12,7 +12,7 @@ from toolkit.e2b.models import Sandbox, Watcher
 from toolkit.e2b.services import files
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope
-from workspaces.services import history
+from workspaces.services import comparisons
 from workspaces.store.diff import Change
 from workspaces.store.nodes import FILE, Node
 from workspaces.stores import open_store
@@ -71,7 +71,7 @@ def advance(watcher: Watcher) -> list[Event]:
     with open_store(watcher.sandbox.workspace) as store:
         while revisions := store.revisions_after(watcher.revision):
             for revision in revisions:
-                found += _events(history.between(store, None, revision.number, top).changes())
+                found += _events(comparisons.between(store, None, revision.number, top).changes())
             watcher.revision = revisions[-1].number
     below = (one for one in found if one.path != top)
     return [one for one in below if watcher.is_recursive or paths.split(one.path)[0] == top]
