@@ -80,11 +80,11 @@ class Sharing:
         wants_token = options.pop("token", True) if isinstance(options, dict) else True
         asked = checked(fields.NewArtifact, options, name=name)
         self._refuse_dry_run(artifacts.IMPORT if asked["url"] else artifacts.CREATE, name)
-        made = artifacts.create(self._actor, self._workspace, **asked, caller=self._caller)
-        if not wants_token:
-            return render_artifact(made, origin())
-        token = artifact_tokens.create(self._actor, self._workspace, name, execution=self._exec_id)
-        return render_new(made, *token, origin())
+        actor, workspace, caller = self._actor, self._workspace, self._caller
+        if wants_token:
+            made = artifact_tokens.create_with_artifact(actor, workspace, caller, **asked)
+            return render_new(*made, origin())
+        return render_artifact(artifacts.create(actor, workspace, **asked, caller=caller), origin())
 
     def import_url(self, name: Any = None, source: Any = None) -> Any:
         options = source if isinstance(source, dict) else {"url": source}

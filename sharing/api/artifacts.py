@@ -45,9 +45,8 @@ class Artifacts(Endpoint, path=W + "/artifacts"):
     )
     def post(self, call: Call) -> Json:
         """git sends the token as its password, with any user name."""
-        artifact = artifacts.create(call.actor, call.workspace, **call.body)
-        made = artifact_tokens.create(call.actor, call.workspace, artifact.name)
-        return render_new(artifact, *made, origin(call.request))
+        made = artifact_tokens.create_with_artifact(call.actor, call.workspace, **call.body)
+        return render_new(*made, origin(call.request))
 
 
 class OneArtifact(Endpoint, path=_ARTIFACT):

@@ -6,9 +6,10 @@ from datetime import timedelta
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from computerd.gateway import Caller
 from primitives.errors import DeskhandError
 from sharing.models import Access, Artifact, ArtifactToken
-from sharing.services.artifacts import find
+from sharing.services import artifacts
 from workspaces import withdrawal
 from workspaces.access import Action, Actor, operation
 from workspaces.models import Scope, Workspace
@@ -56,7 +57,7 @@ def create(
 ) -> tuple[ArtifactToken, str]:
     """Also returns the secret, which is not stored. The token does not outlast its maker's."""
     with operation(actor, CREATE, workspace, name, execution) as op:
-        artifact, secret = find(workspace, name), _PREFIX + secrets.token_urlsafe(32)
+        artifact, secret = artifacts.find(workspace, name), _PREFIX + secrets.token_urlsafe(32)
         if _usable(artifact).count() >= _MOST:
             raise DeskhandError("EDQUOT", f"An artifact may have {_MOST} tokens. Revoke some.")
         # A command's actor has only its token's name.
@@ -73,15 +74,28 @@ def create(
     return token, secret
 
 
+def create_with_artifact(
+    actor: Actor, workspace: Workspace, caller: Caller | None = None, **fields: str
+) -> tuple[Artifact, ArtifactToken, str]:
+    """Makes an artifact from the fields, and then its first token."""
+    artifact = artifacts.create(actor, workspace, **fields, caller=caller)
+    execution = caller.execution if caller else ""
+    return artifact, *create(actor, workspace, artifact.name, execution=execution)
+
+
 def list_tokens(actor: Actor, workspace: Workspace, name: str) -> QuerySet[ArtifactToken]:
     with operation(actor, LIST, workspace, name):
-        return _usable(find(workspace, name))
+        return _usable(artifacts.find(workspace, name))
 
 
 def revoke(actor: Actor, workspace: Workspace, name: str, token_id: int) -> None:
     with operation(actor, REVOKE, workspace, name) as op:
         op.detail = {"token": token_id}
-        if not _usable(find(workspace, name)).filter(pk=token_id).update(revoked_at=timezone.now()):
+        if (
+            not _usable(artifacts.find(workspace, name))
+            .filter(pk=token_id)
+            .update(revoked_at=timezone.now())
+        ):
             raise DeskhandError("ENOENT", f"There is no token {token_id}.")
 
 
