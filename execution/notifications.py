@@ -6,7 +6,6 @@ from primitives.notifier import Notifier
 
 PROGRESS_FOLDER = settings.RUN_DIR / "progress"
 
-progress = Notifier(
-    PROGRESS_FOLDER, timeout=0.01
-)  # Workers and computerd send "output" or "final".
+# It carries "started", "output" and "final" to whoever follows an execution.
+progress = Notifier(PROGRESS_FOLDER, timeout=0.01)
 signals = Notifier(settings.RUN_DIR / "signals", timeout=2)  # Workers are sent a signal's number.

@@ -2,5 +2,5 @@
 
 A mount's contents are ordinary revisions. So no backend needs a second way to read, and a source
 that is down does not affect what is loaded. Start at `services.mounts`. `loading` reads one of the
-`sources` into the store, and `writing_back` sends changes the other way.
+`sources` into the store, and `write_back` sends changes the other way.
 """

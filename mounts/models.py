@@ -51,8 +51,9 @@ class Mount(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
 
     loaded_at = models.DateTimeField(null=True)
-    first_revision = models.PositiveBigIntegerField(null=True)  # It first had the contents.
-    # The last load that changed a file made it.
+    # This is the first revision that had the mount's contents.
+    first_revision = models.PositiveBigIntegerField(null=True)
+    # This is the revision of the last load that changed a file.
     revision = models.PositiveBigIntegerField(null=True)
     version = models.CharField(max_length=64, blank=True)  # It is a commit's id or a hash.
     skipped = ReportField(default=dict)  # It maps each path that was left out to the reason.

@@ -1,8 +1,4 @@
-"""Bare repositories on disk, and running the process that works on one.
-
-All of a repository's refs are in one file, so a push lands whole by one rename, and real git can
-read it. The work is done in a process with limits, since a pack can unpack to any size.
-"""
+"""Bare repositories on disk, and running the process of `sharing.bare` that works on one."""
 
 import json
 import logging

@@ -4,6 +4,7 @@ The environment has the request, since a URL may hold a password. Its body is sp
 and the reply on stdout, so a slow client holds no lock. The last line of stderr says how it ended.
 """
 
+import errno
 import gzip
 import json
 import os
@@ -52,7 +53,8 @@ def main() -> None:
     except MemoryError:
         outcome = {"code": "ENOMEM"}
     except Exception as error:  # dulwich's errors share no narrower base.
-        code = {27: "EDQUOT", 28: "ENOSPC"}.get(getattr(error, "errno", 0), "EINVAL")
+        codes = {errno.EFBIG: "EDQUOT", errno.ENOSPC: "ENOSPC"}  # The room is a limit on file size.
+        code = codes.get(getattr(error, "errno", 0), "EINVAL")
         said = getattr(error, "strerror", None) or str(error)[:200] or type(error).__name__
         outcome = {"code": code, "message": f"The exchange with git failed: {said}"}
     print(f"\n{json.dumps(outcome)}", file=sys.stderr, flush=True)

@@ -36,7 +36,7 @@ def find(events: QuerySet[Event], seq: int) -> Event:
 
 
 def export_events(actor: Actor, chosen: Filter, kind: str) -> Iterator[bytes]:
-    """Holds the events from before its own, as the list did that it was asked from."""
+    """The export ends before its own event, so it matches the list that the caller saw."""
     with operation(actor, EXPORT) as op:
         rows = _visible(actor).filter(chosen.condition())
         asked = {name: str(value) for name, value in vars(chosen).items() if value}

@@ -34,7 +34,8 @@ class Draft(Layer):
         self.chunks = self.staging = staging
         self._appending: dict[int, ContentWriter] = {}
         self._unchecked_bytes = 0
-        self.conflicts: list[bytes] = []  # Its maker knows of these.
+        # Whoever fills the draft may list conflicts here, for its revision to record.
+        self.conflicts: list[bytes] = []
 
     @cached_property
     def mounts(self) -> Mounts:

@@ -4,7 +4,6 @@ A job's revision is only ever folded into the next one, and only if that is a jo
 other revision keeps the tree before it, and with it its diff and its undo. The survivor names the
 writers of all that it absorbed, and its `since` is the revision that its diff now starts from.
 A terminal's revisions are a person's work, so only the need for space thins them.
-No tree changes, and the store's format needs nothing new.
 """
 
 import json
