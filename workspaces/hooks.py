@@ -106,7 +106,7 @@ class Toolkit(Protocol):
     def forget_sandbox(self, workspace: Workspace) -> None:
         """Makes it an ordinary workspace, which no id or token from E2B's API opens."""
 
-    def code_mode(self, job: Any, value_bytes: int) -> Any:
+    def code_mode(self, invocation: Any, value_bytes: int) -> Any:
         """Returns a `toolkit.codemode.CodeMode`, whose types this layer cannot import."""
 
 

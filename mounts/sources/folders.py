@@ -21,7 +21,7 @@ _DEEPEST = 200
 def _private() -> list[Path]:
     own = (settings.DATA_DIR, settings.RUN_DIR, settings.AUDIT_CHECKPOINT_DIR)
     stored = (settings.STORAGE_DIR / prefix for prefix in OWN_PREFIXES)
-    return [Path(path).resolve() for path in (*own, *stored, "/proc")]
+    return [Path(path).resolve() for path in (*own, *stored, Path("/proc"))]
 
 
 def checked(location: str) -> str:
