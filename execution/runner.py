@@ -88,11 +88,11 @@ def _run_claimed(execution: Execution, channel: Channel, lock: int, afterwards: 
         mounting.load_all(execution.actor, execution.workspace)
         if execution.request_path.exists():
             with spans.span("backend", backend=execution.backend):
-                job, fallback = requests.take(execution)
+                invocation, fallback = requests.take(execution)
                 if fallback and isinstance(backend, ShellBackend):
-                    result = auto.attempt(backend, job, fallback, channel)
+                    result = auto.attempt(backend, invocation, fallback, channel)
                 else:
-                    result = backend.run(job, channel)
+                    result = backend.run(invocation, channel)
         else:
             result = lifecycle.lost("Its node died before it started.")
     except DeskhandError as error:
