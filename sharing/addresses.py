@@ -16,7 +16,6 @@ def origin(request: HttpRequest | None = None) -> str:
 def is_this_server(asked: urls.Origin) -> bool:
     if asked in [urls.parse(one).origin for one in (INSIDE, origin())]:
         return True
-    is_elsewhere = asked.host in hosts.LOOPBACK_NAMES and not settings.SERVED_URL.endswith(
-        f":{asked.port}"
-    )
+    is_our_port = settings.SERVED_URL.endswith(f":{asked.port}")
+    is_elsewhere = asked.host in hosts.LOOPBACK_NAMES and not is_our_port
     return validate_host(hosts.join(asked.host), settings.ALLOWED_HOSTS) and not is_elsewhere

@@ -106,9 +106,8 @@ class ContainerBackend(Backend):
             client.ask(self.folder(workspace), "require_room_to_hold_back")
 
     def run(self, invocation: Invocation, channel: Channel) -> Result:
-        turns.wait_for_writer(
-            invocation, channel
-        )  # The command must see what the shell is committing.
+        # The command must see what the shell is committing.
+        turns.wait_for_writer(invocation, channel)
         execution, folder = invocation.execution, folder_of(invocation.execution)
         workspace = execution.workspace
         allowance.announce(workspace.store_path, storage.for_files(workspace))

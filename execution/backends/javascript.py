@@ -35,9 +35,8 @@ class JavaScriptBackend(IsolateBackend):
         return None
 
     def serve(self, run: Run, invocation: Invocation, view: Files, network: Network) -> Ending:
-        built_in = hooks.sharing.for_isolate(
-            invocation.execution, run, view, invocation.cwd
-        ).exports()
+        sharing = hooks.sharing.for_isolate(invocation.execution, run, view, invocation.cwd)
+        built_in = sharing.exports()
         built_in["git"] = Git(invocation, run, view, self.limits).exports()
         # An operator's module takes the place of a built-in one of the same name.
         functions = {**trusted.guarded(built_in), **trusted.bind(invocation.execution, run, view)}

@@ -91,11 +91,8 @@ def list_tokens(actor: Actor, workspace: Workspace, name: str) -> QuerySet[Artif
 def revoke(actor: Actor, workspace: Workspace, name: str, token_id: int) -> None:
     with operation(actor, REVOKE, workspace, name) as op:
         op.detail = {"token": token_id}
-        if (
-            not _usable(artifacts.find(workspace, name))
-            .filter(pk=token_id)
-            .update(revoked_at=timezone.now())
-        ):
+        found = _usable(artifacts.find(workspace, name)).filter(pk=token_id)
+        if not found.update(revoked_at=timezone.now()):
             raise DeskhandError("ENOENT", f"There is no token {token_id}.")
 
 

@@ -87,9 +87,8 @@ def _unexpired() -> QuerySet[Preview]:
 def _has_lost_its_maker(preview: Preview) -> bool:
     """A link gives no more access than its maker still has."""
     if (name := preview.created_by).startswith(members.ACTOR_PREFIX):
-        user = User.objects.filter(
-            username=name.removeprefix(members.ACTOR_PREFIX), is_active=True
-        ).first()
+        username = name.removeprefix(members.ACTOR_PREFIX)
+        user = User.objects.filter(username=username, is_active=True).first()
         actors = members.actors_of(user).values() if user else ()
         team_id = preview.workspace.team_id
         return not any(one.team_id == team_id and one.scopes >= {*_SCOPES} for one in actors)
