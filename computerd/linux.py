@@ -151,6 +151,10 @@ def watch_directory(inotify: int, directory: int, mask: int) -> int:
     return _check(_libc.inotify_add_watch(inotify, path, mask), "inotify_add_watch")
 
 
+def unwatch_directory(inotify: int, watch: int) -> None:
+    _libc.inotify_rm_watch(inotify, watch)  # It fails only if the directory has gone.
+
+
 def die_with_parent() -> None:
     """The parent is the thread that forked, so that thread must last."""
     if sys.platform == "linux":

@@ -11,6 +11,7 @@ from computerd.runtimes.runtime import HOSTNAME
 from computerd.spec import Network
 from egress import authority
 from egress.decision import DIRECT, Policy
+from primitives import disk
 from workspaces.store import locks
 
 PLACEHOLDER = "added-by-the-deskhand-gateway"
@@ -68,17 +69,18 @@ def container_environment(policy: Policy, has_own_image: bool) -> dict[str, str]
 
 def _trust_folder(roots: str) -> Path:
     texts = {"roots.pem": roots, "apt.conf": _APT, "quiet.cjs": _QUIET}
-    folder = settings.RUN_DIR / f"trust-{blake3(''.join(texts.values()).encode()).hexdigest(8)}"
+    folder: Path = (
+        settings.RUN_DIR / f"trust-{blake3(''.join(texts.values()).encode()).hexdigest(8)}"
+    )
     with locks.held(settings.RUN_DIR / "trust.lock"):
         if not (last := folder / "roots.p12").exists():
             folder.mkdir(exist_ok=True)
             for name, text in texts.items():
-                (folder / name).write_text(text)
-            (partial := settings.RUN_DIR / "roots.partial").write_bytes(
-                authority.java_trust_store(roots)
+                disk.replace(folder / name, text.encode(), synced=True, scratch=folder.parent)
+            disk.replace(
+                last, authority.java_trust_store(roots), synced=True, scratch=folder.parent
             )
-            partial.rename(last)
-    return Path(folder)
+    return folder
 
 
 def container_network(workspace_id: UUID, backend: str, policy: Policy) -> Network:

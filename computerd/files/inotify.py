@@ -5,10 +5,11 @@ directory too new to be watched. After any removal or new directory, it therefor
 check of each file's times, until no process is left that could still have such a link open.
 """
 
+import errno
 import os
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from computerd import linux
@@ -39,16 +40,17 @@ class Inotify(Watch):
         self._is_own: IsOwnWrite | None = None
         self._may_have_missed = True
         self._count = 0
+        self._most = int(_MOST_WATCHES.read_text()) // 4  # The user's other programs need some.
 
     def begin(self, directories: Sequence[bytes] | None) -> bool:
         """Call it while nothing runs and all is known, with every directory if those are at hand.
-        Says whether it now listens, with a fair share of the user's watches."""
+        Says whether it now listens."""
         with self._lock:
             self._read()
             if not (self._add([*directories], is_all=True) if directories else self._listen()):
                 return False
             self._events, self._may_have_missed = set(), False
-            return len(self._directories) <= int(_MOST_WATCHES.read_text()) // 4
+            return True
 
     def may_have_missed(self, is_still: bool) -> bool:
         with self._lock:
@@ -74,6 +76,9 @@ class Inotify(Watch):
     def _add(self, todo: list[bytes], *, is_all: bool = False) -> bool:
         """A directory that is watched already learns its new path."""
         while todo:
+            if len(self._directories) >= self._most:
+                self._give_up()
+                return False
             path = todo.pop()
             try:
                 with ExitStack() as opened:
@@ -87,9 +92,17 @@ class Inotify(Watch):
                     below = (entry.name for entry in listed if entry.is_dir(follow_symlinks=False))
                     todo.extend(paths.join(path, os.fsencode(name)) for name in below)
             except OSError as error:
-                if error.errno not in RACES:  # It is unreadable, or no more watches are allowed.
+                if error.errno == errno.ENOSPC:  # The user has no watches left.
+                    self._give_up()
+                if error.errno not in RACES:
                     return False
         return True
+
+    def _give_up(self) -> None:
+        """Hands back every watch, and takes none again."""
+        self._most = 0
+        while self._directories:
+            linux.unwatch_directory(self._fd, self._directories.popitem()[0])
 
     def _parse(self, data: bytes) -> int:
         start = 0
@@ -113,7 +126,7 @@ class Inotify(Watch):
             self._add_cause((ino, name), self._window)
             self._count += 1
         self._add_events([(ino, name)])
-        if not mask & _IS_DIRECTORY and mask & _CONTENT:
+        if not mask & _IS_DIRECTORY and mask & (_CONTENT | _ARRIVAL):
             self._written.add(paths.join(directory, name))
         is_new_directory = bool(mask & _IS_DIRECTORY and mask & _ARRIVAL)
         self._may_have_missed |= is_new_directory or bool(mask & _REMOVAL)
@@ -121,15 +134,18 @@ class Inotify(Watch):
             self._stop_listening()
 
     def events(self) -> set[Event] | None:
-        """Adds the inodes that were written, which may have other names too."""
+        """Adds the inodes that were written or linked, which may have other names too."""
         events = super().events()
         with self._lock:
             written, self._written = self._written, set()
         root = os.fsencode(self._roots[0])
-        for path in written:
-            with suppress(OSError):
-                if events is not None:
+        if events is not None:
+            for path in written:
+                try:
                     events.add((os.lstat(root + b"/" + path).st_ino, b""))
+                except OSError as error:
+                    if error.errno not in RACES:  # Only a scan can get there.
+                        return None
         return events
 
     @contextmanager

@@ -32,7 +32,7 @@ _BOOT = Path("/proc/sys/kernel/random/boot_id")
 _REMOVING = "removing-"
 
 
-class Taken(NamedTuple):
+class KeptCopy(NamedTuple):
     tree: RevisionTree
     directories: list[bytes]
     files: Callable[[], dict[int, CachedFile]]  # Reading them takes longer than a start.
@@ -91,7 +91,7 @@ def _reset_times(root: Path, tree: RevisionTree) -> Iterator[tuple[str, int]]:
                 yield paths.text(path), os.fstat(fd).st_mtime_ns
 
 
-def take(volume: Volume, store: Store) -> Taken | None:
+def take(volume: Volume, store: Store) -> KeptCopy | None:
     """Moves the files of the container's last copy into its empty /workspace."""
     copy = volume.folder / "taken"
     try:
@@ -112,12 +112,12 @@ def take(volume: Volume, store: Store) -> Taken | None:
     with open_directory(files, b"") as source, open_directory(volume.changes, b"") as target:
         for name in os.listdir(source):
             os.rename(name, name, src_dir_fd=source, dst_dir_fd=target)
-    return Taken(tree, list(map(paths.raw, state["directories"])), lambda: _read(copy / "cache"))
+    return KeptCopy(tree, list(map(paths.raw, state["directories"])), lambda: _read(copy / "cache"))
 
 
 def _read(cache: Path) -> dict[int, CachedFile]:
     found = {}
-    with suppress(OSError, EOFError):  # Without it, every file is read.
+    with suppress(OSError, EOFError, ValueError, TypeError):  # Without it, every file is read.
         for ino, signature, digest, mode in marshal.loads(cache.read_bytes()):
             node = new_file(Content(digest, signature[2]), mode, signature[1])
             found[ino] = CachedFile(signature, node._replace(links=1), frozenset())

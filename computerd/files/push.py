@@ -8,7 +8,6 @@ follows no symlink.
 import errno
 import os
 import secrets
-import shutil
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -159,11 +158,24 @@ class Push:
         if all(
             _is_special(s) or is_local(paths.join(path, os.fsencode(n))) for n, s in found.items()
         ):
-            for name, seen in found.items():
-                with suppress(RecursionError, PermissionError):
-                    (shutil.rmtree if stat.S_ISDIR(seen.st_mode) else os.unlink)(name, dir_fd=fd)
+            with suppress(PermissionError):  # It belongs to another user of the container.
+                self._empty(path)
         directory, last = self._slot(path)
         os.rmdir(last, dir_fd=directory)
+
+    def _empty(self, top: bytes) -> None:
+        """Unlike `shutil.rmtree`, it gets into directories whatever their modes."""
+        directories = [top]
+        for path in directories:
+            for name in map(os.fsencode, os.listdir(fd := self._directory(path))):
+                try:
+                    os.unlink(name, dir_fd=fd)
+                except IsADirectoryError:
+                    if len(path) < self._tree.limits.path_bytes:  # A tree can have any depth.
+                        directories.append(paths.join(path, name))
+        for path in reversed(directories[1:]):
+            directory, name = self._slot(path)
+            os.rmdir(name, dir_fd=directory)
 
     def _put(self, change: Change, node: Node) -> None:
         if not node.is_dir:

@@ -33,7 +33,11 @@ def everything(_: bytes) -> bool:
 
 class ChangeTracker:
     def __init__(
-        self, store: Store, volume: Volume, attribution: Attribution, kept: kept_copy.Taken | None
+        self,
+        store: Store,
+        volume: Volume,
+        attribution: Attribution,
+        kept: kept_copy.KeptCopy | None,
     ) -> None:
         self.synced = Layer(volume.base)  # /workspace held this at the last scan or push.
         self.pending = Pending()

@@ -224,8 +224,10 @@ def remove_tree(folder: Path) -> None:
         return
     # The system's tools cope with any depth, and with directories that nobody may write.
     if os.geteuid() != 0:
-        with suppress(DeskhandError):
-            linux.run("chmod", "-R", "u+rwX", folder)
+        # A file keeps its mode, since it may have another name in a kept copy.
+        opening = "-type d ! -perm -700 -execdir chmod u+rwx {} ;".split()
+        with suppress(DeskhandError):  # find refuses a PATH that has a relative entry.
+            linux.run("env", f"PATH={os.defpath}", "find", folder, *opening)
     try:
         linux.run("rm", "-rf", "--one-file-system", folder)
     except DeskhandError as error:

@@ -6,12 +6,13 @@ import shutil
 import time
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from django.conf import settings as django_settings
 from hypothesis import settings
 
-from computerd.files import kept_copy, scan, tracker
+from computerd.files import inotify, kept_copy, scan, tracker
 from computerd.files.syncer import Syncer
 from computerd.files.volume import Volume, remove_folder
 from computerd.spec import Shape
@@ -181,10 +182,11 @@ def test_a_copy_in_doubt_is_written_anew(outside, started, tmp_path, monkeypatch
     assert outside.head().number == head
 
 
-def test_a_copy_that_has_lost_its_cache_is_read_again(outside, started, tmp_path):
+@pytest.mark.parametrize("lose", [Path.unlink, lambda cache: cache.write_bytes(b"\1garbled")])
+def test_a_copy_that_has_lost_its_cache_is_read_again(outside, started, tmp_path, lose):
     with started():
         pass
-    (tmp_path / "copies/one/cache").unlink()
+    lose(tmp_path / "copies/one/cache")
     with started() as (view, syncer):
         on_disk(view, "append", "c", "", b"5")
 
@@ -207,3 +209,29 @@ def test_old_and_surplus_copies_go_and_all_go_on_a_full_disk(tmp_path, monkeypat
     assert left() == ["0", "1"]
     usage = usage._replace(free=9)
     assert left() == []
+
+
+def test_a_new_link_joins_a_file_that_was_stored_earlier(outside, started):
+    with started() as (view, syncer):
+        capture(syncer)
+        os.link(view / "c", view / "a/link")
+        capture(syncer)
+
+    assert outside.tree().get(b"c").ino == outside.tree().get(b"a/link").ino
+
+
+def test_a_workspace_that_outgrows_its_share_of_watches_gives_them_back(
+    outside, started, tmp_path, monkeypatch
+):
+    (most := tmp_path / "most").write_text("40")
+    monkeypatch.setattr(inotify, "_MOST_WATCHES", most)
+    with started() as (view, syncer):
+        capture(syncer)
+        watches = Path(f"/proc/self/fdinfo/{syncer._volume.watch._fd}")
+        assert watches.read_text().count("inotify wd") == 4
+        (view / "/".join("d" * 10)).mkdir(parents=True)
+        capture(syncer)
+        (view / "c").write_bytes(b"later")
+        capture(syncer)
+
+        assert (watches.read_text().count("inotify wd"), read(outside, b"c")) == (0, b"later")

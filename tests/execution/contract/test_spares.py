@@ -78,3 +78,23 @@ def test_many_files_outlast_a_stop_and_a_purge_or_a_delete_leaves_no_copy(server
     workspace.sh("true")
     checked(workspace.delete())
     assert list(server.data.glob(copies)) == []
+
+
+@pytest.mark.thorough("docker", "fuse")
+def test_modes_that_shut_an_ordinary_user_out_change_no_history(server):
+    workspace = server.container_workspace(local_paths=["**/local"])
+    checked(workspace.upload(tar_of(*(member(f"d/{n}", b"1") for n in range(400)))))
+    workspace.sh("mkdir shut; echo old >f; ln f shut/g; chmod 0 shut")
+    workspace.sh("true")
+    workspace.sh("echo new >shut/g")
+    assert workspace.read("f") == b"new\n"
+
+    before = workspace.exec("chmod 755 shut; chmod 444 f; mkdir local; ln f local/f")["revision"]
+    workspace.sh("mkdir -p a/local/b; touch a/local/b/c; chmod 555 a/local/b a/local")
+    checked(workspace.post("/restore", revision=before))
+    assert workspace.sh("ls; chmod 555 local") == "d\nf\nlocal\nshut\n"
+
+    checked(workspace.post("/container/stop"))
+    result = workspace.exec("stat -c %a f")
+    assert (result["stdout"], result["revision"]) == ("444\n", None)
+    assert list(server.data.glob("containers/stuck-*")) == []
