@@ -8,6 +8,7 @@ from rest_framework.exceptions import ValidationError
 from primitives.errors import DeskhandError
 from toolkit import catalog
 from workspaces.api.parsing import StrictFields
+from workspaces.models import Workspace
 
 PLAIN = [None, True, -1, 2**70, 0.5, float("inf"), "", "*", "\0", "\ud800", "é" * 5000, [], {}]
 VALUES = [*PLAIN, *([one] for one in PLAIN), *({"a": one} for one in PLAIN)]
@@ -33,7 +34,7 @@ def test_any_value_in_any_field_is_taken_or_refused(db):
 
     outcomes = Counter(
         outcome(fields, name, value)
-        for fields in (body() for body in bodies)
+        for fields in (body(context={"workspace": Workspace()}) for body in bodies)
         for name in fields.fields
         for value in VALUES
     )
