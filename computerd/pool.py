@@ -71,6 +71,14 @@ def _claim(link: socket.socket, spec: Spec) -> dict[str, Any]:
     return answer
 
 
+def _was_killed(link: socket.socket) -> bool:
+    """One that could not start has left its error to be read, and is not tried again and again."""
+    try:
+        return not link.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+    except OSError as error:
+        return isinstance(error, ConnectionError)
+
+
 class Pool:
     def __init__(self, folder: Path, spares: int = 0) -> None:
         """`folder` has the containers' folders. It keeps so many spares of each recent shape."""
@@ -118,7 +126,12 @@ class Pool:
                     link.close()
 
     def is_short(self) -> bool:
+        """Forgets the spares that were killed."""
         with self._lock:
+            for spares in self._spares.values():
+                for link in [*filter(_was_killed, spares)]:
+                    spares.remove(link)
+                    link.close()
             return any(len(spares) < self._count for spares in self._spares.values())
 
     def refill(self) -> None:

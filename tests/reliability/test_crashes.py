@@ -5,6 +5,7 @@ import random
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -86,7 +87,7 @@ def test_kills_at_random_moments_lose_nothing_and_leave_nothing(make_server, set
                 all_get_on()
                 time.sleep(chance.random() * 0.3)  # The random moment.
                 victim = order[number % len(victims)]
-                found = eventually(lambda: candidates(server, victim))  # noqa: B023
+                found = eventually(partial(candidates, server, victim))
                 seen |= {*found, *server.processes(), *containers_of(server)}
                 groups |= control_groups(server)
                 with suppress(psutil.NoSuchProcess):

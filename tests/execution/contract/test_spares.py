@@ -60,6 +60,17 @@ def test_a_death_among_the_spares_costs_no_command_and_leaves_nothing(server, wo
     assert eventually(lambda: not folder.exists())
 
 
+@pytest.mark.thorough("docker", "copy")
+def test_a_spare_that_died_is_replaced_without_waiting_for_a_start(server, workspace):
+    workspace.sh("true")
+    dead, _ = ready_spare(server)
+    dead.kill()
+
+    assert eventually(
+        lambda: workspace.sh("echo 1") and set(server.processes("deskhand-spare")) - {dead}
+    )
+
+
 def test_many_files_outlast_a_stop_and_a_purge_or_a_delete_leaves_no_copy(server, workspace):
     checked(workspace.upload(tar_of(*(member(f"d{n % 9}/{n}", b"1") for n in range(400)))))
     workspace.sh("echo a secret >d1/secret")
