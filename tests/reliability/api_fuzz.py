@@ -24,7 +24,8 @@ _ENDING = r"^(PATCH|DELETE) /api/v1/(workspaces|tokens)/[^/]*$"
 
 
 def main(examples="100"):
-    with Server() as server:
+    # Past its limit, one more preview rightly gets 507.
+    with Server(max_previews=1_000_000) as server:
         for route, fields in _THINGS:
             checked(server.api.post(route, json=fields))
         tools = checked(server.api.get("/tools"))["results"]
