@@ -13,7 +13,7 @@ from typing import Any
 from django import forms
 
 _EXPANDED_CHARACTERS = 128 << 10
-_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_QUOTED = r'"(?>(?:[^"\\]|\\.)*)"'
 _END = r"[^\S\n]*+(?:\#[^\n]*+)?(?:\n|\Z)"
 _WINDOWS_PATH = r"(?:[A-Za-z]:|\.\.?|%\w+%|\\\\[\w.$-]+)\\(?!\\)"
 _BLANK = re.compile(rf"\ufeff?{_END}")

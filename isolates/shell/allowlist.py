@@ -6,10 +6,11 @@ it only reads, in linear time. `attempt` has the checks that need the files.
 """
 
 import fnmatch
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
+
+import regex
 
 from isolates.shell import syntax
 from isolates.shell.errors import Unsupported
@@ -20,15 +21,15 @@ _MAX_PARTS = 2000
 _MAX_ARGUMENT_CHARACTERS = 30_000  # Linux refuses one of 128 KiB, and a character has 4 bytes.
 _MAX_PATTERN_LENGTH = 500
 
-_WORD = re.compile(
+_WORD = regex.compile(
     r"""(?:[\w./+,:@%=^*?-]++ | '[^']*+' | \\[ -/:-@]
         | "(?:[^"\\$`]++ | \\[^\n] | \$(?="))*+" )++ | [\[\]!]""",
-    re.X,
+    regex.X,
 )
-_REDIRECT = re.compile(r"(?:<|>>?) *+[^<>&|].*|2>&1|2> ?/dev/null", re.S)
-_HEREDOC = re.compile(r"""<< ?(['"])\w+\1""", re.A)
-_GAP = re.compile(r"[ \t]*+\|[ \t\n]*+")
-_FORMAT = re.compile(r"(?!-)(?:[^%\\]|%[s%]|\\[nt\\])*+")
+_REDIRECT = regex.compile(r"(?:<|>>?) *+[^<>&|].*|2>&1|2> ?/dev/null", regex.S)
+_HEREDOC = regex.compile(r"""<< ?(['"])\w+\1""", regex.A)
+_GAP = regex.compile(r"[ \t]*+\|[ \t\n]*+")
+_FORMAT = regex.compile(r"(?!-)(?:[^%\\]|%[s%]|\\[nt\\])*+")
 
 # For these regular expressions, backtracking finds the match that POSIX asks for.
 _CLASS = r"\[:(?:alnum|alpha|digit|space):\]"
@@ -49,15 +50,15 @@ _SEARCHES = {
 }
 _LINE = r"[1-9][0-9]{0,8}"
 _ADDRESS = rf"(?:{_LINE}|\$|/(?:[^/\\\n]|\\[^/\n])++/)"
-_SED = re.compile(
+_SED = regex.compile(
     rf"""\ *+(?P<addresses>{_ADDRESS}(?:,{_ADDRESS})?+)?+
     (?: [pd] | s(?P<mark>[/|\#]) (?P<pattern>(?:(?!(?P=mark))(?:[^\\\n]|\\(?!(?P=mark)).))++)
         (?P=mark) (?:(?!(?P=mark))(?:[^\\\n]|\\[1-9&\\nt]))*+ (?P=mark) g?p? )
     (?:;(?!\ *\Z)|\Z)""",
-    re.X,
+    regex.X,
 )
-_FIND_TEST = re.compile(r"(?:(?:!|-not)\0)?(?:-(?:name|path)\0[\w ./*?-]++|-type\0[fdl])\0")
-_FIND = re.compile(
+_FIND_TEST = regex.compile(r"(?:(?:!|-not)\0)?(?:-(?:name|path)\0[\w ./*?-]++|-type\0[fdl])\0")
+_FIND = regex.compile(
     r"(?:[^-!(),\0][^\0]*+\0)*+(?:-m(?:ax|in)depth\0[0-9]{1,3}\0)*+"
     rf"(?:{_FIND_TEST.pattern}(?:-o\0{_FIND_TEST.pattern})*+)*+"
 )
@@ -75,7 +76,7 @@ def _head_or_tail(args: Args) -> bool:
 
 
 def _is_pattern(grammar: str, text: str) -> bool:
-    return 0 < len(text) <= _MAX_PATTERN_LENGTH and bool(re.fullmatch(grammar, text))
+    return 0 < len(text) <= _MAX_PATTERN_LENGTH and bool(regex.fullmatch(grammar, text))
 
 
 def _patterns(args: Args) -> list[str]:
@@ -100,7 +101,7 @@ def _sed(args: Args) -> bool:
     for script in _patterns(args):
         at = 0
         while at < len(script) <= _MAX_PATTERN_LENGTH and (found := _SED.match(script, at)):
-            texts = [*re.findall("/([^/]+)/", found["addresses"] or ""), found["pattern"] or "x"]
+            texts = [*regex.findall("/([^/]+)/", found["addresses"] or ""), found["pattern"] or "x"]
             if not all(_is_pattern(_SEQUENCES["E" in args], text) for text in texts):
                 return False
             at = found.end()
@@ -115,7 +116,7 @@ def _tr(args: Args) -> bool:
 
 
 def _chmod(args: Args) -> bool:
-    return bool(re.fullmatch(r"[0-7]{3}|[ugoa]?\+[rwx]{1,3}", "".join(args.operands[:1])))
+    return bool(regex.fullmatch(r"[0-7]{3}|[ugoa]?\+[rwx]{1,3}", "".join(args.operands[:1])))
 
 
 @dataclass(frozen=True)
@@ -175,12 +176,12 @@ def arguments(name: str, words: list[str]) -> Args:
         is_listed = bool(_FIND.fullmatch(text))
     elif name in ("test", "["):
         closer = "\\]\0" * (name == "[")
-        is_listed = bool(re.fullmatch(f"(?:!\0)?-[efdsL]\0[^-!()=<>\0][^\0]*\0{closer}", text))
+        is_listed = bool(regex.fullmatch(f"(?:!\0)?-[efdsL]\0[^-!()=<>\0][^\0]*\0{closer}", text))
     elif rule := _RULES.get(name):
         args = rule.options.parse(name, words)
         once = [option for option, _ in args.given if option not in _REPEATABLE]
         is_listed = (
-            all(re.fullmatch(rule.values.get(option, ""), value) for option, value in args.given)
+            all(regex.fullmatch(rule.values.get(option, ""), value) for option, value in args.given)
             and len(once) == len({*once})
             and rule.accepts(args)
         )
@@ -198,7 +199,7 @@ def changes_files(args: Args) -> bool:
 def needs_ascii(args: Args) -> bool:
     """Returns whether the command asks what a letter or a space is. Beyond ASCII, the container's C
     library may answer differently from the shell."""
-    has_class = any(re.search(r"\[:|\\[sw]", text) for text in _patterns(args))
+    has_class = any(regex.search(r"\[:|\\[sw]", text) for text in _patterns(args))
     return args.name == "wc" or has_class or (args.name == "grep" and args.has("i", "w"))
 
 
@@ -212,7 +213,7 @@ def _check_word(source: str, word: Word) -> None:
     if not _WORD.fullmatch(source, word.start, word.end):
         raise _unlisted(f"`{source[word.start : word.end][:60]}`")
     if word.is_glob and not (
-        _is_plain_path(word) and re.fullmatch(r"[\w./*?-]{1,200}", source[word.start : word.end])
+        _is_plain_path(word) and regex.fullmatch(r"[\w./*?-]{1,200}", source[word.start : word.end])
     ):
         raise _unlisted(f"the glob `{word.text[:60]}`")
 
@@ -240,7 +241,7 @@ def _is_plain_builtin(simple: Simple) -> bool:
         return not words
     # The first word, after any -n, must not be an option or a glob that could give one.
     words = words[bool(words) and words[0].literal == "-n" :]
-    return not words or not re.fullmatch(r"[-*?][-*?neE]*", words[0].text)
+    return not words or not regex.fullmatch(r"[-*?][-*?neE]*", words[0].text)
 
 
 def _command(source: str, simple: Simple) -> Args:
@@ -314,7 +315,7 @@ def _check_pipeline(source: str, pipeline: Pipeline) -> bool:
 
 def check(source: str) -> bool:
     """Returns whether the script may change files."""
-    if re.search(r"[\x00-\x08\x0b-\x1f\x7f\ufffd]", source):
+    if regex.search(r"[\x00-\x08\x0b-\x1f\x7f\ufffd]", source):
         raise _unlisted("control characters")
     changes = [_check_pipeline(source, pipeline) for pipeline in syntax.parse(source, _MAX_PARTS)]
     return any(changes)

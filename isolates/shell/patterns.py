@@ -44,7 +44,7 @@ def _code(character: str) -> str:
 
 def _bracket(pattern: str, at: int, negations: str, never: str) -> tuple[str, int] | None:
     negated = pattern[at + 1 : at + 2] in tuple(negations)
-    found = re.compile(r"\]?+(?:\[:\w+:\]|[^]])*+\]", re.S).match(pattern, at + 1 + negated)
+    found = re.compile(r"\]?+(?>(?:\[:\w+:\]|[^]])*)\]", re.S).match(pattern, at + 1 + negated)
     if not found:
         return None
     members = _members(found[0][:-1])

@@ -1,6 +1,5 @@
 """bashkit's own awk, with its known faults guarded against."""
 
-import re
 from dataclasses import replace
 
 import regex
@@ -10,14 +9,14 @@ from isolates.shell.errors import Failure, Unsupported
 from isolates.shell.process import STDIN, Process
 from isolates.shell.usage import Args, command
 
-_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
-_REGEX = re.compile(r"(?:^|(?<=[~(,!&|{};\n]))[ \t]{0,9}/(?:[^/\\\n]|\\.)+/")
-_LITERAL = re.compile(f"{_STRING.pattern}|({_REGEX.pattern})")
-_NOT_GROUPING = re.compile(r"\\.|\[\^?\]?[^]]*\]")
-_MISREAD = re.compile(r"\bARGIND\b|\bin +\w+\[")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_SETS_SEPARATOR = re.compile(r"\bFS\s*=[^=]")
-_FIELD = re.compile(
+_STRING = regex.compile(r'"(?:[^"\\\n]|\\.)*"')
+_REGEX = regex.compile(r"(?:^|(?<=[~(,!&|{};\n]))[ \t]{0,9}/(?:[^/\\\n]|\\.)+/")
+_LITERAL = regex.compile(f"{_STRING.pattern}|({_REGEX.pattern})")
+_NOT_GROUPING = regex.compile(r"\\.|\[\^?\]?[^]]*\]")
+_MISREAD = regex.compile(r"\bARGIND\b|\bin +\w+\[")
+_ASSIGNMENT = regex.compile(r"[A-Za-z_]\w*=")
+_SETS_SEPARATOR = regex.compile(r"\bFS\s*=[^=]")
+_FIELD = regex.compile(
     r"(\$|\+\+ *|-- *|getline *)?\$([1-9][0-9]*+|(?!NF\b)[A-Za-z_]\w*+(?![\[(])"
     r"|\((?:[\w *]|[-+](?![-+]))++\))"
     r"(?! *(?:[-+*/%^]?=(?!=)|\+\+|--))"
@@ -39,13 +38,13 @@ function __pattern(p, shortest,  q) {
     }
     return p
 }"""
-_PIPED = re.compile(r"\bprintf?\b[^;{}\n|]*(\|(?!\|))?")
-_GIVES_UP = re.compile(rb"awk: [^\n]*(?:limit|exceeded|syntax error)[^\n]*")
+_PIPED = regex.compile(r"\bprintf?\b[^;{}\n|]*(\|(?!\|))?")
+_GIVES_UP = regex.compile(rb"awk: [^\n]*(?:limit|exceeded|syntax error)[^\n]*")
 
 
 def _outside_begin(code: str) -> str:
     kept, depth, is_begin = [], 0, False
-    for token in re.split(r"([{}]|\bBEGIN\b)", code):
+    for token in regex.split(r"([{}]|\bBEGIN\b)", code):
         depth += (token == "{") - (token == "}")
         is_begin |= token == "BEGIN"
         kept += [] if is_begin else [token]
@@ -56,7 +55,7 @@ def _outside_begin(code: str) -> str:
 def _masked(program: str) -> str:
     """Blanks out the insides of strings and patterns, and keeps the length."""
 
-    def blank(found: re.Match[str]) -> str:
+    def blank(found: regex.Match[str]) -> str:
         start = len(found[0]) - len(found[0].lstrip(" \t")) + 1
         return found[0][:start] + "_" * (len(found[0]) - start - 1) + found[0][-1]
 
@@ -79,19 +78,21 @@ def _check(args: Args, program: str, reads_stdin: bool) -> None:
     code = _masked(program)
     main = _outside_begin(code)
     for literal in filter(None, _LITERAL.findall(program)):
-        if re.search(r"\\[x0-7]", literal.replace("\\\\", "")):
+        if regex.search(r"\\[x0-7]", literal.replace("\\\\", "")):
             raise args.lacks("with a numeric escape in a pattern")
-        if len(re.findall(r"[()]", bare := _NOT_GROUPING.sub("", literal))) != 2 * bare.count("("):
+        if len(regex.findall(r"[()]", bare := _NOT_GROUPING.sub("", literal))) != 2 * bare.count(
+            "("
+        ):
             raise args.lacks("with a pattern whose parentheses do not match")
     if found := _MISREAD.search(code) or (
-        "sub" in code and re.search(r'"[^"]{0,99}\\{4}', program)
+        "sub" in code and regex.search(r'"[^"]{0,99}\\{4}', program)
     ):
         raise args.lacks(f"with {found[0]}")
     if args.get("F") == "t":
         raise args.lacks("-Ft")
     if _SETS_SEPARATOR.search(main):
         raise args.lacks("that sets FS outside BEGIN")  # It would split the current line anew.
-    if any(re.search(r"\\[^nt\\]", value.replace("\\\\", "")) for value in args.all("v")):
+    if any(regex.search(r"\\[^nt\\]", value.replace("\\\\", "")) for value in args.all("v")):
         raise args.lacks("-v with this escape")
     if reads_stdin and "FILENAME" in code:
         raise args.lacks("with FILENAME for stdin")
@@ -113,7 +114,7 @@ def _guarded(program: str) -> str:
     ending = _CHECK_PATTERN * bool(edits)
     # bashkit takes a missing field for 0, where awk compares the empty text.
     changed = {found.start("field") for found in _CHANGED_FIELD.finditer(code)}
-    for found in _FIELD.finditer(code) if re.search("[=!]=|[<>]", code) else ():
+    for found in _FIELD.finditer(code) if regex.search("[=!]=|[<>]", code) else ():
         if not found[1] and found.start() not in changed:
             edits += [(found.start(), f' (NF < {found[2]} ? "" : '), (found.end(), ")")]
     # At one place a field closes before its pattern, and opens after it.

@@ -14,7 +14,7 @@ _IN_PATTERN = re.compile(rf"((?:{_NUMERIC_ESCAPE})+|\\[afnrtvc])|\\.", re.S)
 _IN_REPLACEMENT = re.compile(
     rf"(?:\\([0-9])|(&))|\\([LUluE])|((?:{_NUMERIC_ESCAPE})+|\\[afnrtvc])|\\(.)|([^\\&]+)", re.S
 )
-_BRACKET = re.compile(r"\[\^?+\]?+(?:\[:\w+:\]|[^]\n])*+\]")
+_BRACKET = re.compile(r"\[\^?+\]?+(?>(?:\[:\w+:\]|[^]\n])*)\]")
 
 Replacement = list[int | str | tuple[str]]  # A part is a group's number, text, or a change of case.
 

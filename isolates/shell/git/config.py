@@ -3,9 +3,10 @@
 dulwich's `ConfigFile` drops comments, merges sections, and writes a `;` in a value unquoted.
 """
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
+
+import regex
 
 from isolates.shell.git.errors import error, fatal
 
@@ -16,13 +17,13 @@ SYSTEM = [
     ("user.email", "agent@deskhand.invalid"),
     ("init.defaultbranch", "main"),
 ]
-_TOKEN = re.compile(
+_TOKEN = regex.compile(
     r"""\s++|[#;].*+|\[(?P<section>[\w.-]++)(?:[ \t]++"(?P<sub>(?:[^"\\\n]|\\.)*+)")?\]
     |(?P<name>[A-Za-z][A-Za-z0-9-]*+)[ \t\r]*+
      (?:=(?P<value>(?:[^"\\\n#;]|\\[\s\S]|"(?:[^"\\\n]|\\[\s\S])*+")*+))?(?:[#;].*+)?(?:\n|\Z)""",
-    re.X,
+    regex.X,
 )
-_KEY = re.compile(r"([A-Za-z0-9-]+)(\.[^\n]*)?\.([A-Za-z][A-Za-z0-9-]*)")
+_KEY = regex.compile(r"([A-Za-z0-9-]+)(\.[^\n]*)?\.([A-Za-z][A-Za-z0-9-]*)")
 _ESCAPES = {"n": "\n", "t": "\t", "b": "\b", "\n": ""}
 
 
@@ -36,7 +37,7 @@ class _Line(NamedTuple):
 
 def _value(text: str) -> str:
     result, spaces, is_quoted = list[str](), 0, False
-    for piece in re.findall(r"\\.|.", text, re.S):
+    for piece in regex.findall(r"\\.|.", text, regex.S):
         if piece.isspace() and not is_quoted:
             spaces += bool(result)
             continue
@@ -56,7 +57,7 @@ def _lines(text: str) -> Iterator[_Line]:
         while found.lastgroup and start and text[start - 1] in " \t":
             start -= 1
         if found["section"]:
-            sub = "" if found["sub"] is None else "." + re.sub(r"\\(.)", r"\1", found["sub"])
+            sub = "" if found["sub"] is None else "." + regex.sub(r"\\(.)", r"\1", found["sub"])
             section = found["section"].lower() + sub
             yield _Line(section, "", "", start, at + (text[at : at + 1] == "\n"))
         elif found["name"]:
