@@ -185,6 +185,7 @@ def wheel_command(public_folder):
 
 @pytest.fixture(scope="session")
 def nobodys_cache(public_folder):
+    need_root()
     return nobody.copy_cache(settings.CACHE_DIR, public_folder)
 
 
@@ -201,11 +202,10 @@ def make_server(request):
         need(Bubblewrap(settings.CONTAINER).why_unavailable() if runtime != "docker" else None)
         environment = request.getfixturevalue("docker_engine") if runtime == "docker" else {}
         if unprivileged:
-            need_root()
             options["cache_dir"] = request.getfixturevalue("nobodys_cache")
         options |= {"container_runtime": runtime, "container_files": files}
         made = Server(environment, is_on_disk=True, **options)
-        made.setup = setup
+        made.setup, made.is_root = setup, not unprivileged and os.geteuid() == 0
         if unprivileged:
             nobody.run_as_nobody(made, request.getfixturevalue("wheel_command"), runtime)
         return made

@@ -67,11 +67,18 @@ def test_a_package_installs_and_lasts_until_the_container_stops(workspace):
     assert workspace.exec("hi")["exit_code"] == 127
 
 
+def has_control_group(server):
+    """If the tests run as an ordinary user, their systemd may give one. The doctor then says."""
+    if server.is_root or "docker" in server.setup:
+        return True
+    return "nobody" not in server.setup and "ok    memory" in server.run("doctor").stdout
+
+
 def test_a_memory_hog_is_stopped(server, shared):
     result = shared.exec("python3 -c 'print(len(b\"x\" * 600_000_000))'")
 
     assert (result["status"], result["stdout"]) == ("failed", "")
-    if server.setup == "bubblewrap-copy-nobody":  # No control group, so only an rlimit.
+    if not has_control_group(server):  # It then has only an rlimit.
         assert "MemoryError" in result["stderr"]
     else:
         assert result["error"]["code"] == "ENOMEM"
@@ -114,7 +121,7 @@ def test_doctor_agrees(server):
     for line in done.stdout.splitlines():  # A cure is a sentence after the finding.
         assert line.startswith("ok") or re.search(r"\. [A-Z].*\.$", line), line
     assert levels["files"] == ("ok" if "fuse" in server.setup else "weak")
-    assert levels["memory"] == ("weak" if server.setup == "bubblewrap-copy-nobody" else "ok")
+    assert levels["memory"] == ("ok" if has_control_group(server) else "weak")
 
 
 def test_a_quick_command_cannot_leave_the_disk_over_its_limit(workspace):

@@ -76,7 +76,7 @@ def test_many_files_outlast_a_stop_and_a_purge_or_a_delete_leaves_no_copy(server
     workspace.sh("echo a secret >d1/secret")
     checked(workspace.post("/container/stop"))
     copies = f"containers/copies/{workspace.id[:8]}*"
-    assert len(list(server.data.glob(copies))) == ("nobody" in server.setup)
+    assert len(list(server.data.glob(copies))) == (not server.is_root)
     workspace.write("d2/2", b"new")
 
     result = workspace.exec("cat d1/secret d2/2; rm d3/3; echo 2 >>d4/4")

@@ -28,7 +28,7 @@ def test_installs_outlast_a_stop_and_go_into_forks_and_templates(server, workspa
     started = server.container_workspace(template=fork.name)
 
     assert (again["stdout"], again["restarted"]["lost"]) == (WORKING, ["tmp"])
-    assert had == ("root\n" if server.setup == "bubblewrap-copy-nobody" else "greeter\n")
+    assert had == ("greeter\n" if server.is_root or "docker" in server.setup else "root\n")
     for other in (fork, started):
         assert other.sh(f"{CHECK}; {owner}") == WORKING + had
         other.delete()

@@ -52,7 +52,7 @@ def changed(workspace, route="", **params):
 def test_a_jobs_files_are_not_the_work_of_a_command_during_which_it_wrote(server, workspace):
     job = start_server(workspace)
     result = workspace.exec(f"{tell('one')}; sleep 0.3; echo x >mine")
-    if "nobody" in server.setup and result["uncertain"]:  # Both were awake, and no pid is known.
+    if not server.is_root and result["uncertain"]:  # Both were awake, and no pid is known.
         assert "/workspace/mine" not in result["uncertain"]
         assert "jobs" in result["overlapped_with"]
         assert undo(workspace, result).json()["error"]["uncertain"] == result["uncertain"]
