@@ -119,9 +119,10 @@ def test_an_api_write_during_a_command_is_kept(workspace):
 
 def test_a_conflict_is_named_and_the_other_version_stays_in_history(workspace):
     workspace.write("f", b"base")
-    name = workspace.begin("trap 'printf command >f' TERM; echo started; sleep 999")
+    name = workspace.begin("echo started; read -r; printf command >f", interactive=True)
     overwritten = workspace.write("f", b"api")["revision"]
-    result = checked(workspace.post(f"/executions/{name}/kill"))
+    checked(workspace.post(f"/executions/{name}/stdin", data="\n"))  # It follows the write.
+    result = workspace.outcome(name)
 
     assert result["conflicts"] == [{"path": "/workspace/f"}]
     assert (workspace.read("f"), workspace.read("f", revision=overwritten)) == (b"command", b"api")
