@@ -80,9 +80,8 @@ def _check(args: Args, program: str, reads_stdin: bool) -> None:
     for literal in filter(None, _LITERAL.findall(program)):
         if regex.search(r"\\[x0-7]", literal.replace("\\\\", "")):
             raise args.lacks("with a numeric escape in a pattern")
-        if len(regex.findall(r"[()]", bare := _NOT_GROUPING.sub("", literal))) != 2 * bare.count(
-            "("
-        ):
+        bare = _NOT_GROUPING.sub("", literal)
+        if bare.count("(") != bare.count(")"):
             raise args.lacks("with a pattern whose parentheses do not match")
     if found := _MISREAD.search(code) or (
         "sub" in code and regex.search(r'"[^"]{0,99}\\{4}', program)
