@@ -362,8 +362,8 @@ class Capturer:
         if self._syncer.is_behind():
             self._container.chown_to_host()
             with file_errors():
-                in_use = self._container.open_files() if self._live() else None
-                applied = self._syncer.push(clean=clean, in_use=in_use)
+                pause = self._container.paused_with_open_files if self._live() else None
+                applied = self._syncer.push(clean=clean, pause=pause)
             for command in self._running:
                 command.pushed.update(c.path for c in applied if not c.is_directory_time)
 

@@ -119,6 +119,12 @@ class Container:
         with self.signalled_to_pause():
             yield
 
+    @contextmanager
+    def paused_with_open_files(self) -> Iterator[list[OpenFile]]:
+        # Where only the agent can list them, it must not be frozen.
+        with self.paused() if self._proc else self.signalled_to_pause():
+            yield self.open_files()
+
     def try_pause(self) -> str | None:
         """Says by what means it paused, if it did."""
         with suppress(OSError), self.paused():

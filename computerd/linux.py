@@ -26,6 +26,7 @@ _OVERLAY = "redirect_dir=on,index=off,metacopy=off,xino=on,volatile"
 _SYS_OPEN_TREE, _SYS_MOVE_MOUNT = 428, 429  # Every common architecture has these numbers.
 _AT_FDCWD, _AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 0x8000, 1, 4
 _PR_SET_PDEATHSIG = 1
+_RENAME_NOREPLACE = 1
 _FAN_CLOEXEC_NONBLOCK, _FAN_REPORT_INODES_AND_NAMES = 3, 0xE00
 _FAN_ADD, _FAN_FLUSH, _FAN_FILE_SYSTEM = 0x1, 0x80, 0x100
 
@@ -43,6 +44,11 @@ def _check(result: int, what: str) -> int:
 
 def version() -> list[int]:
     return [int(number) for number in re.findall(r"\d+", platform.release())[:2]]
+
+
+def rename_to_free(source_fd: int, source: bytes, directory_fd: int, name: bytes) -> None:
+    """Fails if the name is taken."""
+    _check(_libc.renameat2(source_fd, source, directory_fd, name, _RENAME_NOREPLACE), "rename")
 
 
 def mount(source: str, target: str | Path, kind: str = "", flags: int = 0, data: str = "") -> None:

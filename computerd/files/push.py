@@ -12,13 +12,15 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
+from computerd import linux
 from computerd.files.opener import RACES, Opener
+from computerd.files.pauses import Pause, Pauses
 from computerd.files.volume import Volume
-from computerd.inside.open_files import OpenFile
 from primitives import paths
 from workspaces.store import Tree
 from workspaces.store.diff import Change
 from workspaces.store.nodes import FILE, Node, storable_time
+from workspaces.store.schema import CHUNK_BYTES
 
 TEMPORARY = b".deskhand-"
 
@@ -26,15 +28,14 @@ TEMPORARY = b".deskhand-"
 class Push:
     """`applied` lists what got through. A path that the container holds in some other shape is
     left as it is. While processes run, so is a file that changed a moment ago, and no file is
-    taken from under one that is writing it. `in_use` is None if nothing runs."""
+    taken from under one that is writing it. `pause` is None if nothing runs."""
 
-    def __init__(self, volume: Volume, tree: Tree, in_use: Sequence[OpenFile] | None) -> None:
-        self.has_processes = in_use is not None
-        self._being_written = {paths.raw(one.path) for one in in_use or () if one.is_written}
-        self._executed = {paths.raw(one.path) for one in in_use or () if not one.is_written}
+    def __init__(self, volume: Volume, tree: Tree, pause: Pause | None) -> None:
+        self.has_processes = pause is not None
         self.applied: list[Change] = []
         self.undeleted: list[Change] = []  # These files are open for writing, and stay.
         self.written: dict[bytes, Node] = {}
+        self._pauses = Pauses(pause)
         self._volume = volume
         self._tree = tree
         self._owner = volume.owner if os.geteuid() == 0 else -1
@@ -51,8 +52,7 @@ class Push:
 
     def rename(self, source: bytes, path: bytes) -> bool:
         with self._opened(), suppress(OSError), self._lasting_slot(source) as (old_fd, old_name):
-            directory, name = self._slot(path)
-            os.rename(old_name, name, src_dir_fd=old_fd, dst_dir_fd=directory)
+            linux.rename_to_free(old_fd, old_name, *self._slot(path))
             return True
         return False
 
@@ -63,6 +63,7 @@ class Push:
             try:
                 yield
             finally:
+                self._pauses.end()
                 for _, fd in self._stack:
                     os.close(fd)
 
@@ -78,9 +79,12 @@ class Push:
 
     def _apply(self, changes: Sequence[Change]) -> None:
         for change in reversed(changes):
-            if change.new is None and change.path in self._being_written:
+            if change.new is not None:
+                continue
+            self._pauses.begin()
+            if change.path in self._pauses.being_written:
                 self.undeleted.append(change)
-            elif change.new is None:
+            else:
                 with self._attempt(change):
                     self._check(change)
                     self._remove(change.path)
@@ -88,6 +92,7 @@ class Push:
             if change.new is not None:
                 with self._attempt(change):
                     self._put(change, change.new)
+        self._pauses.end()
         # Times come last, because every change inside a directory moves its time.
         touched = {paths.split(change.path)[0] for change in self.applied}
         touched |= {change.path for change in self.applied if change.new and change.new.is_dir}
@@ -123,6 +128,7 @@ class Push:
         """A job may have written the path since the last scan, and that would be lost."""
         if not self.has_processes:
             return
+        self._pauses.begin()
         directory, name = self._slot(change.path)
         old, seen = change.old, None
         with suppress(FileNotFoundError):
@@ -138,7 +144,7 @@ class Push:
             raise OSError(errno.EEXIST, "changed in the container")
 
     def _require_closed(self, path: bytes) -> None:
-        if path in self._being_written:
+        if path in self._pauses.being_written:
             raise OSError(errno.EEXIST, "open for writing in the container")
 
     def _remove(self, path: bytes) -> None:
@@ -178,25 +184,36 @@ class Push:
             os.rmdir(name, dir_fd=directory)
 
     def _put(self, change: Change, node: Node) -> None:
+        if node.size > CHUNK_BYTES:  # Processes need not wait while it is unpacked.
+            self._pauses.end()
+        self._pauses.end_if_long()
         if not node.is_dir:
             self._replace(change, node)
             return
         if not change.keeps_directory:
-            self._check(change)
-            self._require_closed(change.path)
-            directory, name = self._slot(change.path)
-            with suppress(FileNotFoundError, IsADirectoryError):
-                os.unlink(name, dir_fd=directory)
-            with suppress(FileExistsError):
-                os.mkdir(name, 0o700, dir_fd=directory)
+            self._make_directory(change)
             os.fchown(self._directory(change.path), self._owner, self._owner)
         if not change.is_directory_time:
             self._opener.set_directory_mode(self._directory(change.path), node.mode)
 
+    def _make_directory(self, change: Change) -> None:
+        if change.old is None:
+            directory, name = self._slot(change.path)
+            with suppress(FileExistsError):
+                os.mkdir(name, 0o700, dir_fd=directory)
+                return
+        self._check(change)
+        self._require_closed(change.path)
+        directory, name = self._slot(change.path)
+        with suppress(FileNotFoundError, IsADirectoryError):
+            os.unlink(name, dir_fd=directory)
+        with suppress(FileExistsError):
+            os.mkdir(name, 0o700, dir_fd=directory)
+
     def _replace(self, change: Change, node: Node) -> None:
         """Writes the file under another name first, so that a failure leaves no half of it."""
         path, temporary = change.path, TEMPORARY + secrets.token_hex(8).encode()
-        with self._lasting_slot(path) as (directory, name):
+        with self._lasting_slot(path) as (directory, _):
             try:
                 if first := self._first_names.get(node.ino):
                     source, source_name = self._slot(first)
@@ -204,13 +221,7 @@ class Push:
                             follow_symlinks=False)  # fmt: skip
                 else:
                     self._create(directory, temporary, node)
-                self._check(change)
-                if self._overwrite(change, node, directory, temporary):
-                    os.unlink(temporary, dir_fd=directory)
-                else:
-                    if change.old and change.old.is_dir:
-                        self._remove(path)
-                    os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
+                self._install(change, node, directory, temporary)
             except BaseException:
                 with suppress(OSError):
                     os.unlink(temporary, dir_fd=directory)
@@ -220,6 +231,20 @@ class Push:
         elif node.kind == FILE:
             self.written[path] = node
 
+    def _install(self, change: Change, node: Node, directory: int, temporary: bytes) -> None:
+        name = paths.split(change.path)[1]
+        if change.old is None:  # Taking a free name needs no pause.
+            with suppress(OSError):
+                linux.rename_to_free(directory, temporary, directory, name)
+                return
+        self._check(change)
+        if self._overwrite(change, node, directory, temporary):
+            os.unlink(temporary, dir_fd=directory)
+        else:
+            if change.old and change.old.is_dir:
+                self._remove(change.path)
+            os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
+
     def _overwrite(self, change: Change, node: Node, directory: int, temporary: bytes) -> bool:
         """Writes in place, as an editor saves, so that descriptors and watchers stay with the file.
         It declines for a program that is running, and for a file with other hard links."""
@@ -227,7 +252,7 @@ class Push:
         is_plain = old is not None and old.kind == node.kind == FILE and node.links == 1
         with ExitStack() as opened:
             try:
-                if not (self.has_processes and is_plain) or path in self._executed:
+                if not (self.has_processes and is_plain) or path in self._pauses.executed:
                     raise OSError(errno.EINVAL, "to be replaced")
                 flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
                 fd = os.open(paths.split(path)[1], flags, dir_fd=directory)

@@ -6,7 +6,7 @@ the head differs from `synced`, the container is behind, and a push mends that.
 
 import errno
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,12 +15,12 @@ from typing import Any
 
 from computerd.files import kept_copy
 from computerd.files.attribution import Attribution
+from computerd.files.pauses import Pause
 from computerd.files.pending import NOBODY, Writers, is_unread
 from computerd.files.push import TEMPORARY, Push
 from computerd.files.refusals import exceeded_limit, split_refused
 from computerd.files.tracker import ChangeTracker
 from computerd.files.volume import Volume
-from computerd.inside.open_files import OpenFile
 from primitives import paths
 from primitives.errors import DeskhandError
 from workspaces.store import Author, Entry, Revision, Store, Tree, held
@@ -195,18 +195,18 @@ class Syncer:
     def is_behind(self) -> bool:
         return bool(self._behind) or self.head_has_moved()
 
-    def push(self, *, clean: bool, in_use: Sequence[OpenFile] | None = None) -> list[Change]:
+    def push(self, *, clean: bool, pause: Pause | None = None) -> list[Change]:
         """Unless the container is `clean`, a path that holds uncommitted work stays behind: the
-        commit of that work then reports the conflict. `in_use` is None if nothing is running."""
+        commit of that work then reports the conflict. `pause` is None if nothing is running."""
         head, before = self._store.tree(), self._revision
         incoming = self._catch_up(head.number)
         changes = self._differences(head)
         work = self._work() if changes and not clean else []
         names = {paths.split(change.path)[1] for change in changes}
-        push = Push(self._volume, head, in_use)
+        push = Push(self._volume, head, pause)
         try:
             with self._volume.own_writes(
-                lambda _, n: n in names or n.startswith(TEMPORARY), is_alone=in_use is None
+                lambda _, n: n in names or n.startswith(TEMPORARY), is_alone=pause is None
             ):
                 if self._follow_moves(incoming, work, push, before):
                     changes, work = self._differences(head), self._work() if work else []
@@ -221,7 +221,7 @@ class Syncer:
             self.tracker.reread(change.path for change in push.undeleted)
             self._unpin()
             self._pushed = head.number
-        if in_use is None:
+        if pause is None:
             self.tracker.cache_pushed(push.written)
         return push.applied
 

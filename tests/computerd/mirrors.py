@@ -4,7 +4,7 @@ import mmap
 import os
 import shutil
 import tempfile
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,6 +36,11 @@ def mirrored(files, *, is_watched=True):
         syncer.push(clean=True)
         syncer.tracker.wait_for_tick()
         yield store, volume.view, syncer
+
+
+def beside(*open_files):
+    """Stands for the pause of processes that have these files open."""
+    return lambda: nullcontext(open_files)
 
 
 def capture(syncer, running=frozenset()):

@@ -111,3 +111,18 @@ def test_a_path_that_grows_too_long_is_never_taken_for_a_deletion(workspace):
         assert refusal(answer) == (400, "ENAMETOOLONG")
 
     assert workspace.exec("echo >ok")["changes"] == {"added": 1, "modified": 0, "deleted": 0}
+
+
+def test_a_write_in_the_middle_of_a_push_is_not_lost(workspace):
+    script = """
+import os
+fd = os.open("f", os.O_RDONLY)
+print("waiting", flush=True)
+while os.pread(fd, 1, 0) != b"b": pass
+with open("f", "ab") as file: file.write(b"mine")"""
+    workspace.write("f", b"a" * (size := 24 << 20))
+    name = workspace.begin('python3 -c "$S"', env={"S": script})
+    workspace.write("f", b"b" * size)
+
+    assert workspace.outcome(name)["conflicts"] == [{"path": "/workspace/f"}]
+    assert workspace.read("f").lstrip(b"b") == b"mine"
