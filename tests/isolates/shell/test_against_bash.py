@@ -124,6 +124,15 @@ def test_the_shell_matches_bash_or_fails_loudly(by_bash, tmp_path):
     assert not [name for name in refused if name.startswith("everyday/")]
 
 
+def test_a_directory_is_never_newer_than_its_newest_file(tmp_path):
+    """On a disk it now and then is, so bash cannot be the judge."""
+    script = "touch s; find . -newer s; mkdir src/d; find . -newer src/d; : > e; find . -newer e"
+    with closing(Pool(0)) as pool:
+        _, outcome = in_the_shell(pool, script, tmp_path / "store")
+
+    assert (outcome.stdout, outcome.exit_code) == (b"", 0)
+
+
 def test_everyday_scripts_match_bash_through_the_api(server, by_bash):
     names = [name for name in SCRIPTS if name.startswith("everyday/")][::4]
     outcomes = {name: on_a_server(server, "shell", SCRIPTS[name]) for name in names}

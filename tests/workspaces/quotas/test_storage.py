@@ -98,7 +98,6 @@ def test_a_container_and_its_jobs_learn_what_others_have_taken(container_server)
     (notice,) = container_server.data.glob(f"*/{workspace.id.replace('-', '')}/*-allowance")
     eventually(lambda: notice.read_text().startswith("[400,"))
     workspace.write("go", b"")
-    checked(workspace.post("/container/sync"))
 
     assert NAMED in workspace.outcome(name)["error"]["message"]
     workspace.sh("head -c 400 /dev/zero > a")

@@ -30,8 +30,6 @@ echo old > t; ln -s t l; echo new > l; cat t; ln -s made d; echo x > d; mkdir -p
 ln -s a b; ln -s b a; cat a; echo $?; [ -e a ]; echo $?; echo x > a; echo $?
 #### touch-in-order
 touch new a.txt last; [ new -nt a.txt ] || [ a.txt -nt last ] || echo in order
-#### touch-a-stamp
-touch s; find . -newer s; mkdir src/d; find . -newer src/d; : > e; find . -newer e
 #### touch-what-cannot-be
 ln -s l l; for f in a.txt/x a.txt/ l no/x; do touch -c $f; echo $?; touch $f; echo $?; done
 #### touch-standard-output
