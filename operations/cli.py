@@ -3,24 +3,33 @@
 import gc as collector
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """What is imported lives for good. Scanning it for garbage would slow the start and the exit,
+    and make each forked child copy its pages."""
+    collector.disable()
+    yield
+    collector.freeze()
+    collector.enable()
 
 
 def run(name: str, arguments: list[str]) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
-    # What is imported lives for good. Scanning it would slow the start, and the exit again.
-    collector.disable()
-    import django
-    from django.core.exceptions import ImproperlyConfigured
-    from django.core.management import load_command_class
+    with lasting_imports():
+        import django
+        from django.core.exceptions import ImproperlyConfigured
+        from django.core.management import load_command_class
 
-    try:
-        django.setup()
-    except ImproperlyConfigured as error:
-        sys.exit(f"deskhand: {error}")
-    command = load_command_class("operations", name)
-    collector.freeze()
-    collector.enable()
+        try:
+            django.setup()
+        except ImproperlyConfigured as error:
+            sys.exit(f"deskhand: {error}")
+        command = load_command_class("operations", name)
     command.run_from_argv(["deskhand", name, *arguments])
 
 

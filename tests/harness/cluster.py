@@ -142,7 +142,8 @@ class Cluster:
         url = parts.pgbouncer.url(self.database) if parts.pgbouncer else self.database
         self.environment = parts.storage.environment | parts.redis_environment
         self.environment["DATABASE_URL"] = url
-        self.settings = KEYS | parts.storage.settings | {"cluster": "true"} | settings
+        self.settings = KEYS | parts.storage.settings | {"cluster": "true"}
+        self.settings |= {"container_spares": 0, "isolate_spares": 1} | settings  # Few need them.
         self.nodes = [self.make(f"node-{number}") for number in range(size)]
 
     def make(self, name: str, **settings: object) -> Server:

@@ -23,6 +23,7 @@ from execution import backends, housekeeping
 from execution.backends.container import CHOICE
 from operations import image, installation, storage_check, web, worker
 from operations.backup import leftovers
+from operations.cli import lasting_imports
 from operations.health import why_not_started
 from operations.management.base import ServerCommand
 from operations.management.supervisor import STOP_SIGNALS, Child
@@ -73,7 +74,8 @@ class Command(ServerCommand):
 
         if "worker" in only:
             delegation.enter_leaf()
-        admin.autodiscover()  # This imports most of the code, once for all children.
+        with lasting_imports():
+            admin.autodiscover()  # This imports most of the code, once for all children.
         if not Child("start", self._prepare).run():
             sys.exit(1)
         children = self._children(listener)

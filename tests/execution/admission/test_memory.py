@@ -19,8 +19,8 @@ from tests.replies import message, refusal
 
 MIB, GIB = 1 << 20, 1 << 30
 # It grows slowly enough for the server to act before the kernel does, even on a busy machine.
-GROW = "import time\nheld = []\nwhile True: held.append(b'x' * (4 << 20)); time.sleep(0.02)"
-GROW_JS = """for (const held = []; ; await new Promise(go => setTimeout(go, 20)))
+GROW = "import time\nheld = []\nwhile True: held.append(b'x' * (4 << 20)); time.sleep(0.05)"
+GROW_JS = """for (const held = []; ; await new Promise(go => setTimeout(go, 50)))
     held.push(new Uint8Array(4 << 20).fill(1))"""
 
 
@@ -56,7 +56,9 @@ def cramped(make_server):
         need(None if "memory" in groups else "this needs a control group for memory")
         top = groups["memory"]
         (own := top / "server").mkdir()
-        with make_server("bubblewrap-fuse", memory_reserve_bytes="256MiB") as server:
+        # A spare that was starting would take some of what `leave` has just measured.
+        limits = {"memory_reserve_bytes": "256MiB", "container_spares": 0}
+        with make_server("bubblewrap-fuse", **limits) as server:
             for process in server.processes():
                 with suppress(ProcessLookupError):
                     (own / "cgroup.procs").write_text(str(process.pid))
@@ -110,6 +112,7 @@ def test_the_sandbox_that_grows_is_ended_and_no_other(cramped):
     bystander.sh("sleep 999 &")
     leave(100 * MIB)
     in_container = hog.exec(f'echo kept > f; python3 -c "{GROW}"', backend="container")
+    assert in_container["status"] == "failed", in_container
     eventually(lambda: hog.events(action="container.end"))
     leave(100 * MIB)
     in_isolate = hog.exec(GROW_JS, backend="javascript")

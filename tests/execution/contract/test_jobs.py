@@ -23,6 +23,7 @@ def test_a_job_outlives_its_command_until_it_is_killed(workspace):
     assert jobs(workspace) == []
 
 
+@pytest.mark.thorough("docker")
 def test_what_a_job_writes_becomes_a_revision_of_its_own(workspace):
     script = "(until [ -e go ]; do echo chatter; sleep 0.02; done; echo job >f) &"
     started = workspace.exec(script)

@@ -71,6 +71,7 @@ def test_a_spare_that_died_is_replaced_without_waiting_for_a_start(server, works
     )
 
 
+@pytest.mark.thorough("docker")
 def test_many_files_outlast_a_stop_and_a_purge_or_a_delete_leaves_no_copy(server, workspace):
     checked(workspace.upload(tar_of(*(member(f"d{n % 9}/{n}", b"1") for n in range(400)))))
     workspace.sh("echo a secret >d1/secret")
