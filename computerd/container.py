@@ -121,7 +121,7 @@ class Container:
 
     @contextmanager
     def paused_with_open_files(self) -> Iterator[list[OpenFile]]:
-        # Where only the agent can list them, it must not be frozen.
+        # Where the host cannot read /proc, the agent lists the files. The freezer would stop it.
         with self.paused() if self._proc else self.signalled_to_pause():
             yield self.open_files()
 

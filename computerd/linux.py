@@ -46,7 +46,7 @@ def version() -> list[int]:
     return [int(number) for number in re.findall(r"\d+", platform.release())[:2]]
 
 
-def rename_to_free(source_fd: int, source: bytes, directory_fd: int, name: bytes) -> None:
+def rename_noreplace(source_fd: int, source: bytes, directory_fd: int, name: bytes) -> None:
     """Fails if the name is taken."""
     _check(_libc.renameat2(source_fd, source, directory_fd, name, _RENAME_NOREPLACE), "rename")
 

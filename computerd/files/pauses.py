@@ -8,36 +8,38 @@ from computerd.inside.open_files import OpenFile
 from primitives import paths
 
 # It pauses the container's processes, and gives the files that they have open.
-Pause = Callable[[], AbstractContextManager[Sequence[OpenFile]]]
+PushPause = Callable[[], AbstractContextManager[Sequence[OpenFile]]]
 
-_LONGEST_SECONDS = 0.05
-_GAP_SECONDS = 0.005
+_WORK_SECONDS = 0.05
 
 
 class Pauses:
-    """One pause covers many small files, since each would otherwise cost more than its write."""
+    """One pause covers many small files, since pausing costs more than writing one of them."""
 
-    def __init__(self, pause: Pause | None) -> None:
+    def __init__(self, pause: PushPause | None) -> None:
         self.being_written: set[bytes] = set()
         self.executed: set[bytes] = set()
         self._pause = pause
         self._held = ExitStack()
-        self._began: float | None = None
+        self._began = 0.0
+        self._deadline: float | None = None  # It is None while processes run.
 
     def begin(self) -> None:
         """Call it before each file is checked."""
         self.end_if_long()
-        if self._pause and not self._began:
-            in_use = self._held.enter_context(self._pause())
+        if self._pause and self._deadline is None:
             self._began = time.monotonic()
+            in_use = self._held.enter_context(self._pause())
+            self._deadline = time.monotonic() + _WORK_SECONDS
             self.being_written = {paths.raw(one.path) for one in in_use if one.is_written}
             self.executed = {paths.raw(one.path) for one in in_use if not one.is_written}
 
     def end_if_long(self) -> None:
-        if self._began and time.monotonic() - self._began > _LONGEST_SECONDS:
+        """Processes then get half as long as they have waited."""
+        if self._deadline is not None and (now := time.monotonic()) > self._deadline:
             self.end()
-            time.sleep(_GAP_SECONDS)
+            time.sleep((now - self._began) / 2)
 
     def end(self) -> None:
-        self._began = None
+        self._deadline = None
         self._held.close()

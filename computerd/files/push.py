@@ -14,7 +14,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from computerd import linux
 from computerd.files.opener import RACES, Opener
-from computerd.files.pauses import Pause, Pauses
+from computerd.files.pauses import Pauses, PushPause
 from computerd.files.volume import Volume
 from primitives import paths
 from workspaces.store import Tree
@@ -23,6 +23,7 @@ from workspaces.store.nodes import FILE, Node, storable_time
 from workspaces.store.schema import CHUNK_BYTES
 
 TEMPORARY = b".deskhand-"
+_FOR_WRITING = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Push:
@@ -30,7 +31,7 @@ class Push:
     left as it is. While processes run, so is a file that changed a moment ago, and no file is
     taken from under one that is writing it. `pause` is None if nothing runs."""
 
-    def __init__(self, volume: Volume, tree: Tree, pause: Pause | None) -> None:
+    def __init__(self, volume: Volume, tree: Tree, pause: PushPause | None) -> None:
         self.has_processes = pause is not None
         self.applied: list[Change] = []
         self.undeleted: list[Change] = []  # These files are open for writing, and stay.
@@ -52,7 +53,7 @@ class Push:
 
     def rename(self, source: bytes, path: bytes) -> bool:
         with self._opened(), suppress(OSError), self._lasting_slot(source) as (old_fd, old_name):
-            linux.rename_to_free(old_fd, old_name, *self._slot(path))
+            linux.rename_noreplace(old_fd, old_name, *self._slot(path))
             return True
         return False
 
@@ -166,6 +167,7 @@ class Push:
         ):
             with suppress(PermissionError):  # It belongs to another user of the container.
                 self._empty(path)
+            self._pauses.begin()
         directory, last = self._slot(path)
         os.rmdir(last, dir_fd=directory)
 
@@ -173,6 +175,8 @@ class Push:
         """Unlike `shutil.rmtree`, it gets into directories whatever their modes."""
         directories = [top]
         for path in directories:
+            if path != top:  # This is a local path, which may be large.
+                self._pauses.end()
             for name in map(os.fsencode, os.listdir(fd := self._directory(path))):
                 try:
                     os.unlink(name, dir_fd=fd)
@@ -235,8 +239,13 @@ class Push:
         name = paths.split(change.path)[1]
         if change.old is None:  # Taking a free name needs no pause.
             with suppress(OSError):
-                linux.rename_to_free(directory, temporary, directory, name)
+                linux.rename_noreplace(directory, temporary, directory, name)
                 return
+        elif self.has_processes and change.old.size > CHUNK_BYTES and node.kind == FILE:
+            # An overlay copies a stored file up as it is opened, which would prolong the pause.
+            self._pauses.end()
+            with suppress(OSError):
+                os.close(os.open(name, _FOR_WRITING, dir_fd=directory))
         self._check(change)
         if self._overwrite(change, node, directory, temporary):
             os.unlink(temporary, dir_fd=directory)
@@ -254,8 +263,7 @@ class Push:
             try:
                 if not (self.has_processes and is_plain) or path in self._pauses.executed:
                     raise OSError(errno.EINVAL, "to be replaced")
-                flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-                fd = os.open(paths.split(path)[1], flags, dir_fd=directory)
+                fd = os.open(paths.split(path)[1], _FOR_WRITING, dir_fd=directory)
                 opened.callback(os.close, fd)
                 if not stat.S_ISREG((seen := os.fstat(fd)).st_mode) or seen.st_nlink > 1:
                     raise OSError(errno.EINVAL, "to be replaced")

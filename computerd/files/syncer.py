@@ -15,7 +15,7 @@ from typing import Any
 
 from computerd.files import kept_copy
 from computerd.files.attribution import Attribution
-from computerd.files.pauses import Pause
+from computerd.files.pauses import PushPause
 from computerd.files.pending import NOBODY, Writers, is_unread
 from computerd.files.push import TEMPORARY, Push
 from computerd.files.refusals import exceeded_limit, split_refused
@@ -195,7 +195,7 @@ class Syncer:
     def is_behind(self) -> bool:
         return bool(self._behind) or self.head_has_moved()
 
-    def push(self, *, clean: bool, pause: Pause | None = None) -> list[Change]:
+    def push(self, *, clean: bool, pause: PushPause | None = None) -> list[Change]:
         """Unless the container is `clean`, a path that holds uncommitted work stays behind: the
         commit of that work then reports the conflict. `pause` is None if nothing is running."""
         head, before = self._store.tree(), self._revision

@@ -21,14 +21,15 @@ JOB = frozenset({"job"})
 
 
 @contextmanager
-def mirrored(files, *, is_watched=True):
+def mirrored(files, *, is_watched=True, stored=None, local_paths=()):
     with ExitStack() as stack:
         path = stack.enter_context(folder_in_memory()) / "store" / "file"
         shape = Shape(replace(settings.CONTAINER, files=files, disk_bytes=16 << 20))
         stack.callback(remove_folder, folder := Path(tempfile.mkdtemp()))
         volume = stack.enter_context(closing(Volume(shape, folder, os.geteuid())))
         store = stack.enter_context(closing(Store.create(path, AUTHOR)))
-        write(store, {b"a/a/a": b"1", b"a/b": b"2", b"b/a": b"3"})
+        write(store, {b"a/a/a": b"1", b"a/b": b"2", b"b/a": b"3"} | (stored or {}))
+        store.limits = replace(store.limits, local_paths=local_paths)
         syncer = Syncer(store, volume)
         if volume.watch and not is_watched:
             volume.watch = volume.watch.close()
@@ -38,7 +39,7 @@ def mirrored(files, *, is_watched=True):
         yield store, volume.view, syncer
 
 
-def beside(*open_files):
+def pause_with(*open_files):
     """Stands for the pause of processes that have these files open."""
     return lambda: nullcontext(open_files)
 

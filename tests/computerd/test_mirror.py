@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from computerd.files.push import Push
 from computerd.files.volume import why_no_fuse
 from primitives.errors import DeskhandError
-from tests.computerd.mirrors import JOB, beside, by_api, capture, mirrored, on_disk
+from tests.computerd.mirrors import JOB, by_api, capture, mirrored, on_disk, pause_with
 from tests.parts import need
 from tests.trees import describe_disk, describe_tree
 from tests.workspaces.store.writing import AUTHOR, read, write
@@ -51,7 +51,7 @@ def test_both_sides_agree_in_the_end(files, steps):
                 capture(syncer, JOB)
                 clean = True
             elif step == "push":
-                syncer.push(clean=clean, pause=beside())
+                syncer.push(clean=clean, pause=pause_with())
             elif step == "collect":
                 outside.pins.keep_only()
                 collect(outside, 0, None, FOREVER)
@@ -78,7 +78,7 @@ def test_what_a_job_writes_between_capture_and_push_is_not_overwritten(path):
         write(store, {path: b"api"})
         capture(syncer, JOB)
         (view / path.decode()).write_bytes(b"job")
-        syncer.push(clean=True, pause=beside())
+        syncer.push(clean=True, pause=pause_with())
 
         assert capture(syncer, JOB).revision.conflicts == (path,)
         assert read(store, path) == b"job"

@@ -9,15 +9,14 @@ from subprocess import PIPE, Popen
 import pytest
 from hypothesis import settings
 
-from computerd.files.push import Push
 from computerd.files.volume import why_no_fuse
 from computerd.inside.open_files import OpenFile
 from computerd.inside.processes import MARK_BASE
-from tests.computerd.mirrors import JOB, beside, by_api, capture, mirrored, on_disk
+from tests.computerd.mirrors import JOB, by_api, capture, mirrored, on_disk, pause_with
 from tests.computerd.test_watch import VERBS
 from tests.parts import need
 from tests.trees import describe_disk, describe_tree
-from tests.workspaces.store.writing import AUTHOR, read, write
+from tests.workspaces.store.writing import AUTHOR
 from workspaces.store import Store, staging
 from workspaces.store.collection import collect
 from workspaces.store.fsck import fsck
@@ -61,7 +60,7 @@ def test_nothing_is_lost_whichever_writer_is_committed_first(files, watch, seed,
             if not syncer.pending.groups({}):
                 assert describe_tree(store.tree()) == describe_disk(view), turn
                 by_api(outside, chance.choice(["write", "remove", "move"]), path(), path(), b"api")
-                syncer.push(clean=False, pause=beside())
+                syncer.push(clean=False, pause=pause_with())
         capture(syncer)
 
         assert describe_tree(store.tree()) == describe_disk(view)
@@ -86,7 +85,7 @@ def test_disk_and_store_agree_after_moves_from_outside_amid_work(files, seed):
                 if chance.random() < 0.5:
                     syncer.tracker.scan(JOB)
             by_api(outside, "move", chance.choice("abc"), path(), b"")
-            syncer.push(clean=False, pause=beside())
+            syncer.push(clean=False, pause=pause_with())
             capture(syncer)
             syncer.push(clean=True)
 
@@ -103,7 +102,7 @@ def test_work_in_a_directory_goes_with_it(files):
         syncer.tracker.scan(JOB)
         (view / "a/unseen").write_bytes(b"2")
         by_api(store, "move", "a", "c", b"")
-        syncer.push(clean=False, pause=beside())
+        syncer.push(clean=False, pause=pause_with())
 
         assert capture(syncer).revision.conflicts == ()
         assert sorted(os.listdir(view)) == ["b", "c"]
@@ -117,7 +116,7 @@ def test_a_file_that_a_push_could_not_delete_is_stored_again(files):
     with mirrored(files) as (store, view, syncer), (view / "a/b").open("ab"):
         capture(syncer, JOB)
         by_api(store, "remove", "a", "", b"")
-        syncer.push(clean=False, pause=beside(OpenFile("a/b", 1, 1, "job", True, None)))
+        syncer.push(clean=False, pause=pause_with(OpenFile("a/b", 1, 1, "job", True, None)))
         capture(syncer, JOB)
 
         assert os.listdir(view / "a") == ["b"]
@@ -158,23 +157,8 @@ def test_a_planted_link_does_not_lead_a_push_to_the_host(files, is_seen, tmp_pat
         shutil.rmtree(view / "a")
         (view / "a").symlink_to(tmp_path)
         by_api(store, "write", "a/planted", "", b"x")
-        syncer.push(clean=not is_seen, pause=beside())
+        syncer.push(clean=not is_seen, pause=pause_with())
         capture(syncer)
 
         assert os.listdir(tmp_path) == []
         assert store.tree().get(b"a").data == os.fsencode(tmp_path)
-
-
-@pytest.mark.parametrize("path", ["a/b", "b/a", "new", "new-directory"])
-@pytest.mark.parametrize("files", ["fuse", "copy"])
-def test_a_push_spares_what_is_written_after_its_scan(files, path, monkeypatch):
-    need(why_no_fuse())
-    with mirrored(files) as (store, view, syncer):
-        write(store, {b"a/b": b"theirs", b"new": b"theirs", b"new-directory/f": b"theirs"})
-        by_api(store, "remove", "b/a", "", b"")
-        apply = Push.apply
-        monkeypatch.setattr(Push, "apply", lambda *a: ((view / path).write_text("mine"), apply(*a)))
-        syncer.push(clean=False, pause=beside())
-
-        assert path.encode() in capture(syncer, JOB).revision.conflicts
-        assert read(store, path.encode()) == b"mine"

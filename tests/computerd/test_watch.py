@@ -12,7 +12,7 @@ from hypothesis import settings
 from computerd.files.scan import Scan
 from computerd.files.volume import why_no_fuse
 from computerd.files.watch import LEAST_EVENT_LIMIT
-from tests.computerd.mirrors import JOB, beside, by_api, mirrored, on_disk
+from tests.computerd.mirrors import JOB, by_api, mirrored, on_disk, pause_with
 from tests.harness.waiting import eventually
 from tests.parts import need
 from tests.trees import describe_disk, describe_tree, hard_links_in_tree, hard_links_on_disk
@@ -48,7 +48,7 @@ def capture(syncer, writers=frozenset()):
 def roll_back(syncer):
     syncer.tracker.scan(JOB)
     syncer.discard(lambda *_: True)
-    syncer.push(clean=False, pause=beside())
+    syncer.push(clean=False, pause=pause_with())
 
 
 @pytest.mark.parametrize("files", ["fuse", "copy"])

@@ -143,7 +143,8 @@ class Cluster:
         self.environment = parts.storage.environment | parts.redis_environment
         self.environment["DATABASE_URL"] = url
         self.settings = KEYS | parts.storage.settings | {"cluster": "true"}
-        self.settings |= {"container_spares": 0, "isolate_spares": 1} | settings  # Few need them.
+        # Spares would cost every node's start, and few tests of a cluster run many commands.
+        self.settings |= {"container_spares": 0, "isolate_spares": 1} | settings
         self.nodes = [self.make(f"node-{number}") for number in range(size)]
 
     def make(self, name: str, **settings: object) -> Server:

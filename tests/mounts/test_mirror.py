@@ -48,7 +48,7 @@ def test_nothing_changes_the_mount_and_the_container_gets_it_back(files, steps):
         before = mounted()
         for number, step in enumerate(steps):
             if step == "push":
-                mirror.push(clean=False, pause=plain.beside())
+                mirror.push(clean=False, pause=plain.pause_with())
             elif isinstance(step, str):
                 capture(mirror)
             elif step[0] == "api":
