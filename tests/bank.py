@@ -1,13 +1,12 @@
 """A job that moves money between accounts in SQLite, and a check of what it leaves."""
 
-import io
 import sqlite3
-import tarfile
 import tempfile
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from tests.archives import describe_tar
 from tests.harness.server import Workspace
 
 _ACCOUNTS_PER_MB = 1000
@@ -56,8 +55,9 @@ def transactions(workspace, **params):
 def transactions_in(archive):
     """How many a revision holds. It fails unless the database there is sound."""
     with tempfile.TemporaryDirectory() as folder:
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
+        for name, (_, _, data, _) in describe_tar(archive).items():
+            if name.startswith("bank.db"):
+                Path(folder, name).write_bytes(data)
         with closing(sqlite3.connect(Path(folder, "bank.db"))) as db:
             assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
             assert db.execute("SELECT sum(balance) FROM accounts").fetchone() == (0,)
