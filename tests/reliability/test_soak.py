@@ -24,7 +24,8 @@ KINDS = (
     "redis-server",
 )
 # What may come and go without being a leak.
-SLACK = {"MiB": 8, "descriptors": 12}
+SLACK = {"MiB": 8, "descriptors": 12, "processes": 0}
+CONTAINERS = "deskhand-computerd", "processes"
 
 
 def sample(server):
@@ -34,6 +35,7 @@ def sample(server):
             with suppress(psutil.NoSuchProcess):
                 found[kind, "MiB"] += process.memory_info().rss / MIB
                 found[kind, "descriptors"] += process.num_fds()
+                found[kind, "processes"] += 1
     for name, pattern in (("control WAL", "*-wal"), ("stores' WAL", "workspaces/*/*-wal")):
         for path in server.data.glob(pattern):
             with suppress(FileNotFoundError):
@@ -62,9 +64,12 @@ def test_memory_descriptors_and_logs_stay_flat(make_server, pytestconfig):
         check_installation(server)
         assert [agent.spoilt for agent in agents] == [0] * len(agents)
 
+    # One agent keeps stopping its container, and sums compare only if they cover the same ones.
+    assert max(one[CONTAINERS] for one in samples) <= len(agents) + 1
+    samples = [one for one in samples if one[CONTAINERS] == len(agents)]
     # The first quarter fills the caches.
     quarter, grown = len(samples) // 4, []
-    print("turns:", sum(agent.turns for agent in agents))
+    print("turns:", sum(agent.turns for agent in agents), "samples:", len(samples))
     for key in samples[-1]:
         medians = [
             statistics.median(one[key] for one in samples[at * quarter : (at + 1) * quarter])
