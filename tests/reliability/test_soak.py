@@ -67,6 +67,7 @@ def test_memory_descriptors_and_logs_stay_flat(make_server, pytestconfig):
     # One agent keeps stopping its container, and sums compare only if they cover the same ones.
     assert max(one[CONTAINERS] for one in samples) <= len(agents) + 1
     samples = [one for one in samples if one[CONTAINERS] == len(agents)]
+    assert len(samples) >= 4, "Give it more minutes."
     # The first quarter fills the caches.
     quarter, grown = len(samples) // 4, []
     print("turns:", sum(agent.turns for agent in agents), "samples:", len(samples))
