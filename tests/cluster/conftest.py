@@ -25,7 +25,7 @@ def parts(pytestconfig):
 
 @pytest.fixture(scope="package")
 def _three(parts):
-    with Cluster(parts, 3, isolate_spares=1, metrics_token="scraper", **SETTINGS) as started:
+    with Cluster(parts, 3, metrics_token="scraper", **SETTINGS) as started:
         yield started
 
 

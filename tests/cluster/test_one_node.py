@@ -16,7 +16,7 @@ pytestmark = pytest.mark.cluster
 @pytest.fixture(scope="module")
 def grown(parts):
     """A single machine with a workspace, which is then started as a node."""
-    settings = {"evict_seconds": 1, "keep_deleted_seconds": 1, "isolate_spares": 1}
+    settings = {"evict_seconds": 1, "keep_deleted_seconds": 1}
     with Cluster(parts, 1, cluster="false", **settings) as cluster:
         (node,) = cluster.nodes
         workspace = node.workspace()

@@ -17,7 +17,7 @@ from tests.parts import need
 
 pytestmark = pytest.mark.cluster
 
-SETTINGS = {"lease_seconds": 3, "keep_deleted_seconds": 1, "isolate_spares": 1}
+SETTINGS = {"lease_seconds": 3, "keep_deleted_seconds": 1}
 LITTER = "SELECT 1 FROM cluster_replica WHERE has_litter AND workspace_id = %s"
 
 

@@ -36,13 +36,12 @@ def watched(look):
 
 
 @pytest.mark.parametrize("path", ["a/b", "b/a", "new", "new-directory"])
-def test_what_is_written_after_its_scan_is_spared(mirror, path, monkeypatch):
+def test_what_is_written_after_its_scan_is_spared(mirror, path):
     store, view, syncer = mirror
     write(store, {b"a/b": b"theirs", b"new": b"theirs", b"new-directory/f": b"theirs"})
     by_api(store, "remove", "b/a", "", b"")
-    apply = Push.apply
-    monkeypatch.setattr(Push, "apply", lambda *a: ((view / path).write_text("mine"), apply(*a)))
-    syncer.push(clean=False, pause=pause_with())
+    (view / path).write_text("mine")
+    syncer.push(clean=True, pause=pause_with())  # It then makes no scan that could see the write.
 
     assert path.encode() in capture(syncer, JOB).revision.conflicts
     assert read(store, path.encode()) == b"mine"
